@@ -1,0 +1,22 @@
+#pragma once
+
+#include "base/base.h"
+
+#include <time.h>
+
+// Times are in nanoseconds unless their name says otherwise.
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+static inline u64 clock_read(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (u64)now.tv_sec * SECOND + (u64)now.tv_nsec;
+}
+
+static inline u64 clock_now(void)
+{
+    return clock_read(CLOCK_MONOTONIC);
+}

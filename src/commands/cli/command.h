@@ -1,0 +1,57 @@
+// What a command is. Each file in commands/ defines one and enters it with COMMAND().
+#pragma once
+
+#include "commands/cli/options.h"
+#include "views/console.h"
+
+enum command_group {
+    GROUP_MEASURE,
+    GROUP_SHOW,
+    GROUP_INSPECT
+};
+
+enum operands {
+    OPERANDS_NONE,
+    OPERANDS_WORDS,   // options may come between and after them
+    OPERANDS_COMMAND, // a command to run, whose own options are left alone
+};
+
+// One run of a command.
+struct invocation {
+    const struct command *command;
+    char **words;      // after its name; the operands once parsed. NULL-terminated.
+    bool after_dashes; // the operands followed a "--"
+    char **whole_line; // as typed, from the program's name on
+    struct console *console;
+    struct notes *notes;
+    int status; // the exit status if run() succeeds
+};
+
+struct command {
+    const char *name;
+    enum command_group group;
+    const char *summary;     // one line, for the list of commands
+    const char *usage;       // what follows the name; one form a line
+    const char *description; // already wrapped
+    const char *examples;    // whole lines
+    const struct option *options;
+    enum operands operands;
+    struct error *(*run)(struct invocation *call);
+};
+
+#define COMMAND(definition)                               \
+    static const struct command *const definition##_entry \
+        __attribute__((used, section("commands"))) = &(definition)
+
+// Parses `call->words` by the command's table into `settings`. For --help, prints it and exits.
+// It may be called again for the words after a subcommand.
+MUST_CHECK struct error *invocation_parse(struct invocation *call, void *settings);
+
+// Marks an error as a mistake on the command line, and points to the help.
+MAKES_ERROR struct error *usage_error(const struct invocation *call, struct error *error);
+
+// -q and -v, stored in an int: assign it to `call->notes->verbosity`.
+extern const struct option verbosity_options[];
+
+// Runs the command that `argv` names.
+MUST_CHECK struct error *command_dispatch(char **argv, struct console *console, int *status);

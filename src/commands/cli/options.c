@@ -1,0 +1,218 @@
+#include "commands/cli/options.h"
+
+#include "base/parse.h"
+#include "base/suggest.h"
+
+// One way to spell an option: by its name, or by that of its opposite.
+struct spelling {
+    const struct option *option;
+    void *field;
+    char *name; // or NULL
+    bool negated;
+};
+
+struct parser {
+    VEC(struct spelling) spellings;
+    char **next;
+};
+
+static void parser_deinit(struct parser *parser)
+{
+    vec_each (spelling, &parser->spellings)
+        free(spelling->name);
+    vec_free(&parser->spellings);
+}
+
+static void add_spellings(struct parser *parser, const struct option *option, char *settings)
+{
+    for (; option->kind != OPTION_KIND_END; option++) {
+        char *field = settings + option->offset;
+        const char *name = option->name;
+        if (option->kind == OPTION_KIND_GROUP) {
+            add_spellings(parser, option->group, field);
+            continue;
+        }
+        vec_push(&parser->spellings,
+                 (struct spelling){option, field, name ? xstrdup(name) : NULL, false});
+        if (option->kind == OPTION_KIND_FLAG && name) {
+            char *opposite =
+                starts_with(name, "no-") ? xstrdup(name + 3) : xasprintf("no-%s", name);
+            vec_push(&parser->spellings, (struct spelling){option, field, opposite, true});
+        }
+    }
+}
+
+static bool takes_value(const struct option *option)
+{
+    return option->kind == OPTION_KIND_VALUE || option->kind == OPTION_KIND_ATTACHED ||
+           option->kind == OPTION_KIND_OPTIONAL;
+}
+
+// `value` is what was attached to the option, or NULL.
+static struct error *apply(struct parser *parser, const struct spelling *spelling,
+                           const char *shown, const char *value)
+{
+    const struct option *option = spelling->option;
+    if (option->kind == OPTION_KIND_REFUSED)
+        return error_remedy(error_new("%s is not supported", shown), "%s", option->help);
+    if (value && !takes_value(option))
+        return error_new("%s takes no value", shown);
+    if (option->kind == OPTION_KIND_FLAG) {
+        *(bool *)spelling->field = !spelling->negated;
+        return NULL;
+    }
+    const char *following = *parser->next;
+    if (!value && following &&
+        (option->kind == OPTION_KIND_VALUE ||
+         (option->kind == OPTION_KIND_OPTIONAL && *following != '-')))
+        value = *parser->next++;
+    if (!value && option->kind == OPTION_KIND_VALUE)
+        return error_new("%s needs a value: %s %s", shown, shown, option->value);
+    struct error *error = option->parse(spelling->field, value);
+    return error ? error_context(error, "%s", shown) : NULL;
+}
+
+static struct error *unknown_option(const struct parser *parser, const char *shown,
+                                    const char *typed)
+{
+    struct suggestions near = {.typed = typed};
+    vec_each (spelling, &parser->spellings)
+        if (spelling->name && spelling->option->kind != OPTION_KIND_REFUSED)
+            suggest(&near, spelling->name);
+    return error_suggest(error_new("unknown option %s", shown), &near, "--");
+}
+
+static bool same_meaning(const struct spelling *a, const struct spelling *b)
+{
+    return a->field == b->field && a->negated == b->negated && a->option->kind == b->option->kind &&
+           a->option->parse == b->option->parse;
+}
+
+static struct error *find_long(const struct parser *parser, const char *name,
+                               const struct spelling **found)
+{
+    const struct spelling *first = NULL, *rival = NULL, *refused = NULL;
+    vec_each (spelling, &parser->spellings) {
+        if (!spelling->name || !starts_with(spelling->name, name))
+            continue;
+        if (streq(spelling->name, name)) {
+            *found = spelling;
+            return NULL;
+        }
+        if (spelling->option->kind == OPTION_KIND_REFUSED)
+            refused = spelling;
+        else if (!first)
+            first = spelling;
+        else if (!same_meaning(first, spelling))
+            rival = spelling;
+    }
+    if (rival)
+        return error_remedy(error_new("--%s is ambiguous", name), "Did you mean '--%s' or '--%s'?",
+                            first->name, rival->name);
+    *found = first ?: refused;
+    autofree char *shown = xasprintf("--%s", name);
+    return *found ? NULL : unknown_option(parser, shown, name);
+}
+
+static struct error *parse_long(struct parser *parser, const char *word)
+{
+    const char *equals = strchrnul(word, '=');
+    autofree char *name = xstrndup(word, equals - word);
+    const struct spelling *spelling;
+    TRY(find_long(parser, name, &spelling));
+    autofree char *shown = xasprintf("--%s", spelling->name);
+    return apply(parser, spelling, shown, *equals ? equals + 1 : NULL);
+}
+
+static const struct spelling *find_letter(const struct parser *parser, char letter)
+{
+    vec_each (spelling, &parser->spellings)
+        if (spelling->option->letter == letter)
+            return spelling;
+    return NULL;
+}
+
+static struct error *parse_letters(struct parser *parser, const char *word)
+{
+    // "-stdio" would otherwise be read as "-s tdio".
+    vec_each (spelling, &parser->spellings)
+        if (spelling->name && strlen(word) > 3 && streq(spelling->name, word))
+            return error_remedy(error_new("-%s needs two dashes", word), "Did you mean '--%s'?",
+                                word);
+
+    for (const char *at = word; *at; at++) {
+        const char shown[] = {'-', *at, '\0'};
+        const struct spelling *spelling = find_letter(parser, *at);
+        if (!spelling)
+            return unknown_option(parser, shown, word);
+        if (takes_value(spelling->option))
+            return apply(parser, spelling, shown, at[1] ? at + 1 : NULL);
+        TRY(apply(parser, spelling, shown, NULL));
+    }
+    return NULL;
+}
+
+struct error *options_parse(const struct option *table, void *settings, struct arguments *arguments)
+{
+    scoped(parser_deinit) struct parser parser = {.next = arguments->words};
+    add_spellings(&parser, table, settings);
+
+    char **operand = arguments->words;
+    for (bool in_options = true; *parser.next;) {
+        char *word = *parser.next++;
+        if (!in_options || word[0] != '-' || !word[1]) {
+            *operand++ = word;
+            in_options &= !arguments->operands_are_a_command;
+        } else if (streq(word, "--")) {
+            arguments->after_dashes = operand == arguments->words;
+            in_options = false;
+        } else if (streq(word, "--help") || (streq(word, "-h") && !find_letter(&parser, 'h'))) {
+            arguments->wants_help = true;
+            break;
+        } else {
+            TRY(word[1] == '-' ? parse_long(&parser, word + 2) : parse_letters(&parser, word + 1));
+        }
+    }
+    *operand = NULL;
+    return NULL;
+}
+
+struct error *option_string(void *field, const char *text)
+{
+    *(const char **)field = text;
+    return NULL;
+}
+
+struct error *option_list(void *field, const char *text)
+{
+    string_vec *words = field;
+    size_t before = words->count;
+    string_vec_split(words, text, ",");
+    return words->count > before ? NULL : error_new("the list is empty");
+}
+
+struct error *option_u64(void *field, const char *text)
+{
+    return parse_u64(text, field) ? NULL : error_new("'%s' is not a whole number from 0 up", text);
+}
+
+struct error *option_int(void *field, const char *text)
+{
+    return parse_int(text, field) ? NULL : error_new("'%s' is not a whole number in range", text);
+}
+
+struct error *option_double(void *field, const char *text)
+{
+    return parse_double(text, field) ? NULL : error_new("'%s' is not a number", text);
+}
+
+struct error *option_increment(void *field, const char *text)
+{
+    ++*(int *)field;
+    return NULL;
+}
+
+struct error *option_accept(void *field, const char *text)
+{
+    return NULL;
+}

@@ -1,0 +1,109 @@
+#include "views/escape.h"
+
+static bool is_plain(u8 c)
+{
+    return c >= ' ' && c < 0x7f;
+}
+
+// The length of the printable UTF-8 character at `text`, or 0 if there is none.
+static size_t character_length(const char *text, size_t size)
+{
+    static const u32 least[] = {0, 0, 0xa0, 0x800, 0x10000}; // 0x80 to 0x9f are controls
+    u8 lead = *text;
+    if (lead < 0x80)
+        return is_plain(lead);
+    size_t length = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
+    if (length == 0 || length > size)
+        return 0;
+    u32 code = lead & 0x7f >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff, barred = code == 0xfffe || code == 0xffff;
+    return code < least[length] || code > 0x10ffff || surrogate || barred ? 0 : length;
+}
+
+// Puts the character at `text`, or its first byte in hexadecimal after `escape`. Returns bytes
+// used.
+static size_t put_character(struct buffer *out, const char *text, size_t size, const char *escape)
+{
+    size_t length = character_length(text, size);
+    if (length) {
+        put_bytes(out, text, length);
+        return length;
+    }
+    put_text(out, escape);
+    put_hex(out, (u8)*text, 2, '0');
+    return 1;
+}
+
+void put_printable_bytes(struct buffer *out, const char *text, size_t size)
+{
+    size_t at = 0;
+    while (at < size && is_plain(text[at]))
+        at++;
+    put_bytes(out, text, at);
+    while (at < size)
+        at += put_character(out, text + at, size - at, "\\x");
+}
+
+void put_printable(struct buffer *out, const char *text)
+{
+    put_printable_bytes(out, text, strlen(text));
+}
+
+size_t printable_width(const char *text)
+{
+    size_t width = 0, size = strlen(text);
+    for (size_t at = 0; at < size;) {
+        size_t length = character_length(text + at, size - at);
+        width += length ? 1 : strlen("\\xNN");
+        at += MAX(length, 1);
+    }
+    return width;
+}
+
+void put_padded(struct buffer *out, const char *text, int width)
+{
+    ptrdiff_t used = (ptrdiff_t)printable_width(text);
+    put_repeated(out, ' ', width - used);
+    put_printable(out, text);
+    put_repeated(out, ' ', -width - used);
+}
+
+void put_markup(struct buffer *out, const char *text)
+{
+    static const char *const entities[256] = {
+        ['&'] = "&amp;", ['<'] = "&lt;", ['>'] = "&gt;", ['"'] = "&quot;", ['\''] = "&#39;",
+    };
+    for (size_t at = 0, size = strlen(text); at < size;) {
+        if (entities[(u8)text[at]])
+            put_text(out, entities[(u8)text[at++]]);
+        else
+            at += put_character(out, text + at, size - at, "\\x");
+    }
+}
+
+void put_json_string(struct buffer *out, const char *text)
+{
+    static const char *const escapes[256] = {
+        ['"'] = "\\\"",
+        ['\\'] = "\\\\",
+        ['\n'] = "\\n",
+        ['\t'] = "\\t",
+    };
+    put_char(out, '"');
+    for (size_t at = 0, size = strlen(text); at < size;) {
+        u8 c = text[at];
+        bool opens_tag = c == '<' && (text[at + 1] == '/' || text[at + 1] == '!');
+        if (escapes[c] || opens_tag) {
+            put_text(out, opens_tag ? "\\u003c" : escapes[c]);
+            at++;
+        } else {
+            at += put_character(out, text + at, size - at, c < 0x80 ? "\\u00" : "\\\\x");
+        }
+    }
+    put_char(out, '"');
+}

@@ -1,0 +1,110 @@
+#include "views/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static bool is_capable_terminal(int fd)
+{
+    const char *term = getenv("TERM");
+    return isatty(fd) && term && !streq(term, "dumb");
+}
+
+void output_open_fd(struct output *out, int fd)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    *out = (struct output){.fd = fd};
+    out->colour = is_capable_terminal(fd) && !(no_colour && *no_colour);
+}
+
+static const char *pager_command(void)
+{
+    const char *chosen = getenv("PERF_PAGER") ?: getenv("PAGER");
+    if (chosen)
+        return *chosen && !streq(chosen, "cat") ? chosen : NULL;
+    return access("/usr/bin/less", X_OK) == 0 ? "/usr/bin/less" : NULL;
+}
+
+void output_open_paged(struct output *out)
+{
+    output_open_fd(out, STDOUT_FILENO);
+    const char *pager = pager_command();
+    int ends[2];
+    if (!is_capable_terminal(STDOUT_FILENO) || !pager || pipe2(ends, O_CLOEXEC) != 0)
+        return;
+
+    // Quit on a short text, pass colours, leave long lines unfolded, keep the screen afterwards.
+    // If the pager is missing, the text is still shown.
+    autofree char *script =
+        xasprintf("export LESS=\"${LESS-FRSX}\"; %s\n[ $? != 127 ] || cat", pager);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
+    char *const arguments[] = {"sh", "-c", script, NULL};
+    if (posix_spawn(&out->pager, "/bin/sh", &actions, NULL, arguments, environ) == 0) {
+        out->fd = ends[1];
+        signal(SIGINT, SIG_IGN); // Ctrl-C now belongs to the pager
+    } else {
+        out->pager = 0;
+        close(ends[1]);
+    }
+    close(ends[0]);
+    posix_spawn_file_actions_destroy(&actions);
+}
+
+struct error *output_open_file(struct output *out, const char *path)
+{
+    output_open_fd(out, STDOUT_FILENO);
+    if (streq(path, "-"))
+        return NULL;
+    struct error *error = new_file_create(&out->file, path, 0666);
+    if (error)
+        new_file_deinit(&out->file);
+    out->fd = out->file.fd;
+    out->colour = false;
+    return error;
+}
+
+void output_flush(struct output *out)
+{
+    if (!out->failure)
+        out->failure = write_all(out->fd, out->text.data, out->text.size);
+    out->text.size = 0;
+}
+
+void output_abandon(struct output *out)
+{
+    if (out->pager) {
+        close_fd(&out->fd);
+        while (waitpid(out->pager, NULL, 0) < 0 && errno == EINTR)
+            continue;
+        out->pager = 0;
+    }
+    new_file_deinit(&out->file);
+    buffer_free(&out->text);
+}
+
+struct error *output_close(struct output *out)
+{
+    output_flush(out);
+    struct error *error = NULL;
+    if (out->failure && out->failure != EPIPE)
+        error = error_writing(out->failure, out->file.path ?: "the output");
+    else if (out->file.path)
+        error = new_file_publish(&out->file, NULL);
+    output_abandon(out);
+    return error;
+}
+
+void output_colour(struct output *out, enum colour colour)
+{
+    static const char *const codes[] = {
+        [COLOUR_PLAIN] = "\033[m", [COLOUR_BOLD] = "\033[1m",   [COLOUR_DIM] = "\033[2m",
+        [COLOUR_RED] = "\033[31m", [COLOUR_GREEN] = "\033[32m", [COLOUR_YELLOW] = "\033[33m",
+    };
+    if (out->colour)
+        put_text(&out->text, codes[colour]);
+}

@@ -1,0 +1,49 @@
+// Where a view's text goes: standard output, a pager, or a file.
+//
+// Append to `text` with the put_ functions and call output_drain() between lines. A failed write
+// is remembered and reported by output_close(), so views need no error handling.
+#pragma once
+
+#include "base/file.h"
+
+#include <sys/types.h>
+
+struct output {
+    struct buffer text;
+    bool colour;
+    int fd;
+    int failure; // errno of the first failed write; stop early when it is set
+    pid_t pager;
+    struct new_file file;
+};
+
+enum colour {
+    COLOUR_PLAIN,
+    COLOUR_BOLD,
+    COLOUR_DIM,
+    COLOUR_RED,
+    COLOUR_GREEN,
+    COLOUR_YELLOW
+};
+
+// An open descriptor, in colour if it is a terminal and NO_COLOR is not set.
+void output_open_fd(struct output *out, int fd);
+// Standard output, through $PAGER or less if it is a terminal.
+void output_open_paged(struct output *out);
+// A file that appears when it is complete; "-" is standard output.
+MUST_CHECK struct error *output_open_file(struct output *out, const char *path);
+
+void output_flush(struct output *out);
+// Flushes, waits for the pager and releases everything. A reader that went away is no error.
+MUST_CHECK struct error *output_close(struct output *out);
+// Releases an output without finishing it: a file does not appear.
+void output_abandon(struct output *out);
+
+// Switches colour, if the output has any.
+void output_colour(struct output *out, enum colour colour);
+
+static inline void output_drain(struct output *out)
+{
+    if (out->text.size >= 128 * KIB)
+        output_flush(out);
+}

@@ -1,0 +1,16 @@
+cmocka = dependency('cmocka', required: false)
+if cmocka.found()
+  found = run_command('find', '.', '-name', 'test_*.c', check: true)
+  foreach source : found.stdout().split()
+    name = import('fs').stem(source)
+    program = executable(
+      name,
+      source,
+      include_directories: headers,
+      link_with: engine,
+      dependencies: [libraries, cmocka],
+      build_by_default: false,
+    )
+    test(name, program)
+  endforeach
+endif
