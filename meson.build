@@ -26,16 +26,69 @@ libraries = [
   dependency('liblzma'),
   dependency('zlib'),
   dependency('libtraceevent', include_type: 'system'),
+  dependency('libbpf', include_type: 'system'),
   dependency('libxxhash').partial_dependency(compile_args: true), # used inline
+  dependency('dl'),
   cc.find_library('iberty'),
   cc.find_library('m'),
 ]
 
+# These are opened with dlopen() by the commands that need them.
+foreach header : ['perfmon/pfmlib_perf_event.h', 'elfutils/debuginfod.h']
+  cc.has_header(header, required: true)
+endforeach
+
+# Files that travel inside the binary. For an asset `flame.js`, `#include "flame.js.h"` defines
+# `static const char flame_js[]`, its bytes and a NUL. A BPF program `stack.bpf.c` is compiled
+# first, and `#include "stack.bpf.h"` defines `stack_bpf`, of `sizeof stack_bpf - 1` bytes.
+found = run_command(
+  'find', 'src', '-name', '*.js', '-o', '-name', '*.css', '-o', '-name', '*.html',
+  check: true,
+)
+assets = found.stdout().split()
+bpf_programs = run_command('find', 'src', '-name', '*.bpf.c', check: true).stdout().split()
+
+# BPF has no system headers of its own: borrow those of the machine the binary is for.
+bpf_compiler = [
+  find_program('clang', native: true),
+  ['-target', 'bpf', '-O2', '-g', '-Wall', '-Wextra', '-Wno-unused-parameter'],
+  get_option('werror') ? '-Werror' : [],
+  '-D__TARGET_ARCH_' + {'x86_64': 'x86', 'aarch64': 'arm64'}[host_machine.cpu_family()],
+  '-I' + meson.current_source_dir() / 'src',
+]
+foreach line : run_command(cc, '-xc', '-E', '-Wp,-v', '/dev/null', check: true).stderr().split('\n')
+  if line.startswith(' /')
+    bpf_compiler += ['-idirafter', line.strip()]
+  endif
+endforeach
+foreach program : bpf_programs
+  assets += custom_target(
+    input: program,
+    output: '@BASENAME@',
+    depfile: '@BASENAME@.d',
+    command: [bpf_compiler, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  )
+endforeach
+
+embed = find_program('tools/embed.py')
+embedded = []
+foreach asset : assets
+  embedded += custom_target(
+    input: asset,
+    output: '@PLAINNAME@.h',
+    command: [embed, '@INPUT@', '@OUTPUT@'],
+  )
+endforeach
+
 headers = include_directories('src')
-found = run_command('find', 'src', '-name', '*.c', '-not', '-path', 'src/commands/*', check: true)
+found = run_command(
+  'find', 'src', '-name', '*.c', '-not', '-name', '*.bpf.c', '-not', '-path', 'src/commands/*',
+  check: true,
+)
 engine = static_library(
   'engine',
   found.stdout().split(),
+  embedded,
   include_directories: headers,
   dependencies: libraries,
 )
@@ -43,6 +96,7 @@ found = run_command('find', 'src/commands', '-name', '*.c', check: true)
 executable(
   'stethos',
   found.stdout().split(),
+  embedded,
   include_directories: headers,
   link_with: engine,
   dependencies: libraries,

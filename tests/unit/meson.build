@@ -1,3 +1,4 @@
+# Each test_*.c is one cmocka program, run from the top of the source tree.
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()
   found = run_command('find', '.', '-name', 'test_*.c', check: true)
@@ -11,6 +12,6 @@ if cmocka.found()
       dependencies: [libraries, cmocka],
       build_by_default: false,
     )
-    test(name, program)
+    test(name, program, workdir: meson.project_source_root(), timeout: 180)
   endforeach
 endif

@@ -1,0 +1,106 @@
+"""Fixtures for the end-to-end tests. A typical test:
+
+    def test_report_names_the_hot_function(stethos, perf, build):
+        stethos("record", "--", build("known_split.c", "-O2"), 100)
+        assert "sixty" in stethos("report").stdout
+        assert "sixty" in perf("report", "--stdio").stdout
+        assert "cannot open" in stethos("report", "-i", "nothing", status=1).stderr
+
+Programs run in the test's tmp_path. support/running.py has the options they take.
+"""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import ROOT, SHARED  # noqa: E402
+from support.compiling import Compiler  # noqa: E402
+from support.running import Runner  # noqa: E402
+
+NOBODY = 65534
+PERF_LIMITS = ["timeout", "--kill-after=5", "300", "prlimit", f"--as={4 << 30}"]
+
+
+def pytest_configure(config):
+    """Makes the directory of compiled programs, which any user may read, once for all workers."""
+    if "STETHOS_TEST_PROGRAMS" not in os.environ:
+        directory = tempfile.mkdtemp(prefix="stethos-programs-")
+        os.chmod(directory, 0o755)
+        os.environ["STETHOS_TEST_PROGRAMS"] = directory
+        config.add_cleanup(lambda: shutil.rmtree(directory))
+
+
+@pytest.fixture(scope="session")
+def binary():
+    """The path of the program under test: $STETHOS, or the optimised build."""
+    return ROOT / os.environ.get("STETHOS", "build/stethos")
+
+
+@pytest.fixture(scope="session")
+def build():
+    """build("known_split.c", "-O2") or build("int main() {}") is the path of a program."""
+    return Compiler(Path(os.environ["STETHOS_TEST_PROGRAMS"]))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The directory of public recordings that may lie beside the repository."""
+    if not (SHARED / "corpus").is_dir():
+        pytest.skip("the corpus is not beside the repository, in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def runners(binary, tmp_path_factory):
+    """For fixtures that outlive a test: `with runners("perf", directory) as perf:`."""
+    programs = {"stethos": [binary], "perf": [*PERF_LIMITS, "perf"], "any": []}
+
+    def make(kind, directory):
+        if kind == "perf" and not shutil.which("perf"):
+            pytest.skip("perf is not installed")
+        home = tmp_path_factory.mktemp("home")
+        return contextlib.closing(Runner(programs[kind], directory, home))
+
+    return make
+
+
+@pytest.fixture
+def stethos(runners, tmp_path):
+    """Runs the program under test. A crash or a sanitizer's report fails the test."""
+    with runners("stethos", tmp_path) as runner:
+        yield runner
+
+
+@pytest.fixture
+def perf(runners, tmp_path):
+    """Runs perf, the oracle, within limits of time and memory."""
+    with runners("perf", tmp_path) as runner:
+        yield runner
+
+
+@pytest.fixture
+def run(runners, tmp_path):
+    """Runs any program: run("strip", path), or run.start(workload) for one to attach to."""
+    with runners("any", tmp_path) as runner:
+        yield runner
+
+
+@pytest.fixture
+def unprivileged(binary):
+    """Like `stethos`, but never as root. Its files are in `unprivileged.directory`."""
+    identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory(prefix="stethos-unprivileged-") as name:
+        top = Path(name)
+        top.chmod(0o755)
+        for directory in (top / "work", top / "home"):
+            directory.mkdir()
+            os.chown(directory, identity.get("user", -1), identity.get("group", -1))
+        program = [shutil.copy(binary, top)]
+        with contextlib.closing(Runner(program, top / "work", top / "home", **identity)) as runner:
+            yield runner

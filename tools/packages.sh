@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# The Debian 12 packages behind each job of ./dev, and how the missing ones are installed.
+
+declare -A PACKAGES=(
+    [build]="gcc libc6-dev clang meson ninja-build pkgconf libelf-dev libdw-dev libdebuginfod-dev
+        libzstd-dev liblzma-dev zlib1g-dev libtraceevent-dev libbpf-dev libxxhash-dev
+        libiberty-dev libpfm4-dev"
+    [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
+        lld mold dwz elfutils xz-utils zstd"
+    [guest]="qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
+        gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+    [bench]="g++ linux-perf libc6-dbg time"
+    [lint]="git clang-format clang-tidy libcmocka-dev black flake8 mypy shellcheck"
+    [node]="npm"
+)
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_debian_12() {
+    grep -qsx ID=debian /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+}
+
+# need JOB...
+need() {
+    local job wanted missing
+    mapfile -t wanted < <(for job; do xargs -n1 <<<"${PACKAGES[$job]}"; done | sort -u)
+    if ! is_debian_12; then
+        echo "This is not Debian 12, so nothing is installed for you. You need the equivalents of:"
+        echo "${wanted[*]}" | fmt
+        return
+    fi >&2
+    mapfile -t missing < <(
+        dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' |
+            grep -vxFf - <(printf '%s\n' "${wanted[@]}")
+    )
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}" >&2
+    # One unreachable source is no reason to stop: the install says whether it mattered.
+    as_root apt-get update -qq >&2 || true
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends \
+        -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null
+}
+
+# ESLint and TypeScript, which only check the scripts: the build needs no Node.js.
+need_node_modules() {
+    command -v npm >/dev/null || need node
+    [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --silent --ignore-scripts
+}
