@@ -1,0 +1,91 @@
+// What is done with counters once they are open. Opening them is in counters_open.c.
+#include "capture/counters.h"
+
+#include "base/bytes.h"
+
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static const struct event *event_of(const struct counters *counters, const struct counter *counter)
+{
+    return &counters->events->items[counter->event];
+}
+
+// Members are never disabled: they count whenever their leader does.
+static bool leads(const struct counters *counters, const struct counter *counter)
+{
+    return event_of(counters, counter)->leader == counter->event;
+}
+
+void counters_start(const struct counters *counters)
+{
+    vec_each (counter, counters) {
+        const struct event *event = event_of(counters, counter);
+        if (leads(counters, counter) && !event->attr.enable_on_exec &&
+            (event->always_on || !counters->options.held))
+            ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
+    }
+}
+
+bool counters_enable(const struct counters *counters, const char *name, bool on)
+{
+    bool found = false;
+    vec_each (counter, counters) {
+        const struct event *event = event_of(counters, counter);
+        bool chosen = name ? streq(name, event->name) ||
+                                 (event->family_name && streq(name, event->family_name))
+                           : leads(counters, counter) && !event->always_on;
+        if (chosen)
+            ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+        found |= chosen;
+    }
+    return found;
+}
+
+void counters_stop(const struct counters *counters)
+{
+    vec_each (counter, counters)
+        if (leads(counters, counter))
+            ioctl(counter->fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+static u64 get_if(struct bytes *bytes, u64 present)
+{
+    return present ? get_u64(bytes) : 0;
+}
+
+bool counter_read(const struct counters *counters, const struct counter *counter,
+                  struct reading *reading)
+{
+    u64 words[16 * KIB / sizeof(u64)]; // the kernel refuses a group that would need more
+    ssize_t size = read(counter->fd, words, sizeof words);
+    struct bytes bytes = bytes_of(words, MAX(size, 0));
+    u64 format = event_of(counters, counter)->attr.read_format;
+
+    reading->value = get_u64(&bytes); // for a group, the number of its members
+    reading->enabled = get_if(&bytes, format & PERF_FORMAT_TOTAL_TIME_ENABLED);
+    reading->running = get_if(&bytes, format & PERF_FORMAT_TOTAL_TIME_RUNNING);
+    u64 id;
+    do {
+        if (format & PERF_FORMAT_GROUP)
+            reading->value = get_u64(&bytes);
+        id = get_if(&bytes, format & PERF_FORMAT_ID);
+        reading->lost = get_if(&bytes, format & PERF_FORMAT_LOST);
+    } while (id && id != counter->id);
+    return !bytes.overrun;
+}
+
+void counters_close(struct counters *counters)
+{
+    // Members go first, so that the kernel need not make leaders of them.
+    while (counters->count)
+        close(vec_pop(counters).fd);
+    vec_free(counters);
+    struct rlimit files;
+    if (counters->file_limit && getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = counters->file_limit;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    counters->file_limit = 0;
+}

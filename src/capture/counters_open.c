@@ -1,0 +1,281 @@
+// Opens each event on every CPU and thread of a target.
+#include "capture/counters.h"
+
+#include "capture/negotiate.h"
+#include "host/refusal.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    ATTACH_TRIES = 8,
+    SPARE_FILES = 256, // for the rest of the program, once the counters have theirs
+};
+
+struct opener {
+    struct counters *counters;
+    struct map leader_fds; // of the group being opened, by CPU and thread
+    struct map forbidden;  // the user's threads that we may not trace
+};
+
+static void opener_deinit(struct opener *opener)
+{
+    map_deinit(&opener->leader_fds);
+    map_deinit(&opener->forbidden);
+}
+
+static void make_room(struct counters *counters)
+{
+    const struct target *target = counters->target;
+    size_t most = counters->events->count * target->cpus.count * MAX(target->threads.count, 1);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0 || most + SPARE_FILES <= files.rlim_cur)
+        return;
+    counters->file_limit = counters->file_limit ?: files.rlim_cur;
+    rlim_t wanted = MAX(files.rlim_max, most + SPARE_FILES); // beyond the maximum needs privilege
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, wanted}) != 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+static struct error *assign_cgroups(struct event_list *events, const struct target *target)
+{
+    size_t count = target->cgroups.count;
+    vec_each (event, events) {
+        size_t index = count == 1 ? 0 : event->family;
+        if (!event->cgroup && index < count && *target->cgroups.items[index].name)
+            event->cgroup = xstrdup(target->cgroups.items[index].name);
+    }
+    if (count > events->families)
+        return error_remedy(error_new("there are more cgroups than events"),
+                            "-G takes one cgroup for all events, or one for each in turn.");
+    return NULL;
+}
+
+static int cgroup_fd(const struct target *target, const struct event *event)
+{
+    vec_each (cgroup, &target->cgroups)
+        if (event->cgroup && streq(cgroup->name, event->cgroup))
+            return cgroup->fd;
+    return -1;
+}
+
+static void choose_cpus(const struct counters *counters, const struct event *event, int_vec *cpus)
+{
+    const struct target *target = counters->target;
+    const struct event *leader = &counters->events->items[event->leader];
+    if (target->kind != TARGET_CPUS && !counters->options.per_cpu && !event->uncore) {
+        vec_push(cpus, -1);
+        return;
+    }
+    vec_each (cpu, &target->cpus)
+        if ((!event->cpus.count || int_vec_has(&event->cpus, *cpu)) &&
+            (!leader->cpus.count || int_vec_has(&leader->cpus, *cpu)))
+            vec_push(cpus, *cpu);
+}
+
+static void prepare_attr(const struct counters *counters, struct event *event, bool leads)
+{
+    const struct counter_options *options = &counters->options;
+    struct perf_event_attr *attr = &event->attr;
+    bool follows_tasks = counters->target->kind != TARGET_CPUS && !event->uncore;
+    attr->disabled = leads;
+    attr->enable_on_exec = leads && follows_tasks && counters->target->kind == TARGET_COMMAND &&
+                           (event->always_on || !options->held);
+    attr->inherit =
+        event->terms.inherit ? event->terms.inherit == CHOICE_YES : !options->no_inherit;
+    attr->pinned &= leads;
+    attr->exclusive &= leads;
+}
+
+static struct error *refused(const struct event *event, const struct counter *counter, bool leads)
+{
+    struct refusal refusal = {errno, &event->attr, counter->tid, !leads};
+    return error_context(refusal_explain(&refusal), "cannot open %s", event->name);
+}
+
+static struct error *adopt(struct counters *counters, struct counter counter)
+{
+    const struct event *event = &counters->events->items[counter.event];
+    ioctl(counter.fd, PERF_EVENT_IOC_ID, &counter.id);
+    vec_push(counters, counter);
+    if (!event->filter || ioctl(counter.fd, PERF_EVENT_IOC_SET_FILTER, event->filter) == 0)
+        return NULL;
+    return error_remedy(
+        error_new("the kernel rejects the filter '%s' on %s", event->filter, event->name),
+        "Compare numbers with == != < <= > >= &, and strings with == != ~. "
+        "'stethos list -v %s:%s' shows the fields.",
+        event->system, event->tracepoint);
+}
+
+// Opens one counter, unless its thread or CPU has gone in the meantime.
+static struct error *open_counter(struct opener *opener, struct counter counter)
+{
+    struct counters *counters = opener->counters;
+    struct event *event = &counters->events->items[counter.event];
+    bool leads = event->leader == counter.event;
+    bool first = !counters->count || vec_last(counters)->event != counter.event;
+    u64 slot = pair_key(counter.cpu, counter.tid);
+    int cgroup = cgroup_fd(counters->target, event);
+    struct placement at = {
+        .pid = cgroup < 0 ? counter.tid : cgroup,
+        .cpu = counter.cpu,
+        .group = leads ? -1 : (int)map_get(&opener->leader_fds, slot),
+        .flags = cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP,
+    };
+    if (!leads && at.group < 0)
+        return NULL;
+    bool saw_kernel = !event->attr.exclude_kernel;
+    counter.fd =
+        first ? event_negotiate(event, at, counters->options.sampling, counters->options.notes)
+              : perf_event_open(&event->attr, at.pid, at.cpu, at.group, at.flags);
+    counters->user_only |= saw_kernel && event->attr.exclude_kernel;
+    if (counter.fd >= 0) {
+        if (leads)
+            map_set(&opener->leader_fds, slot, counter.fd);
+        return adopt(counters, counter);
+    }
+    if (errno == ESRCH || (errno == ENODEV && !first))
+        return NULL;
+    if (errno == EACCES && counters->target->request.user && counters->target->user == getuid() &&
+        perf_event_probe(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) == 0) {
+        map_set(&opener->forbidden, counter.tid, 0);
+        return NULL;
+    }
+    return refused(event, &counter, leads);
+}
+
+static struct error *open_event(struct opener *opener, u32 index)
+{
+    struct counters *counters = opener->counters;
+    const struct target *target = counters->target;
+    struct event *event = &counters->events->items[index];
+    if (event->leader == index)
+        map_clear(&opener->leader_fds);
+    else if (event->uncore != counters->events->items[event->leader].uncore)
+        return error_remedy(error_new("%s cannot be in a group with %s", event->name,
+                                      counters->events->items[event->leader].name),
+                            "One counts for a whole package and the other does not.");
+    prepare_attr(counters, event, event->leader == index);
+
+    autovec int_vec cpus = {0};
+    choose_cpus(counters, event, &cpus);
+    vec_each (cpu, &cpus) {
+        if (target->kind == TARGET_CPUS || event->uncore) {
+            TRY(open_counter(opener, (struct counter){-1, index, *cpu, -1, -1, 0}));
+            continue;
+        }
+        vec_each (thread, &target->threads)
+            TRY(open_counter(opener,
+                             (struct counter){-1, index, *cpu, thread->pid, thread->tid, 0}));
+    }
+    return NULL;
+}
+
+// Closes the counters of this event and all later ones.
+static void close_from(struct counters *counters, u32 event)
+{
+    while (counters->count && vec_last(counters)->event >= event)
+        close(vec_pop(counters).fd);
+}
+
+// Takes an event that has no counters out of its group. If it led, the next member takes over.
+static void leave_group(struct event_list *events, u32 index)
+{
+    for (size_t i = index + 1; i < events->count && events->items[i].leader == index; i++)
+        events->items[i].leader = index + 1;
+}
+
+static void break_up_group(struct counters *counters, u32 leader)
+{
+    struct event_list *events = counters->events;
+    note_detail(counters->options.notes, "the group of %s does not fit, so it is broken up",
+                events->items[leader].name);
+    close_from(counters, leader);
+    for (size_t i = leader; i < events->count && events->items[i].leader == leader; i++)
+        events->items[i].leader = i;
+}
+
+// When counting, the rest goes on without an event that the machine lacks. But a breakpoint or a
+// group that cannot be had is the user's to correct.
+static bool can_do_without(const struct counters *counters, u32 index, int number)
+{
+    const struct event *event = &counters->events->items[index];
+    if (counters->options.sampling || event->attr.type == PERF_TYPE_BREAKPOINT)
+        return false;
+    if (number == EINVAL && event->leader != index)
+        return perf_event_probe(event->attr.type, event->attr.config) != 0;
+    return refusal_means_unsupported(number);
+}
+
+static struct error *open_events(struct counters *counters)
+{
+    scoped(opener_deinit) struct opener opener = {.counters = counters};
+    struct event_list *events = counters->events;
+    for (u32 index = 0; index < events->count;) {
+        struct event *event = &events->items[index];
+        if (event->tool && counters->options.sampling)
+            return error_remedy(error_new("%s cannot be sampled", event->name),
+                                "Count it with 'stethos stat'.");
+        struct error *error = event->tool || event->unsupported ? NULL : open_event(&opener, index);
+        if (error && event->weak_group && event->leader != index) {
+            error_free(error);
+            index = event->leader;
+            break_up_group(counters, index);
+            continue;
+        }
+        if (error && !can_do_without(counters, index, error->number))
+            return error;
+        if (error) {
+            note_detail(counters->options.notes, "%s", error->cause);
+            error_free(error);
+            close_from(counters, index);
+            event->unsupported = true;
+        }
+        if (event->tool || event->unsupported)
+            leave_group(events, index);
+        index++;
+    }
+    if (opener.forbidden.count)
+        note_warning(counters->options.notes, "%zu threads may not be traced and are left out",
+                     opener.forbidden.count);
+    return NULL;
+}
+
+// A thread that starts while we attach inherits the counters that its parent had by then: all, some
+// or none, and nothing tells which. Opening its own could count it twice. So if any thread has
+// appeared, we close everything and attach again.
+static struct error *attach(struct counters *counters)
+{
+    for (int tries = 1;; tries++) {
+        make_room(counters);
+        TRY(open_events(counters));
+        size_t fresh = target_rescan(counters->target);
+        if (fresh && tries == ATTACH_TRIES)
+            note_warning(counters->options.notes,
+                         "threads keep starting: %zu that began while attaching may be missed",
+                         fresh);
+        if (!fresh || tries == ATTACH_TRIES)
+            return NULL;
+        close_from(counters, 0);
+    }
+}
+
+struct error *counters_open(struct counters *counters, struct event_list *events,
+                            struct target *target, struct counter_options options)
+{
+    *counters = (struct counters){.events = events, .target = target, .options = options};
+    TRY(assign_cgroups(events, target));
+    TRY(attach(counters));
+    bool expected = false;
+    vec_each (event, events)
+        expected |= !event->tool && !event->unsupported;
+    if (counters->count || !expected)
+        return NULL;
+    if (target->kind == TARGET_CPUS)
+        return error_remedy(error_new("none of the events exists on the chosen CPUs"),
+                            "Leave out -C, or see the PMU's cpus or cpumask file in sysfs.");
+    return error_remedy(error_new("the target ended before it could be measured"),
+                        "To measure something short, run it as the command.");
+}

@@ -1,0 +1,219 @@
+#include "capture/target.h"
+
+#include "base/file.h"
+#include "base/parse.h"
+#include "host/cgroups.h"
+#include "host/cpus.h"
+#include "host/tasks.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+static struct error *resolve_cpus(struct target *target, const char *list)
+{
+    autovec int_vec online = {0};
+    cpus_online(list ? &online : &target->cpus);
+    if (!list)
+        return NULL;
+    if (!parse_ranges(list, HIGHEST_CPU, &target->cpus))
+        return error_remedy(error_new("'%s' is not a list of CPUs", list),
+                            "Write numbers and ranges, such as 0,2-3.");
+    vec_each (cpu, &target->cpus) {
+        if (int_vec_has(&online, *cpu))
+            continue;
+        autobuffer struct buffer ranges = {0};
+        put_ranges(&ranges, &online);
+        const char *state = *cpu < cpus_present() ? "is offline" : "does not exist";
+        return error_remedy(error_new("CPU %d %s", *cpu, state), "Choose among %s.",
+                            buffer_string(&ranges));
+    }
+    return NULL;
+}
+
+static struct error *resolve_tasks(const char *list, bool processes, int_vec *ids)
+{
+    const char *noun = processes ? "process" : "thread";
+    scoped(string_vec_free) string_vec words = {0};
+    string_vec_split(&words, list, ", \n");
+    if (!words.count)
+        return error_remedy(error_new("no %s was named", noun), "Give ids, such as 412,413.");
+    vec_each (word, &words) {
+        int id;
+        if (!parse_int(*word, &id) || id <= 0)
+            return error_remedy(error_new("'%s' is not a %s id", *word, noun),
+                                "To find one by name, use $(pgrep -d, NAME).");
+        if (!(processes ? process_is_alive(id) : thread_is_alive(id)))
+            return error_remedy(error_new("there is no %s %d", noun, id),
+                                "It may have ended. 'ps -e%s' lists those that run.",
+                                processes ? "" : "L");
+        pid_t process = processes ? task_process(id) : -1;
+        vec_push(ids, process > 0 ? process : id);
+    }
+    int_vec_normalise(ids);
+    return NULL;
+}
+
+static struct error *resolve_user(const char *name, uid_t *user)
+{
+    u64 number;
+    const struct passwd *account = getpwnam(name);
+    if (!account && (!parse_u64(name, &number) || number >= (uid_t)-1))
+        return error_remedy(error_new("there is no user '%s'", name), "Give a name or a number.");
+    *user = account ? account->pw_uid : (uid_t)number;
+    return NULL;
+}
+
+static struct error *resolve_cgroups(struct target *target, const char *list)
+{
+    for (const char *at = list;; at++) {
+        size_t length = strcspn(at, ",");
+        struct target_cgroup *cgroup =
+            vec_push(&target->cgroups, (struct target_cgroup){xstrndup(at, length), -1});
+        if (length || !*list)
+            TRY(cgroup_open(cgroup->name, &cgroup->fd));
+        if (!*(at += length))
+            return NULL;
+    }
+}
+
+static struct error *watch(struct target *target, int fd)
+{
+    if (fd >= 0)
+        vec_push(&target->watches, fd);
+    if (fd >= 0 && target->fd < 0)
+        target->fd = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
+    if (fd < 0 || target->fd < 0 || epoll_ctl(target->fd, EPOLL_CTL_ADD, fd, &wanted) != 0)
+        return error_errno(errno, "cannot watch for the target's end");
+    return NULL;
+}
+
+static struct error *resolve_running(struct target *target)
+{
+    const struct target_request *request = &target->request;
+    if (request->pids)
+        TRY(resolve_tasks(request->pids, true, &target->pids));
+    if (request->tids)
+        TRY(resolve_tasks(request->tids, false, &target->tids));
+    if (request->user)
+        TRY(resolve_user(request->user, &target->user));
+    if (!target_rescan(target) && request->user)
+        return error_remedy(error_new("user %s has no processes", request->user),
+                            "Only those that already run, and their children, can be followed.");
+    vec_each (pid, &target->pids)
+        TRY(watch(target, process_watch(*pid)));
+    return request->tids ? watch(target, watch_ticker()) : NULL;
+}
+
+struct error *target_resolve(struct target *target, const struct target_request *request,
+                             bool has_command, struct notes *notes)
+{
+    *target = (struct target){.request = *request, .fd = -1};
+    bool named = request->pids || request->tids;
+    bool tasks = named || request->user, cpus = request->all_cpus || request->cpus;
+    target->kind = tasks                                      ? TARGET_TASKS
+                   : cpus || request->cgroups || !has_command ? TARGET_CPUS
+                                                              : TARGET_COMMAND;
+    TRY(resolve_cpus(target, tasks ? NULL : request->cpus));
+    if (named && request->user)
+        return error_remedy(error_new("-u cannot be combined with -p or -t"), "Choose one.");
+    if (tasks && request->cgroups)
+        return error_remedy(error_new("-G cannot be combined with -p, -t or -u"),
+                            "A cgroup is measured on whole CPUs: choose one or the other.");
+    if (tasks && cpus)
+        note_warning(notes, "the chosen tasks are followed on every CPU; %s has no effect",
+                     request->cpus ? "-C" : "-a");
+    if (request->cgroups)
+        return resolve_cgroups(target, request->cgroups);
+    return tasks ? resolve_running(target) : NULL;
+}
+
+void target_set_command(struct target *target, pid_t pid)
+{
+    if (target->kind != TARGET_COMMAND)
+        return;
+    target->threads.count = 0;
+    vec_push(&target->threads, (struct target_thread){pid, pid});
+}
+
+static void add_process(struct target *target, pid_t pid)
+{
+    autovec int_vec tids = {0};
+    threads_of(pid, &tids);
+    vec_each (tid, &tids)
+        vec_push(&target->threads, (struct target_thread){pid, *tid});
+}
+
+static int compare_threads(const void *a, const void *b)
+{
+    const struct target_thread *left = a, *right = b;
+    return COMPARE(left->pid, right->pid) ?: COMPARE(left->tid, right->tid);
+}
+
+size_t target_rescan(struct target *target)
+{
+    if (target->kind != TARGET_TASKS)
+        return 0;
+    scoped(map_deinit) struct map known = {0};
+    vec_each (thread, &target->threads)
+        map_set(&known, thread->tid, 0);
+    target->threads.count = 0;
+
+    vec_each (pid, &target->pids)
+        add_process(target, *pid);
+    vec_each (tid, &target->tids) {
+        pid_t pid = task_process(*tid);
+        if (pid > 0 && !int_vec_has(&target->pids, pid))
+            vec_push(&target->threads, (struct target_thread){pid, *tid});
+    }
+    autovec int_vec everyone = {0};
+    if (target->request.user)
+        processes_running(&everyone);
+    vec_each (pid, &everyone)
+        if (*pid != getpid() && task_user(*pid) == target->user)
+            add_process(target, *pid);
+    vec_sort(&target->threads, compare_threads);
+
+    size_t fresh = 0;
+    vec_each (thread, &target->threads)
+        fresh += map_get(&known, thread->tid) == NO_ID;
+    return fresh;
+}
+
+bool target_has_ended(struct target *target)
+{
+    if (!target->watches.count)
+        return false;
+    struct epoll_event ready;
+    while (epoll_wait(target->fd, &ready, 1, 0) > 0)
+        continue;
+    vec_each (fd, &target->watches)
+        watch_rearm(*fd);
+    vec_each (pid, &target->pids)
+        if (process_is_alive(*pid))
+            return false;
+    vec_each (tid, &target->tids)
+        if (thread_is_alive(*tid))
+            return false;
+    return true;
+}
+
+void target_deinit(struct target *target)
+{
+    if (target->watches.count)
+        close_fd(&target->fd);
+    vec_each (fd, &target->watches)
+        close_fd(fd);
+    vec_each (cgroup, &target->cgroups) {
+        free(cgroup->name);
+        close_fd(&cgroup->fd);
+    }
+    vec_free(&target->watches);
+    vec_free(&target->cgroups);
+    vec_free(&target->cpus);
+    vec_free(&target->threads);
+    vec_free(&target->pids);
+    vec_free(&target->tids);
+}

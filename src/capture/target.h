@@ -1,0 +1,65 @@
+// What to measure: a command, running tasks, or whole CPUs. One set of rules for every command.
+//
+//     scoped(target_deinit) struct target target = {0};
+//     TRY(target_resolve(&target, &settings.target, *argv != NULL, notes));
+//     if (*argv) {
+//         TRY(workload_prepare(&workload, argv, false));
+//         target_set_command(&target, workload.pid);
+//     }
+//
+// A command given beside another target is not measured: it only says for how long. With neither,
+// the target is every CPU.
+#pragma once
+
+#include "base/error.h"
+#include "base/notes.h"
+
+#include <sys/types.h>
+
+// As it was typed. Zero-initialise it; commands/cli/target_options.h fills it in.
+struct target_request {
+    const char *pids, *tids; // "12,34"
+    const char *user;
+    const char *cpus;    // "0-3,8"
+    const char *cgroups; // one for all the events, or one for each in turn
+    bool all_cpus;
+};
+
+enum target_kind {
+    TARGET_COMMAND,
+    TARGET_TASKS, // -p, -t, -u
+    TARGET_CPUS,  // -a, -C, -G
+};
+
+struct target_thread {
+    pid_t pid, tid;
+};
+
+struct target_cgroup {
+    char *name; // "" for an event that is to have none
+    int fd;
+};
+
+struct target {
+    enum target_kind kind;
+    struct target_request request;
+    int_vec cpus;                      // those chosen with -C, else all that are online
+    VEC(struct target_thread) threads; // by pid, then tid; none for TARGET_CPUS
+    int_vec pids, tids;                // as named with -p and -t
+    uid_t user;                        // if request.user
+    VEC(struct target_cgroup) cgroups;
+
+    int fd; // poll this, and when it is readable ask target_has_ended(); -1 unless -p or -t
+    int_vec watches;
+};
+
+// Refuses, by name, a task that does not exist and a CPU, user or cgroup that is wrong.
+MUST_CHECK struct error *target_resolve(struct target *target, const struct target_request *request,
+                                        bool has_command, struct notes *notes);
+// Names the process that a TARGET_COMMAND is. Other kinds ignore it.
+void target_set_command(struct target *target, pid_t pid);
+// Lists the threads again, and returns how many are new.
+size_t target_rescan(struct target *target);
+// Whether everything named with -p and -t has ended. Never blocks.
+bool target_has_ended(struct target *target);
+void target_deinit(struct target *target);

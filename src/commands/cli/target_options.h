@@ -1,0 +1,7 @@
+#pragma once
+
+#include "capture/target.h"
+#include "commands/cli/options.h"
+
+// -p, -t, -a, -C, -u and -G, for an OPTION_GROUP on a `struct target_request`.
+extern const struct option target_options[];

@@ -1,0 +1,23 @@
+// This machine's CPUs, and how they are arranged.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/vec.h"
+
+enum {
+    HIGHEST_CPU = 65535
+};
+
+// Where a CPU sits. What the kernel does not say is 0.
+struct cpu_place {
+    int node, socket, die, cluster, core;
+};
+
+// Adds the CPUs that are online, in order. There is always one.
+void cpus_online(int_vec *cpus);
+// One more than the highest number that a CPU of this machine has, online or not.
+int cpus_present(void);
+struct cpu_place cpu_place_of(int cpu);
+
+// Sorted numbers as the kernel writes them: "0-3,8".
+void put_ranges(struct buffer *out, const int_vec *numbers);

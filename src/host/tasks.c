@@ -1,0 +1,87 @@
+#include "host/tasks.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/parse.h"
+
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+static void list_numbers(const char *directory, int_vec *numbers)
+{
+    scoped(string_vec_free) string_vec names = {0};
+    list_directory(&names, "%s", directory);
+    int number;
+    vec_each (name, &names)
+        if (parse_int(*name, &number))
+            vec_push(numbers, number);
+    int_vec_normalise(numbers);
+}
+
+void processes_running(int_vec *pids)
+{
+    list_numbers("/proc", pids);
+}
+
+void threads_of(pid_t pid, int_vec *tids)
+{
+    autofree char *directory = xasprintf("/proc/%d/task", pid);
+    list_numbers(directory, tids);
+}
+
+// A name cannot fake a field: the kernel escapes its newlines.
+static i64 status_number(pid_t tid, const char *label)
+{
+    autofree char *status = read_text("/proc/%d/status", tid);
+    const char *field = status ? strstr(status, label) : NULL;
+    return field ? strtoll(field + strlen(label), NULL, 10) : -1;
+}
+
+pid_t task_process(pid_t tid)
+{
+    return (pid_t)status_number(tid, "\nTgid:");
+}
+
+uid_t task_user(pid_t tid)
+{
+    return (uid_t)status_number(tid, "\nUid:");
+}
+
+char *task_name(pid_t tid)
+{
+    return read_text("/proc/%d/comm", tid);
+}
+
+bool thread_is_alive(pid_t tid)
+{
+    autofree char *status = read_text("/proc/%d/status", tid);
+    return status && !strstr(status, "\nState:\tZ") && !strstr(status, "\nState:\tX");
+}
+
+// The first thread may end long before the others, and is a zombie until they do.
+bool process_is_alive(pid_t pid)
+{
+    return thread_is_alive(pid) || status_number(pid, "\nThreads:") > 1;
+}
+
+int watch_ticker(void)
+{
+    const struct timespec tick = {.tv_nsec = 10 * MILLISECOND};
+    int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (fd >= 0)
+        timerfd_settime(fd, 0, &(struct itimerspec){tick, tick}, NULL);
+    return fd;
+}
+
+int process_watch(pid_t pid)
+{
+    int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    return fd >= 0 ? fd : watch_ticker();
+}
+
+void watch_rearm(int watch)
+{
+    u64 ticks;
+    (void)!read(watch, &ticks, sizeof ticks); // a pidfd refuses, and needs nothing
+}

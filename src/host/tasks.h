@@ -1,0 +1,27 @@
+// Running processes and threads, as /proc shows them.
+#pragma once
+
+#include "base/vec.h"
+
+#include <sys/types.h>
+
+// These add ids in order. A process that has ended has no threads.
+void processes_running(int_vec *pids);
+void threads_of(pid_t pid, int_vec *tids);
+
+// The process that a thread belongs to, or -1 if there is no such thread.
+pid_t task_process(pid_t tid);
+// Its real user, or -1.
+uid_t task_user(pid_t tid);
+// Its name, for the caller to free; or NULL.
+char *task_name(pid_t tid);
+// False once it has ended, even if nobody has waited for it yet.
+bool thread_is_alive(pid_t tid);
+bool process_is_alive(pid_t pid);
+
+// A descriptor that is readable when it is worth asking whether the process has ended: a pidfd, or
+// where the kernel has none, the ticker below. Call watch_rearm() before each look.
+int process_watch(pid_t pid);
+// Readable many times a second, for an end that the kernel does not announce.
+int watch_ticker(void);
+void watch_rearm(int watch);
