@@ -25,7 +25,6 @@ libraries = [
   dependency('libzstd'),
   dependency('liblzma'),
   dependency('zlib'),
-  dependency('libtraceevent', include_type: 'system'),
   dependency('libbpf', include_type: 'system'),
   dependency('libxxhash').partial_dependency(compile_args: true), # used inline
   dependency('dl'),

@@ -3,14 +3,13 @@
 
 declare -A PACKAGES=(
     [build]="gcc libc6-dev clang meson ninja-build pkgconf libelf-dev libdw-dev libdebuginfod-dev
-        libzstd-dev liblzma-dev zlib1g-dev libtraceevent-dev libbpf-dev libxxhash-dev
-        libiberty-dev libpfm4-dev"
+        libzstd-dev liblzma-dev zlib1g-dev libbpf-dev libxxhash-dev libiberty-dev libpfm4-dev"
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
-        lld mold dwz elfutils xz-utils zstd"
+        libtraceevent-dev lld mold dwz elfutils xz-utils zstd"
     [guest]="qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [bench]="g++ linux-perf libc6-dbg time"
-    [lint]="git clang-format clang-tidy libcmocka-dev black flake8 mypy shellcheck"
+    [lint]="git clang-format clang-tidy libcmocka-dev libtraceevent-dev black flake8 mypy shellcheck"
     [node]="npm"
 )
 

@@ -1,6 +1,7 @@
 # Each test_*.c is one cmocka program, run from the top of the source tree.
 cmocka = dependency('cmocka', required: false)
-if cmocka.found()
+traceevent = dependency('libtraceevent', include_type: 'system', required: false) # an oracle
+if cmocka.found() and traceevent.found()
   found = run_command('find', '.', '-name', 'test_*.c', check: true)
   foreach source : found.stdout().split()
     name = import('fs').stem(source)
@@ -9,7 +10,7 @@ if cmocka.found()
       source,
       include_directories: headers,
       link_with: engine,
-      dependencies: [libraries, cmocka],
+      dependencies: [libraries, cmocka, traceevent],
       build_by_default: false,
     )
     test(name, program, workdir: meson.project_source_root(), timeout: 180)
