@@ -1,0 +1,40 @@
+// A file or a pipe to read, gzipped or not. A regular file is mapped; a pipe is read as it fills.
+#pragma once
+
+#include "base/block.h"
+#include "base/error.h"
+
+#include <sys/stat.h>
+
+struct input {
+    char *name; // for messages
+    struct window window;
+    struct stat status;
+    int fd;
+    int failure;       // errno of a failed read
+    const u8 *mapping; // the whole contents, or NULL for a pipe
+    size_t size;
+};
+
+// "-" is standard input. Call input_deinit() whether or not this works.
+MUST_CHECK struct error *input_open(struct input *input, const char *path);
+void input_deinit(struct input *input);
+
+// Gives a pipe that has not been read from a `mapping`, by copying it to a nameless file.
+MUST_CHECK struct error *input_map(struct input *input);
+// Lets go of the mapped pages outside the part being read, so that memory use does not follow the
+// file's size. They stay readable.
+void input_trim(struct input *input);
+
+bool input_fill(struct input *input, size_t size);
+// Discards bytes; false if there were too few.
+bool input_skip(struct input *input, u64 size);
+
+// Whether `window` holds `size` bytes, once they have been waited for.
+static inline bool input_want(struct input *input, size_t size)
+{
+    return likely(input->window.left >= size) || input_fill(input, size);
+}
+
+// Whether standard input is a pipe or a file with something in it.
+bool stdin_has_data(void);

@@ -1,0 +1,36 @@
+// What stethos adds to a perf.data file, in places where other readers do not look.
+//
+// It is a sequence of chunks, each a tag, a size and that many bytes. Chunks that must survive the
+// recorder's death travel among the records, cut into EVENT_UPDATE records of a subtype that is
+// ours. Those known only at the end are in a feature section. See docs/format.md.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/bytes.h"
+
+// Raised only when an older stethos would misread a newer file. Unknown tags are skipped.
+enum {
+    FORMAT_VERSION = 1
+};
+
+#define EVENT_UPDATE_STETHOS UINT64_C(0x31736f6874657473) // "stethos1"
+
+// The largest chunk, and the largest feature section once inflated.
+#define EXTENSION_MOST GIB
+
+enum chunk_tag {
+    CHUNK_VERSION = 1,
+    CHUNK_FEATURE, // a feature section, for when the end of the file is never written
+    CHUNK_NAMES,   // the functions that the records which follow refer to
+    CHUNK_SOURCES, // inlined calls and lines
+    CHUNK_QUALITY, // each replaces the one before
+    CHUNK_UNWOUND, // the events whose user call chains were unwound by the recorder
+    CHUNK_END,     // the recorder finished
+};
+
+static inline void put_chunk(struct buffer *out, enum chunk_tag tag, const struct buffer *contents)
+{
+    put_varint(out, tag);
+    put_varint(out, contents->size);
+    put_bytes(out, contents->data, contents->size);
+}

@@ -1,0 +1,316 @@
+#include "perfdata/reader.h"
+
+#include "perfdata/features.h"
+
+#include <zstd.h>
+
+enum {
+    HEAD = sizeof(struct perf_event_header),
+    TRACING_DATA_MOST = 256 * MIB
+};
+
+// Ends the records early. The caller keeps what came before.
+static void give_up(struct reader *reader, const char *what)
+{
+    note_warning(reader->notes, "%s is damaged near byte %" PRIu64 ": %s. The rest is skipped.",
+                 reader->input.name, reader->position, what);
+    reader->end = reader->position;
+    reader->inflating = false;
+    reader->inflated.left = 0;
+    reader->cut_short = true;
+}
+
+// ---- Bytes to records
+
+static bool next_stored(struct reader *reader, struct record *record)
+{
+    struct input *input = &reader->input;
+    u64 left = reader->end - reader->position;
+    if (left >= HEAD && input_want(input, HEAD)) {
+        u16 size = record_at(input->window.at, NULL, reader->header.swap).size;
+        if (unlikely(size < HEAD)) {
+            give_up(reader, "a record is smaller than its own header");
+            return false;
+        }
+        if (size <= left && input_want(input, size)) {
+            struct window *window = &input->window;
+            *record = record_at(window_take(window, size), window->block, reader->header.swap);
+            reader->position += size;
+            return true;
+        }
+    }
+    reader->cut_short |= left && input->window.left;
+    return false;
+}
+
+static void inflate_more(struct reader *reader)
+{
+    struct window *window = &reader->inflated;
+    ZSTD_inBuffer in = {reader->deflated.at, reader->deflated.left, 0};
+    ZSTD_outBuffer out = {window_reserve(window, 128 * KIB), 0, 0};
+    out.size = MIN(window_room(window), 256 * KIB); // so that it is read while still in the cache
+    size_t result = ZSTD_decompressStream(reader->zstd, &out, &in);
+    get_bytes(&reader->deflated, in.pos);
+    window_append(window, out.pos);
+    reader->inflating = reader->deflated.left || out.pos == out.size;
+    if (ZSTD_isError(result))
+        give_up(reader, "compressed data cannot be unpacked");
+}
+
+// One zstd stream runs through all compressed records, and a record may straddle two of them.
+static bool next_inflated(struct reader *reader, struct record *record)
+{
+    for (struct window *window = &reader->inflated;; inflate_more(reader)) {
+        if (window->left >= HEAD) {
+            *record = record_at(window->at, window->block, reader->header.swap);
+            if (record->size < HEAD || record->type == RECORD_COMPRESSED ||
+                record->type == RECORD_COMPRESSED2)
+                give_up(reader, "compressed data does not hold records");
+            else if (record->size <= window->left)
+                return window_take(window, record->size);
+        }
+        if (!reader->inflating)
+            return false;
+    }
+}
+
+static void start_inflating(struct reader *reader, struct bytes deflated)
+{
+    reader->deflated = deflated;
+    reader->inflating = true;
+    if (!reader->zstd && !(reader->zstd = ZSTD_createDCtx()))
+        out_of_memory();
+}
+
+// ---- Our extension
+
+static struct error *accept_chunk(struct reader *reader, u64 tag, struct bytes chunk)
+{
+    if (tag == CHUNK_VERSION) {
+        reader->format_version = get_varint(&chunk);
+        if (reader->format_version > FORMAT_VERSION)
+            return error_remedy(error_new("%s has format version %" PRIu64 ", and this stethos "
+                                          "reads up to version %d",
+                                          reader->input.name, reader->format_version,
+                                          FORMAT_VERSION),
+                                "Read it with a newer stethos.");
+    } else if (tag == CHUNK_FEATURE) {
+        u64 feature = get_varint(&chunk);
+        if (feature < FEATURE_COUNT && !reader->header.features[feature].present)
+            put_bytes(header_set_feature(&reader->header, feature), chunk.at, chunk.left);
+    } else if (tag == CHUNK_END) {
+        reader->saw_end = true;
+    } else {
+        put_chunk(&reader->chunks, tag, &(struct buffer){(char *)chunk.at, chunk.left, 0});
+    }
+    return NULL;
+}
+
+// Accepts the whole chunks at the start of `pieces`, and keeps the rest there.
+static struct error *accept_pieces(struct reader *reader)
+{
+    struct buffer *pieces = &reader->pieces;
+    struct bytes rest = bytes_of(pieces->data, pieces->size);
+    for (struct bytes ahead = rest; ahead.left; rest = ahead) {
+        u64 tag = get_varint(&ahead);
+        struct bytes chunk = get_slice(&ahead, get_varint(&ahead));
+        if (ahead.overrun)
+            break;
+        TRY(accept_chunk(reader, tag, chunk));
+    }
+    if (rest.left && rest.left < pieces->size)
+        memmove(pieces->data, rest.at, rest.left);
+    pieces->size = rest.left;
+    if (pieces->size > EXTENSION_MOST)
+        give_up(reader, "its names exceed 1 GiB");
+    return NULL;
+}
+
+static struct error *accept_section(struct reader *reader)
+{
+    struct bytes section = header_feature(&reader->header, FEATURE_STETHOS);
+    if (section.overrun)
+        return NULL;
+    // Real names shrink about tenfold, so a far larger claim is a bomb.
+    u64 size = ZSTD_getFrameContentSize(section.at, section.left);
+    if (size > MIN(EXTENSION_MOST, MIB + 200 * section.left) ||
+        ZSTD_decompress(buffer_reserve(&reader->pieces, size), size, section.at, section.left) !=
+            size) {
+        note_warning(reader->notes, "%s: its stored source lines are damaged", reader->input.name);
+        return NULL;
+    }
+    reader->pieces.size = size;
+    struct error *error = accept_pieces(reader);
+    buffer_free(&reader->pieces);
+    return error;
+}
+
+bool reader_take_chunk(struct reader *reader, enum chunk_tag *tag, struct bytes *chunk)
+{
+    if (reader->chunks_taken == reader->chunks.size) {
+        reader->chunks_taken = reader->chunks.size = 0;
+        return false;
+    }
+    struct bytes rest = bytes_of(reader->chunks.data, reader->chunks.size);
+    get_bytes(&rest, reader->chunks_taken);
+    *tag = get_varint(&rest);
+    *chunk = get_slice(&rest, get_varint(&rest));
+    reader->chunks_taken = reader->chunks.size - rest.left;
+    return true;
+}
+
+// ---- Records that describe the recording
+
+static void accept_attr(struct header *header, struct bytes body)
+{
+    struct bytes size_field = bytes_range(body, offsetof(struct perf_event_attr, size), 4);
+    struct perf_event_attr attr = get_attr(&body, get_u32(&size_field) ?: PERF_ATTR_SIZE_VER0);
+    if (body.overrun)
+        return;
+    struct recorded_event *event = header_add_event(header, &attr, NULL);
+    while (body.left >= sizeof(u64))
+        header_add_id(header, event, get_u64(&body));
+}
+
+static struct error *accept_update(struct reader *reader, struct bytes body)
+{
+    u64 subtype = get_u64(&body);
+    struct recorded_event *event = header_find_event(&reader->header, get_u64(&body));
+    if (subtype == EVENT_UPDATE_NAME && event && !event->name)
+        event->name = xstrdup(get_cstring(&body));
+    if (subtype != EVENT_UPDATE_STETHOS)
+        return NULL;
+    struct bytes piece = get_slice(&body, get_u32(&body));
+    put_bytes(&reader->pieces, piece.at, piece.left);
+    return accept_pieces(reader);
+}
+
+// Some records are followed by bytes that their size does not count. Keeps them if given a place.
+static void pass_trailing_bytes(struct reader *reader, u64 size, struct buffer *kept)
+{
+    struct input *input = &reader->input;
+    bool fits = size <= reader->end - reader->position;
+    if (fits && kept && size <= TRACING_DATA_MOST && input_want(input, size))
+        put_bytes(kept, input->window.at, size);
+    if (fits && input_skip(input, size)) {
+        reader->position += size;
+    } else {
+        reader->end = reader->position;
+        reader->cut_short = true;
+    }
+}
+
+// Returns with `record->type` zeroed if the record is of no further interest.
+static struct error *accept_synthetic(struct reader *reader, struct record *record)
+{
+    struct header *header = &reader->header;
+    struct bytes body = record_body(header, record);
+    u32 type = record->type;
+    record->type = 0;
+    switch (type) {
+    case RECORD_ATTR:
+        accept_attr(header, body);
+        break;
+    case RECORD_FEATURE: {
+        u64 feature = get_u64(&body);
+        if (feature < FEATURE_COUNT)
+            put_bytes(header_set_feature(header, feature), body.at, body.left);
+        break;
+    }
+    case RECORD_TRACING_DATA:
+        pass_trailing_bytes(reader, ALIGN_UP((u64)get_u32(&body), sizeof(u64)),
+                            header_set_feature(header, FEATURE_TRACING_DATA));
+        break;
+    case RECORD_AUXTRACE:
+        // A patched perf once gave this number to something else.
+        if (reader->saw_auxtrace && record->size == 48)
+            pass_trailing_bytes(reader, get_u64(&body), NULL);
+        break;
+    case RECORD_AUXTRACE_INFO:
+        reader->saw_auxtrace = record->size % sizeof(u64) == 0;
+        break;
+    case RECORD_EVENT_UPDATE:
+        return accept_update(reader, body);
+    case RECORD_COMPRESSED:
+        start_inflating(reader, body);
+        break;
+    case RECORD_COMPRESSED2:
+        start_inflating(reader, get_slice(&body, get_u64(&body)));
+        break;
+    case RECORD_EVENT_TYPE:
+    case RECORD_ID_INDEX:
+    case RECORD_TIME_CONV:
+        break;
+    default:
+        record->type = type;
+    }
+    return NULL;
+}
+
+static struct error *finish(struct reader *reader, struct record *record)
+{
+    *record = (struct record){0};
+    bool lacks_end = reader->header.piped && reader->format_version && !reader->saw_end;
+    reader->cut_short |= lacks_end || reader->inflated.left;
+    int failure = reader->input.failure;
+    return failure ? error_errno(failure, "cannot read %s", reader->input.name) : NULL;
+}
+
+struct error *reader_next(struct reader *reader, struct record *record)
+{
+    *record = reader->held;
+    reader->held.type = 0;
+    while (!record->type) {
+        if (!next_inflated(reader, record) && !next_stored(reader, record))
+            return finish(reader, record);
+        if (likely(record->type == PERF_RECORD_SAMPLE) || record_type_name(record->type)) {
+            reader->type_counts[record->type]++;
+        } else {
+            reader->unknown_records++;
+            record->type = 0;
+        }
+        if (record->type >= RECORD_FIRST_SYNTHETIC)
+            TRY(accept_synthetic(reader, record));
+    }
+    return NULL;
+}
+
+static struct error *next_from_source(struct record_source *source, struct record *record)
+{
+    return reader_next((struct reader *)source, record);
+}
+
+// A pipe, and a file of ours that was never finished, describe themselves in their first records.
+static struct error *read_leading_records(struct reader *reader)
+{
+    struct record record;
+    do
+        TRY(reader_next(reader, &record));
+    while (record.type == RECORD_FINISHED_INIT || record.type == RECORD_FINISHED_ROUND);
+    reader->held = record;
+    return NULL;
+}
+
+struct error *reader_open(struct reader *reader, const char *path, struct notes *notes)
+{
+    *reader = (struct reader){.source.next = next_from_source, .notes = notes};
+    TRY(input_open(&reader->input, path));
+    TRY(reader_read_layout(reader));
+    TRY(accept_section(reader));
+    TRY(read_leading_records(reader));
+    features_read_events(&reader->header);
+    if (reader->header.events.count == 0 && !reader->held.type)
+        return error_remedy(error_new("%s ends before it names an event", reader->input.name),
+                            "The program that wrote it stopped early: see its messages.");
+    return NULL;
+}
+
+void reader_deinit(struct reader *reader)
+{
+    header_deinit(&reader->header);
+    input_deinit(&reader->input);
+    ZSTD_freeDCtx(reader->zstd);
+    block_release(reader->inflated.block);
+    buffer_free(&reader->pieces);
+    buffer_free(&reader->chunks);
+}

@@ -1,0 +1,45 @@
+// Reads any perf.data: a file or a pipe, plain or compressed, finished or cut short, from any
+// version of perf and either byte order. Yields its records in the order they were written.
+#pragma once
+
+#include "base/input.h"
+#include "base/notes.h"
+#include "perfdata/extension.h"
+#include "perfdata/record.h"
+
+struct reader {
+    struct record_source source;
+    struct header header; // complete after reader_open(), except in a pipe that sends parts late
+    struct input input;
+    struct notes *notes;
+
+    u64 format_version; // of our extension, or 0 in a file that another program wrote
+    bool cut_short;     // known at the end, if not before
+    u64 type_counts[RECORD_TYPE_COUNT];
+    u64 unknown_records;
+
+    // The rest is private.
+    u64 position, end;
+    struct record held; // the first record after the leading ones
+    bool saw_end, saw_auxtrace, unfinished;
+    struct ZSTD_DCtx_s *zstd;
+    struct bytes deflated;
+    bool inflating;
+    struct window inflated;
+    struct buffer pieces; // the start of a chunk whose end has not come
+    struct buffer chunks; // whole chunks, for reader_take_chunk()
+    size_t chunks_taken;
+};
+
+// "-" is standard input. Call reader_deinit() whether or not this works.
+MUST_CHECK struct error *reader_open(struct reader *reader, const char *path, struct notes *notes);
+void reader_deinit(struct reader *reader);
+
+// The same as `source.next`. Damage ends the records with a warning, not an error.
+MUST_CHECK struct error *reader_next(struct reader *reader, struct record *record);
+
+// The next chunk of our extension that has been read so far, valid until reader_next().
+MUST_CHECK bool reader_take_chunk(struct reader *reader, enum chunk_tag *tag, struct bytes *chunk);
+
+// For reader.c alone, from layout.c: reads the parts of the file that are not records.
+MUST_CHECK struct error *reader_read_layout(struct reader *reader);

@@ -1,0 +1,281 @@
+#include "perfdata/writer.h"
+
+#include "base/file.h"
+#include "perfdata/features.h"
+#include "perfdata/record.h"
+
+#include <errno.h>
+#include <unistd.h>
+#include <zstd.h>
+
+enum {
+    // Fits in one record even if zstd cannot shrink it.
+    PIECE_MOST = 60 * KIB,
+    // perf unpacks each compressed record into a buffer of this size, after the part of a record
+    // that the one before left over.
+    INFLATED_MOST = 256 * KIB,
+    ZSTD_METHOD = 1,
+    FINAL_CHUNKS_LEVEL = 6,
+};
+
+static struct error *write_out(struct writer *writer)
+{
+    if (!writer->failure)
+        writer->failure = write_all(writer->options.fd, writer->out.data, writer->out.size);
+    writer->size += writer->out.size;
+    writer->out.size = 0;
+    return writer->failure ? error_writing(writer->failure, writer->options.name) : NULL;
+}
+
+void writer_add(struct writer *writer, const void *records, size_t size)
+{
+    put_bytes(&writer->records, records, size);
+}
+
+void writer_add_chunk(struct writer *writer, enum chunk_tag tag, const struct buffer *contents)
+{
+    put_chunk(&writer->chunks, tag, contents);
+}
+
+void writer_add_final_chunk(struct writer *writer, enum chunk_tag tag,
+                            const struct buffer *contents)
+{
+    put_chunk(writer->options.piped ? &writer->chunks : &writer->final_chunks, tag, contents);
+}
+
+// perf passes over an update of an unknown subtype, as long as the id names an event.
+static void put_chunk_records(struct buffer *out, const struct writer *writer)
+{
+    const u64_vec *ids = &writer->header->events.items[0]->ids;
+    for (size_t done = 0; done < writer->chunks.size; done += PIECE_MOST) {
+        size_t size = MIN(writer->chunks.size - done, PIECE_MOST);
+        size_t start = record_begin(out, RECORD_EVENT_UPDATE, 0);
+        put_u64(out, EVENT_UPDATE_STETHOS);
+        put_u64(out, ids->count ? ids->items[0] : 0);
+        put_u32(out, size);
+        put_bytes(out, writer->chunks.data + done, size);
+        record_end(out, start);
+    }
+}
+
+static void put_compressed(struct writer *writer, const char *data, size_t size)
+{
+    struct perf_event_header head = {.type = RECORD_COMPRESSED};
+    char *record = buffer_reserve(&writer->out, RECORD_MOST);
+    ZSTD_inBuffer in = {data, size, 0};
+    ZSTD_outBuffer out = {record + sizeof head, RECORD_MOST - sizeof head, 0};
+    if (ZSTD_compressStream2(writer->zstd, &out, &in, ZSTD_e_flush) != 0)
+        out_of_memory();               // the room is ample, so nothing else can go wrong
+    head.size = sizeof head + out.pos; // unpadded, because all of it is fed to zstd
+    memcpy(record, &head, sizeof head);
+    writer->out.size += head.size;
+}
+
+static void put_records(struct writer *writer, const struct buffer *records)
+{
+    writer->plain_size += records->size;
+    if (!writer->zstd) {
+        put_bytes(&writer->out, records->data, records->size);
+        return;
+    }
+    for (size_t done = 0; done < records->size; done += PIECE_MOST)
+        put_compressed(writer, records->data + done, MIN(records->size - done, PIECE_MOST));
+}
+
+struct error *writer_flush(struct writer *writer)
+{
+    autobuffer struct buffer chunk_records = {0};
+    put_chunk_records(&chunk_records, writer);
+    put_records(writer, &chunk_records);
+    put_records(writer, &writer->records);
+    if (writer->records.size)
+        record_end(&writer->out, record_begin(&writer->out, RECORD_FINISHED_ROUND, 0));
+    writer->chunks.size = writer->records.size = 0;
+    return write_out(writer);
+}
+
+static void set_compression_feature(struct writer *writer)
+{
+    u64 stored = writer->size - writer->header->data.offset;
+    u32 ratio = stored ? (writer->plain_size + stored / 2) / stored : 0;
+    u32 fields[] = {0, ZSTD_METHOD, writer->options.compression, ratio, INFLATED_MOST};
+    put_bytes(header_set_feature(writer->header, FEATURE_COMPRESSED), fields, sizeof fields);
+}
+
+// A data size of 0 tells readers that the file is unfinished.
+static struct file_header file_header_of(const struct header *header)
+{
+    u64 entry_size = header_attr_size(header) + sizeof(struct file_section);
+    u64 attrs_size = header->events.count * entry_size;
+    return (struct file_header){
+        .magic = PERF_MAGIC,
+        .size = sizeof(struct file_header),
+        .attr_size = entry_size,
+        .attrs = {header->data.offset - attrs_size, attrs_size},
+        .data = header->data,
+    };
+}
+
+static void put_file_start(struct buffer *out, struct header *header)
+{
+    autobuffer struct buffer ids = {0}, attrs = {0};
+    u32 attr_size = header_attr_size(header);
+    vec_each (event, &header->events) {
+        struct file_section section = {sizeof(struct file_header) + ids.size,
+                                       (*event)->ids.count * sizeof(u64)};
+        put_bytes(&ids, (*event)->ids.items, section.size);
+        put_attr(&attrs, &(*event)->attr, attr_size);
+        put_bytes(&attrs, &section, sizeof section);
+    }
+    header->data = (struct file_section){sizeof(struct file_header) + ids.size + attrs.size, 0};
+    struct file_header start = file_header_of(header);
+    put_bytes(out, &start, sizeof start);
+    put_bytes(out, ids.data, ids.size);
+    put_bytes(out, attrs.data, attrs.size);
+}
+
+static struct error *put_pipe_events(struct buffer *out, const struct header *header)
+{
+    u32 attr_size = header_attr_size(header);
+    vec_each (event, &header->events) {
+        size_t start = record_begin(out, RECORD_ATTR, 0);
+        put_attr(out, &(*event)->attr, attr_size);
+        put_bytes(out, (*event)->ids.items, (*event)->ids.count * sizeof(u64));
+        if (out->size - start > RECORD_MOST)
+            return error_remedy(error_new("a pipe cannot describe so many threads and CPUs"),
+                                "Record to a file instead.");
+        record_end(out, start);
+    }
+    return NULL;
+}
+
+static void put_pipe_feature(struct buffer *out, unsigned feature, const struct buffer *contents)
+{
+    bool trails = feature == FEATURE_TRACING_DATA;
+    size_t start = record_begin(out, trails ? RECORD_TRACING_DATA : RECORD_FEATURE, 0);
+    if (trails) {
+        put_u32(out, ALIGN_UP(contents->size, sizeof(u64)));
+        record_end(out, start);
+        put_bytes(out, contents->data, contents->size);
+        put_alignment(out, start, sizeof(u64));
+    } else {
+        put_u64(out, feature);
+        put_bytes(out, contents->data, contents->size);
+        record_end(out, start);
+    }
+}
+
+// A file's features come last, and a killed recorder never gets there; so they also go first, as
+// chunks. In a pipe they have records of their own, where they fit.
+static void add_early_features(struct writer *writer)
+{
+    for (unsigned feature = 0; feature < FEATURE_FIRST_UNKNOWN; feature++) {
+        const struct feature_section *section = &writer->header->features[feature];
+        if (!section->present)
+            continue;
+        if (writer->options.piped &&
+            (feature == FEATURE_TRACING_DATA || section->data.size <= PIECE_MOST)) {
+            put_pipe_feature(&writer->out, feature, &section->data);
+            continue;
+        }
+        autobuffer struct buffer chunk = {0};
+        put_varint(&chunk, feature);
+        put_bytes(&chunk, section->data.data, section->data.size);
+        writer_add_chunk(writer, CHUNK_FEATURE, &chunk);
+    }
+}
+
+static struct buffer version_chunk(void)
+{
+    struct buffer chunk = {0};
+    put_varint(&chunk, FORMAT_VERSION);
+    return chunk;
+}
+
+struct error *writer_begin(struct writer *writer, const struct writer_options *options,
+                           struct header *header)
+{
+    *writer = (struct writer){.options = *options, .header = header};
+    header->piped = options->piped;
+    header->data = (struct file_section){0};
+    features_write_events(header);
+    if (options->compression) {
+        if (!(writer->zstd = ZSTD_createCCtx()))
+            out_of_memory();
+        ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, options->compression);
+        set_compression_feature(writer);
+    }
+    if (options->piped) {
+        put_u64(&writer->out, PERF_MAGIC);
+        put_u64(&writer->out, PIPE_HEADER_SIZE);
+        TRY(put_pipe_events(&writer->out, header));
+    } else {
+        put_file_start(&writer->out, header);
+    }
+    autobuffer struct buffer version = version_chunk();
+    writer_add_chunk(writer, CHUNK_VERSION, &version);
+    add_early_features(writer);
+    return writer_flush(writer);
+}
+
+static void set_own_feature(struct writer *writer)
+{
+    autobuffer struct buffer chunks = {0}, version = version_chunk();
+    put_chunk(&chunks, CHUNK_VERSION, &version);
+    put_bytes(&chunks, writer->final_chunks.data, writer->final_chunks.size);
+    struct buffer *section = header_set_feature(writer->header, FEATURE_STETHOS);
+    size_t room = ZSTD_compressBound(chunks.size);
+    size_t size = ZSTD_compress(buffer_reserve(section, room), room, chunks.data, chunks.size,
+                                FINAL_CHUNKS_LEVEL);
+    if (ZSTD_isError(size))
+        out_of_memory();
+    section->size = size;
+}
+
+static void put_features(struct writer *writer, struct file_header *start)
+{
+    const struct feature_section *features = writer->header->features;
+    struct file_section place = {.offset = writer->size};
+    for (unsigned i = 0; i < FEATURE_COUNT; i++)
+        place.offset += features[i].present * sizeof place;
+    for (unsigned i = 0; i < FEATURE_COUNT; i++) {
+        if (!features[i].present)
+            continue;
+        start->features[i / 64] |= UINT64_C(1) << i % 64;
+        place = (struct file_section){place.offset + place.size, features[i].data.size};
+        put_bytes(&writer->out, &place, sizeof place);
+    }
+    for (unsigned i = 0; i < FEATURE_COUNT; i++)
+        put_bytes(&writer->out, features[i].data.data, features[i].data.size);
+}
+
+struct error *writer_finish(struct writer *writer)
+{
+    writer_add_final_chunk(writer, CHUNK_END, &(struct buffer){0});
+    TRY(writer_flush(writer));
+    if (writer->options.piped)
+        return NULL;
+
+    struct header *header = writer->header;
+    header->data.size = writer->size - header->data.offset;
+    if (writer->zstd)
+        set_compression_feature(writer);
+    set_own_feature(writer);
+    struct file_header start = file_header_of(header);
+    put_features(writer, &start);
+    struct error *error = write_out(writer);
+    if (error) // half a table of features would be read as records
+        (void)!ftruncate(writer->options.fd, (off_t)(header->data.offset + header->data.size));
+    else if (pwrite(writer->options.fd, &start, sizeof start, 0) != sizeof start)
+        error = error_writing(errno, writer->options.name);
+    return error;
+}
+
+void writer_deinit(struct writer *writer)
+{
+    ZSTD_freeCCtx(take(writer->zstd));
+    buffer_free(&writer->chunks);
+    buffer_free(&writer->records);
+    buffer_free(&writer->out);
+    buffer_free(&writer->final_chunks);
+}

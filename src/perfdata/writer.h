@@ -1,0 +1,45 @@
+// Writes a perf.data that perf can read: a file, or the form that perf sends down a pipe.
+//
+//     writer_begin(&writer, &(struct writer_options){.fd = fd, .name = path}, &header);
+//     writer_add(&writer, records, size);   // as often as needed
+//     writer_flush(&writer);                // what was added now survives our death
+//     writer_finish(&writer);               // the header's features as they are by then
+#pragma once
+
+#include "base/error.h"
+#include "perfdata/extension.h"
+#include "perfdata/header.h"
+
+struct writer_options {
+    int fd;
+    const char *name; // for messages
+    bool piped;       // `fd` need not be seekable
+    int compression;  // a zstd level, or 0
+};
+
+struct writer {
+    struct writer_options options;
+    struct header *header;
+    u64 size;       // written so far
+    u64 plain_size; // of the records, before compression
+    int failure;    // errno of the first failed write
+    struct ZSTD_CCtx_s *zstd;
+    struct buffer chunks, records, out, final_chunks;
+};
+
+// Writes the header, whose events must be final. Call writer_deinit() whether or not this works.
+MUST_CHECK struct error *writer_begin(struct writer *writer, const struct writer_options *options,
+                                      struct header *header);
+void writer_deinit(struct writer *writer);
+
+// Queues whole records. They may also be put straight into `writer->records`.
+void writer_add(struct writer *writer, const void *records, size_t size);
+// Queues a chunk of our extension, which goes out ahead of the queued records.
+void writer_add_chunk(struct writer *writer, enum chunk_tag tag, const struct buffer *contents);
+// A chunk for the end of the file, which a reader that can seek sees first.
+void writer_add_final_chunk(struct writer *writer, enum chunk_tag tag,
+                            const struct buffer *contents);
+
+// Writes what is queued as a round: no later record is older than any of the round before.
+MUST_CHECK struct error *writer_flush(struct writer *writer);
+MUST_CHECK struct error *writer_finish(struct writer *writer);
