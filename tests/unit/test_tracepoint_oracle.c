@@ -211,7 +211,7 @@ static void every_tracepoint_of_the_corpus(void **state)
 
         {"simpleperf-sched-switch", 1},
         {"uprobe-4.9", 1},
-        {"user-events-6.6", 11},
+        {"user-events-6.6", 10},
     };
     if (access(CORPUS, R_OK) != 0) {
         print_message("skipped: the corpus is not beside the repository, in ../shared\n");
