@@ -10,6 +10,7 @@ Programs run in the test's tmp_path. support/running.py has the options they tak
 """
 
 import contextlib
+import functools
 import os
 import shutil
 import tempfile
@@ -19,11 +20,11 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import ROOT, SHARED  # noqa: E402
+from support import NOBODY, ROOT, SHARED  # noqa: E402
 from support.compiling import Compiler  # noqa: E402
+from support.guests import MACHINES, Guest, Machine  # noqa: E402
 from support.running import Runner  # noqa: E402
 
-NOBODY = 65534
 PERF_LIMITS = ["timeout", "--kill-after=5", "300", "prlimit", f"--as={4 << 30}"]
 
 
@@ -104,3 +105,32 @@ def unprivileged(binary):
         program = [shutil.copy(binary, top)]
         with contextlib.closing(Runner(program, top / "work", top / "home", **identity)) as runner:
             yield runner
+
+
+@pytest.fixture(scope="session")
+def machines(binary, tmp_path_factory):
+    """The virtual machine of a given name. Each boots once, for the first test that needs it."""
+    with contextlib.ExitStack() as running:
+
+        @functools.cache
+        def machine(name):
+            made = Machine(name, binary, tmp_path_factory.mktemp("guest"))
+            return running.enter_context(contextlib.closing(made))
+
+        yield machine
+
+
+def guest_fixture(names):
+    """Runs a test once in each of these machines. support/guests.py shows how to use it."""
+    marks = {name: [pytest.mark.guest, pytest.mark.xdist_group(name)] for name in names}
+
+    @pytest.fixture(params=[pytest.param(name, marks=marks[name]) for name in names])
+    def fixture(request, machines, build):
+        return Guest(machines(request.param), build.cache)
+
+    return fixture
+
+
+guest = guest_fixture(list(MACHINES))
+x86_guest = guest_fixture(["x86_64-6.1", "x86_64-6.12"])
+arm_guest = guest_fixture(["aarch64-6.1"])
