@@ -18,7 +18,7 @@ static int try_open(const struct attempt *attempt, struct perf_event_attr *attr)
     int fd = perf_event_open(attr, at->pid, at->cpu, at->group, at->flags), number = errno;
     if (attempt->notes && attempt->notes->verbosity >= 2) {
         autobuffer struct buffer fields = {0};
-        put_attr(&fields, attr);
+        put_attr_text(&fields, attr);
         note_detail(attempt->notes, "perf_event_attr of %s:%s\n  pid %d, cpu %d, group %d: %s",
                     attempt->event->name, buffer_string(&fields), at->pid, at->cpu, at->group,
                     fd < 0 ? strerror(number) : "opened");

@@ -1,6 +1,6 @@
 #include "events/attr_text.h"
 
-void put_attr(struct buffer *out, const struct perf_event_attr *attr)
+void put_attr_text(struct buffer *out, const struct perf_event_attr *attr)
 {
     // clang-format off
 #define DECIMAL(field) {#field, attr->field, false}
