@@ -1,0 +1,1 @@
+"""Measures stethos against perf and samply. Run it with ./dev bench."""

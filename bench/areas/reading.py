@@ -1,0 +1,47 @@
+"""Reading perf's own recordings of the Python interpreter."""
+
+from collections.abc import Iterator
+
+from bench.rows import Bench, Verdict
+
+
+def report_dwarf(bench: Bench) -> Iterator[Verdict]:
+    """report on a --call-graph dwarf file, with inlined frames"""
+    race = bench.race(["report", "--stdio", "-i", bench.dwarf_recording()])
+    yield race.faster_than_perf(25)
+    yield race.memory_under(150)
+
+
+def report_no_inline(bench: Bench) -> Iterator[Verdict]:
+    """report --no-inline on a --call-graph dwarf file"""
+    recording = bench.dwarf_recording()
+    race = bench.race(
+        ["report", "--stdio", "--no-inline", "-i", recording],
+        samply=["import", "--save-only", "-o", "profile.json", recording],
+    )
+    yield race.faster_than_perf(25)
+    yield race.faster_than_samply(2)
+
+
+def report_fp(bench: Bench) -> Iterator[Verdict]:
+    """report on a frame-pointer file sampled at 20 kHz"""
+    recording = bench.perf_recording("fp.data", "-F", 20000, "-g", "--", *bench.interpreter(200))
+    race = bench.race(["report", "--stdio", "-i", recording])
+    yield race.faster_than_perf(25)
+    yield race.memory_under(200)
+
+
+def script_dwarf(bench: Bench) -> Iterator[Verdict]:
+    """script --no-inline on a --call-graph dwarf file"""
+    race = bench.race(["script", "--no-inline", "-i", bench.dwarf_recording()])
+    yield race.faster_than_perf(15)
+
+
+def flame_dwarf(bench: Bench) -> Iterator[Verdict]:
+    """a flame graph with inlined frames, against perf script alone"""
+    recording = bench.dwarf_recording()
+    race = bench.race(["flame", "-i", recording, "-o", "flame.svg"], ["script", "-i", recording])
+    yield race.faster_than_perf(15)
+
+
+ROWS = [report_dwarf, report_no_inline, report_fp, script_dwarf, flame_dwarf]

@@ -1,0 +1,118 @@
+"""What a row of the table is made of: the contenders, a race between them, and its targets."""
+
+import os
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from bench.running import Command, Failure, Runner, Timing, Word
+
+WORKLOADS = Path(__file__).resolve().parents[1] / "tests" / "workloads"
+
+
+class Skipped(Exception):
+    """This machine or user cannot run a row."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    target: str
+    measured: str
+    met: bool | None  # None if there was nothing to compare with
+
+
+@dataclass(frozen=True)
+class Race:
+    ours: Timing
+    perf: Timing  # the faster one
+    samply: Timing | None
+
+    def faster_than_perf(self, times: float) -> Verdict:
+        return faster(self.ours, self.perf, "perf", times)
+
+    def faster_than_samply(self, times: float) -> Verdict:
+        return faster(self.ours, self.samply, "samply", times)
+
+    def memory_under(self, megabytes: int) -> Verdict:
+        peak = self.ours.peak_bytes / 1e6
+        return Verdict(f"under {megabytes} MB", f"{peak:.0f} MB", peak < megabytes)
+
+
+def faster(ours: Timing, theirs: Timing | None, name: str, times: float) -> Verdict:
+    target = f"no slower than {name}" if times == 1 else f"{times:g}× faster than {name}"
+    if not theirs:
+        return Verdict(target, f"no {name} here", None)
+    ratio = theirs.seconds / ours.seconds
+    if theirs.excuse:
+        return Verdict(target, f"over {ratio:.2f}×: {name} gave up", ratio >= times or None)
+    return Verdict(target, f"{ratio:.2f}×", ratio >= times)
+
+
+@dataclass
+class Bench:
+    """What a row is given. Commands run in `runner.directory`, which is removed at the end."""
+
+    runner: Runner
+    stethos_path: Path
+    perf_paths: dict[str, str]  # by label; the first makes the recordings that all of them read
+    samply_path: str | None
+    log: Callable[[str], None]
+
+    def stethos(self, *words: Word) -> Command:
+        return Command("stethos", [self.stethos_path, *words])
+
+    def perfs(self, *words: Word) -> list[Command]:
+        return [Command(label, [path, *words], True) for label, path in self.perf_paths.items()]
+
+    def race(
+        self,
+        ours: Sequence[Word],
+        perf: Sequence[Word] = (),
+        samply: Sequence[Word] = (),
+        rounds: int = 3,
+    ) -> Race:
+        """Times each tool on its arguments. perf's are the same as ours unless they are given."""
+        commands = [self.stethos(*ours), *self.perfs(*(perf or ours))]
+        if samply and self.samply_path:
+            commands.append(Command("samply", [self.samply_path, *samply], True))
+        runs = self.runner.take_turns(commands, rounds)
+        timings = {c.label: Timing.of(c.label, own) for c, own in zip(commands, runs)}
+        self.log("; ".join(map(str, timings.values())))
+        perfs = [timings[label] for label in self.perf_paths]
+        best = min(perfs, key=lambda timing: (bool(timing.excuse), timing.seconds))
+        return Race(timings["stethos"], best, timings.get("samply"))
+
+    def perf_recording(self, name: str, *words: Word) -> Path:
+        """The file that `perf record WORDS` makes, which rows share by its name."""
+        path = self.runner.directory / name
+        if not path.exists():
+            run = self.runner.run(self.perfs("record", "-o", path, *words)[0])
+            if run.status != 0:
+                path.unlink(missing_ok=True)
+                raise Failure(f"perf cannot record: {run.stderr.strip()}")
+            os.sync()  # or the first contender competes with the write-back
+            self.log(f"perf's {name}: {path.stat().st_size / 1e6:.0f} MB")
+        return path
+
+    @cached_property
+    def python(self) -> str:
+        """The python3 on PATH, past any wrapper script."""
+        question = ["python3", "-c", "import sys; print(sys.executable)"]
+        return subprocess.check_output(question, text=True).strip()
+
+    def interpreter(self, rounds: int) -> list[Word]:
+        return [self.python, WORKLOADS / "interpreter.py", rounds]
+
+    def dwarf_recording(self) -> Path:
+        options = ["-F", "4000", "--call-graph", "dwarf", "--"]
+        return self.perf_recording("dwarf.data", *options, *self.interpreter(100))
+
+
+def need_root() -> None:
+    if os.geteuid() != 0:
+        raise Skipped("tracepoints need root")
+
+
+Row = Callable[[Bench], Iterator[Verdict]]

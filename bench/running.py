@@ -1,0 +1,116 @@
+"""Timing commands fairly: in turns, each from a home that holds no cache."""
+
+import os
+import resource
+import shlex
+import signal
+import statistics
+import subprocess
+import tempfile
+import textwrap
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+# A contender that has taken this long in all gets no further turn.
+PATIENCE_SECONDS = 30
+
+Word = str | int | Path
+
+
+class Failure(Exception):
+    """A row could not be measured."""
+
+
+@dataclass(frozen=True)
+class Command:
+    label: str
+    words: Sequence[Word]
+    is_rival: bool = False  # so it runs within a memory limit, and may give up
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    peak_bytes: int
+    status: int
+    stdout: str  # if it was asked for
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A command's median time and highest peak of memory."""
+
+    label: str
+    seconds: float
+    peak_bytes: int
+    excuse: str | None  # if it gave up, and so would have needed longer
+
+    @staticmethod
+    def of(label: str, runs: Sequence[Run]) -> "Timing":
+        failed = [run for run in runs if run.status != 0]
+        return Timing(
+            label,
+            statistics.median(run.seconds for run in runs),
+            max(run.peak_bytes for run in runs),
+            textwrap.shorten(f"status {failed[0].status} {failed[0].stderr}", 200)
+            if failed
+            else None,
+        )
+
+    def __str__(self) -> str:
+        ending = f", then gave up ({self.excuse})" if self.excuse else ""
+        return f"{self.label} {self.seconds:.3f} s, {self.peak_bytes / 1e6:.0f} MB{ending}"
+
+
+@dataclass(frozen=True)
+class Runner:
+    directory: Path
+    memory_limit: int
+    time_limit: float
+
+    def limit_memory(self) -> None:
+        resource.setrlimit(resource.RLIMIT_AS, (self.memory_limit, self.memory_limit))
+
+    def run(self, command: Command, keep_output: bool = False) -> Run:
+        words = [str(word) for word in command.words]
+        with tempfile.TemporaryDirectory(dir=self.directory) as home:
+            # GNU time, because a child of this process starts with this one's peak of memory.
+            peak = Path(home, "peak")
+            start = time.perf_counter()
+            process = subprocess.Popen(
+                ["time", "--quiet", "--format=%M", f"--output={peak}", *words],
+                cwd=self.directory,
+                env={"PATH": os.environ["PATH"], "HOME": home, "XDG_CACHE_HOME": f"{home}/cache"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                errors="replace",
+                start_new_session=True,
+                preexec_fn=self.limit_memory if command.is_rival else None,
+            )
+            watchdog = threading.Timer(self.time_limit, os.killpg, (process.pid, signal.SIGKILL))
+            watchdog.start()
+            try:
+                stdout, stderr = process.communicate()
+                seconds = time.perf_counter() - start
+            finally:
+                watchdog.cancel()
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+            peak_bytes = int(peak.read_text() or 0) * 1024
+        if process.returncode != 0 and not command.is_rival:
+            raise Failure(f"{shlex.join(words)} exited with {process.returncode}: {stderr.strip()}")
+        return Run(seconds, peak_bytes, process.returncode, stdout or "", stderr)
+
+    def take_turns(self, commands: Sequence[Command], rounds: int) -> list[list[Run]]:
+        """Each command's runs. Interleaved, so that a busy spell costs them all alike."""
+        runs: list[list[Run]] = [[] for _ in commands]
+        for _ in range(rounds):
+            for command, own in zip(commands, runs):
+                if sum(run.seconds for run in own) < PATIENCE_SECONDS:
+                    own.append(self.run(command))
+        return runs
