@@ -12,6 +12,7 @@ add_project_arguments(
   '-D_GNU_SOURCE',
   '-DSTETHOS_VERSION="@0@"'.format(meson.project_version()),
   '-Wno-unused-parameter', # callbacks have the parameters their caller gives them
+  '-Wno-missing-field-initializers', # what an initialiser leaves out is meant to be zero
   '-Wshadow',
   '-Wmissing-prototypes',
   '-Wvla',
@@ -25,6 +26,7 @@ libraries = [
   dependency('libzstd'),
   dependency('liblzma'),
   dependency('zlib'),
+  cc.find_library('deflate'),
   dependency('libbpf', include_type: 'system'),
   dependency('libxxhash').partial_dependency(compile_args: true), # used inline
   dependency('dl'),

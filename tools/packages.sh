@@ -3,7 +3,8 @@
 
 declare -A PACKAGES=(
     [build]="gcc libc6-dev clang meson ninja-build pkgconf libelf-dev libdw-dev libdebuginfod-dev
-        libzstd-dev liblzma-dev zlib1g-dev libbpf-dev libxxhash-dev libiberty-dev libpfm4-dev"
+        libzstd-dev liblzma-dev zlib1g-dev libdeflate-dev libbpf-dev libxxhash-dev libiberty-dev
+        libpfm4-dev"
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         libtraceevent-dev lld mold dwz elfutils xz-utils zstd"
     [guest]="qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs

@@ -63,6 +63,20 @@ NEVER_NULL void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t i
     ((vec)->count ? qsort_r((vec)->items, (vec)->count, vec_item_size(vec), compare, context) \
                   : (void)0)
 
+// In an array sorted by `field`: how many items have a `field` of at most `value`.
+#define vec_upper_bound(vec, field, value)              \
+    ({                                                  \
+        size_t low_ = 0, high_ = (vec)->count;          \
+        while (low_ < high_) {                          \
+            size_t middle_ = (low_ + high_) / 2;        \
+            if ((vec)->items[middle_].field <= (value)) \
+                low_ = middle_ + 1;                     \
+            else                                        \
+                high_ = middle_;                        \
+        }                                               \
+        low_;                                           \
+    })
+
 #define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
 // `autovec u32_vec ids = {0};` frees any VEC at the end of its scope.

@@ -74,7 +74,7 @@ static void write_names(struct header *header)
     put_u32(out, attr_size);
     vec_each (each, &header->events) {
         const struct recorded_event *event = *each;
-        put_attr(out, &event->attr, attr_size);
+        put_stored_attr(out, &event->attr, attr_size);
         put_u32(out, event->ids.count);
         put_feature_string(out, event->name ?: "");
         put_bytes(out, event->ids.items, event->ids.count * sizeof(u64));

@@ -85,7 +85,7 @@ static void swap_attr(struct perf_event_attr *attr)
     attr->precise_ip = (attr->precise_ip >> 1 | attr->precise_ip << 1) & 3;
 }
 
-struct perf_event_attr get_attr(struct bytes *bytes, size_t size)
+struct perf_event_attr get_stored_attr(struct bytes *bytes, size_t size)
 {
     struct perf_event_attr attr = {0};
     const void *stored = get_bytes(bytes, size);
@@ -113,7 +113,7 @@ u32 header_attr_size(const struct header *header)
     return sizes[version];
 }
 
-void put_attr(struct buffer *out, const struct perf_event_attr *attr, u32 size)
+void put_stored_attr(struct buffer *out, const struct perf_event_attr *attr, u32 size)
 {
     struct perf_event_attr sized = *attr;
     sized.size = size;

@@ -44,7 +44,7 @@ struct buffer *header_set_feature(struct header *header, enum feature feature);
 struct bytes header_feature(const struct header *header, enum feature feature);
 
 // Reads an attr that takes `size` bytes, whatever size and byte order its writer had.
-struct perf_event_attr get_attr(struct bytes *bytes, size_t size);
+struct perf_event_attr get_stored_attr(struct bytes *bytes, size_t size);
 // The shortest size that holds the attrs of all events. Older readers refuse longer ones.
 u32 header_attr_size(const struct header *header);
-void put_attr(struct buffer *out, const struct perf_event_attr *attr, u32 size);
+void put_stored_attr(struct buffer *out, const struct perf_event_attr *attr, u32 size);

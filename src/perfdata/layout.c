@@ -45,7 +45,8 @@ static struct error *read_events(struct reader *reader, struct bytes file, struc
         return damaged(reader, "its list of events cannot be read");
     u64 id_bytes = 0;
     while (attrs.left >= entry_size) {
-        struct perf_event_attr attr = get_attr(&attrs, entry_size - sizeof(struct file_section));
+        struct perf_event_attr attr =
+            get_stored_attr(&attrs, entry_size - sizeof(struct file_section));
         struct recorded_event *event = header_add_event(&reader->header, &attr, NULL);
         struct bytes ids = section_bytes(file, get_section(&attrs));
         if (ids.overrun || (id_bytes += ids.left) > file.left)

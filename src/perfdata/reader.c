@@ -164,7 +164,8 @@ bool reader_take_chunk(struct reader *reader, enum chunk_tag *tag, struct bytes 
 static void accept_attr(struct header *header, struct bytes body)
 {
     struct bytes size_field = bytes_range(body, offsetof(struct perf_event_attr, size), 4);
-    struct perf_event_attr attr = get_attr(&body, get_u32(&size_field) ?: PERF_ATTR_SIZE_VER0);
+    struct perf_event_attr attr =
+        get_stored_attr(&body, get_u32(&size_field) ?: PERF_ATTR_SIZE_VER0);
     if (body.overrun)
         return;
     struct recorded_event *event = header_add_event(header, &attr, NULL);

@@ -124,7 +124,7 @@ static void put_file_start(struct buffer *out, struct header *header)
         struct file_section section = {sizeof(struct file_header) + ids.size,
                                        (*event)->ids.count * sizeof(u64)};
         put_bytes(&ids, (*event)->ids.items, section.size);
-        put_attr(&attrs, &(*event)->attr, attr_size);
+        put_stored_attr(&attrs, &(*event)->attr, attr_size);
         put_bytes(&attrs, &section, sizeof section);
     }
     header->data = (struct file_section){sizeof(struct file_header) + ids.size + attrs.size, 0};
@@ -139,7 +139,7 @@ static struct error *put_pipe_events(struct buffer *out, const struct header *he
     u32 attr_size = header_attr_size(header);
     vec_each (event, &header->events) {
         size_t start = record_begin(out, RECORD_ATTR, 0);
-        put_attr(out, &(*event)->attr, attr_size);
+        put_stored_attr(out, &(*event)->attr, attr_size);
         put_bytes(out, (*event)->ids.items, (*event)->ids.count * sizeof(u64));
         if (out->size - start > RECORD_MOST)
             return error_remedy(error_new("a pipe cannot describe so many threads and CPUs"),

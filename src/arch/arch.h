@@ -1,0 +1,45 @@
+// What stack walking and naming need to know about each processor, as data.
+#pragma once
+
+#include "base/base.h"
+
+enum {
+    DWARF_REGISTER_COUNT = 33
+};
+
+struct arch {
+    const char *name;
+    u16 elf_machine;
+    u8 word_size;
+
+    // DWARF's numbers for the stack and frame pointers, and for the return address column.
+    u8 sp, fp, return_column;
+    bool has_link_register; // a call leaves the return address there instead of pushing it
+    u64 address_mask;       // clears the signature from a return address
+
+    // For each DWARF register below `register_count`, its bit in sample_regs_user.
+    const u8 *perf_register;
+    u8 register_count, perf_pc;
+    const char *const *perf_register_names; // by bit; NULL ends them
+
+    // The slot that the PLT stub at `address` jumps through, or 0. `got` is the address of
+    // .got.plt.
+    u64 (*plt_slot)(const u8 *code, size_t size, u64 address, u64 got);
+
+    // Whether these eight bytes end with a call. NULL where a call pushes nothing.
+    bool (*ends_with_call)(const u8 code[8]);
+
+    // Where the signal trampoline has no unwind data: its code, and where the interrupted registers
+    // lie above the stack pointer, in DWARF's order and followed by the pc.
+    u64 sigreturn_code;
+    u16 sigcontext_offset;
+};
+
+// By uname's name for the machine; NULL if we cannot walk its stacks. `narrow` asks for the
+// 32-bit processes of that machine.
+const struct arch *arch_by_name(const char *name, bool narrow);
+const struct arch *arch_by_elf_machine(unsigned machine);
+const struct arch *arch_native(void);
+
+// The sample_regs_user that walking needs.
+u64 arch_unwind_registers(const struct arch *arch);

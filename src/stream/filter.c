@@ -1,0 +1,134 @@
+#include "stream/filter.h"
+
+#include "base/parse.h"
+#include "perfdata/features.h"
+
+enum {
+    WHOLE = 1000000
+};
+
+void filter_deinit(struct filter *filter)
+{
+    string_vec_free(&filter->comms);
+    string_vec_free(&filter->dsos);
+    string_vec_free(&filter->symbols);
+    vec_free(&filter->pids);
+    vec_free(&filter->tids);
+    vec_free(&filter->cpus);
+    vec_free(&filter->spans);
+}
+
+// Takes "12.5%" off the front of the text.
+static bool scan_share(char **text, u64 *millionths)
+{
+    double share;
+    const char *number = strsep(text, "%");
+    if (!*text || !parse_double(number, &share) || share < 0 || share > 100)
+        return false;
+    *millionths = (u64)(share * WHOLE / 100 + 0.5);
+    return true;
+}
+
+static bool parse_relative(char *text, struct time_span *span)
+{
+    u64 share, slice = 1;
+    span->relative = true;
+    if (!scan_share(&text, &share))
+        return false;
+    if (*text == '-') {
+        text++;
+        span->start = share;
+        return scan_share(&text, &span->end) && !*text;
+    }
+    if (*text && !(*text == '/' && parse_u64(text + 1, &slice)))
+        return false;
+    span->start = share * (slice - 1);
+    span->end = share * slice;
+    return slice >= 1 && slice <= WHOLE && span->end <= WHOLE;
+}
+
+static bool parse_absolute(char *text, struct time_span *span)
+{
+    const char *start = strsep(&text, ",");
+    span->end = UINT64_MAX;
+    return parse_seconds(start, &span->start) &&
+           (!text || !*text || parse_seconds(text, &span->end));
+}
+
+struct error *filter_parse_time(struct filter *filter, const char *text)
+{
+    bool relative = strchr(text, '%');
+    scoped(string_vec_free) string_vec pieces = {0};
+    string_vec_split(&pieces, text, relative ? ", " : " ");
+    vec_each (piece, &pieces) {
+        struct time_span span = {0};
+        if (!(relative ? parse_relative : parse_absolute)(*piece, &span) || span.start > span.end)
+            return error_remedy(error_new("'%s' is not a span of time", text),
+                                "Write START,END in seconds as 'stethos script' shows them, or a "
+                                "share such as 10%%/2 or 0%%-10%%.");
+        vec_push(&filter->spans, span);
+    }
+    filter->time_text = text;
+    return NULL;
+}
+
+static bool any_event_has(const struct header *header, u64 field)
+{
+    vec_each (event, &header->events)
+        if ((*event)->attr.sample_type & field)
+            return true;
+    return false;
+}
+
+struct error *filter_prepare(struct filter *filter, const struct header *header)
+{
+    if (filter->cpus.count && !any_event_has(header, PERF_SAMPLE_CPU))
+        return error_remedy(error_new("the recording does not say which CPU each sample is from"),
+                            "Record with -a, -C or --sample-cpu.");
+    if (filter->spans.count && !any_event_has(header, PERF_SAMPLE_TIME))
+        return error_remedy(error_new("the recording has no times"), "Record with -T.");
+    vec_each (span, &filter->spans) {
+        u64 first, last;
+        if (!span->relative)
+            continue;
+        if (!feature_sample_times(header, &first, &last) || last < first)
+            return error_remedy(error_new("the recording does not say at its start how long it is"),
+                                "Give --time in seconds instead of percentages.");
+        double step = (double)(last - first) / WHOLE;
+        u64 end = span->end == WHOLE ? last : first + (u64)(step * (double)span->end) - 1;
+        *span = (struct time_span){first + (u64)(step * (double)span->start), end};
+    }
+    return NULL;
+}
+
+bool filter_covers(const struct filter *filter, const struct sample *sample)
+{
+    if (filter->cpus.count && !int_vec_has(&filter->cpus, sample->cpu))
+        return false;
+    vec_each (span, &filter->spans)
+        if (sample->time >= span->start && sample->time <= span->end)
+            return true;
+    return filter->spans.count == 0;
+}
+
+static bool selects_symbol(const struct filter *filter, struct frames *frames, u32 id)
+{
+    frames_resolve(frames);
+    const struct frame *frame = &frames->list.items[id];
+    const struct function *function = frame_function(frames, frame);
+    return function &&
+           (string_vec_has(&filter->symbols, function->symbol.name) ||
+            string_vec_has(&filter->symbols,
+                           frames_function_name(frames, function - frames->functions.items)));
+}
+
+bool filter_selects(const struct filter *filter, struct frames *frames, const struct moment *moment)
+{
+    const struct image *image = frames->list.items[moment->frame].image;
+    return (!filter->comms.count || string_vec_has(&filter->comms, moment->thread->comm)) &&
+           (!filter->pids.count || int_vec_has(&filter->pids, moment->sample.pid)) &&
+           (!filter->tids.count || int_vec_has(&filter->tids, moment->sample.tid)) &&
+           (!filter->dsos.count || string_vec_has(&filter->dsos, image->name) ||
+            string_vec_has(&filter->dsos, image->key.path)) &&
+           (!filter->symbols.count || selects_symbol(filter, frames, moment->frame));
+}

@@ -1,0 +1,30 @@
+// Which samples a report is about. Zero-initialise it; commands/cli/input_options.h fills it in.
+#pragma once
+
+#include "stream/stream.h"
+
+// A bound is in nanoseconds, or for a `relative` span in millionths of the recording.
+struct time_span {
+    u64 start, end;
+    bool relative;
+};
+
+struct filter {
+    string_vec comms, dsos, symbols;
+    int_vec pids, tids, cpus;
+    VEC(struct time_span) spans;
+    const char *time_text;
+};
+
+void filter_deinit(struct filter *filter);
+
+// "1.5,2.5" with either end left out, "10%/2" or "0%-10%"; several, apart by spaces or commas.
+MUST_CHECK struct error *filter_parse_time(struct filter *filter, const char *text);
+// Fits the filter to a recording, or says why it cannot apply.
+MUST_CHECK struct error *filter_prepare(struct filter *filter, const struct header *header);
+
+// A sample outside the chosen times and CPUs is as if never taken. One that the other criteria
+// leave out still counts towards the total that percentages refer to.
+bool filter_covers(const struct filter *filter, const struct sample *sample);
+bool filter_selects(const struct filter *filter, struct frames *frames,
+                    const struct moment *moment);

@@ -1,0 +1,43 @@
+// How far a recording can be trusted. The recorder and every reader count it the same way.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/bytes.h"
+#include "unwind/walk.h"
+
+// What only the recorder can know. It is stored in the recording.
+struct recorder_facts {
+    u64 samples;     // when the next two were measured
+    u64 running;     // nanoseconds of CPU time for which the first event was sampling
+    u64 scheduled;   // millionths of its time that the least favoured event had a counter
+    u64 hidden;      // nanoseconds spent in the kernel, where sampling was not allowed
+    u64 stack_limit; // bytes of stack copied for each sample
+    u64 ring_size;   // bytes, for each CPU
+    u64 walk_ends[WALK_END_COUNT];
+};
+
+struct quality {
+    u64 samples;
+    u64 first_time, last_time;
+    u64 asked_rate; // samples a second, or 0 if the events have periods
+
+    u64 lost_records, lost_samples; // two reports of much the same losses
+    u64 throttles, throttled_time;
+    u64 stacks, truncated;
+    u64 walk_ends[WALK_END_COUNT];
+    u64 unnamed;
+    const struct image *most_unnamed; // the one with the most of those
+    u64 damaged_records, unknown_records;
+    bool cut_short;
+
+    bool has_facts;
+    struct recorder_facts facts;
+};
+
+static inline u64 quality_lost(const struct quality *quality)
+{
+    return MAX(quality->lost_records, quality->lost_samples);
+}
+
+void put_recorder_facts(struct buffer *out, const struct recorder_facts *facts);
+struct recorder_facts get_recorder_facts(struct bytes bytes);

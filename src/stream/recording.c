@@ -1,0 +1,172 @@
+#include "stream/recording.h"
+
+#include "events/generic.h"
+#include "perfdata/features.h"
+#include "symbols/stored.h"
+
+#include <sys/utsname.h>
+
+#define TRIM_EVERY (8 * MIB)
+
+static bool accept_chunk(struct stream *stream, enum chunk_tag tag, struct bytes chunk)
+{
+    switch (tag) {
+    case CHUNK_NAMES:
+        return stored_get_functions(chunk, &stream->images);
+    case CHUNK_SOURCES:
+        return stored_get_sources(chunk, &stream->images);
+    case CHUNK_QUALITY: {
+        // The last of them is in the feature section, which is read first.
+        struct recorder_facts facts = get_recorder_facts(chunk);
+        if (facts.samples >= stream->quality.facts.samples)
+            stream->quality.facts = facts;
+        return stream->quality.has_facts = true;
+    }
+    case CHUNK_UNWOUND:
+        for (stream->unwound.count = 0; chunk.left;)
+            vec_push(&stream->unwound, get_varint(&chunk));
+        return true;
+    default:
+        return true;
+    }
+}
+
+// In a pipe, events and their formats may come at any time.
+static void describe_events(struct recording *recording)
+{
+    struct header *header = &recording->reader.header;
+    struct bytes formats = header_feature(header, FEATURE_TRACING_DATA);
+    if (formats.left && !recording->parsed_tracepoints) {
+        struct error *error = tracepoints_parse(&recording->tracepoints, formats.at, formats.left);
+        if (error)
+            note_warning(recording->reader.notes, "%s", error->cause);
+        error_free(error);
+        recording->parsed_tracepoints = true;
+    }
+    features_read_events(header);
+    for (; recording->named_events < header->events.count; recording->named_events++) {
+        struct recorded_event *event = header->events.items[recording->named_events];
+        const struct tracepoint *tracepoint = recording_tracepoint(recording, event);
+        if (!event->name)
+            event->name = tracepoint ? xstrdup(tracepoint->name) : generic_event_name(&event->attr);
+    }
+}
+
+static void catch_up(struct recording *recording)
+{
+    struct reader *reader = &recording->reader;
+    enum chunk_tag tag;
+    for (struct bytes chunk; reader->chunks.size && reader_take_chunk(reader, &tag, &chunk);)
+        if (!accept_chunk(&recording->stream, tag, chunk))
+            note_warning(reader->notes, "%s: some stored names are damaged", reader->input.name);
+    if (recording->named_events < reader->header.events.count ||
+        recording->parsed_tracepoints !=
+            (reader->header.features[FEATURE_TRACING_DATA].data.size > 0))
+        describe_events(recording);
+}
+
+static struct error *next_record(struct record_source *source, struct record *record)
+{
+    struct recording *recording = (struct recording *)source;
+    TRY(reader_next(&recording->reader, record));
+    catch_up(recording);
+    return NULL;
+}
+
+struct error *recording_next_sample(struct recording *recording, struct moment *moment)
+{
+    struct reader *reader = &recording->reader;
+    do {
+        TRY(stream_next(&recording->stream, moment));
+        if (unlikely((recording->untrimmed += moment->record.size) > TRIM_EVERY)) {
+            recording->untrimmed = 0;
+            input_trim(&reader->input);
+            if (reader->input.mapping)
+                note_progress(reader->notes, "Reading", reader->position, reader->input.size);
+            else
+                note_progress(reader->notes, "Samples read", recording->stream.quality.samples, 0);
+        }
+    } while (moment->record.type && moment->record.type != PERF_RECORD_SAMPLE);
+    if (!moment->record.type)
+        note_progress_end(reader->notes);
+    return NULL;
+}
+
+static const char *name_kernel_address(void *context, u64 address, u64 *start)
+{
+    struct stream *stream = context;
+    const struct mapping *mapping = space_find(&stream->tasks.kernel, address);
+    struct symbol function;
+    if (!mapping || !image_find_function(mapping->image, address - mapping->bias, &function) ||
+        function.nameless)
+        return NULL;
+    *start = function.start + mapping->bias;
+    return function.name;
+}
+
+static bool differs(const char *recorded, const char *ours)
+{
+    return *recorded && !streq(recorded, ours);
+}
+
+static void describe_origin(struct images *images, const struct reader *reader)
+{
+    struct utsname host;
+    uname(&host);
+    const char *release = feature_string(&reader->header, FEATURE_OSRELEASE);
+    images->release = intern_text(&images->strings, release);
+    images->foreign = reader->header.swap || differs(release, host.release) ||
+                      differs(feature_string(&reader->header, FEATURE_ARCH), host.machine);
+    if (S_ISREG(reader->input.status.st_mode))
+        images->recorded_at = reader->input.status.st_mtime;
+}
+
+struct error *recording_open(struct recording *recording, const char *path,
+                             const struct stream_options *options, struct notes *notes)
+{
+    *recording = (struct recording){
+        .source.next = next_record,
+        .kernel_namer = {name_kernel_address, &recording->stream},
+    };
+    TRY(reader_open(&recording->reader, path, notes));
+    stream_init(&recording->stream, &recording->reader.header, &recording->source, options, notes);
+    describe_origin(&recording->stream.images, &recording->reader);
+    catch_up(recording);
+    return NULL;
+}
+
+void recording_expect_naming(struct recording *recording)
+{
+    // Our own recordings have the kernel's names in them.
+    recording->stream.images.prefetch_kernel = !recording->reader.format_version;
+}
+
+const struct tracepoint *recording_tracepoint(const struct recording *recording,
+                                              const struct recorded_event *event)
+{
+    if (event->attr.type != PERF_TYPE_TRACEPOINT)
+        return NULL;
+    return tracepoints_find(&recording->tracepoints, event->attr.config);
+}
+
+u64 recording_sample_types(const struct recording *recording)
+{
+    u64 types = 0;
+    vec_each (event, &recording->reader.header.events)
+        types |= (*event)->attr.sample_type;
+    return types;
+}
+
+const struct quality *recording_quality(struct recording *recording)
+{
+    recording->stream.quality.cut_short = recording->reader.cut_short;
+    recording->stream.quality.unknown_records = recording->reader.unknown_records;
+    return stream_quality(&recording->stream);
+}
+
+void recording_close(struct recording *recording)
+{
+    stream_deinit(&recording->stream);
+    tracepoints_deinit(&recording->tracepoints);
+    reader_deinit(&recording->reader);
+}

@@ -1,0 +1,37 @@
+// A perf.data opened as a stream, with what it stores about names and tracepoints put to use.
+#pragma once
+
+#include "events/tracepoint.h"
+#include "perfdata/reader.h"
+#include "stream/stream.h"
+
+struct recording {
+    struct record_source source;
+    struct reader reader;
+    struct stream stream;
+    struct tracepoints tracepoints;
+    struct kernel_namer kernel_namer; // for put_tracepoint()
+
+    // The rest is private.
+    size_t named_events;
+    bool parsed_tracepoints;
+    u64 untrimmed;
+};
+
+// "-" is standard input. Do not move it afterwards, and close it whether or not this works.
+MUST_CHECK struct error *recording_open(struct recording *recording, const char *path,
+                                        const struct stream_options *options, struct notes *notes);
+// A zeroed one is left alone.
+void recording_close(struct recording *recording);
+
+// stream_next(), for the samples alone.
+MUST_CHECK struct error *recording_next_sample(struct recording *recording, struct moment *moment);
+// Starts reading the kernel's names, if they are likely to be needed.
+void recording_expect_naming(struct recording *recording);
+
+// An event's format, or NULL.
+const struct tracepoint *recording_tracepoint(const struct recording *recording,
+                                              const struct recorded_event *event);
+// The sample_type bits that any event has.
+u64 recording_sample_types(const struct recording *recording);
+const struct quality *recording_quality(struct recording *recording);

@@ -1,0 +1,237 @@
+#include "stream/stream.h"
+
+#include "base/clock.h"
+#include "perfdata/features.h"
+
+// The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
+#define TICK_MOST (10 * MILLISECOND)
+
+void stream_init(struct stream *stream, struct header *header, struct record_source *source,
+                 const struct stream_options *options, struct notes *notes)
+{
+    *stream = (struct stream){.header = header, .source = source, .options = *options};
+    images_init(&stream->images, &options->symbols, notes);
+    stream->frames = (struct frames){.detail = options->detail, .notes = notes};
+    tasks_init(&stream->tasks, header, &stream->images);
+
+    static const char levels[] = {
+        [PERF_RECORD_MISC_KERNEL] = 'k',       [PERF_RECORD_MISC_USER] = '.',
+        [PERF_RECORD_MISC_GUEST_KERNEL] = 'g', [PERF_RECORD_MISC_GUEST_USER] = 'u',
+        [PERF_RECORD_MISC_CPUMODE_MASK] = 0,
+    };
+    for (size_t mode = 0; mode < ARRAY_SIZE(levels); mode++)
+        stream->unknown[mode] = images_get_plain(&stream->images, "[unknown]", levels[mode] ?: 'H');
+    stream->walker = (struct walker){
+        .rules.frames = &stream->frames,
+        .unknown = stream->unknown[PERF_RECORD_MISC_USER],
+        .thorough = getenv("STETHOS_UNWIND_THOROUGHLY"),
+    };
+    const char *machine = feature_string(header, FEATURE_ARCH);
+    for (int narrow = 0; narrow <= 1; narrow++)
+        stream->archs[narrow] = arch_by_name(*machine ? machine : arch_native()->name, narrow);
+}
+
+void stream_deinit(struct stream *stream)
+{
+    block_release(stream->held);
+    order_deinit(&stream->order);
+    rules_deinit(&stream->walker.rules);
+    tasks_deinit(&stream->tasks);
+    frames_deinit(&stream->frames);
+    if (stream->header)
+        images_deinit(&stream->images);
+    vec_free(&stream->unwound);
+    vec_free(&stream->hits);
+    vec_free(&stream->counters);
+    map_deinit(&stream->counter_by_id);
+}
+
+// ---- Addresses
+
+u32 stream_locate(struct stream *stream, struct thread *thread, u16 cpumode, u64 address,
+                  bool is_return)
+{
+    const struct mapping *mapping = NULL;
+    if (cpumode == PERF_RECORD_MISC_USER)
+        mapping = space_find(&thread->process->space, address);
+    else if (cpumode == PERF_RECORD_MISC_KERNEL)
+        mapping = space_find(&stream->tasks.kernel, address);
+    return frames_intern(&stream->frames, mapping ? mapping->image : stream->unknown[cpumode],
+                         mapping ? address - mapping->bias : address, is_return);
+}
+
+u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address)
+{
+    bool in_kernel = !space_find(&thread->process->space, address) &&
+                     (address > INT64_MAX || (address > INT32_MAX && address <= UINT32_MAX &&
+                                              space_find(&stream->tasks.kernel, address)));
+    return stream_locate(stream, thread,
+                         in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER, address,
+                         false);
+}
+
+// ---- Records
+
+static struct counter_state *counter_state(struct stream *stream, u64 id)
+{
+    u32 index = map_intern(&stream->counter_by_id, id, stream->counters.count);
+    vec_extend(&stream->counters, index + 1, 0);
+    return &stream->counters.items[index];
+}
+
+static void count_throttling(struct stream *stream, const struct record *record)
+{
+    struct bytes body = record_body(stream->header, record);
+    u64 time = get_u64(&body);
+    get_u64(&body); // the id, which a counter shares with those inherited from it
+    struct counter_state *state = counter_state(stream, get_u64(&body));
+    if (record->type == PERF_RECORD_THROTTLE)
+        stream->quality.throttles++;
+    else if (state->throttled_at && time > state->throttled_at)
+        stream->quality.throttled_time += MIN(time - state->throttled_at, TICK_MOST);
+    state->throttled_at = record->type == PERF_RECORD_THROTTLE ? time : 0;
+}
+
+static void count_sample(struct stream *stream, const struct moment *moment)
+{
+    struct quality *quality = &stream->quality;
+    if (quality->samples++ == 0)
+        quality->first_time = moment->sample.time;
+    quality->last_time = MAX(quality->last_time, moment->sample.time);
+    vec_extend(&stream->hits, moment->frame + 1, 0);
+    stream->hits.items[moment->frame]++;
+}
+
+// False if the record is damaged.
+static bool take_in(struct stream *stream, struct moment *moment)
+{
+    const struct record *record = &moment->record;
+    struct sample *sample = &moment->sample;
+    moment->thread = NULL;
+    moment->frame = NO_ID;
+    if (record->type >= RECORD_FIRST_SYNTHETIC)
+        return true;
+    bool decoded = decode_sample(stream->header, record, sample);
+    if (likely(record->type == PERF_RECORD_SAMPLE)) {
+        if (!decoded)
+            return false;
+        moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+        moment->frame =
+            stream_locate(stream, moment->thread, sample_cpumode(sample), sample->ip, false);
+        count_sample(stream, moment);
+        return true;
+    }
+    if (record->type == PERF_RECORD_LOST)
+        stream->quality.lost_records += decode_lost(stream->header, record);
+    else if (record->type == PERF_RECORD_LOST_SAMPLES)
+        stream->quality.lost_samples += decode_lost(stream->header, record);
+    else if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE)
+        count_throttling(stream, record);
+    else if (!tasks_apply(&stream->tasks, record))
+        return false;
+    moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+    return sample->event;
+}
+
+// A record that has no time cannot be ordered, and one of time 0 describes the start.
+static bool needs_ordering(const struct stream *stream, const struct record *record, u64 *time)
+{
+    return record->type < RECORD_FIRST_SYNTHETIC && record_time(stream->header, record, time) &&
+           *time && *time != UINT64_MAX && stream->header->events.items[0]->attr.sample_id_all;
+}
+
+static struct error *next_in_order(struct stream *stream, struct record *record)
+{
+    static const struct perf_event_header round = {RECORD_FINISHED_ROUND, 0, sizeof round};
+    struct order *order = &stream->order;
+    block_release(take(stream->held));
+    for (;;) {
+        const struct timed_record *oldest = order_take(order);
+        if (oldest) {
+            *record = record_at(oldest->data, oldest->block, stream->header->swap);
+            stream->held = oldest->block;
+            return NULL;
+        }
+        if (stream->owes_round || stream->drained) {
+            *record = stream->owes_round ? record_at((const u8 *)&round, NULL, false)
+                                         : (struct record){0};
+            stream->owes_round = false;
+            return NULL;
+        }
+        u64 time;
+        TRY(stream->source->next(stream->source, record));
+        if ((stream->drained = record->type == 0))
+            order_end(order);
+        else if ((stream->owes_round = record->type == RECORD_FINISHED_ROUND))
+            order_end_round(order);
+        else if (needs_ordering(stream, record, &time))
+            order_add(order, (struct timed_record){time, record->data, record->block},
+                      record->size);
+        else
+            return NULL;
+    }
+}
+
+// Each counter that a leader read becomes a sample, whose period is how far the counter has moved.
+static bool next_of_group(struct stream *stream, struct moment *moment)
+{
+    for (struct count count; stream->group.record.type &&
+                             sample_count(&stream->group.sample, stream->group_next++, &count);) {
+        const struct recorded_event *event = header_find_event(stream->header, count.id);
+        // Inherited counters share an id, and each thread has its own value.
+        u64 thread = event && event->attr.inherit ? (u64)stream->group.sample.tid << 32 : 0;
+        struct counter_state *state = counter_state(stream, count.id ^ thread);
+        u64 moved = count.value - state->value;
+        state->value = count.value;
+        if (event && (i64)moved > 0) {
+            *moment = stream->group;
+            moment->sample.event = event;
+            moment->sample.period = moved;
+            return true;
+        }
+    }
+    stream->group.record.type = 0;
+    return false;
+}
+
+struct error *stream_next(struct stream *stream, struct moment *moment)
+{
+    while (!next_of_group(stream, moment)) {
+        TRY(next_in_order(stream, &moment->record));
+        if (moment->record.type == 0)
+            break;
+        if (!take_in(stream, moment)) {
+            stream->quality.damaged_records++;
+            continue;
+        }
+        if (likely(!moment->thread || !moment->sample.counts.left ||
+                   !stream->options.split_groups ||
+                   !(moment->sample.event->attr.read_format & PERF_FORMAT_ID)))
+            break;
+        stream->group = *moment;
+        stream->group_next = 0;
+    }
+    return NULL;
+}
+
+const struct quality *stream_quality(struct stream *stream)
+{
+    struct quality *quality = &stream->quality;
+    autofree u64 *by_image = xcalloc(stream->images.list.count, sizeof *by_image);
+    u64 most = 0;
+    quality->unnamed = 0;
+    for (size_t id = 0; id < MIN(stream->hits.count, stream->frames.resolved); id++) {
+        const struct frame *frame = &stream->frames.list.items[id];
+        const struct function *function = frame_function(&stream->frames, frame);
+        if (function && !function->symbol.nameless)
+            continue;
+        quality->unnamed += stream->hits.items[id];
+        if ((by_image[frame->image->id] += stream->hits.items[id]) > most) {
+            most = by_image[frame->image->id];
+            quality->most_unnamed = frame->image;
+        }
+    }
+    if (stream->header->events.count && stream->header->events.items[0]->attr.freq)
+        quality->asked_rate = stream->header->events.items[0]->attr.sample_freq;
+    return quality;
+}

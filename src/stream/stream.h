@@ -1,0 +1,86 @@
+// The one road that every record takes, from the kernel or from a file: into time order, past the
+// tasks and mappings it changes, and out as a moment whose addresses can be named.
+//
+//     for (struct moment now; !(error = stream_next(stream, &now)) && now.record.type;)
+//         if (now.record.type == PERF_RECORD_SAMPLE)
+//             stream_trace(stream, &now, &trace);
+#pragma once
+
+#include "perfdata/sample.h"
+#include "stream/order.h"
+#include "stream/quality.h"
+#include "stream/tasks.h"
+
+struct moment {
+    struct record record;
+    struct sample sample;  // only the task, time and CPU unless the record is a sample
+    struct thread *thread; // NULL for a record that is not the kernel's
+    u32 frame;             // of a sample's instruction
+};
+
+// A sample's call chain, innermost first.
+struct trace {
+    step_vec steps;
+    bool truncated; // known to stop short of the thread's entry point
+};
+
+struct stream_options {
+    struct symbol_options symbols;
+    struct frame_detail detail;
+    bool split_groups; // yield a sample for each counter that a group's leader read
+};
+
+struct stream {
+    struct header *header;
+    struct record_source *source;
+    struct images images;
+    struct frames frames;
+    struct tasks tasks;
+    struct walker walker;
+    struct quality quality;
+    u32_vec unwound; // for each event, whether its recorder walked the user stacks
+
+    // The rest is private.
+    struct stream_options options;
+    const struct arch *archs[2]; // of wide and of narrow processes
+    struct image *unknown[PERF_RECORD_MISC_CPUMODE_MASK + 1];
+    struct order order;
+    struct block *held;
+    bool owes_round, drained;
+    u64_vec hits; // samples for each frame
+    struct map counter_by_id;
+    VEC(struct counter_state) counters;
+    struct moment group; // the sample whose counters are being yielded
+    size_t group_next;
+};
+
+struct counter_state {
+    u64 value, throttled_at;
+};
+
+// Do not move a stream afterwards.
+void stream_init(struct stream *stream, struct header *header, struct record_source *source,
+                 const struct stream_options *options, struct notes *notes);
+void stream_deinit(struct stream *stream);
+
+// The next record, valid until the one after; its type is 0 at the end. Ends of rounds are passed
+// on, after the records that they released.
+MUST_CHECK struct error *stream_next(struct stream *stream, struct moment *moment);
+
+// The frame of an address in a thread. `cpumode` is a PERF_RECORD_MISC_ mode.
+u32 stream_locate(struct stream *stream, struct thread *thread, u16 cpumode, u64 address,
+                  bool is_return);
+// The same for an address of unknown mode, such as the end of a branch.
+u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address);
+
+// Finds a sample's call chain: from its chain, its branch stack or its copy of the stack. One that
+// has none gets its instruction alone.
+void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace);
+
+// Brings `quality` up to date with the frames that have been resolved, and returns it.
+const struct quality *stream_quality(struct stream *stream);
+
+static inline bool event_has_stacks(const struct recorded_event *event)
+{
+    return event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
+}

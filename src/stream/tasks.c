@@ -1,0 +1,244 @@
+#include "stream/tasks.h"
+
+#include "perfdata/features.h"
+#include "symbols/jit.h"
+#include "symbols/kernel.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+
+#define KERNEL_NAME "[kernel.kallsyms]"
+
+void tasks_init(struct tasks *tasks, const struct header *header, struct images *images)
+{
+    *tasks = (struct tasks){.header = header, .images = images};
+    struct bytes section = header_feature(header, FEATURE_BUILD_ID);
+    for (struct build_id_entry entry; get_build_id_entry(&section, &entry);) {
+        // A recorder that had a vmlinux lists the kernel under that file's name.
+        bool is_kernel = entry.cpumode == PERF_RECORD_MISC_KERNEL && *entry.path != '[' &&
+                         !strstr(path_base(entry.path), ".ko");
+        if (intern(&tasks->id_paths, is_kernel ? KERNEL_NAME : entry.path) == tasks->ids.count)
+            vec_push(&tasks->ids, entry.id);
+    }
+}
+
+// ---- Threads
+
+static void leave_process(struct thread *thread)
+{
+    struct process *process = take(thread->process);
+    if (process && --process->threads == 0) {
+        space_deinit(&process->space);
+        free(process);
+    }
+}
+
+static struct thread *find_thread(const struct tasks *tasks, i32 tid)
+{
+    u32 index = map_get(&tasks->by_tid, (u32)tid);
+    return index == NO_ID ? NULL : tasks->threads.items[index];
+}
+
+static void forget_thread(struct tasks *tasks, struct thread *thread)
+{
+    u32 index = map_get(&tasks->by_tid, (u32)thread->tid);
+    struct thread *moved = tasks->threads.items[index] = vec_pop(&tasks->threads);
+    map_set(&tasks->by_tid, (u32)moved->tid, index);
+    map_remove(&tasks->by_tid, (u32)thread->tid);
+    leave_process(thread);
+    free(thread);
+    tasks->recent = NULL;
+}
+
+static struct thread *add_thread(struct tasks *tasks, i32 pid, i32 tid)
+{
+    bool leads = pid == tid || pid == -1;
+    struct process *process =
+        leads ? xcalloc(1, sizeof *process) : tasks_thread(tasks, pid, pid)->process;
+    process->threads++;
+    char unnamed[16];
+    snprintf(unnamed, sizeof unnamed, ":%d", tid);
+    struct thread thread = {pid, tid, intern_text(&tasks->comms, tid ? unnamed : "swapper"),
+                            process};
+    map_set(&tasks->by_tid, (u32)tid, tasks->threads.count);
+    return *vec_push(&tasks->threads, xmemdup(&thread, sizeof thread));
+}
+
+struct thread *tasks_thread(struct tasks *tasks, i32 pid, i32 tid)
+{
+    if (likely(tasks->recent && tasks->recent->tid == tid))
+        return tasks->recent;
+    return tasks->recent = find_thread(tasks, tid) ?: add_thread(tasks, pid, tid);
+}
+
+static void apply_comm(struct tasks *tasks, const struct comm_record *record)
+{
+    struct thread *thread = tasks_thread(tasks, record->pid, record->tid);
+    thread->comm = intern_text(&tasks->comms, record->comm);
+    thread->named = true;
+    thread->exited = false; // another thread of its process called exec and took its number
+}
+
+static void apply_fork(struct tasks *tasks, const struct task_record *record, u16 misc)
+{
+    struct thread *namesake = find_thread(tasks, record->tid);
+    if (record->tid == record->parent_tid)
+        return;
+    if (namesake)
+        forget_thread(tasks, namesake);
+    struct thread *child = add_thread(tasks, record->pid, record->tid);
+    const struct thread *parent = tasks_thread(tasks, record->parent_pid, record->parent_tid);
+    if (parent->named) {
+        child->comm = parent->comm;
+        child->named = true;
+    }
+    // The flag marks a task that was already running, whose own mappings follow.
+    if (child->pid == child->tid && child->process != parent->process &&
+        !(misc & PERF_RECORD_MISC_FORK_EXEC))
+        space_copy(&child->process->space, &parent->process->space);
+}
+
+static void apply_exit(struct tasks *tasks, const struct task_record *record)
+{
+    struct thread *thread = find_thread(tasks, record->tid);
+    if (!thread || thread->exited)
+        return;
+    thread->exited = true;
+    i32 *slot = &tasks->exited[tasks->exit_count++ % EXITED_KEPT];
+    struct thread *oldest = tasks->exit_count > EXITED_KEPT ? find_thread(tasks, *slot) : NULL;
+    *slot = record->tid;
+    // New threads find their process through its leader, so that stays while others run.
+    if (oldest && oldest->exited && (oldest->pid != oldest->tid || oldest->process->threads == 1))
+        forget_thread(tasks, oldest);
+}
+
+// ---- Mappings
+
+static struct build_id listed_build_id(const struct tasks *tasks, const char *path)
+{
+    u32 index = interner_find(&tasks->id_paths, path, strlen(path));
+    return index == NO_ID ? (struct build_id){0} : tasks->ids.items[index];
+}
+
+static void map_image(struct tasks *tasks, struct space *space, const struct mapping_record *record,
+                      struct image_key key)
+{
+    struct image *image = images_get(tasks->images, &key);
+    if (!image->build_id.size)
+        image->build_id =
+            record->build_id.size ? record->build_id : listed_build_id(tasks, key.path);
+    bool by_offset = key.kind == IMAGE_FILE || key.kind == IMAGE_VDSO;
+    struct mapping mapping = {
+        .start = record->start,
+        .end = record->start + MIN(record->size, UINT64_MAX - record->start),
+        .bias = by_offset ? record->start - (key.kind == IMAGE_FILE ? record->offset : 0) : 0,
+        .image = image,
+        .executable = record->protection & PROT_EXEC,
+    };
+    space_map(space, &mapping);
+    if (mapping.executable) {
+        image->seen.pid = record->pid;
+        image->seen.start = key.kind == IMAGE_KERNEL ? record->offset : mapping.start;
+        image->seen.end = mapping.end;
+    }
+}
+
+static void apply_kernel_mapping(struct tasks *tasks, struct mapping_record record)
+{
+    struct image_key key = {.kind = IMAGE_MODULE, .path = record.path};
+    if (starts_with(record.path, "[kernel.kallsyms")) {
+        key = (struct image_key){.kind = IMAGE_KERNEL, .path = KERNEL_NAME};
+        // What follows the name is a symbol, and the offset is that symbol's address.
+        const char *anchor = strchrnul(record.path, ']');
+        if (*anchor && anchor[1])
+            tasks->images->kernel_anchor = intern_text(&tasks->images->strings, anchor + 1);
+        record.size = record.size ?: UINT64_MAX;
+    } else if (*record.path != '/' && *record.path != '[') {
+        key = (struct image_key){.kind = IMAGE_KERNEL, .path = KERNEL_NAME}; // entry trampolines
+        record.offset = tasks->images->kernel ? tasks->images->kernel->seen.start : 0;
+    }
+    map_image(tasks, &tasks->kernel, &record, key);
+    if (key.kind == IMAGE_KERNEL && tasks->images->prefetch_kernel)
+        kernel_prefetch_symbols(tasks->images);
+}
+
+static bool is_anonymous(const char *path)
+{
+    static const char *const prefixes[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
+                                           "[heap]", "[stack",    "[anon"};
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        if (starts_with(path, prefixes[i]))
+            return true;
+    return !*path;
+}
+
+static void apply_user_mapping(struct tasks *tasks, const struct mapping_record *record)
+{
+    autofree char *jit_map = NULL;
+    struct image_key key = {.kind = IMAGE_OTHER, .path = record->path};
+    if (is_anonymous(record->path) && record->protection & PROT_EXEC)
+        key = (struct image_key){IMAGE_JIT, jit_map = jit_path(record->pid)};
+    else if (streq(record->path, "[vdso]")) // 32-bit processes have another
+        key = (struct image_key){IMAGE_VDSO, record->start > UINT32_MAX ? "[vdso]" : "[vdso32]"};
+    else if (*record->path == '/' && !is_anonymous(record->path))
+        key = (struct image_key){IMAGE_FILE, record->path, record->build_id, record->inode};
+    map_image(tasks, &tasks_thread(tasks, record->pid, record->tid)->process->space, record, key);
+}
+
+static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *record)
+{
+    // One that is removed stays mapped until something takes its place: no address can be wrong.
+    if (record->removed)
+        return;
+    struct image *image = images_get_plain(tasks->images, record->name, 'k');
+    if (image->stored.functions.symbols.count == 0)
+        symtab_add(&image->stored.functions,
+                   &(struct symbol){.size = UINT32_MAX, .name = image->key.path});
+    space_map(&tasks->kernel, &(struct mapping){record->start, record->start + record->size,
+                                                record->start, image, true});
+}
+
+bool tasks_apply(struct tasks *tasks, const struct record *record)
+{
+    const struct header *header = tasks->header;
+    u16 cpumode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    bool whole = true;
+    if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) {
+        struct mapping_record mapping;
+        whole = decode_mapping(header, record, &mapping);
+        if (whole && cpumode == PERF_RECORD_MISC_KERNEL)
+            apply_kernel_mapping(tasks, mapping);
+        else if (whole && cpumode != PERF_RECORD_MISC_GUEST_KERNEL)
+            apply_user_mapping(tasks, &mapping);
+    } else if (record->type == PERF_RECORD_COMM) {
+        struct comm_record comm;
+        if ((whole = decode_comm(header, record, &comm)))
+            apply_comm(tasks, &comm);
+    } else if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT) {
+        struct task_record task;
+        whole = decode_task(header, record, &task);
+        if (whole && record->type == PERF_RECORD_FORK)
+            apply_fork(tasks, &task, record->misc);
+        else if (whole)
+            apply_exit(tasks, &task);
+    } else if (record->type == PERF_RECORD_KSYMBOL) {
+        struct ksymbol_record ksymbol;
+        if ((whole = decode_ksymbol(header, record, &ksymbol)))
+            apply_ksymbol(tasks, &ksymbol);
+    }
+    return whole;
+}
+
+void tasks_deinit(struct tasks *tasks)
+{
+    vec_each (thread, &tasks->threads) {
+        leave_process(*thread);
+        free(*thread);
+    }
+    vec_free(&tasks->threads);
+    map_deinit(&tasks->by_tid);
+    space_deinit(&tasks->kernel);
+    interner_deinit(&tasks->comms);
+    interner_deinit(&tasks->id_paths);
+    vec_free(&tasks->ids);
+}

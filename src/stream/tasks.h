@@ -1,0 +1,48 @@
+// The threads and address spaces of a recording, as they are at the current record.
+#pragma once
+
+#include "perfdata/record.h"
+#include "symbols/space.h"
+
+struct process {
+    struct space space;
+    size_t threads;
+};
+
+struct thread {
+    i32 pid, tid;
+    const char *comm; // interned: equal names are equal pointers, which outlive the thread
+    struct process *process;
+    bool named, exited;
+};
+
+// A thread is sampled for a moment after its exit is recorded, so the latest are kept.
+enum {
+    EXITED_KEPT = 1024
+};
+
+struct tasks {
+    struct images *images;
+    const struct header *header;
+    struct space kernel;
+    VEC(struct thread *) threads;
+    struct map by_tid;
+    struct thread *recent;
+    i32 exited[EXITED_KEPT];
+    size_t exit_count;
+    struct interner comms;
+
+    // FEATURE_BUILD_ID, by path.
+    struct interner id_paths;
+    VEC(struct build_id) ids;
+};
+
+void tasks_init(struct tasks *tasks, const struct header *header, struct images *images);
+void tasks_deinit(struct tasks *tasks);
+
+// Takes in a record of a mapping, a name, a fork, an exit or new kernel code, and ignores others.
+// False if it is damaged.
+MUST_CHECK bool tasks_apply(struct tasks *tasks, const struct record *record);
+
+// Finds or makes a thread. Valid until the next record is applied.
+struct thread *tasks_thread(struct tasks *tasks, i32 pid, i32 tid);

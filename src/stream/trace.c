@@ -1,0 +1,106 @@
+// From a sample to its call chain.
+#include "stream/stream.h"
+
+struct tracer {
+    struct stream *stream;
+    const struct moment *moment;
+    struct trace *trace;
+};
+
+static inline void add_step(const struct tracer *tracer, u16 cpumode, u64 address, bool is_return)
+{
+    u32 frame = stream_locate(tracer->stream, tracer->moment->thread, cpumode, address, is_return);
+    vec_push(&tracer->trace->steps,
+             (struct step){address, frame, cpumode == PERF_RECORD_MISC_KERNEL});
+}
+
+static u16 mode_after(u64 marker)
+{
+    switch (marker) {
+    case PERF_CONTEXT_HV:
+        return PERF_RECORD_MISC_HYPERVISOR;
+    case PERF_CONTEXT_KERNEL:
+        return PERF_RECORD_MISC_KERNEL;
+    case PERF_CONTEXT_USER:
+        return PERF_RECORD_MISC_USER;
+    case PERF_CONTEXT_GUEST_KERNEL:
+        return PERF_RECORD_MISC_GUEST_KERNEL;
+    case PERF_CONTEXT_GUEST_USER:
+        return PERF_RECORD_MISC_GUEST_USER;
+    default:
+        return PERF_RECORD_MISC_CPUMODE_UNKNOWN;
+    }
+}
+
+// Returns whether the chain has a user part.
+static bool add_chain(const struct tracer *tracer, bool with_user, bool unwound)
+{
+    u16 mode = PERF_RECORD_MISC_USER;
+    bool has_user = false, first = true;
+    for (struct bytes chain = tracer->moment->sample.chain; chain.left;) {
+        u64 address = get_u64(&chain);
+        if (address >= (u64)PERF_CONTEXT_MAX) {
+            mode = mode_after(address);
+            first = true;
+            continue;
+        }
+        bool is_user = mode == PERF_RECORD_MISC_USER;
+        has_user |= is_user;
+        if (is_user && !with_user)
+            break;
+        // Kernel addresses are taken as they are, since an interrupted one looks like any other.
+        add_step(tracer, mode, address, is_user && !first && !unwound);
+        first = false;
+    }
+    // Our recorder ends a chain that it could not finish with a second, empty user part.
+    tracer->trace->truncated = unwound && has_user && first;
+    return has_user;
+}
+
+// In call stack mode the branch records are the calls that have not returned, innermost first.
+static void add_branch_calls(const struct tracer *tracer)
+{
+    struct bytes branches = tracer->moment->sample.branches;
+    struct branch call;
+    for (bool innermost = true; get_branch(&branches, &call); innermost = false) {
+        if (innermost)
+            add_step(tracer, PERF_RECORD_MISC_USER, call.to, false);
+        add_step(tracer, PERF_RECORD_MISC_USER, call.from, false);
+    }
+}
+
+static void add_walk(const struct tracer *tracer, const struct arch *arch)
+{
+    const struct sample *sample = &tracer->moment->sample;
+    struct stream *stream = tracer->stream;
+    enum walk_end end = walk_stack(&stream->walker, arch, &tracer->moment->thread->process->space,
+                                   &sample->user, sample->stack, &tracer->trace->steps);
+    stream->quality.walk_ends[end]++;
+    tracer->trace->truncated = end != WALK_WHOLE;
+}
+
+void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace)
+{
+    const struct tracer tracer = {stream, moment, trace};
+    const struct sample *sample = &moment->sample;
+    const struct recorded_event *event = sample->event;
+    const struct arch *arch = NULL;
+    if (sample->user.abi && event->attr.sample_type & PERF_SAMPLE_STACK_USER &&
+        !stream->header->swap)
+        arch = stream->archs[sample->user.abi == PERF_SAMPLE_REGS_ABI_32];
+    bool by_branches =
+        sample->branches.left && event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
+    bool unwound = event->index < stream->unwound.count && stream->unwound.items[event->index];
+
+    trace->steps.count = 0;
+    bool has_user = add_chain(&tracer, !arch && !by_branches, unwound);
+    if (arch)
+        add_walk(&tracer, arch);
+    else if (by_branches && has_user)
+        add_branch_calls(&tracer);
+    if (trace->steps.count == 0)
+        vec_push(&trace->steps, (struct step){sample->ip, moment->frame,
+                                              sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL});
+    stream->quality.stacks += arch || unwound;
+    stream->quality.truncated += trace->truncated;
+}

@@ -1,0 +1,5 @@
+#pragma once
+
+// A C++ or Rust name as its author wrote it, without parameters, for the caller to free; or
+// NULL if it is not a mangled name. What follows an '@' is kept.
+char *demangle(const char *name);

@@ -1,0 +1,207 @@
+#include "symbols/elf_symbols.h"
+
+#include "base/buffer.h"
+#include "base/map.h"
+
+#include <lzma.h>
+
+// A symbol without a size is given the rest of its section, to be cut down later.
+enum {
+    RANK_SIZED = 1 << 30
+};
+
+struct elf_table {
+    Elf *elf;
+    Elf_Data *data;
+    size_t strings;
+};
+
+static struct elf_table elf_table_of(Elf *elf, Elf_Scn *section)
+{
+    GElf_Shdr header;
+    if (!section || !gelf_getshdr(section, &header))
+        return (struct elf_table){0};
+    return (struct elf_table){elf, elf_getdata(section, NULL), header.sh_link};
+}
+
+// Its name, or NULL past the end of the table.
+static const char *elf_table_get(const struct elf_table *table, size_t index, GElf_Sym *symbol)
+{
+    if (!table->data || index > INT32_MAX || !gelf_getsym(table->data, (int)index, symbol))
+        return NULL;
+    return elf_strptr(table->elf, table->strings, symbol->st_name) ?: "";
+}
+
+// Which of several names for an address people know: the same choice as perf's.
+static u32 rank_of(const GElf_Sym *symbol, const char *name)
+{
+    unsigned binding = GELF_ST_BIND(symbol->st_info);
+    size_t underscores = strspn(name, "_"), length = strlen(name);
+    return (symbol->st_size ? RANK_SIZED : 0) | (binding != STB_WEAK) << 29 |
+           (binding == STB_GLOBAL) << 28 | (15 - MIN(underscores, 15)) << 24 |
+           MIN(length, 0xffffff);
+}
+
+static bool names_code(const GElf_Sym *symbol, const char *name)
+{
+    unsigned type = GELF_ST_TYPE(symbol->st_info);
+    // "$x" and the like mark kinds of code; mold adds "printf$plt", for which we have our own
+    // names.
+    if (!*name || *name == '$' || starts_with(name, ".L") || ends_with(name, "$plt") ||
+        ends_with(name, "$pltgot"))
+        return false;
+    return type == STT_FUNC || type == STT_GNU_IFUNC ||
+           (type == STT_NOTYPE && GELF_ST_VISIBILITY(symbol->st_other) == STV_DEFAULT);
+}
+
+static bool add_table(struct symtab *table, const struct binary *binary, const char *section_name,
+                      bool copy_names)
+{
+    struct elf_table symbols =
+        elf_table_of(binary->elf, binary_section(binary, section_name, NULL));
+    GElf_Ehdr file;
+    u64 thumb_bit = gelf_getehdr(binary->elf, &file) && file.e_machine == EM_ARM;
+    size_t before = table->symbols.count;
+    GElf_Sym symbol;
+    const char *name;
+    for (size_t i = 1; (name = elf_table_get(&symbols, i, &symbol)); i++) {
+        GElf_Shdr section;
+        if (!names_code(&symbol, name) ||
+            !gelf_getshdr(elf_getscn(binary->elf, symbol.st_shndx), &section) ||
+            !(section.sh_flags & SHF_EXECINSTR) ||
+            symbol.st_value - section.sh_addr >= section.sh_size)
+            continue;
+        symtab_add(table, &(struct symbol){
+                              .start = symbol.st_value & ~thumb_bit,
+                              .size = symbol.st_size
+                                          ?: section.sh_addr + section.sh_size - symbol.st_value,
+                              .name = copy_names ? arena_strdup(&table->names, name) : name,
+                              .rank = rank_of(&symbol, name),
+                          });
+    }
+    return table->symbols.count > before;
+}
+
+// Some distributions keep the symbols that stripping removed as an xz-packed ELF file in a section.
+static void add_mini_debug_info(struct symtab *table, const struct binary *binary)
+{
+    struct bytes packed = binary_section_bytes(binary, ".gnu_debugdata");
+    lzma_stream stream = {.next_in = packed.at, .avail_in = packed.left};
+    if (!packed.left || lzma_stream_decoder(&stream, 256 * MIB, 0) != LZMA_OK)
+        return;
+    autobuffer struct buffer plain = {0};
+    lzma_ret result = LZMA_OK;
+    while (result == LZMA_OK && plain.size < 256 * MIB) {
+        stream.next_out = (u8 *)buffer_reserve(&plain, MIB);
+        stream.avail_out = MIB;
+        result = lzma_code(&stream, LZMA_FINISH);
+        plain.size = stream.total_out;
+    }
+    lzma_end(&stream);
+    size_t size = plain.size;
+    struct binary *inner = binary_from_memory(buffer_take(&plain), size, binary->path);
+    if (inner)
+        add_table(table, inner, ".symtab", true);
+    binary_destroy(inner);
+}
+
+// A label runs to the next symbol, and one inside a function is not a function of its own.
+static void settle_labels(struct symtab *table)
+{
+    symtab_sort(table);
+    size_t kept = 0;
+    u64 covered = 0;
+    vec_each (symbol, &table->symbols) {
+        if (symbol->rank & RANK_SIZED)
+            covered = symbol->start + symbol->size;
+        else if (symbol->start < covered)
+            continue;
+        else if (symbol != vec_last(&table->symbols))
+            symbol->size = MIN(symbol->size, symbol[1].start - symbol->start);
+        table->symbols.items[kept++] = *symbol;
+    }
+    table->sorted = table->symbols.count = kept;
+}
+
+// What the dynamic linker will put in each slot of the global offset table.
+struct slots {
+    struct map index_by_address;
+    VEC(const char *) names;
+};
+
+static void read_slots(struct slots *slots, struct symtab *table, Elf *elf, Elf_Scn *section,
+                       const GElf_Shdr *header)
+{
+    struct elf_table symbols = elf_table_of(elf, elf_getscn(elf, header->sh_link));
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Rela entry = {0};
+    for (int i = 0; header->sh_type == SHT_RELA ? gelf_getrela(data, i, &entry) != NULL
+                                                : gelf_getrel(data, i, (GElf_Rel *)&entry) != NULL;
+         i++) {
+        GElf_Sym symbol;
+        const char *name = elf_table_get(&symbols, GELF_R_SYM(entry.r_info), &symbol);
+        unsigned type = GELF_R_TYPE(entry.r_info);
+        if (type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE) {
+            const struct symbol *resolver = symtab_find(table, entry.r_addend);
+            name = resolver ? resolver->name : NULL;
+        }
+        if (name && *name) {
+            map_set(&slots->index_by_address, entry.r_offset, slots->names.count);
+            vec_push(&slots->names, name);
+        }
+    }
+}
+
+static void add_stubs(struct symtab *table, const struct binary *binary, const struct slots *slots,
+                      const char *section_name)
+{
+    GElf_Shdr header, got = {0};
+    struct bytes code = binary_section_bytes(binary, section_name);
+    if (!binary_section(binary, section_name, &header))
+        return;
+    if (!binary_section(binary, ".got.plt", &got))
+        binary_section(binary, ".got", &got);
+    // Stubs take 8, 16 or 24 bytes, so each is found by trying every eighth byte.
+    struct symbol *previous = NULL;
+    for (size_t at = 0; at < code.left; at += 8) {
+        u64 address = header.sh_addr + at;
+        u64 slot = binary->arch->plt_slot(code.at + at, code.left - at, address, got.sh_addr);
+        u32 index = slot ? map_get(&slots->index_by_address, slot) : NO_ID;
+        if (index == NO_ID)
+            continue;
+        const char *target = slots->names.items[index];
+        autofree char *name = xasprintf("%.*s@plt", (int)strcspn(target, "@"), target);
+        if (previous)
+            previous->size = address - previous->start;
+        symtab_add(table, &(struct symbol){address, code.left - at,
+                                           arena_strdup(&table->names, name), UINT32_MAX, false});
+        previous = vec_last(&table->symbols);
+    }
+}
+
+static void add_plt(struct symtab *table, const struct binary *binary)
+{
+    struct slots slots = {0};
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_ALLOC &&
+            (header.sh_type == SHT_RELA || header.sh_type == SHT_REL))
+            read_slots(&slots, table, binary->elf, section, &header);
+    for (const char *const *name = plt_section_names; *name; name++)
+        add_stubs(table, binary, &slots, *name);
+    map_deinit(&slots.index_by_address);
+    vec_free(&slots.names);
+}
+
+void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary *debug)
+{
+    if (!(debug && add_table(table, debug, ".symtab", false)) &&
+        !add_table(table, binary, ".symtab", false)) {
+        add_table(table, binary, ".dynsym", false);
+        add_mini_debug_info(table, binary);
+    }
+    settle_labels(table);
+    if (binary->arch)
+        add_plt(table, binary);
+    symtab_sort(table);
+}

@@ -1,0 +1,9 @@
+// The functions that an ELF file names, by link address.
+#pragma once
+
+#include "symbols/binary.h"
+#include "symbols/symtab.h"
+
+// Fills an empty table from a binary and, if it has any, its separate `debug` data. Both must
+// outlive the table.
+void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary *debug);

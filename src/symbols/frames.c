@@ -1,0 +1,184 @@
+#include "symbols/frames.h"
+
+#include "base/parallel.h"
+#include "symbols/demangle.h"
+
+#include <stdatomic.h>
+
+enum {
+    WORTH_THREADS = 64
+};
+
+u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_return)
+{
+    u32 id = frames->list.count;
+    vec_extend(&frames->by_image, image->id + 1, 0);
+    map_set(&frames->by_image.items[image->id].frames[is_return], offset, id);
+    vec_push(&frames->list,
+             (struct frame){.offset = offset, .image = image, .is_return = is_return});
+    return id;
+}
+
+// What the images say about one frame, before it is numbered.
+struct answer {
+    struct image *image;
+    u32 frame;
+    u32 first_source, source_count;
+    struct symbol function; // without a name if there is none
+};
+
+// The answers of one image, which one thread works out.
+struct job {
+    struct answer *answers;
+    size_t count;
+    source_vec sources;
+};
+
+struct batch {
+    struct frames *frames;
+    VEC(struct answer) answers;
+    VEC(struct job) jobs;
+    atomic_size_t done;
+};
+
+static void work_out(const struct frame_detail *detail, const struct frame *frame,
+                     struct answer *answer, source_vec *sources)
+{
+    // A signal handler returns to the very start of a function, where no call came before.
+    u64 offset = frame_code_offset(frame);
+    if (!image_find_function(frame->image, offset, &answer->function) &&
+        !(frame->is_return && image_find_function(frame->image, ++offset, &answer->function)))
+        answer->function.name = NULL;
+    answer->first_source = sources->count;
+    if (detail->inlines || detail->lines)
+        image_find_sources(frame->image, offset, detail->lines, sources);
+    else
+        vec_push(sources, (struct source){0});
+    answer->source_count = MIN(sources->count - answer->first_source, UINT16_MAX);
+}
+
+static void run_job(void *context, size_t index)
+{
+    struct batch *batch = context;
+    struct frames *frames = batch->frames;
+    struct job *job = &batch->jobs.items[index];
+    enum {
+        REPORT_EVERY = 256
+    };
+    for (size_t i = 0; i < job->count; i++) {
+        struct answer *answer = &job->answers[i];
+        work_out(&frames->detail, &frames->list.items[answer->frame], answer, &job->sources);
+        if ((i + 1) % REPORT_EVERY == 0)
+            note_progress(frames->notes, "Naming addresses", batch->done += REPORT_EVERY,
+                          batch->answers.count);
+    }
+}
+
+static u32 number_function(struct frames *frames, struct map *index, u64 key,
+                           const struct function *function)
+{
+    u32 id = map_intern(index, key, frames->functions.count);
+    if (id == frames->functions.count)
+        vec_push(&frames->functions, *function);
+    return id;
+}
+
+static void store_answer(struct frames *frames, const struct answer *answer,
+                         const struct source *sources)
+{
+    struct frame *frame = &frames->list.items[answer->frame];
+    struct image_index *index = &frames->by_image.items[frame->image->id];
+    const struct source *real = &sources[answer->source_count - 1];
+    frame->first_site = frames->sites.count;
+    for (const struct source *call = sources; frames->detail.inlines && call < real; call++) {
+        struct function inlined = {frame->image, {.name = call->function}, .inlined = true};
+        u32 name = intern(&frames->names, call->function);
+        vec_push(&frames->sites,
+                 (struct site){number_function(frames, &index->inlined, name, &inlined), call->line,
+                               call->file});
+    }
+    u32 function = NO_ID;
+    if (answer->function.name)
+        function = number_function(frames, &index->functions, answer->function.start,
+                                   &(struct function){frame->image, answer->function});
+    // Without inlined calls, the real function stands for them too and takes the innermost line.
+    const struct source *line = frames->detail.inlines ? real : sources;
+    vec_push(&frames->sites, (struct site){function, line->line, line->file});
+    frame->site_count = frames->sites.count - frame->first_site;
+}
+
+static int compare_answers(const void *left, const void *right)
+{
+    const struct answer *a = left, *b = right;
+    return COMPARE(a->image->id, b->image->id) ?: COMPARE(a->frame, b->frame);
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    return COMPARE(((const struct job *)right)->count, ((const struct job *)left)->count);
+}
+
+static void plan_jobs(struct batch *batch)
+{
+    struct frames *frames = batch->frames;
+    for (; frames->resolved < frames->list.count; frames->resolved++)
+        vec_push(&batch->answers,
+                 (struct answer){.image = frames->list.items[frames->resolved].image,
+                                 .frame = frames->resolved});
+    vec_sort(&batch->answers, compare_answers);
+    vec_each (answer, &batch->answers) {
+        if (answer == batch->answers.items || answer[-1].image != answer->image)
+            vec_push(&batch->jobs, (struct job){.answers = answer});
+        vec_last(&batch->jobs)->count++;
+    }
+    vec_sort(&batch->jobs, largest_first);
+}
+
+void frames_resolve(struct frames *frames)
+{
+    if (frames->resolved == frames->list.count)
+        return;
+    struct batch batch = {.frames = frames};
+    plan_jobs(&batch);
+    if (batch.answers.count >= WORTH_THREADS)
+        parallel_for(batch.jobs.count, run_job, &batch);
+    else
+        for (size_t i = 0; i < batch.jobs.count; i++)
+            run_job(&batch, i);
+    if (batch.done)
+        note_progress_end(frames->notes);
+
+    vec_each (job, &batch.jobs) {
+        for (const struct answer *answer = job->answers; answer < job->answers + job->count;
+             answer++)
+            store_answer(frames, answer, job->sources.items + answer->first_source);
+        vec_free(&job->sources);
+    }
+    vec_free(&batch.jobs);
+    vec_free(&batch.answers);
+}
+
+const char *frames_function_name(struct frames *frames, u32 id)
+{
+    struct function *function = &frames->functions.items[id];
+    if (!function->shown) {
+        autofree char *plain = frames->detail.mangled ? NULL : demangle(function->symbol.name);
+        function->shown = plain ? intern_text(&frames->names, plain) : function->symbol.name;
+    }
+    return function->shown;
+}
+
+void frames_deinit(struct frames *frames)
+{
+    vec_each (index, &frames->by_image) {
+        map_deinit(&index->frames[false]);
+        map_deinit(&index->frames[true]);
+        map_deinit(&index->functions);
+        map_deinit(&index->inlined);
+    }
+    vec_free(&frames->by_image);
+    vec_free(&frames->list);
+    vec_free(&frames->sites);
+    vec_free(&frames->functions);
+    interner_deinit(&frames->names);
+}

@@ -1,0 +1,87 @@
+// Every place in code that a recording mentions, numbered, and named once.
+//
+// A *frame* is an offset in an image. Resolving it gives its *sites*: the inlined calls there,
+// innermost first, and last the real function. From here on the program passes integers around.
+#pragma once
+
+#include "symbols/image.h"
+
+struct function {
+    struct image *image;
+    struct symbol symbol; // an inlined function has only a name
+    bool inlined;
+    const char *shown; // see frames_function_name()
+};
+
+struct site {
+    u32 function; // NO_ID if unknown
+    u32 line;
+    const char *file; // NULL if unknown or not asked for
+};
+
+struct frame {
+    u64 offset;
+    struct image *image;
+    u32 first_site;
+    u16 site_count;
+    bool is_return; // the offset follows a call, which is the code to name
+};
+
+struct frame_detail {
+    bool inlines, lines, mangled;
+};
+
+struct image_index {
+    struct map frames[2]; // by offset, for each value of is_return
+    struct map functions; // by start
+    struct map inlined;   // by name
+};
+
+struct frames {
+    struct frame_detail detail;
+    struct notes *notes;
+    VEC(struct frame) list;
+    size_t resolved; // how many
+    VEC(struct site) sites;
+    VEC(struct function) functions;
+    VEC(struct image_index) by_image;
+    struct interner names;
+};
+
+void frames_deinit(struct frames *frames);
+
+u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_return);
+
+static inline u32 frames_intern(struct frames *frames, struct image *image, u64 offset,
+                                bool is_return)
+{
+    u32 id = image->id < frames->by_image.count
+                 ? map_get(&frames->by_image.items[image->id].frames[is_return], offset)
+                 : NO_ID;
+    return likely(id != NO_ID) ? id : frames_add(frames, image, offset, is_return);
+}
+
+// Names the frames that are new since the last call, on every core if there are many.
+void frames_resolve(struct frames *frames);
+
+// A function's name as people read it. Only the names that are shown get demangled.
+const char *frames_function_name(struct frames *frames, u32 function);
+
+static inline const struct site *frame_sites(const struct frames *frames, const struct frame *frame)
+{
+    return frames->sites.items + frame->first_site;
+}
+
+// The real function of a resolved frame, or NULL.
+static inline const struct function *frame_function(const struct frames *frames,
+                                                    const struct frame *frame)
+{
+    u32 function = frame_sites(frames, frame)[frame->site_count - 1].function;
+    return function == NO_ID ? NULL : &frames->functions.items[function];
+}
+
+// The offset whose source a frame stands for.
+static inline u64 frame_code_offset(const struct frame *frame)
+{
+    return frame->offset - frame->is_return;
+}

@@ -1,0 +1,208 @@
+#include "symbols/image.h"
+
+#include "symbols/elf_symbols.h"
+#include "symbols/jit.h"
+#include "symbols/kernel.h"
+#include "symbols/locate.h"
+
+void images_init(struct images *images, const struct symbol_options *options, struct notes *notes)
+{
+    *images = (struct images){
+        .options = *options,
+        .notes = notes,
+        .release = "",
+        .kernel_anchor = "_text",
+        .kallsyms.lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+}
+
+static void image_destroy(struct image *image)
+{
+    symtab_deinit(&image->stored.functions);
+    map_deinit(&image->stored.first_source);
+    vec_free(&image->stored.sources);
+    sources_destroy(image->local.sources);
+    symtab_deinit(&image->local.functions);
+    binary_destroy(image->local.binary);
+    binary_destroy(image->local.debug);
+    binary_destroy(image->local.shared_debug);
+    free(image);
+}
+
+void images_deinit(struct images *images)
+{
+    kernel_release_symbols(images);
+    vec_each (image, &images->list)
+        image_destroy(*image);
+    vec_free(&images->list);
+    interner_deinit(&images->keys);
+    interner_deinit(&images->strings);
+}
+
+static char *short_name(const struct image_key *key)
+{
+    const char *base = path_base(key->path);
+    if (key->kind == IMAGE_JIT)
+        return xasprintf("[JIT] tid %d", jit_pid(key->path));
+    if (key->kind != IMAGE_MODULE || *base == '[')
+        return xstrdup(*base ? base : key->path);
+    char *name = xasprintf("[%.*s]", (int)strcspn(base, "."), base);
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return name;
+}
+
+static struct image *find_or_add(struct images *images, const struct image_key *key, char level)
+{
+    autobuffer struct buffer identity = {0};
+    put_bytes(&identity, (char[]){(char)key->kind, level}, 2);
+    put_bytes(&identity, key->build_id.bytes, sizeof key->build_id.bytes);
+    put_u64(&identity, key->inode);
+    put_text(&identity, key->path);
+    u32 id = intern_bytes(&images->keys, identity.data, identity.size);
+    if (id < images->list.count)
+        return images->list.items[id];
+
+    autofree char *name = short_name(key);
+    struct image image = {
+        .all = images,
+        .id = id,
+        .key = *key,
+        .name = intern_text(&images->strings, name),
+        .level = level,
+        .build_id = key->build_id,
+    };
+    image.key.path = intern_text(&images->strings, key->path);
+    return *vec_push(&images->list, xmemdup(&image, sizeof image));
+}
+
+struct image *images_get(struct images *images, const struct image_key *key)
+{
+    bool in_kernel = key->kind == IMAGE_KERNEL || key->kind == IMAGE_MODULE;
+    struct image *image = find_or_add(images, key, in_kernel ? 'k' : '.');
+    if (key->kind == IMAGE_KERNEL && !images->kernel)
+        images->kernel = image;
+    return image;
+}
+
+struct image *images_get_plain(struct images *images, const char *name, char level)
+{
+    enum image_kind kind = streq(name, "[unknown]") ? IMAGE_UNKNOWN : IMAGE_OTHER;
+    return find_or_add(images, &(struct image_key){.kind = kind, .path = name}, level);
+}
+
+struct binary *image_binary(struct image *image)
+{
+    if (!image->local.sought_binary) {
+        image->local.sought_binary = true;
+        image->local.binary = locate_binary(image);
+        if (image->local.binary && !image->build_id.size)
+            image->build_id = image->local.binary->build_id;
+    }
+    return image->local.binary;
+}
+
+struct binary *image_debug(struct image *image)
+{
+    if (!image->local.sought_debug) {
+        image->local.sought_debug = true;
+        struct binary *binary = image_binary(image);
+        if (binary && !binary_has_dwarf(binary))
+            image->local.debug = locate_debug(image, binary);
+    }
+    return image->local.debug;
+}
+
+static bool link_address_of(struct image *image, u64 offset, u64 *link_address)
+{
+    struct binary *binary = image_binary(image);
+    *link_address = offset - image->local.slide;
+    return binary &&
+           (image_is_in_kernel(image) || binary_link_address(binary, offset, link_address));
+}
+
+// Code that has no symbol is still told apart from its neighbours, and named by where it starts.
+static bool name_by_range(struct image *image, u64 offset, u64 link_address,
+                          struct symbol *function)
+{
+    u64 start, size;
+    if (!binary_unwind_range(image->local.binary, link_address, &start, &size))
+        return false;
+    autofree char *name = xasprintf("%s+%#" PRIx64, image->name, start);
+    *function = (struct symbol){
+        .start = offset - (link_address - start),
+        .size = size,
+        .name = arena_strdup(&image->local.functions.names, name),
+        .nameless = true,
+    };
+    return true;
+}
+
+static bool find_in_binary(struct image *image, u64 offset, struct symbol *function)
+{
+    u64 link_address;
+    if (!link_address_of(image, offset, &link_address))
+        return false;
+    if (!image->local.loaded_functions) {
+        image->local.loaded_functions = true;
+        elf_symbols_load(&image->local.functions, image->local.binary, image_debug(image));
+    }
+    const struct symbol *symbol = symtab_find(&image->local.functions, link_address);
+    if (!symbol)
+        return name_by_range(image, offset, link_address, function);
+    *function = *symbol;
+    function->start = offset - (link_address - symbol->start);
+    return true;
+}
+
+bool image_find_function(struct image *image, u64 offset, struct symbol *function)
+{
+    const struct symbol_options *options = &image->all->options;
+    bool overridden = image_is_in_kernel(image) && (options->kallsyms || options->vmlinux);
+    const struct symbol *stored = symtab_find(&image->stored.functions, offset);
+    // A made-up name gives way to debug data that was installed since.
+    bool found = false;
+    if (!stored || overridden || (stored->nameless && !image_is_in_kernel(image))) {
+        if (image->key.kind == IMAGE_JIT)
+            found = jit_find_function(image, offset, function);
+        else if (image->key.kind == IMAGE_MODULE ||
+                 (image->key.kind == IMAGE_KERNEL && !options->vmlinux))
+            found = kernel_find_function(image, offset, function);
+        found = found || find_in_binary(image, offset, function);
+    }
+    if (!found && stored)
+        *function = *stored;
+    return found || stored;
+}
+
+static struct sources *local_sources(struct image *image)
+{
+    if (!image->local.loaded_sources) {
+        image->local.loaded_sources = true;
+        struct binary *binary = image_debug(image) ?: image_binary(image);
+        if (binary && binary_has_dwarf(binary)) {
+            image->local.shared_debug = locate_shared_debug(image, binary);
+            image->local.sources = sources_create(binary, image->local.shared_debug);
+        }
+    }
+    return image->local.sources;
+}
+
+void image_find_sources(struct image *image, u64 offset, bool with_lines, source_vec *found)
+{
+    u64 link_address;
+    u32 first = map_get(&image->stored.first_source, offset);
+    if (first != NO_ID) {
+        while (vec_push(found, image->stored.sources.items[first++])->function)
+            continue;
+    } else if (link_address_of(image, offset, &link_address) && local_sources(image)) {
+        bool was_damaged = sources_damaged(image->local.sources);
+        sources_find(image->local.sources, link_address, with_lines, found);
+        if (!was_damaged && sources_damaged(image->local.sources))
+            note_warning(image->all->notes,
+                         "the debug data of %s is damaged, so inlined calls and lines are missing",
+                         image->key.path);
+    } else {
+        vec_push(found, (struct source){0});
+    }
+}

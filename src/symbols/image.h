@@ -1,0 +1,113 @@
+// An image is something that code is mapped from: a binary, the kernel, a module, JIT memory.
+// All processes that map the same one share it.
+//
+// A place in an image is an *offset*: in its file if it has one, and otherwise the address itself.
+// What is known about an image comes from the recording if it is stored there, and otherwise from
+// files, which are found and read when first needed. One thread at a time may use an image.
+#pragma once
+
+#include "base/interner.h"
+#include "base/notes.h"
+#include "symbols/kallsyms.h"
+#include "symbols/sources.h"
+
+enum image_kind {
+    IMAGE_UNKNOWN, // stands in where nothing is mapped
+    IMAGE_FILE,
+    IMAGE_VDSO,
+    IMAGE_JIT,
+    IMAGE_KERNEL,
+    IMAGE_MODULE,
+    IMAGE_OTHER, // has nothing to read names from: [stack], a BPF program, a guest's kernel
+};
+
+// What a mapping record says about an image. Records that agree share one.
+struct image_key {
+    enum image_kind kind;
+    const char *path;
+    struct build_id build_id;
+    u64 inode;
+};
+
+struct image {
+    struct images *all;
+    u32 id;
+    struct image_key key;
+    const char *name; // short: "libc.so.6", "[ext4]"
+    char level;       // as reports show it: '.' user, 'k' kernel, 'g' and 'u' guest, 'H' hypervisor
+    struct build_id build_id; // as recorded, or once its file is open, as found
+
+    // Its latest mapping. A kernel's `start` is that of the symbol that `all->kernel_anchor` names.
+    struct {
+        i32 pid;
+        u64 start, end;
+    } seen;
+
+    struct {
+        bool present;
+        struct symtab functions;
+        struct map first_source; // by offset; a run of sources ends with the real function
+        source_vec sources;
+    } stored;
+
+    struct {
+        bool sought_binary, sought_debug, loaded_functions, loaded_sources;
+        struct binary *binary, *debug, *shared_debug;
+        struct symtab functions; // by link address
+        struct sources *sources;
+        u64 slide; // of a kernel or module: its address when recorded, less that in its tables
+    } local;
+};
+
+struct symbol_options {
+    const char *symfs; // files are looked for under this directory
+    const char *kallsyms;
+    const char *vmlinux;
+};
+
+struct images {
+    struct symbol_options options;
+    struct notes *notes;
+    VEC(struct image *) list;
+    struct interner keys, strings;
+
+    // About the recording.
+    bool live;           // its processes are running on this machine now
+    bool foreign;        // it is known to come from another kernel or kind of machine
+    i64 recorded_at;     // seconds since 1970, or 0
+    const char *release; // of its kernel, or ""
+    const char *kernel_anchor;
+    struct image *kernel;
+    bool prefetch_kernel; // read its names in the background as soon as it is mapped
+
+    struct {
+        pthread_mutex_t lock;
+        pthread_t thread;
+        bool loading, loaded;
+        int failure;
+        char *path;
+        struct kallsyms symbols;
+    } kallsyms;
+};
+
+void images_init(struct images *images, const struct symbol_options *options, struct notes *notes);
+void images_deinit(struct images *images);
+// Finds or makes the image for a key.
+struct image *images_get(struct images *images, const struct image_key *key);
+// The image of unmapped addresses, or of anything else that has only a name.
+struct image *images_get_plain(struct images *images, const char *name, char level);
+
+// Its file, or NULL.
+struct binary *image_binary(struct image *image);
+// Its separate debug data, or NULL.
+struct binary *image_debug(struct image *image);
+
+// The function at an offset, with its `start` as an offset too.
+MUST_CHECK bool image_find_function(struct image *image, u64 offset, struct symbol *function);
+// Appends the inlined calls at an offset, innermost first, and then the real function.
+void image_find_sources(struct image *image, u64 offset, bool with_lines, source_vec *found);
+
+static inline bool image_is_in_kernel(const struct image *image)
+{
+    return image->level == 'k';
+}

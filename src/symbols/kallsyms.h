@@ -1,0 +1,16 @@
+// The kernel's own list of its functions and those of its modules.
+#pragma once
+
+#include "base/buffer.h"
+#include "symbols/symtab.h"
+
+struct kallsyms {
+    struct symtab table; // by address
+    u64 text, stext;     // the symbols by which recordings say where the kernel was
+    bool hidden;         // kptr_restrict made every address zero
+    struct buffer contents;
+};
+
+// Returns 0 or an errno.
+MUST_CHECK int kallsyms_load(struct kallsyms *kallsyms, const char *path);
+void kallsyms_deinit(struct kallsyms *kallsyms);

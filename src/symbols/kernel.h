@@ -1,0 +1,15 @@
+// Names for the kernel and its modules from kallsyms: the running kernel's if the recording was
+// made on it, or a saved copy.
+#pragma once
+
+#include "symbols/image.h"
+
+// What stands for all of a kernel whose addresses we may not see.
+#define HIDDEN_KERNEL_NAME "[kernel, names hidden]"
+
+// Starts reading kallsyms on another thread, since the kernel takes tens of milliseconds to list
+// it.
+void kernel_prefetch_symbols(struct images *images);
+void kernel_release_symbols(struct images *images);
+
+MUST_CHECK bool kernel_find_function(struct image *image, u64 address, struct symbol *function);

@@ -1,0 +1,280 @@
+#include "symbols/sources.h"
+
+#include "base/interner.h"
+#include "symbols/dwarf_open.h"
+
+#include <dwarf.h>
+
+enum {
+    NESTING_MOST = 400
+};
+
+// Part of the code of a unit, a function or an inlined call. Spans may nest.
+struct span {
+    u64 start, end;
+    u32 owner;
+    u32 around; // the span that encloses this one, or NO_ID
+};
+
+typedef VEC(struct span) span_vec;
+
+struct inlined_call {
+    Dwarf_Die die;
+    const char *name; // found when first needed
+    u32 caller;       // the call that it is part of, or NO_ID
+};
+
+struct subprogram {
+    Dwarf_Die die;
+    bool indexed;
+    span_vec spans;
+    VEC(struct inlined_call) calls;
+};
+
+// Most functions are found among the unit's children. Lambdas and the like hide inside others.
+enum search {
+    SEARCHED_NOTHING,
+    SEARCHED_OUTSIDE,
+    SEARCHED_EVERYTHING
+};
+
+struct unit {
+    Dwarf_Die die; // has the ranges and the lines, even if the rest was split off
+    enum search searched;
+    span_vec spans;
+    VEC(struct subprogram) subprograms;
+};
+
+struct sources {
+    Dwarf *dwarf, *shared;
+    span_vec spans;
+    VEC(struct unit) units;
+    struct interner paths;
+    bool damaged;
+};
+
+static bool add_spans(span_vec *spans, Dwarf_Die *die, u32 owner)
+{
+    size_t before = spans->count;
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+        if (start > 1 && start < end) // linkers leave discarded code at 0 or 1
+            vec_push(spans, (struct span){start, end, owner, NO_ID});
+    return spans->count > before;
+}
+
+// Outer before inner: an owner is numbered after the one it lies in.
+static int compare_spans(const void *left, const void *right)
+{
+    const struct span *a = left, *b = right;
+    return COMPARE(a->start, b->start) ?: COMPARE(a->owner, b->owner);
+}
+
+static void index_spans(span_vec *spans)
+{
+    vec_sort(spans, compare_spans);
+    for (size_t i = 0; i < spans->count; i++) {
+        u32 around = (u32)i - 1;
+        while (around != NO_ID && spans->items[around].end <= spans->items[i].start)
+            around = spans->items[around].around;
+        spans->items[i].around = around;
+    }
+}
+
+// The owner of the innermost span at `address`, or NO_ID.
+static u32 find_owner(const span_vec *spans, u64 address)
+{
+    u32 at = (u32)vec_upper_bound(spans, start, address) - 1;
+    while (at != NO_ID && spans->items[at].end <= address)
+        at = spans->items[at].around;
+    return at == NO_ID ? NO_ID : spans->items[at].owner;
+}
+
+// Notes a failure, which libdw reports as a negative result.
+static bool found(struct sources *sources, int result)
+{
+    sources->damaged |= result < 0;
+    return result == 0;
+}
+
+#define each_child(child, parent, sources)                             \
+    for (bool more = found(sources, dwarf_child(parent, child)); more; \
+         more = found(sources, dwarf_siblingof(child, child)))
+
+static void list_subprograms(struct sources *sources, struct unit *unit, Dwarf_Die *parent,
+                             unsigned depth)
+{
+    Dwarf_Die die;
+    each_child (&die, parent, sources) {
+        int tag = dwarf_tag(&die);
+        if (tag == DW_TAG_subprogram && add_spans(&unit->spans, &die, unit->subprograms.count))
+            vec_push(&unit->subprograms, (struct subprogram){.die = die});
+        bool is_scope = tag == DW_TAG_namespace || tag == DW_TAG_module;
+        if ((is_scope || unit->searched == SEARCHED_EVERYTHING) && depth < NESTING_MOST)
+            list_subprograms(sources, unit, &die, depth + 1);
+    }
+}
+
+static void forget_subprograms(struct unit *unit)
+{
+    vec_each (subprogram, &unit->subprograms) {
+        vec_free(&subprogram->spans);
+        vec_free(&subprogram->calls);
+    }
+    vec_free(&unit->subprograms);
+    vec_free(&unit->spans);
+}
+
+static struct subprogram *find_subprogram(struct sources *sources, struct unit *unit, u64 address)
+{
+    u32 index;
+    while ((index = find_owner(&unit->spans, address)) == NO_ID) {
+        if (unit->searched == SEARCHED_EVERYTHING)
+            return NULL;
+        unit->searched++;
+        forget_subprograms(unit);
+        u8 type;
+        Dwarf_Die split;
+        bool is_split =
+            dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
+            type == DW_UT_skeleton && split.addr;
+        list_subprograms(sources, unit, is_split ? &split : &unit->die, 0);
+        index_spans(&unit->spans);
+    }
+    return &unit->subprograms.items[index];
+}
+
+static void list_calls(struct sources *sources, struct subprogram *subprogram, Dwarf_Die *parent,
+                       u32 caller, unsigned depth)
+{
+    Dwarf_Die die;
+    if (depth >= NESTING_MOST)
+        return;
+    each_child (&die, parent, sources) {
+        int tag = dwarf_tag(&die);
+        u32 call = subprogram->calls.count;
+        if (tag == DW_TAG_inlined_subroutine) {
+            add_spans(&subprogram->spans, &die, call);
+            vec_push(&subprogram->calls, (struct inlined_call){.die = die, .caller = caller});
+            list_calls(sources, subprogram, &die, call, depth + 1);
+        } else if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
+                   tag == DW_TAG_catch_block) {
+            list_calls(sources, subprogram, &die, caller, depth + 1);
+        }
+    }
+}
+
+static const char *name_of(Dwarf_Die *die)
+{
+    static const unsigned kinds[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
+    Dwarf_Attribute attribute;
+    const char *name = NULL;
+    for (size_t i = 0; !name && i < ARRAY_SIZE(kinds); i++)
+        name = dwarf_formstring(dwarf_attr_integrate(die, kinds[i], &attribute));
+    return name ?: "";
+}
+
+static Dwarf_Word number_of(Dwarf_Die *die, unsigned kind)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word number = 0;
+    dwarf_formudata(dwarf_attr(die, kind, &attribute), &number);
+    return number;
+}
+
+static const char *full_path(struct sources *sources, struct unit *unit, const char *file)
+{
+    if (!file || *file == '/')
+        return file;
+    Dwarf_Attribute attribute;
+    const char *directory = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
+    if (!directory || *directory != '/')
+        return file;
+    autofree char *path = xasprintf("%s/%s", directory, file);
+    return intern_text(&sources->paths, path);
+}
+
+static struct source line_at(struct sources *sources, struct unit *unit, u64 address)
+{
+    Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
+    int line = 0;
+    if (!row || dwarf_lineno(row, &line) != 0)
+        return (struct source){0};
+    return (struct source){NULL, full_path(sources, unit, dwarf_linesrc(row, NULL, NULL)), line};
+}
+
+static struct source line_of_call(struct sources *sources, struct unit *unit, Dwarf_Die *call)
+{
+    Dwarf_Files *files;
+    if (dwarf_getsrcfiles(&unit->die, &files, NULL) != 0)
+        return (struct source){0};
+    const char *file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
+    return (struct source){NULL, full_path(sources, unit, file), number_of(call, DW_AT_call_line)};
+}
+
+void sources_find(struct sources *sources, u64 link_address, bool with_lines, source_vec *steps)
+{
+    u32 index = find_owner(&sources->spans, link_address);
+    struct unit *unit = index == NO_ID ? NULL : &sources->units.items[index];
+    struct subprogram *subprogram = unit ? find_subprogram(sources, unit, link_address) : NULL;
+    if (subprogram && !subprogram->indexed) {
+        list_calls(sources, subprogram, &subprogram->die, NO_ID, 0);
+        index_spans(&subprogram->spans);
+        subprogram->indexed = true;
+    }
+
+    struct source step = {0};
+    if (unit && with_lines)
+        step = line_at(sources, unit, link_address);
+    for (index = subprogram ? find_owner(&subprogram->spans, link_address) : NO_ID; index != NO_ID;
+         index = subprogram->calls.items[index].caller) {
+        struct inlined_call *call = &subprogram->calls.items[index];
+        step.function = call->name = call->name ?: name_of(&call->die);
+        if (*step.function)
+            vec_push(steps, step);
+        else
+            sources->damaged = true;
+        step = with_lines ? line_of_call(sources, unit, &call->die) : (struct source){0};
+    }
+    vec_push(steps, step);
+}
+
+struct sources *sources_create(struct binary *binary, struct binary *shared)
+{
+    Dwarf *dwarf = dwarf_open(binary);
+    if (!dwarf)
+        return NULL;
+    struct sources *sources = xcalloc(1, sizeof *sources);
+    sources->dwarf = dwarf;
+    if (shared && (sources->shared = dwarf_open(shared)))
+        dwarf_setalt(dwarf, sources->shared);
+
+    Dwarf_Die die;
+    u8 type;
+    for (Dwarf_CU *cu = NULL;
+         found(sources, dwarf_get_units(dwarf, cu, &cu, NULL, &type, &die, NULL));)
+        if ((type == DW_UT_compile || type == DW_UT_skeleton) && die.addr &&
+            add_spans(&sources->spans, &die, sources->units.count))
+            vec_push(&sources->units, (struct unit){.die = die});
+    index_spans(&sources->spans);
+    return sources;
+}
+
+bool sources_damaged(const struct sources *sources)
+{
+    return sources->damaged;
+}
+
+void sources_destroy(struct sources *sources)
+{
+    if (!sources)
+        return;
+    vec_each (unit, &sources->units)
+        forget_subprograms(unit);
+    vec_free(&sources->units);
+    vec_free(&sources->spans);
+    interner_deinit(&sources->paths);
+    dwarf_end(sources->dwarf);
+    dwarf_end(sources->shared);
+    free(sources);
+}

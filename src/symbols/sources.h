@@ -1,0 +1,29 @@
+// From a link address to its source: the calls that were inlined there, and their lines.
+//
+// Nothing is read ahead. A unit's functions are listed when an address first falls in the unit,
+// and a function's inlined calls when one first falls in the function.
+#pragma once
+
+#include "symbols/binary.h"
+
+// One step of the way from the innermost inlined function out to the real one.
+struct source {
+    const char *function; // NULL for the real one, which the symbol table names
+    const char *file;     // NULL if unknown or not asked for
+    u32 line;
+};
+
+typedef VEC(struct source) source_vec;
+
+struct sources;
+
+// NULL if the binary has no usable DWARF. `shared` is the file that dwz moved common parts to.
+// Each thread needs one of its own; see dwarf_open().
+struct sources *sources_create(struct binary *binary, struct binary *shared);
+void sources_destroy(struct sources *sources);
+
+// Appends the steps, innermost first: always at least the real function. Their strings last as long
+// as `sources`.
+void sources_find(struct sources *sources, u64 link_address, bool with_lines, source_vec *found);
+// Whether any of the DWARF read so far was damaged.
+bool sources_damaged(const struct sources *sources);

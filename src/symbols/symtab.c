@@ -1,0 +1,60 @@
+#include "symbols/symtab.h"
+
+static int compare_symbols(const void *left, const void *right)
+{
+    const struct symbol *a = left, *b = right;
+    return COMPARE(a->start, b->start);
+}
+
+static bool is_in_order(const struct symtab *table)
+{
+    for (size_t i = 1; i < table->symbols.count; i++)
+        if (table->symbols.items[i - 1].start > table->symbols.items[i].start)
+            return false;
+    return true;
+}
+
+void symtab_sort(struct symtab *table)
+{
+    if (!is_in_order(table))
+        vec_sort(&table->symbols, compare_symbols);
+    struct symbol *kept = NULL;
+    vec_each (symbol, &table->symbols) {
+        if (!kept || kept->start != symbol->start)
+            *(kept = kept ? kept + 1 : symbol) = *symbol;
+        else if (symbol->rank > kept->rank)
+            *kept = *symbol;
+    }
+    table->sorted = table->symbols.count = kept ? kept + 1 - table->symbols.items : 0;
+}
+
+const struct symbol *symtab_find(struct symtab *table, u64 address)
+{
+    if (table->sorted != table->symbols.count)
+        symtab_sort(table);
+    const struct symbol *symbols = table->symbols.items;
+    size_t after = vec_upper_bound(&table->symbols, start, address);
+    // Assembly code sometimes has small symbols inside a large one.
+    enum {
+        NESTED_MOST = 8
+    };
+    for (size_t back = 1; back <= MIN(after, NESTED_MOST); back++)
+        if (address - symbols[after - back].start < symbols[after - back].size)
+            return &symbols[after - back];
+    return NULL;
+}
+
+const struct symbol *symtab_find_name(const struct symtab *table, const char *name)
+{
+    vec_each (symbol, &table->symbols)
+        if (streq(symbol->name, name))
+            return symbol;
+    return NULL;
+}
+
+void symtab_deinit(struct symtab *table)
+{
+    vec_free(&table->symbols);
+    arena_deinit(&table->names);
+    table->sorted = 0;
+}

@@ -1,0 +1,148 @@
+#include "unwind/rules.h"
+
+#include "symbols/dwarf_open.h"
+
+#include <dwarf.h>
+
+// The dynamic linker starts with a few dozen bytes of assembly that have no unwind data.
+enum {
+    ENTRY_CODE_MOST = 128
+};
+
+static void open_debug_frame(struct image_cfi *cfi, struct image *image)
+{
+    struct binary *binary = image_binary(image);
+    if (!binary_section(binary, ".debug_frame", NULL) &&
+        !binary_section(binary, ".zdebug_frame", NULL))
+        binary = image_debug(image);
+    if (binary && (binary_section(binary, ".debug_frame", NULL) ||
+                   binary_section(binary, ".zdebug_frame", NULL)))
+        cfi->dwarf = dwarf_open(binary);
+    cfi->debug = cfi->dwarf ? dwarf_getcfi(cfi->dwarf) : NULL;
+    cfi->opened_debug = true;
+}
+
+// The row for the caller to free, or NULL.
+static Dwarf_Frame *read_row(struct rules *rules, struct image *image, u64 link_address)
+{
+    vec_extend(&rules->by_image, image->id + 1, 0);
+    struct image_cfi *cfi = &rules->by_image.items[image->id];
+    if (!cfi->opened_eh)
+        cfi->eh = dwarf_getcfi_elf(image_binary(image)->elf);
+    cfi->opened_eh = true;
+    Dwarf_Frame *row;
+    if (cfi->eh && dwarf_cfi_addrframe(cfi->eh, link_address, &row) == 0)
+        return row;
+    if (!cfi->opened_debug)
+        open_debug_frame(cfi, image);
+    return cfi->debug && dwarf_cfi_addrframe(cfi->debug, link_address, &row) == 0 ? row : NULL;
+}
+
+enum whereabouts {
+    UNCHANGED,
+    UNDEFINED,
+    IN_FRAME,
+    ELSEWHERE
+};
+
+static enum whereabouts find_register(Dwarf_Frame *row, int number, i32 *offset)
+{
+    Dwarf_Op room[3], *ops;
+    size_t count;
+    if (dwarf_frame_register(row, number, room, &ops, &count) != 0)
+        return ELSEWHERE;
+    if (count == 0)
+        return ops ? UNDEFINED : UNCHANGED;
+    if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
+        return ELSEWHERE;
+    *offset = (i32)ops[1].number;
+    return *offset == (i64)ops[1].number ? IN_FRAME : ELSEWHERE;
+}
+
+static struct rule boil_down(Dwarf_Frame *row, const struct arch *arch)
+{
+    struct rule rule = {.kind = RULE_GENERAL, .has_row = true};
+    int return_column = dwarf_frame_info(row, NULL, NULL, &rule.is_signal);
+    enum whereabouts ra = find_register(row, return_column, &rule.return_offset);
+    if (ra == UNDEFINED)
+        return (struct rule){.kind = RULE_ROOT};
+
+    Dwarf_Op *cfa;
+    size_t count;
+    if (rule.is_signal || return_column != arch->return_column || ra == ELSEWHERE ||
+        (ra == UNCHANGED && !arch->has_link_register) ||
+        find_register(row, arch->fp, &rule.fp_offset) == ELSEWHERE ||
+        dwarf_frame_cfa(row, &cfa, &count) != 0 || count != 1 || cfa->atom != DW_OP_bregx)
+        return rule;
+    rule.frame_size = (i32)cfa->number2;
+    if (rule.frame_size == (i64)cfa->number2 &&
+        (cfa->number == arch->sp || cfa->number == arch->fp))
+        rule.kind = cfa->number == arch->sp ? RULE_FROM_SP : RULE_FROM_FP;
+    return rule;
+}
+
+// The frame is a caller's, so its address is one short of the trampoline; or it is in the
+// trampoline.
+static bool is_sigreturn(const struct binary *binary, const struct arch *arch, u64 link_address)
+{
+    const u64 starts[] = {link_address + 1, link_address, link_address - 4};
+    for (size_t i = 0; arch->sigreturn_code && i < ARRAY_SIZE(starts); i++) {
+        struct bytes code = binary_bytes_at(binary, starts[i]);
+        if (get_u64(&code) == arch->sigreturn_code)
+            return true;
+    }
+    return false;
+}
+
+static struct rule derive(struct rules *rules, const struct arch *arch, const struct frame *frame)
+{
+    struct binary *binary = image_binary(frame->image);
+    u64 link_address;
+    if (!binary || binary->arch != arch ||
+        !binary_link_address(binary, frame->offset, &link_address))
+        return (struct rule){.kind = RULE_NONE};
+    if (is_sigreturn(binary, arch, link_address))
+        return (struct rule){.kind = RULE_SIGCONTEXT, .is_signal = true};
+    autofree Dwarf_Frame *row = read_row(rules, frame->image, link_address);
+    if (row)
+        return boil_down(row, arch);
+    if (binary->entry && link_address - binary->entry < ENTRY_CODE_MOST)
+        return (struct rule){.kind = RULE_ROOT};
+    if (binary_in_plt(binary, link_address)) {
+        i32 pushed = arch->has_link_register ? 0 : arch->word_size;
+        return (struct rule){RULE_FROM_SP, .frame_size = pushed, .return_offset = -pushed};
+    }
+    return (struct rule){.kind = RULE_NONE};
+}
+
+struct rule rules_derive(struct rules *rules, const struct arch *arch, u32 frame)
+{
+    vec_extend(&rules->by_frame, frame + 1, RULE_UNASKED);
+    return rules->by_frame.items[frame] = derive(rules, arch, &rules->frames->list.items[frame]);
+}
+
+Dwarf_Frame *rules_row(struct rules *rules, u32 id)
+{
+    u32 index = map_intern(&rules->row_by_frame, id, rules->rows.count);
+    if (index == rules->rows.count) {
+        const struct frame *frame = &rules->frames->list.items[id];
+        u64 link_address;
+        bool placed = binary_link_address(image_binary(frame->image), frame->offset, &link_address);
+        vec_push(&rules->rows, placed ? read_row(rules, frame->image, link_address) : NULL);
+    }
+    return rules->rows.items[index];
+}
+
+void rules_deinit(struct rules *rules)
+{
+    vec_each (row, &rules->rows)
+        free(*row);
+    vec_each (cfi, &rules->by_image) {
+        dwarf_cfi_end(cfi->eh);
+        dwarf_end(cfi->dwarf);
+    }
+    vec_free(&rules->rows);
+    vec_free(&rules->by_image);
+    vec_free(&rules->by_frame);
+    map_deinit(&rules->row_by_frame);
+}

@@ -1,0 +1,153 @@
+#include "unwind/walk.h"
+
+#include "unwind/machine.h"
+
+#define BIT(number) (UINT64_C(1) << (number))
+
+static bool perf_register(const struct registers *registers, unsigned bit, u64 *value)
+{
+    size_t index = __builtin_popcountll(registers->mask & (BIT(bit) - 1));
+    struct bytes slot = bytes_range(registers->values, index * sizeof(u64), sizeof(u64));
+    *value = get_u64(&slot);
+    return registers->mask & BIT(bit) && !slot.overrun;
+}
+
+// A quick walk starts with no more registers than it will keep.
+static bool start_machine(struct machine *machine, const struct registers *registers, u64 wanted)
+{
+    const struct arch *arch = machine->arch;
+    for (wanted &= BIT(arch->register_count) - 1; wanted; wanted &= wanted - 1) {
+        int number = __builtin_ctzll(wanted);
+        if (perf_register(registers, arch->perf_register[number], &machine->registers[number]))
+            machine->known |= BIT(number);
+    }
+    machine->stack_address = machine->registers[arch->sp];
+    return perf_register(registers, arch->perf_pc, &machine->pc) && machine->known & BIT(arch->sp);
+}
+
+static inline bool step_by_rule(struct machine *machine, struct rule rule)
+{
+    const struct arch *arch = machine->arch;
+    u64 cfa, pc;
+    if (!machine_get(machine, rule.kind == RULE_FROM_SP ? arch->sp : arch->fp, &cfa))
+        return false;
+    cfa += rule.frame_size;
+    if (!(rule.return_offset ? machine_load(machine, cfa + rule.return_offset, &pc)
+                             : machine_get(machine, arch->return_column, &pc)))
+        return false;
+    machine->known &= BIT(arch->sp) | BIT(arch->fp);
+    // A slot below the copy is one that an epilogue has already popped.
+    if (rule.fp_offset &&
+        machine_load(machine, cfa + rule.fp_offset, &machine->registers[arch->fp]))
+        machine->known |= BIT(arch->fp);
+    machine->registers[arch->sp] = cfa;
+    machine->pc = pc & arch->address_mask;
+    return true;
+}
+
+static bool step_by_sigcontext(struct machine *machine)
+{
+    const struct arch *arch = machine->arch;
+    u64 address = machine->registers[arch->sp] + arch->sigcontext_offset;
+    for (unsigned number = 0; number < arch->register_count; number++, address += sizeof(u64))
+        if (!machine_load(machine, address, &machine->registers[number]))
+            return false;
+    machine->known = BIT(arch->register_count) - 1;
+    return machine_load(machine, address, &machine->pc);
+}
+
+static bool follows_a_call(const struct arch *arch, struct space *space, u64 address)
+{
+    const struct mapping *mapping = space_find(space, address);
+    struct binary *binary = mapping && mapping->executable ? image_binary(mapping->image) : NULL;
+    u64 link_address;
+    if (!binary || !binary_link_address(binary, address - mapping->bias, &link_address))
+        return false;
+    struct bytes code = binary_bytes_at(binary, link_address - 8);
+    return code.left >= 8 && arch->ends_with_call(code.at);
+}
+
+// Without unwind data: interrupted code that has pushed nothing, such as a system call's wrapper,
+// still has its return address on top; anything else is taken to keep a frame pointer.
+static struct rule guess_rule(struct machine *machine, struct space *space, bool interrupted)
+{
+    const struct arch *arch = machine->arch;
+    i32 word = arch->word_size;
+    u64 top;
+    if (interrupted && arch->ends_with_call &&
+        machine_load(machine, machine->registers[arch->sp], &top) &&
+        follows_a_call(arch, space, top))
+        return (struct rule){RULE_FROM_SP, .frame_size = word, .return_offset = -word};
+    return (struct rule){RULE_FROM_FP, .frame_size = 2 * word, .return_offset = -word,
+                         .fp_offset = -2 * word};
+}
+
+static inline bool step_out(struct walker *walker, struct machine *machine, struct rule rule,
+                            u32 frame, bool thorough)
+{
+    if (unlikely(rule.kind == RULE_SIGCONTEXT))
+        return step_by_sigcontext(machine);
+    if (unlikely(rule.kind == RULE_GENERAL || (thorough && rule.has_row)))
+        return machine_step(machine, rules_row(&walker->rules, frame));
+    return step_by_rule(machine, rule);
+}
+
+static inline struct step step_at(struct walker *walker, const struct mapping *mapping, u64 address)
+{
+    struct image *image = mapping ? mapping->image : walker->unknown;
+    u64 offset = mapping ? address - mapping->bias : address;
+    return (struct step){address, frames_intern(walker->rules.frames, image, offset, false), false};
+}
+
+static enum walk_end walk(struct walker *walker, struct machine *machine, struct space *space,
+                          step_vec *steps, bool thorough)
+{
+    const struct arch *arch = machine->arch;
+    bool interrupted = true, guessed = false;
+    for (size_t depth = 0; depth < WALK_FRAMES_MOST; depth++) {
+        u64 address = machine->pc - !interrupted, sp = machine->registers[arch->sp];
+        const struct mapping *mapping = space_find(space, address);
+        if (unlikely(!(mapping && mapping->executable) && depth > 0))
+            return guessed ? WALK_NO_RULE : machine->pc ? WALK_BAD_FRAME : WALK_WHOLE;
+        struct step *step = vec_push(steps, step_at(walker, mapping, address));
+        u32 frame = step->frame;
+        struct rule rule = rules_find(&walker->rules, arch, frame);
+        if (rule.kind == RULE_ROOT)
+            return WALK_WHOLE;
+        if (unlikely(rule.is_signal)) // nothing called a trampoline
+            *step = step_at(walker, mapping, machine->pc);
+        if (rule.kind == RULE_NONE && guessed && machine->registers[arch->fp] == 0)
+            return WALK_WHOLE; // the end of a chain of frame pointers
+        if ((guessed = rule.kind == RULE_NONE))
+            rule = guess_rule(machine, space, interrupted);
+
+        machine->ran_off_copy = machine->lacked_register = false;
+        if (!step_out(walker, machine, rule, frame, thorough))
+            return guessed                 ? WALK_NO_RULE
+                   : machine->ran_off_copy ? WALK_COPY_ENDED
+                                           : WALK_BAD_FRAME;
+        // Stacks grow down. Only a function that has just been entered may take no room.
+        if (unlikely(machine->registers[arch->sp] < sp + !interrupted && !rule.is_signal))
+            return guessed ? WALK_NO_RULE : WALK_BAD_FRAME;
+        interrupted = rule.is_signal;
+    }
+    return WALK_TOO_DEEP;
+}
+
+enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct space *space,
+                         const struct registers *registers, struct bytes stack, step_vec *steps)
+{
+    size_t before = steps->count;
+    u64 few = BIT(arch->sp) | BIT(arch->fp) | BIT(arch->return_column);
+    // The quick walk keeps only the stack and frame pointers. In the rare case that a frame needs
+    // another register, the walk is done again with all of them.
+    for (bool thorough = walker->thorough;; thorough = true) {
+        struct machine machine = {.arch = arch, .stack = stack.at, .stack_size = stack.left};
+        if (!start_machine(&machine, registers, thorough ? UINT64_MAX : few))
+            return WALK_BAD_FRAME;
+        steps->count = before;
+        enum walk_end end = walk(walker, &machine, space, steps, thorough);
+        if (thorough || end == WALK_WHOLE || !machine.lacked_register)
+            return end;
+    }
+}

@@ -1,0 +1,39 @@
+// Walks a copy of a user stack, by unwind data where there is some and frame pointers elsewhere.
+#pragma once
+
+#include "perfdata/sample.h"
+#include "symbols/space.h"
+#include "unwind/rules.h"
+
+// What still fits in a record beside the kernel's part of the chain and a tracepoint's fields.
+enum {
+    WALK_FRAMES_MOST = 7000
+};
+
+// A caller's address is its return address less one, which lies within the call.
+struct step {
+    u64 address;
+    u32 frame;
+    bool in_kernel;
+};
+
+typedef VEC(struct step) step_vec;
+
+enum walk_end {
+    WALK_WHOLE, // it reached the thread's entry point
+    WALK_COPY_ENDED,
+    WALK_NO_RULE,
+    WALK_BAD_FRAME,
+    WALK_TOO_DEEP,
+    WALK_END_COUNT,
+};
+
+struct walker {
+    struct rules rules;
+    struct image *unknown; // for an address that is not mapped
+    bool thorough;         // take every step by libdw's full rows: slow, and a check on the rules
+};
+
+// Appends the frames from the sampled instruction outwards.
+enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct space *space,
+                         const struct registers *registers, struct bytes stack, step_vec *steps);
