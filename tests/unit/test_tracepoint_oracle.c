@@ -120,6 +120,7 @@ static bool library_is_wrong(const struct tracepoint *tracepoint)
         "btrfs:raid56_",
         "kmem:mm_page_alloc_extfrag",
         "kvm:kvm_nested_vmenter",
+        "ras:aer_event",
         "spi:spi_setup",
         "timer:timer_start",
         "xen:xen_mc_",
