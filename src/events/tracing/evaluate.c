@@ -1,5 +1,4 @@
 #include "events/tracing/expression.h"
-#include "events/tracing/format.h"
 
 static u64 calculate(enum operation operation, u64 a, u64 b)
 {
@@ -28,12 +27,6 @@ static u64 calculate(enum operation operation, u64 a, u64 b)
     // clang-format on
 }
 
-static u64 integer_at(struct bytes bytes, u64 offset, u64 size)
-{
-    get_bytes(&bytes, offset);
-    return get_integer(&bytes, size);
-}
-
 // A string's length counts its NUL, so it is not that of trace_field_bytes().
 static u64 dynamic_length(const struct trace_field *field, const struct bytes *raw)
 {
@@ -49,15 +42,13 @@ static u64 element(const struct trace_field *field, u64 index, const struct byte
     return integer_at(trace_field_bytes(field, *raw), offset, field->element_size);
 }
 
-u64 expression_value(const struct expression *expression, const struct bytes *raw)
+u64 expression_compute(const struct expression *expression, const struct bytes *raw)
 {
     const struct expression *const *operands = expression->operands;
     const struct trace_field *field = expression->field;
     switch (expression->operation) {
     case OP_NUMBER:
         return expression->number;
-    case OP_FIELD:
-        return integer_at(*raw, field->offset, field->size);
     case OP_LENGTH:
         return dynamic_length(field, raw);
     case OP_ELEMENT:

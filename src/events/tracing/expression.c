@@ -4,8 +4,6 @@
 // A failure moves the parser to the end of the text and yields a stand-in, so no caller checks.
 #include "events/tracing/expression.h"
 
-#include "events/tracing/format.h"
-
 #include <ctype.h>
 
 // Bounds the recursion of both parsing and evaluation. An expanded ilog2() needs about 70.
@@ -138,7 +136,7 @@ static const struct expression *node(struct parser *parser, struct expression ma
     if (made.operation == OP_CHOOSE && made.operands[0]->operation == OP_NUMBER)
         return made.operands[made.operands[0]->number ? 1 : 2];
     if (is_constant)
-        made = (struct expression){OP_NUMBER, .number = expression_value(&made, NULL)};
+        made = (struct expression){OP_NUMBER, .number = expression_value(&made, &(struct bytes){0})};
     return arena_copy(parser->arena, &made, sizeof made);
 }
 
@@ -227,8 +225,6 @@ static const struct expression *parse_sizeof(struct parser *parser)
                                           : fail(parser);
     const struct expression *operand = parse_expression(parser);
     expect(parser, ")");
-    if (operand->operation == OP_ELEMENT)
-        return number(parser, operand->field->element_size);
     return operand->operation == OP_FIELD ? number(parser, operand->field->size) : fail(parser);
 }
 
@@ -272,6 +268,19 @@ static const struct expression *parse_primary(struct parser *parser)
     return node(parser, (struct expression){OP_NUMBER, .text = word});
 }
 
+// A fixed place in a fixed array is a field like any other, and as quick to read.
+static const struct expression *element(struct parser *parser, const struct trace_field *array,
+                                        const struct expression *index)
+{
+    if (array->place != TRACE_FIXED || index->operation != OP_NUMBER || index->number > UINT16_MAX)
+        return node(parser, (struct expression){OP_ELEMENT, .field = array, .operands = {index}});
+    struct trace_field *field = arena_copy(parser->arena, array, sizeof *array);
+    field->kind = TRACE_INTEGER;
+    field->size = array->element_size;
+    field->offset += index->number * field->size;
+    return node(parser, (struct expression){OP_FIELD, .field = field});
+}
+
 static const struct expression *parse_postfix(struct parser *parser)
 {
     const struct expression *array = parse_primary(parser);
@@ -279,10 +288,9 @@ static const struct expression *parse_postfix(struct parser *parser)
         return array;
     while (array->operation == OP_CAST)
         array = array->operands[0];
-    struct expression element = {OP_ELEMENT, .field = array->field};
-    element.operands[0] = parse_expression(parser);
+    const struct expression *index = parse_expression(parser);
     expect(parser, "]");
-    return array->operation == OP_FIELD ? node(parser, element) : fail(parser);
+    return array->operation == OP_FIELD ? element(parser, array->field, index) : fail(parser);
 }
 
 static const struct expression *parse_unary(struct parser *parser)

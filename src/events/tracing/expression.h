@@ -4,7 +4,7 @@
 // arithmetic, with no sign extension, and with 0 for the kernel's own variables and enumerators.
 #pragma once
 
-#include "events/tracepoint.h"
+#include "events/tracing/format.h"
 
 enum operation {
     OP_NUMBER,  // `number`, and `text` if it was a name or a string
@@ -65,7 +65,16 @@ typedef VEC(const struct expression *) expression_vec;
 MUST_CHECK bool expressions_parse(struct arena *arena, const struct tracepoint *tracepoint,
                                   const char *text, expression_vec *list);
 
+// The part of expression_value() that is not worth inlining.
+u64 expression_compute(const struct expression *expression, const struct bytes *raw);
+
 // What lies outside the sample, a division by zero and anything that is not a number are 0.
-u64 expression_value(const struct expression *expression, const struct bytes *raw);
+static inline u64 expression_value(const struct expression *expression, const struct bytes *raw)
+{
+    if (likely(expression->operation == OP_FIELD))
+        return integer_at(*raw, expression->field->offset, expression->field->size);
+    return expression_compute(expression, raw);
+}
+
 // The contents of the field that an expression names, under any casts; overrun if it names none.
 struct bytes expression_bytes(const struct expression *expression, const struct bytes *raw);

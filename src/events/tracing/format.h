@@ -37,6 +37,12 @@ static inline u64 get_integer(struct bytes *bytes, u64 size)
     }
 }
 
+static inline u64 integer_at(struct bytes bytes, u64 offset, u64 size)
+{
+    get_bytes(&bytes, offset);
+    return get_integer(&bytes, size);
+}
+
 // These keep the low `size` bytes, from 1 to 8.
 static inline u64 zero_extend(u64 value, unsigned size)
 {

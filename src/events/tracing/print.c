@@ -1,8 +1,6 @@
 // Turns a raw sample into text, by its compiled print format.
 #include "events/tracing/print.h"
 
-#include "events/tracing/format.h"
-
 #include <ctype.h>
 
 struct printer {
