@@ -25,12 +25,8 @@ from support.compiling import Compiler
 from support.running import Process, Result
 
 FILES = ROOT / "tests" / "guest"
-ARM64_PACKAGES = ",".join((FILES / "arm64-packages").read_text().split())
-MACHINES = {
-    "x86_64-6.1": ["--disk"],
-    "x86_64-6.12": ["--disk"],
-    "aarch64-6.1": ["--icount", "--packages", ARM64_PACKAGES],
-}
+CROSS_BUILD = ROOT / "build-aarch64"
+MACHINES = ["x86_64-6.1", "x86_64-6.12", "aarch64-6.1"]
 BOOT_SECONDS = 600  # the first boot downloads a kernel
 FRESH_START = f"""
     rm -rf /tmp/test /tmp/home-*
@@ -57,13 +53,15 @@ class Machine:
             pytest.skip("the guests need an x86-64 Debian host")
         assert self.has_booted or not self.has_tried, f"{self.name} failed to start earlier"
         self.has_tried = True
+        options = ["--disk"]
         if self.arch == "aarch64":
             subprocess.run([ROOT / "dev", "cross"], check=True)
-            self.binary = ROOT / "build-aarch64" / "stethos"
+            self.binary = CROSS_BUILD / "stethos"
+            options = ["--icount", "--packages", (CROSS_BUILD / "packages").read_text().strip()]
         shutil.copy(self.binary, self.share / "stethos")
         shutil.copy(FILES / "serve.sh", self.share)
         words = [str(FILES / "guest-run"), "--arch", self.arch, "--kernel", self.kernel]
-        words += [*MACHINES[self.name], "--stdin", "--timeout", "7200", "--console", "console"]
+        words += [*options, "--stdin", "--timeout", "7200", "--console", "console"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
         self.process = Process([*words, "sh", "serve.sh"], cwd=self.share, **pipes)
         assert self.reply(BOOT_SECONDS) == "ready"
