@@ -136,7 +136,8 @@ static const struct expression *node(struct parser *parser, struct expression ma
     if (made.operation == OP_CHOOSE && made.operands[0]->operation == OP_NUMBER)
         return made.operands[made.operands[0]->number ? 1 : 2];
     if (is_constant)
-        made = (struct expression){OP_NUMBER, .number = expression_value(&made, &(struct bytes){0})};
+        made =
+            (struct expression){OP_NUMBER, .number = expression_value(&made, &(struct bytes){0})};
     return arena_copy(parser->arena, &made, sizeof made);
 }
 
