@@ -82,6 +82,7 @@ void counters_close(struct counters *counters)
     while (counters->count)
         close(vec_pop(counters).fd);
     vec_free(counters);
+    error_free(take(counters->absence));
     struct rlimit files;
     if (counters->file_limit && getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = counters->file_limit;

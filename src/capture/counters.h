@@ -37,8 +37,9 @@ struct counters {
     struct event_list *events;
     struct target *target;
     struct counter_options options;
-    bool user_only; // some event had to leave out the kernel: permissions_check() says why
-    u64 file_limit; // to go back to on closing, if we raised it
+    bool user_only;        // some event had to leave out the kernel: permissions_check() says why
+    struct error *absence; // why the first event that the user named is `unsupported`, or NULL
+    u64 file_limit;        // to go back to on closing, if we raised it
 };
 
 struct reading {

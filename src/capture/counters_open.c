@@ -11,7 +11,7 @@
 
 enum {
     ATTACH_TRIES = 8,
-    SPARE_FILES = 256, // for the rest of the program, once the counters have theirs
+    SPARE_FILES = 768, // for the rest of the program, once the counters have theirs
 };
 
 struct opener {
@@ -102,11 +102,7 @@ static struct error *adopt(struct counters *counters, struct counter counter)
     vec_push(counters, counter);
     if (!event->filter || ioctl(counter.fd, PERF_EVENT_IOC_SET_FILTER, event->filter) == 0)
         return NULL;
-    return error_remedy(
-        error_new("the kernel rejects the filter '%s' on %s", event->filter, event->name),
-        "Compare numbers with == != < <= > >= &, and strings with == != ~. "
-        "'stethos list -v %s:%s' shows the fields.",
-        event->system, event->tracepoint);
+    return event_filter_rejected(event);
 }
 
 // Opens one counter, unless its thread or CPU has gone in the meantime.
@@ -229,7 +225,10 @@ static struct error *open_events(struct counters *counters)
             return error;
         if (error) {
             note_detail(counters->options.notes, "%s", error->cause);
-            error_free(error);
+            if (event->is_default)
+                error_free(error);
+            else
+                counters->absence = error_first(counters->absence, error);
             close_from(counters, index);
             event->unsupported = true;
         }

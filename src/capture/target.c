@@ -112,7 +112,8 @@ struct error *target_resolve(struct target *target, const struct target_request 
 {
     *target = (struct target){.request = *request, .fd = -1};
     bool named = request->pids || request->tids;
-    bool tasks = named || request->user, cpus = request->all_cpus || request->cpus;
+    bool tasks = named || request->user || request->every_thread,
+         cpus = request->all_cpus || request->cpus;
     target->kind = tasks                                      ? TARGET_TASKS
                    : cpus || request->cgroups || !has_command ? TARGET_CPUS
                                                               : TARGET_COMMAND;
@@ -169,10 +170,10 @@ size_t target_rescan(struct target *target)
             vec_push(&target->threads, (struct target_thread){pid, *tid});
     }
     autovec int_vec everyone = {0};
-    if (target->request.user)
+    if (target->request.user || target->request.every_thread)
         processes_running(&everyone);
     vec_each (pid, &everyone)
-        if (*pid != getpid() && task_user(*pid) == target->user)
+        if (*pid != getpid() && (!target->request.user || task_user(*pid) == target->user))
             add_process(target, *pid);
     vec_sort(&target->threads, compare_threads);
 

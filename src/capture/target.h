@@ -23,6 +23,7 @@ struct target_request {
     const char *cpus;    // "0-3,8"
     const char *cgroups; // one for all the events, or one for each in turn
     bool all_cpus;
+    bool every_thread; // all that are running, each by itself
 };
 
 enum target_kind {

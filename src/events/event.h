@@ -96,6 +96,8 @@ MUST_CHECK struct error *event_list_parse(struct event_list *list, const char *t
 MUST_CHECK struct error *event_list_add_default(struct event_list *list);
 // Gives a filter to the tracepoints that the last parse added, on top of any they have.
 MUST_CHECK struct error *event_list_filter(struct event_list *list, const char *filter);
+// The error for a filter that the kernel would not take, pointing at the part that is wrong.
+MAKES_ERROR struct error *event_filter_rejected(const struct event *event);
 // Appends an event that leads itself and has only a name. The pointer lasts until the next one.
 struct event *event_list_add(struct event_list *list, const char *name);
 // Appends a copy of every event in another list.

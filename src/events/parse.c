@@ -84,7 +84,8 @@ static struct error *scan_phrase(struct parser *parser, struct phrase *phrase)
 {
     phrase->at = parser->at;
     if (word_end(parser->at) == parser->at)
-        return expected(parser, "the name of an event");
+        return expected(parser, *parser->at == '{' ? "an event: groups do not nest"
+                                                   : "the name of an event");
     parser->at = what_end(parser->at);
     phrase->what = xstrndup(phrase->at, parser->at - phrase->at);
     if ((phrase->has_slashes = accept(parser, '/'))) {
@@ -117,7 +118,7 @@ static struct error *parse_group(struct parser *parser, const char *name)
         TRY(parse_event(parser));
     while (accept(parser, ','));
     if (!accept(parser, '}'))
-        return expected(parser, *parser->at == '{' ? "no group inside a group" : "',' or '}'");
+        return expected(parser, "',' or '}'");
     group_form(parser->list, first, name);
     if (!accept(parser, ':'))
         return NULL;

@@ -14,35 +14,44 @@ static int cores_first(const void *a, const void *b)
     return COMPARE(right->is_core, left->is_core) ?: strverscmp(left->name, right->name);
 }
 
-static void read_pmu(struct pmu_list *pmus, const char *name)
+static void read_pmu(struct pmu_list *pmus, const char *name, bool cores_only)
 {
     autofree char *directory = xasprintf("%s/bus/event_source/devices/%s", sysfs_root(), name);
-    i64 type = read_number(-1, "%s/type", directory);
-    if (type < 0)
-        return;
     // A core PMU lists its CPUs in `cpus`, if at all; the others name one a package in `cpumask`.
     autofree char *cpus = read_text("%s/cpus", directory);
-    struct pmu pmu = {
-        .name = xstrdup(name),
-        .type = (u32)type,
-        .is_core = cpus || streq(name, "cpu") || streq(name, "cpum_cf"),
-    };
+    bool is_core = cpus || streq(name, "cpu") || streq(name, "cpum_cf");
+    i64 type = is_core || !cores_only ? read_number(-1, "%s/type", directory) : -1;
+    if (type < 0)
+        return;
+    struct pmu pmu = {.name = xstrdup(name), .type = (u32)type, .is_core = is_core};
     if (!cpus)
         cpus = read_text("%s/cpumask", directory);
     if (cpus && !parse_ranges(cpus, HIGHEST_CPU, &pmu.cpus))
         pmu.cpus.count = 0;
     pmu.directory = take(directory);
-    pmus->cores += pmu.is_core;
+    pmus->cores += is_core;
     vec_push(pmus, pmu);
 }
 
-void pmu_list_read(struct pmu_list *pmus)
+static void read_pmus(struct pmu_list *pmus, bool cores_only)
 {
     scoped(string_vec_free) string_vec names = {0};
     list_directory(&names, "%s/bus/event_source/devices", sysfs_root());
     vec_each (name, &names)
-        read_pmu(pmus, *name);
+        read_pmu(pmus, *name, cores_only);
     vec_sort(pmus, cores_first);
+    vec_each (pmu, pmus)
+        pmu->is_hybrid = pmu->is_core && pmus->cores > 1;
+}
+
+void pmu_list_read(struct pmu_list *pmus)
+{
+    read_pmus(pmus, false);
+}
+
+void pmu_list_read_cores(struct pmu_list *pmus)
+{
+    read_pmus(pmus, true);
 }
 
 void pmu_list_free(struct pmu_list *pmus)

@@ -9,7 +9,8 @@ struct pmu {
     char *directory;
     u32 type;
     bool is_core;
-    int_vec cpus; // empty for all
+    bool is_hybrid; // one of several kinds of core
+    int_vec cpus;   // empty for all
 };
 
 struct pmu_list {
@@ -19,6 +20,8 @@ struct pmu_list {
 };
 
 void pmu_list_read(struct pmu_list *pmus);
+// Quicker, on a server with hundreds of others.
+void pmu_list_read_cores(struct pmu_list *pmus);
 void pmu_list_free(struct pmu_list *pmus);
 
 // Whether a user means this PMU by `pattern`: "imc" and "uncore_imc" both stand for uncore_imc_0.

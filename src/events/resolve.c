@@ -38,7 +38,7 @@ static struct event *add_on_pmu(struct parser *parser, const struct phrase *phra
     struct event *event = add_event(parser, phrase);
     event->attr.type = pmu->type;
     event->pmu = xstrdup(pmu->name);
-    event->hybrid = pmu->is_core && parser->pmus.cores > 1;
+    event->hybrid = pmu->is_hybrid;
     event->uncore = !pmu->is_core && pmu->cpus.count;
     if (event->hybrid || event->uncore)
         vec_each (cpu, &pmu->cpus)
@@ -58,17 +58,18 @@ static struct event *add_on_pmu(struct parser *parser, const struct phrase *phra
 static struct error *add_on_cores(struct parser *parser, const struct phrase *phrase, u32 type,
                                   u64 config)
 {
-    const struct pmu_list *pmus = parser_pmus(parser);
-    if (pmus->cores <= 1) {
+    scoped(pmu_list_free) struct pmu_list pmus = {0};
+    pmu_list_read_cores(&pmus);
+    if (pmus.count <= 1) {
         struct event *event = add_event(parser, phrase);
         event->attr.type = type;
         event->attr.config = config;
-        const struct pmu *core = pmus->cores && type == PERF_TYPE_RAW ? pmus->items : NULL;
+        const struct pmu *core = type == PERF_TYPE_RAW ? pmus.items : NULL;
         return terms_apply(parser, &phrase->terms, core, event);
     }
     autovec pmu_choice cores = {0};
-    for (size_t i = 0; i < pmus->cores; i++)
-        vec_push(&cores, &pmus->items[i]);
+    vec_each (pmu, &pmus)
+        vec_push(&cores, pmu);
     vec_each (core, &cores) {
         struct event *event = add_on_pmu(parser, phrase, &cores, *core);
         event->attr.config = config;

@@ -66,19 +66,25 @@ static struct error *unknown_tracepoint(struct parser *parser, const struct phra
                     error_remedy(error, "'stethos list %s:' shows those of %s.", system, system));
 }
 
+// If all before the last colon is an event, what follows was meant as modifiers.
+static struct error *wrong_modifier(const struct parser *parser, const struct phrase *phrase)
+{
+    size_t length = strrchr(phrase->what, ':') - phrase->what;
+    autofree char *head = xstrndup(phrase->what, length);
+    scoped(event_list_free) struct event_list events = {0};
+    if (!succeeded(event_list_parse(&events, head)))
+        return NULL;
+    struct parser scratch = {.text = parser->text, .list = &events};
+    return modifiers_apply(&scratch, phrase->at + length + 1, phrase->at + strlen(phrase->what), 0);
+}
+
 struct error *unknown_event(struct parser *parser, const struct phrase *phrase)
 {
     struct perf_event_attr attr = {0};
     const char *objection = NULL;
     vendor_event_encode(phrase->what, &attr, &objection);
-    u64 code;
-    size_t head_length = strcspn(phrase->what, ":");
-    autofree char *head = xstrndup(phrase->what, head_length);
-    if (phrase->what[head_length] && raw_code_parse(head, &code))
-        return point_at(parser->text, phrase->at + head_length + 1,
-                        error_new("expected modifiers, such as u or k"));
-    if (phrase->what[head_length] && !objection)
-        return unknown_tracepoint(parser, phrase);
+    if (strchr(phrase->what, ':') && !objection)
+        return wrong_modifier(parser, phrase) ?: unknown_tracepoint(parser, phrase);
 
     struct suggestions near = {.typed = phrase->what};
     suggest_names(parser, phrase, &near);

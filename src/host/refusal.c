@@ -93,7 +93,7 @@ static struct error *explain_hardware(const struct refusal *refusal)
                       attr->type == PERF_TYPE_RAW;
     if (of_the_cpu && perf_event_probe(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES) == ENOENT)
         return explained("this machine has no hardware counters",
-                         "A virtual machine needs its PMU turned on (QEMU: -cpu host). Software "
+                         "A virtual machine needs its PMU turned on (QEMU: -cpu host).\nSoftware "
                          "events work without: see 'stethos list sw'.");
     if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
         return explained("this event cannot record branches on this machine",

@@ -65,6 +65,48 @@ bool process_is_alive(pid_t pid)
     return thread_is_alive(pid) || status_number(pid, "\nThreads:") > 1;
 }
 
+// Reads `count` tick counts, as nanoseconds, after skipping some words.
+static bool scan_ticks(const char *text, int skipped, u64 *times, int count)
+{
+    for (int i = -skipped; i < count && text; i++) {
+        text = strchr(text + 1, ' ');
+        if (text && i >= 0)
+            times[i] = strtoull(text, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+    }
+    return text;
+}
+
+static bool task_cpu_time(const char *stat, bool with_children, struct cpu_time *time)
+{
+    u64 times[4] = {0}; // utime, stime, cutime and cstime: the twelfth word after the name, and on
+    if (!stat || !scan_ticks(strrchr(stat, ')'), 11, times, with_children ? 4 : 2))
+        return false;
+    *time = (struct cpu_time){times[0] + times[2], times[1] + times[3]};
+    return true;
+}
+
+bool thread_cpu_time(pid_t tid, struct cpu_time *time)
+{
+    autofree char *stat = read_text("/proc/%d/task/%d/stat", tid, tid);
+    return task_cpu_time(stat, false, time);
+}
+
+bool process_cpu_time(pid_t pid, struct cpu_time *time)
+{
+    autofree char *stat = read_text("/proc/%d/stat", pid);
+    return task_cpu_time(stat, true, time);
+}
+
+bool cpu_busy_time(int cpu, struct cpu_time *time)
+{
+    autofree char *stat = read_text("/proc/stat"), *label = xasprintf("\ncpu%d ", cpu);
+    u64 times[3]; // user, nice and system
+    if (!stat || !scan_ticks(strstr(stat, label), 0, times, 3))
+        return false;
+    *time = (struct cpu_time){times[0] + times[1], times[2]};
+    return true;
+}
+
 int watch_ticker(void)
 {
     const struct timespec tick = {.tv_nsec = 10 * MILLISECOND};

@@ -19,6 +19,16 @@ char *task_name(pid_t tid);
 bool thread_is_alive(pid_t tid);
 bool process_is_alive(pid_t pid);
 
+// Nanoseconds, in steps of a clock tick.
+struct cpu_time {
+    u64 user, system;
+};
+
+// These are false if there is no such thing. A process includes the children it has waited for.
+bool thread_cpu_time(pid_t tid, struct cpu_time *time);
+bool process_cpu_time(pid_t pid, struct cpu_time *time);
+bool cpu_busy_time(int cpu, struct cpu_time *time);
+
 // A descriptor that is readable when it is worth asking whether the process has ended: a pidfd, or
 // where the kernel has none, the ticker below. Call watch_rearm() before each look.
 int process_watch(pid_t pid);

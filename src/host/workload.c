@@ -109,7 +109,12 @@ int workload_wait(struct workload *workload)
 
 void workload_stop(struct workload *workload)
 {
-    if (!workload->pid || workload_has_ended(workload))
+    if (!workload->pid || workload->ended)
+        return;
+    // Ctrl-C reached it too, and it may be acting on that.
+    if (interrupted() == SIGINT && workload->gate < 0)
+        poll(&(struct pollfd){workload->fd, POLLIN, 0}, 1, 200);
+    if (workload_has_ended(workload))
         return;
     kill(workload->pid, workload->gate >= 0 ? SIGKILL : SIGTERM);
     kill(workload->pid, SIGCONT);

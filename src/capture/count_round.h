@@ -1,0 +1,34 @@
+// What counting yields: the running totals of every counter at one moment. They come from the
+// kernel (counting.h) or from a file (count_file.h).
+#pragma once
+
+#include "capture/counters.h"
+#include "host/cpus.h"
+#include "host/tasks.h"
+
+struct tally {
+    u32 event;
+    int cpu;   // or -1
+    pid_t tid; // or -1
+    char comm[16];
+    u64 id;
+    struct reading reading;
+};
+
+struct count_round {
+    VEC(struct tally) tallies;      // the same ones, in the same order, in each round of a run
+    VEC(struct cpu_place) topology; // by CPU number; may stop short
+    bool ends_interval, ends_run;
+    u64 time;    // since the run began
+    u64 elapsed; // the part of that for which the events were switched on
+    bool has_usage;
+    struct cpu_time usage; // of the command, once it has ended
+};
+
+typedef struct error *count_listener(void *context, const struct count_round *round);
+
+static inline void count_round_free(struct count_round *round)
+{
+    vec_free(&round->tallies);
+    vec_free(&round->topology);
+}

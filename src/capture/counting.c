@@ -1,0 +1,235 @@
+#include "capture/counting.h"
+
+#include "base/clock.h"
+#include "host/interrupt.h"
+#include "host/workload.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    MOST_KEPT = 512
+};
+
+struct run {
+    struct counting *counting;
+    struct workload workload;
+    struct counters counters;
+    struct count_round round; // a tally for each counter, then those of the tool events
+    u64_vec baselines;        // the CPU time that each of the latter had before the run
+    u64 started;
+    u64 on_since, on_before; // while the events are on, since when; and how long they were before
+};
+
+static void run_deinit(struct run *run)
+{
+    workload_deinit(&run->workload);
+    counters_close(&run->counters);
+    count_round_free(&run->round);
+    vec_free(&run->baselines);
+}
+
+static u64 nanoseconds(struct timeval time)
+{
+    return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
+}
+
+// False once the thread is gone, and its time with it.
+static bool read_cpu_time(const struct run *run, const struct tally *tally, u64 *value)
+{
+    struct cpu_time time = run->round.usage;
+    bool known = tally->cpu >= 0 ? cpu_busy_time(tally->cpu, &time)
+                 : run->counting->target->kind != TARGET_COMMAND
+                     ? thread_cpu_time(tally->tid, &time)
+                     : run->round.has_usage || process_cpu_time(tally->tid, &time);
+    bool user = run->counting->events->items[tally->event].tool == TOOL_USER_TIME;
+    *value = user ? time.user : time.system;
+    return known;
+}
+
+static void add_tally(struct run *run, u32 event, int cpu, pid_t tid, u64 id)
+{
+    struct tally *tally = vec_push(
+        &run->round.tallies, (struct tally){.event = event, .cpu = cpu, .tid = tid, .id = id});
+    const struct target *target = run->counting->target;
+    autofree char *name = tid > 0 && target->kind == TARGET_TASKS ? task_name(tid) : NULL;
+    if (tid > 0)
+        snprintf(tally->comm, sizeof tally->comm, "%s",
+                 target->kind == TARGET_COMMAND ? path_base(run->workload.name) : name ?: "");
+}
+
+// Tool events have no counters, and unsupported ones need a row to say so.
+static void add_stand_ins(struct run *run, u32 index)
+{
+    const struct target *target = run->counting->target;
+    const struct event *event = &run->counting->events->items[index];
+    bool by_cpu = target->kind == TARGET_CPUS;
+    size_t count = by_cpu ? target->cpus.count : target->threads.count;
+    for (size_t i = 0; i < (event->tool == TOOL_DURATION_TIME ? MIN(count, 1) : count); i++) {
+        add_tally(run, index, by_cpu ? target->cpus.items[i] : -1,
+                  by_cpu ? -1 : target->threads.items[i].tid, 0);
+        u64 *baseline = vec_push(&run->baselines, 0);
+        if (event->tool > TOOL_DURATION_TIME)
+            read_cpu_time(run, vec_last(&run->round.tallies), baseline);
+    }
+}
+
+static void prepare_round(struct run *run)
+{
+    const struct counting *counting = run->counting;
+    vec_each (counter, &run->counters)
+        add_tally(run, counter->event, counter->cpu, counter->tid, counter->id);
+    for (u32 i = 0; i < counting->events->count; i++)
+        if (counting->events->items[i].tool || counting->events->items[i].unsupported)
+            add_stand_ins(run, i);
+    for (int cpu = 0, end = counting->wants_topology ? cpus_present() : 0; cpu < end; cpu++)
+        vec_push(&run->round.topology, cpu_place_of(cpu));
+}
+
+static void read_tallies(struct run *run)
+{
+    struct count_round *round = &run->round;
+    for (size_t i = 0; i < round->tallies.count; i++) {
+        struct tally *tally = &round->tallies.items[i];
+        enum event_tool tool = run->counting->events->items[tally->event].tool;
+        struct reading reading = {round->elapsed, round->elapsed, round->elapsed, 0};
+        if (i < run->counters.count) {
+            if (counter_read(&run->counters, &run->counters.items[i], &reading))
+                tally->reading = reading;
+        } else if (tool == TOOL_DURATION_TIME) {
+            tally->reading = reading;
+        } else if (tool && read_cpu_time(run, tally, &reading.value)) {
+            reading.value -= MIN(reading.value, run->baselines.items[i - run->counters.count]);
+            tally->reading = reading;
+        }
+    }
+}
+
+static void note_switch(struct run *run, bool on)
+{
+    u64 now = clock_now();
+    run->on_before += run->on_since ? now - run->on_since : 0;
+    run->on_since = on ? now : 0;
+}
+
+static void take_round(struct run *run)
+{
+    struct count_round *round = &run->round;
+    note_switch(run, run->on_since);
+    round->time = (run->on_since ?: clock_now()) - run->started;
+    round->elapsed = run->on_before;
+    round->ends_interval = run->counting->interval;
+    if (round->ends_run)
+        counters_stop(&run->counters);
+    round->has_usage = run->workload.ended && run->counting->target->kind == TARGET_COMMAND;
+    if (round->has_usage)
+        round->usage = (struct cpu_time){nanoseconds(run->workload.usage.ru_utime),
+                                         nanoseconds(run->workload.usage.ru_stime)};
+    read_tallies(run);
+}
+
+// Waits until `deadline`, which may be UINT64_MAX, and returns false if the run ends before that.
+static bool wait_until(struct run *run, u64 deadline)
+{
+    struct counting *counting = run->counting;
+    struct pollfd sources[] = {
+        {run->workload.pid ? run->workload.fd : -1, POLLIN, 0},
+        {counting->target->fd, POLLIN, 0},
+        {counting->control->fd, POLLIN, 0},
+        {interrupt_fd(), POLLIN, 0},
+    };
+    for (u64 now = clock_now();;) {
+        u64 left = MIN(deadline - MIN(now, deadline), 3600 * SECOND);
+        struct timespec wait = {(time_t)(left / SECOND), (long)(left % SECOND)};
+        ppoll(sources, ARRAY_SIZE(sources), &wait, NULL);
+        for (enum control_command command;
+             sources[2].revents && (command = control_next(counting->control, &run->counters));) {
+            if (command == CONTROL_ENABLE || command == CONTROL_DISABLE)
+                note_switch(run, command == CONTROL_ENABLE);
+            counting->stopped |= command == CONTROL_STOP;
+        }
+        counting->stopped |= interrupted() != 0;
+        if (workload_has_ended(&run->workload) || counting->stopped ||
+            (sources[1].revents && target_has_ended(counting->target)))
+            return false;
+        if ((now = clock_now()) >= deadline)
+            return true;
+    }
+}
+
+static struct error *count_to_the_end(struct run *run)
+{
+    struct counting *counting = run->counting;
+    u64 end = counting->timeout ? run->started + counting->timeout : UINT64_MAX;
+    for (u64 rounds = 1; !run->round.ends_run; rounds++) {
+        // Rounds keep to the beat of the start, and skip a beat that they have missed.
+        u64 next = counting->interval
+                       ? run->started + ALIGN_UP(clock_now() - run->started + 1, counting->interval)
+                       : UINT64_MAX;
+        run->round.ends_run =
+            !wait_until(run, MIN(next, end)) || next >= end || rounds == counting->most_intervals;
+        take_round(run);
+        TRY(counting->listener(counting->context, &run->round));
+    }
+    return NULL;
+}
+
+// Closing a tracepoint's last counter makes the kernel wait tens of milliseconds for every CPU to
+// be out of it. Keeping one open puts that off until all runs are over and the results are shown.
+static void keep_tracepoints(struct counting *counting, const struct counters *counters)
+{
+    if (counting->kept.count)
+        return;
+    u32 previous = NO_ID;
+    vec_each (counter, counters) {
+        bool wanted =
+            counter->event != previous && counting->events->items[counter->event].tracepoint;
+        if (wanted && counting->kept.count < MOST_KEPT)
+            vec_push(&counting->kept, fcntl(counter->fd, F_DUPFD_CLOEXEC, 0));
+        previous = counter->event;
+    }
+}
+
+struct error *counting_run(struct counting *counting, char *const *argv)
+{
+    scoped(run_deinit) struct run run = {.counting = counting};
+    if (*argv) {
+        TRY(workload_prepare(&run.workload, argv, counting->divert_output));
+        target_set_command(counting->target, run.workload.pid);
+    }
+    vec_each (event, counting->events) {
+        event->attr.sample_type = PERF_SAMPLE_IDENTIFIER; // which readers of a file expect
+        event->attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    }
+    counting->options.held = control_holds(counting->control);
+    TRY(counters_open(&run.counters, counting->events, counting->target, counting->options));
+    counting->user_only |= run.counters.user_only;
+    counting->absence = error_first(counting->absence, take(run.counters.absence));
+    keep_tracepoints(counting, &run.counters);
+    prepare_round(&run);
+
+    counters_start(&run.counters);
+    control_start(counting->control);
+    run.started = clock_now();
+    run.on_since = counting->options.held ? 0 : run.started;
+    if (*argv)
+        TRY(workload_release(&run.workload));
+    TRY(count_to_the_end(&run));
+
+    workload_stop(&run.workload);
+    if (run.workload.status && !run.workload.stopped) {
+        counting->status = run.workload.status;
+        counting->signal = run.workload.signal;
+    }
+    return NULL;
+}
+
+void counting_deinit(struct counting *counting)
+{
+    vec_each (fd, &counting->kept)
+        close(*fd);
+    vec_free(&counting->kept);
+    error_free(take(counting->absence));
+}

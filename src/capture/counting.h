@@ -1,0 +1,32 @@
+// One run of counting: start the command, wait for the end, and read the counters on the way.
+#pragma once
+
+#include "capture/control.h"
+#include "capture/count_round.h"
+
+struct counting {
+    struct event_list *events;
+    struct target *target;
+    struct control *control;
+    struct counter_options options;
+    u64 interval;       // between rounds; 0 for one round, at the end
+    u64 most_intervals; // or 0
+    u64 timeout;        // or 0
+    bool wants_topology;
+    bool divert_output; // see workload_prepare()
+    count_listener *listener;
+    void *context;
+
+    // What the runs so far came to.
+    int status;            // the command's; 0 if there is none, or we ended it
+    int signal;            // that killed it, or 0
+    bool stopped;          // by a signal or through --control: no more runs are wanted
+    bool user_only;        // as in struct counters
+    struct error *absence; // likewise
+    int_vec kept;          // private
+};
+
+// `argv` may be empty. Call interrupt_catch() first.
+MUST_CHECK struct error *counting_run(struct counting *counting, char *const *argv);
+// This can take seconds, so show the results first.
+void counting_deinit(struct counting *counting);

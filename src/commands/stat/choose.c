@@ -1,0 +1,150 @@
+// From options to a plan: what is refused, and which events are counted.
+#include "commands/stat/settings.h"
+
+#include "events/pmu.h"
+
+#include <unistd.h>
+
+enum {
+    USUAL_COMPARED_RUNS = 10
+};
+
+// What each further -d adds.
+static const char *const details[] = {
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+};
+
+static struct error *check_combination(const struct stat_settings *settings, char *const *operands)
+{
+    const struct target_request *target = &settings->target;
+    const struct display *display = &settings->display;
+    enum count_place place = display->layout.place;
+    bool tasks = target->pids || target->tids || target->user;
+    bool cpus = !tasks && (target->all_cpus || target->cpus || target->cgroups || !*operands);
+    bool repeats = settings->runs != RUNS_UNSAID && settings->runs != 1,
+         compare = settings->compare;
+    // clang-format off
+    const struct {
+        bool holds;
+        const char *cause, *remedy;
+    } mistakes[] = {
+        {compare && (!operands[0] || !operands[1]), "--compare needs two commands or more",
+         "Quote each one: stethos stat -r 10 --compare 'CMD A' 'CMD B'"},
+        {compare && settings->runs == 1, "one run cannot show how much runs vary", "Use -r 2 or more."},
+        {compare && (settings->interval || place || settings->records || display->style.only_figures ||
+                     display->style.each_run || settings->metric_names.count || settings->topdown),
+         "--compare compares plain totals",
+         "Leave out -I, -A, --per-*, -M, --topdown, --metric-only, --table and 'record'."},
+        {repeats && settings->records, "'stat record' keeps one run", "Leave out -r."},
+        {repeats && !*operands && !settings->timeout && !settings->most_intervals,
+         "-r has nothing to repeat", "Give a command, or --timeout."},
+        {display->style.each_run && !repeats, "--table lists the runs of -r", "Add -r N."},
+        {settings->most_intervals && !settings->interval, "--interval-count needs -I", "Add -I MS."},
+        {display->clear_screen && !settings->interval, "--interval-clear needs -I", "Add -I MS."},
+        {settings->append && !settings->output && settings->log_fd == STDERR_FILENO,
+         "--append needs a file", "Add -o FILE."},
+        {settings->append && settings->records, "a recording cannot be appended to",
+         "Leave out --append."},
+        {settings->output && settings->log_fd != STDERR_FILENO && !settings->records,
+         "-o cannot be combined with --log-fd", "Choose one."},
+        {settings->all_user && settings->all_kernel, "--all-user and --all-kernel leave nothing",
+         "Choose one."},
+        {settings->no_events && (settings->events.count || settings->detail ||
+                                 settings->metric_names.count || settings->topdown || settings->records),
+         "-n counts no events", "Leave out -n, or -e, -d, -M, --topdown and 'record'."},
+        {place == PLACE_THREAD && (cpus ? target->cpus || target->cgroups : !tasks),
+         "--per-thread is for threads that already run", "Choose them with -p, -t, -u or -a."},
+        {place && place != PLACE_THREAD && !cpus, "counts by CPU, core or socket need whole CPUs",
+         "Use -a or -C. To tell core types apart, use --no-merge."},
+    };
+    // clang-format on
+    for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++)
+        if (mistakes[i].holds)
+            return error_remedy(error_new("%s", mistakes[i].cause), "%s", mistakes[i].remedy);
+    return NULL;
+}
+
+struct error *stat_check(struct stat_settings *settings, char *const *operands)
+{
+    TRY(check_combination(settings, operands));
+    if (settings->runs == RUNS_UNSAID)
+        settings->runs = settings->compare ? USUAL_COMPARED_RUNS : 1;
+    struct target_request *target = &settings->target;
+    struct display *display = &settings->display;
+    display->style.repeated = settings->runs != 1 && !settings->interval;
+    display->silent = settings->verbosity < 0;
+    if (display->layout.place == PLACE_THREAD && !target->pids && !target->tids && !target->user) {
+        target->every_thread = display->layout.busiest_first = true;
+        target->all_cpus = false;
+    }
+    return NULL;
+}
+
+static struct error *add_defaults(struct event_list *events, const char *names)
+{
+    TRY(event_list_parse(events, names));
+    for (size_t i = events->latest; i < events->count; i++)
+        events->items[i].is_default = true;
+    return NULL;
+}
+
+static struct error *add_default_set(struct event_list *events, const struct target *target)
+{
+    static const char *const if_offered[] = {"stalled-cycles-frontend", "stalled-cycles-backend"};
+    TRY(add_defaults(events, target->kind == TARGET_CPUS ? "cpu-clock" : "task-clock"));
+    TRY(add_defaults(events, "context-switches,cpu-migrations,page-faults,cycles"));
+    scoped(pmu_list_free) struct pmu_list pmus = {0};
+    pmu_list_read_cores(&pmus);
+    for (size_t i = 0; i < ARRAY_SIZE(if_offered) && pmus.cores; i++) {
+        scoped(pmu_alias_free) struct pmu_alias alias = {0};
+        if (pmu_alias_find(pmus.items, if_offered[i], &alias))
+            TRY(add_defaults(events, if_offered[i]));
+    }
+    return add_defaults(events, "instructions,branches,branch-misses");
+}
+
+static struct error *check_terms(const struct event *event, struct notes *notes)
+{
+    const struct event_terms *terms = &event->terms;
+    const char *sampling = terms->call_graph    ? "call-graph"
+                           : terms->stack_size  ? "stack-size"
+                           : terms->max_stack   ? "max-stack"
+                           : terms->frequency   ? "freq"
+                           : terms->branch_type ? "branch_type"
+                           : terms->time        ? "time"
+                           : terms->overwrite   ? "overwrite"
+                                                : NULL;
+    if (sampling)
+        return error_remedy(error_new("%s: the term '%s' is for sampling", event->name, sampling),
+                            "Leave it out, or use 'stethos record'.");
+    if (terms->period)
+        note_warning(notes, "%s: a period makes no difference to a count", event->name);
+    return NULL;
+}
+
+struct error *stat_choose_events(struct stat_settings *settings, const struct target *target,
+                                 struct notes *notes)
+{
+    struct event_list *events = &settings->events;
+    vec_each (name, &settings->metric_names)
+        TRY(metrics_add(&settings->metrics, events, *name));
+    if (settings->topdown) {
+        settings->display.style.only_figures |= !settings->metric_names.count && !events->count;
+        TRY(metrics_add(&settings->metrics, events, TOPDOWN_GROUP));
+    }
+    if (!events->count && !settings->no_events)
+        TRY(add_default_set(events, target));
+    for (size_t i = 0; i < MIN((size_t)settings->detail, ARRAY_SIZE(details)); i++)
+        TRY(add_defaults(events, details[i]));
+
+    vec_each (event, events) {
+        TRY(check_terms(event, notes));
+        if (settings->all_user || settings->all_kernel) {
+            event->attr.exclude_kernel = settings->all_user;
+            event->attr.exclude_user = settings->all_kernel;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,247 @@
+// The runs: one command repeated, or several taking turns.
+#include "commands/stat/settings.h"
+
+#include "capture/count_file.h"
+#include "capture/counting.h"
+#include "host/interrupt.h"
+#include "host/permissions.h"
+#include "host/workload.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+struct session {
+    struct stat_settings *settings;
+    struct notes *notes;
+    struct target target;
+    struct control control;
+    struct counting counting;
+    struct count_writer recording;
+};
+
+static void session_deinit(struct session *session)
+{
+    counting_deinit(&session->counting);
+    count_writer_deinit(&session->recording);
+    control_close(&session->control);
+    target_deinit(&session->target);
+}
+
+static char *title_of(const struct target *target, char *const *argv)
+{
+    const struct target_request *request = &target->request;
+    if (request->pids || request->tids)
+        return xasprintf("%s id '%s'", request->pids ? "process" : "thread",
+                         request->pids ?: request->tids);
+    if (request->user)
+        return xasprintf("user '%s'", request->user);
+    if (target->kind != TARGET_COMMAND)
+        return request->cpus ? xasprintf("'CPU(s) %s'", request->cpus) : xstrdup("'system wide'");
+    struct buffer title = {0};
+    for (char *const *word = argv; *word; word++)
+        put_format(&title, "%c%s", word == argv ? '\'' : ' ', *word);
+    put_char(&title, '\'');
+    return buffer_take(&title);
+}
+
+static struct error *run_hook(const char *option, const char *script)
+{
+    if (!script)
+        return NULL;
+    scoped(workload_deinit) struct workload shell = {0};
+    char *const argv[] = {"/bin/sh", "-c", (char *)script, NULL};
+    TRY(workload_prepare(&shell, argv, false));
+    TRY(workload_release(&shell));
+    if (workload_wait(&shell) == 0 || interrupted())
+        return NULL;
+    return error_new("the %s command failed with status %d", option, shell.status);
+}
+
+static struct error *run_once(struct session *session, char *const *argv)
+{
+    TRY(run_hook("--pre", session->settings->before));
+    if (session->settings->sync)
+        sync();
+    TRY(counting_run(&session->counting, argv));
+    return run_hook("--post", session->settings->after);
+}
+
+static bool wants_run(const struct session *session, int done)
+{
+    int runs = session->settings->runs;
+    return (!runs || done < runs) && !session->counting.stopped;
+}
+
+// A run that was cut short would only spoil the mean of those before it.
+static bool is_spoilt(const struct session *session, const struct count_table *table)
+{
+    return session->counting.stopped && table->elapsed.count;
+}
+
+static struct error *hear_round(void *context, const struct count_round *round)
+{
+    struct session *session = context;
+    struct display *display = &session->settings->display;
+    if (session->settings->records)
+        TRY(count_writer_add(&session->recording, round));
+    return !round->ends_interval && is_spoilt(session, &display->total)
+               ? NULL
+               : display_round(display, round);
+}
+
+static struct error *repeat(struct session *session, char *const *argv)
+{
+    session->counting.listener = hear_round;
+    session->counting.context = session;
+    for (int done = 0; wants_run(session, done); done++)
+        TRY(run_once(session, argv));
+    if (session->counting.signal && session->counting.signal != SIGINT)
+        note_warning(session->notes, "%s: %s", *argv, strsignal(session->counting.signal));
+    return display_total(&session->settings->display);
+}
+
+struct contender {
+    struct session *session;
+    const char *line;
+    string_vec argv;
+    struct count_table table;
+};
+
+// A plain command is run directly, so that no shell is counted with it.
+static void split_command(const char *line, string_vec *argv)
+{
+    string_vec_split(argv, line, " \t");
+    if (!argv->count || strpbrk(line, "|&;<>()$`\\\"'*?[#~{\n") || strchr(*argv->items, '=')) {
+        string_vec_free(argv);
+        string_vec_split(argv, "/bin/sh -c", " ");
+        vec_push(argv, xstrdup(line));
+    }
+    vec_push(argv, NULL);
+}
+
+static struct error *hear_contender(void *context, const struct count_round *round)
+{
+    struct contender *contender = context;
+    if (!is_spoilt(contender->session, &contender->table))
+        count_table_add(&contender->table, round, NULL);
+    return NULL;
+}
+
+// The order is reversed on every other pass, so that neither drift nor going first favours one.
+static struct error *take_turns(struct session *session, struct contender *contenders, size_t count)
+{
+    struct counting *counting = &session->counting;
+    counting->listener = hear_contender;
+    for (int done = 0; wants_run(session, done); done++) {
+        for (size_t turn = 0; turn < count && !counting->stopped; turn++) {
+            struct contender *contender = &contenders[done % 2 ? count - 1 - turn : turn];
+            int before = counting->status;
+            counting->context = contender;
+            counting->status = 0;
+            TRY(run_once(session, contender->argv.items));
+            if (counting->status && !counting->stopped)
+                note_warning(session->notes, "'%s' failed with status %d", contender->line,
+                             counting->status);
+            counting->status = counting->status ?: before;
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        count_table_finish(&contenders[i].table);
+    for (size_t i = 1; i < count && contenders[i].table.elapsed.count; i++) {
+        struct comparison comparison = {.before = contenders[0].line, .after = contenders[i].line};
+        comparison_fill(&comparison, &contenders[0].table, &contenders[i].table);
+        struct error *error = display_comparison(&session->settings->display, &comparison);
+        vec_free(&comparison.rows);
+        TRY(error);
+    }
+    return NULL;
+}
+
+static struct error *compare(struct session *session, char *const *lines)
+{
+    autovec VEC(struct contender) contenders = {0};
+    for (; *lines; lines++) {
+        struct contender contender = {session, *lines, .table = session->settings->display.total};
+        split_command(*lines, &contender.argv);
+        vec_push(&contenders, contender);
+    }
+    struct error *error = take_turns(session, contenders.items, contenders.count);
+    vec_each (contender, &contenders) {
+        string_vec_free(&contender->argv);
+        count_table_clear(&contender->table);
+    }
+    return error;
+}
+
+static void warn_of(struct notes *notes, const char *consequence, const struct error *error)
+{
+    if (error)
+        note_warning(notes, "%s%s%s%s", consequence, error->cause, error->remedy ? "\n" : "",
+                     error->remedy ?: "");
+}
+
+// These stay out of a stream that a program is going to parse.
+static void give_hints(const struct session *session)
+{
+    const struct display *display = &session->settings->display;
+    if (!is_for_people(&display->style) && display->out.fd == STDERR_FILENO)
+        return;
+    warn_of(session->notes, "", session->counting.absence);
+    if (session->counting.user_only) {
+        struct permissions permissions = permissions_read();
+        struct error *reason = permissions_check(&permissions, ACCESS_KERNEL);
+        warn_of(session->notes, "only user code was counted: ", reason);
+        error_free(reason);
+    }
+}
+
+static struct error *start_recording(struct session *session, char **command_line)
+{
+    struct stat_settings *settings = session->settings;
+    enum count_place place = settings->display.layout.place;
+    struct count_settings stored = {
+        .place = place == PLACE_CPU      ? STORED_BY_CPU
+                 : place == PLACE_SOCKET ? STORED_BY_SOCKET
+                 : place == PLACE_DIE    ? STORED_BY_DIE
+                                         : STORED_TOTAL,
+        .interval = settings->interval,
+        .unscaled = settings->display.layout.unscaled,
+    };
+    session->recording = (struct count_writer){
+        .events = &settings->events, .settings = stored, .command_line = command_line};
+    TRY(count_writer_create(&session->recording, settings->output ?: "perf.data"));
+    session->counting.divert_output = session->recording.piped;
+    settings->display.silent |= session->recording.piped;
+    return NULL;
+}
+
+struct error *stat_measure(struct stat_settings *settings, struct invocation *call)
+{
+    scoped(session_deinit) struct session session = {.settings = settings, .notes = call->notes};
+    struct display *display = &settings->display;
+    TRY(target_resolve(&session.target, &settings->target, *call->words != NULL, call->notes));
+    TRY(stat_choose_events(settings, &session.target, call->notes));
+    TRY(control_open(&session.control, &settings->control, call->notes));
+    session.counting = (struct counting){
+        .events = &settings->events,
+        .target = &session.target,
+        .control = &session.control,
+        .options = {.no_inherit = settings->no_inherit, .notes = call->notes},
+        .interval = settings->interval,
+        .most_intervals = settings->most_intervals,
+        .timeout = settings->timeout,
+        .wants_topology = settings->records || display->layout.place >= PLACE_CORE,
+    };
+    if (settings->records)
+        TRY(start_recording(&session, call->whole_line));
+    TRY(display_open(display, settings->records ? NULL : settings->output, settings->append,
+                     settings->log_fd));
+    display_begin(display, title_of(&session.target, call->words), &settings->events,
+                  &settings->metrics);
+
+    TRY(interrupt_catch());
+    TRY((settings->compare ? compare : repeat)(&session, call->words));
+    give_hints(&session);
+    call->status = session.counting.status;
+    return NULL;
+}
