@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <link.h>
 #include <linux/bpf.h>
 #include <linux/capability.h>
@@ -151,11 +150,9 @@ static struct error *bpf(const struct permissions *permissions, struct buffer *g
     bool privileged = permissions_capable(permissions, CAP_SYS_ADMIN) ||
                       (permissions_capable(permissions, CAP_BPF) &&
                        permissions_capable(permissions, CAP_PERFMON));
-    char self[PATH_MAX] = "";
-    (void)!readlink("/proc/self/exe", self, sizeof self - 1);
     if (!privileged)
         return error_remedy(error_new("tracing programs need CAP_BPF and CAP_PERFMON"),
-                            "sudo setcap cap_bpf,cap_perfmon=ep %s", self);
+                            "Run stethos with sudo.");
     if (number)
         return error_remedy(
             error_errno(number, "cannot make a BPF ring buffer"),

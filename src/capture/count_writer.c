@@ -1,17 +1,11 @@
 #include "capture/count_file.h"
 
 #include "base/clock.h"
+#include "events/tracepoint.h"
+#include "host/tracefs.h"
 #include "perfdata/features.h"
 
 #include <unistd.h>
-
-struct error *count_writer_create(struct count_writer *writer, const char *path)
-{
-    writer->piped = streq(path, "-");
-    if (writer->piped && isatty(STDOUT_FILENO))
-        return error_remedy(error_new("a recording is not for a terminal"), "Redirect it.");
-    return writer->piped ? NULL : new_file_create(&writer->file, path, 0600);
-}
 
 // Tool events get ids that the kernel's do not reach. Unsupported events are known by having none.
 static void describe_events(struct count_writer *writer, const struct count_round *round)
@@ -25,6 +19,24 @@ static void describe_events(struct count_writer *writer, const struct count_roun
         if (id)
             header_add_id(&writer->header, writer->header.events.items[tally->event], id);
     }
+}
+
+// Counts have no fields, but perf opens no file that has a tracepoint without its format.
+static struct error *describe_tracepoints(struct header *header, const struct event_list *events)
+{
+    scoped(tracepoints_deinit) struct tracepoints set = {0};
+    autofree char *tracefs = NULL;
+    vec_each (event, events) {
+        if (!event->tracepoint || tracepoints_find(&set, event->attr.config))
+            continue;
+        if (!tracefs)
+            TRY(tracefs_find(&tracefs));
+        autofree char *name = xasprintf("%s:%s", event->system, event->tracepoint);
+        TRY(tracepoints_load(&set, tracefs, name, NULL));
+    }
+    return tracefs ? tracepoints_serialise(&set, tracefs,
+                                           header_set_feature(header, FEATURE_TRACING_DATA))
+                   : NULL;
 }
 
 static void describe_nodes(struct buffer *out, const struct count_round *round)
@@ -144,6 +156,15 @@ static void put_settings(struct buffer *out, const struct count_settings *settin
     put_u64(out, ARRAY_SIZE(terms));
     put_bytes(out, terms, sizeof terms);
     record_end(out, start);
+}
+
+struct error *count_writer_create(struct count_writer *writer, const char *path)
+{
+    writer->piped = streq(path, "-");
+    if (writer->piped && isatty(STDOUT_FILENO))
+        return error_remedy(error_new("a recording is not for a terminal"), "Redirect it.");
+    TRY(describe_tracepoints(&writer->header, writer->events));
+    return writer->piped ? NULL : new_file_create(&writer->file, path, 0600);
 }
 
 static struct error *begin(struct count_writer *writer, const struct count_round *round)

@@ -2,6 +2,7 @@
 #include "capture/counters.h"
 
 #include "capture/negotiate.h"
+#include "host/cgroups.h"
 #include "host/refusal.h"
 
 #include <errno.h>
@@ -92,6 +93,8 @@ static void prepare_attr(const struct counters *counters, struct event *event, b
 static struct error *refused(const struct event *event, const struct counter *counter, bool leads)
 {
     struct refusal refusal = {errno, &event->attr, counter->tid, !leads};
+    if (errno == ENOENT && event->cgroup && !perf_event_probe(event->attr.type, event->attr.config))
+        return cgroup_lacks_controller(event->cgroup);
     return error_context(refusal_explain(&refusal), "cannot open %s", event->name);
 }
 
@@ -248,6 +251,7 @@ static struct error *open_events(struct counters *counters)
 static struct error *attach(struct counters *counters)
 {
     for (int tries = 1;; tries++) {
+        target_rescan(counters->target);
         make_room(counters);
         TRY(open_events(counters));
         size_t fresh = target_rescan(counters->target);

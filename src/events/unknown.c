@@ -82,7 +82,10 @@ struct error *unknown_event(struct parser *parser, const struct phrase *phrase)
 {
     struct perf_event_attr attr = {0};
     const char *objection = NULL;
-    vendor_event_encode(phrase->what, &attr, &objection);
+    autofree char *head = xstrndup(phrase->what, strcspn(phrase->what, ":"));
+    u64 code;
+    if (!raw_code_parse(head, &code)) // libpfm4 knows those too, but says less about them
+        vendor_event_encode(phrase->what, &attr, &objection);
     if (strchr(phrase->what, ':') && !objection)
         return wrong_modifier(parser, phrase) ?: unknown_tracepoint(parser, phrase);
 

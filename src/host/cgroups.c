@@ -8,6 +8,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+static char *hierarchy(void)
+{
+    return mount_point("cgroup", "perf_event") ?: mount_point("cgroup2", NULL);
+}
+
 static struct error *no_such_cgroup(const char *root, const char *name)
 {
     autofree char *parent = xstrndup(name, path_base(name) - name);
@@ -26,7 +31,7 @@ static struct error *no_such_cgroup(const char *root, const char *name)
 
 struct error *cgroup_open(const char *name, int *fd)
 {
-    autofree char *root = mount_point("cgroup", "perf_event") ?: mount_point("cgroup2", NULL);
+    autofree char *root = hierarchy();
     if (!root)
         return error_remedy(error_new("cannot find the cgroup '%s': none are mounted", name),
                             "sudo mount -t cgroup2 none /sys/fs/cgroup");
@@ -38,4 +43,13 @@ struct error *cgroup_open(const char *name, int *fd)
         return NULL;
     return *name && errno == EACCES ? error_errno(errno, "cannot open the cgroup %s", path)
                                     : no_such_cgroup(root, name);
+}
+
+// In version 2 the controller needs no enabling, yet it only appears once some other has been.
+struct error *cgroup_lacks_controller(const char *name)
+{
+    autofree char *root = hierarchy();
+    return error_remedy(error_new("the cgroup '%s' has no perf_event controller", name),
+                        "It comes with any other: echo +pids | sudo tee %s/cgroup.subtree_control",
+                        root ?: "/sys/fs/cgroup");
 }
