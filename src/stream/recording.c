@@ -73,22 +73,29 @@ static struct error *next_record(struct record_source *source, struct record *re
     return NULL;
 }
 
-struct error *recording_next_sample(struct recording *recording, struct moment *moment)
+struct error *recording_next(struct recording *recording, struct moment *moment)
 {
     struct reader *reader = &recording->reader;
-    do {
-        TRY(stream_next(&recording->stream, moment));
-        if (unlikely((recording->untrimmed += moment->record.size) > TRIM_EVERY)) {
-            recording->untrimmed = 0;
-            input_trim(&reader->input);
-            if (reader->input.mapping)
-                note_progress(reader->notes, "Reading", reader->position, reader->input.size);
-            else
-                note_progress(reader->notes, "Samples read", recording->stream.quality.samples, 0);
-        }
-    } while (moment->record.type && moment->record.type != PERF_RECORD_SAMPLE);
+    TRY(stream_next(&recording->stream, moment));
+    if (unlikely((recording->untrimmed += moment->record.size) > TRIM_EVERY)) {
+        recording->untrimmed = 0;
+        input_trim(&reader->input);
+        if (reader->input.mapping)
+            note_progress(recording->progress, "Reading", reader->position, reader->input.size);
+        else
+            note_progress(recording->progress, "Samples read", recording->stream.quality.samples,
+                          0);
+    }
     if (!moment->record.type)
-        note_progress_end(reader->notes);
+        note_progress_end(recording->progress);
+    return NULL;
+}
+
+struct error *recording_next_sample(struct recording *recording, struct moment *moment)
+{
+    do
+        TRY(recording_next(recording, moment));
+    while (moment->record.type && moment->record.type != PERF_RECORD_SAMPLE);
     return NULL;
 }
 
@@ -126,6 +133,7 @@ struct error *recording_open(struct recording *recording, const char *path,
 {
     *recording = (struct recording){
         .source.next = next_record,
+        .progress = notes,
         .kernel_namer = {name_kernel_address, &recording->stream},
     };
     TRY(reader_open(&recording->reader, path, notes));

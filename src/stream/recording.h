@@ -11,6 +11,7 @@ struct recording {
     struct stream stream;
     struct tracepoints tracepoints;
     struct kernel_namer kernel_namer; // for put_tracepoint()
+    struct notes *progress;           // set it to NULL while printing to the terminal
 
     // The rest is private.
     size_t named_events;
@@ -24,7 +25,8 @@ MUST_CHECK struct error *recording_open(struct recording *recording, const char 
 // A zeroed one is left alone.
 void recording_close(struct recording *recording);
 
-// stream_next(), for the samples alone.
+// stream_next(), in bounded memory and with progress; and the same for the samples alone.
+MUST_CHECK struct error *recording_next(struct recording *recording, struct moment *moment);
 MUST_CHECK struct error *recording_next_sample(struct recording *recording, struct moment *moment);
 // Starts reading the kernel's names, if they are likely to be needed.
 void recording_expect_naming(struct recording *recording);

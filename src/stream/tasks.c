@@ -190,10 +190,7 @@ static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *reco
     // One that is removed stays mapped until something takes its place: no address can be wrong.
     if (record->removed)
         return;
-    struct image *image = images_get_plain(tasks->images, record->name, 'k');
-    if (image->stored.functions.symbols.count == 0)
-        symtab_add(&image->stored.functions,
-                   &(struct symbol){.size = UINT32_MAX, .name = image->key.path});
+    struct image *image = images_get_labelled(tasks->images, record->name, 'k');
     space_map(&tasks->kernel, &(struct mapping){record->start, record->start + record->size,
                                                 record->start, image, true});
 }

@@ -91,6 +91,15 @@ struct image *images_get_plain(struct images *images, const char *name, char lev
     return find_or_add(images, &(struct image_key){.kind = kind, .path = name}, level);
 }
 
+struct image *images_get_labelled(struct images *images, const char *name, char level)
+{
+    struct image *image = images_get_plain(images, name, level);
+    if (image->stored.functions.symbols.count == 0)
+        symtab_add(&image->stored.functions,
+                   &(struct symbol){.size = UINT32_MAX, .name = image->key.path});
+    return image;
+}
+
 struct binary *image_binary(struct image *image)
 {
     if (!image->local.sought_binary) {

@@ -96,6 +96,8 @@ void images_deinit(struct images *images);
 struct image *images_get(struct images *images, const struct image_key *key);
 // The image of unmapped addresses, or of anything else that has only a name.
 struct image *images_get_plain(struct images *images, const char *name, char level);
+// The same, with one function of that name covering all of it.
+struct image *images_get_labelled(struct images *images, const char *name, char level);
 
 // Its file, or NULL.
 struct binary *image_binary(struct image *image);

@@ -1,0 +1,239 @@
+#include "analysis/columns.h"
+
+#include "base/suggest.h"
+
+static i64 describe_comm(struct buffer *text, const struct subject *subject)
+{
+    put_text(text, subject->context->comm);
+    return 0;
+}
+
+static i64 describe_thread(struct buffer *text, const struct subject *subject)
+{
+    put_format(text, "%7d:%s", subject->context->tid, subject->context->comm);
+    return subject->context->tid;
+}
+
+static i64 describe_process(struct buffer *text, const struct subject *subject)
+{
+    put_signed(text, subject->context->pid, 0);
+    return subject->context->pid;
+}
+
+static i64 describe_cpu(struct buffer *text, const struct subject *subject)
+{
+    put_format(text, "%.3d", subject->context->cpu);
+    return subject->context->cpu;
+}
+
+static i64 describe_field(struct buffer *text, const struct subject *subject)
+{
+    put_text(text, subject->context->fields[subject->field]);
+    return 0;
+}
+
+static i64 describe_dso(struct buffer *text, const struct subject *subject)
+{
+    put_text(text, subject->frame->image->name);
+    return 0;
+}
+
+bool put_function_name(struct buffer *text, const struct subject *subject)
+{
+    u32 function = subject->site->function;
+    if (function == NO_ID)
+        return false;
+    put_text(text, frames_function_name(subject->frames, function));
+    if (subject->frames->functions.items[function].inlined)
+        put_text(text, " (inlined)");
+    return true;
+}
+
+static i64 describe_symbol(struct buffer *text, const struct subject *subject)
+{
+    put_bytes(text, (char[]){'[', subject->frame->image->level, ']', ' '}, 4);
+    if (put_function_name(text, subject)) // two static functions may share a name
+        return (i64)subject->frames->functions.items[subject->site->function].symbol.start;
+    put_text(text, subject->frame->offset ? "0x" : "");
+    put_hex(text, subject->frame->offset, 16, '0');
+    return 0;
+}
+
+static const char *shown_file(const struct subject *subject)
+{
+    return subject->full_paths ? subject->site->file : path_base(subject->site->file);
+}
+
+void put_source_line(struct buffer *text, const struct subject *subject)
+{
+    const struct frame *frame = subject->frame;
+    const struct function *function = frame_function(subject->frames, frame);
+    if (subject->site->file)
+        put_format(text, "%s:%u", shown_file(subject), subject->site->line);
+    else if (function)
+        put_format(
+            text, "%s+%" PRIu64,
+            frames_function_name(subject->frames, function - subject->frames->functions.items),
+            frame->offset - function->symbol.start);
+    else
+        put_format(text, "%s[%" PRIx64 "]", frame->image->name, frame->offset);
+}
+
+static i64 describe_line(struct buffer *text, const struct subject *subject)
+{
+    put_source_line(text, subject);
+    return 0;
+}
+
+static i64 describe_file(struct buffer *text, const struct subject *subject)
+{
+    put_text(text, subject->site->file ? shown_file(subject) : "");
+    return 0;
+}
+
+// The same question, about the real function at one end of a branch.
+#define DESCRIBE_END(what, end)                                                                    \
+    static i64 describe_##what##_##end(struct buffer *text, const struct subject *branch)          \
+    {                                                                                              \
+        struct subject subject = *branch;                                                          \
+        subject.frame = &subject.frames->list.items[branch->context->end];                         \
+        subject.site = frame_sites(subject.frames, subject.frame) + subject.frame->site_count - 1; \
+        return describe_##what(text, &subject);                                                    \
+    }
+DESCRIBE_END(dso, from)
+DESCRIBE_END(dso, to)
+DESCRIBE_END(symbol, from)
+DESCRIBE_END(symbol, to)
+DESCRIBE_END(line, from)
+DESCRIBE_END(line, to)
+
+static i64 describe_cycles(struct buffer *text, const struct subject *subject)
+{
+    if (subject->context->cycles)
+        put_decimal(text, subject->context->cycles, 0, ' ');
+    else
+        put_char(text, '-');
+    return subject->context->cycles;
+}
+
+static i64 describe_prediction(struct buffer *text, const struct subject *subject)
+{
+    static const char *const answers[] = {
+        [PREDICTION_UNKNOWN] = "N/A", [PREDICTED] = "N", [MISPREDICTED] = "Y"};
+    put_text(text, answers[subject->context->prediction]);
+    return 0;
+}
+
+static i64 describe_abort(struct buffer *text, const struct subject *subject)
+{
+    put_char(text, subject->context->aborted ? 'A' : '.');
+    return 0;
+}
+
+static i64 describe_transaction(struct buffer *text, const struct subject *subject)
+{
+    put_char(text, subject->context->in_transaction ? 'T' : '.');
+    return 0;
+}
+
+#define CONTEXT COLUMN_OF_CONTEXT
+#define THREAD (CONTEXT_TID | CONTEXT_COMM)
+
+// A name may be cut short, and then means the first that it fits.
+// clang-format off
+static const struct column_type types[] = {
+    {"pid",          "    Pid:Command",       CONTEXT, describe_thread,  THREAD, .is_number = true},
+    {"comm",         "Command",               CONTEXT, describe_comm,    CONTEXT_COMM},
+    {"dso",          "Shared Object",         COLUMN_OF_CODE, describe_dso},
+    {"symbol",       "Symbol",                COLUMN_OF_CODE, describe_symbol, .has_level = true},
+    {"cpu",          "CPU",                   CONTEXT, describe_cpu,     CONTEXT_CPU, .is_number = true, .right_aligned = true},
+    {"srcline",      "Source:Line",           COLUMN_OF_CODE, describe_line, .needs_lines = true},
+    {"srcfile",      "Source File",           COLUMN_OF_CODE, describe_file, .needs_lines = true},
+    {"trace",        "Trace output",          CONTEXT, describe_field},
+    {"tid",          "    Tid:Command",       CONTEXT, describe_thread,  THREAD, .is_number = true},
+    {"tgid",         "   Tgid",               CONTEXT, describe_process, CONTEXT_PID, .is_number = true, .right_aligned = true},
+    {"overhead",     "Overhead",              COLUMN_OVERHEAD},
+    {"overhead_children", "Children",         COLUMN_CHILDREN},
+    {"sample",       "Samples",               COLUMN_SAMPLES},
+    {"period",       "Period",                COLUMN_PERIOD},
+    {"dso_from",     "Source Shared Object",  CONTEXT, describe_dso_from,    CONTEXT_BRANCH},
+    {"dso_to",       "Target Shared Object",  CONTEXT, describe_dso_to,      CONTEXT_BRANCH},
+    {"symbol_from",  "Source Symbol",         CONTEXT, describe_symbol_from, CONTEXT_BRANCH, .has_level = true},
+    {"symbol_to",    "Target Symbol",         CONTEXT, describe_symbol_to,   CONTEXT_BRANCH, .has_level = true},
+    {"srcline_from", "From Source:Line",      CONTEXT, describe_line_from,   CONTEXT_BRANCH, .needs_lines = true},
+    {"srcline_to",   "To Source:Line",        CONTEXT, describe_line_to,     CONTEXT_BRANCH, .needs_lines = true},
+    {"cycles",       "Basic Block Cycles",    CONTEXT, describe_cycles,      CONTEXT_BRANCH, .is_number = true},
+    {"mispredict",   "Branch Mispredicted",   CONTEXT, describe_prediction,  CONTEXT_BRANCH},
+    {"abort",        "Transaction abort",     CONTEXT, describe_abort,       CONTEXT_BRANCH},
+    {"in_tx",        "Branch in transaction", CONTEXT, describe_transaction, CONTEXT_BRANCH},
+};
+// clang-format on
+
+static const struct column_type field_type = {
+    .kind = CONTEXT, .describe = describe_field, .right_aligned = true};
+
+static const struct column_type *find_type(const char *name, bool exactly)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+        if (strncasecmp(types[i].name, name, strlen(name) + exactly) == 0)
+            return &types[i];
+    return NULL;
+}
+
+static const struct trace_field *find_field(const struct recording *recording, const char *name)
+{
+    const struct trace_field *field = NULL;
+    vec_each (event, &recording->reader.header.events)
+        field = field ?: event_field(recording, *event, name);
+    return field;
+}
+
+static struct error *unknown_key(const char *name, const struct recording *recording)
+{
+    struct suggestions near = {.typed = name};
+    autobuffer struct buffer known = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+        suggest(&near, types[i].name);
+        if (types[i].kind >= CONTEXT && !(types[i].parts & CONTEXT_BRANCH))
+            put_format(&known, "%s, ", types[i].name);
+    }
+    vec_each (tracepoint, &recording->tracepoints.all)
+        for (size_t i = 0; i < (*tracepoint)->field_count; i++)
+            suggest(&near, (*tracepoint)->fields[i].name);
+    return error_remedy(error_suggest(error_new("there is no sort key '%s'", name), &near, ""),
+                        "The keys are %sa tracepoint's fields, and those of -b.",
+                        buffer_string(&known));
+}
+
+struct error *columns_add(struct columns *columns, const char *name,
+                          const struct recording *recording)
+{
+    struct column column = {find_type(name, true)};
+    const struct trace_field *field = column.type ? NULL : find_field(recording, name);
+    if (!column.type && !(column.type = field ? &field_type : find_type(name, false)))
+        return unknown_key(name, recording);
+    column.name = field ? arena_strdup(&columns->names, name) : column.type->name;
+    column.heading = field ? field->name : column.type->heading;
+    vec_each (present, &columns->list)
+        if (streq(present->name, column.name))
+            return NULL;
+
+    if (column.type->describe == describe_field) {
+        while (column.field < CONTEXT_FIELDS_MOST && columns->request.fields[column.field])
+            column.field++;
+        if (column.field == CONTEXT_FIELDS_MOST)
+            return error_new("at most %d fields can be sorted by", CONTEXT_FIELDS_MOST);
+        columns->request.fields[column.field] = column.name;
+    }
+    column.is_field = column.type->describe == describe_field;
+    columns->request.parts |= column.type->parts;
+    columns->needs_lines |= column.type->needs_lines;
+    vec_push(&columns->list, column);
+    return NULL;
+}
+
+void columns_deinit(struct columns *columns)
+{
+    vec_free(&columns->list);
+    arena_deinit(&columns->names);
+}

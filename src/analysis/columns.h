@@ -1,0 +1,67 @@
+// The columns that a report can have, as a table. Each says what it needs, so that nothing is
+// gathered that no column shows.
+#pragma once
+
+#include "profile/profile.h"
+
+enum column_kind {
+    COLUMN_CHILDREN, // these four show a row's weights
+    COLUMN_OVERHEAD,
+    COLUMN_SAMPLES,
+    COLUMN_PERIOD,
+    COLUMN_OF_CONTEXT, // these two tell rows apart
+    COLUMN_OF_CODE,
+};
+
+// What a column is asked about.
+struct subject {
+    struct frames *frames;
+    const struct context *context;
+    const struct frame *frame;
+    const struct site *site;
+    size_t field; // which of the context's
+    bool full_paths;
+};
+
+// What it answers. Rows are the same if these are.
+struct cell {
+    const char *text; // interned; NULL where the column does not apply
+    i64 identity;     // tells apart what has the same text, and orders numbers
+};
+
+struct column_type {
+    const char *name, *heading;
+    enum column_kind kind;
+    // Puts the text and returns the identity.
+    i64 (*describe)(struct buffer *text, const struct subject *subject);
+    unsigned parts; // enum context_part
+    bool needs_lines;
+    bool is_number; // ordered by identity instead of text
+    bool right_aligned;
+    bool has_level; // the text starts with "[.] " or the like
+};
+
+struct column {
+    const struct column_type *type;
+    const char *name, *heading;
+    bool is_field; // of a tracepoint
+    size_t field;
+};
+
+struct columns {
+    VEC(struct column) list;
+    struct arena names;
+    struct profile_request request; // what they need
+    bool needs_lines;
+};
+
+// Adds the column of that name unless it is there: one of the table's, or a field of a tracepoint
+// in the recording.
+MUST_CHECK struct error *columns_add(struct columns *columns, const char *name,
+                                     const struct recording *recording);
+void columns_deinit(struct columns *columns);
+
+// "file.c:12", or failing that the function and offset.
+void put_source_line(struct buffer *text, const struct subject *subject);
+// "name", "name (inlined)", or failing those nothing and false.
+bool put_function_name(struct buffer *text, const struct subject *subject);

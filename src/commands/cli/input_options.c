@@ -1,0 +1,163 @@
+#include "commands/cli/input_options.h"
+
+#include "base/parse.h"
+#include "host/cpus.h"
+#include "views/text/quality.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define DEFAULT_PATH "perf.data"
+
+enum {
+    HIGHEST_PID = 1 << 22
+};
+
+// Demangled names have commas of their own, inside brackets.
+struct error *option_names(void *field, const char *text)
+{
+    string_vec *names = field;
+    int depth = 0;
+    for (const char *at = text;; at++) {
+        depth += *at && strchr("<([", *at) ? 1 : *at && strchr(">)]", *at) ? -1 : 0;
+        if (*at && (*at != ',' || depth > 0))
+            continue;
+        if (at > text)
+            vec_push(names, xstrndup(text, at - text));
+        if (!*at)
+            return names->count ? NULL : error_new("the list is empty");
+        text = at + 1;
+    }
+}
+
+struct error *option_cpus(void *field, const char *text)
+{
+    return parse_ranges(text, HIGHEST_CPU, field)
+               ? NULL
+               : error_new("'%s' is not a list of CPUs such as 0,2-3", text);
+}
+
+static struct error *option_ids(void *field, const char *text)
+{
+    return parse_ranges(text, HIGHEST_PID, field)
+               ? NULL
+               : error_new("'%s' is not a list of ids such as 12,34", text);
+}
+
+static struct error *option_time(void *field, const char *text)
+{
+    return filter_parse_time(field, text);
+}
+
+static struct error *option_existing(void *field, const char *path)
+{
+    return access(path, R_OK) == 0 ? option_string(field, path)
+                                   : error_errno(errno, "cannot read %s", path);
+}
+
+#define SETTINGS struct input_settings
+
+const struct option input_options[] = {
+    OPTION('i', "input", path, "FILE",
+           "Read FILE instead of " DEFAULT_PATH "; - is standard input"),
+    OPTION_FLAG('f', "force", force, "Read a file that belongs to another user"),
+    {0},
+};
+
+const struct option naming_options[] = {
+    OPTION_FLAG(0, "no-inline", no_inline, "Leave out inlined calls"),
+    OPTION_FLAG(0, "no-demangle", no_demangle, "Show C++ and Rust names as the linker has them"),
+    OPTION_ALWAYS(0, "demangle-kernel", NULL),
+    OPTION_PARSED(0, "symfs", symbols.symfs, "DIR", "Look for binaries and debug files under DIR",
+                  option_existing),
+    OPTION_PARSED(0, "kallsyms", symbols.kallsyms, "FILE",
+                  "Name the kernel from a copy of /proc/kallsyms", option_existing),
+    OPTION_PARSED('k', "vmlinux", symbols.vmlinux, "FILE", "Name the kernel from its ELF file",
+                  option_existing),
+    OPTION_REFUSED(0, "addr2line", "Lines and inlined calls are read in process; leave it out."),
+    OPTION_REFUSED(0, "itrace",
+                   "Instruction traces are not decoded. The file's samples are read without it."),
+    OPTION_REFUSED(0, "stitch-lbr", "Record with -g for whole stacks."),
+    {0},
+};
+
+const struct option filter_options[] = {
+    OPTION_PARSED(0, "comms", filter.comms, "NAMES", "Only threads with these names", option_names),
+    OPTION_PARSED(0, "dsos", filter.dsos, "NAMES", "Only samples taken in these binaries",
+                  option_names),
+    OPTION_PARSED(0, "symbols", filter.symbols, "NAMES", "Only samples taken in these functions",
+                  option_names),
+    OPTION_PARSED(0, "pid", filter.pids, "PIDS", "Only these processes", option_ids),
+    OPTION_PARSED(0, "tid", filter.tids, "TIDS", "Only these threads", option_ids),
+    OPTION_PARSED(0, "cpu", filter.cpus, "CPUS", "Only these CPUs, as in 0,2-3", option_cpus),
+    OPTION_PARSED(
+        0, "time", filter, "SPAN",
+        "Only START,END in seconds, or a share: 10%/2 is the second tenth, and so is 10%-20%",
+        option_time),
+    {0},
+};
+
+static struct error *check_owner(const struct input *input)
+{
+    uid_t owner = input->status.st_uid;
+    if (!S_ISREG(input->status.st_mode) || owner == 0 || owner == geteuid())
+        return NULL;
+    return error_remedy(error_new("%s belongs to another user", input->name),
+                        "Add -f to read it all the same.");
+}
+
+struct error *input_settings_open(struct input_settings *input, struct invocation *call,
+                                  bool prefer_stdin, struct recording *recording)
+{
+    bool from_stdin =
+        !input->path && stdin_has_data() && (prefer_stdin || access(DEFAULT_PATH, F_OK) != 0);
+    struct stream_options options = {
+        .symbols = input->symbols,
+        .detail = {.inlines = !input->no_inline, .mangled = input->no_demangle},
+        .split_groups = true,
+    };
+    struct error *error = recording_open(recording, from_stdin ? "-" : input->path ?: DEFAULT_PATH, &options, call->notes);
+    if (error && from_stdin && recording->reader.input.window.left == 0 &&
+        !recording->reader.position) {
+        // An empty pipe is what a job that has no input gets.
+        error_free(error);
+        recording_close(recording);
+        error = recording_open(recording, DEFAULT_PATH, &options, call->notes);
+    }
+    if (error && error->number == ENOENT)
+        return error_remedy(
+            error, "Make a recording with 'stethos record -g COMMAND', or name one with -i.");
+    if (error && error->number == EACCES)
+        return error_remedy(error, "Recordings are private: read it as the user who made it.");
+    TRY(error);
+    TRY(input->force ? NULL : check_owner(&recording->reader.input));
+    return filter_prepare(&input->filter, recording->stream.header);
+}
+
+void warn_of_quality(struct invocation *call, struct recording *recording, bool all)
+{
+    const struct quality *quality = recording_quality(recording);
+    if (quality->cut_short)
+        note_warning(call->notes,
+                     "%s was cut short: its recorder did not finish, or its end is missing.\n"
+                     "All its whole records were read.",
+                     recording->reader.input.name);
+    if (all && quality_is_doubtful(quality)) {
+        autobuffer struct buffer line = {0};
+        put_quality(&line, quality);
+        note_warning(call->notes, "%s", buffer_string(&line));
+    }
+}
+
+struct error *no_samples(struct recording *recording)
+{
+    const char *name = recording->reader.input.name;
+    u64 count = recording->stream.quality.samples;
+    if (count)
+        return error_remedy(
+            error_new("none of the %" PRIu64 " samples in %s passes the filters", count, name),
+            "'stethos script' shows their names, ids and times.");
+    return error_remedy(
+        error_new("%s has no samples", name),
+        "Record for longer, or more often with -F. A program that only waits is not sampled.");
+}

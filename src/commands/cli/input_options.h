@@ -1,0 +1,33 @@
+// What every command that reads a recording shares: which file, how to name it, which samples.
+#pragma once
+
+#include "commands/cli/command.h"
+#include "stream/filter.h"
+#include "stream/recording.h"
+
+// Zero-initialise it.
+struct input_settings {
+    const char *path;
+    bool force;
+    struct symbol_options symbols;
+    bool no_inline, no_demangle;
+    struct filter filter;
+};
+
+// Each is for an OPTION_GROUP on a `struct input_settings`.
+extern const struct option input_options[];  // -i, -f
+extern const struct option naming_options[]; // --symfs, --no-inline, …
+extern const struct option filter_options[]; // --comms, --time, …; they have no letters
+// For a command's own letters for those.
+option_parser option_names;
+option_parser option_cpus;
+
+// Opens the named file, or else perf.data. Standard input comes before that if it has data and
+// `prefer_stdin` is set; without it, only if there is no perf.data.
+MUST_CHECK struct error *input_settings_open(struct input_settings *input, struct invocation *call,
+                                             bool prefer_stdin, struct recording *recording);
+
+// Warns if the recording was cut short, and with `all`, if anything else in it is in doubt.
+void warn_of_quality(struct invocation *call, struct recording *recording, bool all);
+// The error for a recording that has no samples, or none that the filters select.
+MAKES_ERROR struct error *no_samples(struct recording *recording);

@@ -1,0 +1,338 @@
+#include "views/text/report.h"
+#include "base/parse.h"
+#include "commands/cli/graph_options.h"
+#include "commands/cli/input_options.h"
+#include "events/event.h"
+#include "views/text/about.h"
+
+struct settings {
+    struct input_settings input;
+    struct graph_request graph;
+    struct report_style style;
+    string_vec sort, fields;
+    bool children, show_samples, show_period;
+    enum choice branches, groups;
+    bool relative, no_merge, full_paths;
+    u64 max_stack;
+    bool header, header_only, stats, json;
+    enum choice colour;
+    int verbosity;
+};
+
+static struct error *option_yes(void *field, const char *text)
+{
+    *(enum choice *)field = CHOICE_YES;
+    return NULL;
+}
+
+static struct error *option_no(void *field, const char *text)
+{
+    *(enum choice *)field = CHOICE_NO;
+    return NULL;
+}
+
+static struct error *option_colour(void *field, const char *text)
+{
+    if (!text || streq(text, "always"))
+        return option_yes(field, text);
+    if (streq(text, "never"))
+        return option_no(field, text);
+    return streq(text, "auto") ? NULL : error_new("'%s' is not always, never or auto", text);
+}
+
+static struct error *option_percentage(void *field, const char *text)
+{
+    *(bool *)field = streq(text, "relative");
+    return *(bool *)field || streq(text, "absolute")
+               ? NULL
+               : error_new("'%s' is not relative or absolute", text);
+}
+
+static struct error *option_widths(void *field, const char *text)
+{
+    scoped(string_vec_free) string_vec pieces = {0};
+    string_vec_split(&pieces, text, ",");
+    vec_each (piece, &pieces) {
+        int *width = vec_push((int_vec *)field, 0);
+        if (!parse_int(*piece, width) || *width < 0 || *width > 4096)
+            return error_new("'%s' is not a width from 0 to 4096", *piece);
+    }
+    return NULL;
+}
+
+#define SETTINGS struct settings
+#define NO_UI "The report is text, shown through a pager on a terminal."
+static const struct option options[] = {
+    OPTION_GROUP(input_options, input, NULL),
+    OPTION('s', "sort", sort, "KEYS",
+           "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
+           "trace, or a tracepoint's field (comm,dso,symbol)"),
+    OPTION('F', "fields", fields, "COLUMNS",
+           "The columns in order: sort keys, overhead, overhead_children, sample, period"),
+    OPTION_FLAG('n', "show-nr-samples", show_samples, "Add a column of sample counts"),
+    OPTION_FLAG(0, "show-total-period", show_period, "Add a column of event counts"),
+    OPTION_FLAG(0, "children", children,
+                "Count what a function calls as its Children (the default; --no-children shows its "
+                "own samples only)"),
+    OPTION_WITH(
+        OPTIONAL, 'g', "call-graph", graph, "HOW",
+        "graph, fractal, flat, folded or none; a threshold in per cent, then a limit; caller or "
+        "callee; function, address or srcline; percent, period or count (graph,0.5,caller)",
+        option_graph),
+    OPTION_ACTION('G', "inverted", graph, "Start call graphs at the outermost caller",
+                  option_callers_first),
+    OPTION(0, "max-stack", max_stack, "N", "Use only the innermost N frames"),
+    OPTION(0, "percent-limit", style.percent_limit, "PERCENT",
+           "Leave out lighter rows and branches"),
+    OPTION_PARSED(0, "percentage", relative, "KIND",
+                  "Of all samples (absolute), or of those that pass the filters (relative)",
+                  option_percentage),
+    OPTION_ACTION('b', "branch-stack", branches,
+                  "Count recorded branches instead of samples (the default if there are any)",
+                  option_yes),
+    OPTION_ACTION(0, "no-branch-stack", branches, NULL, option_no),
+    OPTION_ACTION(0, "group", groups,
+                  "Show all events side by side, as groups are (--no-group: none)", option_yes),
+    OPTION_ACTION(0, "no-group", groups, NULL, option_no),
+    OPTION_FLAG(0, "no-merge", no_merge, "Show each core type of a hybrid CPU by itself"),
+    OPTION('t', "field-separator", style.separator, "TEXT", "Put TEXT between columns"),
+    OPTION_PARSED('w', "column-widths", style.widths, "N,…", "Fix the widths of the columns",
+                  option_widths),
+    OPTION_FLAG(0, "full-source-path", full_paths, "Show source files with their directories"),
+    OPTION_FLAG(0, "header", header, "Start with where and how the recording was made"),
+    OPTION_FLAG(0, "header-only", header_only, "Show only that"),
+    OPTION_FLAG(0, "stats", stats, "Count the records of each kind instead"),
+    OPTION_FLAG(0, "json", json, "Write one JSON object"),
+    OPTION_ALWAYS(0, "stdio", "Write text (the default)"),
+    OPTION_WITH(OPTIONAL, 0, "stdio-color", colour, "WHEN", "always, never or auto", option_colour),
+    OPTION_ALWAYS(0, "skip-empty", NULL),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_GROUP(filter_options, input,
+                 "Filters (-c, -d, -S and -C are short for the first three and --cpu)"),
+    OPTION_PARSED('c', NULL, input.filter.comms, "NAMES", NULL, option_names),
+    OPTION_PARSED('d', NULL, input.filter.dsos, "NAMES", NULL, option_names),
+    OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
+    OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
+    OPTION_GROUP(naming_options, input, "Names"),
+    OPTION_REFUSED(0, "tui", NO_UI),
+    OPTION_REFUSED(0, "gtk", NO_UI),
+    OPTION_REFUSED('D', "dump-raw-trace",
+                   "Use --stats, or 'stethos script --show-mmap-events --show-task-events'."),
+    OPTION_REFUSED('H', "hierarchy", "Use --sort with several keys, or --json."),
+    OPTION_REFUSED('I', "show-info", "--header shows all but the machine's topology."),
+    OPTION_REFUSED('p', "parent", "Use the call graphs: -g caller."),
+    OPTION_REFUSED('x', "exclude-other", "Use the call graphs: -g caller."),
+    OPTION_REFUSED('T', "threads", "Use --sort tid."),
+    OPTION_REFUSED('U', "hide-unresolved", "Choose binaries with --dsos."),
+    OPTION_REFUSED('m', "modules", "Modules are always named."),
+    OPTION_REFUSED(0, "branch-history", "Use -b, or 'stethos script -F brstacksym'."),
+    OPTION_REFUSED(0, "total-cycles", "Use -b --sort symbol_from,symbol_to,cycles."),
+    OPTION_REFUSED(0, "mem-mode", "Use 'stethos script -F ip,sym,addr,data_src,weight'."),
+    OPTION_REFUSED(0, "symbol-filter", "Use --symbols."),
+    OPTION_REFUSED(0, "tasks", "Use 'stethos script --show-task-events'."),
+    OPTION_REFUSED(0, "mmaps", "Use 'stethos script --show-mmap-events'."),
+    OPTION_REFUSED(0, "show-cpu-utilization", "Use --sort dso to tell the kernel from programs."),
+    {0},
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    filter_deinit(&settings->input.filter);
+    string_vec_free(&settings->sort);
+    string_vec_free(&settings->fields);
+    vec_free(&settings->style.widths);
+}
+
+static const char *default_sort(const struct header *header, bool branches)
+{
+    bool only_tracepoints = true;
+    vec_each (event, &header->events)
+        only_tracepoints &= (*event)->attr.type == PERF_TYPE_TRACEPOINT;
+    return branches           ? "comm,dso_from,symbol_from,symbol_to,cycles"
+           : only_tracepoints ? "trace"
+                              : "comm,dso,symbol";
+}
+
+static struct error *add_columns(struct columns *columns, const char *names,
+                                 const struct recording *recording)
+{
+    scoped(string_vec_free) string_vec list = {0};
+    string_vec_split(&list, names, ",");
+    vec_each (name, &list)
+        TRY(columns_add(columns, *name + (**name == '+'), recording));
+    return NULL;
+}
+
+// A list that starts with a plus adds to the default one.
+static bool replaces(const string_vec *names)
+{
+    return names->count && names->items[0][0] != '+';
+}
+
+static struct error *choose_columns(struct columns *columns, const struct settings *settings,
+                                    const struct recording *recording, bool branches)
+{
+    if (!replaces(&settings->fields))
+        TRY(add_columns(columns, settings->children ? "overhead_children,overhead" : "overhead",
+                        recording));
+    vec_each (name, &settings->fields)
+        TRY(add_columns(columns, *name, recording));
+    TRY(add_columns(columns, settings->show_samples ? "sample" : "", recording));
+    TRY(add_columns(columns, settings->show_period ? "period" : "", recording));
+    if (!replaces(&settings->sort) && !(replaces(&settings->fields) && !settings->sort.count))
+        TRY(add_columns(columns, default_sort(&recording->reader.header, branches), recording));
+    vec_each (name, &settings->sort)
+        TRY(add_columns(columns, *name, recording));
+    if (columns->request.parts & CONTEXT_BRANCH && !branches)
+        return error_remedy(error_new("that sort key describes branches"),
+                            "Add -b, on a recording made with -b.");
+    if (columns->request.parts & CONTEXT_CPU &&
+        !(recording_sample_types(recording) & PERF_SAMPLE_CPU))
+        note_warning(
+            recording->reader.notes,
+            "the recording does not say which CPU each sample is from; record with --sample-cpu");
+    return NULL;
+}
+
+// Settles what depends on the recording, such as whether `branches` are counted.
+static struct error *fit_to_recording(struct settings *settings, const struct recording *recording,
+                                      bool *branches)
+{
+    u64 types = recording_sample_types(recording);
+    bool listed = recording->reader.header.features[FEATURE_BRANCH_STACK].present;
+    *branches = settings->branches == CHOICE_YES ||
+                (settings->branches == CHOICE_UNSET && listed && types & PERF_SAMPLE_BRANCH_STACK &&
+                 !settings->graph.given);
+    if (*branches && !(types & PERF_SAMPLE_BRANCH_STACK))
+        return error_remedy(error_new("the recording has no branch stacks"), "Record with -b.");
+    struct graph_style *graph = &settings->style.graph;
+    *graph = settings->graph.style;
+    bool has_stacks = types & PERF_SAMPLE_CALLCHAIN && !*branches;
+    if (!has_stacks && settings->graph.given && graph->layout != GRAPH_NONE)
+        return error_remedy(error_new("the recording has no call graphs"), "Record with -g.");
+    settings->children &= has_stacks;
+    if (!has_stacks)
+        graph->layout = GRAPH_NONE;
+    if (!settings->graph.order_given)
+        graph->callers_first = settings->children;
+    if (!settings->graph.threshold_given && settings->style.percent_limit > 0)
+        graph->threshold = settings->style.percent_limit;
+    graph->omit_first = !settings->fields.count && settings->sort.count &&
+                        starts_with(settings->sort.items[0], "sym");
+    graph->separator = settings->style.separator ?: ";";
+    settings->style.filter = &settings->input.filter;
+    settings->style.quiet = settings->verbosity < 0;
+    settings->style.mention_header = !settings->header;
+    return NULL;
+}
+
+static void open_output(struct output *out, const struct settings *settings,
+                        const struct recording *recording)
+{
+    output_open_paged(out);
+    if (settings->colour != CHOICE_UNSET)
+        out->colour = settings->colour == CHOICE_YES;
+    if (settings->header || settings->header_only)
+        print_header(out, &recording->reader);
+}
+
+static struct error *show_histogram(struct invocation *call, struct settings *settings,
+                                    struct recording *recording)
+{
+    bool branches;
+    TRY(fit_to_recording(settings, recording, &branches));
+    scoped(columns_deinit) struct columns columns = {0};
+    TRY(choose_columns(&columns, settings, recording, branches));
+    const struct graph_style *graph = &settings->style.graph;
+    bool graphs = graph->layout != GRAPH_NONE;
+    struct profile_request request = columns.request;
+    request.parts |= branches ? CONTEXT_BRANCH : 0;
+    request.stacks = settings->children || graphs;
+    request.max_stack = settings->max_stack;
+    request.filter = &settings->input.filter;
+    struct frame_detail *detail = &recording->stream.frames.detail;
+    detail->inlines &= request.stacks;
+    detail->lines = columns.needs_lines || (graphs && settings->graph.labels != LABEL_FUNCTION);
+
+    scoped(profile_deinit) struct profile profile = {0};
+    TRY(profile_load(&profile, recording, &request));
+    warn_of_quality(call, recording, settings->style.quiet);
+    if (profile.tallies.count == 0) {
+        struct error *nothing = no_samples(recording);
+        note_warning(call->notes, "%s\n%s", nothing->cause, nothing->remedy);
+        error_free(nothing);
+    }
+    double threshold = graph->layout == GRAPH_FRACTAL ? 0 : graph->threshold;
+    scoped(histogram_deinit) struct histogram histogram;
+    histogram_build(&histogram, &profile,
+                    &(struct histogram_options){
+                        .columns = &columns,
+                        .children = settings->children,
+                        .graphs = graphs,
+                        .labels = settings->graph.labels,
+                        .least = MAX(threshold, settings->style.percent_limit),
+                        .relative = settings->relative,
+                        .split_events = settings->no_merge,
+                        .join_groups = settings->groups != CHOICE_NO && !settings->json,
+                        .join_all = settings->groups == CHOICE_YES,
+                        .full_paths = settings->full_paths,
+                    });
+    struct output out;
+    open_output(&out, settings, recording);
+    (settings->json ? print_report_json : print_report)(
+        &out, &histogram, recording_quality(recording), &settings->style);
+    return output_close(&out);
+}
+
+static struct error *show_counts(struct invocation *call, const struct settings *settings,
+                                 struct recording *recording)
+{
+    autovec u64_vec samples = {0};
+    for (struct moment moment; !settings->header_only;) {
+        TRY(recording_next_sample(recording, &moment));
+        vec_extend(&samples, recording->reader.header.events.count, 0);
+        if (!moment.record.type)
+            break;
+        samples.items[moment.sample.event->index]++;
+    }
+    warn_of_quality(call, recording, true);
+    struct output out;
+    open_output(&out, settings, recording);
+    if (!settings->header_only)
+        print_record_counts(&out, &recording->reader, samples.items);
+    return output_close(&out);
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct settings settings = {.graph = GRAPH_REQUEST_DEFAULTS,
+                                                        .children = true};
+    TRY(invocation_parse(call, &settings));
+    call->notes->verbosity = settings.verbosity;
+    if (settings.json && (settings.header || settings.header_only || settings.stats ||
+                          settings.groups == CHOICE_YES))
+        return usage_error(call, error_new("--json does not go with --header, --stats or --group"));
+    if (settings.style.separator && !*settings.style.separator)
+        return usage_error(call, error_new("-t: the separator is empty"));
+    scoped(recording_close) struct recording recording = {0};
+    TRY(input_settings_open(&settings.input, call, false, &recording));
+    return (settings.stats || settings.header_only ? show_counts(call, &settings, &recording)
+                                                   : show_histogram(call, &settings, &recording));
+}
+
+static const struct command report = {
+    .name = "report",
+    .group = GROUP_SHOW,
+    .summary = "Show where a recording's samples fell, with call graphs",
+    .usage = "[OPTION]...",
+    .description =
+        "Self is the share of samples taken in a function. Children also counts those taken in\n"
+        "whatever it calls.",
+    .examples = "stethos report                          # callers first, with call graphs\n"
+                "stethos report --no-children -g none    # just the hottest functions\n"
+                "stethos report --sort srcline -g none --no-children\n"
+                "stethos report -i old.data --comms nginx --time 50%-100% --json",
+    .options = options,
+    .run = run,
+};
+COMMAND(report);

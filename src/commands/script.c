@@ -1,0 +1,150 @@
+#include "views/text/script.h"
+#include "commands/cli/input_options.h"
+#include "views/text/about.h"
+
+#include <unistd.h>
+
+struct settings {
+    struct input_settings input;
+    struct script_style style;
+    bool header, header_only, json;
+    int verbosity;
+};
+
+static struct error *option_fields(void *field, const char *text)
+{
+    return field_choice_parse(field, text);
+}
+
+#define SETTINGS struct settings
+#define NO_SCRIPTS "Pipe 'stethos script --json' into a program instead."
+#define NO_TRACES "Instruction traces are not decoded."
+static const struct option options[] = {
+    OPTION_GROUP(input_options, input, NULL),
+    OPTION_PARSED('F', "fields", style.fields, "FIELDS",
+                  "A list, or changes as +FIELD,-FIELD; after hw:, sw:, trace:, raw: or break: for "
+                  "those events only. comm pid tid cpu misc tod time period event trace addr "
+                  "data_src weight ins_lat retire_lat ip sym symoff dso dsoff srcline iregs uregs "
+                  "brstack brstacksym brstackoff phys_addr data_page_size code_page_size",
+                  option_fields),
+    OPTION_FLAG('G', "hide-call-graph", style.hide_stacks, "One line for each sample"),
+    OPTION(0, "max-stack", style.max_stack, "N", "Show only the innermost N frames"),
+    OPTION_FLAG(0, "ns", style.nanoseconds, "Show times to the nanosecond"),
+    OPTION_FLAG(0, "reltime", style.relative_time, "Show times from the first line"),
+    OPTION_FLAG(0, "deltatime", style.delta_time, "Show times from the line before"),
+    OPTION_FLAG(0, "full-source-path", style.full_paths,
+                "Show source files with their directories"),
+    OPTION_FLAG(0, "header", header, "Start with where and how the recording was made"),
+    OPTION_FLAG(0, "header-only", header_only, "Show only that"),
+    OPTION_FLAG(0, "json", json,
+                "Write an object for each sample, one to a line; -F +srcline adds lines"),
+    OPTION_FLAG(0, "show-task-events", style.show_tasks, "Also show forks, execs and exits"),
+    OPTION_FLAG(0, "show-mmap-events", style.show_mappings, "Also show mappings"),
+    OPTION_FLAG(0, "show-switch-events", style.show_switches, "Also show context switches"),
+    OPTION_FLAG(0, "show-lost-events", style.show_lost, "Also show where records were lost"),
+    OPTION_FLAG(0, "show-round-events", style.show_rounds, NULL),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_GROUP(filter_options, input,
+                 "Filters (-c, -S and -C are short for --comms, --symbols and --cpu)"),
+    OPTION_PARSED('c', NULL, input.filter.comms, "NAMES", NULL, option_names),
+    OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
+    OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
+    OPTION_GROUP(naming_options, input, "Names"),
+    OPTION_REFUSED('s', "script", NO_SCRIPTS),
+    OPTION_REFUSED('g', "gen-script", NO_SCRIPTS),
+    OPTION_REFUSED('l', "list", NO_SCRIPTS),
+    OPTION_REFUSED(0, "dlfilter", NO_SCRIPTS),
+    OPTION_REFUSED(0, "insn-trace", NO_TRACES),
+    OPTION_REFUSED(0, "call-trace", NO_TRACES),
+    OPTION_REFUSED(0, "call-ret-trace", NO_TRACES),
+    OPTION_REFUSED('D', "dump-raw-trace", "Use --show-mmap-events and --show-task-events."),
+    OPTION_REFUSED('I', "show-info", "--header shows all but the machine's topology."),
+    OPTION_REFUSED(0, "per-event-dump", "Split the output of --json by its \"event\"."),
+    OPTION_REFUSED(0, "stop-bt", "Use --max-stack."),
+    {0},
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    filter_deinit(&settings->input.filter);
+}
+
+static struct error *check_settings(const struct settings *settings)
+{
+    const struct script_style *style = &settings->style;
+    if (style->relative_time && style->delta_time)
+        return error_new("--reltime and --deltatime exclude each other");
+    bool shapes_text = settings->header || settings->header_only || style->relative_time ||
+                       style->delta_time || style->show_tasks || style->show_mappings ||
+                       style->show_switches || style->show_lost || style->show_rounds ||
+                       field_choice_names(&style->fields, ~FIELD_SRCLINE);
+    return settings->json && shapes_text
+               ? error_new("--json shows samples only, with all their fields")
+               : NULL;
+}
+
+static struct error *print_records(struct script *script, const struct settings *settings)
+{
+    struct recording *recording = script->recording;
+    const struct filter *filter = &settings->input.filter;
+    for (struct moment moment; !script->out->failure;) {
+        TRY(recording_next(recording, &moment));
+        if (!moment.record.type)
+            break;
+        if (moment.record.type != PERF_RECORD_SAMPLE) {
+            if (!moment.thread || filter_covers(filter, &moment.sample))
+                script_print_record(script, &moment);
+        } else if (filter_covers(filter, &moment.sample) &&
+                   filter_selects(filter, &recording->stream.frames, &moment)) {
+            (settings->json ? script_print_json : script_print_sample)(script, &moment);
+        }
+        if (moment.record.type == RECORD_FINISHED_ROUND && !recording->reader.input.mapping)
+            output_flush(script->out); // the recorder at the other end may be live
+        output_drain(script->out);
+    }
+    return NULL;
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct settings settings = {0};
+    TRY(invocation_parse(call, &settings));
+    call->notes->verbosity = settings.verbosity;
+    struct error *error = check_settings(&settings);
+    if (error)
+        return usage_error(call, error);
+    scoped(recording_close) struct recording recording = {0};
+    TRY(input_settings_open(&settings.input, call, false, &recording));
+    TRY(field_choice_check(&settings.style.fields, recording.stream.header, call->notes));
+    struct frame_detail *detail = &recording.stream.frames.detail;
+    detail->lines = field_choice_names(&settings.style.fields, FIELD_SRCLINE);
+    detail->inlines &=
+        recording_sample_types(&recording) & PERF_SAMPLE_CALLCHAIN && !settings.style.hide_stacks;
+    recording_expect_naming(&recording);
+    if (isatty(STDOUT_FILENO))
+        recording.progress = recording.stream.frames.notes = NULL;
+
+    struct output out;
+    output_open_paged(&out);
+    scoped(script_deinit) struct script printer = {&out, &recording, &settings.style};
+    if (settings.header || settings.header_only)
+        print_header(&out, &recording.reader);
+    error = settings.header_only ? NULL : print_records(&printer, &settings);
+    error = error_first(error, output_close(&out));
+    warn_of_quality(call, &recording, true);
+    return error;
+}
+
+static const struct command script_command = {
+    .name = "script",
+    .group = GROUP_SHOW,
+    .summary = "Print every sample of a recording, in time order",
+    .usage = "[OPTION]...",
+    .examples = "stethos script | less\n"
+                "stethos script -F comm,time,ip,sym --hide-call-graph\n"
+                "stethos script -F +srcline --max-stack 5\n"
+                "stethos script --json | jq .symbol",
+    .options = options,
+    .run = run,
+};
+COMMAND(script_command);

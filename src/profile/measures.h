@@ -1,0 +1,19 @@
+// Which events' weights may be added together. Different events never are; but a hybrid CPU records
+// one event once for each type of core, and those make one measure.
+#pragma once
+
+#include "perfdata/header.h"
+
+struct measure {
+    char *name;
+    const struct recorded_event *first;
+};
+
+struct measures {
+    VEC(struct measure) list;
+    u32_vec by_event;
+};
+
+// With `split`, every event is a measure of its own.
+void measures_init(struct measures *measures, const struct header *header, bool split);
+void measures_deinit(struct measures *measures);

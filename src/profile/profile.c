@@ -1,0 +1,179 @@
+#include "profile/profile.h"
+
+struct loader {
+    struct profile *profile;
+    const struct profile_request *request;
+    struct trace trace;
+    VEC(struct stack_node) path; // the last stack from its root: `caller` holds each node's own id
+    struct map stack_and_frame, tally_by_key;
+    struct context context; // the last one
+    u32 context_id;
+    struct buffer text;
+};
+
+static void loader_deinit(struct loader *loader)
+{
+    vec_free(&loader->trace.steps);
+    vec_free(&loader->path);
+    map_deinit(&loader->stack_and_frame);
+    map_deinit(&loader->tally_by_key);
+    buffer_free(&loader->text);
+}
+
+const struct trace_field *event_field(const struct recording *recording,
+                                      const struct recorded_event *event, const char *name)
+{
+    const struct tracepoint *tracepoint = recording_tracepoint(recording, event);
+    const char *dot = strrchr(name, '.');
+    autofree char *prefix = xstrndup(name, dot ? dot - name : 0);
+    if (!tracepoint || !strstr(event->name, prefix))
+        return NULL;
+    return tracepoint_field(tracepoint, dot ? dot + 1 : name);
+}
+
+static const char *field_text(struct loader *loader, const struct sample *sample, const char *name)
+{
+    struct recording *recording = loader->profile->recording;
+    const struct tracepoint *tracepoint = recording_tracepoint(recording, sample->event);
+    const struct trace_field *field;
+    loader->text.size = 0;
+    if (tracepoint && streq(name, "trace"))
+        put_tracepoint(&loader->text, tracepoint, sample->raw, &recording->kernel_namer);
+    else if (tracepoint && (field = event_field(recording, sample->event, name)))
+        put_trace_field(&loader->text, tracepoint, field, sample->raw, &recording->kernel_namer);
+    else
+        return NULL;
+    return intern_text(&loader->profile->texts, buffer_string(&loader->text));
+}
+
+static struct context context_of(struct loader *loader, const struct moment *moment)
+{
+    const struct profile_request *request = loader->request;
+    const struct sample *sample = &moment->sample;
+    struct context context = {
+        .event = sample->event->index,
+        .comm = request->parts & CONTEXT_COMM ? moment->thread->comm : NULL,
+        .pid = request->parts & CONTEXT_PID ? sample->pid : 0,
+        .tid = request->parts & CONTEXT_TID ? sample->tid : 0,
+        .cpu = request->parts & CONTEXT_CPU ? sample->cpu : 0,
+    };
+    for (size_t i = 0; i < CONTEXT_FIELDS_MOST && request->fields[i]; i++)
+        context.fields[i] = field_text(loader, sample, request->fields[i]);
+    return context;
+}
+
+// Consecutive samples mostly share the start of their stacks, which then needs no looking up.
+static u32 extend_path(struct loader *loader, size_t depth, u32 frame)
+{
+    if (depth >= loader->path.count || loader->path.items[depth].top != frame) {
+        u32 caller = depth ? loader->path.items[depth - 1].caller : EMPTY_STACK;
+        loader->path.count = depth;
+        vec_push(&loader->path,
+                 (struct stack_node){stacks_push(&loader->profile->stacks, caller, frame), frame});
+    }
+    return loader->path.items[depth].caller;
+}
+
+static u32 stack_of(struct loader *loader, const struct moment *moment)
+{
+    struct trace *trace = &loader->trace;
+    stream_trace(&loader->profile->recording->stream, moment, trace);
+    u64 limit = loader->request->max_stack ?: UINT64_MAX;
+    size_t left = MIN(trace->steps.count, limit), depth = 0;
+    u32 stack = EMPTY_STACK;
+    if (trace->truncated && left == trace->steps.count)
+        stack = extend_path(loader, depth++, loader->profile->truncated);
+    while (left)
+        stack = extend_path(loader, depth++, trace->steps.items[--left].frame);
+    return stack;
+}
+
+static void add(struct loader *loader, const struct context *context, u32 frame, u32 stack,
+                struct weight weight)
+{
+    struct profile *profile = loader->profile;
+    if (profile->contexts.entries.count == 0 ||
+        memcmp(context, &loader->context, sizeof *context) != 0) {
+        loader->context = *context;
+        loader->context_id = intern_bytes(&profile->contexts, context, sizeof *context);
+    }
+    u32 place =
+        map_intern(&loader->stack_and_frame, pair_key(stack, frame), loader->stack_and_frame.count);
+    u32 id = map_intern(&loader->tally_by_key, pair_key(loader->context_id, place),
+                        profile->tallies.count);
+    if (id == profile->tallies.count)
+        vec_push(&profile->tallies, (struct tally){loader->context_id, frame, stack});
+    weight_add(&profile->tallies.items[id].weight, weight);
+}
+
+static void add_branches(struct loader *loader, const struct moment *moment, struct context context)
+{
+    struct stream *stream = &loader->profile->recording->stream;
+    struct bytes branches = moment->sample.branches;
+    for (struct branch branch; get_branch(&branches, &branch);) {
+        context.from = stream_locate_any(stream, moment->thread, branch.from);
+        context.to = stream_locate_any(stream, moment->thread, branch.to);
+        context.cycles = branch.cycles;
+        context.prediction = branch.mispredicted ? MISPREDICTED
+                             : branch.predicted  ? PREDICTED
+                                                 : PREDICTION_UNKNOWN;
+        context.in_transaction = branch.in_transaction;
+        context.aborted = branch.aborted;
+        add(loader, &context, context.to, EMPTY_STACK, (struct weight){1, 1});
+    }
+}
+
+static void add_sample(struct loader *loader, const struct moment *moment)
+{
+    struct profile *profile = loader->profile;
+    const struct profile_request *request = loader->request;
+    const struct sample *sample = &moment->sample;
+    u64 branches = sample->branches.left / sizeof(struct perf_branch_entry);
+    struct weight weight = request->parts & CONTEXT_BRANCH ? (struct weight){branches, branches}
+                                                           : (struct weight){1, sample->period};
+    vec_extend(&profile->totals, sample->event->index + 1, 0);
+    struct event_total *total = &profile->totals.items[sample->event->index];
+    weight_add(&total->all, weight);
+    if (!filter_selects(request->filter, profile->frames, moment))
+        return;
+    weight_add(&total->selected, weight);
+
+    struct context context = context_of(loader, moment);
+    if (request->parts & CONTEXT_BRANCH)
+        add_branches(loader, moment, context);
+    else
+        add(loader, &context, moment->frame,
+            request->stacks ? stack_of(loader, moment) : EMPTY_STACK, weight);
+}
+
+struct error *profile_load(struct profile *profile, struct recording *recording,
+                           const struct profile_request *request)
+{
+    struct stream *stream = &recording->stream;
+    profile->recording = recording;
+    profile->frames = &stream->frames;
+    profile->truncated = frames_intern(
+        &stream->frames, images_get_labelled(&stream->images, "[truncated]", '.'), 0, false);
+    recording_expect_naming(recording);
+
+    scoped(loader_deinit) struct loader loader = {.profile = profile, .request = request};
+    for (struct moment moment;;) {
+        TRY(recording_next_sample(recording, &moment));
+        if (!moment.record.type)
+            break;
+        if (filter_covers(request->filter, &moment.sample))
+            add_sample(&loader, &moment);
+    }
+    vec_extend(&profile->totals, stream->header->events.count, 0);
+    frames_resolve(&stream->frames);
+    return NULL;
+}
+
+void profile_deinit(struct profile *profile)
+{
+    stacks_deinit(&profile->stacks);
+    interner_deinit(&profile->contexts);
+    interner_deinit(&profile->texts);
+    vec_free(&profile->tallies);
+    vec_free(&profile->totals);
+}

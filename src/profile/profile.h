@@ -1,0 +1,93 @@
+// A recording boiled down: how much weight fell on each distinct stack, in each context.
+// Its size follows the number of distinct stacks, not of samples.
+#pragma once
+
+#include "profile/stacks.h"
+#include "stream/filter.h"
+#include "stream/recording.h"
+
+enum {
+    CONTEXT_FIELDS_MOST = 8
+};
+
+// What is known about a sample besides its stack. Only what was asked for is kept; the rest is 0.
+struct context {
+    const char *comm;
+    const char *fields[CONTEXT_FIELDS_MOST]; // as text; NULL if its event has no such field
+    u32 event;
+    i32 pid, tid, cpu;
+    u32 from, to; // the frames at the ends of a branch
+    u32 cycles;
+    u8 prediction; // enum prediction
+    bool in_transaction, aborted;
+    u8 unused; // contexts are compared as bytes, so there is no padding
+};
+
+enum prediction {
+    PREDICTION_UNKNOWN,
+    PREDICTED,
+    MISPREDICTED
+};
+
+enum context_part {
+    CONTEXT_COMM = 1 << 0,
+    CONTEXT_PID = 1 << 1,
+    CONTEXT_TID = 1 << 2,
+    CONTEXT_CPU = 1 << 3,
+    CONTEXT_BRANCH = 1 << 4, // each branch of a sample counts once, instead of the sample
+};
+
+struct weight {
+    u64 samples, period;
+};
+
+static inline void weight_add(struct weight *sum, struct weight more)
+{
+    sum->samples += more.samples;
+    sum->period += more.period;
+}
+
+struct tally {
+    u32 context;
+    u32 frame; // of the sampled instruction, which need not be the top of the stack
+    u32 stack; // of frames; EMPTY_STACK if stacks were not asked for
+    struct weight weight;
+};
+
+struct profile_request {
+    unsigned parts; // enum context_part
+    // Tracepoint fields, as FIELD or EVENT.FIELD, or "trace" for a sample's whole text.
+    const char *fields[CONTEXT_FIELDS_MOST];
+    bool stacks;
+    u64 max_stack; // 0 for no limit
+    const struct filter *filter;
+};
+
+struct event_total {
+    struct weight all, selected; // see filter_covers() and filter_selects()
+};
+
+// Zero-initialise it.
+struct profile {
+    struct recording *recording;
+    struct frames *frames; // resolved
+    struct stacks stacks;
+    struct interner contexts, texts;
+    VEC(struct tally) tallies;
+    VEC(struct event_total) totals; // for each event
+    u32 truncated;                  // the frame at the root of every stack that was cut short
+};
+
+// Reads the recording to its end. It must outlive the profile.
+MUST_CHECK struct error *profile_load(struct profile *profile, struct recording *recording,
+                                      const struct profile_request *request);
+void profile_deinit(struct profile *profile);
+
+static inline const struct context *profile_context(const struct profile *profile, u32 id)
+{
+    return (const struct context *)interned(&profile->contexts, id);
+}
+
+// The field that FIELD or EVENT.FIELD names in an event, or NULL.
+const struct trace_field *event_field(const struct recording *recording,
+                                      const struct recorded_event *event, const char *name);

@@ -1,0 +1,180 @@
+#include "views/text/quality.h"
+
+#include "base/clock.h"
+#include "views/escape.h"
+
+// Shares below this many per cent are normal, and get no advice.
+#define NOTABLE 1.0
+
+static u64 sampling_time(const struct quality *quality)
+{
+    return quality->facts.running ?: quality->last_time - quality->first_time;
+}
+
+// Samples for each second of CPU time, or 0 if that is unknown.
+static u64 achieved_rate(const struct quality *quality)
+{
+    const struct recorder_facts *facts = &quality->facts;
+    return facts->running ? (u64)((double)facts->samples * SECOND / (double)facts->running + 0.5)
+                          : 0;
+}
+
+static double lost_share(const struct quality *quality)
+{
+    return percent(quality_lost(quality), quality_lost(quality) + quality->samples);
+}
+
+static double throttled_share(const struct quality *quality)
+{
+    u64 whole = sampling_time(quality);
+    return percent(MIN(quality->throttled_time, whole), whole);
+}
+
+static double truncated_share(const struct quality *quality)
+{
+    return percent(quality->truncated, quality->stacks);
+}
+
+static double unnamed_share(const struct quality *quality)
+{
+    return percent(quality->unnamed, quality->samples);
+}
+
+static void put_share(struct buffer *out, double share, const char *what)
+{
+    if (share > 0 && share < 0.05)
+        put_format(out, "<0.1%% %s", what);
+    else
+        put_format(out, share > 0 ? "%.1f%% %s" : "%.0f%% %s", share, what);
+}
+
+static void advise_on_stacks(struct buffer *out, const struct quality *quality)
+{
+    const u64 *ends = quality->has_facts ? quality->facts.walk_ends : quality->walk_ends;
+    u64 unwalkable = ends[WALK_NO_RULE] + ends[WALK_BAD_FRAME];
+    u64 limit = quality->facts.stack_limit;
+    if (ends[WALK_TOO_DEEP] > MAX(unwalkable, ends[WALK_COPY_ENDED]))
+        put_format(out, " (stacks are deeper than the limit of %d frames)", WALK_FRAMES_MOST);
+    else if (unwalkable > ends[WALK_COPY_ENDED])
+        put_text(out, " (code lacks unwind data, or its file is missing: build it with "
+                      "-fasynchronous-unwind-tables or -fno-omit-frame-pointer)");
+    else if (!quality->has_facts)
+        put_text(out, " (perf copied too little stack: record with 'stethos record -g')");
+    else if (limit < 56 * KIB)
+        put_format(out, " (stacks outgrew the %zu KB copied: record with plain -g)",
+                   (size_t)limit / KIB);
+    else
+        put_format(out,
+                   " (stacks outgrew the %zu KB copied: build with -fno-omit-frame-pointer and "
+                   "record with --call-graph fp)",
+                   (size_t)limit / KIB);
+}
+
+static void advise_on_names(struct buffer *out, const struct image *image)
+{
+    if (image_is_in_kernel(image)) {
+        put_text(out, " (mostly in the kernel: run as root, or name its symbols with --kallsyms)");
+    } else if (image->key.kind == IMAGE_JIT) {
+        put_text(out, " (mostly in JIT code: have the runtime write a perf map)");
+    } else if (image->key.kind == IMAGE_VDSO) {
+        put_text(out,
+                 " (mostly in the vdso, which names only its entry points: see their callers)");
+    } else if (image->key.kind == IMAGE_FILE) {
+        put_text(out, " (mostly in ");
+        put_printable(out, image->name);
+        put_text(out, ": install its debug symbols, or point --symfs at a copy that has them)");
+    } else {
+        put_text(out, " (mostly at addresses that no recorded mapping covers)");
+    }
+}
+
+static void put_count(struct buffer *out, const char *before, u64 count, const char *noun)
+{
+    put_text(out, before);
+    put_grouped(out, count);
+    put_format(out, " %s%s", noun, count == 1 ? "" : "s");
+}
+
+static void put_remarks(struct buffer *out, const struct quality *quality)
+{
+    const struct recorder_facts *facts = &quality->facts;
+    if (facts->scheduled && facts->scheduled < 995000)
+        put_format(
+            out, "; estimated: events shared counters and ran for as little as %.0f%% of the time",
+            (double)facts->scheduled / 10000);
+    if (percent(facts->hidden, facts->running) >= NOTABLE)
+        put_format(out, "; about %.0f%% of the time was in the kernel and not sampled",
+                   percent(facts->hidden, facts->running));
+    if (quality->damaged_records)
+        put_count(out, "; skipped ", quality->damaged_records, "damaged record");
+    if (quality->unknown_records)
+        put_count(out, "; skipped ", quality->unknown_records, "unknown record");
+    if (quality->cut_short)
+        put_text(out, "; the recording was cut short");
+}
+
+static void put_line(struct buffer *out, const struct quality *quality, bool advise)
+{
+    put_count(out, "", quality->samples, "sample");
+    if (achieved_rate(quality)) {
+        put_text(out, " at ");
+        put_grouped(out, achieved_rate(quality));
+        put_text(out, " Hz");
+    }
+    put_text(out, "; ");
+    put_share(out, lost_share(quality), "lost");
+    if (advise && quality_lost(quality))
+        put_format(out, " (%" PRIu64 ": use a larger -m, or sample less often)",
+                   quality_lost(quality));
+    put_text(out, ", ");
+    put_share(out, throttled_share(quality), "throttled");
+    if (advise && throttled_share(quality) >= NOTABLE)
+        put_text(out, " (lower -F, or raise kernel.perf_event_max_sample_rate)");
+    put_text(out, ", ");
+    if (quality->stacks || quality->has_facts) {
+        put_share(out, truncated_share(quality), "truncated");
+        if (advise && truncated_share(quality) >= NOTABLE)
+            advise_on_stacks(out, quality);
+        put_text(out, ", ");
+    }
+    put_share(out, unnamed_share(quality), "unnamed");
+    if (advise && unnamed_share(quality) >= NOTABLE)
+        advise_on_names(out, quality->most_unnamed);
+    put_remarks(out, quality);
+}
+
+void put_quality(struct buffer *out, const struct quality *quality)
+{
+    put_line(out, quality, true);
+}
+
+void put_quality_briefly(struct buffer *out, const struct quality *quality)
+{
+    put_line(out, quality, false);
+}
+
+void write_quality(struct json *json, const char *key, const struct quality *quality)
+{
+    json_open(json, key, '{');
+    json_u64(json, "samples", quality->samples);
+    if (achieved_rate(quality))
+        json_u64(json, "rate_hz", achieved_rate(quality));
+    json_u64(json, "lost", quality_lost(quality));
+    json_double(json, "lost_percent", lost_share(quality));
+    json_double(json, "throttled_percent", throttled_share(quality));
+    json_double(json, "truncated_percent", truncated_share(quality));
+    json_double(json, "unnamed_percent", unnamed_share(quality));
+    if (quality->facts.scheduled)
+        json_double(json, "counted_percent", (double)quality->facts.scheduled / 10000);
+    json_u64(json, "damaged_records", quality->damaged_records);
+    json_u64(json, "unknown_records", quality->unknown_records);
+    json_bool(json, "cut_short", quality->cut_short);
+    json_close(json, '}');
+}
+
+bool quality_is_doubtful(const struct quality *quality)
+{
+    return quality_lost(quality) || quality->damaged_records || quality->unknown_records ||
+           throttled_share(quality) >= NOTABLE || truncated_share(quality) >= NOTABLE ||
+           (quality->facts.scheduled && quality->facts.scheduled < 995000);
+}

@@ -1,0 +1,255 @@
+#include "views/text/report.h"
+
+#include "events/event.h"
+#include "views/escape.h"
+#include "views/text/quality.h"
+
+#include <stdio.h>
+
+enum {
+    PERCENT_WIDTH = 8,
+    COUNT_WIDTH = 12,
+    ADDRESS_WIDTH = 22,
+    UNNAMED_DSO_WIDTH = 16
+};
+
+struct shown_column {
+    const struct column *column;
+    size_t index;
+    const char *heading;
+    int width;
+    bool is_cut; // the user chose its width
+};
+
+struct printer {
+    struct output *out;
+    const struct histogram *histogram;
+    const struct report_style *style;
+    const struct table *table;
+    VEC(struct shown_column) columns;
+};
+
+// The one value that a filter leaves in a column, or NULL. Such a column is not shown.
+static const char *only_value(const struct filter *filter, const struct column *column)
+{
+    const string_vec *values = streq(column->name, "comm")     ? &filter->comms
+                               : streq(column->name, "dso")    ? &filter->dsos
+                               : streq(column->name, "symbol") ? &filter->symbols
+                                                               : NULL;
+    return values && values->count == 1 ? values->items[0] : NULL;
+}
+
+static bool is_elided(const struct histogram *histogram, const struct filter *filter,
+                      const struct column *column)
+{
+    // Callers outside the filter are rows too, and the last column that tells rows apart stays.
+    bool another_remains = false;
+    vec_each (other, &histogram->options.columns->list)
+        another_remains |= other->type->kind >= COLUMN_OF_CONTEXT && !only_value(filter, other);
+    return another_remains && only_value(filter, column) &&
+           !(histogram->options.children && column->type->kind == COLUMN_OF_CODE);
+}
+
+static bool is_address(const char *symbol)
+{
+    return starts_with(symbol + strlen("[.] "), "0x") || ends_with(symbol, " 0000000000000000");
+}
+
+// Fits a column to the rows. Returns false if none has anything in it.
+static bool measure(const struct printer *printer, struct shown_column *shown, bool *has_addresses)
+{
+    bool used = false;
+    vec_each (row, &printer->table->rows) {
+        const char *text = histogram_cell(printer->histogram, *row, shown->index).text;
+        if (!text)
+            continue;
+        int width = (int)printable_width(text);
+        if (shown->column->type->has_level && is_address(text)) {
+            width = ADDRESS_WIDTH;
+            *has_addresses = true;
+        }
+        shown->width = MAX(shown->width, width);
+        used = true;
+    }
+    return used || !shown->column->is_field;
+}
+
+static void choose_columns(struct printer *printer)
+{
+    const struct histogram *histogram = printer->histogram;
+    const struct columns *columns = histogram->options.columns;
+    int members = (int)printer->table->member_count;
+    bool has_addresses = false;
+    printer->columns.count = 0;
+    vec_each (column, &columns->list) {
+        enum column_kind kind = column->type->kind;
+        struct shown_column shown = {column, column - columns->list.items, column->heading,
+                                     (int)strlen(column->heading)};
+        if (kind == COLUMN_OVERHEAD && histogram->options.children)
+            shown.heading = "Self";
+        if (kind < COLUMN_OF_CONTEXT)
+            shown.width = members * (kind <= COLUMN_OVERHEAD ? PERCENT_WIDTH : COUNT_WIDTH);
+        else if (is_elided(histogram, printer->style->filter, column) ||
+                 !measure(printer, &shown, &has_addresses))
+            continue;
+        vec_push(&printer->columns, shown);
+    }
+    const int_vec *widths = &printer->style->widths;
+    vec_each (shown, &printer->columns) {
+        size_t place = shown - printer->columns.items;
+        if (has_addresses && starts_with(shown->column->name, "dso"))
+            shown->width = MAX(shown->width, UNNAMED_DSO_WIDTH);
+        if ((shown->is_cut = place < widths->count && widths->items[place]))
+            shown->width = widths->items[place];
+    }
+}
+
+// A separator inside a value would shift the columns, so it becomes a dot.
+static void put_value(const struct printer *printer, const struct shown_column *shown,
+                      const char *value, int width)
+{
+    const char *separator = printer->style->separator;
+    if (!shown->is_cut && !(separator && strstr(value, separator))) {
+        put_padded(&printer->out->text, value, width);
+        return;
+    }
+    autofree char *copy = xstrndup(value, shown->is_cut ? (size_t)shown->width : strlen(value));
+    for (char *at = copy; separator && (at = strstr(at, separator)); at++)
+        *at = '.';
+    put_padded(&printer->out->text, copy, width);
+}
+
+static void print_headings(const struct printer *printer)
+{
+    struct buffer *text = &printer->out->text;
+    const char *separator = printer->style->separator;
+    vec_each (shown, &printer->columns) {
+        put_text(text, shown == printer->columns.items ? "# " : separator ?: "  ");
+        bool is_weight = shown->column->type->kind < COLUMN_OF_CONTEXT;
+        put_value(printer, shown, shown->heading, is_weight ? shown->width : -shown->width);
+    }
+    put_char(text, '\n');
+    if (separator)
+        return;
+    vec_each (shown, &printer->columns) {
+        put_text(text, shown == printer->columns.items ? "# " : "  ");
+        put_repeated(text, '.', shown->width);
+    }
+    put_text(text, "\n#\n");
+}
+
+// With a separator, weights keep to the left of their columns.
+static void print_weights(const struct printer *printer, const struct shown_column *shown,
+                          const struct share *shares)
+{
+    struct buffer *text = &printer->out->text;
+    enum column_kind kind = shown->column->type->kind;
+    bool packed = printer->style->separator;
+    int members = (int)printer->table->member_count, width = shown->width / members, used = 0;
+    for (int i = 0; i < members; i++) {
+        struct weight weight = kind == COLUMN_CHILDREN ? shares[i].total : shares[i].self;
+        double share = percent(weight.period, printer->table->wholes[i].period);
+        char number[32];
+        int length = kind <= COLUMN_OVERHEAD
+                         ? snprintf(number, sizeof number, "%.2f%%", share)
+                         : snprintf(number, sizeof number, "%" PRIu64,
+                                    kind == COLUMN_SAMPLES ? weight.samples : weight.period);
+        int gap = packed ? 1 : MAX(width - length, 1);
+        put_repeated(text, ' ', gap);
+        if (kind <= COLUMN_OVERHEAD && printer->out->colour)
+            print_percent(printer->out, "%.2f%%", share);
+        else
+            put_text(text, number);
+        used += gap + length;
+    }
+    if (shown != vec_last(&printer->columns))
+        put_repeated(text, ' ', shown->width - used);
+}
+
+static void print_row(const struct printer *printer, const struct row *row)
+{
+    const char *separator = printer->style->separator;
+    vec_each (shown, &printer->columns) {
+        if (!separator || shown != printer->columns.items)
+            put_text(&printer->out->text, separator ?: "  ");
+        const struct column_type *type = shown->column->type;
+        if (type->kind < COLUMN_OF_CONTEXT) {
+            print_weights(printer, shown, row_shares(printer->histogram, row));
+            continue;
+        }
+        bool unpadded = shown == vec_last(&printer->columns) && type->has_level;
+        put_value(printer, shown, histogram_cell(printer->histogram, row, shown->index).text ?: "",
+                  unpadded              ? 0
+                  : type->right_aligned ? shown->width
+                                        : -shown->width);
+    }
+    put_char(&printer->out->text, '\n');
+}
+
+static void print_title(const struct printer *printer)
+{
+    struct buffer *text = &printer->out->text;
+    const struct table *table = printer->table;
+    u64 samples = table->whole.samples;
+    const char *unit = " KMG";
+    for (; samples > 1000 && unit[1]; unit++)
+        samples /= 1000;
+    put_format(text, "# Samples: %" PRIu64 "%c of event%s '", samples, *unit,
+               table->member_count > 1 ? "s" : "");
+    put_printable(text, table->title);
+    put_char(text, '\'');
+    if (printer->style->filter->time_text)
+        put_format(text, " (time slices: %s)", printer->style->filter->time_text);
+    put_format(text, "\n# Event count (approx.): %" PRIu64 "\n", table->whole.period);
+    const struct measure *measure = &printer->histogram->measures.list.items[table->first_measure];
+    if (table->member_count == 1 && attr_is_clock(&measure->first->attr))
+        put_format(text, "# That is in nanoseconds: %.3f s of CPU time.\n",
+                   (double)table->whole.period / 1e9);
+    put_text(text, "#\n");
+}
+
+static void print_preamble(const struct printer *printer, const struct quality *quality)
+{
+    struct buffer *text = &printer->out->text;
+    if (printer->style->mention_header)
+        put_text(text, "# --header or --header-only shows where and how this was recorded.\n#\n");
+    vec_each (column, &printer->histogram->options.columns->list) {
+        if (is_elided(printer->histogram, printer->style->filter, column)) {
+            put_format(text, "# %s: ", column->name);
+            put_printable(text, only_value(printer->style->filter, column));
+            put_char(text, '\n');
+        }
+    }
+    put_format(text, "#\n# Total Lost Samples: %" PRIu64 "\n# Quality: ", quality_lost(quality));
+    put_quality(text, quality);
+    put_text(text, "\n#\n");
+}
+
+void print_report(struct output *out, const struct histogram *histogram,
+                  const struct quality *quality, const struct report_style *style)
+{
+    struct printer printer = {out, histogram, style};
+    scoped(call_tree_deinit) struct call_tree tree = {0};
+    if (!style->quiet)
+        print_preamble(&printer, quality);
+    vec_each (table, &histogram->tables) {
+        if (table->whole.samples == 0)
+            continue;
+        printer.table = table;
+        choose_columns(&printer);
+        if (!style->quiet) {
+            print_title(&printer);
+            print_headings(&printer);
+        }
+        vec_each (row, &table->rows) {
+            if (out->failure || !report_shows(histogram, *row, style))
+                break;
+            print_row(&printer, *row);
+            if (table->has_stacks)
+                print_call_graph(out, histogram, *row, &style->graph, &tree);
+            output_drain(out);
+        }
+        put_text(&out->text, "\n\n");
+    }
+    vec_free(&printer.columns);
+}

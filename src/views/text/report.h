@@ -1,0 +1,26 @@
+// A histogram as perf's text report, or as JSON.
+#pragma once
+
+#include "views/text/call_graph.h"
+
+struct report_style {
+    struct graph_style graph;
+    double percent_limit;
+    const char *separator; // between columns, or NULL
+    int_vec widths;        // of the columns in turn, where not 0
+    bool quiet;            // rows only
+    bool mention_header;
+    const struct filter *filter;
+};
+
+void print_report(struct output *out, const struct histogram *histogram,
+                  const struct quality *quality, const struct report_style *style);
+void print_report_json(struct output *out, const struct histogram *histogram,
+                       const struct quality *quality, const struct report_style *style);
+
+static inline bool report_shows(const struct histogram *histogram, const struct row *row,
+                                const struct report_style *style)
+{
+    u64 whole = histogram->tables.items[row->table].wholes->period;
+    return percent(row_period(histogram, row), whole) >= style->percent_limit;
+}

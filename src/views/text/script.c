@@ -1,0 +1,414 @@
+#include "views/text/script.h"
+
+#include "analysis/columns.h"
+#include "base/clock.h"
+#include "perfdata/features.h"
+#include "views/escape.h"
+#include "views/text/memory_access.h"
+
+#include <time.h>
+
+enum {
+    PLACE_FIELDS = FIELD_SYM | FIELD_SYMOFF | FIELD_DSO | FIELD_DSOFF | FIELD_SRCLINE
+};
+
+void script_deinit(struct script *script)
+{
+    vec_each (event, &script->events)
+        free(event->label);
+    vec_free(&script->events);
+    vec_free(&script->trace.steps);
+    buffer_free(&script->scratch);
+    map_deinit(&script->slice_index);
+    vec_free(&script->slices);
+    buffer_free(&script->slice_text);
+}
+
+static void learn_events(struct script *script)
+{
+    const struct header *header = script->recording->stream.header;
+    size_t width = 0;
+    vec_each (event, &header->events)
+        width = MAX(width, printable_width((*event)->name));
+    while (script->events.count < header->events.count) {
+        const struct recorded_event *event = header->events.items[script->events.count];
+        bool has_stacks = event_has_stacks(event) && !script->style->hide_stacks;
+        struct buffer label = {0};
+        put_padded(&label, event->name, (int)width);
+        put_text(&label, ": ");
+        vec_push(&script->events,
+                 (struct script_event){field_choice_for(&script->style->fields, event, has_stacks),
+                                       has_stacks, buffer_take(&label)});
+    }
+}
+
+// ---- The start of a line
+
+static void put_misc(struct buffer *text, const struct record *record)
+{
+    static const char *const modes[] = {"", "K", "U", "KUH", "G", "KGg", "UG", "KUHGg"};
+    size_t start = text->size;
+    put_text(text, modes[record->misc & PERF_RECORD_MISC_CPUMODE_MASK]);
+    // One bit means something else for each of these.
+    if (record->misc & PERF_RECORD_MISC_MMAP_DATA) {
+        if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2)
+            put_char(text, 'M');
+        else if (record->type == PERF_RECORD_COMM)
+            put_char(text, 'E');
+        else if (record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE)
+            put_text(text, record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? "Sp" : "S");
+    }
+    put_repeated(text, ' ', 6 - (ptrdiff_t)(text->size - start));
+}
+
+static void put_fraction(struct script *script, u64 time)
+{
+    bool exact = script->style->nanoseconds;
+    put_char(&script->out->text, '.');
+    put_decimal(&script->out->text, time % SECOND / (exact ? 1 : MICROSECOND), exact ? 9 : 6, '0');
+}
+
+static void put_time_of_day(struct script *script, u64 time)
+{
+    u64 offset;
+    feature_wall_clock_offset(script->recording->stream.header, &offset);
+    time_t seconds = (time_t)((time + offset) / SECOND);
+    struct tm local;
+    char date[64] = "";
+    if (localtime_r(&seconds, &local))
+        strftime(date, sizeof date, "%F %T", &local);
+    put_text(&script->out->text, date);
+    put_fraction(script, time + offset);
+    put_char(&script->out->text, ' ');
+}
+
+static void put_time(struct script *script, u64 time)
+{
+    const struct script_style *style = script->style;
+    u64 shown = time;
+    if (style->relative_time || style->delta_time) {
+        shown -= script->time_base ?: time;
+        if (style->delta_time || !script->time_base)
+            script->time_base = time;
+    }
+    put_decimal(&script->out->text, shown / SECOND, 5, ' ');
+    put_fraction(script, shown);
+    put_text(&script->out->text, ": ");
+}
+
+static void put_task_ids(struct buffer *text, u32 fields, const struct sample *sample)
+{
+    put_signed(text, fields & FIELD_PID ? sample->pid : sample->tid, 7);
+    if (fields & FIELD_PID && fields & FIELD_TID) {
+        put_char(text, '/');
+        size_t start = text->size;
+        put_signed(text, sample->tid, 0);
+        put_repeated(text, ' ', 7 - (ptrdiff_t)(text->size - start));
+    }
+    put_char(text, ' ');
+}
+
+const struct script_event *script_start_line(struct script *script, const struct moment *moment)
+{
+    const struct sample *sample = &moment->sample;
+    if (unlikely(sample->event->index >= script->events.count))
+        learn_events(script);
+    const struct script_event *event = &script->events.items[sample->event->index];
+    struct buffer *text = &script->out->text;
+    u32 fields = event->fields;
+    if (fields & FIELD_COMM) {
+        put_padded(text, moment->thread->comm, fields & FIELD_IP && event->has_stacks ? 0 : 16);
+        put_char(text, ' ');
+    }
+    if (fields & (FIELD_PID | FIELD_TID))
+        put_task_ids(text, fields, sample);
+    if (fields & FIELD_CPU) {
+        put_text(text, sample->cpu < 0 ? "[-" : "[");
+        put_decimal(text, llabs(sample->cpu), sample->cpu < 0 ? 2 : 3, '0');
+        put_text(text, "] ");
+    }
+    if (fields & FIELD_MISC)
+        put_misc(text, &moment->record);
+    if (fields & FIELD_TOD)
+        put_time_of_day(script, sample->time);
+    if (fields & FIELD_TIME)
+        put_time(script, sample->time);
+    return event;
+}
+
+// ---- Places in code
+
+static void put_symbol(struct buffer *text, struct frames *frames, const struct frame *frame,
+                       const struct site *site, bool with_offset)
+{
+    const struct function *real = frame_function(frames, frame);
+    if (site->function == NO_ID) {
+        put_text(text, "[unknown]");
+        return;
+    }
+    put_printable(text, frames_function_name(frames, site->function));
+    if (with_offset && real && real->symbol.size != UINT64_MAX) {
+        put_text(text, "+0x");
+        put_hex(text, frame->offset - real->symbol.start, 0, ' ');
+    }
+}
+
+static void put_image(struct buffer *text, const struct frame *frame, u32 fields)
+{
+    put_char(text, '(');
+    put_printable(text, frame->image->key.path);
+    if (fields & FIELD_DSOFF && frame->image->key.kind != IMAGE_UNKNOWN) {
+        put_text(text, "+0x");
+        put_hex(text, frame->offset, 0, ' ');
+    }
+    put_char(text, ')');
+}
+
+static void describe_site(struct script *script, struct buffer *text, const struct frame *frame,
+                          const struct site *site, const struct site *line, u32 fields)
+{
+    struct frames *frames = &script->recording->stream.frames;
+    bool inlined = site->function != NO_ID && frames->functions.items[site->function].inlined;
+    if (fields & FIELD_SYM) {
+        put_char(text, ' ');
+        put_symbol(text, frames, frame, site, fields & FIELD_SYMOFF);
+    }
+    if (fields & FIELD_DSO && !inlined) {
+        put_char(text, ' ');
+        put_image(text, frame, fields);
+    }
+    if (fields & FIELD_SRCLINE && frame->image->key.kind != IMAGE_UNKNOWN) {
+        script->scratch.size = 0;
+        if (line->file)
+            put_source_line(&script->scratch,
+                            &(struct subject){frames, NULL, frame, line,
+                                              .full_paths = script->style->full_paths});
+        else
+            put_format(&script->scratch, "%s[%" PRIx64 "]", frame->image->name, frame->offset);
+        put_text(text, "\n  ");
+        put_printable(text, buffer_string(&script->scratch));
+    }
+    put_text(text, inlined ? " (inlined)" : "");
+}
+
+// One site of a frame; or with `whole`, the real function at the innermost line.
+static inline void put_site(struct script *script, const struct frame *frame, u32 index, bool whole,
+                            u32 fields)
+{
+    const struct site *sites = frame_sites(&script->recording->stream.frames, frame);
+    u32 id = map_intern(&script->slice_index,
+                        pair_key(frame->first_site + index, (fields & PLACE_FIELDS) | whole),
+                        script->slices.count);
+    if (unlikely(id == script->slices.count)) {
+        u32 start = script->slice_text.size;
+        describe_site(script, &script->slice_text, frame, sites + index,
+                      whole ? sites : sites + index, fields);
+        vec_push(&script->slices, (struct text_slice){start, script->slice_text.size - start});
+    }
+    struct text_slice slice = script->slices.items[id];
+    if (slice.size)
+        put_bytes(&script->out->text, script->slice_text.data + slice.start, slice.size);
+}
+
+static const struct frame *resolved(struct script *script, u32 frame)
+{
+    frames_resolve(&script->recording->stream.frames);
+    return &script->recording->stream.frames.list.items[frame];
+}
+
+static void put_place(struct script *script, u32 id, u32 fields)
+{
+    const struct frame *frame = resolved(script, id);
+    put_site(script, frame, frame->site_count - 1, true, fields);
+}
+
+const step_vec *script_steps(struct script *script, const struct moment *moment)
+{
+    step_vec *steps = &script->trace.steps;
+    stream_trace(&script->recording->stream, moment, &script->trace);
+    if (script->style->max_stack)
+        steps->count = MIN(steps->count, script->style->max_stack);
+    frames_resolve(&script->recording->stream.frames);
+    return steps;
+}
+
+static void put_stack(struct script *script, const struct moment *moment, u32 fields)
+{
+    struct buffer *text = &script->out->text;
+    const step_vec *steps = script_steps(script, moment);
+    put_char(text, '\n');
+    vec_each (step, steps) {
+        const struct frame *frame = &script->recording->stream.frames.list.items[step->frame];
+        for (u32 i = 0; i < frame->site_count; i++) {
+            put_char(text, '\t');
+            put_hex(text, step->address, 16, ' ');
+            put_site(script, frame, i, false, fields);
+            put_char(text, '\n');
+        }
+    }
+}
+
+// ---- The other fields
+
+static void put_data_address(struct script *script, const struct moment *moment, u32 fields)
+{
+    const struct perf_event_attr *attr = &moment->sample.event->attr;
+    u64 address = moment->sample.address;
+    put_hex(&script->out->text, address, 16, ' ');
+    bool is_fault =
+        attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+                                             attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+                                             attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+    if (is_fault && fields & (FIELD_SYM | FIELD_DSO))
+        put_place(script, stream_locate_any(&script->recording->stream, moment->thread, address),
+                  fields & ~FIELD_SRCLINE);
+}
+
+static void put_memory_fields(struct script *script, const struct moment *moment, u32 fields)
+{
+    const struct sample *sample = &moment->sample;
+    struct buffer *text = &script->out->text;
+    if (fields & FIELD_ADDR)
+        put_data_address(script, moment, fields);
+    if (fields & FIELD_DATA_SRC) {
+        size_t start = text->size;
+        put_format(text, "%16" PRIx64 " ", sample->data_source);
+        put_memory_access(text, sample->data_source);
+        script->data_source_width = MAX(script->data_source_width, text->size - start);
+        put_repeated(text, ' ', (ptrdiff_t)(start + script->data_source_width - text->size));
+    }
+    if (fields & FIELD_WEIGHT)
+        put_decimal(text, sample->weight, 16, ' ');
+    if (fields & FIELD_INS_LAT)
+        put_decimal(text, sample->instruction_latency, 16, ' ');
+    if (fields & FIELD_RETIRE_LAT)
+        put_decimal(text, sample->retire_latency, 16, ' ');
+}
+
+static void put_registers(struct script *script, struct registers registers)
+{
+    const struct arch *arch = script->recording->stream.archs[0];
+    const char *const *name = arch ? arch->perf_register_names : NULL;
+    if (registers.abi)
+        put_format(&script->out->text, " ABI:%" PRIu64 " ", registers.abi);
+    for (u64 mask = registers.mask; mask && registers.values.left; mask >>= 1) {
+        if (mask & 1)
+            put_format(&script->out->text, "%5s:0x%" PRIx64 " ", name && *name ? *name : "unknown",
+                       get_u64(&registers.values));
+        if (name && *name)
+            name++;
+    }
+}
+
+static void put_branch_end(struct script *script, const struct moment *moment, u64 address,
+                           u32 fields)
+{
+    struct stream *stream = &script->recording->stream;
+    struct buffer *text = &script->out->text;
+    const struct frame *frame =
+        resolved(script, stream_locate_any(stream, moment->thread, address));
+    if (fields & FIELD_BRSTACK || !(fields & FIELD_BRSTACKSYM))
+        put_format(text, "0x%" PRIx64, fields & FIELD_BRSTACK ? address : frame->offset);
+    else
+        put_symbol(text, &stream->frames, frame,
+                   frame_sites(&stream->frames, frame) + frame->site_count - 1, true);
+    if (fields & FIELD_DSO) {
+        put_char(text, ' ');
+        put_image(text, frame, fields);
+    }
+}
+
+static void put_branches(struct script *script, const struct moment *moment, u32 fields)
+{
+    static const char *const types[] = {
+        "-",      "COND",      "UNCOND",   "IND",  "CALL", "IND_CALL", "RET",   "SYSCALL",
+        "SYSRET", "COND_CALL", "COND_RET", "ERET", "IRQ",  "SERROR",   "NO_TX",
+    };
+    static const char *const new_types[16] = {
+        "FAULT_ALGN", "FAULT_DATA", "FAULT_INST", "ARCH_1", "ARCH_2", "ARCH_3", "ARCH_4", "ARCH_5",
+    };
+    static const char *const speculations[] = {"-", "SPEC_WRONG_PATH", "NON_SPEC_CORRECT_PATH",
+                                               "SPEC_CORRECT_PATH"};
+    struct buffer *text = &script->out->text;
+    struct bytes branches = moment->sample.branches;
+    for (struct branch branch; get_branch(&branches, &branch);) {
+        put_text(text, fields & FIELD_BRSTACKSYM && !(fields & FIELD_BRSTACK) ? "" : " ");
+        put_branch_end(script, moment, branch.from, fields);
+        put_char(text, '/');
+        put_branch_end(script, moment, branch.to, fields);
+        const char *type =
+            branch.type < ARRAY_SIZE(types) ? types[branch.type] : new_types[branch.new_type];
+        put_format(text, "/%c/%c/%c/%u/%s/%s ",
+                   branch.predicted      ? 'P'
+                   : branch.mispredicted ? 'M'
+                                         : '-',
+                   branch.in_transaction ? 'X' : '-', branch.aborted ? 'A' : '-', branch.cycles,
+                   type ?: "-", speculations[branch.speculation]);
+    }
+}
+
+static void put_page_size(struct buffer *text, u64 size)
+{
+    const char *unit = "BKMG";
+    for (; size >= KIB && unit[1]; unit++)
+        size /= KIB;
+    if (size)
+        put_format(text, " %" PRIu64 "%c", size, *unit);
+    else
+        put_text(text, " N/A");
+}
+
+static void put_last_fields(struct script *script, const struct moment *moment, u32 fields)
+{
+    const struct sample *sample = &moment->sample;
+    if (fields & FIELD_IREGS)
+        put_registers(script, sample->interrupt);
+    if (fields & FIELD_UREGS)
+        put_registers(script, sample->user);
+    if (fields & (FIELD_BRSTACK | FIELD_BRSTACKSYM | FIELD_BRSTACKOFF))
+        put_branches(script, moment, fields);
+    if (fields & FIELD_PHYS_ADDR)
+        put_hex(&script->out->text, sample->physical_address, 16, ' ');
+    if (fields & FIELD_DATA_PAGE_SIZE)
+        put_page_size(&script->out->text, sample->data_page_size);
+    if (fields & FIELD_CODE_PAGE_SIZE)
+        put_page_size(&script->out->text, sample->code_page_size);
+}
+
+static void put_trace(struct script *script, const struct sample *sample)
+{
+    const struct tracepoint *tracepoint = recording_tracepoint(script->recording, sample->event);
+    if (!tracepoint)
+        return;
+    script->scratch.size = 0;
+    put_tracepoint(&script->scratch, tracepoint, sample->raw, &script->recording->kernel_namer);
+    put_printable_bytes(&script->out->text, script->scratch.data, script->scratch.size);
+}
+
+void script_print_sample(struct script *script, const struct moment *moment)
+{
+    const struct sample *sample = &moment->sample;
+    struct buffer *text = &script->out->text;
+    const struct script_event *event = script_start_line(script, moment);
+    u32 fields = event->fields;
+    if (!fields)
+        return;
+    if (fields & FIELD_PERIOD) {
+        put_decimal(text, sample->period, 10, ' ');
+        put_char(text, ' ');
+    }
+    if (fields & FIELD_EVENT)
+        put_text(text, event->label);
+    if (fields & FIELD_TRACE)
+        put_trace(script, sample);
+    put_memory_fields(script, moment, fields);
+    if (fields & FIELD_IP && event->has_stacks) {
+        put_stack(script, moment, fields);
+    } else if (fields & FIELD_IP) {
+        put_char(text, ' ');
+        put_hex(text, sample->ip, 16, ' ');
+        put_place(script, moment->frame, fields);
+    }
+    put_last_fields(script, moment, fields);
+    put_char(text, '\n');
+}

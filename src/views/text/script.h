@@ -1,0 +1,55 @@
+// Samples and other records as the lines of `perf script`, or as JSON Lines.
+#pragma once
+
+#include "stream/recording.h"
+#include "views/output.h"
+#include "views/text/script_fields.h"
+
+struct script_style {
+    struct field_choice fields;
+    u64 max_stack; // 0 for no limit
+    bool hide_stacks;
+    bool nanoseconds, relative_time, delta_time;
+    bool full_paths;
+    bool show_tasks, show_mappings, show_switches, show_lost, show_rounds;
+};
+
+struct text_slice {
+    u32 start, size;
+};
+
+// Zero-initialise all but the first three.
+struct script {
+    struct output *out;
+    struct recording *recording;
+    const struct script_style *style;
+
+    struct trace trace;
+    struct buffer scratch;
+    VEC(struct script_event) events;
+    u64 time_base;
+    size_t data_source_width;
+
+    // What follows an address never changes, so it is put together once for each site.
+    struct map slice_index; // by site and fields
+    VEC(struct text_slice) slices;
+    struct buffer slice_text;
+};
+
+struct script_event {
+    u32 fields;
+    bool has_stacks;
+    char *label; // "  NAME: "
+};
+
+void script_deinit(struct script *script);
+
+void script_print_sample(struct script *script, const struct moment *moment);
+void script_print_json(struct script *script, const struct moment *moment);
+// Any other record, if the style shows its kind.
+void script_print_record(struct script *script, const struct moment *moment);
+
+// For the files of this view: the fields up to the time, with which every line starts.
+const struct script_event *script_start_line(struct script *script, const struct moment *moment);
+// The sample's call chain, resolved and cut to the style's limit.
+const step_vec *script_steps(struct script *script, const struct moment *moment);
