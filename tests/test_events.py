@@ -7,13 +7,12 @@ import re
 import pytest
 
 from support.counting import attrs, counts
-from support.machines import AMD, HYBRID, INTEL, sysfs
+from support.machines import AMD, HYBRID, INTEL, sysfs, write_tree
 
 IDENTITY = """type config config1 config2 bp_type exclude_user exclude_kernel exclude_hv
     exclude_idle exclude_host pinned exclusive precise_ip""".split()
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root for tracefs and the kernel")
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root for tracefs and the kernel")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="libpfm4's x86 tables")
-pytestmark = needs_root
 
 
 def encoded(program, event, env=None):
@@ -139,6 +138,12 @@ def test_globs_expand_to_the_tracepoints_that_perf_finds(stethos, perf):
     words = ["stat", "-x,", "-e", "sock:inet_s*,sch?d:sched_wake[u]*", "true"]
     ours = sorted(name for name, _ in counts(stethos(*words)))
     assert len(ours) >= 3 and ours == sorted(name for name, _ in counts(perf(*words)))
+
+
+def test_a_tracepoints_name_may_look_like_modifiers(stethos, tmp_path):
+    write_tree(tmp_path / "tracefs/events", {"header_page": "", "probe/keep/id": 65000})
+    (attr,) = encoded(stethos, "probe:keep:u", {"TRACEFS_PATH": tmp_path / "tracefs"})
+    assert (attr["type"], attr["config"], attr["exclude_kernel"]) == (2, 65000, 1)
 
 
 def assert_points_at(stderr, marked):

@@ -304,11 +304,12 @@ def test_recordings_open_in_either_program(stethos, perf, caller, tmp_path, opti
         assert len(found) == 3
         return found
 
-    for recorder in (stethos, perf):
+    # perf cannot read its own file if that has a tracepoint.
+    for recorder, readers in ((stethos, [stethos, perf]), (perf, [stethos])):
         words = ["-o", "data", *options, "-e", f"task-clock,faults,{GETPPID}", caller, 321]
         shown = lines(recorder("stat", "record", *words))
         assert shown[2][0] == "321"
-        for reader in (stethos, perf):
+        for reader in readers:
             assert lines(reader("stat", "report", "-i", "data")) == shown
 
 

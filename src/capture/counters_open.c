@@ -90,12 +90,19 @@ static void prepare_attr(const struct counters *counters, struct event *event, b
     attr->exclusive &= leads;
 }
 
-static struct error *refused(const struct event *event, const struct counter *counter, bool leads)
+static struct error *refused(const struct event *event, const struct refusal *refusal)
 {
-    struct refusal refusal = {errno, &event->attr, counter->tid, !leads};
-    if (errno == ENOENT && event->cgroup && !perf_event_probe(event->attr.type, event->attr.config))
+    if (refusal->number == ENOENT && event->cgroup &&
+        !perf_event_probe(event->attr.type, event->attr.config))
         return cgroup_lacks_controller(event->cgroup);
-    return error_context(refusal_explain(&refusal), "cannot open %s", event->name);
+    return error_context(refusal_explain(refusal), "cannot open %s", event->name);
+}
+
+// Some of a user's own processes, such as ssh-agent, forbid tracing. -u goes on without them.
+static bool is_out_of_reach(const struct target *target, int number)
+{
+    return number == EACCES && target->request.user && target->user == getuid() &&
+           perf_event_probe(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) == 0;
 }
 
 static struct error *adopt(struct counters *counters, struct counter counter)
@@ -125,24 +132,23 @@ static struct error *open_counter(struct opener *opener, struct counter counter)
     };
     if (!leads && at.group < 0)
         return NULL;
-    bool saw_kernel = !event->attr.exclude_kernel;
+    const struct perf_event_attr asked = event->attr;
     counter.fd =
         first ? event_negotiate(event, at, counters->options.sampling, counters->options.notes)
               : perf_event_open(&event->attr, at.pid, at.cpu, at.group, at.flags);
-    counters->user_only |= saw_kernel && event->attr.exclude_kernel;
     if (counter.fd >= 0) {
+        counters->user_only |= !asked.exclude_kernel && event->attr.exclude_kernel;
         if (leads)
             map_set(&opener->leader_fds, slot, counter.fd);
         return adopt(counters, counter);
     }
-    if (errno == ESRCH || (errno == ENODEV && !first))
-        return NULL;
-    if (errno == EACCES && counters->target->request.user && counters->target->user == getuid() &&
-        perf_event_probe(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) == 0) {
+    int number = errno;
+    if (is_out_of_reach(counters->target, number))
         map_set(&opener->forbidden, counter.tid, 0);
-        return NULL;
-    }
-    return refused(event, &counter, leads);
+    else if (number != ESRCH && (number != ENODEV || first))
+        return refused(event, &(struct refusal){number, &event->attr, counter.tid, !leads});
+    event->attr = asked; // what this thread would not have, the next may
+    return NULL;
 }
 
 static struct error *open_event(struct opener *opener, u32 index)

@@ -60,7 +60,7 @@ static void add_tally(struct run *run, u32 event, int cpu, pid_t tid, u64 id)
                  target->kind == TARGET_COMMAND ? path_base(run->workload.name) : name ?: "");
 }
 
-// Tool events have no counters, and unsupported ones need a row to say so.
+// Tool events have no counters, and any other event without them needs a row to say so.
 static void add_stand_ins(struct run *run, u32 index)
 {
     const struct target *target = run->counting->target;
@@ -79,10 +79,14 @@ static void add_stand_ins(struct run *run, u32 index)
 static void prepare_round(struct run *run)
 {
     const struct counting *counting = run->counting;
-    vec_each (counter, &run->counters)
+    autofree bool *has_counters = xcalloc(counting->events->families, sizeof(bool));
+    vec_each (counter, &run->counters) {
         add_tally(run, counter->event, counter->cpu, counter->tid, counter->id);
+        has_counters[counting->events->items[counter->event].family] = true;
+    }
     for (u32 i = 0; i < counting->events->count; i++)
-        if (counting->events->items[i].tool || counting->events->items[i].unsupported)
+        if (!has_counters[counting->events->items[i].family] ||
+            counting->events->items[i].unsupported)
             add_stand_ins(run, i);
     for (int cpu = 0, end = counting->wants_topology ? cpus_present() : 0; cpu < end; cpu++)
         vec_push(&run->round.topology, cpu_place_of(cpu));

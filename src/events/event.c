@@ -1,5 +1,7 @@
 #include "events/event.h"
 
+#include "events/grammar.h"
+
 #define OWNED_STRINGS(event)                                                                  \
     {                                                                                         \
         &(event)->name, &(event)->filter, &(event)->cgroup, &(event)->system,                 \
@@ -75,7 +77,7 @@ static void add_modifier(char **name, char modifier, bool is_tracepoint)
     autofree char *before = *name;
     const char *colon = strrchr(before, ':');
     bool has_place =
-        strchr(before, '/') || (colon && !colon[1 + strspn(colon + 1, "ukhpPGHSDIWe")] &&
+        strchr(before, '/') || (colon && !colon[1 + strspn(colon + 1, MODIFIER_LETTERS)] &&
                                 (!is_tracepoint || colon != strchr(before, ':')));
     *name = xasprintf("%s%s%c", before, has_place ? "" : ":", modifier);
 }

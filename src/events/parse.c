@@ -1,7 +1,7 @@
 // Cuts a list of events into phrases. The grammar is in grammar.h.
-#include "base/buffer.h"
 #include "events/generic.h"
 #include "events/grammar.h"
+#include "host/tracefs.h"
 
 #include <ctype.h>
 
@@ -48,8 +48,17 @@ static const char *word_end(const char *at)
     return at;
 }
 
+static bool is_tracepoint(const char *system, const char *name)
+{
+    autofree char *tracefs = NULL;
+    scoped(string_vec_free) string_vec found = {0};
+    if (succeeded(tracefs_find_mounted(&tracefs)))
+        tracefs_match(tracefs, system, name, &found);
+    return found.count;
+}
+
 // A colon may lead to modifiers, to a tracepoint's name or to a vendor's unit mask. It is modifiers
-// if it could be, or if what came before is already a whole name.
+// if what came before is already a whole name; or if it could be, unlike in "probe:keep".
 static bool modifiers_follow(const char *start, const char *colon)
 {
     const char *end = word_end(colon + 1);
@@ -61,7 +70,8 @@ static bool modifiers_follow(const char *start, const char *colon)
         return false;
     if (starts_with(before, "mem:"))
         return strchr(before + strlen("mem:"), ':') || !strchr("rwx", colon[1]);
-    return colon + 1 + strspn(colon + 1, MODIFIER_LETTERS) == end;
+    autofree char *after = xstrndup(colon + 1, end - colon - 1);
+    return !after[strspn(after, MODIFIER_LETTERS)] && !is_tracepoint(before, after);
 }
 
 static const char *what_end(const char *start)
