@@ -232,8 +232,11 @@ struct error *counting_run(struct counting *counting, char *const *argv)
 
 void counting_deinit(struct counting *counting)
 {
-    vec_each (fd, &counting->kept)
-        close(*fd);
+    for (size_t i = 0; i < counting->kept.count; i++) {
+        note_progress(counting->options.notes, "Closing tracepoints", i, counting->kept.count);
+        close(counting->kept.items[i]);
+    }
+    note_progress_end(counting->options.notes);
     vec_free(&counting->kept);
     error_free(take(counting->absence));
 }

@@ -4,7 +4,10 @@
 #include "events/generic.h"
 #include "events/grammar.h"
 #include "events/vendor.h"
+#include "host/permissions.h"
 #include "host/tracefs.h"
+
+#include <errno.h>
 
 // Each of these appends the events of its own kind that the phrase names, if any.
 typedef struct error *resolver(struct parser *parser, const struct phrase *phrase);
@@ -54,13 +57,22 @@ static struct event *add_on_pmu(struct parser *parser, const struct phrase *phra
     return event;
 }
 
+// Arm kernels before 6.6 have several core PMUs, but no way to say which is to count a generic event.
+static bool kernel_chooses_core(const struct pmu_list *cores)
+{
+    vec_each (core, cores)
+        if (perf_event_probe(PERF_TYPE_HARDWARE, (u64)core->type << PERF_PMU_TYPE_SHIFT) != ENOENT)
+            return false;
+    return perf_event_probe(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES) == 0;
+}
+
 // An event that any core has. A hybrid CPU counts it once for each core type.
 static struct error *add_on_cores(struct parser *parser, const struct phrase *phrase, u32 type,
                                   u64 config)
 {
     scoped(pmu_list_free) struct pmu_list pmus = {0};
     pmu_list_read_cores(&pmus);
-    if (pmus.count <= 1) {
+    if (pmus.count <= 1 || (type != PERF_TYPE_RAW && kernel_chooses_core(&pmus))) {
         struct event *event = add_event(parser, phrase);
         event->attr.type = type;
         event->attr.config = config;
