@@ -177,6 +177,8 @@ def test_a_delay_leaves_out_the_start(stethos, caller):
     script = f"{caller} 500; sleep 1; {caller} 70"
     words = ["-e", GETPPID, "--filter", 'comm == "caller"', "sh", "-c", script]
     assert values(stethos("stat", "-x,", "-D", 600, *words)) == [70]
+    words[-1] = f"sleep 0.3; {caller} 500; sleep 1; {caller} 70"
+    assert values(stethos("stat", "-x,", "-D", "1-1000", *words)) == [500]
 
 
 def test_control_measures_one_phase(stethos, perf, caller, fifos):
@@ -239,6 +241,15 @@ def test_the_commands_status_is_passed_on(stethos, tmp_path):
     assert "command not found" in result.stderr and "counter stats" not in result.stderr
     (tmp_path / "text").touch()
     assert "chmod +x" in stethos("stat", "./text", status=126).stderr
+
+
+def test_ctrl_c_ends_endless_repeats_without_the_spoilt_run(stethos, caller, tmp_path):
+    script = (
+        f"{caller} 10; echo >>runs; [ $(wc -l <runs) != 4 ] || {{ {caller} 500; kill -INT 0; }}"
+    )
+    words = ["-e", GETPPID, "--filter", 'comm == "caller"', "sh", "-c", script]
+    result = stethos("stat", "-r0", *words, status=128 + signal.SIGINT)
+    assert "(3 runs)" in result.stderr and re.search(f" 10 +{GETPPID}", result.stderr)
 
 
 def test_the_command_inherits_nothing_of_ours(stethos, run, fifos):

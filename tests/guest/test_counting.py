@@ -79,6 +79,8 @@ def test_a_cgroup_counts_only_its_own(guest):
     )
     result = guest(f"stethos stat -j {CALLS} {CALLS} -G web,db -- sh -c '{script}'")
     assert by("cgroup", result) == {"web": 30, "db": 4}
+    result = guest(f"stethos stat -j {CALLS} --for-each-cgroup db,web -- sh -c '{script}'")
+    assert by("cgroup", result) == {"web": 30, "db": 4}
     assert "Did you mean 'web'?" in guest("stethos stat -G wbe true", status=1).stderr
 
 

@@ -49,6 +49,8 @@ static struct error *check_combination(const struct stat_settings *settings, cha
          "Leave out --append."},
         {settings->output && settings->log_fd != STDERR_FILENO && !settings->records,
          "-o cannot be combined with --log-fd", "Choose one."},
+        {settings->each_cgroup && display->style.only_figures, "the grid has no column for cgroups",
+         "Leave out --metric-only."},
         {settings->all_user && settings->all_kernel, "--all-user and --all-kernel leave nothing",
          "Choose one."},
         {settings->no_events && (settings->events.count || settings->detail ||
@@ -68,6 +70,10 @@ static struct error *check_combination(const struct stat_settings *settings, cha
 
 struct error *stat_check(struct stat_settings *settings, char *const *operands)
 {
+    if (settings->each_cgroup && settings->target.cgroups)
+        return error_remedy(error_new("-G cannot be combined with --for-each-cgroup"),
+                            "Choose one.");
+    settings->target.cgroups = settings->target.cgroups ?: settings->each_cgroup;
     TRY(check_combination(settings, operands));
     if (settings->runs == RUNS_UNSAID)
         settings->runs = settings->compare ? USUAL_COMPARED_RUNS : 1;
@@ -124,6 +130,22 @@ static struct error *check_terms(const struct event *event, struct notes *notes)
     return NULL;
 }
 
+static void repeat_for_each_cgroup(struct stat_settings *settings, const struct target *target)
+{
+    struct event_list *events = &settings->events;
+    scoped(event_list_free) struct event_list once = *events;
+    autovec metric_uses uses = settings->metrics;
+    *events = (struct event_list){0};
+    settings->metrics = (metric_uses){0};
+    vec_each (cgroup, &target->cgroups) {
+        vec_each (use, &uses)
+            vec_push(&settings->metrics, *use)->first_family += events->families;
+        event_list_append(events, &once);
+        for (size_t i = events->count - once.count; i < events->count; i++)
+            events->items[i].cgroup = xstrdup(cgroup->name);
+    }
+}
+
 struct error *stat_choose_events(struct stat_settings *settings, const struct target *target,
                                  struct notes *notes)
 {
@@ -131,7 +153,7 @@ struct error *stat_choose_events(struct stat_settings *settings, const struct ta
     vec_each (name, &settings->metric_names)
         TRY(metrics_add(&settings->metrics, events, *name));
     if (settings->topdown) {
-        settings->display.style.only_figures |= !settings->metric_names.count && !events->count;
+        settings->display.style.only_figures |= !events->count && !settings->each_cgroup;
         TRY(metrics_add(&settings->metrics, events, TOPDOWN_GROUP));
     }
     if (!events->count && !settings->no_events)
@@ -146,5 +168,7 @@ struct error *stat_choose_events(struct stat_settings *settings, const struct ta
             event->attr.exclude_user = settings->all_kernel;
         }
     }
+    if (settings->each_cgroup)
+        repeat_for_each_cgroup(settings, target);
     return NULL;
 }

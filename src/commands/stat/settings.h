@@ -12,6 +12,7 @@ struct stat_settings {
     struct display display;
     string_vec metric_names;
     metric_uses metrics;
+    const char *each_cgroup;
     int detail;
     bool topdown, no_events, all_user, all_kernel, no_inherit;
 
