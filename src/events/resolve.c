@@ -57,7 +57,7 @@ static struct event *add_on_pmu(struct parser *parser, const struct phrase *phra
     return event;
 }
 
-// Arm kernels before 6.6 have several core PMUs, but no way to say which is to count a generic event.
+// Arm kernels before 6.6 have several core PMUs, but cannot be told which is to count an event.
 static bool kernel_chooses_core(const struct pmu_list *cores)
 {
     vec_each (core, cores)
