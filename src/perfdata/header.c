@@ -23,6 +23,14 @@ struct recorded_event *header_find_event(const struct header *header, u64 id)
     return index == NO_ID ? NULL : header->events.items[index];
 }
 
+const struct recorded_event *header_tracking_event(const struct header *header)
+{
+    vec_each (event, &header->events)
+        if ((*event)->attr.mmap)
+            return *event;
+    return header->events.items[0];
+}
+
 void header_deinit(struct header *header)
 {
     vec_each (event, &header->events) {

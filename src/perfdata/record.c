@@ -119,6 +119,19 @@ void record_end(struct buffer *out, size_t start)
     memcpy(out->data + start + offsetof(struct perf_event_header, size), &size, sizeof size);
 }
 
+static void encode_file_identity(struct buffer *out, const struct mapping_record *mapping)
+{
+    if (mapping->build_id.size) {
+        put_bytes(out, (u8[4]){mapping->build_id.size}, 4);
+        put_bytes(out, mapping->build_id.bytes, BUILD_ID_MOST);
+        return;
+    }
+    put_u32(out, mapping->major);
+    put_u32(out, mapping->minor);
+    put_u64(out, mapping->inode);
+    put_u64(out, mapping->generation);
+}
+
 void encode_mapping(struct buffer *out, size_t start, const struct mapping_record *mapping)
 {
     put_u32(out, mapping->pid);
@@ -127,10 +140,7 @@ void encode_mapping(struct buffer *out, size_t start, const struct mapping_recor
     put_u64(out, mapping->size);
     put_u64(out, mapping->offset);
     if (load_u32(out->data + start) == PERF_RECORD_MMAP2) {
-        put_u32(out, mapping->major);
-        put_u32(out, mapping->minor);
-        put_u64(out, mapping->inode);
-        put_u64(out, mapping->generation);
+        encode_file_identity(out, mapping);
         put_u32(out, mapping->protection);
         put_u32(out, mapping->flags);
     }
@@ -146,11 +156,12 @@ void encode_comm(struct buffer *out, size_t start, const struct comm_record *com
     put_alignment(out, start, sizeof(u64));
 }
 
-void encode_task(struct buffer *out, const struct task_record *task)
+void encode_ksymbol(struct buffer *out, size_t start, const struct ksymbol_record *ksymbol)
 {
-    put_u32(out, task->pid);
-    put_u32(out, task->parent_pid);
-    put_u32(out, task->tid);
-    put_u32(out, task->parent_tid);
-    put_u64(out, task->time);
+    put_u64(out, ksymbol->start);
+    put_u32(out, ksymbol->size);
+    put_u16(out, PERF_RECORD_KSYMBOL_TYPE_BPF);
+    put_u16(out, ksymbol->removed ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0);
+    put_cstring(out, ksymbol->name);
+    put_alignment(out, start, sizeof(u64));
 }

@@ -87,4 +87,4 @@ void record_end(struct buffer *out, size_t start);
 // The bodies of records that describe what existed before recording began.
 void encode_mapping(struct buffer *out, size_t start, const struct mapping_record *mapping);
 void encode_comm(struct buffer *out, size_t start, const struct comm_record *comm);
-void encode_task(struct buffer *out, const struct task_record *task);
+void encode_ksymbol(struct buffer *out, size_t start, const struct ksymbol_record *ksymbol);

@@ -21,7 +21,8 @@ struct moment {
 // A sample's call chain, innermost first.
 struct trace {
     step_vec steps;
-    bool truncated; // known to stop short of the thread's entry point
+    size_t first_walked; // of the steps, those from here on were found in a copy of the stack
+    bool truncated;      // known to stop short of the thread's entry point
 };
 
 struct stream_options {

@@ -94,13 +94,16 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
 
     trace->steps.count = 0;
     bool has_user = add_chain(&tracer, !arch && !by_branches, unwound);
+    trace->first_walked = trace->steps.count;
     if (arch)
         add_walk(&tracer, arch);
     else if (by_branches && has_user)
         add_branch_calls(&tracer);
-    if (trace->steps.count == 0)
+    if (trace->steps.count == 0) {
         vec_push(&trace->steps, (struct step){sample->ip, moment->frame,
                                               sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL});
+        trace->first_walked = 1;
+    }
     stream->quality.stacks += arch || unwound;
     stream->quality.truncated += trace->truncated;
 }

@@ -69,7 +69,8 @@ static void run_job(void *context, size_t index)
         struct answer *answer = &job->answers[i];
         work_out(&frames->detail, &frames->list.items[answer->frame], answer, &job->sources);
         if ((i + 1) % REPORT_EVERY == 0)
-            note_progress(frames->notes, "Naming addresses", batch->done += REPORT_EVERY,
+            note_progress(frames->notes, "Naming addresses",
+                          atomic_fetch_add(&batch->done, REPORT_EVERY) + REPORT_EVERY,
                           batch->answers.count);
     }
 }

@@ -65,7 +65,7 @@ static inline u32 frames_intern(struct frames *frames, struct image *image, u64 
 void frames_resolve(struct frames *frames);
 
 // A function's name as people read it. Only the names that are shown get demangled.
-const char *frames_function_name(struct frames *frames, u32 function);
+const char *frames_function_name(struct frames *frames, u32 id);
 
 static inline const struct site *frame_sites(const struct frames *frames, const struct frame *frame)
 {

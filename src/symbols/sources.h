@@ -24,6 +24,6 @@ void sources_destroy(struct sources *sources);
 
 // Appends the steps, innermost first: always at least the real function. Their strings last as long
 // as `sources`.
-void sources_find(struct sources *sources, u64 link_address, bool with_lines, source_vec *found);
+void sources_find(struct sources *sources, u64 link_address, bool with_lines, source_vec *steps);
 // Whether any of the DWARF read so far was damaged.
 bool sources_damaged(const struct sources *sources);

@@ -55,4 +55,4 @@ static inline struct rule rules_find(struct rules *rules, const struct arch *arc
 }
 
 // The full row of a frame whose rule has one.
-Dwarf_Frame *rules_row(struct rules *rules, u32 frame);
+Dwarf_Frame *rules_row(struct rules *rules, u32 id);

@@ -1,0 +1,37 @@
+// The kernel's ring buffers, one for each CPU.
+//
+// Each belongs to a dummy event of our own, and the real events are sent into it. So a ring exists
+// before them, which lets them be fitted to its size, and stays when the tasks they follow exit.
+#pragma once
+
+#include "base/block.h"
+#include "capture/counters.h"
+
+struct ring {
+    int fd;
+    int cpu;
+    struct perf_event_mmap_page *control;
+    const u8 *data;
+};
+
+struct rings {
+    VEC(struct ring) list;
+    size_t size; // of each one's data
+};
+
+struct ring_request {
+    size_t size; // a power of two
+    bool exact;  // fail instead of settling for less
+    int clock;   // the same as the events'
+};
+
+// Zero-initialise `rings`, and close them whether or not this works.
+MUST_CHECK struct error *rings_open(struct rings *rings, const int_vec *cpus,
+                                    struct ring_request request);
+MUST_CHECK struct error *rings_connect(const struct rings *rings, const struct counters *counters);
+void rings_close(struct rings *rings);
+
+// Calls `accept` with each record that is in a ring, then gives its room back to the kernel.
+// `spare` has room for one record, and is where one that wraps around is put together.
+void ring_consume(const struct rings *rings, const struct ring *ring, u8 *spare,
+                  void (*accept)(void *context, const u8 *record, size_t size), void *context);

@@ -1,0 +1,48 @@
+// From what the user asked of a recording to the attr of each event, and the size of the rings.
+#pragma once
+
+#include "capture/rings.h"
+
+#include <time.h>
+
+// Zero-initialise it; commands/cli/record_options.h fills it in.
+struct sampling_request {
+    u64 frequency, period; // 0 if not given
+    bool strict_frequency;
+    enum call_graph call_graph;
+    u64 stack_size, max_stack; // 0 if not given
+    u64 ring_size;             // bytes; 0 if not given
+
+    bool addresses, physical_addresses, data_page_sizes, code_page_sizes, weights;
+    bool cpu, raw, periods, identifiers, switches, namespaces;
+    bool all_user, all_kernel;
+    u64 branch_type;
+    u64 user_registers, interrupt_registers;
+    int clock; // for the times, if `clock_given`
+    bool clock_given;
+};
+
+// What the kernel copies of each stack, unless told otherwise. A record holds 64 KB in all.
+enum {
+    STACK_COPY_USUAL = 60 * KIB,
+    STACK_COPY_MOST = 65528
+};
+
+#define FREQUENCY_MAX UINT64_MAX // whatever the kernel allows
+
+// The clock that BPF programs and JIT compilers stamp their own records with, unless told
+// otherwise.
+static inline int sampling_clock(const struct sampling_request *request)
+{
+    return request->clock_given ? request->clock : CLOCK_MONOTONIC;
+}
+
+// The rings that these events deserve, as far as this user may lock memory.
+struct ring_request sampling_rings(const struct sampling_request *request,
+                                   const struct event_list *events, size_t cpus);
+
+// Fills in each event's attr. With `apart`, a dummy event is added to report tasks and mappings,
+// because the others will not always be on.
+MUST_CHECK struct error *sampling_configure(const struct sampling_request *request,
+                                            struct event_list *events, const struct target *target,
+                                            bool apart, size_t ring_size, struct notes *notes);

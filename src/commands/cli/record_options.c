@@ -1,0 +1,298 @@
+#include "commands/cli/record_options.h"
+
+#include "base/clock.h"
+#include "base/parse.h"
+#include "commands/cli/control_options.h"
+#include "commands/cli/target_options.h"
+#include "views/text/quality.h"
+
+#include <unistd.h>
+
+enum {
+    USUAL_COMPRESSION = 3,
+    COMPRESSION_MOST = 22,
+    COMPRESSION_NONE = -1
+};
+
+static struct error *option_positive(void *field, const char *text)
+{
+    u64 *value = field;
+    return parse_u64(text, value) && *value && *value <= INT64_MAX
+               ? NULL
+               : error_new("'%s' is not a whole number above 0", text);
+}
+
+static struct error *option_frequency(void *field, const char *text)
+{
+    *(u64 *)field = FREQUENCY_MAX;
+    return streq(text, "max") ? NULL : option_positive(field, text);
+}
+
+static struct error *option_size(void *field, const char *text)
+{
+    return parse_size(text, field) && *(u64 *)field
+               ? NULL
+               : error_new("'%s' is not a size such as 500K or 1G", text);
+}
+
+static struct error *option_call_graph(void *field, const char *text)
+{
+    static const char *const names[] = {[CALL_GRAPH_NO] = "no",
+                                        [CALL_GRAPH_FP] = "fp",
+                                        [CALL_GRAPH_DWARF] = "dwarf",
+                                        [CALL_GRAPH_LBR] = "lbr"};
+    struct sampling_request *request = field;
+    autofree char *name = xstrndup(text, strcspn(text, ","));
+    const char *number = strchr(text, ',');
+    for (enum call_graph kind = CALL_GRAPH_NO; kind <= CALL_GRAPH_LBR; kind++) {
+        if (!streq(name, names[kind]) ||
+            (number && kind != CALL_GRAPH_FP && kind != CALL_GRAPH_DWARF))
+            continue;
+        request->call_graph = kind;
+        request->stack_size = request->max_stack = 0;
+        return !number                 ? NULL
+               : kind == CALL_GRAPH_FP ? option_positive(&request->max_stack, number + 1)
+                                       : option_size(&request->stack_size, number + 1);
+    }
+    return error_new("'%s' is not dwarf[,BYTES], fp[,FRAMES] or lbr", text);
+}
+
+static struct error *option_stacks(void *field, const char *text)
+{
+    struct sampling_request *request = field;
+    request->call_graph = request->call_graph ?: CALL_GRAPH_DWARF;
+    return NULL;
+}
+
+// Pages, or bytes with a unit. Rounded up to a power of two.
+static struct error *option_ring_size(void *field, const char *text)
+{
+    u64 page = sysconf(_SC_PAGESIZE), wanted, *size = field;
+    if (parse_u64(text, &wanted))
+        wanted = MIN(wanted, GIB) * page;
+    else if (!parse_size(text, &wanted))
+        wanted = 0;
+    if (wanted == 0 || wanted > GIB)
+        return error_new("'%s' is not a number of pages, or a size up to 1G", text);
+    for (*size = page; *size < wanted;)
+        *size *= 2;
+    return NULL;
+}
+
+static struct error *option_any_branch(void *field, const char *text)
+{
+    return branch_type_parse(text ?: "any", field);
+}
+
+static struct error *option_clock(void *field, const char *text)
+{
+    static const struct {
+        const char *name;
+        int id;
+    } clocks[] = {
+        {"monotonic", CLOCK_MONOTONIC},
+        {"mono", CLOCK_MONOTONIC},
+        {"monotonic_raw", CLOCK_MONOTONIC_RAW},
+        {"raw", CLOCK_MONOTONIC_RAW},
+        {"realtime", CLOCK_REALTIME},
+        {"real", CLOCK_REALTIME},
+        {"boottime", CLOCK_BOOTTIME},
+        {"boot", CLOCK_BOOTTIME},
+        {"tai", CLOCK_TAI},
+    };
+    struct sampling_request *request = field;
+    const char *name = text + (strncasecmp(text, "clock_", 6) == 0 ? 6 : 0);
+    int number = -1;
+    bool is_number = parse_int(text, &number);
+    for (size_t i = 0; i < ARRAY_SIZE(clocks); i++) {
+        if (is_number ? number == clocks[i].id : strcasecmp(name, clocks[i].name) == 0) {
+            request->clock_given = true;
+            request->clock = clocks[i].id;
+            return NULL;
+        }
+    }
+    return error_new("'%s' is not monotonic, monotonic_raw, realtime, boottime or tai", text);
+}
+
+static struct error *option_registers(void *field, const char *text)
+{
+    const struct arch *arch = arch_native();
+    u64 *mask = field, available = arch_unwind_registers(arch);
+    scoped(string_vec_free) string_vec names = {0};
+    string_vec_split(&names, text ?: "", ",");
+    *mask = names.count ? 0 : available;
+    vec_each (name, &names) {
+        size_t bit = 0;
+        while (arch->perf_register_names[bit] &&
+               strcasecmp(arch->perf_register_names[bit], *name) != 0)
+            bit++;
+        if (!arch->perf_register_names[bit])
+            return error_new("%s has no register '%s'", arch->name, *name);
+        *mask |= UINT64_C(1) << bit;
+    }
+    return NULL;
+}
+
+static struct error *option_compression(void *field, const char *text)
+{
+    int *level = field;
+    if (text && !(parse_int(text, level) && *level >= 0 && *level <= COMPRESSION_MOST))
+        return error_new("'%s' is not a level from 0 to %d", text, COMPRESSION_MOST);
+    *level = !text ? 0 : *level ?: COMPRESSION_NONE;
+    return NULL;
+}
+
+static struct error *option_no_compression(void *field, const char *text)
+{
+    return option_compression(field, "0");
+}
+
+static struct error *option_switching(void *field, const char *text)
+{
+    static const char units[] = "smhd";
+    static const u64 seconds[] = {1, 60, 3600, 86400};
+    struct switch_request *request = field;
+    if (!text || streq(text, "signal")) {
+        request->on_signal = true;
+        return NULL;
+    }
+    char *end;
+    u64 count = strtoull(text, &end, 10);
+    const char *unit = *end && !end[1] ? strchr(units, *end) : NULL;
+    if (unit && count && count < 100000)
+        request->interval = count * seconds[unit - units] * SECOND;
+    else if (!*end || !parse_size(text, &request->size) || !request->size)
+        return error_new("'%s' is not signal, a size such as 100M, or a time such as 30s", text);
+    return NULL;
+}
+
+#define SETTINGS struct record_request
+
+const struct option rate_options[] = {
+    OPTION_PARSED('F', "freq", sampling.frequency, "HZ",
+                  "Samples a second of CPU time, or max (4000)", option_frequency),
+    OPTION_PARSED('c', "count", sampling.period, "N", "Instead, a sample every N events",
+                  option_positive),
+    OPTION_FLAG(0, "strict-freq", sampling.strict_frequency,
+                "Fail if the kernel does not allow that rate"),
+    OPTION_ACTION('g', NULL, sampling, "Record stacks; programs need no frame pointers",
+                  option_stacks),
+    OPTION_PARSED(
+        0, "call-graph", sampling, "HOW",
+        "dwarf[,BYTES] as -g does, fp[,FRAMES] by frame pointers, or lbr by branch records",
+        option_call_graph),
+    OPTION_PARSED('m', "mmap-pages", sampling.ring_size, "SIZE",
+                  "The kernel's buffer for each CPU, in pages or as in 8M", option_ring_size),
+    OPTION_FLAG(0, "no-inherit", no_inherit, "Leave out threads and processes that start later"),
+    OPTION_FLAG(0, "all-user", sampling.all_user, "Sample only user code"),
+    OPTION_FLAG(0, "all-kernel", sampling.all_kernel, "Sample only the kernel"),
+    OPTION_GROUP(control_options, control, NULL),
+    OPTION_GROUP(target_options, target, "What to record, if not the command"),
+    {0},
+};
+
+const struct option sample_field_options[] = {
+    OPTION_FLAG('d', "data", sampling.addresses, "The address of the data, and where it came from"),
+    OPTION_FLAG(0, "phys-data", sampling.physical_addresses, "Its physical address"),
+    OPTION_FLAG(0, "data-page-size", sampling.data_page_sizes, "The size of its page"),
+    OPTION_FLAG(0, "code-page-size", sampling.code_page_sizes,
+                "The size of the instruction's page"),
+    OPTION_FLAG('W', "weight", sampling.weights, "The cost that the hardware gives it"),
+    OPTION_ACTION('b', "branch-any", sampling.branch_type, "The last branches taken",
+                  option_any_branch),
+    OPTION_PARSED('j', "branch-filter", sampling.branch_type, "KINDS",
+                  "Only those of some kinds: any_call, any_ret, cond, u, k, …", option_any_branch),
+    OPTION_WITH(ATTACHED, 'I', "intr-regs", sampling.interrupt_registers, "NAMES",
+                "The registers at the interrupt", option_registers),
+    OPTION_WITH(ATTACHED, 0, "user-regs", sampling.user_registers, "NAMES",
+                "The registers of user code", option_registers),
+    OPTION_FLAG(0, "sample-cpu", sampling.cpu, "The CPU"),
+    OPTION_FLAG(0, "sample-identifier", sampling.identifiers, NULL),
+    OPTION_FLAG('R', "raw-samples", sampling.raw, "The raw record, which tracepoints always have"),
+    OPTION_FLAG('P', "period", sampling.periods, "The period, even when it is fixed"),
+    OPTION_ALWAYS('T', "timestamp", "The time, which they always have"),
+    OPTION_PARSED(
+        'k', "clockid", sampling, "CLOCK",
+        "Take times from monotonic (the default), monotonic_raw, realtime, boottime or tai",
+        option_clock),
+    OPTION_FLAG(0, "switch-events", sampling.switches, "Also record each context switch"),
+    OPTION_FLAG(0, "namespaces", sampling.namespaces, "Also record each change of namespaces"),
+    {0},
+};
+
+const struct option record_output_options[] = {
+    OPTION('o', "output", output.path, "FILE",
+           "Write FILE instead of perf.data; - is standard output"),
+    OPTION_WITH(ATTACHED, 'z', "compression-level", output.compression, "LEVEL",
+                "Compress with zstd, which is the default", option_compression),
+    OPTION_ACTION(0, "no-compress", output.compression, "Do not, for readers that cannot unpack it",
+                  option_no_compression),
+    OPTION_PARSED(0, "max-size", size_most, "SIZE", "Stop once the file is this large",
+                  option_size),
+    OPTION_FLAG(0, "overwrite", overwrite,
+                "Keep only the newest samples, as many as -m holds, and write them at the end or "
+                "on SIGUSR2"),
+    OPTION_WITH(ATTACHED, 0, "switch-output", switching, "WHEN",
+                "Start a new FILE.TIMESTAMP on SIGUSR2, at a size (100M) or after a time (30s)",
+                option_switching),
+    OPTION_PARSED(0, "switch-max-files", output.files_most, "N", "Keep only the newest N of those",
+                  option_positive),
+    OPTION_FLAG(0, "timestamp-filename", output.stamped, "Call the file FILE.TIMESTAMP"),
+    OPTION_FLAG(0, "dry-run", dry_run, "Open the events, and then do nothing"),
+    {0},
+};
+
+static bool names_call_graph(const char *word)
+{
+    return word && (streq(word, "fp") || streq(word, "lbr") || streq(word, "dwarf") ||
+                    starts_with(word, "dwarf,"));
+}
+
+// Whether the first operand came right after a bare -g, or one at the end of a bundle.
+static bool follows_g(const struct invocation *call)
+{
+    char **word = call->whole_line;
+    while (word[1] != call->words[0])
+        word++;
+    return (*word)[0] == '-' && (*word)[1] != '-' && ends_with(*word, "g");
+}
+
+static struct error *check_request(struct record_request *request)
+{
+    const struct switch_request *switching = &request->switching;
+    bool switches = switching->on_signal || switching->size || switching->interval;
+    if (request->sampling.frequency && request->sampling.period)
+        return error_new("-F and -c exclude each other");
+    if (request->sampling.all_user && request->sampling.all_kernel)
+        return error_new("--all-user and --all-kernel exclude each other");
+    if (request->output.files_most && !switches)
+        return error_new("--switch-max-files needs --switch-output");
+    request->output.stamped |= switches;
+
+    // Tracepoints come by the million, where the quickest level is worth its larger file.
+    int usual = USUAL_COMPRESSION, *level = &request->output.compression;
+    vec_each (event, &request->events)
+        usual = attr_samples_each(&event->attr) ? 1 : usual;
+    *level = *level == COMPRESSION_NONE ? 0 : *level ?: usual;
+    return NULL;
+}
+
+struct error *record_parse(struct invocation *call, void *settings, struct record_request *request)
+{
+    TRY(invocation_parse(call, settings));
+    struct error *error = NULL;
+    if (names_call_graph(*call->words) && follows_g(call) &&
+        !(error = option_call_graph(&request->sampling, *call->words))) {
+        call->words++;
+        TRY(invocation_parse(call, settings));
+    }
+    error = error ?: check_request(request);
+    return error ? usage_error(call, error) : NULL;
+}
+
+void say_quality(struct invocation *call, const struct quality *quality)
+{
+    autobuffer struct buffer line = {0};
+    put_quality(&line, quality);
+    console_say(call->console, "[ stethos %s: %s ]", call->command->name, buffer_string(&line));
+}

@@ -1,0 +1,18 @@
+// The options of record, which flame shares when it runs a command.
+#pragma once
+
+#include "commands/cli/command.h"
+#include "record/recorder.h"
+
+// For an OPTION_GROUP on a `struct record_request`: the rate, the stacks, and the target.
+extern const struct option rate_options[];
+// For the same: what else a sample holds.
+extern const struct option sample_field_options[];
+// For the same: where the recording goes.
+extern const struct option record_output_options[];
+
+// invocation_parse(), which also takes perf's old "-g dwarf", and checks the request.
+MUST_CHECK struct error *record_parse(struct invocation *call, void *settings,
+                                      struct record_request *request);
+// Prints the quality line of a recorder that has run.
+void say_quality(struct invocation *call, const struct quality *quality);

@@ -1,0 +1,98 @@
+#include "commands/cli/event_options.h"
+#include "commands/cli/record_options.h"
+
+struct settings {
+    struct record_request request;
+    int verbosity;
+};
+
+#define SETTINGS struct settings
+#define KEEPS_UP "The recorder keeps up by itself; if samples are lost, use a larger -m."
+static const struct option options[] = {
+    OPTION_GROUP(event_options, request.events, NULL),
+    OPTION_GROUP(rate_options, request, NULL),
+    OPTION_FLAG('i', NULL, request.no_inherit, NULL),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_GROUP(sample_field_options, request, "What else to keep with each sample"),
+    OPTION_GROUP(record_output_options, request, "The file"),
+    // What these ask of perf is so here: nothing is cached, and build ids cost no second pass.
+    OPTION_ALWAYS('N', "no-buildid-cache", NULL),
+    OPTION_ALWAYS(0, "buildid-mmap", NULL),
+    OPTION_ALWAYS(0, "no-bpf-event", NULL),
+    OPTION_ALWAYS(0, "timestamp-boundary", NULL),
+    OPTION_ALWAYS(0, "running-time", NULL),
+    OPTION_REFUSED('B', "no-buildid", "Build ids cost no time here; leave it out."),
+    OPTION_REFUSED(0, "buildid-all", "Every mapping is recorded with its build id; leave it out."),
+    OPTION_REFUSED(0, "aio", KEEPS_UP),
+    OPTION_REFUSED(0, "threads", KEEPS_UP),
+    OPTION_REFUSED(0, "affinity", KEEPS_UP),
+    OPTION_REFUSED(0, "mmap-flush", KEEPS_UP),
+    OPTION_REFUSED('r', "realtime", KEEPS_UP),
+    OPTION_REFUSED(0, "no-buffering", "Samples are written four times a second."),
+    OPTION_REFUSED(0, "per-thread", "Use --no-inherit to leave out new threads."),
+    OPTION_REFUSED('s', "stat", "Count with 'stethos stat --per-thread'."),
+    OPTION_REFUSED('n', "no-samples", "Count with 'stethos stat'."),
+    OPTION_REFUSED('S', "snapshot",
+                   "Instruction traces are not recorded. For samples, use --overwrite."),
+    OPTION_REFUSED(0, "aux-sample", "Instruction traces are not recorded."),
+    OPTION_REFUSED(0, "kcore", "The file holds the kernel's names without it."),
+    OPTION_REFUSED(0, "tail-synthesize",
+                   "Tasks are followed all along, with --overwrite too; leave it out."),
+    OPTION_REFUSED(0, "switch-output-event",
+                   "Use --switch-output=signal, or 'snapshot' through --control."),
+    OPTION_REFUSED(0, "exclude-perf", "Record a command or -p instead of -a, or use --filter."),
+    OPTION_REFUSED(0, "user-callchains", "Use --all-user."),
+    OPTION_REFUSED(0, "kernel-callchains", "Use --all-kernel."),
+    OPTION_REFUSED(0, "all-cgroups", "Choose cgroups with -G."),
+    {0},
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    event_list_free(&settings->request.events);
+}
+
+static void say_written(const struct recorder *recorder, void *context)
+{
+    struct invocation *call = context;
+    const char *name = *vec_last(&recorder->spool.finished);
+    console_say(call->console, "[ stethos record: wrote %.3f MB to %s ]",
+                (double)recorder->spool.finished_size / MIB,
+                streq(name, "-") ? "standard output" : name);
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct settings settings = {.request.output.path = "perf.data"};
+    TRY(record_parse(call, &settings, &settings.request));
+    call->notes->verbosity = settings.verbosity;
+    settings.request.owns_stdout = streq(settings.request.output.path, "-");
+    scoped(recorder_deinit) struct recorder recorder = {.on_switch = say_written, .context = call};
+    TRY(recorder_run(&recorder, &settings.request, call->words, call->whole_line, call->notes));
+    if (!settings.request.dry_run) {
+        say_written(&recorder, call);
+        say_quality(call, stream_quality(&recorder.stream));
+    }
+    call->status = recorder.status;
+    return NULL;
+}
+
+static const struct command record = {
+    .name = "record",
+    .group = GROUP_MEASURE,
+    .summary = "Sample a command, a process or the machine into perf.data",
+    .usage = "[OPTION]... [--] COMMAND [ARGUMENT]...\n"
+             "[OPTION]... -p PID | -a  [-- sleep SECONDS]",
+    .description =
+        "Samples CPU cycles, or CPU time where there are no counters, until the command ends or\n"
+        "Ctrl-C. The exit status is the command's. A previous file is kept as FILE.old.",
+    .examples = "stethos record -g ./app                   # with stacks\n"
+                "stethos record -g -p 1234 -- sleep 10     # a running process, for ten seconds\n"
+                "stethos record -ag -F 99 -- sleep 30      # the whole machine\n"
+                "stethos record -g -e page-faults -c 1 ./app\n"
+                "stethos record -ae sched:sched_process_exec",
+    .options = options,
+    .operands = OPERANDS_COMMAND,
+    .run = run,
+};
+COMMAND(record);

@@ -1,0 +1,125 @@
+#include "record/description.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "events/tracepoint.h"
+#include "host/cpus.h"
+#include "host/sysfs.h"
+#include "host/tracefs.h"
+#include "perfdata/features.h"
+
+#include <fcntl.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+void describe_events(struct header *header, const struct counters *counters)
+{
+    vec_each (event, counters->events) {
+        struct recorded_event *recorded = header_add_event(header, &event->attr, event->name);
+        recorded->leader = event->leader;
+        recorded->group_name = event->group_name ? xstrdup(event->group_name) : NULL;
+    }
+    vec_each (counter, counters)
+        header_add_id(header, header->events.items[counter->event], counter->id);
+}
+
+static void set_string(struct header *header, enum feature feature, const char *text)
+{
+    put_feature_string(header_set_feature(header, feature), text);
+}
+
+// Only the first CPU's lines are read, because each one costs the kernel a call to that CPU.
+static void describe_processor(struct header *header)
+{
+    char start[1024] = "";
+    autoclose int fd = open("/proc/cpuinfo", O_RDONLY | O_CLOEXEC);
+    char *line = read(fd, start, sizeof start - 1) > 0 ? strstr(start, "model name") : NULL;
+    if (line && (line = strstr(line, ": ")))
+        set_string(header, FEATURE_CPUDESC, strsep(&line, "\n") + strlen(": "));
+
+    autovec int_vec online = {0};
+    cpus_online(&online);
+    u32 counts[] = {cpus_present(), online.count};
+    put_bytes(header_set_feature(header, FEATURE_NRCPUS), counts, sizeof counts);
+}
+
+static void describe_pmus(struct header *header)
+{
+    scoped(string_vec_free) string_vec names = {0};
+    list_directory(&names, "%s/bus/event_source/devices", sysfs_root());
+    if (names.count == 0)
+        return;
+    struct buffer *out = header_set_feature(header, FEATURE_PMU_MAPPINGS);
+    put_u32(out, names.count);
+    vec_each (name, &names) {
+        put_u32(out, read_number(0, "%s/bus/event_source/devices/%s/type", sysfs_root(), *name));
+        put_feature_string(out, *name);
+    }
+}
+
+void describe_host(struct header *header, char *const *command_line)
+{
+    struct utsname host;
+    uname(&host);
+    set_string(header, FEATURE_HOSTNAME, host.nodename);
+    set_string(header, FEATURE_OSRELEASE, host.release);
+    set_string(header, FEATURE_VERSION, "stethos " STETHOS_VERSION);
+    set_string(header, FEATURE_ARCH, host.machine);
+    describe_processor(header);
+    describe_pmus(header);
+    struct sysinfo memory;
+    if (sysinfo(&memory) == 0)
+        put_u64(header_set_feature(header, FEATURE_TOTAL_MEM),
+                memory.totalram * memory.mem_unit / KIB);
+
+    struct buffer *out = header_set_feature(header, FEATURE_CMDLINE);
+    u32 count = 0;
+    while (command_line[count])
+        count++;
+    put_u32(out, count);
+    for (u32 i = 0; i < count; i++)
+        put_feature_string(out, command_line[i]);
+}
+
+static struct error *describe_tracepoints(struct header *header, const struct event_list *events)
+{
+    scoped(tracepoints_deinit) struct tracepoints formats = {0};
+    autofree char *tracefs = NULL;
+    vec_each (event, events) {
+        u64 id = event->attr.config;
+        if (event->attr.type != PERF_TYPE_TRACEPOINT || tracepoints_find(&formats, id))
+            continue;
+        TRY(tracefs ? NULL : tracefs_find(&tracefs));
+        autofree char *name =
+            event->system ? xasprintf("%s:%s", event->system, event->tracepoint) : NULL;
+        TRY(name ? tracepoints_load(&formats, tracefs, name, NULL)
+                 : tracepoints_load_ids(&formats, tracefs, &id, 1));
+    }
+    return tracefs ? tracepoints_serialise(&formats, tracefs,
+                                           header_set_feature(header, FEATURE_TRACING_DATA))
+                   : NULL;
+}
+
+static void describe_clock(struct header *header, clockid_t clock)
+{
+    struct timespec resolution = {0};
+    clock_getres(clock, &resolution);
+    put_u64(header_set_feature(header, FEATURE_CLOCKID),
+            resolution.tv_sec * SECOND + resolution.tv_nsec);
+    struct buffer *out = header_set_feature(header, FEATURE_CLOCK_DATA);
+    put_u32(out, 1); // the section's version
+    put_u32(out, clock);
+    put_u64(out, clock_read(CLOCK_REALTIME));
+    put_u64(out, clock_read(clock));
+}
+
+struct error *describe_sampling(struct header *header, const struct event_list *events)
+{
+    describe_clock(header, events->items[0].attr.clockid);
+    vec_each (event, events)
+        if (event->attr.branch_sample_type &&
+            !(event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK))
+            header_set_feature(header, FEATURE_BRANCH_STACK);
+    return describe_tracepoints(header, events);
+}

@@ -1,0 +1,184 @@
+#include "record/prologue.h"
+
+#include "base/file.h"
+#include "base/parse.h"
+#include "host/kernel.h"
+#include "host/tasks.h"
+#include "perfdata/sample.h"
+
+#include <limits.h>
+#include <sys/mman.h>
+
+static void finish_record(const struct prologue *prologue, size_t start)
+{
+    const u64_vec *ids = &prologue->event->ids;
+    encode_sample_id(prologue->out, &(struct sample){.event = prologue->event,
+                                                     .id = ids->count ? ids->items[0] : 0});
+    record_end(prologue->out, start);
+}
+
+static void put_mapping(const struct prologue *prologue, const struct mapping_record *mapping)
+{
+    bool in_kernel = mapping->pid == -1;
+    u16 misc = in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+    misc |= mapping->protection & PROT_EXEC ? 0 : PERF_RECORD_MISC_MMAP_DATA;
+    misc |= mapping->build_id.size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0;
+    size_t start =
+        record_begin(prologue->out, in_kernel ? PERF_RECORD_MMAP : PERF_RECORD_MMAP2, misc);
+    encode_mapping(prologue->out, start, mapping);
+    finish_record(prologue, start);
+}
+
+static void put_comm(const struct prologue *prologue, pid_t pid, pid_t tid, const char *comm)
+{
+    size_t start = record_begin(prologue->out, PERF_RECORD_COMM, 0);
+    encode_comm(prologue->out, start, &(struct comm_record){pid, tid, comm});
+    finish_record(prologue, start);
+}
+
+static void put_kernel_part(const struct prologue *prologue, const char *name, u64 start, u64 size,
+                            u64 offset)
+{
+    put_mapping(prologue, &(struct mapping_record){.pid = -1,
+                                                   .start = start,
+                                                   .size = size,
+                                                   .offset = offset,
+                                                   .protection = PROT_EXEC,
+                                                   .path = name});
+}
+
+// The kernel is taken to reach the top of memory, so that what is loaded later is named too.
+static void put_kernel(const struct prologue *prologue, const char *anchor, u64 start)
+{
+    autofree char *name = xasprintf("[kernel.kallsyms]%s", anchor);
+    put_kernel_part(prologue, name, start, start ? UINT64_MAX - start : 0, start);
+}
+
+// "55d0c8a00000-55d0c8a21000 r-xp 00002000 fe:00 1234   /usr/bin/cat"
+static bool parse_mapping(const char *line, struct mapping_record *mapping)
+{
+    mapping->start = scan_hex(&line);
+    if (*line++ != '-')
+        return false;
+    mapping->size = scan_hex(&line) - mapping->start;
+    if (strnlen(line, 6) < 6)
+        return false;
+    mapping->protection = (line[1] == 'r' ? PROT_READ : 0) | (line[2] == 'w' ? PROT_WRITE : 0) |
+                          (line[3] == 'x' ? PROT_EXEC : 0);
+    mapping->flags = line[4] == 's' ? MAP_SHARED : MAP_PRIVATE;
+    char *rest;
+    mapping->offset = strtoull(line + 5, &rest, 16);
+    mapping->major = strtoul(rest, &rest, 16);
+    mapping->minor = strtoul(rest + (*rest == ':'), &rest, 16);
+    mapping->inode = strtoull(rest, &rest, 10);
+    rest += strspn(rest, " ");
+    mapping->path = *rest ? rest : "//anon";
+    return strlen(rest) < PATH_MAX;
+}
+
+// Read through a thread, because a process whose first thread has exited shows none of its own.
+static void put_process_mappings(const struct prologue *prologue, pid_t pid, pid_t tid)
+{
+    autofree char *maps = read_text("/proc/%d/task/%d/maps", pid, tid);
+    for (char *rest = maps; rest;) {
+        struct mapping_record mapping = {.pid = pid, .tid = pid};
+        if (parse_mapping(strsep(&rest, "\n"), &mapping) &&
+            (mapping.protection & PROT_EXEC || prologue->event->attr.mmap_data))
+            put_mapping(prologue, &mapping);
+    }
+}
+
+static void put_process(const struct prologue *prologue, pid_t pid)
+{
+    autovec int_vec tids = {0};
+    threads_of(pid, &tids);
+    vec_each (tid, &tids) {
+        autofree char *comm = task_name(*tid);
+        if (comm)
+            put_comm(prologue, pid, *tid, comm);
+    }
+    size_t before = prologue->out->size;
+    for (size_t i = 0; i < MIN(tids.count, 2) && prologue->out->size == before; i++)
+        put_process_mappings(prologue, pid, tids.items[i]);
+}
+
+void prologue_from_host(const struct prologue *prologue, const struct target *target,
+                        const char *command)
+{
+    const char *anchor;
+    u64 start = host_kernel_start(&anchor);
+    put_kernel(prologue, anchor, start);
+    scoped(module_vec_free) module_vec modules = {0};
+    host_modules(&modules);
+    vec_each (module, &modules)
+        put_kernel_part(prologue, module->name, module->start, module->size, 0);
+
+    autovec int_vec pids = {0};
+    if (target->kind == TARGET_CPUS)
+        processes_running(&pids);
+    vec_each (thread, &target->threads) {
+        if (target->kind == TARGET_COMMAND) {
+            autofree char *comm = xstrndup(path_base(command), 15); // as exec is about to name it
+            put_comm(prologue, thread->pid, thread->tid, comm);
+        } else {
+            vec_push(&pids, thread->pid);
+        }
+    }
+    int_vec_normalise(&pids);
+    vec_each (pid, &pids)
+        put_process(prologue, *pid);
+}
+
+static void put_space(const struct prologue *prologue, const struct space *space, pid_t pid)
+{
+    vec_each (mapping, &space->mappings) {
+        const struct image_key *key = &mapping->image->key;
+        put_mapping(prologue,
+                    &(struct mapping_record){
+                        .pid = pid,
+                        .tid = pid,
+                        .start = mapping->start,
+                        .size = mapping->end - mapping->start,
+                        .offset = key->kind == IMAGE_FILE ? mapping->start - mapping->bias : 0,
+                        .inode = key->inode,
+                        .build_id = key->build_id,
+                        .protection = PROT_READ | (mapping->executable ? PROT_EXEC : 0),
+                        .flags = MAP_PRIVATE,
+                        .path = key->kind == IMAGE_JIT    ? "//anon"
+                                : key->kind == IMAGE_VDSO ? "[vdso]"
+                                                          : key->path,
+                    });
+    }
+}
+
+static void put_kernel_space(const struct prologue *prologue, const struct tasks *tasks)
+{
+    if (tasks->images->kernel)
+        put_kernel(prologue, tasks->images->kernel_anchor, tasks->images->kernel->seen.start);
+    vec_each (mapping, &tasks->kernel.mappings) {
+        const struct image_key *key = &mapping->image->key;
+        if (key->kind == IMAGE_MODULE) {
+            put_kernel_part(prologue, key->path, mapping->start, mapping->end - mapping->start, 0);
+        } else if (key->kind == IMAGE_OTHER) {
+            size_t start = record_begin(prologue->out, PERF_RECORD_KSYMBOL, 0);
+            encode_ksymbol(prologue->out, start,
+                           &(struct ksymbol_record){mapping->start, mapping->end - mapping->start,
+                                                    false, key->path});
+            finish_record(prologue, start);
+        }
+    }
+}
+
+void prologue_from_tasks(const struct prologue *prologue, const struct tasks *tasks)
+{
+    put_kernel_space(prologue, tasks);
+    vec_each (each, &tasks->threads) {
+        const struct thread *thread = *each;
+        bool leads_others = thread->pid == thread->tid && thread->process->threads > 1;
+        if (thread->tid <= 0 || (thread->exited && !leads_others))
+            continue;
+        put_comm(prologue, thread->pid, thread->tid, thread->comm);
+        if (thread->pid == thread->tid)
+            put_space(prologue, &thread->process->space, thread->pid);
+    }
+}

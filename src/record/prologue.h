@@ -1,0 +1,17 @@
+// Records that describe what existed before a recording's first sample: the kernel only reports
+// changes.
+#pragma once
+
+#include "capture/target.h"
+#include "stream/tasks.h"
+
+struct prologue {
+    struct buffer *out;
+    const struct recorded_event *event; // the one that reports mappings
+};
+
+// From /proc: the kernel with its modules, and the target's threads and mappings.
+void prologue_from_host(const struct prologue *prologue, const struct target *target,
+                        const char *command);
+// From what has been recorded so far, for a file that carries on from another.
+void prologue_from_tasks(const struct prologue *prologue, const struct tasks *tasks);

@@ -1,0 +1,393 @@
+#include "record/recorder.h"
+
+#include "base/clock.h"
+#include "host/cpus.h"
+#include "host/interrupt.h"
+#include "host/permissions.h"
+#include "record/description.h"
+#include "record/prologue.h"
+#include "record/rewrite.h"
+#include "symbols/kernel.h"
+
+#include <poll.h>
+#include <signal.h>
+
+// A killed recorder loses this much, and the two rounds that are still being put in order.
+#define FLUSH_EVERY (250 * MILLISECOND)
+#define FLUSH_AT_SIZE MIB
+// Reading a counter interrupts its CPU, so while recording that is done seldom, and only for a few.
+#define MEASURE_EVERY SECOND
+enum {
+    FEW_COUNTERS = 256
+};
+
+// ---- Starting
+
+static bool keeps_only_recent(const struct record_request *request)
+{
+    bool overwrite = request->overwrite;
+    vec_each (event, &request->events)
+        overwrite |= event->terms.overwrite == CHOICE_YES;
+    return overwrite;
+}
+
+static struct error *check_overwriting(const struct record_request *request)
+{
+    vec_each (event, &request->events) {
+        bool overwrites =
+            event->terms.overwrite ? event->terms.overwrite == CHOICE_YES : request->overwrite;
+        if (overwrites != keeps_only_recent(request))
+            return error_remedy(
+                error_new("%s: either all events overwrite or none does", event->name),
+                "Use --overwrite, or run two recorders.");
+    }
+    return NULL;
+}
+
+static bool may_sample_kernel(const struct record_request *request)
+{
+    struct permissions permissions = permissions_read();
+    bool wanted = false;
+    vec_each (event, &request->events)
+        wanted |= !event->attr.exclude_kernel && !request->sampling.all_user;
+    return wanted && succeeded(permissions_check(&permissions, ACCESS_KERNEL));
+}
+
+static void explain_user_only(struct notes *notes)
+{
+    struct permissions permissions = permissions_read();
+    struct error *why = permissions_check(&permissions, ACCESS_KERNEL);
+    if (why)
+        note_warning(notes, "time in the kernel is not sampled: %s\n%s", why->cause,
+                     why->remedy ?: "");
+    error_free(why);
+}
+
+static struct error *open_events(struct recorder *recorder)
+{
+    struct record_request *request = recorder->request;
+    autovec int_vec cpus = {0};
+    cpus_online(&cpus);
+    struct ring_request rings = sampling_rings(&request->sampling, &request->events, cpus.count);
+    TRY(rings_open(&recorder->rings, &cpus, rings));
+    if (recorder->rings.size < MIN(rings.size, 512 * KIB) ||
+        (!rings.exact && recorder->rings.size < 512 * KIB))
+        note_warning(recorder->notes,
+                     "buffers shrank to %zu KB for each CPU, all the memory that may be locked",
+                     recorder->rings.size / KIB);
+
+    bool held = control_holds(&recorder->control);
+    TRY(sampling_configure(&request->sampling, &request->events, &recorder->target,
+                           held || request->control.channel, recorder->rings.size,
+                           recorder->notes));
+    TRY(counters_open(&recorder->counters, &request->events, &recorder->target,
+                      (struct counter_options){.per_cpu = true,
+                                               .sampling = true,
+                                               .no_inherit = request->no_inherit,
+                                               .held = held,
+                                               .notes = recorder->notes}));
+    if (recorder->counters.user_only)
+        explain_user_only(recorder->notes);
+    describe_events(&recorder->header, &recorder->counters);
+    return rings_connect(&recorder->rings, &recorder->counters);
+}
+
+static struct error *open_output(struct recorder *recorder, char *const *command_line)
+{
+    const struct record_request *request = recorder->request;
+    struct spool *spool = &recorder->spool;
+    spool->options = request->output;
+    spool->stream = &recorder->stream;
+    if (keeps_only_recent(request))
+        spool->options.recent_bytes = recorder->rings.size * recorder->rings.list.count;
+    describe_events(&spool->header, &recorder->counters);
+    describe_host(&spool->header, command_line);
+    TRY(describe_sampling(&spool->header, &request->events));
+    return spool_open(spool, request->sampling.user_registers);
+}
+
+static struct error *prepare(struct recorder *recorder, char *const *command)
+{
+    struct record_request *request = recorder->request;
+    TRY(request->events.count ? NULL : event_list_add_default(&request->events));
+    TRY(check_overwriting(request));
+    TRY(target_resolve(&recorder->target, &request->target, *command, recorder->notes));
+    TRY(control_open(&recorder->control, &request->control, recorder->notes));
+    if (*command) {
+        TRY(workload_prepare(&recorder->workload, command, request->owns_stdout));
+        target_set_command(&recorder->target, recorder->workload.pid);
+    }
+    TRY(interrupt_catch());
+    if (request->switching.on_signal || keeps_only_recent(request))
+        interrupt_catch_also(SIGUSR2);
+    stream_init(&recorder->stream, &recorder->header, &recorder->drain.source,
+                &(struct stream_options){0}, recorder->notes);
+    recorder->stream.images.live = true;
+    if (may_sample_kernel(request))
+        kernel_prefetch_symbols(&recorder->stream.images);
+    return open_events(recorder);
+}
+
+// Running tasks are described after their events are on, so that no change falls in between.
+static struct error *start(struct recorder *recorder, char *const *command)
+{
+    TRY(drain_start(&recorder->drain, &recorder->rings, &recorder->header));
+    counters_start(&recorder->counters);
+    autobuffer struct buffer records = {0};
+    prologue_from_host(&(struct prologue){&records, header_tracking_event(&recorder->header)},
+                       &recorder->target, *command);
+    drain_prepend(&recorder->drain, records.data, records.size);
+    TRY(*command ? workload_release(&recorder->workload) : NULL);
+    control_start(&recorder->control);
+    recorder->flushed_at = recorder->switched_at = clock_now();
+    return spool_publish(&recorder->spool);
+}
+
+// ---- Measuring
+
+// How much of the time a hardware event had a counter, in millionths; 0 where that cannot be told.
+static u64 scheduled_share(const struct recorder *recorder, const struct event *event,
+                           const struct reading *sum)
+{
+    // A task's counter for one CPU counts as enabled while the task runs on any.
+    const struct target *target = &recorder->target;
+    u64 copies = target->kind == TARGET_CPUS ? 1 : target->cpus.count;
+    bool has_own_counter =
+        event->attr.type == PERF_TYPE_SOFTWARE || attr_samples_each(&event->attr);
+    if (has_own_counter || event->hybrid || (copies > 1 && target->request.cpus) || !sum->enabled)
+        return 0;
+    return MAX((u64)(percent(sum->running * copies, sum->enabled) * 10000), 1);
+}
+
+// Brings the facts up to date. Returns each event's readings added up, for the caller to free.
+static struct reading *measure(struct recorder *recorder)
+{
+    const struct event_list *events = &recorder->request->events;
+    struct reading *sums = xcalloc(events->count, sizeof *sums), reading;
+    vec_each (counter, &recorder->counters) {
+        if (counter_read(&recorder->counters, counter, &reading)) {
+            sums[counter->event].enabled += reading.enabled;
+            sums[counter->event].running += reading.running;
+            sums[counter->event].lost += reading.lost;
+        }
+    }
+    struct quality *quality = &recorder->stream.quality;
+    struct recorder_facts *facts = &quality->facts;
+    *facts = (struct recorder_facts){.samples = recorder->first_event_samples,
+                                     .ring_size = recorder->rings.size};
+    vec_each (event, events) {
+        const struct reading *sum = &sums[event - events->items];
+        u64 share = scheduled_share(recorder, event, sum);
+        facts->running +=
+            event->family == events->items[0].family && !event->always_on ? sum->running : 0;
+        facts->scheduled =
+            share && (share < facts->scheduled || !facts->scheduled) ? share : facts->scheduled;
+        facts->stack_limit = MAX(facts->stack_limit, event->attr.sample_stack_user);
+    }
+    const struct timeval *system = &recorder->workload.usage.ru_stime;
+    if (recorder->counters.user_only && recorder->target.kind == TARGET_COMMAND)
+        facts->hidden =
+            MIN(system->tv_sec * SECOND + system->tv_usec * MICROSECOND, facts->running);
+    memcpy(facts->walk_ends, quality->walk_ends, sizeof facts->walk_ends);
+    quality->has_facts = true;
+    recorder->measured_at = clock_now();
+    return sums;
+}
+
+// The kernel reports a loss only when it next writes, so the last ones are known by count alone.
+static void record_losses(struct recorder *recorder, const struct reading *sums)
+{
+    vec_each (each, &recorder->spool.header.events) {
+        const struct recorded_event *event = *each;
+        if (!sums[event->index].lost || !event->ids.count)
+            continue;
+        struct buffer *out = spool_place(&recorder->spool, 0);
+        size_t start = record_begin(out, PERF_RECORD_LOST_SAMPLES, 0);
+        put_u64(out, sums[event->index].lost);
+        encode_sample_id(out, &(struct sample){.event = event, .id = event->ids.items[0]});
+        record_end(out, start);
+        recorder->stream.quality.lost_samples += sums[event->index].lost;
+    }
+}
+
+// ---- Recording
+
+static void keep(struct recorder *recorder, const struct moment *moment)
+{
+    const struct record *record = &moment->record;
+    if (record->type != PERF_RECORD_SAMPLE) {
+        put_bytes(spool_place(&recorder->spool, 0), record->data, record->size);
+        return;
+    }
+    const struct recorded_event *event = moment->sample.event;
+    const struct event *opened = recorder->request->events.items;
+    recorder->first_event_samples += opened[event->index].family == opened->family;
+    struct buffer *out = spool_place(&recorder->spool, moment->sample.time);
+    if (event_has_stacks(event)) // which also notes the frames to be named
+        stream_trace(&recorder->stream, moment, &recorder->trace);
+    struct bytes branches = moment->sample.branches;
+    for (struct branch branch; get_branch(&branches, &branch);) {
+        stream_locate_any(&recorder->stream, moment->thread, branch.from);
+        stream_locate_any(&recorder->stream, moment->thread, branch.to);
+    }
+    if (is_unwound(&event->attr))
+        rewrite_sample(out, moment, &recorder->trace, recorder->request->sampling.user_registers);
+    else
+        put_bytes(out, record->data, record->size);
+}
+
+static struct error *flush(struct recorder *recorder)
+{
+    recorder->flushed_at = clock_now();
+    return spool_flush(&recorder->spool, &recorder->stream.quality.facts);
+}
+
+// Passes on so many rounds, or with SIZE_MAX all that is left.
+static struct error *pump(struct recorder *recorder, size_t rounds)
+{
+    for (struct moment moment; rounds;) {
+        TRY(stream_next(&recorder->stream, &moment));
+        if (moment.record.type == 0)
+            break;
+        if (moment.record.type != RECORD_FINISHED_ROUND) {
+            keep(recorder, &moment);
+            continue;
+        }
+        rounds--;
+        if (spool_pending(&recorder->spool) >= FLUSH_AT_SIZE)
+            TRY(flush(recorder));
+    }
+    return NULL;
+}
+
+static struct error *switch_files(struct recorder *recorder)
+{
+    free(measure(recorder));
+    TRY(spool_finish(&recorder->spool, &recorder->stream.quality.facts));
+    if (recorder->on_switch)
+        recorder->on_switch(recorder, recorder->context);
+    recorder->switched_at = clock_now();
+    return spool_carry_on(&recorder->spool);
+}
+
+// A snapshot must hold what was sampled just before it, which may still be in the rings.
+static struct error *catch_up(struct recorder *recorder)
+{
+    enum {
+        ROUNDS_TO_SETTLE = 3
+    }; // the one under way, one that starts now, and one to order it
+    TRY(pump(recorder, drain_rounds(&recorder->drain)));
+    for (size_t passed = 0, rounds; passed < ROUNDS_TO_SETTLE; passed += rounds) {
+        drain_hurry(&recorder->drain);
+        poll(&(struct pollfd){recorder->drain.fd, POLLIN}, 1, -1);
+        TRY(pump(recorder, rounds = drain_rounds(&recorder->drain)));
+    }
+    return NULL;
+}
+
+static struct error *take_snapshot(struct recorder *recorder)
+{
+    TRY(catch_up(recorder));
+    if (recorder->request->switching.on_signal)
+        return switch_files(recorder);
+    spool_release_recent(&recorder->spool);
+    return flush(recorder);
+}
+
+static struct error *attend(struct recorder *recorder)
+{
+    const struct record_request *request = recorder->request;
+    const struct switch_request *switching = &request->switching;
+    TRY(pump(recorder, drain_rounds(&recorder->drain)));
+    for (enum control_command order;
+         (order = control_next(&recorder->control, &recorder->counters));) {
+        recorder->stopping |= order == CONTROL_STOP;
+        TRY(order == CONTROL_SNAPSHOT ? take_snapshot(recorder) : NULL);
+    }
+    TRY(interrupt_take(SIGUSR2) ? take_snapshot(recorder) : NULL);
+
+    u64 now = clock_now(), size = recorder->spool.writer.size;
+    if (now - recorder->flushed_at >= FLUSH_EVERY) {
+        if (now - recorder->measured_at >= MEASURE_EVERY &&
+            recorder->counters.count <= FEW_COUNTERS)
+            free(measure(recorder));
+        TRY(flush(recorder));
+    }
+    if (request->size_most && size >= request->size_most) {
+        note_warning(recorder->notes, "the recording has reached --max-size, so it ends here");
+        recorder->stopping = true;
+    }
+    bool due = (switching->size && size >= switching->size) ||
+               (switching->interval && now - recorder->switched_at >= switching->interval);
+    return due ? switch_files(recorder) : NULL;
+}
+
+static struct error *follow(struct recorder *recorder)
+{
+    struct pollfd waits[] = {
+        {recorder->workload.pid ? recorder->workload.fd : -1, POLLIN},
+        {recorder->target.fd, POLLIN},
+        {recorder->control.fd, POLLIN},
+        {recorder->drain.fd, POLLIN},
+        {interrupt_fd(), POLLIN},
+    };
+    while (!recorder->stopping && !interrupted()) {
+        if (poll(waits, ARRAY_SIZE(waits), -1) < 0)
+            continue;
+        if ((waits[0].revents && workload_has_ended(&recorder->workload)) ||
+            (waits[1].revents && target_has_ended(&recorder->target)))
+            break;
+        TRY(attend(recorder));
+    }
+    return NULL;
+}
+
+static struct error *finish(struct recorder *recorder)
+{
+    counters_stop(&recorder->counters);
+    drain_stop(&recorder->drain);
+    // The files of a task that is still there are easier to find, so it is stopped last.
+    TRY(pump(recorder, SIZE_MAX));
+    autofree struct reading *sums = measure(recorder);
+    record_losses(recorder, sums);
+    TRY(spool_finish(&recorder->spool, &recorder->stream.quality.facts));
+    if (recorder->workload.pid) {
+        workload_stop(&recorder->workload);
+        recorder->status = recorder->workload.stopped ? 0 : recorder->workload.status;
+    }
+    return NULL;
+}
+
+struct error *recorder_run(struct recorder *recorder, struct record_request *request,
+                           char *const *command, char *const *command_line, struct notes *notes)
+{
+    recorder->request = request;
+    recorder->notes = notes;
+    TRY(prepare(recorder, command));
+    if (request->dry_run)
+        return NULL;
+    TRY(open_output(recorder, command_line));
+    TRY(start(recorder, command));
+    struct error *error = follow(recorder);
+    error = error ?: finish(recorder);
+    if (error && recorder->spool.writer.failure && !recorder->spool.writer.options.piped)
+        error = error_remedy(error, "What was written until then can be read.");
+    return error;
+}
+
+void recorder_deinit(struct recorder *recorder)
+{
+    if (!recorder->request)
+        return;
+    drain_deinit(&recorder->drain);
+    counters_close(&recorder->counters);
+    rings_close(&recorder->rings);
+    workload_deinit(&recorder->workload);
+    control_close(&recorder->control);
+    target_deinit(&recorder->target);
+    spool_deinit(&recorder->spool);
+    stream_deinit(&recorder->stream);
+    header_deinit(&recorder->header);
+    vec_free(&recorder->trace.steps);
+    recorder->request = NULL;
+}

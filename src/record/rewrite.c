@@ -1,0 +1,54 @@
+#include "record/rewrite.h"
+
+void rewrite_attr(struct perf_event_attr *attr, bool registers)
+{
+    if (!is_unwound(attr))
+        return;
+    attr->sample_type &= ~(PERF_SAMPLE_STACK_USER | (registers ? 0 : PERF_SAMPLE_REGS_USER));
+    attr->sample_regs_user = registers ? attr->sample_regs_user : 0;
+    attr->sample_stack_user = 0;
+    attr->exclude_callchain_user = 0;
+}
+
+static void put_chain(struct buffer *out, const struct moment *moment, const struct trace *trace,
+                      size_t room)
+{
+    // What the kernel found, with its markers, stays as it is.
+    struct bytes kernel = moment->sample.chain;
+    const struct step *first = trace->steps.items + trace->first_walked;
+    size_t count = trace->steps.count - trace->first_walked;
+    size_t most = (room - kernel.left) / sizeof(u64) - 3; // less the count and two markers
+    u64 limit = moment->sample.event->attr.sample_max_stack;
+    bool truncated = trace->truncated || count > most;
+    if (limit && trace->steps.count >= limit) { // cut on request, which is no fault
+        count = limit > trace->first_walked ? limit - trace->first_walked : 0;
+        truncated = false;
+    }
+    count = MIN(count, most);
+
+    put_u64(out, kernel.left / sizeof(u64) + (count ? 1 + count + truncated : 0));
+    put_bytes(out, kernel.at, kernel.left);
+    if (count == 0)
+        return;
+    put_u64(out, PERF_CONTEXT_USER);
+    for (const struct step *step = first; step < first + count; step++)
+        put_u64(out, step->address);
+    if (truncated) // a second, empty user part: other readers pass over it
+        put_u64(out, PERF_CONTEXT_USER);
+}
+
+void rewrite_sample(struct buffer *out, const struct moment *moment, const struct trace *trace,
+                    bool registers)
+{
+    const struct record *record = &moment->record;
+    const struct sample *sample = &moment->sample;
+    size_t middle_end =
+        sample->user_start + (registers ? sizeof(u64) + sample->user.values.left : 0);
+    size_t middle = middle_end - sample->chain_end, tail = record->size - sample->user_end;
+    size_t start = out->size;
+    put_bytes(out, record->data, sample->chain_start);
+    put_chain(out, moment, trace, RECORD_MOST - sample->chain_start - middle - tail);
+    put_bytes(out, record->data + sample->chain_end, middle);
+    put_bytes(out, record->data + sample->user_end, tail);
+    record_end(out, start);
+}

@@ -1,0 +1,17 @@
+// What makes our recordings small: a sample's registers and copy of the stack are replaced by the
+// call chain they lead to. No byte of a program's stack is ever written.
+#pragma once
+
+#include "stream/stream.h"
+
+static inline bool is_unwound(const struct perf_event_attr *attr)
+{
+    return attr->sample_type & PERF_SAMPLE_STACK_USER;
+}
+
+// The attr that describes an event's samples once they are rewritten. `registers` are kept because
+// the user asked for them.
+void rewrite_attr(struct perf_event_attr *attr, bool registers);
+// Appends the sample with `trace` as its chain.
+void rewrite_sample(struct buffer *out, const struct moment *moment, const struct trace *trace,
+                    bool registers);

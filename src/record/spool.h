@@ -1,0 +1,51 @@
+// Where a recorder's records go: into one file or a series of them, each with its own names.
+#pragma once
+
+#include "base/file.h"
+#include "perfdata/writer.h"
+#include "stream/stream.h"
+
+struct spool_options {
+    const char *path; // "-" for standard output
+    int compression;
+    bool stamped;     // each file is called PATH.TIMESTAMP
+    u64 files_most;   // of those, only the newest are kept; 0 for all
+    u64 recent_bytes; // keep only this much of the newest samples until asked for them; 0 for all
+};
+
+struct spool {
+    struct spool_options options;
+    struct stream *stream;
+    struct header header; // as written
+    struct writer writer;
+    string_vec finished; // the files, oldest first
+    u64 finished_size;   // of the last one
+
+    // The rest is private.
+    struct new_file file;
+    struct buffer unwound;
+    size_t named;              // functions that the file has
+    u64 first_time, last_time; // of its samples
+    struct buffer recent;      // records, of which the first `recent_start` bytes are spent
+    size_t recent_start;
+};
+
+// Fill in `options`, `stream` and `header` first, with the events as they were opened.
+// Makes the first file without giving it its name, so a previous recording is still untouched.
+MUST_CHECK struct error *spool_open(struct spool *spool, bool keep_registers);
+// Gives the file its name, and the previous one that name with ".old".
+MUST_CHECK struct error *spool_publish(struct spool *spool);
+void spool_deinit(struct spool *spool);
+
+// Where to put the next record, which is a sample of this time unless that is 0.
+struct buffer *spool_place(struct spool *spool, u64 sample_time);
+// How many bytes spool_flush() would have to deal with.
+size_t spool_pending(const struct spool *spool);
+
+// Writes the pending records, after the names that they need.
+MUST_CHECK struct error *spool_flush(struct spool *spool, const struct recorder_facts *facts);
+// Releases the recent samples that are being held back, for the next flush.
+void spool_release_recent(struct spool *spool);
+MUST_CHECK struct error *spool_finish(struct spool *spool, const struct recorder_facts *facts);
+// After spool_finish(), starts another file with all that is known of the tasks.
+MUST_CHECK struct error *spool_carry_on(struct spool *spool);
