@@ -14,6 +14,7 @@ void images_init(struct images *images, const struct symbol_options *options, st
         .kernel_anchor = "_text",
         .kallsyms.lock = PTHREAD_MUTEX_INITIALIZER,
     };
+    pins_init(&images->pins);
 }
 
 static void image_destroy(struct image *image)
@@ -35,6 +36,7 @@ void images_deinit(struct images *images)
     vec_each (image, &images->list)
         image_destroy(*image);
     vec_free(&images->list);
+    pins_deinit(&images->pins);
     interner_deinit(&images->keys);
     interner_deinit(&images->strings);
 }

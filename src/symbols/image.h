@@ -9,6 +9,7 @@
 #include "base/interner.h"
 #include "base/notes.h"
 #include "symbols/kallsyms.h"
+#include "symbols/pin.h"
 #include "symbols/sources.h"
 
 enum image_kind {
@@ -70,6 +71,7 @@ struct images {
     struct notes *notes;
     VEC(struct image *) list;
     struct interner keys, strings;
+    struct pins pins;
 
     // About the recording.
     bool live;           // its processes are running on this machine now

@@ -1,5 +1,6 @@
 #include "symbols/locate.h"
 
+#include "base/file.h"
 #include "host/kernel.h"
 
 #include <libdeflate.h>
@@ -102,6 +103,9 @@ static struct binary *locate_file(struct image *image)
 {
     struct search search = {image, image->build_id, .accepts = could_be_the_file};
     const char *path = image->key.path;
+    autoclose int pinned = pins_take(&image->all->pins, &image->key);
+    if (pinned >= 0)
+        try_path(&search, "/proc/self/fd/%d", pinned);
     if (image->all->live && image->seen.pid > 0) {
         // These reach into containers, and the second to files that have been deleted.
         try_path(&search, "/proc/%d/root%s", image->seen.pid, path);

@@ -1,0 +1,78 @@
+#include "symbols/pin.h"
+
+#include "base/file.h"
+#include "symbols/image.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+void pins_init(struct pins *pins)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    *pins = (struct pins){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .capacity = MAX(MIN(limit.rlim_cur / 4, PINS_MOST), 1),
+    };
+}
+
+void pins_deinit(struct pins *pins)
+{
+    for (size_t i = 0; i < MIN(pins->count, pins->capacity); i++)
+        close_fd(&pins->ring[i].fd);
+    map_deinit(&pins->slots);
+}
+
+static u64 identity_of(const char *path, const struct build_id *build_id, u64 inode)
+{
+    return hash_u64(hash_bytes(path, strlen(path)) + inode) ^
+           hash_bytes(build_id->bytes, sizeof build_id->bytes);
+}
+
+// O_PATH opens nothing, so a FIFO or a device in the file's place does no harm.
+static int reach(const struct mapped_file *file)
+{
+    autofree char *exact = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, file->pid,
+                                     file->start, file->start + file->size);
+    int fd = open(exact, O_PATH | O_CLOEXEC);
+    if (fd >= 0)
+        return fd;
+    autofree char *by_name = xasprintf("/proc/%d/root%s", file->pid, file->path);
+    return open(by_name, O_PATH | O_CLOEXEC);
+}
+
+static void hold(struct pins *pins, struct pin pin)
+{
+    size_t slot = pins->count % pins->capacity;
+    if (pins->count++ >= pins->capacity) {
+        map_remove(&pins->slots, pins->ring[slot].identity);
+        close_fd(&pins->ring[slot].fd);
+    }
+    pins->ring[slot] = pin;
+    map_set(&pins->slots, pin.identity, slot);
+}
+
+void images_pin_mapping(struct images *images, const struct mapped_file *file)
+{
+    if (*file->path != '/' || starts_with(file->path, "//anon"))
+        return;
+    struct pins *pins = &images->pins;
+    struct pin pin = {identity_of(file->path, &file->build_id, file->inode)};
+    pthread_mutex_lock(&pins->lock);
+    if (map_get(&pins->slots, pin.identity) == NO_ID && (pin.fd = reach(file)) >= 0)
+        hold(pins, pin);
+    pthread_mutex_unlock(&pins->lock);
+}
+
+int pins_take(struct pins *pins, const struct image_key *key)
+{
+    int fd = -1;
+    pthread_mutex_lock(&pins->lock);
+    u32 slot = map_get(&pins->slots, identity_of(key->path, &key->build_id, key->inode));
+    if (slot != NO_ID) {
+        fd = pins->ring[slot].fd;
+        pins->ring[slot].fd = -1;
+    }
+    pthread_mutex_unlock(&pins->lock);
+    return fd;
+}
