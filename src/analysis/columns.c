@@ -38,25 +38,26 @@ static i64 describe_dso(struct buffer *text, const struct subject *subject)
     return 0;
 }
 
-bool put_function_name(struct buffer *text, const struct subject *subject)
-{
-    u32 function = subject->site->function;
-    if (function == NO_ID)
-        return false;
-    put_text(text, frames_function_name(subject->frames, function));
-    if (subject->frames->functions.items[function].inlined)
-        put_text(text, " (inlined)");
-    return true;
-}
-
 static i64 describe_symbol(struct buffer *text, const struct subject *subject)
 {
-    put_bytes(text, (char[]){'[', subject->frame->image->level, ']', ' '}, 4);
-    if (put_function_name(text, subject)) // two static functions may share a name
-        return (i64)subject->frames->functions.items[subject->site->function].symbol.start;
-    put_text(text, subject->frame->offset ? "0x" : "");
-    put_hex(text, subject->frame->offset, 16, '0');
-    return 0;
+    put_bytes(text, (char[]){'[', subject->frame->image->level, ']', ' '}, LEVEL_LENGTH);
+    if (subject->site->function == NO_ID)
+        return (i64)subject->frame->offset;
+    const struct function *function = &subject->frames->functions.items[subject->site->function];
+    put_text(text, frames_function_name(subject->frames, subject->site->function));
+    put_text(text, function->inlined ? " (inlined)" : "");
+    return (i64)function->symbol.start; // two static functions may share a name
+}
+
+const char *cell_text(const struct column *column, struct cell cell, struct buffer *room)
+{
+    if (!cell_is_address(column, cell))
+        return cell.text;
+    room->size = 0;
+    put_text(room, cell.text);
+    put_text(room, cell.identity ? "0x" : "");
+    put_hex(room, cell.identity, 16, '0');
+    return buffer_string(room);
 }
 
 static const char *shown_file(const struct subject *subject)
@@ -214,9 +215,11 @@ struct error *columns_add(struct columns *columns, const char *name,
         return unknown_key(name, recording);
     column.name = field ? arena_strdup(&columns->names, name) : column.type->name;
     column.heading = field ? field->name : column.type->heading;
-    vec_each (present, &columns->list)
+    vec_each (present, &columns->list) {
         if (streq(present->name, column.name))
             return NULL;
+        column.place += present->type->kind == column.type->kind;
+    }
 
     if (column.type->describe == describe_field) {
         while (column.field < CONTEXT_FIELDS_MOST && columns->request.fields[column.field])

@@ -4,6 +4,11 @@
 
 #include "profile/profile.h"
 
+enum {
+    COLUMNS_MOST = 64,
+    LEVEL_LENGTH = sizeof "[.] " - 1
+};
+
 enum column_kind {
     COLUMN_CHILDREN, // these four show a row's weights
     COLUMN_OVERHEAD,
@@ -38,12 +43,13 @@ struct column_type {
     bool needs_lines;
     bool is_number; // ordered by identity instead of text
     bool right_aligned;
-    bool has_level; // the text starts with "[.] " or the like
+    bool has_level; // the text starts with "[.] " or the like; if that is all, see cell_text()
 };
 
 struct column {
     const struct column_type *type;
     const char *name, *heading;
+    size_t place;  // among the columns of its kind
     bool is_field; // of a tracepoint
     size_t field;
 };
@@ -63,5 +69,10 @@ void columns_deinit(struct columns *columns);
 
 // "file.c:12", or failing that the function and offset.
 void put_source_line(struct buffer *text, const struct subject *subject);
-// "name", "name (inlined)", or failing those nothing and false.
-bool put_function_name(struct buffer *text, const struct subject *subject);
+// A cell's text, valid until the next call. That of a bare address is made only when asked for.
+const char *cell_text(const struct column *column, struct cell cell, struct buffer *room);
+
+static inline bool cell_is_address(const struct column *column, struct cell cell)
+{
+    return column->type->has_level && cell.text && !cell.text[LEVEL_LENGTH];
+}

@@ -1,9 +1,5 @@
 #include "analysis/histogram.h"
 
-enum {
-    COLUMNS_MOST = 64
-};
-
 // Stacks of frames become stacks of *steps*: sites, told apart only as far as the columns and the
 // graphs do. That leaves far fewer distinct stacks to walk.
 struct step_key {
@@ -11,43 +7,49 @@ struct step_key {
     u32 label;
 };
 
+// A tally, in those terms.
 struct path {
-    u32 context_key, self_key, stack;
-    u32 table, member;
+    u32 node; // of the forest, or NO_ID without a stack
+    u32 context_key, self_key;
+    u32 measure;
     struct weight weight;
 };
 
+// The last path that reached a row, and its visit.
 struct row_mark {
-    u32 path, visit; // the last path that reached the row, and its visit
+    u32 path, visit;
+};
+
+// A node on the way from the root to the current path's, and its row in that path's context.
+struct level {
+    u32 node, row;
 };
 
 struct builder {
     struct histogram *histogram;
     struct frames *frames;
-    struct buffer text;
-    u32_vec table_by_measure, context_keys, step_by_site, self_key_by_frame;
+    u32_vec table_by_measure, step_by_site, self_key_by_frame, key_by_node;
     VEC(struct step_key) steps;
     struct map step_index, row_index;
-    struct stacks stacks;
     VEC(struct path) paths;
     VEC(struct row_mark) marks;
-    u32_vec chain;
+    VEC(struct level) levels;
+    u32_vec latest_row; // for each code key
 };
 
 static void builder_deinit(struct builder *builder)
 {
-    buffer_free(&builder->text);
     vec_free(&builder->table_by_measure);
-    vec_free(&builder->context_keys);
     vec_free(&builder->step_by_site);
     vec_free(&builder->self_key_by_frame);
+    vec_free(&builder->key_by_node);
     vec_free(&builder->steps);
     map_deinit(&builder->step_index);
     map_deinit(&builder->row_index);
-    stacks_deinit(&builder->stacks);
     vec_free(&builder->paths);
     vec_free(&builder->marks);
-    vec_free(&builder->chain);
+    vec_free(&builder->levels);
+    vec_free(&builder->latest_row);
 }
 
 // ---- Tables
@@ -96,78 +98,20 @@ static void make_tables(struct builder *builder)
     }
 }
 
-// ---- Keys
+// ---- The forest
 
-// A key is a cell for each column, of which those of other kinds are empty, and then a table.
-static u32 make_key(struct builder *builder, enum column_kind kind, struct subject subject,
-                    u32 table)
+static u32 step_of(struct builder *builder, const struct frame *frame, u32 id)
 {
-    struct histogram *histogram = builder->histogram;
-    const struct columns *columns = histogram->options.columns;
-    struct cell cells[COLUMNS_MOST + 1];
-    subject.frames = builder->frames;
-    subject.full_paths = histogram->options.full_paths;
-    for (size_t i = 0; i < columns->list.count; i++) {
-        const struct column *column = &columns->list.items[i];
-        cells[i] = (struct cell){0};
-        if (column->type->kind != kind ||
-            (column->is_field && !subject.context->fields[column->field]))
-            continue;
-        subject.field = column->field;
-        builder->text.size = 0;
-        cells[i].identity = column->type->describe(&builder->text, &subject);
-        cells[i].text = intern_text(&histogram->texts, buffer_string(&builder->text));
-    }
-    cells[columns->list.count] = (struct cell){.identity = table};
-    return intern_bytes(&histogram->keys, cells, (columns->list.count + 1) * sizeof *cells);
-}
-
-struct cell histogram_cell(const struct histogram *histogram, const struct row *row, size_t column)
-{
-    bool of_code = histogram->options.columns->list.items[column].type->kind == COLUMN_OF_CODE;
-    const void *cells = interned(&histogram->keys, of_code ? row->code_key : row->context_key);
-    return ((const struct cell *)cells)[column];
-}
-
-static u32 make_label(struct builder *builder, struct subject subject)
-{
-    struct histogram *histogram = builder->histogram;
-    struct buffer *text = &builder->text;
-    subject.frames = builder->frames;
-    subject.full_paths = histogram->options.full_paths;
-    text->size = 0;
-    if (!put_function_name(text, &subject)) {
-        put_format(text, "%#" PRIx64, subject.frame->offset);
-    } else if (histogram->options.labels != LABEL_FUNCTION) {
-        bool inlined = ends_with(buffer_string(text), " (inlined)");
-        text->size -= inlined ? strlen(" (inlined)") : 0;
-        const struct function *real = frame_function(builder->frames, subject.frame);
-        put_char(text, ' ');
-        if (subject.site->file || !real)
-            put_source_line(text, &subject);
-        else
-            put_format(text, "+%" PRIu64, subject.frame->offset - real->symbol.start);
-        put_text(text, inlined ? " (inlined)" : "");
-    }
-    // What follows the NUL is never shown, but keeps addresses apart.
-    if (histogram->options.labels == LABEL_ADDRESS) {
-        put_char(text, '\0');
-        put_u64(text, subject.frame->offset);
-    }
-    return intern_bytes(&histogram->labels, text->data, text->size);
-}
-
-static u32 step_of(struct builder *builder, const struct frame *frame, u32 site)
-{
-    u32 *step = &builder->step_by_site.items[site];
+    u32 *step = &builder->step_by_site.items[id];
     if (*step != NO_ID)
         return *step;
-    const struct histogram *histogram = builder->histogram;
-    struct subject subject = {.frame = frame, .site = &builder->frames->sites.items[site]};
-    bool is_row = frame != &builder->frames->list.items[histogram->profile->truncated];
+    struct histogram *histogram = builder->histogram;
+    const struct site *site = &builder->frames->sites.items[id];
+    bool is_row = histogram->options.children &&
+                  frame != &builder->frames->list.items[histogram->profile->truncated];
     struct step_key key = {
-        is_row ? make_key(builder, COLUMN_OF_CODE, subject, 0) : NO_ID,
-        histogram->options.graphs ? make_label(builder, subject) : 0,
+        is_row ? vocabulary_code_key(&histogram->vocabulary, frame, site) : NO_ID,
+        histogram->options.graphs ? vocabulary_label(&histogram->vocabulary, frame, site) : 0,
     };
     *step =
         map_intern(&builder->step_index, pair_key(key.code_key, key.label), builder->steps.count);
@@ -175,6 +119,66 @@ static u32 step_of(struct builder *builder, const struct frame *frame, u32 site)
         vec_push(&builder->steps, key);
     return *step;
 }
+
+static u32 push_frame(struct builder *builder, struct stacks *stacks, u32 stack,
+                      const struct frame *frame)
+{
+    const struct function *function = frame_function(builder->frames, frame);
+    bool is_hidden_kernel =
+        image_is_in_kernel(frame->image) && function && function->symbol.nameless;
+    for (u32 i = frame->site_count; i-- > 0;) {
+        u32 step = step_of(builder, frame, frame->first_site + i);
+        if (!is_hidden_kernel || stack == EMPTY_STACK || stacks->nodes.items[stack].top != step)
+            stack = stacks_push(stacks, stack, step);
+    }
+    return stack;
+}
+
+// Lays the stacks out in preorder. Returns each one's node, for the caller to free.
+static u32 *lay_out_forest(struct builder *builder, const struct stacks *stacks)
+{
+    const struct stack_node *nodes = stacks->nodes.items;
+    u32 count = stacks->nodes.count, next_root = 0;
+    u32 *places = xcalloc(count, sizeof *places); // at first, how many descendants each has
+    for (u32 id = count; id-- > 0;)
+        if (nodes[id].caller != EMPTY_STACK)
+            places[nodes[id].caller] += places[id] + 1;
+    vec_extend(&builder->histogram->forest, count, 0);
+    vec_extend(&builder->key_by_node, count, 0);
+    struct forest_node *forest = builder->histogram->forest.items;
+    for (u32 id = 0; id < count; id++) {
+        // A node's end starts right after it, and moves on as its children are placed.
+        u32 parent = nodes[id].caller == EMPTY_STACK ? NO_ID : places[nodes[id].caller];
+        u32 *next = parent == NO_ID ? &next_root : &forest[parent].end, place = *next;
+        *next += places[id] + 1;
+        places[id] = place;
+        struct step_key step = builder->steps.items[nodes[id].top];
+        forest[place] = (struct forest_node){step.label, parent, place + 1};
+        builder->key_by_node.items[place] = step.code_key;
+    }
+    return places;
+}
+
+// Returns the node for each of the profile's stacks, for the caller to free.
+static u32 *grow_forest(struct builder *builder)
+{
+    const struct stacks *of_frames = &builder->histogram->profile->stacks;
+    scoped(stacks_deinit) struct stacks of_steps = {0};
+    u32 *translated = xcalloc(of_frames->nodes.count, sizeof *translated);
+    vec_each (node, &of_frames->nodes)
+        translated[node - of_frames->nodes.items] =
+            push_frame(builder, &of_steps,
+                       node->caller == EMPTY_STACK ? EMPTY_STACK : translated[node->caller],
+                       &builder->frames->list.items[node->top]);
+    map_deinit(&of_steps.index);
+    map_deinit(&builder->step_index);
+    autofree u32 *places = lay_out_forest(builder, &of_steps);
+    for (size_t id = 0; id < of_frames->nodes.count; id++)
+        translated[id] = places[translated[id]];
+    return translated;
+}
+
+// ---- Paths
 
 // A sample belongs to the real function, at the innermost line.
 static u32 self_key_of(struct builder *builder, u32 id)
@@ -184,129 +188,161 @@ static u32 self_key_of(struct builder *builder, u32 id)
         const struct frame *frame = &builder->frames->list.items[id];
         const struct site *sites = frame_sites(builder->frames, frame);
         struct site site = {sites[frame->site_count - 1].function, sites->line, sites->file};
-        *key =
-            make_key(builder, COLUMN_OF_CODE, (struct subject){.frame = frame, .site = &site}, 0);
+        *key = vocabulary_code_key(&builder->histogram->vocabulary, frame, &site);
     }
     return *key;
 }
 
-// ---- Paths
-
-// For each stack of frames, its stack of steps. For the caller to free.
-static u32 *translate_stacks(struct builder *builder)
+static u32 node_of(const u32 *node_by_stack, const struct tally *tally)
 {
-    const struct stacks *stacks = &builder->histogram->profile->stacks;
-    u32 *translated = xcalloc(stacks->nodes.count, sizeof *translated);
-    vec_each (node, &stacks->nodes) {
-        const struct frame *frame = &builder->frames->list.items[node->top];
-        const struct function *function = frame_function(builder->frames, frame);
-        u32 stack = node->caller == EMPTY_STACK ? EMPTY_STACK : translated[node->caller];
-        for (u32 i = frame->site_count; i-- > 0;) {
-            u32 step = step_of(builder, frame, frame->first_site + i);
-            bool repeats_hidden_kernel = image_is_in_kernel(frame->image) && function &&
-                                         function->symbol.nameless && stack != EMPTY_STACK &&
-                                         builder->stacks.nodes.items[stack].top == step;
-            if (!repeats_hidden_kernel)
-                stack = stacks_push(&builder->stacks, stack, step);
-        }
-        translated[node - stacks->nodes.items] = stack;
-    }
-    return translated;
+    return tally->stack == EMPTY_STACK ? NO_ID : node_by_stack[tally->stack];
+}
+
+// The tallies in order of their nodes, by counting. For the caller to free.
+static u32 *order_tallies(const struct histogram *histogram, const u32 *node_by_stack)
+{
+    const struct profile *profile = histogram->profile;
+    autofree u32 *starts = xcalloc(histogram->forest.count + 2, sizeof *starts);
+    vec_each (tally, &profile->tallies)
+        starts[node_of(node_by_stack, tally) + 2]++; // NO_ID wraps round, and comes first
+    for (size_t i = 1; i < histogram->forest.count + 2; i++)
+        starts[i] += starts[i - 1];
+    u32 *order = xcalloc(profile->tallies.count, sizeof *order);
+    vec_each (tally, &profile->tallies)
+        order[starts[node_of(node_by_stack, tally) + 1]++] = tally - profile->tallies.items;
+    return order;
 }
 
 static void gather_paths(struct builder *builder)
 {
     struct histogram *histogram = builder->histogram;
     const struct profile *profile = histogram->profile;
-    autofree u32 *translated = translate_stacks(builder);
-    scoped(interner_deinit) struct interner distinct = {0};
-    vec_each (tally, &profile->tallies) {
+    autofree u32 *node_by_stack = grow_forest(builder);
+    autofree u32 *order = order_tallies(histogram, node_by_stack);
+    autovec u32_vec context_keys = {0};
+    vec_extend(&context_keys, profile->contexts.entries.count, 0xff);
+    for (size_t i = 0; i < profile->tallies.count; i++) {
+        const struct tally *tally = &profile->tallies.items[order[i]];
         const struct context *context = profile_context(profile, tally->context);
         u32 measure = histogram->measures.by_event.items[context->event];
-        u32 table = builder->table_by_measure.items[measure];
-        u32 *context_key = &builder->context_keys.items[tally->context];
+        u32 *context_key = &context_keys.items[tally->context];
         if (*context_key == NO_ID)
-            *context_key =
-                make_key(builder, COLUMN_OF_CONTEXT, (struct subject){.context = context}, table);
-        struct path path = {
-            .context_key = *context_key,
-            .self_key = self_key_of(builder, tally->frame),
-            .stack = tally->stack == EMPTY_STACK ? EMPTY_STACK : translated[tally->stack],
-            .table = table,
-            .member = measure - histogram->tables.items[table].first_measure,
-        };
-        u32 id = intern_bytes(&distinct, &path, offsetof(struct path, member) + sizeof path.member);
-        if (id == builder->paths.count)
+            *context_key = vocabulary_context_key(&histogram->vocabulary, context,
+                                                  builder->table_by_measure.items[measure]);
+        struct path path = {node_of(node_by_stack, tally), *context_key,
+                            self_key_of(builder, tally->frame), measure};
+        if (i == 0 || memcmp(vec_last(&builder->paths), &path, offsetof(struct path, weight)) != 0)
             vec_push(&builder->paths, path);
-        weight_add(&builder->paths.items[id].weight, tally->weight);
+        weight_add(&vec_last(&builder->paths)->weight, tally->weight);
     }
+    vec_extend(&builder->latest_row, histogram->vocabulary.keys.entries.count, 0xff);
 }
 
 // ---- Rows
 
+// Most code is seen in one context only, so the index is needed just for the rest.
 static u32 row_of(struct builder *builder, const struct path *path, u32 code_key)
 {
     struct histogram *histogram = builder->histogram;
-    u32 id = map_intern(&builder->row_index, pair_key(path->context_key, code_key),
-                        histogram->rows.count);
+    u32 *latest = &builder->latest_row.items[code_key], id = histogram->rows.count;
+    if (*latest != NO_ID) {
+        u32 its_context = histogram->rows.items[*latest].context_key;
+        if (its_context == path->context_key)
+            return *latest;
+        map_set(&builder->row_index, pair_key(its_context, code_key), *latest);
+        id = map_intern(&builder->row_index, pair_key(path->context_key, code_key), id);
+    }
     if (id == histogram->rows.count) {
+        u32 table = builder->table_by_measure.items[path->measure];
         vec_push(&histogram->rows, (struct row){path->context_key, code_key,
-                                                histogram->shares.count, .table = path->table});
+                                                histogram->shares.count, .table = table});
         vec_push(&builder->marks, (struct row_mark){NO_ID});
         vec_extend(&histogram->shares,
-                   histogram->shares.count + histogram->tables.items[path->table].member_count, 0);
+                   histogram->shares.count + histogram->tables.items[table].member_count, 0);
     }
-    return id;
+    return *latest = id;
 }
 
-// Calls `reach` for the row that a path's sample was taken in, and then for each other row on its
-// stack, from the root, as often as it is there. Leaves the steps in `chain`, top first.
-static inline void follow(struct builder *builder, u32 index,
-                          void (*reach)(struct builder *, u32 path, u32 row, u32 position))
+// Makes `levels` those of a path. Neighbours in preorder share most of theirs.
+static void descend(struct builder *builder, u32 index)
 {
+    const struct forest_node *forest = builder->histogram->forest.items;
     const struct path *path = &builder->paths.items[index];
-    builder->chain.count = 0;
-    stacks_list(&builder->stacks, path->stack, &builder->chain);
-    reach(builder, index, row_of(builder, path, path->self_key), NO_ID);
-    for (u32 at = 0; builder->histogram->options.children && at < builder->chain.count; at++) {
-        u32 key =
-            builder->steps.items[builder->chain.items[builder->chain.count - 1 - at]].code_key;
-        if (key != NO_ID && key != path->self_key)
-            reach(builder, index, row_of(builder, path, key), at);
+    __auto_type levels = &builder->levels;
+    if (index == 0 || path[-1].context_key != path->context_key || path->node == NO_ID)
+        levels->count = 0;
+    while (levels->count && forest[vec_last(levels)->node].end <= path->node)
+        levels->count--;
+    size_t shared = levels->count;
+    u32 known = shared ? vec_last(levels)->node : NO_ID;
+    for (u32 node = path->node; node != known; node = forest[node].parent)
+        vec_push(levels, (struct level){0});
+    u32 node = path->node;
+    for (size_t at = levels->count; at-- > shared; node = forest[node].parent) {
+        u32 key = builder->key_by_node.items[node];
+        levels->items[at] = (struct level){node, key == NO_ID ? NO_ID : row_of(builder, path, key)};
     }
 }
 
-static void weigh(struct builder *builder, u32 index, u32 id, u32 position)
+static u32 member_of(const struct builder *builder, const struct path *path)
 {
-    struct row *row = &builder->histogram->rows.items[id];
-    const struct path *path = &builder->paths.items[index];
-    struct share *share = &builder->histogram->shares.items[row->first_share + path->member];
-    if (builder->marks.items[id].path == index)
-        return;
-    builder->marks.items[id].path = index;
-    if (position == NO_ID)
-        weight_add(&share->self, path->weight);
-    weight_add(&share->total, path->weight);
-    row->visit_count += path->member == 0;
-    u32 depth = builder->chain.count - (position == NO_ID ? 0 : position);
-    row->depth = MAX(row->depth, depth);
+    u32 table = builder->table_by_measure.items[path->measure];
+    return path->measure - builder->histogram->tables.items[table].first_measure;
 }
 
-static void note_visit(struct builder *builder, u32 index, u32 id, u32 position)
+static void weigh_path(struct builder *builder, u32 index)
+{
+    struct histogram *histogram = builder->histogram;
+    const struct path *path = &builder->paths.items[index];
+    u32 member = member_of(builder, path), self = row_of(builder, path, path->self_key);
+    descend(builder, index);
+    weight_add(&histogram->shares.items[histogram->rows.items[self].first_share + member].self,
+               path->weight);
+    for (size_t at = 0; at <= builder->levels.count; at++) {
+        u32 id = at ? builder->levels.items[at - 1].row : self;
+        if (id == NO_ID || builder->marks.items[id].path == index)
+            continue;
+        builder->marks.items[id].path = index;
+        struct row *row = &histogram->rows.items[id];
+        weight_add(&histogram->shares.items[row->first_share + member].total, path->weight);
+        row->visit_count += member == 0;
+        u32 depth = builder->levels.count - (at ? at - 1 : 0);
+        row->depth = MAX(row->depth, depth);
+    }
+}
+
+static struct visit *visit_of(struct builder *builder, u32 index, u32 id, u32 outermost)
 {
     struct histogram *histogram = builder->histogram;
     struct row *row = &histogram->rows.items[id];
     struct row_mark *mark = &builder->marks.items[id];
+    const struct path *path = &builder->paths.items[index];
     if (row->first_visit == NO_ID)
-        return;
-    u32 length = builder->chain.count;
+        return NULL;
     if (mark->path != index) {
         *mark = (struct row_mark){index, row->first_visit + row->visit_count++};
         histogram->visits.items[mark->visit] =
-            (struct visit){histogram->chains.count, length, position == NO_ID ? 0 : position,
-                           .weight = builder->paths.items[index].weight};
+            (struct visit){outermost, path->node, path->node, path->weight};
     }
-    histogram->visits.items[mark->visit].innermost = position == NO_ID ? length - 1 : position;
+    return &histogram->visits.items[mark->visit];
+}
+
+// The row that a sample was taken in shows its whole stack; the others, the part from them on.
+static void note_visits(struct builder *builder, u32 index)
+{
+    const struct path *path = &builder->paths.items[index];
+    descend(builder, index);
+    if (path->node == NO_ID || member_of(builder, path) != 0)
+        return;
+    u32 self = row_of(builder, path, path->self_key);
+    visit_of(builder, index, self, builder->levels.items->node);
+    vec_each (level, &builder->levels) {
+        struct visit *visit = level->row == NO_ID || level->row == self
+                                  ? NULL
+                                  : visit_of(builder, index, level->row, level->node);
+        if (visit)
+            visit->innermost = level->node;
+    }
 }
 
 // Only the rows heavy enough to show a graph keep their visits.
@@ -315,94 +351,53 @@ static void gather_visits(struct builder *builder)
     struct histogram *histogram = builder->histogram;
     size_t count = 0;
     vec_each (row, &histogram->rows) {
-        u64 whole = histogram->tables.items[row->table].wholes->period;
-        bool shown = (double)row_period(histogram, row) + 1 >=
-                     (double)whole * histogram->options.least / 100;
+        double least = (double)histogram->tables.items[row->table].wholes->period *
+                       histogram->options.least / 100;
+        bool shown = (double)row_period(histogram, row) + 1 >= least;
         row->first_visit = shown ? count : NO_ID;
         count += shown ? row->visit_count : 0;
         row->visit_count = 0;
         builder->marks.items[row - histogram->rows.items].path = NO_ID;
     }
-    vec_extend(&histogram->visits, count, 0);
-    for (u32 index = 0; index < builder->paths.count; index++) {
-        const struct path *path = &builder->paths.items[index];
-        if (path->member || path->stack == EMPTY_STACK)
-            continue;
-        follow(builder, index, note_visit);
-        while (builder->chain.count)
-            vec_push(&histogram->chains, builder->steps.items[vec_pop(&builder->chain)].label);
-    }
+    vec_reserve(&histogram->visits, count);
+    for (u32 index = 0; index < builder->paths.count; index++)
+        note_visits(builder, index);
 }
 
-static int compare_cells(const struct histogram *histogram, const struct row *a,
-                         const struct row *b)
+static void make_rows(struct histogram *histogram)
 {
-    int order = 0;
-    for (size_t i = 0; !order && i < histogram->options.columns->list.count; i++) {
-        const struct column_type *type = histogram->options.columns->list.items[i].type;
-        struct cell x = histogram_cell(histogram, a, i), y = histogram_cell(histogram, b, i);
-        size_t skipped = type->has_level ? strlen("[.] ") : 0;
-        if (x.text && y.text && !type->is_number)
-            order = strcmp(x.text + skipped, y.text + skipped);
-        order = order ?: COMPARE(x.identity, y.identity);
-    }
-    return order;
-}
-
-// Of rows with the same total, a caller comes before what it calls.
-static int compare_rows(const void *left, const void *right, void *context)
-{
-    const struct histogram *histogram = context;
-    const struct row *a = *(const struct row *const *)left, *b = *(const struct row *const *)right;
-    const struct share *x = row_shares(histogram, a), *y = row_shares(histogram, b);
-    u32 members = histogram->tables.items[a->table].member_count;
-    int order = 0;
-    for (u32 i = 0; histogram->options.children && !order && i < members; i++)
-        order = COMPARE(y[i].total.period, x[i].total.period);
-    if (histogram->options.children && histogram->options.graphs)
-        order = order ?: COMPARE(b->depth, a->depth);
-    for (u32 i = 0; !order && i < members; i++)
-        order = COMPARE(y[i].self.period, x[i].self.period);
-    return order ?: compare_cells(histogram, a, b);
+    struct frames *frames = histogram->profile->frames;
+    scoped(builder_deinit) struct builder builder = {histogram, frames};
+    vec_extend(&builder.step_by_site, frames->sites.count, 0xff);
+    vec_extend(&builder.self_key_by_frame, frames->list.count, 0xff);
+    make_tables(&builder);
+    gather_paths(&builder);
+    vocabulary_close(&histogram->vocabulary);
+    for (u32 index = 0; index < builder.paths.count; index++)
+        weigh_path(&builder, index);
+    if (histogram->options.graphs)
+        gather_visits(&builder);
 }
 
 void histogram_build(struct histogram *histogram, const struct profile *profile,
                      const struct histogram_options *options)
 {
-    *histogram = (struct histogram){.options = *options, .profile = profile};
+    *histogram = (struct histogram){
+        .options = *options,
+        .profile = profile,
+        .vocabulary = {profile->frames, options->columns, options->labels, options->full_paths},
+    };
     measures_init(&histogram->measures, profile->recording->stream.header, options->split_events);
-    scoped(builder_deinit) struct builder builder = {histogram, profile->frames};
-    vec_extend(&builder.context_keys, profile->contexts.entries.count, 0xff);
-    vec_extend(&builder.step_by_site, profile->frames->sites.count, 0xff);
-    vec_extend(&builder.self_key_by_frame, profile->frames->list.count, 0xff);
-    make_tables(&builder);
-    gather_paths(&builder);
-    for (u32 index = 0; index < builder.paths.count; index++)
-        follow(&builder, index, weigh);
-    if (options->graphs)
-        gather_visits(&builder);
-    vec_each (row, &histogram->rows)
-        vec_push(&histogram->tables.items[row->table].rows, row);
-    vec_each (table, &histogram->tables)
-        vec_sort_with(&table->rows, compare_rows, histogram);
+    make_rows(histogram);
+    histogram_rank(histogram);
 }
 
 void histogram_call_tree(const struct histogram *histogram, const struct row *row,
                          const struct call_tree_options *options, struct call_tree *tree)
 {
-    tree->cursors.count = 0;
-    for (u32 i = 0; histogram->options.graphs && i < row->visit_count; i++) {
-        const struct visit *visit = &histogram->visits.items[row->first_visit + i];
-        const u32 *chain = histogram->chains.items + visit->chain;
-        if (options->callers_first)
-            vec_push(&tree->cursors,
-                     (struct cursor){chain + visit->outermost, visit->length - visit->outermost,
-                                     .weight = visit->weight});
-        else
-            vec_push(&tree->cursors, (struct cursor){chain + visit->innermost, visit->innermost + 1,
-                                                     .weight = visit->weight});
-    }
-    call_tree_build(tree, options);
+    u32 count = histogram->options.graphs ? row->visit_count : 0;
+    call_tree_build(tree, histogram->forest.items,
+                    count ? histogram->visits.items + row->first_visit : NULL, count, options);
 }
 
 void histogram_deinit(struct histogram *histogram)
@@ -415,10 +410,8 @@ void histogram_deinit(struct histogram *histogram)
     vec_free(&histogram->tables);
     vec_free(&histogram->rows);
     vec_free(&histogram->shares);
-    vec_free(&histogram->chains);
+    vec_free(&histogram->forest);
     vec_free(&histogram->visits);
     measures_deinit(&histogram->measures);
-    interner_deinit(&histogram->texts);
-    interner_deinit(&histogram->keys);
-    interner_deinit(&histogram->labels);
+    vocabulary_deinit(&histogram->vocabulary);
 }

@@ -5,14 +5,8 @@
 #pragma once
 
 #include "analysis/call_tree.h"
-#include "analysis/columns.h"
+#include "analysis/vocabulary.h"
 #include "profile/measures.h"
-
-enum label_kind {
-    LABEL_FUNCTION,
-    LABEL_ADDRESS,
-    LABEL_LINE
-};
 
 struct histogram_options {
     const struct columns *columns;
@@ -52,19 +46,12 @@ struct histogram {
     struct histogram_options options;
     const struct profile *profile;
     struct measures measures;
+    struct vocabulary vocabulary;
     VEC(struct table) tables;
     VEC(struct row) rows;
     VEC(struct share) shares;
-    struct interner texts, keys, labels;
-    u32_vec chains; // of labels, each from its root
+    VEC(struct forest_node) forest;
     VEC(struct visit) visits;
-};
-
-// A stack that passes through a row, with the part of it that the row's graph shows.
-struct visit {
-    u32 chain, length;
-    u32 outermost, innermost; // where the row is in it; the ends if the sample was taken in the row
-    struct weight weight;
 };
 
 void histogram_build(struct histogram *histogram, const struct profile *profile,
@@ -72,7 +59,12 @@ void histogram_build(struct histogram *histogram, const struct profile *profile,
 void histogram_deinit(struct histogram *histogram);
 
 // What a row has in a column that is not a weight.
-struct cell histogram_cell(const struct histogram *histogram, const struct row *row, size_t column);
+static inline struct cell histogram_cell(const struct histogram *histogram, const struct row *row,
+                                         const struct column *column)
+{
+    u32 key = column->type->kind == COLUMN_OF_CODE ? row->code_key : row->context_key;
+    return vocabulary_cells(&histogram->vocabulary, key)[column->place];
+}
 
 static inline const struct share *row_shares(const struct histogram *histogram,
                                              const struct row *row)
@@ -87,6 +79,9 @@ static inline u64 row_period(const struct histogram *histogram, const struct row
     return (histogram->options.children ? share->total : share->self).period;
 }
 
-// Builds the graph under a row. Its labels are ids in `labels`.
+// Builds the graph under a row. Its labels are those of the vocabulary.
 void histogram_call_tree(const struct histogram *histogram, const struct row *row,
                          const struct call_tree_options *options, struct call_tree *tree);
+
+// For histogram.c alone, from ranking.c: fills in and orders each table's rows.
+void histogram_rank(struct histogram *histogram);

@@ -75,6 +75,8 @@ PRINTF(2, 0) void put_vformat(struct buffer *buffer, const char *format, va_list
 void put_decimal(struct buffer *buffer, u64 value, int width, char fill);
 void put_hex(struct buffer *buffer, u64 value, int width, char fill);
 void put_signed(struct buffer *buffer, i64 value, int width);
+// "12.34%"
+void put_percentage(struct buffer *buffer, double share);
 // "1,234,567"
 void put_grouped(struct buffer *buffer, u64 value);
 

@@ -1,7 +1,9 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 void out_of_memory(void)
@@ -17,6 +19,20 @@ static void *checked(void *pointer)
     return pointer;
 }
 
+// Tables are probed at random, and with small pages most of that time goes to the TLB. The advice
+// covers the whole allocation, since a mapping that it split could no longer grow in place.
+static void *prefer_huge_pages(void *memory, size_t size)
+{
+    enum {
+        PAGE = 4 * KIB
+    };
+    if (size >= 3 * MIB) {
+        size_t before = (uintptr_t)memory % PAGE;
+        madvise((char *)memory - before, before + malloc_usable_size(memory), MADV_HUGEPAGE);
+    }
+    return memory;
+}
+
 void *xmalloc(size_t size)
 {
     return checked(malloc(MAX(size, 1)));
@@ -29,7 +45,7 @@ void *xcalloc(size_t count, size_t size)
 
 void *xrealloc(void *old, size_t count, size_t size)
 {
-    return checked(reallocarray(old, MAX(count, 1), MAX(size, 1)));
+    return prefer_huge_pages(checked(reallocarray(old, MAX(count, 1), MAX(size, 1))), count * size);
 }
 
 void *xmemdup(const void *data, size_t size)

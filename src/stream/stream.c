@@ -6,6 +6,11 @@
 // The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
 #define TICK_MOST (10 * MILLISECOND)
 
+enum {
+    CACHE_LINE = 64,
+    PREFETCH_MOST = 4 * KIB
+};
+
 void stream_init(struct stream *stream, struct header *header, struct record_source *source,
                  const struct stream_options *options, struct notes *notes)
 {
@@ -119,6 +124,9 @@ static bool take_in(struct stream *stream, struct moment *moment)
         moment->frame =
             stream_locate(stream, moment->thread, sample_cpumode(sample), sample->ip, false);
         count_sample(stream, moment);
+        // A walk's loads depend on each other, so each would wait for memory by itself.
+        for (size_t at = 0; at < MIN(sample->stack.left, PREFETCH_MOST); at += CACHE_LINE)
+            __builtin_prefetch(sample->stack.at + at);
         return true;
     }
     if (record->type == PERF_RECORD_LOST)

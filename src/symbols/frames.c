@@ -21,7 +21,6 @@ u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_r
 
 // What the images say about one frame, before it is numbered.
 struct answer {
-    struct image *image;
     u32 frame;
     u32 first_source, source_count;
     struct symbol function; // without a name if there is none
@@ -108,29 +107,39 @@ static void store_answer(struct frames *frames, const struct answer *answer,
     frame->site_count = frames->sites.count - frame->first_site;
 }
 
-static int compare_answers(const void *left, const void *right)
-{
-    const struct answer *a = left, *b = right;
-    return COMPARE(a->image->id, b->image->id) ?: COMPARE(a->frame, b->frame);
-}
-
 static int largest_first(const void *left, const void *right)
 {
     return COMPARE(((const struct job *)right)->count, ((const struct job *)left)->count);
 }
 
+// Sorts the new frames by image, by counting. Those in no image need no thread.
 static void plan_jobs(struct batch *batch)
 {
     struct frames *frames = batch->frames;
-    for (; frames->resolved < frames->list.count; frames->resolved++)
-        vec_push(&batch->answers,
-                 (struct answer){.image = frames->list.items[frames->resolved].image,
-                                 .frame = frames->resolved});
-    vec_sort(&batch->answers, compare_answers);
-    vec_each (answer, &batch->answers) {
-        if (answer == batch->answers.items || answer[-1].image != answer->image)
-            vec_push(&batch->jobs, (struct job){.answers = answer});
-        vec_last(&batch->jobs)->count++;
+    scoped(map_deinit) struct map job_by_image = {0};
+    size_t total = 0;
+    for (size_t id = frames->resolved; id < frames->list.count; id++) {
+        const struct image *image = frames->list.items[id].image;
+        if (image->key.kind == IMAGE_UNKNOWN) {
+            store_answer(frames, &(struct answer){id, .source_count = 1}, &(struct source){0});
+            continue;
+        }
+        u32 job = map_intern(&job_by_image, image->id, batch->jobs.count);
+        vec_extend(&batch->jobs, job + 1, 0);
+        batch->jobs.items[job].count++;
+        total++;
+    }
+    vec_reserve(&batch->answers, total);
+    vec_each (job, &batch->jobs) {
+        job->answers = batch->answers.items + batch->answers.count;
+        batch->answers.count += job->count;
+        job->count = 0;
+    }
+    for (; frames->resolved < frames->list.count; frames->resolved++) {
+        u32 job = map_get(&job_by_image, frames->list.items[frames->resolved].image->id);
+        if (job != NO_ID)
+            batch->jobs.items[job].answers[batch->jobs.items[job].count++] =
+                (struct answer){frames->resolved};
     }
     vec_sort(&batch->jobs, largest_first);
 }

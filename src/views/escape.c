@@ -1,8 +1,25 @@
 #include "views/escape.h"
 
+#include "base/bytes.h"
+
 static bool is_plain(u8 c)
 {
     return c >= ' ' && c < 0x7f;
+}
+
+// How much of the text is plain ASCII, which is nearly always all of it. Tests a word at a time.
+static inline size_t plain_length(const char *text, size_t size)
+{
+    const u64 each = 0x0101010101010101;
+    size_t at = 0;
+    for (; at + sizeof(u64) <= size; at += sizeof(u64)) {
+        u64 word = load_u64(text + at);
+        if (((word - ' ' * each) | (word + each) | word) & 0x80 * each)
+            break;
+    }
+    while (at < size && is_plain(text[at]))
+        at++;
+    return at;
 }
 
 // The length of the printable UTF-8 character at `text`, or 0 if there is none.
@@ -41,9 +58,7 @@ static size_t put_character(struct buffer *out, const char *text, size_t size, c
 
 void put_printable_bytes(struct buffer *out, const char *text, size_t size)
 {
-    size_t at = 0;
-    while (at < size && is_plain(text[at]))
-        at++;
+    size_t at = plain_length(text, size);
     put_bytes(out, text, at);
     while (at < size)
         at += put_character(out, text + at, size - at, "\\x");
@@ -56,8 +71,8 @@ void put_printable(struct buffer *out, const char *text)
 
 size_t printable_width(const char *text)
 {
-    size_t width = 0, size = strlen(text);
-    for (size_t at = 0; at < size;) {
+    size_t size = strlen(text), width = plain_length(text, size);
+    for (size_t at = width; at < size;) {
         size_t length = character_length(text + at, size - at);
         width += length ? 1 : strlen("\\xNN");
         at += MAX(length, 1);

@@ -13,12 +13,12 @@ struct printer {
     struct buffer indent; // the margin, and a bar or a space for each level that is open
 };
 
-void print_percent(struct output *out, const char *format, double share)
+void print_percent(struct output *out, double share)
 {
     bool marked = out->colour && share > 0.5;
     if (marked)
         output_colour(out, share >= 5 ? COLOUR_RED : COLOUR_GREEN);
-    put_format(&out->text, format, share);
+    put_percentage(&out->text, share);
     if (marked)
         output_colour(out, COLOUR_PLAIN);
 }
@@ -26,7 +26,7 @@ void print_percent(struct output *out, const char *format, double share)
 static void print_value(const struct printer *printer, struct weight weight, u64 whole)
 {
     if (printer->style->value == GRAPH_PERCENT)
-        print_percent(printer->out, "%.2f%%", percent(weight.period, whole));
+        print_percent(printer->out, percent(weight.period, whole));
     else
         put_decimal(&printer->out->text,
                     printer->style->value == GRAPH_COUNT ? weight.samples : weight.period, 0, ' ');
@@ -35,7 +35,9 @@ static void print_value(const struct printer *printer, struct weight weight, u64
 static void put_label(const struct printer *printer, const struct branch_node *node, u32 index)
 {
     u32 label = printer->tree->labels.items[node->first_label + index];
-    put_printable(&printer->out->text, interned(&printer->histogram->labels, label));
+    autobuffer struct buffer room = {0};
+    put_printable(&printer->out->text,
+                  label_text(&printer->histogram->vocabulary.labels.items[label], &room));
 }
 
 static void start_line(const struct printer *printer, const char *text)

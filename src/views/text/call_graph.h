@@ -33,5 +33,5 @@ void call_graph_build(const struct histogram *histogram, const struct row *row,
 void print_call_graph(struct output *out, const struct histogram *histogram, const struct row *row,
                       const struct graph_style *style, struct call_tree *tree);
 
-// A percentage by a printf format, in the colour that its size deserves.
-PRINTF(2, 0) void print_percent(struct output *out, const char *format, double share);
+// A percentage, in the colour that its size deserves.
+void print_percent(struct output *out, double share);

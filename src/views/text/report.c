@@ -4,8 +4,6 @@
 #include "views/escape.h"
 #include "views/text/quality.h"
 
-#include <stdio.h>
-
 enum {
     PERCENT_WIDTH = 8,
     COUNT_WIDTH = 12,
@@ -15,7 +13,6 @@ enum {
 
 struct shown_column {
     const struct column *column;
-    size_t index;
     const char *heading;
     int width;
     bool is_cut; // the user chose its width
@@ -27,6 +24,7 @@ struct printer {
     const struct report_style *style;
     const struct table *table;
     VEC(struct shown_column) columns;
+    struct buffer room;
 };
 
 // The one value that a filter leaves in a column, or NULL. Such a column is not shown.
@@ -50,28 +48,21 @@ static bool is_elided(const struct histogram *histogram, const struct filter *fi
            !(histogram->options.children && column->type->kind == COLUMN_OF_CODE);
 }
 
-static bool is_address(const char *symbol)
-{
-    return starts_with(symbol + strlen("[.] "), "0x") || ends_with(symbol, " 0000000000000000");
-}
-
 // Fits a column to the rows. Returns false if none has anything in it.
 static bool measure(const struct printer *printer, struct shown_column *shown, bool *has_addresses)
 {
-    bool used = false;
+    const char *previous = NULL;
     vec_each (row, &printer->table->rows) {
-        const char *text = histogram_cell(printer->histogram, *row, shown->index).text;
-        if (!text)
+        struct cell cell = histogram_cell(printer->histogram, *row, shown->column);
+        if (!cell.text || cell.text == previous)
             continue;
-        int width = (int)printable_width(text);
-        if (shown->column->type->has_level && is_address(text)) {
-            width = ADDRESS_WIDTH;
-            *has_addresses = true;
-        }
+        bool is_address = cell_is_address(shown->column, cell);
+        int width = is_address ? ADDRESS_WIDTH : (int)printable_width(cell.text);
         shown->width = MAX(shown->width, width);
-        used = true;
+        *has_addresses |= is_address;
+        previous = cell.text;
     }
-    return used || !shown->column->is_field;
+    return previous || !shown->column->is_field;
 }
 
 static void choose_columns(struct printer *printer)
@@ -83,8 +74,7 @@ static void choose_columns(struct printer *printer)
     printer->columns.count = 0;
     vec_each (column, &columns->list) {
         enum column_kind kind = column->type->kind;
-        struct shown_column shown = {column, column - columns->list.items, column->heading,
-                                     (int)strlen(column->heading)};
+        struct shown_column shown = {column, column->heading, (int)strlen(column->heading)};
         if (kind == COLUMN_OVERHEAD && histogram->options.children)
             shown.heading = "Self";
         if (kind < COLUMN_OF_CONTEXT)
@@ -139,7 +129,7 @@ static void print_headings(const struct printer *printer)
 }
 
 // With a separator, weights keep to the left of their columns.
-static void print_weights(const struct printer *printer, const struct shown_column *shown,
+static void print_weights(struct printer *printer, const struct shown_column *shown,
                           const struct share *shares)
 {
     struct buffer *text = &printer->out->text;
@@ -149,24 +139,25 @@ static void print_weights(const struct printer *printer, const struct shown_colu
     for (int i = 0; i < members; i++) {
         struct weight weight = kind == COLUMN_CHILDREN ? shares[i].total : shares[i].self;
         double share = percent(weight.period, printer->table->wholes[i].period);
-        char number[32];
-        int length = kind <= COLUMN_OVERHEAD
-                         ? snprintf(number, sizeof number, "%.2f%%", share)
-                         : snprintf(number, sizeof number, "%" PRIu64,
-                                    kind == COLUMN_SAMPLES ? weight.samples : weight.period);
-        int gap = packed ? 1 : MAX(width - length, 1);
+        printer->room.size = 0;
+        if (kind <= COLUMN_OVERHEAD)
+            put_percentage(&printer->room, share);
+        else
+            put_decimal(&printer->room, kind == COLUMN_SAMPLES ? weight.samples : weight.period, 0,
+                        ' ');
+        int length = (int)printer->room.size, gap = packed ? 1 : MAX(width - length, 1);
         put_repeated(text, ' ', gap);
         if (kind <= COLUMN_OVERHEAD && printer->out->colour)
-            print_percent(printer->out, "%.2f%%", share);
+            print_percent(printer->out, share);
         else
-            put_text(text, number);
+            put_bytes(text, printer->room.data, length);
         used += gap + length;
     }
     if (shown != vec_last(&printer->columns))
         put_repeated(text, ' ', shown->width - used);
 }
 
-static void print_row(const struct printer *printer, const struct row *row)
+static void print_row(struct printer *printer, const struct row *row)
 {
     const char *separator = printer->style->separator;
     vec_each (shown, &printer->columns) {
@@ -178,7 +169,8 @@ static void print_row(const struct printer *printer, const struct row *row)
             continue;
         }
         bool unpadded = shown == vec_last(&printer->columns) && type->has_level;
-        put_value(printer, shown, histogram_cell(printer->histogram, row, shown->index).text ?: "",
+        struct cell cell = histogram_cell(printer->histogram, row, shown->column);
+        put_value(printer, shown, cell_text(shown->column, cell, &printer->room) ?: "",
                   unpadded              ? 0
                   : type->right_aligned ? shown->width
                                         : -shown->width);
@@ -252,4 +244,5 @@ void print_report(struct output *out, const struct histogram *histogram,
         put_text(&out->text, "\n\n");
     }
     vec_free(&printer.columns);
+    buffer_free(&printer.room);
 }

@@ -7,6 +7,7 @@ struct writer {
     struct json json;
     const struct histogram *histogram;
     struct call_tree tree;
+    struct buffer room;
 };
 
 static void write_weight(struct json *json, const char *key, struct weight weight, u64 whole)
@@ -27,10 +28,12 @@ static void write_branches(struct writer *writer, const char *key, const struct 
         const struct branch_node *node = &writer->tree.nodes.items[parent->first_child + i];
         json_open(json, NULL, '{');
         json_open(json, "frames", '[');
-        for (u32 at = 0; at < node->label_count; at++)
-            json_string(json, NULL,
-                        interned(&writer->histogram->labels,
-                                 writer->tree.labels.items[node->first_label + at]));
+        for (u32 at = 0; at < node->label_count; at++) {
+            u32 label = writer->tree.labels.items[node->first_label + at];
+            json_string(
+                json, NULL,
+                label_text(&writer->histogram->vocabulary.labels.items[label], &writer->room));
+        }
         json_close(json, ']');
         write_weight(json, "total", node->total, whole);
         write_branches(writer, "branches", node, whole);
@@ -45,12 +48,13 @@ static void write_cells(struct writer *writer, const struct row *row)
     vec_each (column, &columns->list) {
         if (column->type->kind < COLUMN_OF_CONTEXT)
             continue;
-        struct cell cell = histogram_cell(writer->histogram, row, column - columns->list.items);
+        struct cell cell = histogram_cell(writer->histogram, row, column);
         if (column->type->is_number)
             json_i64(&writer->json, column->name, cell.identity);
         else if (cell.text)
             json_string(&writer->json, column->name,
-                        cell.text + (column->type->has_level ? strlen("[.] ") : 0));
+                        cell_text(column, cell, &writer->room) +
+                            (column->type->has_level ? LEVEL_LENGTH : 0));
         if (streq(column->name, "symbol"))
             json_bool(&writer->json, "kernel", cell.text && cell.text[1] == 'k');
     }
@@ -103,4 +107,5 @@ void print_report_json(struct output *out, const struct histogram *histogram,
     json_close(json, ']');
     json_close(json, '}');
     call_tree_deinit(&writer.tree);
+    buffer_free(&writer.room);
 }

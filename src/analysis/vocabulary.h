@@ -1,0 +1,49 @@
+// Numbers the things that a histogram tells apart: the cells of its rows, and the labels of its
+// call graphs. Each is described once, however many stacks have it.
+#pragma once
+
+#include "analysis/columns.h"
+
+enum label_kind {
+    LABEL_FUNCTION,
+    LABEL_ADDRESS,
+    LABEL_LINE
+};
+
+struct label {
+    const char *text; // NULL for a bare address
+    u64 address;
+};
+
+// Zero-initialise all but the first four.
+struct vocabulary {
+    struct frames *frames;
+    const struct columns *columns;
+    enum label_kind label_kind;
+    bool full_paths;
+
+    struct interner texts, keys;
+    VEC(struct label) labels;
+    struct map label_index[2]; // those that have text, and bare addresses
+    struct buffer scratch;
+};
+
+// Frees what only numbering needs. Nothing more may be numbered.
+void vocabulary_close(struct vocabulary *vocabulary);
+void vocabulary_deinit(struct vocabulary *vocabulary);
+
+// A key stands for the cells of all the columns of one kind. `table` keeps events apart.
+u32 vocabulary_context_key(struct vocabulary *vocabulary, const struct context *context, u32 table);
+u32 vocabulary_code_key(struct vocabulary *vocabulary, const struct frame *frame,
+                        const struct site *site);
+u32 vocabulary_label(struct vocabulary *vocabulary, const struct frame *frame,
+                     const struct site *site);
+
+// A key's cells, each at its column's `place`.
+static inline const struct cell *vocabulary_cells(const struct vocabulary *vocabulary, u32 key)
+{
+    return (const struct cell *)interned(&vocabulary->keys, key);
+}
+
+// A label's text, valid until the next call.
+const char *label_text(const struct label *label, struct buffer *room);
