@@ -30,11 +30,10 @@ struct builder {
     struct frames *frames;
     u32_vec table_by_measure, step_by_site, self_key_by_frame, key_by_node;
     VEC(struct step_key) steps;
-    struct map step_index, row_index;
+    struct pairs step_index, row_index;
     VEC(struct path) paths;
     VEC(struct row_mark) marks;
     VEC(struct level) levels;
-    u32_vec latest_row; // for each code key
 };
 
 static void builder_deinit(struct builder *builder)
@@ -44,12 +43,11 @@ static void builder_deinit(struct builder *builder)
     vec_free(&builder->self_key_by_frame);
     vec_free(&builder->key_by_node);
     vec_free(&builder->steps);
-    map_deinit(&builder->step_index);
-    map_deinit(&builder->row_index);
+    pairs_deinit(&builder->step_index);
+    pairs_deinit(&builder->row_index);
     vec_free(&builder->paths);
     vec_free(&builder->marks);
     vec_free(&builder->levels);
-    vec_free(&builder->latest_row);
 }
 
 // ---- Tables
@@ -113,8 +111,7 @@ static u32 step_of(struct builder *builder, const struct frame *frame, u32 id)
         is_row ? vocabulary_code_key(&histogram->vocabulary, frame, site) : NO_ID,
         histogram->options.graphs ? vocabulary_label(&histogram->vocabulary, frame, site) : 0,
     };
-    *step =
-        map_intern(&builder->step_index, pair_key(key.code_key, key.label), builder->steps.count);
+    *step = pairs_intern(&builder->step_index, key.label, key.code_key, builder->steps.count);
     if (*step == builder->steps.count)
         vec_push(&builder->steps, key);
     return *step;
@@ -170,8 +167,8 @@ static u32 *grow_forest(struct builder *builder)
             push_frame(builder, &of_steps,
                        node->caller == EMPTY_STACK ? EMPTY_STACK : translated[node->caller],
                        &builder->frames->list.items[node->top]);
-    map_deinit(&of_steps.index);
-    map_deinit(&builder->step_index);
+    stacks_close(&of_steps);
+    pairs_deinit(&builder->step_index);
     autofree u32 *places = lay_out_forest(builder, &of_steps);
     for (size_t id = 0; id < of_frames->nodes.count; id++)
         translated[id] = places[translated[id]];
@@ -235,23 +232,14 @@ static void gather_paths(struct builder *builder)
             vec_push(&builder->paths, path);
         weight_add(&vec_last(&builder->paths)->weight, tally->weight);
     }
-    vec_extend(&builder->latest_row, histogram->vocabulary.keys.entries.count, 0xff);
 }
 
 // ---- Rows
 
-// Most code is seen in one context only, so the index is needed just for the rest.
 static u32 row_of(struct builder *builder, const struct path *path, u32 code_key)
 {
     struct histogram *histogram = builder->histogram;
-    u32 *latest = &builder->latest_row.items[code_key], id = histogram->rows.count;
-    if (*latest != NO_ID) {
-        u32 its_context = histogram->rows.items[*latest].context_key;
-        if (its_context == path->context_key)
-            return *latest;
-        map_set(&builder->row_index, pair_key(its_context, code_key), *latest);
-        id = map_intern(&builder->row_index, pair_key(path->context_key, code_key), id);
-    }
+    u32 id = pairs_intern(&builder->row_index, code_key, path->context_key, histogram->rows.count);
     if (id == histogram->rows.count) {
         u32 table = builder->table_by_measure.items[path->measure];
         vec_push(&histogram->rows, (struct row){path->context_key, code_key,
@@ -260,7 +248,7 @@ static u32 row_of(struct builder *builder, const struct path *path, u32 code_key
         vec_extend(&histogram->shares,
                    histogram->shares.count + histogram->tables.items[table].member_count, 0);
     }
-    return *latest = id;
+    return id;
 }
 
 // Makes `levels` those of a path. Neighbours in preorder share most of theirs.
@@ -406,6 +394,7 @@ void histogram_deinit(struct histogram *histogram)
         free(table->title);
         free(table->wholes);
         vec_free(&table->rows);
+        vec_free(&table->sweep);
     }
     vec_free(&histogram->tables);
     vec_free(&histogram->rows);

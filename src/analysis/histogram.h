@@ -39,7 +39,8 @@ struct table {
     struct weight whole;   // of all its members
     struct weight *wholes; // for each: what its percentages are of
     bool has_stacks;
-    VEC(const struct row *) rows; // heaviest first
+    VEC(const struct row *) rows;  // heaviest first
+    VEC(const struct row *) sweep; // the same in the order they lie in memory, which is quicker
 };
 
 struct histogram {
@@ -77,6 +78,22 @@ static inline u64 row_period(const struct histogram *histogram, const struct row
 {
     const struct share *share = row_shares(histogram, row);
     return (histogram->options.children ? share->total : share->self).period;
+}
+
+// Rows lie far apart once they are ranked. Asks the cache for those that come after `next`.
+static inline __attribute__((always_inline)) void
+table_look_ahead(const struct histogram *histogram, const struct table *table, size_t next)
+{
+    enum {
+        AHEAD = 4
+    };
+    if (next + 3 * AHEAD >= table->rows.count)
+        return;
+    const struct row *const *rows = table->rows.items + next;
+    __builtin_prefetch(rows[3 * AHEAD]);
+    __builtin_prefetch(row_shares(histogram, rows[2 * AHEAD]));
+    __builtin_prefetch(&histogram->vocabulary.keys.entries.items[rows[2 * AHEAD]->code_key]);
+    __builtin_prefetch(vocabulary_cells(&histogram->vocabulary, rows[AHEAD]->code_key));
 }
 
 // Builds the graph under a row. Its labels are those of the vocabulary.

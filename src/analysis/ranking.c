@@ -1,21 +1,21 @@
 // The order of a histogram's rows.
+//
+// A broken chain of frame pointers yields rows by the hundred thousand that differ only in a bare
+// address. So rows that are alike in all else form a class; the few classes are compared in full,
+// and the rows by their class's rank and that address.
 #include "analysis/histogram.h"
 
-#include "base/parallel.h"
-
-// All that most comparisons need, so that they stay in the cache.
 struct contender {
-    u64 period, self;
-    u32 depth;
-    const struct row *row;
-    const struct share *shares;
-    const struct cell *cells[2]; // of its context, and of its code
+    u32 class; // and later its rank
+    u32 row;
+    u64 address;
 };
 
 struct contest {
     const struct histogram *histogram;
     const struct table *table;
     VEC(struct contender) all;
+    VEC(struct contender) classes; // the first row of each
 };
 
 // Names come before bare addresses.
@@ -32,69 +32,96 @@ static int compare_cells(const struct column_type *type, struct cell a, struct c
 }
 
 // Of rows with the same total, a caller comes before what it calls.
-static int compare_rows(const void *left, const void *right, void *context)
+static int compare_classes(const void *left, const void *right, void *context)
 {
     const struct contest *contest = context;
-    const struct histogram_options *options = &contest->histogram->options;
-    const struct contender *a = left, *b = right;
+    const struct histogram *histogram = contest->histogram;
+    const struct histogram_options *options = &histogram->options;
+    const struct row *a = &histogram->rows.items[((const struct contender *)left)->row];
+    const struct row *b = &histogram->rows.items[((const struct contender *)right)->row];
+    const struct share *x = row_shares(histogram, a), *y = row_shares(histogram, b);
     u32 members = contest->table->member_count;
-    int order = COMPARE(b->period, a->period);
-    for (u32 i = 1; options->children && !order && i < members; i++)
-        order = COMPARE(b->shares[i].total.period, a->shares[i].total.period);
-    order = order ?: COMPARE(b->depth, a->depth) ?: COMPARE(b->self, a->self);
-    for (u32 i = 1; !order && i < members; i++)
-        order = COMPARE(b->shares[i].self.period, a->shares[i].self.period);
-    for (size_t i = 0; !order && i < options->columns->list.count; i++) {
-        const struct column *column = &options->columns->list.items[i];
-        bool of_code = column->type->kind == COLUMN_OF_CODE;
-        if (column->type->kind >= COLUMN_OF_CONTEXT && a->cells[of_code] != b->cells[of_code])
-            order = compare_cells(column->type, a->cells[of_code][column->place],
-                                  b->cells[of_code][column->place]);
-    }
+    int order = 0;
+    for (u32 i = 0; options->children && !order && i < members; i++)
+        order = COMPARE(y[i].total.period, x[i].total.period);
+    if (options->children && options->graphs)
+        order = order ?: COMPARE(b->depth, a->depth);
+    for (u32 i = 0; !order && i < members; i++)
+        order = COMPARE(y[i].self.period, x[i].self.period);
+    vec_each (column, &options->columns->list)
+        if (!order && column->type->kind >= COLUMN_OF_CONTEXT)
+            order = compare_cells(column->type, histogram_cell(histogram, a, column),
+                                  histogram_cell(histogram, b, column));
     return order;
 }
 
-static void sort_half(void *context, size_t second)
+static int compare_contenders(const void *left, const void *right)
 {
-    struct contest *contest = context;
-    size_t half = contest->all.count / 2;
-    qsort_r(contest->all.items + (second ? half : 0), second ? contest->all.count - half : half,
-            sizeof *contest->all.items, compare_rows, contest);
+    const struct contender *a = left, *b = right;
+    return COMPARE(a->class, b->class) ?: COMPARE(a->address, b->address);
+}
+
+// Puts all that decides a row's place but for a bare address in its last column, which is returned.
+static u64 describe_class(const struct contest *contest, const struct row *row,
+                          struct buffer *class)
+{
+    const struct histogram *histogram = contest->histogram;
+    const struct columns *columns = histogram->options.columns;
+    u64 address = 0;
+    class->size = 0;
+    put_u32(class, histogram->options.children && histogram->options.graphs ? row->depth : 0);
+    for (u32 i = 0; i < contest->table->member_count; i++) {
+        put_u64(class, row_shares(histogram, row)[i].self.period);
+        put_u64(class, row_shares(histogram, row)[i].total.period);
+    }
+    vec_each (column, &columns->list) {
+        if (column->type->kind < COLUMN_OF_CONTEXT)
+            continue;
+        struct cell cell = histogram_cell(histogram, row, column);
+        if (column == vec_last(&columns->list) && cell_is_address(column, cell)) {
+            address = cell.identity;
+            cell.identity = 0;
+        }
+        put_bytes(class, &cell, sizeof cell);
+    }
+    return address;
+}
+
+static void classify(struct contest *contest)
+{
+    scoped(interner_deinit) struct interner classes = {0};
+    autobuffer struct buffer class = {0};
+    vec_each (row, &contest->table->sweep) {
+        struct contender contender = {.row = *row - contest->histogram->rows.items,
+                                      .address = describe_class(contest, *row, &class)};
+        contender.class = intern_bytes(&classes, class.data, class.size);
+        vec_push(&contest->all, contender);
+        if (contender.class == contest->classes.count)
+            vec_push(&contest->classes, contender);
+    }
 }
 
 static void rank_table(const struct histogram *histogram, struct table *table)
 {
     struct contest contest = {histogram, table};
-    bool by_depth = histogram->options.children && histogram->options.graphs;
-    vec_reserve(&contest.all, table->rows.count);
-    vec_each (each, &table->rows) {
-        const struct row *row = *each;
-        const struct share *shares = row_shares(histogram, row);
-        vec_push(&contest.all,
-                 (struct contender){row_period(histogram, row),
-                                    shares->self.period,
-                                    by_depth ? row->depth : 0,
-                                    row,
-                                    shares,
-                                    {vocabulary_cells(&histogram->vocabulary, row->context_key),
-                                     vocabulary_cells(&histogram->vocabulary, row->code_key)}});
-    }
-    parallel_for(2, sort_half, &contest);
-    const struct contender *left = contest.all.items, *middle = left + contest.all.count / 2;
-    const struct contender *right = middle, *end = left + contest.all.count;
-    vec_each (row, &table->rows) {
-        bool from_left =
-            right == end || (left < middle && compare_rows(left, right, &contest) <= 0);
-        *row = (from_left ? left++ : right++)->row;
-    }
+    classify(&contest);
+    vec_sort_with(&contest.classes, compare_classes, &contest);
+    autofree u32 *ranks = xcalloc(contest.classes.count, sizeof *ranks);
+    vec_each (first, &contest.classes)
+        ranks[first->class] = first - contest.classes.items;
+    vec_each (contender, &contest.all)
+        contender->class = ranks[contender->class];
+    vec_sort(&contest.all, compare_contenders);
+    vec_each (contender, &contest.all)
+        vec_push(&table->rows, &histogram->rows.items[contender->row]);
     vec_free(&contest.all);
+    vec_free(&contest.classes);
 }
 
 void histogram_rank(struct histogram *histogram)
 {
     vec_each (row, &histogram->rows)
-        vec_push(&histogram->tables.items[row->table].rows, row);
+        vec_push(&histogram->tables.items[row->table].sweep, row);
     vec_each (table, &histogram->tables)
-        if (table->rows.count > 1)
-            rank_table(histogram, table);
+        rank_table(histogram, table);
 }

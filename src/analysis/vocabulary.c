@@ -3,8 +3,7 @@
 void vocabulary_close(struct vocabulary *vocabulary)
 {
     map_deinit(&vocabulary->keys.by_hash);
-    map_deinit(&vocabulary->label_index[0]);
-    map_deinit(&vocabulary->label_index[1]);
+    map_deinit(&vocabulary->label_by_text);
 }
 
 void vocabulary_deinit(struct vocabulary *vocabulary)
@@ -78,15 +77,15 @@ static void describe_call(struct vocabulary *vocabulary, const struct frame *fra
 u32 vocabulary_label(struct vocabulary *vocabulary, const struct frame *frame,
                      const struct site *site)
 {
-    bool is_bare = site->function == NO_ID;
     struct label label = {.address = frame->offset};
-    u64 key = frame->offset;
-    if (!is_bare) {
+    u32 id = vocabulary->labels.count;
+    if (site->function != NO_ID) {
         describe_call(vocabulary, frame, site);
-        key = intern_bytes(&vocabulary->texts, vocabulary->scratch.data, vocabulary->scratch.size);
-        label.text = interned(&vocabulary->texts, key);
+        u32 text =
+            intern_bytes(&vocabulary->texts, vocabulary->scratch.data, vocabulary->scratch.size);
+        label.text = interned(&vocabulary->texts, text);
+        id = map_intern(&vocabulary->label_by_text, text, id);
     }
-    u32 id = map_intern(&vocabulary->label_index[is_bare], key, vocabulary->labels.count);
     if (id == vocabulary->labels.count)
         vec_push(&vocabulary->labels, label);
     return id;

@@ -24,7 +24,7 @@ struct vocabulary {
 
     struct interner texts, keys;
     VEC(struct label) labels;
-    struct map label_index[2]; // those that have text, and bare addresses
+    struct map label_by_text;
     struct buffer scratch;
 };
 
@@ -36,6 +36,7 @@ void vocabulary_deinit(struct vocabulary *vocabulary);
 u32 vocabulary_context_key(struct vocabulary *vocabulary, const struct context *context, u32 table);
 u32 vocabulary_code_key(struct vocabulary *vocabulary, const struct frame *frame,
                         const struct site *site);
+// Ask once for each site: a bare address gets a new label every time.
 u32 vocabulary_label(struct vocabulary *vocabulary, const struct frame *frame,
                      const struct site *site);
 

@@ -5,8 +5,9 @@ struct loader {
     const struct profile_request *request;
     struct trace trace;
     VEC(struct stack_node) path; // the last stack from its root: `caller` holds each node's own id
-    u32_vec first_tally;         // of each stack
-    struct map stack_and_frame, tally_by_key;
+    struct pairs places;         // a sampled frame in a context
+    u32 place_count;
+    struct pairs tallies, flat_tallies;
     struct context context; // the last one
     u32 context_id;
     struct buffer text;
@@ -16,9 +17,9 @@ static void loader_deinit(struct loader *loader)
 {
     vec_free(&loader->trace.steps);
     vec_free(&loader->path);
-    vec_free(&loader->first_tally);
-    map_deinit(&loader->stack_and_frame);
-    map_deinit(&loader->tally_by_key);
+    pairs_deinit(&loader->places);
+    pairs_deinit(&loader->tallies);
+    pairs_deinit(&loader->flat_tallies);
     buffer_free(&loader->text);
 }
 
@@ -90,25 +91,6 @@ static u32 stack_of(struct loader *loader, const struct moment *moment)
     return stack;
 }
 
-// Most stacks have one tally, so only the others need the index. A new one gets the next id.
-static u32 find_tally(struct loader *loader, u32 frame, u32 stack)
-{
-    const struct profile *profile = loader->profile;
-    u32 fresh = profile->tallies.count;
-    if (stack != EMPTY_STACK) {
-        vec_extend(&loader->first_tally, stack + 1, 0xff);
-        u32 *first = &loader->first_tally.items[stack];
-        if (*first == NO_ID)
-            return *first = fresh;
-        const struct tally *tally = &profile->tallies.items[*first];
-        if (tally->context == loader->context_id && tally->frame == frame)
-            return *first;
-    }
-    u32 place =
-        map_intern(&loader->stack_and_frame, pair_key(stack, frame), loader->stack_and_frame.count);
-    return map_intern(&loader->tally_by_key, pair_key(loader->context_id, place), fresh);
-}
-
 static void add(struct loader *loader, const struct context *context, u32 frame, u32 stack,
                 struct weight weight)
 {
@@ -118,7 +100,11 @@ static void add(struct loader *loader, const struct context *context, u32 frame,
         loader->context = *context;
         loader->context_id = intern_bytes(&profile->contexts, context, sizeof *context);
     }
-    u32 id = find_tally(loader, frame, stack);
+    u32 place = pairs_intern(&loader->places, frame, loader->context_id, loader->place_count);
+    loader->place_count += place == loader->place_count;
+    u32 id = stack == EMPTY_STACK
+                 ? pairs_intern(&loader->flat_tallies, place, 0, profile->tallies.count)
+                 : pairs_intern(&loader->tallies, stack, place, profile->tallies.count);
     if (id == profile->tallies.count)
         vec_push(&profile->tallies, (struct tally){loader->context_id, frame, stack});
     weight_add(&profile->tallies.items[id].weight, weight);
@@ -183,7 +169,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
             add_sample(&loader, &moment);
     }
     vec_extend(&profile->totals, stream->header->events.count, 0);
-    map_deinit(&profile->stacks.index); // no more are pushed
+    stacks_close(&profile->stacks);
     frames_resolve(&stream->frames);
     return NULL;
 }

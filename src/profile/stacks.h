@@ -3,8 +3,7 @@
 // pass in either direction carries totals up or down. Zero-initialise it.
 #pragma once
 
-#include "base/map.h"
-#include "base/vec.h"
+#include "base/pairs.h"
 
 #define EMPTY_STACK NO_ID
 
@@ -15,26 +14,27 @@ struct stack_node {
 
 struct stacks {
     VEC(struct stack_node) nodes;
-    struct map index;
+    struct pairs roots, callees;
 };
 
 static inline u32 stacks_push(struct stacks *stacks, u32 stack, u32 top)
 {
-    u32 id = map_intern(&stacks->index, pair_key(stack, top), stacks->nodes.count);
+    u32 id = stack == EMPTY_STACK ? pairs_intern(&stacks->roots, top, 0, stacks->nodes.count)
+                                  : pairs_intern(&stacks->callees, stack, top, stacks->nodes.count);
     if (id == stacks->nodes.count)
         vec_push(&stacks->nodes, (struct stack_node){stack, top});
     return id;
 }
 
-// Appends a stack's items, top first.
-static inline void stacks_list(const struct stacks *stacks, u32 stack, u32_vec *items)
+// Frees what only pushing needs. Nothing more may be pushed.
+static inline void stacks_close(struct stacks *stacks)
 {
-    for (; stack != EMPTY_STACK; stack = stacks->nodes.items[stack].caller)
-        vec_push(items, stacks->nodes.items[stack].top);
+    pairs_deinit(&stacks->roots);
+    pairs_deinit(&stacks->callees);
 }
 
 static inline void stacks_deinit(struct stacks *stacks)
 {
+    stacks_close(stacks);
     vec_free(&stacks->nodes);
-    map_deinit(&stacks->index);
 }

@@ -111,6 +111,12 @@ bool filter_covers(const struct filter *filter, const struct sample *sample)
     return filter->spans.count == 0;
 }
 
+static bool selects_image(const struct filter *filter, const struct image *image)
+{
+    return string_vec_has(&filter->dsos, image->name) ||
+           string_vec_has(&filter->dsos, image->key.path);
+}
+
 static bool selects_symbol(const struct filter *filter, struct frames *frames, u32 id)
 {
     frames_resolve(frames);
@@ -124,11 +130,11 @@ static bool selects_symbol(const struct filter *filter, struct frames *frames, u
 
 bool filter_selects(const struct filter *filter, struct frames *frames, const struct moment *moment)
 {
-    const struct image *image = frames->list.items[moment->frame].image;
+
     return (!filter->comms.count || string_vec_has(&filter->comms, moment->thread->comm)) &&
            (!filter->pids.count || int_vec_has(&filter->pids, moment->sample.pid)) &&
            (!filter->tids.count || int_vec_has(&filter->tids, moment->sample.tid)) &&
-           (!filter->dsos.count || string_vec_has(&filter->dsos, image->name) ||
-            string_vec_has(&filter->dsos, image->key.path)) &&
+           (!filter->dsos.count ||
+            selects_image(filter, frames->list.items[moment->frame].image)) &&
            (!filter->symbols.count || selects_symbol(filter, frames, moment->frame));
 }

@@ -52,7 +52,7 @@ static bool is_elided(const struct histogram *histogram, const struct filter *fi
 static bool measure(const struct printer *printer, struct shown_column *shown, bool *has_addresses)
 {
     const char *previous = NULL;
-    vec_each (row, &printer->table->rows) {
+    vec_each (row, &printer->table->sweep) {
         struct cell cell = histogram_cell(printer->histogram, *row, shown->column);
         if (!cell.text || cell.text == previous)
             continue;
@@ -236,6 +236,7 @@ void print_report(struct output *out, const struct histogram *histogram,
         vec_each (row, &table->rows) {
             if (out->failure || !report_shows(histogram, *row, style))
                 break;
+            table_look_ahead(histogram, table, row - table->rows.items);
             print_row(&printer, *row);
             if (table->has_stacks)
                 print_call_graph(out, histogram, *row, &style->graph, &tree);
