@@ -18,11 +18,18 @@ MUST_CHECK bool parse_ranges(const char *text, int most, int_vec *numbers);
 // Reads hexadecimal digits and moves `text` past them. For scanning /proc, so it is quick.
 static inline u64 scan_hex(const char **text)
 {
+    // Each digit's value plus one. A table, because digits and letters come in no learnable order.
+    // clang-format off
+    static const u8 digits[256] = {
+        ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+        ['A'] = 11, 12, 13, 14, 15, 16,
+        ['a'] = 11, 12, 13, 14, 15, 16,
+    };
+    // clang-format on
+    const char *at = *text;
     u64 value = 0;
-    for (;; ++*text) {
-        unsigned digit = (u8) * *text - '0', letter = ((u8) * *text | 0x20) - 'a';
-        if (digit > 9 && letter > 5)
-            return value;
-        value = value << 4 | (digit <= 9 ? digit : letter + 10);
-    }
+    for (; digits[(u8)*at]; at++)
+        value = value << 4 | (digits[(u8)*at] - 1);
+    *text = at;
+    return value;
 }

@@ -1,6 +1,6 @@
 #include "capture/negotiate.h"
 
-#include "events/attr_text.h"
+#include "events/attr_fields.h"
 #include "host/permissions.h"
 #include "host/refusal.h"
 
@@ -18,7 +18,7 @@ static int try_open(const struct attempt *attempt, struct perf_event_attr *attr)
     int fd = perf_event_open(attr, at->pid, at->cpu, at->group, at->flags), number = errno;
     if (attempt->notes && attempt->notes->verbosity >= 2) {
         autobuffer struct buffer fields = {0};
-        put_attr_text(&fields, attr);
+        put_attr_fields(&fields, attr, "\n  %-32s %s", "");
         note_detail(attempt->notes, "perf_event_attr of %s:%s\n  pid %d, cpu %d, group %d: %s",
                     attempt->event->name, buffer_string(&fields), at->pid, at->cpu, at->group,
                     fd < 0 ? strerror(number) : "opened");

@@ -75,8 +75,7 @@ static struct error *check_settings(const struct settings *settings)
     if (style->relative_time && style->delta_time)
         return error_new("--reltime and --deltatime exclude each other");
     bool shapes_text = settings->header || settings->header_only || style->relative_time ||
-                       style->delta_time || style->show_tasks || style->show_mappings ||
-                       style->show_switches || style->show_lost || style->show_rounds ||
+                       style->delta_time || script_shows_records(style) ||
                        field_choice_names(&style->fields, ~FIELD_SRCLINE);
     return settings->json && shapes_text
                ? error_new("--json shows samples only, with all their fields")
@@ -87,6 +86,9 @@ static struct error *print_records(struct script *script, const struct settings 
 {
     struct recording *recording = script->recording;
     const struct filter *filter = &settings->input.filter;
+    if (!settings->json && script_suits_bulk(script))
+        return script_print_in_bulk(script, filter);
+    recording_expect_naming(recording);
     for (struct moment moment; !script->out->failure;) {
         TRY(recording_next(recording, &moment));
         if (!moment.record.type)
@@ -120,7 +122,6 @@ static struct error *run(struct invocation *call)
     detail->lines = field_choice_names(&settings.style.fields, FIELD_SRCLINE);
     detail->inlines &=
         recording_sample_types(&recording) & PERF_SAMPLE_CALLCHAIN && !settings.style.hide_stacks;
-    recording_expect_naming(&recording);
     if (isatty(STDOUT_FILENO))
         recording.progress = recording.stream.frames.notes = NULL;
 

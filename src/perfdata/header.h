@@ -50,3 +50,9 @@ struct perf_event_attr get_stored_attr(struct bytes *bytes, size_t size);
 // The shortest size that holds the attrs of all events. Older readers refuse longer ones.
 u32 header_attr_size(const struct header *header);
 void put_stored_attr(struct buffer *out, const struct perf_event_attr *attr, u32 size);
+
+// Whether it is there only to report tasks and mappings.
+static inline bool event_is_dummy(const struct recorded_event *event)
+{
+    return event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY;
+}

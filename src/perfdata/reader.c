@@ -201,6 +201,17 @@ static void pass_trailing_bytes(struct reader *reader, u64 size, struct buffer *
     }
 }
 
+// perf puts the formats after the record, and simpleperf inside it.
+static void accept_tracing_data(struct reader *reader, struct bytes body)
+{
+    struct buffer *formats = header_set_feature(&reader->header, FEATURE_TRACING_DATA);
+    u64 size = get_u32(&body);
+    if (size <= body.left)
+        put_bytes(formats, body.at, size);
+    else
+        pass_trailing_bytes(reader, ALIGN_UP(size, sizeof(u64)), formats);
+}
+
 // Returns with `record->type` zeroed if the record is of no further interest.
 static struct error *accept_synthetic(struct reader *reader, struct record *record)
 {
@@ -219,8 +230,7 @@ static struct error *accept_synthetic(struct reader *reader, struct record *reco
         break;
     }
     case RECORD_TRACING_DATA:
-        pass_trailing_bytes(reader, ALIGN_UP((u64)get_u32(&body), sizeof(u64)),
-                            header_set_feature(header, FEATURE_TRACING_DATA));
+        accept_tracing_data(reader, body);
         break;
     case RECORD_AUXTRACE:
         // A patched perf once gave this number to something else.

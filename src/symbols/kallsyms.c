@@ -3,27 +3,29 @@
 #include "base/file.h"
 #include "base/parse.h"
 
+#include <ctype.h>
+
 enum {
+    USUAL_LINE = 36,
     PAGE = 4096,
     FUNCTION_MOST = MIB
 };
 
-// "ffffffff81000000 T _text", and after a module's symbols "\t[ext4]".
-static void add_line(struct kallsyms *kallsyms, char *line)
+// "ffffffff81000000 T _text", and after a module's symbols "\t[ext4]". Ends the name in place.
+static void add_line(struct kallsyms *kallsyms, char *line, char *end)
 {
-    const char *cursor = line + strspn(line, "\xef\xbb\xbf ");
+    const char *cursor = line;
     u64 address = scan_hex(&cursor);
-    cursor += strspn(cursor, " \t");
-    char type = (char)(*cursor | 0x20);
-    if (!address || !*cursor || (cursor[1] != ' ' && cursor[1] != '\t'))
+    if (!address || end - cursor < 4 || !isblank((u8)cursor[0]) || !isblank((u8)cursor[2]))
         return;
-    char *name = line + (cursor - line) + 1;
-    name += strspn(name, " \t");
-    name[strcspn(name, " \t\r")] = '\0';
-    if (streq(name, "_text"))
-        kallsyms->text = address;
-    else if (streq(name, "_stext"))
-        kallsyms->stext = address;
+    char type = (char)(cursor[1] | 0x20), *name = line + (cursor - line) + 3;
+    *end = '\0';
+    if (end[-1] == ']' || end[-1] <= ' ')
+        name[strcspn(name, " \t\r")] = '\0';
+    if (name[0] == '_' && name[1] != '_') {
+        kallsyms->text = streq(name, "_text") ? address : kallsyms->text;
+        kallsyms->stext = streq(name, "_stext") ? address : kallsyms->stext;
+    }
     // Of several names for an address perf shows the last, so later lines rank higher.
     if ((type == 't' || type == 'w') && *name && *name != '$')
         symtab_add(&kallsyms->table, &(struct symbol){.start = address,
@@ -48,10 +50,12 @@ int kallsyms_load(struct kallsyms *kallsyms, const char *path)
     int failure = read_file(path, &kallsyms->contents, GIB);
     if (failure)
         return failure;
-    char *rest = buffer_string(&kallsyms->contents);
-    bool starts_with_zeros = starts_with(rest, "00000000");
-    while (rest)
-        add_line(kallsyms, strsep(&rest, "\n"));
+    char *line = buffer_string(&kallsyms->contents), *last = line + kallsyms->contents.size;
+    line += starts_with(line, "\xef\xbb\xbf") ? 3 : 0;
+    bool starts_with_zeros = starts_with(line, "00000000");
+    vec_reserve(&kallsyms->table.symbols, kallsyms->contents.size / USUAL_LINE);
+    for (char *end; line < last; line = end + 1)
+        add_line(kallsyms, line, end = memchr(line, '\n', last - line) ?: last);
     infer_sizes(&kallsyms->table);
     kallsyms->hidden = starts_with_zeros && kallsyms->table.symbols.count == 0;
     return 0;

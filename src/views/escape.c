@@ -64,6 +64,18 @@ void put_printable_bytes(struct buffer *out, const char *text, size_t size)
         at += put_character(out, text + at, size - at, "\\x");
 }
 
+void make_printable(struct buffer *out, size_t start)
+{
+    if (start < out->size)
+        start += plain_length(out->data + start, out->size - start);
+    if (start == out->size)
+        return;
+    size_t size = out->size - start;
+    autofree char *rest = xmemdup(out->data + start, size);
+    out->size = start;
+    put_printable_bytes(out, rest, size);
+}
+
 void put_printable(struct buffer *out, const char *text)
 {
     put_printable_bytes(out, text, strlen(text));

@@ -8,8 +8,10 @@
 // For a terminal or a text file.
 void put_printable(struct buffer *out, const char *text);
 void put_printable_bytes(struct buffer *out, const char *text, size_t size);
-// The same, in a field of `width` columns: on the right, or on the left if `width` is negative, as
-// with printf. Longer text is not cut.
+// The same for what is already in the buffer, from `start` on.
+void make_printable(struct buffer *out, size_t start);
+// Printable text in a field of `width` columns: on the right, or on the left if `width` is
+// negative, as with printf. Longer text is not cut.
 void put_padded(struct buffer *out, const char *text, int width);
 // The columns that put_printable() takes.
 size_t printable_width(const char *text);

@@ -19,6 +19,7 @@ void script_deinit(struct script *script)
     vec_free(&script->events);
     vec_free(&script->trace.steps);
     buffer_free(&script->scratch);
+    buffer_free(&script->owner_text);
     map_deinit(&script->slice_index);
     vec_free(&script->slices);
     buffer_free(&script->slice_text);
@@ -96,16 +97,24 @@ static void put_time(struct script *script, u64 time)
     put_text(&script->out->text, ": ");
 }
 
-static void put_task_ids(struct buffer *text, u32 fields, const struct sample *sample)
+static void put_owner(struct buffer *text, const struct line_owner *owner)
 {
-    put_signed(text, fields & FIELD_PID ? sample->pid : sample->tid, 7);
-    if (fields & FIELD_PID && fields & FIELD_TID) {
-        put_char(text, '/');
-        size_t start = text->size;
-        put_signed(text, sample->tid, 0);
-        put_repeated(text, ' ', 7 - (ptrdiff_t)(text->size - start));
+    u32 fields = owner->layout;
+    if (fields & FIELD_COMM) {
+        put_padded(text, owner->comm, fields & FIELD_IP ? 0 : 16); // a stack follows
+        put_char(text, ' ');
     }
-    put_char(text, ' ');
+    if (fields & FIELD_PID && fields & FIELD_TID) {
+        put_format(text, "%7d/%-7d ", owner->pid, owner->tid);
+    } else if (fields & (FIELD_PID | FIELD_TID)) {
+        put_signed(text, fields & FIELD_PID ? owner->pid : owner->tid, 7);
+        put_char(text, ' ');
+    }
+    if (fields & FIELD_CPU) {
+        put_text(text, owner->cpu < 0 ? "[-" : "[");
+        put_decimal(text, llabs(owner->cpu), owner->cpu < 0 ? 2 : 3, '0');
+        put_text(text, "] ");
+    }
 }
 
 const struct script_event *script_start_line(struct script *script, const struct moment *moment)
@@ -116,17 +125,15 @@ const struct script_event *script_start_line(struct script *script, const struct
     const struct script_event *event = &script->events.items[sample->event->index];
     struct buffer *text = &script->out->text;
     u32 fields = event->fields;
-    if (fields & FIELD_COMM) {
-        put_padded(text, moment->thread->comm, fields & FIELD_IP && event->has_stacks ? 0 : 16);
-        put_char(text, ' ');
+    struct line_owner owner = {moment->thread->comm, sample->pid, sample->tid, sample->cpu,
+                               fields & (FIELD_COMM | FIELD_PID | FIELD_TID | FIELD_CPU |
+                                         (event->has_stacks ? FIELD_IP : 0))};
+    if (memcmp(&owner, &script->owner, sizeof owner) != 0) {
+        script->owner = owner;
+        script->owner_text.size = 0;
+        put_owner(&script->owner_text, &owner);
     }
-    if (fields & (FIELD_PID | FIELD_TID))
-        put_task_ids(text, fields, sample);
-    if (fields & FIELD_CPU) {
-        put_text(text, sample->cpu < 0 ? "[-" : "[");
-        put_decimal(text, llabs(sample->cpu), sample->cpu < 0 ? 2 : 3, '0');
-        put_text(text, "] ");
-    }
+    put_bytes(text, script->owner_text.data, script->owner_text.size);
     if (fields & FIELD_MISC)
         put_misc(text, &moment->record);
     if (fields & FIELD_TOD)
@@ -380,9 +387,9 @@ static void put_trace(struct script *script, const struct sample *sample)
     const struct tracepoint *tracepoint = recording_tracepoint(script->recording, sample->event);
     if (!tracepoint)
         return;
-    script->scratch.size = 0;
-    put_tracepoint(&script->scratch, tracepoint, sample->raw, &script->recording->kernel_namer);
-    put_printable_bytes(&script->out->text, script->scratch.data, script->scratch.size);
+    size_t start = script->out->text.size;
+    put_tracepoint(&script->out->text, tracepoint, sample->raw, &script->recording->kernel_namer);
+    make_printable(&script->out->text, start);
 }
 
 void script_print_sample(struct script *script, const struct moment *moment)

@@ -1,6 +1,7 @@
 // Samples and other records as the lines of `perf script`, or as JSON Lines.
 #pragma once
 
+#include "stream/filter.h"
 #include "stream/recording.h"
 #include "views/output.h"
 #include "views/text/script_fields.h"
@@ -12,6 +13,19 @@ struct script_style {
     bool nanoseconds, relative_time, delta_time;
     bool full_paths;
     bool show_tasks, show_mappings, show_switches, show_lost, show_rounds;
+};
+
+static inline bool script_shows_records(const struct script_style *style)
+{
+    return style->show_tasks || style->show_mappings || style->show_switches || style->show_lost ||
+           style->show_rounds;
+}
+
+// What the start of a line depends on. Most lines start like the one before.
+struct line_owner {
+    const char *comm;
+    i32 pid, tid, cpu;
+    u32 layout;
 };
 
 struct text_slice {
@@ -27,6 +41,8 @@ struct script {
     struct trace trace;
     struct buffer scratch;
     VEC(struct script_event) events;
+    struct line_owner owner;
+    struct buffer owner_text;
     u64 time_base;
     size_t data_source_width;
 
@@ -48,6 +64,10 @@ void script_print_sample(struct script *script, const struct moment *moment);
 void script_print_json(struct script *script, const struct moment *moment);
 // Any other record, if the style shows its kind.
 void script_print_record(struct script *script, const struct moment *moment);
+
+// Prints all the samples that pass the filter, on several threads. Only if it suits.
+bool script_suits_bulk(const struct script *script);
+MUST_CHECK struct error *script_print_in_bulk(struct script *script, const struct filter *filter);
 
 // For the files of this view: the fields up to the time, with which every line starts.
 const struct script_event *script_start_line(struct script *script, const struct moment *moment);
