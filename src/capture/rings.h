@@ -12,6 +12,7 @@ struct ring {
     int cpu;
     struct perf_event_mmap_page *control;
     const u8 *data;
+    u64 piece_id; // of the event that BPF sends copies of stacks through, or 0
 };
 
 struct rings {

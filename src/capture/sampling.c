@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "base/file.h"
+#include "capture/copier.h"
 #include "host/permissions.h"
 
 #include <unistd.h>
@@ -10,7 +11,10 @@ enum {
     USUAL_FREQUENCY = 4000,
     QUIET_RING = 512 * KIB, // for small samples at a known rate
     BUSY_RING = 8 * MIB,
-    ALL_RINGS_MOST = 256 * MIB,
+    DEEP_RING = 16 * MIB, // a copy may take a little over half of a ring
+    DEEP_RING_LEAST = 256 * KIB,
+    ALL_RINGS_MOST = 256 * MIB, // or on a large machine, this part of its memory:
+    MEMORY_PART = 32,
     // A ring should hold this part of a second's samples, to ride out a reader that has to wait.
     RING_HOLDS_PART = 100,
     RING_HOLDS_LEAST = 4, // samples
@@ -20,6 +24,27 @@ static enum call_graph call_graph_of(const struct sampling_request *request,
                                      const struct event *event)
 {
     return event->terms.call_graph ?: request->call_graph ?: CALL_GRAPH_NO;
+}
+
+static bool wants_any_depth(const struct sampling_request *request, const struct event *event)
+{
+    return call_graph_of(request, event) == CALL_GRAPH_DWARF && !event->terms.stack_size &&
+           !request->stack_size;
+}
+
+bool sampling_wants_copier(const struct sampling_request *request, const struct event_list *events)
+{
+    bool wanted = false;
+    vec_each (event, events)
+        wanted |= wants_any_depth(request, event);
+    return wanted && (!request->ring_size || request->ring_size >= DEEP_RING_LEAST);
+}
+
+void sampling_do_without_copier(struct event_list *events)
+{
+    vec_each (event, events)
+        if (attr_needs_copier(&event->attr))
+            event->attr.sample_stack_user = STACK_COPY_USUAL;
 }
 
 static u64 lockable_bytes(size_t cpus)
@@ -44,9 +69,11 @@ struct ring_request sampling_rings(const struct sampling_request *request,
         busy |= call_graph_of(request, event) == CALL_GRAPH_DWARF || event->terms.period ||
                 attr_samples_each(&event->attr);
     u64 budget = lockable_bytes(cpus), page = sysconf(_SC_PAGESIZE);
-    for (rings.size = busy ? BUSY_RING : QUIET_RING; rings.size > page; rings.size /= 2)
+    u64 most = MAX(ALL_RINGS_MOST, sysconf(_SC_PHYS_PAGES) * page / MEMORY_PART);
+    rings.size = request->has_copier ? DEEP_RING : busy ? BUSY_RING : QUIET_RING;
+    for (; rings.size > page; rings.size /= 2)
         if ((rings.size + page) * cpus <= budget &&
-            (rings.size <= 2 * MIB || rings.size * cpus <= ALL_RINGS_MOST))
+            (rings.size <= 2 * MIB || rings.size * cpus <= most))
             break;
     return rings;
 }
@@ -151,8 +178,10 @@ static struct error *set_call_graph(const struct plan *plan, struct event *event
             return error_new("a sample holds at most %d bytes of stack", STACK_COPY_MOST);
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user |= arch_unwind_registers(arch_native());
-        attr->sample_stack_user = ALIGN_UP(size ?: STACK_COPY_USUAL, sizeof(u64));
         attr->exclude_callchain_user = 1;
+        if (plan->request->has_copier && wants_any_depth(plan->request, event))
+            return NULL;
+        attr->sample_stack_user = ALIGN_UP(size ?: STACK_COPY_USUAL, sizeof(u64));
         fit_stack_to_ring(plan, event, size != 0);
     }
     return NULL;
@@ -263,7 +292,7 @@ struct error *sampling_configure(const struct sampling_request *request, struct 
     apart |= target->kind == TARGET_CPUS || events->items[0].cpus.count;
     vec_each (event, events) {
         TRY(check_event(event));
-        set_fields(&plan, event, events->count > 1 || apart);
+        set_fields(&plan, event, events->count > 1 || apart || request->has_copier);
         set_common(&plan, &event->attr);
         TRY(set_rate(&plan, event));
         TRY(set_call_graph(&plan, event));

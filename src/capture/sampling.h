@@ -12,6 +12,7 @@ struct sampling_request {
     enum call_graph call_graph;
     u64 stack_size, max_stack; // 0 if not given
     u64 ring_size;             // bytes; 0 if not given
+    bool has_copier;           // set by the recorder: see capture/copier.h
 
     bool addresses, physical_addresses, data_page_sizes, code_page_sizes, weights;
     bool cpu, raw, periods, identifiers, switches, namespaces;
@@ -37,6 +38,9 @@ static inline int sampling_clock(const struct sampling_request *request)
     return request->clock_given ? request->clock : CLOCK_MONOTONIC;
 }
 
+// Whether any event wants stacks of whatever size they have, and the rings could carry them.
+bool sampling_wants_copier(const struct sampling_request *request, const struct event_list *events);
+
 // The rings that these events deserve, as far as this user may lock memory.
 struct ring_request sampling_rings(const struct sampling_request *request,
                                    const struct event_list *events, size_t cpus);
@@ -46,3 +50,5 @@ struct ring_request sampling_rings(const struct sampling_request *request,
 MUST_CHECK struct error *sampling_configure(const struct sampling_request *request,
                                             struct event_list *events, const struct target *target,
                                             bool apart, size_t ring_size, struct notes *notes);
+// Goes back to the kernel's copies in configured events, for when the copier cannot be attached.
+void sampling_do_without_copier(struct event_list *events);

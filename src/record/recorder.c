@@ -5,10 +5,12 @@
 #include "host/interrupt.h"
 #include "host/permissions.h"
 #include "record/description.h"
+#include "record/facts.h"
 #include "record/prologue.h"
 #include "record/rewrite.h"
 #include "symbols/kernel.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 
@@ -63,7 +65,21 @@ static void explain_user_only(struct notes *notes)
     error_free(why);
 }
 
-static struct error *open_events(struct recorder *recorder)
+// Without the copier the kernel's own copies serve, which matters only if a stack outgrows them.
+static bool keep_copier(struct recorder *recorder, struct error *failure)
+{
+    recorder->stream.quality.facts.copier = !failure                   ? COPIER_USED
+                                            : failure->number == EPERM ? COPIER_FORBIDDEN
+                                                                       : COPIER_UNSUPPORTED;
+    if (failure) {
+        note_detail(recorder->notes, "at most %zu KB of each stack is copied: %s",
+                    STACK_COPY_USUAL / KIB, failure->cause);
+        copier_close(&recorder->copier);
+    }
+    return recorder->request->sampling.has_copier = succeeded(failure);
+}
+
+static struct error *open_rings(struct recorder *recorder)
 {
     struct record_request *request = recorder->request;
     autovec int_vec cpus = {0};
@@ -75,21 +91,43 @@ static struct error *open_events(struct recorder *recorder)
         note_warning(recorder->notes,
                      "buffers shrank to %zu KB for each CPU, all the memory that may be locked",
                      recorder->rings.size / KIB);
+    return NULL;
+}
 
-    bool held = control_holds(&recorder->control);
-    TRY(sampling_configure(&request->sampling, &request->events, &recorder->target,
-                           held || request->control.channel, recorder->rings.size,
-                           recorder->notes));
+static struct error *open_counters(struct recorder *recorder)
+{
+    struct record_request *request = recorder->request;
+    counters_close(&recorder->counters);
     TRY(counters_open(&recorder->counters, &request->events, &recorder->target,
                       (struct counter_options){.per_cpu = true,
                                                .sampling = true,
                                                .no_inherit = request->no_inherit,
-                                               .held = held,
+                                               .held = control_holds(&recorder->control),
                                                .notes = recorder->notes}));
+    return rings_connect(&recorder->rings, &recorder->counters);
+}
+
+static struct error *open_events(struct recorder *recorder)
+{
+    struct record_request *request = recorder->request;
+    if (sampling_wants_copier(&request->sampling, &request->events))
+        keep_copier(recorder, copier_load(&recorder->copier, &request->events, recorder->notes));
+    TRY(open_rings(recorder));
+    bool held = control_holds(&recorder->control);
+    TRY(sampling_configure(&request->sampling, &request->events, &recorder->target,
+                           held || request->control.channel, recorder->rings.size,
+                           recorder->notes));
+    TRY(open_counters(recorder));
+    if (request->sampling.has_copier &&
+        !keep_copier(recorder,
+                     copier_attach(&recorder->copier, &recorder->counters, &recorder->rings))) {
+        sampling_do_without_copier(&request->events);
+        TRY(open_counters(recorder));
+    }
     if (recorder->counters.user_only)
         explain_user_only(recorder->notes);
     describe_events(&recorder->header, &recorder->counters);
-    return rings_connect(&recorder->rings, &recorder->counters);
+    return NULL;
 }
 
 static struct error *open_output(struct recorder *recorder, char *const *command_line)
@@ -131,6 +169,7 @@ static struct error *prepare(struct recorder *recorder, char *const *command)
 // Running tasks are described after their events are on, so that no change falls in between.
 static struct error *start(struct recorder *recorder, char *const *command)
 {
+    recorder->drain.pinning = &recorder->stream.images;
     TRY(drain_start(&recorder->drain, &recorder->rings, &recorder->header));
     counters_start(&recorder->counters);
     autobuffer struct buffer records = {0};
@@ -141,73 +180,6 @@ static struct error *start(struct recorder *recorder, char *const *command)
     control_start(&recorder->control);
     recorder->flushed_at = recorder->switched_at = clock_now();
     return spool_publish(&recorder->spool);
-}
-
-// ---- Measuring
-
-// How much of the time a hardware event had a counter, in millionths; 0 where that cannot be told.
-static u64 scheduled_share(const struct recorder *recorder, const struct event *event,
-                           const struct reading *sum)
-{
-    // A task's counter for one CPU counts as enabled while the task runs on any.
-    const struct target *target = &recorder->target;
-    u64 copies = target->kind == TARGET_CPUS ? 1 : target->cpus.count;
-    bool has_own_counter =
-        event->attr.type == PERF_TYPE_SOFTWARE || attr_samples_each(&event->attr);
-    if (has_own_counter || event->hybrid || (copies > 1 && target->request.cpus) || !sum->enabled)
-        return 0;
-    return MAX((u64)(percent(sum->running * copies, sum->enabled) * 10000), 1);
-}
-
-// Brings the facts up to date. Returns each event's readings added up, for the caller to free.
-static struct reading *measure(struct recorder *recorder)
-{
-    const struct event_list *events = &recorder->request->events;
-    struct reading *sums = xcalloc(events->count, sizeof *sums), reading;
-    vec_each (counter, &recorder->counters) {
-        if (counter_read(&recorder->counters, counter, &reading)) {
-            sums[counter->event].enabled += reading.enabled;
-            sums[counter->event].running += reading.running;
-            sums[counter->event].lost += reading.lost;
-        }
-    }
-    struct quality *quality = &recorder->stream.quality;
-    struct recorder_facts *facts = &quality->facts;
-    *facts = (struct recorder_facts){.samples = recorder->first_event_samples,
-                                     .ring_size = recorder->rings.size};
-    vec_each (event, events) {
-        const struct reading *sum = &sums[event - events->items];
-        u64 share = scheduled_share(recorder, event, sum);
-        facts->running +=
-            event->family == events->items[0].family && !event->always_on ? sum->running : 0;
-        facts->scheduled =
-            share && (share < facts->scheduled || !facts->scheduled) ? share : facts->scheduled;
-        facts->stack_limit = MAX(facts->stack_limit, event->attr.sample_stack_user);
-    }
-    const struct timeval *system = &recorder->workload.usage.ru_stime;
-    if (recorder->counters.user_only && recorder->target.kind == TARGET_COMMAND)
-        facts->hidden =
-            MIN(system->tv_sec * SECOND + system->tv_usec * MICROSECOND, facts->running);
-    memcpy(facts->walk_ends, quality->walk_ends, sizeof facts->walk_ends);
-    quality->has_facts = true;
-    recorder->measured_at = clock_now();
-    return sums;
-}
-
-// The kernel reports a loss only when it next writes, so the last ones are known by count alone.
-static void record_losses(struct recorder *recorder, const struct reading *sums)
-{
-    vec_each (each, &recorder->spool.header.events) {
-        const struct recorded_event *event = *each;
-        if (!sums[event->index].lost || !event->ids.count)
-            continue;
-        struct buffer *out = spool_place(&recorder->spool, 0);
-        size_t start = record_begin(out, PERF_RECORD_LOST_SAMPLES, 0);
-        put_u64(out, sums[event->index].lost);
-        encode_sample_id(out, &(struct sample){.event = event, .id = event->ids.items[0]});
-        record_end(out, start);
-        recorder->stream.quality.lost_samples += sums[event->index].lost;
-    }
 }
 
 // ---- Recording
@@ -224,7 +196,7 @@ static void keep(struct recorder *recorder, const struct moment *moment)
     recorder->first_event_samples += opened[event->index].family == opened->family;
     struct buffer *out = spool_place(&recorder->spool, moment->sample.time);
     if (event_has_stacks(event)) // which also notes the frames to be named
-        stream_trace(&recorder->stream, moment, &recorder->trace);
+        stream_trace_live(&recorder->stream, moment, &recorder->copier, &recorder->trace);
     struct bytes branches = moment->sample.branches;
     for (struct branch branch; get_branch(&branches, &branch);) {
         stream_locate_any(&recorder->stream, moment->thread, branch.from);
@@ -262,7 +234,7 @@ static struct error *pump(struct recorder *recorder, size_t rounds)
 
 static struct error *switch_files(struct recorder *recorder)
 {
-    free(measure(recorder));
+    recorder_measure(recorder, false);
     TRY(spool_finish(&recorder->spool, &recorder->stream.quality.facts));
     if (recorder->on_switch)
         recorder->on_switch(recorder, recorder->context);
@@ -310,7 +282,7 @@ static struct error *attend(struct recorder *recorder)
     if (now - recorder->flushed_at >= FLUSH_EVERY) {
         if (now - recorder->measured_at >= MEASURE_EVERY &&
             recorder->counters.count <= FEW_COUNTERS)
-            free(measure(recorder));
+            recorder_measure(recorder, false);
         TRY(flush(recorder));
     }
     if (request->size_most && size >= request->size_most) {
@@ -348,8 +320,7 @@ static struct error *finish(struct recorder *recorder)
     drain_stop(&recorder->drain);
     // The files of a task that is still there are easier to find, so it is stopped last.
     TRY(pump(recorder, SIZE_MAX));
-    autofree struct reading *sums = measure(recorder);
-    record_losses(recorder, sums);
+    recorder_measure(recorder, true);
     TRY(spool_finish(&recorder->spool, &recorder->stream.quality.facts));
     if (recorder->workload.pid) {
         workload_stop(&recorder->workload);
@@ -381,6 +352,7 @@ void recorder_deinit(struct recorder *recorder)
         return;
     drain_deinit(&recorder->drain);
     counters_close(&recorder->counters);
+    copier_close(&recorder->copier);
     rings_close(&recorder->rings);
     workload_deinit(&recorder->workload);
     control_close(&recorder->control);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/control.h"
+#include "capture/copier.h"
 #include "capture/drain.h"
 #include "capture/sampling.h"
 #include "host/workload.h"
@@ -44,6 +45,7 @@ struct recorder {
     struct control control;
     struct rings rings;
     struct counters counters;
+    struct copier copier;
     struct header header; // the events as opened
     struct drain drain;
     struct trace trace;

@@ -14,6 +14,11 @@ static const size_t stored_fields[] = {
     FIELD(walk_ends[WALK_NO_RULE]),
     FIELD(walk_ends[WALK_BAD_FRAME]),
     FIELD(walk_ends[WALK_TOO_DEEP]),
+    FIELD(copier),
+    FIELD(skipped),
+    FIELD(waited),
+    FIELD(waited_stackless),
+    FIELD(wait_flaws),
 };
 
 void put_recorder_facts(struct buffer *out, const struct recorder_facts *facts)

@@ -5,6 +5,19 @@
 #include "base/bytes.h"
 #include "unwind/walk.h"
 
+// Whether BPF copied the stacks.
+enum copier_use {
+    COPIER_UNASKED,
+    COPIER_USED,
+    COPIER_FORBIDDEN,
+    COPIER_UNSUPPORTED,
+};
+
+enum wait_flaw {
+    WAITS_LACK_STACKS = 1 << 0,  // the kernel could not be sampled
+    WAITS_LACK_WAKEUPS = 1 << 1, // so a thread sleeps until it runs
+};
+
 // What only the recorder can know. It is stored in the recording.
 struct recorder_facts {
     u64 samples;     // when the next two were measured
@@ -14,6 +27,12 @@ struct recorder_facts {
     u64 stack_limit; // bytes of stack copied for each sample
     u64 ring_size;   // bytes, for each CPU
     u64 walk_ends[WALK_END_COUNT];
+    u64 copier;  // enum copier_use
+    u64 skipped; // samples of very deep stacks that the next such sample stands for
+
+    // Nanoseconds that threads spent off their CPUs, if that was recorded.
+    u64 waited, waited_stackless;
+    u64 wait_flaws; // enum wait_flaw
 };
 
 struct quality {
@@ -26,6 +45,7 @@ struct quality {
     u64 stacks, truncated;
     u64 walk_ends[WALK_END_COUNT];
     u64 unnamed;
+    bool knows_unnamed;               // every sampled frame has been looked up
     const struct image *most_unnamed; // the one with the most of those
     u64 damaged_records, unknown_records;
     bool cut_short;

@@ -228,6 +228,7 @@ const struct quality *stream_quality(struct stream *stream)
     autofree u64 *by_image = xcalloc(stream->images.list.count, sizeof *by_image);
     u64 most = 0;
     quality->unnamed = 0;
+    quality->knows_unnamed = stream->hits.count <= stream->frames.resolved;
     for (size_t id = 0; id < MIN(stream->hits.count, stream->frames.resolved); id++) {
         const struct frame *frame = &stream->frames.list.items[id];
         const struct function *function = frame_function(&stream->frames, frame);

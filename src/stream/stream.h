@@ -11,6 +11,8 @@
 #include "stream/quality.h"
 #include "stream/tasks.h"
 
+struct copier;
+
 struct moment {
     struct record record;
     struct sample sample;  // only the task, time and CPU unless the record is a sample
@@ -77,6 +79,10 @@ u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address)
 // Finds a sample's call chain: from its chain, its branch stack or its copy of the stack. One that
 // has none gets its instruction alone.
 void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace);
+
+// The same for a stream that comes from a drain, whose samples may have copies made by `copier`.
+void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
+                       struct trace *trace);
 
 // Brings `quality` up to date with the frames that have been resolved, and returns it.
 const struct quality *stream_quality(struct stream *stream);

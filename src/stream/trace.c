@@ -1,6 +1,9 @@
 // From a sample to its call chain.
 #include "stream/stream.h"
 
+#include "capture/copier.h"
+#include "capture/drain.h"
+
 struct tracer {
     struct stream *stream;
     const struct moment *moment;
@@ -106,4 +109,27 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
     }
     stream->quality.stacks += arch || unwound;
     stream->quality.truncated += trace->truncated;
+}
+
+void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
+                       struct trace *trace)
+{
+    const struct stack_copy *copy = drain_stack_copy(&moment->record);
+    const struct arch *arch = stream->archs[moment->sample.user.abi == PERF_SAMPLE_REGS_ABI_32];
+    if (!copy || !arch) {
+        stream_trace(stream, moment, trace);
+        return;
+    }
+    struct moment whole = *moment;
+    struct sample *sample = &whole.sample;
+    sample->stack = stack_copy_from(copy, walk_first_sp(arch, &sample->user));
+    if (copy->size == 0 && sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL)
+        sample->user.abi = PERF_SAMPLE_REGS_ABI_NONE; // they are of a program that is gone
+    u64 outgrown = stream->quality.walk_ends[WALK_COPY_ENDED];
+    stream_trace(stream, &whole, trace);
+    stream->quality.facts.skipped += copy->stands_for - 1;
+    if (stream->quality.walk_ends[WALK_COPY_ENDED] > outgrown)
+        copier_learn(copier, copy, 0);
+    else if (sample->user.abi && !trace->truncated)
+        copier_learn(copier, copy, stream->walker.last_sp);
 }

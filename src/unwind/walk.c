@@ -12,6 +12,12 @@ static bool perf_register(const struct registers *registers, unsigned bit, u64 *
     return registers->mask & BIT(bit) && !slot.overrun;
 }
 
+u64 walk_first_sp(const struct arch *arch, const struct registers *registers)
+{
+    u64 sp;
+    return perf_register(registers, arch->perf_register[arch->sp], &sp) ? sp : 0;
+}
+
 // A quick walk starts with no more registers than it will keep.
 static bool start_machine(struct machine *machine, const struct registers *registers, u64 wanted)
 {
@@ -147,6 +153,7 @@ enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct 
             return WALK_BAD_FRAME;
         steps->count = before;
         enum walk_end end = walk(walker, &machine, space, steps, thorough);
+        walker->last_sp = machine.registers[arch->sp];
         if (thorough || end == WALK_WHOLE || !machine.lacked_register)
             return end;
     }

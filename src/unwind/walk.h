@@ -31,8 +31,12 @@ enum walk_end {
 struct walker {
     struct rules rules;
     struct image *unknown; // for an address that is not mapped
+    u64 last_sp;           // of the outermost frame that the latest walk reached
     bool thorough;         // take every step by libdw's full rows: slow, and a check on the rules
 };
+
+// A sample's stack pointer, or 0.
+u64 walk_first_sp(const struct arch *arch, const struct registers *registers);
 
 // Appends the frames from the sampled instruction outwards.
 enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct space *space,

@@ -50,9 +50,14 @@ static void put_share(struct buffer *out, double share, const char *what)
 
 static void advise_on_stacks(struct buffer *out, const struct quality *quality)
 {
+    static const char *const remedies[] = {
+        [COPIER_UNASKED] = "record with plain -g",
+        [COPIER_USED] = "use a larger -m, unless they go on in another mapping",
+        [COPIER_FORBIDDEN] = "as root, stacks of any depth are whole",
+        [COPIER_UNSUPPORTED] = "deeper ones need BPF, which this kernel refused; -v says why",
+    };
     const u64 *ends = quality->has_facts ? quality->facts.walk_ends : quality->walk_ends;
     u64 unwalkable = ends[WALK_NO_RULE] + ends[WALK_BAD_FRAME];
-    u64 limit = quality->facts.stack_limit;
     if (ends[WALK_TOO_DEEP] > MAX(unwalkable, ends[WALK_COPY_ENDED]))
         put_format(out, " (stacks are deeper than the limit of %d frames)", WALK_FRAMES_MOST);
     else if (unwalkable > ends[WALK_COPY_ENDED])
@@ -60,14 +65,10 @@ static void advise_on_stacks(struct buffer *out, const struct quality *quality)
                       "-fasynchronous-unwind-tables or -fno-omit-frame-pointer)");
     else if (!quality->has_facts)
         put_text(out, " (perf copied too little stack: record with 'stethos record -g')");
-    else if (limit < 56 * KIB)
-        put_format(out, " (stacks outgrew the %zu KB copied: record with plain -g)",
-                   (size_t)limit / KIB);
     else
-        put_format(out,
-                   " (stacks outgrew the %zu KB copied: build with -fno-omit-frame-pointer and "
-                   "record with --call-graph fp)",
-                   (size_t)limit / KIB);
+        put_format(out, " (stacks outgrew the %zu KB copied: %s)",
+                   (size_t)quality->facts.stack_limit / KIB,
+                   remedies[MIN(quality->facts.copier, COPIER_UNSUPPORTED)]);
 }
 
 static void advise_on_names(struct buffer *out, const struct image *image)
@@ -95,6 +96,23 @@ static void put_count(struct buffer *out, const char *before, u64 count, const c
     put_format(out, " %s%s", noun, count == 1 ? "" : "s");
 }
 
+static void remark_on_waits(struct buffer *out, const struct recorder_facts *facts, bool advise)
+{
+    double stackless = percent(facts->waited_stackless, facts->waited);
+    put_format(out, "; %.3f s of waiting", (double)facts->waited / SECOND);
+    if (facts->wait_flaws & WAITS_LACK_STACKS)
+        put_text(out, advise ? ", stacks unknown (the kernel gives none without privileges: run as "
+                               "root)"
+                             : ", stacks unknown");
+    else if (stackless >= NOTABLE)
+        put_format(out, ", %.0f%% with no stack%s", stackless,
+                   advise ? " (threads were not seen to stop: they were new, or records were lost)"
+                          : "");
+    if (facts->wait_flaws & WAITS_LACK_WAKEUPS && advise)
+        put_text(out,
+                 "; wake-ups were not traced, so the wait for a CPU after one counts as sleep");
+}
+
 static void put_remarks(struct buffer *out, const struct quality *quality)
 {
     const struct recorder_facts *facts = &quality->facts;
@@ -105,6 +123,10 @@ static void put_remarks(struct buffer *out, const struct quality *quality)
     if (percent(facts->hidden, facts->running) >= NOTABLE)
         put_format(out, "; about %.0f%% of the time was in the kernel and not sampled",
                    percent(facts->hidden, facts->running));
+    if (facts->skipped) {
+        put_count(out, "; estimated: ", facts->skipped, "sample");
+        put_text(out, " of very deep stacks skipped, and their weight given to the rest");
+    }
     if (quality->damaged_records)
         put_count(out, "; skipped ", quality->damaged_records, "damaged record");
     if (quality->unknown_records)
@@ -130,16 +152,20 @@ static void put_line(struct buffer *out, const struct quality *quality, bool adv
     put_share(out, throttled_share(quality), "throttled");
     if (advise && throttled_share(quality) >= NOTABLE)
         put_text(out, " (lower -F, or raise kernel.perf_event_max_sample_rate)");
-    put_text(out, ", ");
     if (quality->stacks || quality->has_facts) {
+        put_text(out, ", ");
         put_share(out, truncated_share(quality), "truncated");
         if (advise && truncated_share(quality) >= NOTABLE)
             advise_on_stacks(out, quality);
-        put_text(out, ", ");
     }
-    put_share(out, unnamed_share(quality), "unnamed");
-    if (advise && unnamed_share(quality) >= NOTABLE)
-        advise_on_names(out, quality->most_unnamed);
+    if (quality->knows_unnamed) {
+        put_text(out, ", ");
+        put_share(out, unnamed_share(quality), "unnamed");
+        if (advise && unnamed_share(quality) >= NOTABLE)
+            advise_on_names(out, quality->most_unnamed);
+    }
+    if (quality->facts.waited)
+        remark_on_waits(out, &quality->facts, advise);
     put_remarks(out, quality);
 }
 
@@ -163,9 +189,16 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
     json_double(json, "lost_percent", lost_share(quality));
     json_double(json, "throttled_percent", throttled_share(quality));
     json_double(json, "truncated_percent", truncated_share(quality));
-    json_double(json, "unnamed_percent", unnamed_share(quality));
+    if (quality->knows_unnamed)
+        json_double(json, "unnamed_percent", unnamed_share(quality));
     if (quality->facts.scheduled)
         json_double(json, "counted_percent", (double)quality->facts.scheduled / 10000);
+    if (quality->facts.skipped)
+        json_u64(json, "skipped_deep_samples", quality->facts.skipped);
+    if (quality->facts.waited) {
+        json_u64(json, "waited_ns", quality->facts.waited);
+        json_u64(json, "waited_without_stack_ns", quality->facts.waited_stackless);
+    }
     json_u64(json, "damaged_records", quality->damaged_records);
     json_u64(json, "unknown_records", quality->unknown_records);
     json_bool(json, "cut_short", quality->cut_short);
@@ -176,5 +209,6 @@ bool quality_is_doubtful(const struct quality *quality)
 {
     return quality_lost(quality) || quality->damaged_records || quality->unknown_records ||
            throttled_share(quality) >= NOTABLE || truncated_share(quality) >= NOTABLE ||
+           quality->facts.wait_flaws & WAITS_LACK_STACKS ||
            (quality->facts.scheduled && quality->facts.scheduled < 995000);
 }

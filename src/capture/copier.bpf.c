@@ -1,0 +1,248 @@
+// Copies the used part of the sampled thread's user stack into the sample's own ring.
+//
+// It reads only fields whose place is fixed, so loading it needs no parsing of the kernel's types.
+#include "capture/copier_shared.h"
+
+#include <linux/bpf.h>
+#include <linux/bpf_perf_event.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_helpers.h>
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+enum {
+    LOOK_UP_EVERY = 256, // samples, since a mapping can change
+    BELOW_SP = 128,      // the registers of a precise sample are slightly older than ours
+    BLIND_PAGES = 16,    // searched for the start of a stack whose mapping is unknown
+};
+
+struct piece {
+    struct piece_head head;
+    __u8 bytes[PIECE_MOST];
+};
+
+// A probe of user code runs with interrupts on, so a sample can land in the middle of its copy.
+enum scratch {
+    SCRATCH_USUAL,
+    SCRATCH_PROBE,
+    SCRATCH_COUNT
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, SCRATCH_COUNT);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct piece));
+} scratch SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct copier_state));
+} state SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} outlets SEC(".maps");
+
+// The ids of the threads first named, and the kernel's addresses of their descendants.
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u64));
+    __uint(value_size, sizeof(__u8));
+} followed SEC(".maps");
+
+static __always_inline void *element(void *array, __u32 index)
+{
+    return bpf_map_lookup_elem(array, &index);
+}
+
+// ---- Where the stack ends
+
+struct range {
+    __u64 start, end; // how the kernel's vm_area_struct begins
+};
+
+static long note_mapping(void *task, const struct range *mapping, struct range *found)
+{
+    found->start = mapping->start;
+    found->end = mapping->end;
+    return 0;
+}
+
+// 0 if that is unknown: the lookup fails while the address space is being changed.
+static __always_inline __u64 mapping_end(struct stack_slot *slot, __u64 sp, __u32 most)
+{
+    if (sp < slot->start || sp >= slot->end || ++slot->uses >= LOOK_UP_EVERY) {
+        struct range found = {0};
+        if (bpf_find_vma(bpf_get_current_task_btf(), sp, note_mapping, &found, 0) == 0) {
+            slot->start = found.start;
+            slot->end = found.end;
+            slot->uses = 0;
+        } else if (slot->end - sp > most) { // else it is the same stack, perhaps still growing
+            return 0;
+        }
+    }
+    return slot->end;
+}
+
+static __always_inline __u64 bytes_wanted(const struct stack_slot *slot, __u64 sp, __u64 end,
+                                          __u32 most)
+{
+    __u64 size = end - sp, to_top = slot->top - sp, reach = slot->reach ?: most;
+    size = to_top < size ? to_top : size;
+    return reach < size ? reach : size;
+}
+
+// ---- Copying
+
+struct copying {
+    void *context;
+    struct piece *piece;
+    __u64 at, end;
+    long failure;
+    bool end_is_known;
+};
+
+static __always_inline void send(struct copying *copying)
+{
+    struct piece *piece = copying->piece;
+    __u64 size = piece->head.size;
+    if (size <= PIECE_MOST)
+        copying->failure = bpf_perf_event_output(copying->context, &outlets, BPF_F_CURRENT_CPU,
+                                                 piece, sizeof piece->head + size);
+    piece->head.size = 0;
+    piece->head.is_first = false;
+}
+
+// Returns nonzero to stop.
+static long copy_page(__u32 index, struct copying *copying)
+{
+    struct piece *piece = copying->piece;
+    __u64 at = copying->at, filled = piece->head.size, size = COPIER_PAGE - at % COPIER_PAGE;
+    if (at >= copying->end || filled > PIECE_MOST - COPIER_PAGE)
+        return 1;
+    copying->at += size;
+    bool present = bpf_probe_read_user(piece->bytes + filled, size, (const void *)at) == 0;
+    if (present && !filled)
+        piece->head.offset = at - piece->head.start;
+    if (present)
+        piece->head.size = filled += size;
+    if (present ? filled > PIECE_MOST - COPIER_PAGE : filled > 0)
+        send(copying);
+    // Where the end is not known, the first gap is taken for it.
+    bool at_end =
+        !present && !copying->end_is_known && (!piece->head.is_first || index >= BLIND_PAGES);
+    if (at_end || copying->failure)
+        copying->end = 0;
+    return 0;
+}
+
+static __always_inline __u64 user_sp(void)
+{
+    const bpf_user_pt_regs_t *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+#ifdef __TARGET_ARCH_x86
+    return registers->rsp;
+#else
+    return registers->sp;
+#endif
+}
+
+// False if the sample should be dropped: it is skipped, or the ring is full and has counted it
+// lost.
+static __always_inline bool copy_stack(void *context, enum scratch room, bool may_skip)
+{
+    struct copier_state *shared = element(&state, 0);
+    struct piece *piece = element(&scratch, room);
+    __u32 thread = bpf_get_current_pid_tgid();
+    __u64 sp = user_sp();
+    if (!shared || !piece || !thread || !sp)
+        return true;
+    struct stack_slot *slot = &shared->slots[thread % COPIER_THREADS];
+    if (slot->thread != thread)
+        *slot = (struct stack_slot){.thread = thread};
+
+    __u32 most = shared->most;
+    __u64 end = mapping_end(slot, sp, most), size = bytes_wanted(slot, sp, end, most);
+    __u16 stands_for = 1;
+    if (may_skip && end && size > shared->allowance) {
+        if ((__u64)++slot->skipped * shared->allowance < size)
+            return false;
+        stands_for = slot->skipped;
+        slot->skipped = 0;
+    }
+
+    __u64 start = sp % COPIER_PAGE < BELOW_SP ? sp - sp % COPIER_PAGE : sp - BELOW_SP;
+    piece->head = (struct piece_head){
+        .start = start, .thread = thread, .stands_for = stands_for, .is_first = true};
+    struct copying copying = {context, piece, start, sp + size, 0, end != 0};
+    bpf_loop(size / COPIER_PAGE + 2, copy_page, &copying, 0);
+    if (!copying.failure && (piece->head.size || piece->head.is_first))
+        send(&copying);
+    return !copying.failure;
+}
+
+// ---- Samples. These run only for the tasks that their event follows.
+
+SEC("perf_event")
+int on_frequency(void *context)
+{
+    return copy_stack(context, SCRATCH_USUAL, true);
+}
+
+SEC("perf_event")
+int on_period(void *context)
+{
+    return copy_stack(context, SCRATCH_USUAL, false);
+}
+
+// ---- Tracepoints and probes. These run for every task, and 0 would hide the event from all
+// tracers.
+
+static __always_inline bool is_followed(void)
+{
+    const struct copier_state *shared = element(&state, 0);
+    __u64 key = bpf_get_current_task();
+    if (!shared || shared->all_tasks || bpf_map_lookup_elem(&followed, &key))
+        return true;
+    struct bpf_pidns_info ids = {.pid = bpf_get_current_pid_tgid()};
+    if (shared->pid_inode &&
+        bpf_get_ns_current_pid_tgid(shared->pid_device, shared->pid_inode, &ids, sizeof ids) != 0)
+        return false;
+    key = ids.pid;
+    return bpf_map_lookup_elem(&followed, &key);
+}
+
+SEC("tracepoint")
+int on_tracepoint(void *context)
+{
+    if (is_followed())
+        copy_stack(context, SCRATCH_USUAL, false);
+    return 1;
+}
+
+SEC("kprobe")
+int on_probe(void *context)
+{
+    if (is_followed())
+        copy_stack(context, SCRATCH_PROBE, false);
+    return 1;
+}
+
+SEC("raw_tracepoint")
+int on_fork(struct bpf_raw_tracepoint_args *context)
+{
+    __u64 child = context->args[1];
+    __u8 yes = 1;
+    if (is_followed())
+        bpf_map_update_elem(&followed, &child, &yes, BPF_ANY);
+    else
+        bpf_map_delete_elem(&followed, &child); // its address may have been a followed task's
+    return 0;
+}

@@ -1,0 +1,34 @@
+// Stacks of any size. The kernel copies at most 64 KB into a sample; with privileges, a BPF program
+// copies all that the thread is using, and the drain puts its pieces together.
+//
+//     if (succeeded(copier_load(&copier, &events, notes)))
+//         …open those events with a sample_stack_user of 0, and connect them to the rings…
+//         TRY(copier_attach(&copier, &counters, &rings));
+#pragma once
+
+#include "capture/bpf_object.h"
+#include "capture/pieces.h"
+
+// Zero-initialise it.
+struct copier {
+    struct bpf bpf;
+    struct copier_state *state; // shared with the program
+};
+
+// Whether an event that was opened leaves the copying of its stacks to us.
+static inline bool attr_needs_copier(const struct perf_event_attr *attr)
+{
+    return attr->sample_type & PERF_SAMPLE_STACK_USER && attr->sample_stack_user == 0;
+}
+
+// Loads the programs that these kinds of event need. An error says why stacks will be limited.
+MUST_CHECK struct error *copier_load(struct copier *copier, const struct event_list *events,
+                                     struct notes *notes);
+// Call it before the counters start.
+MUST_CHECK struct error *copier_attach(struct copier *copier, const struct counters *counters,
+                                       struct rings *rings);
+void copier_close(struct copier *copier);
+
+// Tells the program how much of a copy was needed: up to the address `root`, or more than all of it
+// if that is 0. So a stack that lies in a larger mapping, as Go's do, stops costing all of that.
+void copier_learn(struct copier *copier, const struct stack_copy *copy, u64 root);

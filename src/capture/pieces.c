@@ -1,0 +1,48 @@
+#include "capture/pieces.h"
+
+struct perf_event_attr piece_event_attr(int clock)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(struct perf_event_attr),
+        .config = PERF_COUNT_SW_BPF_OUTPUT,
+        .sample_period = 1,
+        .sample_type =
+            PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = clock,
+    };
+}
+
+u64 piece_record_time(const struct record *record)
+{
+    return load_u64(record->data + record->size - 2 * sizeof(u64));
+}
+
+void assembly_add(struct assembly *assembly, const struct record *record)
+{
+    struct bytes body = bytes_of(record->data, record->size);
+    get_bytes(&body, sizeof(struct perf_event_header) + sizeof(u64) + sizeof(i32)); // id and pid
+    i32 tid = (i32)get_u32(&body);
+    get_bytes(&body, sizeof(u64) + sizeof(u32)); // the time, and the size with its padding
+    struct piece_head head;
+    const void *stored = get_bytes(&body, sizeof head);
+    if (!stored)
+        return;
+    memcpy(&head, stored, sizeof head);
+    const void *piece = get_bytes(&body, head.size);
+
+    struct stack_copy *copy = &assembly->copy;
+    struct buffer *bytes = &assembly->bytes;
+    if (head.is_first) {
+        *copy = (struct stack_copy){
+            .start = head.start, .thread = head.thread, .stands_for = head.stands_for, .tid = tid};
+        bytes->size = 0;
+    }
+    if (body.overrun || tid != copy->tid || head.start != copy->start || head.offset < bytes->size)
+        return;
+    put_repeated(bytes, (char)ABSENT_BYTE, (ptrdiff_t)(head.offset - bytes->size));
+    put_bytes(bytes, piece, head.size);
+    copy->size = bytes->size;
+}

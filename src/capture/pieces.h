@@ -1,0 +1,42 @@
+// Puts together the pieces in which BPF sends a copy of a stack through a ring.
+#pragma once
+
+#include "capture/copier_shared.h"
+#include "capture/rings.h"
+#include "perfdata/sample.h"
+
+// What a page that was not in memory reads as. No walk mistakes it for the end of a stack.
+enum {
+    ABSENT_BYTE = 0xff
+};
+
+// Its bytes follow it.
+struct stack_copy {
+    struct perf_event_header header; // for when it lies among records
+    u64 start;
+    u32 size; // 0 if the thread has no stack any more: it is exiting, or in the middle of exec
+    u32 thread, stands_for;
+    i32 tid;
+};
+
+// One for each ring. Zero-initialise it.
+struct assembly {
+    struct stack_copy copy;
+    struct buffer bytes;
+};
+
+// The event through which the pieces come. Its records begin and end as other events' do that have
+// PERF_SAMPLE_IDENTIFIER.
+struct perf_event_attr piece_event_attr(int clock);
+// Takes in a sample of that event.
+void assembly_add(struct assembly *assembly, const struct record *record);
+// The time in any other record of that event.
+u64 piece_record_time(const struct record *record);
+
+// The part of a copy from an address up; overrun if the address is not in it.
+static inline struct bytes stack_copy_from(const struct stack_copy *copy, u64 address)
+{
+    struct bytes bytes = bytes_of(copy + 1, copy->size);
+    get_bytes(&bytes, address - copy->start);
+    return bytes;
+}
