@@ -5,6 +5,7 @@
 #include "perfdata/features.h"
 #include "record/prologue.h"
 #include "record/rewrite.h"
+#include "stream/compiled.h"
 #include "symbols/stored.h"
 
 #include <errno.h>
@@ -30,7 +31,7 @@ static struct error *begin_file(struct spool *spool)
                             "Pipe it into 'stethos report -i -', or name a file with -o.");
     if (options->stamped && !spool->file.draft)
         return error_new("only regular files can have timestamps or be switched");
-    spool->named = spool->first_time = spool->last_time = 0;
+    spool->named = spool->jit_named = spool->first_time = spool->last_time = 0;
     spool->header.features[FEATURE_BUILD_ID].present = false;
     spool->header.features[FEATURE_SAMPLE_TIME].present = false;
     TRY(writer_begin(&spool->writer, &writing, &spool->header));
@@ -44,6 +45,7 @@ struct error *spool_open(struct spool *spool, bool keep_registers)
         put_varint(&spool->unwound, is_unwound(&(*event)->attr));
         rewrite_attr(&(*event)->attr, keep_registers);
     }
+    spool->stream->tasks.jits.storing = true;
     return begin_file(spool);
 }
 
@@ -137,6 +139,7 @@ static void add_names(struct spool *spool)
 struct error *spool_flush(struct spool *spool, const struct recorder_facts *facts)
 {
     age_recent(spool, spool->options.recent_bytes, false);
+    compiled_store(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
     add_names(spool);
     if (spool->writer.records.size) {
         autobuffer struct buffer chunk = {0};
@@ -227,6 +230,7 @@ struct error *spool_finish(struct spool *spool, const struct recorder_facts *fac
 {
     spool_release_recent(spool);
     TRY(spool_flush(spool, facts));
+    compiled_finish(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
     add_sources(spool);
     autobuffer struct buffer chunk = {0};
     put_recorder_facts(&chunk, facts);

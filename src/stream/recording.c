@@ -2,6 +2,7 @@
 
 #include "events/generic.h"
 #include "perfdata/features.h"
+#include "symbols/jit/stored.h"
 #include "symbols/stored.h"
 
 #include <sys/utsname.h>
@@ -15,6 +16,8 @@ static bool accept_chunk(struct stream *stream, enum chunk_tag tag, struct bytes
         return stored_get_functions(chunk, &stream->images);
     case CHUNK_SOURCES:
         return stored_get_sources(chunk, &stream->images);
+    case CHUNK_JIT:
+        return jits_get_stored(chunk, &stream->tasks.jits);
     case CHUNK_QUALITY: {
         // The last of them is in the feature section, which is read first.
         struct recorder_facts facts = get_recorder_facts(chunk);

@@ -8,7 +8,8 @@
 
 enum {
     CACHE_LINE = 64,
-    PREFETCH_MOST = 4 * KIB
+    PREFETCH_MOST = 4 * KIB,
+    RUNTIME_SHARE_LEAST = 20 // one sample in so many makes a process worth advice
 };
 
 void stream_init(struct stream *stream, struct header *header, struct record_source *source,
@@ -105,6 +106,8 @@ static void count_sample(struct stream *stream, const struct moment *moment)
     quality->last_time = MAX(quality->last_time, moment->sample.time);
     vec_extend(&stream->hits, moment->frame + 1, 0);
     stream->hits.items[moment->frame]++;
+    if (unlikely(moment->thread->process->jit))
+        moment->thread->process->jit->samples++;
 }
 
 // False if the record is damaged.
@@ -115,8 +118,9 @@ static bool take_in(struct stream *stream, struct moment *moment)
     moment->thread = NULL;
     moment->frame = NO_ID;
     if (record->type >= RECORD_FIRST_SYNTHETIC)
-        return true;
+        return tasks_apply(&stream->tasks, record);
     bool decoded = decode_sample(stream->header, record, sample);
+    stream->tasks.jits.now = decoded ? sample->time : stream->tasks.jits.now;
     if (likely(record->type == PERF_RECORD_SAMPLE)) {
         if (!decoded)
             return false;
@@ -222,6 +226,40 @@ struct error *stream_next(struct stream *stream, struct moment *moment)
     return NULL;
 }
 
+// ---- Quality
+
+// A recorder may hear of compiled code only after it has resolved the frames there.
+static bool is_named(struct stream *stream, const struct frame *frame)
+{
+    const struct function *function = frame_function(&stream->frames, frame);
+    if (function)
+        return !function->symbol.nameless;
+    return frame->image->jit &&
+           (frame_jit_code(frame) ||
+            (stream->images.live && jit_timed_code(frame->image->jit, frame->offset)));
+}
+
+// Finds the busiest runtime, and the busiest that did not name its code.
+static void judge_runtimes(const struct jits *jits, struct quality *quality)
+{
+    u64 most = quality->samples / RUNTIME_SHARE_LEAST, most_mute = most;
+    quality->runtime = quality->mute_runtime = NULL;
+    vec_each (each, &jits->list) {
+        const struct jit *jit = *each;
+        if (!jit->runtime)
+            continue;
+        if (jit->samples > most) {
+            most = jit->samples;
+            quality->runtime = jit->runtime;
+        }
+        if (jit->samples > most_mute &&
+            (jit->hit || (jit->runtime->interprets && !jit->has_code)) && !jit_has_names(jit)) {
+            most_mute = jit->samples;
+            quality->mute_runtime = jit->runtime;
+        }
+    }
+}
+
 const struct quality *stream_quality(struct stream *stream)
 {
     struct quality *quality = &stream->quality;
@@ -231,8 +269,7 @@ const struct quality *stream_quality(struct stream *stream)
     quality->knows_unnamed = stream->hits.count <= stream->frames.resolved;
     for (size_t id = 0; id < MIN(stream->hits.count, stream->frames.resolved); id++) {
         const struct frame *frame = &stream->frames.list.items[id];
-        const struct function *function = frame_function(&stream->frames, frame);
-        if (function && !function->symbol.nameless)
+        if (is_named(stream, frame))
             continue;
         quality->unnamed += stream->hits.items[id];
         if ((by_image[frame->image->id] += stream->hits.items[id]) > most) {
@@ -240,6 +277,7 @@ const struct quality *stream_quality(struct stream *stream)
             quality->most_unnamed = frame->image;
         }
     }
+    judge_runtimes(&stream->tasks.jits, quality);
     if (stream->header->events.count && stream->header->events.items[0]->attr.freq)
         quality->asked_rate = stream->header->events.items[0]->attr.sample_freq;
     return quality;

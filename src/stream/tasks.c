@@ -1,25 +1,32 @@
 #include "stream/tasks.h"
 
 #include "perfdata/features.h"
-#include "symbols/jit.h"
+#include "symbols/jit/elf.h"
 #include "symbols/kernel.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #define KERNEL_NAME "[kernel.kallsyms]"
 
+static const char *list_build_id(struct tasks *tasks, const struct build_id_entry *entry)
+{
+    // A recorder that had a vmlinux lists the kernel under that file's name.
+    bool is_kernel = entry->cpumode == PERF_RECORD_MISC_KERNEL && *entry->path != '[' &&
+                     !strstr(path_base(entry->path), ".ko");
+    u32 index = intern(&tasks->id_paths, is_kernel ? KERNEL_NAME : entry->path);
+    if (index == tasks->ids.count)
+        vec_push(&tasks->ids, entry->id);
+    return interned(&tasks->id_paths, index);
+}
+
 void tasks_init(struct tasks *tasks, const struct header *header, struct images *images)
 {
-    *tasks = (struct tasks){.header = header, .images = images};
+    *tasks = (struct tasks){.header = header, .images = images, .jits.images = images};
     struct bytes section = header_feature(header, FEATURE_BUILD_ID);
-    for (struct build_id_entry entry; get_build_id_entry(&section, &entry);) {
-        // A recorder that had a vmlinux lists the kernel under that file's name.
-        bool is_kernel = entry.cpumode == PERF_RECORD_MISC_KERNEL && *entry.path != '[' &&
-                         !strstr(path_base(entry.path), ".ko");
-        if (intern(&tasks->id_paths, is_kernel ? KERNEL_NAME : entry.path) == tasks->ids.count)
-            vec_push(&tasks->ids, entry.id);
-    }
+    for (struct build_id_entry entry; get_build_id_entry(&section, &entry);)
+        list_build_id(tasks, &entry);
 }
 
 // ---- Threads
@@ -71,12 +78,29 @@ struct thread *tasks_thread(struct tasks *tasks, i32 pid, i32 tid)
     return tasks->recent = find_thread(tasks, tid) ?: add_thread(tasks, pid, tid);
 }
 
-static void apply_comm(struct tasks *tasks, const struct comm_record *record)
+static void apply_comm(struct tasks *tasks, const struct comm_record *record, u16 misc)
 {
     struct thread *thread = tasks_thread(tasks, record->pid, record->tid);
     thread->comm = intern_text(&tasks->comms, record->comm);
     thread->named = true;
     thread->exited = false; // another thread of its process called exec and took its number
+    if (misc & PERF_RECORD_MISC_COMM_EXEC) {
+        thread->process->started = tasks->jits.now;
+        if (thread->process->jit)
+            jit_exec(thread->process->jit);
+    }
+}
+
+// What a child compiles into the memory that it inherited is in files of its own.
+static void inherit(struct process *child, i32 pid, const struct process *parent)
+{
+    space_copy(&child->space, &parent->space);
+    if (!parent->jit)
+        return;
+    child->jit = jit_fork(parent->jit, pid);
+    vec_each (mapping, &child->space.mappings)
+        if (mapping->image->jit)
+            mapping->image = child->jit->image;
 }
 
 static void apply_fork(struct tasks *tasks, const struct task_record *record, u16 misc)
@@ -94,8 +118,10 @@ static void apply_fork(struct tasks *tasks, const struct task_record *record, u1
     }
     // The flag marks a task that was already running, whose own mappings follow.
     if (child->pid == child->tid && child->process != parent->process &&
-        !(misc & PERF_RECORD_MISC_FORK_EXEC))
-        space_copy(&child->process->space, &parent->process->space);
+        !(misc & PERF_RECORD_MISC_FORK_EXEC)) {
+        child->process->started = tasks->jits.now;
+        inherit(child->process, child->pid, parent->process);
+    }
 }
 
 static void apply_exit(struct tasks *tasks, const struct task_record *record)
@@ -104,6 +130,8 @@ static void apply_exit(struct tasks *tasks, const struct task_record *record)
     if (!thread || thread->exited)
         return;
     thread->exited = true;
+    if (thread->pid == thread->tid && thread->process->jit)
+        thread->process->jit->exited = true;
     i32 *slot = &tasks->exited[tasks->exit_count++ % EXITED_KEPT];
     struct thread *oldest = tasks->exit_count > EXITED_KEPT ? find_thread(tasks, *slot) : NULL;
     *slot = record->tid;
@@ -164,25 +192,66 @@ static void apply_kernel_mapping(struct tasks *tasks, struct mapping_record reco
 
 static bool is_anonymous(const char *path)
 {
-    static const char *const prefixes[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
-                                           "[heap]", "[stack",    "[anon"};
+    static const char *const prefixes[] = {
+        "//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
+        "[heap]", "[stack",    "[anon",          "/memfd:doublemapper"};
     for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
         if (starts_with(path, prefixes[i]))
             return true;
     return !*path;
 }
 
+static struct jit *jit_of(struct tasks *tasks, struct process *process, i32 pid)
+{
+    vec_each (event, &tasks->header->events) {
+        const struct perf_event_attr *attr = &(*event)->attr;
+        tasks->jits.monotonic |= attr->use_clockid && attr->clockid == CLOCK_MONOTONIC &&
+                                 attr->sample_type & PERF_SAMPLE_TIME;
+    }
+    return process->jit = process->jit ?: jits_get(&tasks->jits, pid);
+}
+
+// Whether `stethos inject` added the mapping for other tools, along with the code itself for us.
+static bool is_injected(const struct process *process, const char *path)
+{
+    return process->jit && process->jit->stored_dump.codes.count &&
+           starts_with(path_base(path), JIT_ELF_PREFIX);
+}
+
 static void apply_user_mapping(struct tasks *tasks, const struct mapping_record *record)
 {
-    autofree char *jit_map = NULL;
+    struct process *process = tasks_thread(tasks, record->pid, record->tid)->process;
     struct image_key key = {.kind = IMAGE_OTHER, .path = record->path};
-    if (is_anonymous(record->path) && record->protection & PROT_EXEC)
-        key = (struct image_key){IMAGE_JIT, jit_map = jit_path(record->pid)};
-    else if (streq(record->path, "[vdso]")) // 32-bit processes have another
+    if (is_anonymous(record->path) && record->protection & PROT_EXEC) {
+        jit_mapped_code(jit_of(tasks, process, record->pid), process->started);
+        key = process->jit->image->key;
+    } else if (streq(record->path, "[vdso]")) { // 32-bit processes have another
         key = (struct image_key){IMAGE_VDSO, record->start > UINT32_MAX ? "[vdso]" : "[vdso32]"};
-    else if (*record->path == '/' && !is_anonymous(record->path))
+    } else if (is_injected(process, record->path)) {
+        key = process->jit->image->key;
+    } else if (*record->path == '/' && !is_anonymous(record->path)) {
         key = (struct image_key){IMAGE_FILE, record->path, record->build_id, record->inode};
-    map_image(tasks, &tasks_thread(tasks, record->pid, record->tid)->process->space, record, key);
+        const struct runtime *runtime = runtime_of_file(record->path);
+        if (runtime)
+            jit_of(tasks, process, record->pid)->runtime = runtime;
+        else if (jit_is_dump(record->path))
+            jit_mapped_dump(jit_of(tasks, process, record->pid), record->path, process->started);
+    }
+    map_image(tasks, &process->space, record, key);
+}
+
+// In a pipe, a binary's build id comes after its mapping and before its first sample.
+static bool apply_build_id(struct tasks *tasks, const struct record *record)
+{
+    struct bytes bytes = {record->data, record->size, tasks->header->swap};
+    struct build_id_entry entry;
+    if (!get_build_id_entry(&bytes, &entry))
+        return false;
+    const char *path = intern_text(&tasks->images->strings, list_build_id(tasks, &entry));
+    vec_each (image, &tasks->images->list)
+        if ((*image)->key.path == path && !(*image)->build_id.size)
+            (*image)->build_id = entry.id;
+    return true;
 }
 
 static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *record)
@@ -210,7 +279,7 @@ bool tasks_apply(struct tasks *tasks, const struct record *record)
     } else if (record->type == PERF_RECORD_COMM) {
         struct comm_record comm;
         if ((whole = decode_comm(header, record, &comm)))
-            apply_comm(tasks, &comm);
+            apply_comm(tasks, &comm, record->misc);
     } else if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT) {
         struct task_record task;
         whole = decode_task(header, record, &task);
@@ -222,6 +291,8 @@ bool tasks_apply(struct tasks *tasks, const struct record *record)
         struct ksymbol_record ksymbol;
         if ((whole = decode_ksymbol(header, record, &ksymbol)))
             apply_ksymbol(tasks, &ksymbol);
+    } else if (record->type == RECORD_BUILD_ID) {
+        whole = apply_build_id(tasks, record);
     }
     return whole;
 }
@@ -235,6 +306,7 @@ void tasks_deinit(struct tasks *tasks)
     vec_free(&tasks->threads);
     map_deinit(&tasks->by_tid);
     space_deinit(&tasks->kernel);
+    jits_deinit(&tasks->jits);
     interner_deinit(&tasks->comms);
     interner_deinit(&tasks->id_paths);
     vec_free(&tasks->ids);

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "perfdata/record.h"
+#include "symbols/jit.h"
 #include "symbols/space.h"
 
 struct process {
     struct space space;
     size_t threads;
+    u64 started;     // the time of its fork or exec, or 0
+    struct jit *jit; // NULL unless it has a runtime or compiled code
 };
 
 struct thread {
@@ -25,6 +28,7 @@ struct tasks {
     struct images *images;
     const struct header *header;
     struct space kernel;
+    struct jits jits;
     VEC(struct thread *) threads;
     struct map by_tid;
     struct thread *recent;
@@ -40,8 +44,8 @@ struct tasks {
 void tasks_init(struct tasks *tasks, const struct header *header, struct images *images);
 void tasks_deinit(struct tasks *tasks);
 
-// Takes in a record of a mapping, a name, a fork, an exit or new kernel code, and ignores others.
-// False if it is damaged.
+// Takes in a record of a mapping, a name, a fork, an exit, a build id or new kernel code, and
+// ignores others. False if it is damaged.
 MUST_CHECK bool tasks_apply(struct tasks *tasks, const struct record *record);
 
 // Finds or makes a thread. Valid until the next record is applied.

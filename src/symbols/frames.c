@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "symbols/demangle.h"
+#include "symbols/jit/stored.h"
 
 #include <stdatomic.h>
 
@@ -17,6 +18,26 @@ u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_r
     vec_push(&frames->list,
              (struct frame){.offset = offset, .image = image, .is_return = is_return});
     return id;
+}
+
+u32 frames_intern_jit(struct frames *frames, struct image *image, u64 address, bool is_return)
+{
+    const struct jit_code *code = jit_timed_code(image->jit, address - is_return);
+    vec_extend(&frames->by_image, image->id + 1, 0);
+    u32 id = map_get(&frames->by_image.items[image->id].frames[is_return], address);
+    if (id == NO_ID || frames->list.items[id].code != code) {
+        id = frames_add(frames, image, address, is_return);
+        frames->list.items[id].code = code;
+        jit_hit(image->jit, address - is_return);
+    }
+    return id;
+}
+
+const struct jit_code *frame_jit_code(const struct frame *frame)
+{
+    const struct jit_code *code =
+        frame->code ?: jit_untimed_code(frame->image->jit, frame_code_offset(frame));
+    return code && code->name ? code : NULL;
 }
 
 // What the images say about one frame, before it is numbered.
@@ -107,6 +128,22 @@ static void store_answer(struct frames *frames, const struct answer *answer,
     frame->site_count = frames->sites.count - frame->first_site;
 }
 
+// Several functions may have had one address, so they are told apart by their codes.
+static void resolve_jit(struct frames *frames, struct frame *frame)
+{
+    const struct jit_code *code = frame_jit_code(frame);
+    const struct jit_line *line =
+        code && frames->detail.lines ? jit_code_line(code, frame_code_offset(frame)) : NULL;
+    struct site site = {NO_ID, line ? line->line : 0, line ? line->file : NULL};
+    if (code)
+        site.function = number_function(
+            frames, &frames->by_image.items[frame->image->id].functions, (uintptr_t)code,
+            &(struct function){frame->image, {code->start, code->size, code->name}});
+    frame->first_site = frames->sites.count;
+    frame->site_count = 1;
+    vec_push(&frames->sites, site);
+}
+
 static int largest_first(const void *left, const void *right)
 {
     return COMPARE(((const struct job *)right)->count, ((const struct job *)left)->count);
@@ -122,6 +159,10 @@ static void plan_jobs(struct batch *batch)
         const struct image *image = frames->list.items[id].image;
         if (image->key.kind == IMAGE_UNKNOWN) {
             store_answer(frames, &(struct answer){id, .source_count = 1}, &(struct source){0});
+            continue;
+        }
+        if (image->jit) {
+            resolve_jit(frames, &frames->list.items[id]);
             continue;
         }
         u32 job = map_intern(&job_by_image, image->id, batch->jobs.count);

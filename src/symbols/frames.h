@@ -22,6 +22,7 @@ struct site {
 struct frame {
     u64 offset;
     struct image *image;
+    const struct jit_code *code; // what a jitdump had there when the frame was seen, or NULL
     u32 first_site;
     u16 site_count;
     bool is_return; // the offset follows a call, which is the code to name
@@ -51,10 +52,14 @@ struct frames {
 void frames_deinit(struct frames *frames);
 
 u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_return);
+// An address in JIT memory gets another frame whenever other code has come there.
+u32 frames_intern_jit(struct frames *frames, struct image *image, u64 address, bool is_return);
 
 static inline u32 frames_intern(struct frames *frames, struct image *image, u64 offset,
                                 bool is_return)
 {
+    if (unlikely(image->jit))
+        return frames_intern_jit(frames, image, offset, is_return);
     u32 id = image->id < frames->by_image.count
                  ? map_get(&frames->by_image.items[image->id].frames[is_return], offset)
                  : NO_ID;
@@ -63,6 +68,9 @@ static inline u32 frames_intern(struct frames *frames, struct image *image, u64 
 
 // Names the frames that are new since the last call, on every core if there are many.
 void frames_resolve(struct frames *frames);
+
+// The compiled code at a frame of a JIT image, by all that is known so far; or NULL.
+const struct jit_code *frame_jit_code(const struct frame *frame);
 
 // A function's name as people read it. Only the names that are shown get demangled.
 const char *frames_function_name(struct frames *frames, u32 id);

@@ -174,10 +174,8 @@ bool image_find_function(struct image *image, u64 offset, struct symbol *functio
     // A made-up name gives way to debug data that was installed since.
     bool found = false;
     if (!stored || overridden || (stored->nameless && !image_is_in_kernel(image))) {
-        if (image->key.kind == IMAGE_JIT)
-            found = jit_find_function(image, offset, function);
-        else if (image->key.kind == IMAGE_MODULE ||
-                 (image->key.kind == IMAGE_KERNEL && !options->vmlinux))
+        if (image->key.kind == IMAGE_MODULE ||
+            (image->key.kind == IMAGE_KERNEL && !options->vmlinux))
             found = kernel_find_function(image, offset, function);
         found = found || find_in_binary(image, offset, function);
     }

@@ -38,6 +38,8 @@ struct image {
     char level;       // as reports show it: '.' user, 'k' kernel, 'g' and 'u' guest, 'H' hypervisor
     struct build_id build_id; // as recorded, or once its file is open, as found
 
+    struct jit *jit; // of a JIT image: it has the names, which depend on the time
+
     // Its latest mapping. A kernel's `start` is that of the symbol that `all->kernel_anchor` names.
     struct {
         i32 pid;

@@ -1,11 +1,15 @@
 #include "symbols/jit.h"
 
-#include "base/file.h"
-#include "base/parse.h"
+#include "base/clock.h"
+#include "host/tasks.h"
 
 #define MAP_PREFIX "/tmp/perf-"
 
-char *jit_path(i32 pid)
+enum {
+    GENERATIONS_MOST = 16
+};
+
+static char *map_path(i32 pid)
 {
     return xasprintf(MAP_PREFIX "%d.map", pid);
 }
@@ -15,35 +19,217 @@ i32 jit_pid(const char *path)
     return starts_with(path, MAP_PREFIX) ? (i32)strtol(path + strlen(MAP_PREFIX), NULL, 10) : 0;
 }
 
-static u64 scan_field(const char **line)
+// ---- Processes
+
+// This machine's files say nothing about a recording from another.
+static void set_path(const struct jit *jit, struct jit_file *file, const char *path)
 {
-    *line += starts_with(*line, "0x") ? 2 : 0;
-    u64 value = scan_hex(line);
-    *line += strspn(*line, " \t");
-    return value;
+    const struct images *images = jit->all->images;
+    const char *root = images->options.symfs;
+    free(file->path);
+    file->path = root || !images->foreign ? xasprintf("%s%s", root ?: "", path) : NULL;
+    file->author = root ? NULL : &jit->author;
 }
 
-// Each line is "START SIZE NAME", in hexadecimal. A later line for an address wins.
-static void load_map(struct symtab *table, const char *path)
+struct jit *jits_get(struct jits *jits, i32 pid)
 {
-    autofree char *contents = read_text("%s", path);
-    for (char *rest = contents; rest;) {
-        const char *line = strsep(&rest, "\r\n");
-        struct symbol symbol = {.start = scan_field(&line), .rank = table->symbols.count};
-        symbol.size = scan_field(&line);
-        symbol.name = arena_strdup(&table->names, line);
-        if (symbol.size && *line)
-            symtab_add(table, &symbol);
+    u32 index = map_intern(&jits->by_pid, (u32)pid, jits->list.count);
+    if (index < jits->list.count)
+        return jits->list.items[index];
+    autofree char *path = map_path(pid);
+    struct jit *jit = *vec_push(&jits->list, xcalloc(1, sizeof *jit));
+    jit->all = jits;
+    jit->pid = pid;
+    jit->author.user = NO_USER;
+    jit->image = images_get(jits->images, &(struct image_key){IMAGE_JIT, path});
+    jit->image->jit = jit;
+    jit_file_init(&jit->map.file);
+    jit_file_init(&jit->dump.file);
+    set_path(jit, &jit->map.file, path);
+    return jit;
+}
+
+// A line of descent is cut where it gets long, or would meet itself through a reused number.
+struct jit *jit_fork(struct jit *parent, i32 pid)
+{
+    struct jit *child = jits_get(parent->all, pid);
+    size_t generations = 1;
+    for (const struct jit *each = parent; each; each = each->parent)
+        generations += each == child ? GENERATIONS_MOST : 1;
+    child->parent = generations <= GENERATIONS_MOST ? parent : NULL;
+    child->runtime = parent->runtime;
+    child->has_code = parent->has_code;
+    if (child->author.user == NO_USER)
+        child->author = parent->author;
+    child->executed = child->exited = false;
+    return child;
+}
+
+// The parent stays for now, since frames from before the exec may not have been named yet.
+void jit_exec(struct jit *jit)
+{
+    jit->executed = true;
+    jit->runtime = jit->hit ? jit->runtime : NULL;
+}
+
+// In a container, the map has another number and lies in another /tmp. False if the process is
+// gone.
+static bool enter(struct jit *jit)
+{
+    const struct images *images = jit->all->images;
+    struct jit_author found;
+    if (!jit_author_of(jit->pid, &found) ||
+        (!images->live && images->recorded_at && found.born > images->recorded_at))
+        return false;
+    jit->author = found;
+    autofree char *path = map_path(found.inner_pid);
+    jit_file_enter(&jit->map.file, jit->pid, path);
+    return jit->entered = true;
+}
+
+void jit_mapped_code(struct jit *jit, u64 started)
+{
+    bool stale = !jit->entered || jit->executed || jit->exited;
+    jit->parent = jit->executed ? NULL : jit->parent;
+    jit->executed = jit->exited = false;
+    jit->has_code = true;
+    if (jit->all->images->live && stale && !enter(jit) && started && jit->all->monotonic)
+        jit->author.born = (i64)((clock_read(CLOCK_REALTIME) - (clock_now() - started)) / SECOND);
+}
+
+void jit_mapped_dump(struct jit *jit, const char *path, u64 started)
+{
+    jit_mapped_code(jit, started);
+    set_path(jit, &jit->dump.file, path);
+    jit->dump.same_clock = jit->all->monotonic;
+    jit->sought_dump = false;
+    if (jit->entered)
+        jit_file_enter(&jit->dump.file, jit->pid, path);
+}
+
+void jits_deinit(struct jits *jits)
+{
+    vec_each (each, &jits->list) {
+        struct jit *jit = *each;
+        jit_table_deinit(&jit->stored_dump);
+        jit_table_deinit(&jit->stored_map);
+        jit_dump_deinit(&jit->dump);
+        jit_file_deinit(&jit->map.file);
+        jit_table_deinit(&jit->map.table);
+        map_deinit(&jit->stored_orders);
+        vec_free(&jit->addresses);
+        vec_free(&jit->new_addresses);
+        free(jit);
+    }
+    vec_free(&jits->list);
+    vec_free(&jits->picks);
+    map_deinit(&jits->by_pid);
+}
+
+// ---- Files
+
+static void read_files(struct jit *jit, bool finished)
+{
+    struct notes *notes = jit->all->images->notes;
+    if (jit->sought_map)
+        jit_map_read(&jit->map, finished, notes);
+    if (jit->sought_dump)
+        jit_dump_read(&jit->dump, finished, notes);
+}
+
+static void release_files(struct jit *jit)
+{
+    jit_file_release(&jit->map.file);
+    jit_file_release(&jit->dump.file);
+    jit->entered = false;
+}
+
+static void seek(struct jit *jit, bool *sought, const struct jit_file *file)
+{
+    const struct images *images = jit->all->images;
+    if (likely(*sought || !file->path))
+        return;
+    *sought = true;
+    // The process of a finished recording may still be running, in its container.
+    if (!jit->entered && !jit->exited && !images->options.symfs && enter(jit) &&
+        jit->dump.file.path)
+        jit_file_enter(&jit->dump.file, jit->pid, jit->dump.file.path);
+    // A running one may be in the middle of a line.
+    bool finished = !images->live && !jit->entered;
+    if (file == &jit->map.file)
+        jit_map_read(&jit->map, finished, images->notes);
+    else
+        jit_dump_read(&jit->dump, finished, images->notes);
+    if (!images->live)
+        release_files(jit);
+}
+
+void jits_catch_up(struct jits *jits, bool finished)
+{
+    for (size_t i = 0; jits->images->live && i < jits->list.count; i++) {
+        struct jit *jit = jits->list.items[i];
+        if (jit->exited && !jit->entered && !jit_file_is_open(&jit->map.file) &&
+            !jit_file_is_open(&jit->dump.file))
+            continue;
+        // Its other threads may outlive its first.
+        bool over = (jit->exited || finished) && !process_is_alive(jit->pid);
+        // A server may give up its privileges long before it writes its map.
+        if (jit->entered && !jit->exited && jit->sought_map && !jit_has_names(jit))
+            (void)!jit_author_of(jit->pid, &jit->author);
+        read_files(jit, over);
+        if (over)
+            release_files(jit);
     }
 }
 
-bool jit_find_function(struct image *image, u64 address, struct symbol *function)
+// ---- Finding
+
+static struct jit_code *find_in(const struct jit *jit, struct jit_table *table, u64 address)
 {
-    if (!image->local.loaded_functions && !image->all->foreign && !image->stored.present)
-        load_map(&image->local.functions, image->key.path);
-    image->local.loaded_functions = true;
-    const struct symbol *symbol = symtab_find(&image->local.functions, address);
-    if (symbol)
-        *function = *symbol;
-    return symbol;
+    return table->codes.count ? jit_table_find(table, address, jit->all->now) : NULL;
+}
+
+// Code that ran after our last look may be newer than it, and its unwind data cannot wait.
+static void refresh_dump(struct jit *jit)
+{
+    const struct jits *jits = jit->all;
+    if (jits->images->live && jits->monotonic && jits->now > jit->dump_read_at &&
+        jit_file_is_open(&jit->dump.file)) {
+        jit->dump_read_at = clock_now();
+        jit_dump_read(&jit->dump, false, jits->images->notes);
+    }
+}
+
+struct jit_code *jit_timed_code(struct jit *jit, u64 address)
+{
+    struct jit_code *code = NULL;
+    for (; jit && !code; jit = jit->parent) {
+        if ((code = find_in(jit, &jit->stored_dump, address)))
+            break;
+        seek(jit, &jit->sought_dump, &jit->dump.file);
+        refresh_dump(jit);
+        code = find_in(jit, &jit->dump.table, address);
+    }
+    return code;
+}
+
+struct jit_code *jit_untimed_code(struct jit *jit, u64 address)
+{
+    struct jit_code *code = NULL;
+    for (; jit && !code; jit = jit->parent) {
+        if ((code = find_in(jit, &jit->stored_map, address)))
+            break;
+        seek(jit, &jit->sought_map, &jit->map.file);
+        code = find_in(jit, &jit->map.table, address);
+    }
+    return code;
+}
+
+bool jit_has_names(const struct jit *jit)
+{
+    for (; jit; jit = jit->parent)
+        if (jit->stored_dump.codes.count || jit->stored_map.codes.count ||
+            jit->dump.table.codes.count || jit->map.table.codes.count)
+            return true;
+    return false;
 }

@@ -1,10 +1,75 @@
-// Names for code that a runtime compiled, from the map file that it keeps for profilers.
+// Names for code that a runtime compiled. They come from the recording if it stores them, and
+// otherwise from the process's jitdump and perf map, which are read when first needed.
+//
+// A jitdump says what was at an address at a given time. A map has no times, so its last word
+// counts, and that may come only as the process exits. See docs/jit.md.
 #pragma once
 
 #include "symbols/image.h"
+#include "symbols/jit/dump.h"
+#include "symbols/jit/map.h"
+#include "symbols/jit/runtimes.h"
+
+// The compiled code of one process.
+struct jit {
+    struct jits *all;
+    struct image *image;
+    i32 pid;
+    struct jit_author author;
+    struct jit *parent; // whose code it inherited, or NULL
+    const struct runtime *runtime;
+    u64 samples;
+
+    struct jit_table stored_dump, stored_map;
+    struct jit_dump dump;
+    struct jit_map map;
+    bool sought_dump, sought_map;
+    u64 dump_read_at;
+    bool has_code; // it has mapped memory for some
+    bool hit;      // a sample or its stack was in its code
+    bool entered, executed, exited;
+
+    // For jit/stored.c: the addresses hit, and how many codes of each table were held against them.
+    u64_vec addresses, new_addresses;
+    size_t checked[2];
+    struct map stored_orders;
+};
+
+// Without a code, it stands for what is known of the process.
+struct jit_pick {
+    struct jit *jit;
+    const struct jit_code *code;
+};
+
+// Zero-initialise all but `images`.
+struct jits {
+    struct images *images;
+    u64 now;        // the time of the record in hand
+    bool monotonic; // times are CLOCK_MONOTONIC
+    VEC(struct jit *) list;
+    struct map by_pid;
+
+    bool storing; // keep `picks`: the codes that were hit, which a recording needs
+    VEC(struct jit_pick) picks;
+};
 
 // A JIT image has the path of its process's map file.
-char *jit_path(i32 pid);
 i32 jit_pid(const char *path);
 
-MUST_CHECK bool jit_find_function(struct image *image, u64 address, struct symbol *function);
+// Finds or makes one.
+struct jit *jits_get(struct jits *jits, i32 pid);
+// Reads what running processes have added to their files. `finished` is for the last call.
+void jits_catch_up(struct jits *jits, bool finished);
+void jits_deinit(struct jits *jits);
+
+// What becomes of its process. `started` is the time of its fork or exec, or 0.
+struct jit *jit_fork(struct jit *parent, i32 pid);
+void jit_exec(struct jit *jit);
+void jit_mapped_code(struct jit *jit, u64 started);
+void jit_mapped_dump(struct jit *jit, const char *path, u64 started);
+
+// What a jitdump says is at an address now, or NULL.
+struct jit_code *jit_timed_code(struct jit *jit, u64 address);
+// What a map says is there, or NULL.
+struct jit_code *jit_untimed_code(struct jit *jit, u64 address);
+bool jit_has_names(const struct jit *jit);

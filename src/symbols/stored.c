@@ -57,7 +57,7 @@ void stored_put_functions(struct buffer *out, const struct frames *frames, size_
     autovec VEC(const struct function *) fresh = {0};
     for (size_t id = first; id < frames->functions.count; id++) {
         const struct function *function = &frames->functions.items[id];
-        if (!function->inlined && function->image->key.kind != IMAGE_OTHER)
+        if (!function->inlined && function->image->key.kind != IMAGE_OTHER && !function->image->jit)
             vec_push(&fresh, function);
     }
     vec_sort(&fresh, compare_functions);

@@ -1,6 +1,8 @@
 #include "unwind/rules.h"
 
 #include "symbols/dwarf_open.h"
+#include "symbols/jit.h"
+#include "symbols/jit/elf.h"
 
 #include <dwarf.h>
 
@@ -94,8 +96,31 @@ static bool is_sigreturn(const struct binary *binary, const struct arch *arch, u
     return false;
 }
 
+// libdw reads unwind data only from an ELF file. No row is kept, so a rule must say it all.
+static struct rule derive_from_jitdump(const struct arch *arch, const struct frame *frame)
+{
+    struct jit_code code = *frame->code;
+    code.line_count = 0;
+    autobuffer struct buffer file = {0};
+    jit_put_elf(&file, arch, &code, &(struct buffer){0});
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_memory(file.data, file.size);
+    Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
+    autofree Dwarf_Frame *row = NULL;
+    struct rule rule = {.kind = RULE_NONE};
+    if (cfi && dwarf_cfi_addrframe(cfi, JIT_ELF_TEXT + frame->offset - code.start, &row) == 0)
+        rule = boil_down(row, arch);
+    dwarf_cfi_end(cfi);
+    elf_end(elf);
+    rule.has_row = false;
+    return rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP ? rule : (struct rule){RULE_NONE};
+}
+
 static struct rule derive(struct rules *rules, const struct arch *arch, const struct frame *frame)
 {
+    const struct runtime *runtime = frame->code ? frame->image->jit->runtime : NULL;
+    if (frame->code && frame->code->unwind && !(runtime && runtime->known_frames))
+        return derive_from_jitdump(arch, frame);
     struct binary *binary = image_binary(frame->image);
     u64 link_address;
     if (!binary || binary->arch != arch ||

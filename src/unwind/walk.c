@@ -1,5 +1,6 @@
 #include "unwind/walk.h"
 
+#include "symbols/jit.h"
 #include "unwind/machine.h"
 
 #define BIT(number) (UINT64_C(1) << (number))
@@ -73,9 +74,23 @@ static bool follows_a_call(const struct arch *arch, struct space *space, u64 add
     return code.left >= 8 && arch->ends_with_call(code.at);
 }
 
+// A trampoline keeps one word on the stack, which in newer versions is the frame pointer.
+static bool is_in_bare_trampoline(struct machine *machine, struct space *space,
+                                  const struct mapping *mapping)
+{
+    const struct arch *arch = machine->arch;
+    const struct jit *jit = mapping ? mapping->image->jit : NULL;
+    u64 sp = machine->registers[arch->sp], above;
+    return jit && jit->runtime && jit->runtime->interprets && arch->ends_with_call &&
+           machine->registers[arch->fp] != sp &&
+           machine_load(machine, sp + arch->word_size, &above) &&
+           follows_a_call(arch, space, above);
+}
+
 // Without unwind data: interrupted code that has pushed nothing, such as a system call's wrapper,
 // still has its return address on top; anything else is taken to keep a frame pointer.
-static struct rule guess_rule(struct machine *machine, struct space *space, bool interrupted)
+static struct rule guess_rule(struct machine *machine, struct space *space,
+                              const struct mapping *mapping, bool interrupted)
 {
     const struct arch *arch = machine->arch;
     i32 word = arch->word_size;
@@ -84,6 +99,8 @@ static struct rule guess_rule(struct machine *machine, struct space *space, bool
         machine_load(machine, machine->registers[arch->sp], &top) &&
         follows_a_call(arch, space, top))
         return (struct rule){RULE_FROM_SP, .frame_size = word, .return_offset = -word};
+    if (is_in_bare_trampoline(machine, space, mapping))
+        return (struct rule){RULE_FROM_SP, .frame_size = 2 * word, .return_offset = -word};
     return (struct rule){RULE_FROM_FP, .frame_size = 2 * word, .return_offset = -word,
                          .fp_offset = -2 * word};
 }
@@ -122,10 +139,11 @@ static enum walk_end walk(struct walker *walker, struct machine *machine, struct
             return WALK_WHOLE;
         if (unlikely(rule.is_signal)) // nothing called a trampoline
             *step = step_at(walker, mapping, machine->pc);
-        if (rule.kind == RULE_NONE && guessed && machine->registers[arch->fp] == 0)
+        if (rule.kind == RULE_NONE && guessed && !(mapping && mapping->image->jit) &&
+            machine->registers[arch->fp] == 0)
             return WALK_WHOLE; // the end of a chain of frame pointers
         if ((guessed = rule.kind == RULE_NONE))
-            rule = guess_rule(machine, space, interrupted);
+            rule = guess_rule(machine, space, mapping, interrupted);
 
         machine->ran_off_copy = machine->lacked_register = false;
         if (!step_out(walker, machine, rule, frame, thorough))

@@ -1,6 +1,7 @@
 #include "views/text/quality.h"
 
 #include "base/clock.h"
+#include "symbols/jit/runtimes.h"
 #include "views/escape.h"
 
 // Shares below this many per cent are normal, and get no advice.
@@ -60,6 +61,8 @@ static void advise_on_stacks(struct buffer *out, const struct quality *quality)
     u64 unwalkable = ends[WALK_NO_RULE] + ends[WALK_BAD_FRAME];
     if (ends[WALK_TOO_DEEP] > MAX(unwalkable, ends[WALK_COPY_ENDED]))
         put_format(out, " (stacks are deeper than the limit of %d frames)", WALK_FRAMES_MOST);
+    else if (unwalkable > ends[WALK_COPY_ENDED] && quality->runtime && quality->runtime->for_stacks)
+        put_format(out, " (%s)", quality->runtime->for_stacks);
     else if (unwalkable > ends[WALK_COPY_ENDED])
         put_text(out, " (code lacks unwind data, or its file is missing: build it with "
                       "-fasynchronous-unwind-tables or -fno-omit-frame-pointer)");
@@ -76,7 +79,7 @@ static void advise_on_names(struct buffer *out, const struct image *image)
     if (image_is_in_kernel(image)) {
         put_text(out, " (mostly in the kernel: run as root, or name its symbols with --kallsyms)");
     } else if (image->key.kind == IMAGE_JIT) {
-        put_text(out, " (mostly in JIT code: have the runtime write a perf map)");
+        put_text(out, " (mostly in JIT code that no perf map or jitdump covers)");
     } else if (image->key.kind == IMAGE_VDSO) {
         put_text(out,
                  " (mostly in the vdso, which names only its entry points: see their callers)");
@@ -166,6 +169,8 @@ static void put_line(struct buffer *out, const struct quality *quality, bool adv
     }
     if (quality->facts.waited)
         remark_on_waits(out, &quality->facts, advise);
+    if (advise && quality->mute_runtime)
+        put_format(out, "; %s", quality->mute_runtime->for_names);
     put_remarks(out, quality);
 }
 

@@ -1,0 +1,182 @@
+#include "symbols/jit/file.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "host/tasks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define READ_SIZE (256 * KIB)
+#define SIZE_MOST (16 * GIB)
+#define CLOCK_SLACK_SECONDS 2
+
+void jit_file_init(struct jit_file *file)
+{
+    *file = (struct jit_file){.fd = -1, .directory = -1};
+}
+
+// The last of the numbers on a line of /proc/PID/status.
+static i64 last_number(const char *status, const char *label, i64 otherwise)
+{
+    const char *line = strstr(status, label);
+    if (!line)
+        return otherwise;
+    return strtoll(memrchr(line, '\t', strchrnul(line + 1, '\n') - line), NULL, 10);
+}
+
+static i64 birth_of(i32 pid)
+{
+    enum {
+        FIELDS_BEFORE_START = 20 // counted from the end of the name
+    };
+    autofree char *stat = read_text("/proc/%d/stat", pid);
+    const char *field = stat ? strrchr(stat, ')') : NULL;
+    for (int i = 0; field && i < FIELDS_BEFORE_START; i++)
+        field = strchr(field + 1, ' ');
+    u64 boot = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
+    return field ? (i64)(boot / SECOND) + strtoll(field, NULL, 10) / sysconf(_SC_CLK_TCK) : 0;
+}
+
+bool jit_author_of(i32 pid, struct jit_author *author)
+{
+    autofree char *status = read_text("/proc/%d/status", pid);
+    if (!status || !process_is_alive(pid))
+        return false;
+    *author = (struct jit_author){.user = (uid_t)last_number(status, "\nUid:\t", -1),
+                                  .inner_pid = (i32)last_number(status, "\nNSpid:\t", pid),
+                                  .born = birth_of(pid)};
+    return true;
+}
+
+// No link may lead out of `root`. A kernel that cannot promise that follows none.
+static int open_directory_under(int root, char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    if (fd >= 0 || (errno != ENOSYS && errno != EPERM))
+        return fd;
+    fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
+    for (const char *part; fd >= 0 && (part = strsep(&path, "/"));) {
+        autoclose int above = fd;
+        fd = streq(part, "..") ? -1 : openat(above, *part ? part : ".", how.flags | O_NOFOLLOW);
+    }
+    return fd;
+}
+
+void jit_file_enter(struct jit_file *file, i32 pid, const char *path)
+{
+    autofree char *root_path = xasprintf("/proc/%d/root", pid);
+    autofree char *directory_path = xstrndup(path, path_base(path) - path);
+    autoclose int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int directory = root < 0 ? -1 : open_directory_under(root, directory_path);
+    if (directory < 0)
+        return;
+    close_fd(&file->directory);
+    free(file->inner_name);
+    file->directory = directory;
+    file->inner_name = xstrdup(path_base(path));
+}
+
+// Why a file cannot be taken for the process's own, or NULL.
+static const char *objection(const struct jit_author *author, const struct stat *status)
+{
+    if (S_ISLNK(status->st_mode))
+        return "it is a symbolic link";
+    if (!S_ISREG(status->st_mode))
+        return "it is not a regular file";
+    if ((u64)status->st_size > SIZE_MOST)
+        return "it is larger than 16 GiB";
+    uid_t owner = status->st_uid;
+    if (author && author->user != NO_USER && owner != author->user && owner && owner != geteuid())
+        return "it belongs to another user than the process";
+    if (author && status->st_mtime < author->born - CLOCK_SLACK_SECONDS)
+        return "it is older than the process";
+    return NULL;
+}
+
+// It is checked before it is opened, which a device could act on, and again after.
+static int open_checked(const struct jit_file *file, int directory, const char *name,
+                        const char **why)
+{
+    struct stat status;
+    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        (*why = objection(file->author, &status)))
+        return -1;
+    int fd = openat(directory, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 && errno == EACCES)
+        *why = "permission is denied";
+    if (fd >= 0 && (fstat(fd, &status) != 0 || (*why = objection(file->author, &status))))
+        close_fd(&fd);
+    return fd;
+}
+
+bool jit_file_read_at(const struct jit_file *file, void *data, size_t size, u64 offset)
+{
+    return pread(file->fd, data, size, (off_t)offset) == (ssize_t)size;
+}
+
+static bool carries_on(const struct jit_file *file)
+{
+    u8 now[sizeof file->tail];
+    u64 end = file->position + file->unread.size;
+    return jit_file_read_at(file, now, file->tail_size, end - file->tail_size) &&
+           memcmp(now, file->tail, file->tail_size) == 0;
+}
+
+bool jit_file_open(struct jit_file *file, struct notes *notes)
+{
+    const char *why = NULL;
+    int fd = file->directory < 0 ? -1 : open_checked(file, file->directory, file->inner_name, &why);
+    if (fd < 0 && file->path)
+        fd = open_checked(file, AT_FDCWD, file->path, &why);
+    if (fd < 0 && why)
+        note_warning(notes, "%s is not read: %s", file->path, why);
+    if (fd >= 0) {
+        close_fd(&file->fd);
+        file->fd = fd;
+    }
+    if (file->fd >= 0 && !carries_on(file))
+        file->position = file->unread.size = file->tail_size = 0;
+    return file->fd >= 0;
+}
+
+bool jit_file_read(struct jit_file *file)
+{
+    struct buffer *unread = &file->unread;
+    char *room = buffer_reserve(unread, READ_SIZE);
+    ssize_t got = pread(file->fd, room, READ_SIZE, (off_t)(file->position + unread->size));
+    if (got <= 0)
+        return false;
+    unread->size += got;
+    file->tail_size = MIN(unread->size, sizeof file->tail);
+    memcpy(file->tail, unread->data + unread->size - file->tail_size, file->tail_size);
+    return true;
+}
+
+void jit_file_consume(struct jit_file *file, size_t size)
+{
+    if (size)
+        memmove(file->unread.data, file->unread.data + size, file->unread.size -= size);
+    file->position += size;
+}
+
+void jit_file_release(struct jit_file *file)
+{
+    close_fd(&file->fd);
+    close_fd(&file->directory);
+    file->tail_size = file->unread.size ? 0 : file->tail_size;
+    buffer_free(&file->unread);
+}
+
+void jit_file_deinit(struct jit_file *file)
+{
+    jit_file_release(file);
+    free(file->path);
+    free(file->inner_name);
+}

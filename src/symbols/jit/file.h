@@ -1,0 +1,54 @@
+// A file that a runtime writes for profilers. It may not be there yet, may grow or be written anew,
+// may lie in a container that is about to go, and may be a trap: anyone can write to /tmp.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/notes.h"
+
+#include <sys/types.h>
+
+#define NO_USER ((uid_t)-1)
+
+// What is known of the process that should have written a file.
+struct jit_author {
+    uid_t user;    // or NO_USER
+    i32 inner_pid; // its number in its own PID namespace
+    i64 born;      // seconds since 1970, or 0
+};
+
+// False, with `author` untouched, if the process is not running.
+MUST_CHECK bool jit_author_of(i32 pid, struct jit_author *author);
+
+struct jit_file {
+    const struct jit_author *author; // or NULL for anyone
+    char *path;                      // as we see it; NULL for nowhere
+    struct buffer unread;            // take from it with jit_file_consume()
+    u64 position;                    // of that in the file
+
+    // The rest is private.
+    int fd;
+    int directory;    // the process's own, which outlives its mounts while we hold it
+    char *inner_name; // in that directory
+    u8 tail[64];      // the last bytes that were read
+    size_t tail_size;
+};
+
+void jit_file_init(struct jit_file *file);
+// Also looks for it at `path` as a running process sees that.
+void jit_file_enter(struct jit_file *file, i32 pid, const char *path);
+// Lets go of the file and the directory, and keeps its place.
+void jit_file_release(struct jit_file *file);
+void jit_file_deinit(struct jit_file *file);
+
+// Opens what has the name now, or else keeps what had it before. If that does not carry on from
+// what was read, reading starts again at position 0. False if there is no file.
+MUST_CHECK bool jit_file_open(struct jit_file *file, struct notes *notes);
+// Adds to `unread`. False at the end.
+MUST_CHECK bool jit_file_read(struct jit_file *file);
+void jit_file_consume(struct jit_file *file, size_t size);
+MUST_CHECK bool jit_file_read_at(const struct jit_file *file, void *data, size_t size, u64 offset);
+
+static inline bool jit_file_is_open(const struct jit_file *file)
+{
+    return file->fd >= 0;
+}
