@@ -10,7 +10,7 @@ static i64 describe_comm(struct buffer *text, const struct subject *subject)
 
 static i64 describe_thread(struct buffer *text, const struct subject *subject)
 {
-    put_format(text, "%7d:%s", subject->context->tid, subject->context->comm);
+    put_format(text, "%7d:%s", subject->context->tid, *subject->context->last_comm);
     return subject->context->tid;
 }
 
@@ -138,12 +138,11 @@ static i64 describe_transaction(struct buffer *text, const struct subject *subje
 }
 
 #define CONTEXT COLUMN_OF_CONTEXT
-#define THREAD (CONTEXT_TID | CONTEXT_COMM)
 
 // A name may be cut short, and then means the first that it fits.
 // clang-format off
 static const struct column_type types[] = {
-    {"pid",          "    Pid:Command",       CONTEXT, describe_thread,  THREAD, .is_number = true},
+    {"pid",          "    Pid:Command",       CONTEXT, describe_thread,  CONTEXT_TID, .is_number = true},
     {"comm",         "Command",               CONTEXT, describe_comm,    CONTEXT_COMM},
     {"dso",          "Shared Object",         COLUMN_OF_CODE, describe_dso},
     {"symbol",       "Symbol",                COLUMN_OF_CODE, describe_symbol, .has_level = true},
@@ -151,7 +150,7 @@ static const struct column_type types[] = {
     {"srcline",      "Source:Line",           COLUMN_OF_CODE, describe_line, .needs_lines = true},
     {"srcfile",      "Source File",           COLUMN_OF_CODE, describe_file, .needs_lines = true},
     {"trace",        "Trace output",          CONTEXT, describe_field},
-    {"tid",          "    Tid:Command",       CONTEXT, describe_thread,  THREAD, .is_number = true},
+    {"tid",          "    Tid:Command",       CONTEXT, describe_thread,  CONTEXT_TID, .is_number = true},
     {"tgid",         "   Tgid",               CONTEXT, describe_process, CONTEXT_PID, .is_number = true, .right_aligned = true},
     {"overhead",     "Overhead",              COLUMN_OVERHEAD},
     {"overhead_children", "Children",         COLUMN_CHILDREN},

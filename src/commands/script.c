@@ -131,8 +131,10 @@ static struct error *run(struct invocation *call)
     if (settings.header || settings.header_only)
         print_header(&out, &recording.reader);
     error = settings.header_only ? NULL : print_records(&printer, &settings);
+    bool read_whole = !out.failure; // the shares of a part would mislead
     error = error_first(error, output_close(&out));
-    warn_of_quality(call, &recording, true);
+    if (read_whole)
+        warn_of_quality(call, &recording, true);
     return error;
 }
 

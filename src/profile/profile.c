@@ -11,6 +11,8 @@ struct loader {
     struct context context; // the last one
     u32 context_id;
     struct buffer text;
+    struct map thread_by_tid;
+    VEC(const char **) last_comms; // for each of those
 };
 
 static void loader_deinit(struct loader *loader)
@@ -21,6 +23,8 @@ static void loader_deinit(struct loader *loader)
     pairs_deinit(&loader->tallies);
     pairs_deinit(&loader->flat_tallies);
     buffer_free(&loader->text);
+    map_deinit(&loader->thread_by_tid);
+    vec_free(&loader->last_comms);
 }
 
 const struct trace_field *event_field(const struct recording *recording,
@@ -49,6 +53,15 @@ static const char *field_text(struct loader *loader, const struct sample *sample
     return intern_text(&loader->profile->texts, buffer_string(&loader->text));
 }
 
+static const char **update_last_comm(struct loader *loader, const struct thread *thread)
+{
+    u32 index = map_intern(&loader->thread_by_tid, (u32)thread->tid, loader->last_comms.count);
+    if (index == loader->last_comms.count)
+        vec_push(&loader->last_comms, arena_alloc(&loader->profile->last_comms, sizeof(char *)));
+    *loader->last_comms.items[index] = thread->comm;
+    return loader->last_comms.items[index];
+}
+
 static struct context context_of(struct loader *loader, const struct moment *moment)
 {
     const struct profile_request *request = loader->request;
@@ -56,6 +69,7 @@ static struct context context_of(struct loader *loader, const struct moment *mom
     struct context context = {
         .event = sample->event->index,
         .comm = request->parts & CONTEXT_COMM ? moment->thread->comm : NULL,
+        .last_comm = request->parts & CONTEXT_TID ? update_last_comm(loader, moment->thread) : NULL,
         .pid = request->parts & CONTEXT_PID ? sample->pid : 0,
         .tid = request->parts & CONTEXT_TID ? sample->tid : 0,
         .cpu = request->parts & CONTEXT_CPU ? sample->cpu : 0,
@@ -179,6 +193,7 @@ void profile_deinit(struct profile *profile)
     stacks_deinit(&profile->stacks);
     interner_deinit(&profile->contexts);
     interner_deinit(&profile->texts);
+    arena_deinit(&profile->last_comms);
     vec_free(&profile->tallies);
     vec_free(&profile->totals);
 }

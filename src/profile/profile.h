@@ -13,6 +13,7 @@ enum {
 // What is known about a sample besides its stack. Only what was asked for is kept; the rest is 0.
 struct context {
     const char *comm;
+    const char *const *last_comm;            // with the tid: the thread's name at its last sample
     const char *fields[CONTEXT_FIELDS_MOST]; // as text; NULL if its event has no such field
     u32 event;
     i32 pid, tid, cpu;
@@ -73,6 +74,7 @@ struct profile {
     struct frames *frames; // resolved
     struct stacks stacks;
     struct interner contexts, texts;
+    struct arena last_comms;
     VEC(struct tally) tallies;
     VEC(struct event_total) totals; // for each event
     u32 truncated;                  // the frame at the root of every stack that was cut short

@@ -1,0 +1,117 @@
+"""record on real kernels: the whole system, other users, hidden names, a full disk and a PMU."""
+
+import json
+import re
+
+import pytest
+
+from support.counting import CALLER, GETPPID
+from support.profiles import (
+    folded,
+    names,
+    quality,
+    sample_count,
+    samples,
+    self_shares,
+    share,
+    table,
+)
+
+SYSCTL = "/proc/sys/kernel"
+LISTENER = r"""
+#include <netinet/in.h>
+int main() {
+    struct sockaddr_in here = {AF_INET, 0, {htonl(INADDR_ANY)}};
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    return bind(fd, (void *)&here, sizeof here) || listen(fd, 1);
+}"""
+
+
+def reader(guest, **how):
+    """The guest's stethos, called as the `stethos` fixture is."""
+    return lambda *words: guest(f"stethos {' '.join(words)}", **how)
+
+
+@pytest.fixture
+def split(guest):
+    return guest.build("known_split.c", "-O2", "-fomit-frame-pointer")
+
+
+def test_the_whole_system_is_sampled_with_whole_stacks(guest, split):
+    guest(f"taskset 2 {split} 1000000 & stethos record -ag -F 200 -- sleep 1")
+    inside = [each for each in samples(reader(guest)) if "work" in names(each)]
+    assert {(each["cpu"], names(each)[-1]) for each in inside} == {(1, "_start")}
+    guest(f"taskset 2 {split} 1000000 & stethos record -C 0 -F 200 -- sleep 0.3")
+    assert {each["cpu"] for each in samples(reader(guest))} <= {0}
+
+
+def test_a_system_wide_tracepoint_has_fields_and_whole_stacks(guest):
+    listener = guest.build(LISTENER, "-O2", name="listener")
+    guest(f"stethos record -ae sock:inet_sock_set_state --call-graph dwarf -- {listener}")
+    first = samples(reader(guest))[0]
+    assert {"inet_listen", "main"} <= set(names(first)) and names(first)[-1] == "_start"
+    ours, theirs = (guest(f"{tool} script -F trace:event,trace") for tool in ("stethos", "perf"))
+    assert "family=AF_INET protocol=IPPROTO_TCP" in ours.stdout and table(ours) == table(theirs)
+    assert "inet_listen" in guest("stethos report").stdout
+
+
+def test_a_cgroup_is_recorded_alone(x86_guest):
+    x86_guest.build(CALLER, name="caller")
+    x86_guest(
+        f"""mkdir groups; mount -t cgroup2 none groups; trap 'umount groups' EXIT
+        mkdir -p groups/chosen
+        stethos record -e {GETPPID} -G chosen -- sh -c \
+            './caller 50; echo $$ >groups/chosen/cgroup.procs; exec ./caller 7'"""
+    )
+    assert sample_count(x86_guest("stethos report --stats")) == 7
+
+
+def test_a_user_gets_whole_user_stacks_and_one_hint(guest, split):
+    said = guest(f"stethos record -g -F 500 {split} 50", unprivileged=True).stderr
+    assert said.count("perf_event_paranoid=1") == 1
+    assert share(folded(guest("stethos collapse", unprivileged=True).stdout), "main") > 50
+    said = guest("stethos record -a true", unprivileged=True, status=1).stderr
+    assert "perf_event_paranoid=0" in said
+    guest(f"echo 3 >{SYSCTL}/perf_event_paranoid")
+    said = guest("stethos record true", unprivileged=True, status=1).stderr
+    assert "perf_event_paranoid=2" in said
+
+
+@pytest.mark.parametrize("level", [1, 2])
+def test_a_hidden_kernel_is_one_labelled_frame(x86_guest, level):
+    x86_guest(f"echo 1 >{SYSCTL}/perf_event_paranoid; echo {level} >{SYSCTL}/kptr_restrict")
+    work = "dd if=/dev/urandom of=/dev/null bs=1M count=8"
+    said = x86_guest(f"stethos record -g -F 500 {work}", unprivileged=True).stderr
+    assert said.count("kptr_restrict=") == 1
+    stacks = folded(x86_guest("stethos collapse", unprivileged=True).stdout)
+    ((hottest, _),) = stacks.most_common(1)
+    assert "kernel" in hottest[-1] and "read" in hottest[-2]
+
+
+def test_a_full_disk_keeps_what_was_written(x86_guest):
+    split = x86_guest.build("known_split.c", "-O2")
+    said = x86_guest(
+        f"""mkdir small; mount -t tmpfs -o size=64k none small
+        trap 'cp small/perf.data .; umount small' EXIT
+        stethos record -g -F 1000 --no-compress -o small/perf.data {split} 1000000""",
+        status=1,
+    ).stderr
+    assert "space" in said and "can be read" in said
+    assert quality(reader(x86_guest))["cut_short"]
+    assert "sixty" in self_shares(reader(x86_guest), "symbol")
+
+
+def test_cycles_are_sampled_and_unwound_on_a_pmu(arm_guest):
+    split = arm_guest.build("known_split.c", "-O2", "-fomit-frame-pointer")
+    arm_guest(f"stethos record -g -c 299993 {split} 100 3")
+    assert re.match("cycles", arm_guest("stethos evlist").stdout)
+    stacks = folded(arm_guest("stethos collapse").stdout)
+    assert share(stacks, "_start") > 99 and share(stacks, "sixty") == pytest.approx(60, abs=3)
+    assert {stack.count("descend") for stack in stacks if "work" in stack} == {3}
+    count = json.loads(arm_guest("stethos report --json -g none").stdout)["quality"]["samples"]
+    assert sample_count(arm_guest("perf report --stats")) == count
+
+
+def test_missing_branch_hardware_is_named(guest):
+    for option in ("-b", "--call-graph lbr"):
+        assert "branch" in guest(f"stethos record {option} true", status=1).stderr
