@@ -168,7 +168,8 @@ static void run_pass(struct drain *drain, bool hurried)
     u64 began = clock_read(drain->header->events.items[0]->attr.clockid), now = clock_now();
     vec_each (ring, &drain->rings->list)
         ring_consume(drain->rings, drain->ring = ring, drain->spare, take_record, drain);
-    if (!hurried && drain->gathered < ROUND_BYTES && now - drain->round_ended < ROUND_LONGEST)
+    if (!hurried && drain->gathered < ROUND_BYTES &&
+        now - drain->round_ended < drain->round_longest)
         return;
     memcpy(reserve(drain, sizeof end), &end, sizeof end);
     hand_over(drain, began);
@@ -180,7 +181,7 @@ static void run_pass(struct drain *drain, bool hurried)
 static bool is_backed_up(struct drain *drain)
 {
     pthread_mutex_lock(&drain->lock);
-    bool backed_up = drain->bytes_waiting > WAITING_MOST;
+    bool backed_up = drain->bytes_waiting > drain->waiting_most;
     pthread_mutex_unlock(&drain->lock);
     return backed_up;
 }
@@ -193,7 +194,8 @@ static void *run(void *context)
     vec_push(&waits, (struct pollfd){drain->wake_fd, POLLIN});
     vec_each (ring, &drain->rings->list)
         vec_push(&waits, (struct pollfd){ring->fd, POLLIN});
-    int patience = drain->pinning ? PINNING_MILLISECONDS : ROUND_LONGEST / MILLISECOND;
+    int patience =
+        drain->pinning ? PINNING_MILLISECONDS : (int)(drain->round_longest / MILLISECOND);
     for (eventfd_t unused; drain->running;) {
         bool hurried = poll(waits.items, waits.count, patience) > 0 && waits.items[0].revents;
         if (hurried)
@@ -267,6 +269,8 @@ struct error *drain_start(struct drain *drain, const struct rings *rings,
         .source.next = next_record,
         .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .pinning = drain->pinning,
+        .round_longest = drain->round_longest ?: ROUND_LONGEST,
+        .waiting_most = drain->waiting_most ?: WAITING_MOST,
         .assemblies = xcalloc(rings->list.count, sizeof *drain->assemblies),
         .round_ended = clock_now(),
         .wake_fd = eventfd(0, EFD_CLOEXEC),

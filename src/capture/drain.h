@@ -13,6 +13,8 @@ struct drain {
     int fd;                      // readable when there may be rounds
     // Set it before starting to have mapped files held, within milliseconds of their mapping.
     struct images *pinning;
+    u64 round_longest;   // likewise, or leave it 0 for the usual
+    size_t waiting_most; // the same: bytes that may wait for the reader
     u64 settled; // once the promised rounds are read and ordered, no older record is to come
 
     // The rest is private.

@@ -126,6 +126,12 @@ void workload_stop(struct workload *workload)
     workload->stopped = workload->signal == SIGTERM || workload->signal == SIGKILL;
 }
 
+void workload_let_go(struct workload *workload)
+{
+    reap(workload, WNOHANG);
+    workload->ended = true;
+}
+
 void workload_deinit(struct workload *workload)
 {
     if (!workload->pid)

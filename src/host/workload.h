@@ -43,5 +43,7 @@ int workload_wait(struct workload *workload);
 // Ends it, if it has not ended: unrun if it is still held, else by SIGTERM, and by SIGKILL if two
 // seconds do not suffice.
 void workload_stop(struct workload *workload);
+// Leaves it to run on by itself. Its status counts as 0 unless it has ended.
+void workload_let_go(struct workload *workload);
 // Stops it and releases everything. A zeroed one is left alone.
 void workload_deinit(struct workload *workload);

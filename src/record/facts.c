@@ -64,9 +64,11 @@ static void update_facts(struct recorder *recorder, const struct reading *sums)
 }
 
 // The kernel reports a loss only when it next writes, so the last ones are known by count alone.
-static void record_losses(struct recorder *recorder, const struct reading *sums)
+static void record_losses(struct recorder *recorder, struct reading *sums)
 {
-    vec_each (each, &recorder->spool.header.events) {
+    struct feeder *feeder = recorder->request->feeder;
+    sums[0].lost += feeder ? feeder->missed(feeder) : 0;
+    vec_each (each, &recorder->header.events) {
         const struct recorded_event *event = *each;
         if (!sums[event->index].lost || !event->ids.count)
             continue;

@@ -1,5 +1,6 @@
 #include "record/prologue.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
 #include "host/kernel.h"
@@ -7,6 +8,7 @@
 #include "perfdata/sample.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 static void finish_record(const struct prologue *prologue, size_t start)
@@ -79,13 +81,25 @@ static bool parse_mapping(const char *line, struct mapping_record *mapping)
 // Read through a thread, because a process whose first thread has exited shows none of its own.
 static void put_process_mappings(const struct prologue *prologue, pid_t pid, pid_t tid)
 {
-    autofree char *maps = read_text("/proc/%d/task/%d/maps", pid, tid);
-    for (char *rest = maps; rest;) {
+    autofree char *path = xasprintf("/proc/%d/task/%d/maps", pid, tid), *line = NULL;
+    u64 began = clock_now();
+    FILE *maps = fopen(path, "re");
+    for (size_t room = 0; maps && getline(&line, &room, maps) > 0;) {
+        if (prologue->timeout && clock_now() - began > prologue->timeout) {
+            note_warning(prologue->notes,
+                         "reading the mappings of process %d took too long, so some of its "
+                         "addresses get no names.\nRaise --proc-map-timeout.",
+                         pid);
+            break;
+        }
+        *strchrnul(line, '\n') = '\0';
         struct mapping_record mapping = {.pid = pid, .tid = pid};
-        if (parse_mapping(strsep(&rest, "\n"), &mapping) &&
+        if (parse_mapping(line, &mapping) &&
             (mapping.protection & PROT_EXEC || prologue->event->attr.mmap_data))
             put_mapping(prologue, &mapping);
     }
+    if (maps)
+        fclose(maps);
 }
 
 static void put_process(const struct prologue *prologue, pid_t pid)

@@ -8,6 +8,8 @@
 struct prologue {
     struct buffer *out;
     const struct recorded_event *event; // the one that reports mappings
+    u64 timeout;                        // for reading those of one process; 0 for none
+    struct notes *notes;
 };
 
 // From /proc: the kernel with its modules, and the target's threads and mappings.

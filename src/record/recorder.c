@@ -124,6 +124,7 @@ static struct error *open_events(struct recorder *recorder)
         sampling_do_without_copier(&request->events);
         TRY(open_counters(recorder));
     }
+    TRY(request->feeder ? request->feeder->attach(request->feeder, &recorder->counters) : NULL);
     if (recorder->counters.user_only)
         explain_user_only(recorder->notes);
     describe_events(&recorder->header, &recorder->counters);
@@ -161,7 +162,7 @@ static struct error *prepare(struct recorder *recorder, char *const *command)
     stream_init(&recorder->stream, &recorder->header, &recorder->drain.source,
                 &(struct stream_options){0}, recorder->notes);
     recorder->stream.images.live = true;
-    if (may_sample_kernel(request))
+    if (may_sample_kernel(request) && (!recorder->watcher || recorder->watcher->names_kernel))
         kernel_prefetch_symbols(&recorder->stream.images);
     return open_events(recorder);
 }
@@ -170,16 +171,19 @@ static struct error *prepare(struct recorder *recorder, char *const *command)
 static struct error *start(struct recorder *recorder, char *const *command)
 {
     recorder->drain.pinning = &recorder->stream.images;
+    recorder->drain.round_longest = recorder->watcher ? recorder->watcher->round : 0;
+    recorder->drain.waiting_most = recorder->watcher ? recorder->watcher->backlog : 0;
     TRY(drain_start(&recorder->drain, &recorder->rings, &recorder->header));
     counters_start(&recorder->counters);
     autobuffer struct buffer records = {0};
-    prologue_from_host(&(struct prologue){&records, header_tracking_event(&recorder->header)},
+    prologue_from_host(&(struct prologue){&records, header_tracking_event(&recorder->header),
+                                          recorder->request->maps_timeout, recorder->notes},
                        &recorder->target, *command);
     drain_prepend(&recorder->drain, records.data, records.size);
     TRY(*command ? workload_release(&recorder->workload) : NULL);
     control_start(&recorder->control);
     recorder->flushed_at = recorder->switched_at = clock_now();
-    return spool_publish(&recorder->spool);
+    return recorder->watcher ? NULL : spool_publish(&recorder->spool);
 }
 
 // ---- Recording
@@ -221,6 +225,11 @@ static struct error *pump(struct recorder *recorder, size_t rounds)
         TRY(stream_next(&recorder->stream, &moment));
         if (moment.record.type == 0)
             break;
+        if (recorder->watcher) {
+            recorder->watcher->see(recorder->watcher, &moment);
+            rounds -= moment.record.type == RECORD_FINISHED_ROUND;
+            continue;
+        }
         if (moment.record.type != RECORD_FINISHED_ROUND) {
             keep(recorder, &moment);
             continue;
@@ -260,10 +269,24 @@ static struct error *catch_up(struct recorder *recorder)
 static struct error *take_snapshot(struct recorder *recorder)
 {
     TRY(catch_up(recorder));
+    if (recorder->watcher)
+        return NULL;
     if (recorder->request->switching.on_signal)
         return switch_files(recorder);
     spool_release_recent(&recorder->spool);
     return flush(recorder);
+}
+
+static struct error *heed_watcher(struct recorder *recorder)
+{
+    enum watcher_wish wish = recorder->watcher->wish;
+    if (wish != WATCHER_GOES_ON) {
+        counters_stop(&recorder->counters);
+        recorder->stopping |= wish == WATCHER_LEAVES || recorder->target.kind != TARGET_COMMAND;
+    }
+    if (wish == WATCHER_LEAVES && recorder->target.kind == TARGET_COMMAND)
+        workload_let_go(&recorder->workload);
+    return NULL;
 }
 
 static struct error *attend(struct recorder *recorder)
@@ -277,6 +300,8 @@ static struct error *attend(struct recorder *recorder)
         TRY(order == CONTROL_SNAPSHOT ? take_snapshot(recorder) : NULL);
     }
     TRY(interrupt_take(SIGUSR2) ? take_snapshot(recorder) : NULL);
+    if (recorder->watcher)
+        return heed_watcher(recorder);
 
     u64 now = clock_now(), size = recorder->spool.writer.size;
     if (now - recorder->flushed_at >= FLUSH_EVERY) {
@@ -321,7 +346,7 @@ static struct error *finish(struct recorder *recorder)
     // The files of a task that is still there are easier to find, so it is stopped last.
     TRY(pump(recorder, SIZE_MAX));
     recorder_measure(recorder, true);
-    TRY(spool_finish(&recorder->spool, &recorder->stream.quality.facts));
+    TRY(recorder->watcher ? NULL : spool_finish(&recorder->spool, &recorder->stream.quality.facts));
     if (recorder->workload.pid) {
         workload_stop(&recorder->workload);
         recorder->status = recorder->workload.stopped ? 0 : recorder->workload.status;
@@ -337,7 +362,8 @@ struct error *recorder_run(struct recorder *recorder, struct record_request *req
     TRY(prepare(recorder, command));
     if (request->dry_run)
         return NULL;
-    TRY(open_output(recorder, command_line));
+    TRY(recorder->watcher ? recorder->watcher->begin(recorder->watcher, recorder)
+                          : open_output(recorder, command_line));
     TRY(start(recorder, command));
     struct error *error = follow(recorder);
     error = error ?: finish(recorder);

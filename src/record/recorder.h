@@ -1,13 +1,15 @@
 // Makes a recording: opens the events, runs the command, and passes what the kernel reports through
-// the stream and into a file.
+// the stream and into a file, or to a watcher.
 #pragma once
 
 #include "capture/control.h"
 #include "capture/copier.h"
 #include "capture/drain.h"
+#include "capture/feeder.h"
 #include "capture/sampling.h"
 #include "host/workload.h"
 #include "record/spool.h"
+#include "record/watcher.h"
 
 // When to finish one file and start the next.
 struct switch_request {
@@ -23,6 +25,8 @@ struct record_request {
     struct control_request control;
     struct switch_request switching;
     struct spool_options output;
+    struct feeder *feeder; // or NULL
+    u64 maps_timeout;      // for reading the mappings of one running process; 0 for none
     bool no_inherit, overwrite, dry_run;
     bool owns_stdout; // so the command's goes to standard error
     u64 size_most;    // stop at this size; 0 for never
@@ -36,6 +40,7 @@ struct recorder {
     // Called for each file that a switch finishes. May be NULL.
     void (*on_switch)(const struct recorder *recorder, void *context);
     void *context;
+    struct watcher *watcher; // or NULL
 
     // The rest is private.
     struct record_request *request;

@@ -102,18 +102,6 @@ struct error *recording_next_sample(struct recording *recording, struct moment *
     return NULL;
 }
 
-static const char *name_kernel_address(void *context, u64 address, u64 *start)
-{
-    struct stream *stream = context;
-    const struct mapping *mapping = space_find(&stream->tasks.kernel, address);
-    struct symbol function;
-    if (!mapping || !image_find_function(mapping->image, address - mapping->bias, &function) ||
-        function.nameless)
-        return NULL;
-    *start = function.start + mapping->bias;
-    return function.name;
-}
-
 static bool differs(const char *recorded, const char *ours)
 {
     return *recorded && !streq(recorded, ours);
@@ -137,7 +125,7 @@ struct error *recording_open(struct recording *recording, const char *path,
     *recording = (struct recording){
         .source.next = next_record,
         .progress = notes,
-        .kernel_namer = {name_kernel_address, &recording->stream},
+        .kernel_namer = {stream_name_kernel_address, &recording->stream},
     };
     TRY(reader_open(&recording->reader, path, notes));
     stream_init(&recording->stream, &recording->reader.header, &recording->source, options, notes);

@@ -76,6 +76,18 @@ u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address)
                          false);
 }
 
+const char *stream_name_kernel_address(void *context, u64 address, u64 *start)
+{
+    struct stream *stream = context;
+    const struct mapping *mapping = space_find(&stream->tasks.kernel, address);
+    struct symbol function;
+    if (!mapping || !image_find_function(mapping->image, address - mapping->bias, &function) ||
+        function.nameless)
+        return NULL;
+    *start = function.start + mapping->bias;
+    return function.name;
+}
+
 // ---- Records
 
 static struct counter_state *counter_state(struct stream *stream, u64 id)

@@ -75,6 +75,8 @@ u32 stream_locate(struct stream *stream, struct thread *thread, u16 cpumode, u64
                   bool is_return);
 // The same for an address of unknown mode, such as the end of a branch.
 u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address);
+// For a struct kernel_namer whose context is a stream.
+const char *stream_name_kernel_address(void *context, u64 address, u64 *start);
 
 // Finds a sample's call chain: from its chain, its branch stack or its copy of the stack. One that
 // has none gets its instruction alone.

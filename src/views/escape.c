@@ -100,6 +100,25 @@ void put_padded(struct buffer *out, const char *text, int width)
     put_repeated(out, ' ', -width - used);
 }
 
+void put_c_escaped(struct buffer *out, const char *text, size_t size)
+{
+    static const char letters[256] = {
+        ['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't', ['\0'] = '0',
+    };
+    for (size_t at = 0; at < size;) {
+        u8 c = text[at];
+        bool runs_into_digit = !c && at + 1 < size && text[at + 1] >= '0' && text[at + 1] <= '7';
+        if (letters[c] && !runs_into_digit) {
+            put_char(out, '\\');
+            put_char(out, letters[(u8)text[at++]]);
+        } else if (is_plain(c)) {
+            put_char(out, text[at++]);
+        } else {
+            at += put_character(out, text + at, size - at, "\\x");
+        }
+    }
+}
+
 void put_markup(struct buffer *out, const char *text)
 {
     static const char *const entities[256] = {
@@ -115,6 +134,11 @@ void put_markup(struct buffer *out, const char *text)
 
 void put_json_string(struct buffer *out, const char *text)
 {
+    put_json_bytes(out, text, strlen(text));
+}
+
+void put_json_bytes(struct buffer *out, const char *text, size_t size)
+{
     static const char *const escapes[256] = {
         ['"'] = "\\\"",
         ['\\'] = "\\\\",
@@ -122,9 +146,9 @@ void put_json_string(struct buffer *out, const char *text)
         ['\t'] = "\\t",
     };
     put_char(out, '"');
-    for (size_t at = 0, size = strlen(text); at < size;) {
+    for (size_t at = 0; at < size;) {
         u8 c = text[at];
-        bool opens_tag = c == '<' && (text[at + 1] == '/' || text[at + 1] == '!');
+        bool opens_tag = c == '<' && at + 1 < size && (text[at + 1] == '/' || text[at + 1] == '!');
         if (escapes[c] || opens_tag) {
             put_text(out, opens_tag ? "\\u003c" : escapes[c]);
             at++;

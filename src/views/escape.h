@@ -16,7 +16,10 @@ void put_padded(struct buffer *out, const char *text, int width);
 // The columns that put_printable() takes.
 size_t printable_width(const char *text);
 
+// As inside a C string, which has \n and the like for the commonest control characters.
+void put_c_escaped(struct buffer *out, const char *text, size_t size);
 // For XML or HTML content and attribute values.
 void put_markup(struct buffer *out, const char *text);
 // In quotes, and safe inside an HTML script element. Control characters use JSON's own escapes.
 void put_json_string(struct buffer *out, const char *text);
+void put_json_bytes(struct buffer *out, const char *text, size_t size);

@@ -39,6 +39,11 @@ void json_string(struct json *json, const char *key, const char *value)
         put_text(begin_value(json, key), "null");
 }
 
+void json_bytes(struct json *json, const char *key, const char *value, size_t size)
+{
+    put_json_bytes(begin_value(json, key), value, size);
+}
+
 void json_double(struct json *json, const char *key, double value)
 {
     if (isfinite(value))

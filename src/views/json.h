@@ -22,6 +22,7 @@ void json_close(struct json *json, char bracket);
 
 // NULL is written as null, and so is a number that is not finite.
 void json_string(struct json *json, const char *key, const char *value);
+void json_bytes(struct json *json, const char *key, const char *value, size_t size);
 void json_double(struct json *json, const char *key, double value);
 void json_u64(struct json *json, const char *key, u64 value);
 void json_i64(struct json *json, const char *key, i64 value);
