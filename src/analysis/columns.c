@@ -1,6 +1,7 @@
 #include "analysis/columns.h"
 
 #include "base/suggest.h"
+#include "profile/measures.h"
 
 static i64 describe_comm(struct buffer *text, const struct subject *subject)
 {
@@ -24,6 +25,12 @@ static i64 describe_cpu(struct buffer *text, const struct subject *subject)
 {
     put_format(text, "%.3d", subject->context->cpu);
     return subject->context->cpu;
+}
+
+static i64 describe_state(struct buffer *text, const struct subject *subject)
+{
+    put_text(text, state_name(subject->context->state));
+    return 0;
 }
 
 static i64 describe_field(struct buffer *text, const struct subject *subject)
@@ -156,6 +163,8 @@ static const struct column_type types[] = {
     {"overhead_children", "Children",         COLUMN_CHILDREN},
     {"sample",       "Samples",               COLUMN_SAMPLES},
     {"period",       "Period",                COLUMN_PERIOD},
+    {"seconds",      "Time",                  COLUMN_SECONDS},
+    {"thread_state", "State",                 CONTEXT, describe_state},
     {"dso_from",     "Source Shared Object",  CONTEXT, describe_dso_from,    CONTEXT_BRANCH},
     {"dso_to",       "Target Shared Object",  CONTEXT, describe_dso_to,      CONTEXT_BRANCH},
     {"symbol_from",  "Source Symbol",         CONTEXT, describe_symbol_from, CONTEXT_BRANCH, .has_level = true},
@@ -188,6 +197,14 @@ static const struct trace_field *find_field(const struct recording *recording, c
     return field;
 }
 
+static bool has_time(const struct recording *recording)
+{
+    bool found = false;
+    vec_each (event, &recording->reader.header.events)
+        found |= event_is_time(*event);
+    return found;
+}
+
 static struct error *unknown_key(const char *name, const struct recording *recording)
 {
     struct suggestions near = {.typed = name};
@@ -212,6 +229,8 @@ struct error *columns_add(struct columns *columns, const char *name,
     const struct trace_field *field = column.type ? NULL : find_field(recording, name);
     if (!column.type && !(column.type = field ? &field_type : find_type(name, false)))
         return unknown_key(name, recording);
+    if (column.type->kind == COLUMN_SECONDS && !has_time(recording))
+        return error_new("no event of this recording measures time, so it has no seconds to show");
     column.name = field ? arena_strdup(&columns->names, name) : column.type->name;
     column.heading = field ? field->name : column.type->heading;
     vec_each (present, &columns->list) {

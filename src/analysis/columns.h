@@ -10,10 +10,11 @@ enum {
 };
 
 enum column_kind {
-    COLUMN_CHILDREN, // these four show a row's weights
+    COLUMN_CHILDREN, // these five show a row's weights
     COLUMN_OVERHEAD,
     COLUMN_SAMPLES,
     COLUMN_PERIOD,
+    COLUMN_SECONDS,
     COLUMN_OF_CONTEXT, // these two tell rows apart
     COLUMN_OF_CODE,
 };

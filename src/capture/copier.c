@@ -43,6 +43,8 @@ struct error *copier_load(struct copier *copier, const struct event_list *events
     TRY(bpf_open(&copier->bpf, copier_bpf, sizeof copier_bpf - 1));
     bool traces = false, probes = false;
     vec_each (event, events) {
+        if (event->terms.call_graph == CALL_GRAPH_NO)
+            continue;
         traces |= is_traced(&event->attr);
         probes |= is_traced(&event->attr) || (event->pmu && ends_with(event->pmu, "probe"));
     }

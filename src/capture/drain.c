@@ -90,10 +90,8 @@ static bool take_with_copy(struct drain *drain, const struct record *record,
     u8 *bytes = mempcpy(mempcpy(place, record->data, record->size), &copy, sizeof copy);
     if (copy.size)
         memcpy(bytes, assembly->bytes.data, copy.size);
-    u64 period = sample.period * copy.stands_for;
-    if (sample.event->attr.sample_type & PERF_SAMPLE_PERIOD)
-        memcpy(place + sample.chain_start - sample.counts.left - sizeof period, &period,
-               sizeof period);
+    sample.period *= copy.stands_for;
+    sample_store_period(&sample, place);
     return true;
 }
 

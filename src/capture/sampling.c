@@ -95,8 +95,9 @@ static struct error *set_rate(const struct plan *plan, struct event *event)
     if (period || (!frequency && attr_samples_each(attr))) {
         // Asked for each sample's period, a software event would ignore its own and always fire.
         attr->sample_period = period ?: 1;
-        if (attr->sample_period == 1 || (request->periods && attr->type != PERF_TYPE_SOFTWARE &&
-                                         attr->type != PERF_TYPE_TRACEPOINT))
+        bool keeps_its_own = attr_is_clock(attr) || (attr->type != PERF_TYPE_SOFTWARE &&
+                                                     attr->type != PERF_TYPE_TRACEPOINT);
+        if (attr->sample_period == 1 || (request->periods && keeps_its_own))
             attr->sample_type |= PERF_SAMPLE_PERIOD;
         return NULL;
     }
@@ -194,9 +195,12 @@ static u64 bits_if(bool wanted, u64 bits)
 
 static void set_fields(const struct plan *plan, struct event *event, bool one_of_several)
 {
-    const struct sampling_request *request = plan->request;
+    // An event that the recorder added for its own use has none of the user's extras.
+    const struct sampling_request plain = {.cpu = plan->request->cpu};
+    const struct sampling_request *request = event->always_on ? &plain : plan->request;
     struct perf_event_attr *attr = &event->attr;
-    bool raw = request->raw || attr->type == PERF_TYPE_TRACEPOINT;
+    bool raw = request->raw || attr->type == PERF_TYPE_TRACEPOINT ||
+               (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT);
     u64 branches = event->terms.branch_type ?: request->branch_type;
     attr->branch_sample_type = branches == BRANCH_TYPE_NO ? 0 : branches;
     attr->sample_regs_user = request->user_registers;

@@ -129,6 +129,9 @@ static struct error *run(struct invocation *call)
     autoclose int fd = -1;
     autofree char *path = NULL;
     TRY(records ? record_privately(call, &settings, &fd, &path) : NULL);
+    const struct wait_request *waiting = &settings.request.waiting;
+    if (!settings.folding.event && (waiting->wall || waiting->off_cpu))
+        settings.folding.event = waiting->wall ? WALL_CLOCK_MEASURE : SLEEPING_EVENT;
     return draw(call, &settings, &out);
 }
 
@@ -145,6 +148,7 @@ static const struct command flame = {
         "reads FILE, else standard input if that has data, else perf.data; and then writes to\n"
         "standard output if that is redirected.",
     .examples = "stethos flame -- python3 app.py\n"
+                "stethos flame --wall -- ./app    # running and waiting\n"
                 "stethos flame -p 1234 -o server.svg -- sleep 10\n"
                 "stethos record -g ./app && stethos flame > app.svg",
     .options = options,

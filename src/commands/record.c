@@ -89,6 +89,7 @@ static const struct command record = {
     .examples = "stethos record -g ./app                   # with stacks\n"
                 "stethos record -g -p 1234 -- sleep 10     # a running process, for ten seconds\n"
                 "stethos record -ag -F 99 -- sleep 30      # the whole machine\n"
+                "stethos record --wall ./app               # running and waiting\n"
                 "stethos record -g -e page-faults -c 1 ./app\n"
                 "stethos record -ae sched:sched_process_exec",
     .options = options,

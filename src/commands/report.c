@@ -66,9 +66,9 @@ static const struct option options[] = {
     OPTION_GROUP(input_options, input, NULL),
     OPTION('s', "sort", sort, "KEYS",
            "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
-           "trace, or a tracepoint's field (comm,dso,symbol)"),
+           "thread_state, trace, or a tracepoint's field (comm,dso,symbol)"),
     OPTION('F', "fields", fields, "COLUMNS",
-           "The columns in order: sort keys, overhead, overhead_children, sample, period"),
+           "The columns in order: sort keys, overhead, overhead_children, sample, period, seconds"),
     OPTION_FLAG('n', "show-nr-samples", show_samples, "Add a column of sample counts"),
     OPTION_FLAG(0, "show-total-period", show_period, "Add a column of event counts"),
     OPTION_FLAG(0, "children", children,
@@ -143,14 +143,23 @@ static void settings_deinit(struct settings *settings)
     vec_free(&settings->style.widths);
 }
 
+static bool has_waits(const struct header *header)
+{
+    bool found = false;
+    vec_each (event, &header->events)
+        found |= attr_state(&(*event)->attr);
+    return found;
+}
+
 static const char *default_sort(const struct header *header, bool branches)
 {
     bool only_tracepoints = true;
     vec_each (event, &header->events)
         only_tracepoints &= (*event)->attr.type == PERF_TYPE_TRACEPOINT;
-    return branches           ? "comm,dso_from,symbol_from,symbol_to,cycles"
-           : only_tracepoints ? "trace"
-                              : "comm,dso,symbol";
+    return branches            ? "comm,dso_from,symbol_from,symbol_to,cycles"
+           : only_tracepoints  ? "trace"
+           : has_waits(header) ? "thread_state,comm,dso,symbol"
+                               : "comm,dso,symbol";
 }
 
 static struct error *add_columns(struct columns *columns, const char *names,
@@ -179,6 +188,8 @@ static struct error *choose_columns(struct columns *columns, const struct settin
         TRY(add_columns(columns, *name, recording));
     TRY(add_columns(columns, settings->show_samples ? "sample" : "", recording));
     TRY(add_columns(columns, settings->show_period ? "period" : "", recording));
+    if (!replaces(&settings->fields) && has_waits(&recording->reader.header))
+        TRY(add_columns(columns, "seconds", recording));
     if (!replaces(&settings->sort) && !(replaces(&settings->fields) && !settings->sort.count))
         TRY(add_columns(columns, default_sort(&recording->reader.header, branches), recording));
     vec_each (name, &settings->sort)

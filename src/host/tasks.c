@@ -53,10 +53,17 @@ char *task_name(pid_t tid)
     return read_text("/proc/%d/comm", tid);
 }
 
-bool thread_is_alive(pid_t tid)
+char thread_state_letter(pid_t tid)
 {
     autofree char *status = read_text("/proc/%d/status", tid);
-    return status && !strstr(status, "\nState:\tZ") && !strstr(status, "\nState:\tX");
+    const char *line = status ? strstr(status, "\nState:\t") : NULL;
+    const char *letter = line ? line + strlen("\nState:\t") : "";
+    return *letter == 'Z' || *letter == 'X' ? '\0' : *letter;
+}
+
+bool thread_is_alive(pid_t tid)
+{
+    return thread_state_letter(tid);
 }
 
 // The first thread may end long before the others, and is a zombie until they do.

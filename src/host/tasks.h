@@ -15,6 +15,8 @@ pid_t task_process(pid_t tid);
 uid_t task_user(pid_t tid);
 // Its name, for the caller to free; or NULL.
 char *task_name(pid_t tid);
+// As ps shows it, such as 'R' or 'S'; or NUL once it has ended.
+char thread_state_letter(pid_t tid);
 // False once it has ended, even if nobody has waited for it yet.
 bool thread_is_alive(pid_t tid);
 bool process_is_alive(pid_t pid);

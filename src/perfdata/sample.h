@@ -59,6 +59,14 @@ struct branch {
 
 MUST_CHECK bool get_branch(struct bytes *branches, struct branch *branch);
 
+// Makes the period in a copy of a sample's record that of `sample`, if the record has one.
+static inline void sample_store_period(const struct sample *sample, void *record)
+{
+    if (sample->event->attr.sample_type & PERF_SAMPLE_PERIOD)
+        memcpy((u8 *)record + sample->chain_start - sample->counts.left - sizeof sample->period,
+               &sample->period, sizeof sample->period);
+}
+
 static inline u16 sample_cpumode(const struct sample *sample)
 {
     return sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;

@@ -44,6 +44,11 @@ static u32 name_of_site(struct folder *folder, const struct frame *frame, u32 si
 static enum code_kind kind_of(const struct folder *folder, const struct frame *frame, bool inlined)
 {
     const struct image *image = frame->image;
+    u32 id = frame - folder->profile->frames->list.items;
+    if (id == folder->profile->marks[STATE_SLEEPING])
+        return CODE_SLEEPING;
+    if (id == folder->profile->marks[STATE_RUNNABLE])
+        return CODE_RUNNABLE;
     if (image_is_in_kernel(image))
         return CODE_KERNEL;
     if (image->key.kind == IMAGE_UNKNOWN || image->key.kind == IMAGE_OTHER)
@@ -105,14 +110,18 @@ static struct error *choose_events(struct folded *folded, const struct profile *
         const struct recorded_event *event = *each;
         u32 id = measures.by_event.items[event->index];
         const struct measure *measure = &measures.list.items[id];
-        bool by_own_name = wanted && is_called(event, event->name, wanted);
+        bool is_off_cpu =
+            wanted && streq(wanted, SLEEPING_EVENT) && attr_state(&event->attr) == STATE_RUNNABLE;
+        bool by_own_name = is_off_cpu || (wanted && is_called(event, event->name, wanted));
         if (profile->totals.items[event->index].selected.samples == 0)
             continue;
         if (choice == NO_ID &&
             (!wanted || by_own_name || is_called(event, measure->name, wanted))) {
             choice = id;
-            folded->event = xstrdup(by_own_name ? event->name : measure->name);
-            folded->in_nanoseconds = attr_is_clock(&event->attr);
+            folded->event = xstrdup(is_off_cpu    ? wanted
+                                    : by_own_name ? event->name
+                                                  : measure->name);
+            folded->in_nanoseconds = event_is_time(event);
         }
         chosen[event->index] = id == choice && (streq(folded->event, measure->name) || by_own_name);
         if (!chosen[event->index])

@@ -9,7 +9,9 @@ enum code_kind {
     CODE_KERNEL,
     CODE_JIT,
     CODE_TASK,
-    CODE_UNKNOWN
+    CODE_UNKNOWN,
+    CODE_SLEEPING, // these two are no code, but marks on top of a stack that waits
+    CODE_RUNNABLE,
 };
 
 struct folded_node {

@@ -1,5 +1,7 @@
 #include "profile/measures.h"
 
+#include "events/event.h"
+
 // "cycles:ppp" for "cpu_atom/cycles:ppp/" and "cpu_core/cycles/ppp"; NULL for other PMUs.
 static char *name_without_core_type(const char *name)
 {
@@ -21,6 +23,25 @@ static u32 find_sibling(const struct measures *measures, const struct recorded_e
     return NO_ID;
 }
 
+// An earlier measure that holds another state of threads, or NO_ID.
+static u32 find_states(const struct measures *measures, char **name)
+{
+    vec_each (measure, &measures->list) {
+        enum thread_state first = attr_state(&measure->first->attr);
+        if (first) {
+            *name = xstrdup(first == STATE_RUNNING ? WALL_CLOCK_MEASURE : SLEEPING_EVENT);
+            return measure - measures->list.items;
+        }
+    }
+    return NO_ID;
+}
+
+bool event_is_time(const struct recorded_event *event)
+{
+    return attr_is_clock(&event->attr) || attr_state(&event->attr) ||
+           streq(event->name, SLEEPING_EVENT);
+}
+
 void measures_init(struct measures *measures, const struct header *header, bool split)
 {
     *measures = (struct measures){0};
@@ -28,6 +49,8 @@ void measures_init(struct measures *measures, const struct header *header, bool 
         const struct recorded_event *event = *each;
         autofree char *shared_name = split ? NULL : name_without_core_type(event->name);
         u32 id = shared_name ? find_sibling(measures, event, shared_name) : NO_ID;
+        if (!split && !shared_name && attr_state(&event->attr))
+            id = find_states(measures, &shared_name);
         if (id == NO_ID) {
             id = measures->list.count;
             vec_push(&measures->list, (struct measure){xstrdup(event->name), event});

@@ -1,8 +1,10 @@
 // Which events' weights may be added together. Different events never are; but a hybrid CPU records
-// one event once for each type of core, and those make one measure.
+// one event once for each type of core, and those make one measure. So do the states of
+// threads, which share out their time.
 #pragma once
 
 #include "perfdata/header.h"
+#include "perfdata/states.h"
 
 struct measure {
     char *name;
@@ -17,3 +19,6 @@ struct measures {
 // With `split`, every event is a measure of its own.
 void measures_init(struct measures *measures, const struct header *header, bool split);
 void measures_deinit(struct measures *measures);
+
+// Whether an event's periods are nanoseconds.
+bool event_is_time(const struct recorded_event *event);

@@ -68,6 +68,7 @@ static struct context context_of(struct loader *loader, const struct moment *mom
     const struct sample *sample = &moment->sample;
     struct context context = {
         .event = sample->event->index,
+        .state = attr_state(&sample->event->attr),
         .comm = request->parts & CONTEXT_COMM ? moment->thread->comm : NULL,
         .last_comm = request->parts & CONTEXT_TID ? update_last_comm(loader, moment->thread) : NULL,
         .pid = request->parts & CONTEXT_PID ? sample->pid : 0,
@@ -102,7 +103,8 @@ static u32 stack_of(struct loader *loader, const struct moment *moment)
         stack = extend_path(loader, depth++, loader->profile->truncated);
     while (left)
         stack = extend_path(loader, depth++, trace->steps.items[--left].frame);
-    return stack;
+    u32 mark = loader->profile->marks[attr_state(&moment->sample.event->attr)];
+    return mark == NO_ID ? stack : extend_path(loader, depth, mark);
 }
 
 static void add(struct loader *loader, const struct context *context, u32 frame, u32 stack,
@@ -170,8 +172,11 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
     struct stream *stream = &recording->stream;
     profile->recording = recording;
     profile->frames = &stream->frames;
-    profile->truncated = frames_intern(
-        &stream->frames, images_get_labelled(&stream->images, "[truncated]", '.'), 0, false);
+    profile->truncated = stream_label(stream, "[truncated]");
+    for (enum thread_state state = STATE_NONE; state < STATE_COUNT; state++) {
+        autofree char *mark = xasprintf("[%s]", state_name(state));
+        profile->marks[state] = state > STATE_RUNNING ? stream_label(stream, mark) : NO_ID;
+    }
     recording_expect_naming(recording);
 
     scoped(loader_deinit) struct loader loader = {.profile = profile, .request = request};

@@ -2,6 +2,7 @@
 // Its size follows the number of distinct stacks, not of samples.
 #pragma once
 
+#include "perfdata/states.h"
 #include "profile/stacks.h"
 #include "stream/filter.h"
 #include "stream/recording.h"
@@ -21,7 +22,7 @@ struct context {
     u32 cycles;
     u8 prediction; // enum prediction
     bool in_transaction, aborted;
-    u8 unused; // contexts are compared as bytes, so there is no padding
+    u8 state; // enum thread_state. Contexts are compared as bytes, so there is no padding
 };
 
 enum prediction {
@@ -78,6 +79,7 @@ struct profile {
     VEC(struct tally) tallies;
     VEC(struct event_total) totals; // for each event
     u32 truncated;                  // the frame at the root of every stack that was cut short
+    u32 marks[STATE_COUNT]; // the frame on top of every stack that waits; NO_ID in other states
 };
 
 // Reads the recording to its end. It must outlive the profile.

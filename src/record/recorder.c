@@ -1,16 +1,15 @@
 #include "record/recorder.h"
 
 #include "base/clock.h"
-#include "host/cpus.h"
 #include "host/interrupt.h"
 #include "host/permissions.h"
 #include "record/description.h"
 #include "record/facts.h"
+#include "record/opening.h"
 #include "record/prologue.h"
 #include "record/rewrite.h"
 #include "symbols/kernel.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 
@@ -23,7 +22,7 @@ enum {
     FEW_COUNTERS = 256
 };
 
-// ---- Starting
+// ---- Preparing
 
 static bool keeps_only_recent(const struct record_request *request)
 {
@@ -55,82 +54,6 @@ static bool may_sample_kernel(const struct record_request *request)
     return wanted && succeeded(permissions_check(&permissions, ACCESS_KERNEL));
 }
 
-static void explain_user_only(struct notes *notes)
-{
-    struct permissions permissions = permissions_read();
-    struct error *why = permissions_check(&permissions, ACCESS_KERNEL);
-    if (why)
-        note_warning(notes, "time in the kernel is not sampled: %s\n%s", why->cause,
-                     why->remedy ?: "");
-    error_free(why);
-}
-
-// Without the copier the kernel's own copies serve, which matters only if a stack outgrows them.
-static bool keep_copier(struct recorder *recorder, struct error *failure)
-{
-    recorder->stream.quality.facts.copier = !failure                   ? COPIER_USED
-                                            : failure->number == EPERM ? COPIER_FORBIDDEN
-                                                                       : COPIER_UNSUPPORTED;
-    if (failure) {
-        note_detail(recorder->notes, "at most %zu KB of each stack is copied: %s",
-                    STACK_COPY_USUAL / KIB, failure->cause);
-        copier_close(&recorder->copier);
-    }
-    return recorder->request->sampling.has_copier = succeeded(failure);
-}
-
-static struct error *open_rings(struct recorder *recorder)
-{
-    struct record_request *request = recorder->request;
-    autovec int_vec cpus = {0};
-    cpus_online(&cpus);
-    struct ring_request rings = sampling_rings(&request->sampling, &request->events, cpus.count);
-    TRY(rings_open(&recorder->rings, &cpus, rings));
-    if (recorder->rings.size < MIN(rings.size, 512 * KIB) ||
-        (!rings.exact && recorder->rings.size < 512 * KIB))
-        note_warning(recorder->notes,
-                     "buffers shrank to %zu KB for each CPU, all the memory that may be locked",
-                     recorder->rings.size / KIB);
-    return NULL;
-}
-
-static struct error *open_counters(struct recorder *recorder)
-{
-    struct record_request *request = recorder->request;
-    counters_close(&recorder->counters);
-    TRY(counters_open(&recorder->counters, &request->events, &recorder->target,
-                      (struct counter_options){.per_cpu = true,
-                                               .sampling = true,
-                                               .no_inherit = request->no_inherit,
-                                               .held = control_holds(&recorder->control),
-                                               .notes = recorder->notes}));
-    return rings_connect(&recorder->rings, &recorder->counters);
-}
-
-static struct error *open_events(struct recorder *recorder)
-{
-    struct record_request *request = recorder->request;
-    if (sampling_wants_copier(&request->sampling, &request->events))
-        keep_copier(recorder, copier_load(&recorder->copier, &request->events, recorder->notes));
-    TRY(open_rings(recorder));
-    bool held = control_holds(&recorder->control);
-    TRY(sampling_configure(&request->sampling, &request->events, &recorder->target,
-                           held || request->control.channel, recorder->rings.size,
-                           recorder->notes));
-    TRY(open_counters(recorder));
-    if (request->sampling.has_copier &&
-        !keep_copier(recorder,
-                     copier_attach(&recorder->copier, &recorder->counters, &recorder->rings))) {
-        sampling_do_without_copier(&request->events);
-        TRY(open_counters(recorder));
-    }
-    TRY(request->feeder ? request->feeder->attach(request->feeder, &recorder->counters) : NULL);
-    if (recorder->counters.user_only)
-        explain_user_only(recorder->notes);
-    describe_events(&recorder->header, &recorder->counters);
-    return NULL;
-}
-
 static struct error *open_output(struct recorder *recorder, char *const *command_line)
 {
     const struct record_request *request = recorder->request;
@@ -142,12 +65,16 @@ static struct error *open_output(struct recorder *recorder, char *const *command
     describe_events(&spool->header, &recorder->counters);
     describe_host(&spool->header, command_line);
     TRY(describe_sampling(&spool->header, &request->events));
+    if (recorder->waits.on)
+        waits_connect(&recorder->waits, spool, &recorder->copier, &recorder->counters);
     return spool_open(spool, request->sampling.user_registers);
 }
 
 static struct error *prepare(struct recorder *recorder, char *const *command)
 {
     struct record_request *request = recorder->request;
+    TRY(waits_choose_events(&recorder->waits, request->waiting, &request->events,
+                            &request->sampling, recorder->notes));
     TRY(request->events.count ? NULL : event_list_add_default(&request->events));
     TRY(check_overwriting(request));
     TRY(target_resolve(&recorder->target, &request->target, *command, recorder->notes));
@@ -164,33 +91,16 @@ static struct error *prepare(struct recorder *recorder, char *const *command)
     recorder->stream.images.live = true;
     if (may_sample_kernel(request) && (!recorder->watcher || recorder->watcher->names_kernel))
         kernel_prefetch_symbols(&recorder->stream.images);
-    return open_events(recorder);
-}
-
-// Running tasks are described after their events are on, so that no change falls in between.
-static struct error *start(struct recorder *recorder, char *const *command)
-{
-    recorder->drain.pinning = &recorder->stream.images;
-    recorder->drain.round_longest = recorder->watcher ? recorder->watcher->round : 0;
-    recorder->drain.waiting_most = recorder->watcher ? recorder->watcher->backlog : 0;
-    TRY(drain_start(&recorder->drain, &recorder->rings, &recorder->header));
-    counters_start(&recorder->counters);
-    autobuffer struct buffer records = {0};
-    prologue_from_host(&(struct prologue){&records, header_tracking_event(&recorder->header),
-                                          recorder->request->maps_timeout, recorder->notes},
-                       &recorder->target, *command);
-    drain_prepend(&recorder->drain, records.data, records.size);
-    TRY(*command ? workload_release(&recorder->workload) : NULL);
-    control_start(&recorder->control);
-    recorder->flushed_at = recorder->switched_at = clock_now();
-    return recorder->watcher ? NULL : spool_publish(&recorder->spool);
+    return recorder_open_events(recorder);
 }
 
 // ---- Recording
 
-static void keep(struct recorder *recorder, const struct moment *moment)
+static void keep(struct recorder *recorder, struct moment *moment)
 {
     const struct record *record = &moment->record;
+    if (recorder->waits.on && waits_absorb(&recorder->waits, moment))
+        return;
     if (record->type != PERF_RECORD_SAMPLE) {
         put_bytes(spool_place(&recorder->spool, 0), record->data, record->size);
         return;
@@ -206,10 +116,13 @@ static void keep(struct recorder *recorder, const struct moment *moment)
         stream_locate_any(&recorder->stream, moment->thread, branch.from);
         stream_locate_any(&recorder->stream, moment->thread, branch.to);
     }
+    size_t start = out->size;
     if (is_unwound(&event->attr))
         rewrite_sample(out, moment, &recorder->trace, recorder->request->sampling.user_registers);
     else
         put_bytes(out, record->data, record->size);
+    if (recorder->waits.on)
+        sample_store_period(&moment->sample, out->data + start);
 }
 
 static struct error *flush(struct recorder *recorder)
@@ -241,8 +154,51 @@ static struct error *pump(struct recorder *recorder, size_t rounds)
     return NULL;
 }
 
+static u64 sample_time_now(const struct recorder *recorder)
+{
+    return clock_read(sampling_clock(&recorder->request->sampling));
+}
+
+// The stacks of threads that already wait are walked once the prologue has passed, as a round.
+static struct error *start_waits(struct recorder *recorder, u64 began)
+{
+    static const struct perf_event_header end = {RECORD_FINISHED_ROUND, 0, sizeof end};
+    drain_prepend(&recorder->drain, &end, sizeof end);
+    TRY(pump(recorder, 1));
+    waits_start(&recorder->waits, &recorder->counters, began);
+    return NULL;
+}
+
+// Running tasks are described after their events are on, so that no change falls in between.
+static struct error *start(struct recorder *recorder, char *const *command)
+{
+    recorder->drain.pinning = &recorder->stream.images;
+    recorder->drain.round_longest = recorder->watcher ? recorder->watcher->round : 0;
+    recorder->drain.waiting_most = recorder->watcher ? recorder->watcher->backlog : 0;
+    TRY(drain_start(&recorder->drain, &recorder->rings, &recorder->header));
+    counters_start(&recorder->counters);
+    u64 began = sample_time_now(recorder);
+    autobuffer struct buffer records = {0};
+    prologue_from_host(&(struct prologue){&records, header_tracking_event(&recorder->header),
+                                          recorder->request->maps_timeout, recorder->notes},
+                       &recorder->target, *command);
+    drain_prepend(&recorder->drain, records.data, records.size);
+    TRY(recorder->waits.on ? start_waits(recorder, began) : NULL);
+    TRY(*command ? workload_release(&recorder->workload) : NULL);
+    control_start(&recorder->control);
+    recorder->flushed_at = recorder->switched_at = clock_now();
+    return recorder->watcher ? NULL : spool_publish(&recorder->spool);
+}
+
+static void settle_waits(struct recorder *recorder, u64 time, bool ends_file)
+{
+    if (recorder->waits.on)
+        waits_settle(&recorder->waits, time, ends_file);
+}
+
 static struct error *switch_files(struct recorder *recorder)
 {
+    settle_waits(recorder, recorder->drain.settled, true);
     recorder_measure(recorder, false);
     TRY(spool_finish(&recorder->spool, &recorder->stream.quality.facts));
     if (recorder->on_switch)
@@ -273,6 +229,7 @@ static struct error *take_snapshot(struct recorder *recorder)
         return NULL;
     if (recorder->request->switching.on_signal)
         return switch_files(recorder);
+    settle_waits(recorder, recorder->drain.settled, true);
     spool_release_recent(&recorder->spool);
     return flush(recorder);
 }
@@ -294,8 +251,11 @@ static struct error *attend(struct recorder *recorder)
     const struct record_request *request = recorder->request;
     const struct switch_request *switching = &request->switching;
     TRY(pump(recorder, drain_rounds(&recorder->drain)));
+    settle_waits(recorder, recorder->drain.settled, false);
     for (enum control_command order;
          (order = control_next(&recorder->control, &recorder->counters));) {
+        if (recorder->waits.on && (order == CONTROL_ENABLE || order == CONTROL_DISABLE))
+            waits_toggle(&recorder->waits, order == CONTROL_ENABLE, sample_time_now(recorder));
         recorder->stopping |= order == CONTROL_STOP;
         TRY(order == CONTROL_SNAPSHOT ? take_snapshot(recorder) : NULL);
     }
@@ -341,10 +301,12 @@ static struct error *follow(struct recorder *recorder)
 
 static struct error *finish(struct recorder *recorder)
 {
+    u64 end = sample_time_now(recorder);
     counters_stop(&recorder->counters);
     drain_stop(&recorder->drain);
     // The files of a task that is still there are easier to find, so it is stopped last.
     TRY(pump(recorder, SIZE_MAX));
+    settle_waits(recorder, end, true);
     recorder_measure(recorder, true);
     TRY(recorder->watcher ? NULL : spool_finish(&recorder->spool, &recorder->stream.quality.facts));
     if (recorder->workload.pid) {
@@ -382,6 +344,7 @@ void recorder_deinit(struct recorder *recorder)
     rings_close(&recorder->rings);
     workload_deinit(&recorder->workload);
     control_close(&recorder->control);
+    waits_deinit(&recorder->waits);
     target_deinit(&recorder->target);
     spool_deinit(&recorder->spool);
     stream_deinit(&recorder->stream);

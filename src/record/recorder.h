@@ -9,6 +9,7 @@
 #include "capture/sampling.h"
 #include "host/workload.h"
 #include "record/spool.h"
+#include "record/waits.h"
 #include "record/watcher.h"
 
 // When to finish one file and start the next.
@@ -22,6 +23,7 @@ struct record_request {
     struct event_list events;
     struct target_request target;
     struct sampling_request sampling;
+    struct wait_request waiting;
     struct control_request control;
     struct switch_request switching;
     struct spool_options output;
@@ -54,6 +56,7 @@ struct recorder {
     struct header header; // the events as opened
     struct drain drain;
     struct trace trace;
+    struct waits waits;
     u64 first_event_samples;
     u64 flushed_at, measured_at, switched_at;
     bool stopping;

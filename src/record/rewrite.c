@@ -10,8 +10,8 @@ void rewrite_attr(struct perf_event_attr *attr, bool registers)
     attr->exclude_callchain_user = 0;
 }
 
-static void put_chain(struct buffer *out, const struct moment *moment, const struct trace *trace,
-                      size_t room)
+void rewrite_chain(struct buffer *out, const struct moment *moment, const struct trace *trace,
+                   size_t room)
 {
     // What the kernel found, with its markers, stays as it is.
     struct bytes kernel = moment->sample.chain;
@@ -47,7 +47,7 @@ void rewrite_sample(struct buffer *out, const struct moment *moment, const struc
     size_t middle = middle_end - sample->chain_end, tail = record->size - sample->user_end;
     size_t start = out->size;
     put_bytes(out, record->data, sample->chain_start);
-    put_chain(out, moment, trace, RECORD_MOST - sample->chain_start - middle - tail);
+    rewrite_chain(out, moment, trace, RECORD_MOST - sample->chain_start - middle - tail);
     put_bytes(out, record->data + sample->chain_end, middle);
     put_bytes(out, record->data + sample->user_end, tail);
     record_end(out, start);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "perfdata/features.h"
+#include "perfdata/states.h"
 
 // The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
 #define TICK_MOST (10 * MILLISECOND)
@@ -16,6 +17,7 @@ void stream_init(struct stream *stream, struct header *header, struct record_sou
                  const struct stream_options *options, struct notes *notes)
 {
     *stream = (struct stream){.header = header, .source = source, .options = *options};
+    stream->uncounted_from = NO_ID;
     images_init(&stream->images, &options->symbols, notes);
     stream->frames = (struct frames){.detail = options->detail, .notes = notes};
     tasks_init(&stream->tasks, header, &stream->images);
@@ -88,6 +90,12 @@ const char *stream_name_kernel_address(void *context, u64 address, u64 *start)
     return function.name;
 }
 
+u32 stream_label(struct stream *stream, const char *name)
+{
+    return frames_intern(&stream->frames, images_get_labelled(&stream->images, name, '.'), 0,
+                         false);
+}
+
 // ---- Records
 
 static struct counter_state *counter_state(struct stream *stream, u64 id)
@@ -110,16 +118,32 @@ static void count_throttling(struct stream *stream, const struct record *record)
     state->throttled_at = record->type == PERF_RECORD_THROTTLE ? time : 0;
 }
 
-static void count_sample(struct stream *stream, const struct moment *moment)
+void stream_count_sample(struct stream *stream, u64 time, u32 frame)
 {
     struct quality *quality = &stream->quality;
     if (quality->samples++ == 0)
-        quality->first_time = moment->sample.time;
-    quality->last_time = MAX(quality->last_time, moment->sample.time);
-    vec_extend(&stream->hits, moment->frame + 1, 0);
-    stream->hits.items[moment->frame]++;
+        quality->first_time = time;
+    quality->last_time = MAX(quality->last_time, time);
+    vec_extend(&stream->hits, frame + 1, 0);
+    stream->hits.items[frame]++;
+}
+
+static inline void take_in_sample(struct stream *stream, struct moment *moment)
+{
+    const struct sample *sample = &moment->sample;
+    enum thread_state stackless =
+        unlikely(!sample->ip) ? attr_state(&sample->event->attr) : STATE_NONE;
+    moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+    moment->frame = stackless ? stream_label(stream, state_without_stack(stackless))
+                              : stream_locate(stream, moment->thread, sample_cpumode(sample),
+                                              sample->ip, false);
+    if (sample->event->index < stream->uncounted_from)
+        stream_count_sample(stream, sample->time, moment->frame);
     if (unlikely(moment->thread->process->jit))
         moment->thread->process->jit->samples++;
+    // A walk's loads depend on each other, so each would wait for memory by itself.
+    for (size_t at = 0; at < MIN(sample->stack.left, PREFETCH_MOST); at += CACHE_LINE)
+        __builtin_prefetch(sample->stack.at + at);
 }
 
 // False if the record is damaged.
@@ -136,13 +160,7 @@ static bool take_in(struct stream *stream, struct moment *moment)
     if (likely(record->type == PERF_RECORD_SAMPLE)) {
         if (!decoded)
             return false;
-        moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
-        moment->frame =
-            stream_locate(stream, moment->thread, sample_cpumode(sample), sample->ip, false);
-        count_sample(stream, moment);
-        // A walk's loads depend on each other, so each would wait for memory by itself.
-        for (size_t at = 0; at < MIN(sample->stack.left, PREFETCH_MOST); at += CACHE_LINE)
-            __builtin_prefetch(sample->stack.at + at);
+        take_in_sample(stream, moment);
         return true;
     }
     if (record->type == PERF_RECORD_LOST)

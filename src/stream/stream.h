@@ -43,6 +43,8 @@ struct stream {
     struct quality quality;
     u32_vec unwound; // for each event, whether its recorder walked the user stacks
 
+    u32 uncounted_from; // the samples of this event and later ones only serve the recorder
+
     // The rest is private.
     struct stream_options options;
     const struct arch *archs[2]; // of wide and of narrow processes
@@ -78,6 +80,16 @@ u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address)
 // For a struct kernel_namer whose context is a stream.
 const char *stream_name_kernel_address(void *context, u64 address, u64 *start);
 
+// A frame that is only a name, such as "[truncated]".
+u32 stream_label(struct stream *stream, const char *name);
+
+// The kind of process that a sample's registers are of; NULL if there are none that can be walked.
+static inline const struct arch *stream_arch(const struct stream *stream,
+                                             const struct registers *registers)
+{
+    return registers->abi ? stream->archs[registers->abi == PERF_SAMPLE_REGS_ABI_32] : NULL;
+}
+
 // Finds a sample's call chain: from its chain, its branch stack or its copy of the stack. One that
 // has none gets its instruction alone.
 void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace);
@@ -86,6 +98,8 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
 void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
                        struct trace *trace);
 
+// Counts a sample that did not come through the stream.
+void stream_count_sample(struct stream *stream, u64 time, u32 frame);
 // Brings `quality` up to date with the frames that have been resolved, and returns it.
 const struct quality *stream_quality(struct stream *stream);
 

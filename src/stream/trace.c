@@ -88,9 +88,8 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
     const struct sample *sample = &moment->sample;
     const struct recorded_event *event = sample->event;
     const struct arch *arch = NULL;
-    if (sample->user.abi && event->attr.sample_type & PERF_SAMPLE_STACK_USER &&
-        !stream->header->swap)
-        arch = stream->archs[sample->user.abi == PERF_SAMPLE_REGS_ABI_32];
+    if (event->attr.sample_type & PERF_SAMPLE_STACK_USER && !stream->header->swap)
+        arch = stream_arch(stream, &sample->user);
     bool by_branches =
         sample->branches.left && event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
     bool unwound = event->index < stream->unwound.count && stream->unwound.items[event->index];
@@ -115,7 +114,7 @@ void stream_trace_live(struct stream *stream, const struct moment *moment, struc
                        struct trace *trace)
 {
     const struct stack_copy *copy = drain_stack_copy(&moment->record);
-    const struct arch *arch = stream->archs[moment->sample.user.abi == PERF_SAMPLE_REGS_ABI_32];
+    const struct arch *arch = stream_arch(stream, &moment->sample.user);
     if (!copy || !arch) {
         stream_trace(stream, moment, trace);
         return;

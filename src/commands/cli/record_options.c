@@ -181,6 +181,9 @@ const struct option rate_options[] = {
         0, "call-graph", sampling, "HOW",
         "dwarf[,BYTES] as -g does, fp[,FRAMES] by frame pointers, or lbr by branch records",
         option_call_graph),
+    OPTION_FLAG(0, "off-cpu", waiting.off_cpu,
+                "Record the time that threads wait, and where they stopped"),
+    OPTION_FLAG(0, "wall", waiting.wall, "Record all their time, running and waiting"),
     OPTION_PARSED('m', "mmap-pages", sampling.ring_size, "SIZE",
                   "The kernel's buffer for each CPU, in pages or as in 8M", option_ring_size),
     OPTION_FLAG(0, "no-inherit", no_inherit, "Leave out threads and processes that start later"),
@@ -257,6 +260,20 @@ static bool follows_g(const struct invocation *call)
     return (*word)[0] == '-' && (*word)[1] != '-' && ends_with(*word, "g");
 }
 
+static struct error *check_waiting(const struct record_request *request)
+{
+    const struct wait_request *waiting = &request->waiting;
+    const char *flag = waiting->wall ? "--wall" : "--off-cpu";
+    if (waiting->off_cpu && waiting->wall)
+        return error_new("--wall includes what --off-cpu records: give one of them");
+    if ((waiting->off_cpu || waiting->wall) && (request->target.cpus || request->target.cgroups))
+        return error_remedy(
+            error_new("%s excludes -C and -G: a thread that ran elsewhere would seem to wait",
+                      flag),
+            "Record a command, -p or -a.");
+    return NULL;
+}
+
 static struct error *check_request(struct record_request *request)
 {
     const struct switch_request *switching = &request->switching;
@@ -267,6 +284,7 @@ static struct error *check_request(struct record_request *request)
         return error_new("--all-user and --all-kernel exclude each other");
     if (request->output.files_most && !switches)
         return error_new("--switch-max-files needs --switch-output");
+    TRY(check_waiting(request));
     request->output.stamped |= switches;
 
     // Tracepoints come by the million, where the quickest level is worth its larger file.

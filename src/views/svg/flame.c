@@ -28,6 +28,7 @@ struct picture {
     struct output *out;
     const struct folded *folded;
     struct weight *totals, whole;
+    u64 *waits, whole_wait; // how much of those is waiting
     VEC(struct box) boxes;
     u32 rows;
 };
@@ -52,6 +53,19 @@ static u64 least_weight(const struct picture *picture)
     return cut + (cut < visible.items[0]);
 }
 
+static void add_up_waits(struct picture *picture)
+{
+    const struct folded *folded = picture->folded;
+    picture->waits = xcalloc(folded->nodes.count, sizeof *picture->waits);
+    for (size_t node = folded->nodes.count; node-- > 0;) {
+        u32 caller = folded->stacks.nodes.items[node].caller;
+        if (folded->nodes.items[node].kind >= CODE_SLEEPING)
+            picture->waits[node] = picture->totals[node].period;
+        *(caller == EMPTY_STACK ? &picture->whole_wait : &picture->waits[caller]) +=
+            picture->waits[node];
+    }
+}
+
 static void lay_out(struct picture *picture)
 {
     const struct folded *folded = picture->folded;
@@ -74,38 +88,52 @@ static void lay_out(struct picture *picture)
     picture->rows++;
 }
 
-// A function has the same colour in every picture; its family says what kind of code it is.
-static void put_colour(struct buffer *text, const char *name, enum code_kind kind)
+// A function has the same colour in every picture; its family says what kind of code it is,
+// unless most of its time is waiting.
+static void put_colour(struct buffer *text, const char *name, enum code_kind kind, bool waits)
 {
-    static const struct {
+    static const struct family {
         u8 least[3], spread[3];
-    } families[] = {
+    } waiting = {{165, 165, 220}, {30, 25, 25}};
+    static const struct family families[] = {
         [CODE_USER] = {{232, 110, 50}, {23, 90, 30}},
         [CODE_INLINED] = {{242, 195, 105}, {13, 35, 40}},
         [CODE_KERNEL] = {{105, 160, 215}, {45, 40, 30}},
         [CODE_JIT] = {{110, 190, 105}, {50, 35, 30}},
         [CODE_TASK] = {{205, 190, 175}, {12, 12, 12}},
         [CODE_UNKNOWN] = {{190, 190, 195}, {1, 1, 1}},
+        [CODE_SLEEPING] = {{140, 140, 215}, {1, 1, 1}},
+        [CODE_RUNNABLE] = {{240, 130, 150}, {1, 1, 1}},
     };
+    const struct family *family =
+        waits && kind != CODE_TASK && kind < CODE_SLEEPING ? &waiting : &families[kind];
     u64 hash = hash_bytes(name, strlen(name));
     put_char(text, '#');
     for (int i = 0; i < 3; i++, hash >>= 16)
-        put_hex(text, families[kind].least[i] + (u16)hash % families[kind].spread[i], 2, '0');
+        put_hex(text, family->least[i] + (u16)hash % family->spread[i], 2, '0');
 }
 
-static void put_amount(struct buffer *text, const struct picture *picture, struct weight weight)
+static void put_time(struct buffer *text, u64 time)
+{
+    u64 unit = time >= SECOND ? SECOND : MILLISECOND;
+    put_format(text, "%.2f %s", (double)time / (double)unit, unit == SECOND ? "s" : "ms");
+}
+
+static void put_amount(struct buffer *text, const struct picture *picture, struct weight weight,
+                       u64 wait)
 {
     put_grouped(text, weight.samples);
     put_text(text, weight.samples == 1 ? " sample, " : " samples, ");
-    if (picture->folded->in_nanoseconds && weight.period >= SECOND) {
-        put_format(text, "%.2f s, ", (double)weight.period / SECOND);
-    } else if (picture->folded->in_nanoseconds) {
-        put_format(text, "%.2f ms, ", (double)weight.period / MILLISECOND);
+    if (picture->folded->in_nanoseconds) {
+        put_time(text, weight.period);
+        put_text(text, ", ");
     } else if (picture->whole.period != picture->whole.samples) {
         put_grouped(text, weight.period);
         put_text(text, " events, ");
     }
     put_format(text, "%.2f%%", percent(weight.period, picture->whole.period));
+    if (picture->whole_wait)
+        put_format(text, "; %.0f%% of that waiting", percent(wait, weight.period));
 }
 
 // As much of the name as fits. The script does the same when the widths change.
@@ -130,6 +158,7 @@ static void draw_box(const struct picture *picture, const struct box *box)
     bool is_all = box->node == NO_ID;
     const char *name = is_all ? "all" : folded_name(picture->folded, box->node);
     struct weight weight = is_all ? picture->whole : picture->totals[box->node];
+    u64 wait = is_all ? picture->whole_wait : picture->waits[box->node];
     double scale = (WIDTH - 2 * SIDE) / (double)MAX(picture->whole.period, 1);
     double x = SIDE + scale * (double)box->start, width = scale * (double)weight.period;
     u32 y = TOP + (picture->rows - 1 - box->depth) * ROW;
@@ -138,10 +167,11 @@ static void draw_box(const struct picture *picture, const struct box *box)
                weight.period);
     put_markup(text, name);
     put_text(text, " (");
-    put_amount(text, picture, weight);
+    put_amount(text, picture, weight, wait);
     put_format(text, ")</title><rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" fill=\"", x,
                y, width, ROW - 1);
-    put_colour(text, name, is_all ? CODE_TASK : picture->folded->nodes.items[box->node].kind);
+    put_colour(text, name, is_all ? CODE_TASK : picture->folded->nodes.items[box->node].kind,
+               wait > weight.period / 2);
     put_format(text, "\"/><text x=\"%.1f\" y=\"%u\">", x + 3, y + ROW - 4);
     put_caption(text, name, width);
     put_text(text, "</text></g>\n");
@@ -160,6 +190,7 @@ void draw_flame_graph(struct output *out, const struct folded *folded,
     struct picture picture = {out, folded, folded_totals(folded)};
     vec_each (node, &folded->nodes)
         weight_add(&picture.whole, node->self);
+    add_up_waits(&picture);
     lay_out(&picture);
 
     struct buffer *text = &out->text;
@@ -182,5 +213,6 @@ void draw_flame_graph(struct output *out, const struct folded *folded,
     }
     put_format(text, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_js);
     free(picture.totals);
+    free(picture.waits);
     vec_free(&picture.boxes);
 }

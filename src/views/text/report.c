@@ -1,6 +1,6 @@
 #include "views/text/report.h"
 
-#include "events/event.h"
+#include "base/clock.h"
 #include "views/escape.h"
 #include "views/text/quality.h"
 
@@ -65,6 +65,12 @@ static bool measure(const struct printer *printer, struct shown_column *shown, b
     return previous || !shown->column->is_field;
 }
 
+static bool shows_time(const struct printer *printer)
+{
+    const struct measure *measures = printer->histogram->measures.list.items;
+    return event_is_time(measures[printer->table->first_measure].first);
+}
+
 static void choose_columns(struct printer *printer)
 {
     const struct histogram *histogram = printer->histogram;
@@ -77,6 +83,8 @@ static void choose_columns(struct printer *printer)
         struct shown_column shown = {column, column->heading, (int)strlen(column->heading)};
         if (kind == COLUMN_OVERHEAD && histogram->options.children)
             shown.heading = "Self";
+        if (kind == COLUMN_SECONDS && !shows_time(printer))
+            continue;
         if (kind < COLUMN_OF_CONTEXT)
             shown.width = members * (kind <= COLUMN_OVERHEAD ? PERCENT_WIDTH : COUNT_WIDTH);
         else if (is_elided(histogram, printer->style->filter, column) ||
@@ -137,11 +145,15 @@ static void print_weights(struct printer *printer, const struct shown_column *sh
     bool packed = printer->style->separator;
     int members = (int)printer->table->member_count, width = shown->width / members, used = 0;
     for (int i = 0; i < members; i++) {
-        struct weight weight = kind == COLUMN_CHILDREN ? shares[i].total : shares[i].self;
+        bool is_total = kind == COLUMN_CHILDREN ||
+                        (kind == COLUMN_SECONDS && printer->histogram->options.children);
+        struct weight weight = is_total ? shares[i].total : shares[i].self;
         double share = percent(weight.period, printer->table->wholes[i].period);
         printer->room.size = 0;
         if (kind <= COLUMN_OVERHEAD)
             put_percentage(&printer->room, share);
+        else if (kind == COLUMN_SECONDS)
+            put_format(&printer->room, "%.4f s", (double)weight.period / SECOND);
         else
             put_decimal(&printer->room, kind == COLUMN_SAMPLES ? weight.samples : weight.period, 0,
                         ' ');
@@ -178,6 +190,26 @@ static void print_row(struct printer *printer, const struct row *row)
     put_char(&printer->out->text, '\n');
 }
 
+static void print_time(const struct printer *printer)
+{
+    const struct histogram *histogram = printer->histogram;
+    const char *before = "# That is in nanoseconds: ";
+    vec_each (each, &histogram->profile->recording->stream.header->events) {
+        const struct recorded_event *event = *each;
+        if (histogram->measures.by_event.items[event->index] != printer->table->first_measure)
+            continue;
+        const struct event_total *total = &histogram->profile->totals.items[event->index];
+        u64 time = (histogram->options.relative ? total->selected : total->all).period;
+        enum thread_state state = attr_state(&event->attr);
+        put_format(&printer->out->text, "%s%.3f s %s", before, (double)time / SECOND,
+                   state                                ? state_name(state)
+                   : streq(event->name, SLEEPING_EVENT) ? "off the CPU"
+                                                        : "of CPU time");
+        before = ", ";
+    }
+    put_text(&printer->out->text, ".\n");
+}
+
 static void print_title(const struct printer *printer)
 {
     struct buffer *text = &printer->out->text;
@@ -193,10 +225,8 @@ static void print_title(const struct printer *printer)
     if (printer->style->filter->time_text)
         put_format(text, " (time slices: %s)", printer->style->filter->time_text);
     put_format(text, "\n# Event count (approx.): %" PRIu64 "\n", table->whole.period);
-    const struct measure *measure = &printer->histogram->measures.list.items[table->first_measure];
-    if (table->member_count == 1 && attr_is_clock(&measure->first->attr))
-        put_format(text, "# That is in nanoseconds: %.3f s of CPU time.\n",
-                   (double)table->whole.period / 1e9);
+    if (table->member_count == 1 && shows_time(printer))
+        print_time(printer);
     put_text(text, "#\n");
 }
 

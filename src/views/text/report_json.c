@@ -1,4 +1,3 @@
-#include "events/event.h"
 #include "views/json.h"
 #include "views/text/quality.h"
 #include "views/text/report.h"
@@ -91,7 +90,7 @@ void print_report_json(struct output *out, const struct histogram *histogram,
         const struct measure *measure = &histogram->measures.list.items[table->first_measure];
         json_open(json, NULL, '{');
         json_string(json, "event", table->title);
-        json_string(json, "unit", attr_is_clock(&measure->first->attr) ? "ns" : NULL);
+        json_string(json, "unit", event_is_time(measure->first) ? "ns" : NULL);
         json_u64(json, "samples", table->whole.samples);
         json_u64(json, "period", table->whole.period);
         json_open(json, "rows", '[');

@@ -1,0 +1,61 @@
+#include "capture/sleepers.h"
+
+#include "base/file.h"
+#include "host/pid_namespace.h"
+
+#include "sleepers.bpf.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+struct error *sleepers_load(struct bpf *bpf, struct notes *notes)
+{
+    TRY(bpf_open(bpf, sleepers_bpf, sizeof sleepers_bpf - 1));
+    return bpf_load(bpf, notes);
+}
+
+static struct error *set(const struct bpf *bpf, const char *map, int key, const void *value)
+{
+    if (bpf_map_update_elem(bpf_map__fd(bpf_map_named(bpf, map)), &key, value, BPF_ANY) != 0)
+        return error_errno(errno, "cannot fill the BPF map '%s'", map);
+    return NULL;
+}
+
+struct error *sleepers_watch(struct bpf *bpf, const struct counters *counters, u32 event)
+{
+    struct stat space;
+    struct sleepers_settings settings = {in_own_pid_namespace(&space) ? space.st_ino : 0,
+                                         counters->target->kind == TARGET_CPUS};
+    TRY(set(bpf, "settings", 0, &settings));
+    vec_each (thread, &counters->target->threads)
+        TRY(set(bpf, "followed", thread->tid, &(u8){1}));
+    vec_each (counter, counters)
+        TRY(counter->event == event ? set(bpf, "outlets", counter->cpu, &counter->fd) : NULL);
+    if (!settings.all_tasks && !counters->options.no_inherit)
+        TRY(bpf_attach_raw(bpf, "on_fork", "sched_process_fork"));
+    return bpf_attach_raw(bpf, "on_wakeup", "sched_wakeup");
+}
+
+struct error *sleepers_list(const struct bpf *bpf, sleeper_vec *sleepers)
+{
+    int program = bpf_program__fd(bpf_program_named(bpf, "list_thread"));
+    autoclose int link = bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
+    autoclose int list = link < 0 ? -1 : bpf_iter_create(link);
+    if (list < 0)
+        return error_errno(errno, "cannot list threads with BPF");
+    // The kernel hands out what one run of the program wrote before it runs it again.
+    for (struct sleeper sleeper; read(list, &sleeper, sizeof sleeper) == sizeof sleeper;)
+        vec_push(sleepers, sleeper);
+    return NULL;
+}
+
+void sleeper_read(const struct sleeper *sleeper, u64 address, size_t size, struct buffer *bytes)
+{
+    autofree char *path = xasprintf("/proc/%d/mem", (int)sleeper->tid);
+    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bytes->size = 0;
+    ssize_t got = fd < 0 ? 0 : pread(fd, buffer_reserve(bytes, size), size, (off_t)address);
+    bytes->size = MAX(got, 0);
+}

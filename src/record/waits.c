@@ -1,0 +1,313 @@
+// Follows each thread from state to state. Getting ready for that is in waits_start.c.
+#include "record/waits.h"
+
+#include "base/clock.h"
+#include "record/rewrite.h"
+
+// A killed recorder loses this much of a wait that goes on.
+#define SETTLE_EVERY SECOND
+
+enum {
+    PERIODS_UNCHARGED_MOST = 16, // a thread that has run for longer is not being sampled
+    SAMPLE_HEAD_MOST = 256,
+};
+
+// ---- Writing
+
+// The clock's samples may have other fields, which are empty here.
+static void put_last_fields(struct buffer *out, u64 type)
+{
+    const u64 earlier = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+                        PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |
+                        PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW;
+    if (type & PERF_SAMPLE_RAW)
+        put_bytes(out, (u32[]){sizeof(u32), 0}, sizeof(u64));
+    for (int count = __builtin_popcountll(type & ~earlier); count; count--)
+        put_u64(out, 0);
+}
+
+static void write_time(struct waits *waits, const struct waiter *waiter, u64 length,
+                       enum thread_state state)
+{
+    const struct recorded_event *event = waits->spool->header.events.items[waits->events[state]];
+    bool has_stack = state != STATE_RUNNING && waiter->chain.size;
+    struct step place = has_stack ? waiter->place : (struct step){.frame = waits->unknown[state]};
+    u64 type = event->attr.sample_type;
+    struct buffer *out = spool_place(waits->spool, waits->now);
+    size_t start = record_begin(out, PERF_RECORD_SAMPLE,
+                                place.in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
+    put_u64(out, event->ids.items[0]);
+    put_u64(out, place.address);
+    put_bytes(out, (i32[]){waiter->pid, waiter->tid}, sizeof(u64));
+    put_u64(out, waits->now);
+    if (type & PERF_SAMPLE_ADDR)
+        put_u64(out, 0);
+    put_bytes(out, (i32[]){waiter->cpu, 0}, sizeof(u64));
+    put_u64(out, length);
+    if (has_stack)
+        put_bytes(out, waiter->chain.data, waiter->chain.size);
+    else if (type & PERF_SAMPLE_CALLCHAIN)
+        put_u64(out, 0);
+    put_last_fields(out, type);
+    record_end(out, start);
+
+    stream_count_sample(waits->stream, waits->now, place.frame);
+    struct recorder_facts *facts = &waits->stream->quality.facts;
+    facts->waited += state == STATE_RUNNING ? 0 : length;
+    facts->waited_stackless += state == STATE_RUNNING || has_stack ? 0 : length;
+}
+
+// ---- Time
+
+static void advance(struct waits *waits, struct waiter *waiter)
+{
+    u64 length = waits->counting ? waits->now - waiter->since : 0;
+    waiter->since = waits->now;
+    if (waiter->state == STATE_RUNNING)
+        waiter->uncharged += waits->request.wall ? length : 0;
+    else if (length)
+        write_time(waits, waiter, length, waiter->state);
+}
+
+static void change(struct waits *waits, struct waiter *waiter, enum thread_state state)
+{
+    advance(waits, waiter);
+    waiter->state = state;
+    if (state == STATE_RUNNING)
+        waiter->chain.size = 0;
+}
+
+static u64 clock_period(const struct waits *waits)
+{
+    const struct perf_event_attr *attr = &waits->stream->header->events.items[0]->attr;
+    return attr->freq ? SECOND / attr->sample_freq : attr->sample_period;
+}
+
+static void settle(struct waits *waits, struct waiter *waiter, bool ends)
+{
+    advance(waits, waiter);
+    if (waiter->uncharged &&
+        (ends || waiter->uncharged / PERIODS_UNCHARGED_MOST > clock_period(waits))) {
+        waiter->unsampled += waiter->uncharged;
+        waiter->uncharged = 0;
+    }
+    if (waiter->unsampled)
+        write_time(waits, waiter, waiter->unsampled, STATE_RUNNING);
+    waiter->unsampled = 0;
+}
+
+static void settle_all(struct waits *waits, bool ends)
+{
+    vec_each (waiter, &waits->waiters)
+        settle(waits, waiter, ends);
+    waits->settled = waits->now;
+}
+
+static void pass_time(struct waits *waits, u64 time)
+{
+    u64_vec *toggles = &waits->toggles;
+    while (toggles->count && toggles->items[0] <= time) {
+        waits->now = MAX(waits->now, toggles->items[0]);
+        settle_all(waits, true);
+        waits->counting = !waits->counting;
+        memmove(toggles->items, toggles->items + 1, --toggles->count * sizeof(u64));
+    }
+    waits->now = MAX(waits->now, time);
+}
+
+void waits_toggle(struct waits *waits, bool counting, u64 time)
+{
+    if (counting != (waits->counting ^ (waits->toggles.count % 2)))
+        vec_push(&waits->toggles, time);
+}
+
+void waits_settle(struct waits *waits, u64 time, bool ends)
+{
+    pass_time(waits, time);
+    if (ends || waits->now - waits->settled >= SETTLE_EVERY)
+        settle_all(waits, ends);
+}
+
+// ---- Threads
+
+static struct waiter *find(const struct waits *waits, u32 tid)
+{
+    u32 index = map_get(&waits->by_tid, tid);
+    return index == NO_ID ? NULL : &waits->waiters.items[index];
+}
+
+static void end(struct waits *waits, struct waiter *waiter)
+{
+    settle(waits, waiter, true);
+    buffer_free(&waiter->chain);
+    map_set(&waits->by_tid, (u32)vec_last(&waits->waiters)->tid, waiter - waits->waiters.items);
+    map_remove(&waits->by_tid, (u32)waiter->tid);
+    *waiter = vec_pop(&waits->waiters);
+}
+
+struct waiter *waits_begin(struct waits *waits, i32 pid, i32 tid, enum thread_state state)
+{
+    struct waiter *namesake = find(waits, tid);
+    if (namesake)
+        end(waits, namesake);
+    map_set(&waits->by_tid, (u32)tid, waits->waiters.count);
+    return vec_push(&waits->waiters,
+                    (struct waiter){.pid = pid, .tid = tid, .state = state, .since = waits->now});
+}
+
+// The thread that made a record, or NULL for the idle task and one that has reported its exit.
+static struct waiter *maker(struct waits *waits, const struct moment *moment)
+{
+    const struct sample *sample = &moment->sample;
+    if (sample->tid <= 0 || moment->thread->exited)
+        return NULL;
+    struct waiter *waiter =
+        find(waits, sample->tid) ?: waits_begin(waits, sample->pid, sample->tid, STATE_RUNNING);
+    waiter->cpu = sample->cpu;
+    return waiter;
+}
+
+// If it was thought to be waiting, records were lost, and it may have been anywhere since.
+static struct waiter *runner(struct waits *waits, const struct moment *moment)
+{
+    struct waiter *waiter = maker(waits, moment);
+    if (waiter && waiter->state != STATE_RUNNING)
+        waiter->chain.size = 0;
+    if (waiter) {
+        advance(waits, waiter);
+        waiter->state = STATE_RUNNING;
+    }
+    return waiter;
+}
+
+// ---- Records
+
+// A wait belongs to the innermost user frame, since the kernel's is always the scheduler.
+void waits_note_stop(struct waits *waits, struct waiter *waiter, const struct moment *moment)
+{
+    const step_vec *steps = &waits->trace.steps;
+    size_t user = 0;
+    while (user < steps->count && steps->items[user].in_kernel)
+        user++;
+    waiter->place = steps->items[user < steps->count ? user : 0];
+    waiter->chain.size = 0;
+    if (waiter->place.address)
+        rewrite_chain(&waiter->chain, moment, &waits->trace, RECORD_MOST - SAMPLE_HEAD_MOST);
+}
+
+static void take_stop(struct waits *waits, const struct moment *moment)
+{
+    struct waiter *waiter = runner(waits, moment);
+    if (!waiter)
+        return;
+    stream_trace_live(waits->stream, moment, waits->copier, &waits->trace);
+    waits_note_stop(waits, waiter, moment);
+}
+
+static void take_wakeup(struct waits *waits, const struct sample *sample)
+{
+    struct bytes raw = sample->raw;
+    struct waiter *waiter = find(waits, get_u32(&raw));
+    if (waiter && waiter->state == STATE_SLEEPING)
+        change(waits, waiter, STATE_RUNNABLE);
+}
+
+// Where the timer cannot fire, as in the kernel without privileges, a sample says nothing about the
+// long gap before it.
+static void take_tick(struct waits *waits, struct moment *moment)
+{
+    struct waiter *waiter = runner(waits, moment);
+    if (!waiter)
+        return;
+    struct sample *sample = &moment->sample;
+    bool is_blind = sample->event->attr.exclude_kernel || sample->event->attr.exclude_user;
+    if (!is_blind || waiter->uncharged < sample->period + sample->period / 2)
+        sample->period = waiter->uncharged;
+    waiter->unsampled += waiter->uncharged - sample->period;
+    waiter->uncharged = 0;
+}
+
+static void take_switch(struct waits *waits, const struct moment *moment)
+{
+    u16 misc = moment->record.misc;
+    bool leaves = misc & PERF_RECORD_MISC_SWITCH_OUT;
+    struct waiter *waiter = leaves ? runner(waits, moment) : maker(waits, moment);
+    if (!waiter)
+        return;
+    if (!leaves && waiter->state == STATE_RUNNING) // it was not seen to leave
+        waiter->state = STATE_RUNNABLE;
+    change(waits, waiter,
+           !leaves                                      ? STATE_RUNNING
+           : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? STATE_RUNNABLE
+                                                        : STATE_SLEEPING);
+}
+
+static void take_task(struct waits *waits, const struct moment *moment)
+{
+    struct task_record task;
+    if (!decode_task(waits->stream->header, &moment->record, &task) || task.tid <= 0)
+        return;
+    struct waiter *leaver = find(waits, task.tid);
+    if (moment->record.type == PERF_RECORD_EXIT && leaver)
+        end(waits, leaver);
+    else if (moment->record.type == PERF_RECORD_FORK && waits->follows_forks)
+        waits_begin(waits, task.pid, task.tid, STATE_RUNNABLE)->cpu = moment->sample.cpu;
+}
+
+// A thread that calls exec takes its leader's id, and reports no exit under its own.
+static void take_exec(struct waits *waits, const struct moment *moment)
+{
+    if (!find(waits, moment->sample.tid))
+        for (size_t i = waits->waiters.count; i-- > 0;)
+            if (waits->waiters.items[i].pid == moment->sample.pid)
+                end(waits, &waits->waiters.items[i]);
+    runner(waits, moment);
+}
+
+static bool take_sample(struct waits *waits, struct moment *moment)
+{
+    u32 event = moment->sample.event->index;
+    if (event == waits->events[STATE_RUNNING])
+        take_tick(waits, moment);
+    else if (event == waits->events[STATE_SLEEPING])
+        take_stop(waits, moment);
+    else if (event == waits->events[STATE_RUNNABLE])
+        take_wakeup(waits, &moment->sample);
+    return event >= waits->events[STATE_SLEEPING];
+}
+
+bool waits_absorb(struct waits *waits, struct moment *moment)
+{
+    if (!moment->thread || !moment->sample.time)
+        return false;
+    pass_time(waits, moment->sample.time);
+    switch (moment->record.type) {
+    case PERF_RECORD_SAMPLE:
+        return take_sample(waits, moment);
+    case PERF_RECORD_SWITCH:
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        take_switch(waits, moment);
+        return !waits->keeps_switches;
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        take_task(waits, moment);
+        return false;
+    case PERF_RECORD_COMM:
+        if (moment->record.misc & PERF_RECORD_MISC_COMM_EXEC)
+            take_exec(waits, moment);
+        return false;
+    default:
+        return false;
+    }
+}
+
+void waits_deinit(struct waits *waits)
+{
+    vec_each (waiter, &waits->waiters)
+        buffer_free(&waiter->chain);
+    vec_free(&waits->waiters);
+    map_deinit(&waits->by_tid);
+    bpf_close(&waits->sleepers);
+    vec_free(&waits->trace.steps);
+    vec_free(&waits->toggles);
+}

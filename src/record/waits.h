@@ -1,0 +1,81 @@
+// Accounts for the time that threads do not run: --off-cpu and --wall.
+//
+// Records of context switches say when a thread leaves a CPU and comes back, a sample at each
+// switch says where it stopped, and BPF says when it was woken. None of those is written.
+// Each wait becomes one sample instead, at its end, whose period is its length.
+//
+//            stop, switch out       wake-up           switch in
+//     running ───────┤   sleeping   ───┤   runnable   ───┤ running
+//
+// For --wall the clock's samples share out the time that a thread really ran, so that its periods
+// add up to its life whatever the timer missed.
+#pragma once
+
+#include "capture/copier.h"
+#include "capture/sampling.h"
+#include "perfdata/states.h"
+#include "record/spool.h"
+
+struct wait_request {
+    bool off_cpu, wall;
+};
+
+struct waiter {
+    i32 pid, tid, cpu;
+    enum thread_state state;
+    u64 since;     // its time until then has been dealt with
+    u64 uncharged; // running time that its next sample will stand for
+    u64 unsampled; // running time that no sample can stand for
+
+    // Where it stopped, as its samples will say; `chain` is empty if that is unknown.
+    struct buffer chain;
+    struct step place;
+};
+
+// Zero-initialise it. All but waits_choose_events() and waits_deinit() need it to be `on`.
+struct waits {
+    bool on;
+
+    // The rest is private.
+    struct wait_request request;
+    struct spool *spool;
+    struct stream *stream;
+    struct copier *copier;
+    struct bpf sleepers;
+    u32 events[STATE_COUNT];  // as written; as opened, the last two give the stops and the wake-ups
+    u32 unknown[STATE_COUNT]; // the frames that stand for no stack
+    bool keeps_switches, follows_forks;
+
+    VEC(struct waiter) waiters;
+    struct map by_tid;
+    struct trace trace;
+    u64 now, settled;
+    bool counting;
+    u64_vec toggles; // when `counting` is to change, oldest first
+};
+
+// Adds the events that the request needs, if any, to those that the user named.
+MUST_CHECK struct error *waits_choose_events(struct waits *waits, struct wait_request request,
+                                             struct event_list *events,
+                                             struct sampling_request *sampling,
+                                             struct notes *notes);
+// Turns the spool's events, which are as they were opened, into those that will be written.
+void waits_connect(struct waits *waits, struct spool *spool, struct copier *copier,
+                   const struct counters *counters);
+// Takes in the threads that were there when the counters started, at `time`. The stream must know
+// their mappings, and have given nothing later.
+void waits_start(struct waits *waits, const struct counters *counters, u64 time);
+// Time from now on counts, or does not.
+void waits_toggle(struct waits *waits, bool counting, u64 time);
+void waits_deinit(struct waits *waits);
+
+// Sees each record before it is written. True if it has served its purpose and must not be. A
+// sample's period may be corrected.
+bool waits_absorb(struct waits *waits, struct moment *moment);
+// Says that no record older than `time` is to come. Waits that go on are written up to then, once a
+// second or if this `ends` a file.
+void waits_settle(struct waits *waits, u64 time, bool ends);
+
+// For waits_start.c alone, from waits.c.
+struct waiter *waits_begin(struct waits *waits, i32 pid, i32 tid, enum thread_state state);
+void waits_note_stop(struct waits *waits, struct waiter *waiter, const struct moment *moment);
