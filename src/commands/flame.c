@@ -45,6 +45,7 @@ static struct error *record_privately(struct invocation *call, struct settings *
         return error_errno(errno, "cannot make a temporary file");
     request->output.path = settings->folding.input.path = *path =
         xasprintf("/proc/self/fd/%d", *fd);
+    request->output.no_cache = true;
     request->sampling.call_graph = request->sampling.call_graph ?: CALL_GRAPH_DWARF;
     const char *event = take(settings->folding.event);
     TRY(event ? event_list_parse(&request->events, event) : NULL);

@@ -15,8 +15,9 @@ static const struct option options[] = {
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(sample_field_options, request, "What else to keep with each sample"),
     OPTION_GROUP(record_output_options, request, "The file"),
-    // What these ask of perf is so here: nothing is cached, and build ids cost no second pass.
-    OPTION_ALWAYS('N', "no-buildid-cache", NULL),
+    OPTION_FLAG('N', "no-buildid-cache", request.output.no_cache,
+                "Keep no copies of the binaries in ~/.cache/stethos"),
+    // What these ask of perf is so here.
     OPTION_ALWAYS(0, "buildid-mmap", NULL),
     OPTION_ALWAYS(0, "no-bpf-event", NULL),
     OPTION_ALWAYS(0, "timestamp-boundary", NULL),

@@ -27,6 +27,13 @@ struct build_id host_module_build_id(const char *name)
     return build_id_in(path);
 }
 
+bool host_module_is_out_of_tree(const char *name)
+{
+    autofree char *taint =
+        read_text("/sys/module/%.*s/taint", (int)strcspn(name + 1, "]"), name + 1);
+    return taint && strchr(taint, 'O');
+}
+
 u64 host_kernel_start(const char **symbol)
 {
     // The list is in order of address, and only per-CPU data comes before the code.
@@ -50,6 +57,11 @@ u64 host_kernel_start(const char **symbol)
     return start;
 }
 
+static int compare_modules(const void *left, const void *right)
+{
+    return COMPARE(((const struct module *)left)->start, ((const struct module *)right)->start);
+}
+
 // "ext4 983040 1 - Live 0xffffffffc0400000"
 void host_modules(module_vec *modules)
 {
@@ -62,6 +74,11 @@ void host_modules(module_vec *modules)
             vec_push(modules, (struct module){xasprintf("[%.*s]", length, line), start,
                                               strtoull(line + length, NULL, 10)});
     }
+    // The size includes data, which since Linux 6.4 lies elsewhere.
+    vec_sort(modules, compare_modules);
+    vec_each (module, modules)
+        if (module != vec_last(modules))
+            module->size = MIN(module->size, module[1].start - module->start);
 }
 
 void module_vec_free(module_vec *modules)

@@ -16,12 +16,13 @@ struct module {
 
 typedef VEC(struct module) module_vec;
 
-// Adds the loaded modules, unless their addresses are hidden.
+// Adds the loaded modules in order of address, unless their addresses are hidden.
 void host_modules(module_vec *modules);
 void module_vec_free(module_vec *modules);
 // Where the module called "[NAME]" is loaded, or 0.
 u64 host_module_address(const char *name);
 struct build_id host_module_build_id(const char *name);
+bool host_module_is_out_of_tree(const char *name);
 
 // A copy of our own vdso, for the caller to free; or NULL.
 void *host_vdso(size_t *size);

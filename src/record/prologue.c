@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
+#include "host/bpf_programs.h"
 #include "host/kernel.h"
 #include "host/tasks.h"
 #include "perfdata/sample.h"
@@ -54,6 +55,14 @@ static void put_kernel(const struct prologue *prologue, const char *anchor, u64 
 {
     autofree char *name = xasprintf("[kernel.kallsyms]%s", anchor);
     put_kernel_part(prologue, name, start, start ? UINT64_MAX - start : 0, start);
+}
+
+static void put_bpf_function(const void *context, const char *name, u64 address, u32 size)
+{
+    const struct prologue *prologue = context;
+    size_t start = record_begin(prologue->out, PERF_RECORD_KSYMBOL, 0);
+    encode_ksymbol(prologue->out, start, &(struct ksymbol_record){address, size, false, name});
+    finish_record(prologue, start);
 }
 
 // "55d0c8a00000-55d0c8a21000 r-xp 00002000 fe:00 1234   /usr/bin/cat"
@@ -126,6 +135,7 @@ void prologue_from_host(const struct prologue *prologue, const struct target *ta
     host_modules(&modules);
     vec_each (module, &modules)
         put_kernel_part(prologue, module->name, module->start, module->size, 0);
+    host_each_bpf_function(put_bpf_function, prologue);
 
     autovec int_vec pids = {0};
     if (target->kind == TARGET_CPUS)
@@ -174,11 +184,7 @@ static void put_kernel_space(const struct prologue *prologue, const struct tasks
         if (key->kind == IMAGE_MODULE) {
             put_kernel_part(prologue, key->path, mapping->start, mapping->end - mapping->start, 0);
         } else if (key->kind == IMAGE_OTHER) {
-            size_t start = record_begin(prologue->out, PERF_RECORD_KSYMBOL, 0);
-            encode_ksymbol(prologue->out, start,
-                           &(struct ksymbol_record){mapping->start, mapping->end - mapping->start,
-                                                    false, key->path});
-            finish_record(prologue, start);
+            put_bpf_function(prologue, key->path, mapping->start, mapping->end - mapping->start);
         }
     }
 }

@@ -12,7 +12,7 @@ struct prologue {
     struct notes *notes;
 };
 
-// From /proc: the kernel with its modules, and the target's threads and mappings.
+// From /proc: the kernel with its modules and BPF programs, and the target's threads and mappings.
 void prologue_from_host(const struct prologue *prologue, const struct target *target,
                         const char *command);
 // From what has been recorded so far, for a file that carries on from another.

@@ -6,6 +6,7 @@
 #include "record/prologue.h"
 #include "record/rewrite.h"
 #include "stream/compiled.h"
+#include "symbols/keep.h"
 #include "symbols/stored.h"
 
 #include <errno.h>
@@ -149,25 +150,15 @@ struct error *spool_flush(struct spool *spool, const struct recorder_facts *fact
     return writer_flush(&spool->writer);
 }
 
-// A distribution's debug data can be had again by build id; a program's own may not.
-static bool needs_its_sources(struct image *image)
-{
-    const char *path = image->key.path;
-    struct binary *binary = image->key.kind == IMAGE_FILE ? image_binary(image) : NULL;
-    bool from_distribution = (starts_with(path, "/usr/") && !starts_with(path, "/usr/local/")) ||
-                             starts_with(path, "/lib") || starts_with(path, "/bin/") ||
-                             starts_with(path, "/sbin/");
-    return binary && (binary_has_dwarf(binary) || (!from_distribution && image_debug(image)));
-}
-
 static void add_sources(struct spool *spool)
 {
     autobuffer struct buffer sources = {0};
     const struct frames *frames = &spool->stream->frames;
-    if (!stored_put_sources(&sources, frames, needs_its_sources, clock_now() + SOURCES_TIME_MOST))
+    if (!stored_put_sources(&sources, frames, image_needs_its_sources,
+                            clock_now() + SOURCES_TIME_MOST))
         note_warning(frames->notes,
                      "there was too much debug data to store every inlined call and line.\n"
-                     "Keep the binaries: the rest is read from them.");
+                     "The rest is read from the binaries; 'stethos archive' packs them.");
     if (sources.size)
         writer_add_final_chunk(&spool->writer, CHUNK_SOURCES, &sources);
 }
@@ -177,9 +168,8 @@ static void list_build_ids(struct spool *spool)
     struct buffer *section = header_set_feature(&spool->header, FEATURE_BUILD_ID);
     const struct stream *stream = spool->stream;
     for (size_t id = 0; id < stream->frames.by_image.count; id++) {
-        struct image *image = stream->images.list.items[id];
-        const struct image_index *index = &stream->frames.by_image.items[id];
-        if (index->frames[false].count + index->frames[true].count == 0)
+        struct image *image = frames_image(&stream->frames, id);
+        if (!image)
             continue;
         identify(image);
         u16 mode = image_is_in_kernel(image) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
@@ -239,6 +229,8 @@ struct error *spool_finish(struct spool *spool, const struct recorder_facts *fac
     u64 times[] = {spool->first_time, spool->last_time};
     put_bytes(header_set_feature(&spool->header, FEATURE_SAMPLE_TIME), times, sizeof times);
     TRY(writer_finish(&spool->writer));
+    if (!spool->options.no_cache)
+        frames_keep_files(&spool->stream->frames);
     return close_file(spool);
 }
 

@@ -5,6 +5,7 @@
 #include "symbols/jit/stored.h"
 #include "symbols/stored.h"
 
+#include <libgen.h>
 #include <sys/utsname.h>
 
 #define TRIM_EVERY (8 * MIB)
@@ -115,8 +116,11 @@ static void describe_origin(struct images *images, const struct reader *reader)
     images->release = intern_text(&images->strings, release);
     images->foreign = reader->header.swap || differs(release, host.release) ||
                       differs(feature_string(&reader->header, FEATURE_ARCH), host.machine);
-    if (S_ISREG(reader->input.status.st_mode))
-        images->recorded_at = reader->input.status.st_mtime;
+    if (!S_ISREG(reader->input.status.st_mode))
+        return;
+    images->recorded_at = reader->input.status.st_mtime;
+    autofree char *path = xstrdup(reader->input.name);
+    images->directory = intern_text(&images->strings, dirname(path));
 }
 
 struct error *recording_open(struct recording *recording, const char *path,

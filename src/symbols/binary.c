@@ -1,12 +1,13 @@
 #include "symbols/binary.h"
 
 #include "base/file.h"
+#include "symbols/unpack.h"
 
-#include <dwarf.h>
+#include <errno.h>
 
 const char *const plt_section_names[] = {".plt", ".plt.sec", ".plt.got", ".iplt", NULL};
 
-static struct bytes whole_file(const struct binary *binary)
+struct bytes binary_contents(const struct binary *binary)
 {
     size_t size = 0;
     const char *contents = elf_rawfile(binary->elf, &size);
@@ -22,12 +23,43 @@ static void read_segments(struct binary *binary)
     GElf_Phdr header;
     for (size_t i = 0; i < count && gelf_getphdr(binary->elf, (int)i, &header); i++) {
         if (header.p_type == PT_LOAD)
-            vec_push(&binary->segments,
-                     (struct segment){header.p_offset, header.p_vaddr, header.p_filesz});
+            vec_push(&binary->segments, (struct segment){header.p_offset, header.p_vaddr,
+                                                         header.p_filesz, header.p_flags & PF_X});
         else if (header.p_type == PT_NOTE && !binary->build_id.size)
             binary->build_id = build_id_from_notes(
-                bytes_range(whole_file(binary), header.p_offset, header.p_filesz));
+                bytes_range(binary_contents(binary), header.p_offset, header.p_filesz));
     }
+}
+
+// The kernel puts a module's sections of code one after another, apart from those it discards
+// once the module has started.
+static void lay_out_module(struct binary *binary)
+{
+    u64 next = MODULE_LINK_ADDRESS;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR) ||
+            starts_with(binary_section_name(binary, &header) ?: "", ".init"))
+            continue;
+        u64 alignment = header.sh_addralign ?: 1;
+        next = ALIGN_UP(next, alignment);
+        vec_extend(&binary->placed, elf_ndxscn(section) + 1, 0);
+        *vec_last(&binary->placed) = next;
+        vec_push(&binary->segments, (struct segment){header.sh_offset, next, header.sh_size, true});
+        next += header.sh_size;
+    }
+}
+
+static bool has_sound_sections(const struct binary *binary, const GElf_Ehdr *file)
+{
+    size_t count = 0;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section)); count++)
+        if (!gelf_getshdr(section, &header) || !binary_section_name(binary, &header) ||
+            (header.sh_type != SHT_NOBITS &&
+             bytes_range(binary_contents(binary), header.sh_offset, header.sh_size).overrun))
+            return false;
+    return count || !file->e_shoff;
 }
 
 static struct binary *describe(struct binary *binary)
@@ -35,20 +67,25 @@ static struct binary *describe(struct binary *binary)
     GElf_Ehdr header;
     if (!binary->elf || elf_kind(binary->elf) != ELF_K_ELF || !gelf_getehdr(binary->elf, &header)) {
         binary_destroy(binary);
+        errno = ENOEXEC;
         return NULL;
     }
     binary->arch = arch_by_elf_machine(header.e_machine);
     binary->entry = header.e_entry;
+    binary->damaged = !has_sound_sections(binary, &header);
     // The section comes first: a debug file's program headers describe the file it was cut from.
     binary->build_id = build_id_from_notes(binary_section_bytes(binary, ".note.gnu.build-id"));
-    read_segments(binary);
+    if (header.e_type == ET_REL)
+        lay_out_module(binary);
+    else
+        read_segments(binary);
     return binary;
 }
 
-static struct binary *binary_create(int fd, const char *path)
+static struct binary *binary_create(const char *path)
 {
     elf_version(EV_CURRENT);
-    struct binary binary = {.path = xstrdup(path), .fd = fd};
+    struct binary binary = {.path = xstrdup(path)};
     return xmemdup(&binary, sizeof binary);
 }
 
@@ -56,10 +93,11 @@ struct binary *binary_from_fd(int fd, const char *path)
 {
     if (fd < 0)
         return NULL;
-    struct binary *binary = binary_create(fd, path);
-    // A private mapping, because section headers are rewritten as sections are inflated.
+    struct binary *binary = binary_create(path);
     if (fstat(fd, &binary->status) == 0)
-        binary->elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+        binary->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    elf_cntl(binary->elf, ELF_C_FDDONE);
+    close_fd(&fd);
     return describe(binary);
 }
 
@@ -70,29 +108,51 @@ struct binary *binary_open(const char *path)
 
 struct binary *binary_from_memory(void *data, size_t size, const char *name)
 {
-    struct binary *binary = binary_create(-1, name);
+    struct binary *binary = binary_create(name);
     vec_push(&binary->buffers, data);
-    binary->elf = elf_memory(data, size);
+    binary->elf = size >= sizeof(Elf64_Ehdr) ? elf_memory(data, size) : NULL;
     return describe(binary);
+}
+
+struct binary *binary_read(const char *path)
+{
+    autoclose int fd = open_regular(path);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return NULL;
+    autobuffer struct buffer stored = {0}, plain = {0};
+    buffer_reserve(&stored, MIN((size_t)status.st_size, UNPACKED_MOST) + 8 * KIB);
+    if ((errno = read_all(fd, &stored, UNPACKED_MOST)))
+        return NULL;
+    struct buffer *contents = unpack(bytes_of(stored.data, stored.size), &plain) ? &plain : &stored;
+    size_t size = contents->size;
+    struct binary *binary = binary_from_memory(buffer_take(contents), size, path);
+    if (binary)
+        binary->status = status;
+    return binary;
 }
 
 void binary_destroy(struct binary *binary)
 {
     if (!binary)
         return;
+    vec_each (view, &binary->views)
+        elf_end(*view);
     elf_end(binary->elf);
-    close_fd(&binary->fd);
     vec_each (buffer, &binary->buffers)
         free(*buffer);
+    vec_free(&binary->views);
     vec_free(&binary->buffers);
+    vec_free(&binary->ranges);
+    vec_free(&binary->placed);
     vec_free(&binary->segments);
     free(binary->path);
     free(binary);
 }
 
-bool binary_link_address(const struct binary *binary, u64 offset, u64 *link_address)
+bool segments_link_address(const segment_vec *segments, u64 offset, u64 *link_address)
 {
-    vec_each (segment, &binary->segments) {
+    vec_each (segment, segments) {
         *link_address = offset - segment->offset + segment->link_address;
         if (offset - segment->offset < segment->size)
             return true;
@@ -100,28 +160,38 @@ bool binary_link_address(const struct binary *binary, u64 offset, u64 *link_addr
     return false;
 }
 
+bool binary_link_address(const struct binary *binary, u64 offset, u64 *link_address)
+{
+    return segments_link_address(&binary->segments, offset, link_address);
+}
+
 struct bytes binary_bytes_at(const struct binary *binary, u64 link_address)
 {
     vec_each (segment, &binary->segments) {
         u64 within = link_address - segment->link_address;
         if (within < segment->size)
-            return bytes_range(whole_file(binary), segment->offset + within,
+            return bytes_range(binary_contents(binary), segment->offset + within,
                                segment->size - within);
     }
     return (struct bytes){.overrun = true};
+}
+
+const char *binary_section_name(const struct binary *binary, const GElf_Shdr *header)
+{
+    size_t names;
+    return elf_getshdrstrndx(binary->elf, &names) == 0
+               ? elf_strptr(binary->elf, names, header->sh_name)
+               : NULL;
 }
 
 Elf_Scn *binary_section(const struct binary *binary, const char *name, GElf_Shdr *header)
 {
     GElf_Shdr unwanted;
     header = header ?: &unwanted;
-    size_t names;
-    if (elf_getshdrstrndx(binary->elf, &names) != 0)
-        return NULL;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
         if (!gelf_getshdr(section, header) || header->sh_type == SHT_NOBITS)
             continue;
-        const char *its_name = elf_strptr(binary->elf, names, header->sh_name);
+        const char *its_name = binary_section_name(binary, header);
         if (its_name && streq(its_name, name))
             return section;
     }
@@ -133,13 +203,18 @@ struct bytes binary_section_bytes(const struct binary *binary, const char *name)
     GElf_Shdr header;
     if (!binary_section(binary, name, &header))
         return (struct bytes){.overrun = true};
-    return bytes_range(whole_file(binary), header.sh_offset, header.sh_size);
+    return bytes_range(binary_contents(binary), header.sh_offset, header.sh_size);
 }
 
 bool binary_has_dwarf(const struct binary *binary)
 {
     return binary_section(binary, ".debug_info", NULL) ||
            binary_section(binary, ".zdebug_info", NULL);
+}
+
+u64 binary_section_base(const struct binary *binary, size_t section)
+{
+    return section < binary->placed.count ? binary->placed.items[section] : 0;
 }
 
 bool binary_in_plt(const struct binary *binary, u64 link_address)
@@ -150,42 +225,4 @@ bool binary_in_plt(const struct binary *binary, u64 link_address)
             link_address - header.sh_addr < header.sh_size)
             return true;
     return false;
-}
-
-// The link address of .eh_frame_hdr, or 0. Its program header outlives the section headers.
-static u64 unwind_index_address(const struct binary *binary)
-{
-    GElf_Phdr header;
-    for (int i = 0; gelf_getphdr(binary->elf, i, &header); i++)
-        if (header.p_type == PT_GNU_EH_FRAME)
-            return header.p_vaddr;
-    return 0;
-}
-
-bool binary_unwind_range(const struct binary *binary, u64 link_address, u64 *start, u64 *size)
-{
-    // Every linker writes this form: pairs of 32-bit distances to a function and to its FDE.
-    static const u8 usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-                               DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    u64 base = unwind_index_address(binary);
-    struct bytes index = binary_bytes_at(binary, base);
-    const u8 *form = get_bytes(&index, sizeof usual);
-    get_u32(&index);
-    struct {
-        size_t count;
-        const struct __attribute__((packed)) {
-            i32 function, fde;
-        } * items;
-    } table = {.count = get_u32(&index)};
-    table.items = get_array(&index, table.count, sizeof *table.items);
-    if (!base || index.overrun || index.swap || memcmp(form, usual, sizeof usual) != 0)
-        return false;
-    size_t after = vec_upper_bound(&table, function, (i64)(link_address - base));
-    if (after == 0)
-        return false;
-    *start = base + table.items[after - 1].function;
-    struct bytes fde = binary_bytes_at(binary, base + table.items[after - 1].fde);
-    get_bytes(&fde, 3 * sizeof(u32)); // its length, its CIE and its start
-    *size = get_u32(&fde);
-    return link_address - *start < *size;
 }

@@ -1,4 +1,4 @@
-// An open ELF file: a program, a library, a kernel, or the separate debug data of one.
+// An open ELF file: a program, a library, a kernel or module, or the separate debug data of one.
 //
 // Code has three kinds of position. An *address* is where a process has it, an *offset* is where
 // the file has it, and a *link address* is where the file's own tables say it is.
@@ -11,42 +11,67 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
+// A kernel module is not linked yet. Its code is laid out from here, as the kernel lays it out.
+#define MODULE_LINK_ADDRESS (UINT64_C(1) << 40)
+
 struct segment {
     u64 offset, link_address, size;
+    bool executable;
+};
+
+typedef VEC(struct segment) segment_vec;
+
+struct unwind_range {
+    u64 start, size;
 };
 
 struct binary {
     char *path;
-    int fd; // -1 for one in memory
     struct stat status;
     Elf *elf;
     const struct arch *arch; // NULL if not one of ours
     struct build_id build_id;
     u64 entry;
-    VEC(struct segment) segments;
+    bool damaged; // found so far
+    segment_vec segments;
+    u64_vec placed; // of a module: the link address of each section, or 0 if it has none
+
+    // The rest is private to symbols/.
     VEC(void *) buffers; // what it was made from, and inflated sections
+    VEC(Elf *) views;    // see dwarf_over()
+    VEC(struct unwind_range) ranges;
+    bool listed_ranges;
 };
 
-// These return NULL for anything but an ELF file. They take over `fd` and `data`.
+// These return NULL for anything but an ELF file, with errno at ENOEXEC if there was a file to
+// read. A binary holds no descriptor.
 struct binary *binary_open(const char *path);
+// These two take over `fd` and `data`.
 struct binary *binary_from_fd(int fd, const char *path);
 struct binary *binary_from_memory(void *data, size_t size, const char *name);
+// Like binary_open(), but the file may be packed with xz, zstd or gzip, and is read whole: it does
+// not matter what becomes of it afterwards.
+struct binary *binary_read(const char *path);
 void binary_destroy(struct binary *binary);
 
+struct bytes binary_contents(const struct binary *binary);
+
+MUST_CHECK bool segments_link_address(const segment_vec *segments, u64 offset, u64 *link_address);
 MUST_CHECK bool binary_link_address(const struct binary *binary, u64 offset, u64 *link_address);
 // The file's bytes from a link address to the end of its segment; overrun if there are none.
 struct bytes binary_bytes_at(const struct binary *binary, u64 link_address);
 
+// NULL if it has none.
+const char *binary_section_name(const struct binary *binary, const GElf_Shdr *header);
 // A section that has contents in this file, or NULL. `header` may be NULL.
 Elf_Scn *binary_section(const struct binary *binary, const char *name, GElf_Shdr *header);
 // Its contents as they are stored; overrun if there is no such section.
 struct bytes binary_section_bytes(const struct binary *binary, const char *name);
 bool binary_has_dwarf(const struct binary *binary);
+// What to add to the value of a symbol in that section to get its link address.
+u64 binary_section_base(const struct binary *binary, size_t section);
 
 // Whether a link address lies in one of the linker's tables of stubs.
 bool binary_in_plt(const struct binary *binary, u64 link_address);
-// The function around a link address according to the unwind tables, which stripping spares.
-MUST_CHECK bool binary_unwind_range(const struct binary *binary, u64 link_address, u64 *start,
-                                    u64 *size);
 
 extern const char *const plt_section_names[]; // NULL ends them

@@ -2,104 +2,209 @@
 
 #include "base/parallel.h"
 
+#include <endian.h>
 #include <libdeflate.h>
 #include <zstd.h>
 
 enum {
     COMPRESSED_BY_ZSTD = 2,
     RATIO_MOST = 1100, // a little over what deflate can do, and far over what DWARF allows
+    WORTH_THREADS = 256 * KIB,
 };
 
-struct packed_section {
-    Elf_Scn *section;
-    GElf_Shdr header;
-    GElf_Chdr compression;
-    Elf_Data *data;
-    void *plain; // NULL if it cannot or need not be inflated
+// This is also the string table of the files that libdw is shown. The largest sections come first.
+static const char section_names[DEBUG_SECTION_COUNT + 1][20] = {
+    [DEBUG_INFO] = ".debug_info",         [DEBUG_LINE] = ".debug_line",
+    [DEBUG_STR] = ".debug_str",           [DEBUG_ABBREV] = ".debug_abbrev",
+    [DEBUG_LINE_STR] = ".debug_line_str", [DEBUG_STR_OFFSETS] = ".debug_str_offsets",
+    [DEBUG_ADDR] = ".debug_addr",         [DEBUG_RANGES] = ".debug_ranges",
+    [DEBUG_RNGLISTS] = ".debug_rnglists", [DEBUG_FRAME] = ".debug_frame",
+    [DEBUG_CU_INDEX] = ".debug_cu_index",
 };
 
-static bool is_needed(const char *name)
+// ---- Reading sections
+
+struct stored_section {
+    size_t index; // 0 if there is none
+    struct bytes bytes;
+    u32 method; // of compression, or 0
+    u64 plain_size;
+    u8 *copy; // inflated or relocated
+};
+
+static struct stored_section describe_section(const struct binary *binary, Elf_Scn *section,
+                                              const GElf_Shdr *header, bool is_zdebug)
 {
-    static const char *const unneeded[] = {"loc", "mac", "pub", "gnu_pub", "names", "aranges"};
-    for (size_t i = 0; i < ARRAY_SIZE(unneeded); i++)
-        if (starts_with(name + strlen(".debug_"), unneeded[i]))
-            return false;
-    return true;
+    struct stored_section stored = {
+        elf_ndxscn(section),
+        bytes_range(binary_contents(binary), header->sh_offset, header->sh_size)};
+    if (header->sh_flags & SHF_COMPRESSED) {
+        bool wide = gelf_getclass(binary->elf) == ELFCLASS64;
+        stored.method = get_u32(&stored.bytes) ?: UINT32_MAX;
+        get_bytes(&stored.bytes, wide ? sizeof(u32) : 0);
+        stored.plain_size = wide ? get_u64(&stored.bytes) : get_u32(&stored.bytes);
+        get_bytes(&stored.bytes, wide ? sizeof(u64) : sizeof(u32));
+    } else if (is_zdebug) {
+        const u8 *head = get_bytes(&stored.bytes, strlen("ZLIB") + sizeof(u64));
+        stored.method = ELFCOMPRESS_ZLIB;
+        stored.plain_size = head ? be64toh(load_u64(head + strlen("ZLIB"))) : 0;
+    }
+    return stored;
 }
 
-static bool inflate_bytes(unsigned method, const void *packed, size_t size, void *plain,
-                          size_t plain_size)
+static void find_sections(const struct binary *binary, u32 wanted, const char *suffix,
+                          struct stored_section found[DEBUG_SECTION_COUNT])
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        // Groups hold units of types, which name no code.
+        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS ||
+            header.sh_flags & SHF_GROUP)
+            continue;
+        const char *name = binary_section_name(binary, &header) ?: "";
+        bool is_zdebug = starts_with(name, ".zdebug_");
+        for (int kind = 0; *name && kind < DEBUG_SECTION_COUNT; kind++) {
+            const char *rest = name + 1 + is_zdebug, *stem = section_names[kind] + 1;
+            if (wanted >> kind & 1 && starts_with(rest, stem) &&
+                streq(rest + strlen(stem), kind == DEBUG_CU_INDEX ? "" : suffix))
+                found[kind] = describe_section(binary, section, &header, is_zdebug);
+        }
+    }
+}
+
+static bool inflate_bytes(unsigned method, struct bytes packed, void *plain, size_t size)
 {
     if (method == COMPRESSED_BY_ZSTD)
-        return ZSTD_decompress(plain, plain_size, packed, size) == plain_size;
+        return ZSTD_decompress(plain, size, packed.at, packed.left) == size;
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
     bool whole = inflater && method == ELFCOMPRESS_ZLIB &&
-                 libdeflate_zlib_decompress(inflater, packed, size, plain, plain_size, NULL) ==
+                 libdeflate_zlib_decompress(inflater, packed.at, packed.left, plain, size, NULL) ==
                      LIBDEFLATE_SUCCESS;
     libdeflate_free_decompressor(inflater);
     return whole;
 }
 
-struct inflation {
-    VEC(struct packed_section) sections;
-    size_t header_size;
-};
-
-static void inflate_section(void *context, size_t index)
+static void inflate_section(void *sections, size_t index)
 {
-    struct inflation *inflation = context;
-    struct packed_section *packed = &inflation->sections.items[index];
-    if (!packed->data || packed->data->d_size < inflation->header_size)
+    struct stored_section *section = (struct stored_section *)sections + index;
+    if (!section->method)
         return;
-    size_t size = packed->data->d_size - inflation->header_size;
-    if (packed->compression.ch_size > KIB + RATIO_MOST * size)
-        return;
-    autofree void *plain = malloc(packed->compression.ch_size + 1);
-    if (plain && inflate_bytes(packed->compression.ch_type,
-                               (const char *)packed->data->d_buf + inflation->header_size, size,
-                               plain, packed->compression.ch_size))
-        packed->plain = take(plain);
+    if (section->plain_size <= KIB + RATIO_MOST * section->bytes.left)
+        section->copy = malloc(section->plain_size + 1);
+    if (section->copy &&
+        inflate_bytes(section->method, section->bytes, section->copy, section->plain_size))
+        section->bytes = (struct bytes){section->copy, section->plain_size, section->bytes.swap};
+    else
+        bytes_fail(&section->bytes);
 }
 
-static void replace_section(struct binary *binary, struct packed_section *packed)
+static size_t relocation_width(const struct binary *binary, unsigned type)
 {
-    packed->header.sh_flags &= ~(u64)SHF_COMPRESSED;
-    if (packed->plain) {
-        vec_push(&binary->buffers, packed->plain);
-        packed->data->d_buf = packed->plain;
-        packed->data->d_size = packed->compression.ch_size;
-        packed->data->d_type = ELF_T_BYTE;
-    } else {
-        packed->header.sh_type = SHT_NOBITS;
-    }
-    gelf_update_shdr(packed->section, &packed->header);
+    if (binary->arch && binary->arch->elf_machine == EM_X86_64)
+        return type == R_X86_64_64 ? 8 : type == R_X86_64_32 ? 4 : 0;
+    return type == R_AARCH64_ABS64 ? 8 : type == R_AARCH64_ABS32 ? 4 : 0;
 }
 
-static void inflate_sections(struct binary *binary)
+// In a module, what refers to code or to another section has yet to be filled in.
+static void relocate(const struct binary *binary, struct stored_section *target, Elf_Scn *section,
+                     const GElf_Shdr *header)
 {
-    struct inflation inflation = {.header_size =
-                                      gelf_fsize(binary->elf, ELF_T_CHDR, 1, EV_CURRENT)};
-    size_t names = 0;
-    elf_getshdrstrndx(binary->elf, &names);
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
-        struct packed_section packed = {.section = section};
-        if (!gelf_getshdr(section, &packed.header) || !(packed.header.sh_flags & SHF_COMPRESSED))
+    Elf_Data *entries = elf_getdata(section, NULL);
+    Elf_Data *symbols = elf_getdata(elf_getscn(binary->elf, header->sh_link), NULL);
+    if (!target->copy)
+        target->bytes.at = target->copy = xmemdup(target->bytes.at, target->bytes.left);
+    GElf_Rela entry;
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getrela(entries, i, &entry); i++) {
+        size_t width = relocation_width(binary, GELF_R_TYPE(entry.r_info));
+        if (bytes_range(target->bytes, entry.r_offset, width).overrun ||
+            !gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
             continue;
-        const char *name = elf_strptr(binary->elf, names, packed.header.sh_name);
-        if (!name || !starts_with(name, ".debug_"))
-            continue;
-        if (is_needed(name) && gelf_getchdr(section, &packed.compression))
-            packed.data = elf_getdata(section, NULL);
-        vec_push(&inflation.sections, packed);
+        u64 value = binary_section_base(binary, symbol.st_shndx) + symbol.st_value + entry.r_addend;
+        memcpy(target->copy + entry.r_offset, &value, width);
     }
-    parallel_for(inflation.sections.count, inflate_section, &inflation);
-    vec_each (packed, &inflation.sections)
-        replace_section(binary, packed);
-    vec_free(&inflation.sections);
+}
+
+static void relocate_sections(const struct binary *binary,
+                              struct stored_section sections[DEBUG_SECTION_COUNT])
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA)
+            for (int kind = 0; kind < DEBUG_SECTION_COUNT; kind++)
+                if (sections[kind].bytes.left && sections[kind].index == header.sh_info)
+                    relocate(binary, &sections[kind], section, &header);
+}
+
+static struct debug_sections read_sections(struct binary *binary, u32 wanted, const char *suffix)
+{
+    struct stored_section stored[DEBUG_SECTION_COUNT] = {0};
+    find_sections(binary, wanted, suffix, stored);
+    if (stored[DEBUG_INFO].method && stored[DEBUG_INFO].plain_size >= WORTH_THREADS)
+        parallel_for(DEBUG_SECTION_COUNT, inflate_section, stored);
+    else
+        for (int kind = 0; kind < DEBUG_SECTION_COUNT; kind++)
+            inflate_section(stored, kind);
+    if (binary->placed.count)
+        relocate_sections(binary, stored);
+
+    struct debug_sections sections;
+    for (int kind = 0; kind < DEBUG_SECTION_COUNT; kind++) {
+        binary->damaged |= stored[kind].bytes.overrun;
+        sections.of[kind] = stored[kind].bytes;
+        if (stored[kind].copy)
+            vec_push(&binary->buffers, stored[kind].copy);
+    }
+    // libdw takes the last string's NUL on trust.
+    for (int kind = 0; kind < DEBUG_SECTION_COUNT; kind++) {
+        struct bytes *strings = &sections.of[kind];
+        if (kind == DEBUG_STR || kind == DEBUG_LINE_STR)
+            while (strings->left && strings->at[strings->left - 1])
+                strings->left--;
+    }
+    return sections;
+}
+
+struct debug_sections debug_sections_read(struct binary *binary, bool split)
+{
+    return read_sections(binary, ~(1U << DEBUG_FRAME), split ? ".dwo" : "");
+}
+
+// ---- Showing them to libdw
+
+static bool add_section(Elf *view, u32 type, size_t name, struct bytes contents)
+{
+    Elf_Scn *section = elf_newscn(view);
+    Elf_Data *data = elf_newdata(section);
+    if (!data)
+        return false;
+    data->d_buf = (void *)contents.at;
+    data->d_size = contents.left;
+    return gelf_update_shdr(
+        section, &(GElf_Shdr){.sh_name = name, .sh_type = type, .sh_size = contents.left});
+}
+
+Dwarf *dwarf_over(struct binary *binary, const struct debug_sections *sections)
+{
+    Elf *view = elf_clone(binary->elf, ELF_C_EMPTY);
+    vec_push(&binary->views, view);
+    GElf_Ehdr header;
+    if (!gelf_getehdr(binary->elf, &header) || !gelf_newehdr(view, gelf_getclass(binary->elf)))
+        return NULL;
+    header.e_phnum = header.e_shnum = 0;
+    header.e_shstrndx = 1;
+    bool made = gelf_update_ehdr(view, &header) &&
+                add_section(view, SHT_STRTAB, sizeof section_names - 1,
+                            bytes_of(section_names, sizeof section_names));
+    for (int kind = 0; made && kind < DEBUG_CU_INDEX; kind++)
+        if (sections->of[kind].left)
+            made =
+                add_section(view, SHT_PROGBITS, kind * sizeof *section_names, sections->of[kind]);
+    return made ? dwarf_begin_elf(view, DWARF_C_READ, NULL) : NULL;
 }
 
 Dwarf *dwarf_open(struct binary *binary)
 {
-    inflate_sections(binary);
-    return dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
+    struct debug_sections sections = read_sections(binary, 1U << DEBUG_FRAME, "");
+    return dwarf_over(binary, &sections);
 }

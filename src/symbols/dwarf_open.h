@@ -1,12 +1,38 @@
+// libdw handles that see only what we show them.
+//
+// Left to itself, libdw inflates every compressed section but cannot inflate zstd, knows neither
+// packages of split units nor a module's relocations, and opens whatever path a file names, FIFO
+// or not. So the sections are prepared here, and handed over in an ELF file that has nothing else.
 #pragma once
 
 #include "symbols/binary.h"
 
 #include <elfutils/libdw.h>
 
-// A libdw handle on a binary, or NULL if it has no usable DWARF. Each thread needs a handle of its
-// own, and only one may be opening a handle on a binary at a time.
-//
-// libdw would inflate every compressed section, and cannot inflate zstd; so those that naming and
-// unwinding read are inflated here, once, and the others are hidden from it.
+enum debug_section {
+    DEBUG_INFO,
+    DEBUG_LINE,
+    DEBUG_STR,
+    DEBUG_ABBREV,
+    DEBUG_LINE_STR,
+    DEBUG_STR_OFFSETS,
+    DEBUG_ADDR,
+    DEBUG_RANGES,
+    DEBUG_RNGLISTS,
+    DEBUG_FRAME,
+    DEBUG_CU_INDEX,
+    DEBUG_SECTION_COUNT
+};
+
+// They last as long as their binary. One that is missing or damaged is empty.
+struct debug_sections {
+    struct bytes of[DEBUG_SECTION_COUNT];
+};
+
+// Those that naming reads, or with `split` their ".dwo" kin.
+struct debug_sections debug_sections_read(struct binary *binary, bool split);
+
+// These return NULL if there is no usable DWARF. End the handle before destroying the binary.
+Dwarf *dwarf_over(struct binary *binary, const struct debug_sections *sections);
+// A handle on .debug_frame alone.
 Dwarf *dwarf_open(struct binary *binary);

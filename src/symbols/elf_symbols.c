@@ -1,14 +1,8 @@
 #include "symbols/elf_symbols.h"
 
-#include "base/buffer.h"
 #include "base/map.h"
-
-#include <lzma.h>
-
-// A symbol without a size is given the rest of its section, to be cut down later.
-enum {
-    RANK_SIZED = 1 << 30
-};
+#include "symbols/go_symbols.h"
+#include "symbols/unpack.h"
 
 struct elf_table {
     Elf *elf;
@@ -54,54 +48,52 @@ static bool names_code(const GElf_Sym *symbol, const char *name)
            (type == STT_NOTYPE && GELF_ST_VISIBILITY(symbol->st_other) == STV_DEFAULT);
 }
 
-static bool add_table(struct symtab *table, const struct binary *binary, const char *section_name,
+// A symbol without a size is given the rest of its section, to be cut down later. Returns whether
+// the table was whole and had any.
+static bool add_table(struct symtab *table, struct binary *binary, const char *section_name,
                       bool copy_names)
 {
-    struct elf_table symbols =
-        elf_table_of(binary->elf, binary_section(binary, section_name, NULL));
-    GElf_Ehdr file;
+    Elf_Scn *stored = binary_section(binary, section_name, NULL);
+    struct elf_table symbols = elf_table_of(binary->elf, stored);
+    GElf_Ehdr file = {0};
     u64 thumb_bit = gelf_getehdr(binary->elf, &file) && file.e_machine == EM_ARM;
     size_t before = table->symbols.count;
+    bool whole = !stored || symbols.data;
     GElf_Sym symbol;
     const char *name;
     for (size_t i = 1; (name = elf_table_get(&symbols, i, &symbol)); i++) {
         GElf_Shdr section;
-        if (!names_code(&symbol, name) ||
+        u64 base = binary_section_base(binary, symbol.st_shndx);
+        whole &= *name || GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !symbol.st_name;
+        if (!names_code(&symbol, name) || (file.e_type == ET_REL && !base) ||
             !gelf_getshdr(elf_getscn(binary->elf, symbol.st_shndx), &section) ||
             !(section.sh_flags & SHF_EXECINSTR) ||
             symbol.st_value - section.sh_addr >= section.sh_size)
             continue;
+        u64 rest = section.sh_addr + section.sh_size - symbol.st_value;
         symtab_add(table, &(struct symbol){
-                              .start = symbol.st_value & ~thumb_bit,
-                              .size = symbol.st_size
-                                          ?: section.sh_addr + section.sh_size - symbol.st_value,
+                              .start = (base + symbol.st_value) & ~thumb_bit,
+                              .size = MIN(symbol.st_size ?: rest, rest + thumb_bit),
                               .name = copy_names ? arena_strdup(&table->names, name) : name,
                               .rank = rank_of(&symbol, name),
                           });
     }
-    return table->symbols.count > before;
+    binary->damaged |= !whole;
+    return whole && table->symbols.count > before;
 }
 
 // Some distributions keep the symbols that stripping removed as an xz-packed ELF file in a section.
-static void add_mini_debug_info(struct symtab *table, const struct binary *binary)
+static void add_mini_debug_info(struct symtab *table, struct binary *binary)
 {
     struct bytes packed = binary_section_bytes(binary, ".gnu_debugdata");
-    lzma_stream stream = {.next_in = packed.at, .avail_in = packed.left};
-    if (!packed.left || lzma_stream_decoder(&stream, 256 * MIB, 0) != LZMA_OK)
+    if (!packed.left)
         return;
     autobuffer struct buffer plain = {0};
-    lzma_ret result = LZMA_OK;
-    while (result == LZMA_OK && plain.size < 256 * MIB) {
-        stream.next_out = (u8 *)buffer_reserve(&plain, MIB);
-        stream.avail_out = MIB;
-        result = lzma_code(&stream, LZMA_FINISH);
-        plain.size = stream.total_out;
-    }
-    lzma_end(&stream);
-    size_t size = plain.size;
+    size_t size = unpack(packed, &plain) ? plain.size : 0;
     struct binary *inner = binary_from_memory(buffer_take(&plain), size, binary->path);
     if (inner)
         add_table(table, inner, ".symtab", true);
+    binary->damaged |= !inner || inner->damaged;
     binary_destroy(inner);
 }
 
@@ -195,13 +187,14 @@ static void add_plt(struct symtab *table, const struct binary *binary)
 
 void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary *debug)
 {
-    if (!(debug && add_table(table, debug, ".symtab", false)) &&
+    if (!(debug && add_table(table, debug, ".symtab", false)) && binary &&
         !add_table(table, binary, ".symtab", false)) {
         add_table(table, binary, ".dynsym", false);
         add_mini_debug_info(table, binary);
+        go_symbols_add(table, binary);
     }
     settle_labels(table);
-    if (binary->arch)
+    if (binary && binary->arch)
         add_plt(table, binary);
     symtab_sort(table);
 }

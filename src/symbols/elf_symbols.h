@@ -4,6 +4,6 @@
 #include "symbols/binary.h"
 #include "symbols/symtab.h"
 
-// Fills an empty table from a binary and, if it has any, its separate `debug` data. Both must
-// outlive the table.
+// Fills an empty table from a binary and its separate `debug` data, either of which may be NULL.
+// They must outlive the table.
 void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary *debug);

@@ -14,6 +14,7 @@ u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_r
 {
     u32 id = frames->list.count;
     vec_extend(&frames->by_image, image->id + 1, 0);
+    frames->by_image.items[image->id].image = image;
     map_set(&frames->by_image.items[image->id].frames[is_return], offset, id);
     vec_push(&frames->list,
              (struct frame){.offset = offset, .image = image, .is_return = is_return});

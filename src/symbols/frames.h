@@ -33,6 +33,7 @@ struct frame_detail {
 };
 
 struct image_index {
+    struct image *image;  // NULL if it has no frames
     struct map frames[2]; // by offset, for each value of is_return
     struct map functions; // by start
     struct map inlined;   // by name
@@ -64,6 +65,12 @@ static inline u32 frames_intern(struct frames *frames, struct image *image, u64 
                  ? map_get(&frames->by_image.items[image->id].frames[is_return], offset)
                  : NO_ID;
     return likely(id != NO_ID) ? id : frames_add(frames, image, offset, is_return);
+}
+
+// The image of that id, which is below `by_image.count`, if it has any frames; or else NULL.
+static inline struct image *frames_image(const struct frames *frames, size_t id)
+{
+    return frames->by_image.items[id].image;
 }
 
 // Names the frames that are new since the last call, on every core if there are many.

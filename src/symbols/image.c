@@ -4,6 +4,7 @@
 #include "symbols/jit.h"
 #include "symbols/kernel.h"
 #include "symbols/locate.h"
+#include "symbols/ranges.h"
 
 void images_init(struct images *images, const struct symbol_options *options, struct notes *notes)
 {
@@ -12,8 +13,11 @@ void images_init(struct images *images, const struct symbol_options *options, st
         .notes = notes,
         .release = "",
         .kernel_anchor = "_text",
+        .server = {notes, PTHREAD_MUTEX_INITIALIZER},
         .kallsyms.lock = PTHREAD_MUTEX_INITIALIZER,
+        .module_files.lock = PTHREAD_MUTEX_INITIALIZER,
     };
+    sem_init(&images->kallsyms.hurry, false, 0);
     pins_init(&images->pins);
 }
 
@@ -22,6 +26,7 @@ static void image_destroy(struct image *image)
     symtab_deinit(&image->stored.functions);
     map_deinit(&image->stored.first_source);
     vec_free(&image->stored.sources);
+    vec_free(&image->stored.segments);
     sources_destroy(image->local.sources);
     symtab_deinit(&image->local.functions);
     binary_destroy(image->local.binary);
@@ -37,6 +42,8 @@ void images_deinit(struct images *images)
         image_destroy(*image);
     vec_free(&images->list);
     pins_deinit(&images->pins);
+    server_deinit(&images->server);
+    string_vec_free(&images->module_files.paths);
     interner_deinit(&images->keys);
     interner_deinit(&images->strings);
 }
@@ -113,36 +120,86 @@ struct binary *image_binary(struct image *image)
     return image->local.binary;
 }
 
+static bool is_placed_without_binary(const struct image *image)
+{
+    return image->build_id.size &&
+           (image->stored.segments.count || image->key.kind == IMAGE_MODULE);
+}
+
 struct binary *image_debug(struct image *image)
 {
     if (!image->local.sought_debug) {
         image->local.sought_debug = true;
         struct binary *binary = image_binary(image);
-        if (binary && !binary_has_dwarf(binary))
+        if (binary ? !binary_has_dwarf(binary) : is_placed_without_binary(image))
             image->local.debug = locate_debug(image, binary);
     }
     return image->local.debug;
+}
+
+// Whichever file has its DWARF, or NULL.
+static struct binary *dwarf_file(struct image *image)
+{
+    struct binary *file = image_debug(image) ?: image_binary(image);
+    return file && binary_has_dwarf(file) ? file : NULL;
+}
+
+struct binary *image_shared_debug(struct image *image)
+{
+    struct binary *file = dwarf_file(image);
+    if (!image->local.sought_shared_debug && file && has_shared_debug(file))
+        image->local.shared_debug = locate_shared_debug(image, file);
+    image->local.sought_shared_debug = true;
+    return image->local.shared_debug;
+}
+
+static bool may_warn(struct image *image)
+{
+    bool first = !image->local.warned;
+    image->local.warned = true;
+    return first;
+}
+
+void image_warn_of_damage(struct image *image, const char *path)
+{
+    if (may_warn(image))
+        note_warning(image->all->notes,
+                     "%s is damaged, so names, inlined calls or lines in %s may be missing.\n"
+                     "Rebuild or reinstall it.",
+                     starts_with(path, "/proc/") ? image->key.path : path, image->name);
+}
+
+static void warn_of_damaged_files(struct image *image)
+{
+    const struct binary *files[] = {image->local.binary, image->local.debug,
+                                    image->local.shared_debug};
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        if (files[i] && files[i]->damaged)
+            image_warn_of_damage(image, files[i]->path);
 }
 
 static bool link_address_of(struct image *image, u64 offset, u64 *link_address)
 {
     struct binary *binary = image_binary(image);
     *link_address = offset - image->local.slide;
-    return binary &&
-           (image_is_in_kernel(image) || binary_link_address(binary, offset, link_address));
+    if (!binary && !image_debug(image))
+        return false;
+    return image_is_in_kernel(image) ||
+           segments_link_address(binary ? &binary->segments : &image->stored.segments, offset,
+                                 link_address);
 }
 
 // Code that has no symbol is still told apart from its neighbours, and named by where it starts.
 static bool name_by_range(struct image *image, u64 offset, u64 link_address,
                           struct symbol *function)
 {
-    u64 start, size;
-    if (!binary_unwind_range(image->local.binary, link_address, &start, &size))
+    struct unwind_range range;
+    if (!image->local.binary || !binary_unwind_range(image->local.binary, link_address, &range))
         return false;
-    autofree char *name = xasprintf("%s+%#" PRIx64, image->name, start);
+    autofree char *name = xasprintf("%s+%#" PRIx64, image->name, range.start);
     *function = (struct symbol){
-        .start = offset - (link_address - start),
-        .size = size,
+        .start = offset - (link_address - range.start),
+        .size = range.size,
         .name = arena_strdup(&image->local.functions.names, name),
         .nameless = true,
     };
@@ -157,6 +214,7 @@ static bool find_in_binary(struct image *image, u64 offset, struct symbol *funct
     if (!image->local.loaded_functions) {
         image->local.loaded_functions = true;
         elf_symbols_load(&image->local.functions, image->local.binary, image_debug(image));
+        warn_of_damaged_files(image);
     }
     const struct symbol *symbol = symtab_find(&image->local.functions, link_address);
     if (!symbol)
@@ -175,7 +233,7 @@ bool image_find_function(struct image *image, u64 offset, struct symbol *functio
     bool found = false;
     if (!stored || overridden || (stored->nameless && !image_is_in_kernel(image))) {
         if (image->key.kind == IMAGE_MODULE ||
-            (image->key.kind == IMAGE_KERNEL && !options->vmlinux))
+            (image->key.kind == IMAGE_KERNEL && !(options->vmlinux && image_binary(image))))
             found = kernel_find_function(image, offset, function);
         found = found || find_in_binary(image, offset, function);
     }
@@ -186,13 +244,16 @@ bool image_find_function(struct image *image, u64 offset, struct symbol *functio
 
 static struct sources *local_sources(struct image *image)
 {
-    if (!image->local.loaded_sources) {
-        image->local.loaded_sources = true;
-        struct binary *binary = image_debug(image) ?: image_binary(image);
-        if (binary && binary_has_dwarf(binary)) {
-            image->local.shared_debug = locate_shared_debug(image, binary);
-            image->local.sources = sources_create(binary, image->local.shared_debug);
-        }
+    struct binary *file = image->local.loaded_sources ? NULL : dwarf_file(image);
+    image->local.loaded_sources = true;
+    if (file) {
+        struct binary *shared = image_shared_debug(image);
+        image->local.sources = sources_create(image, file, shared);
+        if (!shared && has_shared_debug(file) && may_warn(image))
+            note_warning(image->all->notes,
+                         "part of the debug data of %s is in a file made by dwz that was not "
+                         "found, so inlined calls may be missing.\n-v shows where it was sought.",
+                         image->name);
     }
     return image->local.sources;
 }
@@ -204,14 +265,17 @@ void image_find_sources(struct image *image, u64 offset, bool with_lines, source
     if (first != NO_ID) {
         while (vec_push(found, image->stored.sources.items[first++])->function)
             continue;
-    } else if (link_address_of(image, offset, &link_address) && local_sources(image)) {
-        bool was_damaged = sources_damaged(image->local.sources);
-        sources_find(image->local.sources, link_address, with_lines, found);
-        if (!was_damaged && sources_damaged(image->local.sources))
-            note_warning(image->all->notes,
-                         "the debug data of %s is damaged, so inlined calls and lines are missing",
-                         image->key.path);
-    } else {
-        vec_push(found, (struct source){0});
+        return;
     }
+    if (link_address_of(image, offset, &link_address) && local_sources(image))
+        sources_find(image->local.sources, link_address, with_lines, found);
+    else
+        vec_push(found, (struct source){0});
+    warn_of_damaged_files(image);
+    const char *missing = image->local.sources ? sources_missing_file(image->local.sources) : NULL;
+    if (missing && may_warn(image))
+        note_warning(image->all->notes,
+                     "%s is missing or of another build, so inlined calls in %s are missing.\n"
+                     "Put the .dwo files, or a .dwp of them, beside the binary.",
+                     missing, image->name);
 }

@@ -9,8 +9,13 @@
 #include "base/interner.h"
 #include "base/notes.h"
 #include "symbols/kallsyms.h"
+#include "symbols/oracle.h"
 #include "symbols/pin.h"
+#include "symbols/server.h"
 #include "symbols/sources.h"
+
+#include <semaphore.h>
+#include <stdatomic.h>
 
 enum image_kind {
     IMAGE_UNKNOWN, // stands in where nothing is mapped
@@ -48,17 +53,21 @@ struct image {
 
     struct {
         bool present;
+        segment_vec segments; // with these, debug data is of use without the binary
         struct symtab functions;
         struct map first_source; // by offset; a run of sources ends with the real function
         source_vec sources;
     } stored;
 
     struct {
-        bool sought_binary, sought_debug, loaded_functions, loaded_sources;
+        bool sought_binary, sought_debug, sought_shared_debug;
+        bool loaded_functions, loaded_sources;
+        bool warned, shift_known, unlisted;
         struct binary *binary, *debug, *shared_debug;
         struct symtab functions; // by link address
         struct sources *sources;
         u64 slide; // of a kernel or module: its address when recorded, less that in its tables
+        u64 shift; // and less that in kallsyms, unless it is `unlisted` there
     } local;
 };
 
@@ -74,12 +83,15 @@ struct images {
     VEC(struct image *) list;
     struct interner keys, strings;
     struct pins pins;
+    struct server server;
+    atomic_size_t copied; // bytes of files that are held in memory
 
     // About the recording.
-    bool live;           // its processes are running on this machine now
-    bool foreign;        // it is known to come from another kernel or kind of machine
-    i64 recorded_at;     // seconds since 1970, or 0
-    const char *release; // of its kernel, or ""
+    bool live;             // its processes are running on this machine now
+    bool foreign;          // it is known to come from another kernel or kind of machine
+    i64 recorded_at;       // seconds since 1970, or 0
+    const char *release;   // of its kernel, or ""
+    const char *directory; // where its file lies, or NULL
     const char *kernel_anchor;
     struct image *kernel;
     bool prefetch_kernel; // read its names in the background as soon as it is mapped
@@ -88,10 +100,19 @@ struct images {
         pthread_mutex_t lock;
         pthread_t thread;
         bool loading, loaded;
+        sem_t hurry;                 // ends the thread's wait
+        atomic_bool begun, unwanted; // to read
         int failure;
         char *path;
         struct kallsyms symbols;
+        struct oracle oracle;
     } kallsyms;
+
+    struct {
+        pthread_mutex_t lock;
+        bool listed;
+        string_vec paths;
+    } module_files;
 };
 
 void images_init(struct images *images, const struct symbol_options *options, struct notes *notes);
@@ -107,6 +128,10 @@ struct image *images_get_labelled(struct images *images, const char *name, char 
 struct binary *image_binary(struct image *image);
 // Its separate debug data, or NULL.
 struct binary *image_debug(struct image *image);
+// The file that dwz moved the common parts of its debug data to, or NULL.
+struct binary *image_shared_debug(struct image *image);
+// Says that `path`, one of its files, is damaged. An image gets one such warning.
+void image_warn_of_damage(struct image *image, const char *path);
 
 // The function at an offset, with its `start` as an offset too.
 MUST_CHECK bool image_find_function(struct image *image, u64 offset, struct symbol *function);

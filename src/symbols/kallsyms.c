@@ -20,8 +20,14 @@ static void add_line(struct kallsyms *kallsyms, char *line, char *end)
         return;
     char type = (char)(cursor[1] | 0x20), *name = line + (cursor - line) + 3;
     *end = '\0';
-    if (end[-1] == ']' || end[-1] <= ' ')
-        name[strcspn(name, " \t\r")] = '\0';
+    bool in_module = false;
+    if (end[-1] == ']' || end[-1] <= ' ') {
+        char *after = name + strcspn(name, " \t\r");
+        in_module = strchr(after, '[');
+        *after = '\0';
+    }
+    if (type == 't' && !in_module)
+        kallsyms->core_end = MAX(kallsyms->core_end, address + PAGE);
     if (name[0] == '_' && name[1] != '_') {
         kallsyms->text = streq(name, "_text") ? address : kallsyms->text;
         kallsyms->stext = streq(name, "_stext") ? address : kallsyms->stext;

@@ -7,6 +7,7 @@
 struct kallsyms {
     struct symtab table; // by address
     u64 text, stext;     // the symbols by which recordings say where the kernel was
+    u64 core_end;        // of the kernel proper, without modules and BPF programs
     bool hidden;         // kptr_restrict made every address zero
     struct buffer contents;
 };

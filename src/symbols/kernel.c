@@ -1,15 +1,18 @@
 #include "symbols/kernel.h"
 
+#include "base/clock.h"
 #include "base/parallel.h"
 #include "host/kernel.h"
-#include "symbols/locate.h"
+#include "symbols/search.h"
 
 #include <unistd.h>
 
 #define RUNNING_KALLSYMS "/proc/kallsyms"
+// A recording that is over sooner has so few addresses that it is quicker to ask for each.
+#define LIST_AFTER (100 * MILLISECOND)
 
-// The list to trust, or NULL. Another kernel's list would give wrong names, not missing ones.
-static char *choose_kallsyms(const struct images *images)
+// Another kernel's list would give wrong names, not missing ones.
+char *kernel_list_path(const struct images *images)
 {
     if (images->options.kallsyms)
         return xstrdup(images->options.kallsyms);
@@ -19,14 +22,28 @@ static char *choose_kallsyms(const struct images *images)
     struct build_id running = host_kernel_build_id();
     if (build_id_equal(recorded, &running))
         return xstrdup(RUNNING_KALLSYMS);
-    autofree char *saved = locate_in_perf_cache(recorded, "kallsyms");
-    return saved && access(saved, R_OK) == 0 ? take(saved) : NULL;
+    scoped(string_vec_free) string_vec saved = {0};
+    perf_cache_paths(images, recorded, KEPT_KALLSYMS, &saved);
+    vec_each (path, &saved)
+        if (access(*path, R_OK) == 0)
+            return xstrdup(*path);
+    return NULL;
+}
+
+bool kernel_needs_files(const struct image *image)
+{
+    autofree char *list = image->stored.present ? NULL : kernel_list_path(image->all);
+    return !image->stored.present && !list;
 }
 
 static void *load(void *context)
 {
     struct images *images = context;
-    if (images->kallsyms.path)
+    u64 due = clock_now() + (images->live ? LIST_AFTER : 0);
+    sem_clockwait(&images->kallsyms.hurry, CLOCK_MONOTONIC,
+                  &(struct timespec){(time_t)(due / SECOND), (long)(due % SECOND)});
+    images->kallsyms.begun = true;
+    if (images->kallsyms.path && !images->kallsyms.unwanted)
         images->kallsyms.failure = kallsyms_load(&images->kallsyms.symbols, images->kallsyms.path);
     return NULL;
 }
@@ -36,7 +53,7 @@ void kernel_prefetch_symbols(struct images *images)
     if (images->kallsyms.loading || images->kallsyms.loaded)
         return;
     free(images->kallsyms.path);
-    images->kallsyms.path = choose_kallsyms(images);
+    images->kallsyms.path = kernel_list_path(images);
     images->kallsyms.loading = thread_start(&images->kallsyms.thread, load, images) == 0;
 }
 
@@ -59,6 +76,7 @@ static struct kallsyms *await_symbols(struct images *images)
 {
     pthread_mutex_lock(&images->kallsyms.lock);
     if (!images->kallsyms.loaded) {
+        sem_post(&images->kallsyms.hurry);
         kernel_prefetch_symbols(images);
         if (images->kallsyms.loading)
             pthread_join(images->kallsyms.thread, NULL);
@@ -74,41 +92,78 @@ static struct kallsyms *await_symbols(struct images *images)
 
 void kernel_release_symbols(struct images *images)
 {
+    images->kallsyms.unwanted = true;
+    sem_post(&images->kallsyms.hurry);
     if (images->kallsyms.loading)
         pthread_join(images->kallsyms.thread, NULL);
+    oracle_deinit(&images->kallsyms.oracle);
     kallsyms_deinit(&images->kallsyms.symbols);
     free(images->kallsyms.path);
 }
 
 // How far the image has moved between the recording and the list, as it does at each boot.
-static bool find_slide(const struct image *image, const struct kallsyms *kallsyms, u64 *slide)
+static bool find_shift(const struct image *image, const struct kallsyms *kallsyms, u64 *shift)
 {
     const struct images *images = image->all;
     u64 listed = streq(images->kernel_anchor, "_stext") ? kallsyms->stext : kallsyms->text;
     u64 recorded = images->kernel ? images->kernel->seen.start : 0;
-    *slide = listed && recorded ? recorded - listed : 0;
-    if (image->key.kind == IMAGE_KERNEL || *slide == 0)
+    *shift = listed && recorded ? recorded - listed : 0;
+    if (image->key.kind == IMAGE_KERNEL || images->live)
         return true;
-    u64 address =
-        streq(images->kallsyms.path, RUNNING_KALLSYMS) ? host_module_address(image->name) : 0;
-    *slide = image->seen.start - address;
-    return address != 0;
+    if (!streq(images->kallsyms.path, RUNNING_KALLSYMS))
+        return *shift == 0;
+    // A module may have been loaded again since, elsewhere or from another build.
+    struct build_id loaded = host_module_build_id(image->name);
+    u64 address = host_module_address(image->name);
+    *shift = image->seen.start - address;
+    return address && (!image->build_id.size || build_id_equal(&image->build_id, &loaded));
 }
 
-bool kernel_find_function(struct image *image, u64 address, struct symbol *function)
+static bool is_core(const struct kallsyms *kallsyms, u64 address)
+{
+    return address >= (kallsyms->text ?: kallsyms->stext) && address <= kallsyms->core_end;
+}
+
+static bool find_in_list(struct image *image, u64 address, struct symbol *function)
 {
     struct kallsyms *kallsyms = await_symbols(image->all);
     if (kallsyms->hidden) {
         *function = (struct symbol){0, UINT64_MAX, HIDDEN_KERNEL_NAME, .nameless = true};
         return true;
     }
-    u64 slide;
-    if (!kallsyms->table.symbols.count || !find_slide(image, kallsyms, &slide))
+    if (!image->local.shift_known)
+        image->local.unlisted =
+            !kallsyms->table.symbols.count || !find_shift(image, kallsyms, &image->local.shift);
+    image->local.shift_known = true;
+    u64 shift = image->local.shift;
+    // What lies outside the kernel proper does not move with it.
+    if (image->local.unlisted ||
+        (shift && image->key.kind == IMAGE_KERNEL && !is_core(kallsyms, address - shift)))
         return false;
-    const struct symbol *symbol = symtab_find(&kallsyms->table, address - slide);
+    const struct symbol *symbol = symtab_find(&kallsyms->table, address - shift);
     if (symbol) {
         *function = *symbol;
-        function->start += slide;
+        function->start += shift;
     }
     return symbol;
+}
+
+static bool ask_the_kernel(struct image *image, u64 address, struct symbol *function)
+{
+    struct images *images = image->all;
+    bool is_hidden = !images->kernel || !images->kernel->seen.start;
+    if (!images->live || images->options.kallsyms || is_hidden ||
+        (images->kallsyms.begun && is_core(await_symbols(images), address)))
+        return false;
+    pthread_mutex_lock(&images->kallsyms.lock);
+    struct oracle *oracle = &images->kallsyms.oracle;
+    bool found =
+        oracle_open(oracle) && oracle_ask(oracle, address, &image->local.functions.names, function);
+    pthread_mutex_unlock(&images->kallsyms.lock);
+    return found;
+}
+
+bool kernel_find_function(struct image *image, u64 address, struct symbol *function)
+{
+    return ask_the_kernel(image, address, function) || find_in_list(image, address, function);
 }

@@ -12,4 +12,9 @@
 void kernel_prefetch_symbols(struct images *images);
 void kernel_release_symbols(struct images *images);
 
+// The kallsyms file to trust, or NULL.
+char *kernel_list_path(const struct images *images);
+// Whether there is nothing but files to name it from. Only then is a download of that size made.
+bool kernel_needs_files(const struct image *image);
+
 MUST_CHECK bool kernel_find_function(struct image *image, u64 address, struct symbol *function);

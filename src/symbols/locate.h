@@ -1,13 +1,23 @@
 // Finds the files behind an image. A file with another build id is never used.
+//
+// Each function returns NULL if there is none; -v shows where it looked.
 #pragma once
 
 #include "symbols/image.h"
 
-// Each returns NULL if there is none; -v shows where it looked.
 struct binary *locate_binary(struct image *image);
+// For locate_binary(). These also work out the image's `slide`.
+struct binary *locate_vmlinux(struct image *image);
+struct binary *locate_module(struct image *image);
+
+// `binary` may be NULL.
 struct binary *locate_debug(struct image *image, const struct binary *binary);
-// The file that dwz moved the common parts of `debug` to.
+// Whether dwz moved the common parts of `debug` to another file, and that file.
+bool has_shared_debug(const struct binary *debug);
 struct binary *locate_shared_debug(struct image *image, const struct binary *debug);
 
-// Where perf would have saved a file ("elf", "kallsyms") for a build id; NULL without a home.
-char *locate_in_perf_cache(const struct build_id *id, const char *kind);
+// The .dwp file.
+struct binary *locate_package(struct image *image);
+// The .dwo file that a compiler wrote in `directory`. `fits` tells it from those of other builds.
+struct binary *locate_split(struct image *image, const char *directory, const char *name,
+                            bool (*fits)(void *context, struct binary *file), void *context);

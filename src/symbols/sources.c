@@ -1,7 +1,7 @@
 #include "symbols/sources.h"
 
 #include "base/interner.h"
-#include "symbols/dwarf_open.h"
+#include "symbols/split.h"
 
 #include <dwarf.h>
 
@@ -39,27 +39,42 @@ enum search {
 };
 
 struct unit {
-    Dwarf_Die die; // has the ranges and the lines, even if the rest was split off
+    Dwarf_Die die;           // has the ranges and the lines, even if the rest was split off
+    struct split_unit split; // that rest, if its `die` has an address
     enum search searched;
     span_vec spans;
     VEC(struct subprogram) subprograms;
 };
 
 struct sources {
+    struct binary *binary;
     Dwarf *dwarf, *shared;
+    struct splits splits;
     span_vec spans;
     VEC(struct unit) units;
     struct interner paths;
-    bool damaged;
+    const char *missing_file;
 };
 
-static bool add_spans(span_vec *spans, Dwarf_Die *die, u32 owner)
+// Notes a failure, which libdw reports as a negative result.
+static bool found(struct sources *sources, ptrdiff_t result)
+{
+    sources->binary->damaged |= result < 0;
+    return result == 0;
+}
+
+static bool add_spans(struct sources *sources, const struct unit *unit, span_vec *spans,
+                      Dwarf_Die *die, u32 owner)
 {
     size_t before = spans->count;
     Dwarf_Addr base, start, end;
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+    ptrdiff_t at = 0;
+    while ((at = unit && unit->split.die.addr
+                     ? split_ranges(&unit->split, die, at, &base, &start, &end)
+                     : dwarf_ranges(die, at, &base, &start, &end)) > 0)
         if (start > 1 && start < end) // linkers leave discarded code at 0 or 1
             vec_push(spans, (struct span){start, end, owner, NO_ID});
+    found(sources, at);
     return spans->count > before;
 }
 
@@ -90,13 +105,6 @@ static u32 find_owner(const span_vec *spans, u64 address)
     return at == NO_ID ? NO_ID : spans->items[at].owner;
 }
 
-// Notes a failure, which libdw reports as a negative result.
-static bool found(struct sources *sources, int result)
-{
-    sources->damaged |= result < 0;
-    return result == 0;
-}
-
 #define each_child(child, parent, sources)                             \
     for (bool more = found(sources, dwarf_child(parent, child)); more; \
          more = found(sources, dwarf_siblingof(child, child)))
@@ -107,7 +115,8 @@ static void list_subprograms(struct sources *sources, struct unit *unit, Dwarf_D
     Dwarf_Die die;
     each_child (&die, parent, sources) {
         int tag = dwarf_tag(&die);
-        if (tag == DW_TAG_subprogram && add_spans(&unit->spans, &die, unit->subprograms.count))
+        if (tag == DW_TAG_subprogram &&
+            add_spans(sources, unit, &unit->spans, &die, unit->subprograms.count))
             vec_push(&unit->subprograms, (struct subprogram){.die = die});
         bool is_scope = tag == DW_TAG_namespace || tag == DW_TAG_module;
         if ((is_scope || unit->searched == SEARCHED_EVERYTHING) && depth < NESTING_MOST)
@@ -125,27 +134,32 @@ static void forget_subprograms(struct unit *unit)
     vec_free(&unit->spans);
 }
 
+static void join_split_part(struct sources *sources, struct unit *unit)
+{
+    const char *name = split_name(&unit->die);
+    if (name && !splits_open(&sources->splits, &unit->die, &unit->split)) {
+        unit->split.die.addr = NULL;
+        sources->missing_file = sources->missing_file ?: name;
+    }
+}
+
 static struct subprogram *find_subprogram(struct sources *sources, struct unit *unit, u64 address)
 {
     u32 index;
     while ((index = find_owner(&unit->spans, address)) == NO_ID) {
         if (unit->searched == SEARCHED_EVERYTHING)
             return NULL;
-        unit->searched++;
+        if (unit->searched++ == SEARCHED_NOTHING)
+            join_split_part(sources, unit);
         forget_subprograms(unit);
-        u8 type;
-        Dwarf_Die split;
-        bool is_split =
-            dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-            type == DW_UT_skeleton && split.addr;
-        list_subprograms(sources, unit, is_split ? &split : &unit->die, 0);
+        list_subprograms(sources, unit, unit->split.die.addr ? &unit->split.die : &unit->die, 0);
         index_spans(&unit->spans);
     }
     return &unit->subprograms.items[index];
 }
 
-static void list_calls(struct sources *sources, struct subprogram *subprogram, Dwarf_Die *parent,
-                       u32 caller, unsigned depth)
+static void list_calls(struct sources *sources, const struct unit *unit,
+                       struct subprogram *subprogram, Dwarf_Die *parent, u32 caller, unsigned depth)
 {
     Dwarf_Die die;
     if (depth >= NESTING_MOST)
@@ -154,12 +168,12 @@ static void list_calls(struct sources *sources, struct subprogram *subprogram, D
         int tag = dwarf_tag(&die);
         u32 call = subprogram->calls.count;
         if (tag == DW_TAG_inlined_subroutine) {
-            add_spans(&subprogram->spans, &die, call);
+            add_spans(sources, unit, &subprogram->spans, &die, call);
             vec_push(&subprogram->calls, (struct inlined_call){.die = die, .caller = caller});
-            list_calls(sources, subprogram, &die, call, depth + 1);
+            list_calls(sources, unit, subprogram, &die, call, depth + 1);
         } else if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
                    tag == DW_TAG_catch_block) {
-            list_calls(sources, subprogram, &die, caller, depth + 1);
+            list_calls(sources, unit, subprogram, &die, caller, depth + 1);
         }
     }
 }
@@ -196,6 +210,11 @@ static const char *full_path(struct sources *sources, struct unit *unit, const c
 
 static struct source line_at(struct sources *sources, struct unit *unit, u64 address)
 {
+    Dwarf_Lines *rows;
+    size_t count;
+    if (!dwarf_hasattr(&unit->die, DW_AT_stmt_list) ||
+        !found(sources, dwarf_getsrclines(&unit->die, &rows, &count)))
+        return (struct source){0};
     Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
     int line = 0;
     if (!row || dwarf_lineno(row, &line) != 0)
@@ -218,7 +237,7 @@ void sources_find(struct sources *sources, u64 link_address, bool with_lines, so
     struct unit *unit = index == NO_ID ? NULL : &sources->units.items[index];
     struct subprogram *subprogram = unit ? find_subprogram(sources, unit, link_address) : NULL;
     if (subprogram && !subprogram->indexed) {
-        list_calls(sources, subprogram, &subprogram->die, NO_ID, 0);
+        list_calls(sources, unit, subprogram, &subprogram->die, NO_ID, 0);
         index_spans(&subprogram->spans);
         subprogram->indexed = true;
     }
@@ -233,36 +252,49 @@ void sources_find(struct sources *sources, u64 link_address, bool with_lines, so
         if (*step.function)
             vec_push(steps, step);
         else
-            sources->damaged = true;
+            sources->binary->damaged = true;
         step = with_lines ? line_of_call(sources, unit, &call->die) : (struct source){0};
     }
     vec_push(steps, step);
 }
 
-struct sources *sources_create(struct binary *binary, struct binary *shared)
+static Dwarf *open_shared(struct binary *shared)
 {
-    Dwarf *dwarf = dwarf_open(binary);
+    struct debug_sections sections = debug_sections_read(shared, false);
+    // libdw refuses a file that has only strings, as this one may.
+    static const u32 no_frames = 0;
+    sections.of[DEBUG_FRAME] = bytes_of(&no_frames, sizeof no_frames);
+    return dwarf_over(shared, &sections);
+}
+
+struct sources *sources_create(struct image *image, struct binary *binary, struct binary *shared)
+{
+    struct debug_sections sections = debug_sections_read(binary, false);
+    Dwarf *dwarf = dwarf_over(binary, &sections);
+    binary->damaged |= !dwarf;
     if (!dwarf)
         return NULL;
     struct sources *sources = xcalloc(1, sizeof *sources);
-    sources->dwarf = dwarf;
-    if (shared && (sources->shared = dwarf_open(shared)))
+    *sources = (struct sources){binary, dwarf, .splits = {image, sections}};
+    if (shared && (sources->shared = open_shared(shared)))
         dwarf_setalt(dwarf, sources->shared);
 
     Dwarf_Die die;
     u8 type;
     for (Dwarf_CU *cu = NULL;
-         found(sources, dwarf_get_units(dwarf, cu, &cu, NULL, &type, &die, NULL));)
-        if ((type == DW_UT_compile || type == DW_UT_skeleton) && die.addr &&
-            add_spans(&sources->spans, &die, sources->units.count))
+         found(sources, dwarf_get_units(dwarf, cu, &cu, NULL, &type, &die, NULL));) {
+        binary->damaged |= !die.addr;
+        if (die.addr && type != DW_UT_type && type != DW_UT_partial &&
+            add_spans(sources, NULL, &sources->spans, &die, sources->units.count))
             vec_push(&sources->units, (struct unit){.die = die});
+    }
     index_spans(&sources->spans);
     return sources;
 }
 
-bool sources_damaged(const struct sources *sources)
+const char *sources_missing_file(const struct sources *sources)
 {
-    return sources->damaged;
+    return sources->missing_file;
 }
 
 void sources_destroy(struct sources *sources)
@@ -274,6 +306,7 @@ void sources_destroy(struct sources *sources)
     vec_free(&sources->units);
     vec_free(&sources->spans);
     interner_deinit(&sources->paths);
+    splits_deinit(&sources->splits);
     dwarf_end(sources->dwarf);
     dwarf_end(sources->shared);
     free(sources);

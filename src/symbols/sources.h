@@ -15,15 +15,16 @@ struct source {
 
 typedef VEC(struct source) source_vec;
 
+struct image;
 struct sources;
 
 // NULL if the binary has no usable DWARF. `shared` is the file that dwz moved common parts to.
-// Each thread needs one of its own; see dwarf_open().
-struct sources *sources_create(struct binary *binary, struct binary *shared);
+// Damage is noted in `binary` as it is met.
+struct sources *sources_create(struct image *image, struct binary *binary, struct binary *shared);
 void sources_destroy(struct sources *sources);
 
 // Appends the steps, innermost first: always at least the real function. Their strings last as long
 // as `sources`.
 void sources_find(struct sources *sources, u64 link_address, bool with_lines, source_vec *steps);
-// Whether any of the DWARF read so far was damaged.
-bool sources_damaged(const struct sources *sources);
+// The first .dwo file that was needed and not found, or NULL.
+const char *sources_missing_file(const struct sources *sources);

@@ -17,6 +17,30 @@ static struct build_id get_build_id(struct bytes *bytes)
     return build_id_of(id.at, id.left);
 }
 
+// Those of its code. A size of 0 ends them.
+static void put_segments(struct buffer *out, const struct image *image)
+{
+    const struct binary *binary = image_is_in_kernel(image) ? NULL : image->local.binary;
+    vec_each (segment, binary ? &binary->segments : &image->stored.segments) {
+        if (!segment->executable || !segment->size)
+            continue;
+        put_varint(out, segment->size);
+        put_varint(out, segment->offset);
+        put_varint(out, segment->link_address);
+    }
+    put_varint(out, 0);
+}
+
+static void get_segments(struct bytes *bytes, segment_vec *segments)
+{
+    segments->count = 0;
+    for (struct segment segment = {.executable = true}; (segment.size = get_varint(bytes));) {
+        segment.offset = get_varint(bytes);
+        segment.link_address = get_varint(bytes);
+        vec_push(segments, segment);
+    }
+}
+
 static void put_image(struct buffer *out, const struct image *image)
 {
     put_varint(out, image->key.kind);
@@ -24,6 +48,7 @@ static void put_image(struct buffer *out, const struct image *image)
     put_build_id(out, &image->key.build_id);
     put_varint(out, image->key.inode);
     put_build_id(out, &image->build_id);
+    put_segments(out, image);
 }
 
 // NULL if it is damaged.
@@ -40,6 +65,7 @@ static struct image *get_image(struct bytes *bytes, struct images *images)
     image->stored.present = true;
     if (found.size)
         image->build_id = found;
+    get_segments(bytes, &image->stored.segments);
     return image;
 }
 
@@ -139,7 +165,8 @@ static void put_image_sources(void *context, size_t index)
             note_progress(batch->notes, "Storing source lines", batch->done, batch->total);
         steps.count = 0;
         image_find_sources(job->image, *offset, true, &steps);
-        if (steps.count == 1 && !steps.items[0].file)
+        // That there is nothing to know is stored too, unless a whole copy might yet tell.
+        if (steps.count == 1 && job->image->local.warned)
             continue;
         put_varint(&places, *offset - previous);
         vec_each (step, &steps) {

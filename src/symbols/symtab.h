@@ -11,6 +11,11 @@ struct symbol {
     bool nameless;    // the name is made up, from the file and the offset
 };
 
+// Among a binary's symbols, the bit of `rank` for one whose size is known, not guessed.
+enum {
+    RANK_SIZED = 1 << 30
+};
+
 struct symtab {
     VEC(struct symbol) symbols;
     size_t sorted; // how many there were when they were last put in order

@@ -64,16 +64,21 @@ const struct option input_options[] = {
     {0},
 };
 
-const struct option naming_options[] = {
-    OPTION_FLAG(0, "no-inline", no_inline, "Leave out inlined calls"),
-    OPTION_FLAG(0, "no-demangle", no_demangle, "Show C++ and Rust names as the linker has them"),
-    OPTION_ALWAYS(0, "demangle-kernel", NULL),
+const struct option locating_options[] = {
     OPTION_PARSED(0, "symfs", symbols.symfs, "DIR", "Look for binaries and debug files under DIR",
                   option_existing),
     OPTION_PARSED(0, "kallsyms", symbols.kallsyms, "FILE",
                   "Name the kernel from a copy of /proc/kallsyms", option_existing),
     OPTION_PARSED('k', "vmlinux", symbols.vmlinux, "FILE", "Name the kernel from its ELF file",
                   option_existing),
+    {0},
+};
+
+const struct option naming_options[] = {
+    OPTION_FLAG(0, "no-inline", no_inline, "Leave out inlined calls"),
+    OPTION_FLAG(0, "no-demangle", no_demangle, "Show C++ and Rust names as the linker has them"),
+    OPTION_ALWAYS(0, "demangle-kernel", NULL),
+    {OPTION_KIND_GROUP, .group = locating_options},
     OPTION_REFUSED(0, "addr2line", "Lines and inlined calls are read in process; leave it out."),
     OPTION_REFUSED(0, "itrace",
                    "Instruction traces are not decoded. The file's samples are read without it."),

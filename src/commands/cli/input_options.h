@@ -15,9 +15,10 @@ struct input_settings {
 };
 
 // Each is for an OPTION_GROUP on a `struct input_settings`.
-extern const struct option input_options[];  // -i, -f
-extern const struct option naming_options[]; // --symfs, --no-inline, …
-extern const struct option filter_options[]; // --comms, --time, …; they have no letters
+extern const struct option input_options[];    // -i, -f
+extern const struct option locating_options[]; // --symfs, --kallsyms, --vmlinux
+extern const struct option naming_options[];   // those, --no-inline, …
+extern const struct option filter_options[];   // --comms, --time, …; they have no letters
 // For a command's own letters for those.
 option_parser option_names;
 option_parser option_cpus;

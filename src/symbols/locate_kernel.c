@@ -1,0 +1,113 @@
+#include "symbols/kernel.h"
+#include "symbols/locate.h"
+#include "symbols/search.h"
+
+#include <fts.h>
+
+// ---- The kernel itself
+
+static u64 link_address_of_symbol(const struct binary *binary, const char *wanted)
+{
+    GElf_Shdr header;
+    Elf_Data *table = elf_getdata(binary_section(binary, ".symtab", &header), NULL);
+    GElf_Sym symbol;
+    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
+        if (streq(elf_strptr(binary->elf, header.sh_link, symbol.st_name) ?: "", wanted))
+            return symbol.st_value;
+    return 0;
+}
+
+// Without the symbol that the recording measures from, no address could be placed in it.
+static const char *doubt_vmlinux(struct search *search, struct binary *candidate)
+{
+    struct image *image = search->image;
+    u64 anchor = link_address_of_symbol(candidate, image->all->kernel_anchor);
+    image->local.slide = anchor && image->seen.start ? image->seen.start - anchor : 0;
+    return anchor ? NULL : "it has none of a kernel's symbols";
+}
+
+struct binary *locate_vmlinux(struct image *image)
+{
+    const struct images *images = image->all;
+    struct search search = {image, image->build_id, doubt_vmlinux};
+    if (images->options.vmlinux) {
+        search_try(&search, "%s", images->options.vmlinux);
+        if (search.impostor)
+            note_warning(images->notes, "%s is not the kernel that was recorded, so it is not used",
+                         search.impostor);
+        else if (!search.found)
+            note_warning(images->notes,
+                         "%s is not a kernel's ELF file with symbols, so it is not used.\n"
+                         "Name a vmlinux, such as the one in your kernel's debug package.",
+                         images->options.vmlinux);
+    } else if (image->build_id.size) {
+        search_try_installed(&search);
+        search_try_rooted(&search, DEBUG_ROOT "/boot/vmlinux-%s", images->release);
+        search_try_rooted(&search, DEBUG_ROOT "/lib/modules/%s/vmlinux", images->release);
+        search_try_rooted(&search, "/boot/vmlinux-%s", images->release);
+        search_try_rooted(&search, "/lib/modules/%s/build/vmlinux", images->release);
+        search_try_caches(&search, KEPT_BINARY);
+        search_try_caches(&search, KEPT_DEBUG);
+        if (kernel_needs_files(image))
+            search_try_server(&search, KEPT_DEBUG);
+    }
+    return search_end(&search);
+}
+
+// ---- Modules
+
+// The tree is walked, not looked up in modules.dep, which misses what depmod has not seen yet.
+// Links are left alone: "build" and "source" lead to whole source trees.
+static void list_module_files(struct images *images)
+{
+    autofree char *top =
+        xasprintf("%s/lib/modules/%s", images->options.symfs ?: "", images->release);
+    FTS *walk = fts_open((char *[]){top, NULL},
+                         FTS_COMFOLLOW | FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+    for (FTSENT *entry; walk && (entry = fts_read(walk));)
+        if (strstr(entry->fts_name, ".ko"))
+            vec_push(&images->module_files.paths, xstrdup(entry->fts_path));
+    if (walk)
+        fts_close(walk);
+    note_detail(images->notes, "%s holds %zu modules", top, images->module_files.paths.count);
+}
+
+static const string_vec *module_files(struct images *images)
+{
+    pthread_mutex_lock(&images->module_files.lock);
+    if (!images->module_files.listed && *images->release && !strchr(images->release, '/'))
+        list_module_files(images);
+    images->module_files.listed = true;
+    pthread_mutex_unlock(&images->module_files.lock);
+    return &images->module_files.paths;
+}
+
+// "[snd_hda]" is in snd-hda.ko.xz.
+static bool is_file_of_module(const char *path, const char *name)
+{
+    const char *file = path_base(path);
+    for (name++; *name && (*name == *file || (*name == '_' && *file == '-')); name++)
+        file++;
+    return streq(name, "]") && starts_with(file, ".ko");
+}
+
+struct binary *locate_module(struct image *image)
+{
+    image->local.slide = image->seen.start - MODULE_LINK_ADDRESS;
+    // A module of the same name is too easily another build.
+    if (!image->build_id.size)
+        return NULL;
+    struct search search = {image, image->build_id};
+    if (*image->key.path == '/')
+        search_try_rooted(&search, "%s", image->key.path);
+    if (!search.found) {
+        const string_vec *paths = module_files(image->all);
+        vec_each (path, paths)
+            if (is_file_of_module(*path, image->name))
+                search_try(&search, "%s", *path);
+    }
+    search_try_caches(&search, KEPT_BINARY);
+    if (!search.found && search.wreck)
+        image_warn_of_damage(image, search.wreck);
+    return search_end(&search);
+}

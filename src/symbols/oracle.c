@@ -1,0 +1,46 @@
+#include "symbols/oracle.h"
+
+#include "oracle.bpf.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+bool oracle_open(struct oracle *oracle)
+{
+    if (!oracle->tried) {
+        libbpf_set_print(NULL);
+        oracle->object = bpf_object__open_mem(oracle_bpf, sizeof oracle_bpf - 1, NULL);
+        if (oracle->object && bpf_object__load(oracle->object) != 0)
+            bpf_object__close(take(oracle->object));
+    }
+    oracle->tried = true;
+    return oracle->object;
+}
+
+// "ext4_lookup+0x1c/0x240 [ext4]", or a bare number.
+static bool parse_answer(char *answer, u64 address, struct arena *names, struct symbol *function)
+{
+    char *plus = strchr(answer, '+'), *slash;
+    if (!plus)
+        return false;
+    u64 offset = strtoull(plus + 1, &slash, 16);
+    *function = (struct symbol){address - offset, *slash ? strtoull(slash + 1, NULL, 16) : 0,
+                                arena_copy(names, answer, plus - answer)};
+    return offset < function->size;
+}
+
+bool oracle_ask(struct oracle *oracle, u64 address, struct arena *names, struct symbol *function)
+{
+    const struct bpf_map *variables = bpf_object__find_map_by_name(oracle->object, ".bss");
+    int program = bpf_program__fd(bpf_object__next_program(oracle->object, NULL));
+    autofree char *answer = xcalloc(bpf_map__value_size(variables) + 1, 1);
+    struct bpf_test_run_opts run = {sizeof run, .ctx_in = &address, .ctx_size_in = sizeof address};
+    return bpf_prog_test_run_opts(program, &run) == 0 && run.retval == 0 &&
+           bpf_map_lookup_elem(bpf_map__fd(variables), &(u32){0}, answer) == 0 &&
+           parse_answer(answer, address, names, function);
+}
+
+void oracle_deinit(struct oracle *oracle)
+{
+    bpf_object__close(take(oracle->object));
+}

@@ -1,0 +1,17 @@
+// Asks the running kernel for the name of one address, through BPF and so only with privileges.
+// That takes microseconds where listing kallsyms takes 50 ms, and it knows what was loaded since.
+#pragma once
+
+#include "symbols/symtab.h"
+
+// Zero-initialise one.
+struct oracle {
+    bool tried;
+    struct bpf_object *object; // NULL if it cannot be loaded
+};
+
+MUST_CHECK bool oracle_open(struct oracle *oracle);
+// For an oracle that is open. The name is put in `names`.
+MUST_CHECK bool oracle_ask(struct oracle *oracle, u64 address, struct arena *names,
+                           struct symbol *function);
+void oracle_deinit(struct oracle *oracle);

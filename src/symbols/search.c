@@ -1,0 +1,154 @@
+#include "symbols/search.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+
+// While recording, a build may write over a file that we have mapped. So files are copied, up to
+// these sizes for one and for all.
+#define COPY_MOST (64 * MIB)
+#define COPIES_MOST (256 * MIB)
+
+bool is_distribution_path(const char *path)
+{
+    return (starts_with(path, "/usr/") && !starts_with(path, "/usr/local/")) ||
+           starts_with(path, "/lib") || starts_with(path, "/bin/") || starts_with(path, "/sbin/");
+}
+
+static struct binary *open_candidate(const struct search *search, const char *path)
+{
+    const struct image *image = search->image;
+    struct images *images = image->all;
+    struct stat status;
+    if (image->key.kind == IMAGE_MODULE &&
+        (ends_with(path, ".xz") || ends_with(path, ".zst") || ends_with(path, ".gz")))
+        return binary_read(path);
+    if (!images->live || image->key.kind != IMAGE_FILE || is_distribution_path(image->key.path) ||
+        stat(path, &status) != 0 || (size_t)status.st_size > COPY_MOST ||
+        images->copied + status.st_size > COPIES_MOST)
+        return binary_open(path);
+    struct binary *copy = binary_read(path);
+    images->copied += copy ? status.st_size : 0;
+    return copy;
+}
+
+static const char *why_unread(int failure)
+{
+    return failure == ENOENT || failure == ENOTDIR ? "nothing there"
+           : failure == ENOEXEC                    ? "not an ELF file"
+           : failure == EINVAL                     ? "not a regular file"
+                                                   : strerror(failure);
+}
+
+// Call it straight after opening the candidate, which it takes over.
+static void judge(struct search *search, const char *path, struct binary *candidate)
+{
+    const char *objection = NULL;
+    if (!candidate) {
+        bool is_wreck = errno == ENOEXEC;
+        objection = why_unread(errno);
+        search->wreck = search->wreck ?: is_wreck ? xstrdup(path) : NULL;
+    } else if (search->build_id.size && !build_id_equal(&search->build_id, &candidate->build_id)) {
+        objection = ANOTHER_BUILD;
+    } else if (search->objection) {
+        objection = search->objection(search, candidate);
+    }
+    if (objection && streq(objection, ANOTHER_BUILD))
+        search->impostor = search->impostor ?: xstrdup(path);
+    note_detail(search->image->all->notes, "%s: tried %s: %s", search->image->name, path,
+                objection ?: "found");
+    if (objection)
+        binary_destroy(candidate);
+    else
+        search->found = candidate;
+}
+
+static void try_path(struct search *search, const char *path)
+{
+    if (!search->found)
+        judge(search, path, open_candidate(search, path));
+}
+
+#define FORMAT_INTO(text, format)            \
+    autobuffer struct buffer text = {0};     \
+    va_list arguments;                       \
+    va_start(arguments, format);             \
+    put_vformat(&(text), format, arguments); \
+    va_end(arguments)
+
+void search_try(struct search *search, const char *format, ...)
+{
+    FORMAT_INTO(path, format);
+    try_path(search, buffer_string(&path));
+}
+
+void search_try_rooted(struct search *search, const char *format, ...)
+{
+    FORMAT_INTO(path, format);
+    const struct image *image = search->image;
+    search_try(search, "%s%s", image->all->options.symfs ?: "", buffer_string(&path));
+    if (image->all->live && image->seen.pid > 0)
+        search_try(search, "/proc/%d/root%s", image->seen.pid, path.data);
+}
+
+void search_try_installed(struct search *search)
+{
+    struct build_id_text id = build_id_text(&search->build_id);
+    if (search->build_id.size)
+        search_try_rooted(search, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id.hex, id.hex + 2);
+}
+
+void perf_cache_paths(const struct images *images, const struct build_id *id, enum kept_kind kind,
+                      string_vec *paths)
+{
+    if (!id->size)
+        return;
+    autofree char *entry = perf_cache_entry(id, kind);
+    const char *chosen = getenv("PERF_BUILDID_DIR");
+    const char *parents[] = {images->directory, images->options.symfs,
+                             chosen ? NULL : getenv("HOME")};
+    for (size_t i = 0; i < ARRAY_SIZE(parents); i++)
+        if (parents[i])
+            vec_push(paths, xasprintf("%s/" PERF_CACHE "/%s", parents[i], entry));
+    if (chosen)
+        vec_push(paths, xasprintf("%s/%s", chosen, entry));
+}
+
+void search_try_caches(struct search *search, enum kept_kind kind)
+{
+    struct images *images = search->image->all;
+    if (search->found || !search->build_id.size)
+        return;
+    autofree char *ours = cache_path(&search->build_id, kind);
+    if (ours && !search->found)
+        judge(search, ours, cache_open(&search->build_id, kind));
+    scoped(string_vec_free) string_vec paths = {0};
+    perf_cache_paths(images, &search->build_id, kind, &paths);
+    vec_each (path, &paths)
+        try_path(search, *path);
+}
+
+void search_try_server(struct search *search, enum kept_kind kind)
+{
+    struct images *images = search->image->all;
+    if (search->found || !search->build_id.size)
+        return;
+    autofree char *earlier = server_cache_path(&search->build_id, kind);
+    struct stat status;
+    if (earlier && stat(earlier, &status) == 0 && status.st_size) // an empty one marks a miss
+        try_path(search, earlier);
+    // A recorder must keep up with its samples, so it never waits for the network.
+    if (search->found || images->live)
+        return;
+    autofree char *fetched =
+        server_fetch(&images->server, &search->build_id, kind, search->image->name);
+    if (fetched)
+        try_path(search, fetched);
+}
+
+struct binary *search_end(struct search *search)
+{
+    free(search->impostor);
+    free(search->wreck);
+    return search->found;
+}

@@ -1,0 +1,39 @@
+// One search for a file: it tries path after path until one holds what it wants, and with -v says
+// what it found at each. Once it has a file, further tries do nothing.
+#pragma once
+
+#include "symbols/image.h"
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+struct search {
+    struct image *image;
+    struct build_id build_id; // of the wanted file, if known
+    // What else speaks against a file, or NULL. A search without a build id must have one.
+    const char *(*objection)(struct search *search, struct binary *candidate);
+    void *context;
+
+    struct binary *found;
+    char *impostor; // the first path that held another build
+    char *wreck;    // and the first that held no ELF file
+};
+
+#define ANOTHER_BUILD "another build"
+
+PRINTF(2, 3) void search_try(struct search *search, const char *format, ...);
+// An absolute path as the recorded process saw it: under --symfs, or in its container.
+PRINTF(2, 3) void search_try_rooted(struct search *search, const char *format, ...);
+// Where debug packages put a file by its build id.
+void search_try_installed(struct search *search);
+// Our cache, an unpacked archive, and perf's cache.
+void search_try_caches(struct search *search, enum kept_kind kind);
+// debuginfod's cache, and then its servers.
+void search_try_server(struct search *search, enum kept_kind kind);
+// Returns what was found, or NULL.
+struct binary *search_end(struct search *search);
+
+// Adds the paths at which an unpacked archive or perf's cache would have a file.
+void perf_cache_paths(const struct images *images, const struct build_id *id, enum kept_kind kind,
+                      string_vec *paths);
+// Whether a package manager looks after it, and so will never write over it.
+bool is_distribution_path(const char *path);
