@@ -193,7 +193,9 @@ static bool decode_trailer(struct bytes body, u64 type, struct sample *sample)
 
 bool decode_sample(const struct header *header, const struct record *record, struct sample *sample)
 {
-    *sample = (struct sample){.event = record_event(header, record), .misc = record->misc};
+    explicit_bzero(sample, sizeof *sample); // the `rep stos` of an initialiser is thrice as slow
+    sample->event = record_event(header, record);
+    sample->misc = record->misc;
     if (!sample->event)
         return false;
     const struct perf_event_attr *attr = &sample->event->attr;

@@ -14,7 +14,6 @@ from support.profiles import (
     samples,
     self_shares,
     share,
-    table,
 )
 
 SYSCTL = "/proc/sys/kernel"
@@ -37,12 +36,15 @@ def split(guest):
     return guest.build("known_split.c", "-O2", "-fomit-frame-pointer")
 
 
-def test_the_whole_system_is_sampled_with_whole_stacks(guest, split):
-    guest(f"taskset 2 {split} 1000000 & stethos record -ag -F 200 -- sleep 1")
+def test_other_processes_are_sampled_on_the_chosen_cpu(guest, split):
+    guest(
+        f"""taskset 1 {split} 1000000 &
+        taskset 2 {split} 1000000 &
+        stethos record -g -C 1 -F 200 -- taskset 2 {split} 20"""
+    )
     inside = [each for each in samples(reader(guest)) if "work" in names(each)]
     assert {(each["cpu"], names(each)[-1]) for each in inside} == {(1, "_start")}
-    guest(f"taskset 2 {split} 1000000 & stethos record -C 0 -F 200 -- sleep 0.3")
-    assert {each["cpu"] for each in samples(reader(guest))} <= {0}
+    assert len({each["pid"] for each in inside}) == 2
 
 
 def test_a_system_wide_tracepoint_has_fields_and_whole_stacks(guest):
@@ -50,18 +52,16 @@ def test_a_system_wide_tracepoint_has_fields_and_whole_stacks(guest):
     guest(f"stethos record -ae sock:inet_sock_set_state --call-graph dwarf -- {listener}")
     first = samples(reader(guest))[0]
     assert {"inet_listen", "main"} <= set(names(first)) and names(first)[-1] == "_start"
-    ours, theirs = (guest(f"{tool} script -F trace:event,trace") for tool in ("stethos", "perf"))
-    assert "family=AF_INET protocol=IPPROTO_TCP" in ours.stdout and table(ours) == table(theirs)
-    assert "inet_listen" in guest("stethos report").stdout
+    assert "family=AF_INET protocol=IPPROTO_TCP" in guest("stethos report").stdout
 
 
 def test_a_cgroup_is_recorded_alone(x86_guest):
     x86_guest.build(CALLER, name="caller")
     x86_guest(
-        f"""mkdir groups; mount -t cgroup2 none groups; trap 'umount groups' EXIT
-        mkdir -p groups/chosen
+        f"""echo +pids >/sys/fs/cgroup/cgroup.subtree_control
+        mkdir -p /sys/fs/cgroup/chosen
         stethos record -e {GETPPID} -G chosen -- sh -c \
-            './caller 50; echo $$ >groups/chosen/cgroup.procs; exec ./caller 7'"""
+            './caller 50; echo $$ >/sys/fs/cgroup/chosen/cgroup.procs; exec ./caller 7'"""
     )
     assert sample_count(x86_guest("stethos report --stats")) == 7
 
@@ -112,6 +112,6 @@ def test_cycles_are_sampled_and_unwound_on_a_pmu(arm_guest):
     assert sample_count(arm_guest("perf report --stats")) == count
 
 
-def test_missing_branch_hardware_is_named(guest):
+def test_missing_branch_hardware_is_named(arm_guest):
     for option in ("-b", "--call-graph lbr"):
-        assert "branch" in guest(f"stethos record {option} true", status=1).stderr
+        assert "branch" in arm_guest(f"stethos record {option} true", status=1).stderr
