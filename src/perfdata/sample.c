@@ -193,7 +193,7 @@ static bool decode_trailer(struct bytes body, u64 type, struct sample *sample)
 
 bool decode_sample(const struct header *header, const struct record *record, struct sample *sample)
 {
-    explicit_bzero(sample, sizeof *sample); // the `rep stos` of an initialiser is thrice as slow
+    explicit_bzero(sample, sizeof *sample); // an initialiser becomes `rep stos`, which is slower
     sample->event = record_event(header, record);
     sample->misc = record->misc;
     if (!sample->event)
