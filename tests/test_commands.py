@@ -20,7 +20,7 @@ def test_flags_bundle_abbreviate_and_follow_operands(stethos, build):
     assert "spin" in stethos("collapse", "mine").stdout
     assert "spin" not in stethos("collapse", "mine", "--no-inl").stdout
     said = stethos("report", "--s", status=FAILURE).stderr
-    assert "--sort" in said and "--stats" in said
+    assert "ambiguous" in said and "--sort" in said
 
 
 def test_what_follows_a_command_is_the_commands(stethos):
