@@ -12,6 +12,9 @@
 
 static bool accept_chunk(struct stream *stream, enum chunk_tag tag, struct bytes chunk)
 {
+    if (stream->options.copied_chunks)
+        put_chunk(stream->options.copied_chunks, tag,
+                  &(struct buffer){(char *)chunk.at, chunk.left});
     switch (tag) {
     case CHUNK_NAMES:
         return stored_get_functions(chunk, &stream->images);

@@ -30,7 +30,8 @@ struct trace {
 struct stream_options {
     struct symbol_options symbols;
     struct frame_detail detail;
-    bool split_groups; // yield a sample for each counter that a group's leader read
+    bool split_groups;            // yield a sample for each counter that a group's leader read
+    struct buffer *copied_chunks; // for copying a recording: gets the chunks of our extension
 };
 
 struct stream {

@@ -23,7 +23,8 @@ static const char *list_build_id(struct tasks *tasks, const struct build_id_entr
 
 void tasks_init(struct tasks *tasks, const struct header *header, struct images *images)
 {
-    *tasks = (struct tasks){.header = header, .images = images, .jits.images = images};
+    *tasks = (struct tasks){.header = header, .images = images};
+    jits_init(&tasks->jits, images);
     struct bytes section = header_feature(header, FEATURE_BUILD_ID);
     for (struct build_id_entry entry; get_build_id_entry(&section, &entry);)
         list_build_id(tasks, &entry);
@@ -190,17 +191,6 @@ static void apply_kernel_mapping(struct tasks *tasks, struct mapping_record reco
         kernel_prefetch_symbols(tasks->images);
 }
 
-static bool is_anonymous(const char *path)
-{
-    static const char *const prefixes[] = {
-        "//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
-        "[heap]", "[stack",    "[anon",          "/memfd:doublemapper"};
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-        if (starts_with(path, prefixes[i]))
-            return true;
-    return !*path;
-}
-
 static struct jit *jit_of(struct tasks *tasks, struct process *process, i32 pid)
 {
     vec_each (event, &tasks->header->events) {
@@ -214,22 +204,24 @@ static struct jit *jit_of(struct tasks *tasks, struct process *process, i32 pid)
 // Whether `stethos inject` added the mapping for other tools, along with the code itself for us.
 static bool is_injected(const struct process *process, const char *path)
 {
-    return process->jit && process->jit->stored_dump.codes.count &&
-           starts_with(path_base(path), JIT_ELF_PREFIX);
+    for (const struct jit *jit = process->jit; jit; jit = jit->parent)
+        if (jit->stored_dump.codes.count)
+            return starts_with(path_base(path), JIT_ELF_PREFIX);
+    return false;
 }
 
 static void apply_user_mapping(struct tasks *tasks, const struct mapping_record *record)
 {
     struct process *process = tasks_thread(tasks, record->pid, record->tid)->process;
     struct image_key key = {.kind = IMAGE_OTHER, .path = record->path};
-    if (is_anonymous(record->path) && record->protection & PROT_EXEC) {
+    if (jit_is_anonymous(record->path) && record->protection & PROT_EXEC) {
         jit_mapped_code(jit_of(tasks, process, record->pid), process->started);
         key = process->jit->image->key;
     } else if (streq(record->path, "[vdso]")) { // 32-bit processes have another
         key = (struct image_key){IMAGE_VDSO, record->start > UINT32_MAX ? "[vdso]" : "[vdso32]"};
     } else if (is_injected(process, record->path)) {
         key = process->jit->image->key;
-    } else if (*record->path == '/' && !is_anonymous(record->path)) {
+    } else if (*record->path == '/' && !jit_is_anonymous(record->path)) {
         key = (struct image_key){IMAGE_FILE, record->path, record->build_id, record->inode};
         const struct runtime *runtime = runtime_of_file(record->path);
         if (runtime)

@@ -1,6 +1,7 @@
 #include "symbols/jit.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "host/tasks.h"
 
 #define MAP_PREFIX "/tmp/perf-"
@@ -19,6 +20,17 @@ i32 jit_pid(const char *path)
     return starts_with(path, MAP_PREFIX) ? (i32)strtol(path + strlen(MAP_PREFIX), NULL, 10) : 0;
 }
 
+bool jit_is_anonymous(const char *path)
+{
+    static const char *const prefixes[] = {
+        "//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
+        "[heap]", "[stack",    "[anon",          "/memfd:doublemapper"};
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        if (starts_with(path, prefixes[i]))
+            return true;
+    return !*path;
+}
+
 // ---- Processes
 
 // This machine's files say nothing about a recording from another.
@@ -29,6 +41,12 @@ static void set_path(const struct jit *jit, struct jit_file *file, const char *p
     free(file->path);
     file->path = root || !images->foreign ? xasprintf("%s%s", root ?: "", path) : NULL;
     file->author = root ? NULL : &jit->author;
+}
+
+void jits_init(struct jits *jits, struct images *images)
+{
+    *jits = (struct jits){.images = images, .homes.lock = PTHREAD_MUTEX_INITIALIZER};
+    images->jits = jits;
 }
 
 struct jit *jits_get(struct jits *jits, i32 pid)
@@ -72,19 +90,29 @@ void jit_exec(struct jit *jit)
     jit->runtime = jit->hit ? jit->runtime : NULL;
 }
 
-// In a container, the map has another number and lies in another /tmp. False if the process is
-// gone.
-static bool enter(struct jit *jit)
+// `dump` is the path of its jitdump, or NULL for its map. False if the process is gone.
+static bool enter(struct jit *jit, const char *dump)
 {
     const struct images *images = jit->all->images;
-    struct jit_author found;
-    if (!jit_author_of(jit->pid, &found) ||
-        (!images->live && images->recorded_at && found.born > images->recorded_at))
+    struct jit_home home;
+    if (!jit_homes_take(&jit->all->homes, jit->pid, dump, &home))
         return false;
-    jit->author = found;
-    autofree char *path = map_path(found.inner_pid);
-    jit_file_enter(&jit->map.file, jit->pid, path);
+    if (!images->live && images->recorded_at && home.author.born > images->recorded_at) {
+        close_fd(&home.directory); // another process has its number by now
+        return false;
+    }
+    jit->author = home.author;
+    autofree char *map = map_path(home.author.inner_pid);
+    jit_file_enter(dump ? &jit->dump.file : &jit->map.file, home.directory, dump ?: map);
     return jit->entered = true;
+}
+
+void jits_pin_mapping(struct jits *jits, i32 pid, const char *path)
+{
+    if (jit_is_dump(path))
+        jit_homes_hold(&jits->homes, pid, path);
+    if (jit_is_dump(path) || jit_is_anonymous(path))
+        jit_homes_hold(&jits->homes, pid, NULL);
 }
 
 void jit_mapped_code(struct jit *jit, u64 started)
@@ -93,7 +121,7 @@ void jit_mapped_code(struct jit *jit, u64 started)
     jit->parent = jit->executed ? NULL : jit->parent;
     jit->executed = jit->exited = false;
     jit->has_code = true;
-    if (jit->all->images->live && stale && !enter(jit) && started && jit->all->monotonic)
+    if (jit->all->images->live && stale && !enter(jit, NULL) && started && jit->all->monotonic)
         jit->author.born = (i64)((clock_read(CLOCK_REALTIME) - (clock_now() - started)) / SECOND);
 }
 
@@ -103,8 +131,8 @@ void jit_mapped_dump(struct jit *jit, const char *path, u64 started)
     set_path(jit, &jit->dump.file, path);
     jit->dump.same_clock = jit->all->monotonic;
     jit->sought_dump = false;
-    if (jit->entered)
-        jit_file_enter(&jit->dump.file, jit->pid, path);
+    if (jit->all->images->live)
+        enter(jit, path);
 }
 
 void jits_deinit(struct jits *jits)
@@ -121,6 +149,7 @@ void jits_deinit(struct jits *jits)
         vec_free(&jit->new_addresses);
         free(jit);
     }
+    jit_homes_deinit(&jits->homes);
     vec_free(&jits->list);
     vec_free(&jits->picks);
     map_deinit(&jits->by_pid);
@@ -151,9 +180,8 @@ static void seek(struct jit *jit, bool *sought, const struct jit_file *file)
         return;
     *sought = true;
     // The process of a finished recording may still be running, in its container.
-    if (!jit->entered && !jit->exited && !images->options.symfs && enter(jit) &&
-        jit->dump.file.path)
-        jit_file_enter(&jit->dump.file, jit->pid, jit->dump.file.path);
+    if (!jit->entered && !jit->exited && !images->options.symfs)
+        enter(jit, file == &jit->dump.file ? file->path : NULL);
     // A running one may be in the middle of a line.
     bool finished = !images->live && !jit->entered;
     if (file == &jit->map.file)
@@ -223,6 +251,14 @@ struct jit_code *jit_untimed_code(struct jit *jit, u64 address)
         code = find_in(jit, &jit->map.table, address);
     }
     return code;
+}
+
+struct jit *jit_owner(struct jit *jit, const struct jit_code *code, u64 address)
+{
+    while (jit->parent &&
+           code == (code->from_dump ? jit_timed_code : jit_untimed_code)(jit->parent, address))
+        jit = jit->parent;
+    return jit;
 }
 
 bool jit_has_names(const struct jit *jit)

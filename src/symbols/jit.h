@@ -41,13 +41,13 @@ struct jit_pick {
     const struct jit_code *code;
 };
 
-// Zero-initialise all but `images`.
 struct jits {
     struct images *images;
     u64 now;        // the time of the record in hand
     bool monotonic; // times are CLOCK_MONOTONIC
     VEC(struct jit *) list;
     struct map by_pid;
+    struct jit_homes homes;
 
     bool storing; // keep `picks`: the codes that were hit, which a recording needs
     VEC(struct jit_pick) picks;
@@ -55,7 +55,12 @@ struct jits {
 
 // A JIT image has the path of its process's map file.
 i32 jit_pid(const char *path);
+// Whether a mapping of this name is memory that no file describes.
+bool jit_is_anonymous(const char *path);
 
+void jits_init(struct jits *jits, struct images *images);
+// Any thread may call this for an executable mapping, as soon as the kernel reports it.
+void jits_pin_mapping(struct jits *jits, i32 pid, const char *path);
 // Finds or makes one.
 struct jit *jits_get(struct jits *jits, i32 pid);
 // Reads what running processes have added to their files. `finished` is for the last call.
@@ -72,4 +77,6 @@ void jit_mapped_dump(struct jit *jit, const char *path, u64 started);
 struct jit_code *jit_timed_code(struct jit *jit, u64 address);
 // What a map says is there, or NULL.
 struct jit_code *jit_untimed_code(struct jit *jit, u64 address);
+// The process that compiled the code found at an address: this one, or one it was forked from.
+struct jit *jit_owner(struct jit *jit, const struct jit_code *code, u64 address);
 bool jit_has_names(const struct jit *jit);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "symbols/image.h"
+#include "symbols/jit.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -54,6 +55,8 @@ static void hold(struct pins *pins, struct pin pin)
 
 void images_pin_mapping(struct images *images, const struct mapped_file *file)
 {
+    if (images->jits)
+        jits_pin_mapping(images->jits, file->pid, file->path);
     if (*file->path != '/' || starts_with(file->path, "//anon"))
         return;
     struct pins *pins = &images->pins;

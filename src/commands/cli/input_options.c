@@ -119,7 +119,8 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
     struct stream_options options = {
         .symbols = input->symbols,
         .detail = {.inlines = !input->no_inline, .mangled = input->no_demangle},
-        .split_groups = true,
+        .split_groups = !input->copied_chunks,
+        .copied_chunks = input->copied_chunks,
     };
     struct error *error = recording_open(recording, from_stdin ? "-" : input->path ?: DEFAULT_PATH, &options, call->notes);
     if (error && from_stdin && recording->reader.input.window.left == 0 &&

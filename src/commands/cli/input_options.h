@@ -12,6 +12,7 @@ struct input_settings {
     struct symbol_options symbols;
     bool no_inline, no_demangle;
     struct filter filter;
+    struct buffer *copied_chunks; // see struct stream_options
 };
 
 // Each is for an OPTION_GROUP on a `struct input_settings`.

@@ -59,8 +59,8 @@ static void complain(struct jit_dump *dump, u64 position)
 static bool take_unwind(struct jit_dump *dump, struct bytes body)
 {
     u64 size = get_u64(&body), header_size = get_u64(&body);
-    get_u64(&body); // how much of it the process has in memory
-    dump->unwind = jit_table_unwind(&dump->table, get_slice(&body, size), header_size);
+    bool mapped = get_u64(&body) >= size;
+    dump->unwind = jit_table_unwind(&dump->table, get_slice(&body, size), header_size, mapped);
     return !body.overrun;
 }
 

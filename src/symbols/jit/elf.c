@@ -233,12 +233,14 @@ static void put_headers(struct maker *maker, const struct arch *arch)
         .e_shnum = SECTION_COUNT,
         .e_shstrndx = STRINGS,
     };
-    u64 size = maker->code->size;
+    const Elf64_Shdr *last =
+        &maker->sections[maker->sections[FRAMES].sh_type ? FRAMES_HEADER : TEXT];
+    u64 size = last->sh_addr + last->sh_size - JIT_ELF_TEXT;
     Elf64_Phdr segment = {.p_type = PT_LOAD,
                           .p_flags = PF_R | PF_X,
                           .p_offset = JIT_ELF_TEXT,
                           .p_vaddr = JIT_ELF_TEXT,
-                          .p_filesz = maker->sections[TEXT].sh_type == SHT_NOBITS ? 0 : size,
+                          .p_filesz = last->sh_type == SHT_NOBITS ? 0 : size,
                           .p_memsz = size,
                           .p_align = 1};
     put_bytes(out, maker->sections, file.e_shnum * sizeof(Elf64_Shdr));

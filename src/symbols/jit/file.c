@@ -1,14 +1,10 @@
 #include "symbols/jit/file.h"
 
-#include "base/clock.h"
 #include "base/file.h"
-#include "host/tasks.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define READ_SIZE (256 * KIB)
@@ -20,61 +16,8 @@ void jit_file_init(struct jit_file *file)
     *file = (struct jit_file){.fd = -1, .directory = -1};
 }
 
-// The last of the numbers on a line of /proc/PID/status.
-static i64 last_number(const char *status, const char *label, i64 otherwise)
+void jit_file_enter(struct jit_file *file, int directory, const char *path)
 {
-    const char *line = strstr(status, label);
-    if (!line)
-        return otherwise;
-    return strtoll(memrchr(line, '\t', strchrnul(line + 1, '\n') - line), NULL, 10);
-}
-
-static i64 birth_of(i32 pid)
-{
-    enum {
-        FIELDS_BEFORE_START = 20 // counted from the end of the name
-    };
-    autofree char *stat = read_text("/proc/%d/stat", pid);
-    const char *field = stat ? strrchr(stat, ')') : NULL;
-    for (int i = 0; field && i < FIELDS_BEFORE_START; i++)
-        field = strchr(field + 1, ' ');
-    u64 boot = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
-    return field ? (i64)(boot / SECOND) + strtoll(field, NULL, 10) / sysconf(_SC_CLK_TCK) : 0;
-}
-
-bool jit_author_of(i32 pid, struct jit_author *author)
-{
-    autofree char *status = read_text("/proc/%d/status", pid);
-    if (!status || !process_is_alive(pid))
-        return false;
-    *author = (struct jit_author){.user = (uid_t)last_number(status, "\nUid:\t", -1),
-                                  .inner_pid = (i32)last_number(status, "\nNSpid:\t", pid),
-                                  .born = birth_of(pid)};
-    return true;
-}
-
-// No link may lead out of `root`. A kernel that cannot promise that follows none.
-static int open_directory_under(int root, char *path)
-{
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-    if (fd >= 0 || (errno != ENOSYS && errno != EPERM))
-        return fd;
-    fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
-    for (const char *part; fd >= 0 && (part = strsep(&path, "/"));) {
-        autoclose int above = fd;
-        fd = streq(part, "..") ? -1 : openat(above, *part ? part : ".", how.flags | O_NOFOLLOW);
-    }
-    return fd;
-}
-
-void jit_file_enter(struct jit_file *file, i32 pid, const char *path)
-{
-    autofree char *root_path = xasprintf("/proc/%d/root", pid);
-    autofree char *directory_path = xstrndup(path, path_base(path) - path);
-    autoclose int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int directory = root < 0 ? -1 : open_directory_under(root, directory_path);
     if (directory < 0)
         return;
     close_fd(&file->directory);

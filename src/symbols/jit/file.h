@@ -4,20 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/notes.h"
-
-#include <sys/types.h>
-
-#define NO_USER ((uid_t)-1)
-
-// What is known of the process that should have written a file.
-struct jit_author {
-    uid_t user;    // or NO_USER
-    i32 inner_pid; // its number in its own PID namespace
-    i64 born;      // seconds since 1970, or 0
-};
-
-// False, with `author` untouched, if the process is not running.
-MUST_CHECK bool jit_author_of(i32 pid, struct jit_author *author);
+#include "symbols/jit/home.h"
 
 struct jit_file {
     const struct jit_author *author; // or NULL for anyone
@@ -34,8 +21,8 @@ struct jit_file {
 };
 
 void jit_file_init(struct jit_file *file);
-// Also looks for it at `path` as a running process sees that.
-void jit_file_enter(struct jit_file *file, i32 pid, const char *path);
+// Also looks for it under the last part of `path` in a directory, which it takes over unless -1.
+void jit_file_enter(struct jit_file *file, int directory, const char *path);
 // Lets go of the file and the directory, and keeps its place.
 void jit_file_release(struct jit_file *file);
 void jit_file_deinit(struct jit_file *file);

@@ -19,25 +19,19 @@ static void pick(struct jit *jit, struct jit_code *code)
     }
 }
 
-static bool inherits(struct jit *jit, const struct jit_code *code, u64 address)
-{
-    return jit->parent &&
-           code == (code->from_dump ? jit_timed_code : jit_untimed_code)(jit->parent, address);
-}
-
 void jit_hit(struct jit *jit, u64 address)
 {
     jit->hit = true;
     if (!jit->all->storing)
         return;
     struct jit_code *code = jit_timed_code(jit, address) ?: jit_untimed_code(jit, address);
+    struct jit *owner = code ? jit_owner(jit, code, address) : NULL;
     for (; jit; jit = jit->parent) {
         if (!jit->addresses.count && !jit->new_addresses.count)
             vec_push(&jit->all->picks, (struct jit_pick){jit});
         vec_push(&jit->new_addresses, address);
-        if (code && !inherits(jit, code, address))
-            pick(jit, take(code));
     }
+    pick(owner, code);
 }
 
 static int compare_addresses(const void *a, const void *b)
@@ -97,8 +91,8 @@ static void put_lines(struct buffer *out, const struct jit_code *code)
 static void put_code(struct buffer *out, const struct jit_code *code)
 {
     const struct jit_unwind *unwind = code->unwind ?: &(struct jit_unwind){0};
-    const u64 numbers[] = {code->order,    code->start,         code->size,  code->time,
-                           code->bytes_at, unwind->header_size, unwind->size};
+    const u64 numbers[] = {code->order,    code->start,         code->size,     code->time,
+                           code->bytes_at, unwind->header_size, unwind->mapped, unwind->size};
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         put_varint(out, numbers[i]);
     put_bytes(out, unwind->data, unwind->size);
@@ -155,7 +149,9 @@ static bool get_code(struct bytes bytes, struct jit *jit, bool from_dump)
     code.time = get_varint(&bytes);
     code.bytes_at = get_varint(&bytes);
     u64 header_size = get_varint(&bytes);
-    code.unwind = jit_table_unwind(table, get_slice(&bytes, get_varint(&bytes)), header_size);
+    bool mapped = get_varint(&bytes);
+    code.unwind =
+        jit_table_unwind(table, get_slice(&bytes, get_varint(&bytes)), header_size, mapped);
     const char *name = get_cstring(&bytes);
     code.name = *name ? jit_table_name(table, name) : NULL;
     get_lines(&bytes, table, &code);

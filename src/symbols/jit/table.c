@@ -121,12 +121,12 @@ void jit_table_set_lines(struct jit_table *table, struct jit_code *code,
 }
 
 const struct jit_unwind *jit_table_unwind(struct jit_table *table, struct bytes data,
-                                          u64 header_size)
+                                          u64 header_size, bool mapped)
 {
     if (data.left <= header_size)
         return NULL;
     struct jit_unwind *unwind = arena_alloc(&table->arena, sizeof *unwind + data.left);
-    *unwind = (struct jit_unwind){data.left, header_size};
+    *unwind = (struct jit_unwind){data.left, header_size, mapped};
     memcpy(unwind->data, data.at, data.left);
     return unwind;
 }

@@ -18,6 +18,7 @@ struct jit_line {
 // An .eh_frame and then its .eh_frame_hdr, as if they followed the code at a multiple of 8 bytes.
 struct jit_unwind {
     u32 size, header_size;
+    bool mapped; // the runtime left room for it there
     u8 data[];
 };
 
@@ -63,7 +64,7 @@ void jit_table_set_lines(struct jit_table *table, struct jit_code *code,
                          const struct jit_line *lines, size_t count);
 // NULL if the data describes no frame.
 const struct jit_unwind *jit_table_unwind(struct jit_table *table, struct bytes data,
-                                          u64 header_size);
+                                          u64 header_size, bool mapped);
 
 // False if the range is not one that code can have. An empty one is ignored.
 bool jit_table_add(struct jit_table *table, struct jit_code code, u64 size);
