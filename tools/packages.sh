@@ -12,6 +12,8 @@ declare -A PACKAGES=(
     [bench]="g++ linux-perf libc6-dbg time"
     [lint]="git clang-format clang-tidy libcmocka-dev libtraceevent-dev black flake8 mypy shellcheck"
     [node]="npm"
+    [nodejs]="nodejs"
+    [java]="default-jdk-headless"
 )
 
 as_root() {
@@ -47,4 +49,22 @@ need() {
 need_node_modules() {
     command -v npm >/dev/null || need node
     [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --silent --ignore-scripts
+}
+
+# The runtimes that the JIT tests profile. Debian 12's Python is too old to name its functions, so
+# newer ones come from conda-forge where there is a micromamba; without, their tests are skipped.
+need_runtimes() {
+    command -v node >/dev/null || need nodejs
+    command -v javac >/dev/null || need java
+    command -v micromamba >/dev/null || return 0
+    local version home=${XDG_CACHE_HOME:-$HOME/.cache}/stethos-runtimes
+    mkdir -p "$home/bin"
+    PATH=$home/bin:$PATH
+    for version in 3.12 3.13; do
+        [[ ! -x $home/bin/python$version ]] || continue
+        echo "Installing Python $version into $home" >&2
+        if micromamba create -qy -p "$home/$version" -c conda-forge "python=$version" >&2; then
+            ln -sf "$home/$version/bin/python$version" "$home/bin"
+        fi
+    done
 }

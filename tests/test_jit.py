@@ -1,0 +1,357 @@
+"""Names and stacks for code that a runtime compiled."""
+
+import gzip
+import os
+import random
+import re
+import signal
+import struct
+import time
+
+import pytest
+from pytest import approx
+from support import NOBODY, WORKLOADS
+from support.runtimes import map_of, remove_files_of, runtime, share, stacks, tiny_jit
+
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+RECORD = ("record", "-g", "-F", 1000)
+REUSE = "load 0 early run 0 100 load 0 late run 0 300"
+JAVA_MAP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit")
+
+
+def warnings(result):
+    return [line for line in result.stderr.splitlines() if "warning" in line]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def record_alone(stethos, *command):
+    """Records, removes what the runtime wrote, and returns the stacks."""
+    stethos(*RECORD, "--", *command)
+    assert remove_files_of(stethos) > 0
+    return stacks(stethos)
+
+
+# ---- Maps
+
+
+def test_a_map_is_stored_and_stacks_pass_through_its_code(stethos, build):
+    found = record_alone(stethos, *tiny_jit(build, "map 0 one map 1 two run 0 100 run 1 300"))
+    assert share(found, "_start", "main", "run", "one") == approx(25, abs=8)
+    assert share(found, "_start", "main", "run", "two") == approx(75, abs=8)
+
+
+def test_the_later_entry_of_a_map_wins(stethos, build):
+    found = record_alone(stethos, *tiny_jit(build, "map 0 early run 0 600 map 0 late run 0 50"))
+    assert share(found, "late") > 90
+    assert share(found, "early") == 0
+
+
+def test_a_map_written_at_exit_names_earlier_samples(stethos, build):
+    result = stethos(*RECORD, *tiny_jit(build, "run 0 600 map 0 last_word"))
+    map_of(result.stdout).unlink()
+    assert float(re.search(r"([\d.]+)% unnamed", result.stderr)[1]) < 10
+    lines = stethos("script", "-G", "-F", "ip,sym").stdout.splitlines()
+    assert {line.split()[1] for line in lines if line.split()[0][:6] == "100000"} == {"last_word"}
+
+
+def test_only_the_code_that_was_hit_is_stored(stethos, build):
+    command = tiny_jit(build, "map 0 HOT_ONE map 1 COLD_ONE run 0 50")
+    result = stethos("record", "-z0", "-o", "-", *command)
+    map_of(result.stderr.split()[0]).unlink()
+    assert b"HOT_ONE" in result.data
+    assert b"COLD_ONE" not in result.data.replace(b"COLD_ONE", b"", 1)  # once in the command line
+    assert "HOT_ONE" in stethos("report", "-i", "-", input=result.data).stdout
+
+
+def test_attaching_reads_the_map_so_far_and_a_later_one_still_counts(stethos, run, build):
+    process = run.start(*tiny_jit(build, "map 0 before " + "run 0 10 run 1 10 " * 2000))
+    wait_for(map_of(process.pid).exists)
+    stethos(*RECORD, "-p", process.pid, "--", "sleep", 0.5)
+    map_of(process.pid).write_text("10000100 10 afterwards\n")
+    found = stacks(stethos)
+    map_of(process.pid).unlink()
+    assert share(found, "main", "before") > 20
+    assert share(found, "main", "afterwards") > 20
+
+
+def test_a_killed_recorder_leaves_the_names(stethos, build, tmp_path):
+    recorder = stethos.start(*RECORD, *tiny_jit(build, "map 0 survivor run 0 20000"))
+    wait_for(lambda: "survivor" in stethos("report", status=None).stdout)
+    os.killpg(recorder.pid, signal.SIGKILL)
+    map_of(recorder.finish(-signal.SIGKILL).stdout).unlink()
+    assert share(stacks(stethos), "survivor") > 80
+
+
+def test_each_switched_file_has_the_names(stethos, build, tmp_path):
+    result = stethos(*RECORD, "--switch-output=1s", *tiny_jit(build, "map 0 everywhere run 0 1500"))
+    map_of(result.stdout).unlink()
+    files = sorted(tmp_path.glob("perf.data.2*"))
+    assert len(files) > 1
+    for file in files[:2]:
+        assert share(stacks(stethos, "-i", file), "main", "everywhere") > 80
+
+
+@as_root
+def test_the_map_of_another_users_process_is_read(stethos, build):
+    nobody = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
+    found = record_alone(stethos, *nobody, *tiny_jit(build, "map 0 theirs run 0 200"))
+    assert share(found, "theirs") > 80
+
+
+def test_an_unprivileged_recorder_names_compiled_code(unprivileged, build):
+    if int(open("/proc/sys/kernel/perf_event_paranoid").read()) > 2:
+        pytest.skip("only root may profile here")
+    found = record_alone(unprivileged, *tiny_jit(build, "map 0 one load 1 two run 0 99 run 1 99"))
+    assert min(share(found, "main", "one"), share(found, "main", "two")) > 35
+
+
+@as_root
+def test_a_container_that_has_exited_keeps_its_names(stethos, run, build, tmp_path):
+    unshare = ("unshare", "--mount", "--pid", "--fork")
+    if run(*unshare, "true", status=None).returncode:
+        pytest.skip("namespaces cannot be made here")
+    program, *script = tiny_jit(build, "load 1 dumped run 0 60 run 1 60 map 0 mapped")
+    inside = 'exec 3<"$0"; mount -t tmpfs none /tmp; cd /tmp; exec /dev/fd/3 "$@"'
+    result = stethos(*RECORD, "--", *unshare, "sh", "-c", inside, program, *script)
+    assert result.stdout == "1\n"
+    found = stacks(stethos)
+    assert min(share(found, "main", "mapped"), share(found, "main", "dumped")) > 25
+
+
+# ---- Jitdumps
+
+
+def test_a_jitdump_applies_by_time_with_its_lines(stethos, build):
+    found = record_alone(stethos, *tiny_jit(build, REUSE))
+    assert share(found, "_start", "main", "early") == approx(25, abs=8)
+    assert share(found, "_start", "main", "late") == approx(75, abs=8)
+    report = stethos("report", "--no-children", "-g", "none", "-s", "srcline").stdout
+    assert re.findall(r"\w+\.tiny:\d+", report)[:2] == ["late.tiny:20", "early.tiny:20"]
+
+
+def test_moved_code_takes_its_name_along(stethos, build):
+    script = "load 0 mover run 0 100 move 0 1 run 1 200 run 0 100"
+    found = record_alone(stethos, *tiny_jit(build, script))
+    assert share(found, "mover") == approx(75, abs=8)
+    assert share(found, "[perf-") == approx(25, abs=8)
+
+
+def test_a_jitdumps_unwind_data_finds_the_caller_of_frameless_code(stethos, build):
+    found = record_alone(stethos, *tiny_jit(build, "bare 0 frameless run 0 200"))
+    assert share(found, "_start", "main", "run", "frameless") > 90
+
+
+def test_perfs_recordings_need_no_inject_step(stethos, perf, build):
+    command = tiny_jit(build, REUSE + " map 1 mapped run 1 100")
+    perf("record", "-F", 1000, "-k", "mono", "--call-graph", "dwarf", *command)
+    found = stacks(stethos)
+    assert remove_files_of(stethos) == 2
+    for name, expected in ("early", 20), ("late", 60), ("mapped", 20):
+        assert share(found, "_start", "main", name) == approx(expected, abs=8)
+
+
+def test_another_clock_is_pointed_out_and_the_last_name_counts(stethos, build):
+    result = stethos(*RECORD, "-k", "realtime", *tiny_jit(build, "load 0 early load 0 late run 0 99"))
+    assert "-k mono" in result.stderr
+    assert share(stacks(stethos), "late") > 80
+
+
+# ---- Real runtimes
+
+
+@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
+def test_node(stethos, flag):
+    flags = (flag, "--interpreted-frames-native-stack", "--no-turbo-inlining")
+    found = record_alone(stethos, runtime("node"), *flags, WORKLOADS / "hot.js", 700)
+    assert share(found, "inner") > 20
+    whole = share(found, "_start", "node::Start", "outer", "middle", "inner")
+    assert whole > 0.95 * share(found, "inner ")
+    if flag == "--perf-prof":
+        report = stethos("report", "--no-children", "-g", "none", "-s", "srcline").stdout
+        assert re.search(r"hot\.js:\d+(?= *$)", report, re.M)[0] == "hot.js:4"
+
+
+def test_node_without_its_flag(stethos):
+    result = stethos(*RECORD, runtime("node"), WORKLOADS / "hot.js", 300)
+    assert "--perf-basic-prof" in result.stderr
+    assert "--perf-basic-prof" in stethos("report").stdout
+
+
+@pytest.fixture(scope="module")
+def java(runners, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("classes")
+    with runners("any", directory) as run:
+        run(runtime("javac"), "-d", ".", WORKLOADS / "Hot.java")
+    return (runtime("java"), "-cp", directory, "-XX:-Inline")
+
+
+def test_java(stethos, java):
+    found = record_alone(stethos, *java, *JAVA_MAP, "-XX:+PreserveFramePointer", "Hot", 1200)
+    assert share(found, "Hot.inner") > 30
+    assert share(found, "start_thread", "JavaMain", "Hot.inner") > 0.98 * share(found, "Hot.inner")
+    assert share(found, "JavaMain", "Hot.middle", "Hot.inner") > 10
+
+
+def test_java_without_its_flags(stethos, java):
+    said = stethos(*RECORD, *java, "Hot", 700).stderr
+    assert "-XX:+DumpPerfMapAtExit" in said
+    assert "-XX:+PreserveFramePointer" in said
+
+
+@pytest.mark.parametrize("version, flag", [("3.12", "perf"), ("3.13", "perf"), ("3.13", "perf_jit")])
+def test_python_and_its_forked_child(stethos, version, flag):
+    python = runtime("python" + version)
+    found = record_alone(stethos, python, "-X", flag, WORKLOADS / "hot.py", 300, "fork")
+    calls = ("py::outer", "py::middle", "py::inner")
+    assert share(found, "_start", "py::main", *calls) > 80
+    assert share(found, "_start", "py::main", "py::only_in_child", *calls) > 35
+    assert share(found, "[truncated]") < 2
+
+
+def test_python_without_its_flag(stethos):
+    assert "-X perf" in stethos(*RECORD, runtime("python3"), WORKLOADS / "hot.py", 200).stderr
+
+
+def test_a_native_program_gets_no_advice_on_runtimes(stethos, build):
+    said = stethos(*RECORD, build("known_split.c", "-O2"), 50).stderr
+    assert "samples" in said and not re.search("node|java|Python", said)
+
+
+# ---- Traps at the map's path
+
+
+@pytest.mark.parametrize(
+    "trap, reason",
+    [
+        ("mkfifo $map", "not a regular file"),
+        ("mkdir $map", "not a regular file"),
+        ("ln -s $PWD/bait $map", "symbolic link"),
+        ("ln -s /dev/zero $map", "symbolic link"),
+        ("cp bait $map; touch -d yesterday $map", "older than the process"),
+        ("cp bait $map; truncate -s 1T $map", "larger than 16 GiB"),
+        pytest.param("mknod $map c 1 5", "not a regular file", marks=as_root),
+        pytest.param(f"cp bait $map; chown {NOBODY} $map", "another user", marks=as_root),
+    ],
+)
+def test_a_trap_is_not_read(stethos, run, build, tmp_path, trap, reason):
+    (tmp_path / "bait").write_text("10000000 1000 planted\n")
+    script = f'map=/tmp/perf-$$.map; rm -f $map; {trap}; exec "$@"'
+    recorded = stethos(*RECORD, "sh", "-ec", script, "sh", *tiny_jit(build, "run 0 100"))
+    reported = stethos("report")
+    run("rm", "-r", map_of(recorded.stdout))
+    for result in recorded, reported:
+        (warning,) = warnings(result)
+        assert reason in warning
+    assert "planted" not in reported.stdout and "main" in reported.stdout
+
+
+# ---- Damaged files
+
+
+@pytest.fixture(scope="module")
+def nameless(runners, tmp_path_factory, build):
+    """A recording without names, and the jitdump that was kept from it."""
+    directory = tmp_path_factory.mktemp("nameless")
+    script = "load 0 zero load 1 one bare 2 two run 0 40 run 1 40 run 2 40"
+    with runners("perf", directory) as perf:
+        pid = perf("record", "-k", "mono", "--call-graph", "dwarf,1024", *tiny_jit(build, script))
+    dump = directory / f"jit-{int(pid.stdout)}.dump"
+    return directory / "perf.data", int(pid.stdout), dump
+
+
+@pytest.fixture
+def names_with(stethos, nameless, tmp_path):
+    """The compiled functions, and the warnings, of a report that is given this map or jitdump."""
+    recording, pid, dump_path = nameless
+
+    def report(map=None, dump=None):
+        path = tmp_path / (map_of(pid) if dump is None else dump_path).relative_to("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(map if dump is None else dump)
+        result = stethos("report", "-i", recording, "--symfs", ".", "-g", "none", "-s", "dso,sym")
+        names = re.findall(r"\[JIT\] tid \d+ +\[\.\] (?!0x)(.*?) *$", result.stdout, re.M)
+        return set(names), [line for line in warnings(result) if path.name in line]
+
+    return report
+
+
+MAP = b"10000000 10 zero\n10000100 10 one (with spaces)\n10000200 10 two\n"
+NAMES = {"zero", "one (with spaces)", "two"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MAP.replace(b"\n", b"\r\n"),
+        b"\xef\xbb\xbf" + MAP,
+        MAP.replace(b"\n", b"\n\n").rstrip(),
+        MAP.replace(b"0 10 ", b"0\t10\t"),
+        MAP.replace(b"10000", b"0x0000000010000").replace(b" 10 ", b" 0x0000000000000010 "),
+        b"10000000 1000 covered\n" + MAP,
+    ],
+    ids=["crlf", "bom", "blank lines", "tabs", "as java writes it", "overlap"],
+)
+def test_forms_of_a_map(names_with, text):
+    assert names_with(map=text) == (NAMES, [])
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [b"a title\n", b"10000000 10\n", b"\0" * 99 + b"\n", b"ffffffffffffffff 10 wraps\n" * 3],
+    ids=["title", "no name", "zeros", "wraps"],
+)
+def test_a_damaged_line_costs_only_itself(names_with, noise):
+    names, said = names_with(map=noise + MAP + noise)
+    assert names == NAMES
+    assert len(said) == 1 and "line 1 " in said[0]
+
+
+@pytest.mark.parametrize(
+    "text", [gzip.compress(MAP), MAP.decode().encode("utf-16"), b"x" * 3_000_000], ids=range(3)
+)
+def test_a_map_that_is_not_text_gets_one_warning(names_with, text):
+    names, said = names_with(map=text)
+    assert not names and len(said) == 1 and "plain text" in said[0]
+
+
+def test_a_name_cannot_reach_the_terminal_as_an_escape(names_with):
+    (name,), _ = names_with(map=b"10000000 10 a\x1b[2Jb\n")
+    assert "\x1b" not in name
+
+
+def test_a_million_lines_with_heavy_reuse(names_with):
+    starts = (0x10000000 + (i * 7919 % 300_000) * 48 for i in range(1_000_000))
+    text = "".join(f"{start:x} {start % 509 + 1:x} f\n" for start in starts)
+    assert names_with(map=text.encode() + MAP) == (NAMES, [])
+
+
+def test_a_cut_jitdump_keeps_its_earlier_names(names_with, nameless):
+    whole = nameless[2].read_bytes()
+    assert names_with(dump=whole) == ({"zero", "one", "two"}, [])
+    names, said = names_with(dump=whole[:-10])
+    assert names == {"zero", "one"} and len(said) == 1
+
+
+@pytest.mark.parametrize("size", [0, 17, 5000, 0xFFFFFFFF])
+def test_a_jitdump_carries_on_after_a_damaged_record(names_with, nameless, size):
+    dump = bytearray(nameless[2].read_bytes())
+    struct.pack_into("<I", dump, dump.index(b"one\0") - 52, size)
+    names, said = names_with(dump=dump)
+    assert names == {"zero", "two"} and len(said) == 1
+
+
+def test_noise_in_a_jitdump_does_no_harm(names_with, nameless):
+    generator = random.Random(1)
+    for _ in range(25):
+        dump = bytearray(nameless[2].read_bytes())
+        for _ in range(6):
+            dump[generator.randrange(40, len(dump))] = generator.choice([0, 1, 0x80, 0xFF])
+        assert len(names_with(dump=dump)[1]) <= 1
+    names, said = names_with(dump=b"not a jitdump" * 9)
+    assert not names and len(said) == 1
