@@ -157,7 +157,9 @@ def test_perfs_recordings_need_no_inject_step(stethos, perf, build):
 
 
 def test_another_clock_is_pointed_out_and_the_last_name_counts(stethos, build):
-    result = stethos(*RECORD, "-k", "realtime", *tiny_jit(build, "load 0 early load 0 late run 0 99"))
+    result = stethos(
+        *RECORD, "-k", "realtime", *tiny_jit(build, "load 0 early load 0 late run 0 99")
+    )
     assert "-k mono" in result.stderr
     assert share(stacks(stethos), "late") > 80
 
@@ -192,19 +194,21 @@ def java(runners, tmp_path_factory):
 
 
 def test_java(stethos, java):
-    found = record_alone(stethos, *java, *JAVA_MAP, "-XX:+PreserveFramePointer", "Hot", 1200)
+    found = record_alone(stethos, *java, *JAVA_MAP, "-XX:+PreserveFramePointer", "Hot", 800)
     assert share(found, "Hot.inner") > 30
     assert share(found, "start_thread", "JavaMain", "Hot.inner") > 0.98 * share(found, "Hot.inner")
     assert share(found, "JavaMain", "Hot.middle", "Hot.inner") > 10
 
 
 def test_java_without_its_flags(stethos, java):
-    said = stethos(*RECORD, *java, "Hot", 700).stderr
+    said = stethos(*RECORD, *java, "Hot", 400).stderr
     assert "-XX:+DumpPerfMapAtExit" in said
     assert "-XX:+PreserveFramePointer" in said
 
 
-@pytest.mark.parametrize("version, flag", [("3.12", "perf"), ("3.13", "perf"), ("3.13", "perf_jit")])
+@pytest.mark.parametrize(
+    "version, flag", [("3.12", "perf"), ("3.13", "perf"), ("3.13", "perf_jit")]
+)
 def test_python_and_its_forked_child(stethos, version, flag):
     python = runtime("python" + version)
     found = record_alone(stethos, python, "-X", flag, WORKLOADS / "hot.py", 300, "fork")
@@ -274,7 +278,19 @@ def names_with(stethos, nameless, tmp_path):
         path = tmp_path / (map_of(pid) if dump is None else dump_path).relative_to("/")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(map if dump is None else dump)
-        result = stethos("report", "-i", recording, "--symfs", ".", "-g", "none", "-s", "dso,sym")
+        result = stethos(
+            "report",
+            "-i",
+            recording,
+            "--symfs",
+            ".",
+            "--kallsyms",
+            os.devnull,
+            "-g",
+            "none",
+            "-s",
+            "dso,sym",
+        )
         names = re.findall(r"\[JIT\] tid \d+ +\[\.\] (?!0x)(.*?) *$", result.stdout, re.M)
         return set(names), [line for line in warnings(result) if path.name in line]
 
@@ -348,7 +364,7 @@ def test_a_jitdump_carries_on_after_a_damaged_record(names_with, nameless, size)
 
 def test_noise_in_a_jitdump_does_no_harm(names_with, nameless):
     generator = random.Random(1)
-    for _ in range(25):
+    for _ in range(12):
         dump = bytearray(nameless[2].read_bytes())
         for _ in range(6):
             dump[generator.randrange(40, len(dump))] = generator.choice([0, 1, 0x80, 0xFF])

@@ -134,7 +134,8 @@ static void put_file_start(struct buffer *out, struct header *header)
     put_bytes(out, attrs.data, attrs.size);
 }
 
-// Here perf reads as long an attr as it knows, so it would take the ids after a short one for fields.
+// Here perf reads as long an attr as it knows, so it would take the ids after a short one for
+// fields.
 static struct error *put_pipe_events(struct buffer *out, const struct header *header)
 {
     u32 attr_size = MAX(header_attr_size(header), PERF_ATTR_SIZE_VER7);

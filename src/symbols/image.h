@@ -85,7 +85,7 @@ struct images {
     struct pins pins;
     struct server server;
     atomic_size_t copied; // bytes of files that are held in memory
-    struct jits *jits; // or NULL
+    struct jits *jits;    // or NULL
 
     // About the recording.
     bool live;             // its processes are running on this machine now

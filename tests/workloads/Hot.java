@@ -1,4 +1,4 @@
-// Spends its time in outer -> middle -> inner, for the given number of milliseconds.
+// Spends its time in outer -> middle -> inner, for roughly the given number of milliseconds.
 public class Hot {
     static int sink;
 
@@ -11,7 +11,7 @@ public class Hot {
     static int outer(int n) { return middle(n) + 1; }
 
     public static void main(String[] arguments) {
-        long end = System.currentTimeMillis() + Long.parseLong(arguments[0]);
-        while (System.currentTimeMillis() < end) sink += outer(20000);
+        for (int rounds = 40 * Integer.parseInt(arguments[0]); rounds > 0; rounds--)
+            sink += outer(20000);
     }
 }

@@ -7,4 +7,5 @@ function inner(n) {
 function middle(n) { return inner(n) + 1; }
 function outer(n) { return middle(n) + 1; }
 
-for (const end = Date.now() + Number(process.argv[2]); Date.now() < end; ) outer(300000);
+const end = process.cpuUsage().user + 1000 * Number(process.argv[2]);
+while (process.cpuUsage().user < end) outer(300000);

@@ -23,10 +23,12 @@ static const char framed[16] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
 // push 0; push 0; 1: dec rdi; jnz 1b; pop rax; pop rax; ret
 static const char bare[16] = "\x6a\x00\x6a\x00\x48\xff\xcf\x75\xfb\x58\x58\xc3";
 static const unsigned char bare_frames[] = {
-    20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1, 0, 0, // CIE
-    28, 0, 0, 0, 28, 0, 0, 0, 0xd0, 0xff, 0xff, 0xff, 16, 0, 0, 0, 0,                         // FDE
-    0x42, 0x0e, 16, 0x42, 0x0e, 24, 0x46, 0x0e, 16, 0x41, 0x0e, 8, 0, 0, 0, 0, 0, 0, 0,
-    1, 0x1b, 3, 0x3b, 0xc0, 0xff, 0xff, 0xff, 1, 0, 0, 0,                                     // header
+    20,   0,    0,    0,    0,    0,    0,    0,    1,    'z',  'R',  0,    1,  0x78, 16, 1,
+    0x1b, 0x0c, 7,    8,    0x90, 1,    0,    0, // CIE
+    28,   0,    0,    0,    28,   0,    0,    0,    0xd0, 0xff, 0xff, 0xff, 16, 0,    0,  0,
+    0, // FDE
+    0x42, 0x0e, 16,   0x42, 0x0e, 24,   0x46, 0x0e, 16,   0x41, 0x0e, 8,    0,  0,    0,  0,
+    0,    0,    0,    1,    0x1b, 3,    0x3b, 0xc0, 0xff, 0xff, 0xff, 1,    0,  0,    0, // header
     0xb4, 0xff, 0xff, 0xff, 0xdc, 0xff, 0xff, 0xff,
 };
 

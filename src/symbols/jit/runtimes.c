@@ -12,7 +12,8 @@ static const struct runtime runtimes[] = {
     {
         .files = {"libjvm.so"},
         .for_names = "to name Java methods, start java with -XX:+UnlockDiagnosticVMOptions "
-                     "-XX:+DumpPerfMapAtExit, or run 'jcmd PID Compiler.perfmap' while it lives",
+                     "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer, or run "
+                     "'jcmd PID Compiler.perfmap' while it lives",
         .for_stacks = "start java with -XX:+PreserveFramePointer",
     },
     {
