@@ -25,9 +25,7 @@ static const char *doubt_debug_file(struct search *search, struct binary *candid
                         !(wanted->binary && binary_section(wanted->binary, ".symtab", NULL));
     if (adds_symbols || binary_has_dwarf(candidate))
         return NULL;
-    if (candidate->damaged)
-        search->wreck = search->wreck ?: xstrdup(candidate->path);
-    return "no debug data in it";
+    return candidate->damaged ? DAMAGED : "no debug data in it";
 }
 
 static void try_debug_link(struct search *search, struct wanted *wanted)

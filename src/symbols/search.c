@@ -35,7 +35,7 @@ static struct binary *open_candidate(const struct search *search, const char *pa
 static const char *why_unread(int failure)
 {
     return failure == ENOENT || failure == ENOTDIR ? "nothing there"
-           : failure == ENOEXEC                    ? "not an ELF file"
+           : failure == ENOEXEC                    ? DAMAGED
            : failure == EINVAL                     ? "not a regular file"
                                                    : strerror(failure);
 }
@@ -45,9 +45,9 @@ static void judge(struct search *search, const char *path, struct binary *candid
 {
     const char *objection = NULL;
     if (!candidate) {
-        bool is_wreck = errno == ENOEXEC;
         objection = why_unread(errno);
-        search->wreck = search->wreck ?: is_wreck ? xstrdup(path) : NULL;
+    } else if (search->build_id.size && !candidate->build_id.size && candidate->damaged) {
+        objection = DAMAGED;
     } else if (search->build_id.size && !build_id_equal(&search->build_id, &candidate->build_id)) {
         objection = ANOTHER_BUILD;
     } else if (search->objection) {
@@ -55,6 +55,8 @@ static void judge(struct search *search, const char *path, struct binary *candid
     }
     if (objection && streq(objection, ANOTHER_BUILD))
         search->impostor = search->impostor ?: xstrdup(path);
+    if (objection && streq(objection, DAMAGED))
+        search->wreck = search->wreck ?: xstrdup(path);
     note_detail(search->image->all->notes, "%s: tried %s: %s", search->image->name, path,
                 objection ?: "found");
     if (objection)

@@ -15,10 +15,12 @@ struct search {
 
     struct binary *found;
     char *impostor; // the first path that held another build
-    char *wreck;    // and the first that held no ELF file
+    char *wreck;    // and the first that held a damaged file
 };
 
+// The objections that make an impostor and a wreck.
 #define ANOTHER_BUILD "another build"
+#define DAMAGED "damaged, or not an ELF file"
 
 PRINTF(2, 3) void search_try(struct search *search, const char *format, ...);
 // An absolute path as the recorded process saw it: under --symfs, or in its container.

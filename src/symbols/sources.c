@@ -6,7 +6,8 @@
 #include <dwarf.h>
 
 enum {
-    NESTING_MOST = 400
+    NESTING_MOST = 400,
+    ORIGINS_MOST = 16
 };
 
 // Part of the code of a unit, a function or an inlined call. Spans may nest.
@@ -178,14 +179,34 @@ static void list_calls(struct sources *sources, const struct unit *unit,
     }
 }
 
-static const char *name_of(Dwarf_Die *die)
+// Steps to the entry that this one is an instance or the definition of.
+static bool to_origin(Dwarf_Die *die)
 {
-    static const unsigned kinds[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
+    Dwarf_Attribute link;
+    if (!dwarf_attr(die, DW_AT_abstract_origin, &link) &&
+        !dwarf_attr(die, DW_AT_specification, &link))
+        return false;
+    // Both lead into the shared file, but libdw 0.188 knows that only of GNU's form.
+    link.form = link.form == DW_FORM_ref_sup4 ? DW_FORM_GNU_ref_alt : link.form;
+    return dwarf_formref_die(&link, die);
+}
+
+// The linker's name if it has one, since that holds the namespaces; "" if it has none at all.
+static const char *name_of(Dwarf_Die die)
+{
     Dwarf_Attribute attribute;
-    const char *name = NULL;
-    for (size_t i = 0; !name && i < ARRAY_SIZE(kinds); i++)
-        name = dwarf_formstring(dwarf_attr_integrate(die, kinds[i], &attribute));
-    return name ?: "";
+    const char *plain = NULL;
+    for (int steps = 0; steps < ORIGINS_MOST; steps++) {
+        const char *linked =
+            dwarf_formstring(dwarf_attr(&die, DW_AT_linkage_name, &attribute)
+                                 ?: dwarf_attr(&die, DW_AT_MIPS_linkage_name, &attribute));
+        if (linked)
+            return linked;
+        plain = plain ?: dwarf_formstring(dwarf_attr(&die, DW_AT_name, &attribute));
+        if (!to_origin(&die))
+            break;
+    }
+    return plain ?: "";
 }
 
 static Dwarf_Word number_of(Dwarf_Die *die, unsigned kind)
@@ -248,7 +269,7 @@ void sources_find(struct sources *sources, u64 link_address, bool with_lines, so
     for (index = subprogram ? find_owner(&subprogram->spans, link_address) : NO_ID; index != NO_ID;
          index = subprogram->calls.items[index].caller) {
         struct inlined_call *call = &subprogram->calls.items[index];
-        step.function = call->name = call->name ?: name_of(&call->die);
+        step.function = call->name = call->name ?: name_of(call->die);
         if (*step.function)
             vec_push(steps, step);
         else
