@@ -269,6 +269,19 @@ def test_a_failed_archive_says_why_and_leaves_nothing(stethos, tmp_path, words, 
 
 # ---- debuginfod, always on loopback
 
+# The server has no option for the address it listens on.
+ONLY_LOOPBACK = """
+#include <arpa/inet.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int bind(int fd, const struct sockaddr *any, socklen_t size) {
+    if (any->sa_family == AF_INET6)
+        inet_pton(AF_INET6, "::ffff:127.0.0.1", &((struct sockaddr_in6 *)any)->sin6_addr);
+    if (any->sa_family == AF_INET)
+        inet_pton(AF_INET, "127.0.0.1", &((struct sockaddr_in *)any)->sin_addr);
+    return syscall(SYS_bind, fd, any, size);
+}"""
+
 
 @pytest.fixture(scope="module")
 def served(runners, build, tmp_path_factory):
@@ -287,7 +300,8 @@ def served(runners, build, tmp_path_factory):
         perf(*PERF_RECORD, "-o", "theirs", app)
         stethos("record", "-N", "-g", "-o", "ours", app)
         wanted = build_id(run, app.rename(directory / "files/app"))
-        run.start("debuginfod", "-p", port, "-d", "index", "-F", "files")
+        confined = {"LD_PRELOAD": build(ONLY_LOOPBACK, "-shared", "-fPIC")}
+        run.start("debuginfod", "-p", port, "-d", "index", "-F", "files", env=confined)
         url = f"http://127.0.0.1:{port}"
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

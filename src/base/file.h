@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "base/vec.h"
 
+// For "%.*s": the path up to and with its last slash.
+#define DIRECTORY_OF(path) (int)(path_base(path) - (path)), (path)
+
 // Closes the descriptor, if there is one, and leaves -1.
 void close_fd(int *fd);
 // `autoclose int fd = open(...);`

@@ -1,5 +1,6 @@
 #include "commands/cli/input_options.h"
 #include "symbols/kernel.h"
+#include "symbols/locate.h"
 #include "views/export/tar.h"
 
 #include <sys/stat.h>
@@ -36,13 +37,19 @@ static void archive_deinit(struct archive *archive)
     interner_deinit(&archive->entries);
 }
 
+static void add_once(struct archive *archive, const char *name, struct bytes contents)
+{
+    size_t known = archive->entries.entries.count;
+    if (intern(&archive->entries, name) == known)
+        tar_add(&archive->tar, name, contents, archive->time);
+}
+
 static void add_kept(struct archive *archive, const struct build_id *id, enum kept_kind kind,
                      struct bytes contents)
 {
     autofree char *entry = perf_cache_entry(id, kind), *name = xasprintf(PERF_CACHE "/%s", entry);
-    size_t known = archive->entries.entries.count;
-    if (id->size && intern(&archive->entries, name) == known)
-        tar_add(&archive->tar, name, contents, archive->time);
+    if (id->size)
+        add_once(archive, name, contents);
 }
 
 static void add_binary(struct archive *archive, const struct binary *binary, enum kept_kind kind)
@@ -65,13 +72,16 @@ static void add_kernel(struct archive *archive, struct image *kernel)
 static void add_image(struct archive *archive, struct image *image)
 {
     const struct binary *binary = image_binary(image);
-    const char *problem = !image->build_id.size ? "has no build id"
-                          : !binary             ? "was not found"
-                                                : NULL;
-    if (problem && image->key.kind == IMAGE_FILE)
-        note_warning(archive->notes, "%s %s, so it is left out%s", image->key.path, problem,
+    bool is_file = image->key.kind == IMAGE_FILE;
+    if (is_file && !binary)
+        note_warning(archive->notes, "%s %s, so it is left out%s", image->key.path,
+                     image->build_id.size ? "was not found" : "has no build id to know it by",
                      image->stored.present ? "; the recording has its names" : "");
-    add_binary(archive, binary, image->key.kind == IMAGE_VDSO ? KEPT_VDSO : KEPT_BINARY);
+    autofree char *name = archived_path(image);
+    if (is_file && image->unidentified)
+        add_once(archive, name, binary_contents(binary));
+    else
+        add_binary(archive, binary, image->key.kind == IMAGE_VDSO ? KEPT_VDSO : KEPT_BINARY);
     add_binary(archive, image_debug(image), KEPT_DEBUG);
     add_binary(archive, image_shared_debug(image), KEPT_DEBUG);
 }

@@ -122,6 +122,7 @@ static void describe_origin(struct images *images, const struct reader *reader)
     if (!S_ISREG(reader->input.status.st_mode))
         return;
     images->recorded_at = reader->input.status.st_mtime;
+    images->size = reader->input.size;
     autofree char *path = xstrdup(reader->input.name);
     images->directory = intern_text(&images->strings, dirname(path));
 }

@@ -29,6 +29,7 @@ static void image_destroy(struct image *image)
     vec_free(&image->stored.segments);
     sources_destroy(image->local.sources);
     symtab_deinit(&image->local.functions);
+    pinned_release(&image->local.container);
     binary_destroy(image->local.binary);
     binary_destroy(image->local.debug);
     binary_destroy(image->local.shared_debug);
@@ -80,6 +81,7 @@ static struct image *find_or_add(struct images *images, const struct image_key *
         .name = intern_text(&images->strings, name),
         .level = level,
         .build_id = key->build_id,
+        .local.container = NOT_PINNED,
     };
     image.key.path = intern_text(&images->strings, key->path);
     return *vec_push(&images->list, xmemdup(&image, sizeof image));
@@ -114,7 +116,8 @@ struct binary *image_binary(struct image *image)
     if (!image->local.sought_binary) {
         image->local.sought_binary = true;
         image->local.binary = locate_binary(image);
-        if (image->local.binary && !image->build_id.size)
+        image->unidentified = image->local.binary && !image->build_id.size;
+        if (image->unidentified)
             image->build_id = image->local.binary->build_id;
     }
     return image->local.binary;

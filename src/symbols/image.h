@@ -42,6 +42,7 @@ struct image {
     const char *name; // short: "libc.so.6", "[ext4]"
     char level;       // as reports show it: '.' user, 'k' kernel, 'g' and 'u' guest, 'H' hypervisor
     struct build_id build_id; // as recorded, or once its file is open, as found
+    bool unidentified;        // its file is open, but the recording gave no build id for it
 
     struct jit *jit; // of a JIT image: it has the names, which depend on the time
 
@@ -63,6 +64,7 @@ struct image {
         bool sought_binary, sought_debug, sought_shared_debug;
         bool loaded_functions, loaded_sources;
         bool warned, shift_known, unlisted;
+        struct pinned container; // the way into it, for the first images that have one
         struct binary *binary, *debug, *shared_debug;
         struct symtab functions; // by link address
         struct sources *sources;
@@ -84,8 +86,9 @@ struct images {
     struct interner keys, strings;
     struct pins pins;
     struct server server;
-    atomic_size_t copied; // bytes of files that are held in memory
-    struct jits *jits;    // or NULL
+    atomic_size_t containers; // images that hold the way into one
+    atomic_size_t copied;     // bytes of files that are held in memory
+    struct jits *jits;        // or NULL
 
     // About the recording.
     bool live;             // its processes are running on this machine now
@@ -93,6 +96,7 @@ struct images {
     i64 recorded_at;       // seconds since 1970, or 0
     const char *release;   // of its kernel, or ""
     const char *directory; // where its file lies, or NULL
+    u64 size;              // of that file
     const char *kernel_anchor;
     struct image *kernel;
     bool prefetch_kernel; // read its names in the background as soon as it is mapped

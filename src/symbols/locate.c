@@ -30,9 +30,14 @@ static const char *doubt_the_file(struct search *search, struct binary *candidat
 static void try_the_process(struct search *search)
 {
     struct image *image = search->image;
-    autoclose int pinned = pins_take(&image->all->pins, &image->key);
-    if (pinned >= 0)
-        search_try(search, "/proc/self/fd/%d", pinned);
+    struct images *images = image->all;
+    struct pinned *pinned = &image->local.container;
+    *pinned = pins_take(&images->pins, &image->key);
+    if (pinned->file >= 0)
+        search_try(search, "/proc/self/fd/%d", pinned->file);
+    close_fd(&pinned->file);
+    if (pinned->root >= 0 && ++images->containers > images->pins.capacity / 2)
+        pinned_release(pinned);
     if (image->seen.pid <= 0)
         return;
     search_try(search, "/proc/%d/root%s", image->seen.pid, image->key.path);
@@ -40,6 +45,21 @@ static void try_the_process(struct search *search)
                image->seen.start, image->seen.end);
     if (image->key.inode || image->build_id.size)
         search_try(search, "/proc/%d/exe", image->seen.pid);
+}
+
+char *archived_path(const struct image *image)
+{
+    u64 mapping = hash_bytes(image->key.path, strlen(image->key.path)) + image->key.inode;
+    return xasprintf(PERF_CACHE "/.unidentified/%" PRIu64 "/%016" PRIx64, image->all->size,
+                     mapping);
+}
+
+static void try_the_archive(struct search *search)
+{
+    autofree char *path = archived_path(search->image);
+    search->objection = NULL;
+    search_try(search, "%s/%s", search->image->all->directory, path);
+    search->objection = doubt_the_file;
 }
 
 static void explain_absence(const struct search *search)
@@ -66,6 +86,8 @@ static struct binary *locate_file(struct image *image)
     const char *path = image->key.path, *symfs = image->all->options.symfs;
     if (image->all->live)
         try_the_process(&search);
+    else if (!image->build_id.size && image->all->directory)
+        try_the_archive(&search);
     search_try(&search, "%s%s", symfs ?: "", path);
     if (symfs && image->build_id.size)
         search_try(&search, "%s/%s", symfs, path_base(path));

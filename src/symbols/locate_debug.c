@@ -1,11 +1,9 @@
+#include "base/file.h"
 #include "symbols/kernel.h"
 #include "symbols/locate.h"
 #include "symbols/search.h"
 
 #include <libdeflate.h>
-
-// For "%.*s": the path up to and with its last slash.
-#define DIRECTORY_OF(path) (int)(path_base(path) - (path)), (path)
 
 // ---- Separate debug files
 

@@ -7,20 +7,34 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+static u64 mounts_of(const char *process)
+{
+    autofree char *path = xasprintf("/proc/%s/ns/mnt", process);
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+void pinned_release(struct pinned *pinned)
+{
+    close_fd(&pinned->file);
+    close_fd(&pinned->directory);
+    close_fd(&pinned->root);
+}
+
 void pins_init(struct pins *pins)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     *pins = (struct pins){
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .capacity = MAX(MIN(limit.rlim_cur / 4, PINS_MOST), 1),
+        .capacity = MAX(MIN(limit.rlim_cur / 8, PINS_MOST), 1),
     };
 }
 
 void pins_deinit(struct pins *pins)
 {
     for (size_t i = 0; i < MIN(pins->count, pins->capacity); i++)
-        close_fd(&pins->ring[i].fd);
+        pinned_release(&pins->ring[i].fds);
     map_deinit(&pins->slots);
 }
 
@@ -42,12 +56,25 @@ static int reach(const struct mapped_file *file)
     return open(by_name, O_PATH | O_CLOEXEC);
 }
 
+static void reach_surroundings(struct pins *pins, const struct mapped_file *file,
+                               struct pinned *fds)
+{
+    autofree char *process = xasprintf("%d", file->pid);
+    pins->our_mounts = pins->our_mounts ?: mounts_of("self");
+    if (mounts_of(process) == pins->our_mounts)
+        return;
+    autofree char *root = xasprintf("/proc/%s/root", process);
+    autofree char *directory = xasprintf("%s%.*s", root, DIRECTORY_OF(file->path));
+    fds->root = open(root, O_PATH | O_CLOEXEC);
+    fds->directory = open(directory, O_PATH | O_CLOEXEC);
+}
+
 static void hold(struct pins *pins, struct pin pin)
 {
     size_t slot = pins->count % pins->capacity;
     if (pins->count++ >= pins->capacity) {
         map_remove(&pins->slots, pins->ring[slot].identity);
-        close_fd(&pins->ring[slot].fd);
+        pinned_release(&pins->ring[slot].fds);
     }
     pins->ring[slot] = pin;
     map_set(&pins->slots, pin.identity, slot);
@@ -60,22 +87,24 @@ void images_pin_mapping(struct images *images, const struct mapped_file *file)
     if (*file->path != '/' || starts_with(file->path, "//anon"))
         return;
     struct pins *pins = &images->pins;
-    struct pin pin = {identity_of(file->path, &file->build_id, file->inode)};
+    struct pin pin = {identity_of(file->path, &file->build_id, file->inode), NOT_PINNED};
     pthread_mutex_lock(&pins->lock);
-    if (map_get(&pins->slots, pin.identity) == NO_ID && (pin.fd = reach(file)) >= 0)
+    if (map_get(&pins->slots, pin.identity) == NO_ID && (pin.fds.file = reach(file)) >= 0) {
+        reach_surroundings(pins, file, &pin.fds);
         hold(pins, pin);
+    }
     pthread_mutex_unlock(&pins->lock);
 }
 
-int pins_take(struct pins *pins, const struct image_key *key)
+struct pinned pins_take(struct pins *pins, const struct image_key *key)
 {
-    int fd = -1;
+    struct pinned fds = NOT_PINNED;
     pthread_mutex_lock(&pins->lock);
     u32 slot = map_get(&pins->slots, identity_of(key->path, &key->build_id, key->inode));
     if (slot != NO_ID) {
-        fd = pins->ring[slot].fd;
-        pins->ring[slot].fd = -1;
+        fds = pins->ring[slot].fds;
+        pins->ring[slot].fds = NOT_PINNED;
     }
     pthread_mutex_unlock(&pins->lock);
-    return fd;
+    return fds;
 }

@@ -89,7 +89,13 @@ void search_try_rooted(struct search *search, const char *format, ...)
     FORMAT_INTO(path, format);
     const struct image *image = search->image;
     search_try(search, "%s%s", image->all->options.symfs ?: "", buffer_string(&path));
-    if (image->all->live && image->seen.pid > 0)
+    const struct pinned *container = &image->local.container;
+    size_t directory = path_base(image->key.path) - image->key.path;
+    if (container->directory >= 0 && strncmp(path.data, image->key.path, directory) == 0)
+        search_try(search, "/proc/self/fd/%d/%s", container->directory, path.data + directory);
+    else if (container->root >= 0)
+        search_try(search, "/proc/self/fd/%d%s", container->root, path.data);
+    else if (image->all->live && image->seen.pid > 0)
         search_try(search, "/proc/%d/root%s", image->seen.pid, path.data);
 }
 
