@@ -46,6 +46,13 @@ def test_build_ids_are_added(stethos, perf, run, piped, program, output):
         assert "sixty" in after and after == tool(*fields, "-i", "-", input=piped).stdout
 
 
+def test_a_file_goes_down_a_pipe_with_its_build_ids(stethos, perf, run, program):
+    perf("record", program, 50)
+    injected = stethos("inject", "-i", "perf.data").data
+    assert shares(perf(*FLAT, "-i", "-", input=injected)) == shares(perf(*FLAT))
+    assert build_id(run, program) in perf("buildid-list", "-i", "-", input=injected).stdout
+
+
 def test_buildid_all_lists_what_was_not_hit(stethos, perf, build):
     library = build("int unused;", "-shared", "-fPIC", name="libidle.so")
     command = ("env", f"LD_PRELOAD={library}", build("known_split.c", "-O2"), 20)

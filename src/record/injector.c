@@ -71,7 +71,11 @@ static void pipe_build_ids(struct injector *injector)
 {
     if (!injector->writer.options.piped)
         return;
-    put_bytes(&injector->records, injector->build_ids.data, injector->build_ids.size);
+    // Those that perf put in a file's section lack a type, so they are made anew.
+    struct bytes rest = bytes_of(injector->build_ids.data, injector->build_ids.size);
+    for (struct build_id_entry entry; rest.left && get_build_id_entry(&rest, &entry);)
+        if (strlen(entry.path) < PATH_MAX)
+            put_build_id_entry(&injector->records, &entry);
     injector->build_ids.size = 0;
 }
 

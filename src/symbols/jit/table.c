@@ -72,8 +72,12 @@ bool jit_table_add(struct jit_table *table, struct jit_code code, u64 size)
     struct jit_code *copy = arena_alloc(&table->arena, sizeof *copy);
     *copy = code;
     vec_push(&table->codes, copy);
-    vec_push(&table->waiting, copy);
-    table->shuffled = true;
+    if (code.time) {
+        vec_push(&table->waiting, copy);
+        table->shuffled = true;
+    } else {
+        place(table, copy);
+    }
     return true;
 }
 
