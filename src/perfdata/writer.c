@@ -163,7 +163,8 @@ static void put_pipe_feature(struct buffer *out, unsigned feature, const struct 
     } else {
         put_u64(out, feature);
         put_bytes(out, contents->data, contents->size);
-        record_end(out, start);
+        u16 size = out->size - start; // unpadded, because perf tells a section's version by it
+        memcpy(out->data + start + offsetof(struct perf_event_header, size), &size, sizeof size);
     }
 }
 
