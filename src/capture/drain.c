@@ -65,7 +65,7 @@ static bool take_shrunk(struct drain *drain, const struct record *record)
         !decode_sample(drain->header, record, &sample) ||
         record->data + sample.user_end == sample.stack.at)
         return false;
-    u64 kept = ALIGN_UP(sample.stack.left, sizeof(u64)) ?: sizeof(u64);
+    u64 kept = ALIGN_UP(MAX(sample.stack.left, 1), sizeof(u64));
     size_t before = sample.stack.at - record->data;
     size_t after = record->size - sample.user_end + sizeof(u64); // from the count of bytes copied
     u16 size = before + kept + after;
