@@ -6,6 +6,7 @@ declare -A PACKAGES=(
         libzstd-dev liblzma-dev zlib1g-dev libdeflate-dev libbpf-dev libxxhash-dev libiberty-dev
         libpfm4-dev"
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
+        golang-go rustc libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev lld mold dwz elfutils xz-utils zstd llvm debuginfod
         libc6-dev-i386 lib32gcc-12-dev rustc golang-go"
     [guest]="qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs

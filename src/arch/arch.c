@@ -83,6 +83,9 @@ static const struct arch x86_64 = {
     .perf_register_names = x86_register_names,
     .plt_slot = x86_64_plt_slot,
     .ends_with_call = x86_ends_with_call,
+    .sigreturn_code = UINT64_C(0x0f0000000fc0c748), // mov $15, %rax; syscall
+    .sigcontext_offset = 40,                        // past the ucontext's head
+    .sigcontext_words = (const u8[]){13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16, 16},
 };
 
 static const struct arch x86_32 = {
@@ -101,6 +104,9 @@ static const struct arch x86_32 = {
     .ends_with_call = x86_ends_with_call,
 };
 
+static const u8 in_order[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
+                              17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32};
+
 static const struct arch aarch64 = {
     .name = "aarch64",
     .elf_machine = EM_AARCH64,
@@ -110,8 +116,7 @@ static const struct arch aarch64 = {
     .return_column = 30,
     .has_link_register = true,
     .address_mask = (UINT64_C(1) << 48) - 1,
-    .perf_register = (const u8[]){0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
-                                  16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31},
+    .perf_register = in_order,
     .register_count = 32,
     .perf_pc = 32,
     .perf_register_names =
@@ -122,6 +127,7 @@ static const struct arch aarch64 = {
     .plt_slot = aarch64_plt_slot,
     .sigreturn_code = UINT64_C(0xd4000001d2801168), // mov x8, #139; svc #0
     .sigcontext_offset = 128 + 176 + 8, // past the siginfo, the ucontext's head and fault_address
+    .sigcontext_words = in_order,
 };
 
 const struct arch *arch_by_name(const char *name, bool narrow)

@@ -29,10 +29,12 @@ struct arch {
     // Whether these eight bytes end with a call. NULL where a call pushes nothing.
     bool (*ends_with_call)(const u8 code[8]);
 
-    // Where the signal trampoline has no unwind data: its code, and where the interrupted registers
-    // lie above the stack pointer, in DWARF's order and followed by the pc.
+    // A signal trampoline may have no unwind data. These are the start of its code, and where the
+    // interrupted registers lie above the stack pointer: the word for each DWARF number, then the
+    // pc's.
     u64 sigreturn_code;
     u16 sigcontext_offset;
+    const u8 *sigcontext_words;
 };
 
 // By uname's name for the machine; NULL if we cannot walk its stacks. `narrow` asks for the

@@ -14,6 +14,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 enum {
     LOOK_UP_EVERY = 256, // samples, since a mapping can change
     BELOW_SP = 128,      // the registers of a precise sample are slightly older than ours
+    SHALLOW = 16384,     // bytes that are copied sooner than looked into
     BLIND_PAGES = 16,    // searched for the start of a stack whose mapping is unknown
 };
 
@@ -100,6 +101,36 @@ static __always_inline __u64 bytes_wanted(const struct stack_slot *slot, __u64 s
     return reach < size ? reach : size;
 }
 
+static __always_inline const bpf_user_pt_regs_t *user_registers(void)
+{
+    return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+}
+
+#ifdef __TARGET_ARCH_x86
+#define STACK_POINTER rsp
+#define GOROUTINE r14
+#else
+#define STACK_POINTER sp
+#define GOROUTINE regs[28]
+#endif
+
+// Go's stacks lie in its heap, and a register leads to their bounds. Elsewhere this returns `end`.
+static __always_inline __u64 goroutine_end(const struct stack_slot *slot, __u64 sp, __u64 end)
+{
+    struct {
+        __u64 low, high;
+        __s64 guard; // just above `low`, or negative to ask the goroutine to yield
+    } stack;
+    if (end - sp <= SHALLOW ||
+        bpf_probe_read_user(&stack, sizeof stack, (const void *)user_registers()->GOROUTINE) != 0)
+        return end;
+    bool is_guarded = stack.guard - stack.low - 1 < COPIER_PAGE ||
+                      (stack.guard < 0 && stack.guard > -COPIER_PAGE);
+    bool holds_sp =
+        slot->start <= stack.low && stack.low <= sp && sp < stack.high && stack.high <= end;
+    return is_guarded && holds_sp ? stack.high : end;
+}
+
 // ---- Copying
 
 struct copying {
@@ -144,16 +175,6 @@ static long copy_page(__u32 index, struct copying *copying)
     return 0;
 }
 
-static __always_inline __u64 user_sp(void)
-{
-    const bpf_user_pt_regs_t *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-#ifdef __TARGET_ARCH_x86
-    return registers->rsp;
-#else
-    return registers->sp;
-#endif
-}
-
 // False if the sample should be dropped: it is skipped, or the ring is full and has counted it
 // lost.
 static __always_inline bool copy_stack(void *context, enum scratch room, bool may_skip)
@@ -161,7 +182,7 @@ static __always_inline bool copy_stack(void *context, enum scratch room, bool ma
     struct copier_state *shared = element(&state, 0);
     struct piece *piece = element(&scratch, room);
     __u32 thread = bpf_get_current_pid_tgid();
-    __u64 sp = user_sp();
+    __u64 sp = user_registers()->STACK_POINTER;
     if (!shared || !piece || !thread || !sp)
         return true;
     struct stack_slot *slot = &shared->slots[thread % COPIER_THREADS];
@@ -169,7 +190,9 @@ static __always_inline bool copy_stack(void *context, enum scratch room, bool ma
         *slot = (struct stack_slot){.thread = thread};
 
     __u32 most = shared->most;
-    __u64 end = mapping_end(slot, sp, most), size = bytes_wanted(slot, sp, end, most);
+    __u64 end = mapping_end(slot, sp, most);
+    end = end ? goroutine_end(slot, sp, end) : 0;
+    __u64 size = bytes_wanted(slot, sp, end, most);
     __u16 stands_for = 1;
     if (may_skip && end && size > shared->allowance) {
         if ((__u64)++slot->skipped * shared->allowance < size)

@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
@@ -18,6 +19,7 @@ enum {
     ALLOWANCE_LEAST = 64 * KIB,
     WASTE_TOLERATED = 32 * KIB,
     FOLLOWED_MOST = 32768,
+    GAPS_REMEMBERED = 4096,
 };
 
 // ---- Loading
@@ -66,6 +68,7 @@ void copier_close(struct copier *copier)
     if (copier->state)
         munmap(take(copier->state), sizeof *copier->state);
     bpf_close(&copier->bpf);
+    map_deinit(&copier->bridged);
 }
 
 // ---- Attaching
@@ -162,4 +165,18 @@ void copier_learn(struct copier *copier, const struct stack_copy *copy, u64 root
     } else if (slot->end > root + WASTE_TOLERATED) {
         slot->top = MAX(slot->top, top);
     }
+}
+
+void copier_bridge_gap(struct copier *copier, pid_t tid, u64 gap, u64 end)
+{
+    if (copier->bridged.count >= GAPS_REMEMBERED)
+        map_clear(&copier->bridged);
+    u32 fresh = copier->bridged.count;
+    if (map_intern(&copier->bridged, pair_key(tid, gap / COPIER_PAGE), fresh) != fresh)
+        return;
+    char byte;
+    for (struct iovec there = {(void *)gap, 1}; (u64)there.iov_base < end;
+         there.iov_base += COPIER_PAGE)
+        if (process_vm_readv(tid, &(struct iovec){&byte, 1}, 1, &there, 1, 0) != 1)
+            break;
 }

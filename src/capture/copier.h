@@ -12,6 +12,7 @@
 // Zero-initialise it.
 struct copier {
     struct bpf bpf;
+    struct map bridged;         // see copier_bridge_gap()
     struct copier_state *state; // shared with the program
 };
 
@@ -32,3 +33,8 @@ void copier_close(struct copier *copier);
 // Tells the program how much of a copy was needed: up to the address `root`, or more than all of it
 // if that is 0. So a stack that lies in a larger mapping, as Go's do, stops costing all of that.
 void copier_learn(struct copier *copier, const struct stack_copy *copy, u64 root);
+
+// Without the program. The kernel's copy stops at the first page that is not in memory, such as
+// one in the middle of an array that is never filled. Reading the pages from `gap` to `end` maps
+// them to the shared page of zeros, and later copies pass over them.
+void copier_bridge_gap(struct copier *copier, pid_t tid, u64 gap, u64 end);

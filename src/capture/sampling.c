@@ -179,7 +179,6 @@ static struct error *set_call_graph(const struct plan *plan, struct event *event
             return error_new("a sample holds at most %d bytes of stack", STACK_COPY_MOST);
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user |= arch_unwind_registers(arch_native());
-        attr->exclude_callchain_user = 1;
         if (plan->request->has_copier && wants_any_depth(plan->request, event))
             return NULL;
         attr->sample_stack_user = ALIGN_UP(size ?: STACK_COPY_USUAL, sizeof(u64));

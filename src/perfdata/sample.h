@@ -59,6 +59,15 @@ struct branch {
 
 MUST_CHECK bool get_branch(struct bytes *branches, struct branch *branch);
 
+// What comes before a chain's PERF_CONTEXT_USER.
+static inline struct bytes chain_kernel_part(struct bytes chain)
+{
+    size_t size = 0;
+    for (struct bytes rest = chain; rest.left && get_u64(&rest) != (u64)PERF_CONTEXT_USER;)
+        size += sizeof(u64);
+    return get_slice(&chain, size);
+}
+
 // Makes the period in a copy of a sample's record that of `sample`, if the record has one.
 static inline void sample_store_period(const struct sample *sample, void *record)
 {

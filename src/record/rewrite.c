@@ -13,8 +13,11 @@ void rewrite_attr(struct perf_event_attr *attr, bool registers)
 void rewrite_chain(struct buffer *out, const struct moment *moment, const struct trace *trace,
                    size_t room)
 {
-    // What the kernel found, with its markers, stays as it is.
+    // What the kernel found stays as it is, but for a user part that a walk has replaced: without
+    // frame pointers, that is any words of the stack.
     struct bytes kernel = moment->sample.chain;
+    if (is_unwound(&moment->sample.event->attr))
+        kernel = chain_kernel_part(kernel);
     const struct step *first = trace->steps.items + trace->first_walked;
     size_t count = trace->steps.count - trace->first_walked;
     size_t most = (room - kernel.left) / sizeof(u64) - 3; // less the count and two markers

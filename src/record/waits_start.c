@@ -138,18 +138,19 @@ static void add_every_thread(struct waits *waits)
     }
 }
 
-// Reads more of the stack until a walk needs no more.
-static void read_stack(struct waits *waits, const struct sleeper *sleeper,
-                       const struct moment *moment, struct buffer *stack)
+// Gives the sample more and more of the stack, until a walk needs no more.
+static void read_stack(struct waits *waits, const struct sleeper *sleeper, struct moment *moment,
+                       struct buffer *stack)
 {
-    const struct registers *registers = &moment->sample.user;
-    const struct arch *arch = stream_arch(waits->stream, registers);
+    struct sample *sample = &moment->sample;
+    const struct arch *arch = stream_arch(waits->stream, &sample->user);
     for (size_t size = 64 * KIB; arch && size <= 16 * MIB; size *= 4) {
-        sleeper_read(sleeper, walk_first_sp(arch, registers), size, stack);
+        sleeper_read(sleeper, walk_first_sp(arch, &sample->user), size, stack);
+        sample->stack = bytes_of(stack->data, stack->size);
         waits->trace.steps.count = 0;
         if (stack->size < size ||
-            walk_stack(&waits->stream->walker, arch, &moment->thread->process->space, registers,
-                       bytes_of(stack->data, stack->size), &waits->trace.steps) != WALK_COPY_ENDED)
+            walk_stack(&waits->stream->walker, arch, &moment->thread->process->space, sample,
+                       &waits->trace.steps) != WALK_COPY_ENDED)
             break;
     }
 }
@@ -171,7 +172,6 @@ static void place_sleeper(struct waits *waits, struct waiter *waiter, const stru
                         bytes_of(sleeper->registers, sizeof sleeper->registers)},
     };
     read_stack(waits, sleeper, &moment, &stack);
-    moment.sample.stack = bytes_of(stack.data, stack.size);
     stream_trace(waits->stream, &moment, &waits->trace);
     waits_note_stop(waits, waiter, &moment);
 }

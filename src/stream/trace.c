@@ -77,7 +77,7 @@ static void add_walk(const struct tracer *tracer, const struct arch *arch)
     const struct sample *sample = &tracer->moment->sample;
     struct stream *stream = tracer->stream;
     enum walk_end end = walk_stack(&stream->walker, arch, &tracer->moment->thread->process->space,
-                                   &sample->user, sample->stack, &tracer->trace->steps);
+                                   sample, &tracer->trace->steps);
     stream->quality.walk_ends[end]++;
     tracer->trace->truncated = end != WALK_WHOLE;
 }
@@ -110,24 +110,38 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
     stream->quality.truncated += trace->truncated;
 }
 
+// ---- While recording
+
+// Returns whether the copy of the stack ended before the walk did.
+static bool trace_outgrows(struct stream *stream, const struct moment *moment, struct trace *trace)
+{
+    u64 before = stream->quality.walk_ends[WALK_COPY_ENDED];
+    stream_trace(stream, moment, trace);
+    return stream->quality.walk_ends[WALK_COPY_ENDED] > before;
+}
+
 void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
                        struct trace *trace)
 {
     const struct stack_copy *copy = drain_stack_copy(&moment->record);
     const struct arch *arch = stream_arch(stream, &moment->sample.user);
+    u64 sp = arch ? walk_first_sp(arch, &moment->sample.user) : 0;
     if (!copy || !arch) {
-        stream_trace(stream, moment, trace);
+        const struct sample *sample = &moment->sample;
+        if (trace_outgrows(stream, moment, trace))
+            copier_bridge_gap(copier, sample->tid, sp + sample->stack.left,
+                              sp + sample->event->attr.sample_stack_user);
         return;
     }
     struct moment whole = *moment;
     struct sample *sample = &whole.sample;
-    sample->stack = stack_copy_from(copy, walk_first_sp(arch, &sample->user));
-    if (copy->size == 0 && sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL)
+    sample->stack = stack_copy_from(copy, sp);
+    if (copy->size == 0 && sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL) {
         sample->user.abi = PERF_SAMPLE_REGS_ABI_NONE; // they are of a program that is gone
-    u64 outgrown = stream->quality.walk_ends[WALK_COPY_ENDED];
-    stream_trace(stream, &whole, trace);
+        sample->chain = chain_kernel_part(sample->chain);
+    }
     stream->quality.facts.skipped += copy->stands_for - 1;
-    if (stream->quality.walk_ends[WALK_COPY_ENDED] > outgrown)
+    if (trace_outgrows(stream, &whole, trace))
         copier_learn(copier, copy, 0);
     else if (sample->user.abi && !trace->truncated)
         copier_learn(copier, copy, stream->walker.last_sp);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "host/kernel.h"
+#include "host/narrow_vdso.h"
 #include "symbols/search.h"
 
 // Without a build id there is little to go by.
@@ -102,11 +103,11 @@ static struct binary *locate_file(struct image *image)
 static struct binary *locate_vdso(struct image *image)
 {
     size_t size;
-    void *ours = host_vdso(&size);
-    struct binary *binary = ours ? binary_from_memory(ours, size, image->name) : NULL;
     bool is_wide = image->seen.start > UINT32_MAX;
+    void *ours = is_wide ? host_vdso(&size) : host_narrow_vdso(&size);
+    struct binary *binary = ours ? binary_from_memory(ours, size, image->name) : NULL;
     if (binary && (image->build_id.size ? build_id_equal(&image->build_id, &binary->build_id)
-                                        : is_wide && !image->all->foreign))
+                                        : !image->all->foreign))
         return binary;
     binary_destroy(binary);
     struct search search = {image, image->build_id};

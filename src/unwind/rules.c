@@ -3,6 +3,7 @@
 #include "symbols/dwarf_open.h"
 #include "symbols/jit.h"
 #include "symbols/jit/elf.h"
+#include "unwind/go.h"
 
 #include <dwarf.h>
 
@@ -24,14 +25,22 @@ static void open_debug_frame(struct image_cfi *cfi, struct image *image)
     cfi->opened_debug = true;
 }
 
-// The row for the caller to free, or NULL.
-static Dwarf_Frame *read_row(struct rules *rules, struct image *image, u64 link_address)
+static struct image_cfi *cfi_of(struct rules *rules, struct image *image)
 {
     vec_extend(&rules->by_image, image->id + 1, 0);
     struct image_cfi *cfi = &rules->by_image.items[image->id];
-    if (!cfi->opened_eh)
+    if (!cfi->opened_eh) {
         cfi->eh = dwarf_getcfi_elf(image_binary(image)->elf);
+        cfi->is_go = is_go_program(image_binary(image));
+    }
     cfi->opened_eh = true;
+    return cfi;
+}
+
+// The row for the caller to free, or NULL.
+static Dwarf_Frame *read_row(struct rules *rules, struct image *image, u64 link_address)
+{
+    struct image_cfi *cfi = cfi_of(rules, image);
     Dwarf_Frame *row;
     if (cfi->eh && dwarf_cfi_addrframe(cfi->eh, link_address, &row) == 0)
         return row;
@@ -80,6 +89,9 @@ static struct rule boil_down(Dwarf_Frame *row, const struct arch *arch)
     if (rule.frame_size == (i64)cfa->number2 &&
         (cfa->number == arch->sp || cfa->number == arch->fp))
         rule.kind = cfa->number == arch->sp ? RULE_FROM_SP : RULE_FROM_FP;
+    // x86 code that has no frame pointer may save that register in the same place.
+    rule.links_frames = rule.fp_offset && rule.return_offset == rule.fp_offset + arch->word_size &&
+                        (rule.kind == RULE_FROM_FP || arch->has_link_register);
     return rule;
 }
 
@@ -87,7 +99,8 @@ static struct rule boil_down(Dwarf_Frame *row, const struct arch *arch)
 // trampoline.
 static bool is_sigreturn(const struct binary *binary, const struct arch *arch, u64 link_address)
 {
-    const u64 starts[] = {link_address + 1, link_address, link_address - 4};
+    const u64 starts[] = {link_address + 1, link_address,
+                          link_address - (arch->has_link_register ? 4 : 7)};
     for (size_t i = 0; arch->sigreturn_code && i < ARRAY_SIZE(starts); i++) {
         struct bytes code = binary_bytes_at(binary, starts[i]);
         if (get_u64(&code) == arch->sigreturn_code)
@@ -116,6 +129,39 @@ static struct rule derive_from_jitdump(const struct arch *arch, const struct fra
     return rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP ? rule : (struct rule){RULE_NONE};
 }
 
+// A signal's trampoline, or what makecontext() has a coroutine return to.
+static bool precedes_uncalled(struct rules *rules, struct image *image, u64 link_address)
+{
+    const struct binary *binary = image_binary(image);
+    struct bytes code = binary_bytes_at(binary, link_address + 1 - sizeof(u64));
+    if (!binary->arch->ends_with_call || code.left < sizeof(u64) ||
+        binary->arch->ends_with_call(code.at))
+        return false;
+    autofree Dwarf_Frame *next = read_row(rules, image, link_address + 1);
+    return next;
+}
+
+static struct rule derive_from_binary(struct rules *rules, struct image *image, u64 link_address)
+{
+    const struct binary *binary = image_binary(image);
+    const struct arch *arch = binary->arch;
+    if (is_sigreturn(binary, arch, link_address))
+        return (struct rule){.kind = RULE_SIGCONTEXT, .is_signal = true};
+    autofree Dwarf_Frame *row = read_row(rules, image, link_address);
+    if (row)
+        return boil_down(row, arch);
+    if (precedes_uncalled(rules, image, link_address))
+        return (struct rule){.kind = RULE_UNCALLED};
+    if (binary->entry && image->key.kind == IMAGE_FILE &&
+        link_address - binary->entry < ENTRY_CODE_MOST)
+        return (struct rule){.kind = RULE_ROOT};
+    if (binary_in_plt(binary, link_address)) {
+        i32 pushed = arch->has_link_register ? 0 : arch->word_size;
+        return (struct rule){RULE_FROM_SP, .frame_size = pushed, .return_offset = -pushed};
+    }
+    return (struct rule){.kind = RULE_NONE};
+}
+
 static struct rule derive(struct rules *rules, const struct arch *arch, const struct frame *frame)
 {
     const struct runtime *runtime = frame->code ? frame->image->jit->runtime : NULL;
@@ -126,18 +172,8 @@ static struct rule derive(struct rules *rules, const struct arch *arch, const st
     if (!binary || binary->arch != arch ||
         !binary_link_address(binary, frame->offset, &link_address))
         return (struct rule){.kind = RULE_NONE};
-    if (is_sigreturn(binary, arch, link_address))
-        return (struct rule){.kind = RULE_SIGCONTEXT, .is_signal = true};
-    autofree Dwarf_Frame *row = read_row(rules, frame->image, link_address);
-    if (row)
-        return boil_down(row, arch);
-    if (binary->entry && link_address - binary->entry < ENTRY_CODE_MOST)
-        return (struct rule){.kind = RULE_ROOT};
-    if (binary_in_plt(binary, link_address)) {
-        i32 pushed = arch->has_link_register ? 0 : arch->word_size;
-        return (struct rule){RULE_FROM_SP, .frame_size = pushed, .return_offset = -pushed};
-    }
-    return (struct rule){.kind = RULE_NONE};
+    struct rule rule = derive_from_binary(rules, frame->image, link_address);
+    return cfi_of(rules, frame->image)->is_go ? go_rule(frame, link_address, rule) : rule;
 }
 
 struct rule rules_derive(struct rules *rules, const struct arch *arch, u32 frame)

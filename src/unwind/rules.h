@@ -16,6 +16,7 @@ enum rule_kind {
     RULE_ROOT,       // a thread's entry point
     RULE_GENERAL,    // only the row can tell
     RULE_SIGCONTEXT, // a signal trampoline that has no row
+    RULE_UNCALLED,   // the padding before a function that is returned to without having called
     RULE_NONE,       // no unwind data
 };
 
@@ -23,13 +24,21 @@ struct rule {
     u8 kind;
     bool has_row;
     bool is_signal;    // its caller was interrupted, not calling
+    bool links_frames; // the frame pointer leads to its return address and its caller's pointer
     i32 frame_size;    // from the pointer up to the canonical frame address (CFA)
     i32 return_offset; // from the CFA; 0 if still in the link register
     i32 fp_offset;     // from the CFA; 0 if unchanged
 };
 
+static inline struct rule frame_pointer_rule(const struct arch *arch)
+{
+    i32 word = arch->word_size;
+    return (struct rule){RULE_FROM_FP, .links_frames = true, .frame_size = 2 * word,
+                         .return_offset = -word, .fp_offset = -2 * word};
+}
+
 struct image_cfi {
-    bool opened_eh, opened_debug;
+    bool opened_eh, opened_debug, is_go;
     Dwarf_CFI *eh, *debug;
     Dwarf *dwarf;
 };

@@ -55,12 +55,14 @@ static inline bool step_by_rule(struct machine *machine, struct rule rule)
 static bool step_by_sigcontext(struct machine *machine)
 {
     const struct arch *arch = machine->arch;
-    u64 address = machine->registers[arch->sp] + arch->sigcontext_offset;
-    for (unsigned number = 0; number < arch->register_count; number++, address += sizeof(u64))
-        if (!machine_load(machine, address, &machine->registers[number]))
+    u64 saved = machine->registers[arch->sp] + arch->sigcontext_offset;
+    for (unsigned number = 0; number <= arch->register_count; number++)
+        if (!machine_load(machine, saved + arch->sigcontext_words[number] * sizeof(u64),
+                          number < arch->register_count ? &machine->registers[number]
+                                                        : &machine->pc))
             return false;
     machine->known = BIT(arch->register_count) - 1;
-    return machine_load(machine, address, &machine->pc);
+    return true;
 }
 
 static bool follows_a_call(const struct arch *arch, struct space *space, u64 address)
@@ -101,8 +103,7 @@ static struct rule guess_rule(struct machine *machine, struct space *space,
         return (struct rule){RULE_FROM_SP, .frame_size = word, .return_offset = -word};
     if (is_in_bare_trampoline(machine, space, mapping))
         return (struct rule){RULE_FROM_SP, .frame_size = 2 * word, .return_offset = -word};
-    return (struct rule){RULE_FROM_FP, .frame_size = 2 * word, .return_offset = -word,
-                         .fp_offset = -2 * word};
+    return frame_pointer_rule(arch);
 }
 
 static inline bool step_out(struct walker *walker, struct machine *machine, struct rule rule,
@@ -122,57 +123,113 @@ static inline struct step step_at(struct walker *walker, const struct mapping *m
     return (struct step){address, frames_intern(walker->rules.frames, image, offset, false), false};
 }
 
+// Appends the frame that the machine is in, and returns its rule. `frame` is the one that has it.
+static inline struct rule enter(struct walker *walker, const struct machine *machine,
+                                const struct mapping *mapping, bool interrupted, step_vec *steps,
+                                u32 *frame)
+{
+    struct step *step = vec_push(steps, step_at(walker, mapping, machine->pc - !interrupted));
+    struct rule rule = rules_find(&walker->rules, machine->arch, *frame = step->frame);
+    if (likely(!rule.is_signal && rule.kind != RULE_UNCALLED))
+        return rule;
+    *step = step_at(walker, mapping, machine->pc); // nothing called a trampoline
+    if (rule.is_signal || interrupted)
+        return rule.is_signal ? rule : (struct rule){RULE_NONE};
+    rule = rules_find(&walker->rules, machine->arch, *frame = step->frame);
+    return rule.is_signal ? rule : (struct rule){RULE_ROOT};
+}
+
+// If it fails, `link` is the frame pointer of the last frame, or 0 if that has none.
 static enum walk_end walk(struct walker *walker, struct machine *machine, struct space *space,
-                          step_vec *steps, bool thorough)
+                          step_vec *steps, bool thorough, u64 *link)
 {
     const struct arch *arch = machine->arch;
     bool interrupted = true, guessed = false;
     for (size_t depth = 0; depth < WALK_FRAMES_MOST; depth++) {
-        u64 address = machine->pc - !interrupted, sp = machine->registers[arch->sp];
-        const struct mapping *mapping = space_find(space, address);
+        u64 sp = machine->registers[arch->sp], fp = machine->registers[arch->fp];
+        const struct mapping *mapping = space_find(space, machine->pc - !interrupted);
         if (unlikely(!(mapping && mapping->executable) && depth > 0))
             return guessed ? WALK_NO_RULE : machine->pc ? WALK_BAD_FRAME : WALK_WHOLE;
-        struct step *step = vec_push(steps, step_at(walker, mapping, address));
-        u32 frame = step->frame;
-        struct rule rule = rules_find(&walker->rules, arch, frame);
+        u32 frame;
+        struct rule rule = enter(walker, machine, mapping, interrupted, steps, &frame);
         if (rule.kind == RULE_ROOT)
             return WALK_WHOLE;
-        if (unlikely(rule.is_signal)) // nothing called a trampoline
-            *step = step_at(walker, mapping, machine->pc);
-        if (rule.kind == RULE_NONE && guessed && !(mapping && mapping->image->jit) &&
-            machine->registers[arch->fp] == 0)
+        if (rule.kind == RULE_NONE && guessed && !(mapping && mapping->image->jit) && fp == 0)
             return WALK_WHOLE; // the end of a chain of frame pointers
         if ((guessed = rule.kind == RULE_NONE))
             rule = guess_rule(machine, space, mapping, interrupted);
 
         machine->ran_off_copy = machine->lacked_register = false;
-        if (!step_out(walker, machine, rule, frame, thorough))
-            return guessed                 ? WALK_NO_RULE
-                   : machine->ran_off_copy ? WALK_COPY_ENDED
-                                           : WALK_BAD_FRAME;
+        bool stepped = step_out(walker, machine, rule, frame, thorough);
         // Stacks grow down. Only a function that has just been entered may take no room.
-        if (unlikely(machine->registers[arch->sp] < sp + !interrupted && !rule.is_signal))
-            return guessed ? WALK_NO_RULE : WALK_BAD_FRAME;
+        if (unlikely(!stepped ||
+                     (machine->registers[arch->sp] < sp + !interrupted && !rule.is_signal))) {
+            *link = rule.links_frames ? fp : 0;
+            return guessed                             ? WALK_NO_RULE
+                   : !stepped && machine->ran_off_copy ? WALK_COPY_ENDED
+                                                       : WALK_BAD_FRAME;
+        }
         interrupted = rule.is_signal;
     }
     return WALK_TOO_DEEP;
 }
 
+// ---- Beyond the copy
+
+// The return addresses in the kernel's chain from that of the frame at `link` on. They are counted
+// off by following the same pointers as far as there.
+static struct bytes chain_from(struct machine *machine, const struct sample *sample, u64 link)
+{
+    const struct arch *arch = machine->arch;
+    struct bytes chain = sample->chain;
+    get_bytes(&chain, chain_kernel_part(chain).left + 2 * sizeof(u64)); // the marker and the pc
+    u64 fp, address;
+    if (!perf_register(&sample->user, arch->perf_register[arch->fp], &fp))
+        bytes_fail(&chain);
+    while (chain.left && fp != link)
+        if (!machine_load(machine, fp + arch->word_size, &address) ||
+            (address & arch->address_mask) != get_u64(&chain) || !machine_load(machine, fp, &fp))
+            bytes_fail(&chain);
+    return chain;
+}
+
+// Trusts the chain for as long as its functions keep frame pointers. True if it reaches the root.
+static bool follow_chain(struct walker *walker, const struct arch *arch, struct space *space,
+                         struct bytes chain, step_vec *steps)
+{
+    while (chain.left) {
+        u64 address = get_u64(&chain) - 1;
+        const struct mapping *mapping = space_find(space, address);
+        if (!mapping || !mapping->executable)
+            break;
+        u32 frame = vec_push(steps, step_at(walker, mapping, address))->frame;
+        struct rule rule = rules_find(&walker->rules, arch, frame);
+        if (rule.kind != RULE_NONE && !rule.links_frames)
+            return rule.kind == RULE_ROOT;
+    }
+    return false;
+}
+
 enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct space *space,
-                         const struct registers *registers, struct bytes stack, step_vec *steps)
+                         const struct sample *sample, step_vec *steps)
 {
     size_t before = steps->count;
     u64 few = BIT(arch->sp) | BIT(arch->fp) | BIT(arch->return_column);
     // The quick walk keeps only the stack and frame pointers. In the rare case that a frame needs
     // another register, the walk is done again with all of them.
     for (bool thorough = walker->thorough;; thorough = true) {
-        struct machine machine = {.arch = arch, .stack = stack.at, .stack_size = stack.left};
-        if (!start_machine(&machine, registers, thorough ? UINT64_MAX : few))
+        struct machine machine = {
+            .arch = arch, .stack = sample->stack.at, .stack_size = sample->stack.left};
+        if (!start_machine(&machine, &sample->user, thorough ? UINT64_MAX : few))
             return WALK_BAD_FRAME;
         steps->count = before;
-        enum walk_end end = walk(walker, &machine, space, steps, thorough);
+        u64 link = 0;
+        enum walk_end end = walk(walker, &machine, space, steps, thorough, &link);
         walker->last_sp = machine.registers[arch->sp];
-        if (thorough || end == WALK_WHOLE || !machine.lacked_register)
-            return end;
+        if (!thorough && end != WALK_WHOLE && machine.lacked_register)
+            continue;
+        return link && follow_chain(walker, arch, space, chain_from(&machine, sample, link), steps)
+                   ? WALK_WHOLE
+                   : end;
     }
 }

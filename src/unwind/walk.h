@@ -38,6 +38,7 @@ struct walker {
 // A sample's stack pointer, or 0.
 u64 walk_first_sp(const struct arch *arch, const struct registers *registers);
 
-// Appends the frames from the sampled instruction outwards.
+// Appends the frames from the sampled instruction outwards. If the sample's chain has a user part,
+// which the kernel found by frame pointers, that carries on where the copy of the stack cannot.
 enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct space *space,
-                         const struct registers *registers, struct bytes stack, step_vec *steps);
+                         const struct sample *sample, step_vec *steps);

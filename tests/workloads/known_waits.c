@@ -17,6 +17,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static sem_t held, wanted;
 static int ends[2], rounds;
 static long percent; // of a round, in microseconds
+static long long death;
 static volatile unsigned long sink;
 
 static long long now(void)
@@ -56,16 +57,19 @@ KEEP void waits_for_pipe(void)
 
 static void *waiter(void *spent)
 {
+    pthread_setname_np(pthread_self(), "waiter");
     void (*const phases[])(void) = {spins, sleeps, waits_for_mutex, waits_for_pipe};
     for (int i = 0; i < 4 * rounds; i++) {
         long long start = now();
         phases[i % 4]();
         ((long long *)spent)[i % 4] += now() - start;
     }
+    printf("tid %d\n", gettid());
     FILE *file = fopen("/proc/thread-self/schedstat", "r");
     long long running, queued;
     if (file && fscanf(file, "%lld %lld", &running, &queued) == 2)
         printf("running %lld\nqueued %lld\n", running, queued);
+    death = now();
     return NULL;
 }
 
@@ -79,7 +83,6 @@ int main(int argc, char **argv)
     pthread_t thread;
     long long birth = now();
     pthread_create(&thread, NULL, waiter, spent);
-    pthread_setname_np(thread, "waiter");
     for (int i = 0; i < rounds; i++) {
         pthread_mutex_lock(&mutex);
         sem_post(&held);
@@ -91,6 +94,6 @@ int main(int argc, char **argv)
     }
     pthread_join(thread, NULL);
     printf("lifetime %lld\nspins %lld\nsleeps %lld\nwaits_for_mutex %lld\nwaits_for_pipe %lld\n",
-           now() - birth, spent[0], spent[1], spent[2], spent[3]);
+           death - birth, spent[0], spent[1], spent[2], spent[3]);
     return 0;
 }

@@ -35,7 +35,7 @@ KEEP void c(void)
 KEEP void b(void)
 {
     volatile char held[6000];
-    held[0] = held[sizeof held - 1] = 1;
+    held[0] = held[sizeof held / 2] = held[sizeof held - 1] = 1;
     c();
     sink += held[0];
 }
@@ -43,7 +43,7 @@ KEEP void b(void)
 KEEP void a(void)
 {
     volatile char held[6000];
-    held[0] = held[sizeof held - 1] = 1;
+    held[0] = held[sizeof held / 2] = held[sizeof held - 1] = 1;
     b();
     sink += held[0];
 }

@@ -53,7 +53,7 @@ static void advise_on_stacks(struct buffer *out, const struct quality *quality)
 {
     static const char *const remedies[] = {
         [COPIER_UNASKED] = "record with plain -g",
-        [COPIER_USED] = "use a larger -m, unless they go on in another mapping",
+        [COPIER_USED] = "use a larger -m; or they lead to another stack, as from sigaltstack()",
         [COPIER_FORBIDDEN] = "as root, stacks of any depth are whole",
         [COPIER_UNSUPPORTED] = "deeper ones need BPF, which this kernel refused; -v says why",
     };
