@@ -133,4 +133,5 @@ def guest_fixture(names):
 
 guest = guest_fixture(MACHINES)
 x86_guest = guest_fixture(["x86_64-6.1", "x86_64-6.12"])
+newest_guest = guest_fixture(["x86_64-6.12"])
 arm_guest = guest_fixture(["aarch64-6.1"])

@@ -1,6 +1,6 @@
 #include "commands/cli/input_options.h"
 #include "symbols/kernel.h"
-#include "symbols/locate.h"
+#include "symbols/search.h"
 #include "views/export/tar.h"
 
 #include <sys/stat.h>
@@ -72,13 +72,12 @@ static void add_kernel(struct archive *archive, struct image *kernel)
 static void add_image(struct archive *archive, struct image *image)
 {
     const struct binary *binary = image_binary(image);
-    bool is_file = image->key.kind == IMAGE_FILE;
-    if (is_file && !binary)
+    if (image->key.kind == IMAGE_FILE && !binary)
         note_warning(archive->notes, "%s %s, so it is left out%s", image->key.path,
                      image->build_id.size ? "was not found" : "has no build id to know it by",
                      image->stored.present ? "; the recording has its names" : "");
     autofree char *name = archived_path(image);
-    if (is_file && image->unidentified)
+    if (image->key.kind != IMAGE_VDSO && image->unidentified)
         add_once(archive, name, binary_contents(binary));
     else
         add_binary(archive, binary, image->key.kind == IMAGE_VDSO ? KEPT_VDSO : KEPT_BINARY);

@@ -2,8 +2,7 @@
 
 #include "base/file.h"
 #include "base/parse.h"
-
-#include <ctype.h>
+#include "symbols/unpack.h"
 
 enum {
     USUAL_LINE = 36,
@@ -11,15 +10,26 @@ enum {
     FUNCTION_MOST = MIB
 };
 
+static const char *skip_blanks(const char *text)
+{
+    while (*text == ' ' || *text == '\t')
+        text++;
+    return text;
+}
+
 // "ffffffff81000000 T _text", and after a module's symbols "\t[ext4]". Ends the name in place.
 static void add_line(struct kallsyms *kallsyms, char *line, char *end)
 {
-    const char *cursor = line;
-    u64 address = scan_hex(&cursor);
-    if (!address || end - cursor < 4 || !isblank((u8)cursor[0]) || !isblank((u8)cursor[2]))
-        return;
-    char type = (char)(cursor[1] | 0x20), *name = line + (cursor - line) + 3;
     *end = '\0';
+    const char *digits = skip_blanks(line), *cursor = digits;
+    u64 address = scan_hex(&cursor);
+    const char *letter = skip_blanks(cursor);
+    if (cursor == digits || letter == cursor || !*letter || skip_blanks(letter + 1) == letter + 1)
+        return;
+    kallsyms->hidden |= !address;
+    if (!address)
+        return;
+    char type = (char)(*letter | 0x20), *name = line + (skip_blanks(letter + 1) - line);
     bool in_module = false;
     if (end[-1] == ']' || end[-1] <= ' ') {
         char *after = name + strcspn(name, " \t\r");
@@ -56,14 +66,19 @@ int kallsyms_load(struct kallsyms *kallsyms, const char *path)
     int failure = read_file(path, &kallsyms->contents, GIB);
     if (failure)
         return failure;
+    autobuffer struct buffer plain = {0};
+    if (unpack(bytes_of(kallsyms->contents.data, kallsyms->contents.size), &plain)) {
+        kallsyms->contents.size = 0;
+        put_bytes(&kallsyms->contents, plain.data, plain.size);
+    }
     char *line = buffer_string(&kallsyms->contents), *last = line + kallsyms->contents.size;
     line += starts_with(line, "\xef\xbb\xbf") ? 3 : 0;
-    bool starts_with_zeros = starts_with(line, "00000000");
+    kallsyms->is_utf16 = memchr(line, '\0', MIN(last - line, 8));
     vec_reserve(&kallsyms->table.symbols, kallsyms->contents.size / USUAL_LINE);
     for (char *end; line < last; line = end + 1)
         add_line(kallsyms, line, end = memchr(line, '\n', last - line) ?: last);
     infer_sizes(&kallsyms->table);
-    kallsyms->hidden = starts_with_zeros && kallsyms->table.symbols.count == 0;
+    kallsyms->hidden &= kallsyms->table.symbols.count == 0;
     return 0;
 }
 

@@ -9,6 +9,7 @@ struct kallsyms {
     u64 text, stext;     // the symbols by which recordings say where the kernel was
     u64 core_end;        // of the kernel proper, without modules and BPF programs
     bool hidden;         // kptr_restrict made every address zero
+    bool is_utf16;       // or something else that is not plain text
     struct buffer contents;
 };
 

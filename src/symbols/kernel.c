@@ -57,19 +57,41 @@ void kernel_prefetch_symbols(struct images *images)
     images->kallsyms.loading = thread_start(&images->kallsyms.thread, load, images) == 0;
 }
 
+// Where the list has the symbol by which the recording says where the kernel was; or 0.
+static u64 listed_anchor(const struct images *images)
+{
+    const struct kallsyms *kallsyms = &images->kallsyms.symbols;
+    return streq(images->kernel_anchor, "_stext") ? kallsyms->stext : kallsyms->text;
+}
+
 static void explain_absence(const struct images *images)
 {
+    const struct kallsyms *kallsyms = &images->kallsyms.symbols;
     const char *path = images->kallsyms.path;
-    if (images->kallsyms.failure)
-        note_warning(images->notes, "cannot read %s: %s", path, strerror(images->kallsyms.failure));
-    else if (images->kallsyms.symbols.hidden)
-        note_warning(images->notes, "kernel names are hidden from this user.\n"
-                                    "Run as root, or: sudo sysctl kernel.kptr_restrict=0 "
-                                    "kernel.perf_event_paranoid=1");
-    else if (path && images->kallsyms.symbols.table.symbols.count == 0)
-        note_warning(images->notes, "%s lists no kernel functions", path);
+    struct notes *notes = images->notes;
+    if (!path)
+        note_detail(notes, "kernel names: no kallsyms for that kernel");
+    else if (images->kallsyms.failure)
+        note_warning(notes, "cannot read %s: %s", path, strerror(images->kallsyms.failure));
+    else if (kallsyms->hidden && streq(path, RUNNING_KALLSYMS))
+        note_warning(notes, "kernel names are hidden from this user.\n"
+                            "Run as root, or: sudo sysctl kernel.kptr_restrict=0 "
+                            "kernel.perf_event_paranoid=1");
+    else if (kallsyms->hidden)
+        note_warning(
+            notes, "%s was saved without its addresses.\nCopy " RUNNING_KALLSYMS " as root.", path);
+    else if (kallsyms->table.symbols.count == 0)
+        note_warning(notes,
+                     "%s lists no kernel functions%s.\nIt should be a copy of " RUNNING_KALLSYMS
+                     " or System.map.",
+                     path, kallsyms->is_utf16 ? ": it is UTF-16, or not text" : "");
+    else if (!listed_anchor(images) && images->kernel && images->kernel->seen.start)
+        note_warning(notes,
+                     "%s has no %s, so its names are right only if it comes from the same boot as "
+                     "the recording",
+                     path, images->kernel_anchor);
     else
-        note_detail(images->notes, "kernel names: %s", path ?: "no kallsyms for that kernel");
+        note_detail(notes, "kernel names: %s", path);
 }
 
 static struct kallsyms *await_symbols(struct images *images)
@@ -102,10 +124,10 @@ void kernel_release_symbols(struct images *images)
 }
 
 // How far the image has moved between the recording and the list, as it does at each boot.
-static bool find_shift(const struct image *image, const struct kallsyms *kallsyms, u64 *shift)
+static bool find_shift(const struct image *image, u64 *shift)
 {
     const struct images *images = image->all;
-    u64 listed = streq(images->kernel_anchor, "_stext") ? kallsyms->stext : kallsyms->text;
+    u64 listed = listed_anchor(images);
     u64 recorded = images->kernel ? images->kernel->seen.start : 0;
     *shift = listed && recorded ? recorded - listed : 0;
     if (image->key.kind == IMAGE_KERNEL || images->live)
@@ -133,7 +155,7 @@ static bool find_in_list(struct image *image, u64 address, struct symbol *functi
     }
     if (!image->local.shift_known)
         image->local.unlisted =
-            !kallsyms->table.symbols.count || !find_shift(image, kallsyms, &image->local.shift);
+            !kallsyms->table.symbols.count || !find_shift(image, &image->local.shift);
     image->local.shift_known = true;
     u64 shift = image->local.shift;
     // What lies outside the kernel proper does not move with it.

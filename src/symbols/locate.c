@@ -5,28 +5,6 @@
 #include "host/narrow_vdso.h"
 #include "symbols/search.h"
 
-// Without a build id there is little to go by.
-static const char *doubt_the_file(struct search *search, struct binary *candidate)
-{
-    const struct image *image = search->image;
-    const struct images *images = image->all;
-    if (search->build_id.size || images->options.symfs)
-        return NULL;
-    // Overlay file systems put the number of the layer in an inode's top bits.
-    if (images->live)
-        return image->key.inode && (u32)image->key.inode != (u32)candidate->status.st_ino
-                   ? ANOTHER_BUILD
-                   : NULL;
-    if (image->stored.present || images->foreign)
-        return "no build id to know it by";
-    if (images->recorded_at && candidate->status.st_mtime > images->recorded_at)
-        note_warning(images->notes,
-                     "%s is newer than the recording, which has no build id for it, so its names "
-                     "may be wrong",
-                     candidate->path);
-    return NULL;
-}
-
 // These reach into containers, and to files that have been deleted.
 static void try_the_process(struct search *search)
 {
@@ -46,21 +24,6 @@ static void try_the_process(struct search *search)
                image->seen.start, image->seen.end);
     if (image->key.inode || image->build_id.size)
         search_try(search, "/proc/%d/exe", image->seen.pid);
-}
-
-char *archived_path(const struct image *image)
-{
-    u64 mapping = hash_bytes(image->key.path, strlen(image->key.path)) + image->key.inode;
-    return xasprintf(PERF_CACHE "/.unidentified/%" PRIu64 "/%016" PRIx64, image->all->size,
-                     mapping);
-}
-
-static void try_the_archive(struct search *search)
-{
-    autofree char *path = archived_path(search->image);
-    search->objection = NULL;
-    search_try(search, "%s/%s", search->image->all->directory, path);
-    search->objection = doubt_the_file;
 }
 
 static void explain_absence(const struct search *search)
@@ -83,12 +46,11 @@ static void explain_absence(const struct search *search)
 
 static struct binary *locate_file(struct image *image)
 {
-    struct search search = {image, image->build_id, doubt_the_file};
+    struct search search = {image, image->build_id, doubt_unidentified};
     const char *path = image->key.path, *symfs = image->all->options.symfs;
     if (image->all->live)
         try_the_process(&search);
-    else if (!image->build_id.size && image->all->directory)
-        try_the_archive(&search);
+    search_try_archive(&search);
     search_try(&search, "%s%s", symfs ?: "", path);
     if (symfs && image->build_id.size)
         search_try(&search, "%s/%s", symfs, path_base(path));

@@ -10,10 +10,6 @@ struct binary *locate_binary(struct image *image);
 struct binary *locate_vmlinux(struct image *image);
 struct binary *locate_module(struct image *image);
 
-// Where an archive has a binary that its recording gives no build id for, as perf's do not for
-// those that only stacks pass through.
-char *archived_path(const struct image *image);
-
 // `binary` may be NULL.
 struct binary *locate_debug(struct image *image, const struct binary *binary);
 // Whether dwz moved the common parts of `debug` to another file, and that file.

@@ -1,3 +1,4 @@
+#include "host/kernel.h"
 #include "symbols/kernel.h"
 #include "symbols/locate.h"
 #include "symbols/search.h"
@@ -91,21 +92,33 @@ static bool is_file_of_module(const char *path, const char *name)
     return streq(name, "]") && starts_with(file, ".ko");
 }
 
+// Without a build id, as in most of perf's recordings, there is no choosing among several.
+static void try_module_tree(struct search *search)
+{
+    const string_vec *paths = module_files(search->image->all);
+    autovec VEC(const char *) namesakes = {0};
+    vec_each (path, paths)
+        if (is_file_of_module(*path, search->image->name))
+            vec_push(&namesakes, *path);
+    vec_each (path, &namesakes)
+        if (search->build_id.size || namesakes.count == 1)
+            search_try(search, "%s", *path);
+}
+
 struct binary *locate_module(struct image *image)
 {
+    const struct images *images = image->all;
     image->local.slide = image->seen.start - MODULE_LINK_ADDRESS;
-    // A module of the same name is too easily another build.
-    if (!image->build_id.size)
+    if (images->live && !image->build_id.size)
+        image->build_id = host_module_build_id(image->name);
+    if (images->live && !image->build_id.size)
         return NULL;
-    struct search search = {image, image->build_id};
+    struct search search = {image, image->build_id, doubt_unidentified};
+    search_try_archive(&search);
     if (*image->key.path == '/')
         search_try_rooted(&search, "%s", image->key.path);
-    if (!search.found) {
-        const string_vec *paths = module_files(image->all);
-        vec_each (path, paths)
-            if (is_file_of_module(*path, image->name))
-                search_try(&search, "%s", *path);
-    }
+    if (!search.found)
+        try_module_tree(&search);
     search_try_caches(&search, KEPT_BINARY);
     if (!search.found && search.wreck)
         image_warn_of_damage(image, search.wreck);

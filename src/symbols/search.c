@@ -99,6 +99,45 @@ void search_try_rooted(struct search *search, const char *format, ...)
         search_try(search, "/proc/%d/root%s", image->seen.pid, path.data);
 }
 
+const char *doubt_unidentified(struct search *search, struct binary *candidate)
+{
+    const struct image *image = search->image;
+    const struct images *images = image->all;
+    if (search->build_id.size || images->options.symfs)
+        return NULL;
+    // Overlay file systems put the number of the layer in an inode's top bits.
+    if (images->live)
+        return image->key.inode && (u32)image->key.inode != (u32)candidate->status.st_ino
+                   ? ANOTHER_BUILD
+                   : NULL;
+    if (image->stored.present || images->foreign)
+        return "no build id to know it by";
+    if (images->recorded_at && candidate->status.st_mtime > images->recorded_at)
+        note_warning(images->notes,
+                     "%s is newer than the recording, which has no build id for it, so its names "
+                     "may be wrong",
+                     candidate->path);
+    return NULL;
+}
+
+char *archived_path(const struct image *image)
+{
+    u64 mapping = hash_bytes(image->key.path, strlen(image->key.path)) + image->key.inode;
+    return xasprintf(PERF_CACHE "/.unidentified/%" PRIu64 "/%016" PRIx64, image->all->size,
+                     mapping);
+}
+
+void search_try_archive(struct search *search)
+{
+    const char *directory = search->image->all->directory;
+    if (search->build_id.size || !directory)
+        return;
+    autofree char *path = archived_path(search->image);
+    struct search trusting = {search->image};
+    search_try(&trusting, "%s/%s", directory, path);
+    search->found = search_end(&trusting);
+}
+
 void search_try_installed(struct search *search)
 {
     struct build_id_text id = build_id_text(&search->build_id);

@@ -25,6 +25,8 @@ struct search {
 PRINTF(2, 3) void search_try(struct search *search, const char *format, ...);
 // An absolute path as the recorded process saw it: under --symfs, or in its container.
 PRINTF(2, 3) void search_try_rooted(struct search *search, const char *format, ...);
+// The first try for an image's own file: archived_path() beside the recording.
+void search_try_archive(struct search *search);
 // Where debug packages put a file by its build id.
 void search_try_installed(struct search *search);
 // Our cache, an unpacked archive, and perf's cache.
@@ -34,6 +36,11 @@ void search_try_server(struct search *search, enum kept_kind kind);
 // Returns what was found, or NULL.
 struct binary *search_end(struct search *search);
 
+// The objection for an image's own file. Without a build id there is little to go by.
+const char *doubt_unidentified(struct search *search, struct binary *candidate);
+// Where an archive has a binary that its recording gives no build id for, as perf's do not for
+// modules, or for what only stacks pass through.
+char *archived_path(const struct image *image);
 // Adds the paths at which an unpacked archive or perf's cache would have a file.
 void perf_cache_paths(const struct images *images, const struct build_id *id, enum kept_kind kind,
                       string_vec *paths);
