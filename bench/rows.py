@@ -112,7 +112,7 @@ class Bench:
 
 def need_root() -> None:
     if os.geteuid() != 0:
-        raise Skipped("tracepoints need root")
+        raise Skipped("this needs root")
 
 
 Row = Callable[[Bench], Iterator[Verdict]]
