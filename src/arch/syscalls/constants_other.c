@@ -1,0 +1,215 @@
+// Named values of the calls on memory, sockets, processes and time.
+#include "arch/syscalls/tables.h"
+
+#include <linux/bpf.h>
+#include <linux/futex.h>
+#include <linux/perf_event.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/sem.h>
+#include <sys/time.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+
+// clang-format off
+const struct constant null_pointer[] = {{"NULL", 0}, {0}};
+const struct constant protections[] = {
+    IN_FIELD(UINT32_MAX, PROT_NONE), K(PROT_READ), K(PROT_WRITE), K(PROT_EXEC), K(PROT_GROWSDOWN),
+    K(PROT_GROWSUP), {"PROT_BTI", 0x10, 0, ON_ARM}, {"PROT_MTE", 0x20, 0, ON_ARM}, {0},
+};
+const struct constant map_flags[] = {
+    IN_FIELD(MAP_TYPE, MAP_SHARED), IN_FIELD(MAP_TYPE, MAP_PRIVATE),
+    IN_FIELD(MAP_TYPE, MAP_SHARED_VALIDATE), K(MAP_FIXED), K(MAP_ANONYMOUS),
+    {"MAP_32BIT", 0x40, 0, ON_X86}, K(MAP_NORESERVE), K(MAP_POPULATE), K(MAP_NONBLOCK),
+    K(MAP_GROWSDOWN), K(MAP_DENYWRITE), K(MAP_EXECUTABLE), K(MAP_LOCKED), K(MAP_STACK),
+    K(MAP_HUGETLB), K(MAP_SYNC), K(MAP_FIXED_NOREPLACE), {0},
+};
+const struct constant mremap_flags[] = {
+    K(MREMAP_MAYMOVE), K(MREMAP_FIXED), K(MREMAP_DONTUNMAP), {0},
+};
+const struct constant msync_flags[] = {K(MS_ASYNC), K(MS_INVALIDATE), K(MS_SYNC), {0}};
+const struct constant mlock_flags[] = {K(MCL_CURRENT), K(MCL_FUTURE), K(MCL_ONFAULT), {0}};
+const struct constant memory_advice[] = {
+    K(MADV_NORMAL), K(MADV_RANDOM), K(MADV_SEQUENTIAL), K(MADV_WILLNEED), K(MADV_DONTNEED),
+    K(MADV_FREE), K(MADV_REMOVE), K(MADV_DONTFORK), K(MADV_DOFORK), K(MADV_MERGEABLE),
+    K(MADV_UNMERGEABLE), K(MADV_HUGEPAGE), K(MADV_NOHUGEPAGE), K(MADV_DONTDUMP), K(MADV_DODUMP),
+    K(MADV_WIPEONFORK), K(MADV_KEEPONFORK), K(MADV_COLD), K(MADV_PAGEOUT), K(MADV_POPULATE_READ),
+    K(MADV_POPULATE_WRITE), {0},
+};
+const struct constant families[] = {
+    K(AF_UNSPEC), K(AF_UNIX), K(AF_INET), K(AF_INET6), K(AF_NETLINK), K(AF_PACKET), K(AF_KEY),
+    K(AF_BRIDGE), K(AF_CAN), K(AF_TIPC), K(AF_BLUETOOTH), K(AF_ALG), K(AF_VSOCK), K(AF_XDP), {0},
+};
+const struct constant socket_types[] = {
+    IN_FIELD(0xf, SOCK_STREAM), IN_FIELD(0xf, SOCK_DGRAM), IN_FIELD(0xf, SOCK_RAW),
+    IN_FIELD(0xf, SOCK_RDM), IN_FIELD(0xf, SOCK_SEQPACKET), IN_FIELD(0xf, SOCK_PACKET),
+    K(SOCK_CLOEXEC), K(SOCK_NONBLOCK), {0},
+};
+const struct constant socket_flags[] = {K(SOCK_CLOEXEC), K(SOCK_NONBLOCK), {0}};
+const struct constant ip_protocols[] = {
+    K(IPPROTO_IP), K(IPPROTO_ICMP), K(IPPROTO_IGMP), K(IPPROTO_TCP), K(IPPROTO_UDP),
+    K(IPPROTO_IPV6), K(IPPROTO_ICMPV6), K(IPPROTO_SCTP), K(IPPROTO_UDPLITE), K(IPPROTO_RAW),
+    K(IPPROTO_MPTCP), {0},
+};
+const struct constant socket_levels[] = {
+    K(SOL_SOCKET), K(SOL_IP), K(SOL_TCP), {"SOL_UDP", IPPROTO_UDP}, K(SOL_IPV6), K(SOL_RAW),
+    K(SOL_PACKET), K(SOL_NETLINK), K(SOL_TLS), {0},
+};
+const struct constant so_options[] = {
+    K(SO_DEBUG), K(SO_REUSEADDR), K(SO_TYPE), K(SO_ERROR), K(SO_DONTROUTE), K(SO_BROADCAST),
+    K(SO_SNDBUF), K(SO_RCVBUF), K(SO_KEEPALIVE), K(SO_OOBINLINE), K(SO_PRIORITY), K(SO_LINGER),
+    K(SO_REUSEPORT), K(SO_PASSCRED), K(SO_PEERCRED), K(SO_RCVLOWAT), K(SO_SNDLOWAT), K(SO_RCVTIMEO),
+    K(SO_SNDTIMEO), K(SO_BINDTODEVICE), K(SO_ATTACH_FILTER), K(SO_TIMESTAMP), K(SO_ACCEPTCONN),
+    K(SO_PEERSEC), K(SO_SNDBUFFORCE), K(SO_RCVBUFFORCE), K(SO_MARK), K(SO_PROTOCOL), K(SO_DOMAIN),
+    K(SO_BUSY_POLL), K(SO_ZEROCOPY), {0},
+};
+const struct constant ip_options[] = {
+    K(IP_TOS), K(IP_TTL), K(IP_HDRINCL), K(IP_OPTIONS), K(IP_PKTINFO), K(IP_MTU_DISCOVER),
+    K(IP_RECVERR), K(IP_MTU), K(IP_FREEBIND), K(IP_TRANSPARENT), K(IP_MULTICAST_IF),
+    K(IP_MULTICAST_TTL), K(IP_MULTICAST_LOOP), K(IP_ADD_MEMBERSHIP), K(IP_DROP_MEMBERSHIP), {0},
+};
+const struct constant ipv6_options[] = {
+    K(IPV6_UNICAST_HOPS), K(IPV6_MULTICAST_IF), K(IPV6_JOIN_GROUP), K(IPV6_LEAVE_GROUP),
+    K(IPV6_MTU), K(IPV6_RECVERR), K(IPV6_V6ONLY), K(IPV6_RECVPKTINFO), K(IPV6_TCLASS), {0},
+};
+const struct constant tcp_options[] = {
+    K(TCP_NODELAY), K(TCP_MAXSEG), K(TCP_CORK), K(TCP_KEEPIDLE), K(TCP_KEEPINTVL), K(TCP_KEEPCNT),
+    K(TCP_DEFER_ACCEPT), K(TCP_INFO), K(TCP_QUICKACK), K(TCP_CONGESTION), K(TCP_USER_TIMEOUT),
+    K(TCP_FASTOPEN), K(TCP_NOTSENT_LOWAT), K(TCP_ULP), {0},
+};
+const struct constant message_flags[] = {
+    K(MSG_OOB), K(MSG_PEEK), K(MSG_DONTROUTE), K(MSG_CTRUNC), K(MSG_TRUNC), K(MSG_DONTWAIT),
+    K(MSG_EOR), K(MSG_WAITALL), K(MSG_CONFIRM), K(MSG_ERRQUEUE), K(MSG_NOSIGNAL), K(MSG_MORE),
+    K(MSG_WAITFORONE), K(MSG_ZEROCOPY), K(MSG_FASTOPEN), K(MSG_CMSG_CLOEXEC), {0},
+};
+const struct constant shutdown_ways[] = {K(SHUT_RD), K(SHUT_WR), K(SHUT_RDWR), {0}};
+const struct constant socket_calls[] = {
+    {"SYS_SOCKET", 1}, {"SYS_BIND", 2}, {"SYS_CONNECT", 3}, {"SYS_LISTEN", 4}, {"SYS_ACCEPT", 5},
+    {"SYS_GETSOCKNAME", 6}, {"SYS_GETPEERNAME", 7}, {"SYS_SOCKETPAIR", 8}, {"SYS_SEND", 9},
+    {"SYS_RECV", 10}, {"SYS_SENDTO", 11}, {"SYS_RECVFROM", 12}, {"SYS_SHUTDOWN", 13},
+    {"SYS_SETSOCKOPT", 14}, {"SYS_GETSOCKOPT", 15}, {"SYS_SENDMSG", 16}, {"SYS_RECVMSG", 17},
+    {"SYS_ACCEPT4", 18}, {"SYS_RECVMMSG", 19}, {"SYS_SENDMMSG", 20}, {0},
+};
+const struct constant clone_flags[] = {
+    K(CLONE_VM), K(CLONE_FS), K(CLONE_FILES), K(CLONE_SIGHAND), K(CLONE_PIDFD), K(CLONE_PTRACE),
+    K(CLONE_VFORK), K(CLONE_PARENT), K(CLONE_THREAD), K(CLONE_NEWNS), K(CLONE_SYSVSEM),
+    K(CLONE_SETTLS), K(CLONE_PARENT_SETTID), K(CLONE_CHILD_CLEARTID), K(CLONE_UNTRACED),
+    K(CLONE_CHILD_SETTID), K(CLONE_NEWCGROUP), K(CLONE_NEWUTS), K(CLONE_NEWIPC), K(CLONE_NEWUSER),
+    K(CLONE_NEWPID), K(CLONE_NEWNET), {"CLONE_IO", 0x80000000},
+    {"CLONE_CLEAR_SIGHAND", 0x100000000}, {"CLONE_INTO_CGROUP", 0x200000000},
+    IN_FIELD(CSIGNAL, SIGCHLD), {0},
+};
+const struct constant wait_flags[] = {
+    K(WNOHANG), K(WEXITED), K(WSTOPPED), K(WCONTINUED), K(WNOWAIT), K(__WNOTHREAD), K(__WALL),
+    K(__WCLONE), {0},
+};
+const struct constant id_types[] = {K(P_ALL), K(P_PID), K(P_PGID), {"P_PIDFD", 3}, {0}};
+const struct constant signals[] = {
+    K(SIGHUP), K(SIGINT), K(SIGQUIT), K(SIGILL), K(SIGTRAP), K(SIGABRT), K(SIGBUS), K(SIGFPE),
+    K(SIGKILL), K(SIGUSR1), K(SIGSEGV), K(SIGUSR2), K(SIGPIPE), K(SIGALRM), K(SIGTERM),
+    K(SIGSTKFLT), K(SIGCHLD), K(SIGCONT), K(SIGSTOP), K(SIGTSTP), K(SIGTTIN), K(SIGTTOU), K(SIGURG),
+    K(SIGXCPU), K(SIGXFSZ), K(SIGVTALRM), K(SIGPROF), K(SIGWINCH), K(SIGIO), K(SIGPWR), K(SIGSYS),
+    {"SIGRTMIN", 32}, {"SIGRT_1", 33}, {"SIGRT_2", 34}, {"SIGRT_3", 35}, {"SIGRT_4", 36},
+    {"SIGRT_5", 37}, {"SIGRT_6", 38}, {"SIGRT_7", 39}, {"SIGRT_8", 40}, {"SIGRT_9", 41},
+    {"SIGRT_10", 42}, {"SIGRT_11", 43}, {"SIGRT_12", 44}, {"SIGRT_13", 45}, {"SIGRT_14", 46},
+    {"SIGRT_15", 47}, {"SIGRT_16", 48}, {"SIGRT_17", 49}, {"SIGRT_18", 50}, {"SIGRT_19", 51},
+    {"SIGRT_20", 52}, {"SIGRT_21", 53}, {"SIGRT_22", 54}, {"SIGRT_23", 55}, {"SIGRT_24", 56},
+    {"SIGRT_25", 57}, {"SIGRT_26", 58}, {"SIGRT_27", 59}, {"SIGRT_28", 60}, {"SIGRT_29", 61},
+    {"SIGRT_30", 62}, {"SIGRT_31", 63}, {"SIGRT_32", 64}, {0},
+};
+const struct constant signal_ways[] = {K(SIG_BLOCK), K(SIG_UNBLOCK), K(SIG_SETMASK), {0}};
+const struct constant action_flags[] = {
+    {"SA_RESTORER", 0x4000000}, K(SA_ONSTACK), K(SA_RESTART), K(SA_NODEFER), K(SA_RESETHAND),
+    K(SA_SIGINFO), K(SA_NOCLDSTOP), K(SA_NOCLDWAIT), {0},
+};
+const struct constant handlers[] = {{"SIG_DFL", 0}, {"SIG_IGN", 1}, {0}};
+const struct constant futex_operations[] = {
+    IN_FIELD(0xff, FUTEX_WAIT), IN_FIELD(0xff, FUTEX_WAIT_PRIVATE), IN_FIELD(0xff, FUTEX_WAKE),
+    IN_FIELD(0xff, FUTEX_WAKE_PRIVATE), IN_FIELD(0xff, FUTEX_REQUEUE),
+    IN_FIELD(0xff, FUTEX_REQUEUE_PRIVATE), IN_FIELD(0xff, FUTEX_CMP_REQUEUE),
+    IN_FIELD(0xff, FUTEX_CMP_REQUEUE_PRIVATE), IN_FIELD(0xff, FUTEX_WAKE_OP),
+    IN_FIELD(0xff, FUTEX_WAKE_OP_PRIVATE), IN_FIELD(0xff, FUTEX_LOCK_PI),
+    IN_FIELD(0xff, FUTEX_LOCK_PI_PRIVATE), IN_FIELD(0xff, FUTEX_LOCK_PI2),
+    IN_FIELD(0xff, FUTEX_LOCK_PI2_PRIVATE), IN_FIELD(0xff, FUTEX_UNLOCK_PI),
+    IN_FIELD(0xff, FUTEX_UNLOCK_PI_PRIVATE), IN_FIELD(0xff, FUTEX_TRYLOCK_PI),
+    IN_FIELD(0xff, FUTEX_TRYLOCK_PI_PRIVATE), IN_FIELD(0xff, FUTEX_WAIT_BITSET),
+    IN_FIELD(0xff, FUTEX_WAIT_BITSET_PRIVATE), IN_FIELD(0xff, FUTEX_WAKE_BITSET),
+    IN_FIELD(0xff, FUTEX_WAKE_BITSET_PRIVATE), IN_FIELD(0xff, FUTEX_WAIT_REQUEUE_PI),
+    IN_FIELD(0xff, FUTEX_WAIT_REQUEUE_PI_PRIVATE), IN_FIELD(0xff, FUTEX_CMP_REQUEUE_PI),
+    IN_FIELD(0xff, FUTEX_CMP_REQUEUE_PI_PRIVATE), K(FUTEX_CLOCK_REALTIME), {0},
+};
+const struct constant clocks[] = {
+    K(CLOCK_REALTIME), K(CLOCK_MONOTONIC), K(CLOCK_PROCESS_CPUTIME_ID), K(CLOCK_THREAD_CPUTIME_ID),
+    K(CLOCK_MONOTONIC_RAW), K(CLOCK_REALTIME_COARSE), K(CLOCK_MONOTONIC_COARSE), K(CLOCK_BOOTTIME),
+    K(CLOCK_REALTIME_ALARM), K(CLOCK_BOOTTIME_ALARM), K(CLOCK_TAI), {0},
+};
+const struct constant timer_flags[] = {K(TIMER_ABSTIME), K(TFD_TIMER_CANCEL_ON_SET), {0}};
+const struct constant interval_timers[] = {K(ITIMER_REAL), K(ITIMER_VIRTUAL), K(ITIMER_PROF), {0}};
+const struct constant resources[] = {
+    K(RLIMIT_CPU), K(RLIMIT_FSIZE), K(RLIMIT_DATA), K(RLIMIT_STACK), K(RLIMIT_CORE), K(RLIMIT_RSS),
+    K(RLIMIT_NPROC), K(RLIMIT_NOFILE), K(RLIMIT_MEMLOCK), K(RLIMIT_AS), K(RLIMIT_LOCKS),
+    K(RLIMIT_SIGPENDING), K(RLIMIT_MSGQUEUE), K(RLIMIT_NICE), K(RLIMIT_RTPRIO), K(RLIMIT_RTTIME),
+    {0},
+};
+const struct constant limits[] = {K(RLIM64_INFINITY), {0}};
+const struct constant usage_subjects[] = {
+    K(RUSAGE_SELF), K(RUSAGE_CHILDREN), K(RUSAGE_THREAD), {0},
+};
+const struct constant priority_subjects[] = {K(PRIO_PROCESS), K(PRIO_PGRP), K(PRIO_USER), {0}};
+const struct constant policies[] = {
+    K(SCHED_OTHER), K(SCHED_FIFO), K(SCHED_RR), K(SCHED_BATCH), K(SCHED_IDLE), K(SCHED_DEADLINE),
+    {0},
+};
+const struct constant prctl_options[] = {
+    K(PR_SET_PDEATHSIG), K(PR_GET_PDEATHSIG), K(PR_GET_DUMPABLE), K(PR_SET_DUMPABLE),
+    K(PR_GET_KEEPCAPS), K(PR_SET_KEEPCAPS), K(PR_SET_NAME), K(PR_GET_NAME), K(PR_GET_SECCOMP),
+    K(PR_SET_SECCOMP), K(PR_CAPBSET_READ), K(PR_CAPBSET_DROP), K(PR_GET_SECUREBITS),
+    K(PR_SET_SECUREBITS), K(PR_SET_TIMERSLACK), K(PR_GET_TIMERSLACK), K(PR_SET_MM),
+    K(PR_SET_CHILD_SUBREAPER), K(PR_GET_CHILD_SUBREAPER), K(PR_SET_NO_NEW_PRIVS),
+    K(PR_GET_NO_NEW_PRIVS), K(PR_SET_THP_DISABLE), K(PR_GET_THP_DISABLE), K(PR_CAP_AMBIENT),
+    K(PR_SET_TAGGED_ADDR_CTRL), K(PR_SET_PTRACER), K(PR_SET_VMA), {0},
+};
+const struct constant arch_prctl_options[] = {
+    {"ARCH_SET_GS", 0x1001}, {"ARCH_SET_FS", 0x1002}, {"ARCH_GET_FS", 0x1003},
+    {"ARCH_GET_GS", 0x1004}, {"ARCH_GET_CPUID", 0x1011}, {"ARCH_SET_CPUID", 0x1012},
+    {"ARCH_GET_XCOMP_SUPP", 0x1021}, {"ARCH_GET_XCOMP_PERM", 0x1022},
+    {"ARCH_REQ_XCOMP_PERM", 0x1023}, {0},
+};
+const struct constant ptrace_requests[] = {
+    K(PTRACE_TRACEME), K(PTRACE_PEEKTEXT), K(PTRACE_PEEKDATA), K(PTRACE_PEEKUSER),
+    K(PTRACE_POKETEXT), K(PTRACE_POKEDATA), K(PTRACE_POKEUSER), K(PTRACE_CONT), K(PTRACE_KILL),
+    K(PTRACE_SINGLESTEP), K(PTRACE_ATTACH), K(PTRACE_DETACH), K(PTRACE_SYSCALL),
+    K(PTRACE_SETOPTIONS), K(PTRACE_GETEVENTMSG), K(PTRACE_GETSIGINFO), K(PTRACE_SETSIGINFO),
+    K(PTRACE_GETREGSET), K(PTRACE_SETREGSET), K(PTRACE_SEIZE), K(PTRACE_INTERRUPT),
+    K(PTRACE_LISTEN), K(PTRACE_GET_SYSCALL_INFO), {0},
+};
+const struct constant random_flags[] = {K(GRND_NONBLOCK), K(GRND_RANDOM), K(GRND_INSECURE), {0}};
+const struct constant ipc_flags[] = {K(IPC_CREAT), K(IPC_EXCL), K(IPC_NOWAIT), {0}};
+const struct constant ipc_commands[] = {
+    K(IPC_RMID), K(IPC_SET), K(IPC_STAT), K(IPC_INFO), K(GETPID), K(GETVAL), K(GETALL), K(SETVAL),
+    K(SETALL), {0},
+};
+const struct constant seccomp_operations[] = {
+    K(SECCOMP_SET_MODE_STRICT), K(SECCOMP_SET_MODE_FILTER), K(SECCOMP_GET_ACTION_AVAIL),
+    K(SECCOMP_GET_NOTIF_SIZES), {0},
+};
+const struct constant bpf_commands[] = {
+    K(BPF_MAP_CREATE), K(BPF_MAP_LOOKUP_ELEM), K(BPF_MAP_UPDATE_ELEM), K(BPF_MAP_DELETE_ELEM),
+    K(BPF_MAP_GET_NEXT_KEY), K(BPF_PROG_LOAD), K(BPF_OBJ_PIN), K(BPF_OBJ_GET), K(BPF_PROG_ATTACH),
+    K(BPF_PROG_DETACH), K(BPF_PROG_TEST_RUN), K(BPF_PROG_GET_NEXT_ID), K(BPF_MAP_GET_NEXT_ID),
+    K(BPF_PROG_GET_FD_BY_ID), K(BPF_MAP_GET_FD_BY_ID), K(BPF_OBJ_GET_INFO_BY_FD), K(BPF_PROG_QUERY),
+    K(BPF_RAW_TRACEPOINT_OPEN), K(BPF_BTF_LOAD), K(BPF_MAP_FREEZE), K(BPF_LINK_CREATE), {0},
+};
+const struct constant perf_flags[] = {
+    K(PERF_FLAG_FD_NO_GROUP), K(PERF_FLAG_FD_OUTPUT), K(PERF_FLAG_PID_CGROUP),
+    K(PERF_FLAG_FD_CLOEXEC), {0},
+};
+// clang-format on
