@@ -1,14 +1,9 @@
 #include "commands/cli/event_options.h"
-#include "commands/cli/record_options.h"
+#include "commands/cli/presets.h"
 
-struct settings {
-    struct record_request request;
-    int verbosity;
-};
-
-#define SETTINGS struct settings
+#define SETTINGS struct record_settings
 #define KEEPS_UP "The recorder keeps up by itself; if samples are lost, use a larger -m."
-static const struct option options[] = {
+const struct option record_options[] = {
     OPTION_GROUP(event_options, request.events, NULL),
     OPTION_GROUP(rate_options, request, NULL),
     OPTION_FLAG('i', NULL, request.no_inherit, NULL),
@@ -48,34 +43,43 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
-{
-    event_list_free(&settings->request.events);
-}
-
 static void say_written(const struct recorder *recorder, void *context)
 {
     struct invocation *call = context;
     const char *name = *vec_last(&recorder->spool.finished);
-    console_say(call->console, "[ stethos record: wrote %.3f MB to %s ]",
+    console_say(call->console, "[ stethos %s: wrote %.3f MB to %s ]", call->command->name,
                 (double)recorder->spool.finished_size / MIB,
                 streq(name, "-") ? "standard output" : name);
 }
 
-static struct error *run(struct invocation *call)
+static struct error *record_to_file(struct invocation *call, struct record_settings *settings)
 {
-    scoped(settings_deinit) struct settings settings = {.request.output.path = "perf.data"};
-    TRY(record_parse(call, &settings, &settings.request));
-    call->notes->verbosity = settings.verbosity;
-    settings.request.owns_stdout = streq(settings.request.output.path, "-");
+    struct record_request *request = &settings->request;
+    call->notes->verbosity = settings->verbosity;
+    request->owns_stdout = streq(request->output.path, "-");
     scoped(recorder_deinit) struct recorder recorder = {.on_switch = say_written, .context = call};
-    TRY(recorder_run(&recorder, &settings.request, call->words, call->whole_line, call->notes));
-    if (!settings.request.dry_run) {
+    TRY(recorder_run(&recorder, request, call->words, call->whole_line, call->notes));
+    if (!request->dry_run) {
         say_written(&recorder, call);
         say_quality(call, stream_quality(&recorder.stream));
     }
     call->status = recorder.status;
     return NULL;
+}
+
+struct error *record_with_preset(struct invocation *call, struct record_settings *settings,
+                                 record_preset *preset)
+{
+    settings->request.output.path = "perf.data";
+    struct error *error = record_parse_preset(call, settings, &settings->request, preset);
+    error = error ?: record_to_file(call, settings);
+    event_list_free(&settings->request.events);
+    return error;
+}
+
+static struct error *run(struct invocation *call)
+{
+    return record_with_preset(call, &(struct record_settings){0}, NULL);
 }
 
 static const struct command record = {
@@ -93,7 +97,7 @@ static const struct command record = {
                 "stethos record --wall ./app               # running and waiting\n"
                 "stethos record -g -e page-faults -c 1 ./app\n"
                 "stethos record -ae sched:sched_process_exec",
-    .options = options,
+    .options = record_options,
     .operands = OPERANDS_COMMAND,
     .run = run,
 };

@@ -199,7 +199,7 @@ struct error *tracepoints_parse(struct tracepoints *set, const void *data, size_
         return error_new("the tracepoint formats are of an unknown kind");
     set->swap = in.swap;
     set->long_size = long_size;
-    get_u32(&in); // the page size
+    set->page_size = get_u32(&in);
     for (size_t i = 0; i < ARRAY_SIZE(ring_headers); i++) {
         get_cstring(&in);
         get_slice(&in, get_u64(&in));

@@ -48,7 +48,8 @@ struct tracepoint {
 // Zero-initialise a set, and do not move it afterwards.
 struct tracepoints {
     VEC(const struct tracepoint *) all;
-    u8 long_size; // of the kernel they came from
+    u8 long_size;  // of the kernel they came from
+    u32 page_size; // of that kernel, in a set that was parsed
     bool swap;
     struct map by_id;
     VEC(const char *) strings; // the kernel's constant strings, which samples hold by address

@@ -41,7 +41,7 @@ static void leave_process(struct thread *thread)
     }
 }
 
-static struct thread *find_thread(const struct tasks *tasks, i32 tid)
+struct thread *tasks_find(const struct tasks *tasks, i32 tid)
 {
     u32 index = map_get(&tasks->by_tid, (u32)tid);
     return index == NO_ID ? NULL : tasks->threads.items[index];
@@ -76,7 +76,7 @@ struct thread *tasks_thread(struct tasks *tasks, i32 pid, i32 tid)
 {
     if (likely(tasks->recent && tasks->recent->tid == tid))
         return tasks->recent;
-    return tasks->recent = find_thread(tasks, tid) ?: add_thread(tasks, pid, tid);
+    return tasks->recent = tasks_find(tasks, tid) ?: add_thread(tasks, pid, tid);
 }
 
 static void apply_comm(struct tasks *tasks, const struct comm_record *record, u16 misc)
@@ -106,7 +106,7 @@ static void inherit(struct process *child, i32 pid, const struct process *parent
 
 static void apply_fork(struct tasks *tasks, const struct task_record *record, u16 misc)
 {
-    struct thread *namesake = find_thread(tasks, record->tid);
+    struct thread *namesake = tasks_find(tasks, record->tid);
     if (record->tid == record->parent_tid)
         return;
     if (namesake)
@@ -127,14 +127,14 @@ static void apply_fork(struct tasks *tasks, const struct task_record *record, u1
 
 static void apply_exit(struct tasks *tasks, const struct task_record *record)
 {
-    struct thread *thread = find_thread(tasks, record->tid);
+    struct thread *thread = tasks_find(tasks, record->tid);
     if (!thread || thread->exited)
         return;
     thread->exited = true;
     if (thread->pid == thread->tid && thread->process->jit)
         thread->process->jit->exited = true;
     i32 *slot = &tasks->exited[tasks->exit_count++ % EXITED_KEPT];
-    struct thread *oldest = tasks->exit_count > EXITED_KEPT ? find_thread(tasks, *slot) : NULL;
+    struct thread *oldest = tasks->exit_count > EXITED_KEPT ? tasks_find(tasks, *slot) : NULL;
     *slot = record->tid;
     // New threads find their process through its leader, so that stays while others run.
     if (oldest && oldest->exited && (oldest->pid != oldest->tid || oldest->process->threads == 1))

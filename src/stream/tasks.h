@@ -48,5 +48,7 @@ void tasks_deinit(struct tasks *tasks);
 // ignores others. False if it is damaged.
 MUST_CHECK bool tasks_apply(struct tasks *tasks, const struct record *record);
 
+// A thread that is known already, or NULL. Valid until the next record is applied.
+struct thread *tasks_find(const struct tasks *tasks, i32 tid);
 // Finds or makes a thread. Valid until the next record is applied.
 struct thread *tasks_thread(struct tasks *tasks, i32 pid, i32 tid);

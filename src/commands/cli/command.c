@@ -1,5 +1,6 @@
 #include "commands/cli/command.h"
 
+#include "base/buffer.h"
 #include "base/suggest.h"
 #include "commands/cli/help.h"
 
@@ -68,6 +69,47 @@ static struct error *find_command(const char *name, const struct command **found
     return error_status(error_remedy(error, "'stethos --help' lists them."), STATUS_USAGE);
 }
 
+// As in perf, three letters of a subcommand are enough.
+static const struct command *find_subcommand(const struct command *command, const char *word)
+{
+    for (const struct command *const *each = command->subcommands; *each; each++)
+        if (streq(subcommand_word(*each), word) || streq((*each)->alias ?: "-", word))
+            return *each;
+    for (const struct command *const *each = command->subcommands; *each; each++)
+        if (strlen(word) >= 3 && starts_with(subcommand_word(*each), word))
+            return *each;
+    return NULL;
+}
+
+// Takes the subcommand's name out of the words, and makes the call one of that subcommand.
+static struct error *enter_subcommand(struct invocation *call)
+{
+    const struct command *command = call->command;
+    char **word = call->words;
+    while (*word && **word == '-' && !streq(*word, "--"))
+        word += word[1] && options_take_next(command->options, *word) ? 2 : 1;
+    const struct command *chosen = *word ? find_subcommand(command, *word) : NULL;
+    if (chosen) {
+        memmove(call->words + 1, call->words, (word - call->words) * sizeof *word);
+        call->words++;
+        call->command = chosen;
+        return chosen->same_as ? find_command(chosen->same_as, &call->command) : NULL;
+    }
+    if (command->run)
+        return NULL;
+    for (char **each = call->words; *each; each++)
+        if (streq(*each, "--help") || streq(*each, "-h"))
+            exit(succeeded(help_command(command)) ? 0 : STATUS_FAILED);
+    autobuffer struct buffer known = {0};
+    for (const struct command *const *each = command->subcommands; *each; each++)
+        put_format(&known, "%s%s", known.size ? ", " : "", subcommand_word(*each));
+    struct error *error = *word ? error_new("%s has no subcommand '%s'", command->name, *word)
+                          : *call->words
+                              ? error_new("%s %s needs a subcommand", command->name, *call->words)
+                              : error_new("%s needs a subcommand", command->name);
+    return usage_error(call, error_remedy(error, "Choose from: %s.", buffer_string(&known)));
+}
+
 struct error *command_dispatch(char **argv, struct console *console, int *status)
 {
     const char *name = argv[0] && argv[1] ? argv[1] : NULL;
@@ -79,11 +121,9 @@ struct error *command_dispatch(char **argv, struct console *console, int *status
 
     const struct command *command = NULL;
     TRY(find_command(wants_help ? argv[2] : name, &command));
-    if (wants_help)
-        return help_command(command);
 
     autovec VEC(char *) words = {0}; // parsing rearranges them
-    for (char **word = argv + 2; *vec_push(&words, *word); word++)
+    for (char **word = argv + (wants_help ? 3 : 2); *vec_push(&words, *word); word++)
         continue;
     struct invocation call = {
         .command = command,
@@ -92,7 +132,8 @@ struct error *command_dispatch(char **argv, struct console *console, int *status
         .console = console,
         .notes = &console->notes,
     };
-    struct error *error = command->run(&call);
+    TRY(command->subcommands && (*call.words || !wants_help) ? enter_subcommand(&call) : NULL);
+    struct error *error = wants_help ? help_command(call.command) : call.command->run(&call);
     *status = call.status;
     return error;
 }

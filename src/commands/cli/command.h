@@ -36,12 +36,24 @@ struct command {
     const char *examples;    // whole lines
     const struct option *options;
     enum operands operands;
-    struct error *(*run)(struct invocation *call);
+    struct error *(*run)(struct invocation *call); // NULL if it only has subcommands
+
+    // Each is named as in "sched latency", and is not entered with COMMAND(). NULL-terminated.
+    // Options before a subcommand's name are passed on to it; list those that take a value in
+    // `options`, so that no value is taken for that name.
+    const struct command *const *subcommands;
+    const char *alias;   // another word for a subcommand
+    const char *same_as; // for a subcommand that is only a name for this command
 };
 
 #define COMMAND(definition)                               \
     static const struct command *const definition##_entry \
         __attribute__((used, section("commands"))) = &(definition)
+
+static inline const char *subcommand_word(const struct command *subcommand)
+{
+    return strrchr(subcommand->name, ' ') + 1;
+}
 
 // Parses `call->words` by the command's table into `settings`. For --help, prints it and exits.
 // It may be called again for the words after a subcommand.

@@ -100,6 +100,11 @@ struct error *help_command(const struct command *command)
         put_char(&out.text, '\n');
         put_each_line(&out.text, "", command->description);
     }
+    if (command->subcommands) {
+        put_heading(&out, "Subcommands, each with its own --help");
+        for (const struct command *const *each = command->subcommands; *each; each++)
+            put_format(&out.text, "  %-14s%s\n", subcommand_word(*each), (*each)->summary);
+    }
     put_heading(&out, "Options");
     put_options(&out.text, command->options);
     put_groups(&out, command->options);

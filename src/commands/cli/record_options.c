@@ -295,7 +295,8 @@ static struct error *check_request(struct record_request *request)
     return NULL;
 }
 
-struct error *record_parse(struct invocation *call, void *settings, struct record_request *request)
+struct error *record_parse_preset(struct invocation *call, void *settings,
+                                  struct record_request *request, record_preset *preset)
 {
     TRY(invocation_parse(call, settings));
     struct error *error = NULL;
@@ -304,8 +305,14 @@ struct error *record_parse(struct invocation *call, void *settings, struct recor
         call->words++;
         TRY(invocation_parse(call, settings));
     }
+    TRY(!error && preset ? preset(request, settings) : NULL);
     error = error ?: check_request(request);
     return error ? usage_error(call, error) : NULL;
+}
+
+struct error *record_parse(struct invocation *call, void *settings, struct record_request *request)
+{
+    return record_parse_preset(call, settings, request, NULL);
 }
 
 void say_quality(struct invocation *call, const struct quality *quality)

@@ -14,5 +14,10 @@ extern const struct option record_output_options[];
 // invocation_parse(), which also takes perf's old "-g dwarf", and checks the request.
 MUST_CHECK struct error *record_parse(struct invocation *call, void *settings,
                                       struct record_request *request);
+// Adds a command's own events to a request whose options have been parsed into `settings`.
+typedef struct error *record_preset(struct record_request *request, void *settings);
+// record_parse(), with a preset or NULL.
+MUST_CHECK struct error *record_parse_preset(struct invocation *call, void *settings,
+                                             struct record_request *request, record_preset *preset);
 // Prints the quality line of a recorder that has run.
 void say_quality(struct invocation *call, const struct quality *quality);

@@ -1,0 +1,112 @@
+#include "stream/handlers.h"
+
+#include "events/tracing/format.h"
+
+const struct recorded_event *recording_find_tracepoint(const struct recording *recording,
+                                                       const char *name)
+{
+    vec_each (event, &recording->reader.header.events) {
+        const struct tracepoint *tracepoint = recording_tracepoint(recording, *event);
+        if (tracepoint && streq(tracepoint->name, name))
+            return *event;
+    }
+    return NULL;
+}
+
+static struct error *bind_fields(struct handler_binding *binding)
+{
+    struct traced *traced = &binding->traced;
+    for (size_t i = 0; i < TRACED_FIELDS_MOST && binding->handler->fields[i]; i++) {
+        const char *name = binding->handler->fields[i];
+        bool optional = *name == '?';
+        const struct trace_field *field = tracepoint_field(traced->tracepoint, name + optional);
+        if (!field && !optional)
+            return error_remedy(
+                error_new("the recorded %s has no field '%s'", traced->tracepoint->name, name),
+                "'stethos script' shows the fields that it has.");
+        if ((traced->fields[i] = field))
+            binding->size_needed = MAX(binding->size_needed, (size_t)field->offset + field->size);
+    }
+    return NULL;
+}
+
+static struct error *bind(const struct handlers *handlers, const struct recording *recording,
+                          const struct recorded_event *event, struct handler_binding *binding)
+{
+    const struct tracepoint *tracepoint = recording_tracepoint(recording, event);
+    binding->is_bound = true;
+    binding->traced.tracepoint = tracepoint;
+    // One that was recorded twice would be counted twice.
+    if (!tracepoint || recording_find_tracepoint(recording, tracepoint->name) != event)
+        return NULL;
+    for (const struct trace_handler *handler = handlers->table; handler->event; handler++) {
+        if (!streq(handler->event, tracepoint->name) ||
+            (handler->unless && recording_find_tracepoint(recording, handler->unless)))
+            continue;
+        if (!event->attr.freq && event->attr.sample_period > 1)
+            note_warning(recording->reader.notes,
+                         "only one %s in %" PRIu64 " was recorded, so these figures are wrong.\n"
+                         "Record without -c.",
+                         handler->event, (u64)event->attr.sample_period);
+        else if (event->attr.freq)
+            note_warning(recording->reader.notes,
+                         "not every %s was recorded, so these figures may be wrong.\n"
+                         "Record without -F.",
+                         handler->event);
+        binding->handler = handler;
+        return bind_fields(binding);
+    }
+    return NULL;
+}
+
+static inline void decode(struct traced *traced, struct bytes raw)
+{
+    for (size_t i = 0; i < TRACED_FIELDS_MOST; i++) {
+        const struct trace_field *field = traced->fields[i];
+        if (!field || field->kind != TRACE_INTEGER || field->place != TRACE_FIXED)
+            continue;
+        raw.swap = field->swap;
+        u64 value = integer_at(raw, field->offset, field->element_size);
+        traced->values[i] = field->is_signed ? (u64)sign_extend(value, field->element_size) : value;
+    }
+}
+
+static inline struct error *handle(struct handlers *handlers, struct recording *recording,
+                                   const struct moment *moment)
+{
+    const struct sample *sample = &moment->sample;
+    vec_extend(&handlers->by_event, sample->event->index + 1, 0);
+    struct handler_binding *binding = &handlers->by_event.items[sample->event->index];
+    if (unlikely(!binding->is_bound))
+        TRY(bind(handlers, recording, sample->event, binding));
+    if (!binding->handler || (handlers->filter && !filter_covers(handlers->filter, sample)))
+        return NULL;
+    if (unlikely(sample->raw.left < binding->size_needed)) {
+        recording->stream.quality.damaged_records++;
+        return NULL;
+    }
+    binding->traced.moment = moment;
+    decode(&binding->traced, sample->raw);
+    binding->handler->handle(handlers->context, &binding->traced);
+    handlers->handled++;
+    return NULL;
+}
+
+struct error *handlers_read(struct handlers *handlers, struct recording *recording)
+{
+    for (struct moment moment; !(handlers->stop && *handlers->stop);) {
+        TRY(recording_next(recording, &moment));
+        if (likely(moment.record.type == PERF_RECORD_SAMPLE))
+            TRY(handle(handlers, recording, &moment));
+        else if (!moment.record.type)
+            break;
+        else if (moment.thread && handlers->other)
+            handlers->other(handlers->context, &moment);
+    }
+    return NULL;
+}
+
+void handlers_deinit(struct handlers *handlers)
+{
+    vec_free(&handlers->by_event);
+}
