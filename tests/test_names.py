@@ -232,6 +232,8 @@ int main() {
     const ElfW(Phdr) *part = (void *)&__ehdr_start + __ehdr_start.e_phoff;
     while (!(part->p_type == PT_LOAD && part->p_flags & PF_X)) part++;
     size_t start = part->p_vaddr + (__ehdr_start.e_type == ET_DYN ? (size_t)&__ehdr_start : 0);
+    // A mapping of its own, or the kernel might bring in the stubs along with measure().
+    madvise((char *)((size_t)measure & -4096), 8192, MADV_RANDOM);
     for (int i = 0; i < 3; i++) measure((char *)(start & -4096), part->p_memsz + start % 4096);
 }
 """

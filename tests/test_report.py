@@ -14,6 +14,7 @@ from support.running import FAILURE
 
 pytestmark = pytest.mark.xdist_group("report")
 STATIC = ["-static", "-Wl,--eh-frame-hdr"]  # without that index, perf cannot unwind
+LATE = ["-D", 10]
 
 
 @pytest.fixture(scope="module")
@@ -24,22 +25,34 @@ def recordings(runners, build, tmp_path_factory):
     framed = build("known_split.c", "-O1", "-g", *STATIC, "-fno-omit-frame-pointer")
     threads = build(THREADS, "-g", *STATIC, name="threads")
     ways = {
-        "dwarf": ["-e", "cpu-clock:u", "--call-graph", "dwarf,2048", split, 40, 3],
-        "fp": ["-e", "cpu-clock:u", "-g", framed, 40, 3],
-        "flat": ["-e", "cpu-clock:u", "--sample-cpu", split, 40],
+        "dwarf": ["-e", "cpu-clock:u", "--call-graph", "dwarf,2048", *LATE, split, 60, 3],
+        "fp": ["-e", "cpu-clock:u", "-g", *LATE, framed, 60, 3],
+        "flat": ["-e", "cpu-clock:u", "--sample-cpu", *LATE, split, 60],
         "threads": ["-e", "cpu-clock:u", "--sample-cpu", threads, "90=[NET 0]", "30=a b c"],
         "group": ["-e", "{cpu-clock:u,task-clock:u}", split, 40],
         "faults": ["-e", "page-faults:u", "-c", 1, "-d", split, 1],
     }
     with runners("perf", directory) as perf:
         for name, words in ways.items():
-            perf("record", "-o", name, *words)
+            for _ in range(20):
+                perf("record", "-o", name, *words)
+                if name not in ("dwarf", "fp", "flat") or not strays(perf, name):
+                    break
     return directory
+
+
+def strays(perf, name):
+    """Samples in start-up code, where the tools differ by design: see docs/report.md."""
+    leaves = perf("script", "-i", name, "-G", "-F", "ip,sym").stdout.split()[1::2]
+    return set(leaves) - {"sixty", "thirty", "ten", "spin"}
 
 
 @pytest.fixture
 def both(stethos, perf, recordings):
     def run(command, name, options):
+        if "{busy_cpu}" in options:
+            first = samples(stethos, "-i", recordings / name)[0]
+            options = options.format(busy_cpu=first["cpu"])
         words = [command, "-i", recordings / name, *options.split()]
         return stethos(*words), perf(*words)
 
@@ -65,7 +78,7 @@ def both(stethos, perf, recordings):
         ("flat", "--time 0%-50% -n"),
         ("threads", "--sort comm"),
         ("threads", "--sort pid"),
-        ("threads", "--sort comm --cpu 0 -n"),
+        ("threads", "--sort comm --cpu {busy_cpu} -n"),
         ("group", ""),
         ("group", "--no-group -n"),
         ("dwarf", "--no-inline -g none"),
@@ -119,7 +132,7 @@ def test_call_graphs_are_drawn_as_perf_draws_them(both, options):
         ("flat", "--symbols ten"),
         ("flat", "--time 20%-40%"),
         ("threads", "-F comm,tid,time"),
-        ("threads", "-F comm,tid,time --cpu 0"),
+        ("threads", "-F comm,tid,time --cpu {busy_cpu}"),
         ("threads", "-F tid,time --show-task-events"),
         ("group", ""),
         ("faults", "-F tid,addr,ip"),
@@ -248,7 +261,7 @@ def test_another_users_file_needs_force(stethos, recordings, tmp_path):
         ("report --percent-limit lots", "lots"),
         ("script -F comm,tiem", "time"),
         ("script -F addr", "addr"),
-        ("script --cpu 0,x", "0,x"),
+        ("script --cpu {busy_cpu},x", "0,x"),
         ("reprot", "report"),
     ],
 )

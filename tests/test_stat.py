@@ -101,7 +101,7 @@ def test_the_default_events_are_perfs(stethos, perf, tmp_path, detail):
 @pytest.mark.parametrize("options", [[], ["-r2"], ["-I", "1000"], ["-I", "1000", "--summary"]])
 def test_machine_formats_have_perfs_fields(stethos, perf, options):
     def shape(program, form):
-        result = program("stat", form, *options, "-e", "task-clock,faults", "true")
+        result = program("stat", form, *options, "-e", "task-clock,faults", "sleep", 0.03)
         if form == "-j":
             return [{key: type(value) for key, value in row.items()} for row in rows(result)[:2]]
         return re.sub(r"\d+", "0", re.sub(r"[ KM]", "", result.stderr))
