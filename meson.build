@@ -94,7 +94,7 @@ engine = static_library(
   dependencies: libraries,
 )
 found = run_command('find', 'src/commands', '-name', '*.c', check: true)
-executable(
+stethos = executable(
   'stethos',
   found.stdout().split(),
   embedded,
@@ -104,4 +104,5 @@ executable(
   install: true,
 )
 
+subdir('packaging')
 subdir('tests/unit')

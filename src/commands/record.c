@@ -1,6 +1,8 @@
 #include "commands/cli/event_options.h"
 #include "commands/cli/presets.h"
 
+#include <unistd.h>
+
 #define SETTINGS struct record_settings
 #define KEEPS_UP "The recorder keeps up by itself; if samples are lost, use a larger -m."
 const struct option record_options[] = {
@@ -47,9 +49,14 @@ static void say_written(const struct recorder *recorder, void *context)
 {
     struct invocation *call = context;
     const char *name = *vec_last(&recorder->spool.finished);
-    console_say(call->console, "[ stethos %s: wrote %.3f MB to %s ]", call->command->name,
-                (double)recorder->spool.finished_size / MIB,
-                streq(name, "-") ? "standard output" : name);
+    double size = (double)recorder->spool.finished_size / MIB;
+    if (call->as_perf)
+        console_say(call->console,
+                    "[ perf record: Captured and wrote %.3f MB %s (%" PRIu64 " samples) ]", size,
+                    name, recorder->stream.quality.samples);
+    else
+        console_say(call->console, "[ stethos %s: wrote %.3f MB to %s ]", call->command->name, size,
+                    streq(name, "-") ? "standard output" : name);
 }
 
 static struct error *record_to_file(struct invocation *call, struct record_settings *settings)
@@ -70,7 +77,9 @@ static struct error *record_to_file(struct invocation *call, struct record_setti
 struct error *record_with_preset(struct invocation *call, struct record_settings *settings,
                                  record_preset *preset)
 {
-    settings->request.output.path = "perf.data";
+    struct stat output;
+    bool pours = call->as_perf && fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode);
+    settings->request.output.path = pours ? "-" : "perf.data";
     struct error *error = record_parse_preset(call, settings, &settings->request, preset);
     error = error ?: record_to_file(call, settings);
     event_list_free(&settings->request.events);

@@ -267,7 +267,8 @@ static struct error *show_histogram(struct invocation *call, struct settings *se
 
     scoped(profile_deinit) struct profile profile = {0};
     TRY(profile_load(&profile, recording, &request));
-    warn_of_quality(call, recording, settings->style.quiet);
+    settings->style.without_quality = call->as_perf;
+    warn_of_quality(call, recording, settings->style.quiet || call->as_perf);
     if (profile.tallies.count == 0) {
         struct error *nothing = no_samples(recording);
         note_warning(call->notes, "%s\n%s", nothing->cause, nothing->remedy);

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/suggest.h"
+#include "commands/cli/guise.h"
 #include "commands/cli/help.h"
 
 // The linker marks both ends of the section that COMMAND() fills.
@@ -55,27 +56,48 @@ struct error *invocation_parse(struct invocation *call, void *settings)
     return NULL;
 }
 
-static struct error *find_command(const char *name, const struct command **found)
+static int by_name(const void *a, const void *b)
 {
-    for (size_t i = 0; i < command_count(); i++) {
-        *found = first_command[i];
-        if (streq((*found)->name, name))
-            return NULL;
-    }
+    return strcmp((*(const struct command *const *)a)->name,
+                  (*(const struct command *const *)b)->name);
+}
+
+command_vec commands_listed(void)
+{
+    command_vec listed = {0};
+    for (size_t i = 0; i < command_count(); i++)
+        if (first_command[i]->group != GROUP_UNLISTED)
+            vec_push(&listed, first_command[i]);
+    vec_sort(&listed, by_name);
+    return listed;
+}
+
+const struct command *command_named(const char *name)
+{
+    for (size_t i = 0; i < command_count(); i++)
+        if (streq(first_command[i]->name, name))
+            return first_command[i];
+    return NULL;
+}
+
+static struct error *no_such_command(const char *name)
+{
     struct suggestions near = {.typed = name};
     for (size_t i = 0; i < command_count(); i++)
         suggest(&near, first_command[i]->name);
-    struct error *error = error_suggest(error_new("there is no command '%s'", name), &near, "");
-    return error_status(error_remedy(error, "'stethos --help' lists them."), STATUS_USAGE);
+    struct error *error =
+        guise_refuse_command(name)
+            ?: error_suggest(error_new("there is no command '%s'", name), &near, "");
+    return error_status(error_remedy(error, "'stethos --help' lists the commands."), STATUS_USAGE);
 }
 
 // As in perf, three letters of a subcommand are enough.
-static const struct command *find_subcommand(const struct command *command, const char *word)
+const struct command *subcommand_named(const struct command *command, const char *word)
 {
-    for (const struct command *const *each = command->subcommands; *each; each++)
+    for (const struct command *const *each = command->subcommands; each && *each; each++)
         if (streq(subcommand_word(*each), word) || streq((*each)->alias ?: "-", word))
             return *each;
-    for (const struct command *const *each = command->subcommands; *each; each++)
+    for (const struct command *const *each = command->subcommands; each && *each; each++)
         if (strlen(word) >= 3 && starts_with(subcommand_word(*each), word))
             return *each;
     return NULL;
@@ -87,13 +109,13 @@ static struct error *enter_subcommand(struct invocation *call)
     const struct command *command = call->command;
     char **word = call->words;
     while (*word && **word == '-' && !streq(*word, "--"))
-        word += word[1] && options_take_next(command->options, *word) ? 2 : 1;
-    const struct command *chosen = *word ? find_subcommand(command, *word) : NULL;
+        word += word[1] && options_taking_next(command->options, *word) ? 2 : 1;
+    const struct command *chosen = *word ? subcommand_named(command, *word) : NULL;
     if (chosen) {
         memmove(call->words + 1, call->words, (word - call->words) * sizeof *word);
         call->words++;
-        call->command = chosen;
-        return chosen->same_as ? find_command(chosen->same_as, &call->command) : NULL;
+        call->command = chosen->same_as ? command_named(chosen->same_as) : chosen;
+        return NULL;
     }
     if (command->run)
         return NULL;
@@ -112,23 +134,26 @@ static struct error *enter_subcommand(struct invocation *call)
 
 struct error *command_dispatch(char **argv, struct console *console, int *status)
 {
-    const char *name = argv[0] && argv[1] ? argv[1] : NULL;
-    bool wants_help = !name || streq(name, "help") || streq(name, "--help") || streq(name, "-h");
-    if (wants_help && !(name && argv[2]))
-        return help_overview(first_command, command_count());
+    autovec word_vec line = {0}; // a copy, because parsing rearranges it
+    bool as_perf;
+    TRY(guise_translate(argv, &line, &as_perf));
+    char **words = line.items;
+    const char *name = *words ? *words++ : "help";
+    bool wants_help = streq(name, "help") || streq(name, "--help") || streq(name, "-h");
+    if (wants_help && !*words)
+        return help_overview();
     if (streq(name, "version") || streq(name, "--version") || streq(name, "-v"))
-        return help_version();
+        return help_version(as_perf);
+    name = wants_help ? *words++ : name;
+    const struct command *command = command_named(name);
+    if (!command)
+        return no_such_command(name);
 
-    const struct command *command = NULL;
-    TRY(find_command(wants_help ? argv[2] : name, &command));
-
-    autovec VEC(char *) words = {0}; // parsing rearranges them
-    for (char **word = argv + (wants_help ? 3 : 2); *vec_push(&words, *word); word++)
-        continue;
     struct invocation call = {
         .command = command,
-        .words = words.items,
+        .words = words,
         .whole_line = argv,
+        .as_perf = as_perf,
         .console = console,
         .notes = &console->notes,
     };

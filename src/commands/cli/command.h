@@ -7,7 +7,8 @@
 enum command_group {
     GROUP_MEASURE,
     GROUP_SHOW,
-    GROUP_INSPECT
+    GROUP_INSPECT,
+    GROUP_UNLISTED, // for shells and packagers
 };
 
 enum operands {
@@ -22,6 +23,7 @@ struct invocation {
     char **words;      // after its name; the operands once parsed. NULL-terminated.
     bool after_dashes; // the operands followed a "--"
     char **whole_line; // as typed, from the program's name on
+    bool as_perf;      // that name is perf's, so its defaults and messages apply
     struct console *console;
     struct notes *notes;
     int status; // the exit status if run() succeeds
@@ -54,6 +56,14 @@ static inline const char *subcommand_word(const struct command *subcommand)
 {
     return strrchr(subcommand->name, ' ') + 1;
 }
+
+typedef VEC(const struct command *) command_vec;
+
+// Those that users are told of, by name.
+command_vec commands_listed(void);
+// These give NULL if there is none.
+const struct command *command_named(const char *name);
+const struct command *subcommand_named(const struct command *command, const char *word);
 
 // Parses `call->words` by the command's table into `settings`. For --help, prints it and exits.
 // It may be called again for the words after a subcommand.

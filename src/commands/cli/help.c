@@ -45,13 +45,10 @@ static void put_wrapped(struct buffer *text, ptrdiff_t column, const char *words
     put_char(text, '\n');
 }
 
-static void put_option(struct buffer *text, const struct option *option)
+void put_option_form(struct buffer *text, const struct option *option)
 {
-    size_t start = text->size;
     if (option->letter)
-        put_format(text, "  -%c%s", option->letter, option->name ? ", " : "");
-    else
-        put_text(text, "      ");
+        put_format(text, "-%c%s", option->letter, option->name ? ", " : "");
     if (option->name)
         put_format(text, "--%s", option->name);
     if (option->kind == OPTION_KIND_VALUE)
@@ -60,32 +57,50 @@ static void put_option(struct buffer *text, const struct option *option)
         put_format(text, " [%s]", option->value);
     else if (option->kind == OPTION_KIND_ATTACHED)
         put_format(text, "[%s%s]", option->name ? "=" : "", option->value);
-    put_wrapped(text, (ptrdiff_t)(text->size - start), option->help);
+}
+
+static void put_option(void *context, const char *heading, const struct option *option)
+{
+    struct output *out = context;
+    if (heading) {
+        put_heading(out, heading);
+        return;
+    }
+    size_t start = out->text.size;
+    put_text(&out->text, option->letter ? "  " : "      ");
+    put_option_form(&out->text, option);
+    put_wrapped(&out->text, (ptrdiff_t)(out->text.size - start), option->help);
 }
 
 // A table's own options, with those of its groups that have no heading.
-static void put_options(struct buffer *text, const struct option *option)
+static void visit_options(const struct option *option, option_visitor *visit, void *context)
 {
     for (; option->kind != OPTION_KIND_END; option++) {
         if (option->kind == OPTION_KIND_GROUP && !option->help)
-            put_options(text, option->group);
+            visit_options(option->group, visit, context);
         else if (option->kind != OPTION_KIND_GROUP && option->kind != OPTION_KIND_REFUSED &&
                  option->help)
-            put_option(text, option);
+            visit(context, NULL, option);
     }
 }
 
-static void put_groups(struct output *out, const struct option *option)
+static void visit_groups(const struct option *option, option_visitor *visit, void *context)
 {
     for (; option->kind != OPTION_KIND_END; option++) {
         if (option->kind != OPTION_KIND_GROUP)
             continue;
         if (option->help) {
-            put_heading(out, option->help);
-            put_options(&out->text, option->group);
+            visit(context, option->help, NULL);
+            visit_options(option->group, visit, context);
         }
-        put_groups(out, option->group);
+        visit_groups(option->group, visit, context);
     }
+}
+
+void options_each_shown(const struct option *table, option_visitor *visit, void *context)
+{
+    visit_options(table, visit, context);
+    visit_groups(table, visit, context);
 }
 
 struct error *help_command(const struct command *command)
@@ -106,50 +121,42 @@ struct error *help_command(const struct command *command)
             put_format(&out.text, "  %-14s%s\n", subcommand_word(*each), (*each)->summary);
     }
     put_heading(&out, "Options");
-    put_options(&out.text, command->options);
-    put_groups(&out, command->options);
+    options_each_shown(command->options, put_option, &out);
     put_heading(&out, "Examples");
     put_each_line(&out.text, "  ", command->examples);
     return output_close(&out);
 }
 
-static int compare_commands(const void *a, const void *b)
-{
-    return strcmp((*(const struct command *const *)a)->name,
-                  (*(const struct command *const *)b)->name);
-}
-
-struct error *help_overview(const struct command *const *commands, size_t count)
+struct error *help_overview(void)
 {
     static const char *const headings[] = {
         [GROUP_MEASURE] = "Measure",
         [GROUP_SHOW] = "Show where the time went",
         [GROUP_INSPECT] = "Look at a machine or a file",
     };
-    autofree const struct command **sorted = xmemdup(commands, count * sizeof(void *));
-    qsort(sorted, count, sizeof(void *), compare_commands);
-
+    autovec command_vec commands = commands_listed();
     struct output out;
     output_open_fd(&out, STDOUT_FILENO);
     put_text(&out.text, "stethos: a Linux performance toolkit\n");
     put_heading(&out, "Usage");
-    put_text(&out.text, "  stethos COMMAND [OPTION]...\n  stethos COMMAND --help\n");
+    put_each_line(&out.text, "  stethos ", OVERVIEW_USAGE);
     for (size_t group = 0; group < ARRAY_SIZE(headings); group++) {
         put_heading(&out, headings[group]);
-        for (size_t i = 0; i < count; i++)
-            if (sorted[i]->group == group)
-                put_format(&out.text, "  %-14s%s\n", sorted[i]->name, sorted[i]->summary);
+        vec_each (command, &commands)
+            if ((*command)->group == group)
+                put_format(&out.text, "  %-14s%s\n", (*command)->name, (*command)->summary);
     }
     put_heading(&out, "Examples");
-    put_text(&out.text, "  stethos flame -- ./app                      # writes flame.svg\n"
-                        "  stethos record -g ./app && stethos report\n");
+    put_each_line(&out.text, "  ", OVERVIEW_EXAMPLES);
     return output_close(&out);
 }
 
-struct error *help_version(void)
+// Scripts look for "perf version" and two numbers: those of the perf whose layouts we print.
+struct error *help_version(bool as_perf)
 {
     struct output out;
     output_open_fd(&out, STDOUT_FILENO);
-    put_text(&out.text, "stethos version " STETHOS_VERSION "\n");
+    put_text(&out.text, as_perf ? "perf version 6.12.stethos-" STETHOS_VERSION "\n"
+                                : "stethos version " STETHOS_VERSION "\n");
     return output_close(&out);
 }

@@ -1,8 +1,20 @@
 // The help pages, made from the commands' own tables.
 #pragma once
 
+#include "base/buffer.h"
 #include "commands/cli/command.h"
 
-MUST_CHECK struct error *help_overview(const struct command *const *commands, size_t count);
+#define OVERVIEW_USAGE "COMMAND [OPTION]...\nCOMMAND --help"
+#define OVERVIEW_EXAMPLES                                              \
+    "stethos flame -- ./app                      # writes flame.svg\n" \
+    "stethos record -g ./app && stethos report"
+
+MUST_CHECK struct error *help_overview(void);
 MUST_CHECK struct error *help_command(const struct command *command);
-MUST_CHECK struct error *help_version(void);
+MUST_CHECK struct error *help_version(bool as_perf);
+
+// "-o, --output FILE"
+void put_option_form(struct buffer *text, const struct option *option);
+// Visits the options that the help shows, in its order. A heading comes with no option.
+typedef void option_visitor(void *context, const char *heading, const struct option *option);
+void options_each_shown(const struct option *table, option_visitor *visit, void *context);

@@ -114,6 +114,7 @@ static struct error *check_owner(const struct input *input)
 struct error *input_settings_open(struct input_settings *input, struct invocation *call,
                                   bool prefer_stdin, struct recording *recording)
 {
+    prefer_stdin |= call->as_perf;
     bool from_stdin =
         !input->path && stdin_has_data() && (prefer_stdin || access(DEFAULT_PATH, F_OK) != 0);
     struct stream_options options = {

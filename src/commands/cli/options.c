@@ -177,19 +177,21 @@ struct error *options_parse(const struct option *table, void *settings, struct a
     return NULL;
 }
 
-bool options_take_next(const struct option *table, const char *word)
+const struct option *options_taking_next(const struct option *table, const char *word)
 {
     for (const struct option *option = table; option->kind != OPTION_KIND_END; option++) {
         bool by_name = starts_with(word, "--") && word[2] && option->name &&
                        starts_with(option->name, word + 2);
         bool by_letter = word[0] == '-' && word[1] != '-' && option->letter &&
                          strchr(word, option->letter) == word + strlen(word) - 1;
-        if (option->kind == OPTION_KIND_GROUP
-                ? options_take_next(option->group, word)
-                : option->kind == OPTION_KIND_VALUE && (by_name || by_letter))
-            return true;
+        if (option->kind == OPTION_KIND_VALUE && (by_name || by_letter))
+            return option;
+        const struct option *within =
+            option->kind == OPTION_KIND_GROUP ? options_taking_next(option->group, word) : NULL;
+        if (within)
+            return within;
     }
-    return false;
+    return NULL;
 }
 
 struct error *option_string(void *field, const char *text)

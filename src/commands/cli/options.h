@@ -85,8 +85,8 @@ struct arguments {
     bool wants_help;             // out
 };
 
-// Whether `word` is an option of the table that takes the next word as its value.
-bool options_take_next(const struct option *table, const char *word);
+// The option that `word` is, if it takes the next word as its value.
+const struct option *options_taking_next(const struct option *table, const char *word);
 
 MUST_CHECK struct error *options_parse(const struct option *table, void *settings,
                                        struct arguments *arguments);

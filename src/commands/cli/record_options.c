@@ -9,9 +9,10 @@
 #include <unistd.h>
 
 enum {
-    USUAL_COMPRESSION = 3,
+    USUAL_LEVEL = 3,
     COMPRESSION_MOST = 22,
-    COMPRESSION_NONE = -1
+    COMPRESSION_NONE = -1,
+    COMPRESSION_ANY = -2,
 };
 
 static struct error *option_positive(void *field, const char *text)
@@ -138,7 +139,7 @@ static struct error *option_compression(void *field, const char *text)
     int *level = field;
     if (text && !(parse_int(text, level) && *level >= 0 && *level <= COMPRESSION_MOST))
         return error_new("'%s' is not a level from 0 to %d", text, COMPRESSION_MOST);
-    *level = !text ? 0 : *level ?: COMPRESSION_NONE;
+    *level = !text ? COMPRESSION_ANY : *level ?: COMPRESSION_NONE;
     return NULL;
 }
 
@@ -274,7 +275,7 @@ static struct error *check_waiting(const struct record_request *request)
     return NULL;
 }
 
-static struct error *check_request(struct record_request *request)
+static struct error *check_request(struct record_request *request, bool as_perf)
 {
     const struct switch_request *switching = &request->switching;
     bool switches = switching->on_signal || switching->size || switching->interval;
@@ -288,10 +289,12 @@ static struct error *check_request(struct record_request *request)
     request->output.stamped |= switches;
 
     // Tracepoints come by the million, where the quickest level is worth its larger file.
-    int usual = USUAL_COMPRESSION, *level = &request->output.compression;
+    int usual = USUAL_LEVEL, *level = &request->output.compression;
     vec_each (event, &request->events)
         usual = attr_samples_each(&event->attr) ? 1 : usual;
-    *level = *level == COMPRESSION_NONE ? 0 : *level ?: usual;
+    *level = *level == COMPRESSION_ANY   ? usual
+             : *level == COMPRESSION_NONE ? 0
+                                          : *level ?: as_perf ? 0 : usual;
     return NULL;
 }
 
@@ -306,7 +309,7 @@ struct error *record_parse_preset(struct invocation *call, void *settings,
         TRY(invocation_parse(call, settings));
     }
     TRY(!error && preset ? preset(request, settings) : NULL);
-    error = error ?: check_request(request);
+    error = error ?: check_request(request, call->as_perf);
     return error ? usage_error(call, error) : NULL;
 }
 
@@ -319,5 +322,8 @@ void say_quality(struct invocation *call, const struct quality *quality)
 {
     autobuffer struct buffer line = {0};
     put_quality(&line, quality);
-    console_say(call->console, "[ stethos %s: %s ]", call->command->name, buffer_string(&line));
+    if (!call->as_perf)
+        console_say(call->console, "[ stethos %s: %s ]", call->command->name, buffer_string(&line));
+    else if (quality_is_doubtful(quality))
+        note_warning(call->notes, "%s", buffer_string(&line));
 }

@@ -242,8 +242,11 @@ static void print_preamble(const struct printer *printer, const struct quality *
             put_char(text, '\n');
         }
     }
-    put_format(text, "#\n# Total Lost Samples: %" PRIu64 "\n# Quality: ", quality_lost(quality));
-    put_quality(text, quality);
+    put_format(text, "#\n# Total Lost Samples: %" PRIu64, quality_lost(quality));
+    if (!printer->style->without_quality) {
+        put_text(text, "\n# Quality: ");
+        put_quality(text, quality);
+    }
     put_text(text, "\n#\n");
 }
 

@@ -10,6 +10,7 @@ struct report_style {
     int_vec widths;        // of the columns in turn, where not 0
     bool quiet;            // rows only
     bool mention_header;
+    bool without_quality;
     const struct filter *filter;
 };
 

@@ -1,0 +1,84 @@
+#include "commands/cli/guise.h"
+
+#include "base/file.h"
+
+// meson.build makes a link of each name.
+static const struct guise {
+    const char *name;
+    char *const words[4];
+} guises[] = {
+    {"operf", {"operf"}},
+    {"opreport", {"opreport"}},
+    {"opannotate", {"opannotate"}},
+    {"ocount", {"ocount"}},
+    {"stackcollapse-perf.pl", {"collapse"}},
+    {"difffolded.pl", {"collapse"}},
+    {"flamegraph.pl", {"flame", "-o", "-"}},
+    {"trace2heatmap.pl", {"heatmap", "-o", "-"}},
+};
+
+static const struct {
+    const char *name, *instead;
+} absent_commands[] = {
+    {"buildid-cache", "record keeps binaries by itself, and 'stethos archive' packs them."},
+    {"c2c", "'stethos mem report --sort symbol_daddr,snoop' shows contended data."},
+    {"config", "There is no file of settings: give the flags on the command line."},
+    {"daemon", "Run 'stethos record --switch-output' from a service."},
+    {"data", "'stethos export' and 'stethos script --json' convert a recording."},
+    {"ftrace", "'stethos latency FUNCTION' times a function of the kernel."},
+    {"iostat", "Count the uncore's events with 'stethos stat'."},
+    {"kallsyms", "'stethos probe -F' lists the kernel's functions."},
+    {"kvm", "Record inside the guest, or trace the host with -e 'kvm:*'."},
+    {"kwork", "'stethos latency --from EVENT --to EVENT' times interrupts and work items."},
+    {"test", "'stethos doctor' checks this machine."},
+};
+
+struct error *guise_refuse_command(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(absent_commands); i++)
+        if (streq(name, absent_commands[i].name))
+            return error_remedy(error_new("perf's command '%s' is not supported", name), "%s",
+                                absent_commands[i].instead);
+    return NULL;
+}
+
+// difffolded.pl takes its baseline as the first of two files.
+static void name_the_baseline(word_vec *words)
+{
+    for (size_t at = 1; at < words->count; at++) {
+        if (words->items[at][0] == '-')
+            continue;
+        vec_push(words, NULL);
+        memmove(words->items + at + 1, words->items + at, (words->count - 1 - at) * sizeof(char *));
+        words->items[at] = "--diff";
+        return;
+    }
+    vec_push(words, "--help");
+}
+
+struct error *guise_translate(char **argv, word_vec *words, bool *as_perf)
+{
+    const char *name = *argv ? path_base(*argv++) : "";
+    *as_perf = streq(name, "perf");
+    for (const struct guise *guise = guises; guise < guises + ARRAY_SIZE(guises); guise++)
+        for (size_t i = 0; streq(name, guise->name) && guise->words[i]; i++)
+            vec_push(words, guise->words[i]);
+
+    // perf's own options come before the command.
+    for (; !words->count && *argv; argv++) {
+        if (streq(*argv, "--no-pager"))
+            setenv("PERF_PAGER", "cat", true);
+        else if (!streq(*argv, "--paginate") && !streq(*argv, "-p")) // which a terminal gets anyway
+            break;
+    }
+    if (!words->count && *argv && starts_with(*argv, "--buildid-dir"))
+        return error_status(error_remedy(error_new("--buildid-dir is not supported"),
+                                         "Set XDG_CACHE_HOME to move the cache of binaries."),
+                            STATUS_USAGE);
+    while (*argv)
+        vec_push(words, *argv++);
+    if (streq(name, "difffolded.pl"))
+        name_the_baseline(words);
+    vec_push(words, NULL);
+    return NULL;
+}

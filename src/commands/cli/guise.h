@@ -1,0 +1,14 @@
+// Standing in for another tool, when stethos is called by its name. See docs/perf.md.
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+
+typedef VEC(char *) word_vec;
+
+// Turns a command line, from the program's name on, into the words that would follow "stethos",
+// and a NULL.
+MUST_CHECK struct error *guise_translate(char **argv, word_vec *words, bool *as_perf);
+
+// If perf has this command and we do not, the error that says so.
+MAKES_ERROR struct error *guise_refuse_command(const char *name);
