@@ -133,5 +133,6 @@ def guest_fixture(names):
 
 guest = guest_fixture(MACHINES)
 x86_guest = guest_fixture(["x86_64-6.1", "x86_64-6.12"])
+oldest_guest = guest_fixture(["x86_64-6.1"])
 newest_guest = guest_fixture(["x86_64-6.12"])
 arm_guest = guest_fixture(["aarch64-6.1"])

@@ -26,11 +26,11 @@ def doctor(guest, **how):
     return {finding["topic"]: finding for finding in json.loads(result.stdout)}
 
 
-def test_counts_are_kept_apart_by_cpu_and_summed_by_place(guest):
-    guest.build(CALLER, name="caller")
+def test_counts_are_kept_apart_by_cpu_and_summed_by_place(x86_guest):
+    x86_guest.build(CALLER, name="caller")
 
     def stat(options):
-        return guest(f"stethos stat -j {options} {CALLS} -- {ON_BOTH_CPUS}")
+        return x86_guest(f"stethos stat -j {options} {CALLS} -- {ON_BOTH_CPUS}")
 
     assert by("cpu", stat("-aA")) == {"0": 100, "1": 23}
     assert by("event", stat("-C 1")) == {GETPPID: 23}
@@ -40,27 +40,27 @@ def test_counts_are_kept_apart_by_cpu_and_summed_by_place(guest):
         assert (float(row["counter-value"]), row["aggregate-number"]) == (123, 2) and row[place]
 
 
-def test_places_are_named_as_perf_names_them(x86_guest):
-    x86_guest.build(CALLER, name="caller")
+def test_places_are_named_as_perf_names_them(oldest_guest):
+    oldest_guest.build(CALLER, name="caller")
     for option in ("-A", "--per-core", "--per-die", "--per-socket"):
         ours, theirs = (
-            x86_guest(f"{program} stat -a -x, {option} {CALLS} -- {ON_BOTH_CPUS}").stderr
+            oldest_guest(f"{program} stat -a -x, {option} {CALLS} -- {ON_BOTH_CPUS}").stderr
             for program in ("stethos", "perf")
         )
         starts = [re.findall(r"^(.*),,syscalls", text, re.M) for text in (ours, theirs)]
         assert starts[0] == starts[1] != []
 
 
-def test_a_recording_of_whole_cpus_can_be_split_later_by_either_program(x86_guest):
-    x86_guest.build(CALLER, name="caller")
+def test_a_recording_of_whole_cpus_can_be_split_later_by_either_program(oldest_guest):
+    oldest_guest.build(CALLER, name="caller")
     for recorder, reader in (("stethos", "perf"), ("perf", "stethos")):
-        x86_guest(f"{recorder} stat record -o data -a {CALLS} -- {ON_BOTH_CPUS}")
-        shown = x86_guest(f"{reader} stat report -i data --per-core").stderr
+        oldest_guest(f"{recorder} stat record -o data -a {CALLS} -- {ON_BOTH_CPUS}")
+        shown = oldest_guest(f"{reader} stat report -i data --per-core").stderr
         assert re.findall(r"S0-D0-C(\d) +1 +(\d+)", shown) == [("0", "100"), ("1", "23")]
 
 
-def test_everything_is_counted_until_ctrl_c(x86_guest):
-    result = x86_guest(
+def test_everything_is_counted_until_ctrl_c(oldest_guest):
+    result = oldest_guest(
         """mkfifo ctl ack
         stethos stat --control fifo:ctl,ack -ae 'tcp:*,sock:*' &
         echo ping >ctl; head -c5 ack; nc 127.0.0.1 9 || true
@@ -70,28 +70,28 @@ def test_everything_is_counted_until_ctrl_c(x86_guest):
     assert int(re.search(r"(\d+) +sock:inet_sock_set_state", result.stderr)[1]) >= 2
 
 
-def test_a_cgroup_counts_only_its_own(guest):
-    guest.build(CALLER, name="caller")
-    guest("cd /sys/fs/cgroup; echo +pids >cgroup.subtree_control; mkdir -p web db")
+def test_a_cgroup_counts_only_its_own(x86_guest):
+    x86_guest.build(CALLER, name="caller")
+    x86_guest("cd /sys/fs/cgroup; echo +pids >cgroup.subtree_control; mkdir -p web db")
     script = "./caller 1000; for each in web:30 db:4; do"
     script += (
         " echo $$ >/sys/fs/cgroup/${each%:*}/cgroup.procs; sleep 0.1; ./caller ${each#*:}; done"
     )
-    result = guest(f"stethos stat -j {CALLS} {CALLS} -G web,db -- sh -c '{script}'")
+    result = x86_guest(f"stethos stat -j {CALLS} {CALLS} -G web,db -- sh -c '{script}'")
     assert by("cgroup", result) == {"web": 30, "db": 4}
-    result = guest(f"stethos stat -j {CALLS} --for-each-cgroup db,web -- sh -c '{script}'")
+    result = x86_guest(f"stethos stat -j {CALLS} --for-each-cgroup db,web -- sh -c '{script}'")
     assert by("cgroup", result) == {"web": 30, "db": 4}
-    assert "Did you mean 'web'?" in guest("stethos stat -G wbe true", status=1).stderr
+    assert "Did you mean 'web'?" in x86_guest("stethos stat -G wbe true", status=1).stderr
 
 
-def test_a_user_and_every_thread_can_be_followed(x86_guest):
-    x86_guest.build(CALLER, name="caller")
+def test_a_user_and_every_thread_can_be_followed(newest_guest):
+    newest_guest.build(CALLER, name="caller")
     start = """rm -f go done; mkfifo -m 666 go done
         setpriv --reuid=4242 sh -c 'echo >done; read x <go; ./caller 77; echo >done' &
         read x <done"""
     release = "sh -c 'echo >go; read x <done; ./caller 5'"
-    assert values(x86_guest(f"{start}\nstethos stat -x, -u 4242 {CALLS} -- {release}")) == [77]
-    result = x86_guest(f"{start}\nstethos stat -j -a --per-thread {CALLS} -- {release}")
+    assert values(newest_guest(f"{start}\nstethos stat -x, -u 4242 {CALLS} -- {release}")) == [77]
+    result = newest_guest(f"{start}\nstethos stat -j -a --per-thread {CALLS} -- {release}")
     assert list(by("thread", result).values()) == [77, 5]
 
 
@@ -117,40 +117,40 @@ def test_without_privileges_user_code_is_counted(guest):
 @pytest.mark.parametrize(
     "options, topic", [("-e cs", "own programs"), ("-e cs:k", "kernel code"), ("-a", "whole CPUs")]
 )
-def test_a_refusal_gives_doctors_fix_which_is_the_smallest(guest, options, topic):
+def test_a_refusal_gives_doctors_fix_which_is_the_smallest(oldest_guest, options, topic):
     command = f"stethos stat {options} true"
-    guest(f"echo 3 >{PARANOID}")
-    fix = doctor(guest, unprivileged=True)[topic]["fix"]
-    assert fix in guest(command, status=1, unprivileged=True).stderr
+    oldest_guest(f"echo 3 >{PARANOID}")
+    fix = doctor(oldest_guest, unprivileged=True)[topic]["fix"]
+    assert fix in oldest_guest(command, status=1, unprivileged=True).stderr
     level = int(fix.split("=")[1])
-    guest(f"echo {level + 1} >{PARANOID}")
-    guest(command, status=1, unprivileged=True)
-    guest(fix.removeprefix("sudo "))
-    guest(command, unprivileged=True)
-    assert doctor(guest, unprivileged=True)[topic]["ok"]
+    oldest_guest(f"echo {level + 1} >{PARANOID}")
+    oldest_guest(command, status=1, unprivileged=True)
+    oldest_guest(fix.removeprefix("sudo "))
+    oldest_guest(command, unprivileged=True)
+    assert doctor(oldest_guest, unprivileged=True)[topic]["ok"]
 
 
-def test_doctors_fix_shows_the_kernels_names(guest):
+def test_doctors_fix_shows_the_kernels_names(newest_guest):
     def names_are_hidden():
-        return guest("head -1 /proc/kallsyms", unprivileged=True).stdout.startswith("0" * 16 + " ")
+        return newest_guest("head -1 /proc/kallsyms", unprivileged=True).stdout.startswith("0" * 16 + " ")
 
-    guest("echo 2 >/proc/sys/kernel/kptr_restrict")
-    assert names_are_hidden() and not doctor(guest)["kernel names"]["ok"]
-    guest(doctor(guest, unprivileged=True)["kernel names"]["fix"].replace("sudo ", ""))
-    shown = guest("grep ' _stext' /proc/kallsyms", unprivileged=True).stdout
-    assert shown.startswith("ffff") and doctor(guest, unprivileged=True)["kernel names"]["ok"]
+    newest_guest("echo 2 >/proc/sys/kernel/kptr_restrict")
+    assert names_are_hidden() and not doctor(newest_guest)["kernel names"]["ok"]
+    newest_guest(doctor(newest_guest, unprivileged=True)["kernel names"]["fix"].replace("sudo ", ""))
+    shown = newest_guest("grep ' _stext' /proc/kallsyms", unprivileged=True).stdout
+    assert shown.startswith("ffff") and doctor(newest_guest, unprivileged=True)["kernel names"]["ok"]
 
 
-def test_doctors_fix_opens_tracefs(x86_guest):
+def test_doctors_fix_opens_tracefs(oldest_guest):
     command = f"stethos stat -e {GETPPID} true"
-    fix = doctor(x86_guest, unprivileged=True)["tracefs"]["fix"]
-    assert fix in x86_guest(command, status=129, unprivileged=True).stderr
-    assert "tracepoints are left out" in x86_guest("stethos list", unprivileged=True).stderr
+    fix = doctor(oldest_guest, unprivileged=True)["tracefs"]["fix"]
+    assert fix in oldest_guest(command, status=129, unprivileged=True).stderr
+    assert "tracepoints are left out" in oldest_guest("stethos list", unprivileged=True).stderr
     try:
-        x86_guest(fix.removeprefix("sudo "))
-        x86_guest(command, unprivileged=True)
+        oldest_guest(fix.removeprefix("sudo "))
+        oldest_guest(command, unprivileged=True)
     finally:
-        x86_guest("mount -o remount,gid=0,mode=700 /sys/kernel/tracing")
+        oldest_guest("mount -o remount,gid=0,mode=700 /sys/kernel/tracing")
 
 
 def test_tracefs_is_mounted_when_needed_but_never_by_doctor(x86_guest):

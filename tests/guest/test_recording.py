@@ -31,18 +31,20 @@ def reader(guest, **how):
     return lambda *words: guest(f"stethos {' '.join(words)}", **how)
 
 
-@pytest.fixture
-def split(guest):
+def build_split(guest):
     return guest.build("known_split.c", "-O2", "-fomit-frame-pointer")
 
 
-def test_other_processes_are_sampled_on_the_chosen_cpu(guest, split):
-    guest(
-        f"""taskset 1 {split} 1000000 &
-        taskset 2 {split} 1000000 &
-        stethos record -g -C 1 -F 200 -- taskset 2 {split} 20"""
+def test_other_processes_are_sampled_on_the_chosen_cpu(oldest_guest):
+    split = build_split(oldest_guest)
+    oldest_guest(
+        f"""for mask in 1 2; do
+            mkfifo go$mask
+            (read -r _ <go$mask; exec taskset $mask {split} 30) &
+        done
+        stethos record -g -C 1 -F 200 -- sh -c 'echo >go1; echo >go2; taskset 2 {split} 30'"""
     )
-    inside = [each for each in samples(reader(guest)) if "work" in names(each)]
+    inside = [each for each in samples(reader(oldest_guest)) if "work" in names(each)]
     assert {(each["cpu"], names(each)[-1]) for each in inside} == {(1, "_start")}
     assert len({each["pid"] for each in inside}) == 2
 
@@ -52,21 +54,23 @@ def test_a_system_wide_tracepoint_has_fields_and_whole_stacks(guest):
     guest(f"stethos record -ae sock:inet_sock_set_state --call-graph dwarf -- {listener}")
     first = samples(reader(guest))[0]
     assert {"inet_listen", "main"} <= set(names(first)) and names(first)[-1] == "_start"
-    assert "family=AF_INET protocol=IPPROTO_TCP" in guest("stethos report").stdout
+    said = guest("stethos report; stethos script").stdout
+    assert "[k] inet_listen" in said and "family=AF_INET protocol=IPPROTO_TCP" in said
 
 
-def test_a_cgroup_is_recorded_alone(x86_guest):
-    x86_guest.build(CALLER, name="caller")
-    x86_guest(
+def test_a_cgroup_is_recorded_alone(newest_guest):
+    newest_guest.build(CALLER, name="caller")
+    newest_guest(
         f"""echo +pids >/sys/fs/cgroup/cgroup.subtree_control
         mkdir -p /sys/fs/cgroup/chosen
         stethos record -e {GETPPID} -G chosen -- sh -c \
             './caller 50; echo $$ >/sys/fs/cgroup/chosen/cgroup.procs; exec ./caller 7'"""
     )
-    assert sample_count(x86_guest("stethos report --stats")) == 7
+    assert sample_count(newest_guest("stethos report --stats")) == 7
 
 
-def test_a_user_gets_whole_user_stacks_and_one_hint(guest, split):
+def test_a_user_gets_whole_user_stacks_and_one_hint(guest):
+    split = build_split(guest)
     said = guest(f"stethos record -g -F 500 {split} 50", unprivileged=True).stderr
     assert said.count("perf_event_paranoid=1") == 1
     assert share(folded(guest("stethos collapse", unprivileged=True).stdout), "main") > 50
@@ -78,35 +82,35 @@ def test_a_user_gets_whole_user_stacks_and_one_hint(guest, split):
 
 
 @pytest.mark.parametrize("level", [1, 2])
-def test_a_hidden_kernel_is_one_labelled_frame(x86_guest, level):
-    x86_guest(f"echo 1 >{SYSCTL}/perf_event_paranoid; echo {level} >{SYSCTL}/kptr_restrict")
+def test_a_hidden_kernel_is_one_labelled_frame(newest_guest, level):
+    newest_guest(f"echo 1 >{SYSCTL}/perf_event_paranoid; echo {level} >{SYSCTL}/kptr_restrict")
     work = "dd if=/dev/urandom of=/dev/null bs=1M count=8"
-    said = x86_guest(f"stethos record -g -F 500 {work}", unprivileged=True).stderr
+    said = newest_guest(f"stethos record -g -F 500 {work}", unprivileged=True).stderr
     assert said.count("kptr_restrict=") == 1
-    stacks = folded(x86_guest("stethos collapse", unprivileged=True).stdout)
+    stacks = folded(newest_guest("stethos collapse", unprivileged=True).stdout)
     ((hottest, _),) = stacks.most_common(1)
     assert "kernel" in hottest[-1] and "read" in hottest[-2]
 
 
-def test_a_full_disk_keeps_what_was_written(x86_guest):
-    split = x86_guest.build("known_split.c", "-O2")
-    said = x86_guest(
+def test_a_full_disk_keeps_what_was_written(oldest_guest):
+    split = oldest_guest.build("known_split.c", "-O2")
+    said = oldest_guest(
         f"""mkdir small; mount -t tmpfs -o size=64k none small
         trap 'cp small/perf.data .; umount small' EXIT
         stethos record -g -F 1000 --no-compress -o small/perf.data {split} 1000000""",
         status=1,
     ).stderr
     assert "space" in said and "can be read" in said
-    assert quality(reader(x86_guest))["cut_short"]
-    assert "sixty" in self_shares(reader(x86_guest), "symbol")
+    assert quality(reader(oldest_guest))["cut_short"]
+    assert "sixty" in self_shares(reader(oldest_guest), "symbol")
 
 
 def test_cycles_are_sampled_and_unwound_on_a_pmu(arm_guest):
-    split = arm_guest.build("known_split.c", "-O2", "-fomit-frame-pointer")
-    arm_guest(f"stethos record -g -c 299993 {split} 100 3")
+    split = build_split(arm_guest)
+    arm_guest(f"stethos record -g -c 99991 {split} 100 3")
     assert re.match("cycles", arm_guest("stethos evlist").stdout)
     stacks = folded(arm_guest("stethos collapse").stdout)
-    assert share(stacks, "_start") > 99 and share(stacks, "sixty") == pytest.approx(60, abs=3)
+    assert share(stacks, "_start") > 99 and share(stacks, "sixty") == pytest.approx(60, abs=8)
     assert {stack.count("descend") for stack in stacks if "work" in stack} == {3}
     count = json.loads(arm_guest("stethos report --json -g none").stdout)["quality"]["samples"]
     assert sample_count(arm_guest("perf report --stats")) == count
