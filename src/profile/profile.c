@@ -107,8 +107,8 @@ static u32 stack_of(struct loader *loader, const struct moment *moment)
     return mark == NO_ID ? stack : extend_path(loader, depth, mark);
 }
 
-static void add(struct loader *loader, const struct context *context, u32 frame, u32 stack,
-                struct weight weight)
+static u32 add(struct loader *loader, const struct context *context, u32 frame, u32 stack,
+               struct weight weight)
 {
     struct profile *profile = loader->profile;
     if (profile->contexts.entries.count == 0 ||
@@ -124,6 +124,7 @@ static void add(struct loader *loader, const struct context *context, u32 frame,
     if (id == profile->tallies.count)
         vec_push(&profile->tallies, (struct tally){loader->context_id, frame, stack});
     weight_add(&profile->tallies.items[id].weight, weight);
+    return id;
 }
 
 static void add_branches(struct loader *loader, const struct moment *moment, struct context context)
@@ -159,11 +160,14 @@ static void add_sample(struct loader *loader, const struct moment *moment)
     weight_add(&total->selected, weight);
 
     struct context context = context_of(loader, moment);
-    if (request->parts & CONTEXT_BRANCH)
+    if (request->parts & CONTEXT_BRANCH) {
         add_branches(loader, moment, context);
-    else
-        add(loader, &context, moment->frame,
-            request->stacks ? stack_of(loader, moment) : EMPTY_STACK, weight);
+        return;
+    }
+    u32 tally = add(loader, &context, moment->frame,
+                    request->stacks ? stack_of(loader, moment) : EMPTY_STACK, weight);
+    if (request->watcher)
+        request->watcher->take_sample(request->watcher, profile->recording, moment, tally);
 }
 
 struct error *profile_load(struct profile *profile, struct recording *recording,

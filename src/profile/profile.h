@@ -56,6 +56,12 @@ struct tally {
     struct weight weight;
 };
 
+// Hears of each selected sample, and of the tally that it went to.
+struct profile_watcher {
+    void (*take_sample)(struct profile_watcher *watcher, struct recording *recording,
+                        const struct moment *moment, u32 tally);
+};
+
 struct profile_request {
     unsigned parts; // enum context_part
     // Tracepoint fields, as FIELD or EVENT.FIELD, or "trace" for a sample's whole text.
@@ -63,6 +69,7 @@ struct profile_request {
     bool stacks;
     u64 max_stack; // 0 for no limit
     const struct filter *filter;
+    struct profile_watcher *watcher; // or NULL; not for branches
 };
 
 struct event_total {

@@ -143,7 +143,7 @@ static struct error *begin_output(struct injector *injector)
 {
     const struct header *input = injector->recording->stream.header;
     struct writer_options options = injector->writer.options;
-    options.compression = input->features[FEATURE_COMPRESSED].present ? 1 : 0;
+    options.compression = input->features[FEATURE_COMPRESSED].present && !injector->request->plain;
     copy_header(&injector->header, input);
     return writer_begin(&injector->writer, &options, &injector->header);
 }

@@ -12,6 +12,7 @@ struct inject_request {
     bool build_ids;   // of the binaries that samples hit
     bool all_build_ids;
     bool jit;
+    bool plain; // even if the recording is compressed
 };
 
 // Zero-initialise it, and open the recording so that its chunks go to `chunks`.

@@ -66,6 +66,8 @@ struct error *filter_parse_time(struct filter *filter, const char *text)
             return error_remedy(error_new("'%s' is not a span of time", text),
                                 "Write START,END in seconds as 'stethos script' shows them, or a "
                                 "share such as 10%%/2 or 0%%-10%%.");
+        span.start_share = span.start;
+        span.end_share = span.end;
         vec_push(&filter->spans, span);
     }
     filter->time_text = text;
@@ -95,8 +97,9 @@ struct error *filter_prepare(struct filter *filter, const struct header *header)
             return error_remedy(error_new("the recording does not say at its start how long it is"),
                                 "Give --time in seconds instead of percentages.");
         double step = (double)(last - first) / WHOLE;
-        u64 end = span->end == WHOLE ? last : first + (u64)(step * (double)span->end) - 1;
-        *span = (struct time_span){first + (u64)(step * (double)span->start), end};
+        span->start = first + (u64)(step * (double)span->start_share);
+        span->end =
+            span->end_share == WHOLE ? last : first + (u64)(step * (double)span->end_share) - 1;
     }
     return NULL;
 }

@@ -3,10 +3,11 @@
 
 #include "stream/stream.h"
 
-// A bound is in nanoseconds, or for a `relative` span in millionths of the recording.
+// A bound is in nanoseconds. Those of a `relative` span are worked out for each recording.
 struct time_span {
     u64 start, end;
     bool relative;
+    u64 start_share, end_share; // in millionths
 };
 
 struct filter {

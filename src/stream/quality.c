@@ -36,3 +36,46 @@ struct recorder_facts get_recorder_facts(struct bytes bytes)
     }
     return facts;
 }
+
+static void add_facts(struct recorder_facts *sum, const struct recorder_facts *more)
+{
+    sum->samples += more->samples;
+    sum->running += more->running;
+    sum->hidden += more->hidden;
+    sum->skipped += more->skipped;
+    sum->waited += more->waited;
+    sum->waited_stackless += more->waited_stackless;
+    sum->wait_flaws |= more->wait_flaws;
+    for (size_t end = 0; end < WALK_END_COUNT; end++)
+        sum->walk_ends[end] += more->walk_ends[end];
+    if (more->scheduled && (!sum->scheduled || more->scheduled < sum->scheduled))
+        sum->scheduled = more->scheduled;
+}
+
+void quality_add(struct quality *sum, const struct quality *more)
+{
+    if (more->truncated > sum->truncated) {
+        sum->has_facts = more->has_facts; // the advice is for the worse one
+        sum->facts.stack_limit = more->facts.stack_limit;
+        sum->facts.copier = more->facts.copier;
+    }
+    if (more->unnamed > sum->unnamed)
+        sum->most_unnamed = more->most_unnamed;
+    sum->samples += more->samples;
+    sum->last_time += more->last_time - more->first_time;
+    sum->lost_records = sum->lost_samples = quality_lost(sum) + quality_lost(more);
+    sum->throttles += more->throttles;
+    sum->throttled_time += more->throttled_time;
+    sum->stacks += more->stacks;
+    sum->truncated += more->truncated;
+    for (size_t end = 0; end < WALK_END_COUNT; end++)
+        sum->walk_ends[end] += more->walk_ends[end];
+    sum->unnamed += more->unnamed;
+    sum->knows_unnamed &= more->knows_unnamed;
+    sum->runtime = sum->runtime ?: more->runtime;
+    sum->mute_runtime = sum->mute_runtime ?: more->mute_runtime;
+    sum->damaged_records += more->damaged_records;
+    sum->unknown_records += more->unknown_records;
+    sum->cut_short |= more->cut_short;
+    add_facts(&sum->facts, &more->facts);
+}

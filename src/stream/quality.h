@@ -60,5 +60,8 @@ static inline u64 quality_lost(const struct quality *quality)
     return MAX(quality->lost_records, quality->lost_samples);
 }
 
+// For recordings that are merged.
+void quality_add(struct quality *sum, const struct quality *more);
+
 void put_recorder_facts(struct buffer *out, const struct recorder_facts *facts);
 struct recorder_facts get_recorder_facts(struct bytes bytes);

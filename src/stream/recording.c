@@ -168,7 +168,11 @@ const struct quality *recording_quality(struct recording *recording)
 {
     recording->stream.quality.cut_short = recording->reader.cut_short;
     recording->stream.quality.unknown_records = recording->reader.unknown_records;
-    return stream_quality(&recording->stream);
+    if (!recording->merged)
+        return stream_quality(&recording->stream);
+    recording->merged_quality = *stream_quality(&recording->stream);
+    quality_add(&recording->merged_quality, recording_quality(recording->merged));
+    return &recording->merged_quality;
 }
 
 void recording_close(struct recording *recording)
@@ -176,4 +180,7 @@ void recording_close(struct recording *recording)
     stream_deinit(&recording->stream);
     tracepoints_deinit(&recording->tracepoints);
     reader_deinit(&recording->reader);
+    if (recording->merged)
+        recording_close(recording->merged);
+    free(take(recording->merged));
 }

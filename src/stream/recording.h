@@ -12,8 +12,10 @@ struct recording {
     struct tracepoints tracepoints;
     struct kernel_namer kernel_namer; // for put_tracepoint()
     struct notes *progress;           // set it to NULL while printing to the terminal
+    struct recording *merged;         // the next whose profile was added to this one's; owned
 
     // The rest is private.
+    struct quality merged_quality;
     size_t named_events;
     bool parsed_tracepoints;
     u64 untrimmed;
@@ -36,4 +38,5 @@ const struct tracepoint *recording_tracepoint(const struct recording *recording,
                                               const struct recorded_event *event);
 // The sample_type bits that any event has.
 u64 recording_sample_types(const struct recording *recording);
+// Of the recording together with those merged into it.
 const struct quality *recording_quality(struct recording *recording);

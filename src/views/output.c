@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <zlib.h>
 
 static bool is_capable_terminal(int fd)
 {
@@ -68,9 +69,37 @@ struct error *output_open_file(struct output *out, const char *path)
     return error;
 }
 
+void output_compress(struct output *out)
+{
+    enum {
+        LEVEL = 4,
+        GZIP_WINDOW = 16 + MAX_WBITS
+    };
+    out->gzip = xcalloc(1, sizeof *out->gzip);
+    if (deflateInit2(out->gzip, LEVEL, Z_DEFLATED, GZIP_WINDOW, MAX_MEM_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        out_of_memory();
+}
+
+static void write_deflated(struct output *out, const char *data, u32 size, int mode)
+{
+    u8 piece[64 * KIB];
+    out->gzip->next_in = (u8 *)data;
+    out->gzip->avail_in = size;
+    do {
+        out->gzip->next_out = piece;
+        out->gzip->avail_out = sizeof piece;
+        deflate(out->gzip, mode);
+        out->failure =
+            out->failure ?: write_all(out->fd, piece, sizeof piece - out->gzip->avail_out);
+    } while (!out->gzip->avail_out);
+}
+
 void output_flush(struct output *out)
 {
-    if (!out->failure)
+    for (size_t at = 0; out->gzip && at < out->text.size; at += GIB)
+        write_deflated(out, out->text.data + at, MIN(out->text.size - at, GIB), Z_NO_FLUSH);
+    if (!out->gzip && !out->failure)
         out->failure = write_all(out->fd, out->text.data, out->text.size);
     out->text.size = 0;
 }
@@ -83,6 +112,9 @@ void output_abandon(struct output *out)
             continue;
         out->pager = 0;
     }
+    if (out->gzip)
+        deflateEnd(out->gzip);
+    free(take(out->gzip));
     new_file_deinit(&out->file);
     buffer_free(&out->text);
 }
@@ -90,6 +122,8 @@ void output_abandon(struct output *out)
 struct error *output_close(struct output *out)
 {
     output_flush(out);
+    if (out->gzip)
+        write_deflated(out, NULL, 0, Z_FINISH);
     struct error *error = NULL;
     if (out->failure && out->failure != EPIPE)
         error = error_writing(out->failure, out->file.path ?: "the output");

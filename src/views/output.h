@@ -15,6 +15,7 @@ struct output {
     int failure; // errno of the first failed write; stop early when it is set
     pid_t pager;
     struct new_file file;
+    struct z_stream_s *gzip;
 };
 
 enum colour {
@@ -32,6 +33,8 @@ void output_open_fd(struct output *out, int fd);
 void output_open_paged(struct output *out);
 // A file that appears when it is complete; "-" is standard output.
 MUST_CHECK struct error *output_open_file(struct output *out, const char *path);
+// Gzips all that is written. Call it first.
+void output_compress(struct output *out);
 
 void output_flush(struct output *out);
 // Flushes, waits for the pager and releases everything. A reader that went away is no error.

@@ -144,11 +144,12 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
 void warn_of_quality(struct invocation *call, struct recording *recording, bool all)
 {
     const struct quality *quality = recording_quality(recording);
-    if (quality->cut_short)
-        note_warning(call->notes,
-                     "%s was cut short: its recorder did not finish, or its end is missing.\n"
-                     "All its whole records were read.",
-                     recording->reader.input.name);
+    for (const struct recording *each = recording; each; each = each->merged)
+        if (each->reader.cut_short)
+            note_warning(call->notes,
+                         "%s was cut short: its recorder did not finish, or its end is missing.\n"
+                         "All its whole records were read.",
+                         each->reader.input.name);
     if (all && quality_is_doubtful(quality)) {
         autobuffer struct buffer line = {0};
         put_quality(&line, quality);

@@ -1,0 +1,80 @@
+#include "commands/cli/merging.h"
+
+#include "profile/merge.h"
+
+static struct error *option_input(void *field, const char *path)
+{
+    struct input_settings *input = field;
+    if (!input->path)
+        input->path = path;
+    else if (input->more_count == ARRAY_SIZE(input->more_paths))
+        return error_new("at most %d recordings can be merged", INPUTS_MOST);
+    else
+        input->more_paths[input->more_count++] = path;
+    return NULL;
+}
+
+#define SETTINGS struct input_settings
+const struct option merging_options[] = {
+    {OPTION_KIND_VALUE, 'i', "input", 0, "FILE",
+     "Read FILE instead of perf.data; - is standard input. Several are merged by name",
+     option_input},
+    OPTION_FLAG('f', "force", force, "Read a file that belongs to another user"),
+    {0},
+};
+
+struct error *input_settings_add(struct input_settings *input, char *const *words)
+{
+    for (; *words; words++)
+        TRY(option_input(input, *words));
+    return NULL;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+struct error *input_settings_spare(const struct input_settings *input, const char *output)
+{
+    struct stat written, read;
+    if (lstat(output, &written) != 0)
+        return NULL;
+    for (size_t i = 0; i <= input->more_count; i++) {
+        const char *path = i ? input->more_paths[i - 1] : input->path ?: "perf.data";
+        if (stat(path, &read) == 0 && is_same_file(&read, &written))
+            return error_remedy(error_new("the output would replace the recording %s", path),
+                                "Give -o another name.");
+    }
+    return NULL;
+}
+
+static struct error *check_new(const struct recording *first, const struct recording *last)
+{
+    const struct input *input = &last->reader.input;
+    for (const struct recording *each = first; each != last; each = each->merged)
+        if (is_same_file(&each->reader.input.status, &input->status))
+            return error_remedy(error_new("%s is given twice", input->name),
+                                "Name it once, or its samples would count double.");
+    return NULL;
+}
+
+struct error *input_settings_load(struct input_settings *input, struct invocation *call,
+                                  struct recording *first, struct profile *profile,
+                                  const struct profile_request *request)
+{
+    TRY(profile_load(profile, first, request));
+    struct recording *last = first;
+    for (size_t i = 0; i < input->more_count; i++) {
+        struct input_settings next = *input;
+        next.path = input->more_paths[i];
+        last = last->merged = xcalloc(1, sizeof *last);
+        TRY(input_settings_open(&next, call, false, last));
+        TRY(check_new(first, last));
+        last->stream.frames.detail = first->stream.frames.detail;
+        scoped(profile_deinit) struct profile more = {0};
+        TRY(profile_load(&more, last, request));
+        profile_merge(profile, &more);
+    }
+    return NULL;
+}

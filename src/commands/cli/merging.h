@@ -1,0 +1,21 @@
+// For the commands that take several recordings and merge them by name.
+#pragma once
+
+#include "commands/cli/input_options.h"
+#include "profile/profile.h"
+
+// In place of `input_options`: -i may be repeated.
+extern const struct option merging_options[];
+
+// The same as an -i for each word.
+MUST_CHECK struct error *input_settings_add(struct input_settings *input, char *const *words);
+
+// Loads `first`, which input_settings_open() opened, and merges in the other recordings. Those are
+// closed when it is, and count towards its quality.
+MUST_CHECK struct error *input_settings_load(struct input_settings *input, struct invocation *call,
+                                             struct recording *first, struct profile *profile,
+                                             const struct profile_request *request);
+
+// An error if `output` names one of the recordings.
+MUST_CHECK struct error *input_settings_spare(const struct input_settings *input,
+                                              const char *output);

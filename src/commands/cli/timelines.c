@@ -1,0 +1,20 @@
+#include "commands/cli/timelines.h"
+
+struct error *load_timeline(struct input_settings *input, struct invocation *call, u64 max_stack,
+                            struct recording *first, struct timeline *timeline)
+{
+    TRY(input_settings_open(input, call, true, first));
+    first->stream.frames.detail.lines = true;
+    struct profile_request request = timeline_request(timeline);
+    request.max_stack = max_stack;
+    request.filter = &input->filter;
+    TRY(input_settings_load(input, call, first, &timeline->profile, &request));
+    if (timeline->profile.tallies.count == 0) {
+        warn_of_quality(call, first, true);
+        return no_samples(first);
+    }
+    if (!(recording_sample_types(first) & PERF_SAMPLE_CALLCHAIN))
+        note_warning(call->notes, "the recording has no stacks: record with -g to see callers");
+    timeline_finish(timeline);
+    return NULL;
+}

@@ -1,0 +1,153 @@
+#include "commands/cli/record_options.h"
+#include "commands/cli/timelines.h"
+#include "record/injector.h"
+#include "views/export/formats.h"
+
+#include <unistd.h>
+
+#define FORMAT_NAMES "pprof, speedscope, firefox, chrome or perf"
+
+struct format {
+    const char *name, *path;
+    void (*write)(struct output *out, const struct timeline *timeline); // NULL for a copy
+    bool needs_times;
+};
+
+static const struct format formats[] = {
+    {"pprof", "profile.pb.gz", export_pprof},
+    {"speedscope", "profile.speedscope.json", export_speedscope},
+    {"firefox", "profile.firefox.json", export_firefox, true},
+    {"chrome", "profile.trace.json", export_chrome, true},
+    {"perf", "perf.plain.data"},
+};
+
+struct settings {
+    struct input_settings input;
+    const struct format *format;
+    const char *output;
+    u64 max_stack;
+    int verbosity;
+};
+
+static struct error *option_format(void *field, const char *text)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+        if (streq(text, formats[i].name)) {
+            *(const struct format **)field = &formats[i];
+            return NULL;
+        }
+    }
+    return error_new("'%s' is not " FORMAT_NAMES, text);
+}
+
+#define SETTINGS struct settings
+static const struct option options[] = {
+    OPTION_PARSED(0, "format", format, "FORMAT", FORMAT_NAMES, option_format),
+    OPTION_GROUP(merging_options, input, NULL),
+    OPTION('o', "output", output, "FILE",
+           "Write to FILE, gzipped if its name ends in .gz; - is standard output"),
+    OPTION(0, "max-stack", max_stack, "N", "Use only the innermost N frames"),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_GROUP(filter_options, input, "Filters"),
+    OPTION_GROUP(naming_options, input, "Names"),
+    {0},
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    filter_deinit(&settings->input.filter);
+}
+
+static struct error *check_copy(const struct settings *settings)
+{
+    const struct input_settings *input = &settings->input;
+    const struct filter *filter = &input->filter;
+    if (input->more_count)
+        return error_remedy(error_new("a perf.data holds addresses, so it cannot merge by name"),
+                            "Export each recording by itself, or use another format.");
+    if (filter->comms.count || filter->dsos.count || filter->symbols.count || filter->pids.count ||
+        filter->tids.count || filter->cpus.count || filter->spans.count || settings->max_stack ||
+        input->no_inline || input->no_demangle)
+        return error_new("--format perf copies every record: it takes no filter, --max-stack, "
+                         "--no-inline or --no-demangle");
+    return ends_with(settings->output, ".gz") ? error_new("perf cannot read a gzipped recording")
+                                              : NULL;
+}
+
+static struct error *copy(struct invocation *call, struct settings *settings,
+                          struct recording *recording)
+{
+    struct error *error = check_copy(settings);
+    TRY(error ? usage_error(call, error) : NULL);
+    scoped(injector_deinit) struct injector injector = {0};
+    settings->input.copied_chunks = &injector.chunks;
+    TRY(input_settings_open(&settings->input, call, true, recording));
+    struct inject_request request = {settings->output, .build_ids = true, .plain = true};
+    return injector_run(&injector, recording, &request);
+}
+
+static struct error *convert(struct invocation *call, const struct format *format,
+                             struct settings *settings, struct recording *recording)
+{
+    scoped(output_abandon) struct output out = {0};
+    TRY(output_open_file(&out, settings->output));
+    if (format->write == export_pprof || ends_with(settings->output, ".gz")) {
+        if (isatty(out.fd))
+            return error_remedy(error_new("compressed data cannot go to a terminal"),
+                                "Name a file with -o.");
+        output_compress(&out);
+    }
+    scoped(timeline_deinit) struct timeline timeline = {0};
+    TRY(load_timeline(&settings->input, call, settings->max_stack, recording, &timeline));
+    vec_each (origin, &timeline.origins)
+        if (format->needs_times && !origin->end)
+            return error_remedy(error_new("%s has no times, which this format needs",
+                                          origin->recording->reader.input.name),
+                                "Use pprof or speedscope, or record with -T.");
+    format->write(&out, &timeline);
+    return output_close(&out);
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct settings settings = {0};
+    TRY(invocation_parse(call, &settings));
+    TRY(input_settings_add(&settings.input, call->words));
+    call->notes->verbosity = settings.verbosity;
+    const struct format *format = settings.format;
+    if (!format)
+        return usage_error(call, error_new("choose a --format: " FORMAT_NAMES));
+    settings.output = settings.output ?: format->path;
+    TRY(input_settings_spare(&settings.input, settings.output));
+
+    scoped(recording_close) struct recording recording = {0};
+    TRY(format->write ? convert(call, format, &settings, &recording)
+                      : copy(call, &settings, &recording));
+    bool to_file = !streq(settings.output, "-");
+    warn_of_quality(call, &recording, !to_file);
+    if (to_file) {
+        console_say(call->console, "[ stethos export: wrote %s ]", settings.output);
+        say_quality(call, recording_quality(&recording));
+    }
+    return NULL;
+}
+
+static const struct command export = {
+    .name = "export",
+    .group = GROUP_SHOW,
+    .summary = "Convert recordings for pprof, speedscope, the Firefox Profiler or Perfetto",
+    .usage = "--format FORMAT [OPTION]... [FILE]...",
+    .description = "  pprof       profile.pb.gz            go tool pprof, Pyroscope, Parca\n"
+                   "  speedscope  profile.speedscope.json  speedscope\n"
+                   "  firefox     profile.firefox.json     the Firefox Profiler, samply load\n"
+                   "  chrome      profile.trace.json       Perfetto, chrome://tracing\n"
+                   "  perf        perf.plain.data          whatever reads an uncompressed perf.data\n"
+                   "The last also repairs the file of a recorder that was killed.",
+    .examples = "stethos export --format pprof && go tool pprof -top profile.pb.gz\n"
+                "stethos export --format firefox -o fleet.json.gz web1.data web2.data\n"
+                "stethos export --format perf -i killed.data -o repaired.data",
+    .options = options,
+    .operands = OPERANDS_WORDS,
+    .run = run,
+};
+COMMAND(export);

@@ -1,0 +1,27 @@
+// A profile's code by name: a *routine* is a function of a binary, wherever it was inlined and
+// whichever recording met it. Code without a name makes one routine for each binary.
+#pragma once
+
+#include "profile/folded.h"
+
+struct routine {
+    const char *name, *linker_name;
+    const char *file; // the first that its code was seen in, or NULL
+    const struct image *image;
+    enum code_kind kind; // CODE_INLINED if it was never seen otherwise
+};
+
+struct routines {
+    VEC(struct routine) list;
+    u32_vec by_site;
+    struct stacks stacks; // of routines
+    u32_vec by_stack;     // for each of the profile's stacks, one of those
+    struct interner keys;
+};
+
+// The profile must have stacks.
+void routines_init(struct routines *routines, const struct profile *profile);
+void routines_deinit(struct routines *routines);
+
+// Replaces `path` with the tops of a stack and of its callers, from the root.
+void stack_path(const struct stacks *stacks, u32 stack, u32_vec *path);

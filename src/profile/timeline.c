@@ -1,0 +1,165 @@
+#include "profile/timeline.h"
+
+#include "base/clock.h"
+#include "perfdata/features.h"
+
+const char *const span_state_names[] = {"running", "waiting for CPU", "sleeping", "blocked on I/O"};
+
+u32 timeline_track(struct timeline *timeline, struct recording *recording, i32 pid, i32 tid,
+                   const char *comm)
+{
+    if (!timeline->origins.count || vec_last(&timeline->origins)->recording != recording) {
+        const char *host = feature_string(recording->stream.header, FEATURE_HOSTNAME);
+        vec_push(&timeline->origins, (struct origin){recording, host, UINT64_MAX});
+        map_clear(&timeline->track_by_thread);
+        bool is_first = recording == timeline->profile.recording;
+        timeline->first_tally = is_first ? 0 : timeline->profile.tallies.count;
+    }
+    u32 id = map_intern(&timeline->track_by_thread, pair_key(pid, tid), timeline->tracks.count);
+    if (id == timeline->tracks.count)
+        vec_push(&timeline->tracks, (struct track){timeline->origins.count - 1, pid, tid, ""});
+    struct track *track = &timeline->tracks.items[id];
+    if (comm && !streq(comm, track->comm))
+        track->comm = intern_text(&timeline->profile.texts, comm);
+    return id;
+}
+
+static void take_sample(struct profile_watcher *watcher, struct recording *recording,
+                        const struct moment *moment, u32 tally)
+{
+    struct timeline *timeline = (struct timeline *)watcher;
+    const struct sample *sample = &moment->sample;
+    u32 id = timeline_track(timeline, recording, sample->pid, sample->tid, moment->thread->comm);
+    struct track *track = &timeline->tracks.items[id];
+    u64 time = sample->event->attr.sample_type & PERF_SAMPLE_TIME ? sample->time : 0;
+    if (track->samples.count)
+        time = MAX(time, vec_last(&track->samples)->time);
+    vec_push(&track->samples,
+             (struct timed_sample){time, sample->period, timeline->first_tally + tally});
+}
+
+struct profile_request timeline_request(struct timeline *timeline)
+{
+    timeline->watcher.take_sample = take_sample;
+    return (struct profile_request){.stacks = true, .watcher = &timeline->watcher};
+}
+
+void track_add_span(struct track *track, struct state_span span)
+{
+    struct state_span *last = track->spans.count ? vec_last(&track->spans) : NULL;
+    span.start = last ? MAX(span.start, last->end) : span.start;
+    if (span.start >= span.end)
+        return;
+    if (last && last->end == span.start && last->state == span.state && last->cpu == span.cpu)
+        last->end = span.end;
+    else
+        vec_push(&track->spans, span);
+}
+
+// From its first sample to its last, a thread runs whenever it does not wait.
+static void derive_spans(const struct timeline *timeline, struct track *track)
+{
+    u64 since = UINT64_MAX;
+    vec_each (sample, &track->samples) {
+        const struct tally *tally = timeline_tally(timeline, sample);
+        enum thread_state state = profile_context(&timeline->profile, tally->context)->state;
+        if (state == STATE_NONE)
+            continue;
+        u64 start = timeline_sample_start(timeline, sample);
+        enum span_state waiting = state == STATE_SLEEPING ? SPAN_SLEEPING : SPAN_RUNNABLE;
+        track_add_span(track, (struct state_span){since, start, SPAN_RUNNING, -1});
+        track_add_span(track, (struct state_span){start, sample->time, waiting, -1});
+        since = sample->time;
+    }
+}
+
+static void cover(struct origin *origin, u64 start, u64 end)
+{
+    origin->start = MIN(origin->start, start);
+    origin->end = MAX(origin->end, end);
+}
+
+// A process has the name of its main thread, or else that of its first.
+static void name_processes(struct timeline *timeline)
+{
+    scoped(map_deinit) struct map leaders = {0};
+    vec_each (track, &timeline->tracks) {
+        u64 key = pair_key(track->origin, track->pid);
+        if (track->tid == track->pid || map_get(&leaders, key) == NO_ID)
+            map_set(&leaders, key, track - timeline->tracks.items);
+    }
+    vec_each (track, &timeline->tracks)
+        track->process_name =
+            timeline->tracks.items[map_get(&leaders, pair_key(track->origin, track->pid))].comm;
+}
+
+void timeline_finish(struct timeline *timeline)
+{
+    routines_init(&timeline->routines, &timeline->profile);
+    measures_init(&timeline->measures, timeline->profile.recording->stream.header, false);
+    name_processes(timeline);
+    vec_each (track, &timeline->tracks) {
+        struct origin *origin = &timeline->origins.items[track->origin];
+        if (!track->spans.count)
+            derive_spans(timeline, track);
+        vec_each (sample, &track->samples)
+            cover(origin, timeline_sample_start(timeline, sample), sample->time);
+        vec_each (span, &track->spans)
+            cover(origin, span->start, span->end);
+        vec_each (wakeup, &track->wakeups)
+            cover(origin, wakeup->time, wakeup->time);
+    }
+    vec_each (origin, &timeline->origins)
+        origin->start = MIN(origin->start, origin->end);
+}
+
+void timeline_deinit(struct timeline *timeline)
+{
+    vec_each (track, &timeline->tracks) {
+        vec_free(&track->samples);
+        vec_free(&track->spans);
+        vec_free(&track->wakeups);
+    }
+    vec_free(&timeline->tracks);
+    vec_free(&timeline->origins);
+    map_deinit(&timeline->track_by_thread);
+    measures_deinit(&timeline->measures);
+    routines_deinit(&timeline->routines);
+    profile_deinit(&timeline->profile);
+}
+
+bool track_has_measure(const struct timeline *timeline, const struct track *track, u32 measure)
+{
+    vec_each (sample, &track->samples)
+        if (timeline_measure(timeline, timeline_tally(timeline, sample)) == measure)
+            return true;
+    return false;
+}
+
+void put_with_origin(struct buffer *out, const struct timeline *timeline, const struct track *track,
+                     const char *name)
+{
+    const struct origin *origin = &timeline->origins.items[track->origin];
+    put_text(out, name);
+    if (timeline->origins.count > 1)
+        put_format(out, "%s%s (%s)", *origin->host ? " on " : "", origin->host,
+                   path_base(origin->recording->reader.input.name));
+}
+
+const char *timeline_title(const struct timeline *timeline)
+{
+    const struct track *busiest = timeline->tracks.items;
+    vec_each (track, &timeline->tracks)
+        if (track->pid && (!busiest->pid || track->samples.count > busiest->samples.count))
+            busiest = track;
+    return busiest->process_name;
+}
+
+u64 timeline_date(const struct timeline *timeline)
+{
+    const struct origin *origin = timeline->origins.items;
+    u64 offset, written = (u64)origin->recording->stream.images.recorded_at * SECOND;
+    if (feature_wall_clock_offset(origin->recording->stream.header, &offset))
+        return origin->start + offset;
+    return written - MIN(written, origin->end - origin->start);
+}

@@ -1,0 +1,126 @@
+// Recordings in time, thread by thread: each sample, and the states that each thread went through.
+// The page and the exports are drawn from it. Unlike a profile's, its size follows the samples.
+//
+//     struct timeline timeline = {0};
+//     struct profile_request request = timeline_request(&timeline);
+//     TRY(profile_load(&timeline.profile, recording, &request)); // and any merges
+//     timeline_finish(&timeline);
+#pragma once
+
+#include "profile/measures.h"
+#include "profile/routines.h"
+
+enum span_state {
+    SPAN_RUNNING,
+    SPAN_RUNNABLE, // waiting for a CPU
+    SPAN_SLEEPING,
+    SPAN_BLOCKED, // on I/O, or otherwise beyond the reach of signals
+    SPAN_STATE_COUNT,
+};
+
+extern const char *const span_state_names[SPAN_STATE_COUNT];
+
+struct state_span {
+    u64 start, end;
+    enum span_state state;
+    i32 cpu; // -1 if unknown
+};
+
+struct track_wakeup {
+    u64 time;
+    u32 waker; // a track, or NO_ID
+};
+
+struct timed_sample {
+    u64 time, period;
+    u32 tally; // of the profile: it has the stack and the event
+};
+
+// One thread of one recording. Its three lists are in time order, and its spans do not overlap.
+struct track {
+    u32 origin;
+    i32 pid, tid;
+    const char *comm, *process_name; // their last
+    VEC(struct timed_sample) samples;
+    VEC(struct state_span) spans;
+    VEC(struct track_wakeup) wakeups;
+};
+
+// One of the recordings. Each has a clock of its own, so views show times from its `start`.
+struct origin {
+    struct recording *recording;
+    const char *host;
+    u64 start, end;
+};
+
+struct timeline {
+    struct profile_watcher watcher;
+    struct profile profile;
+    VEC(struct origin) origins;
+    VEC(struct track) tracks;
+
+    // From timeline_finish() on.
+    struct routines routines;
+    struct measures measures;
+
+    // The rest is private.
+    struct map track_by_thread; // of the latest origin
+    u32 first_tally;            // likewise
+};
+
+// What `timeline->profile` must be loaded with. A filter may be added.
+struct profile_request timeline_request(struct timeline *timeline);
+// A thread that was given no spans gets them from its samples of waiting, if it has any.
+void timeline_finish(struct timeline *timeline);
+void timeline_deinit(struct timeline *timeline);
+
+// For whoever knows of states, while a recording is being loaded: finds or makes the track of one
+// of its threads. `comm` is copied, and may be NULL.
+u32 timeline_track(struct timeline *timeline, struct recording *recording, i32 pid, i32 tid,
+                   const char *comm);
+// Appends a span, without any part that the one before covers.
+void track_add_span(struct track *track, struct state_span span);
+
+static inline const struct recorded_event *timeline_event(const struct timeline *timeline,
+                                                          const struct tally *tally)
+{
+    const struct profile *profile = &timeline->profile;
+    u32 event = profile_context(profile, tally->context)->event;
+    return profile->recording->stream.header->events.items[event];
+}
+
+static inline const struct tally *timeline_tally(const struct timeline *timeline,
+                                                 const struct timed_sample *sample)
+{
+    return &timeline->profile.tallies.items[sample->tally];
+}
+
+static inline u32 timeline_measure(const struct timeline *timeline, const struct tally *tally)
+{
+    return timeline->measures.by_event.items[timeline_event(timeline, tally)->index];
+}
+
+// Its stack of routines.
+static inline u32 timeline_stack(const struct timeline *timeline, const struct tally *tally)
+{
+    return timeline->routines.by_stack.items[tally->stack];
+}
+
+// A wait is sampled at its end, and began a period earlier. Any other sample is of one moment.
+static inline u64 timeline_sample_start(const struct timeline *timeline,
+                                        const struct timed_sample *sample)
+{
+    const struct tally *tally = timeline_tally(timeline, sample);
+    bool waits = profile_context(&timeline->profile, tally->context)->state > STATE_RUNNING;
+    return sample->time - (waits ? MIN(sample->period, sample->time) : 0);
+}
+
+// Whether a track has samples of a measure.
+bool track_has_measure(const struct timeline *timeline, const struct track *track, u32 measure);
+// "nginx", or "nginx on web1 (a.data)" if there are several recordings.
+void put_with_origin(struct buffer *out, const struct timeline *timeline, const struct track *track,
+                     const char *name);
+// The name of the busiest process.
+const char *timeline_title(const struct timeline *timeline);
+// When the first recording began, in nanoseconds since 1970; or 0.
+u64 timeline_date(const struct timeline *timeline);
