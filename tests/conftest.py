@@ -21,6 +21,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import NOBODY, ROOT, SHARED  # noqa: E402
+from support.browsing import chromium  # noqa: E402
 from support.compiling import Compiler  # noqa: E402
 from support.guests import MACHINES, Guest, Machine  # noqa: E402
 from support.running import Runner  # noqa: E402
@@ -105,6 +106,13 @@ def unprivileged(binary):
         program = [shutil.copy(binary, top)]
         with contextlib.closing(Runner(program, top / "work", top / "home", **identity)) as runner:
             yield runner
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """A page of Chromium: see support/browsing.py."""
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ declare -A PACKAGES=(
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [bench]="g++ linux-perf libc6-dbg time"
     [lint]="git clang-format clang-tidy libcmocka-dev libtraceevent-dev black flake8 mypy shellcheck"
+    [browser]="chromium fonts-dejavu-core"
     [node]="npm"
     [nodejs]="nodejs"
     [java]="default-jdk-headless"
@@ -47,7 +48,7 @@ need() {
         -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null
 }
 
-# ESLint and TypeScript, which only check the scripts: the build needs no Node.js.
+# What checks the scripts, drives Chromium and reads exports. The build needs no Node.js.
 need_node_modules() {
     command -v npm >/dev/null || need node
     [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --silent --ignore-scripts

@@ -9,7 +9,7 @@ struct settings {
 
 #define SETTINGS struct settings
 static const struct option options[] = {
-    OPTION_GROUP(input_options, folding.input, NULL),
+    OPTION_GROUP(merging_options, folding.input, NULL),
     OPTION('o', "output", output, "FILE", "Write to FILE instead of standard output"),
     OPTION('e', "event-filter", folding.event, "EVENT", "Fold this event instead of the first"),
     OPTION(0, "max-stack", folding.max_stack, "N", "Use only the innermost N frames"),

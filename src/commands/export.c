@@ -137,12 +137,13 @@ static const struct command export = {
     .group = GROUP_SHOW,
     .summary = "Convert recordings for pprof, speedscope, the Firefox Profiler or Perfetto",
     .usage = "--format FORMAT [OPTION]... [FILE]...",
-    .description = "  pprof       profile.pb.gz            go tool pprof, Pyroscope, Parca\n"
-                   "  speedscope  profile.speedscope.json  speedscope\n"
-                   "  firefox     profile.firefox.json     the Firefox Profiler, samply load\n"
-                   "  chrome      profile.trace.json       Perfetto, chrome://tracing\n"
-                   "  perf        perf.plain.data          whatever reads an uncompressed perf.data\n"
-                   "The last also repairs the file of a recorder that was killed.",
+    .description =
+        "  pprof       profile.pb.gz            go tool pprof, Pyroscope, Parca\n"
+        "  speedscope  profile.speedscope.json  speedscope\n"
+        "  firefox     profile.firefox.json     the Firefox Profiler, samply load\n"
+        "  chrome      profile.trace.json       Perfetto, chrome://tracing\n"
+        "  perf        perf.plain.data          whatever reads an uncompressed perf.data\n"
+        "The last also repairs the file of a recorder that was killed.",
     .examples = "stethos export --format pprof && go tool pprof -top profile.pb.gz\n"
                 "stethos export --format firefox -o fleet.json.gz web1.data web2.data\n"
                 "stethos export --format perf -i killed.data -o repaired.data",

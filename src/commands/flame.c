@@ -17,7 +17,7 @@ struct settings {
 
 #define SETTINGS struct settings
 static const struct option options[] = {
-    OPTION_GROUP(input_options, folding.input, NULL),
+    OPTION_GROUP(merging_options, folding.input, NULL),
     OPTION('o', "output", output, "FILE",
            "Write to FILE instead of flame.svg; - is standard output"),
     OPTION('e', "event", folding.event, "EVENT", "The event to show, or to sample"),
@@ -90,8 +90,8 @@ static struct error *parse(struct invocation *call, struct settings *settings, b
 {
     struct input_settings *input = &settings->folding.input;
     TRY(record_parse(call, settings, &settings->request));
-    if (names_input(call) && !input->path) {
-        input->path = *call->words++;
+    while (names_input(call)) {
+        TRY(input_settings_add(input, (char *[]){*call->words++, NULL}));
         TRY(invocation_parse(call, settings));
     }
     const struct record_request *request = &settings->request;

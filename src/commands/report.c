@@ -1,7 +1,7 @@
 #include "views/text/report.h"
 #include "base/parse.h"
 #include "commands/cli/graph_options.h"
-#include "commands/cli/input_options.h"
+#include "commands/cli/merging.h"
 #include "events/event.h"
 #include "views/text/about.h"
 
@@ -63,7 +63,7 @@ static struct error *option_widths(void *field, const char *text)
 #define SETTINGS struct settings
 #define NO_UI "The report is text, shown through a pager on a terminal."
 static const struct option options[] = {
-    OPTION_GROUP(input_options, input, NULL),
+    OPTION_GROUP(merging_options, input, NULL),
     OPTION('s', "sort", sort, "KEYS",
            "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
            "thread_state, trace, or a tracepoint's field (comm,dso,symbol)"),
@@ -266,7 +266,7 @@ static struct error *show_histogram(struct invocation *call, struct settings *se
     detail->lines = columns.needs_lines || (graphs && settings->graph.labels != LABEL_FUNCTION);
 
     scoped(profile_deinit) struct profile profile = {0};
-    TRY(profile_load(&profile, recording, &request));
+    TRY(input_settings_load(&settings->input, call, recording, &profile, &request));
     settings->style.without_quality = call->as_perf;
     warn_of_quality(call, recording, settings->style.quiet || call->as_perf);
     if (profile.tallies.count == 0) {
@@ -320,7 +320,10 @@ static struct error *run(struct invocation *call)
     scoped(settings_deinit) struct settings settings = {.graph = GRAPH_REQUEST_DEFAULTS,
                                                         .children = true};
     TRY(invocation_parse(call, &settings));
+    TRY(input_settings_add(&settings.input, call->words));
     call->notes->verbosity = settings.verbosity;
+    if (settings.input.more_count && (settings.header || settings.header_only || settings.stats))
+        return usage_error(call, error_new("--header and --stats describe one recording"));
     if (settings.json && (settings.header || settings.header_only || settings.stats ||
                           settings.groups == CHOICE_YES))
         return usage_error(call, error_new("--json does not go with --header, --stats or --group"));
@@ -336,7 +339,7 @@ static const struct command report = {
     .name = "report",
     .group = GROUP_SHOW,
     .summary = "Show where a recording's samples fell, with call graphs",
-    .usage = "[OPTION]...",
+    .usage = "[OPTION]... [FILE]...",
     .description =
         "Self is the share of samples taken in a function. Children also counts those taken in\n"
         "whatever it calls.",
@@ -345,6 +348,7 @@ static const struct command report = {
                 "stethos report --sort srcline -g none --no-children\n"
                 "stethos report -i old.data --comms nginx --time 50%-100% --json",
     .options = options,
+    .operands = OPERANDS_WORDS,
     .run = run,
 };
 COMMAND(report);

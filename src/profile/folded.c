@@ -41,13 +41,13 @@ static u32 name_of_site(struct folder *folder, const struct frame *frame, u32 si
     return *name;
 }
 
-static enum code_kind kind_of(const struct folder *folder, const struct frame *frame, bool inlined)
+enum code_kind code_kind_of(const struct profile *profile, const struct frame *frame, bool inlined)
 {
     const struct image *image = frame->image;
-    u32 id = frame - folder->profile->frames->list.items;
-    if (id == folder->profile->marks[STATE_SLEEPING])
+    u32 id = frame - profile->frames->list.items;
+    if (id == profile->marks[STATE_SLEEPING])
         return CODE_SLEEPING;
-    if (id == folder->profile->marks[STATE_RUNNABLE])
+    if (id == profile->marks[STATE_RUNNABLE])
         return CODE_RUNNABLE;
     if (image_is_in_kernel(image))
         return CODE_KERNEL;
@@ -61,7 +61,7 @@ static u32 push_frame(struct folder *folder, u32 node, u32 id)
     const struct frame *frame = &folder->profile->frames->list.items[id];
     for (u32 i = frame->site_count; i-- > 0;) {
         u32 name = name_of_site(folder, frame, frame->first_site + i);
-        enum code_kind kind = kind_of(folder, frame, i + 1 < frame->site_count);
+        enum code_kind kind = code_kind_of(folder->profile, frame, i + 1 < frame->site_count);
         // A run of kernel frames that have no names says no more than one does.
         const struct function *function = frame_function(folder->profile->frames, frame);
         bool is_blank = kind == CODE_KERNEL && (!function || function->symbol.nameless);

@@ -14,6 +14,8 @@ enum code_kind {
     CODE_RUNNABLE,
 };
 
+enum code_kind code_kind_of(const struct profile *profile, const struct frame *frame, bool inlined);
+
 struct folded_node {
     struct weight self;
     u8 kind; // enum code_kind, as first seen

@@ -11,7 +11,7 @@ struct error *fold_input(struct folding_settings *settings, struct invocation *c
         .filter = &settings->input.filter,
     };
     scoped(profile_deinit) struct profile profile = {0};
-    TRY(profile_load(&profile, recording, &request));
+    TRY(input_settings_load(&settings->input, call, recording, &profile, &request));
     if (profile.tallies.count == 0) {
         warn_of_quality(call, recording, true);
         return no_samples(recording);

@@ -1,7 +1,7 @@
 // What collapse and flame share: from an input to its folded stacks.
 #pragma once
 
-#include "commands/cli/input_options.h"
+#include "commands/cli/merging.h"
 #include "profile/folded.h"
 
 struct folding_settings {

@@ -47,7 +47,8 @@ static struct json *open_event(struct exporter *exporter, const struct track *tr
     json_i64(json, "pid", first_id + track->pid);
     json_i64(json, "tid", first_id + lane * ID_STEP + track->tid);
     if (*phase != 'M')
-        write_microseconds(json, "ts", time - exporter->timeline->origins.items[track->origin].start);
+        write_microseconds(json, "ts",
+                           time - exporter->timeline->origins.items[track->origin].start);
     return json;
 }
 
@@ -101,9 +102,9 @@ static void move_to(struct exporter *exporter, const struct track *track, u32 st
 // The time before a sample that it stands for.
 static u64 sample_length(const struct recorded_event *event, const struct timed_sample *sample)
 {
-    return event_is_time(event)                           ? sample->period
+    return event_is_time(event)                          ? sample->period
            : event->attr.freq && event->attr.sample_freq ? SECOND / event->attr.sample_freq
-                                                          : MILLISECOND;
+                                                         : MILLISECOND;
 }
 
 static void write_stacks(struct exporter *exporter, const struct track *track)

@@ -45,6 +45,7 @@ struct stack_row {
 struct sample_row {
     u32 stack;
     u64 time, period;
+    bool waits;
 };
 
 // One measure of one track.
@@ -224,6 +225,8 @@ static void write_samples(struct json *json, const struct tables *tables, bool i
     COLUMN(json, "stack", &tables->samples, json_u64, row->stack);
     COLUMN(json, "time", &tables->samples, json_milliseconds, row->time);
     COLUMN(json, "weight", &tables->samples, (is_time ? json_milliseconds : json_u64), row->period);
+    if (is_time)
+        COLUMN(json, "threadCPUDelta", &tables->samples, json_u64, row->waits ? 0 : row->period);
     json_close(json, '}');
 }
 
@@ -278,9 +281,11 @@ static void write_thread(struct json *json, const struct timeline *timeline, str
         const struct tally *tally = timeline_tally(timeline, sample);
         if (timeline_measure(timeline, tally) != measure)
             continue;
-        time = MAX(time, timeline_sample_start(timeline, sample));
+        u64 began = timeline_sample_start(timeline, sample);
+        time = MAX(time, began);
         u32 stack = stack_row(&tables, tally->stack);
-        vec_push(&tables.samples, (struct sample_row){stack, time - start, sample->period});
+        vec_push(&tables.samples,
+                 (struct sample_row){stack, time - start, sample->period, began < sample->time});
     }
     json_open(json, NULL, '{');
     write_identity(json, timeline, track, measure, is_first);
@@ -333,6 +338,11 @@ static void write_meta(struct json *json, const struct timeline *timeline)
     for (size_t i = 0; i < ARRAY_SIZE(truths); i++)
         json_bool(json, truths[i], true);
     json_empty(json, "markerSchema");
+    json_open(json, "sampleUnits", '{');
+    json_string(json, "time", "ms");
+    json_string(json, "eventDelay", "ms");
+    json_string(json, "threadCPUDelta", "ns");
+    json_close(json, '}');
     json_open(json, "categories", '[');
     for (size_t i = 0; i < ARRAY_SIZE(categories); i++) {
         json_open(json, NULL, '{');

@@ -87,7 +87,8 @@ static u32 mapping_id(struct exporter *exporter, const struct image *image)
     put_number(&mapping, MAPPING_ID, id);
     put_number(&mapping, MAPPING_LIMIT, UINT64_MAX); // an address is an offset in the image
     put_number(&mapping, MAPPING_FILE, string_id(exporter, image->key.path));
-    put_number(&mapping, MAPPING_BUILD_ID, string_id(exporter, build_id_text(&image->build_id).hex));
+    put_number(&mapping, MAPPING_BUILD_ID,
+               string_id(exporter, build_id_text(&image->build_id).hex));
     for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINES; field++)
         put_number(&mapping, field, true);
     put_nested(&exporter->out->text, PROFILE_MAPPING, &mapping);
