@@ -17,8 +17,8 @@ def test_every_command_has_help_with_examples(stethos):
 def test_flags_bundle_abbreviate_and_follow_operands(stethos, build):
     stethos("record", "-qgF999", "--out=mine", build("known_split.c", "-O2", "-g"), 30)
     assert {each["period"] for each in samples(stethos, "--inp", "mine")} == {10**9 // 999}
-    assert "spin" in stethos("collapse", "mine").stdout
-    assert "spin" not in stethos("collapse", "mine", "--no-inl").stdout
+    assert ";spin " in stethos("collapse", "mine").stdout
+    assert ";spin " not in stethos("collapse", "mine", "--no-inl").stdout
     said = stethos("report", "--s", status=FAILURE).stderr
     assert "ambiguous" in said and "--sort" in said
 
