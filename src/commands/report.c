@@ -1,5 +1,6 @@
 #include "views/text/report.h"
 #include "base/parse.h"
+#include "commands/cli/display_options.h"
 #include "commands/cli/graph_options.h"
 #include "commands/cli/merging.h"
 #include "events/event.h"
@@ -29,23 +30,6 @@ static struct error *option_no(void *field, const char *text)
 {
     *(enum choice *)field = CHOICE_NO;
     return NULL;
-}
-
-static struct error *option_colour(void *field, const char *text)
-{
-    if (!text || streq(text, "always"))
-        return option_yes(field, text);
-    if (streq(text, "never"))
-        return option_no(field, text);
-    return streq(text, "auto") ? NULL : error_new("'%s' is not always, never or auto", text);
-}
-
-static struct error *option_percentage(void *field, const char *text)
-{
-    *(bool *)field = streq(text, "relative");
-    return *(bool *)field || streq(text, "absolute")
-               ? NULL
-               : error_new("'%s' is not relative or absolute", text);
 }
 
 static struct error *option_widths(void *field, const char *text)

@@ -119,7 +119,14 @@ static void settle_labels(struct symtab *table)
 struct slots {
     struct map index_by_address;
     VEC(const char *) names;
+    GElf_Shdr own; // in this section, slots that hold the binary's own functions count too
 };
+
+static void slots_deinit(struct slots *slots)
+{
+    map_deinit(&slots->index_by_address);
+    vec_free(&slots->names);
+}
 
 static void read_slots(struct slots *slots, struct symtab *table, Elf *elf, Elf_Scn *section,
                        const GElf_Shdr *header)
@@ -133,7 +140,9 @@ static void read_slots(struct slots *slots, struct symtab *table, Elf *elf, Elf_
         GElf_Sym symbol;
         const char *name = elf_table_get(&symbols, GELF_R_SYM(entry.r_info), &symbol);
         unsigned type = GELF_R_TYPE(entry.r_info);
-        if (type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE) {
+        bool is_own = (type == R_X86_64_RELATIVE || type == R_AARCH64_RELATIVE) &&
+                      entry.r_offset - slots->own.sh_addr < slots->own.sh_size;
+        if (is_own || type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE) {
             const struct symbol *resolver = symtab_find(table, entry.r_addend);
             name = resolver ? resolver->name : NULL;
         }
@@ -171,18 +180,21 @@ static void add_stubs(struct symtab *table, const struct binary *binary, const s
     }
 }
 
-static void add_plt(struct symtab *table, const struct binary *binary)
+static void read_all_slots(struct slots *slots, struct symtab *table, const struct binary *binary)
 {
-    struct slots slots = {0};
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
         if (gelf_getshdr(section, &header) && header.sh_flags & SHF_ALLOC &&
             (header.sh_type == SHT_RELA || header.sh_type == SHT_REL))
-            read_slots(&slots, table, binary->elf, section, &header);
+            read_slots(slots, table, binary->elf, section, &header);
+}
+
+static void add_plt(struct symtab *table, const struct binary *binary)
+{
+    scoped(slots_deinit) struct slots slots = {0};
+    read_all_slots(&slots, table, binary);
     for (const char *const *name = plt_section_names; *name; name++)
         add_stubs(table, binary, &slots, *name);
-    map_deinit(&slots.index_by_address);
-    vec_free(&slots.names);
 }
 
 void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary *debug)
@@ -197,4 +209,37 @@ void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary
     if (binary && binary->arch)
         add_plt(table, binary);
     symtab_sort(table);
+}
+
+static bool add_variables(struct symtab *table, const struct binary *binary, const char *section)
+{
+    struct elf_table symbols = elf_table_of(binary->elf, binary_section(binary, section, NULL));
+    GElf_Sym symbol;
+    const char *name;
+    for (size_t i = 1; (name = elf_table_get(&symbols, i, &symbol)); i++)
+        if (*name && GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF)
+            symtab_add(table, &(struct symbol){symbol.st_value, symbol.st_size, name,
+                                               rank_of(&symbol, name)});
+    return symbols.data;
+}
+
+void elf_data_load(struct symtab *table, struct symtab *functions, const struct binary *binary,
+                   const struct binary *debug)
+{
+    if (!(debug && add_variables(table, debug, ".symtab")) &&
+        !add_variables(table, binary, ".symtab"))
+        add_variables(table, binary, ".dynsym");
+    scoped(slots_deinit) struct slots slots = {0};
+    if (!binary_section(binary, ".got", &slots.own))
+        return;
+    read_all_slots(&slots, functions, binary);
+    for (u64 at = 0; at < MIN(slots.own.sh_size, binary_contents(binary).left); at += 4) {
+        u32 index = map_get(&slots.index_by_address, slots.own.sh_addr + at);
+        if (index == NO_ID)
+            continue;
+        const char *target = slots.names.items[index];
+        autofree char *name = xasprintf("%.*s@got", (int)strcspn(target, "@"), target);
+        symtab_add(table,
+                   &(struct symbol){slots.own.sh_addr + at, 1, arena_strdup(&table->names, name)});
+    }
 }

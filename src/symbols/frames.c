@@ -139,7 +139,7 @@ static void resolve_jit(struct frames *frames, struct frame *frame)
     if (code)
         site.function = number_function(
             frames, &frames->by_image.items[frame->image->id].functions, (uintptr_t)code,
-            &(struct function){frame->image, {code->start, code->size, code->name}});
+            &(struct function){frame->image, {code->start, code->size, code->name}, .code = code});
     frame->first_site = frames->sites.count;
     frame->site_count = 1;
     vec_push(&frames->sites, site);

@@ -10,7 +10,8 @@ struct function {
     struct image *image;
     struct symbol symbol; // an inlined function has only a name
     bool inlined;
-    const char *shown; // see frames_function_name()
+    const struct jit_code *code; // of compiled code, or NULL
+    const char *shown;           // see frames_function_name()
 };
 
 struct site {

@@ -29,6 +29,7 @@ static void image_destroy(struct image *image)
     vec_free(&image->stored.segments);
     sources_destroy(image->local.sources);
     symtab_deinit(&image->local.functions);
+    symtab_deinit(&image->local.data);
     pinned_release(&image->local.container);
     binary_destroy(image->local.binary);
     binary_destroy(image->local.debug);
@@ -181,7 +182,7 @@ static void warn_of_damaged_files(struct image *image)
             image_warn_of_damage(image, files[i]->path);
 }
 
-static bool link_address_of(struct image *image, u64 offset, u64 *link_address)
+bool image_link_address(struct image *image, u64 offset, u64 *link_address)
 {
     struct binary *binary = image_binary(image);
     *link_address = offset - image->local.slide;
@@ -190,6 +191,12 @@ static bool link_address_of(struct image *image, u64 offset, u64 *link_address)
     return image_is_in_kernel(image) ||
            segments_link_address(binary ? &binary->segments : &image->stored.segments, offset,
                                  link_address);
+}
+
+u64 image_shown_address(struct image *image, u64 offset)
+{
+    u64 link_address;
+    return image_link_address(image, offset, &link_address) ? link_address : offset;
 }
 
 // Code that has no symbol is still told apart from its neighbours, and named by where it starts.
@@ -209,17 +216,34 @@ static bool name_by_range(struct image *image, u64 offset, u64 link_address,
     return true;
 }
 
+static struct symtab *local_functions(struct image *image)
+{
+    if (!image->local.loaded_functions) {
+        image->local.loaded_functions = true;
+        elf_symbols_load(&image->local.functions, image_binary(image), image_debug(image));
+        warn_of_damaged_files(image);
+    }
+    return &image->local.functions;
+}
+
+const struct symbol *image_symbol_at(struct image *image, u64 link_address)
+{
+    const struct symbol *function = symtab_find(local_functions(image), link_address);
+    if (function || !image_binary(image))
+        return function;
+    if (!image->local.loaded_data)
+        elf_data_load(&image->local.data, &image->local.functions, image->local.binary,
+                      image_debug(image));
+    image->local.loaded_data = true;
+    return symtab_find(&image->local.data, link_address);
+}
+
 static bool find_in_binary(struct image *image, u64 offset, struct symbol *function)
 {
     u64 link_address;
-    if (!link_address_of(image, offset, &link_address))
+    if (!image_link_address(image, offset, &link_address))
         return false;
-    if (!image->local.loaded_functions) {
-        image->local.loaded_functions = true;
-        elf_symbols_load(&image->local.functions, image->local.binary, image_debug(image));
-        warn_of_damaged_files(image);
-    }
-    const struct symbol *symbol = symtab_find(&image->local.functions, link_address);
+    const struct symbol *symbol = symtab_find(local_functions(image), link_address);
     if (!symbol)
         return name_by_range(image, offset, link_address, function);
     *function = *symbol;
@@ -270,7 +294,7 @@ void image_find_sources(struct image *image, u64 offset, bool with_lines, source
             continue;
         return;
     }
-    if (link_address_of(image, offset, &link_address) && local_sources(image))
+    if (image_link_address(image, offset, &link_address) && local_sources(image))
         sources_find(image->local.sources, link_address, with_lines, found);
     else
         vec_push(found, (struct source){0});

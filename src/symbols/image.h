@@ -62,11 +62,11 @@ struct image {
 
     struct {
         bool sought_binary, sought_debug, sought_shared_debug;
-        bool loaded_functions, loaded_sources;
+        bool loaded_functions, loaded_data, loaded_sources;
         bool warned, shift_known, unlisted;
         struct pinned container; // the way into it, for the first images that have one
         struct binary *binary, *debug, *shared_debug;
-        struct symtab functions; // by link address
+        struct symtab functions, data; // by link address
         struct sources *sources;
         u64 slide; // of a kernel or module: its address when recorded, less that in its tables
         u64 shift; // and less that in kallsyms, unless it is `unlisted` there
@@ -138,6 +138,12 @@ struct binary *image_shared_debug(struct image *image);
 // Says that `path`, one of its files, is damaged. An image gets one such warning.
 void image_warn_of_damage(struct image *image, const char *path);
 
+// Where its files' tables have what is at an offset. False if it has no files.
+MUST_CHECK bool image_link_address(struct image *image, u64 offset, u64 *link_address);
+// That if it is known, and else the offset: the address to show for it.
+u64 image_shown_address(struct image *image, u64 offset);
+// The function or variable at a link address, by its files; or NULL.
+const struct symbol *image_symbol_at(struct image *image, u64 link_address);
 // The function at an offset, with its `start` as an offset too.
 MUST_CHECK bool image_find_function(struct image *image, u64 offset, struct symbol *function);
 // Appends the inlined calls at an offset, innermost first, and then the real function.

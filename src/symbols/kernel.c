@@ -146,6 +146,34 @@ static bool is_core(const struct kallsyms *kallsyms, u64 address)
     return address >= (kallsyms->text ?: kallsyms->stext) && address <= kallsyms->core_end;
 }
 
+// Whether the list has what is at an address of the image. If so, `local.shift` is known.
+static bool is_listed(struct image *image, const struct kallsyms *kallsyms, u64 address)
+{
+    if (!image->local.shift_known)
+        image->local.unlisted =
+            !kallsyms->table.symbols.count || !find_shift(image, &image->local.shift);
+    image->local.shift_known = true;
+    u64 shift = image->local.shift;
+    // What lies outside the kernel proper does not move with it.
+    return !image->local.unlisted &&
+           (!shift || image->key.kind != IMAGE_KERNEL || is_core(kallsyms, address - shift));
+}
+
+bool kernel_running_address(struct image *image, u64 recorded, u64 *now)
+{
+    struct kallsyms *kallsyms = await_symbols(image->all);
+    if (!streq(image->all->kallsyms.path ?: "", RUNNING_KALLSYMS) ||
+        !is_listed(image, kallsyms, recorded))
+        return false;
+    *now = recorded - image->local.shift;
+    return true;
+}
+
+const struct symbol *kernel_listed_function(struct images *images, u64 address)
+{
+    return symtab_find(&await_symbols(images)->table, address);
+}
+
 static bool find_in_list(struct image *image, u64 address, struct symbol *function)
 {
     struct kallsyms *kallsyms = await_symbols(image->all);
@@ -153,15 +181,9 @@ static bool find_in_list(struct image *image, u64 address, struct symbol *functi
         *function = (struct symbol){0, UINT64_MAX, HIDDEN_KERNEL_NAME, .nameless = true};
         return true;
     }
-    if (!image->local.shift_known)
-        image->local.unlisted =
-            !kallsyms->table.symbols.count || !find_shift(image, &image->local.shift);
-    image->local.shift_known = true;
-    u64 shift = image->local.shift;
-    // What lies outside the kernel proper does not move with it.
-    if (image->local.unlisted ||
-        (shift && image->key.kind == IMAGE_KERNEL && !is_core(kallsyms, address - shift)))
+    if (!is_listed(image, kallsyms, address))
         return false;
+    u64 shift = image->local.shift;
     const struct symbol *symbol = symtab_find(&kallsyms->table, address - shift);
     if (symbol) {
         *function = *symbol;

@@ -18,3 +18,8 @@ char *kernel_list_path(const struct images *images);
 bool kernel_needs_files(const struct image *image);
 
 MUST_CHECK bool kernel_find_function(struct image *image, u64 address, struct symbol *function);
+
+// Where the running kernel has the code that was recorded at an address, if it has it at all.
+MUST_CHECK bool kernel_running_address(struct image *image, u64 recorded, u64 *now);
+// The function at an address as kallsyms has it, not as it was recorded; or NULL.
+const struct symbol *kernel_listed_function(struct images *images, u64 address);

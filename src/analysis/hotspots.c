@@ -1,0 +1,225 @@
+#include "analysis/hotspots.h"
+
+#include "base/parse.h"
+#include "base/suggest.h"
+#include "symbols/demangle.h"
+
+enum {
+    CANDIDATES_MOST = 12
+};
+
+struct entry {
+    u32 measure, function;
+    struct spot spot;
+};
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+    return COMPARE(pair_key(a->measure, a->function), pair_key(b->measure, b->function))
+               ?: COMPARE(a->spot.offset, b->spot.offset);
+}
+
+static int heaviest_first(const void *left, const void *right)
+{
+    const struct hot_function *a = left, *b = right;
+    return COMPARE(a->measure, b->measure)
+               ?: COMPARE(b->weight.period, a->weight.period) ?: COMPARE(a->function, b->function);
+}
+
+static struct weight whole_of(const struct hotspots *hotspots, const struct profile *profile,
+                              u32 measure)
+{
+    struct weight whole = {0};
+    for (size_t event = 0; event < profile->totals.count; event++)
+        if (hotspots->measures.by_event.items[event] == measure)
+            weight_add(&whole, profile->totals.items[event].all);
+    return whole;
+}
+
+void hotspots_build(struct hotspots *hotspots, const struct profile *profile)
+{
+    struct frames *frames = profile->frames;
+    *hotspots = (struct hotspots){frames};
+    measures_init(&hotspots->measures, profile->recording->stream.header, false);
+    autovec VEC(struct entry) entries = {0};
+    vec_each (tally, &profile->tallies) {
+        const struct frame *frame = &frames->list.items[tally->frame];
+        const struct function *function = frame_function(frames, frame);
+        u32 event = profile_context(profile, tally->context)->event;
+        if (function)
+            vec_push(&entries, (struct entry){hotspots->measures.by_event.items[event],
+                                              function - frames->functions.items,
+                                              {frame->offset, tally->weight}});
+    }
+    vec_sort(&entries, compare_entries);
+    vec_reserve(&hotspots->spots, entries.count); // so that they stay put
+    struct hot_function *hot = NULL;
+    vec_each (entry, &entries) {
+        if (!hot || hot->measure != entry->measure || hot->function != entry->function)
+            hot = vec_push(
+                &hotspots->functions,
+                (struct hot_function){entry->function, entry->measure,
+                                      .whole = whole_of(hotspots, profile, entry->measure),
+                                      .spots = hotspots->spots.items + hotspots->spots.count});
+        if (!hot->spot_count || vec_last(&hotspots->spots)->offset != entry->spot.offset) {
+            vec_push(&hotspots->spots, (struct spot){entry->spot.offset});
+            hot->spot_count++;
+        }
+        weight_add(&vec_last(&hotspots->spots)->weight, entry->spot.weight);
+        weight_add(&hot->weight, entry->spot.weight);
+    }
+    vec_sort(&hotspots->functions, heaviest_first);
+}
+
+void hotspots_deinit(struct hotspots *hotspots)
+{
+    measures_deinit(&hotspots->measures);
+    vec_free(&hotspots->functions);
+    vec_free(&hotspots->spots);
+}
+
+const struct hot_function *hotspots_find(const struct hotspots *hotspots, u32 function, u32 measure)
+{
+    vec_each (hot, &hotspots->functions)
+        if (hot->function == function && hot->measure == measure)
+            return hot;
+    return NULL;
+}
+
+// ---- Choosing one by name
+
+enum likeness {
+    UNLIKE,
+    CONTAINS_NAME, // only ever a candidate
+    SHORT_FORM,
+    SAME,
+};
+
+static const struct function *function_of(const struct hotspots *hotspots,
+                                          const struct hot_function *hot)
+{
+    return &hotspots->frames->functions.items[hot->function];
+}
+
+static u64 address_of(const struct function *function)
+{
+    return image_shown_address(function->image, function->symbol.start);
+}
+
+// "parse" is short for "json::parse", "parse<char>", "parse.isra.0" and "parse@@LIB_1".
+static enum likeness compare_names(const char *full, const char *name)
+{
+    if (streq(full, name))
+        return SAME;
+    for (const char *at = full; *name && (at = strstr(at, name)); at++) {
+        const char *after = at + strlen(name);
+        if ((at == full || strchr(":. ", at[-1])) && strchr(".<@ ", *after) &&
+            !streq(after, "@plt"))
+            return SHORT_FORM;
+    }
+    return strcasestr(full, name) ? CONTAINS_NAME : UNLIKE;
+}
+
+static enum likeness likeness_of(const struct hotspots *hotspots, const struct hot_function *hot,
+                                 const char *word)
+{
+    const struct function *function = function_of(hotspots, hot);
+    const char *mark = strrchr(word, '@');
+    u64 address;
+    bool has_address = mark && starts_with(mark, "@0x") && parse_u64(mark + 1, &address);
+    autofree char *name = xstrndup(word, has_address ? (size_t)(mark - word) : strlen(word));
+    enum likeness likeness =
+        streq(function->symbol.name, name)
+            ? SAME
+            : compare_names(frames_function_name(hotspots->frames, hot->function), name);
+    return likeness > CONTAINS_NAME && has_address && address != address_of(function)
+               ? CONTAINS_NAME
+               : likeness;
+}
+
+static bool has_inlined(const struct hotspots *hotspots, const struct hot_function *hot,
+                        const char *word)
+{
+    autovec source_vec steps = {0};
+    for (size_t i = 0; i < hot->spot_count; i++)
+        image_find_sources(function_of(hotspots, hot)->image, hot->spots[i].offset, false, &steps);
+    vec_each (step, &steps) {
+        autofree char *plain = step->function ? demangle(step->function) : NULL;
+        if (step->function && compare_names(plain ?: step->function, word) >= SHORT_FORM)
+            return true;
+    }
+    return false;
+}
+
+typedef VEC(struct hot_function) function_vec;
+
+static struct error *list_candidates(struct error *error, const struct hotspots *hotspots,
+                                     const struct hot_function *candidates, size_t count)
+{
+    for (const struct hot_function *hot = candidates;
+         hot < candidates + MIN(count, CANDIDATES_MOST); hot++) {
+        const struct function *function = function_of(hotspots, hot);
+        error = error_remedy(error, "%8.2f%%  %s@%#" PRIx64 "  in %s",
+                             percent(hot->weight.period, hot->whole.period),
+                             frames_function_name(hotspots->frames, hot->function),
+                             address_of(function), function->image->key.path);
+    }
+    return count > CANDIDATES_MOST
+               ? error_remedy(error, "    and %zu more", count - CANDIDATES_MOST)
+               : error;
+}
+
+static struct error *unknown_name(const struct hotspots *hotspots, const char *word,
+                                  const function_vec *alike)
+{
+    struct error *error = error_new("no function called '%s' has samples", word);
+    autovec function_vec hosts = {0};
+    vec_each (hot, &hotspots->functions)
+        if (has_inlined(hotspots, hot, word))
+            vec_push(&hosts, *hot);
+    if (hosts.count)
+        return list_candidates(error_remedy(error, "It was inlined; annotate one of these:"),
+                               hotspots, hosts.items, hosts.count);
+    if (alike->count)
+        return list_candidates(error_remedy(error, "These have a name like it:"), hotspots,
+                               alike->items, alike->count);
+    struct suggestions near = {.typed = word};
+    vec_each (hot, &hotspots->functions)
+        suggest(&near, frames_function_name(hotspots->frames, hot->function));
+    return list_candidates(error_remedy(error_suggest(error, &near, ""), "The hottest are:"),
+                           hotspots, hotspots->functions.items, hotspots->functions.count);
+}
+
+// One file may be several images, and a runtime compiles a function more than once.
+static bool is_same_code(const struct function *a, const struct function *b)
+{
+    return streq(a->image->key.path, b->image->key.path) &&
+           (a->image->jit || a->symbol.start == b->symbol.start);
+}
+
+struct error *hotspots_choose(struct hotspots *hotspots, const char *word)
+{
+    autovec function_vec found = {0};
+    enum likeness best = CONTAINS_NAME;
+    vec_each (hot, &hotspots->functions) {
+        enum likeness likeness = likeness_of(hotspots, hot, word);
+        if (likeness > best)
+            found.count = 0;
+        best = MAX(best, likeness);
+        if (likeness == best)
+            vec_push(&found, *hot);
+    }
+    if (best == CONTAINS_NAME)
+        return unknown_name(hotspots, word, &found);
+    vec_each (hot, &found)
+        if (!is_same_code(function_of(hotspots, hot), function_of(hotspots, found.items)))
+            return list_candidates(
+                error_remedy(error_new("several functions are called '%s'", word),
+                             "Name one with its address, as below, or its binary with -d:"),
+                hotspots, found.items, found.count);
+    hotspots->functions.count = 0;
+    vec_each (hot, &found)
+        vec_push(&hotspots->functions, *hot);
+    return NULL;
+}

@@ -1,0 +1,215 @@
+#include "commands/cli/annotation_options.h"
+#include "commands/cli/display_options.h"
+#include "commands/cli/input_options.h"
+#include "events/event.h"
+#include "views/text/annotation.h"
+#include "views/text/quality.h"
+
+struct settings {
+    struct input_settings input;
+    struct source_search search;
+    struct annotation_style style;
+    const char *symbol;
+    double percent_limit;
+    bool intel_syntax, skip_missing, stdio, json;
+    enum choice colour;
+    int verbosity;
+};
+
+static struct error *option_basis(void *field, const char *text)
+{
+    static const char *const names[] = {"local-period", "local-hits", "global-period",
+                                        "global-hits"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (streq(text, names[i])) {
+            *(struct share_basis *)field = (struct share_basis){.global = i / 2, .hits = i % 2};
+            return NULL;
+        }
+    return error_new("'%s' is not local-period, local-hits, global-period or global-hits", text);
+}
+
+#define SETTINGS struct settings
+#define IN_PROCESS "Code is disassembled in process; leave it out."
+static const struct option options[] = {
+    OPTION_GROUP(input_options, input, NULL),
+    OPTION('s', "symbol", symbol, "SYMBOL", "Annotate this function instead of all"),
+    OPTION_FLAG(0, "source", style.source,
+                "Mix in the source (the default; --no-source leaves it out)"),
+    OPTION_FLAG(0, "source-only", style.source_only, "Show the source without instructions"),
+    OPTION_FLAG('l', "print-line", style.summary, "Start each function with its hottest lines"),
+    OPTION_FLAG('n', "show-nr-samples", style.show_samples, "Show sample counts, not percentages"),
+    OPTION_FLAG(0, "show-total-period", style.show_period, "Show event counts, not percentages"),
+    OPTION_PARSED(0, "percent-type", style.basis, "KIND",
+                  "local-period (the default), local-hits, global-period or global-hits",
+                  option_basis),
+    OPTION(0, "percent-limit", percent_limit, "PERCENT", "Leave out lighter functions"),
+    OPTION_PARSED('M', "disassembler-style", intel_syntax, "STYLE", "att (the default) or intel",
+                  option_syntax),
+    OPTION_FLAG(0, "asm-raw", style.raw, "Show each instruction's bytes"),
+    OPTION_FLAG('P', "full-paths", style.full_paths, "Show files with their directories"),
+    OPTION_FLAG(0, "skip-missing", skip_missing, "Say nothing of functions whose code is missing"),
+    OPTION_FLAG(0, "json", json, "Write one JSON object"),
+    OPTION_FLAG(0, "stdio", stdio, "Write text"),
+    OPTION_FLAG(0, "stdio2", stdio, "The same as --stdio"),
+    OPTION_WITH(OPTIONAL, 0, "stdio-color", colour, "WHEN", "always, never or auto", option_colour),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_GROUP(source_search_options, search, "Sources that have moved"),
+    OPTION_GROUP(filter_options, input, "Filters (-d and -C are short for --dsos and --cpu)"),
+    OPTION_PARSED('d', NULL, input.filter.dsos, "NAMES", NULL, option_names),
+    OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
+    OPTION_GROUP(locating_options, input, "Names"),
+    OPTION_FLAG(0, "no-demangle", input.no_demangle, "Show names as the linker has them"),
+    OPTION_ALWAYS(0, "demangle-kernel", NULL),
+    OPTION_ALWAYS('m', "modules", NULL),
+    OPTION_REFUSED(0, "objdump", IN_PROCESS),
+    OPTION_REFUSED(0, "addr2line", IN_PROCESS),
+    OPTION_REFUSED(0, "group", "Each event gets a listing of its own; leave it out."),
+    OPTION_REFUSED(0, "ignore-vmlinux", "The running kernel's code comes first; leave it out."),
+    OPTION_REFUSED(0, "data-type", "Samples are not traced to data types."),
+    OPTION_REFUSED(0, "itrace", "Instruction traces are not decoded."),
+    OPTION_REFUSED(0, "gtk", "Use --stdio."),
+    OPTION_REFUSED('D', "dump-raw-trace", "Use 'stethos script'."),
+    {0},
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    filter_deinit(&settings->input.filter);
+    source_search_deinit(&settings->search);
+}
+
+static struct error *parse(struct invocation *call, struct settings *settings)
+{
+    TRY(invocation_parse(call, settings));
+    call->notes->verbosity = settings->verbosity;
+    if (*call->words && (settings->symbol || call->words[1]))
+        return usage_error(call, error_new("name one function, or none for all"));
+    settings->symbol = settings->symbol ?: *call->words;
+    if (settings->search.prefix_strip && !settings->search.prefix)
+        return usage_error(call, error_new("--prefix-strip needs --prefix"));
+    if (settings->style.source_only && !settings->style.source)
+        return usage_error(call, error_new("--source-only does not go with --no-source"));
+    if (settings->style.show_samples && settings->style.show_period)
+        return usage_error(call, error_new("-n does not go with --show-total-period"));
+    return NULL;
+}
+
+// Why an annotation lacks what was asked for, or NULL.
+static struct error *shortcoming(struct annotation *annotation, const struct settings *settings)
+{
+    if (settings->style.source_only)
+        return annotation->lines.count
+                   ? NULL
+                   : error_remedy(error_new("%s has no line numbers", annotation->image->name),
+                                  "Compile with -g, or install its debug package.");
+    const struct error *reason = annotation->no_code;
+    struct error *error = reason ? error_new("cannot disassemble: %s", reason->cause) : NULL;
+    return error && reason->remedy ? error_remedy(error, "%s", reason->remedy) : error;
+}
+
+struct listing {
+    const struct settings *settings;
+    struct annotator *annotator;
+    struct output out;
+    struct json json;
+    size_t shown;
+};
+
+// A function without code still has its lines to show, if it has any.
+static struct error *show_function(struct listing *listing, const struct hot_function *hot,
+                                   const char *event)
+{
+    const struct settings *settings = listing->settings;
+    scoped(annotation_deinit) struct annotation annotation;
+    annotation_build(&annotation, listing->annotator, hot);
+    struct error *error = shortcoming(&annotation, settings);
+    bool is_empty = error && !(annotation.lines.count && settings->style.source);
+    if (is_empty && settings->symbol && !settings->skip_missing)
+        return error;
+    if (error && !settings->skip_missing)
+        note_warning(listing->annotator->files.notes, "%s%s%s", error->cause,
+                     error->remedy ? "\n" : "", error->remedy ?: "");
+    error_free(error);
+    if (settings->json)
+        write_annotation(&listing->json, &annotation, event, &settings->style);
+    else if (!is_empty)
+        print_annotation(&listing->out, &annotation, event, &settings->style);
+    listing->shown += !is_empty;
+    output_drain(&listing->out);
+    return NULL;
+}
+
+static struct error *show_all(const struct settings *settings, struct annotator *annotator,
+                              const struct hotspots *hotspots, const struct quality *quality)
+{
+    struct listing listing = {settings, annotator, .json.out = &listing.out.text};
+    output_open_paged(&listing.out);
+    if (settings->colour != CHOICE_UNSET)
+        listing.out.colour = settings->colour == CHOICE_YES;
+    if (settings->json) {
+        json_open(&listing.json, NULL, '{');
+        write_quality(&listing.json, "quality", quality);
+        json_open(&listing.json, "functions", '[');
+    }
+    struct error *error = NULL;
+    vec_each (hot, &hotspots->functions)
+        if (!error && !listing.out.failure &&
+            percent(hot->weight.period, hot->whole.period) >= settings->percent_limit)
+            error = show_function(&listing, hot, hotspots->measures.list.items[hot->measure].name);
+    if (settings->json) {
+        json_close(&listing.json, ']');
+        json_close(&listing.json, '}');
+    }
+    TRY(error_first(error, output_close(&listing.out)));
+    source_files_warn_of_missing(&annotator->files, SOURCE_REMEDY);
+    return listing.shown || settings->json || settings->skip_missing
+               ? NULL
+               : error_new("no function could be annotated%s",
+                           settings->percent_limit > 0 ? " above the limit" : "");
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct settings settings = {.style.source = true,
+                                                        .input.no_inline = true};
+    TRY(parse(call, &settings));
+    scoped(recording_close) struct recording recording = {0};
+    TRY(input_settings_open(&settings.input, call, false, &recording));
+    scoped(profile_deinit) struct profile profile = {0};
+    TRY(profile_load(&profile, &recording,
+                     &(struct profile_request){.filter = &settings.input.filter}));
+    if (profile.tallies.count == 0)
+        return no_samples(&recording);
+    warn_of_quality(call, &recording, true);
+    scoped(hotspots_deinit) struct hotspots hotspots;
+    hotspots_build(&hotspots, &profile);
+    if (hotspots.functions.count == 0)
+        return error_remedy(error_new("no sample is in a known function"),
+                            "-v shows where binaries were sought; --symfs names another place.");
+    TRY(settings.symbol ? hotspots_choose(&hotspots, settings.symbol) : NULL);
+    scoped(annotator_deinit) struct annotator annotator = {
+        .frames = profile.frames,
+        .files = {&settings.search, call->notes},
+        .intel_syntax = settings.intel_syntax,
+        .without_text = !settings.style.source,
+    };
+    return show_all(&settings, &annotator, &hotspots, recording_quality(&recording));
+}
+
+static const struct command annotate = {
+    .name = "annotate",
+    .group = GROUP_SHOW,
+    .summary = "Show the samples of each source line and instruction",
+    .usage = "[OPTION]... [SYMBOL]",
+    .description =
+        "Lists a function's instructions among their source lines; without a name, every function\n"
+        "that has samples, hottest first. A sample often lands just after the slow instruction.",
+    .examples = "stethos annotate parse_row\n"
+                "stethos annotate --source-only parse_row    # the source alone\n"
+                "stethos annotate -l -M intel -d libz.so.1 --percent-limit 5\n"
+                "stethos annotate --source-dir ~/src/app --json main",
+    .options = options,
+    .operands = OPERANDS_WORDS,
+    .run = run,
+};
+COMMAND(annotate);

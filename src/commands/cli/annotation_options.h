@@ -1,0 +1,14 @@
+// What every command that annotates shares: where sources are, and how instructions read.
+#pragma once
+
+#include "commands/cli/options.h"
+#include "symbols/source_files.h"
+
+#define SOURCE_REMEDY "Point to it with --source-dir DIR or --prefix-map OLD=NEW."
+
+// For an OPTION_GROUP on a `struct source_search`.
+extern const struct option source_search_options[];
+// string_vec: adds a directory that exists.
+option_parser option_directory;
+// bool: whether -M asks for Intel's syntax.
+option_parser option_syntax;

@@ -1,0 +1,20 @@
+#include "commands/cli/display_options.h"
+
+#include "events/event.h"
+
+struct error *option_colour(void *field, const char *text)
+{
+    bool always = !text || streq(text, "always"), never = !always && streq(text, "never");
+    *(enum choice *)field = always ? CHOICE_YES : never ? CHOICE_NO : CHOICE_UNSET;
+    return always || never || streq(text, "auto")
+               ? NULL
+               : error_new("'%s' is not always, never or auto", text);
+}
+
+struct error *option_percentage(void *field, const char *text)
+{
+    *(bool *)field = streq(text, "relative");
+    return *(bool *)field || streq(text, "absolute")
+               ? NULL
+               : error_new("'%s' is not relative or absolute", text);
+}
