@@ -31,3 +31,17 @@ guises = [
 foreach name : guises
   install_symlink(name, install_dir: 'libexec/stethos', pointing_to: '../..' / get_option('bindir') / 'stethos')
 endforeach
+
+# The same objects with every library linked in, for a machine that has none of them.
+executable(
+  'stethos-portable',
+  objects: [stethos.extract_all_objects(recursive: false), engine.extract_all_objects(recursive: false)],
+  link_args: [
+    ['-static', '-Wl,--gc-sections'],
+    ['-Wl,--whole-archive', '-lpfm', '-lcapstone', '-lncursesw', '-Wl,--no-whole-archive'],
+    ['-Wl,--undefined=tigetstr', '-Wl,--start-group', '-ltinfo', '-ldw', '-lelf', '-lbpf'],
+    ['-lzstd', '-llzma', '-lbz2', '-lz', '-ldeflate', '-liberty', '-lm', '-Wl,--end-group'],
+    '-Wl,--no-fatal-warnings', # of getpwnam(), which reads /etc/passwd without other libraries
+  ],
+  build_by_default: false,
+)

@@ -11,6 +11,8 @@ declare -A PACKAGES=(
         libc6-dev-i386 lib32gcc-12-dev rustc golang-go"
     [guest]="qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+    [package]="dpkg-dev libbz2-dev libcapstone-dev libncurses-dev"
+    [shells]="zsh fish man-db"
     [bench]="g++ linux-perf libc6-dbg time"
     [lint]="git clang-format clang-tidy libcmocka-dev libtraceevent-dev black flake8 mypy shellcheck"
     [browser]="chromium fonts-dejavu-core"

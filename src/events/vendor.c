@@ -1,16 +1,18 @@
 #include "events/vendor.h"
 
+#include "base/library.h"
+
 #include <ctype.h>
-#include <dlfcn.h>
 #include <perfmon/pfmlib.h>
 
 #define FUNCTIONS(each)                                                                            \
     each(pfm_initialize) each(pfm_strerror) each(pfm_get_os_event_encoding) each(pfm_get_pmu_info) \
         each(pfm_get_event_info) each(pfm_get_event_attr_info) each(pfm_get_event_next)
 
+FUNCTIONS(LIBRARY_IMPORT)
+
 struct library {
-#define DECLARE(name) __typeof__(name) *(name);
-    FUNCTIONS(DECLARE)
+    FUNCTIONS(LIBRARY_MEMBER)
 };
 
 // The argument for PFM_OS_PERF_EVENT. The header that declares it clashes with the kernel's.
@@ -24,13 +26,8 @@ struct encoding {
 // The library stays loaded, and loading it again costs nothing.
 static bool load(struct library *library)
 {
-    void *handle = dlopen("libpfm.so.4", RTLD_LAZY);
-    if (!handle)
-        return false;
-    bool complete = true;
-#define LOOK_UP(name) complete &= (library->name = dlsym(handle, #name)) != NULL;
-    FUNCTIONS(LOOK_UP)
-    return complete && library->pfm_initialize() == PFM_SUCCESS;
+    return LIBRARY_LOAD(library, "libpfm.so.4", FUNCTIONS) &&
+           library->pfm_initialize() == PFM_SUCCESS;
 }
 
 bool vendor_events_available(void)

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/library.h"
 #include "base/parse.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <unistd.h>
@@ -16,9 +16,10 @@
         each(debuginfod_find_executable) each(debuginfod_set_progressfn)        \
             each(debuginfod_set_user_data)
 
+FUNCTIONS(LIBRARY_IMPORT)
+
 struct server_client {
-#define DECLARE(name) __typeof__(name) *(name);
-    FUNCTIONS(DECLARE)
+    FUNCTIONS(LIBRARY_MEMBER)
     debuginfod_client *handle;
     struct notes *notes;
     u64 patience, waited; // in all
@@ -48,8 +49,8 @@ static bool is_out_of_time(const struct server_client *client)
 // Called at least once a second. The library has the only way from its handle to our data.
 static int on_progress(debuginfod_client *handle, long done, long total)
 {
-    void *library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_NOLOAD);
-    __typeof__(debuginfod_get_user_data) *user_data = dlsym(library, "debuginfod_get_user_data");
+    __typeof__(debuginfod_get_user_data) *user_data =
+        library_symbol(DEBUGINFOD_SONAME, "debuginfod_get_user_data");
     const struct server_client *client = user_data(handle);
     note_progress(client->notes, client->activity, total > 0 ? done : 0, total > 0 ? total : 1);
     return is_out_of_time(client);
@@ -66,17 +67,23 @@ static u64 read_patience(struct notes *notes)
     return USUAL_PATIENCE;
 }
 
+bool server_client_available(void)
+{
+    struct server_client client;
+    return LIBRARY_LOAD(&client, DEBUGINFOD_SONAME, FUNCTIONS);
+}
+
 static struct server_client *client_create(struct notes *notes)
 {
     struct server_client client = {.notes = notes, .patience = read_patience(notes)};
-    void *library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY);
-    bool complete = library;
-#define LOOK_UP(name) complete = complete && (client.name = dlsym(library, #name));
-    FUNCTIONS(LOOK_UP)
-    if (!complete || !(client.handle = client.debuginfod_begin())) {
-        note_warning(notes, DEBUGINFOD_URLS_ENV_VAR " is set, but " DEBUGINFOD_SONAME
-                                                    " cannot be loaded.\n"
-                                                    "Install it (libdebuginfod1 on Debian).");
+    if (!LIBRARY_LOAD(&client, DEBUGINFOD_SONAME, FUNCTIONS) ||
+        !(client.handle = client.debuginfod_begin())) {
+        note_warning(notes,
+                     DEBUGINFOD_URLS_ENV_VAR " is set, but " DEBUGINFOD_SONAME
+                                             " cannot be loaded.\n%s",
+                     libraries_are_linked_in()
+                         ? "The portable binary cannot download: report with an installed stethos."
+                         : "Install it (libdebuginfod1 on Debian).");
         return NULL;
     }
     struct server_client *lasting = xmemdup(&client, sizeof client);

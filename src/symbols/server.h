@@ -14,6 +14,7 @@ struct server {
     bool given_up;
 };
 
+bool server_client_available(void);
 // The path of the downloaded file, or NULL. `name` is for messages. Any thread may call it.
 char *server_fetch(struct server *server, const struct build_id *id, enum kept_kind kind,
                    const char *name);

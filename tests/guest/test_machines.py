@@ -6,7 +6,7 @@ import signal
 def test_it_runs_stethos_on_the_kernel_it_names(guest, stethos):
     release, arch = guest("uname -rm").stdout.split()
     assert release.startswith(guest.kernel + ".") and arch == guest.arch
-    assert guest("stethos --version").stdout == stethos("--version").stdout
+    assert guest("stethos --version").stdout.split()[:3] == stethos("--version").stdout.split()[:3]
 
 
 def test_scripts_run_as_either_user(oldest_guest):

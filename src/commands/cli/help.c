@@ -1,5 +1,7 @@
 #include "commands/cli/help.h"
 
+#include "events/vendor.h"
+#include "symbols/server.h"
 #include "views/output.h"
 
 #include <unistd.h>
@@ -151,12 +153,34 @@ struct error *help_overview(void)
     return output_close(&out);
 }
 
+static void put_features(struct buffer *text)
+{
+    const struct {
+        const char *name;
+        bool present;
+        const char *use;
+    } features[] = {
+        {"libdw", true, "unwinding, inlined calls, lines and variables"},
+        {"libbpf", true, "stacks of any depth, waiting, and system calls' arguments"},
+        {"zstd", true, "compressed recordings"},
+        {"libpfm4", vendor_events_available(), "the vendors' names for events"},
+        {"debuginfod", server_client_available(), "downloading debug data"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(features); i++)
+        put_format(text, "  %-12s%-5s%s\n", features[i].name, features[i].present ? "yes" : "no",
+                   features[i].use);
+}
+
 // Scripts look for "perf version" and two numbers: those of the perf whose layouts we print.
 struct error *help_version(bool as_perf)
 {
     struct output out;
     output_open_fd(&out, STDOUT_FILENO);
-    put_text(&out.text, as_perf ? "perf version 6.12.stethos-" STETHOS_VERSION "\n"
-                                : "stethos version " STETHOS_VERSION "\n");
+    if (as_perf) {
+        put_text(&out.text, "perf version 6.12.stethos-" STETHOS_VERSION "\n");
+    } else {
+        put_text(&out.text, "stethos version " STETHOS_VERSION "\n");
+        put_features(&out.text);
+    }
     return output_close(&out);
 }

@@ -1,0 +1,118 @@
+"""What users install: the three packages, the man pages and the completions."""
+
+import os
+import pty
+import re
+import select
+import shutil
+import subprocess
+
+import pytest
+
+from support import ROOT
+
+pytestmark = pytest.mark.xdist_group("packages")
+COMPLETIONS = ROOT / "packaging" / "completions"
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root")
+
+
+@pytest.fixture(scope="module")
+def packages(binary):
+    if binary != ROOT / "build" / "stethos" or not shutil.which("dpkg-shlibdeps"):
+        pytest.skip("packages are made of the optimised build, on Debian")
+    subprocess.run([ROOT / "packaging" / "make", binary.parent], check=True)
+    return binary.parent / "packages"
+
+
+@pytest.fixture
+def split(build):
+    return build("known_split.c", "-O2", "-static")
+
+
+def check_installation(run, prefix, split):
+    run(prefix / "bin/stethos", "flame", "--", split, 30)
+    assert "sixty" in (run.directory / "flame.svg").read_text()
+    assert run(prefix / "libexec/stethos/perf", "--version").stdout.startswith("perf version 6.12")
+    assert list(prefix.glob("share/man/man1/stethos-record.1*"))
+    assert (prefix / "share/bash-completion/completions/stethos").exists()
+
+
+def test_meson_install(run, packages, split, tmp_path):
+    run("meson", "install", "-C", packages.parent, "--no-rebuild", "--destdir", tmp_path)
+    check_installation(run, tmp_path / "usr/local", split)
+
+
+def test_the_debian_package(run, packages, split, tmp_path):
+    (package,) = packages.glob("*.deb")
+    assert "libdw1" in run("dpkg-deb", "--field", package, "Depends").stdout
+    run("dpkg-deb", "--extract", package, ".")
+    check_installation(run, tmp_path / "usr", split)
+
+
+@needs_root
+def test_the_tarball_in_a_bare_root(run, packages, split, tmp_path):
+    run("tar", "xf", *packages.glob("*.tar.gz"), "--strip-components=1")
+    shutil.copy(split, tmp_path / "app")
+    (tmp_path / "proc").mkdir()
+    inside = ["unshare", f"--root={tmp_path}", "--mount-proc", "--pid", "--fork", "/bin/stethos"]
+    # unshare mounts only on a mount point.
+    inside = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$0"; "$@"', tmp_path, *inside]
+    run(*inside, "flame", "--", "/app", 30)
+    assert "sixty" in (tmp_path / "flame.svg").read_text()
+    features = run(*inside, "--version").stdout
+    assert re.search(r"libpfm4 +yes", features) and re.search(r"debuginfod +no", features)
+
+
+def test_man_pages_have_what_the_help_has(stethos, run, tmp_path):
+    stethos("manual", "pages")
+    commands = re.findall(r"^  ([a-z-]+)  ", stethos("--help").stdout, re.M)
+    overview = run("man", "-l", "pages/stethos.1").stdout
+    assert "record" in commands and all(f"stethos-{name}(1)" in overview for name in commands)
+    pages = sorted((tmp_path / "pages").iterdir())
+    assert run("groff", "-k", "-man", "-ww", "-z", "-Tutf8", *pages).stderr == ""
+    flags = set(re.findall(r"--[a-z-]+", stethos("stat", "--help").stdout))
+    page = run("man", "-l", "pages/stethos-stat.1", env={"MANWIDTH": 300}).stdout
+    assert flags <= set(re.findall(r"--[a-z-]+", page))
+
+
+@pytest.mark.parametrize(
+    "words, found",
+    [
+        ("rec", ["record"]),
+        ("record -g --off", ["--off-cpu"]),
+        ("stat -ae cs,task-cl", ["cs,task-clock"]),
+        ("record -o per", []),
+        ("record ./app --off", []),
+        ("nonsense --o", []),
+    ],
+)
+def test_candidates(stethos, words, found):
+    lines = stethos("complete", "--", *words.split()).stdout.splitlines()
+    assert [line.split("\t")[0] for line in lines] == found
+
+
+SHELLS = {
+    "bash --norc": f"source {COMPLETIONS}/stethos.bash",
+    "zsh -f": f"fpath+={COMPLETIONS}; autoload compinit; compinit -uD",
+    "fish --no-config": f"source {COMPLETIONS}/stethos.fish",
+}
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_shell_completes_a_command_a_flag_and_an_event(run, binary, tmp_path, shell):
+    if not shutil.which(shell.split()[0]):
+        pytest.skip(f"{shell.split()[0]} is not installed")
+    event = "sched:sched_process_exec" if os.geteuid() == 0 else "page-faults"
+    (tmp_path / "stethos").symlink_to(binary)
+    keyboard, terminal = pty.openpty()
+    streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
+    settings = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "TERM": "xterm"}
+    running = run.start("setsid", "-wc", *shell.split(), env=settings, **streams)
+    typed = f"stethos sta\t--outp\tcounts -e {event[:-1]}\ttrue"
+    os.write(keyboard, f"{SHELLS[shell]}\n{typed}\nexit\n".encode())
+    for _ in range(600):
+        if running.poll() is None and select.select([keyboard], [], [], 0.1)[0]:
+            os.read(keyboard, 65536)
+    os.close(keyboard)
+    os.close(terminal)
+    assert event in (tmp_path / "counts").read_text()
