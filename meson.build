@@ -93,16 +93,24 @@ engine = static_library(
   include_directories: headers,
   dependencies: libraries,
 )
-found = run_command('find', 'src/commands', '-name', '*.c', check: true)
-stethos = executable(
-  'stethos',
+found = run_command('find', 'src/commands', '-name', '*.c', '-not', '-name', 'main.c', check: true)
+commands = static_library(
+  'commands',
   found.stdout().split(),
   embedded,
   include_directories: headers,
+  dependencies: libraries,
+)
+program = declare_dependency(
+  include_directories: headers,
+  link_whole: commands, # nothing refers to them: each enters itself in a table
   link_with: engine,
   dependencies: libraries,
-  install: true,
 )
+stethos = executable('stethos', 'src/commands/main.c', dependencies: program, install: true)
 
 subdir('packaging')
 subdir('tests/unit')
+if cc.get_id() == 'clang' and get_option('b_sanitize').contains('address')
+  executable('fuzz', 'tests/fuzz/fuzz.c', dependencies: program, link_args: '-fsanitize=fuzzer')
+endif

@@ -35,7 +35,11 @@ endforeach
 # The same objects with every library linked in, for a machine that has none of them.
 executable(
   'stethos-portable',
-  objects: [stethos.extract_all_objects(recursive: false), engine.extract_all_objects(recursive: false)],
+  objects: [
+    stethos.extract_all_objects(recursive: false),
+    commands.extract_all_objects(recursive: false),
+    engine.extract_all_objects(recursive: false),
+  ],
   link_args: [
     ['-static', '-Wl,--gc-sections'],
     ['-Wl,--whole-archive', '-lpfm', '-lcapstone', '-lncursesw', '-Wl,--no-whole-archive'],

@@ -12,6 +12,7 @@ declare -A PACKAGES=(
     [guest]="qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [package]="dpkg-dev libbz2-dev libcapstone-dev libncurses-dev"
+    [sanitizers]="libclang-rt-14-dev llvm"
     [shells]="zsh fish man-db"
     [bench]="g++ linux-perf libc6-dbg time"
     [lint]="git clang-format clang-tidy libcmocka-dev libtraceevent-dev black flake8 mypy shellcheck"

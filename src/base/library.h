@@ -19,7 +19,7 @@ bool libraries_are_linked_in(void);
 
 #define LIBRARY_IMPORT(name) extern __typeof__(name) name __attribute__((weak));
 #define LIBRARY_MEMBER(name) __typeof__(name) *(name);
-#define LIBRARY_LOOK_UP(name) &&(members->name = &(name) ?: library_symbol(file, #name))
+#define LIBRARY_LOOK_UP(name) &&(members->name = (void *)&(name) ?: library_symbol(file, #name))
 
 #define LIBRARY_LOAD(table, soname, symbols) \
     ({                                       \

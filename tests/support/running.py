@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 TIMEOUT = 60
 FAILURE = "any status but 0"
-SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
 
 

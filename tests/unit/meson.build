@@ -5,7 +5,7 @@ if cmocka.found() and traceevent.found()
   found = run_command('find', '.', '-name', 'test_*.c', check: true)
   foreach source : found.stdout().split()
     name = import('fs').stem(source)
-    program = executable(
+    unit = executable(
       name,
       source,
       include_directories: headers,
@@ -13,6 +13,6 @@ if cmocka.found() and traceevent.found()
       dependencies: [libraries, cmocka, traceevent],
       build_by_default: false,
     )
-    test(name, program, workdir: meson.project_source_root(), timeout: 180)
+    test(name, unit, workdir: meson.project_source_root(), timeout: 180)
   endforeach
 endif

@@ -1,0 +1,150 @@
+"""libFuzzer on every parser, from seeds that we generate: briefly here, at length by ./dev fuzz.
+
+Each target leaves what its commands need in the directory, and returns its seeds, the file that an
+input replaces (or None for a word of the command line), and the commands.
+"""
+
+import os
+import re
+import shutil
+import time
+
+import pytest
+
+from support import ROOT
+from support.runtimes import map_of, tiny_jit
+
+SECONDS = os.environ.get("FUZZ_SECONDS")
+FINDINGS = ROOT / "build-sanitize" / "findings"
+NO_FILES = "--symfs /var/empty --kallsyms /dev/null"
+FOLDED = b"main;a;b_[k] 30\nmain;a;c 12.5\nmain;x::y<z>(int) 7\n"
+
+
+def piped(stethos, *words):
+    return stethos("record", "--no-compress", "-N", "-o", "-", *words).data
+
+
+def perf_data(stethos, perf, run, build):
+    split = [build("known_split.c", "-O2", "-g"), 3]
+    stethos("record", "-F", 999, "-o", "ours", *split)
+    stethos("stat", "record", "-o", "counts", "-e", "cs,task-clock", "true")
+    perf("record", "-e", "{faults,cs}:Su", "-c", 20, "-dW", "-o", "group", *split)
+    perf("record", "-e", "faults:u", "-c", 20, "--call-graph", "dwarf,256", "-o", "dwarf", *split)
+    seeds = [(run.directory / name).read_bytes() for name in ("ours", "counts", "group", "dwarf")]
+    commands = [f"report --stdio --header {NO_FILES}", f"script {NO_FILES}", "stat report"]
+    return seeds, "perf.data", commands
+
+
+def own_section(stethos, perf, run, build):
+    split = [build("known_split.c", "-O2", "-g"), 3]
+    compiled = tiny_jit(build, "load 0 zero run 0 5")
+    seeds = [piped(stethos, how, "-F", 999, *split) for how in ("-g", "--wall")]
+    seeds.append(piped(stethos, "-g", "-F", 999, "sh", "-c", 'exec "$@" >&2', "sh", *compiled))
+    return seeds, "perf.data", [f"script -F +srcline {NO_FILES}", f"flame -o /dev/null {NO_FILES}"]
+
+
+def tracepoints(stethos, perf, run, build):
+    if os.geteuid() != 0:
+        pytest.skip("tracepoints need root")
+    events = ["sched:sched_process_exec,sched:sched_switch", "kmem:mm_page_alloc/period=40/"]
+    seeds = [piped(stethos, "-e", each, "sleep", 0.001) for each in events]
+    return seeds, "perf.data", [f"script {NO_FILES}", f"script --json {NO_FILES}"]
+
+
+def elf(stethos, perf, run, build):
+    program = shutil.copy(build("inlines.c", "-O2", "-g", "-Wl,-z,noseparate-code"), run.directory)
+    perf("record", "-e", "cpu-clock:u", "-F", 100, "--call-graph", "dwarf,512", program)
+    seeds = [(run.directory / "inlines").read_bytes()]
+    return seeds, "inlines", ["script -F +srcline --symfs . --kallsyms /dev/null"]
+
+
+def compiled_code(perf, run, build, script):
+    words = ["-k", "mono", "-F", 200, "--call-graph", "dwarf,512", *tiny_jit(build, script)]
+    return int(perf("record", "-e", "cpu-clock:u", *words).stdout)
+
+
+def under_symfs(path):
+    seed = path.read_bytes()
+    path.unlink()
+    return [seed], f"root{path}", ["script -F +srcline --symfs root --kallsyms /dev/null"]
+
+
+def jitdump(stethos, perf, run, build):
+    pid = compiled_code(perf, run, build, "load 0 zero bare 2 two run 0 20 run 2 20")
+    return under_symfs(run.directory / f"jit-{pid}.dump")
+
+
+def perf_map(stethos, perf, run, build):
+    return under_symfs(map_of(compiled_code(perf, run, build, "map 0 zero run 0 20")))
+
+
+def script_text(stethos, perf, run, build):
+    stethos("record", "-g", "-F", 999, build("known_split.c", "-O2", "-g"), 3)
+    forms = [[], ["--header"], ["-F", "+srcline,+pid,+cpu"], ["-G"]]
+    seeds = [stethos("script", *form, status=None).data for form in forms]
+    return seeds, "text", ["collapse text", "collapse --all --tid --addrs --srcline text"]
+
+
+def folded_stacks(stethos, perf, run, build):
+    seeds = [FOLDED, b"a;b 1 2\r\na;c 3 1\r\n", FOLDED.decode().encode("utf-16")]
+    return seeds, "text", ["flame -o /dev/null text", "flame --flamechart -o /dev/null text"]
+
+
+def latency_trace(stethos, perf, run, build):
+    seeds = [b"1000 20\n2000000 3500\n1500000 7\n", b"time,latency\r\n1.5,2e3\r\n3,4\r\n"]
+    return seeds, "text", ["heatmap -o /dev/null text"]
+
+
+def event_syntax(stethos, perf, run, build):
+    seeds = [
+        b"{cycles:u,r80a2:kp}:S,L1-dcache-loads-misses",
+        b"software/config=0,period=10,name='a b',call-graph=dwarf,max-stack=10/u",
+        b"mem:0x1000/8:rw,msr/tsc/,sched:sched_s*",
+    ]
+    return seeds, None, ["record -e @ --no-such-flag"]  # which ends it once the events are parsed
+
+
+def probe_syntax(stethos, perf, run, build):
+    program = build("inlines.c", "-O2", "-g")
+    seeds = [b"g:n=a+4 x=%di:u32 $params", b"inlines.c:20 $vars", b"b%return $retval", b"c* s->t[1]"]
+    return seeds, None, [f"probe -x {program} -D @", f"probe -x {program} -V @"]
+
+
+TARGETS = [
+    perf_data,
+    own_section,
+    tracepoints,
+    elf,
+    jitdump,
+    perf_map,
+    script_text,
+    folded_stacks,
+    latency_trace,
+    event_syntax,
+    probe_syntax,
+]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_no_input_does_harm(binary, stethos, perf, run, build, tmp_path, target):
+    fuzzer = binary.with_name("fuzz")
+    if not fuzzer.exists():
+        pytest.skip("only ./dev sanitize and ./dev fuzz build the fuzzer")
+    seeds, file, commands = target(stethos, perf, run, build)
+    settings = {"FUZZ_COMMANDS": "\n".join(commands)}
+    if file:
+        settings["FUZZ_FILE"] = tmp_path / file
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_bytes(seeds[0])
+    # A target whose command refuses everything would find nothing.
+    said = stethos(*commands[0].replace("@", "cs" if target is event_syntax else "a").split(), status=None)
+    assert said.returncode == 0 or "--no-such-flag" in said.stderr, said.stderr
+
+    (tmp_path / "corpus").mkdir()
+    for number, seed in enumerate(seeds):
+        (tmp_path / "corpus" / str(number)).write_bytes(seed)
+    FINDINGS.mkdir(exist_ok=True)
+    options = [f"-max_total_time={SECONDS}", f"-seed={int(time.time())}"] if SECONDS else ["-runs=150", "-seed=1"]
+    options += ["-close_fd_mask=3", "-timeout=20", f"-artifact_prefix={FINDINGS}/{target.__name__}-"]
+    result = run(fuzzer, *options, "corpus", env=settings, timeout=int(SECONDS or 0) + 120)
+    print(re.search(r"#\d+\sDONE.*", result.stderr)[0])
