@@ -70,7 +70,7 @@ def test_hybrid_cores_make_one_total_unless_asked(stethos, shared):
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.name)
 def test_released_formats_still_open_whole(stethos, path):
-    stacks = stethos("collapse", "-f", "-i", path, "--symfs", "/var/empty").stdout
+    stacks = stethos("collapse", "-f", "-i", path, "--symfs", ".").stdout
     assert folded(stacks) == folded(path.with_suffix(".folded").read_text())
 
 

@@ -16,7 +16,7 @@ from support.runtimes import map_of, tiny_jit
 
 SECONDS = os.environ.get("FUZZ_SECONDS")
 FINDINGS = ROOT / "build-sanitize" / "findings"
-NO_FILES = "--symfs /var/empty --kallsyms /dev/null"
+NO_FILES = "--symfs corpus --kallsyms /dev/null"
 FOLDED = b"main;a;b_[k] 30\nmain;a;c 12.5\nmain;x::y<z>(int) 7\n"
 
 
@@ -131,6 +131,7 @@ def test_no_input_does_harm(binary, stethos, perf, run, build, tmp_path, target)
     if not fuzzer.exists():
         pytest.skip("only ./dev sanitize and ./dev fuzz build the fuzzer")
     seeds, file, commands = target(stethos, perf, run, build)
+    (tmp_path / "corpus").mkdir()
     settings = {"FUZZ_COMMANDS": "\n".join(commands)}
     if file:
         settings["FUZZ_FILE"] = tmp_path / file
@@ -140,7 +141,6 @@ def test_no_input_does_harm(binary, stethos, perf, run, build, tmp_path, target)
     said = stethos(*commands[0].replace("@", "cs" if target is event_syntax else "a").split(), status=None)
     assert said.returncode == 0 or "--no-such-flag" in said.stderr, said.stderr
 
-    (tmp_path / "corpus").mkdir()
     for number, seed in enumerate(seeds):
         (tmp_path / "corpus" / str(number)).write_bytes(seed)
     FINDINGS.mkdir(exist_ok=True)

@@ -1,9 +1,9 @@
 #include "arch/decoder.h"
 
 #include "base/bytes.h"
+#include "base/library.h"
 
 #include <capstone/capstone.h>
-#include <dlfcn.h>
 #include <elf.h>
 
 #define QUOTED(text) #text
@@ -13,29 +13,21 @@
 #define FUNCTIONS(each) \
     each(cs_open) each(cs_option) each(cs_malloc) each(cs_disasm_iter) each(cs_free) each(cs_close)
 
+FUNCTIONS(LIBRARY_IMPORT)
+
 struct decoder {
-#define DECLARE(name) __typeof__(name) *(name);
-    FUNCTIONS(DECLARE)
+    FUNCTIONS(LIBRARY_MEMBER)
     csh handle;
     cs_insn *instruction;
     bool is_x86, wide;
     struct buffer text;
 };
 
-static bool load(struct decoder *decoder)
-{
-    void *library = dlopen(LIBRARY, RTLD_LAZY);
-    bool complete = library;
-#define LOOK_UP(name) complete = complete && (decoder->name = dlsym(library, #name));
-    FUNCTIONS(LOOK_UP)
-    return complete;
-}
-
 struct error *decoder_create(const struct arch *arch, bool intel_syntax, struct decoder **made)
 {
     struct decoder decoder = {.is_x86 = arch->elf_machine != EM_AARCH64,
                               .wide = arch->word_size == 8};
-    if (!load(&decoder))
+    if (!LIBRARY_LOAD(&decoder, LIBRARY, FUNCTIONS))
         return error_remedy(error_new("cannot disassemble without " LIBRARY),
                             "Install Capstone: on Debian, the package libcapstone%d.",
                             CS_API_MAJOR);

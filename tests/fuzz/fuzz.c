@@ -2,6 +2,7 @@
 //
 // FUZZ_COMMANDS has a command line on each line. The input is written to the file FUZZ_FILE; or
 // without that, it takes the place of the word "@".
+#include "base/file.h"
 #include "commands/cli/command.h"
 
 #include <fcntl.h>

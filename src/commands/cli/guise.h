@@ -11,4 +11,4 @@ typedef VEC(char *) word_vec;
 MUST_CHECK struct error *guise_translate(char **argv, word_vec *words, bool *as_perf);
 
 // If perf has this command and we do not, the error that says so.
-MAKES_ERROR struct error *guise_refuse_command(const char *name);
+MUST_CHECK struct error *guise_refuse_command(const char *name);
