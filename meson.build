@@ -35,7 +35,9 @@ libraries = [
 ]
 
 # These are opened with dlopen() by the commands that need them.
-foreach header : ['perfmon/pfmlib_perf_event.h', 'elfutils/debuginfod.h', 'capstone/capstone.h']
+foreach header : [
+  'perfmon/pfmlib_perf_event.h', 'elfutils/debuginfod.h', 'capstone/capstone.h', 'curses.h',
+]
   cc.has_header(header, required: true)
 endforeach
 

@@ -25,6 +25,7 @@ from support.browsing import chromium  # noqa: E402
 from support.compiling import Compiler  # noqa: E402
 from support.guests import MACHINES, Guest, Machine  # noqa: E402
 from support.running import Runner  # noqa: E402
+from support.terminals import Terminal  # noqa: E402
 
 PERF_LIMITS = ["timeout", "--kill-after=5", "300", "prlimit", f"--as={4 << 30}"]
 
@@ -91,6 +92,18 @@ def run(runners, tmp_path):
     """Runs any program: run("strip", path), or run.start(workload) for one to attach to."""
     with runners("any", tmp_path) as runner:
         yield runner
+
+
+@pytest.fixture
+def terminal(binary, run, tmp_path_factory):
+    """Starts the program under test in tmux. support/terminals.py shows how to use it."""
+    with contextlib.ExitStack() as running:
+
+        def start(*words, **options):
+            made = Terminal(run, tmp_path_factory.mktemp("tmux"), [binary, *words], **options)
+            return running.enter_context(contextlib.closing(made))
+
+        yield start
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@
 declare -A PACKAGES=(
     [build]="gcc libc6-dev clang meson ninja-build pkgconf libelf-dev libdw-dev libdebuginfod-dev
         libzstd-dev liblzma-dev zlib1g-dev libdeflate-dev libbpf-dev libxxhash-dev libiberty-dev
-        libpfm4-dev libcapstone-dev"
+        libpfm4-dev libcapstone-dev libncurses-dev"
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         golang-go rustc libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev lld mold dwz elfutils xz-utils zstd llvm debuginfod
-        libc6-dev-i386 lib32gcc-12-dev rustc golang-go"
+        libc6-dev-i386 lib32gcc-12-dev rustc golang-go tmux"
     [guest]="qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [package]="dpkg-dev libbz2-dev libcapstone-dev libncurses-dev"

@@ -214,11 +214,12 @@ static struct error *unknown_key(const char *name, const struct recording *recor
         if (types[i].kind >= CONTEXT && !(types[i].parts & CONTEXT_BRANCH))
             put_format(&known, "%s, ", types[i].name);
     }
-    vec_each (tracepoint, &recording->tracepoints.all)
-        for (size_t i = 0; i < (*tracepoint)->field_count; i++)
-            suggest(&near, (*tracepoint)->fields[i].name);
+    if (recording)
+        vec_each (tracepoint, &recording->tracepoints.all)
+            for (size_t i = 0; i < (*tracepoint)->field_count; i++)
+                suggest(&near, (*tracepoint)->fields[i].name);
     return error_remedy(error_suggest(error_new("there is no sort key '%s'", name), &near, ""),
-                        "The keys are %sa tracepoint's fields, and those of -b.",
+                        "The keys are %sand in a report a tracepoint's fields and those of -b.",
                         buffer_string(&known));
 }
 
@@ -226,10 +227,11 @@ struct error *columns_add(struct columns *columns, const char *name,
                           const struct recording *recording)
 {
     struct column column = {find_type(name, true)};
-    const struct trace_field *field = column.type ? NULL : find_field(recording, name);
+    const struct trace_field *field =
+        column.type || !recording ? NULL : find_field(recording, name);
     if (!column.type && !(column.type = field ? &field_type : find_type(name, false)))
         return unknown_key(name, recording);
-    if (column.type->kind == COLUMN_SECONDS && !has_time(recording))
+    if (column.type->kind == COLUMN_SECONDS && recording && !has_time(recording))
         return error_new("no event of this recording measures time, so it has no seconds to show");
     column.name = field ? arena_strdup(&columns->names, name) : column.type->name;
     column.heading = field ? field->name : column.type->heading;
@@ -250,6 +252,40 @@ struct error *columns_add(struct columns *columns, const char *name,
     columns->request.parts |= column.type->parts;
     columns->needs_lines |= column.type->needs_lines;
     vec_push(&columns->list, column);
+    return NULL;
+}
+
+static struct error *add_columns(struct columns *columns, const char *names,
+                                 const struct recording *recording)
+{
+    scoped(string_vec_free) string_vec list = {0};
+    string_vec_split(&list, names, ",");
+    vec_each (name, &list)
+        TRY(columns_add(columns, *name + (**name == '+'), recording));
+    return NULL;
+}
+
+static bool replaces(const string_vec *names)
+{
+    return names->count && names->items[0][0] != '+';
+}
+
+struct error *columns_choose(struct columns *columns, const struct column_choice *choice,
+                             const struct recording *recording)
+{
+    if (!replaces(choice->fields))
+        TRY(add_columns(columns, choice->children ? "overhead_children,overhead" : "overhead",
+                        recording));
+    vec_each (name, choice->fields)
+        TRY(add_columns(columns, *name, recording));
+    TRY(add_columns(columns, choice->samples ? "sample" : "", recording));
+    TRY(add_columns(columns, choice->period ? "period" : "", recording));
+    if (!replaces(choice->fields) && choice->seconds)
+        TRY(add_columns(columns, "seconds", recording));
+    if (!replaces(choice->sort) && !(replaces(choice->fields) && !choice->sort->count))
+        TRY(add_columns(columns, choice->usual_sort, recording));
+    vec_each (name, choice->sort)
+        TRY(add_columns(columns, *name, recording));
     return NULL;
 }
 

@@ -7,14 +7,6 @@ struct step_key {
     u32 label;
 };
 
-// A tally, in those terms.
-struct path {
-    u32 node; // of the forest, or NO_ID without a stack
-    u32 context_key, self_key;
-    u32 measure;
-    struct weight weight;
-};
-
 // The last path that reached a row, and its visit.
 struct row_mark {
     u32 path, visit;
@@ -31,7 +23,7 @@ struct builder {
     u32_vec table_by_measure, step_by_site, self_key_by_frame, key_by_node;
     VEC(struct step_key) steps;
     struct pairs step_index, row_index;
-    VEC(struct path) paths;
+    path_vec paths;
     VEC(struct row_mark) marks;
     VEC(struct level) levels;
 };
@@ -226,9 +218,10 @@ static void gather_paths(struct builder *builder)
         if (*context_key == NO_ID)
             *context_key = vocabulary_context_key(&histogram->vocabulary, context,
                                                   builder->table_by_measure.items[measure]);
-        struct path path = {node_of(node_by_stack, tally), *context_key,
-                            self_key_of(builder, tally->frame), measure};
-        if (i == 0 || memcmp(vec_last(&builder->paths), &path, offsetof(struct path, weight)) != 0)
+        struct forest_path path = {node_of(node_by_stack, tally), *context_key,
+                                   self_key_of(builder, tally->frame), measure};
+        if (i == 0 ||
+            memcmp(vec_last(&builder->paths), &path, offsetof(struct forest_path, weight)) != 0)
             vec_push(&builder->paths, path);
         weight_add(&vec_last(&builder->paths)->weight, tally->weight);
     }
@@ -236,7 +229,7 @@ static void gather_paths(struct builder *builder)
 
 // ---- Rows
 
-static u32 row_of(struct builder *builder, const struct path *path, u32 code_key)
+static u32 row_of(struct builder *builder, const struct forest_path *path, u32 code_key)
 {
     struct histogram *histogram = builder->histogram;
     u32 id = pairs_intern(&builder->row_index, code_key, path->context_key, histogram->rows.count);
@@ -255,7 +248,7 @@ static u32 row_of(struct builder *builder, const struct path *path, u32 code_key
 static void descend(struct builder *builder, u32 index)
 {
     const struct forest_node *forest = builder->histogram->forest.items;
-    const struct path *path = &builder->paths.items[index];
+    const struct forest_path *path = &builder->paths.items[index];
     __auto_type levels = &builder->levels;
     if (index == 0 || path[-1].context_key != path->context_key || path->node == NO_ID)
         levels->count = 0;
@@ -272,7 +265,7 @@ static void descend(struct builder *builder, u32 index)
     }
 }
 
-static u32 member_of(const struct builder *builder, const struct path *path)
+static u32 member_of(const struct builder *builder, const struct forest_path *path)
 {
     u32 table = builder->table_by_measure.items[path->measure];
     return path->measure - builder->histogram->tables.items[table].first_measure;
@@ -281,7 +274,7 @@ static u32 member_of(const struct builder *builder, const struct path *path)
 static void weigh_path(struct builder *builder, u32 index)
 {
     struct histogram *histogram = builder->histogram;
-    const struct path *path = &builder->paths.items[index];
+    const struct forest_path *path = &builder->paths.items[index];
     u32 member = member_of(builder, path), self = row_of(builder, path, path->self_key);
     descend(builder, index);
     weight_add(&histogram->shares.items[histogram->rows.items[self].first_share + member].self,
@@ -304,7 +297,7 @@ static struct visit *visit_of(struct builder *builder, u32 index, u32 id, u32 ou
     struct histogram *histogram = builder->histogram;
     struct row *row = &histogram->rows.items[id];
     struct row_mark *mark = &builder->marks.items[id];
-    const struct path *path = &builder->paths.items[index];
+    const struct forest_path *path = &builder->paths.items[index];
     if (row->first_visit == NO_ID)
         return NULL;
     if (mark->path != index) {
@@ -318,7 +311,7 @@ static struct visit *visit_of(struct builder *builder, u32 index, u32 id, u32 ou
 // The row that a sample was taken in shows its whole stack; the others, the part from them on.
 static void note_visits(struct builder *builder, u32 index)
 {
-    const struct path *path = &builder->paths.items[index];
+    const struct forest_path *path = &builder->paths.items[index];
     descend(builder, index);
     if (path->node == NO_ID || member_of(builder, path) != 0)
         return;
@@ -365,6 +358,10 @@ static void make_rows(struct histogram *histogram)
         weigh_path(&builder, index);
     if (histogram->options.graphs)
         gather_visits(&builder);
+    if (histogram->options.keep_paths) {
+        histogram->paths = builder.paths;
+        builder.paths = (path_vec){0};
+    }
 }
 
 void histogram_build(struct histogram *histogram, const struct profile *profile,
@@ -375,7 +372,7 @@ void histogram_build(struct histogram *histogram, const struct profile *profile,
         .profile = profile,
         .vocabulary = {profile->frames, options->columns, options->labels, options->full_paths},
     };
-    measures_init(&histogram->measures, profile->recording->stream.header, options->split_events);
+    measures_init(&histogram->measures, profile->header, options->split_events);
     make_rows(histogram);
     histogram_rank(histogram);
 }
@@ -401,6 +398,7 @@ void histogram_deinit(struct histogram *histogram)
     vec_free(&histogram->shares);
     vec_free(&histogram->forest);
     vec_free(&histogram->visits);
+    vec_free(&histogram->paths);
     measures_deinit(&histogram->measures);
     vocabulary_deinit(&histogram->vocabulary);
 }

@@ -41,16 +41,21 @@ void hotspots_build(struct hotspots *hotspots, const struct profile *profile)
 {
     struct frames *frames = profile->frames;
     *hotspots = (struct hotspots){frames};
-    measures_init(&hotspots->measures, profile->recording->stream.header, false);
+    measures_init(&hotspots->measures, profile->header, false);
     autovec VEC(struct entry) entries = {0};
+    scoped(pairs_deinit) struct pairs known = {0};
     vec_each (tally, &profile->tallies) {
         const struct frame *frame = &frames->list.items[tally->frame];
         const struct function *function = frame_function(frames, frame);
-        u32 event = profile_context(profile, tally->context)->event;
-        if (function)
-            vec_push(&entries, (struct entry){hotspots->measures.by_event.items[event],
-                                              function - frames->functions.items,
-                                              {frame->offset, tally->weight}});
+        if (!function)
+            continue;
+        u32 measure =
+            hotspots->measures.by_event.items[profile_context(profile, tally->context)->event];
+        u32 id = pairs_intern(&known, tally->frame, measure, entries.count);
+        if (id == entries.count)
+            vec_push(&entries,
+                     (struct entry){measure, function - frames->functions.items, {frame->offset}});
+        weight_add(&entries.items[id].spot.weight, tally->weight);
     }
     vec_sort(&entries, compare_entries);
     vec_reserve(&hotspots->spots, entries.count); // so that they stay put

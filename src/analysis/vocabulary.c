@@ -11,6 +11,7 @@ void vocabulary_deinit(struct vocabulary *vocabulary)
     vocabulary_close(vocabulary);
     interner_deinit(&vocabulary->texts);
     interner_deinit(&vocabulary->keys);
+    vec_free(&vocabulary->frame_by_key);
     vec_free(&vocabulary->labels);
     buffer_free(&vocabulary->scratch);
 }
@@ -47,7 +48,12 @@ u32 vocabulary_context_key(struct vocabulary *vocabulary, const struct context *
 u32 vocabulary_code_key(struct vocabulary *vocabulary, const struct frame *frame,
                         const struct site *site)
 {
-    return make_key(vocabulary, COLUMN_OF_CODE, (struct subject){.frame = frame, .site = site}, 0);
+    u32 key =
+        make_key(vocabulary, COLUMN_OF_CODE, (struct subject){.frame = frame, .site = site}, 0);
+    vec_extend(&vocabulary->frame_by_key, key + 1, 0xff);
+    if (vocabulary->frame_by_key.items[key] == NO_ID)
+        vocabulary->frame_by_key.items[key] = frame - vocabulary->frames->list.items;
+    return key;
 }
 
 // "name", or "name file.c:12"; with " (inlined)" last.
@@ -77,7 +83,7 @@ static void describe_call(struct vocabulary *vocabulary, const struct frame *fra
 u32 vocabulary_label(struct vocabulary *vocabulary, const struct frame *frame,
                      const struct site *site)
 {
-    struct label label = {.address = frame->offset};
+    struct label label = {NULL, frame->offset, frame - vocabulary->frames->list.items};
     u32 id = vocabulary->labels.count;
     if (site->function != NO_ID) {
         describe_call(vocabulary, frame, site);

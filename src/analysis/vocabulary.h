@@ -13,6 +13,7 @@ enum label_kind {
 struct label {
     const char *text; // NULL for a bare address
     u64 address;
+    u32 frame; // the first that had it
 };
 
 // Zero-initialise all but the first four.
@@ -23,6 +24,7 @@ struct vocabulary {
     bool full_paths;
 
     struct interner texts, keys;
+    u32_vec frame_by_key; // the first that had each code key
     VEC(struct label) labels;
     struct map label_by_text;
     struct buffer scratch;

@@ -112,7 +112,7 @@ static struct error *set_rate(const struct plan *plan, struct event *event)
         error_free(error);
     }
     attr->freq = 1;
-    attr->sample_freq = MIN(frequency ?: USUAL_FREQUENCY, most);
+    attr->sample_freq = MIN(frequency ?: request->usual_frequency ?: USUAL_FREQUENCY, most);
     attr->sample_type |= PERF_SAMPLE_PERIOD;
     return NULL;
 }

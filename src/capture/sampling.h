@@ -8,6 +8,7 @@
 // Zero-initialise it; commands/cli/record_options.h fills it in.
 struct sampling_request {
     u64 frequency, period; // 0 if not given
+    u64 usual_frequency;   // for when neither is; 0 for that of a recording
     bool strict_frequency;
     enum call_graph call_graph;
     u64 stack_size, max_stack; // 0 if not given

@@ -1,9 +1,10 @@
 #include "commands/cli/annotation_options.h"
 #include "commands/cli/display_options.h"
 #include "commands/cli/input_options.h"
-#include "events/event.h"
+#include "commands/cli/screen_options.h"
 #include "views/text/annotation.h"
 #include "views/text/quality.h"
+#include "views/tui/browser.h"
 
 struct settings {
     struct input_settings input;
@@ -11,8 +12,8 @@ struct settings {
     struct annotation_style style;
     const char *symbol;
     double percent_limit;
-    bool intel_syntax, skip_missing, stdio, json;
-    enum choice colour;
+    bool intel_syntax, skip_missing, json;
+    enum choice colour, screen;
     int verbosity;
 };
 
@@ -49,8 +50,8 @@ static const struct option options[] = {
     OPTION_FLAG('P', "full-paths", style.full_paths, "Show files with their directories"),
     OPTION_FLAG(0, "skip-missing", skip_missing, "Say nothing of functions whose code is missing"),
     OPTION_FLAG(0, "json", json, "Write one JSON object"),
-    OPTION_FLAG(0, "stdio", stdio, "Write text"),
-    OPTION_FLAG(0, "stdio2", stdio, "The same as --stdio"),
+    OPTION_GROUP(screen_options, screen, NULL),
+    OPTION_ACTION(0, "stdio2", screen, "The same as --stdio", option_stdio),
     OPTION_WITH(OPTIONAL, 0, "stdio-color", colour, "WHEN", "always, never or auto", option_colour),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(source_search_options, search, "Sources that have moved"),
@@ -67,7 +68,6 @@ static const struct option options[] = {
     OPTION_REFUSED(0, "ignore-vmlinux", "The running kernel's code comes first; leave it out."),
     OPTION_REFUSED(0, "data-type", "Samples are not traced to data types."),
     OPTION_REFUSED(0, "itrace", "Instruction traces are not decoded."),
-    OPTION_REFUSED(0, "gtk", "Use --stdio."),
     OPTION_REFUSED('D', "dump-raw-trace", "Use 'stethos script'."),
     {0},
 };
@@ -91,7 +91,12 @@ static struct error *parse(struct invocation *call, struct settings *settings)
         return usage_error(call, error_new("--source-only does not go with --no-source"));
     if (settings->style.show_samples && settings->style.show_period)
         return usage_error(call, error_new("-n does not go with --show-total-period"));
-    return NULL;
+    return screen_settle(&settings->screen,
+                         settings->json            ? "--json"
+                         : settings->style.summary ? "-l"
+                         : settings->colour        ? "--stdio-color"
+                                                   : NULL,
+                         call);
 }
 
 // Why an annotation lacks what was asked for, or NULL.
@@ -168,6 +173,34 @@ static struct error *show_all(const struct settings *settings, struct annotator 
                            settings->percent_limit > 0 ? " above the limit" : "");
 }
 
+// Without a name, the hottest function lies on top of a list of them all.
+static struct error *browse(struct ui *ui, const struct settings *settings,
+                            struct annotator *annotator, const struct hotspots *hotspots,
+                            const struct profile *profile)
+{
+    scoped(columns_deinit) struct columns columns = {0};
+    TRY(columns_choose(
+        &columns, &(struct column_choice){&(string_vec){0}, &(string_vec){0}, "dso,symbol"}, NULL));
+    scoped(histogram_deinit) struct histogram histogram;
+    histogram_build(&histogram, profile, &(struct histogram_options){&columns});
+    struct browser_source source = {
+        .histogram = &histogram,
+        .quality = recording_quality(profile->recording),
+        .percent_limit = settings->percent_limit,
+        .listing = {annotator, settings->style},
+    };
+    if (!settings->symbol)
+        browser_open(ui, &source);
+    const struct hot_function *hot = hotspots->functions.items;
+    struct error *error = listing_open(ui, &source.listing, profile, hot->function,
+                                       hotspots->measures.list.items[hot->measure].first->index);
+    if (error && !settings->symbol)
+        ui_complain(ui, take(error));
+    ui_run(ui);
+    ui_close(ui);
+    return error;
+}
+
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct settings settings = {.style.source = true,
@@ -191,8 +224,13 @@ static struct error *run(struct invocation *call)
         .frames = profile.frames,
         .files = {&settings.search, call->notes},
         .intel_syntax = settings.intel_syntax,
-        .without_text = !settings.style.source,
+        .without_text = !settings.style.source && !screen_is_wanted(settings.screen),
     };
+    scoped(ui_close) struct ui ui = {0};
+    if (screen_is_wanted(settings.screen))
+        TRY(screen_open(&ui, settings.screen, call->notes));
+    if (ui_is_open(&ui))
+        return browse(&ui, &settings, &annotator, &hotspots, &profile);
     return show_all(&settings, &annotator, &hotspots, recording_quality(&recording));
 }
 
@@ -203,7 +241,8 @@ static const struct command annotate = {
     .usage = "[OPTION]... [SYMBOL]",
     .description =
         "Lists a function's instructions among their source lines; without a name, every function\n"
-        "that has samples, hottest first. A sample often lands just after the slow instruction.",
+        "that has samples, hottest first. A sample often lands just after the slow instruction.\n"
+        "On a terminal the listing is browsed, and ? lists the keys.",
     .examples = "stethos annotate parse_row\n"
                 "stethos annotate --source-only parse_row    # the source alone\n"
                 "stethos annotate -l -M intel -d libz.so.1 --percent-limit 5\n"

@@ -1,22 +1,27 @@
 #include "views/text/report.h"
 #include "base/parse.h"
+#include "commands/cli/annotation_options.h"
 #include "commands/cli/display_options.h"
 #include "commands/cli/graph_options.h"
 #include "commands/cli/merging.h"
+#include "commands/cli/screen_options.h"
 #include "events/event.h"
 #include "views/text/about.h"
+#include "views/tui/browser.h"
 
 struct settings {
     struct input_settings input;
     struct graph_request graph;
     struct report_style style;
+    struct source_search search;
+    bool intel_syntax;
     string_vec sort, fields;
     bool children, show_samples, show_period;
     enum choice branches, groups;
     bool relative, no_merge, full_paths;
     u64 max_stack;
     bool header, header_only, stats, json;
-    enum choice colour;
+    enum choice colour, screen;
     int verbosity;
 };
 
@@ -45,7 +50,6 @@ static struct error *option_widths(void *field, const char *text)
 }
 
 #define SETTINGS struct settings
-#define NO_UI "The report is text, shown through a pager on a terminal."
 static const struct option options[] = {
     OPTION_GROUP(merging_options, input, NULL),
     OPTION('s', "sort", sort, "KEYS",
@@ -87,7 +91,7 @@ static const struct option options[] = {
     OPTION_FLAG(0, "header-only", header_only, "Show only that"),
     OPTION_FLAG(0, "stats", stats, "Count the records of each kind instead"),
     OPTION_FLAG(0, "json", json, "Write one JSON object"),
-    OPTION_ALWAYS(0, "stdio", "Write text (the default)"),
+    OPTION_GROUP(screen_options, screen, NULL),
     OPTION_WITH(OPTIONAL, 0, "stdio-color", colour, "WHEN", "always, never or auto", option_colour),
     OPTION_ALWAYS(0, "skip-empty", NULL),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
@@ -98,8 +102,9 @@ static const struct option options[] = {
     OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
     OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
     OPTION_GROUP(naming_options, input, "Names"),
-    OPTION_REFUSED(0, "tui", NO_UI),
-    OPTION_REFUSED(0, "gtk", NO_UI),
+    OPTION_GROUP(source_search_options, search, "Annotating, in the browser"),
+    OPTION_PARSED('M', "disassembler-style", intel_syntax, "STYLE", "att (the default) or intel",
+                  option_syntax),
     OPTION_REFUSED('D', "dump-raw-trace",
                    "Use --stats, or 'stethos script --show-mmap-events --show-task-events'."),
     OPTION_REFUSED('H', "hierarchy", "Use --sort with several keys, or --json."),
@@ -122,6 +127,7 @@ static const struct option options[] = {
 static void settings_deinit(struct settings *settings)
 {
     filter_deinit(&settings->input.filter);
+    source_search_deinit(&settings->search);
     string_vec_free(&settings->sort);
     string_vec_free(&settings->fields);
     vec_free(&settings->style.widths);
@@ -146,38 +152,20 @@ static const char *default_sort(const struct header *header, bool branches)
                                : "comm,dso,symbol";
 }
 
-static struct error *add_columns(struct columns *columns, const char *names,
-                                 const struct recording *recording)
-{
-    scoped(string_vec_free) string_vec list = {0};
-    string_vec_split(&list, names, ",");
-    vec_each (name, &list)
-        TRY(columns_add(columns, *name + (**name == '+'), recording));
-    return NULL;
-}
-
-// A list that starts with a plus adds to the default one.
-static bool replaces(const string_vec *names)
-{
-    return names->count && names->items[0][0] != '+';
-}
-
 static struct error *choose_columns(struct columns *columns, const struct settings *settings,
                                     const struct recording *recording, bool branches)
 {
-    if (!replaces(&settings->fields))
-        TRY(add_columns(columns, settings->children ? "overhead_children,overhead" : "overhead",
-                        recording));
-    vec_each (name, &settings->fields)
-        TRY(add_columns(columns, *name, recording));
-    TRY(add_columns(columns, settings->show_samples ? "sample" : "", recording));
-    TRY(add_columns(columns, settings->show_period ? "period" : "", recording));
-    if (!replaces(&settings->fields) && has_waits(&recording->reader.header))
-        TRY(add_columns(columns, "seconds", recording));
-    if (!replaces(&settings->sort) && !(replaces(&settings->fields) && !settings->sort.count))
-        TRY(add_columns(columns, default_sort(&recording->reader.header, branches), recording));
-    vec_each (name, &settings->sort)
-        TRY(add_columns(columns, *name, recording));
+    const struct header *header = &recording->reader.header;
+    struct column_choice choice = {
+        .sort = &settings->sort,
+        .fields = &settings->fields,
+        .usual_sort = default_sort(header, branches),
+        .children = settings->children,
+        .samples = settings->show_samples,
+        .period = settings->show_period,
+        .seconds = has_waits(header),
+    };
+    TRY(columns_choose(columns, &choice, recording));
     if (columns->request.parts & CONTEXT_BRANCH && !branches)
         return error_remedy(error_new("that sort key describes branches"),
                             "Add -b, on a recording made with -b.");
@@ -231,6 +219,43 @@ static void open_output(struct output *out, const struct settings *settings,
         print_header(out, &recording->reader);
 }
 
+// The first option that only text can honour, or NULL.
+static const char *asks_for_text(const struct settings *settings)
+{
+    enum graph_layout layout = settings->graph.style.layout;
+    return settings->json                                   ? "--json"
+           : settings->stats                                ? "--stats"
+           : settings->header || settings->header_only      ? "--header"
+           : settings->style.separator                      ? "-t"
+           : settings->style.widths.count                   ? "-w"
+           : settings->colour != CHOICE_UNSET               ? "--stdio-color"
+           : layout == GRAPH_FLAT || layout == GRAPH_FOLDED ? "-g flat or folded"
+                                                            : NULL;
+}
+
+static void browse(struct ui *ui, const struct settings *settings,
+                   const struct histogram *histogram, struct recording *recording)
+{
+    scoped(output_abandon) struct output about = {.fd = -1};
+    print_header(&about, &recording->reader);
+    scoped(annotator_deinit) struct annotator annotator = {
+        histogram->profile->frames,
+        {&settings->search, recording->reader.notes},
+        settings->intel_syntax};
+    struct browser_source source = {
+        .histogram = histogram,
+        .quality = recording_quality(recording),
+        .graph = settings->style.graph,
+        .threshold_given = settings->graph.threshold_given || settings->style.percent_limit > 0,
+        .percent_limit = settings->style.percent_limit,
+        .listing = {settings->input.more_count ? NULL : &annotator, {.source = true}},
+        .about = buffer_string(&about.text),
+    };
+    browser_open(ui, &source);
+    ui_run(ui);
+    ui_close(ui);
+}
+
 static struct error *show_histogram(struct invocation *call, struct settings *settings,
                                     struct recording *recording)
 {
@@ -258,6 +283,7 @@ static struct error *show_histogram(struct invocation *call, struct settings *se
         note_warning(call->notes, "%s\n%s", nothing->cause, nothing->remedy);
         error_free(nothing);
     }
+    bool browses = profile.tallies.count && screen_is_wanted(settings->screen);
     double threshold = graph->layout == GRAPH_FRACTAL ? 0 : graph->threshold;
     scoped(histogram_deinit) struct histogram histogram;
     histogram_build(&histogram, &profile,
@@ -266,13 +292,20 @@ static struct error *show_histogram(struct invocation *call, struct settings *se
                         .children = settings->children,
                         .graphs = graphs,
                         .labels = settings->graph.labels,
-                        .least = MAX(threshold, settings->style.percent_limit),
+                        .least = browses ? 0 : MAX(threshold, settings->style.percent_limit),
                         .relative = settings->relative,
                         .split_events = settings->no_merge,
                         .join_groups = settings->groups != CHOICE_NO && !settings->json,
                         .join_all = settings->groups == CHOICE_YES,
                         .full_paths = settings->full_paths,
+                        .keep_paths = browses,
                     });
+    scoped(ui_close) struct ui ui = {0};
+    TRY(browses ? screen_open(&ui, settings->screen, call->notes) : NULL);
+    if (ui_is_open(&ui)) {
+        browse(&ui, settings, &histogram, recording);
+        return NULL;
+    }
     struct output out;
     open_output(&out, settings, recording);
     (settings->json ? print_report_json : print_report)(
@@ -313,6 +346,7 @@ static struct error *run(struct invocation *call)
         return usage_error(call, error_new("--json does not go with --header, --stats or --group"));
     if (settings.style.separator && !*settings.style.separator)
         return usage_error(call, error_new("-t: the separator is empty"));
+    TRY(screen_settle(&settings.screen, asks_for_text(&settings), call));
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings.input, call, false, &recording));
     return (settings.stats || settings.header_only ? show_counts(call, &settings, &recording)
@@ -326,7 +360,7 @@ static const struct command report = {
     .usage = "[OPTION]... [FILE]...",
     .description =
         "Self is the share of samples taken in a function. Children also counts those taken in\n"
-        "whatever it calls.",
+        "whatever it calls. On a terminal the report is browsed, and ? lists the keys.",
     .examples = "stethos report                          # callers first, with call graphs\n"
                 "stethos report --no-children -g none    # just the hottest functions\n"
                 "stethos report --sort srcline -g none --no-children\n"

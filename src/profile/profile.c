@@ -175,6 +175,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
 {
     struct stream *stream = &recording->stream;
     profile->recording = recording;
+    profile->header = stream->header;
     profile->frames = &stream->frames;
     profile->truncated = stream_label(stream, "[truncated]");
     for (enum thread_state state = STATE_NONE; state < STATE_COUNT; state++) {

@@ -78,7 +78,8 @@ struct event_total {
 
 // Zero-initialise it.
 struct profile {
-    struct recording *recording;
+    struct recording *recording; // NULL for a live one
+    const struct header *header;
     struct frames *frames; // resolved
     struct stacks stacks;
     struct interner contexts, texts;

@@ -236,6 +236,8 @@ static struct error *take_snapshot(struct recorder *recorder)
 
 static struct error *heed_watcher(struct recorder *recorder)
 {
+    if (recorder->watcher->attend)
+        recorder->watcher->attend(recorder->watcher);
     enum watcher_wish wish = recorder->watcher->wish;
     if (wish != WATCHER_GOES_ON) {
         counters_stop(&recorder->counters);
@@ -287,6 +289,7 @@ static struct error *follow(struct recorder *recorder)
         {recorder->control.fd, POLLIN},
         {recorder->drain.fd, POLLIN},
         {interrupt_fd(), POLLIN},
+        {recorder->watcher && recorder->watcher->attend ? recorder->watcher->fd : -1, POLLIN},
     };
     while (!recorder->stopping && !interrupted()) {
         if (poll(waits, ARRAY_SIZE(waits), -1) < 0)

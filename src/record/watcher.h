@@ -22,6 +22,9 @@ struct watcher {
     struct error *(*begin)(struct watcher *watcher, struct recorder *recorder);
     // Ends of rounds are among the records, and come even when nothing happens.
     void (*see)(struct watcher *watcher, const struct moment *moment);
+    // May be NULL. Called after every wake-up, which `fd` becoming readable also causes.
+    void (*attend)(struct watcher *watcher);
+    int fd;
     u64 round;      // the longest that one takes; a record is seen within two. 0 for the usual.
     size_t backlog; // bytes; 0 for the usual
     bool names_kernel;

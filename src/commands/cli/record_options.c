@@ -169,7 +169,7 @@ static struct error *option_switching(void *field, const char *text)
 
 #define SETTINGS struct record_request
 
-const struct option rate_options[] = {
+const struct option sampling_options[] = {
     OPTION_PARSED('F', "freq", sampling.frequency, "HZ",
                   "Samples a second of CPU time, or max (4000)", option_frequency),
     OPTION_PARSED('c', "count", sampling.period, "N", "Instead, a sample every N events",
@@ -182,14 +182,19 @@ const struct option rate_options[] = {
         0, "call-graph", sampling, "HOW",
         "dwarf[,BYTES] as -g does, fp[,FRAMES] by frame pointers, or lbr by branch records",
         option_call_graph),
-    OPTION_FLAG(0, "off-cpu", waiting.off_cpu,
-                "Record the time that threads wait, and where they stopped"),
-    OPTION_FLAG(0, "wall", waiting.wall, "Record all their time, running and waiting"),
     OPTION_PARSED('m', "mmap-pages", sampling.ring_size, "SIZE",
                   "The kernel's buffer for each CPU, in pages or as in 8M", option_ring_size),
     OPTION_FLAG(0, "no-inherit", no_inherit, "Leave out threads and processes that start later"),
     OPTION_FLAG(0, "all-user", sampling.all_user, "Sample only user code"),
     OPTION_FLAG(0, "all-kernel", sampling.all_kernel, "Sample only the kernel"),
+    {0},
+};
+
+const struct option rate_options[] = {
+    {OPTION_KIND_GROUP, .group = sampling_options},
+    OPTION_FLAG(0, "off-cpu", waiting.off_cpu,
+                "Record the time that threads wait, and where they stopped"),
+    OPTION_FLAG(0, "wall", waiting.wall, "Record all their time, running and waiting"),
     OPTION_GROUP(control_options, control, NULL),
     OPTION_GROUP(target_options, target, "What to record, if not the command"),
     {0},

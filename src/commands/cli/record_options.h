@@ -4,7 +4,9 @@
 #include "commands/cli/command.h"
 #include "record/recorder.h"
 
-// For an OPTION_GROUP on a `struct record_request`: the rate, the stacks, and the target.
+// For an OPTION_GROUP on a `struct record_request`: the rate and the stacks.
+extern const struct option sampling_options[];
+// For the same: those, waiting, and the target.
 extern const struct option rate_options[];
 // For the same: what else a sample holds.
 extern const struct option sample_field_options[];

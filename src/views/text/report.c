@@ -194,7 +194,7 @@ static void print_time(const struct printer *printer)
 {
     const struct histogram *histogram = printer->histogram;
     const char *before = "# That is in nanoseconds: ";
-    vec_each (each, &histogram->profile->recording->stream.header->events) {
+    vec_each (each, &histogram->profile->header->events) {
         const struct recorded_event *event = *each;
         if (histogram->measures.by_event.items[event->index] != printer->table->first_measure)
             continue;
@@ -267,7 +267,8 @@ void print_report(struct output *out, const struct histogram *histogram,
             print_headings(&printer);
         }
         vec_each (row, &table->rows) {
-            if (out->failure || !report_shows(histogram, *row, style))
+            bool is_spare = style->rows_most && row == table->rows.items + style->rows_most;
+            if (out->failure || is_spare || !report_shows(histogram, *row, style))
                 break;
             table_look_ahead(histogram, table, row - table->rows.items);
             print_row(&printer, *row);

@@ -1,0 +1,51 @@
+// The part of a histogram that is on show: one table, less what zooms, a search and a limit leave
+// out. These only choose among rows that exist, so none of them reads the profile again.
+#pragma once
+
+#include "analysis/histogram.h"
+
+// Keeps the rows that have this text in this column; or without a column, those of the kernel.
+struct zoom {
+    const struct column *column;
+    char *text;
+    const char *interned; // that text in the present histogram, or NULL
+};
+
+// Zero-initialise it.
+struct selection {
+    const struct histogram *histogram;
+    size_t table;
+    VEC(struct zoom) zooms;
+    char *search; // or NULL
+    double limit; // per cent
+    bool relative;
+
+    // Set by selection_update().
+    VEC(const struct row *) rows;
+    u64_vec wholes; // for each member of the table: what its percentages are of
+};
+
+// Call it after changing any of the others.
+void selection_update(struct selection *selection);
+void selection_deinit(struct selection *selection);
+
+// Whether the zooms into threads and the like keep a context.
+bool selection_has_context(const struct selection *selection, u32 context_key);
+// ", Thread: name" and so on, for a title. With `of_code`, all that narrows the rows.
+void put_selection(struct buffer *text, const struct selection *selection, bool of_code);
+
+// The first of these columns that the histogram has, or NULL. Spaces separate the names.
+const struct column *histogram_column(const struct histogram *histogram, const char *names);
+
+static inline const struct table *selected_table(const struct selection *selection)
+{
+    return &selection->histogram->tables.items[selection->table];
+}
+
+// One of the frames that a row stands for.
+static inline const struct frame *row_frame(const struct histogram *histogram,
+                                            const struct row *row)
+{
+    return &histogram->profile->frames->list
+                .items[histogram->vocabulary.frame_by_key.items[row->code_key]];
+}
