@@ -37,14 +37,14 @@ struct error *option_cpus(void *field, const char *text)
                : error_new("'%s' is not a list of CPUs such as 0,2-3", text);
 }
 
-static struct error *option_ids(void *field, const char *text)
+struct error *option_ids(void *field, const char *text)
 {
     return parse_ranges(text, HIGHEST_PID, field)
                ? NULL
                : error_new("'%s' is not a list of ids such as 12,34", text);
 }
 
-static struct error *option_time(void *field, const char *text)
+struct error *option_time(void *field, const char *text)
 {
     return filter_parse_time(field, text);
 }

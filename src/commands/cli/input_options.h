@@ -29,6 +29,8 @@ extern const struct option filter_options[];   // --comms, --time, …; they hav
 // For a command's own letters for those.
 option_parser option_names;
 option_parser option_cpus;
+option_parser option_ids;
+option_parser option_time; // on a `struct filter`
 
 // Opens the named file, or else perf.data. Standard input comes before that if it has data and
 // `prefer_stdin` is set; without it, only if there is no perf.data.

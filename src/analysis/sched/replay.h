@@ -1,0 +1,22 @@
+// Turns a recording into a script for a troupe. A sleep that another task ended becomes a wait for
+// that task; one that an interrupt ended keeps its length. Each wait is for something that came
+// before its end in the recording, so the script cannot deadlock.
+#pragma once
+
+#include "analysis/sched/scheduler.h"
+#include "host/troupe.h"
+
+struct replay_part {
+    u32 actor; // its index plus one; 0 until the task does something
+    u64 written_until;
+};
+
+// Zero-initialise it.
+struct replay {
+    struct troupe troupe;
+    struct scheduler scheduler;
+    VEC(struct replay_part) parts;
+};
+
+MUST_CHECK struct error *replay_read(struct replay *replay, struct recording *recording);
+void replay_deinit(struct replay *replay);

@@ -1,0 +1,410 @@
+#include "analysis/sched/scheduler.h"
+
+#include "host/cpus.h"
+
+#include <ctype.h>
+
+enum {
+    TIDS_MOST = 1 << 22,
+    IN_INTERRUPT = 0x08 | 0x10 | 0x40, // in common_flags: hard, soft, NMI
+};
+
+#define TELL(scheduler, what, ...) \
+    ((scheduler)->observer->what ? (scheduler)->observer->what((scheduler)->context, __VA_ARGS__) : (void)0)
+
+// ---- Tasks
+
+static struct sched_task *add_task(struct scheduler *scheduler, i32 tid)
+{
+    if (!scheduler->free_slots.count) {
+        vec_push(&scheduler->free_slots, scheduler->tasks.count);
+        vec_push(&scheduler->tasks, xmalloc(sizeof(struct sched_task)));
+    }
+    u32 slot = vec_pop(&scheduler->free_slots);
+    struct sched_task *task = scheduler->tasks.items[slot];
+    *task = (struct sched_task){
+        .slot = slot,
+        .tid = tid,
+        .pid = tid ? -1 : 0,
+        .parent = -1,
+        .comm = tid ? "" : "swapper",
+        .cpu = tid ? -1 : scheduler->cpu,
+        .priority = -1,
+        .since = scheduler->first,
+        .wait = UNKNOWN_TIME,
+        .delay = UNKNOWN_TIME,
+        .alive = true,
+    };
+    if (tid > 0 && tid < TIDS_MOST) {
+        vec_extend(&scheduler->used_tids, tid / 64 + 1, 0);
+        u64 *word = &scheduler->used_tids.items[tid / 64], bit = UINT64_C(1) << tid % 64;
+        scheduler->flaws.reused_tids += (*word & bit) != 0;
+        *word |= bit;
+    }
+    if (tid)
+        map_set(&scheduler->by_tid, (u32)tid, slot);
+    return task;
+}
+
+static inline struct sched_task *find_task(struct scheduler *scheduler, i32 tid)
+{
+    if (tid == 0) {
+        struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
+        return cpu->idle = cpu->idle ?: add_task(scheduler, 0);
+    }
+    u32 slot = map_get(&scheduler->by_tid, (u32)tid);
+    return slot == NO_ID ? add_task(scheduler, tid) : scheduler->tasks.items[slot];
+}
+
+static void adopt(struct scheduler *scheduler, struct sched_task *task, const struct thread *thread)
+{
+    task->pid = thread->pid;
+    task->parent = (i32)map_get(&scheduler->parents, (u32)task->tid);
+    if (thread->named)
+        task->comm = thread->comm;
+}
+
+// Tracepoints have the ids of the outermost PID namespace, and the stream those of its recorder's.
+// So the stream's thread, whose name may be longer, is believed only if the names agree.
+static void rename_task(struct scheduler *scheduler, struct sched_task *task, struct bytes comm)
+{
+    struct tasks *threads = &scheduler->recording->stream.tasks;
+    memset(task->traced_comm, 0, COMM_SIZE);
+    memcpy(task->traced_comm, comm.at, comm.left);
+    task->comm = intern_text(&threads->comms, task->traced_comm);
+    const struct thread *thread = tasks_find(threads, task->tid);
+    if (thread && thread->named && starts_with(thread->comm, task->comm))
+        adopt(scheduler, task, thread);
+}
+
+// The task that two fields name: its tid, and then its comm.
+static inline struct sched_task *named_task(struct scheduler *scheduler, const struct traced *event,
+                                            size_t field)
+{
+    struct sched_task *task = find_task(scheduler, (i32)event->values[field]);
+    if (task->tid == 0)
+        return task;
+    struct bytes comm = traced_text(event, field + 1);
+    comm.left = MIN(comm.left, COMM_SIZE - 1);
+    if (comm.left && (task->traced_comm[comm.left] || memcmp(task->traced_comm, comm.at, comm.left) != 0))
+        rename_task(scheduler, task, comm);
+    return task;
+}
+
+struct sched_task *scheduler_current(struct scheduler *scheduler, const struct traced *event, i32 tid)
+{
+    struct sched_task *task = find_task(scheduler, tid);
+    const struct thread *thread = event->moment->thread;
+    if (tid && thread->tid == tid && (task->pid < 0 || task->comm != thread->comm))
+        adopt(scheduler, task, thread);
+    else if (!*task->comm)
+        task->comm = thread->comm;
+    return task;
+}
+
+// ---- States
+
+// From a time that is 0 if it was not seen, until now.
+static u64 measure(struct scheduler *scheduler, u64 start)
+{
+    bool spoiled = start && start < scheduler->lost_at;
+    scheduler->flaws.dropped_times += spoiled;
+    return start && !spoiled ? scheduler->now - start : UNKNOWN_TIME;
+}
+
+static void change_state(struct scheduler *scheduler, struct sched_task *task, enum task_state state)
+{
+    if (task->state != TASK_UNSEEN && task->since >= scheduler->lost_at)
+        TELL(scheduler, spent, task);
+    task->state = state;
+    task->since = scheduler->now;
+}
+
+// Where it was on a CPU, nothing is known to be now.
+static void vacate(struct scheduler *scheduler, const struct sched_task *task)
+{
+    if (task->cpu >= 0 && scheduler->cpus.items[task->cpu].current == task)
+        scheduler->cpus.items[task->cpu].current = NULL;
+}
+
+static void lose_track(struct scheduler *scheduler, struct sched_task *task)
+{
+    vacate(scheduler, task);
+    task->state = TASK_UNSEEN;
+    task->in_at = task->out_at = task->ready_at = 0;
+    task->wait = task->delay = UNKNOWN_TIME;
+}
+
+static void end_task(struct scheduler *scheduler, struct sched_task *task)
+{
+    change_state(scheduler, task, TASK_UNSEEN);
+    TELL(scheduler, ended, task);
+    vacate(scheduler, task);
+    task->alive = false;
+    map_remove(&scheduler->by_tid, (u32)task->tid);
+    vec_push(&scheduler->free_slots, task->slot);
+}
+
+static void arrive(struct scheduler *scheduler, struct sched_task *task)
+{
+    struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
+    if (task->state == TASK_RUNNING) {
+        scheduler->flaws.missed_switches++;
+        lose_track(scheduler, task);
+    }
+    if (cpu->current)
+        lose_track(scheduler, cpu->current);
+    task->wait = measure(scheduler, task->out_at);
+    task->delay = measure(scheduler, task->ready_at);
+    task->waited_as = task->out_letter;
+    change_state(scheduler, task, TASK_RUNNING);
+    task->in_at = scheduler->now;
+    task->cpu = scheduler->cpu;
+    cpu->current = task;
+    TELL(scheduler, arrived, task);
+    task->has_run = true;
+}
+
+// The task is on this CPU. If nothing has been heard of either, it has been there all along.
+static bool confirm_running(struct scheduler *scheduler, struct sched_task *task)
+{
+    struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
+    if (!cpu->current && task->state == TASK_UNSEEN && !task->has_run) {
+        task->state = TASK_RUNNING;
+        task->cpu = scheduler->cpu;
+        task->has_run = true;
+        cpu->current = task;
+    }
+    return cpu->current == task;
+}
+
+// ---- Events
+
+bool scheduler_advance(struct scheduler *scheduler, const struct moment *moment)
+{
+    const struct sample *sample = &moment->sample;
+    if (unlikely(sample->cpu < 0 || sample->cpu > HIGHEST_CPU || !sample->time || sample->time > INT64_MAX)) {
+        scheduler->recording->stream.quality.damaged_records++;
+        return false;
+    }
+    vec_extend(&scheduler->cpus, (size_t)sample->cpu + 1, 0);
+    scheduler->cpu = sample->cpu;
+    scheduler->flaws.unordered += sample->time < scheduler->now;
+    scheduler->now = MAX(scheduler->now, sample->time);
+    scheduler->first = scheduler->first ?: scheduler->now;
+    return true;
+}
+
+enum {
+    SWITCH_OUT_TID,
+    SWITCH_OUT_COMM,
+    SWITCH_IN_TID,
+    SWITCH_IN_COMM,
+    SWITCH_STATE,
+    SWITCH_OUT_PRIORITY,
+    SWITCH_IN_PRIORITY
+};
+
+// The bits have changed over the years, so the recorded kernel is asked how it would print them.
+static char state_letter(struct scheduler *scheduler, const struct traced *event)
+{
+    u64 bits = event->values[SWITCH_STATE];
+    u32 letter = map_get(&scheduler->letters, bits);
+    if (likely(letter != NO_ID))
+        return (char)letter;
+    autobuffer struct buffer text = {0};
+    put_trace_field(&text, event->tracepoint, event->fields[SWITCH_STATE], event->moment->sample.raw, NULL);
+    letter = (u8)*buffer_string(&text);
+    if (letter > 'z' || !isalpha((int)letter))
+        letter = (u8) "RSDTtXZPI"[__builtin_ffs((u8)bits)];
+    map_set(&scheduler->letters, bits, letter);
+    return (char)letter;
+}
+
+static void on_switch(void *context, const struct traced *event)
+{
+    struct scheduler *scheduler = context;
+    if (!scheduler_advance(scheduler, event->moment))
+        return;
+    struct sched_task *out = named_task(scheduler, event, SWITCH_OUT_TID);
+    scheduler_current(scheduler, event, out->tid);
+    if (!confirm_running(scheduler, out)) {
+        scheduler->flaws.missed_switches++;
+        lose_track(scheduler, out);
+    }
+    char letter = state_letter(scheduler, event);
+    struct sched_switch change = {
+        .moment = event->moment,
+        .out = out,
+        .in = named_task(scheduler, event, SWITCH_IN_TID),
+        .letter = letter,
+        .priority = (i32)event->values[SWITCH_OUT_PRIORITY],
+        .run = measure(scheduler, out->in_at),
+    };
+    vacate(scheduler, out);
+    change_state(scheduler, out, letter == 'R' ? TASK_RUNNABLE : letter == 'D' ? TASK_BLOCKED : TASK_SLEEPING);
+    out->out_at = scheduler->now;
+    out->ready_at = letter == 'R' ? scheduler->now : 0;
+    out->out_letter = letter;
+    out->has_run = true;
+    if (!scheduler->follows_tasks && change.in != out)
+        arrive(scheduler, change.in);
+    scheduler->switches++;
+    TELL(scheduler, switched, &change);
+    change.in->priority = (i32)event->values[SWITCH_IN_PRIORITY];
+    if (out->tid && (letter == 'X' || letter == 'Z' || letter == 'x'))
+        end_task(scheduler, out);
+}
+
+// The other events have these first.
+enum {
+    TASK_TID,
+    TASK_COMM,
+    CURRENT_TID,
+    OWN_FIELD
+};
+
+// If the tid's last owner is still thought to be alive, its end was not recorded.
+static struct sched_task *newborn(struct scheduler *scheduler, const struct traced *event)
+{
+    struct sched_task *task = find_task(scheduler, (i32)event->values[TASK_TID]);
+    if (task->has_run && task->tid) {
+        lose_track(scheduler, task);
+        end_task(scheduler, task);
+    }
+    task = named_task(scheduler, event, TASK_TID);
+    if (task->state == TASK_UNSEEN)
+        task->since = scheduler->now;
+    return task;
+}
+
+// A task is also woken when it was only about to sleep, and then nothing changes.
+static void wake(struct scheduler *scheduler, const struct traced *event, struct sched_task *task)
+{
+    struct sched_task *waker = scheduler_current(scheduler, event, (i32)event->values[CURRENT_TID]);
+    scheduler->wakeups++;
+    TELL(scheduler, woke, task, waker, !waker->tid || event->values[OWN_FIELD] & IN_INTERRUPT);
+    if (task->state == TASK_RUNNING || task->state == TASK_RUNNABLE)
+        return;
+    if (task->state == TASK_UNSEEN && !task->has_run && task->since < scheduler->now)
+        task->state = TASK_SLEEPING;
+    change_state(scheduler, task, TASK_RUNNABLE);
+    task->ready_at = scheduler->now;
+}
+
+static void on_wakeup(void *scheduler, const struct traced *event)
+{
+    if (scheduler_advance(scheduler, event->moment))
+        wake(scheduler, event, named_task(scheduler, event, TASK_TID));
+}
+
+static void on_first_wakeup(void *scheduler, const struct traced *event)
+{
+    if (scheduler_advance(scheduler, event->moment))
+        wake(scheduler, event, newborn(scheduler, event));
+}
+
+static void on_fork(void *scheduler, const struct traced *event)
+{
+    if (scheduler_advance(scheduler, event->moment))
+        newborn(scheduler, event);
+}
+
+static void on_migration(void *context, const struct traced *event)
+{
+    struct scheduler *scheduler = context;
+    if (!scheduler_advance(scheduler, event->moment))
+        return;
+    struct sched_task *task = named_task(scheduler, event, TASK_TID);
+    struct sched_task *mover = scheduler_current(scheduler, event, (i32)event->values[CURRENT_TID]);
+    TELL(scheduler, migrated, task, mover, (i32)event->values[OWN_FIELD], (i32)event->values[OWN_FIELD + 1]);
+}
+
+static void on_runtime(void *context, const struct traced *event)
+{
+    struct scheduler *scheduler = context;
+    if (!scheduler_advance(scheduler, event->moment))
+        return;
+    struct sched_task *task = named_task(scheduler, event, TASK_TID);
+    if (event->values[CURRENT_TID] == event->values[TASK_TID])
+        confirm_running(scheduler, task);
+    TELL(scheduler, charged, task, event->values[OWN_FIELD]);
+}
+
+// When only some tasks are recorded, a switch to one of them fires in a task that is not.
+static void on_own_switch(struct scheduler *scheduler, const struct moment *moment)
+{
+    struct sched_task *current = scheduler->cpus.items[scheduler->cpu].current;
+    bool is_first = !scheduler->follows_tasks;
+    scheduler->follows_tasks = true;
+    if (!(moment->record.misc & PERF_RECORD_MISC_SWITCH_OUT)) {
+        struct sched_task *task = find_task(scheduler, moment->sample.tid);
+        adopt(scheduler, task, moment->thread);
+        arrive(scheduler, task);
+    } else if (is_first && current) {
+        lose_track(scheduler, current); // the first switch, which led out of sight
+        current->has_run = false;
+    }
+}
+
+static void on_record(void *context, const struct moment *moment)
+{
+    struct scheduler *scheduler = context;
+    const struct header *header = scheduler->recording->stream.header;
+    const struct record *record = &moment->record;
+    struct task_record fork;
+    if (record->type == PERF_RECORD_FORK && decode_task(header, record, &fork) && fork.parent_pid >= 0) {
+        map_set(&scheduler->parents, (u32)fork.tid, fork.parent_pid);
+    } else if (record->type == PERF_RECORD_LOST && scheduler_advance(scheduler, moment)) {
+        scheduler->lost_at = scheduler->now;
+        TELL(scheduler, lost, decode_lost(header, record));
+    } else if (record->type == PERF_RECORD_SWITCH && scheduler_advance(scheduler, moment)) {
+        on_own_switch(scheduler, moment);
+    }
+}
+
+static const struct trace_handler own_handlers[] = {
+    {SWITCH_EVENT, on_switch, {"prev_pid", "prev_comm", "next_pid", "next_comm", "prev_state", "prev_prio", "next_prio"}},
+    {"sched:sched_waking", on_wakeup, {"pid", "comm", "common_pid", "common_flags"}},
+    {"sched:sched_wakeup", on_wakeup, {"pid", "comm", "common_pid", "common_flags"}, .unless = "sched:sched_waking"},
+    {"sched:sched_wakeup_new", on_first_wakeup, {"pid", "comm", "common_pid", "common_flags"}},
+    {"sched:sched_process_fork", on_fork, {"child_pid", "child_comm"}},
+    {"sched:sched_migrate_task", on_migration, {"pid", "?comm", "common_pid", "orig_cpu", "dest_cpu"}},
+    {"sched:sched_stat_runtime", on_runtime, {"pid", "?comm", "common_pid", "runtime"}},
+};
+
+struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording,
+                             const struct trace_handler *more, const int *stop)
+{
+    autovec VEC(struct trace_handler) table = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(own_handlers); i++)
+        vec_push(&table, own_handlers[i]);
+    for (; more && more->event; more++)
+        vec_push(&table, *more);
+    vec_push(&table, (struct trace_handler){0});
+    scheduler->recording = recording;
+    scoped(handlers_deinit) struct handlers handlers = {table.items, scheduler, .other = on_record, .stop = stop};
+    TRY(handlers_read(&handlers, recording));
+    vec_each (task, &scheduler->tasks) {
+        if (!(*task)->alive)
+            continue;
+        // Another task's wakeup is all that is seen of one that was not recorded.
+        if (scheduler->follows_tasks && !(*task)->has_run)
+            lose_track(scheduler, *task);
+        end_task(scheduler, *task);
+    }
+    return NULL;
+}
+
+void scheduler_deinit(struct scheduler *scheduler)
+{
+    vec_each (task, &scheduler->tasks)
+        free(*task);
+    vec_free(&scheduler->tasks);
+    vec_free(&scheduler->cpus);
+    vec_free(&scheduler->free_slots);
+    vec_free(&scheduler->used_tids);
+    map_deinit(&scheduler->by_tid);
+    map_deinit(&scheduler->parents);
+    map_deinit(&scheduler->letters);
+}

@@ -1,0 +1,57 @@
+#include "commands/sched/sched.h"
+#include "views/text/kernel/sched.h"
+
+struct settings {
+    struct table_settings table;
+    const char *sort;
+    bool by_task;
+    int_vec cpus;
+};
+
+#define SETTINGS struct settings
+static const struct option options[] = {
+    OPTION('s', "sort", sort, "KEY,...", "By avg, max, p99, total, switch, runtime or pid (avg,max,switch,runtime)"),
+    OPTION_FLAG('p', "pids", by_task, "A row for each task, not for each name"),
+    OPTION_PARSED('C', "CPU", cpus, "CPUS", "Only turns on these CPUs", option_cpus),
+    OPTION_GROUP(table_options, table, NULL),
+    {0},
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    vec_free(&settings->cpus);
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct settings settings = {0};
+    TRY(invocation_parse(call, &settings));
+    scoped(string_vec_free) string_vec order = {0};
+    split_keys(&order, settings.sort, "avg,max,switch,runtime");
+    struct error *error = table_check_keys(latency_columns, &order);
+    if (error)
+        return usage_error(call, error_context(error, "--sort"));
+
+    scoped(tabling_deinit) struct tabling tabling = {0};
+    TRY(tabling_open(&tabling, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
+    scoped(latencies_deinit) struct latencies latencies = {settings.by_task, &settings.cpus};
+    TRY(latencies_read(&latencies, &tabling.recording));
+    TRY(need_switches(&latencies.scheduler, SCHED_RECORDER));
+    TRY(tabling_begin(&tabling, &settings.table));
+    sheet_open(&tabling.sheet, &tabling.out, settings.table.json);
+    print_latencies(&tabling.sheet, &latencies, &order);
+    TRY(tabling_end(&tabling, call));
+    warn_of_sched_flaws(call, &latencies.scheduler);
+    return NULL;
+}
+
+const struct command sched_latency = {
+    .name = "sched latency",
+    .summary = "How long each task waited for a CPU",
+    .usage = "[OPTION]...",
+    .description = "A delay runs from a wakeup or a preemption until the task has a CPU.",
+    .examples = "stethos sched latency --sort max\n"
+                "stethos sched latency -p --json | jq '.tasks[0]'",
+    .options = options,
+    .run = run,
+};
