@@ -1,5 +1,11 @@
 #include "commands/sched/sched.h"
 
+// A wakeup may come just before its task has left the CPU, and then seems to be missing. That is
+// worth no warning up to one switch in so many.
+enum {
+    RACES_USUAL = 20
+};
+
 struct error *choose_sched_events(struct record_request *request, void *settings)
 {
     struct target_request *target = &request->target;
@@ -30,6 +36,9 @@ void warn_of_sched_flaws(struct invocation *call, const struct scheduler *schedu
         !recording_find_tracepoint(scheduler->recording, "sched:sched_wakeup"))
         note_warning(call->notes, "the recording has no wakeups, so a delay is known only after preemption.\n"
                                   "'stethos " SCHED_RECORDER "' records them.");
+    else if (flaws->missed_wakeups > (scheduler->follows_tasks ? 0 : scheduler->switches / RACES_USUAL))
+        note_warning(call->notes, "%" PRIu64 " sleeps ended with no wakeup recorded, so their delays are left out%s",
+                     flaws->missed_wakeups, scheduler->follows_tasks ? ".\nRecord the whole machine to see every wakeup." : "");
     if (flaws->missed_switches)
         note_warning(call->notes,
                      "%" PRIu64 " of %" PRIu64 " switches do not follow from the one before, so the times that end there are left out.\n"

@@ -148,15 +148,14 @@ static void end_task(struct scheduler *scheduler, struct sched_task *task)
 static void arrive(struct scheduler *scheduler, struct sched_task *task)
 {
     struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
-    if (task->state == TASK_RUNNING) {
-        scheduler->flaws.missed_switches++;
+    if (task->state == TASK_RUNNING)
         lose_track(scheduler, task);
-    }
     if (cpu->current)
         lose_track(scheduler, cpu->current);
     task->wait = measure(scheduler, task->out_at);
     task->delay = measure(scheduler, task->ready_at);
     task->waited_as = task->out_letter;
+    scheduler->flaws.missed_wakeups += task->tid && task->out_at && !task->ready_at;
     change_state(scheduler, task, TASK_RUNNING);
     task->in_at = scheduler->now;
     task->cpu = scheduler->cpu;
@@ -191,7 +190,11 @@ bool scheduler_advance(struct scheduler *scheduler, const struct moment *moment)
     scheduler->cpu = sample->cpu;
     scheduler->flaws.unordered += sample->time < scheduler->now;
     scheduler->now = MAX(scheduler->now, sample->time);
-    scheduler->first = scheduler->first ?: scheduler->now;
+    if (unlikely(!scheduler->first)) {
+        scheduler->first = scheduler->now;
+        vec_each (event, &scheduler->recording->stream.header->events)
+            scheduler->follows_tasks |= (*event)->attr.context_switch;
+    }
     return true;
 }
 
@@ -228,10 +231,12 @@ static void on_switch(void *context, const struct traced *event)
         return;
     struct sched_task *out = named_task(scheduler, event, SWITCH_OUT_TID);
     scheduler_current(scheduler, event, out->tid);
+    struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
     if (!confirm_running(scheduler, out)) {
-        scheduler->flaws.missed_switches++;
+        scheduler->flaws.missed_switches += cpu->has_switched; // CPUs start at different times
         lose_track(scheduler, out);
     }
+    cpu->has_switched = true;
     char letter = state_letter(scheduler, event);
     struct sched_switch change = {
         .moment = event->moment,
@@ -331,22 +336,6 @@ static void on_runtime(void *context, const struct traced *event)
     TELL(scheduler, charged, task, event->values[OWN_FIELD]);
 }
 
-// When only some tasks are recorded, a switch to one of them fires in a task that is not.
-static void on_own_switch(struct scheduler *scheduler, const struct moment *moment)
-{
-    struct sched_task *current = scheduler->cpus.items[scheduler->cpu].current;
-    bool is_first = !scheduler->follows_tasks;
-    scheduler->follows_tasks = true;
-    if (!(moment->record.misc & PERF_RECORD_MISC_SWITCH_OUT)) {
-        struct sched_task *task = find_task(scheduler, moment->sample.tid);
-        adopt(scheduler, task, moment->thread);
-        arrive(scheduler, task);
-    } else if (is_first && current) {
-        lose_track(scheduler, current); // the first switch, which led out of sight
-        current->has_run = false;
-    }
-}
-
 static void on_record(void *context, const struct moment *moment)
 {
     struct scheduler *scheduler = context;
@@ -358,8 +347,13 @@ static void on_record(void *context, const struct moment *moment)
     } else if (record->type == PERF_RECORD_LOST && scheduler_advance(scheduler, moment)) {
         scheduler->lost_at = scheduler->now;
         TELL(scheduler, lost, decode_lost(header, record));
-    } else if (record->type == PERF_RECORD_SWITCH && scheduler_advance(scheduler, moment)) {
-        on_own_switch(scheduler, moment);
+    } else if (record->type == PERF_RECORD_SWITCH_CPU_WIDE && scheduler_advance(scheduler, moment)) {
+        scheduler->follows_tasks = false;
+    } else if (record->type == PERF_RECORD_SWITCH && !(record->misc & PERF_RECORD_MISC_SWITCH_OUT) && scheduler_advance(scheduler, moment)) {
+        // The tracepoint for this fired in the task before, which may not be recorded.
+        struct sched_task *task = find_task(scheduler, moment->sample.tid);
+        adopt(scheduler, task, moment->thread);
+        arrive(scheduler, task);
     }
 }
 

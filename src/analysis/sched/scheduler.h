@@ -74,6 +74,7 @@ struct sched_observer {
 // What was wrong with the events.
 struct sched_flaws {
     u64 missed_switches; // a task left a CPU that it was not seen to get
+    u64 missed_wakeups;  // a task got one straight from sleep
     u64 dropped_times;   // that reach across lost events
     u64 reused_tids;
     u64 unordered;
@@ -81,6 +82,7 @@ struct sched_flaws {
 
 struct sched_cpu {
     struct sched_task *current, *idle; // or NULL
+    bool has_switched;
 };
 
 // Fill in the first two and zero the rest.

@@ -45,6 +45,7 @@ void write_sched_flaws(struct json *json, const struct sched_flaws *flaws)
 {
     json_open(json, "flaws", '{');
     json_u64(json, "missed_switches", flaws->missed_switches);
+    json_u64(json, "missed_wakeups", flaws->missed_wakeups);
     json_u64(json, "dropped_times", flaws->dropped_times);
     json_u64(json, "reused_tids", flaws->reused_tids);
     json_u64(json, "unordered_events", flaws->unordered);

@@ -322,7 +322,7 @@ static const struct table_column idle_columns[] = {
 #undef ROW
 
 struct totals {
-    u64 tasks, switches, run, elapsed;
+    u64 tasks, switches, run, elapsed, cpus;
 };
 
 #define ROW struct totals
@@ -331,6 +331,8 @@ static const struct table_column total_columns[] = {
     {CELL(COUNT, switches), "switches", .before = "\nTotal number of context switches: "},
     {CELL(MILLISECONDS, run), "run_ns", NULL, 6, "\n           Total run time (msec): "},
     {CELL(MILLISECONDS, elapsed), "elapsed_ns", NULL, 6, "\n    Total scheduling time (msec): "},
+    {CELL(COUNT, cpus), "cpus", .before = "  (x "},
+    {CELL_NONE, .before = ")"},
     {0},
 };
 
@@ -356,7 +358,7 @@ static void print_summary(struct printer *printer, struct recording *recording)
 {
     struct history *history = printer->history;
     struct sheet *sheet = &printer->sheet;
-    struct totals totals = {history->tasks.count, .elapsed = history->end - history->start};
+    struct totals totals = {history->tasks.count, .elapsed = history->end - history->start, .cpus = printer->cpus};
     vec_each (task, &history->tasks) {
         totals.switches += task->count;
         totals.run += task->run;
