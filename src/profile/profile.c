@@ -170,8 +170,7 @@ static void add_sample(struct loader *loader, const struct moment *moment)
         request->watcher->take_sample(request->watcher, profile->recording, moment, tally);
 }
 
-struct error *profile_load(struct profile *profile, struct recording *recording,
-                           const struct profile_request *request)
+void profile_init(struct profile *profile, struct recording *recording)
 {
     struct stream *stream = &recording->stream;
     profile->recording = recording;
@@ -183,7 +182,13 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
         profile->marks[state] = state > STATE_RUNNING ? stream_label(stream, mark) : NO_ID;
     }
     recording_expect_naming(recording);
+}
 
+struct error *profile_load(struct profile *profile, struct recording *recording,
+                           const struct profile_request *request)
+{
+    struct stream *stream = &recording->stream;
+    profile_init(profile, recording);
     scoped(loader_deinit) struct loader loader = {.profile = profile, .request = request};
     for (struct moment moment;;) {
         TRY(recording_next_sample(recording, &moment));

@@ -90,6 +90,8 @@ struct profile {
     u32 marks[STATE_COUNT]; // the frame on top of every stack that waits; NO_ID in other states
 };
 
+// For a caller that fills in the tallies itself.
+void profile_init(struct profile *profile, struct recording *recording);
 // Reads the recording to its end. It must outlive the profile.
 MUST_CHECK struct error *profile_load(struct profile *profile, struct recording *recording,
                                       const struct profile_request *request);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/parse.h"
 #include "events/tracepoint.h"
 #include "host/cpus.h"
 #include "host/sysfs.h"
@@ -44,6 +45,23 @@ static void describe_processor(struct header *header)
     put_bytes(header_set_feature(header, FEATURE_NRCPUS), counts, sizeof counts);
 }
 
+// A machine that has one node needs no describing.
+static void describe_nodes(struct header *header)
+{
+    autofree char *online = read_text("%s/devices/system/node/online", sysfs_root());
+    autovec int_vec nodes = {0};
+    if (!online || !parse_ranges(online, HIGHEST_CPU, &nodes) || nodes.count < 2)
+        return;
+    struct buffer *out = header_set_feature(header, FEATURE_NUMA_TOPOLOGY);
+    put_u32(out, nodes.count);
+    vec_each (node, &nodes) {
+        autofree char *cpus = read_text("%s/devices/system/node/node%d/cpulist", sysfs_root(), *node);
+        put_u32(out, *node);
+        put_repeated(out, 0, 2 * sizeof(u64)); // its memory, and how much is free
+        put_feature_string(out, cpus ?: "");
+    }
+}
+
 static void describe_pmus(struct header *header)
 {
     scoped(string_vec_free) string_vec names = {0};
@@ -67,6 +85,7 @@ void describe_host(struct header *header, char *const *command_line)
     set_string(header, FEATURE_VERSION, "stethos " STETHOS_VERSION);
     set_string(header, FEATURE_ARCH, host.machine);
     describe_processor(header);
+    describe_nodes(header);
     describe_pmus(header);
     struct sysinfo memory;
     if (sysinfo(&memory) == 0)

@@ -43,7 +43,8 @@ static void add_line(struct kallsyms *kallsyms, char *line, char *end)
         kallsyms->stext = streq(name, "_stext") ? address : kallsyms->stext;
     }
     // Of several names for an address perf shows the last, so later lines rank higher.
-    if ((type == 't' || type == 'w') && *name && *name != '$')
+    bool wanted = kallsyms->of_data ? type == 'd' || type == 'b' : type == 't' || type == 'w';
+    if (wanted && *name && *name != '$')
         symtab_add(&kallsyms->table, &(struct symbol){.start = address,
                                                       .name = name,
                                                       .rank = kallsyms->table.symbols.count});

@@ -10,6 +10,7 @@ struct kallsyms {
     u64 core_end;        // of the kernel proper, without modules and BPF programs
     bool hidden;         // kptr_restrict made every address zero
     bool is_utf16;       // or something else that is not plain text
+    bool of_data;        // set it before loading, for variables instead of functions
     struct buffer contents;
 };
 

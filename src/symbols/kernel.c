@@ -211,3 +211,24 @@ bool kernel_find_function(struct image *image, u64 address, struct symbol *funct
 {
     return ask_the_kernel(image, address, function) || find_in_list(image, address, function);
 }
+
+char *kernel_name_variable(struct images *images, struct kallsyms *variables, u64 address)
+{
+    // Variables lie after the code, and most other things far before it.
+    u64 recorded = images->kernel ? images->kernel->seen.start : 0;
+    if (!recorded || address < recorded)
+        return NULL;
+    if (!variables->of_data) {
+        variables->of_data = true;
+        autofree char *path = kernel_list_path(images);
+        if (!path || kallsyms_load(variables, path) != 0)
+            return NULL;
+    }
+    u64 listed = streq(images->kernel_anchor, "_stext") ? variables->stext : variables->text;
+    address -= recorded - listed;
+    const struct symbol *symbol = listed ? symtab_find(&variables->table, address) : NULL;
+    if (!symbol)
+        return NULL;
+    u64 offset = address - symbol->start;
+    return offset ? xasprintf("%s+%#" PRIx64, symbol->name, offset) : xstrdup(symbol->name);
+}

@@ -17,6 +17,10 @@ char *kernel_list_path(const struct images *images);
 // Whether there is nothing but files to name it from. Only then is a download of that size made.
 bool kernel_needs_files(const struct image *image);
 
+// The kernel's variable at an address, "name" or "name+0x10", for the caller to free; or NULL.
+// Recordings do not store these. `variables` starts zeroed, and is loaded when first needed.
+char *kernel_name_variable(struct images *images, struct kallsyms *variables, u64 address);
+
 MUST_CHECK bool kernel_find_function(struct image *image, u64 address, struct symbol *function);
 
 // Where the running kernel has the code that was recorded at an address, if it has it at all.

@@ -49,7 +49,7 @@ struct error *option_time(void *field, const char *text)
     return filter_parse_time(field, text);
 }
 
-static struct error *option_existing(void *field, const char *path)
+struct error *option_existing(void *field, const char *path)
 {
     return access(path, R_OK) == 0 ? option_string(field, path)
                                    : error_errno(errno, "cannot read %s", path);

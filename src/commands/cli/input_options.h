@@ -30,6 +30,7 @@ extern const struct option filter_options[];   // --comms, --time, …; they hav
 option_parser option_names;
 option_parser option_cpus;
 option_parser option_ids;
+option_parser option_existing; // the path of a file that can be read
 option_parser option_time; // on a `struct filter`
 
 // Opens the named file, or else perf.data. Standard input comes before that if it has data and

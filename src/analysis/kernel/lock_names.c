@@ -1,0 +1,118 @@
+// What locks, and the functions that take them, are called.
+#include "analysis/kernel/locks.h"
+
+// The flags of lock:contention_begin.
+enum {
+    SPIN = 1 << 0,
+    READ = 1 << 1,
+    WRITE = 1 << 2,
+    REAL_TIME = 1 << 3,
+    PER_CPU = 1 << 4,
+    MUTEX = 1 << 5,
+};
+
+static const struct {
+    u64 flags;
+    const char *name;
+} types[] = {
+    {0, "semaphore"}, {SPIN, "spinlock"}, {SPIN | READ, "rwlock:R"}, {SPIN | WRITE, "rwlock:W"},
+    {READ, "rwsem:R"}, {WRITE, "rwsem:W"}, {REAL_TIME, "rt-mutex"}, {REAL_TIME | READ, "rwlock-rt:R"},
+    {REAL_TIME | WRITE, "rwlock-rt:W"}, {PER_CPU | READ, "pcpu-sem:R"}, {PER_CPU | WRITE, "pcpu-sem:W"},
+    {MUTEX, "mutex"}, {MUTEX | SPIN, "mutex"},
+};
+
+const char *const locking_functions[] = {
+    "raw_spin_", "raw_read_", "raw_write_", "do_raw_", "queued_", "native_queued_", "pv_queued_", "resilient_queued_",
+    "mutex_", "ww_mutex_", "rt_mutex_", "rt_spin_", "rt_read_", "rt_write_", "rtlock_", "rwbase_", "rwsem_", "down",
+    "percpu_down_", "percpu_rwsem_", "lock_acquire", "lock_contended", NULL,
+};
+
+const char *lock_type_name(u64 flags)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+        if (types[i].flags == flags)
+            return types[i].name;
+    return "unknown";
+}
+
+bool lock_type_is(const char *type, const char *wanted)
+{
+    return starts_with(type, wanted) && (!type[strlen(wanted)] || type[strlen(wanted)] == ':');
+}
+
+struct error *check_lock_types(const string_vec *wanted)
+{
+    vec_each (name, wanted) {
+        size_t i = 0;
+        while (i < ARRAY_SIZE(types) && !lock_type_is(types[i].name, *name))
+            i++;
+        if (i == ARRAY_SIZE(types))
+            return error_remedy(error_new("there is no type of lock '%s'", *name),
+                                "Choose from: spinlock, mutex, rt-mutex, semaphore; and rwsem, rwlock, rwlock-rt or pcpu-sem, with :R, :W or neither.");
+    }
+    return NULL;
+}
+
+// ---- In programs
+
+u32 user_stack_of(struct locks *locks, const struct moment *moment)
+{
+    stream_trace(&locks->recording->stream, moment, &locks->trace);
+    locks->frames.count = 0;
+    vec_reserve(&locks->frames, 1);
+    vec_each (step, &locks->trace.steps)
+        if (!step->in_kernel)
+            vec_push(&locks->frames, step->frame);
+    return intern_bytes(&locks->user_stacks, locks->frames.items, locks->frames.count * sizeof(u32));
+}
+
+static bool is_threading_library(const struct image *image)
+{
+    static const char *const names[] = {"libc.so", "libc-", "libpthread", "libstdc++", "libc++", "ld-musl"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (starts_with(image->name, names[i]))
+            return true;
+    return false;
+}
+
+// Adds the names of a stack's functions, inlined ones too, and returns how many of the first are in
+// the threading library.
+static size_t name_frames(struct locks *locks, u32 stack, string_vec *names)
+{
+    struct frames *frames = &locks->recording->stream.frames;
+    frames_resolve(frames);
+    const struct interned *ids = &locks->user_stacks.entries.items[stack];
+    size_t in_library = 0;
+    for (size_t i = 0; i < ids->size / sizeof(u32); i++) {
+        const struct frame *frame = &frames->list.items[((const u32 *)ids->data)[i]];
+        bool extends_library = in_library == names->count && is_threading_library(frame->image);
+        for (size_t site = extends_library ? frame->site_count - 1U : 0; site < frame->site_count; site++) {
+            u32 function = frame_sites(frames, frame)[site].function;
+            vec_push(names, xstrdup(function == NO_ID ? frame->image->name : frames_function_name(frames, function)));
+        }
+        in_library = extends_library ? names->count : in_library;
+    }
+    return in_library;
+}
+
+void describe_user_stack(struct locks *locks, struct lock_row *row)
+{
+    scoped(string_vec_free) string_vec names = {0};
+    size_t in_library = name_frames(locks, row->stack, &names);
+    const char *called = in_library ? names.items[in_library - 1] : "futex";
+    called += starts_with(called, "__GI_") ? strlen("__GI_") : 0;
+    autofree char *type = xstrndup(called, strcspn(called, "@"));
+    row->type = intern_text(&locks->texts, type + strspn(type, "_"));
+    row->caller = intern_text(&locks->texts, in_library < names.count ? names.items[in_library] : "[unknown]");
+}
+
+void locks_stack(struct locks *locks, const struct lock_row *row, string_vec *frames)
+{
+    if (locks->source == LOCKS_FUTEX) {
+        name_frames(locks, row->stack, frames);
+        return;
+    }
+    const struct caller *caller = &locks->callers.list.items[row->stack];
+    for (size_t i = 0; i < caller->depth; i++)
+        vec_push(frames, xstrdup(name_kernel_place(&locks->recording->stream, &locks->texts, caller->stack[i], "0x")));
+}
