@@ -56,7 +56,8 @@ static const struct command kmem_record = {
     .summary = "Record every allocation and free, with the kernel's stack",
     .usage = "[OPTION]... [--] COMMAND [ARGUMENT]...\n"
              "[OPTION]... [-p PID] [-- sleep SECONDS]",
-    .description = "Records the whole machine, unless -p, -t or -u names tasks or --no-all-cpus keeps it to the\n"
+    .description = "Records the whole machine, unless -p, -t or -u names tasks or --no-all-cpus "
+                   "keeps it to the\n"
                    "command. With -g, stacks go on into the program.",
     .examples = "stethos kmem record -- sleep 1\n"
                 "stethos kmem record --page -g ./app",
@@ -79,7 +80,8 @@ static const struct option reading_options[] = {
     OPTION_FLAG(0, "slab", request.slab, "The slab allocator: the default, if it was recorded"),
     OPTION_FLAG(0, "page", request.page, "The page allocator"),
     OPTION_FLAG(0, "live", request.live, "Only what is still held at the end"),
-    OPTION_PARSED(0, "time", table.input.filter, "START,END", "Only this span, in seconds", option_time),
+    OPTION_PARSED(0, "time", table.input.filter, "START,END", "Only this span, in seconds",
+                  option_time),
     OPTION_GROUP(locating_options, table.input, "Names"),
     {0},
 };
@@ -88,7 +90,8 @@ static const struct option stat_options[] = {
     OPTION_FLAG(0, "caller", request.by_caller, "A row for each caller"),
     OPTION_FLAG(0, "alloc", request.by_block, "A row for each address"),
     OPTION('s', "sort", style.order, "KEY,...",
-           "By bytes, hit or callsite; for slab also frag, pingpong or ptr; for pages also page, order, migtype or gfp"),
+           "By bytes, hit or callsite; for slab also frag, pingpong or ptr; for pages also page, "
+           "order, migtype or gfp"),
     OPTION('l', "line", style.lines, "N", "Only the first N rows of each table"),
     OPTION_FLAG(0, "raw-ip", request.raw_addresses, "Show the slab's callers as addresses"),
     {OPTION_KIND_GROUP, .group = reading_options},
@@ -97,7 +100,8 @@ static const struct option stat_options[] = {
 };
 
 static const struct option flame_options[] = {
-    OPTION('o', "output", table.output, "FILE", "Write to FILE instead of kmem.svg; - is standard output"),
+    OPTION('o', "output", table.output, "FILE",
+           "Write to FILE instead of kmem.svg; - is standard output"),
     OPTION(0, "title", title, "TEXT", "The heading"),
     {OPTION_KIND_GROUP, .group = reading_options},
     OPTION_GROUP(input_options, table.input, NULL),
@@ -111,19 +115,22 @@ static void settings_deinit(struct settings *settings)
     string_vec_free(&settings->style.order);
 }
 
-static struct error *need_allocators(const struct recording *recording, const struct kmem_request *request)
+static struct error *need_allocators(const struct recording *recording,
+                                     const struct kmem_request *request)
 {
     TRY(request->slab ? need_tracepoint(recording, SLAB_EVENT, KMEM_RECORDER) : NULL);
     return request->page ? need_tracepoint(recording, PAGE_EVENT, KMEM_RECORDER) : NULL;
 }
 
-static struct error *read_kmem(struct invocation *call, struct settings *settings, struct tabling *tabling, struct kmem *kmem)
+static struct error *read_kmem(struct invocation *call, struct settings *settings,
+                               struct tabling *tabling, struct kmem *kmem)
 {
     struct recording *recording = &tabling->recording;
     struct kmem_request *request = &settings->request;
     TRY(tabling_open(tabling, call, &settings->table, NULL, KMEM_RECORDER));
     if (!request->slab && !request->page) {
-        request->page = recording_find_tracepoint(recording, PAGE_EVENT) && !recording_find_tracepoint(recording, SLAB_EVENT);
+        request->page = recording_find_tracepoint(recording, PAGE_EVENT) &&
+                        !recording_find_tracepoint(recording, SLAB_EVENT);
         request->slab = !request->page;
     }
     TRY(need_allocators(recording, request));
@@ -134,8 +141,10 @@ static struct error *read_kmem(struct invocation *call, struct settings *setting
     kmem->request = *request;
     TRY(kmem_read(kmem, recording));
     TRY(need_allocators(recording, request));
-    if ((request->stacks || (request->page && request->by_caller)) && !(recording_sample_types(recording) & PERF_SAMPLE_CALLCHAIN))
-        note_warning(call->notes, "the recording has no stacks: 'stethos " KMEM_RECORDER "' records them");
+    if ((request->stacks || (request->page && request->by_caller)) &&
+        !(recording_sample_types(recording) & PERF_SAMPLE_CALLCHAIN))
+        note_warning(call->notes,
+                     "the recording has no stacks: 'stethos " KMEM_RECORDER "' records them");
     return tabling_begin(tabling, &settings->table);
 }
 
@@ -153,21 +162,26 @@ static struct error *run_stat(struct invocation *call)
 
 static struct error *run_flame(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.request.stacks = true, .table.output = "kmem.svg"};
+    scoped(settings_deinit) struct settings settings = {.request.stacks = true,
+                                                        .table.output = "kmem.svg"};
     TRY(invocation_parse(call, &settings));
     const struct kmem_request *request = &settings.request;
     if (request->slab && request->page)
-        return usage_error(call, error_new("slabs are made of pages, so a graph shows --slab or --page"));
+        return usage_error(call,
+                           error_new("slabs are made of pages, so a graph shows --slab or --page"));
     scoped(tabling_deinit) struct tabling tabling = {0};
     scoped(kmem_deinit) struct kmem kmem = {0};
     TRY(read_kmem(call, &settings, &tabling, &kmem));
     if (!kmem.profile.tallies.count)
-        return error_new("nothing %s in %s", request->live ? "is still held" : "was allocated", tabling.recording.reader.input.name);
+        return error_new("nothing %s in %s", request->live ? "is still held" : "was allocated",
+                         tabling.recording.reader.input.name);
     scoped(folded_deinit) struct folded folded = {0};
     TRY(folded_from_profile(&folded, &kmem.profile, NULL));
-    folded.in_bytes = true;
-    struct flame_style style = {.title = settings.title ?: request->live ? "Kernel memory still held" : "Kernel memory allocated",
-                                .subtitle = request->slab ? "bytes from the slab allocator" : "bytes from the page allocator"};
+    struct flame_style style = {.title = settings.title
+                                             ?: request->live ? "Kernel memory still held"
+                                                              : "Kernel memory allocated",
+                                .subtitle = request->slab ? "bytes from the slab allocator"
+                                                          : "bytes from the page allocator"};
     draw_flame_graph(&tabling.out, &folded, &style);
     TRY(tabling_end(&tabling, call));
     if (!streq(settings.table.output, "-"))
