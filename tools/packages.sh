@@ -7,7 +7,7 @@ declare -A PACKAGES=(
         libpfm4-dev libcapstone-dev libncurses-dev"
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         golang-go rustc libc6-dev-i386 lib32gcc-12-dev
-        libtraceevent-dev lld mold dwz elfutils xz-utils zstd llvm debuginfod
+        libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod
         libc6-dev-i386 lib32gcc-12-dev rustc golang-go tmux"
     [guest]="qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"

@@ -76,13 +76,17 @@ static int copy_inflated(struct input *input, int spool)
 {
     enum {
         ACCEPT_GZIP = 16,
-        STEP = 256 * KIB
+        STEP = 256 * KIB,
+        // Only one byte, repeated, shrinks nearly as far as deflate's limit of 1,032 times.
+        FREE_ALLOWANCE = 16 * MIB,
+        RATIO_MOST = 800,
     };
     autofree u8 *plain = xmalloc(STEP);
     z_stream stream = {0};
     if (inflateInit2(&stream, MAX_WBITS + ACCEPT_GZIP) != Z_OK)
         out_of_memory();
     int failure = 0;
+    i64 credit = FREE_ALLOWANCE;
     for (bool more = true; !failure && (input_want(input, 1) || more);) {
         size_t offered = MIN(input->window.left, STEP);
         stream.next_in = (u8 *)input->window.at;
@@ -92,7 +96,8 @@ static int copy_inflated(struct input *input, int spool)
         int result = inflate(&stream, Z_NO_FLUSH);
         window_take(&input->window, offered - stream.avail_in);
         more = stream.avail_out == 0;
-        failure = write_all(spool, plain, STEP - stream.avail_out);
+        credit += RATIO_MOST * (i64)(offered - stream.avail_in) - (STEP - stream.avail_out);
+        failure = credit < 0 ? E2BIG : write_all(spool, plain, STEP - stream.avail_out);
         if (result == Z_STREAM_END)
             inflateReset(&stream);
         else if (result != Z_OK && result != Z_BUF_ERROR)
@@ -111,6 +116,9 @@ static struct error *spool_with(struct input *input, int (*copy)(struct input *,
     if (!failure)
         return map_file(input, spool);
     close_fd(&spool);
+    if (failure == E2BIG)
+        return error_remedy(error_new("%s unpacks to absurdly much", input->name),
+                            "If that is real, unpack it with gunzip first.");
     if (failure == EBADMSG)
         return error_remedy(error_new("%s is a damaged gzip file", input->name), "Copy it again.");
     return error_remedy(error_errno(failure, "cannot unpack %s in %s", input->name, directory),

@@ -2,10 +2,6 @@
 #include "perfdata/features.h"
 #include "perfdata/reader.h"
 
-enum {
-    EVENTS_MOST = 1 << 16
-};
-
 static struct error *damaged(const struct reader *reader, const char *what)
 {
     return error_remedy(error_new("%s is cut short or damaged: %s", reader->input.name, what),

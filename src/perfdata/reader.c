@@ -6,7 +6,12 @@
 
 enum {
     HEAD = sizeof(struct perf_event_header),
-    TRACING_DATA_MOST = 256 * MIB
+    TRACING_DATA_MOST = 256 * MIB,
+    // Beyond a free allowance, data that unpacks to more than these multiples is a bomb. The
+    // likest real records, copies of an idle 64 KB stack, reach about a thousand.
+    FREE_ALLOWANCE = 32 * MIB,
+    RECORDS_RATIO_MOST = 4000,
+    NAMES_RATIO_MOST = 200,
 };
 
 // Ends the records early. The caller keeps what came before.
@@ -51,10 +56,14 @@ static void inflate_more(struct reader *reader)
     out.size = MIN(window_room(window), 256 * KIB); // so that it is read while still in the cache
     size_t result = ZSTD_decompressStream(reader->zstd, &out, &in);
     get_bytes(&reader->deflated, in.pos);
+    reader->deflated_size += in.pos;
     window_append(window, out.pos);
     reader->inflating = reader->deflated.left || out.pos == out.size;
     if (ZSTD_isError(result))
         give_up(reader, "compressed data cannot be unpacked");
+    if ((reader->inflated_size += out.pos) >
+        FREE_ALLOWANCE + RECORDS_RATIO_MOST * reader->deflated_size)
+        give_up(reader, "compressed data unpacks to absurdly much");
 }
 
 // One zstd stream runs through all compressed records, and a record may straddle two of them.
@@ -131,9 +140,8 @@ static struct error *accept_section(struct reader *reader)
     struct bytes section = header_feature(&reader->header, FEATURE_STETHOS);
     if (section.overrun)
         return NULL;
-    // Real names shrink about tenfold, so a far larger claim is a bomb.
     u64 size = ZSTD_getFrameContentSize(section.at, section.left);
-    if (size > MIN(EXTENSION_MOST, MIB + 200 * section.left) ||
+    if (size > MIN(EXTENSION_MOST, MIB + NAMES_RATIO_MOST * section.left) ||
         ZSTD_decompress(buffer_reserve(&reader->pieces, size), size, section.at, section.left) !=
             size) {
         note_warning(reader->notes, "%s: its stored source lines are damaged", reader->input.name);
@@ -183,6 +191,8 @@ static struct error *accept_update(struct reader *reader, struct bytes body)
         return NULL;
     struct bytes piece = get_slice(&body, get_u32(&body));
     put_bytes(&reader->pieces, piece.at, piece.left);
+    if ((reader->pieces_size += piece.left) > FREE_ALLOWANCE + NAMES_RATIO_MOST * reader->position)
+        give_up(reader, "its names unpack to absurdly much");
     return accept_pieces(reader);
 }
 
@@ -221,7 +231,10 @@ static struct error *accept_synthetic(struct reader *reader, struct record *reco
     record->type = 0;
     switch (type) {
     case RECORD_ATTR:
-        accept_attr(header, body);
+        if (header->events.count < EVENTS_MOST)
+            accept_attr(header, body);
+        else
+            give_up(reader, "it names more than 65,536 events");
         break;
     case RECORD_FEATURE: {
         u64 feature = get_u64(&body);

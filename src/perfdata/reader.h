@@ -7,6 +7,10 @@
 #include "perfdata/extension.h"
 #include "perfdata/record.h"
 
+enum {
+    EVENTS_MOST = 1 << 16
+};
+
 struct reader {
     struct record_source source;
     struct header header; // complete after reader_open(), except in a pipe that sends parts late
@@ -26,8 +30,9 @@ struct reader {
     struct bytes deflated;
     bool inflating;
     struct window inflated;
-    struct buffer pieces; // the start of a chunk whose end has not come
-    struct buffer chunks; // whole chunks, for reader_take_chunk()
+    u64 deflated_size, inflated_size, pieces_size; // so far
+    struct buffer pieces;                          // the start of a chunk whose end has not come
+    struct buffer chunks;                          // whole chunks, for reader_take_chunk()
     size_t chunks_taken;
 };
 
