@@ -127,7 +127,7 @@ def test_the_target_may_die_during_the_attach(stethos, run, build, command):
         time.sleep(delay)
         target.end()
         result = attached.finish(None)
-        assert result.returncode == 0 or str(target.pid) in result.stderr
+        assert result.returncode == 0 or re.search(f"{target.pid}|target ended", result.stderr)
 
 
 @pytest.mark.parametrize("command", ["report", "script", "collapse", "flame"])

@@ -136,20 +136,38 @@ struct error *error_writing(int number, const char *path)
 }
 
 // Links are followed only where nobody else can plant one: /dev/stdout, /proc/self/fd/3.
+static int following(const char *path)
+{
+    bool is_ours = starts_with(path, "/dev/fd/") || starts_with(path, "/dev/std") ||
+                   starts_with(path, "/proc/self/fd/");
+    return is_ours ? 0 : O_NOFOLLOW;
+}
+
+// Another user's FIFO is a trap like a link.
 static bool is_written_in_place(const char *path)
 {
     struct stat status;
-    if (starts_with(path, "/dev/fd/") || starts_with(path, "/dev/std") ||
-        starts_with(path, "/proc/self/fd/"))
+    if (following(path) != O_NOFOLLOW)
         return true;
-    return lstat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode);
+    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode) || S_ISLNK(status.st_mode))
+        return false;
+    return !S_ISFIFO(status.st_mode) || status.st_uid == geteuid() || status.st_uid == 0;
+}
+
+struct error *open_appending(const char *path, int *fd)
+{
+    *fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | following(path), 0666);
+    if (*fd < 0 && errno == ELOOP)
+        return error_remedy(error_new("%s is a symbolic link, so nothing is added to it", path),
+                            "Name the file itself.");
+    return *fd < 0 ? error_writing(errno, path) : NULL;
 }
 
 struct error *new_file_create(struct new_file *file, const char *path, unsigned mode)
 {
     *file = (struct new_file){.path = xstrdup(path)};
     if (is_written_in_place(path)) {
-        file->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+        file->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | following(path));
     } else {
         int directory = (int)(path_base(path) - path);
         file->draft = xasprintf("%.*s.stethos-%d-%" PRIx64, directory, path, getpid(), clock_now());

@@ -33,6 +33,9 @@ PRINTF(2, 3) bool list_directory(string_vec *names, const char *path_format, ...
 // The error for a failed write to `path`, with the remedy for a full disk or a closed directory.
 MAKES_ERROR struct error *error_writing(int number, const char *path);
 
+// Opens a file to add to it, but not through a symbolic link.
+MUST_CHECK struct error *open_appending(const char *path, int *fd);
+
 // A file that takes its name only when told to, so a failure never costs what was there before, and
 // a symbolic link planted under that name is replaced instead of followed. A terminal, a FIFO or
 // /dev/null is written in place.

@@ -119,3 +119,12 @@ def test_cycles_are_sampled_and_unwound_on_a_pmu(arm_guest):
 def test_missing_branch_hardware_is_named(arm_guest):
     for option in ("-b", "--call-graph lbr"):
         assert "branch" in arm_guest(f"stethos record {option} true", status=1).stderr
+
+
+def test_a_cpu_may_go_and_come_back(newest_guest):
+    split, online = build_split(newest_guest), "/sys/devices/system/cpu/cpu1/online"
+    newest_guest(
+        f"""trap 'echo 1 >{online}' EXIT
+        stethos record -ag -F 200 -- sh -c 'echo 0 >{online}; {split} 20; echo 1 >{online}'"""
+    )
+    assert "sixty" in self_shares(reader(newest_guest), "symbol")

@@ -69,9 +69,8 @@ static bool locale_groups_digits(void)
 static struct error *open_file(struct display *display, const char *path, bool append)
 {
     if (append) {
-        int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666);
-        if (fd < 0)
-            return error_writing(errno, path);
+        int fd;
+        TRY(open_appending(path, &fd));
         output_open_fd(&display->out, display->own_fd = fd);
     } else {
         TRY(output_open_file(&display->out, path));
