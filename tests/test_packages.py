@@ -60,7 +60,7 @@ def test_the_tarball_in_a_bare_root(run, packages, split, tmp_path):
     run(*inside, "flame", "--", "/app", 30)
     assert "sixty" in (tmp_path / "flame.svg").read_text()
     features = run(*inside, "--version").stdout
-    assert re.search(r"libpfm4 +yes", features) and re.search(r"debuginfod +no", features)
+    assert re.findall(r"(\w+) +no ", features) == ["debuginfod"] and "capstone" in features
 
 
 def test_man_pages_have_what_the_help_has(stethos, run, tmp_path):

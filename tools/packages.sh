@@ -8,10 +8,10 @@ declare -A PACKAGES=(
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         golang-go rustc libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod
-        libc6-dev-i386 lib32gcc-12-dev rustc golang-go tmux"
+        tmux"
     [guest]="qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
-    [package]="dpkg-dev libbz2-dev libcapstone-dev libncurses-dev"
+    [package]="dpkg-dev libbz2-dev"
     [sanitizers]="libclang-rt-14-dev llvm"
     [shells]="zsh fish man-db"
     [bench]="g++ linux-perf libc6-dbg time"

@@ -23,6 +23,12 @@ struct decoder {
     struct buffer text;
 };
 
+bool decoder_available(void)
+{
+    struct decoder decoder;
+    return LIBRARY_LOAD(&decoder, LIBRARY, FUNCTIONS);
+}
+
 struct error *decoder_create(const struct arch *arch, bool intel_syntax, struct decoder **made)
 {
     struct decoder decoder = {.is_x86 = arch->elf_machine != EM_AARCH64,

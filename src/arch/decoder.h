@@ -23,6 +23,7 @@ struct decoded {
 
 struct decoder;
 
+bool decoder_available(void);
 MUST_CHECK struct error *decoder_create(const struct arch *arch, bool intel_syntax,
                                         struct decoder **decoder);
 void decoder_destroy(struct decoder *decoder);

@@ -1,8 +1,10 @@
 #include "commands/cli/help.h"
 
+#include "arch/decoder.h"
 #include "events/vendor.h"
 #include "symbols/server.h"
 #include "views/output.h"
+#include "views/tui/terminal.h"
 
 #include <unistd.h>
 
@@ -163,6 +165,8 @@ static void put_features(struct buffer *text)
         {"libdw", true, "unwinding, inlined calls, lines and variables"},
         {"libbpf", true, "stacks of any depth, waiting, and system calls' arguments"},
         {"zstd", true, "compressed recordings"},
+        {"capstone", decoder_available(), "disassembly"},
+        {"ncursesw", terminal_available(), "the terminal UI"},
         {"libpfm4", vendor_events_available(), "the vendors' names for events"},
         {"debuginfod", server_client_available(), "downloading debug data"},
     };

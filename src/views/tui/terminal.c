@@ -1,6 +1,7 @@
 #include "views/tui/terminal.h"
 
 #include "base/file.h"
+#include "base/library.h"
 #include "base/vec.h"
 #include "views/escape.h"
 #include "views/output.h"
@@ -8,7 +9,6 @@
 #define NCURSES_NOMACROS
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <langinfo.h>
 #include <limits.h>
@@ -40,10 +40,11 @@ enum {
 static const int fatal_signals[] = {SIGQUIT, SIGABRT, SIGSEGV, SIGBUS, SIGFPE,
                                     SIGILL,  SIGUSR1, SIGALRM, SIGXCPU};
 
+SYMBOLS(LIBRARY_IMPORT)
+
 // A process has one terminal, and signal handlers have to find it.
 static struct {
-#define DECLARE(name) __typeof__(name) *(name);
-    SYMBOLS(DECLARE)
+    SYMBOLS(LIBRARY_MEMBER)
     WINDOW *window; // NULL unless it is open
     FILE *keys;
     bool unicode, colour;
@@ -60,15 +61,9 @@ bool terminal_is_ours(void)
     return term && *term && !streq(term, "dumb") && tcgetpgrp(STDOUT_FILENO) == getpgrp();
 }
 
-static struct error *load_library(void)
+bool terminal_available(void)
 {
-    void *library = dlopen(LIBRARY, RTLD_LAZY);
-    bool complete = library;
-#define LOOK_UP(name) complete = complete && (tty.name = dlsym(library, #name));
-    SYMBOLS(LOOK_UP)
-    return complete ? NULL
-                    : error_remedy(error_new("cannot load " LIBRARY),
-                                   "Install it (libncursesw6 on Debian), or use --stdio.");
+    return LIBRARY_LOAD(&tty, LIBRARY, SYMBOLS);
 }
 
 // Does only what a signal handler may.
@@ -152,7 +147,9 @@ struct error *terminal_open(void)
     if (!terminal_is_ours())
         return error_remedy(error_new("standard output is not a terminal that can be drawn on"),
                             "Run it in the foreground with TERM set, or use --stdio.");
-    TRY(load_library());
+    if (!terminal_available())
+        return error_remedy(error_new("cannot load " LIBRARY),
+                            "Install it (libncursesw6 on Debian), or use --stdio.");
     // Standard input may be the recording.
     if (!(tty.keys = fopen("/dev/tty", "re")) || tcgetattr(STDOUT_FILENO, &tty.modes) != 0)
         return error_remedy(error_errno(errno, "cannot open the terminal"), "Use --stdio.");

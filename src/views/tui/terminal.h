@@ -45,6 +45,8 @@ enum ink {
     SHADES = INK_KERNEL - INK_FLAME
 };
 
+// Whether ncurses can be loaded.
+bool terminal_available(void);
 // Whether standard output is a terminal that can be drawn on, and we are in its foreground.
 bool terminal_is_ours(void);
 MUST_CHECK struct error *terminal_open(void);
