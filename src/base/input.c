@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -107,6 +108,26 @@ static int copy_inflated(struct input *input, int spool)
     return failure ?: input->failure;
 }
 
+static int copy_decoded(struct input *input, int spool)
+{
+    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)decoder == -1)
+        return errno;
+    int failure = 0;
+    while (!failure && input_want(input, 2)) {
+        bool is_last = !input_want(input, 4);
+        char plain[16 * KIB], *from = (char *)input->window.at, *to = plain;
+        size_t offered = MIN(input->window.left, sizeof plain / 2), left = offered;
+        size_t room = sizeof plain;
+        if (iconv(decoder, &from, &left, &to, &room) == (size_t)-1 && (errno == EILSEQ || is_last))
+            failure = EILSEQ;
+        window_take(&input->window, offered - left);
+        failure = failure ?: write_all(spool, plain, to - plain);
+    }
+    iconv_close(decoder);
+    return failure ?: input->failure;
+}
+
 static struct error *spool_with(struct input *input, int (*copy)(struct input *, int))
 {
     const char *directory = getenv("TMPDIR") ?: "/tmp";
@@ -119,6 +140,8 @@ static struct error *spool_with(struct input *input, int (*copy)(struct input *,
     if (failure == E2BIG)
         return error_remedy(error_new("%s unpacks to absurdly much", input->name),
                             "If that is real, unpack it with gunzip first.");
+    if (failure == EILSEQ)
+        return error_remedy(error_new("%s is damaged UTF-16", input->name), "Save it as UTF-8.");
     if (failure == EBADMSG)
         return error_remedy(error_new("%s is a damaged gzip file", input->name), "Copy it again.");
     return error_remedy(error_errno(failure, "cannot unpack %s in %s", input->name, directory),
@@ -128,6 +151,11 @@ static struct error *spool_with(struct input *input, int (*copy)(struct input *,
 struct error *input_map(struct input *input)
 {
     return input->mapping ? NULL : spool_with(input, copy_plain);
+}
+
+struct error *input_decode_utf16(struct input *input)
+{
+    return spool_with(input, copy_decoded);
 }
 
 struct error *input_open(struct input *input, const char *path)

@@ -22,6 +22,8 @@ void input_deinit(struct input *input);
 
 // Gives a pipe that has not been read from a `mapping`, by copying it to a nameless file.
 MUST_CHECK struct error *input_map(struct input *input);
+// Replaces UTF-16 that starts with its byte order mark by UTF-8.
+MUST_CHECK struct error *input_decode_utf16(struct input *input);
 // Lets go of the mapped pages outside the part being read, so that memory use does not follow the
 // file's size. They stay readable.
 void input_trim(struct input *input);

@@ -1,42 +1,85 @@
 #include "commands/cli/folding.h"
 #include "views/text/folded.h"
 
+struct ids {
+    bool *label;
+    int_vec *filter;
+};
+
 struct settings {
     struct folding_settings folding;
+    struct folded_labels labels;
+    struct ids pids, tids;
+    bool all;
     const char *output;
     int verbosity;
 };
 
+// Alone it labels threads, as in stackcollapse-perf.pl. With a list it filters, as in report.
+static struct error *option_label_or_filter(void *field, const char *text)
+{
+    struct ids *ids = field;
+    *ids->label |= !text;
+    return text ? option_ids(ids->filter, text) : NULL;
+}
+
 #define SETTINGS struct settings
+static const struct option label_options[] = {
+    OPTION_WITH(ATTACHED, 0, "pid", pids, "PIDS", "Name threads COMM-PID; or keep only these",
+                option_label_or_filter),
+    OPTION_WITH(ATTACHED, 0, "tid", tids, "TIDS", "Name threads COMM-PID/TID; or keep only these",
+                option_label_or_filter),
+    OPTION_FLAG(0, "kernel", labels.kernel, "Mark kernel functions with _[k]"),
+    OPTION_FLAG(0, "jit", labels.jit, "Mark compiled code with _[j]"),
+    OPTION_FLAG(0, "all", all, "Both of those"),
+    OPTION_FLAG(0, "addrs", labels.addresses, "Give the address of code that has no name"),
+    OPTION_FLAG(0, "srcline", labels.lines,
+                "Add :FILE:LINE to each name; script text needs -F +srcline or --inline"),
+    OPTION_FLAG(0, "context", labels.lines, "The same"),
+    {0},
+};
+
+static const struct option filters[] = {
+    OPTION_GROUP(sample_filter_options, folding.input, NULL),
+    OPTION_PARSED(0, "cpu", folding.input.filter.cpus, "CPUS", "Only these CPUs, as in 0,2-3",
+                  option_cpus),
+    {0},
+};
+
 static const struct option options[] = {
     OPTION_GROUP(merging_options, folding.input, NULL),
     OPTION('o', "output", output, "FILE", "Write to FILE instead of standard output"),
     OPTION('e', "event-filter", folding.event, "EVENT", "Fold this event instead of the first"),
-    OPTION(0, "max-stack", folding.max_stack, "N", "Use only the innermost N frames"),
+    OPTION_GROUP(folding_options, folding, NULL),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
-    OPTION_GROUP(filter_options, folding.input, "Filters"),
+    {OPTION_KIND_GROUP, .help = "Labels", .group = label_options},
+    OPTION_GROUP(comparison_options, folding, "Comparing"),
+    {OPTION_KIND_GROUP, .help = "Filters", .group = filters},
     OPTION_GROUP(naming_options, folding.input, "Names"),
     {0},
 };
 
 static void settings_deinit(struct settings *settings)
 {
-    filter_deinit(&settings->folding.input.filter);
+    folding_settings_deinit(&settings->folding);
 }
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.output = "-"};
+    scoped(settings_deinit) struct settings settings = {
+        .pids = {&settings.labels.pid, &settings.folding.input.filter.pids},
+        .tids = {&settings.labels.tid, &settings.folding.input.filter.tids},
+        .output = "-",
+    };
     TRY(invocation_parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
-    if (call->words[0] && (call->words[1] || settings.folding.input.path))
-        return usage_error(call, error_new("name only one recording"));
-    settings.folding.input.path = call->words[0] ?: settings.folding.input.path;
+    TRY(input_settings_add(&settings.folding.input, call->words));
+    TRY(input_settings_spare(&settings.folding.input, settings.output));
+    settings.labels.kernel |= settings.all;
+    settings.labels.jit |= settings.all;
 
-    scoped(recording_close) struct recording recording = {0};
-    scoped(folded_deinit) struct folded folded = {0};
-    TRY(fold_input(&settings.folding, call, &recording, &folded));
-    warn_of_quality(call, &recording, true);
+    scoped(folded_deinit) struct folded folded = {settings.labels};
+    TRY(fold_inputs(&settings.folding, call, NULL, &folded));
     struct output out;
     TRY(output_open_file(&out, settings.output));
     print_folded(&out, &folded);
@@ -46,14 +89,16 @@ static struct error *run(struct invocation *call)
 static const struct command collapse = {
     .name = "collapse",
     .group = GROUP_SHOW,
-    .summary = "Print a recording's stacks folded, one to a line",
-    .usage = "[OPTION]... [FILE]",
+    .summary = "Print stacks folded, one to a line",
+    .usage = "[OPTION]... [FILE]...",
     .description =
         "Each line is THREAD;ROOT;...;LEAF and the sum of its samples' periods: nanoseconds for\n"
-        "cpu-clock. Without a file, reads standard input if it has data, and else perf.data.",
+        "cpu-clock. A file is a recording, the text of 'perf script' or folded stacks, gzipped or\n"
+        "not. Without one, reads standard input if it has data, and else perf.data.",
     .examples = "stethos collapse > app.folded\n"
-                "stethos collapse -i old.data -e page-faults | sort -k2 -n | tail\n"
-                "stethos record -g -o - ./app | stethos collapse",
+                "perf script | stethos collapse --all | grep -v idle | stethos flame > app.svg\n"
+                "stethos collapse -n --diff before.folded after.folded\n"
+                "stethos record -g -o - ./app | stethos collapse --tid",
     .options = options,
     .operands = OPERANDS_WORDS,
     .run = run,

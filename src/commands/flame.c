@@ -1,106 +1,144 @@
 #include "views/svg/flame.h"
 #include "commands/cli/folding.h"
-#include "commands/cli/record_options.h"
-#include "views/text/quality.h"
+#include "commands/cli/picture_options.h"
+#include "commands/cli/presets.h"
 
-#include <errno.h>
-#include <sys/mman.h>
 #include <unistd.h>
+
+#define COLOUR_BOOK "palette.map"
 
 struct settings {
     struct folding_settings folding;
     struct record_request request;
     const char *output;
     struct flame_style style;
+    bool chart, keeps_colours;
     int verbosity;
 };
 
 #define SETTINGS struct settings
+static const struct option drawing_options[] = {
+    OPTION_FLAG(0, "reverse", folding.reversed, "Merge stacks from their leaves"),
+    OPTION_FLAG(0, "flamechart", chart, "Keep the samples in order, from left to right"),
+    OPTION_GROUP(flame_style_options, style, NULL),
+    OPTION_FLAG(0, "cp", keeps_colours,
+                "Take colours from " COLOUR_BOOK ", and add new ones to it"),
+    {0},
+};
+
 static const struct option options[] = {
     OPTION_GROUP(merging_options, folding.input, NULL),
     OPTION('o', "output", output, "FILE",
            "Write to FILE instead of flame.svg; - is standard output"),
     OPTION('e', "event", folding.event, "EVENT", "The event to show, or to sample"),
-    OPTION(0, "title", style.title, "TEXT", "The heading"),
-    OPTION(0, "max-stack", folding.max_stack, "N", "Use only the innermost N frames"),
+    OPTION_GROUP(folding_options, folding, NULL),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
+    {OPTION_KIND_GROUP, .help = "The picture", .group = drawing_options},
+    OPTION_GROUP(comparison_options, folding, "Comparing"),
     OPTION_GROUP(rate_options, request, "When recording"),
-    OPTION_GROUP(filter_options, folding.input, "Filters"),
+    OPTION_GROUP(sample_filter_options, folding.input,
+                 "Filters; with a FILE, so are -p, -t and -C"),
     OPTION_GROUP(naming_options, folding.input, "Names"),
     {0},
 };
 
 static void settings_deinit(struct settings *settings)
 {
-    filter_deinit(&settings->folding.input.filter);
+    folding_settings_deinit(&settings->folding);
     event_list_free(&settings->request.events);
 }
 
-// Records into a file that has no name, and gives the path by which it can be read.
-static struct error *record_privately(struct invocation *call, struct settings *settings, int *fd,
-                                      char **path)
+static struct error *record(struct invocation *call, struct settings *settings, int *fd,
+                            char **path)
 {
     struct record_request *request = &settings->request;
-    if ((*fd = memfd_create("perf.data", MFD_CLOEXEC)) < 0)
-        return error_errno(errno, "cannot make a temporary file");
-    request->output.path = settings->folding.input.path = *path =
-        xasprintf("/proc/self/fd/%d", *fd);
-    request->output.no_cache = true;
     request->sampling.call_graph = request->sampling.call_graph ?: CALL_GRAPH_DWARF;
     const char *event = take(settings->folding.event);
     TRY(event ? event_list_parse(&request->events, event) : NULL);
-    scoped(recorder_deinit) struct recorder recorder = {0};
-    TRY(recorder_run(&recorder, request, call->words, call->whole_line, call->notes));
-    call->status = recorder.status;
+    TRY(record_unnamed(call, request, fd, path));
+    settings->folding.input.path = *path;
+    return NULL;
+}
+
+static struct error *check_drawable(const struct folded *folded)
+{
+    if (folded->keeps_order && folded->has_base)
+        return error_remedy(error_new("a comparison has no order in time"),
+                            "Leave out --flamechart.");
+    if (folded->whole.period == 0)
+        return error_remedy(error_new("every stack has a count of 0"), "There is nothing to draw.");
     return NULL;
 }
 
 static struct error *draw(struct invocation *call, struct settings *settings, struct output *out)
 {
-    scoped(recording_close) struct recording recording = {0};
-    scoped(folded_deinit) struct folded folded = {0};
-    TRY(fold_input(&settings->folding, call, &recording, &folded));
-    const struct quality *quality = recording_quality(&recording);
-    autobuffer struct buffer subtitle = {0};
-    put_format(&subtitle, "%s: ", folded.event);
-    put_quality_briefly(&subtitle, quality);
-    settings->style.subtitle = buffer_string(&subtitle);
-    draw_flame_graph(out, &folded, &settings->style);
-
     bool to_file = !streq(settings->output, "-");
+    scoped(fold_quality_deinit) struct fold_quality quality = {.said_later = to_file};
+    scoped(folded_deinit) struct folded folded = {.keeps_order = settings->chart};
+    TRY(fold_inputs(&settings->folding, call, &quality, &folded));
+    TRY(check_drawable(&folded));
+
+    struct flame_style style = settings->style;
+    if (style.total &&
+        style.total * (double)folded_unit(&folded) < 0.999 * (double)folded.whole.period)
+        note_warning(call->notes,
+                     "--total is less than the sum of the counts, which is used instead");
+    autofree char *subtitle =
+        xasprintf("%s%s%s", folded.event ?: "", quality.brief.size ? ": " : "",
+                  buffer_string(&quality.brief));
+    style.subtitle = style.subtitle ?: *subtitle ? subtitle : NULL;
+    scoped(colour_book_deinit) struct colour_book book = {0};
+    style.book = settings->keeps_colours ? &book : NULL;
+    TRY(style.book ? colour_book_read(&book, COLOUR_BOOK, call->notes) : NULL);
+    draw_flame_graph(out, &folded, &style);
+    TRY(style.book ? colour_book_write(&book, COLOUR_BOOK) : NULL);
+
     TRY(output_close(out));
-    warn_of_quality(call, &recording, !to_file);
-    if (to_file) {
+    if (to_file)
         console_say(call->console, "[ stethos flame: wrote %s ]", settings->output);
-        say_quality(call, quality);
-    }
+    if (to_file && quality.full.size)
+        console_say(call->console, "[ stethos flame: %s ]", buffer_string(&quality.full));
     return NULL;
 }
 
-// An operand is a recording if it is all there is, and is a file that cannot be run.
+// An operand is an input if it is a file that cannot be run, or is named like one.
 static bool names_input(const struct invocation *call)
 {
+    static const char *const endings[] = {".data", ".old", "folded", ".txt", ".perf", ".gz"};
     const char *word = call->words[0];
-    return word && !call->after_dashes &&
-           (streq(word, "-") || (access(word, F_OK) == 0 && access(word, X_OK) != 0) ||
-            ends_with(word, ".data"));
+    if (!word || call->after_dashes)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+        if (ends_with(word, endings[i]))
+            return true;
+    struct stat status;
+    return streq(word, "-") ||
+           (stat(word, &status) == 0 && !S_ISDIR(status.st_mode) && access(word, X_OK) != 0);
+}
+
+// What would choose the things to record chooses among those that were.
+static struct error *filter_by_target(struct filter *filter, struct target_request *target)
+{
+    TRY(target->pids ? option_ids(&filter->pids, take(target->pids)) : NULL);
+    TRY(target->tids ? option_ids(&filter->tids, take(target->tids)) : NULL);
+    return target->cpus ? option_cpus(&filter->cpus, take(target->cpus)) : NULL;
 }
 
 static struct error *parse(struct invocation *call, struct settings *settings, bool *records)
 {
-    struct input_settings *input = &settings->folding.input;
-    TRY(record_parse(call, settings, &settings->request));
+    struct record_request *request = &settings->request;
+    struct target_request *target = &request->target;
+    TRY(record_parse(call, settings, request));
     while (names_input(call)) {
-        TRY(input_settings_add(input, (char *[]){*call->words++, NULL}));
+        TRY(input_settings_add(&settings->folding.input, (char *[]){*call->words++, NULL}));
         TRY(invocation_parse(call, settings));
     }
-    const struct record_request *request = &settings->request;
-    const struct target_request *target = &request->target;
+    bool reads = settings->folding.input.path;
+    TRY(reads ? filter_by_target(&settings->folding.input.filter, target) : NULL);
     *records = *call->words || target->pids || target->tids || target->user || target->cpus ||
                target->cgroups || target->all_cpus;
-    if (*records && input->path)
-        return usage_error(call,
-                           error_new("give a recording to read or something to record, not both"));
+    if (*records && reads)
+        return usage_error(call, error_new("give files to read or something to record, not both"));
     if (!*records &&
         (request->sampling.frequency || request->sampling.period || request->sampling.call_graph ||
          request->sampling.ring_size || request->no_inherit || request->control.delay ||
@@ -109,27 +147,23 @@ static struct error *parse(struct invocation *call, struct settings *settings, b
     return NULL;
 }
 
-static bool stdout_is_redirected(void)
-{
-    struct stat status;
-    return fstat(STDOUT_FILENO, &status) == 0 && !S_ISCHR(status.st_mode);
-}
-
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.style.title = "Flame Graph"};
+    scoped(settings_deinit) struct settings settings = {0};
     bool records;
     TRY(parse(call, &settings, &records));
     call->notes->verbosity = settings.verbosity;
-    settings.output = settings.output ?: !records && stdout_is_redirected() ? "-" : "flame.svg";
+    settings.output = settings.output ?: records ? "flame.svg" : picture_path("flame.svg");
     settings.request.owns_stdout = streq(settings.output, "-");
+
+    TRY(input_settings_spare(&settings.folding.input, settings.output));
 
     // The output is opened first, so that a long run does not end with nowhere to go.
     scoped(output_abandon) struct output out = {0};
     TRY(output_open_file(&out, settings.output));
     autoclose int fd = -1;
     autofree char *path = NULL;
-    TRY(records ? record_privately(call, &settings, &fd, &path) : NULL);
+    TRY(records ? record(call, &settings, &fd, &path) : NULL);
     const struct wait_request *waiting = &settings.request.waiting;
     if (!settings.folding.event && (waiting->wall || waiting->off_cpu))
         settings.folding.event = waiting->wall ? WALL_CLOCK_MEASURE : SLEEPING_EVENT;
@@ -139,19 +173,21 @@ static struct error *run(struct invocation *call)
 static const struct command flame = {
     .name = "flame",
     .group = GROUP_SHOW,
-    .summary = "Draw a flame graph of a command or a recording",
+    .summary = "Draw a flame graph of a command, a recording or folded stacks",
     .usage = "[OPTION]... -- COMMAND [ARGUMENT]...\n"
              "[OPTION]... -p PID | -a  [-- sleep SECONDS]\n"
-             "[OPTION]... [-i FILE]",
+             "[OPTION]... [FILE]...",
     .description =
-        "Writes an SVG file to open in a browser: click to zoom, / to search. Without a command "
-        "it\n"
-        "reads FILE, else standard input if that has data, else perf.data; and then writes to\n"
+        "Writes an SVG file to open in a browser: click to zoom, / to search. A FILE is a "
+        "recording,\n"
+        "the text of 'perf script' or folded stacks. With nothing to record or read, it takes\n"
+        "standard input if that has data, else perf.data. When it does not record, it writes to\n"
         "standard output if that is redirected.",
     .examples = "stethos flame -- python3 app.py\n"
                 "stethos flame --wall -- ./app    # running and waiting\n"
                 "stethos flame -p 1234 -o server.svg -- sleep 10\n"
-                "stethos record -g ./app && stethos flame > app.svg",
+                "stethos flame --colors java --title API app.folded > app.svg\n"
+                "stethos flame --diff before.data after.data > change.svg",
     .options = options,
     .operands = OPERANDS_COMMAND,
     .run = run,

@@ -17,6 +17,7 @@ static struct error *foreign(const struct reader *reader)
                             "Make a recording with 'stethos record -g COMMAND'.");
     bool is_program = start->left >= 4 && memcmp(start->at, "\177ELF", 4) == 0;
     struct error *error = error_new("%s is not a perf.data recording", name);
+    error->number = NOT_A_RECORDING;
     if (is_program)
         return error_remedy(error, "It is a program. To profile it: stethos record -g %s", name);
     return error_remedy(error, "Name a file that 'stethos record' or 'perf record' wrote.");

@@ -7,6 +7,11 @@
 #include "perfdata/extension.h"
 #include "perfdata/record.h"
 
+#include <errno.h>
+
+// The `number` of the error for a file of another kind. Its `input` is left open and unread.
+#define NOT_A_RECORDING EMEDIUMTYPE
+
 enum {
     EVENTS_MOST = 1 << 16
 };

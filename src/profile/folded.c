@@ -1,7 +1,78 @@
 #include "profile/folded.h"
 
-#include "events/event.h"
-#include "profile/measures.h"
+#include <ctype.h>
+
+void folded_deinit(struct folded *folded)
+{
+    interner_deinit(&folded->names);
+    stacks_deinit(&folded->stacks);
+    vec_free(&folded->nodes);
+    vec_free(&folded->samples);
+    free(take(folded->event));
+}
+
+// ---- Names
+
+u32 folded_intern_call(struct folded *folded, struct buffer *name, enum code_kind kind)
+{
+    put_text(name, kind == CODE_KERNEL && folded->labels.kernel ? "_[k]"
+                   : kind == CODE_JIT && folded->labels.jit     ? "_[j]"
+                                                                : "");
+    return intern_bytes(&folded->names, buffer_string(name), name->size);
+}
+
+static void put_id(struct buffer *name, char before, i32 id)
+{
+    put_format(name, id < 0 ? "%c?" : "%c%d", before, id);
+}
+
+u32 folded_intern_thread(struct folded *folded, struct buffer *name, i32 pid, i32 tid)
+{
+    if (folded->labels.pid || folded->labels.tid)
+        put_id(name, '-', pid);
+    if (folded->labels.tid)
+        put_id(name, '/', tid);
+    return intern_bytes(&folded->names, buffer_string(name), name->size);
+}
+
+static enum code_kind kind_of_mark(struct slice name)
+{
+    static const u8 kinds[256] = {
+        ['k'] = CODE_KERNEL, ['j'] = CODE_JIT, ['i'] = CODE_INLINED, ['w'] = CODE_WAKER};
+    bool has_form =
+        slice_size(name) > 4 && name.end[-1] == ']' && memcmp(name.end - 4, "_[", 2) == 0;
+    return has_form ? kinds[(u8)name.end[-2]] : CODE_USER;
+}
+
+enum code_kind kind_of_name(struct slice name)
+{
+    if (likely(!slice_ends(name, "]")))
+        return CODE_USER;
+    return slice_is(name, "[sleeping]")                                   ? CODE_SLEEPING
+           : slice_is(name, "[waiting for CPU]")                          ? CODE_RUNNABLE
+           : slice_is(name, "[unknown]") || slice_is(name, "[truncated]") ? CODE_UNKNOWN
+                                                                          : kind_of_mark(name);
+}
+
+struct slice without_mark(struct slice name)
+{
+    name.end -= kind_of_mark(name) == CODE_USER ? 0 : strlen("_[k]");
+    return name;
+}
+
+bool event_is_called(const char *name, const char *wanted)
+{
+    const char *rest = name + (starts_with(name, wanted) ? strlen(wanted) : 0);
+    bool has_modifiers = *rest == ':' && !rest[1 + strspn(rest + 1, "ukhIGHpPSDWeb")];
+    return rest > name && (!*rest || *rest == '/' || has_modifiers);
+}
+
+void warn_of_other_events(struct notes *notes, const char *shown, const char *others)
+{
+    note_warning(notes, "showing %s only. Choose another event with -e: %s", shown, others);
+}
+
+// ---- Filling
 
 u32 folded_push(struct folded *folded, u32 stack, u32 name, enum code_kind kind)
 {
@@ -11,219 +82,143 @@ u32 folded_push(struct folded *folded, u32 stack, u32 name, enum code_kind kind)
     return node;
 }
 
-struct folder {
-    struct folded *folded;
-    const struct profile *profile;
-    u32_vec name_by_site;
-    struct map node_by_stack; // keyed by the thread's node too
-    u32_vec pending;
-};
-
-static void folder_deinit(struct folder *folder)
+void folded_add(struct folded *folded, struct folded_sample sample)
 {
-    vec_free(&folder->name_by_site);
-    map_deinit(&folder->node_by_stack);
-    vec_free(&folder->pending);
+    weight_add(&folded->nodes.items[sample.node].self, sample.weight);
+    weight_add(&folded->whole, sample.weight);
+    if (folded->keeps_order)
+        vec_push(&folded->samples, sample);
 }
 
-static u32 name_of_site(struct folder *folder, const struct frame *frame, u32 site)
+void folded_add_base(struct folded *folded, u32 node, u64 weight)
 {
-    u32 *name = &folder->name_by_site.items[site];
-    struct frames *frames = folder->profile->frames;
-    u32 function = frames->sites.items[site].function;
-    if (*name == NO_ID && function != NO_ID) {
-        *name = intern(&folder->folded->names, frames_function_name(frames, function));
-    } else if (*name == NO_ID) {
-        const char *image = path_base(frame->image->key.path);
-        autofree char *label = xasprintf(*image == '[' ? "%s" : "[%s]", image);
-        *name = intern(&folder->folded->names, label);
-    }
-    return *name;
+    folded->nodes.items[node].base += weight;
+    folded->whole_base += weight;
 }
 
-enum code_kind code_kind_of(const struct profile *profile, const struct frame *frame, bool inlined)
+// ---- Weights
+
+u64 folded_unit(const struct folded *folded)
 {
-    const struct image *image = frame->image;
-    u32 id = frame - profile->frames->list.items;
-    if (id == profile->marks[STATE_SLEEPING])
-        return CODE_SLEEPING;
-    if (id == profile->marks[STATE_RUNNABLE])
-        return CODE_RUNNABLE;
-    if (image_is_in_kernel(image))
-        return CODE_KERNEL;
-    if (image->key.kind == IMAGE_UNKNOWN || image->key.kind == IMAGE_OTHER)
-        return CODE_UNKNOWN;
-    return image->key.kind == IMAGE_JIT ? CODE_JIT : inlined ? CODE_INLINED : CODE_USER;
+    u64 unit = 1;
+    for (u32 i = 0; i < folded->decimals; i++)
+        unit *= 10;
+    return unit;
 }
 
-static u32 push_frame(struct folder *folder, u32 node, u32 id)
+void folded_refine(struct folded *folded, u32 decimals, u64 count)
 {
-    const struct frame *frame = &folder->profile->frames->list.items[id];
-    for (u32 i = frame->site_count; i-- > 0;) {
-        u32 name = name_of_site(folder, frame, frame->first_site + i);
-        enum code_kind kind = code_kind_of(folder->profile, frame, i + 1 < frame->site_count);
-        // A run of kernel frames that have no names says no more than one does.
-        const struct function *function = frame_function(folder->profile->frames, frame);
-        bool is_blank = kind == CODE_KERNEL && (!function || function->symbol.nameless);
-        if (!is_blank || folder->folded->stacks.nodes.items[node].top != name)
-            node = folded_push(folder->folded, node, name, kind);
-    }
-    return node;
-}
-
-// Goes down to a part of the stack that is already folded, and folds the rest on the way back.
-static u32 fold_stack(struct folder *folder, u32 thread, u32 stack)
-{
-    const struct stack_node *nodes = folder->profile->stacks.nodes.items;
-    u32 node = NO_ID;
-    for (; stack != EMPTY_STACK; stack = nodes[stack].caller) {
-        if ((node = map_get(&folder->node_by_stack, pair_key(thread, stack))) != NO_ID)
-            break;
-        vec_push(&folder->pending, stack);
-    }
-    for (node = node == NO_ID ? thread : node; folder->pending.count;) {
-        stack = vec_pop(&folder->pending);
-        node = push_frame(folder, node, nodes[stack].top);
-        map_set(&folder->node_by_stack, pair_key(thread, stack), node);
-    }
-    return node;
-}
-
-// "cycles" picks "cycles:u", but "sched" does not pick "sched:sched_switch".
-static bool is_called(const struct recorded_event *event, const char *name, const char *wanted)
-{
-    const char *rest = name + (starts_with(name, wanted) ? strlen(wanted) : 0);
-    return rest > name &&
-           (!*rest || *rest == '/' ||
-            (*rest == ':' && (event->attr.type != PERF_TYPE_TRACEPOINT || strchr(wanted, ':'))));
-}
-
-static struct error *choose_events(struct folded *folded, const struct profile *profile,
-                                   const char *wanted, bool *chosen)
-{
-    const struct header *header = profile->recording->stream.header;
-    scoped(measures_deinit) struct measures measures;
-    measures_init(&measures, header, false);
-    autobuffer struct buffer others = {0};
-    u32 choice = NO_ID;
-    vec_each (each, &header->events) {
-        const struct recorded_event *event = *each;
-        u32 id = measures.by_event.items[event->index];
-        const struct measure *measure = &measures.list.items[id];
-        bool is_off_cpu =
-            wanted && streq(wanted, SLEEPING_EVENT) && attr_state(&event->attr) == STATE_RUNNABLE;
-        bool by_own_name = is_off_cpu || (wanted && is_called(event, event->name, wanted));
-        if (profile->totals.items[event->index].selected.samples == 0)
-            continue;
-        if (choice == NO_ID &&
-            (!wanted || by_own_name || is_called(event, measure->name, wanted))) {
-            choice = id;
-            folded->event = xstrdup(is_off_cpu    ? wanted
-                                    : by_own_name ? event->name
-                                                  : measure->name);
-            folded->in_nanoseconds = event_is_time(event);
+    const u64 most = FOLDED_WEIGHT_MOST / 1000; // with room for what is yet to come
+    for (; folded->decimals < decimals; folded->decimals++) {
+        if (MAX(folded->whole.period, folded->whole_base) > most / 10 ||
+            count > most / 10 / folded_unit(folded))
+            return;
+        vec_each (node, &folded->nodes) {
+            node->self.period *= 10;
+            node->base *= 10;
         }
-        chosen[event->index] = id == choice && (streq(folded->event, measure->name) || by_own_name);
-        if (!chosen[event->index])
-            put_format(&others, "%s%s", others.size ? ", " : "", event->name);
+        vec_each (sample, &folded->samples)
+            sample->weight.period *= 10;
+        folded->whole.period *= 10;
+        folded->whole_base *= 10;
     }
-    if (choice == NO_ID && others.size)
-        return error_remedy(error_new("the recording has no samples of '%s'", wanted),
-                            "Choose one of: %s", buffer_string(&others));
-    if (others.size && !wanted)
-        note_warning(profile->frames->notes, "showing %s only. Choose another event with -e: %s",
-                     folded->event, buffer_string(&others));
-    return NULL;
 }
 
-struct error *folded_from_profile(struct folded *folded, const struct profile *profile,
-                                  const char *wanted)
+void put_folded_count(struct buffer *out, const struct folded *folded, u64 weight, bool grouped)
 {
-    autofree bool *chosen = xcalloc(profile->totals.count, sizeof *chosen);
-    TRY(choose_events(folded, profile, wanted, chosen));
-    scoped(folder_deinit) struct folder folder = {folded, profile};
-    vec_extend(&folder.name_by_site, profile->frames->sites.count, 0xff);
-    vec_each (tally, &profile->tallies) {
-        const struct context *context = profile_context(profile, tally->context);
-        if (!chosen[context->event])
-            continue;
-        u32 thread =
-            folded_push(folded, EMPTY_STACK, intern(&folded->names, context->comm), CODE_TASK);
-        u32 node = fold_stack(&folder, thread, tally->stack);
-        weight_add(&folded->nodes.items[node].self, tally->weight);
+    u64 unit = folded_unit(folded);
+    if (grouped)
+        put_grouped(out, weight / unit);
+    else
+        put_decimal(out, weight / unit, 0, ' ');
+    if (weight % unit == 0)
+        return;
+    put_char(out, '.');
+    put_decimal(out, weight % unit, (int)folded->decimals, '0');
+    while (out->data[out->size - 1] == '0')
+        out->size--;
+}
+
+void folded_normalise_base(struct folded *folded)
+{
+    u64 before = MAX(folded->whole_base, 1);
+    folded->whole_base = 0;
+    vec_each (node, &folded->nodes) {
+        node->base = (unsigned __int128)node->base * folded->whole.period / before;
+        folded->whole_base += node->base;
     }
-    return NULL;
 }
 
-void folded_deinit(struct folded *folded)
-{
-    interner_deinit(&folded->names);
-    stacks_deinit(&folded->stacks);
-    vec_free(&folded->nodes);
-    free(take(folded->event));
-}
+// ---- Merging
 
-struct weight *folded_totals(const struct folded *folded)
+static u32 intern_without_hex(struct folded *folded, const char *name, struct buffer *stripped)
 {
-    struct weight *totals = xcalloc(folded->nodes.count, sizeof *totals);
-    for (size_t node = folded->nodes.count; node-- > 0;) {
-        u32 caller = folded->stacks.nodes.items[node].caller;
-        weight_add(&totals[node], folded->nodes.items[node].self);
-        if (caller != EMPTY_STACK)
-            weight_add(&totals[caller], totals[node]);
+    for (stripped->size = 0; *name;) {
+        if (starts_with(name, "0x") && isxdigit((u8)name[2])) {
+            put_text(stripped, "0x...");
+            name += 2 + strspn(name + 2, "0123456789abcdefABCDEF");
+        } else {
+            put_char(stripped, *name++);
+        }
     }
-    return totals;
+    return intern(&folded->names, buffer_string(stripped));
 }
 
-static int compare_names(const void *a, const void *b, void *names)
-{
-    return strcmp(interned(names, *(const u32 *)a), interned(names, *(const u32 *)b));
-}
-
-// The nodes in order of their names: the names are sorted, and the nodes counted into place.
-static u32 *nodes_by_name(const struct folded *folded)
+// For each node of `from` that is needed, its like in `to`. For the caller to free.
+static u32 *copy_nodes(struct folded *to, const struct folded *from, struct refolding how)
 {
     autovec u32_vec names = {0};
-    while (names.count < folded->names.entries.count)
-        vec_push(&names, names.count);
-    vec_sort_with(&names, compare_names, (void *)&folded->names);
-    autofree u32 *next = xcalloc(names.count, sizeof *next);
-    vec_each (node, &folded->stacks.nodes)
-        next[node->top]++;
-    u32 start = 0;
-    vec_each (name, &names) {
-        start += next[*name];
-        next[*name] = start - next[*name];
+    autobuffer struct buffer scratch = {0};
+    vec_each (name, &from->names.entries)
+        vec_push(&names, how.strip_hex ? intern_without_hex(to, name->data, &scratch)
+                                       : intern_bytes(&to->names, name->data, name->size));
+    const struct stack_node *links = from->stacks.nodes.items;
+    const struct folded_node *nodes = from->nodes.items;
+    u32 *copies = xcalloc(from->nodes.count, sizeof *copies);
+    for (u32 node = 0; node < from->nodes.count && names.count; node++) {
+        u32 caller = links[node].caller, copy = EMPTY_STACK;
+        if (!how.reversed)
+            copy = folded_push(to, caller == EMPTY_STACK ? caller : copies[caller],
+                               names.items[links[node].top], nodes[node].kind);
+        else if (nodes[node].self.samples || nodes[node].base)
+            for (u32 at = node; at != EMPTY_STACK; at = links[at].caller)
+                copy = folded_push(to, copy, names.items[links[at].top], nodes[at].kind);
+        copies[node] = copy;
     }
-    u32 *sorted = xcalloc(folded->nodes.count, sizeof *sorted);
-    for (u32 node = 0; node < folded->nodes.count; node++)
-        sorted[next[folded->stacks.nodes.items[node].top]++] = node;
-    return sorted;
+    return copies;
 }
 
-struct links {
-    u32 first_callee, next_sibling;
-};
-
-void folded_order(const struct folded *folded, u32_vec *order)
+struct error *folded_merge(struct folded *to, struct folded *from, struct refolding how)
 {
-    const struct stack_node *nodes = folded->stacks.nodes.items;
-    size_t count = folded->nodes.count;
-    autofree u32 *sorted = nodes_by_name(folded);
-    autovec VEC(struct links) links = {0};
-    vec_extend(&links, count, 0xff);
-    u32 node = NO_ID;
-    for (size_t i = count; i-- > 0;) {
-        u32 caller = nodes[sorted[i]].caller;
-        u32 *first = caller == EMPTY_STACK ? &node : &links.items[caller].first_callee;
-        links.items[sorted[i]].next_sibling = *first;
-        *first = sorted[i];
+    if (to->nodes.count == 0) {
+        to->event = from->event ? xstrdup(from->event) : NULL;
+        to->in_nanoseconds = from->in_nanoseconds;
+        to->decimals = from->decimals;
     }
-    while (node != NO_ID) {
-        vec_push(order, node);
-        u32 next = links.items[node].first_callee;
-        for (; next == NO_ID && node != EMPTY_STACK; node = nodes[node].caller)
-            next = links.items[node].next_sibling;
-        node = next;
+    to->in_nanoseconds &= from->in_nanoseconds;
+    to->bare_counts |= from->bare_counts;
+    to->has_base |= from->has_base || how.as_base;
+    folded_refine(to, from->decimals, 0);
+    folded_refine(from, to->decimals, 0);
+    if (to->decimals != from->decimals ||
+        MAX(to->whole.period, to->whole_base) >
+            UINT64_MAX / 2 - MAX(from->whole.period, from->whole_base))
+        return error_remedy(error_new("the counts are too large to be added up"),
+                            "Use a larger unit.");
+
+    autofree u32 *copies = copy_nodes(to, from, how);
+    bool in_order = to->keeps_order && !how.as_base;
+    for (u32 id = 0; id < from->nodes.count; id++) {
+        const struct folded_node *node = &from->nodes.items[id];
+        if (copies[id] == EMPTY_STACK)
+            continue;
+        folded_add_base(to, copies[id], how.as_base ? node->self.period : node->base);
+        if (!how.as_base && !in_order)
+            folded_add(to, (struct folded_sample){copies[id], NO_TIME, node->self});
     }
+    vec_each (sample, &from->samples)
+        if (in_order)
+            folded_add(to,
+                       (struct folded_sample){copies[sample->node], sample->time, sample->weight});
+    return NULL;
 }

@@ -131,12 +131,17 @@ static bool selects_symbol(const struct filter *filter, struct frames *frames, u
                            frames_function_name(frames, function - frames->functions.items)));
 }
 
+bool filter_selects_task(const struct filter *filter, const char *comm, i32 pid, i32 tid)
+{
+    return (!filter->comms.count || string_vec_has(&filter->comms, comm)) &&
+           (!filter->pids.count || int_vec_has(&filter->pids, pid)) &&
+           (!filter->tids.count || int_vec_has(&filter->tids, tid));
+}
+
 bool filter_selects(const struct filter *filter, struct frames *frames, const struct moment *moment)
 {
-
-    return (!filter->comms.count || string_vec_has(&filter->comms, moment->thread->comm)) &&
-           (!filter->pids.count || int_vec_has(&filter->pids, moment->sample.pid)) &&
-           (!filter->tids.count || int_vec_has(&filter->tids, moment->sample.tid)) &&
+    const struct sample *sample = &moment->sample;
+    return filter_selects_task(filter, moment->thread->comm, sample->pid, sample->tid) &&
            (!filter->dsos.count ||
             selects_image(filter, frames->list.items[moment->frame].image)) &&
            (!filter->symbols.count || selects_symbol(filter, frames, moment->frame));

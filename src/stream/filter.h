@@ -27,5 +27,6 @@ MUST_CHECK struct error *filter_prepare(struct filter *filter, const struct head
 // A sample outside the chosen times and CPUs is as if never taken. One that the other criteria
 // leave out still counts towards the total that percentages refer to.
 bool filter_covers(const struct filter *filter, const struct sample *sample);
+bool filter_selects_task(const struct filter *filter, const char *comm, i32 pid, i32 tid);
 bool filter_selects(const struct filter *filter, struct frames *frames,
                     const struct moment *moment);

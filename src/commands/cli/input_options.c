@@ -86,19 +86,24 @@ const struct option naming_options[] = {
     {0},
 };
 
-const struct option filter_options[] = {
+const struct option sample_filter_options[] = {
     OPTION_PARSED(0, "comms", filter.comms, "NAMES", "Only threads with these names", option_names),
     OPTION_PARSED(0, "dsos", filter.dsos, "NAMES", "Only samples taken in these binaries",
                   option_names),
     OPTION_PARSED(0, "symbols", filter.symbols, "NAMES", "Only samples taken in these functions",
                   option_names),
-    OPTION_PARSED(0, "pid", filter.pids, "PIDS", "Only these processes", option_ids),
-    OPTION_PARSED(0, "tid", filter.tids, "TIDS", "Only these threads", option_ids),
-    OPTION_PARSED(0, "cpu", filter.cpus, "CPUS", "Only these CPUs, as in 0,2-3", option_cpus),
     OPTION_PARSED(
         0, "time", filter, "SPAN",
         "Only START,END in seconds, or a share: 10%/2 is the second tenth, and so is 10%-20%",
         option_time),
+    {0},
+};
+
+const struct option filter_options[] = {
+    {OPTION_KIND_GROUP, .group = sample_filter_options},
+    OPTION_PARSED(0, "pid", filter.pids, "PIDS", "Only these processes", option_ids),
+    OPTION_PARSED(0, "tid", filter.tids, "TIDS", "Only these threads", option_ids),
+    OPTION_PARSED(0, "cpu", filter.cpus, "CPUS", "Only these CPUs, as in 0,2-3", option_cpus),
     {0},
 };
 

@@ -103,7 +103,7 @@ static struct error *find_long(const struct parser *parser, const char *name,
             refused = spelling;
         else if (!first)
             first = spelling;
-        else if (!same_meaning(first, spelling))
+        else if (!same_meaning(first, spelling) && !streq(first->name, spelling->name))
             rival = spelling;
     }
     if (rival)

@@ -3,13 +3,13 @@
 
 (() => {
   const SIDE = 10;
-  const LETTER_WIDTH = 7.22;
+  const PADDING = 3;
 
   /**
    * @typedef {object} Box
    * @property {SVGElement} group
    * @property {Element} rect
-   * @property {Element} caption
+   * @property {Element | undefined} caption
    * @property {string} tip
    * @property {string} name
    * @property {number} start
@@ -18,7 +18,14 @@
    */
 
   /** @param {string} id */
-  const part = (id) => /** @type {Element} */ (document.getElementById(id));
+  const part = (id) => /** @type {SVGElement} */ (document.querySelector(`#${id}`));
+  /** @param {Element} element @param {string} name */
+  const number = (element, name) => Number(element.getAttribute(name));
+
+  const root = document.documentElement;
+  const settings = part("page").dataset;
+  const letter = Number(settings.letter);
+  const height = number(root, "height");
 
   /** In depth-first order, so left to right and callers first. @type {Box[]} */
   const boxes = Array.from(part("frames").children, (element) => {
@@ -33,31 +40,39 @@
       name: tip.slice(0, tip.lastIndexOf(" (")),
       start: Number(group.dataset.x),
       weight: Number(group.dataset.w),
-      y: Number(rect.getAttribute("y")),
+      y: number(rect, "y"),
     };
   });
   const boxOf = new Map(boxes.map((box) => [/** @type {Element} */ (box.group), box]));
   const all = boxes[0];
+  const baseline = number(all.caption ?? all.rect, "y") - all.y;
+  const rises = boxes.some((box) => box.y < all.y);
   let focus = all;
   let query = "";
 
   /** @param {Box} box @param {number} x @param {number} width */
   function place(box, x, width) {
-    const room = Math.floor((width - 6) / LETTER_WIDTH);
     box.rect.setAttribute("x", x.toFixed(1));
-    box.rect.setAttribute("width", width.toFixed(1));
-    box.caption.setAttribute("x", (x + 3).toFixed(1));
+    box.rect.setAttribute("width", (width > 4 ? width - 1 : width).toFixed(1));
+    const room = Math.floor((width - 2 * PADDING) / letter);
     const cut = room < 3 ? "" : box.name.slice(0, room - 1) + "…";
-    box.caption.textContent = box.name.length <= room ? box.name : cut;
+    const text = box.name.length <= room ? box.name : cut;
+    if (text && !box.caption) {
+      box.caption = box.group.appendChild(document.createElementNS(root.namespaceURI, "text"));
+      box.caption.setAttribute("y", String(box.y + baseline));
+    }
+    if (!box.caption) return;
+    box.caption.setAttribute("x", (x + PADDING).toFixed(1));
+    box.caption.textContent = text;
   }
 
   function draw() {
-    const page = Math.max(document.documentElement.getBoundingClientRect().width, 100);
+    const page = Math.max(root.getBoundingClientRect().width, 100);
     const scale = (page - 2 * SIDE) / focus.weight;
     for (const box of boxes) {
       const offset = box.start - focus.start;
       const overlaps = offset < focus.weight && offset + box.weight > 0;
-      const below = box.y > focus.y;
+      const below = Math.abs(box.y - all.y) < Math.abs(focus.y - all.y);
       box.group.style.display = overlaps ? "" : "none";
       box.group.classList.toggle("below", below);
       if (overlaps && below) place(box, SIDE, page - 2 * SIDE);
@@ -66,6 +81,13 @@
     for (const id of ["title", "subtitle"]) part(id).setAttribute("x", String(page / 2));
     for (const id of ["search", "matched"]) part(id).setAttribute("x", String(page - SIDE));
     part("unzoom").textContent = focus === all ? "" : "Reset zoom";
+  }
+
+  /** Keeps the title, the controls and the details in sight in a picture taller than its window. */
+  function pinBars() {
+    const hiddenBelow = Math.max(height - scrollY - innerHeight, 0);
+    part("head").setAttribute("transform", `translate(0 ${scrollY})`);
+    part("foot").setAttribute("transform", `translate(0 ${-hiddenBelow})`);
   }
 
   /** A regular expression if the text is one, and otherwise the text. @param {string} text */
@@ -94,7 +116,8 @@
     query = text;
     part("search").textContent = text ? "Clear search" : "Search";
     const share = ((100 * matched) / all.weight).toFixed(1);
-    part("matched").textContent = text ? `Matched: ${share}%` : "";
+    const bound = "pruned" in settings ? "at least " : "";
+    part("matched").textContent = text ? `Matched: ${bound}${share}%` : "";
   }
 
   function ask() {
@@ -108,13 +131,15 @@
   }
 
   /** @param {Event} event */
-  const boxUnder = (event) => boxOf.get(/** @type {Element} */ (event.target).parentElement ?? all.rect);
+  const boxUnder = (event) =>
+    boxOf.get(/** @type {Element} */ (event.target).parentElement ?? all.rect);
 
   part("frames").addEventListener("click", (event) => zoom(boxUnder(event) ?? focus));
   part("unzoom").addEventListener("click", () => zoom(all));
   part("search").addEventListener("click", () => (query ? search("") : ask()));
   addEventListener("mouseover", (event) => {
-    part("details").textContent = boxUnder(event)?.tip ?? "";
+    const box = boxUnder(event);
+    part("details").textContent = box ? `${settings.nameType} ${box.tip}` : "";
   });
   addEventListener("keydown", (event) => {
     if (event.key === "/" || ((event.ctrlKey || event.metaKey) && event.key === "f")) {
@@ -125,9 +150,18 @@
       zoom(all);
     }
   });
-  addEventListener("resize", draw);
+  addEventListener("scroll", pinBars);
+  addEventListener("resize", () => {
+    draw();
+    pinBars();
+  });
 
-  document.documentElement.setAttribute("width", "100%");
+  root.removeAttribute("viewBox");
+  root.style.background = part("paper").getAttribute("fill") ?? "";
+  if ("stretches" in settings) root.setAttribute("width", "100%");
   draw();
   search(new URLSearchParams(location.search).get("s") ?? "");
+  // The top of a tall picture holds only the tips of its deepest stacks.
+  if (rises) scrollTo(0, height);
+  pinBars();
 })();

@@ -1,0 +1,168 @@
+#include "analysis/latency_trace.h"
+#include "base/clock.h"
+#include "commands/cli/folding.h"
+#include "commands/cli/picture_options.h"
+#include "views/svg/heat_map.h"
+
+struct settings {
+    struct folding_settings folding;
+    struct latency_trace trace;
+    struct heat_request request;
+    struct heat_style style;
+    const char *output;
+    int verbosity;
+};
+
+static struct error *option_time_unit(void *field, const char *text)
+{
+    return (*(double *)field = ticks_a_second(text))
+               ? NULL
+               : error_new("'%s' is not s, ms, us or ns", text);
+}
+
+#define SETTINGS struct settings
+static const struct option latency_options[] = {
+    OPTION_PARSED(0, "unitstime", trace.ticks_a_second, "UNIT",
+                  "The unit of the times: s (the default), ms, us or ns", option_time_unit),
+    OPTION(0, "unitslabel", trace.latency_unit, "TEXT", "The unit of the latencies, for labels"),
+    OPTION(0, "unitslatency", trace.latency_unit, "TEXT", NULL),
+    OPTION(0, "minlat", request.least, "NUMBER", "Leave out lower latencies"),
+    OPTION_PARSED(0, "maxlat", request.most, "NUMBER", "Leave out higher ones", option_above_zero),
+    OPTION_PARSED(0, "steplat", request.row_step, "NUMBER", "The latencies that a row spans",
+                  option_above_zero),
+    OPTION_FLAG(0, "log", request.logarithmic, "Use a logarithmic scale"),
+    OPTION_FLAG(0, "linear", request.linear, "Use a linear one, however widely they are spread"),
+    {0},
+};
+
+static const struct option options[] = {
+    OPTION_GROUP(input_options, folding.input, NULL),
+    OPTION('o', "output", output, "FILE",
+           "Write to FILE instead of heatmap.svg; - is standard output"),
+    OPTION(0, "title", style.title, "TEXT", "The heading"),
+    OPTION_PARSED(0, "stepsec", request.column_seconds, "SECONDS", "The time that a column spans",
+                  option_above_zero),
+    OPTION_PARSED(0, "maxcol", request.columns_most, "N", "Draw only the first N columns",
+                  option_pixels),
+    OPTION_PARSED(0, "rows", request.rows, "N", "The number of rows (about 50)", option_pixels),
+    OPTION_PARSED(0, "boxsize", style.box_size, "PIXELS", "The width and height of a cell",
+                  option_pixels),
+    OPTION_FLAG(0, "grid", style.grid, "Draw grid lines"),
+    OPTION(0, "fonttype", style.font, "FONT", "The font (sans-serif)"),
+    OPTION_PARSED(0, "fontsize", style.font_size, "PIXELS", "Its size (12)", option_font_size),
+    OPTION('e', "event", folding.event, "EVENT", "Of a recording's events, show this one"),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    {OPTION_KIND_GROUP, .help = "For latencies", .group = latency_options},
+    OPTION_GROUP(filter_options, folding.input, "For samples"),
+    {0},
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    folding_settings_deinit(&settings->folding);
+    vec_free(&settings->trace.points);
+}
+
+static struct error *read_latencies(struct settings *settings, struct invocation *call,
+                                    struct line_reader *text)
+{
+    const char *option = option_beyond_text(&settings->folding, &(struct folded_labels){0});
+    if (option)
+        return usage_error(call, error_new("%s does not apply to a trace of latencies", option));
+    TRY(latency_trace_read(&settings->trace, text, call->notes));
+    settings->style.unit = settings->trace.latency_unit;
+    return NULL;
+}
+
+static struct error *read_samples(struct settings *settings, struct invocation *call,
+                                  struct stack_source *source, struct buffer *subtitle)
+{
+    struct heat_request *request = &settings->request;
+    const char *name = source->recording.reader.input.name;
+    if (settings->trace.ticks_a_second || settings->trace.latency_unit || request->least ||
+        request->most || request->row_step || request->logarithmic || request->linear)
+        return usage_error(
+            call,
+            error_new("%s has samples, to which the options for latencies do not apply", name));
+    scoped(folded_deinit) struct folded folded = {.keeps_order = true};
+    TRY(stack_source_fold(source, &settings->folding, call, &folded));
+    if (source->kind == SOURCE_RECORDING)
+        warn_of_quality(call, &source->recording, true);
+    vec_each (sample, &folded.samples) {
+        if (sample->time == NO_TIME)
+            return error_remedy(error_new("the samples in %s have no times", name),
+                                "Record with -T, and print with 'script -F +time'.");
+        double since = (double)(i64)(sample->time - folded.samples.items[0].time);
+        vec_push(&settings->trace.points, (struct heat_point){since / SECOND});
+    }
+    put_grouped(subtitle, folded.samples.count);
+    put_format(subtitle, " samples%s%s", folded.event ? " of " : "", folded.event ?: "");
+    settings->style.subtitle = buffer_string(subtitle);
+    request->of_offsets = true;
+    return NULL;
+}
+
+static struct error *parse(struct invocation *call, struct settings *settings)
+{
+    TRY(invocation_parse(call, settings));
+    const struct heat_request *request = &settings->request;
+    struct input_settings *input = &settings->folding.input;
+    if (call->words[0] && (call->words[1] || input->path))
+        return usage_error(call, error_new("name only one file"));
+    input->path = call->words[0] ?: input->path;
+    if (request->most && request->least >= request->most)
+        return usage_error(call, error_new("--minlat must be less than --maxlat"));
+    if (request->logarithmic && request->linear)
+        return usage_error(call, error_new("give --log or --linear, not both"));
+    if (request->logarithmic && request->row_step)
+        return usage_error(call, error_new("with --log, give --rows instead of --steplat"));
+    return NULL;
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct settings settings = {.folding.threads_only = true};
+    TRY(parse(call, &settings));
+    call->notes->verbosity = settings.verbosity;
+
+    scoped(stack_source_close) struct stack_source source = {0};
+    TRY(stack_source_open(&source, &settings.folding.input, call));
+    autobuffer struct buffer subtitle = {0};
+    TRY(source.kind == SOURCE_OTHER_TEXT ? read_latencies(&settings, call, &source.text)
+                                         : read_samples(&settings, call, &source, &subtitle));
+    scoped(heat_map_deinit) struct heat_map map = {0};
+    TRY(heat_map_init(&map, &settings.trace.points, &settings.request));
+
+    const char *path = settings.output ?: picture_path("heatmap.svg");
+    TRY(input_settings_spare(&settings.folding.input, path));
+    struct output out;
+    TRY(output_open_file(&out, path));
+    draw_heat_map(&out, &map, &settings.style);
+    TRY(output_close(&out));
+    if (map.shown < map.too_low + map.too_high || (settings.request.most && map.open_top))
+        note_warning(call->notes,
+                     "%s latencies are outside --minlat and --maxlat: they run from %g to %g",
+                     map.open_top ? "all" : "most", map.lowest, map.highest);
+    if (!streq(path, "-"))
+        console_say(call->console, "[ stethos heatmap: wrote %s ]", path);
+    return NULL;
+}
+
+static const struct command heatmap = {
+    .name = "heatmap",
+    .group = GROUP_SHOW,
+    .summary = "Draw latencies, or a recording's samples, over time",
+    .usage = "[OPTION]... [FILE]",
+    .description =
+        "Given lines of TIME LATENCY, shows how the latencies were spread at each time. Given a\n"
+        "recording or the text of 'perf script', shows when in each second its samples fell.\n"
+        "Without a file, reads standard input if it has data, and else perf.data. Writes an SVG\n"
+        "file, or to standard output if that is redirected.",
+    .examples = "stethos heatmap --unitstime us --unitslabel us out.lat_us > out.svg\n"
+                "stethos heatmap --log --grid requests.csv\n"
+                "stethos record -a -- sleep 60 && stethos heatmap",
+    .options = options,
+    .operands = OPERANDS_WORDS,
+    .run = run,
+};
+COMMAND(heatmap);

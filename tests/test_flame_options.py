@@ -1,0 +1,201 @@
+"""flame on folded stacks: its options, comparisons, and the picture in a browser."""
+
+import random
+
+import pytest
+
+from support.pictures import SVG, by_name, frames, part
+
+STACKS = "main;parse;read_[k] 30\nmain;draw 60\nmain;parse 9\nmain;tiny 1\n"
+
+
+def flame(stethos, text, *options, **how):
+    return stethos(
+        "flame", *options, input=text.encode(errors="surrogateescape"), **how
+    )
+
+
+def test_boxes_are_as_wide_as_their_counts(stethos):
+    boxes = frames(flame(stethos, STACKS, "--width", 1020).data)
+    assert [(box.name, box.x, box.width + 1, box.amount) for box in boxes] == [
+        ("all", 10, 1000, "100 samples, 100.00%"),
+        ("main", 10, 1000, "100 samples, 100.00%"),
+        ("draw", 10, 600, "60 samples, 60.00%"),
+        ("parse", 610, 390, "39 samples, 39.00%"),
+        ("read", 700, 300, "30 samples, 30.00%"),
+        ("tiny", 1000, 10, "1 sample, 1.00%"),
+    ]
+
+
+def test_words_and_sizes(stethos):
+    words = "--title <t> --subtitle s&s --notes n--n --countname us --factor 1000 --total 200"
+    sizes = (
+        '--height 30 --fontsize 20 --fonttype "Odd" --minwidth 1% --bgcolors #102030'
+    )
+    svg = flame(stethos, STACKS, *words.split(), *sizes.split()).data
+    boxes, page = by_name(svg), part(svg, "page")
+    assert (part(svg, "title").text, part(svg, "subtitle").text) == ("<t>", "s&s")
+    assert b"<desc>n--n</desc>" in svg and part(svg, "paper").get("fill") == "#102030"
+    assert (page.get("font-family"), page.get("font-size")) == ('"Odd"', "20")
+    assert boxes["draw"].amount == "60,000 us, 30.00%" and "tiny" not in boxes
+    assert boxes["main"].y - boxes["draw"].y == 30
+    assert "--total" in flame(stethos, STACKS, "--total", 50).stderr
+
+
+def test_inverted_reversed_and_in_order(stethos):
+    boxes = by_name(flame(stethos, STACKS, "--inverted").data)
+    assert boxes["all"].y < boxes["main"].y < boxes["draw"].y
+
+    def names(text, *options):
+        return " ".join(
+            box.name for box in frames(flame(stethos, text, *options).data)[1:]
+        )
+
+    assert names("a;x 1\nb;x 1\n", "--reverse") == "x a b"
+    assert names("m;z 1\nm;a 1\nm;a;b 1\nm 1\nm;a 1\n", "--flamechart") == "m z a b a"
+    assert names("m;z 1\nn;z 1\nm;a 1\n", "--flamechart", "--reverse") == "z m n a m"
+
+
+def test_a_recording_makes_a_chart(stethos, build):
+    stethos("record", "-g", build("known_split.c", "-O2", "-g"), 60)
+    text = stethos("script").data
+    charts = [
+        stethos("flame", "--flamechart", "--minwidth", 0, **how)
+        for how in ({}, {"input": text})
+    ]
+    places = [
+        [(box.x, box.y) for box in frames(chart.data) if box.name == "sixty"]
+        for chart in charts
+    ]
+    assert len(places[0]) > 1 and [x for x, _ in places[0]] == [x for x, _ in places[1]]
+
+
+def test_colours_follow_names_and_palettes(stethos):
+    usual = by_name(flame(stethos, STACKS).data)
+    assert (
+        by_name(flame(stethos, "other;draw 1\n", "--hash").data)["draw"].colour
+        == usual["draw"].colour
+    )
+    assert (usual["draw"].hue, usual["read"].hue) == ("red", "blue")
+    for palette, hue in {
+        "hot": "red",
+        "mem": "green",
+        "io": "blue",
+        "purple": "blue",
+    }.items():
+        assert (
+            by_name(flame(stethos, STACKS, "--color", palette).data)["draw"].hue == hue
+        )
+    java = by_name(
+        flame(stethos, "main;java/io/File:::read;-- 1\n", "--colors=java").data
+    )
+    assert (java["main"].hue, java["java/io/File:::read"].hue) == ("red", "green")
+    assert max(java["--"].colour) - min(java["--"].colour) < 10
+    assert "wakeup" in flame(stethos, STACKS, "--colors", "nice", status=129).stderr
+
+
+def test_a_palette_file_keeps_colours(stethos, tmp_path):
+    (tmp_path / "palette.map").write_text("draw->rgb(1,2,3)\n")
+    first = by_name(flame(stethos, STACKS, "--cp").data)
+    second = by_name(
+        flame(stethos, STACKS + "new 50\n", "--cp", "--colors", "mem").data
+    )
+    assert (
+        first["draw"].colour == (1, 2, 3)
+        and second["parse"].colour == first["parse"].colour
+    )
+    assert second["new"].hue == "green"
+
+
+def test_a_comparison_is_red_where_it_grew(stethos, tmp_path):
+    (tmp_path / "before").write_text(
+        "main;draw 20\nmain;parse;read_[k] 50\nmain;gone 30\n"
+    )
+    (tmp_path / "after").write_text(STACKS)
+    svg = stethos("flame", "--diff", "before", "after").data
+    assert (
+        stethos(
+            "flame", input=stethos("collapse", "--diff", "before", "after").data
+        ).data
+        == svg
+    )
+    boxes = by_name(svg)
+    assert (boxes["draw"].hue, boxes["read"].hue) == ("red", "blue")
+    assert boxes["parse"].amount == "39 samples, 39.00%; -11.00%, itself +9.00%"
+    assert "30.0% of the baseline" in part(svg, "subtitle").text
+    negated = by_name(stethos("flame", "--negate", "--diff", "before", "after").data)
+    assert negated["draw"].hue == "blue"
+
+
+def test_counts_of_nothing_are_an_error(stethos):
+    assert "count of 0" in flame(stethos, "a;b 0\n", status=1).stderr
+
+
+def test_a_huge_profile_is_pruned_to_what_can_be_seen(stethos):
+    pick = random.Random(1).randrange
+    deep = ";".join(f"deep{i}" for i in range(3000))
+    lines = [f"main;f{pick(30)};g{pick(30)};h{i} 1" for i in range(200_000)]
+    lines += [f"top{i};{deep} {50 + i}" for i in range(20)]
+    svg = flame(stethos, "\n".join(lines)).data
+    groups = list(part(svg, "frames"))
+    assert len(svg) < 6e6 and 20_000 < len(groups) <= 25_000
+    assert groups[0].find(f"{SVG}title").text == "all (201,190 samples, 100.00%)"
+
+
+# ---- In a browser
+
+
+def box(name):
+    return f'#frames g:has(> title:text-matches("^{name} ")) rect'
+
+
+@pytest.fixture
+def show(stethos, browser, tmp_path):
+    def show(text, *options):
+        flame(stethos, text, "-o", "flame.svg", *options)
+        browser.open(tmp_path / "flame.svg")
+
+    return show
+
+
+@pytest.mark.parametrize("options", [[], ["--inverted"]])
+def test_a_click_zooms_and_the_pointer_tells(show, browser, options):
+    show(STACKS, "--nametype", "Step:", *options)
+    widths = """return page.$$eval("#frames g", (groups) => groups.map((group) =>
+        Math.round(group.children[1].getBoundingClientRect().width / 12.6)))"""
+    assert browser(widths) == [100, 100, 60, 39, 30, 1]
+    browser("await page.click(box)", box=box("parse"))
+    assert browser(widths) == [100, 100, 0, 100, 77, 0]
+    assert (
+        browser('return page.textContent("#details")')
+        == "Step: parse (39 samples, 39.00%)"
+    )
+    browser('await page.click("#unzoom"); await page.click(box)', box=box("tiny"))
+    assert browser('return page.textContent("#frames g:last-child text")') == "tiny"
+    browser('await page.keyboard.press("Escape")')
+    assert browser(widths) == [100, 100, 60, 39, 30, 1]
+
+
+def test_search_counts_each_sample_once_and_names_stay_text(show, browser):
+    show(STACKS + "</script><script>alert(1)</script>]]>\x1b\udcff 100\n")
+    search = """await page.evaluate((text) => { window.prompt = () => text; }, text);
+        await page.keyboard.press("/");
+        return [await page.textContent("#matched"), await page.locator(".match").count()]"""
+    assert browser(search, text="parse|read") == ["Matched: 19.5%", 2]
+    assert browser(search, text="alert(") == ["Matched: 50.0%", 1]
+
+
+def test_a_tall_picture_opens_at_its_root_with_its_controls_in_sight(show, browser):
+    show(STACKS + ";".join(f"deep{i}" for i in range(300)) + " 1\n")
+    tops = """return page.evaluate(() => ["#title", "#frames rect", "#foot"].map((selector) =>
+        document.querySelector(selector).getBoundingClientRect().top))"""
+    title, root, foot = browser(tops)
+    assert 0 <= title < root < foot < 800
+    browser(
+        """await page.evaluate(() => new Promise((done) => {
+            scrollTo(0, 1000);
+            requestAnimationFrame(() => requestAnimationFrame(done));
+        }))"""
+    )
+    now = browser(tops)
+    assert (now[0], now[2]) == pytest.approx((title, foot), abs=1) and now[1] > 800
