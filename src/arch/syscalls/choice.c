@@ -62,9 +62,8 @@ struct error *syscall_word_unknown(const char *word)
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         for (const struct signature *each = lists[i]; each->name; each++)
             suggest(&near, each->name);
-    struct error *error = *word == '%'
-                              ? error_new("there is no class of system calls '%s'", word)
-                              : error_new("there is no system call or event '%s'", word);
+    struct error *error = *word == '%' ? error_new("there is no class of system calls '%s'", word)
+                                       : error_new("there is no system call or event '%s'", word);
     if (!near.nearest.count)
         error = error_remedy(error, "Give a name, a glob such as '*sync', a class such as %%file, "
                                     "or an event from 'stethos list'.");

@@ -15,7 +15,7 @@ enum {
     COMPRESSION_ANY = -2,
 };
 
-static struct error *option_positive(void *field, const char *text)
+struct error *option_positive(void *field, const char *text)
 {
     u64 *value = field;
     return parse_u64(text, value) && *value && *value <= INT64_MAX
@@ -36,7 +36,7 @@ static struct error *option_size(void *field, const char *text)
                : error_new("'%s' is not a size such as 500K or 1G", text);
 }
 
-static struct error *option_call_graph(void *field, const char *text)
+struct error *option_call_graph(void *field, const char *text)
 {
     static const char *const names[] = {[CALL_GRAPH_NO] = "no",
                                         [CALL_GRAPH_FP] = "fp",
@@ -58,7 +58,7 @@ static struct error *option_call_graph(void *field, const char *text)
     return error_new("'%s' is not dwarf[,BYTES], fp[,FRAMES] or lbr", text);
 }
 
-static struct error *option_stacks(void *field, const char *text)
+struct error *option_stacks(void *field, const char *text)
 {
     struct sampling_request *request = field;
     request->call_graph = request->call_graph ?: CALL_GRAPH_DWARF;
@@ -66,7 +66,7 @@ static struct error *option_stacks(void *field, const char *text)
 }
 
 // Pages, or bytes with a unit. Rounded up to a power of two.
-static struct error *option_ring_size(void *field, const char *text)
+struct error *option_ring_size(void *field, const char *text)
 {
     u64 page = sysconf(_SC_PAGESIZE), wanted, *size = field;
     if (parse_u64(text, &wanted))

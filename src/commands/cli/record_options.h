@@ -13,6 +13,11 @@ extern const struct option sample_field_options[];
 // For the same: where the recording goes.
 extern const struct option record_output_options[];
 
+option_parser option_call_graph; // struct sampling_request
+option_parser option_stacks;     // the same, for -g
+option_parser option_ring_size;  // u64, in bytes
+option_parser option_positive;   // u64
+
 // invocation_parse(), which also takes perf's old "-g dwarf", and checks the request.
 MUST_CHECK struct error *record_parse(struct invocation *call, void *settings,
                                       struct record_request *request);

@@ -1,73 +1,6 @@
 // `script --json`: one object for each sample, with all that it has.
-#include "views/json.h"
+#include "views/json_samples.h"
 #include "views/text/script.h"
-
-static void write_integer(struct json *json, const char *key, const struct trace_field *field,
-                          struct bytes *contents)
-{
-    u64 value = trace_field_next(field, contents);
-    if (field->is_pointer)
-        json_address(json, key, value);
-    else if (field->is_signed)
-        json_i64(json, key, (i64)value);
-    else
-        json_u64(json, key, value);
-}
-
-static void write_field(struct json *json, const struct trace_field *field, struct bytes raw)
-{
-    struct bytes contents = trace_field_bytes(field, raw);
-    if (contents.overrun) {
-        json_string(json, field->name, NULL);
-    } else if (field->kind == TRACE_INTEGER) {
-        write_integer(json, field->name, field, &contents);
-    } else if (field->kind == TRACE_STRING) {
-        autofree char *text =
-            xstrndup(contents.left ? (const char *)contents.at : "", contents.left);
-        json_string(json, field->name, text);
-    } else {
-        json_open(json, field->name, '[');
-        while (contents.left >= field->element_size)
-            write_integer(json, NULL, field, &contents);
-        json_close(json, ']');
-    }
-}
-
-static void write_site(struct json *json, struct frames *frames, u64 address,
-                       const struct frame *frame, const struct site *site, const struct site *line)
-{
-    const struct function *real = frame_function(frames, frame);
-    json_address(json, "ip", address);
-    json_string(json, "symbol",
-                site->function == NO_ID ? NULL : frames_function_name(frames, site->function));
-    if (real)
-        json_u64(json, "offset", frame->offset - real->symbol.start);
-    json_string(json, "dso", frame->image->key.path);
-    if (site != frame_sites(frames, frame) + frame->site_count - 1)
-        json_bool(json, "inlined", true);
-    if (line->file) {
-        json_string(json, "file", line->file);
-        json_u64(json, "line", line->line);
-    }
-}
-
-static void write_stack(struct json *json, struct script *script, const struct moment *moment)
-{
-    struct frames *frames = &script->recording->stream.frames;
-    const step_vec *steps = script_steps(script, moment);
-    json_open(json, "stack", '[');
-    vec_each (step, steps) {
-        const struct frame *frame = &frames->list.items[step->frame];
-        const struct site *sites = frame_sites(frames, frame);
-        for (const struct site *site = sites; site < sites + frame->site_count; site++) {
-            json_open(json, NULL, '{');
-            write_site(json, frames, step->address, frame, site, site);
-            json_close(json, '}');
-        }
-    }
-    json_close(json, ']');
-    json_bool(json, "truncated", script->trace.truncated);
-}
 
 static void write_branches(struct json *json, struct bytes branches)
 {
@@ -116,15 +49,12 @@ void script_print_json(struct script *script, const struct moment *moment)
     const struct site *sites = frame_sites(frames, frame);
     write_site(&json, frames, sample->ip, frame, sites + frame->site_count - 1, sites);
     const struct tracepoint *tracepoint = recording_tracepoint(script->recording, sample->event);
-    if (tracepoint) {
-        json_open(&json, "fields", '{');
-        for (size_t i = 0; i < tracepoint->field_count; i++)
-            if (!tracepoint->fields[i].is_common)
-                write_field(&json, &tracepoint->fields[i], sample->raw);
-        json_close(&json, '}');
+    if (tracepoint)
+        write_trace_fields(&json, tracepoint, sample->raw);
+    if (event_has_stacks(sample->event) && !script->style->hide_stacks) {
+        script_steps(script, moment);
+        write_stack(&json, frames, &script->trace);
     }
-    if (event_has_stacks(sample->event) && !script->style->hide_stacks)
-        write_stack(&json, script, moment);
     if (sample->branches.left)
         write_branches(&json, sample->branches);
     json_close(&json, '}');

@@ -1,0 +1,138 @@
+// `trace -s`: perf's table for each thread, with two percentiles added on the right.
+#include "base/clock.h"
+#include "views/escape.h"
+#include "views/syscalls/view.h"
+#include "views/table.h"
+
+struct row {
+    const char *name;
+    u64 calls, errors, total, least, average, most, median, tail;
+    double deviation;
+};
+
+static void put_deviation(struct buffer *out, const void *row)
+{
+    put_format(out, "%9.2f%%", ((const struct row *)row)->deviation);
+}
+
+#define ROW struct row
+static const struct table_column columns[] = {
+    {CELL(TEXT, name), "name", .width = -23, .before = "   "},
+    {CELL(COUNT, calls), "calls", .width = 8, .before = " "},
+    {CELL(COUNT, errors), "errors", .width = 6, .before = " "},
+    {CELL(ROUNDED_MS, total), "total_ns", .width = 9, .before = " "},
+    {CELL(ROUNDED_MS, least), "min_ns", .width = 9, .before = " "},
+    {CELL(ROUNDED_MS, average), "avg_ns", .width = 9, .before = " "},
+    {CELL(ROUNDED_MS, most), "max_ns", .width = 9, .before = " "},
+    {CELL(SHARE, deviation), "stddev_percent", .before = " ", .put = put_deviation},
+    {CELL(ROUNDED_MS, median), "p50_ns", .width = 9, .before = " "},
+    {CELL(ROUNDED_MS, tail), "p99_ns", .width = 9, .before = " "},
+    {0},
+};
+
+// clang-format off
+static const char heading[] =
+"   syscall                    calls errors     total       min       avg       max     stddev       p50       p99\n"
+"                                              (msec)    (msec)    (msec)    (msec)        (%)    (msec)    (msec)\n"
+"   ----------------------- -------- ------ --------- --------- --------- ---------     ------ --------- ---------\n";
+// clang-format on
+
+static struct row row_of(const struct call_tally *call, const char *name)
+{
+    struct row row = {name, call->calls, call->failures, .deviation = tally_deviation(call)};
+    row.total = row.least = row.average = row.most = row.median = row.tail = CELL_UNKNOWN;
+    if (call->timed) {
+        row.total = call->total;
+        row.least = call->least;
+        row.average = call->total / call->timed;
+        row.most = call->most;
+        row.median = tally_percentile(call, 50);
+        row.tail = tally_percentile(call, 99);
+    }
+    return row;
+}
+
+static void show_errnos(struct sheet *sheet, const struct call_tally *call)
+{
+    vec_each (each, &call->by_errno) {
+        const char *meaning, *name = errno_name((int)each->key, &meaning);
+        autofree char *label = name ? xstrdup(name) : xasprintf("%u", each->key);
+        if (sheet->is_json)
+            json_u64(&sheet->json, label, each->count);
+        sheet_text(sheet, "\t\t\t\t%s: %" PRIu64 "\n", label, each->count);
+    }
+}
+
+static void show_call(struct sheet *sheet, const struct call_tally *call, bool with_errnos)
+{
+    autobuffer struct buffer name = {0};
+    put_call_name(&name, call->signature, call->number);
+    struct row row = row_of(call, buffer_string(&name));
+    if (!sheet->is_json) {
+        sheet_row(sheet, NULL, columns, &row);
+        if (with_errnos)
+            show_errnos(sheet, call);
+        return;
+    }
+    json_open(&sheet->json, NULL, '{');
+    write_cells(&sheet->json, columns, &row);
+    json_open(&sheet->json, "errnos", '{');
+    show_errnos(sheet, call);
+    json_close(&sheet->json, '}');
+    json_close(&sheet->json, '}');
+}
+
+static void print_thread(struct sheet *sheet, const struct trace_style *style,
+                         const struct thread_tally *thread, u64 all_events)
+{
+    put_char(&sheet->out->text, ' ');
+    put_printable(&sheet->out->text, thread->comm);
+    sheet_text(sheet, " (%d), %" PRIu64 " events, %.1f%%", thread->tid, thread->events,
+               percent(thread->events, all_events));
+    if (thread->major_faults)
+        sheet_text(sheet, ", %" PRIu64 " majfaults", thread->major_faults);
+    if (thread->minor_faults)
+        sheet_text(sheet, ", %" PRIu64 " minfaults", thread->minor_faults);
+    if (style->runtimes)
+        sheet_text(sheet, ", %.3f msec", (double)thread->runtime / MILLISECOND);
+    sheet_text(sheet, "\n\n%s", thread->calls.count ? heading : "");
+    vec_each (call, &thread->calls)
+        show_call(sheet, call, style->errnos);
+    sheet_text(sheet, "%s", thread->calls.count ? "\n\n" : "");
+}
+
+static void write_thread(struct sheet *sheet, const struct trace_style *style,
+                         const struct thread_tally *thread)
+{
+    struct json *json = &sheet->json;
+    open_trace_object(json, "summary", thread->comm, thread->pid, thread->tid);
+    json_u64(json, "events", thread->events);
+    if (thread->major_faults || thread->minor_faults) {
+        json_u64(json, "major_faults", thread->major_faults);
+        json_u64(json, "minor_faults", thread->minor_faults);
+    }
+    if (style->runtimes)
+        json_u64(json, "runtime_ns", thread->runtime);
+    json_open(json, "syscalls", '[');
+    vec_each (call, &thread->calls)
+        show_call(sheet, call, true);
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+void print_trace_summary(struct output *out, const struct trace_style *style,
+                         const struct tally *tally)
+{
+    struct sheet sheet = {out, style->json, .json.out = &out->text};
+    u64 all_events = 0;
+    vec_each (thread, &tally->threads)
+        all_events += thread->events;
+    sheet_text(&sheet, "\n Summary of events:\n\n");
+    vec_each (thread, &tally->threads) {
+        if (style->json)
+            write_thread(&sheet, style, thread);
+        else
+            print_thread(&sheet, style, thread, all_events);
+        output_drain(out);
+    }
+}
