@@ -39,6 +39,7 @@ STEPS = {
     "search flames": "/Py" + ENTER,
     "leave flames": "q",
     "zoom to binary": "d",
+    "zoom out": "d",
     "search": "/EvalFrameDefault" + ENTER,
     "annotate": "a",
     "next hottest": "\t",
@@ -47,7 +48,7 @@ STEPS = {
 
 
 class Screen:
-    """A program on a terminal of 160 by 50, whose output is read and dropped."""
+    """A program on a terminal of 160 by 50, whose latest answer is kept in `output`."""
 
     def __init__(self, words: Sequence[Word], directory: Path):
         self.fd, theirs = pty.openpty()
@@ -61,6 +62,7 @@ class Screen:
             stderr=theirs,
         )
         os.close(theirs)
+        self.output = b""
 
     def read(self, patience: float) -> bytes:
         try:
@@ -81,7 +83,8 @@ class Screen:
     def drain(self) -> float:
         """Returns when the last output came."""
         last = time.perf_counter()
-        while self.read(QUIET_SECONDS):
+        while more := self.read(QUIET_SECONDS):
+            self.output += more
             last = time.perf_counter()
         return last
 
@@ -89,7 +92,8 @@ class Screen:
         """The seconds until the last byte of the answer."""
         start = time.perf_counter()
         os.write(self.fd, key.encode())
-        if not self.read(30):
+        self.output = self.read(30)
+        if not self.output:
             raise Failure(f"{key!r} changed nothing")
         return self.drain() - start
 
@@ -120,12 +124,14 @@ def time_keys(words: Sequence[Word], directory: Path) -> dict[str, float]:
             if keys.startswith("/"):
                 screen.press(keys[:-1])
             times[name] = screen.press(ENTER if keys.startswith("/") else keys)
+            if name == "annotate" and b"Percent" not in screen.output:
+                raise Failure("the interpreter's main function was not annotated")
         return times
 
 
 def ui_keys(bench: Bench) -> Iterator[Verdict]:
     """the report browser's slowest key, on a million samples with stacks"""
-    limit = ["prlimit", f"--cpu={SAMPLES * 11 // 10 // RATE}"]
+    limit = ["prlimit", f"--cpu={SAMPLES * 12 // 10 // RATE}"]
     words = ["record", "-g", "-F", RATE, "-o", "million.data", *limit, *bench.interpreter(10**6)]
     recorder = [str(word) for word in bench.stethos(*words).words]
     said = subprocess.run(recorder, cwd=bench.runner.directory, capture_output=True, text=True)
