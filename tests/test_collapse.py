@@ -292,3 +292,10 @@ def test_inputs_of_different_kinds_are_added_up(stethos, recorded, tmp_path):
 def test_what_cannot_be_folded_is_refused(stethos, text, options, cause):
     result = collapse(stethos, text, *options, status=1)
     assert cause in result.stderr and result.stdout == ""
+
+
+def test_empty_input_is_not_passed_over_in_silence(stethos, recorded, tmp_path):
+    (tmp_path / "empty.folded").touch()
+    assert "empty.folded is empty" in stethos("flame", "empty.folded", status=1).stderr
+    (tmp_path / "perf.data").symlink_to(recorded)
+    assert "standard input is empty" in collapse(stethos, "").stderr

@@ -34,10 +34,12 @@ def draw(stethos, text, *options, **how):
         TRACE.replace("\n", "\r"),
         '\ufeff"time";"latency"\n\n' + TRACE.replace(" ", ";").rstrip(),
         "# a comment\n" + "".join(reversed(TRACE.splitlines(True))),
+        "latency,pid,time\n,,\n" + "".join(f"{value},7,{time}\n" for time, value in POINTS),
+        "time (s) latency (us)\n" + TRACE,
         TRACE.encode("utf-16"),
         gzip.compress(TRACE.encode()),
     ],
-    ids="plain commas spaced tabs returns headed unsorted utf-16 gzip".split(),
+    ids="plain commas spaced tabs returns headed unsorted reordered units utf-16 gzip".split(),
 )
 def test_every_point_is_in_its_cell_however_the_trace_was_saved(stethos, text):
     result = draw(stethos, text, *GRID)
@@ -112,7 +114,7 @@ def test_skipped_lines_are_counted(stethos):
     "text, options, cause",
     [
         ("time latency\n", [], "no line with a time and a latency"),
-        ("1,5;2,5\n", [], "comma in '1,5'"),
+        ("1,5;2,5\n", [], "line 1 of standard input has a comma"),
         (TRACE, ["--minlat", 1000], "from 5 to 29.5"),
         (TRACE, ["--stepsec", 1e-9], "--stepsec"),
         (TRACE, ["--steplat", 1e-9], "--steplat"),

@@ -1,6 +1,12 @@
 #include "analysis/latency_trace.h"
 
+#include "base/buffer.h"
+
 #include <math.h>
+
+enum {
+    FIELDS_MOST = 32
+};
 
 #define MONTH (30 * 24 * 3600.0)
 
@@ -31,6 +37,15 @@ static const struct unit *unit_of_heading(struct slice heading)
     return NULL;
 }
 
+// A unit in brackets belongs to the word before it.
+static struct slice take_word(struct slice *rest)
+{
+    struct slice word = slice_take_first(rest), next = slice_trim(*rest);
+    if (slice_size(word) && !is_digit(*word.at) && (slice_starts(next, "(") || slice_starts(next, "[")))
+        word.end = slice_take_first(rest).end;
+    return word;
+}
+
 // Takes off a field, without its quotes.
 static struct slice take_field(struct slice *rest, char separator)
 {
@@ -40,7 +55,7 @@ static struct slice take_field(struct slice *rest, char separator)
     struct slice field = {rest->at + 1, quote};
     rest->at = quote ? quote + 1 : rest->at;
     if (separator == ' ')
-        return quote ? slice_trim(field) : slice_take_first(rest);
+        return quote ? slice_trim(field) : take_word(rest);
     const char *end = memchr(rest->at, separator, slice_size(*rest));
     field = quote ? field : (struct slice){rest->at, end ?: rest->end};
     rest->at = end ? end + 1 : rest->end;
@@ -54,10 +69,18 @@ static char separator_of(struct slice line)
     for (const char *each = ";|\t"; *each; each++)
         if (memchr(line.at, *each, slice_size(line)))
             return *each;
+    bool has_comma = slice_find(line, ",");
     struct slice first = slice_take_first(&line), second = slice_take_first(&line);
-    if (!slice_size(second) || slice_ends(first, ",") || slice_starts(second, ","))
-        return ',';
-    return !is_digit(*first.at) && (slice_find(second, ",") || slice_find(first, ",")) ? ',' : ' ';
+    bool are_numbers = slice_size(second) && is_digit(first.end[-1]) && is_digit(*second.at);
+    return has_comma && !are_numbers ? ',' : ' ';
+}
+
+// Fields that the line lacks are empty.
+static void split(struct slice line, struct slice *fields, size_t count)
+{
+    char separator = separator_of(line);
+    for (size_t i = 0; i < count; i++)
+        fields[i] = take_field(&line, separator);
 }
 
 // A long double holds a count of nanoseconds since 1970 exactly.
@@ -83,11 +106,51 @@ static bool has_comma_in_number(struct slice field)
     return slice_size(field) > 2 && slice_find(field, ",");
 }
 
-static void read_headings(struct latency_trace *trace, const struct slice *fields)
+// A spreadsheet saves an empty row as its separators.
+static bool has_content(struct slice line)
 {
-    const struct unit *time = unit_of_heading(fields[0]), *latency = unit_of_heading(fields[1]);
+    while (line.at < line.end && strchr(" \t,;|\"", *line.at))
+        line.at++;
+    return line.at < line.end;
+}
+
+static bool is_heading(struct slice line)
+{
+    struct slice fields[FIELDS_MOST];
+    split(line, fields, FIELDS_MOST);
+    for (size_t i = 0; i < FIELDS_MOST; i++)
+        if (slice_size(fields[i]) && is_digit(*fields[i].at))
+            return false;
+    return true;
+}
+
+struct columns {
+    size_t time, latency;
+};
+
+// The first of the headings, but for the one `taken`, that starts with one of the words.
+static size_t find_heading(const struct slice *headings, const char *const *words, size_t taken)
+{
+    for (size_t i = 0; i < FIELDS_MOST; i++)
+        for (const char *const *word = words; *word && i != taken; word++)
+            if (slice_size(headings[i]) >= strlen(*word) &&
+                strncasecmp(headings[i].at, *word, strlen(*word)) == 0)
+                return i;
+    return taken == 0;
+}
+
+static struct columns read_headings(struct slice line, struct latency_trace *trace)
+{
+    struct slice headings[FIELDS_MOST];
+    split(line, headings, FIELDS_MOST);
+    struct columns columns;
+    columns.time = find_heading(headings, (const char *[]){"time", NULL}, FIELDS_MOST);
+    columns.latency = find_heading(headings, (const char *[]){"lat", "dur", "delta", NULL}, columns.time);
+    const struct unit *time = unit_of_heading(headings[columns.time]);
+    const struct unit *latency = unit_of_heading(headings[columns.latency]);
     trace->ticks_a_second = trace->ticks_a_second ?: time ? time->ticks : 0;
     trace->latency_unit = trace->latency_unit ?: latency ? latency->name : NULL;
+    return columns;
 }
 
 static void convert_times(struct latency_trace *trace, const char *name, struct notes *notes)
@@ -109,27 +172,33 @@ struct error *latency_trace_read(struct latency_trace *trace, struct line_reader
 {
     const char *name = reader->input->name;
     long double origin = 0, time, latency;
-    bool has_headings = false;
+    struct columns columns = {0, 1};
+    autobuffer struct buffer headings = {0}; // the last line of words before the numbers
+    u64 headings_line = 0;
     for (struct slice line; line_reader_next(reader, &line);) {
-        if (!slice_size(line) || *line.at == '#')
+        struct slice fields[FIELDS_MOST];
+        if (!has_content(line) || *line.at == '#')
             continue;
-        char separator = separator_of(line);
-        struct slice fields[2];
-        for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-            if (has_comma_in_number(fields[i] = take_field(&line, separator)))
-                return error_remedy(error_new("line %" PRIu64 " of %s has a comma in '%.*s'",
-                                              reader->number, name, SLICE(fields[i])),
-                                    "Write numbers with a decimal point and no other marks.");
-        if (parse_number(fields[0], &time) && parse_number(fields[1], &latency)) {
+        if (trace->points.count == 0 && is_heading(line)) {
+            if (headings.size)
+                line_reader_skip(reader, headings_line);
+            headings_line = reader->number;
+            headings.size = 0;
+            put_bytes(&headings, line.at, slice_size(line));
+            continue;
+        }
+        if (trace->points.count == 0 && headings.size)
+            columns = read_headings(slice_of(buffer_string(&headings)), trace);
+        split(line, fields, MAX(columns.time, columns.latency) + 1);
+        if (parse_number(fields[columns.time], &time) && parse_number(fields[columns.latency], &latency)) {
             origin = trace->points.count ? origin : time;
             vec_push(&trace->points, (struct heat_point){(double)(time - origin), (double)latency});
-        } else if (trace->points.count == 0 && slice_size(fields[1]) && !is_digit(*fields[1].at)) {
-            read_headings(trace, fields);
-            if (has_headings)
-                line_reader_skip(reader);
-            has_headings = true;
-        } else if (slice_size(fields[0]) || slice_size(fields[1])) {
-            line_reader_skip(reader);
+        } else if (has_comma_in_number(fields[columns.time]) || has_comma_in_number(fields[columns.latency])) {
+            return error_remedy(error_new("line %" PRIu64 " of %s has a comma within a number",
+                                          reader->number, name),
+                                "Write numbers with a decimal point and no other marks.");
+        } else {
+            line_reader_skip(reader, reader->number);
         }
     }
     TRY(line_reader_finish(reader, "a time and a latency", trace->points.count ? notes : NULL));

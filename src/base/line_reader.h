@@ -24,11 +24,11 @@ MUST_CHECK bool line_reader_next(struct line_reader *reader, struct slice *line)
 // The first few lines that are not blank or comments, without consuming them.
 size_t line_reader_peek(struct line_reader *reader, struct slice *lines, size_t most);
 
-// Counts the last line as one that could not be used.
-static inline void line_reader_skip(struct line_reader *reader)
+// Counts a line as one that could not be used.
+static inline void line_reader_skip(struct line_reader *reader, u64 number)
 {
-    if (reader->skipped++ == 0)
-        reader->first_skipped = reader->number;
+    if (reader->skipped++ == 0 || number < reader->first_skipped)
+        reader->first_skipped = number;
 }
 
 // Reports what went wrong with the reading, and warns of skipped lines, which were not `expected`.

@@ -12,12 +12,11 @@ static struct error *foreign(const struct reader *reader)
 {
     const char *name = reader->input.name;
     const struct window *start = &reader->input.window;
-    if (start->left == 0)
-        return error_remedy(error_new("%s is empty", name),
-                            "Make a recording with 'stethos record -g COMMAND'.");
     bool is_program = start->left >= 4 && memcmp(start->at, "\177ELF", 4) == 0;
-    struct error *error = error_new("%s is not a perf.data recording", name);
+    struct error *error = error_new("%s is %s", name, start->left ? "not a perf.data recording" : "empty");
     error->number = NOT_A_RECORDING;
+    if (start->left == 0)
+        return error_remedy(error, "Make a recording with 'stethos record -g COMMAND'.");
     if (is_program)
         return error_remedy(error, "It is a program. To profile it: stethos record -g %s", name);
     return error_remedy(error, "Name a file that 'stethos record' or 'perf record' wrote.");

@@ -176,7 +176,7 @@ struct error *import_folded(struct folded *folded, struct line_reader *reader,
         if (!slice_size(line = slice_trim(line)) || is_comment(line))
             continue;
         if (!take_count(&line, &count) || (folded->has_base && !take_count(&line, &base))) {
-            line_reader_skip(reader);
+            line_reader_skip(reader, reader->number);
             continue;
         }
         folded_refine(folded, MAX(decimals_of(count), decimals_of(base)), count.whole | base.whole);

@@ -105,8 +105,8 @@ static struct error *check_fields(const struct importer *importer,
 static struct error *end_sample(struct importer *importer)
 {
     struct folded *folded = importer->folded;
-    if (importer->doubtful && importer->reader->skipped++ == 0)
-        importer->reader->first_skipped = importer->heading_line;
+    if (importer->doubtful)
+        line_reader_skip(importer->reader, importer->heading_line);
     if (!importer->wanted || importer->doubtful)
         return NULL;
     if (importer->sample.weight.period > FOLDED_WEIGHT_MOST - folded->whole.period)
@@ -206,7 +206,7 @@ static struct error *read_line(struct importer *importer, struct slice line)
         importer->place = IN_CHAIN;
         return begin_sample(importer, &heading);
     } else {
-        line_reader_skip(importer->reader);
+        line_reader_skip(importer->reader, importer->reader->number);
     }
     return NULL;
 }

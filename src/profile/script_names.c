@@ -176,11 +176,8 @@ static void add_calls(struct script_names *names, const struct script_frame *fra
     }
 }
 
-struct named_line script_name_line(struct script_names *names, struct slice line)
+static struct named_line name_new_line(struct script_names *names, struct slice line)
 {
-    u32 id = intern_bytes(&names->texts, line.at, slice_size(line));
-    if (likely(id < names->lines.count))
-        return names->lines.items[id];
     struct named_line named = {.first = names->calls.count};
     struct script_frame frame;
     if (parse_script_frame(line, &frame)) {
@@ -189,7 +186,26 @@ struct named_line script_name_line(struct script_names *names, struct slice line
         named.count = names->calls.count - named.first;
         named.is_inlined = kind == CODE_INLINED;
     }
-    return *vec_push(&names->lines, named);
+    return named;
+}
+
+static bool is_line(const struct script_names *names, u32 id, struct slice line)
+{
+    const struct interned *text = &names->texts.entries.items[id];
+    return text->size == slice_size(line) && memcmp(text->data, line.at, text->size) == 0;
+}
+
+struct named_line script_name_line(struct script_names *names, struct slice line)
+{
+    u32 id = names->lines.count ? names->lines.items[names->last_line].follower : NO_ID;
+    if (id == NO_ID || !is_line(names, id, line)) {
+        id = intern_bytes(&names->texts, line.at, slice_size(line));
+        if (id == names->lines.count)
+            vec_push(&names->lines, (struct known_line){name_new_line(names, line), NO_ID});
+        names->lines.items[names->last_line].follower = id;
+    }
+    names->last_line = id;
+    return names->lines.items[id].named;
 }
 
 struct folded_call script_add_source(struct script_names *names, struct folded_call call,

@@ -11,6 +11,11 @@ struct named_line {
     bool is_inlined;  // it says so itself
 };
 
+struct known_line {
+    struct named_line named;
+    u32 follower; // the line that last came after it, which is its likely caller
+};
+
 struct script_image {
     u64 bias;     // an address in the text, less its offset in the file
     u32 searches; // for that, in vain
@@ -23,7 +28,8 @@ struct script_names {
 
     // The rest is private.
     struct interner texts;
-    VEC(struct named_line) lines;
+    VEC(struct known_line) lines;
+    u32 last_line;
     VEC(struct script_image) by_image;
     struct buffer name;
 };

@@ -40,6 +40,13 @@ struct error *stack_source_open(struct stack_source *source, struct input_settin
 {
     struct error *error = input_settings_open(input, call, true, &source->recording);
     struct input *file = &source->recording.reader.input;
+    if (!input->path && stdin_has_data() && !streq(file->name, "standard input"))
+        note_warning(call->notes, "standard input is empty, so %s is read instead", file->name);
+    if (error && error->number == NOT_A_RECORDING && file->window.left == 0) {
+        error_free(error);
+        return error_remedy(error_new("%s is empty", file->name),
+                            "See the messages of the command that wrote it.");
+    }
     if (!error || error->number != NOT_A_RECORDING || !input_is_text(file))
         return error;
     error_free(error);

@@ -194,7 +194,7 @@ struct error *colour_book_read(struct colour_book *book, const char *path, struc
             autofree char *name = xstrndup(line.at, slice_size(line));
             colour_book_intern(book, name, RGB(r, g, b));
         } else if (slice_size(line)) {
-            line_reader_skip(&reader);
+            line_reader_skip(&reader, reader.number);
         }
     }
     return line_reader_finish(&reader, "a name and a colour", notes);
