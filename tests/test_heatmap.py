@@ -34,7 +34,8 @@ def draw(stethos, text, *options, **how):
         TRACE.replace("\n", "\r"),
         '\ufeff"time";"latency"\n\n' + TRACE.replace(" ", ";").rstrip(),
         "# a comment\n" + "".join(reversed(TRACE.splitlines(True))),
-        "latency,pid,time\n,,\n" + "".join(f"{value},7,{time}\n" for time, value in POINTS),
+        "latency,pid,time\n,,\n"
+        + "".join(f"{value},7,{time}\n" for time, value in POINTS),
         "time (s) latency (us)\n" + TRACE,
         TRACE.encode("utf-16"),
         gzip.compress(TRACE.encode()),

@@ -41,7 +41,8 @@ static const struct unit *unit_of_heading(struct slice heading)
 static struct slice take_word(struct slice *rest)
 {
     struct slice word = slice_take_first(rest), next = slice_trim(*rest);
-    if (slice_size(word) && !is_digit(*word.at) && (slice_starts(next, "(") || slice_starts(next, "[")))
+    if (slice_size(word) && !is_digit(*word.at) &&
+        (slice_starts(next, "(") || slice_starts(next, "[")))
         word.end = slice_take_first(rest).end;
     return word;
 }
@@ -145,7 +146,8 @@ static struct columns read_headings(struct slice line, struct latency_trace *tra
     split(line, headings, FIELDS_MOST);
     struct columns columns;
     columns.time = find_heading(headings, (const char *[]){"time", NULL}, FIELDS_MOST);
-    columns.latency = find_heading(headings, (const char *[]){"lat", "dur", "delta", NULL}, columns.time);
+    columns.latency =
+        find_heading(headings, (const char *[]){"lat", "dur", "delta", NULL}, columns.time);
     const struct unit *time = unit_of_heading(headings[columns.time]);
     const struct unit *latency = unit_of_heading(headings[columns.latency]);
     trace->ticks_a_second = trace->ticks_a_second ?: time ? time->ticks : 0;
@@ -190,10 +192,12 @@ struct error *latency_trace_read(struct latency_trace *trace, struct line_reader
         if (trace->points.count == 0 && headings.size)
             columns = read_headings(slice_of(buffer_string(&headings)), trace);
         split(line, fields, MAX(columns.time, columns.latency) + 1);
-        if (parse_number(fields[columns.time], &time) && parse_number(fields[columns.latency], &latency)) {
+        if (parse_number(fields[columns.time], &time) &&
+            parse_number(fields[columns.latency], &latency)) {
             origin = trace->points.count ? origin : time;
             vec_push(&trace->points, (struct heat_point){(double)(time - origin), (double)latency});
-        } else if (has_comma_in_number(fields[columns.time]) || has_comma_in_number(fields[columns.latency])) {
+        } else if (has_comma_in_number(fields[columns.time]) ||
+                   has_comma_in_number(fields[columns.latency])) {
             return error_remedy(error_new("line %" PRIu64 " of %s has a comma within a number",
                                           reader->number, name),
                                 "Write numbers with a decimal point and no other marks.");
