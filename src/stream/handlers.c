@@ -88,7 +88,15 @@ static inline struct error *handle(struct handlers *handlers, struct recording *
     binding->traced.moment = moment;
     decode(&binding->traced, sample->raw);
     binding->handler->handle(handlers->context, &binding->traced);
-    handlers->handled++;
+    return NULL;
+}
+
+struct error *handlers_see(struct handlers *handlers, struct recording *recording, const struct moment *moment)
+{
+    if (likely(moment->record.type == PERF_RECORD_SAMPLE))
+        return handle(handlers, recording, moment);
+    if (moment->record.type && moment->thread && handlers->other)
+        handlers->other(handlers->context, moment);
     return NULL;
 }
 
@@ -96,12 +104,9 @@ struct error *handlers_read(struct handlers *handlers, struct recording *recordi
 {
     for (struct moment moment; !(handlers->stop && *handlers->stop);) {
         TRY(recording_next(recording, &moment));
-        if (likely(moment.record.type == PERF_RECORD_SAMPLE))
-            TRY(handle(handlers, recording, &moment));
-        else if (!moment.record.type)
+        if (!moment.record.type)
             break;
-        else if (moment.thread && handlers->other)
-            handlers->other(handlers->context, &moment);
+        TRY(handlers_see(handlers, recording, &moment));
     }
     return NULL;
 }

@@ -47,12 +47,13 @@ struct handlers {
     void (*other)(void *context, const struct moment *moment);
     const int *stop; // if set, reading ends once it is not 0: an output's `failure`
 
-    u64 handled;
     VEC(struct handler_binding) by_event;
 };
 
 // Reads the recording to its end. A sample too short for its format counts as damaged.
 MUST_CHECK struct error *handlers_read(struct handlers *handlers, struct recording *recording);
+// The same for one moment, for a caller that reads the recording itself.
+MUST_CHECK struct error *handlers_see(struct handlers *handlers, struct recording *recording, const struct moment *moment);
 void handlers_deinit(struct handlers *handlers);
 
 // The first event that is this tracepoint, or NULL. A pipe's are known only once it has been read.

@@ -126,7 +126,7 @@ struct error *history_read(struct history *history, struct recording *recording,
     history->from = filter->spans.count ? filter->spans.items->start : 0;
     history->to = filter->spans.count ? filter->spans.items->end : UINT64_MAX;
     history->scheduler = (struct scheduler){&observer, history};
-    return scheduler_read(&history->scheduler, recording, NULL, stop);
+    return scheduler_read(&history->scheduler, recording, stop);
 }
 
 void history_deinit(struct history *history)

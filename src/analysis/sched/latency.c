@@ -113,7 +113,7 @@ struct error *latencies_read(struct latencies *latencies, struct recording *reco
     static const struct sched_observer observer = {
         .switched = on_switch, .arrived = on_arrival, .charged = on_charge, .ended = on_end};
     latencies->scheduler = (struct scheduler){&observer, latencies};
-    TRY(scheduler_read(&latencies->scheduler, recording, NULL, NULL));
+    TRY(scheduler_read(&latencies->scheduler, recording, NULL));
     bool is_charged = recording_find_tracepoint(recording, "sched:sched_stat_runtime");
     size_t kept = 0;
     vec_each (row, &latencies->rows) {

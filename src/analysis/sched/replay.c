@@ -57,7 +57,7 @@ struct error *replay_read(struct replay *replay, struct recording *recording)
 {
     static const struct sched_observer observer = {.woke = on_wakeup, .spent = catch_up, .ended = on_end};
     replay->scheduler = (struct scheduler){&observer, replay};
-    TRY(scheduler_read(&replay->scheduler, recording, NULL, NULL));
+    TRY(scheduler_read(&replay->scheduler, recording, NULL));
     // A last sleep only lasts until the recording ends.
     vec_each (actor, &replay->troupe.actors)
         if (actor->acts.count && vec_last(&actor->acts)->kind == ACT_SLEEP)

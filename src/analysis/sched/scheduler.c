@@ -6,6 +6,7 @@
 
 enum {
     TIDS_MOST = 1 << 22,
+    PATCHY_FROM = 10, // one missed switch in so many
     IN_INTERRUPT = 0x08 | 0x10 | 0x40, // in common_flags: hard, soft, NMI
 };
 
@@ -367,26 +368,36 @@ static const struct trace_handler own_handlers[] = {
     {"sched:sched_stat_runtime", on_runtime, {"pid", "?comm", "common_pid", "runtime"}},
 };
 
-struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording,
-                             const struct trace_handler *more, const int *stop)
+void scheduler_begin(struct scheduler *scheduler, struct recording *recording, const struct trace_handler *more)
 {
-    autovec VEC(struct trace_handler) table = {0};
     for (size_t i = 0; i < ARRAY_SIZE(own_handlers); i++)
-        vec_push(&table, own_handlers[i]);
+        vec_push(&scheduler->table, own_handlers[i]);
     for (; more && more->event; more++)
-        vec_push(&table, *more);
-    vec_push(&table, (struct trace_handler){0});
+        vec_push(&scheduler->table, *more);
+    vec_push(&scheduler->table, (struct trace_handler){0});
     scheduler->recording = recording;
-    scoped(handlers_deinit) struct handlers handlers = {table.items, scheduler, .other = on_record, .stop = stop};
-    TRY(handlers_read(&handlers, recording));
+    scheduler->handlers = (struct handlers){scheduler->table.items, scheduler, .other = on_record};
+}
+
+void scheduler_finish(struct scheduler *scheduler)
+{
+    // Where much is missing, silence does not mean that a task stayed as it was.
+    bool is_patchy = scheduler->flaws.missed_switches > scheduler->switches / PATCHY_FROM;
     vec_each (task, &scheduler->tasks) {
         if (!(*task)->alive)
             continue;
-        // Another task's wakeup is all that is seen of one that was not recorded.
-        if (scheduler->follows_tasks && !(*task)->has_run)
+        if (is_patchy || (scheduler->follows_tasks && !(*task)->has_run))
             lose_track(scheduler, *task);
         end_task(scheduler, *task);
     }
+}
+
+struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording, const int *stop)
+{
+    scheduler_begin(scheduler, recording, NULL);
+    scheduler->handlers.stop = stop;
+    TRY(handlers_read(&scheduler->handlers, recording));
+    scheduler_finish(scheduler);
     return NULL;
 }
 
@@ -395,6 +406,8 @@ void scheduler_deinit(struct scheduler *scheduler)
     vec_each (task, &scheduler->tasks)
         free(*task);
     vec_free(&scheduler->tasks);
+    vec_free(&scheduler->table);
+    handlers_deinit(&scheduler->handlers);
     vec_free(&scheduler->cpus);
     vec_free(&scheduler->free_slots);
     vec_free(&scheduler->used_tids);

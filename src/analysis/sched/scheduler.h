@@ -36,6 +36,7 @@ struct sched_task {
     i32 priority;         // when it was last switched in, or -1
     enum task_state state;
     u64 since;
+    bool alive, has_run;
 
     // About its latest turn on a CPU; UNKNOWN_TIME where they were not measured.
     u64 wait, delay;
@@ -45,7 +46,6 @@ struct sched_task {
     u64 in_at, out_at, ready_at; // or 0
     char out_letter;
     char traced_comm[COMM_SIZE];
-    bool alive, has_run;
 };
 
 struct sched_switch {
@@ -90,33 +90,35 @@ struct scheduler {
     const struct sched_observer *observer;
     void *context;
 
-    u64 first, now;
+    u64 first, now, lost_at;
     i32 cpu;
     VEC(struct sched_cpu) cpus;
     struct sched_flaws flaws;
     u64 switches, wakeups;
     bool follows_tasks; // only some were recorded, and their own records say when they get a CPU
+    struct recording *recording;
+    struct handlers handlers;
 
     // The rest is private.
-    struct recording *recording;
+    VEC(struct trace_handler) table;
     VEC(struct sched_task *) tasks;
     u32_vec free_slots;
     struct map by_tid, parents, letters;
     u64_vec used_tids; // a bit for each
-    u64 lost_at;
 };
 
-// For the handlers of `more` below, whose context is the scheduler: each starts with this.
-// False if the moment has no CPU.
+// Reads the recording to its end, or until `*stop` is set. `stop` may be NULL.
+MUST_CHECK struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording, const int *stop);
+void scheduler_deinit(struct scheduler *scheduler);
+
+// The same in steps: between these two, give `handlers` the recording. `more` may be NULL.
+void scheduler_begin(struct scheduler *scheduler, struct recording *recording, const struct trace_handler *more);
+void scheduler_finish(struct scheduler *scheduler);
+// The handlers of `more` get the scheduler as their context, and start with this. False if the
+// moment has no CPU or time.
 bool scheduler_advance(struct scheduler *scheduler, const struct moment *moment);
 // The task that was running when a tracepoint fired, given its common_pid.
-struct sched_task *scheduler_current(struct scheduler *scheduler, const struct traced *event,
-                                     i32 tid);
-
-// Reads the recording to its end, or until `*stop` is set. `more` and `stop` may be NULL.
-MUST_CHECK struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording,
-                                        const struct trace_handler *more, const int *stop);
-void scheduler_deinit(struct scheduler *scheduler);
+struct sched_task *scheduler_current(struct scheduler *scheduler, const struct traced *event, i32 tid);
 
 // An observer's own item for a task, in a VEC. It starts as zeros; clear it when the task ends.
 #define task_item(vec, task)                        \

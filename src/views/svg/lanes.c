@@ -1,0 +1,106 @@
+#include "views/svg/lanes.h"
+
+#include "base/clock.h"
+#include "views/escape.h"
+#include "views/table.h"
+
+#include <math.h>
+
+enum {
+    ALONE_FROM = 3, // pixels
+    LETTER_WIDTH = 7,
+    MARKS_APART = 110,
+};
+
+// How much of one pixel's time was spent in bars of each kind.
+typedef float shares[LANE_KINDS_MOST];
+
+static void draw_alone(struct buffer *text, const struct axis *axis, const struct lane *lane, const struct bar *bar,
+                       double from, double to)
+{
+    autobuffer struct buffer tip = {0};
+    struct bar_look look = {lane->classes[bar->kind], NULL, &tip};
+    lane->describe(lane->context, bar, &look);
+    put_text(&tip, ": ");
+    put_cell(&tip, CELL_DURATION, &(u64){bar->end - bar->start}, 0);
+    put_text(&tip, " from ");
+    put_cell(&tip, CELL_SECONDS, &bar->start, 0);
+    put_format(text, "<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"><title>", look.class, from,
+               lane->top, to - from, lane->height);
+    put_markup(text, buffer_string(&tip));
+    put_text(text, "</title></rect>\n");
+    if (look.caption && (double)printable_width(look.caption) * LETTER_WIDTH + 4 < to - from) {
+        put_format(text, "<text class=\"caption\" x=\"%.1f\" y=\"%d\">", from + 3, lane->top + lane->height / 2 + 4);
+        put_markup(text, look.caption);
+        put_text(text, "</text>\n");
+    }
+}
+
+static void add_shares(shares *pixels, u32 kind, double from, double to)
+{
+    for (size_t pixel = (size_t)from; (double)pixel < to; pixel++)
+        pixels[pixel][kind] += (float)(MIN(to, (double)pixel + 1) - MAX(from, (double)pixel));
+}
+
+// Whatever happened at all gets at least one pixel.
+static int height_of(const struct lane *lane, const float *pixel, u32 kind, int below)
+{
+    int wanted = pixel[kind] > 0 ? MAX((int)lroundf(pixel[kind] * (float)lane->height), 1) : 0;
+    return MIN(wanted, lane->height - below);
+}
+
+// A path for each kind, stacked on those before it. Neighbours of one height are one rectangle.
+static void draw_shares(struct buffer *text, const struct axis *axis, const struct lane *lane, shares *pixels)
+{
+    autofree int *below = xcalloc(axis->width, sizeof *below);
+    for (u32 kind = 0; kind < LANE_KINDS_MOST; kind++) {
+        bool begun = false;
+        for (int x = 0, end; x < axis->width; x = end) {
+            int base = below[x], height = height_of(lane, pixels[x], kind, base);
+            for (end = x; end < axis->width && below[end] == base && height_of(lane, pixels[end], kind, base) == height; end++)
+                below[end] += height;
+            if (height && !begun)
+                put_format(text, "<path class=\"%s\" d=\"", lane->classes[kind]);
+            if (height)
+                put_format(text, "M%d %dh%dv-%dh-%dz", axis->left + x, lane->top + lane->height - base, end - x, height, end - x);
+            begun |= height;
+        }
+        put_text(text, begun ? "\"/>\n" : "");
+    }
+}
+
+void draw_lane(struct output *out, const struct axis *axis, const struct lane *lane)
+{
+    autofree shares *pixels = xcalloc(axis->width + 1, sizeof *pixels);
+    double reached = 0;
+    vec_each (bar, lane->bars) {
+        struct bar shown = *bar;
+        shown.end = MAX(shown.end, shown.start + lane->length_least);
+        if (!axis_cut(axis, &shown))
+            continue;
+        double from = axis_x(axis, shown.start), to = axis_x(axis, shown.end);
+        // Bars that were made longer overlap, and only the part that is new counts.
+        if (to - MAX(from, reached) >= ALONE_FROM)
+            draw_alone(&out->text, axis, lane, bar, from, to);
+        else if (to > reached)
+            add_shares(pixels, bar->kind, MAX(from, reached) - axis->left, to - axis->left);
+        reached = MAX(reached, to);
+        output_drain(out);
+    }
+    draw_shares(&out->text, axis, lane, pixels);
+}
+
+// Marks are 1, 2 or 5 times a power of ten apart, and show times as the other commands do.
+void draw_axis(struct buffer *text, const struct axis *axis, int top, int bottom)
+{
+    u64 least = (axis->end - axis->start) / (u64)MAX(axis->width / MARKS_APART, 1), power = 1;
+    int decimals = 9;
+    for (; power * 5 < least; power *= 10)
+        decimals -= decimals > 0;
+    u64 step = power >= least ? power : power * 2 >= least ? power * 2 : power * 5;
+    for (u64 time = ALIGN_UP(axis->start, step); time <= axis->end; time += step) {
+        double x = axis_x(axis, time);
+        put_format(text, "<path class=\"grid\" d=\"M%.1f %dV%d\"/><text class=\"mark\" x=\"%.1f\" y=\"%d\">%.*f s</text>\n",
+                   x, top, bottom, x, top - 4, decimals, (double)time / SECOND);
+    }
+}
