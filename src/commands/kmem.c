@@ -180,8 +180,8 @@ static struct error *run_flame(struct invocation *call)
     struct flame_style style = {.title = settings.title
                                              ?: request->live ? "Kernel memory still held"
                                                               : "Kernel memory allocated",
-                                .subtitle = request->slab ? "bytes from the slab allocator"
-                                                          : "bytes from the page allocator"};
+                                .subtitle = request->slab ? "slab allocator" : "page allocator",
+                                .count_name = "bytes"};
     draw_flame_graph(&tabling.out, &folded, &style);
     TRY(tabling_end(&tabling, call));
     if (!streq(settings.table.output, "-"))

@@ -4,6 +4,7 @@
 #include "commands/sched/sched.h"
 #include "views/text/quality.h"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define CHART_RECORDER "timechart record"
@@ -19,17 +20,22 @@ struct record_choice {
 static const struct option recording_options[] = {
     OPTION_FLAG('P', "power-only", power_only, "Only the CPUs' idle states and frequencies"),
     OPTION_FLAG('T', "tasks-only", tasks_only, "Only the scheduler"),
-    OPTION_FLAG('I', "io-only", io_only, "Instead, the system calls that read, write, sync and poll"),
+    OPTION_FLAG('I', "io-only", io_only,
+                "Instead, the system calls that read, write, sync and poll"),
     OPTION_GROUP(record_options, record, NULL),
     {0},
 };
 #undef SETTINGS
 
-// Our own writes would otherwise be recorded, and cause more.
-static struct error *add_call(struct record_request *request, const char *prefix, const char *call, unsigned wishes)
+// Our own calls would otherwise be recorded, and cause more.
+static struct error *add_call(struct record_request *request, const char *prefix, const char *call,
+                              unsigned wishes)
 {
     autofree char *name = xasprintf("%s%s", prefix, call);
-    autofree char *others = xasprintf("common_pid != %d", getpid());
+    char comm[COMM_SIZE] = "";
+    prctl(PR_GET_NAME, comm); // which all our threads have
+    autofree char *others = strchr(comm, '"') ? xasprintf("common_pid != %d", getpid())
+                                              : xasprintf("comm != \"%s\"", comm);
     size_t before = request->events.count;
     TRY(preset_add(request, name, wishes | PRESET_NO_STACKS));
     return request->events.count > before ? event_list_filter(&request->events, others) : NULL;
@@ -53,7 +59,8 @@ static struct error *choose_events(struct record_request *request, void *setting
     // An idle CPU is no task's, so following tasks would never see it.
     if (choice->tasks_only || (!choice->power_only && request->sampling.switches))
         return NULL;
-    TRY(preset_add(request, IDLE_EVENT, PRESET_NO_STACKS | (choice->power_only ? PRESET_NEEDED : 0)));
+    TRY(preset_add(request, IDLE_EVENT,
+                   PRESET_NO_STACKS | (choice->power_only ? PRESET_NEEDED : 0)));
     return preset_add(request, FREQUENCY_EVENT, PRESET_NO_STACKS);
 }
 
@@ -68,7 +75,8 @@ static const struct command timechart_record = {
     .summary = "Record the scheduler and the CPUs' power states, or I/O",
     .usage = "[OPTION]... [--] COMMAND [ARGUMENT]...\n"
              "[OPTION]... [-p PID] [-- sleep SECONDS]",
-    .description = "Records the whole machine, unless -p, -t or -u names tasks or --no-all-cpus keeps it to the\n"
+    .description = "Records the whole machine, unless -p, -t or -u names tasks or --no-all-cpus "
+                   "keeps it to the\n"
                    "command.",
     .examples = "stethos timechart record -- sleep 1\n"
                 "stethos timechart record -I git pull",
@@ -88,13 +96,17 @@ struct settings {
 static bool parse_length(const char *text, u64 *length)
 {
     u64 unit = ends_with(text, "ms") ? MILLISECOND : ends_with(text, "us") ? MICROSECOND : 1;
-    autofree char *number = xstrndup(text, strlen(text) - (unit > 1 || ends_with(text, "ns") ? 2 : 0));
-    return parse_u64(number, length) && !__builtin_mul_overflow(*length, unit, length) && *length <= INT64_MAX;
+    autofree char *number =
+        xstrndup(text, strlen(text) - (unit > 1 || ends_with(text, "ns") ? 2 : 0));
+    return parse_u64(number, length) && !__builtin_mul_overflow(*length, unit, length) &&
+           *length <= INT64_MAX;
 }
 
 static struct error *option_length(void *field, const char *text)
 {
-    return parse_length(text, field) ? NULL : error_new("'%s' is not a time such as 500ns, 20us or 1ms", text);
+    return parse_length(text, field)
+               ? NULL
+               : error_new("'%s' is not a time such as 500ns, 20us or 1ms", text);
 }
 
 static struct error *option_highlight(void *field, const char *text)
@@ -111,17 +123,22 @@ static struct error *option_highlight(void *field, const char *text)
 #define SETTINGS struct settings
 static const struct option options[] = {
     OPTION_GROUP(input_options, table.input, NULL),
-    OPTION('o', "output", table.output, "FILE", "Write to FILE instead of output.svg; - is standard output"),
+    OPTION('o', "output", table.output, "FILE",
+           "Write to FILE instead of output.svg; - is standard output"),
     OPTION('w', "width", style.width, "PIXELS", "The picture's width (1400)"),
     OPTION_FLAG('P', "power-only", style.power_only, "Only the CPUs"),
     OPTION_FLAG('T', "tasks-only", style.tasks_only, "Only the tasks"),
     OPTION('p', "process", style.processes, "NAME|PID", "Only these tasks; may be repeated"),
     OPTION('n', "proc-num", style.tasks_least, "N", "Show at least the N busiest tasks (15)"),
-    OPTION_PARSED(0, "highlight", style, "NAME|TIME", "Mark that task's turns, or those at least that long", option_highlight),
-    OPTION_PARSED(0, "time", table.input.filter, "START,END", "Only this span, in seconds or as in 10%-20%", option_time),
+    OPTION_PARSED(0, "highlight", style, "NAME|TIME",
+                  "Mark that task's turns, or those at least that long", option_highlight),
+    OPTION_PARSED(0, "time", table.input.filter, "START,END",
+                  "Only this span, in seconds or as in 10%-20%", option_time),
     OPTION_FLAG(0, "io-skip-eagain", chart.skips_eagain, "Leave out calls that failed with EAGAIN"),
-    OPTION_PARSED(0, "io-min-time", style.call_least, "TIME", "Draw a shorter call this long (1ms)", option_length),
-    OPTION_PARSED(0, "io-merge-dist", chart.merge_distance, "TIME", "Join calls of one kind that are this close (1us)", option_length),
+    OPTION_PARSED(0, "io-min-time", style.call_least, "TIME", "Draw a shorter call this long (1ms)",
+                  option_length),
+    OPTION_PARSED(0, "io-merge-dist", chart.merge_distance, "TIME",
+                  "Join calls of one kind that are this close (1us)", option_length),
     OPTION_GROUP(verbosity_options, table.verbosity, NULL),
     OPTION_REFUSED('t', "topology", "CPUs are drawn in the order of their numbers."),
     OPTION_REFUSED(0, "symfs", "The chart has no stacks: 'stethos sched timehist' shows them."),
@@ -142,7 +159,8 @@ static struct error *check_settings(const struct settings *settings)
         return error_new("-P draws no tasks, so it excludes -T and -p");
     if (style->width < CHART_WIDTH_LEAST || style->width > CHART_WIDTH_MOST)
         return error_new("--width must be from %d to %d", CHART_WIDTH_LEAST, CHART_WIDTH_MOST);
-    return settings->table.input.filter.spans.count > 1 ? error_new("--time takes one span here") : NULL;
+    return settings->table.input.filter.spans.count > 1 ? error_new("--time takes one span here")
+                                                        : NULL;
 }
 
 static struct error *fit_span(struct settings *settings)
@@ -187,7 +205,8 @@ static struct error *run(struct invocation *call)
         warn_of_sched_flaws(call, &settings.chart.scheduler);
     if (!streq(settings.table.output, "-"))
         console_say(call->console, "[ stethos timechart: wrote %.3f seconds to %s ]",
-                    (double)(settings.style.end - settings.style.start) / SECOND, settings.table.output);
+                    (double)(settings.style.end - settings.style.start) / SECOND,
+                    settings.table.output);
     return NULL;
 }
 
@@ -197,7 +216,8 @@ static const struct command timechart = {
     .summary = "Draw what the CPUs and the tasks did over time",
     .usage = "record [OPTION]... [--] COMMAND [ARGUMENT]...\n"
              "[OPTION]...",
-    .description = "Writes an SVG file to open in a browser. It also draws what 'stethos sched record' recorded.",
+    .description = "Writes an SVG file to open in a browser. It also draws what 'stethos sched "
+                   "record' recorded.",
     .examples = "stethos timechart record -- sleep 1 && stethos timechart\n"
                 "stethos timechart -p nginx --time 10%-20% -o nginx.svg",
     .options = options,

@@ -191,10 +191,13 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
     profile_init(profile, recording);
     scoped(loader_deinit) struct loader loader = {.profile = profile, .request = request};
     for (struct moment moment;;) {
-        TRY(recording_next_sample(recording, &moment));
+        TRY(recording_next(recording, &moment));
+        TRY(request->onlooker ? request->onlooker->see(request->onlooker, recording, &moment)
+                              : NULL);
         if (!moment.record.type)
             break;
-        if (filter_covers(request->filter, &moment.sample))
+        if (moment.record.type == PERF_RECORD_SAMPLE &&
+            filter_covers(request->filter, &moment.sample))
             add_sample(&loader, &moment);
     }
     vec_extend(&profile->totals, stream->header->events.count, 0);

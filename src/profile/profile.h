@@ -62,6 +62,12 @@ struct profile_watcher {
                         const struct moment *moment, u32 tally);
 };
 
+// Sees every record of each recording, whatever the filter says, and then its end.
+struct profile_onlooker {
+    struct error *(*see)(struct profile_onlooker *onlooker, struct recording *recording,
+                         const struct moment *moment);
+};
+
 struct profile_request {
     unsigned parts; // enum context_part
     // Tracepoint fields, as FIELD or EVENT.FIELD, or "trace" for a sample's whole text.
@@ -69,7 +75,8 @@ struct profile_request {
     bool stacks;
     u64 max_stack; // 0 for no limit
     const struct filter *filter;
-    struct profile_watcher *watcher; // or NULL; not for branches
+    struct profile_watcher *watcher;   // or NULL; not for branches
+    struct profile_onlooker *onlooker; // or NULL
 };
 
 struct event_total {

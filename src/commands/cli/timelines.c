@@ -1,5 +1,7 @@
 #include "commands/cli/timelines.h"
 
+#include "analysis/sched/states.h"
+
 struct error *load_timeline(struct input_settings *input, struct invocation *call, u64 max_stack,
                             struct recording *first, struct timeline *timeline)
 {
@@ -8,6 +10,8 @@ struct error *load_timeline(struct input_settings *input, struct invocation *cal
     struct profile_request request = timeline_request(timeline);
     request.max_stack = max_stack;
     request.filter = &input->filter;
+    scoped(state_feed_deinit) struct state_feed feed = {0};
+    state_feed_attach(&feed, timeline, &request);
     TRY(input_settings_load(input, call, first, &timeline->profile, &request));
     if (timeline->profile.tallies.count == 0) {
         warn_of_quality(call, first, true);
