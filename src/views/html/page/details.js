@@ -1,0 +1,112 @@
+// The side panel: the chosen function with its callers and callees, or else the hottest.
+import { ROOT } from "./data.js";
+import { byId, figureTable, fill, make, routineLabel, withBar } from "./dom.js";
+import { changeLabel } from "./functions.js";
+import { linesOf } from "./listing.js";
+import { baseName, count, counted, percent } from "./words.js";
+
+/** @import { Scene } from "./scene.js" */
+
+const ENTRIES_MOST = 12;
+const LINES_MOST = 5;
+
+/**
+ * @param {Scene} scene
+ * @param {string} heading
+ * @param {Float64Array} sums  by routine
+ * @param {Float64Array | undefined} before  the same in the baseline
+ * @param {(routine: number) => number} rank  0 leaves it out
+ */
+function routineList(scene, heading, sums, before, rank = (id) => sums[id]) {
+    const ids = [...sums.keys()].filter(rank).sort((a, b) => rank(b) - rank(a));
+    const entries = ids.slice(0, ENTRIES_MOST).map((id) => {
+        const share = scene.weights.share(sums[id]);
+        const change = before ? changeLabel(scene.change(sums[id], before[id])) : null;
+        const entry = make("button.entry", routineLabel(scene, id), change, make("b", percent(share)));
+        entry.onclick = () => scene.go({ routine: id });
+        return withBar(entry, share);
+    });
+    const rest = ids.length - entries.length;
+    const more = rest > 0 && make("p.muted", `and ${count(rest)} more`);
+    return ids.length > 0 && make("section", make("h2", heading), ...entries, more);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {number} routine
+ */
+function lineList(scene, routine) {
+    const { data, weights } = scene;
+    const entries = linesOf(scene, routine).slice(0, LINES_MOST).map((id) => {
+        const { file, number } = data.lines[id];
+        const { path, text } = data.files[file];
+        const share = weights.share(weights.lines[id]);
+        const place = `${baseName(path)}:${number}`;
+        const label = text[number]
+            ? make("span.name", make("span.muted", `${number} `), text[number].trim())
+            : make("span.name", place);
+        const entry = make("button.entry", label, make("b", percent(share)));
+        entry.title = place;
+        entry.onclick = () => scene.go({ tab: "source" });
+        return withBar(entry, share);
+    });
+    return entries.length > 0 && make("section", make("h2", "Hot lines"), ...entries);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {number} id
+ */
+function describeRoutine(scene, id) {
+    const { data, weights, base } = scene;
+    const { name, binary, file, inlined } = data.routines[id];
+    const close = make("button.icon", "×");
+    close.ariaLabel = "Close";
+    close.onclick = () => scene.go({ routine: -1 });
+    const place = [binary, file >= 0 && baseName(data.files[file].path), inlined && "inlined"];
+    const figures = [
+        ...scene.figures("total", weights.total[id], base?.total[id] ?? 0),
+        ...scene.figures("self", weights.self[id], base?.self[id] ?? 0),
+    ];
+    return [
+        make(
+            "section",
+            make("div.titled", make("h3", name), close),
+            make("p.muted", place.filter(Boolean).join(" · ")),
+            figureTable(figures),
+        ),
+        routineList(scene, "Callers", weights.callers(id), base?.callers(id)),
+        routineList(scene, "Callees", weights.callees(id), base?.callees(id)),
+        lineList(scene, id),
+    ];
+}
+
+/** @param {Scene} scene */
+function summarise(scene) {
+    const { data, weights, base, state } = scene;
+    const size = (/** @type {import("./weights.js").Weights} */ each) =>
+        `${counted(each.samples, "sample")} of ${data.measures[state.measure].name}`;
+    const moved = (/** @type {number} */ id) => Math.abs(scene.change(weights.self[id], base?.self[id] ?? 0));
+    return [
+        make(
+            "section",
+            make("p.whole", scene.amount(weights.whole)),
+            make("p.muted", size(weights)),
+            base && make("p.muted", `baseline: ${scene.amount(base.whole)}, ${counted(base.samples, "sample")}`),
+        ),
+        base
+            ? routineList(scene, "Largest changes in self", weights.self, base.self, moved)
+            : routineList(scene, "Hottest by self", weights.self, undefined),
+    ];
+}
+
+/** @param {Scene} scene */
+export function drawDetails(scene) {
+    const { weights, base, palette, state } = scene;
+    scene.keep("details", [weights, base, palette, state.routine], () => {
+        const panel = byId("details");
+        const hadFocus = panel.contains(document.activeElement);
+        fill(panel, ...(state.routine > ROOT ? describeRoutine(scene, state.routine) : summarise(scene)));
+        if (hadFocus) panel.focus();
+    });
+}

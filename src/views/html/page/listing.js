@@ -1,0 +1,103 @@
+// The hot source lines, function by function.
+import { byId, fill, make, routineLabel, withBar } from "./dom.js";
+import { changeLabel } from "./functions.js";
+import { baseName, percent } from "./words.js";
+
+/** @import { Scene } from "./scene.js" */
+
+const FUNCTIONS_MOST = 40;
+const CONTEXT = 2; // lines around a hot one
+const HOT_SHARE = 0.01; // of its function
+
+/**
+ * The lines of a routine that have samples, hottest first.
+ * @param {Scene} scene
+ * @param {number} routine
+ */
+export function linesOf({ data, weights }, routine) {
+    return [...data.lines.keys()]
+        .filter((id) => data.lines[id].routine === routine && data.lines[id].file >= 0 && weights.lines[id])
+        .sort((a, b) => weights.lines[b] - weights.lines[a]);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {number} file
+ * @param {number[]} ids  lines of one routine in that file, hottest first
+ */
+function excerpt(scene, file, ids) {
+    const { data, weights, base } = scene;
+    const { text, path, newer } = data.files[file];
+    const byNumber = new Map(ids.map((id) => [data.lines[id].number, id]));
+    const shown = new Set();
+    for (const [number, id] of byNumber) {
+        if (id !== ids[0] && weights.lines[id] < weights.self[data.lines[id].routine] * HOT_SHARE) continue;
+        for (let near = number - CONTEXT; near <= number + CONTEXT; near++)
+            if (near === number || near in text) shown.add(near);
+    }
+    const rows = [...shown].sort((a, b) => a - b).map((number, at) => {
+        const id = byNumber.get(number) ?? -1;
+        const weight = weights.lines[id] ?? 0;
+        const row = make(
+            at && !shown.has(number - 1) ? "div.line.after-gap" : "div.line",
+            make("b", weight > 0 && percent(weights.share(weight))),
+            base && make("b", weight > 0 && changeLabel(scene.change(weight, base.lines[id]))),
+            make("span.muted", `${number || "?"}`),
+            make("code", text[number]),
+        );
+        row.style.setProperty("--heat", `${weight / weights.lines[ids[0]]}`);
+        return row;
+    });
+    const remark = newer ? " (changed since it was built)" : Object.keys(text).length ? "" : " (text not included)";
+    const caption = make("p.file.muted", baseName(path), remark);
+    caption.title = path;
+    return make("div", caption, ...rows);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {number} routine
+ */
+function card(scene, routine) {
+    const { data, weights } = scene;
+    const ids = linesOf(scene, routine);
+    const files = [...new Set(ids.map((id) => data.lines[id].file))];
+    const share = weights.share(weights.self[routine]);
+    const heading = make("button.entry", routineLabel(scene, routine), make("b", percent(share)));
+    heading.onclick = () => scene.go({ routine });
+    return make(
+        "article",
+        withBar(heading, share),
+        ...files.map((file) => excerpt(scene, file, ids.filter((id) => data.lines[id].file === file))),
+    );
+}
+
+export class Listing {
+    /** @param {Scene} scene */
+    constructor(scene) {
+        this.scene = scene;
+    }
+
+    draw() {
+        const { scene } = this;
+        const { data, weights, base, search, palette, state } = scene;
+        const known = new Set(
+            data.lines.filter(({ file }, id) => file >= 0 && weights.lines[id]).map((line) => line.routine),
+        );
+        const routines = [...known]
+            .filter((id) => search?.routines[id] ?? true)
+            .sort((a, b) => weights.self[b] - weights.self[a])
+            .filter((id, rank) => rank < FUNCTIONS_MOST || id === state.routine);
+        const cards = scene.keep("listing", [weights, base, palette, `${routines}`], () => {
+            const made = routines.map((routine) => card(scene, routine));
+            const advice = known.size
+                ? "No function that has source lines matches."
+                : "These samples have no source lines. Build with -g, or install the debug symbols.";
+            fill(byId("source"), ...made, !made.length && make("p.empty", advice));
+            return made;
+        });
+        cards.forEach((each, at) => each.classList.toggle("chosen", routines[at] === state.routine));
+        const chosen = cards[routines.indexOf(state.routine)];
+        scene.keep("listed", [state.routine], () => chosen?.scrollIntoView({ block: "nearest" }));
+    }
+}
