@@ -7,7 +7,7 @@
 struct routine {
     const char *name, *linker_name;
     const char *file; // the first that its code was seen in, or NULL
-    const struct image *image;
+    struct image *image;
     enum code_kind kind; // CODE_INLINED if it was never seen otherwise
 };
 

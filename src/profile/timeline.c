@@ -128,6 +128,15 @@ void timeline_deinit(struct timeline *timeline)
     profile_deinit(&timeline->profile);
 }
 
+struct weight timeline_total(const struct timeline *timeline, u32 measure)
+{
+    struct weight total = {0};
+    for (size_t event = 0; event < timeline->measures.by_event.count; event++)
+        if (timeline->measures.by_event.items[event] == measure)
+            weight_add(&total, timeline->profile.totals.items[event].selected);
+    return total;
+}
+
 bool track_has_measure(const struct timeline *timeline, const struct track *track, u32 measure)
 {
     vec_each (sample, &track->samples)

@@ -115,6 +115,8 @@ static inline u64 timeline_sample_start(const struct timeline *timeline,
     return sample->time - (waits ? MIN(sample->period, sample->time) : 0);
 }
 
+// Of the samples of a measure.
+struct weight timeline_total(const struct timeline *timeline, u32 measure);
 // Whether a track has samples of a measure.
 bool track_has_measure(const struct timeline *timeline, const struct track *track, u32 measure);
 // "nginx", or "nginx on web1 (a.data)" if there are several recordings.

@@ -250,10 +250,7 @@ static void write_types(struct exporter *exporter)
     const struct measures *measures = &exporter->timeline->measures;
     scoped(interner_deinit) struct interner names = {0};
     for (u32 id = 0; id < measures->list.count; id++) {
-        struct weight total = {0};
-        for (size_t event = 0; event < measures->by_event.count; event++)
-            if (measures->by_event.items[event] == id)
-                weight_add(&total, exporter->timeline->profile.totals.items[event].selected);
+        struct weight total = timeline_total(exporter->timeline, id);
         vec_push(&exporter->columns, total.samples ? exporter->column_count : NO_ID);
         if (total.samples)
             write_measure(exporter, &measures->list.items[id], total, &names);

@@ -1,0 +1,131 @@
+#include "commands/cli/annotation_options.h"
+#include "commands/cli/subject.h"
+#include "commands/cli/timelines.h"
+#include "views/html/browser.h"
+#include "views/html/page.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+struct settings {
+    struct input_settings input;
+    struct record_request request;
+    struct source_search search;
+    const char *output, *base, *event, *title;
+    u64 max_stack;
+    bool open, source;
+    int verbosity;
+};
+
+#define SETTINGS struct settings
+static const struct option options[] = {
+    OPTION_GROUP(merging_options, input, NULL),
+    OPTION('o', "output", output, "FILE",
+           "Write to FILE instead of profile.html; - is standard output"),
+    OPTION(0, "diff", base, "BASE", "Start by comparing with the recording BASE"),
+    OPTION(0, "title", title, "TEXT", "The heading, instead of the busiest process"),
+    OPTION_FLAG(0, "open", open, "Open a browser if there is one (the default; or --no-open)"),
+    OPTION_FLAG(0, "source", source, "Include the text of hot lines (the default; or --no-source)"),
+    OPTION(0, "max-stack", max_stack, "N", "Use only the innermost N frames"),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_GROUP(rate_options, request, "When recording"),
+    OPTION('e', "event", event, "EVENTS", "The events to sample"),
+    OPTION_GROUP(filter_options, input, "Filters"),
+    OPTION_GROUP(naming_options, input, "Names"),
+    OPTION_GROUP(source_search_options, search, "Sources that have moved"),
+    {0},
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    filter_deinit(&settings->input.filter);
+    event_list_free(&settings->request.events);
+    source_search_deinit(&settings->search);
+}
+
+// The page takes its first recording for the baseline.
+static struct error *put_base_first(struct input_settings *input, const char *base)
+{
+    const char *first = input->path ?: stdin_has_data() ? "-" : "perf.data";
+    input->path = base;
+    TRY(input_settings_add(input, (char *[]){(char *)first, NULL}));
+    memmove(input->more_paths + 1, input->more_paths, (input->more_count - 1) * sizeof first);
+    input->more_paths[0] = first;
+    return NULL;
+}
+
+static struct error *check_comparable(const struct timeline *timeline, const char *base)
+{
+    bool has_base = timeline->origins.items[0].recording == timeline->profile.recording;
+    return has_base && timeline->origins.count > 1
+               ? NULL
+               : error_new("there is nothing to compare: %s %s the samples", base,
+                           has_base ? "has all" : "has none of");
+}
+
+static struct error *draw(struct invocation *call, struct settings *settings, struct output *out)
+{
+    scoped(recording_close) struct recording recording = {0};
+    scoped(timeline_deinit) struct timeline timeline = {0};
+    TRY(load_timeline(&settings->input, call, settings->max_stack, &recording, &timeline));
+    TRY(settings->base ? check_comparable(&timeline, settings->base) : NULL);
+    scoped(source_files_deinit) struct source_files sources = {&settings->search, call->notes};
+    write_page(out, &timeline,
+               &(struct page_style){settings->title, settings->base, settings->source ? &sources : NULL});
+    bool is_file = out->file.draft;
+    TRY(output_close(out));
+
+    bool to_stdout = streq(settings->output, "-");
+    warn_of_quality(call, &recording, to_stdout);
+    if (!to_stdout) {
+        console_say(call->console, "[ stethos view: wrote %s ]", settings->output);
+        say_quality(call, recording_quality(&recording));
+    }
+    if (is_file && settings->open)
+        open_in_browser(settings->output);
+    return NULL;
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct settings settings = {
+        .output = "profile.html", .open = true, .source = true};
+    struct input_settings *input = &settings.input;
+    scoped(subject_deinit) struct subject_choice subject = SUBJECT_CHOICE(input, &settings.request);
+    TRY(subject_parse(&subject, call, &settings));
+    call->notes->verbosity = settings.verbosity;
+    if (settings.event && !subject.records)
+        return usage_error(call, error_new("-e is for recording: the page has a menu of events"));
+    TRY(input_settings_spare(input, settings.output));
+    TRY(input_settings_spare(&(struct input_settings){.path = settings.base}, settings.output));
+
+    // The output is opened first, so that a long run does not end with nowhere to go.
+    scoped(output_abandon) struct output out = {0};
+    TRY(output_open_file(&out, settings.output));
+    if (settings.base && !streq(settings.base, "-") && access(settings.base, R_OK) != 0)
+        return error_errno(errno, "cannot read %s", settings.base);
+    settings.request.owns_stdout = streq(settings.output, "-");
+    TRY(subject.records ? subject_record(&subject, call, settings.event) : NULL);
+    TRY(settings.base ? put_base_first(input, settings.base) : NULL);
+    return draw(call, &settings, &out);
+}
+
+static const struct command view = {
+    .name = "view",
+    .group = GROUP_SHOW,
+    .summary = "Explore a command or recordings in one offline page",
+    .usage = "[OPTION]... -- COMMAND [ARGUMENT]...\n"
+             "[OPTION]... -p PID | -a  [-- sleep SECONDS]\n"
+             "[OPTION]... [FILE]...",
+    .description =
+        "Writes an HTML file that needs no server or network: a timeline, a heat map, flame graphs,\n"
+        "a table of functions and the hot source lines. Drag over a range of time to see only that.",
+    .examples = "stethos view -- python3 app.py\n"
+                "stethos view --wall -- ./app              # running and waiting\n"
+                "stethos view web1.data web2.data          # merged by name\n"
+                "stethos view --diff old.data new.data",
+    .options = options,
+    .operands = OPERANDS_COMMAND,
+    .run = run,
+};
+COMMAND(view);

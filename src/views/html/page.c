@@ -1,0 +1,107 @@
+#include "views/html/page.h"
+
+#include "views/json.h"
+
+#include <libdeflate.h>
+
+#include "boxes.js.h"
+#include "controls.js.h"
+#include "data.js.h"
+#include "details.js.h"
+#include "dom.js.h"
+#include "functions.js.h"
+#include "graph.js.h"
+#include "listing.js.h"
+#include "main.js.h"
+#include "palette.js.h"
+#include "ranges.js.h"
+#include "scene.js.h"
+#include "state.js.h"
+#include "subsecond.js.h"
+#include "tracks.js.h"
+#include "weights.js.h"
+#include "words.js.h"
+#include "page.css.h"
+#include "page.html.h"
+
+enum {
+    DEFLATE_LEVEL = 5
+};
+
+#define MODULE(name) {"stethos/" #name ".js", name##_js}
+static const struct {
+    const char *name, *text;
+} modules[] = {
+MODULE(boxes), MODULE(controls), MODULE(data), MODULE(details), MODULE(dom), MODULE(functions), MODULE(graph), MODULE(listing), MODULE(main), MODULE(palette), MODULE(ranges), MODULE(scene), MODULE(state), MODULE(subsecond), MODULE(tracks), MODULE(weights), MODULE(words),
+};
+
+static void put_base64(struct buffer *out, const struct buffer *in)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t at = 0; at < in->size; at += 3) {
+        size_t count = MIN(in->size - at, 3);
+        u32 bits = 0;
+        for (size_t i = 0; i < count; i++)
+            bits |= (u32)(u8)in->data[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i < 4; i++)
+            put_char(out, i <= count ? digits[bits >> (18 - 6 * i) & 63] : '=');
+    }
+}
+
+// Puts the text up to a mark, and moves past the mark. False if there was none.
+static bool put_until(struct buffer *out, const char **text, const char *mark)
+{
+    const char *found = strstr(*text, mark);
+    size_t length = found ? (size_t)(found - *text) : strlen(*text);
+    put_bytes(out, *text, length);
+    *text += length + (found ? strlen(mark) : 0);
+    return found;
+}
+
+// Each module is a data: URL. Such a one has no neighbours, so "./dom.js" becomes a name that the
+// import map knows.
+static void put_import_map(struct buffer *out)
+{
+    struct json json = {.out = out};
+    json_open(&json, NULL, '{');
+    json_open(&json, "imports", '{');
+    for (size_t i = 0; i < ARRAY_SIZE(modules); i++) {
+        autobuffer struct buffer source = {0}, url = {0};
+        for (const char *text = modules[i].text; put_until(&source, &text, " from \"./");)
+            put_text(&source, " from \"stethos/");
+        put_format(&source, "//# sourceURL=%s\n", modules[i].name);
+        put_text(&url, "data:text/javascript;base64,");
+        put_base64(&url, &source);
+        json_string(&json, modules[i].name, buffer_string(&url));
+    }
+    json_close(&json, '}');
+    json_close(&json, '}');
+}
+
+static void put_deflated(struct buffer *out, const struct buffer *in)
+{
+    struct libdeflate_compressor *deflater = libdeflate_alloc_compressor(DEFLATE_LEVEL);
+    if (!deflater)
+        out_of_memory();
+    size_t room = libdeflate_zlib_compress_bound(deflater, in->size);
+    char *end = buffer_reserve(out, room);
+    out->size += libdeflate_zlib_compress(deflater, in->data, in->size, end, room);
+    libdeflate_free_compressor(deflater);
+}
+
+// Every name is inside the payload, so none can be taken for markup.
+void write_page(struct output *out, const struct timeline *timeline, const struct page_style *style)
+{
+    autobuffer struct buffer payload = {0}, deflated = {0};
+    put_payload(&payload, timeline, style);
+    put_deflated(&deflated, &payload);
+
+    const char *rest = page_html;
+    put_until(&out->text, &rest, "@STYLE@");
+    put_text(&out->text, page_css);
+    put_until(&out->text, &rest, "@MODULES@");
+    put_import_map(&out->text);
+    put_until(&out->text, &rest, "@DATA@");
+    put_base64(&out->text, &deflated);
+    put_text(&out->text, rest);
+}
