@@ -91,11 +91,13 @@ static struct error *run(struct invocation *call)
     scoped(settings_deinit) struct settings settings = {
         .output = "profile.html", .open = true, .source = true};
     struct input_settings *input = &settings.input;
-    scoped(subject_deinit) struct subject_choice subject = SUBJECT_CHOICE(input, &settings.request);
+    scoped(subject_deinit) struct drawn_subject subject = {input, &settings.request};
     TRY(subject_parse(&subject, call, &settings));
     call->notes->verbosity = settings.verbosity;
-    if (settings.event && !subject.records)
-        return usage_error(call, error_new("-e is for recording: the page has a menu of events"));
+    const struct wait_request *waiting = &settings.request.waiting;
+    if (!subject.records && (settings.event || waiting->wall || waiting->off_cpu))
+        return usage_error(call, error_new("-e, --wall and --off-cpu are for recording: the page "
+                                           "has menus of events and states"));
     TRY(input_settings_spare(input, settings.output));
     TRY(input_settings_spare(&(struct input_settings){.path = settings.base}, settings.output));
 
