@@ -4,5 +4,6 @@ import globals from "globals";
 export default [
     js.configs.recommended,
     { files: ["src/**/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+    { files: ["src/views/html/**/*.js"], languageOptions: { sourceType: "module" } },
     { files: ["tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -70,8 +70,9 @@ static struct error *draw(struct invocation *call, struct settings *settings, st
     TRY(load_timeline(&settings->input, call, settings->max_stack, &recording, &timeline));
     TRY(settings->base ? check_comparable(&timeline, settings->base) : NULL);
     scoped(source_files_deinit) struct source_files sources = {&settings->search, call->notes};
-    write_page(out, &timeline,
-               &(struct page_style){settings->title, settings->base, settings->source ? &sources : NULL});
+    write_page(
+        out, &timeline,
+        &(struct page_style){settings->title, settings->base, settings->source ? &sources : NULL});
     bool is_file = out->file.draft;
     TRY(output_close(out));
 
@@ -119,9 +120,10 @@ static const struct command view = {
     .usage = "[OPTION]... -- COMMAND [ARGUMENT]...\n"
              "[OPTION]... -p PID | -a  [-- sleep SECONDS]\n"
              "[OPTION]... [FILE]...",
-    .description =
-        "Writes an HTML file that needs no server or network: a timeline, a heat map, flame graphs,\n"
-        "a table of functions and the hot source lines. Drag over a range of time to see only that.",
+    .description = "Writes an HTML file that needs no server or network: a timeline, a heat map, "
+                   "flame graphs,\n"
+                   "a table of functions and the hot source lines. Drag over a range of time to "
+                   "see only that.",
     .examples = "stethos view -- python3 app.py\n"
                 "stethos view --wall -- ./app              # running and waiting\n"
                 "stethos view web1.data web2.data          # merged by name\n"

@@ -20,7 +20,8 @@ static char *browser_script(void)
     if (is_set("SUDO_USER") && geteuid() == 0)
         return NULL;
     if (!is_set("BROWSER"))
-        return is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") ? xstrdup("exec xdg-open \"$1\"") : NULL;
+        return is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") ? xstrdup("exec xdg-open \"$1\"")
+                                                              : NULL;
     autofree char *command = xstrndup(getenv("BROWSER"), strcspn(getenv("BROWSER"), ":"));
     const char *mark = strstr(command, "%s");
     return mark ? xasprintf("exec %.*s\"$1\"%s", (int)(mark - command), command, mark + 2)

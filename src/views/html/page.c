@@ -13,7 +13,10 @@
 #include "graph.js.h"
 #include "listing.js.h"
 #include "main.js.h"
+#include "page.css.h"
+#include "page.html.h"
 #include "palette.js.h"
+#include "panels.css.h"
 #include "ranges.js.h"
 #include "scene.js.h"
 #include "state.js.h"
@@ -21,18 +24,22 @@
 #include "tracks.js.h"
 #include "weights.js.h"
 #include "words.js.h"
-#include "page.css.h"
-#include "page.html.h"
 
 enum {
     DEFLATE_LEVEL = 5
 };
 
-#define MODULE(name) {"stethos/" #name ".js", name##_js}
+#define MODULE(name)                      \
+    {                                     \
+        "stethos/" #name ".js", name##_js \
+    }
 static const struct {
     const char *name, *text;
 } modules[] = {
-MODULE(boxes), MODULE(controls), MODULE(data), MODULE(details), MODULE(dom), MODULE(functions), MODULE(graph), MODULE(listing), MODULE(main), MODULE(palette), MODULE(ranges), MODULE(scene), MODULE(state), MODULE(subsecond), MODULE(tracks), MODULE(weights), MODULE(words),
+    MODULE(boxes),     MODULE(controls), MODULE(data),    MODULE(details),   MODULE(dom),
+    MODULE(functions), MODULE(graph),    MODULE(listing), MODULE(main),      MODULE(palette),
+    MODULE(ranges),    MODULE(scene),    MODULE(state),   MODULE(subsecond), MODULE(tracks),
+    MODULE(weights),   MODULE(words),
 };
 
 static void put_base64(struct buffer *out, const struct buffer *in)
@@ -99,6 +106,7 @@ void write_page(struct output *out, const struct timeline *timeline, const struc
     const char *rest = page_html;
     put_until(&out->text, &rest, "@STYLE@");
     put_text(&out->text, page_css);
+    put_text(&out->text, panels_css);
     put_until(&out->text, &rest, "@MODULES@");
     put_import_map(&out->text);
     put_until(&out->text, &rest, "@DATA@");

@@ -12,7 +12,9 @@ struct page_style {
     struct source_files *sources; // NULL to leave out the text of lines
 };
 
-void write_page(struct output *out, const struct timeline *timeline, const struct page_style *style);
+void write_page(struct output *out, const struct timeline *timeline,
+                const struct page_style *style);
 
 // For page.c alone, from payload.c: what page/data.js reads.
-void put_payload(struct buffer *out, const struct timeline *timeline, const struct page_style *style);
+void put_payload(struct buffer *out, const struct timeline *timeline,
+                 const struct page_style *style);

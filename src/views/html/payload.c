@@ -174,7 +174,8 @@ static const char *kind_name(const struct routine *routine)
     }
 }
 
-static void describe_routine(struct packer *packer, struct json *json, const struct routine *routine)
+static void describe_routine(struct packer *packer, struct json *json,
+                             const struct routine *routine)
 {
     const char *binary = routine->image ? routine->image->name : "";
     json_open(json, NULL, '{');
@@ -216,8 +217,8 @@ static const struct source_file *public_source(struct packer *packer, const stru
     const struct source_file *file =
         source_files_get(sources, routine->image, interned(&packer->files, line->file));
     if (file->path && !(file->status.st_mode & S_IROTH))
-        note_warning(sources->notes, "%s is private (see its mode), so the page has none of its text",
-                     file->path);
+        note_warning(sources->notes,
+                     "%s is private (see its mode), so the page has none of its text", file->path);
     return file->path && file->status.st_mode & S_IROTH ? file : NULL;
 }
 
@@ -371,8 +372,9 @@ static u64 tick_of(const struct packer *packer, const struct track *track, u64 t
         end_column(out, packer);                    \
     } while (0)
 
-#define TIME_COLUMN(list, field)                     \
-    TRACK_COLUMN(list, tick_of(packer, track, row->field) - (row == track->list.items ? 0 : tick_of(packer, track, row[-1].field)))
+#define TIME_COLUMN(list, field)                            \
+    TRACK_COLUMN(list, tick_of(packer, track, row->field) - \
+                           (row == track->list.items ? 0 : tick_of(packer, track, row[-1].field)))
 
 static void put_tables(struct buffer *out, struct packer *packer)
 {
@@ -390,7 +392,8 @@ static void put_tables(struct buffer *out, struct packer *packer)
     TRACK_COLUMN(wakeups, row->waker == NO_ID ? 0 : row->waker + 1);
 }
 
-void put_payload(struct buffer *out, const struct timeline *timeline, const struct page_style *style)
+void put_payload(struct buffer *out, const struct timeline *timeline,
+                 const struct page_style *style)
 {
     scoped(packer_deinit) struct packer packer = {timeline, style};
     number_nodes(&packer);

@@ -29,7 +29,8 @@ export class Box {
     /** The routines from the root to here, without the root. */
     path() {
         const path = [];
-        for (let box = /** @type {Box} */ (this); box.parent; box = box.parent) path.push(box.routine);
+        for (let box = /** @type {Box} */ (this); box.parent; box = box.parent)
+            path.push(box.routine);
         return path.reverse();
     }
 }

@@ -68,8 +68,13 @@ function drawTaskMenus(scene) {
     }
     drawMenu(scene, "process", processes.length > 2 || choice.process ? processes : [], EVERYONE);
 
-    const threads = grouped(scene, chosenTracks(data, { ...choice, thread: -1 }), (track) => track).map(
-        ({ key }) => /** @type {Item} */ ([`${key.name} ${key.tid}`, { thread: data.tracks.indexOf(key) }]),
+    const threads = grouped(
+        scene,
+        chosenTracks(data, { ...choice, thread: -1 }),
+        (track) => track,
+    ).map(
+        ({ key }) =>
+            /** @type {Item} */ ([`${key.name} ${key.tid}`, { thread: data.tracks.indexOf(key) }]),
     );
     const offered = threads.length > 1 || choice.thread >= 0;
     drawMenu(scene, "thread", offered ? [["All threads", { thread: -1 }], ...threads] : []);
@@ -78,16 +83,26 @@ function drawTaskMenus(scene) {
 /** @param {Scene} scene */
 function drawMenus(scene) {
     const { data, state, choice } = scene;
-    drawMenu(scene, "event", data.measures.map(({ name }, measure) => [name, { measure }]), { state: "" });
+    drawMenu(
+        scene,
+        "event",
+        data.measures.map(({ name }, measure) => [name, { measure }]),
+        { state: "" },
+    );
 
     const events = data.events.filter((event) => event.measure === state.measure && event.state);
     const names = events.map((event) => event.state);
     if (names.includes("running")) names.splice(1, 0, "waiting");
     /** @type {Item[]} */
-    const states = [...new Set(names)].map((name) => [name[0].toUpperCase() + name.slice(1), { state: name }]);
+    const states = [...new Set(names)].map((name) => [
+        name[0].toUpperCase() + name.slice(1),
+        { state: name },
+    ]);
     drawMenu(scene, "state", [["All states", { state: "" }], ...states]);
 
-    const origins = data.origins.map(({ name, host }, id) => `#${id + 1} ${name}${host && ` on ${host}`}`);
+    const origins = data.origins.map(
+        ({ name, host }, id) => `#${id + 1} ${name}${host && ` on ${host}`}`,
+    );
     const several = origins.length > 1 ? origins : [];
     /** @type {Item[]} */
     const recordings = several.map((label, origin) => [label, { origin }]);
@@ -95,7 +110,10 @@ function drawMenus(scene) {
     drawMenu(scene, "origin", [[all, { origin: -1 }], ...recordings], EVERYONE);
 
     /** @type {Item[]} */
-    const bases = several.map((label, baseOrigin) => [`Against ${label}`, { compare: true, baseOrigin }]);
+    const bases = several.map((label, baseOrigin) => [
+        `Against ${label}`,
+        { compare: true, baseOrigin },
+    ]);
     drawMenu(scene, "against", [["Compare with…", {}], ...bases], NO_BASELINE);
     drawTaskMenus(scene);
 }
@@ -104,13 +122,19 @@ function drawMenus(scene) {
 function drawLegend({ data, palette, base, weights }) {
     const entry = (/** @type {string} */ colour, /** @type {string} */ label) =>
         make("span", swatch(colour), label);
-    const kinds = new Set(data.routines.filter((_, id) => id && weights.total[id]).map(({ kind }) => kind));
+    const kinds = new Set(
+        data.routines.filter((_, id) => id && weights.total[id]).map(({ kind }) => kind),
+    );
     const entries = base
         ? [entry(palette.change(-1), "smaller share"), entry(palette.change(1), "larger share")]
         : /** @type {Kind[]} */ (Object.keys(KINDS))
               .filter((kind) => kinds.has(kind))
               .map((kind) => entry(palette.solid(kind), KINDS[kind].label));
     fill(byId("legend"), ...entries);
+    const states = data.spanStates.map(
+        (name, id) => data.spans.state.includes(id) && entry(palette.states[id], name),
+    );
+    fill(byId("spans"), ...states);
 }
 
 /** @param {Scene} scene */
@@ -123,6 +147,7 @@ function drawRangeLabels({ data, state }) {
     const isZoomed = state.window.length > 0 && (!range.length || `${range}` === `${state.window}`);
     fill(byId("magnify"), isZoomed ? "Zoom out" : "Zoom in");
     byId("magnify").hidden = state.overview !== "timeline" || !(isZoomed || range.length);
+    byId("spans").hidden = state.overview !== "timeline" || state.compare;
     byId("baseline").hidden = !state.compare;
     const parts = [
         data.origins[state.baseOrigin]?.name,
@@ -147,7 +172,11 @@ export function drawControls(scene) {
         const found = search?.routines.filter((matches, id) => matches && weights.total[id]).length;
         const share = search && percent(weights.share(search.matched(weights)));
         const how = search?.isLiteral ? ", as plain text" : "";
-        fill(byId("matched"), share && make("b", share), search && ` in ${counted(found ?? 0, "function")}${how}`);
+        fill(
+            byId("matched"),
+            share && make("b", share),
+            search && ` in ${counted(found ?? 0, "function")}${how}`,
+        );
     });
 }
 
@@ -169,7 +198,13 @@ function actionsOf(scene) {
         },
         pin() {
             const { origin, pid, thread, range } = scene.state;
-            scene.go({ compare: true, baseOrigin: origin, basePid: pid, baseThread: thread, baseRange: range });
+            scene.go({
+                compare: true,
+                baseOrigin: origin,
+                basePid: pid,
+                baseThread: thread,
+                baseRange: range,
+            });
         },
     };
 }
@@ -199,7 +234,8 @@ export function connectControls(scene) {
         if (tab.role === "tab") tab.onclick = () => show(tab.value);
     const search = /** @type {HTMLInputElement} */ (byId("search"));
     search.oninput = () => scene.nudge({ search: search.value });
-    const focusView = () => byId(TABS.indexOf(scene.state.tab) < 2 ? "graph" : scene.state.tab).focus();
+    const focusView = () =>
+        byId(TABS.indexOf(scene.state.tab) < 2 ? "graph" : scene.state.tab).focus();
 
     /** @type {Record<string, () => void>} */
     const keys = {
@@ -214,7 +250,13 @@ export function connectControls(scene) {
     };
     TABS.forEach((tab, at) => (keys[at + 1] = () => (show(tab), focusView())));
     addEventListener("keydown", (event) => {
-        if (event.altKey || event.ctrlKey || event.metaKey || document.querySelector("dialog[open]")) return;
+        if (
+            event.altKey ||
+            event.ctrlKey ||
+            event.metaKey ||
+            document.querySelector("dialog[open]")
+        )
+            return;
         if (event.target === search && event.key === "Enter") focusView();
         const isTyping = event.target === search || event.target instanceof HTMLSelectElement;
         if (!(event.key in keys) || (isTyping && event.key !== "Escape")) return;
@@ -228,11 +270,14 @@ export function connectControls(scene) {
 export function drawHeadings({ data }) {
     const [{ name, host, duration: length }] = data.origins;
     const several = data.origins.length > 1;
-    const facts = several ? [`${count(data.origins.length)} recordings`] : [name, host, duration(length)];
+    const facts = several
+        ? [`${count(data.origins.length)} recordings`]
+        : [name, host, duration(length)];
     document.title = `${data.title} – stethos`;
     fill(byId("title"), data.title);
     fill(byId("about"), facts.filter(Boolean).join(" · "));
     const quality = fill(byId("quality"), data.quality);
     quality.classList.toggle("doubtful", data.doubtful);
-    if (several) quality.title = data.origins.map((each) => `${each.name}: ${each.quality}`).join("\n");
+    if (several)
+        quality.title = data.origins.map((each) => `${each.name}: ${each.quality}`).join("\n");
 }

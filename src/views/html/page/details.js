@@ -22,9 +22,14 @@ function routineList(scene, heading, sums, before, rank = (id) => sums[id]) {
     const entries = ids.slice(0, ENTRIES_MOST).map((id) => {
         const share = scene.weights.share(sums[id]);
         const change = before ? changeLabel(scene.change(sums[id], before[id])) : null;
-        const entry = make("button.entry", routineLabel(scene, id), change, make("b", percent(share)));
+        const entry = make(
+            "button.entry",
+            routineLabel(scene, id),
+            change,
+            make("b", percent(share)),
+        );
         entry.onclick = () => scene.go({ routine: id });
-        return withBar(entry, share);
+        return withBar(entry, rank(id) / rank(ids[0]));
     });
     const rest = ids.length - entries.length;
     const more = rest > 0 && make("p.muted", `and ${count(rest)} more`);
@@ -37,19 +42,21 @@ function routineList(scene, heading, sums, before, rank = (id) => sums[id]) {
  */
 function lineList(scene, routine) {
     const { data, weights } = scene;
-    const entries = linesOf(scene, routine).slice(0, LINES_MOST).map((id) => {
-        const { file, number } = data.lines[id];
-        const { path, text } = data.files[file];
-        const share = weights.share(weights.lines[id]);
-        const place = `${baseName(path)}:${number}`;
-        const label = text[number]
-            ? make("span.name", make("span.muted", `${number} `), text[number].trim())
-            : make("span.name", place);
-        const entry = make("button.entry", label, make("b", percent(share)));
-        entry.title = place;
-        entry.onclick = () => scene.go({ tab: "source" });
-        return withBar(entry, share);
-    });
+    const entries = linesOf(scene, routine)
+        .slice(0, LINES_MOST)
+        .map((id) => {
+            const { file, number } = data.lines[id];
+            const { path, text } = data.files[file];
+            const share = weights.share(weights.lines[id]);
+            const place = `${baseName(path)}:${number}`;
+            const label = text[number]
+                ? make("span.name", make("span.muted", `${number} `), text[number].trim())
+                : make("span.name", place);
+            const entry = make("button.entry", label, make("b", percent(share)));
+            entry.title = place;
+            entry.onclick = () => scene.go({ tab: "source" });
+            return withBar(entry, weights.lines[id] / weights.self[routine]);
+        });
     return entries.length > 0 && make("section", make("h2", "Hot lines"), ...entries);
 }
 
@@ -86,13 +93,18 @@ function summarise(scene) {
     const { data, weights, base, state } = scene;
     const size = (/** @type {import("./weights.js").Weights} */ each) =>
         `${counted(each.samples, "sample")} of ${data.measures[state.measure].name}`;
-    const moved = (/** @type {number} */ id) => Math.abs(scene.change(weights.self[id], base?.self[id] ?? 0));
+    const moved = (/** @type {number} */ id) =>
+        Math.abs(scene.change(weights.self[id], base?.self[id] ?? 0));
     return [
         make(
             "section",
             make("p.whole", scene.amount(weights.whole)),
             make("p.muted", size(weights)),
-            base && make("p.muted", `baseline: ${scene.amount(base.whole)}, ${counted(base.samples, "sample")}`),
+            base &&
+                make(
+                    "p.muted",
+                    `baseline: ${scene.amount(base.whole)}, ${counted(base.samples, "sample")}`,
+                ),
         ),
         base
             ? routineList(scene, "Largest changes in self", weights.self, base.self, moved)
@@ -106,7 +118,10 @@ export function drawDetails(scene) {
     scene.keep("details", [weights, base, palette, state.routine], () => {
         const panel = byId("details");
         const hadFocus = panel.contains(document.activeElement);
-        fill(panel, ...(state.routine > ROOT ? describeRoutine(scene, state.routine) : summarise(scene)));
+        fill(
+            panel,
+            ...(state.routine > ROOT ? describeRoutine(scene, state.routine) : summarise(scene)),
+        );
         if (hadFocus) panel.focus();
     });
 }

@@ -131,6 +131,11 @@ export class Pane {
     write(text, x, y, room, letterWidth) {
         const most = Math.floor(room / letterWidth);
         if (most >= Math.min(text.length, 3))
-            this.pen.fillText(text.length > most ? `${text.slice(0, most - 1)}…` : text, x, y, room);
+            this.pen.fillText(
+                text.length > most ? `${text.slice(0, most - 1)}…` : text,
+                x,
+                y,
+                room,
+            );
     }
 }

@@ -31,14 +31,23 @@ function weightColumns(scene, key, heading) {
     const value = (/** @type {number} */ id) => weights[key][id];
     const cell = (/** @type {number} */ id) => {
         const share = weights.share(value(id));
-        const figures = make("div.pair", make("span.muted", scene.amount(value(id))), percent(share));
+        const figures = make(
+            "div.pair",
+            make("span.muted", scene.amount(value(id))),
+            percent(share),
+        );
         return make("td", withBar(figures, share));
     };
     if (!base) return [{ key, heading, value, cell }];
     const change = (/** @type {number} */ id) => scene.change(value(id), base[key][id]);
     return [
         { key, heading, value, cell },
-        { key: `${key}-change`, heading: "Change", value: change, cell: (id) => make("td.change", changeLabel(change(id))) },
+        {
+            key: `${key}-change`,
+            heading: "Change",
+            value: change,
+            cell: (id) => make("td.change", changeLabel(change(id))),
+        },
     ];
 }
 
@@ -61,7 +70,8 @@ function columnsOf(scene) {
             key: "binary",
             heading: "Binary",
             value: (id) => routines[id].binary,
-            cell: (id) => make("td.muted", routines[id].binary, routines[id].inlined && " · inlined"),
+            cell: (id) =>
+                make("td.muted", routines[id].binary, routines[id].inlined && " · inlined"),
         },
     ];
 }
@@ -97,7 +107,11 @@ export class FunctionTable {
         );
         const up = state.ascending ? 1 : -1;
         ids.sort((a, b) =>
-            values[a] === values[b] ? weights.total[b] - weights.total[a] : values[a] > values[b] ? up : -up,
+            values[a] === values[b]
+                ? weights.total[b] - weights.total[a]
+                : values[a] > values[b]
+                  ? up
+                  : -up,
         );
 
         const rows = new Map();
@@ -112,7 +126,10 @@ export class FunctionTable {
             this.draw();
         };
         const hadFocus = this.element.querySelector("th :focus");
-        const headings = make("tr", ...columns.map((column) => this.heading(column, column === sorted)));
+        const headings = make(
+            "tr",
+            ...columns.map((column) => this.heading(column, column === sorted)),
+        );
         fill(
             this.element,
             make("table", make("thead", headings), make("tbody", ...rows.values())),
@@ -131,7 +148,8 @@ export class FunctionTable {
         const { ascending } = this.scene.state;
         const button = make("button", heading);
         const isText = typeof value(ROOT) === "string";
-        button.onclick = () => this.scene.go({ sort: key, ascending: isSorted ? !ascending : isText });
+        button.onclick = () =>
+            this.scene.go({ sort: key, ascending: isSorted ? !ascending : isText });
         const cell = make(`th.by-${key}`, button);
         if (isSorted) cell.setAttribute("aria-sort", ascending ? "ascending" : "descending");
         return cell;

@@ -8,7 +8,7 @@ import { percent } from "./words.js";
 /** @import { Scene } from "./scene.js" */
 /** @typedef {{box: Box, x: number, width: number}} Placed */
 
-const ROW = 20;
+const ROW = 19;
 const MARGIN = 8;
 const NARROWEST = 1; // boxes below this many pixels are drawn as one, without what they hold
 
@@ -51,10 +51,17 @@ export class Graph {
         // Rows beyond the view are laid out only so far as to leave some to scroll to.
         this.rows = [];
         let row = [{ box: zoomed, x: MARGIN, width: pane.width - 2 * MARGIN }];
-        for (let box = zoomed.parent; box; box = box.parent) this.rows[box.depth] = [{ ...row[0], box }];
-        for (let depth = zoomed.depth; row.length && depth < 2 * Math.max(last, zoomed.depth); depth++) {
+        for (let box = zoomed.parent; box; box = box.parent)
+            this.rows[box.depth] = [{ ...row[0], box }];
+        for (
+            let depth = zoomed.depth;
+            row.length && depth < 2 * Math.max(last, zoomed.depth);
+            depth++
+        ) {
             this.rows[depth] = row;
-            row = row.flatMap((placed) => this.placeChildren(placed, depth + 1 >= first && depth < last));
+            row = row.flatMap((placed) =>
+                this.placeChildren(placed, depth + 1 >= first && depth < last),
+            );
         }
         pane.extend(this.rows.length * ROW + 2 * MARGIN);
         for (const placed of this.rows.slice(first, last).flat())
@@ -163,7 +170,8 @@ export class Graph {
     reveal(box) {
         const { element } = this.pane;
         const y = box.depth * ROW;
-        if (y >= element.scrollTop && y + 2 * ROW <= element.scrollTop + element.clientHeight) return;
+        if (y >= element.scrollTop && y + 2 * ROW <= element.scrollTop + element.clientHeight)
+            return;
         this.pane.extend(y + element.clientHeight);
         element.scrollTop = y - element.clientHeight / 3;
     }

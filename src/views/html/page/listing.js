@@ -16,7 +16,10 @@ const HOT_SHARE = 0.01; // of its function
  */
 export function linesOf({ data, weights }, routine) {
     return [...data.lines.keys()]
-        .filter((id) => data.lines[id].routine === routine && data.lines[id].file >= 0 && weights.lines[id])
+        .filter(
+            (id) =>
+                data.lines[id].routine === routine && data.lines[id].file >= 0 && weights.lines[id],
+        )
         .sort((a, b) => weights.lines[b] - weights.lines[a]);
 }
 
@@ -31,24 +34,31 @@ function excerpt(scene, file, ids) {
     const byNumber = new Map(ids.map((id) => [data.lines[id].number, id]));
     const shown = new Set();
     for (const [number, id] of byNumber) {
-        if (id !== ids[0] && weights.lines[id] < weights.self[data.lines[id].routine] * HOT_SHARE) continue;
+        if (id !== ids[0] && weights.lines[id] < weights.self[data.lines[id].routine] * HOT_SHARE)
+            continue;
         for (let near = number - CONTEXT; near <= number + CONTEXT; near++)
             if (near === number || near in text) shown.add(near);
     }
-    const rows = [...shown].sort((a, b) => a - b).map((number, at) => {
-        const id = byNumber.get(number) ?? -1;
-        const weight = weights.lines[id] ?? 0;
-        const row = make(
-            at && !shown.has(number - 1) ? "div.line.after-gap" : "div.line",
-            make("b", weight > 0 && percent(weights.share(weight))),
-            base && make("b", weight > 0 && changeLabel(scene.change(weight, base.lines[id]))),
-            make("span.muted", `${number || "?"}`),
-            make("code", text[number]),
-        );
-        row.style.setProperty("--heat", `${weight / weights.lines[ids[0]]}`);
-        return row;
-    });
-    const remark = newer ? " (changed since it was built)" : Object.keys(text).length ? "" : " (text not included)";
+    const rows = [...shown]
+        .sort((a, b) => a - b)
+        .map((number, at) => {
+            const id = byNumber.get(number) ?? -1;
+            const weight = weights.lines[id] ?? 0;
+            const row = make(
+                at && !shown.has(number - 1) ? "div.line.after-gap" : "div.line",
+                make("b", weight > 0 && percent(weights.share(weight))),
+                base && make("b", weight > 0 && changeLabel(scene.change(weight, base.lines[id]))),
+                make("span.muted", `${number || "?"}`),
+                make("code", text[number]),
+            );
+            row.style.setProperty("--heat", `${weight / weights.lines[ids[0]]}`);
+            return row;
+        });
+    const remark = newer
+        ? " (changed since it was built)"
+        : Object.keys(text).length
+          ? ""
+          : " (text not included)";
     const caption = make("p.file.muted", baseName(path), remark);
     caption.title = path;
     return make("div", caption, ...rows);
@@ -68,7 +78,13 @@ function card(scene, routine) {
     return make(
         "article",
         withBar(heading, share),
-        ...files.map((file) => excerpt(scene, file, ids.filter((id) => data.lines[id].file === file))),
+        ...files.map((file) =>
+            excerpt(
+                scene,
+                file,
+                ids.filter((id) => data.lines[id].file === file),
+            ),
+        ),
     );
 }
 
@@ -82,7 +98,9 @@ export class Listing {
         const { scene } = this;
         const { data, weights, base, search, palette, state } = scene;
         const known = new Set(
-            data.lines.filter(({ file }, id) => file >= 0 && weights.lines[id]).map((line) => line.routine),
+            data.lines
+                .filter(({ file }, id) => file >= 0 && weights.lines[id])
+                .map((line) => line.routine),
         );
         const routines = [...known]
             .filter((id) => search?.routines[id] ?? true)
@@ -96,7 +114,9 @@ export class Listing {
             fill(byId("source"), ...made, !made.length && make("p.empty", advice));
             return made;
         });
-        cards.forEach((each, at) => each.classList.toggle("chosen", routines[at] === state.routine));
+        cards.forEach((each, at) =>
+            each.classList.toggle("chosen", routines[at] === state.routine),
+        );
         const chosen = cards[routines.indexOf(state.routine)];
         scene.keep("listed", [state.routine], () => chosen?.scrollIntoView({ block: "nearest" }));
     }

@@ -4,8 +4,8 @@
 
 /** @type {Record<Kind, {label: string, hue: number, chroma: number}>} */
 export const KINDS = {
-    program: { label: "program", hue: 68, chroma: 1.15 },
-    library: { label: "library", hue: 178, chroma: 0.85 },
+    program: { label: "program", hue: 60, chroma: 1.2 },
+    library: { label: "library", hue: 185, chroma: 0.72 },
     jit: { label: "JIT", hue: 132, chroma: 1.1 },
     kernel: { label: "kernel", hue: 278, chroma: 0.8 },
     unknown: { label: "unknown", hue: 260, chroma: 0.1 },
@@ -31,7 +31,8 @@ function oklch(lightness, chroma, hue) {
  */
 function scatter(name) {
     let hash = 0x811c9dc5;
-    for (let at = 0; at < name.length; at++) hash = Math.imul(hash ^ name.charCodeAt(at), 0x1000193);
+    for (let at = 0; at < name.length; at++)
+        hash = Math.imul(hash ^ name.charCodeAt(at), 0x1000193);
     return [((hash >>> 8) & 255) / 127.5 - 1, ((hash >>> 20) & 255) / 127.5 - 1];
 }
 
@@ -62,7 +63,12 @@ export class Palette {
         this.plain = oklch(dark ? 0.34 : 0.925, 0.008, 260);
         this.match = oklch(dark ? 0.56 : 0.79, 0.17, 335);
         /** For a span's state: running, waiting for a CPU, sleeping, blocked. */
-        this.states = [oklch(0.7, 0.15, 150), this.solid("runnable"), this.solid("sleeping"), oklch(0.6, 0.16, 300)];
+        this.states = [
+            oklch(0.7, 0.15, 150),
+            this.solid("runnable"),
+            this.solid("sleeping"),
+            oklch(0.6, 0.16, 300),
+        ];
     }
 
     /** @param {number} id */
@@ -71,10 +77,14 @@ export class Palette {
             const { name, kind, inlined } = this.data.routines[id];
             const { hue, chroma } = KINDS[kind];
             const [turn, lift] = scatter(name);
-            const lightness = (this.dark ? 0.48 : 0.855) + lift * 0.025;
+            const lightness = (this.dark ? 0.515 : 0.855) + lift * 0.025;
             const fade = inlined ? (this.dark ? -0.06 : 0.05) : 0;
-            const strength = chroma * (this.dark ? 0.08 : 0.095) * (inlined ? 0.7 : 1);
-            this.byRoutine[id] = oklch(lightness + fade, strength, hue + turn * 17);
+            const strength = chroma * 0.095 * (inlined ? 0.7 : 1);
+            this.byRoutine[id] = oklch(
+                lightness + fade,
+                strength,
+                hue + turn * 17 - (this.dark ? 10 : 0),
+            );
         }
         return this.byRoutine[id];
     }
@@ -86,8 +96,8 @@ export class Palette {
     solid(kind) {
         const { hue, chroma } = KINDS[kind];
         return kind === "sleeping"
-            ? oklch(this.dark ? 0.36 : 0.91, 0.03, hue)
-            : oklch(this.dark ? 0.68 : 0.75, chroma * 0.125, hue);
+            ? oklch(this.dark ? 0.39 : 0.9, 0.03, hue)
+            : oklch(this.dark ? 0.72 : 0.75, chroma * 0.125, hue);
     }
 
     /** @param {number} change  from -1, for gone, to 1, for new */

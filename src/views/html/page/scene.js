@@ -107,7 +107,9 @@ export class Scene {
     /** The end of the longest recording that is shown. */
     get end() {
         const { origin, without } = this.choice;
-        const shown = this.data.origins.filter((_, id) => (origin < 0 ? id !== without : id === origin));
+        const shown = this.data.origins.filter((_, id) =>
+            origin < 0 ? id !== without : id === origin,
+        );
         return Math.max(0, ...shown.map((each) => each.duration)) + 1;
     }
 

@@ -42,7 +42,10 @@ export class HeatMap {
 
     get cellSize() {
         const { width, height } = this.pane;
-        return [(width - LEFT - RIGHT) / this.grid.columns, (height - TOP - BOTTOM) / this.grid.rows];
+        return [
+            (width - LEFT - RIGHT) / this.grid.columns,
+            (height - TOP - BOTTOM) / this.grid.rows,
+        ];
     }
 
     /** @param {MouseEvent} event */
@@ -104,11 +107,20 @@ export class HeatMap {
         const [cellWidth] = this.cellSize;
         const step = roundUp(80 / cellWidth);
         for (let at = 0; at < columns; at += step)
-            pen.fillText(moment(at * column, step * column, scene.end), LEFT + at * cellWidth, floor + 13);
+            pen.fillText(
+                moment(at * column, step * column, scene.end),
+                LEFT + at * cellWidth,
+                floor + 13,
+            );
         pen.textAlign = "right";
         for (const share of [0, 0.5, 1]) {
             const y = floor - 5 - (floor - TOP - 10) * share;
-            pen.fillText(`+${moment(share * column, column / 2, column / 2)}`, LEFT - 8, y, LEFT - 10);
+            pen.fillText(
+                `+${moment(share * column, column / 2, column / 2)}`,
+                LEFT - 8,
+                y,
+                LEFT - 10,
+            );
         }
     }
 

@@ -110,7 +110,12 @@ export class Timeline {
         const { first, end: last } = row.track?.spans ?? { first: 0, end: 0 };
         for (let span = first; span < last; span++) {
             const length = data.spans.length[span];
-            states.add(data.spans.state[span], data.spans.start[span], data.spans.start[span] + length, length);
+            states.add(
+                data.spans.state[span],
+                data.spans.start[span],
+                data.spans.start[span] + length,
+                length,
+            );
         }
         made.set(row, (bins = { samples, states }));
         return bins;
@@ -165,7 +170,13 @@ export class Timeline {
         const indent = track && track.pid !== track.tid ? 24 : 14;
         pen.font = `${track ? 400 : 600} 12px ${palette.sans}`;
         pen.fillStyle = this.isChosen(row) ? palette.accent : palette.text;
-        pane.write(track?.name ?? "All threads", indent, y + rowHeight / 2, LABELS - 16 - indent - noteWidth, 6.5);
+        pane.write(
+            track?.name ?? "All threads",
+            indent,
+            y + rowHeight / 2,
+            LABELS - 16 - indent - noteWidth,
+            6.5,
+        );
     }
 
     /**
@@ -181,7 +192,8 @@ export class Timeline {
         const floor = y + this.rowHeight - 1 - (hasStrip ? STRIP + 1 : 0);
         const room = floor - y - 3;
         const busy = data.measures[state.measure].isTime ? samples.step * NANOSECONDS_A_TICK : 0;
-        const full = (row.track && busy) || Math.max(this.binsOf(this.rows[0]).samples.peak(), busy);
+        const full =
+            (row.track && busy) || Math.max(this.binsOf(this.rows[0]).samples.peak(), busy);
         const opacity = state.thread < 0 || this.isChosen(row) ? 1 : 0.3;
 
         const piled = new Float64Array(samples.count);
@@ -212,7 +224,9 @@ export class Timeline {
         const { start, end } = this.window;
         const { time, waker } = data.wakeups;
         if (!time.length) return;
-        const heights = new Map(this.rows.map(({ track }, at) => [track, (at + 1) * this.rowHeight - 3]));
+        const heights = new Map(
+            this.rows.map(({ track }, at) => [track, (at + 1) * this.rowHeight - 3]),
+        );
         const path = new Path2D();
         let count = 0;
         for (const [track, y] of heights) {
@@ -278,7 +292,10 @@ export class Timeline {
         const row = this.rowAt(event);
         if (event.offsetX >= LABELS) scene.go({ range: [] });
         else if (row)
-            scene.go({ thread: row.track && !this.isChosen(row) ? scene.data.tracks.indexOf(row.track) : -1 });
+            scene.go({
+                thread:
+                    row.track && !this.isChosen(row) ? scene.data.tracks.indexOf(row.track) : -1,
+            });
     }
 
     /**
@@ -290,7 +307,11 @@ export class Timeline {
         const span = rowAt(spans.start, track.spans, time) - 1;
         if (span < track.spans.first || time > spans.start[span] + spans.length[span]) return null;
         const colour = this.scene.palette.states[spans.state[span]];
-        return make("p", swatch(colour), `${spanStates[spans.state[span]]} for ${duration(spans.length[span])}`);
+        return make(
+            "p",
+            swatch(colour),
+            `${spanStates[spans.state[span]]} for ${duration(spans.length[span])}`,
+        );
     }
 
     /**
@@ -305,10 +326,16 @@ export class Timeline {
         const slack = BIN / this.window.scale;
         let row = rowAt(samples.time, track.samples, time - slack);
         while (row < track.samples.end && !wanted[leaves.event[samples.leaf[row]]]) row++;
-        const length = data.measures[choice.measure].isTime ? samples.period[row] / NANOSECONDS_A_TICK : 0;
+        const length = data.measures[choice.measure].isTime
+            ? samples.period[row] / NANOSECONDS_A_TICK
+            : 0;
         if (row === track.samples.end || samples.time[row] - length > time + slack) return null;
         const frames = [];
-        for (let node = leaves.node[samples.leaf[row]]; node && frames.length < TIP_FRAMES; node = nodes.parent[node])
+        for (
+            let node = leaves.node[samples.leaf[row]];
+            node && frames.length < TIP_FRAMES;
+            node = nodes.parent[node]
+        )
             frames.push(routineLabel(this.scene, nodes.routine[node]));
         return make("div.frames", ...frames);
     }

@@ -19,7 +19,9 @@ export const NANOSECONDS_A_TICK = 1000;
 export function chosenTracks(data, choice) {
     return data.tracks.filter(
         (track, id) =>
-            (choice.origin < 0 ? track.origin !== choice.without : track.origin === choice.origin) &&
+            (choice.origin < 0
+                ? track.origin !== choice.without
+                : track.origin === choice.origin) &&
             (!choice.process || track.process === choice.process) &&
             (choice.pid < 0 || track.pid === choice.pid) &&
             (choice.thread < 0 || id === choice.thread),
@@ -59,7 +61,7 @@ export class Weights {
         }
         /** Of each node alone. */
         this.own = this.nodes.slice();
-        for (let node = this.nodes.length; --node > 0; )
+        for (let node = this.nodes.length; --node > 0;)
             this.nodes[nodes.parent[node]] += this.nodes[node];
         this.whole = this.nodes[0];
 
@@ -81,7 +83,11 @@ export class Weights {
         const [start = -Infinity, end = Infinity] = choice.range;
         let count = 0;
         for (const track of chosenTracks(this.data, choice)) {
-            for (let row = rowAt(samples.time, track.samples, start); row < track.samples.end; row++) {
+            for (
+                let row = rowAt(samples.time, track.samples, start);
+                row < track.samples.end;
+                row++
+            ) {
                 const leaf = samples.leaf[row];
                 const time = samples.time[row];
                 const event = leaves.event[leaf];
@@ -130,7 +136,9 @@ export class Weights {
     /** @param {number} caller */
     callees(caller) {
         const { routine, parent } = this.data.nodes;
-        return this.sumOnce((node) => (node && routine[parent[node]] === caller ? routine[node] : -1));
+        return this.sumOnce((node) =>
+            node && routine[parent[node]] === caller ? routine[node] : -1,
+        );
     }
 
     /** @param {number} weight */
@@ -202,7 +210,8 @@ export class Bins {
         if (Math.floor(left) === Math.floor(right)) bins[Math.floor(left)] += weight;
         else
             for (let bin = Math.max(Math.floor(left), 0); bin < Math.min(right, this.count); bin++)
-                bins[bin] += (weight * (Math.min(right, bin + 1) - Math.max(left, bin))) / (right - left);
+                bins[bin] +=
+                    (weight * (Math.min(right, bin + 1) - Math.max(left, bin))) / (right - left);
     }
 
     /**
