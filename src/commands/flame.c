@@ -1,9 +1,7 @@
 #include "views/svg/flame.h"
 #include "commands/cli/folding.h"
 #include "commands/cli/picture_options.h"
-#include "commands/cli/presets.h"
-
-#include <unistd.h>
+#include "commands/cli/subject.h"
 
 #define COLOUR_BOOK "palette.map"
 
@@ -48,18 +46,6 @@ static void settings_deinit(struct settings *settings)
     event_list_free(&settings->request.events);
 }
 
-static struct error *record(struct invocation *call, struct settings *settings, int *fd,
-                            char **path)
-{
-    struct record_request *request = &settings->request;
-    request->sampling.call_graph = request->sampling.call_graph ?: CALL_GRAPH_DWARF;
-    const char *event = take(settings->folding.event);
-    TRY(event ? event_list_parse(&request->events, event) : NULL);
-    TRY(record_unnamed(call, request, fd, path));
-    settings->folding.input.path = *path;
-    return NULL;
-}
-
 static struct error *check_drawable(const struct folded *folded)
 {
     if (folded->keeps_order && folded->has_base)
@@ -101,59 +87,14 @@ static struct error *draw(struct invocation *call, struct settings *settings, st
     return NULL;
 }
 
-// An operand is an input if it is a file that cannot be run, or is named like one.
-static bool names_input(const struct invocation *call)
-{
-    static const char *const endings[] = {".data", ".old", "folded", ".txt", ".perf", ".gz"};
-    const char *word = call->words[0];
-    if (!word || call->after_dashes)
-        return false;
-    for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-        if (ends_with(word, endings[i]))
-            return true;
-    struct stat status;
-    return streq(word, "-") ||
-           (stat(word, &status) == 0 && !S_ISDIR(status.st_mode) && access(word, X_OK) != 0);
-}
-
-// What would choose the things to record chooses among those that were.
-static struct error *filter_by_target(struct filter *filter, struct target_request *target)
-{
-    TRY(target->pids ? option_ids(&filter->pids, take(target->pids)) : NULL);
-    TRY(target->tids ? option_ids(&filter->tids, take(target->tids)) : NULL);
-    return target->cpus ? option_cpus(&filter->cpus, take(target->cpus)) : NULL;
-}
-
-static struct error *parse(struct invocation *call, struct settings *settings, bool *records)
-{
-    struct record_request *request = &settings->request;
-    struct target_request *target = &request->target;
-    TRY(record_parse(call, settings, request));
-    while (names_input(call)) {
-        TRY(input_settings_add(&settings->folding.input, (char *[]){*call->words++, NULL}));
-        TRY(invocation_parse(call, settings));
-    }
-    bool reads = settings->folding.input.path;
-    TRY(reads ? filter_by_target(&settings->folding.input.filter, target) : NULL);
-    *records = *call->words || target->pids || target->tids || target->user || target->cpus ||
-               target->cgroups || target->all_cpus;
-    if (*records && reads)
-        return usage_error(call, error_new("give files to read or something to record, not both"));
-    if (!*records &&
-        (request->sampling.frequency || request->sampling.period || request->sampling.call_graph ||
-         request->sampling.ring_size || request->no_inherit || request->control.delay ||
-         request->control.channel || request->sampling.all_user || request->sampling.all_kernel))
-        return usage_error(call, error_new("the options for recording need a command, -p or -a"));
-    return NULL;
-}
-
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct settings settings = {0};
-    bool records;
-    TRY(parse(call, &settings, &records));
+    scoped(subject_deinit) struct drawn_subject subject = {&settings.folding.input,
+                                                           &settings.request};
+    TRY(subject_parse(&subject, call, &settings));
     call->notes->verbosity = settings.verbosity;
-    settings.output = settings.output ?: records ? "flame.svg" : picture_path("flame.svg");
+    settings.output = settings.output ?: subject.records ? "flame.svg" : picture_path("flame.svg");
     settings.request.owns_stdout = streq(settings.output, "-");
 
     TRY(input_settings_spare(&settings.folding.input, settings.output));
@@ -161,9 +102,7 @@ static struct error *run(struct invocation *call)
     // The output is opened first, so that a long run does not end with nowhere to go.
     scoped(output_abandon) struct output out = {0};
     TRY(output_open_file(&out, settings.output));
-    autoclose int fd = -1;
-    autofree char *path = NULL;
-    TRY(records ? record(call, &settings, &fd, &path) : NULL);
+    TRY(subject.records ? subject_record(&subject, call, take(settings.folding.event)) : NULL);
     const struct wait_request *waiting = &settings.request.waiting;
     if (!settings.folding.event && (waiting->wall || waiting->off_cpu))
         settings.folding.event = waiting->wall ? WALL_CLOCK_MEASURE : SLEEPING_EVENT;

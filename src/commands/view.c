@@ -30,7 +30,7 @@ static const struct option options[] = {
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(rate_options, request, "When recording"),
     OPTION('e', "event", event, "EVENTS", "The events to sample"),
-    OPTION_GROUP(filter_options, input, "Filters"),
+    OPTION_GROUP(sample_filter_options, input, "Filters"),
     OPTION_GROUP(naming_options, input, "Names"),
     OPTION_GROUP(source_search_options, search, "Sources that have moved"),
     {0},
