@@ -250,8 +250,8 @@ def test_hot_lines_show_their_source_unless_it_is_private(made, show, stethos, t
 
 def test_states_and_threads_can_be_chosen(made, show):
     page = show("waits.html")
-    stacks = stacks_of(made, "waits", "--comms", "waiter")
     (label,) = [text for text in page.texts("#thread option") if text.startswith("waiter")]
+    stacks = stacks_of(made, "waits", f"--tid={label.split()[1]}")
     page.choose("#thread", label)
     assert page.table()["[sleeping]"][1] == pytest.approx(share(stacks, "[sleeping]"), abs=0.06)
     page.choose("#state", "Running")

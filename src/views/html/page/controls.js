@@ -1,7 +1,7 @@
 // The menus, tabs, buttons and keys that change the state, and the labels that show it.
 import { byId, fill, make, swatch } from "./dom.js";
 import { KINDS } from "./palette.js";
-import { TABS } from "./state.js";
+import { TABS, isGraph } from "./state.js";
 import { chosenTracks } from "./weights.js";
 import { count, counted, duration, percent, period } from "./words.js";
 
@@ -226,16 +226,15 @@ export function connectControls(scene) {
     const actions = actionsOf(scene);
     for (const [id, action] of Object.entries(actions)) byId(id).onclick = action;
     const show = (/** @type {string} */ name) => {
-        // A path of callees means nothing among callers.
-        if (TABS.includes(name)) scene.go(name === scene.state.tab ? {} : { tab: name, zoom: [] });
-        else scene.go({ overview: name });
+        const isOtherGraph = isGraph(name) && name !== scene.state.graph;
+        if (isOtherGraph) scene.go({ tab: name, graph: name, zoom: [] });
+        else scene.go(TABS.includes(name) ? { tab: name } : { overview: name });
     };
     for (const tab of document.querySelectorAll("button"))
         if (tab.role === "tab") tab.onclick = () => show(tab.value);
     const search = /** @type {HTMLInputElement} */ (byId("search"));
     search.oninput = () => scene.nudge({ search: search.value });
-    const focusView = () =>
-        byId(TABS.indexOf(scene.state.tab) < 2 ? "graph" : scene.state.tab).focus();
+    const focusView = () => byId(isGraph(scene.state.tab) ? "graph" : scene.state.tab).focus();
 
     /** @type {Record<string, () => void>} */
     const keys = {

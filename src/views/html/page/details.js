@@ -11,6 +11,7 @@ const ENTRIES_MOST = 12;
 const LINES_MOST = 5;
 
 /**
+ * Its bars are shares of the chosen routine, or else of the first entry.
  * @param {Scene} scene
  * @param {string} heading
  * @param {Float64Array} sums  by routine
@@ -19,6 +20,7 @@ const LINES_MOST = 5;
  */
 function routineList(scene, heading, sums, before, rank = (id) => sums[id]) {
     const ids = [...sums.keys()].filter(rank).sort((a, b) => rank(b) - rank(a));
+    const full = scene.weights.total[scene.state.routine] ?? rank(ids[0]);
     const entries = ids.slice(0, ENTRIES_MOST).map((id) => {
         const share = scene.weights.share(sums[id]);
         const change = before ? changeLabel(scene.change(sums[id], before[id])) : null;
@@ -29,7 +31,7 @@ function routineList(scene, heading, sums, before, rank = (id) => sums[id]) {
             make("b", percent(share)),
         );
         entry.onclick = () => scene.go({ routine: id });
-        return withBar(entry, rank(id) / rank(ids[0]));
+        return withBar(entry, rank(id) / full);
     });
     const rest = ids.length - entries.length;
     const more = rest > 0 && make("p.muted", `and ${count(rest)} more`);

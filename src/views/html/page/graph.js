@@ -197,7 +197,7 @@ export class Graph {
         if (!next) return;
         this.cursor = next.path();
         this.reveal(next);
-        scene.nudge({ routine: next.routine });
+        scene.nudge({ routine: next.routine === ROOT ? -1 : next.routine });
         const share = percent(scene.weights.share(next.weight));
         byId("spoken").textContent = `${scene.data.routines[next.routine].name}, ${share}`;
     }

@@ -6,6 +6,7 @@ import { baseName, percent } from "./words.js";
 /** @import { Scene } from "./scene.js" */
 
 const FUNCTIONS_MOST = 40;
+const BARE_LINES_MOST = 10;
 const CONTEXT = 2; // lines around a hot one
 const HOT_SHARE = 0.01; // of its function
 
@@ -24,6 +25,28 @@ export function linesOf({ data, weights }, routine) {
 }
 
 /**
+ * For a file whose text is not in the page.
+ * @param {Scene} scene
+ * @param {string} path
+ * @param {number[]} ids  lines, hottest first
+ */
+function bareLines({ data, weights }, path, ids) {
+    const tags = ids.slice(0, BARE_LINES_MOST).map((id) => {
+        const share = percent(weights.share(weights.lines[id]));
+        const tag = make(
+            "span.line.bare",
+            `${baseName(path)}:${data.lines[id].number}`,
+            make("b", share),
+        );
+        tag.style.setProperty("--heat", `${weights.lines[id] / weights.lines[ids[0]]}`);
+        return tag;
+    });
+    const list = make("div.tags", ...tags);
+    list.title = `The page has no text of ${path}. If it has moved, point to it with --source-dir.`;
+    return list;
+}
+
+/**
  * @param {Scene} scene
  * @param {number} file
  * @param {number[]} ids  lines of one routine in that file, hottest first
@@ -31,6 +54,7 @@ export function linesOf({ data, weights }, routine) {
 function excerpt(scene, file, ids) {
     const { data, weights, base } = scene;
     const { text, path, newer } = data.files[file];
+    if (!Object.keys(text).length) return bareLines(scene, path, ids);
     const byNumber = new Map(ids.map((id) => [data.lines[id].number, id]));
     const shown = new Set();
     for (const [number, id] of byNumber) {
@@ -54,12 +78,7 @@ function excerpt(scene, file, ids) {
             row.style.setProperty("--heat", `${weight / weights.lines[ids[0]]}`);
             return row;
         });
-    const remark = newer
-        ? " (changed since it was built)"
-        : Object.keys(text).length
-          ? ""
-          : " (text not included)";
-    const caption = make("p.file.muted", baseName(path), remark);
+    const caption = make("p.file.muted", baseName(path), newer && " (changed since it was built)");
     caption.title = path;
     return make("div", caption, ...rows);
 }

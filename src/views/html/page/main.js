@@ -7,7 +7,7 @@ import { FunctionTable } from "./functions.js";
 import { Graph } from "./graph.js";
 import { Listing } from "./listing.js";
 import { Scene } from "./scene.js";
-import { readState, writeState } from "./state.js";
+import { isGraph, readState, writeState } from "./state.js";
 import { HeatMap } from "./subsecond.js";
 import { Timeline } from "./tracks.js";
 
@@ -33,7 +33,7 @@ function start(data) {
 
     function draw() {
         const { tab, overview } = scene.state;
-        const shown = [overview, tab in panels ? tab : "graph"];
+        const shown = [overview, isGraph(tab) ? "graph" : tab];
         for (const id of Object.keys(panels)) byId(id).hidden = !shown.includes(id);
         drawControls(scene);
         drawDetails(scene);

@@ -104,7 +104,7 @@ export class Palette {
     change(change) {
         const size = Math.abs(change) ** 0.75;
         const lightness = this.dark ? 0.34 + size * 0.16 : 0.925 - size * 0.19;
-        return oklch(lightness, size * 0.15, change > 0 ? HUE_MORE : HUE_LESS);
+        return oklch(lightness, size * (this.dark ? 0.12 : 0.15), change > 0 ? HUE_MORE : HUE_LESS);
     }
 
     /** @param {number} heat  from 0 to 1 */

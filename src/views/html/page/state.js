@@ -1,5 +1,6 @@
 // All that the reader has chosen. It lives in the URL's fragment, so a link or a reload shows the
 // same view, and Back undoes a step.
+import { ROOT } from "./data.js";
 
 /** @import { Data } from "./data.js" */
 
@@ -9,6 +10,11 @@
  */
 
 export const TABS = ["top-down", "bottom-up", "functions", "source"];
+
+/** @param {string} tab */
+export function isGraph(tab) {
+    return tab === "top-down" || tab === "bottom-up";
+}
 
 /** @param {Data} data */
 function defaults(data) {
@@ -20,6 +26,7 @@ function defaults(data) {
         sort: "self",
         ascending: false,
         routine: -1,
+        graph: TABS[0], // the one that the zoom is of
         zoom: /** @type {number[]} */ ([]), // routines, from the root
         window: /** @type {number[]} */ ([]), // the range that the timeline shows
 
@@ -62,7 +69,7 @@ function checks(data) {
         tab: (tab) => TABS.includes(tab),
         overview: (name) => name === "heat",
         measure: (id) => id in data.measures,
-        routine: among(data.routines),
+        routine: (id) => id !== ROOT && among(data.routines)(id),
         origin: among(data.origins),
         baseOrigin: among(data.origins),
         thread: among(data.tracks),

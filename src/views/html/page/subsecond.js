@@ -35,8 +35,20 @@ export class HeatMap {
             while (end / column > COLUMNS_MOST) column *= 10;
             const rows = column < SECOND ? 25 : 50;
             const bins = new Bins(0, column / rows, Math.ceil(end / (column / rows)), 1);
-            bins.addSamples(data, chosenTracks(data, choice), choice);
-            return { column, rows, columns: Math.ceil(end / column), bins, peak: bins.peak() };
+            // Running and waiting together would fill every cell alike.
+            const runs = data.events.some(
+                (event) => event.measure === choice.measure && event.state === "running",
+            );
+            const state = choice.state || (runs ? "running" : "");
+            bins.addSamples(data, chosenTracks(data, choice), { ...choice, state });
+            return {
+                state,
+                column,
+                rows,
+                columns: Math.ceil(end / column),
+                bins,
+                peak: bins.peak(),
+            };
         });
     }
 
@@ -76,7 +88,7 @@ export class HeatMap {
             const x = LEFT + Math.floor(cell / rows) * width;
             const y = TOP + (rows - 1 - (cell % rows)) * height;
             const [from, to] = this.rangeOf(cell);
-            pen.globalAlpha = to > start && from < end ? 1 : 0.25;
+            pen.globalAlpha = to > start && from < end ? 1 : 0.4;
             pen.fillStyle = shades[peak && Math.ceil((bins.layers[0][cell] / peak) * SHADES)];
             pen.fillRect(
                 Math.round(x),
@@ -86,7 +98,50 @@ export class HeatMap {
             );
         }
         pen.globalAlpha = 1;
+        if (state.compare) this.outline(state.baseRange, palette.baseline);
+        this.outline(state.range, palette.accent);
         this.drawScales(shades);
+    }
+
+    /**
+     * A range starts part of the way up one column, and ends part of the way up another.
+     * @param {number[]} range
+     * @param {string} colour
+     */
+    outline(range, colour) {
+        if (!range.length) return;
+        const { pen } = this.pane;
+        const { rows, bins } = this.grid;
+        const [width, height] = this.cellSize;
+        const first = Math.floor(range[0] / bins.step);
+        const last = Math.min(Math.ceil(range[1] / bins.step), bins.count) - 1;
+        const [left, right] = [first, last].map((cell) => Math.floor(cell / rows));
+        const [from, to] = [first % rows, (last % rows) + 1];
+        const upper =
+            left < right
+                ? [
+                      [left, rows],
+                      [right, rows],
+                      [right, to],
+                  ]
+                : [[left, to]];
+        const lower =
+            left < right
+                ? [
+                      [right + 1, 0],
+                      [left + 1, 0],
+                      [left + 1, from],
+                  ]
+                : [[left + 1, from]];
+        pen.beginPath();
+        for (const [column, row] of [[left, from], ...upper, [right + 1, to], ...lower])
+            pen.lineTo(
+                Math.round(LEFT + column * width) - 0.5,
+                Math.round(TOP + (rows - row) * height) - 0.5,
+            );
+        pen.closePath();
+        pen.strokeStyle = colour;
+        pen.stroke();
     }
 
     /** @param {string[]} shades */
@@ -126,12 +181,12 @@ export class HeatMap {
 
     /** @param {MouseEvent} event */
     hover(event) {
-        const { bins } = this.grid;
+        const { bins, state } = this.grid;
         const cell = this.cellAt(event);
         const weight = this.scene.amount(bins.layers[0][cell]);
         showTip(
             event,
-            make("p", make("b", weight), ` in ${duration(bins.step)}`),
+            make("p", make("b", weight), ` ${state} in ${duration(bins.step)}`),
             make("p.muted", period(this.rangeOf(cell))),
         );
     }
