@@ -1,0 +1,211 @@
+#include "analysis/difference.h"
+
+#include <math.h>
+
+// Standard errors. Fewer would raise false alarms in every long table.
+#define NOISE_WIDTH 3.0
+
+// ---- Events
+
+// The numbers of tracepoints and of most PMUs change from boot to boot; their names do not.
+static bool is_same_event(const struct compared_table *table, const struct measure *measure)
+{
+    const struct perf_event_attr *a = &table->attr, *b = &measure->first->attr;
+    bool is_numbered = a->type < PERF_TYPE_MAX && a->type != PERF_TYPE_TRACEPOINT;
+    return streq(table->events[0], measure->name) ||
+           (is_numbered && a->type == b->type && a->config == b->config &&
+            a->config1 == b->config1);
+}
+
+static bool has_same_levels(const struct perf_event_attr *a, const struct perf_event_attr *b)
+{
+    return a->exclude_kernel == b->exclude_kernel && a->exclude_user == b->exclude_user;
+}
+
+// The baseline's table that another recording's measure belongs in, or NULL.
+static struct compared_table *find_table(struct difference *difference, size_t side,
+                                         const struct measure *measure)
+{
+    struct compared_table *found = NULL;
+    vec_each (table, &difference->tables) {
+        if (table->events[side] || !(difference->any_events || is_same_event(table, measure)))
+            continue;
+        if (difference->any_events || has_same_levels(&table->attr, &measure->first->attr))
+            return table;
+        found = found ?: table;
+    }
+    if (found)
+        note_warning(
+            difference->notes, "%s in %s and %s in %s do not both cover user and kernel code alike",
+            found->events[0], difference->paths[0], measure->name, difference->paths[side]);
+    return found;
+}
+
+static struct error *nothing_in_common(const struct difference *difference, size_t side,
+                                       const char *event)
+{
+    return error_remedy(error_new("%s has samples of %s and %s of %s, which do not compare",
+                                  difference->paths[0], difference->tables.items->events[0],
+                                  difference->paths[side], event),
+                        "Record both with the same -e, or add --any-events to compare them all the "
+                        "same.");
+}
+
+// ---- Rows
+
+static const char *portable_text(struct difference *difference, const struct column *column,
+                                 struct cell cell, struct buffer *room)
+{
+    const char *text = cell_text(column, cell, room) ?: "";
+    bool has_pid = starts_with(column->name, "dso") && starts_with(text, "[JIT] tid ");
+    return intern_text(&difference->texts, has_pid ? "[JIT]" : text);
+}
+
+static void add_rows(struct difference *difference, size_t side, struct compared_table *compared,
+                     const struct histogram *histogram, const struct table *table)
+{
+    autobuffer struct buffer room = {0};
+    vec_each (row, &table->sweep) {
+        const char *cells[COLUMNS_MOST];
+        size_t count = 0;
+        vec_each (column, &histogram->options.columns->list)
+            cells[count++] =
+                portable_text(difference, column, histogram_cell(histogram, *row, column), &room);
+        u32 id = intern_bytes(&compared->row_keys, cells, count * sizeof *cells);
+        if (id == compared->rows.count) {
+            size_t size = difference->count * sizeof(struct weight);
+            vec_push(&compared->rows,
+                     (struct compared_row){(const char *const *)interned(&compared->row_keys, id),
+                                           memset(arena_alloc(&difference->arena, size), 0, size)});
+        }
+        const struct share *share = row_shares(histogram, *row);
+        weight_add(&compared->rows.items[id].weights[side],
+                   histogram->options.children ? share->total : share->self);
+    }
+}
+
+struct error *difference_add(struct difference *difference, size_t side,
+                             const struct histogram *histogram)
+{
+    vec_each (column, &histogram->options.columns->list)
+        if (side == 0)
+            vec_push(&difference->keys,
+                     (struct compared_key){intern_text(&difference->texts, column->name),
+                                           intern_text(&difference->texts, column->heading),
+                                           column->type->has_level});
+    const char *stranger = NULL;
+    bool has_match = false;
+    vec_each (table, &histogram->tables) {
+        const struct measure *measure = &histogram->measures.list.items[table->first_measure];
+        if (table->whole.samples == 0)
+            continue;
+        struct compared_table *compared =
+            side ? find_table(difference, side, measure)
+                 : vec_push(&difference->tables, (struct compared_table){measure->first->attr});
+        if (!compared) {
+            stranger = measure->name;
+            continue;
+        }
+        has_match = true;
+        compared->events[side] = intern_text(&difference->texts, measure->name);
+        compared->wholes[side] = table->whole;
+        add_rows(difference, side, compared, histogram, table);
+    }
+    if (stranger && !has_match)
+        return nothing_in_common(difference, side, stranger);
+    if (stranger)
+        note_warning(difference->notes, "%s has no samples of %s, so those of %s are left out",
+                     difference->paths[0], stranger, difference->paths[side]);
+    vec_each (table, &difference->tables)
+        if (!table->events[side])
+            note_warning(difference->notes, "%s has no samples of %s to compare",
+                         difference->paths[side], table->events[0]);
+    return NULL;
+}
+
+void difference_deinit(struct difference *difference)
+{
+    vec_each (table, &difference->tables) {
+        vec_free(&table->rows);
+        interner_deinit(&table->row_keys);
+    }
+    vec_free(&difference->tables);
+    vec_free(&difference->keys);
+    interner_deinit(&difference->texts);
+    arena_deinit(&difference->arena);
+}
+
+// ---- Changes
+
+// Of the difference of two shares, if both recordings drew their samples from one profile.
+static double share_variance(const struct weight *wholes, double before, double after)
+{
+    double first = (double)wholes[0].samples, second = (double)wholes[1].samples;
+    double pooled = (before * first + after * second) / (first + second);
+    return pooled * (100 - pooled) * (1 / first + 1 / second);
+}
+
+// Of a period, whose samples arrive as in a Poisson process.
+static double period_variance(struct weight weight, double factor)
+{
+    return weight.samples ? pow(factor * (double)weight.period, 2) / (double)weight.samples : 0;
+}
+
+struct change change_of(const struct formula *formula, const struct compared_table *table,
+                        const struct weight *weights, size_t side)
+{
+    struct weight wholes[] = {table->wholes[0], table->wholes[side]};
+    struct weight before = weights[0], after = weights[side];
+    struct change change;
+    double gap, variance;
+    if (formula->kind <= FORMULA_DELTA) {
+        double first = percent(before.period, wholes[0].period);
+        double second = percent(after.period, wholes[1].period);
+        change.value = change.growth = gap = second - first;
+        variance = share_variance(wholes, first, second);
+    } else {
+        bool is_ratio = formula->kind == FORMULA_RATIO;
+        double first = is_ratio ? 1 : formula->weights[0],
+               second = is_ratio ? 1 : formula->weights[1];
+        gap = second * (double)after.period - first * (double)before.period;
+        change.value = is_ratio ? (double)after.period / (double)before.period : gap;
+        change.growth = 100 * gap / (first * (double)wholes[0].period);
+        variance = period_variance(before, first) + period_variance(after, second);
+    }
+    bool is_exact = wholes[0].period == wholes[0].samples && wholes[1].period == wholes[1].samples;
+    change.is_noise = !is_exact && fabs(gap) <= NOISE_WIDTH * sqrt(variance);
+    return change;
+}
+
+struct ranked_row {
+    double rank;
+    struct compared_row row;
+};
+
+static int highest_first(const void *left, const void *right, void *context)
+{
+    const struct ranked_row *a = left, *b = right;
+    const struct difference *difference = context;
+    int order =
+        COMPARE(b->rank, a->rank) ?: COMPARE(b->row.weights->period, a->row.weights->period);
+    for (size_t i = 0; !order && i < difference->keys.count; i++)
+        order = strcmp(a->row.cells[i], b->row.cells[i]);
+    return order;
+}
+
+void difference_sort(struct difference *difference, const struct formula *formula, size_t side)
+{
+    vec_each (table, &difference->tables) {
+        autovec VEC(struct ranked_row) ranked = {0};
+        vec_each (row, &table->rows) {
+            double value = side && table->events[side]
+                               ? change_of(formula, table, row->weights, side).value
+                               : 0;
+            value = formula->kind == FORMULA_DELTA_ABS ? fabs(value) : value;
+            vec_push(&ranked, (struct ranked_row){isfinite(value) ? value : -1, *row});
+        }
+        vec_sort_with(&ranked, highest_first, difference);
+        for (size_t i = 0; i < ranked.count; i++)
+            table->rows.items[i] = ranked.items[i].row;
+    }
+}

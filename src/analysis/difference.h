@@ -1,0 +1,68 @@
+// Several recordings side by side. Rows are matched by their text alone, so a rebuilt binary
+// compares, and only that text is kept: each recording can be closed once it has been added.
+#pragma once
+
+#include "analysis/histogram.h"
+
+enum {
+    COMPARED_MOST = 64
+};
+
+struct formula {
+    enum {
+        FORMULA_DELTA_ABS, // of shares, ordered by its size
+        FORMULA_DELTA,
+        FORMULA_RATIO, // of periods
+        FORMULA_WEIGHTED,
+    } kind;
+    int weights[2]; // of the baseline's period and of the other
+};
+
+struct compared_row {
+    const char *const *cells; // one for each key
+    struct weight *weights;   // one for each recording
+};
+
+// The rows of one event.
+struct compared_table {
+    struct perf_event_attr attr;       // the baseline's
+    const char *events[COMPARED_MOST]; // what each recording calls it; NULL if it lacks it
+    struct weight wholes[COMPARED_MOST];
+    VEC(struct compared_row) rows;
+    struct interner row_keys;
+};
+
+struct compared_key {
+    const char *name, *heading;
+    bool has_level; // see struct column_type
+};
+
+// Zero-initialise all but the first four.
+struct difference {
+    char *const *paths; // the baseline first
+    size_t count;
+    bool any_events; // events are paired in order, whatever they are
+    struct notes *notes;
+
+    VEC(struct compared_key) keys;
+    VEC(struct compared_table) tables;
+    struct interner texts;
+    struct arena arena;
+};
+
+// Adds recording number `side`, in order. Fails if it has no event in common with the baseline.
+MUST_CHECK struct error *difference_add(struct difference *difference, size_t side,
+                                        const struct histogram *histogram);
+// Orders the rows by their change in one recording, or with side 0 by the baseline's shares.
+void difference_sort(struct difference *difference, const struct formula *formula, size_t side);
+void difference_deinit(struct difference *difference);
+
+struct change {
+    double value;  // the formula's; not finite for a ratio to nothing
+    double growth; // as a percentage of the baseline's whole: of its share, or else of its period
+    bool is_noise; // chance alone could well make two profiles of one program differ so much
+};
+
+// From the baseline to another recording. `weights` are a row's, or the table's wholes.
+struct change change_of(const struct formula *formula, const struct compared_table *table,
+                        const struct weight *weights, size_t side);

@@ -1,0 +1,268 @@
+#include "base/parse.h"
+#include "commands/cli/display_options.h"
+#include "commands/cli/input_options.h"
+#include "views/text/difference.h"
+
+#include <errno.h>
+#include <math.h>
+
+enum {
+    OFFENDERS_NAMED_MOST = 10
+};
+
+struct settings {
+    struct input_settings input;
+    struct difference_style style;
+    string_vec sort;
+    u64 order;
+    double fail_above; // NAN for no gate
+    bool relative, children, any_events, json;
+    int verbosity;
+};
+
+static struct error *option_formula(void *field, const char *text)
+{
+    struct formula *formula = field;
+    static const char *const names[] = {
+        [FORMULA_DELTA_ABS] = "delta-abs", [FORMULA_DELTA] = "delta", [FORMULA_RATIO] = "ratio"};
+    for (formula->kind = 0; formula->kind < ARRAY_SIZE(names); formula->kind++)
+        if (streq(text, names[formula->kind]))
+            return NULL;
+    scoped(string_vec_free) string_vec pieces = {0};
+    string_vec_split(&pieces, text, ":,");
+    formula->kind = FORMULA_WEIGHTED;
+    int *weights = formula->weights;
+    if (pieces.count == 3 && streq(pieces.items[0], "wdiff") &&
+        parse_int(pieces.items[1], &weights[0]) && parse_int(pieces.items[2], &weights[1]) &&
+        weights[0] > 0 && weights[1] > 0)
+        return NULL;
+    return error_new("'%s' is not delta, delta-abs, ratio, or wdiff:W1,W2 with weights above 0",
+                     text);
+}
+
+static struct error *option_limit(void *field, const char *text)
+{
+    autofree char *number = xstrndup(text, strlen(text) - ends_with(text, "%"));
+    return parse_double(number, field) && *(double *)field >= 0
+               ? NULL
+               : error_new("'%s' is not a percentage", text);
+}
+
+#define SETTINGS struct settings
+#define NO_BRANCHES "Branch stacks are not compared."
+static const struct option options[] = {
+    OPTION('s', "sort", sort, "KEYS", "What tells rows apart: any of report's keys (dso,symbol)"),
+    OPTION_PARSED(
+        'c', "compute", style.formula, "HOW",
+        "delta-abs (the default) or delta of shares; ratio or wdiff:W1,W2 of event counts",
+        option_formula),
+    OPTION('o', "order", order, "N", "Order by the change in file N, or by the baseline for 0 (1)"),
+    OPTION_PARSED(0, "fail-above", fail_above, "PERCENT",
+                  "Fail if a row grew by more than PERCENT of the whole, and by more than noise",
+                  option_limit),
+    OPTION_FLAG('b', "baseline-only", style.baseline_only,
+                "Leave out rows that the baseline lacks"),
+    OPTION_FLAG('p', "period", style.show_period, "Add columns of event counts"),
+    OPTION_FLAG('F', "formula", style.show_formula, "Show how each change is computed"),
+    OPTION_FLAG(0, "children", children, "Count what a function calls as its own"),
+    OPTION_PARSED(0, "percentage", relative, "KIND",
+                  "Of all samples (absolute), or of those that pass the filters (relative)",
+                  option_percentage),
+    OPTION_FLAG(0, "any-events", any_events, "Compare different events, paired in order"),
+    OPTION('t', "field-separator", style.separator, "TEXT", "Put TEXT between columns"),
+    OPTION_FLAG(0, "json", json, "Write one JSON object"),
+    OPTION_FLAG('f', "force", input.force, "Read files that belong to another user"),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_GROUP(filter_options, input, "Filters (-C, -d and -S are short for the first three)"),
+    OPTION_PARSED('C', NULL, input.filter.comms, "NAMES", NULL, option_names),
+    OPTION_PARSED('d', NULL, input.filter.dsos, "NAMES", NULL, option_names),
+    OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
+    OPTION_GROUP(naming_options, input, "Names"),
+    OPTION_ALWAYS('m', "modules", NULL),
+    OPTION_REFUSED(0, "cycles-hist", NO_BRANCHES),
+    OPTION_REFUSED(0, "stream", NO_BRANCHES),
+    OPTION_REFUSED('D', "dump-raw-trace", "Use 'stethos script'."),
+    {0},
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    filter_deinit(&settings->input.filter);
+    string_vec_free(&settings->sort);
+}
+
+static struct error *choose_columns(struct columns *columns, const struct settings *settings,
+                                    const struct recording *recording)
+{
+    if (!settings->sort.count || settings->sort.items[0][0] == '+') {
+        TRY(columns_add(columns, "dso", recording));
+        TRY(columns_add(columns, "symbol", recording));
+    }
+    vec_each (name, &settings->sort) {
+        TRY(columns_add(columns, *name + (**name == '+'), recording));
+        const struct column_type *type = vec_last(&columns->list)->type;
+        if (type->kind < COLUMN_OF_CONTEXT || type->parts & CONTEXT_BRANCH)
+            return error_new("rows cannot be matched by '%s'", *name);
+    }
+    if (columns->request.parts & CONTEXT_CPU &&
+        !(recording_sample_types(recording) & PERF_SAMPLE_CPU))
+        return error_remedy(error_new("the recording does not say which CPU each sample is from"),
+                            "Record with --sample-cpu.");
+    return NULL;
+}
+
+static struct error *add_recording(struct invocation *call, const struct settings *settings,
+                                   struct difference *difference, size_t side)
+{
+    // Opening fits the filter's spans to the recording, so each gets its own.
+    struct input_settings input = settings->input;
+    autofree struct time_span *spans = input.filter.spans.items =
+        xcalloc(input.filter.spans.count + 1, sizeof *spans);
+    for (size_t i = 0; i < input.filter.spans.count; i++)
+        spans[i] = settings->input.filter.spans.items[i];
+    input.path = difference->paths[side];
+    input.no_inline |= !settings->children;
+    scoped(recording_close) struct recording recording = {0};
+    struct error *error = input_settings_open(&input, call, false, &recording);
+    if (error && error->number == ENOENT) {
+        free(take(error->remedy));
+        return error_remedy(error, "Name the recordings to compare, the baseline first.");
+    }
+    TRY(error);
+    if (settings->children && !(recording_sample_types(&recording) & PERF_SAMPLE_CALLCHAIN))
+        return error_remedy(error_new("%s has no call graphs", input.path), "Record with -g.");
+
+    scoped(columns_deinit) struct columns columns = {0};
+    TRY(choose_columns(&columns, settings, &recording));
+    struct profile_request request = columns.request;
+    request.stacks = settings->children;
+    request.filter = &input.filter;
+    recording.stream.frames.detail.lines = columns.needs_lines;
+    scoped(profile_deinit) struct profile profile = {0};
+    TRY(profile_load(&profile, &recording, &request));
+    if (!recording.stream.quality.samples || (!profile.tallies.count && settings->relative))
+        return no_samples(&recording);
+    warn_of_quality(call, &recording, true);
+    scoped(histogram_deinit) struct histogram histogram;
+    histogram_build(&histogram, &profile,
+                    &(struct histogram_options){.columns = &columns,
+                                                .children = settings->children,
+                                                .relative = settings->relative});
+    bool is_covered = false;
+    vec_each (table, &histogram.tables)
+        is_covered |= table->whole.samples > 0;
+    return is_covered ? difference_add(difference, side, &histogram) : no_samples(&recording);
+}
+
+// Says so if the rows are keyed by something that changed, such as the program's name.
+static struct error *check_overlap(struct invocation *call, const struct difference *difference)
+{
+    size_t rows = 0;
+    vec_each (table, &difference->tables) {
+        rows += table->rows.count;
+        for (size_t side = 1; side < difference->count; side++) {
+            u64 all = 0, matched = 0;
+            vec_each (row, &table->rows) {
+                all += row->weights[side].period;
+                matched += row->weights[0].samples ? row->weights[side].period : 0;
+            }
+            if (matched < all / 4 && difference->keys.count > 1)
+                note_warning(call->notes,
+                             "little of %s matches a row of %s.\n"
+                             "If the program has another name now, add --sort symbol.",
+                             difference->paths[side], difference->paths[0]);
+        }
+    }
+    return rows ? NULL
+                : error_remedy(error_new("no sample passes the filters"),
+                               "'stethos report' shows the names that there are.");
+}
+
+struct gate {
+    const struct settings *settings;
+    const struct difference *difference;
+    struct error *failure;
+    size_t offenders;
+};
+
+// Without `cells`, it is the whole that is checked.
+static void check_row(struct gate *gate, const struct compared_table *table, size_t side,
+                      const struct compared_row *row)
+{
+    double limit = gate->settings->fail_above;
+    struct change change = change_of(&gate->settings->style.formula, table, row->weights, side);
+    if (change.is_noise || change.growth <= limit || gate->offenders++ >= OFFENDERS_NAMED_MOST)
+        return;
+    autobuffer struct buffer name = {0};
+    for (size_t key = 0; row->cells && key < gate->difference->keys.count; key++)
+        put_format(&name, "  %s", row->cells[key]);
+    gate->failure = error_remedy(
+        gate->failure
+            ?: error_new("growth of more than %g%% since %s", limit, gate->difference->paths[0]),
+        "%+7.2f%%%s  (%s, %s)", change.growth, row->cells ? buffer_string(&name) : "  in all",
+        table->events[side], gate->difference->paths[side]);
+}
+
+static struct error *check_gate(const struct settings *settings, struct difference *difference)
+{
+    struct gate gate = {settings, difference};
+    vec_each (table, &difference->tables)
+        for (size_t side = 1; side < difference->count; side++) {
+            if (!table->events[side])
+                continue;
+            check_row(&gate, table, side, &(struct compared_row){NULL, table->wholes});
+            vec_each (row, &table->rows)
+                if (difference_shows(&settings->style, row))
+                    check_row(&gate, table, side, row);
+        }
+    return gate.offenders > OFFENDERS_NAMED_MOST
+               ? error_remedy(gate.failure, "and %zu more", gate.offenders - OFFENDERS_NAMED_MOST)
+               : gate.failure;
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct settings settings = {.order = 1, .fail_above = NAN};
+    TRY(invocation_parse(call, &settings));
+    call->notes->verbosity = settings.verbosity;
+    settings.style.quiet = settings.verbosity < 0;
+    size_t named = 0;
+    while (call->words[named])
+        named++;
+    char *usual[] = {"perf.data.old", named ? call->words[0] : "perf.data"};
+    scoped(difference_deinit) struct difference difference = {
+        named < 2 ? usual : call->words, MAX(named, 2), settings.any_events, call->notes};
+    if (difference.count > COMPARED_MOST)
+        return usage_error(call, error_new("at most %d recordings can be compared", COMPARED_MOST));
+    if (settings.order >= difference.count)
+        return usage_error(call, error_new("-o: the files are 0 to %zu", difference.count - 1));
+    if (settings.style.separator && !*settings.style.separator)
+        return usage_error(call, error_new("-t: the separator is empty"));
+
+    for (size_t side = 0; side < difference.count; side++)
+        TRY(add_recording(call, &settings, &difference, side));
+    TRY(check_overlap(call, &difference));
+    difference_sort(&difference, &settings.style.formula, settings.order);
+    struct output out;
+    output_open_paged(&out);
+    (settings.json ? print_difference_json : print_difference)(&out, &difference, &settings.style);
+    TRY(output_close(&out));
+    return isnan(settings.fail_above) ? NULL : check_gate(&settings, &difference);
+}
+
+static const struct command diff = {
+    .name = "diff",
+    .group = GROUP_SHOW,
+    .summary = "Compare recordings, and tell real changes from noise",
+    .usage = "[OPTION]... [BASELINE] [FILE]...",
+    .description =
+        "Compares each FILE with BASELINE: by default, perf.data with perf.data.old. Rows are\n"
+        "matched by name, so a rebuilt program compares. A ~ marks a change within sampling noise.",
+    .examples = "stethos diff                                   # the last two recordings\n"
+                "stethos diff -c ratio --sort symbol old.data new.data\n"
+                "stethos diff --fail-above 5 main.data branch.data    # a gate for CI",
+    .options = options,
+    .operands = OPERANDS_WORDS,
+    .run = run,
+};
+COMMAND(diff);
