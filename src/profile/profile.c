@@ -71,6 +71,7 @@ static struct context context_of(struct loader *loader, const struct moment *mom
         .state = attr_state(&sample->event->attr),
         .comm = request->parts & CONTEXT_COMM ? moment->thread->comm : NULL,
         .last_comm = request->parts & CONTEXT_TID ? update_last_comm(loader, moment->thread) : NULL,
+        .program = request->parts & CONTEXT_PROGRAM ? moment->thread->process->program : NULL,
         .pid = request->parts & CONTEXT_PID ? sample->pid : 0,
         .tid = request->parts & CONTEXT_TID ? sample->tid : 0,
         .cpu = request->parts & CONTEXT_CPU ? sample->cpu : 0,

@@ -15,6 +15,7 @@ enum {
 struct context {
     const char *comm;
     const char *const *last_comm;            // with the tid: the thread's name at its last sample
+    const struct image *program;             // that its process runs, or NULL
     const char *fields[CONTEXT_FIELDS_MOST]; // as text; NULL if its event has no such field
     u32 event;
     i32 pid, tid, cpu;
@@ -37,6 +38,7 @@ enum context_part {
     CONTEXT_TID = 1 << 2,
     CONTEXT_CPU = 1 << 3,
     CONTEXT_BRANCH = 1 << 4, // each branch of a sample counts once, instead of the sample
+    CONTEXT_PROGRAM = 1 << 5,
 };
 
 struct weight {

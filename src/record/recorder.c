@@ -187,6 +187,7 @@ static struct error *start(struct recorder *recorder, char *const *command)
     TRY(*command ? workload_release(&recorder->workload) : NULL);
     control_start(&recorder->control);
     recorder->flushed_at = recorder->switched_at = clock_now();
+    TRY(recorder->on_start ? recorder->on_start(recorder, recorder->context) : NULL);
     return recorder->watcher ? NULL : spool_publish(&recorder->spool);
 }
 

@@ -39,6 +39,8 @@ struct recorder {
     struct stream stream;
     struct spool spool;
     int status; // the command's, or 0
+    // Called once sampling has begun, just before the file takes its name. May be NULL.
+    struct error *(*on_start)(const struct recorder *recorder, void *context);
     // Called for each file that a switch finishes. May be NULL.
     void (*on_switch)(const struct recorder *recorder, void *context);
     void *context;

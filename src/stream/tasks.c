@@ -87,6 +87,7 @@ static void apply_comm(struct tasks *tasks, const struct comm_record *record, u1
     thread->exited = false; // another thread of its process called exec and took its number
     if (misc & PERF_RECORD_MISC_COMM_EXEC) {
         thread->process->started = tasks->jits.now;
+        thread->process->program = NULL;
         if (thread->process->jit)
             jit_exec(thread->process->jit);
     }
@@ -96,6 +97,7 @@ static void apply_comm(struct tasks *tasks, const struct comm_record *record, u1
 static void inherit(struct process *child, i32 pid, const struct process *parent)
 {
     space_copy(&child->space, &parent->space);
+    child->program = parent->program;
     if (!parent->jit)
         return;
     child->jit = jit_fork(parent->jit, pid);
@@ -230,6 +232,8 @@ static void apply_user_mapping(struct tasks *tasks, const struct mapping_record 
             jit_mapped_dump(jit_of(tasks, process, record->pid), record->path, process->started);
     }
     map_image(tasks, &process->space, record, key);
+    if (!process->program && key.kind == IMAGE_FILE && record->protection & PROT_EXEC)
+        process->program = images_get(tasks->images, &key);
 }
 
 // In a pipe, a binary's build id comes after its mapping and before its first sample.

@@ -8,8 +8,9 @@
 struct process {
     struct space space;
     size_t threads;
-    u64 started;     // the time of its fork or exec, or 0
-    struct jit *jit; // NULL unless it has a runtime or compiled code
+    const struct image *program; // the first file that it mapped code from since its exec, or NULL
+    u64 started;                 // the time of its fork or exec, or 0
+    struct jit *jit;             // NULL unless it has a runtime or compiled code
 };
 
 struct thread {

@@ -25,7 +25,7 @@ static void append(const char *piece, size_t size, void *context)
         longjmp(expansion->too_long, 1);
 }
 
-static bool expand(struct expansion *expansion, const char *name)
+static bool expand(struct expansion *expansion, const char *name, int options)
 {
     if (setjmp(expansion->too_long))
         return false;
@@ -33,20 +33,30 @@ static bool expand(struct expansion *expansion, const char *name)
     if (rust_demangle_callback(name, DMGL_NO_OPTS, append, expansion))
         return true;
     expansion->text.size = 0;
-    return cplus_demangle_v3_callback(name, DMGL_NO_OPTS, append, expansion);
+    return cplus_demangle_v3_callback(name, options, append, expansion);
 }
 
-char *demangle(const char *name)
+static char *demangle_with(const char *name, int options)
 {
     if (!starts_with(name, "_Z") && !starts_with(name, "_R"))
         return NULL;
     const char *suffix = strchrnul(name, '@');
     autofree char *bare = xstrndup(name, suffix - name);
     struct expansion expansion = {0};
-    if (!expand(&expansion, bare)) {
+    if (!expand(&expansion, bare, options)) {
         buffer_free(&expansion.text);
         return NULL;
     }
     put_text(&expansion.text, suffix);
     return buffer_take(&expansion.text);
+}
+
+char *demangle(const char *name)
+{
+    return demangle_with(name, DMGL_NO_OPTS);
+}
+
+char *demangle_with_parameters(const char *name)
+{
+    return demangle_with(name, DMGL_PARAMS | DMGL_ANSI);
 }

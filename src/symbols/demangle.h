@@ -3,3 +3,5 @@
 // A C++ or Rust name as its author wrote it, without parameters, for the caller to free; or
 // NULL if it is not a mangled name. What follows an '@' is kept.
 char *demangle(const char *name);
+// The same, but a C++ name keeps its parameters, and so tells overloads apart.
+char *demangle_with_parameters(const char *name);

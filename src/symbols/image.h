@@ -74,7 +74,8 @@ struct image {
 };
 
 struct symbol_options {
-    const char *symfs; // files are looked for under this directory
+    const char *symfs;             // files are looked for under this directory
+    const string_vec *directories; // and, by their last parts, in these; may be NULL
     const char *kallsyms;
     const char *vmlinux;
 };

@@ -54,6 +54,7 @@ static struct binary *locate_file(struct image *image)
     search_try(&search, "%s%s", symfs ?: "", path);
     if (symfs && image->build_id.size)
         search_try(&search, "%s/%s", symfs, path_base(path));
+    search_try_directories(&search, path_base(path));
     search_try_caches(&search, KEPT_BINARY);
     if (!image->stored.present)
         search_try_server(&search, KEPT_BINARY);

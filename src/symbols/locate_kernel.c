@@ -117,6 +117,8 @@ struct binary *locate_module(struct image *image)
     search_try_archive(&search);
     if (*image->key.path == '/')
         search_try_rooted(&search, "%s", image->key.path);
+    autofree char *file = xasprintf("%.*s.ko", (int)strlen(image->name) - 2, image->name + 1);
+    search_try_directories(&search, file);
     if (!search.found)
         try_module_tree(&search);
     search_try_caches(&search, KEPT_BINARY);

@@ -138,6 +138,13 @@ void search_try_archive(struct search *search)
     search->found = search_end(&trusting);
 }
 
+void search_try_directories(struct search *search, const char *name)
+{
+    const string_vec *directories = search->image->all->options.directories;
+    for (size_t i = 0; directories && i < directories->count; i++)
+        search_try(search, "%s/%s", directories->items[i], name);
+}
+
 void search_try_installed(struct search *search)
 {
     struct build_id_text id = build_id_text(&search->build_id);

@@ -27,6 +27,8 @@ PRINTF(2, 3) void search_try(struct search *search, const char *format, ...);
 PRINTF(2, 3) void search_try_rooted(struct search *search, const char *format, ...);
 // The first try for an image's own file: archived_path() beside the recording.
 void search_try_archive(struct search *search);
+// The directories that the user named.
+void search_try_directories(struct search *search, const char *name);
 // Where debug packages put a file by its build id.
 void search_try_installed(struct search *search);
 // Our cache, an unpacked archive, and perf's cache.

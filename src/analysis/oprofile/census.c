@@ -1,0 +1,351 @@
+#include "analysis/oprofile/census.h"
+
+#include "profile/measures.h"
+#include "symbols/demangle.h"
+#include "symbols/jit/table.h"
+
+// What a context comes to.
+struct owner {
+    u32 application;
+    struct op_column column; // its event is NO_ID if it is left out
+};
+
+// An arc of the recording in hand, which a stack counts towards only once.
+struct arc {
+    struct op_count count;
+    const struct tally *latest;
+};
+
+struct taker {
+    struct census *census;
+    struct profile profile;
+    struct op_origin origin;
+    VEC(struct owner) owners;   // by context
+    u32_vec symbol_by_function; // these two hold NO_ID until they are needed
+    u32_vec path_by_image;
+    VEC(bool) wanted;    // by symbol
+    struct map verdicts; // by application and image
+    struct interner arc_keys;
+    VEC(struct arc) arcs;
+};
+
+static void taker_deinit(struct taker *taker)
+{
+    profile_deinit(&taker->profile);
+    vec_free(&taker->owners);
+    vec_free(&taker->symbol_by_function);
+    vec_free(&taker->path_by_image);
+    vec_free(&taker->wanted);
+    map_deinit(&taker->verdicts);
+    interner_deinit(&taker->arc_keys);
+    vec_free(&taker->arcs);
+}
+
+// ---- Names
+
+// OProfile calls the kernel after the file that names it, and a module "/ext4".
+static u32 path_of(struct taker *taker, struct image *image)
+{
+    vec_extend(&taker->path_by_image, image->id + 1, 0xff);
+    u32 *path = &taker->path_by_image.items[image->id];
+    if (*path != NO_ID)
+        return *path;
+    const char *vmlinux = image->all->options.vmlinux;
+    autofree char *module = xasprintf("/%.*s", (int)strlen(image->name) - 2, image->name + 1);
+    return *path =
+               intern(&taker->census->texts, image->key.kind == IMAGE_FILE     ? image->key.path
+                                             : image->key.kind == IMAGE_MODULE ? module
+                                             : image->key.kind != IMAGE_KERNEL ? image->name
+                                             : vmlinux && image_binary(image)  ? vmlinux
+                                                                               : "/proc/kallsyms");
+}
+
+static u32 file_of(struct census *census, struct image *image, const char *file)
+{
+    u32 id = intern(&census->texts, file ?: "");
+    vec_extend(&census->image_of_file, id + 1, 0);
+    census->image_of_file.items[id] = image;
+    return id;
+}
+
+static void find_start(struct census *census, const struct function *function,
+                       struct op_symbol *symbol)
+{
+    autovec source_vec steps = {0};
+    const struct jit_line *line =
+        function->code ? jit_code_line(function->code, function->symbol.start) : NULL;
+    if (function->code)
+        vec_push(&steps, line ? (struct source){NULL, line->file, line->line} : (struct source){0});
+    else
+        image_find_sources(function->image, function->symbol.start, true, &steps);
+    symbol->file = file_of(census, function->image, vec_last(&steps)->file);
+    symbol->line = vec_last(&steps)->line;
+}
+
+static bool is_named_in(const string_vec *patterns, const char *const names[3])
+{
+    return matches_any(patterns, names[0]) || matches_any(patterns, names[1]) ||
+           matches_any(patterns, names[2]);
+}
+
+// Two builds of a binary may have a function at one address, and are still not added up.
+static u32 add_symbol(struct taker *taker, struct image *image, const struct function *function)
+{
+    struct census *census = taker->census;
+    const struct op_request *request = census->request;
+    struct frames *frames = taker->profile.frames;
+    u32 id = function ? function - frames->functions.items : NO_ID;
+    const char *linked = function ? function->symbol.name : "(no symbols)";
+    autofree char *full = demangle_with_parameters(linked);
+    const char *names[] = {
+        [DEMANGLE_NORMAL] = full ?: linked,
+        [DEMANGLE_SMART] = function ? frames_function_name(frames, id) : linked,
+        [DEMANGLE_NONE] = linked,
+    };
+    struct op_symbol symbol = {
+        .name = intern_text(&census->texts, names[request->demangling]),
+        .image = path_of(taker, image),
+        .address = function ? image_shown_address(image, function->symbol.start) : 0,
+        .size = function ? function->symbol.size : 0,
+        .frames = frames,
+        .function = id,
+    };
+    u64 key[] = {(uintptr_t)symbol.name, symbol.image, symbol.address,
+                 hash_bytes(image->build_id.bytes, image->build_id.size)};
+    u32 index = intern_bytes(&census->symbol_keys, key, sizeof key);
+    if (index == census->symbols.count) {
+        if (function && request->lines)
+            find_start(census, function, &symbol);
+        vec_push(&census->symbols, symbol);
+    }
+    vec_extend(&taker->wanted, index + 1, 0);
+    taker->wanted.items[index] =
+        (!request->symbols.count || is_named_in(&request->symbols, names)) &&
+        !is_named_in(&request->symbols_out, names);
+    return index;
+}
+
+static u32 symbol_of(struct taker *taker, const struct frame *frame)
+{
+    const struct frames *frames = taker->profile.frames;
+    const struct function *function = frame_function(frames, frame);
+    // The rest of each image comes after the functions.
+    size_t slot = function ? (size_t)(function - frames->functions.items)
+                           : frames->functions.count + frame->image->id;
+    vec_extend(&taker->symbol_by_function, slot + 1, 0xff);
+    u32 *symbol = &taker->symbol_by_function.items[slot];
+    return *symbol = *symbol != NO_ID ? *symbol : add_symbol(taker, frame->image, function);
+}
+
+// ---- Owners
+
+// A process has no program between its exec and its first mapping, and a kernel thread has none
+// at all. The first takes the one it got later, and the second goes by its name.
+static void find_applications(struct taker *taker)
+{
+    struct interner *texts = &taker->census->texts;
+    scoped(map_deinit) struct map by_process = {0};
+    for (int pass = 0; pass < 2; pass++)
+        for (u32 id = 0; id < taker->owners.count; id++) {
+            const struct context *context = profile_context(&taker->profile, id);
+            u32 comm = intern(texts, context->comm), *own = &taker->owners.items[id].application;
+            u64 key = pair_key(context->pid, comm);
+            if (pass == 0 && context->program)
+                map_set(&by_process, key, *own = intern(texts, context->program->key.path));
+            else if (pass == 1 && !context->program)
+                *own = map_intern(&by_process, key, comm);
+        }
+}
+
+static void find_owners(struct taker *taker)
+{
+    struct census *census = taker->census;
+    const struct header *header = taker->profile.recording->stream.header;
+    unsigned merge = census->request->merge;
+    bool by_process = taker->origin.by_thread && !(merge & MERGE_PROCESSES);
+    bool by_thread = by_process && !(merge & MERGE_THREADS);
+    bool by_cpu = taker->origin.by_cpu && !(merge & MERGE_CPUS);
+    scoped(measures_deinit) struct measures measures;
+    measures_init(&measures, header, false);
+    scoped(map_deinit) struct map event_by_measure = {0};
+    for (u32 id = 0; id < taker->profile.contexts.entries.count; id++) {
+        const struct context *context = profile_context(&taker->profile, id);
+        u32 index = measures.by_event.items[context->event];
+        const struct measure *measure = &measures.list.items[index];
+        u32 event = map_get(&event_by_measure, index);
+        if (!op_spec_selects_task(census->spec, context->pid, context->tid, context->cpu))
+            event = NO_ID;
+        else if (event == NO_ID && (event = census_intern_event(census, measure->name,
+                                                                &measure->first->attr)) != NO_ID)
+            map_set(&event_by_measure, index, event);
+        vec_push(&taker->owners, (struct owner){.column = {by_process ? context->pid : OP_ALL,
+                                                           by_thread ? context->tid : OP_ALL,
+                                                           by_cpu ? context->cpu : OP_ALL, event}});
+    }
+    find_applications(taker);
+}
+
+static bool selects_image(struct taker *taker, u32 application, u32 image)
+{
+    const struct census *census = taker->census;
+    u32 verdict = map_get(&taker->verdicts, pair_key(application, image));
+    if (verdict == NO_ID) {
+        verdict = (!census->request->own_code_only || application == image) &&
+                  op_spec_selects_image(census->spec, census_text(census, application),
+                                        census_text(census, image));
+        map_set(&taker->verdicts, pair_key(application, image), verdict);
+    }
+    return verdict;
+}
+
+// ---- Counting
+
+static u32 shown_application(const struct census *census, u32 application, u32 symbol)
+{
+    return census->request->merge & MERGE_LIBRARIES ? census->symbols.items[symbol].image
+                                                    : application;
+}
+
+static void add_arcs(struct taker *taker, const struct tally *tally, u32 application, u32 column)
+{
+    const struct profile *profile = &taker->profile;
+    u32 callee = NO_ID;
+    for (u32 at = tally->stack; at != EMPTY_STACK; at = profile->stacks.nodes.items[at].caller) {
+        u32 caller =
+            symbol_of(taker, &profile->frames->list.items[profile->stacks.nodes.items[at].top]);
+        u32 key[] = {application, column, caller, callee};
+        u32 id = callee == NO_ID ? NO_ID : intern_bytes(&taker->arc_keys, key, sizeof key);
+        if (id == taker->arcs.count)
+            vec_push(&taker->arcs,
+                     (struct arc){{{application, .symbol = caller, .address = callee}, column}});
+        if (id != NO_ID && taker->arcs.items[id].latest != tally) {
+            taker->arcs.items[id].latest = tally;
+            taker->arcs.items[id].count.samples += tally->weight.samples;
+        }
+        callee = caller;
+    }
+}
+
+static void keep_arcs(struct taker *taker)
+{
+    struct census *census = taker->census;
+    vec_each (arc, &taker->arcs) {
+        const struct op_place *place = &arc->count.place;
+        u32 ends[] = {place->symbol, place->address};
+        for (int end = 0; end < 2; end++) {
+            u32 symbol = ends[end], image = census->symbols.items[symbol].image;
+            struct op_count count = arc->count;
+            count.place = (struct op_place){shown_application(census, place->application, symbol),
+                                            image, symbol, ends[!end]};
+            if (taker->wanted.items[symbol] && selects_image(taker, place->application, image))
+                vec_push(end ? &census->callers : &census->callees, count);
+        }
+    }
+}
+
+static u32 column_of(struct census *census, const struct op_column *column)
+{
+    u32 id = intern_bytes(&census->column_keys, column, sizeof *column);
+    if (id == census->columns.count)
+        vec_push(&census->columns, *column);
+    return id;
+}
+
+static void add_tally(struct taker *taker, const struct tally *tally)
+{
+    struct census *census = taker->census;
+    const struct frames *frames = taker->profile.frames;
+    const struct frame *frame = &frames->list.items[tally->frame];
+    const struct owner *owner = &taker->owners.items[tally->context];
+    if (owner->column.event == NO_ID)
+        return;
+    u32 image = path_of(taker, frame->image);
+    if (!selects_image(taker, owner->application, image))
+        return;
+    u32 symbol = symbol_of(taker, frame), column = column_of(census, &owner->column);
+    add_arcs(taker, tally, owner->application, column);
+    if (!taker->wanted.items[symbol])
+        return;
+    const struct site *site = frame_sites(frames, frame);
+    struct op_place place = {
+        .application = shown_application(census, owner->application, symbol),
+        .image = image,
+        .symbol = symbol,
+        .address = image_shown_address(frame->image, frame->offset),
+        .file = file_of(census, frame->image, site->line ? site->file : NULL),
+        .line = site->file ? site->line : 0,
+    };
+    vec_push(&census->counts, (struct op_count){place, column, tally->weight.samples});
+    census->events.items[owner->column.event].samples += tally->weight.samples;
+    census->events.items[owner->column.event].period += tally->weight.period;
+}
+
+struct error *census_add(struct census *census, struct recording *recording)
+{
+    const struct op_request *request = census->request;
+    scoped(taker_deinit) struct taker taker = {census,
+                                               .origin = census_read_origin(census, recording)};
+    u64 types = recording_sample_types(recording);
+    const char *name = recording->reader.input.name;
+    if (request->arcs && !(types & PERF_SAMPLE_CALLCHAIN))
+        return error_remedy(error_new("%s has no call graphs", name),
+                            "Run operf with --callgraph.");
+    if (census->spec->cpus.count && !(types & PERF_SAMPLE_CPU))
+        return error_remedy(error_new("%s does not say which CPU each sample is from", name),
+                            "Run operf with --separate-cpu.");
+    recording->stream.frames.detail = (struct frame_detail){.lines = request->lines};
+    unsigned parts = CONTEXT_COMM | CONTEXT_PID | CONTEXT_PROGRAM;
+    parts |= taker.origin.by_thread || census->spec->tids.count ? CONTEXT_TID : 0;
+    parts |= taker.origin.by_cpu || census->spec->cpus.count ? CONTEXT_CPU : 0;
+    TRY(profile_load(&taker.profile, recording,
+                     &(struct profile_request){
+                         .parts = parts, .stacks = request->arcs, .filter = &(struct filter){}}));
+    find_owners(&taker);
+    vec_each (tally, &taker.profile.tallies)
+        add_tally(&taker, tally);
+    keep_arcs(&taker);
+    return NULL;
+}
+
+static int compare_columns(const void *left, const void *right)
+{
+    const struct op_column *a = left, *b = right;
+    return COMPARE(a->tgid, b->tgid)
+               ?: COMPARE(a->tid, b->tid) ?: COMPARE(a->cpu, b->cpu) ?: COMPARE(a->event, b->event);
+}
+
+struct error *census_finish(struct census *census)
+{
+    if (census->columns.count > OP_COLUMNS_MOST)
+        return error_remedy(error_new("that would be %zu columns, and %d is the most",
+                                      census->columns.count, OP_COLUMNS_MOST),
+                            "Add --merge all, or choose tasks with tgid: or tid:.");
+    vec_sort(&census->columns, compare_columns);
+    autofree u32 *places = xcalloc(census->columns.count + 1, sizeof *places);
+    vec_each (column, &census->columns)
+        places[interner_find(&census->column_keys, column, sizeof *column)] =
+            column - census->columns.items;
+    op_count_vec *lists[] = {&census->counts, &census->callers, &census->callees};
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+        vec_each (count, lists[i])
+            count->column = places[count->column];
+    vec_extend(&census->totals, census->columns.count, 0);
+    vec_each (count, &census->counts)
+        census->totals.items[count->column] += count->samples;
+    return NULL;
+}
+
+void census_deinit(struct census *census)
+{
+    vec_free(&census->events);
+    vec_free(&census->columns);
+    vec_free(&census->totals);
+    vec_free(&census->symbols);
+    vec_free(&census->counts);
+    vec_free(&census->callers);
+    vec_free(&census->callees);
+    vec_free(&census->image_of_file);
+    interner_deinit(&census->texts);
+    interner_deinit(&census->column_keys);
+    interner_deinit(&census->symbol_keys);
+}

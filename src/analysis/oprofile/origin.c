@@ -1,0 +1,79 @@
+#include "analysis/oprofile/census.h"
+
+#include "base/file.h"
+#include "events/generic.h"
+#include "perfdata/features.h"
+
+// A recording does not say, but this machine may be the one that made it.
+static double megahertz_of(const char *processor)
+{
+    autofree char *info = read_text("/proc/cpuinfo");
+    const char *line =
+        info && *processor && strstr(info, processor) ? strstr(info, "cpu MHz") : NULL;
+    return line && (line = strchr(line, ':')) ? strtod(line + 1, NULL) : 0;
+}
+
+struct op_origin census_read_origin(struct census *census, struct recording *recording)
+{
+    const struct header *header = recording->stream.header;
+    if (!census->processor) {
+        intern(&census->texts, "");
+        const char *processor = feature_string(header, FEATURE_CPUDESC);
+        census->machine = intern_text(&census->texts, feature_string(header, FEATURE_ARCH));
+        census->processor = *processor ? intern_text(&census->texts, processor) : census->machine;
+        census->megahertz = megahertz_of(processor);
+    }
+    struct op_origin origin = {0};
+    struct bytes words = header_feature(header, FEATURE_CMDLINE);
+    for (u32 left = get_u32(&words); left && words.left; left--) {
+        const char *word = get_feature_string(&words);
+        if (streq(word, "--"))
+            break;
+        origin.by_thread |= streq(word, OP_SEPARATE_THREAD);
+        origin.by_cpu |= streq(word, OP_SEPARATE_CPU);
+        if (starts_with(word, OP_VMLINUX))
+            recording->stream.images.options.vmlinux =
+                intern_text(&census->texts, word + strlen(OP_VMLINUX));
+    }
+    return origin;
+}
+
+static const char *describe_event(const struct perf_event_attr *attr)
+{
+    for (const struct generic_event *known = generic_events; known->name; known++)
+        if (known->type == attr->type && known->config == (attr->config & PERF_HW_EVENT_MASK))
+            return known->description;
+    return "No description";
+}
+
+static bool are_modifiers(const char *text)
+{
+    return !text[strspn(text, "ukhpPGH")];
+}
+
+// "NAME:MASK:u" has a mask, and "NAME:u" has none.
+u32 census_intern_event(struct census *census, const char *name, const struct perf_event_attr *attr)
+{
+    autofree char *copy = xstrdup(name);
+    char *rest = copy;
+    const char *own = attr->type == PERF_TYPE_TRACEPOINT ? take(rest) : strsep(&rest, ":");
+    const char *mask = rest && !are_modifiers(rest) ? strsep(&rest, ":") : OP_NO_MASK;
+    u64 count = attr->freq ? 0 : attr->sample_period;
+    if (!op_spec_selects_event(census->spec, own, mask, count))
+        return NO_ID;
+    autofree char *description = xasprintf("%s%s", describe_event(attr),
+                                           attr->exclude_kernel ? "; user code only"
+                                           : attr->exclude_user ? "; kernel code only"
+                                                                : "");
+    struct op_event event = {
+        intern_text(&census->texts, own),
+        intern_text(&census->texts, census->request->merge & MERGE_MASKS ? "all" : mask),
+        intern_text(&census->texts, description),
+        count,
+    };
+    vec_each (known, &census->events)
+        if (memcmp(known, &event, offsetof(struct op_event, period)) == 0)
+            return known - census->events.items;
+    vec_push(&census->events, event);
+    return census->events.count - 1;
+}

@@ -1,0 +1,143 @@
+#include "commands/oprofile/input.h"
+
+#include "base/parse.h"
+#include "commands/cli/input_options.h"
+#include "commands/oprofile/sessions.h"
+
+#include <errno.h>
+
+static struct error *option_demangling(void *field, const char *text)
+{
+    static const char *const names[] = {
+        [DEMANGLE_NORMAL] = "normal", [DEMANGLE_SMART] = "smart", [DEMANGLE_NONE] = "none"};
+    enum op_demangling *kind = field;
+    for (*kind = 0; *kind < ARRAY_SIZE(names); ++*kind)
+        if (streq(text, names[*kind]))
+            return NULL;
+    return error_new("'%s' is not none, normal or smart", text);
+}
+
+static struct error *option_merge(void *field, const char *text)
+{
+    // In the order of their bits.
+    static const char *const names[] = {"lib", "cpu", "tid", "tgid", "unitmask"};
+    scoped(string_vec_free) string_vec words = {0};
+    TRY(option_list(&words, text));
+    vec_each (word, &words) {
+        unsigned bits = streq(*word, "all") ? UINT32_MAX : 0;
+        for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+            bits |= streq(*word, names[i]) << i;
+        if (!bits)
+            return error_new("'%s' is not lib, cpu, tid, tgid, unitmask or all", *word);
+        *(unsigned *)field |= bits;
+    }
+    return NULL;
+}
+
+struct error *option_op_threshold(void *field, const char *text)
+{
+    autofree char *number = xstrndup(text, strlen(text) - ends_with(text, "%"));
+    double *share = field;
+    return parse_double(number, share) && *share >= 0 && *share <= 100
+               ? NULL
+               : error_new("'%s' is not a percentage from 0 to 100", text);
+}
+
+#define SETTINGS struct op_input
+const struct option op_input_options[] = {
+    OPTION_PARSED('i', "include-symbols", request.symbols, "GLOBS", "Only these symbols",
+                  option_names),
+    OPTION_PARSED('e', "exclude-symbols", request.symbols_out, "GLOBS", "All symbols but these",
+                  option_names),
+    OPTION_FLAG('x', "exclude-dependent", request.own_code_only,
+                "Leave out libraries, the kernel and its modules"),
+    OPTION_PARSED('m', "merge", request.merge, "KINDS",
+                  "Add up what was kept apart: lib, cpu, tid, tgid, unitmask or all", option_merge),
+    OPTION_PARSED('D', "demangle", request.demangling, "HOW",
+                  "normal (the default), smart (without parameters) or none", option_demangling),
+    OPTION(0, "session-dir", session_directory, "DIR", "Read DIR instead of " SESSION_DIRECTORY),
+    OPTION('p', "image-path", image_paths, "DIRS", "Also look for binaries in these directories"),
+    OPTION('R', "root", root, "DIR", "Look for binaries and debug files under DIR"),
+    OPTION_PARSED('V', "verbose", common.verbosity, "LEVEL", "Say where files are sought",
+                  option_op_verbose),
+    OPTION_GROUP(op_common_options, common, NULL),
+    {0},
+};
+
+void op_input_deinit(struct op_input *input)
+{
+    string_vec_free(&input->request.symbols);
+    string_vec_free(&input->request.symbols_out);
+    string_vec_free(&input->image_paths);
+}
+
+static void close_last(struct op_profile *profile)
+{
+    struct recording *recording = vec_pop(&profile->recordings);
+    recording_close(recording);
+    free(recording);
+}
+
+static struct error *add_recording(struct op_profile *profile, const struct op_input *input,
+                                   struct invocation *call, const char *path, u64 *samples)
+{
+    struct recording *recording = *vec_push(&profile->recordings, xcalloc(1, sizeof *recording));
+    struct stream_options options = {
+        .symbols = {.symfs = input->root, .directories = &input->image_paths},
+        .split_groups = true};
+    struct error *error = recording_open(recording, path, &options, call->notes);
+    if (error && error->number == EACCES)
+        return error_remedy(error, "Recordings are private: read it as the user who made it.");
+    TRY(error);
+    TRY(census_add(&profile->census, recording));
+    warn_of_quality(call, recording, true);
+    *samples += recording->stream.quality.samples;
+    if (!profile->keeps_recordings)
+        close_last(profile);
+    return NULL;
+}
+
+struct error *op_profile_load(struct op_profile *profile, const struct op_input *input,
+                              struct invocation *call)
+{
+    struct op_spec *spec = &profile->spec;
+    profile->census = (struct census){&input->request, spec};
+    if (!spec->sessions.count)
+        vec_push(&spec->sessions, xstrdup("current"));
+    vec_each (name, &spec->sessions) {
+        bool is_repeat =
+            string_vec_has(&(string_vec){spec->sessions.items, name - spec->sessions.items}, *name);
+        if (!is_repeat && !matches_any(&spec->sessions_out, *name))
+            TRY(session_list(input->session_directory, *name, &profile->paths));
+    }
+    u64 samples = 0;
+    vec_each (path, &profile->paths)
+        TRY(add_recording(profile, input, call, *path, &samples));
+    if (profile->census.counts.count)
+        return census_finish(&profile->census);
+    return samples || !profile->paths.count
+               ? error_remedy(
+                     error_new("no sample matches the specification and the options"),
+                     "Plain 'stethos opreport' shows the events and images that there are.")
+               : error_remedy(error_new("the profile has no samples"),
+                              "Profile for longer, or give --events a lower count.");
+}
+
+void op_profile_deinit(struct op_profile *profile)
+{
+    while (profile->recordings.count)
+        close_last(profile);
+    vec_free(&profile->recordings);
+    census_deinit(&profile->census);
+    op_spec_deinit(&profile->spec);
+    string_vec_free(&profile->paths);
+}
+
+char *op_command_line(const struct invocation *call)
+{
+    struct buffer line = {0};
+    char **word = call->whole_line + 1;
+    for (word += *word && streq(*word, call->command->name); *word; word++)
+        put_format(&line, " %s", *word);
+    return buffer_take(&line);
+}
