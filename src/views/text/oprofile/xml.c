@@ -1,6 +1,13 @@
 #include "views/escape.h"
 #include "views/text/oprofile/report.h"
 
+// What the tables at the end need to say of a symbol.
+struct mention {
+    bool is_used;
+    u32 detail_count;
+    struct buffer details;
+};
+
 struct writer {
     struct output *out;
     struct buffer *text;
@@ -8,9 +15,8 @@ struct writer {
     const struct opreport_style *style;
     struct op_rows applications, images, symbols, details, callers, callees;
     bool has_classes;
-    size_t first, end;     // the columns of the process or thread in hand
-    u32_vec detail_counts; // by symbol: how many details it has been given
-    VEC(struct buffer) detail_texts;
+    size_t first, end;            // the columns of the process or thread in hand
+    VEC(struct mention) mentions; // by symbol
 };
 
 static void put_attribute(struct buffer *text, const char *name, const char *value)
@@ -68,8 +74,9 @@ static void put_line(const struct writer *writer, struct buffer *text, u32 file,
 // They are kept for the table at the end, and the symbol gets their range.
 static void add_details(struct writer *writer, const struct op_row *symbol)
 {
-    u32 id = symbol->place.symbol, *count = &writer->detail_counts.items[id], first = *count;
-    struct buffer *text = &writer->detail_texts.items[id];
+    u32 id = symbol->place.symbol, *count = &writer->mentions.items[id].detail_count,
+        first = *count;
+    struct buffer *text = &writer->mentions.items[id].details;
     autovec op_row_list list = op_rows_within(&writer->details, symbol->place, OF_SYMBOLS);
     vec_each (row, &list) {
         if (!has_samples(writer, *row))
@@ -85,6 +92,12 @@ static void add_details(struct writer *writer, const struct op_row *symbol)
         put_format(writer->text, " detaillo=\"%u\" detailhi=\"%u\"", first, *count - 1);
 }
 
+static void start_symbol(const struct writer *writer, u32 id)
+{
+    writer->mentions.items[id].is_used = true;
+    put_format(writer->text, "<symbol idref=\"%u\"", id);
+}
+
 static void write_arcs(const struct writer *writer, const struct op_rows *arcs,
                        const struct op_row *symbol, const char *element)
 {
@@ -95,9 +108,8 @@ static void write_arcs(const struct writer *writer, const struct op_rows *arcs,
     vec_each (row, &list) {
         if (!has_samples(writer, *row))
             continue;
-        put_format(writer->text, "<symbol idref=\"%" PRIu64 "\"%s>\n",
-                   *row == symbol ? symbol->place.symbol : (*row)->place.address,
-                   *row == symbol ? " self=\"true\"" : "");
+        start_symbol(writer, *row == symbol ? symbol->place.symbol : (*row)->place.address);
+        put_text(writer->text, *row == symbol ? " self=\"true\">\n" : ">\n");
         put_counts(writer, writer->text, (*row)->samples);
         put_text(writer->text, "</symbol>\n");
     }
@@ -134,7 +146,7 @@ static void write_image(struct writer *writer, const struct op_row *image, bool 
         put_counts(writer, writer->text, image->samples);
     }
     vec_each (row, &list) {
-        put_format(writer->text, "<symbol idref=\"%u\"", (*row)->place.symbol);
+        start_symbol(writer, (*row)->place.symbol);
         if (writer->style->details)
             add_details(writer, *row);
         put_text(writer->text, ">\n");
@@ -243,6 +255,8 @@ static void write_tables(const struct writer *writer)
     struct buffer *text = writer->text;
     put_text(text, "<symboltable>\n");
     vec_each (symbol, &census->symbols) {
+        if (!writer->mentions.items[symbol - census->symbols.items].is_used)
+            continue;
         put_format(text, "<symboldata id=\"%td\"", symbol - census->symbols.items);
         put_attribute(text, "name", symbol->name);
         put_line(writer, text, symbol->file, symbol->line);
@@ -250,10 +264,11 @@ static void write_tables(const struct writer *writer)
         output_drain(writer->out);
     }
     put_text(text, writer->style->details ? "</symboltable>\n<detailtable>\n" : "</symboltable>\n");
-    vec_each (details, &writer->detail_texts) {
+    vec_each (mention, &writer->mentions) {
+        struct buffer *details = &mention->details;
         if (details->size)
             put_format(text, "<symboldetails id=\"%td\">\n%s</symboldetails>\n",
-                       details - writer->detail_texts.items, buffer_string(details));
+                       mention - writer->mentions.items, buffer_string(details));
         buffer_free(details);
         output_drain(writer->out);
     }
@@ -270,8 +285,7 @@ void print_op_xml(struct output *out, const struct census *census,
     op_rows_build(&writer.details, census, &census->counts, OF_DETAILS);
     op_rows_build(&writer.callers, census, &census->callers, OF_ARCS);
     op_rows_build(&writer.callees, census, &census->callees, OF_ARCS);
-    vec_extend(&writer.detail_counts, census->symbols.count, 0);
-    vec_extend(&writer.detail_texts, census->symbols.count, 0);
+    vec_extend(&writer.mentions, census->symbols.count, 0);
 
     write_setup(&writer, title);
     autovec op_row_list list = op_rows_within(&writer.applications, (struct op_place){0}, 0);
@@ -286,6 +300,5 @@ void print_op_xml(struct output *out, const struct census *census,
                              &writer.details,      &writer.callers, &writer.callees};
     for (size_t i = 0; i < ARRAY_SIZE(all); i++)
         op_rows_deinit(all[i]);
-    vec_free(&writer.detail_counts);
-    vec_free(&writer.detail_texts);
+    vec_free(&writer.mentions);
 }
