@@ -207,7 +207,7 @@ def test_stacks_and_one_hint_for_a_stripped_binary(stethos, build):
     text = stethos("trace", "-e", "getppid", "--call-graph", "dwarf", build(source, "-O1")).stderr
     assert re.search(r"getppid \(.*libc.*\)\n +inner \(.*\)\n +main \(", text)
     text = stethos("trace", "-e", "getppid", "--max-stack", 3, build(source, "-O1", "-s")).stderr
-    assert text.count("have no symbols") == 1 and len(re.findall(r"^ {39}\S", text, re.M)) == 6
+    assert text.count("no symbols found in") == 1 and len(re.findall(r"^ {39}\S", text, re.M)) == 6
     assert not stethos("trace", "-e", "getppid", "--min-stack", 99, build(source, "-O1")).stderr
 
 
@@ -228,6 +228,12 @@ def test_attaching_to_a_process(stethos, run, tmp_path, way):
     (tmp_path / "stop").touch()
     tracer.finish()
     assert set(re.findall(r"sh/(\d+) write", (tmp_path / "out").read_text())) == {str(target.pid)}
+
+
+def test_a_pid_namespace_has_its_own_ids(stethos):
+    apart = ["unshare", "--pid", "--fork", "--mount-proc"]
+    [call] = objects(stethos("trace", "--json", "-egetpid", "sh", "-c", ":", under=apart).stdout)
+    assert call["pid"] == call["result"] < 10
 
 
 # ---- Summaries

@@ -172,7 +172,8 @@ static struct error *start_waits(struct recorder *recorder, u64 began)
 // Running tasks are described after their events are on, so that no change falls in between.
 static struct error *start(struct recorder *recorder, char *const *command)
 {
-    recorder->drain.pinning = &recorder->stream.images;
+    if (!recorder->watcher || !recorder->watcher->names_nothing)
+        recorder->drain.pinning = &recorder->stream.images;
     recorder->drain.round_longest = recorder->watcher ? recorder->watcher->round : 0;
     recorder->drain.waiting_most = recorder->watcher ? recorder->watcher->backlog : 0;
     TRY(drain_start(&recorder->drain, &recorder->rings, &recorder->header));

@@ -28,5 +28,6 @@ struct watcher {
     u64 round;      // the longest that one takes; a record is seen within two. 0 for the usual.
     size_t backlog; // bytes; 0 for the usual
     bool names_kernel;
+    bool names_nothing; // so mapped files need not be held
     enum watcher_wish wish;
 };

@@ -27,21 +27,22 @@ def test_block_events_mix_with_calls(newest_guest):
     events = "ext4:*write*/call-graph=dwarf/,block:*rq_issue/call-graph=dwarf/,*sync"
     text = newest_guest(f"stethos trace -e '{events}' {COPY}").stderr
     assert re.search(r"ext4_writepages \(.*\n(.*\n)*? +\w*fsync \(.*libc", text)
-    assert text.count("/dd have no symbols") == 1
+    assert text.count("no symbols found in /usr/bin/dd") == 1
     assert bodies(text)[-1] == "... [continued]: fsync()) = 0"
 
 
 def test_wider_targets(newest_guest):
+    source = '#include <unistd.h>\nint main(void) { while (!chdir("/")) usleep(100000); }'
+    newest_guest.build(source, name="ticker")
     script = """
         echo +pids >/sys/fs/cgroup/cgroup.subtree_control
         mkdir /sys/fs/cgroup/traced
-        loop='while :; do cd /tmp; sleep .3; done'
-        taskset -c 0 setpriv --reuid 65534 sh -c "$loop" & a=$!
-        sh -c "echo 0 >/sys/fs/cgroup/traced/cgroup.procs; $loop" & b=$!
+        taskset -c 0 setpriv --reuid 65534 ./ticker & a=$!
+        sh -c "echo 0 >/sys/fs/cgroup/traced/cgroup.procs; exec ./ticker" & b=$!
         trace() { echo ==; stethos trace --json -e chdir "$@"; }
         echo $a $b
-        trace -a -e '*poll' --filter-pids $a -- sleep 2
-        trace -C 0 --no-bpf -e '*poll' --filter-pids $b -- sleep 2
+        trace -a -e '*poll' --filter-pids $a -- sleep 1
+        trace -C 0 --no-bpf -e '*poll' --filter-pids $b -- sleep 1
         trace -u nobody --max-events 2
         trace -t $b --max-events 2
         trace -G traced --max-events 3
@@ -61,11 +62,3 @@ def test_privileges_are_named_and_suffice(newest_guest):
     capable = "setpriv --reuid 65534 --inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon"
     text = newest_guest(f"{capable} stethos trace -e openat cat /etc/passwd").stderr
     assert 'filename: "/etc/passwd"' in text
-
-
-def test_a_pid_namespace_has_its_own_ids(newest_guest):
-    text = newest_guest(
-        "unshare -pf --mount-proc stethos trace --json -e getpid sh -c 'true'"
-    ).stdout
-    [call] = objects(text)
-    assert call["pid"] == call["result"] < 10

@@ -130,7 +130,7 @@ static void end_call(struct follower *follower, struct caller *caller, const str
     if (!is_chosen(follower, call) || (caller->tentative && !call->has_returned))
         return;
     bool wanted = outcome_is_wanted(follower->options, call);
-    if (follower->options->tallies && (wanted || follower->view))
+    if (follower->options->tallies && call->has_returned && (wanted || follower->view))
         tally_call(&follower->tally, call);
     if (!wanted || !follower->view || follower_has_had_enough(follower))
         return;

@@ -64,7 +64,7 @@ static u64 key_duration(u32 key)
 void tally_call(struct tally *tally, const struct call *call)
 {
     struct thread_tally *thread = tally_thread(tally, call->pid, call->tid, call->comm);
-    thread->events += call->has_entered + call->has_returned;
+    thread->events += call->has_entered + 1;
     u32 id =
         map_intern(&thread->by_call, pair_key(call->narrow, call->number), thread->calls.count);
     if (id == thread->calls.count)

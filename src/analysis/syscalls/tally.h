@@ -19,7 +19,7 @@ struct call_tally {
     u64 calls, failures;
     keyed_counts by_errno;
 
-    // Of those whose entry and return were both seen:
+    // Of those whose entry was seen too:
     u64 timed, total, least, most;
     double squares;
     keyed_counts by_duration;
@@ -46,6 +46,7 @@ void tally_deinit(struct tally *tally);
 struct thread_tally *tally_thread(struct tally *tally, i32 pid, i32 tid, const char *comm);
 // Leaves a thread's id free for another.
 void tally_retire(struct tally *tally, i32 tid);
+// For one that has returned.
 void tally_call(struct tally *tally, const struct call *call);
 // Ends the counting, and puts the busiest thread last and each one's costliest call first.
 void tally_sort(struct tally *tally);

@@ -120,14 +120,12 @@ struct error *trace_live(struct invocation *call, struct trace_settings *setting
     struct record_request *request = &settings->request;
     struct trace_selection *selection = &settings->selection;
     scoped(live_deinit) struct live live = {
-        .watcher = {.begin = begin,
-                    .see = see,
-                    .round = ROUND,
-                    .backlog = BACKLOG,
-                    .names_kernel = selection->events.count || selection->faults},
+        .watcher = {.begin = begin, .see = see, .round = ROUND, .backlog = BACKLOG},
         .settings = settings,
         .notes = call->notes,
     };
+    live.watcher.names_kernel = selection->events.count || selection->faults;
+    live.watcher.names_nothing = !live.watcher.names_kernel && !request->sampling.call_graph;
     TRY(trace_source_open(&live.source, selection, request, false, call->notes));
     request->owns_stdout = streq(trace_session_path(settings) ?: "", "-");
     live.recorder.watcher = &live.watcher;

@@ -80,14 +80,10 @@ static bool put_function(const struct trace_view *view, const struct frame *fram
         put_printable(&view->out->text, frames_function_name(frames, site->function));
         return true;
     }
+    if (frame->image->key.kind == IMAGE_FILE)
+        note_warning(view->notes, "no symbols found in %s for some code: install its debug package",
+                     frame->image->key.path);
     return false;
-}
-
-static void hint_at_symbols(const struct trace_view *view, const struct image *image)
-{
-    if (image->key.kind == IMAGE_FILE)
-        note_warning(view->notes, "functions in %s have no symbols: install its debug package",
-                     image->key.path);
 }
 
 static void put_stack(const struct trace_view *view, const struct trace *stack)
@@ -98,10 +94,8 @@ static void put_stack(const struct trace_view *view, const struct trace *stack)
         const struct site *sites = frame_sites(&view->follower->stream->frames, frame);
         for (u32 i = 0; i < frame->site_count; i++) {
             put_repeated(text, ' ', STACK_INDENT);
-            if (!put_function(view, frame, sites + i)) {
+            if (!put_function(view, frame, sites + i))
                 put_format(text, "[%#" PRIx64 "]", frame->offset);
-                hint_at_symbols(view, frame->image);
-            }
             put_text(text, " (");
             put_printable(text, i + 1 < frame->site_count ? "inlined" : frame->image->key.path);
             put_text(text, ")\n");
