@@ -92,8 +92,18 @@ static void tell_of_unshown(struct follower *follower)
     follower->view->call(follower->view, &caller->call, CALL_BEGUN, NULL);
 }
 
-// NULL if the sample has none.
-static const struct trace *stack_of(struct follower *follower, const struct moment *moment)
+static void drop_kernel_frames(step_vec *steps)
+{
+    size_t kept = 0;
+    vec_each (step, steps)
+        if (!step->in_kernel)
+            steps->items[kept++] = *step;
+    steps->count = kept;
+}
+
+// NULL if the sample has none. At the return of a call, the kernel's part is always the same.
+static const struct trace *stack_of(struct follower *follower, const struct moment *moment,
+                                    bool of_call)
 {
     if (likely(!moment || !event_has_stacks(moment->sample.event)))
         return NULL;
@@ -102,6 +112,8 @@ static const struct trace *stack_of(struct follower *follower, const struct mome
         stream_trace_live(follower->stream, moment, follower->copier, stack);
     else
         stream_trace(follower->stream, moment, stack);
+    if (of_call)
+        drop_kernel_frames(&stack->steps);
     u64 most = moment->sample.event->attr.sample_max_stack ?: UINT64_MAX;
     most = MIN(most, follower->options->max_stack ?: UINT64_MAX);
     stack->truncated &= stack->steps.count < most;
@@ -134,7 +146,7 @@ static void end_call(struct follower *follower, struct caller *caller, const str
         tally_call(&follower->tally, call);
     if (!wanted || !follower->view || follower_has_had_enough(follower))
         return;
-    const struct trace *stack = stack_of(follower, moment);
+    const struct trace *stack = stack_of(follower, moment, true);
     if (admit(follower, stack))
         follower->view->call(follower->view, call,
                              caller->begun || !call->has_entered ? CALL_CONTINUED : CALL_WHOLE,
@@ -337,7 +349,7 @@ static void see_event(struct follower *follower, const struct moment *moment, en
     if (role == ROLE_RUNTIME) {
         add_runtime(follower, sample);
     } else if (follower->view) {
-        const struct trace *stack = stack_of(follower, moment);
+        const struct trace *stack = stack_of(follower, moment, false);
         frames_resolve(&follower->stream->frames);
         if (admit(follower, stack))
             follower->view->event(follower->view, moment, role, stack);

@@ -18,8 +18,11 @@ struct error *trace_session_open(struct trace_session *session,
     };
     session->follower = (struct follower){&settings->following, choice, stream, formats,
                                           settings->summary_only ? NULL : &session->view.view};
-    output_open_fd(&session->out, STDERR_FILENO);
     const char *path = trace_session_path(settings);
+    if (!path && settings->input.path && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO))
+        output_open_paged(&session->out);
+    else
+        output_open_fd(&session->out, STDERR_FILENO);
     return path ? output_open_file(&session->out, path) : NULL;
 }
 
