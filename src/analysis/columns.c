@@ -1,5 +1,6 @@
 #include "analysis/columns.h"
 
+#include "analysis/access_columns.h"
 #include "base/suggest.h"
 #include "profile/measures.h"
 
@@ -186,6 +187,9 @@ static const struct column_type *find_type(const char *name, bool exactly)
     for (size_t i = 0; i < ARRAY_SIZE(types); i++)
         if (strncasecmp(types[i].name, name, strlen(name) + exactly) == 0)
             return &types[i];
+    for (const struct column_type *type = access_column_types; type->name; type++)
+        if (strncasecmp(type->name, name, strlen(name) + exactly) == 0)
+            return type;
     return NULL;
 }
 
@@ -214,12 +218,14 @@ static struct error *unknown_key(const char *name, const struct recording *recor
         if (types[i].kind >= CONTEXT && !(types[i].parts & CONTEXT_BRANCH))
             put_format(&known, "%s, ", types[i].name);
     }
+    for (const struct column_type *type = access_column_types; type->name; type++)
+        suggest(&near, type->name);
     if (recording)
         vec_each (tracepoint, &recording->tracepoints.all)
             for (size_t i = 0; i < (*tracepoint)->field_count; i++)
                 suggest(&near, (*tracepoint)->fields[i].name);
     return error_remedy(error_suggest(error_new("there is no sort key '%s'", name), &near, ""),
-                        "The keys are %sand in a report a tracepoint's fields and those of -b.",
+                        "The keys are %sand in a report a tracepoint's fields, those of -b and those of 'mem report'.",
                         buffer_string(&known));
 }
 
@@ -227,9 +233,11 @@ struct error *columns_add(struct columns *columns, const char *name,
                           const struct recording *recording)
 {
     struct column column = {find_type(name, true)};
-    const struct trace_field *field =
-        column.type || !recording ? NULL : find_field(recording, name);
-    if (!column.type && !(column.type = field ? &field_type : find_type(name, false)))
+    // Tracepoints have fields called "op" and the like too.
+    bool yields = !column.type || column.type->parts & CONTEXT_ACCESS;
+    const struct trace_field *field = yields && recording ? find_field(recording, name) : NULL;
+    column.type = field ? &field_type : column.type ?: find_type(name, false);
+    if (!column.type)
         return unknown_key(name, recording);
     if (column.type->kind == COLUMN_SECONDS && recording && !has_time(recording))
         return error_new("no event of this recording measures time, so it has no seconds to show");
@@ -250,6 +258,7 @@ struct error *columns_add(struct columns *columns, const char *name,
     }
     column.is_field = column.type->describe == describe_field;
     columns->request.parts |= column.type->parts;
+    columns->request.access_parts |= column.type->access_parts;
     columns->needs_lines |= column.type->needs_lines;
     vec_push(&columns->list, column);
     return NULL;

@@ -45,6 +45,7 @@ struct column_type {
     bool is_number; // ordered by identity instead of text
     bool right_aligned;
     bool has_level; // the text starts with "[.] " or the like; if that is all, see cell_text()
+    unsigned access_parts; // enum access_part
 };
 
 struct column {

@@ -1,29 +1,9 @@
-#include "views/text/report.h"
+#include "commands/report.h"
+
 #include "base/parse.h"
-#include "commands/cli/annotation_options.h"
-#include "commands/cli/display_options.h"
-#include "commands/cli/graph_options.h"
-#include "commands/cli/merging.h"
-#include "commands/cli/screen_options.h"
 #include "events/event.h"
 #include "views/text/about.h"
 #include "views/tui/browser.h"
-
-struct settings {
-    struct input_settings input;
-    struct graph_request graph;
-    struct report_style style;
-    struct source_search search;
-    bool intel_syntax;
-    string_vec sort, fields;
-    bool children, show_samples, show_period;
-    enum choice branches, groups;
-    bool relative, no_merge, full_paths;
-    u64 max_stack;
-    bool header, header_only, stats, json;
-    enum choice colour, screen;
-    int verbosity;
-};
 
 static struct error *option_yes(void *field, const char *text)
 {
@@ -49,8 +29,8 @@ static struct error *option_widths(void *field, const char *text)
     return NULL;
 }
 
-#define SETTINGS struct settings
-static const struct option options[] = {
+#define SETTINGS struct report_settings
+const struct option report_options[] = {
     OPTION_GROUP(merging_options, input, NULL),
     OPTION('s', "sort", sort, "KEYS",
            "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
@@ -82,6 +62,7 @@ static const struct option options[] = {
     OPTION_ACTION(0, "group", groups,
                   "Show all events side by side, as groups are (--no-group: none)", option_yes),
     OPTION_ACTION(0, "no-group", groups, NULL, option_no),
+    OPTION_FLAG(0, "mem-mode", memory.wanted, "Weigh memory accesses, as 'mem report' does"),
     OPTION_FLAG(0, "no-merge", no_merge, "Show each core type of a hybrid CPU by itself"),
     OPTION('t', "field-separator", style.separator, "TEXT", "Put TEXT between columns"),
     OPTION_PARSED('w', "column-widths", style.widths, "N,…", "Fix the widths of the columns",
@@ -116,7 +97,6 @@ static const struct option options[] = {
     OPTION_REFUSED('m', "modules", "Modules are always named."),
     OPTION_REFUSED(0, "branch-history", "Use -b, or 'stethos script -F brstacksym'."),
     OPTION_REFUSED(0, "total-cycles", "Use -b --sort symbol_from,symbol_to,cycles."),
-    OPTION_REFUSED(0, "mem-mode", "Use 'stethos script -F ip,sym,addr,data_src,weight'."),
     OPTION_REFUSED(0, "symbol-filter", "Use --symbols."),
     OPTION_REFUSED(0, "tasks", "Use 'stethos script --show-task-events'."),
     OPTION_REFUSED(0, "mmaps", "Use 'stethos script --show-mmap-events'."),
@@ -124,7 +104,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct report_settings *settings)
 {
     filter_deinit(&settings->input.filter);
     source_search_deinit(&settings->search);
@@ -152,20 +132,65 @@ static const char *default_sort(const struct header *header, bool branches)
                                : "comm,dso,symbol";
 }
 
-static struct error *choose_columns(struct columns *columns, const struct settings *settings,
+static bool has_only_faults(const struct header *header)
+{
+    bool only = true;
+    vec_each (event, &header->events)
+        only &= (*event)->attr.type == PERF_TYPE_SOFTWARE;
+    return only;
+}
+
+static const char *memory_sort(const struct header *header, const struct memory_mode *memory)
+{
+    if (has_only_faults(header))
+        return "symbol,dso,region,dso_daddr";
+    if (memory->operations == PERF_MEM_OP_STORE)
+        return "mem,symbol,dso,symbol_daddr,dso_daddr,tlb,locked";
+    return "local_weight,mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,"
+           "local_ins_lat,local_p_stage_cyc";
+}
+
+static struct error *add_memory_columns(struct columns *columns, const struct memory_mode *memory,
+                                        const struct recording *recording)
+{
+    const char *name = recording->reader.input.name;
+    u64 types = recording_sample_types(recording);
+    TRY(memory->physical ? columns_add(columns, "phys_daddr", recording) : NULL);
+    TRY(memory->page_sizes ? columns_add(columns, "data_page_size", recording) : NULL);
+    columns->request.parts |= CONTEXT_ACCESS;
+    columns->request.operations = memory->operations;
+    unsigned parts = columns->request.access_parts;
+    if (!(types & PERF_SAMPLE_ADDR))
+        return error_remedy(error_new("%s has no data addresses", name),
+                            "Make a recording that has with 'stethos mem record COMMAND'.");
+    if (parts & ACCESS_PHYSICAL && !(types & PERF_SAMPLE_PHYS_ADDR))
+        return error_remedy(error_new("%s has no physical addresses", name), "Record with --phys-data.");
+    if (parts & ACCESS_PAGE_SIZE && !(types & PERF_SAMPLE_DATA_PAGE_SIZE))
+        return error_remedy(error_new("%s has no page sizes", name), "Record with --data-page-size.");
+    if (has_only_faults(&recording->reader.header) && (memory->operations || parts & ACCESS_SOURCE))
+        note_warning(recording->reader.notes,
+                     "page faults do not tell loads from stores, or where they were served: all are shown");
+    return NULL;
+}
+
+static struct error *choose_columns(struct columns *columns, const struct report_settings *settings,
                                     const struct recording *recording, bool branches)
 {
     const struct header *header = &recording->reader.header;
     struct column_choice choice = {
         .sort = &settings->sort,
         .fields = &settings->fields,
-        .usual_sort = default_sort(header, branches),
+        .usual_sort = settings->memory.wanted ? memory_sort(header, &settings->memory) : default_sort(header, branches),
         .children = settings->children,
         .samples = settings->show_samples,
         .period = settings->show_period,
         .seconds = has_waits(header),
     };
     TRY(columns_choose(columns, &choice, recording));
+    if (settings->memory.wanted || columns->request.parts & CONTEXT_ACCESS)
+        TRY(add_memory_columns(columns, &settings->memory, recording));
+    if (columns->request.parts & CONTEXT_ACCESS && branches)
+        return error_new("branches and memory accesses cannot be shown together");
     if (columns->request.parts & CONTEXT_BRANCH && !branches)
         return error_remedy(error_new("that sort key describes branches"),
                             "Add -b, on a recording made with -b.");
@@ -178,14 +203,14 @@ static struct error *choose_columns(struct columns *columns, const struct settin
 }
 
 // Settles what depends on the recording, such as whether `branches` are counted.
-static struct error *fit_to_recording(struct settings *settings, const struct recording *recording,
+static struct error *fit_to_recording(struct report_settings *settings, const struct recording *recording,
                                       bool *branches)
 {
     u64 types = recording_sample_types(recording);
     bool listed = recording->reader.header.features[FEATURE_BRANCH_STACK].present;
     *branches = settings->branches == CHOICE_YES ||
                 (settings->branches == CHOICE_UNSET && listed && types & PERF_SAMPLE_BRANCH_STACK &&
-                 !settings->graph.given);
+                 !settings->graph.given && !settings->memory.wanted);
     if (*branches && !(types & PERF_SAMPLE_BRANCH_STACK))
         return error_remedy(error_new("the recording has no branch stacks"), "Record with -b.");
     struct graph_style *graph = &settings->style.graph;
@@ -209,7 +234,7 @@ static struct error *fit_to_recording(struct settings *settings, const struct re
     return NULL;
 }
 
-static void open_output(struct output *out, const struct settings *settings,
+static void open_output(struct output *out, const struct report_settings *settings,
                         const struct recording *recording)
 {
     output_open_paged(out);
@@ -220,7 +245,7 @@ static void open_output(struct output *out, const struct settings *settings,
 }
 
 // The first option that only text can honour, or NULL.
-static const char *asks_for_text(const struct settings *settings)
+static const char *asks_for_text(const struct report_settings *settings)
 {
     enum graph_layout layout = settings->graph.style.layout;
     return settings->json                                   ? "--json"
@@ -233,7 +258,7 @@ static const char *asks_for_text(const struct settings *settings)
                                                             : NULL;
 }
 
-static void browse(struct ui *ui, const struct settings *settings,
+static void browse(struct ui *ui, const struct report_settings *settings,
                    const struct histogram *histogram, struct recording *recording)
 {
     scoped(output_abandon) struct output about = {.fd = -1};
@@ -256,7 +281,7 @@ static void browse(struct ui *ui, const struct settings *settings,
     ui_close(ui);
 }
 
-static struct error *show_histogram(struct invocation *call, struct settings *settings,
+static struct error *show_histogram(struct invocation *call, struct report_settings *settings,
                                     struct recording *recording)
 {
     bool branches;
@@ -313,7 +338,7 @@ static struct error *show_histogram(struct invocation *call, struct settings *se
     return output_close(&out);
 }
 
-static struct error *show_counts(struct invocation *call, const struct settings *settings,
+static struct error *show_counts(struct invocation *call, const struct report_settings *settings,
                                  struct recording *recording)
 {
     autovec u64_vec samples = {0};
@@ -332,10 +357,11 @@ static struct error *show_counts(struct invocation *call, const struct settings 
     return output_close(&out);
 }
 
-static struct error *run(struct invocation *call)
+struct error *report_with(struct invocation *call, struct report_settings preset)
 {
-    scoped(settings_deinit) struct settings settings = {.graph = GRAPH_REQUEST_DEFAULTS,
-                                                        .children = true};
+    scoped(settings_deinit) struct report_settings settings = preset;
+    settings.graph = (struct graph_request)GRAPH_REQUEST_DEFAULTS;
+    settings.children = !settings.memory.wanted;
     TRY(invocation_parse(call, &settings));
     TRY(input_settings_add(&settings.input, call->words));
     call->notes->verbosity = settings.verbosity;
@@ -353,6 +379,11 @@ static struct error *run(struct invocation *call)
                                                    : show_histogram(call, &settings, &recording));
 }
 
+static struct error *run(struct invocation *call)
+{
+    return report_with(call, (struct report_settings){0});
+}
+
 static const struct command report = {
     .name = "report",
     .group = GROUP_SHOW,
@@ -365,7 +396,7 @@ static const struct command report = {
                 "stethos report --no-children -g none    # just the hottest functions\n"
                 "stethos report --sort srcline -g none --no-children\n"
                 "stethos report -i old.data --comms nginx --time 50%-100% --json",
-    .options = options,
+    .options = report_options,
     .operands = OPERANDS_WORDS,
     .run = run,
 };

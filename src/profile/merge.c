@@ -142,6 +142,8 @@ static void merge_contexts(struct merger *merger)
         for (size_t i = 0; i < CONTEXT_FIELDS_MOST; i++)
             if (context.fields[i])
                 context.fields[i] = intern_text(&profile->texts, context.fields[i]);
+        if (context.access)
+            context.access = profile_intern_access(profile, context.access);
         context.from = merger->frames.items[context.from];
         context.to = merger->frames.items[context.to];
         vec_push(&merger->contexts, intern_bytes(&profile->contexts, &context, sizeof context));

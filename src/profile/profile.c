@@ -11,6 +11,7 @@ struct loader {
     struct context context; // the last one
     u32 context_id;
     struct buffer text;
+    struct access_namer namer;
     struct map thread_by_tid;
     VEC(const char **) last_comms; // for each of those
 };
@@ -23,6 +24,7 @@ static void loader_deinit(struct loader *loader)
     pairs_deinit(&loader->tallies);
     pairs_deinit(&loader->flat_tallies);
     buffer_free(&loader->text);
+    access_namer_deinit(&loader->namer);
     map_deinit(&loader->thread_by_tid);
     vec_free(&loader->last_comms);
 }
@@ -78,6 +80,11 @@ static struct context context_of(struct loader *loader, const struct moment *mom
     };
     for (size_t i = 0; i < CONTEXT_FIELDS_MOST && request->fields[i]; i++)
         context.fields[i] = field_text(loader, sample, request->fields[i]);
+    if (request->parts & CONTEXT_ACCESS) {
+        struct stream *stream = &loader->profile->recording->stream;
+        struct access access = access_of(&loader->namer, stream, moment, request->access_parts);
+        context.access = profile_intern_access(loader->profile, &access);
+    }
     return context;
 }
 
@@ -153,6 +160,10 @@ static void add_sample(struct loader *loader, const struct moment *moment)
     u64 branches = sample->branches.left / sizeof(struct perf_branch_entry);
     struct weight weight = request->parts & CONTEXT_BRANCH ? (struct weight){branches, branches}
                                                            : (struct weight){1, sample->period};
+    if (request->operations && !access_is(sample, request->operations))
+        return;
+    if (request->parts & CONTEXT_ACCESS)
+        weight.period = access_cost(sample);
     vec_extend(&profile->totals, sample->event->index + 1, 0);
     struct event_total *total = &profile->totals.items[sample->event->index];
     weight_add(&total->all, weight);
@@ -212,6 +223,7 @@ void profile_deinit(struct profile *profile)
     stacks_deinit(&profile->stacks);
     interner_deinit(&profile->contexts);
     interner_deinit(&profile->texts);
+    interner_deinit(&profile->accesses);
     arena_deinit(&profile->last_comms);
     vec_free(&profile->tallies);
     vec_free(&profile->totals);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "perfdata/states.h"
+#include "profile/access.h"
 #include "profile/stacks.h"
 #include "stream/filter.h"
 #include "stream/recording.h"
@@ -17,6 +18,7 @@ struct context {
     const char *const *last_comm;            // with the tid: the thread's name at its last sample
     const struct image *program;             // that its process runs, or NULL
     const char *fields[CONTEXT_FIELDS_MOST]; // as text; NULL if its event has no such field
+    const struct access *access;
     u32 event;
     i32 pid, tid, cpu;
     u32 from, to; // the frames at the ends of a branch
@@ -39,6 +41,7 @@ enum context_part {
     CONTEXT_CPU = 1 << 3,
     CONTEXT_BRANCH = 1 << 4, // each branch of a sample counts once, instead of the sample
     CONTEXT_PROGRAM = 1 << 5,
+    CONTEXT_ACCESS = 1 << 6, // a sample weighs what its access to memory cost
 };
 
 struct weight {
@@ -72,6 +75,8 @@ struct profile_onlooker {
 
 struct profile_request {
     unsigned parts; // enum context_part
+    unsigned access_parts; // enum access_part
+    unsigned operations; // PERF_MEM_OP_ bits: other accesses are passed over. 0 for all
     // Tracepoint fields, as FIELD or EVENT.FIELD, or "trace" for a sample's whole text.
     const char *fields[CONTEXT_FIELDS_MOST];
     bool stacks;
@@ -91,7 +96,7 @@ struct profile {
     const struct header *header;
     struct frames *frames; // resolved
     struct stacks stacks;
-    struct interner contexts, texts;
+    struct interner contexts, texts, accesses;
     struct arena last_comms;
     VEC(struct tally) tallies;
     VEC(struct event_total) totals; // for each event
@@ -109,6 +114,13 @@ void profile_deinit(struct profile *profile);
 static inline const struct context *profile_context(const struct profile *profile, u32 id)
 {
     return (const struct context *)interned(&profile->contexts, id);
+}
+
+static inline const struct access *profile_intern_access(struct profile *profile,
+                                                         const struct access *access)
+{
+    u32 id = intern_bytes(&profile->accesses, access, sizeof *access);
+    return (const struct access *)interned(&profile->accesses, id);
 }
 
 // The field that FIELD or EVENT.FIELD names in an event, or NULL.

@@ -101,10 +101,42 @@ static void visit_groups(const struct option *option, option_visitor *visit, voi
     }
 }
 
+// Whether an option that is parsed before `option` has its letter, or else its name.
+static bool is_taken(const struct option *table, const struct option *option, bool letter,
+                     bool *passed)
+{
+    for (; table->kind != OPTION_KIND_END && !(*passed |= table == option); table++)
+        if (table->kind == OPTION_KIND_GROUP ? is_taken(table->group, option, letter, passed)
+            : letter                         ? table->letter == option->letter
+                     : table->name && option->name && streq(table->name, option->name))
+            return true;
+    return false;
+}
+
+struct showing {
+    const struct option *table;
+    option_visitor *visit;
+    void *context;
+};
+
+// A command may give a shared option's letter or name another meaning.
+static void visit_what_is_left(void *context, const char *heading, const struct option *option)
+{
+    const struct showing *showing = context;
+    struct option left = option ? *option : (struct option){0};
+    if (option && is_taken(showing->table, option, true, &(bool){false}))
+        left.letter = 0;
+    if (option && is_taken(showing->table, option, false, &(bool){false}))
+        left.name = NULL;
+    if (heading || left.letter || left.name)
+        showing->visit(showing->context, heading, option ? &left : NULL);
+}
+
 void options_each_shown(const struct option *table, option_visitor *visit, void *context)
 {
-    visit_options(table, visit, context);
-    visit_groups(table, visit, context);
+    struct showing showing = {table, visit, context};
+    visit_options(table, visit_what_is_left, &showing);
+    visit_groups(table, visit_what_is_left, &showing);
 }
 
 struct error *help_command(const struct command *command)

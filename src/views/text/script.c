@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "perfdata/features.h"
 #include "views/escape.h"
-#include "views/text/memory_access.h"
+#include "perfdata/data_source.h"
 
 #include <time.h>
 

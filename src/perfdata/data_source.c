@@ -1,4 +1,4 @@
-#include "views/text/memory_access.h"
+#include "perfdata/data_source.h"
 
 #include <linux/perf_event.h>
 
@@ -16,7 +16,7 @@ static void put_alternatives(struct buffer *out, u64 bits, const names by_bit)
 }
 
 // Newer hardware gives the level as a number, and older as bits.
-static void put_level(struct buffer *out, union perf_mem_data_src source)
+void put_memory_level(struct buffer *out, u64 data_source)
 {
     static names by_number = {
         [1] = "L1",       "L2",  "L3",  "L4",        "L2 MHB",  "Memory-side Cache",
@@ -38,6 +38,7 @@ static void put_level(struct buffer *out, union perf_mem_data_src source)
         "I/O",
         "Uncached",
     };
+    union perf_mem_data_src source = {data_source};
     const char *number = by_number[source.mem_lvl_num], *hops = by_hops[source.mem_hops];
     if (number)
         put_format(out, "%s%s%s%s", source.mem_remote ? "Remote " : "", hops ?: "", hops ? " " : "",
@@ -50,26 +51,56 @@ static void put_level(struct buffer *out, union perf_mem_data_src source)
                                                            : " ");
 }
 
-void put_memory_access(struct buffer *out, u64 data_source)
+void put_memory_operation(struct buffer *out, u64 data_source)
 {
     static names operations = {"N/A", "LOAD", "STORE", "PFETCH", "EXEC"};
+    union perf_mem_data_src source = {data_source};
+    put_text(out, source.mem_op ? operations[__builtin_ctz(source.mem_op)] : "No");
+}
+
+void put_memory_snoop(struct buffer *out, u64 data_source)
+{
     static names snoops = {"N/A", "None", "Hit", "Miss", "HitM", "Fwd", "Peer"};
+    union perf_mem_data_src source = {data_source};
+    put_alternatives(out, source.mem_snoop | source.mem_snoopx << 5, snoops);
+}
+
+void put_memory_tlb(struct buffer *out, u64 data_source)
+{
     static names tlbs = {"N/A", [3] = "L1", "L2", "Walker", "Fault"};
     union perf_mem_data_src source = {data_source};
-    put_format(out, "|OP %s|LVL ", source.mem_op ? operations[__builtin_ctz(source.mem_op)] : "No");
-    put_level(out, source);
-    put_text(out, "|SNP ");
-    put_alternatives(out, source.mem_snoop | source.mem_snoopx << 5, snoops);
-    put_text(out, "|TLB ");
     put_alternatives(out, source.mem_dtlb, tlbs);
     put_text(out, source.mem_dtlb & PERF_MEM_TLB_HIT ? " hit" : "");
     put_text(out, source.mem_dtlb & PERF_MEM_TLB_MISS ? " miss" : "");
-    put_format(out, "|LCK %s|BLK ",
-               source.mem_lock & PERF_MEM_LOCK_NA ? "N/A"
-               : source.mem_lock                  ? "Yes"
-                                                  : "No");
-    bool blocked = source.mem_blk && !(source.mem_blk & PERF_MEM_BLK_NA);
-    put_text(out, blocked ? "" : " N/A");
-    put_text(out, blocked && source.mem_blk & PERF_MEM_BLK_DATA ? " Data" : "");
-    put_text(out, blocked && source.mem_blk & PERF_MEM_BLK_ADDR ? " Addr" : "");
+}
+
+void put_memory_lock(struct buffer *out, u64 data_source)
+{
+    union perf_mem_data_src source = {data_source};
+    put_text(out, source.mem_lock & PERF_MEM_LOCK_NA ? "N/A" : source.mem_lock ? "Yes" : "No");
+}
+
+void put_memory_blocked(struct buffer *out, u64 data_source)
+{
+    union perf_mem_data_src source = {data_source};
+    u64 causes = source.mem_blk & PERF_MEM_BLK_NA ? 0 : source.mem_blk;
+    put_text(out, causes ? "" : "N/A");
+    put_text(out, causes & PERF_MEM_BLK_DATA ? "Data" : "");
+    put_text(out, causes & PERF_MEM_BLK_DATA && causes & PERF_MEM_BLK_ADDR ? " " : "");
+    put_text(out, causes & PERF_MEM_BLK_ADDR ? "Addr" : "");
+}
+
+void put_memory_access(struct buffer *out, u64 data_source)
+{
+    static const struct {
+        const char *label;
+        void (*put)(struct buffer *out, u64 data_source);
+    } parts[] = {
+        {"|OP ", put_memory_operation}, {"|LVL ", put_memory_level}, {"|SNP ", put_memory_snoop},
+        {"|TLB ", put_memory_tlb},      {"|LCK ", put_memory_lock},  {"|BLK  ", put_memory_blocked},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        put_text(out, parts[i].label);
+        parts[i].put(out, data_source);
+    }
 }

@@ -1,0 +1,34 @@
+// `report`, for the commands that are a form of it.
+#pragma once
+
+#include "commands/cli/annotation_options.h"
+#include "commands/cli/display_options.h"
+#include "commands/cli/graph_options.h"
+#include "commands/cli/merging.h"
+#include "commands/cli/screen_options.h"
+#include "views/text/report.h"
+
+struct report_settings {
+    struct input_settings input;
+    struct graph_request graph;
+    struct report_style style;
+    struct source_search search;
+    bool intel_syntax;
+    string_vec sort, fields;
+    bool children, show_samples, show_period;
+    enum choice branches, groups;
+    bool relative, no_merge, full_paths;
+    u64 max_stack;
+    bool header, header_only, stats, json;
+    enum choice colour, screen;
+    int verbosity;
+    struct memory_mode {
+        bool wanted, physical, page_sizes;
+        unsigned operations; // PERF_MEM_OP_ bits; 0 for all
+    } memory;
+};
+
+extern const struct option report_options[];
+
+// Parses the words on top of `preset`, and reports.
+MUST_CHECK struct error *report_with(struct invocation *call, struct report_settings preset);
