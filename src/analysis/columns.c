@@ -225,7 +225,8 @@ static struct error *unknown_key(const char *name, const struct recording *recor
             for (size_t i = 0; i < (*tracepoint)->field_count; i++)
                 suggest(&near, (*tracepoint)->fields[i].name);
     return error_remedy(error_suggest(error_new("there is no sort key '%s'", name), &near, ""),
-                        "The keys are %sand in a report a tracepoint's fields, those of -b and those of 'mem report'.",
+                        "The keys are %sand in a report a tracepoint's fields, those of -b and "
+                        "those of 'mem report'.",
                         buffer_string(&known));
 }
 

@@ -40,8 +40,9 @@ static struct error *option_event(void *field, const char *text)
                                                         : 0;
     settings->operations |= operations;
     if (streq(text, "list"))
-        return error_remedy(error_new("name an event"),
-                            "Choose ldlat-loads, ldlat-stores, mem-ldst or one from 'stethos list'.");
+        return error_remedy(
+            error_new("name an event"),
+            "Choose ldlat-loads, ldlat-stores, mem-ldst or one from 'stethos list'.");
     return operations ? NULL : event_list_parse(&settings->record.request.events, text);
 }
 
@@ -51,8 +52,8 @@ static const struct option recording_options[] = {
                   option_operations),
     OPTION_FLAG(0, "faults", faults, "Record page faults instead; this needs no hardware"),
     OPTION(0, "ldlat", least_latency, "CYCLES", "On Intel, pass over quicker loads (30)"),
-    OPTION_PARSED('e', "event", record, "EVENT", "ldlat-loads, ldlat-stores, mem-ldst, or any event",
-                  option_event),
+    OPTION_PARSED('e', "event", record, "EVENT",
+                  "ldlat-loads, ldlat-stores, mem-ldst, or any event", option_event),
     OPTION_FLAG('p', "phys-data", record.request.sampling.physical_addresses,
                 "Keep physical addresses too"),
     OPTION_FLAG('U', "all-user", record.request.sampling.all_user, "Sample only user code"),
@@ -66,7 +67,9 @@ static struct error *choose_faults(struct record_request *request,
                                    const struct recording_settings *settings)
 {
     if (settings->operations || settings->least_latency)
-        return error_status(error_new("page faults have no type or latency: leave out -t and --ldlat"), STATUS_USAGE);
+        return error_status(
+            error_new("page faults have no type or latency: leave out -t and --ldlat"),
+            STATUS_USAGE);
     if (!request->sampling.frequency && !request->sampling.period)
         request->sampling.period = 1;
     return event_list_parse(&request->events, "page-faults");
@@ -95,7 +98,9 @@ static struct error *choose_events(struct record_request *request, void *context
             "'stethos mem record --faults COMMAND' works anywhere: it shows which data causes page "
             "faults.");
     if (settings->least_latency && string_vec_has(&events, AMD_MEMORY_EVENT))
-        return error_status(error_new("--ldlat is for Intel's CPUs: AMD's sample every kind of load"), STATUS_USAGE);
+        return error_status(
+            error_new("--ldlat is for Intel's CPUs: AMD's sample every kind of load"),
+            STATUS_USAGE);
     vec_each (event, &events)
         TRY(event_list_parse(&request->events, *event));
     return NULL;

@@ -164,12 +164,15 @@ static struct error *add_memory_columns(struct columns *columns, const struct me
         return error_remedy(error_new("%s has no data addresses", name),
                             "Make a recording that has with 'stethos mem record COMMAND'.");
     if (parts & ACCESS_PHYSICAL && !(types & PERF_SAMPLE_PHYS_ADDR))
-        return error_remedy(error_new("%s has no physical addresses", name), "Record with --phys-data.");
+        return error_remedy(error_new("%s has no physical addresses", name),
+                            "Record with --phys-data.");
     if (parts & ACCESS_PAGE_SIZE && !(types & PERF_SAMPLE_DATA_PAGE_SIZE))
-        return error_remedy(error_new("%s has no page sizes", name), "Record with --data-page-size.");
+        return error_remedy(error_new("%s has no page sizes", name),
+                            "Record with --data-page-size.");
     if (has_only_faults(&recording->reader.header) && (memory->operations || parts & ACCESS_SOURCE))
-        note_warning(recording->reader.notes,
-                     "page faults do not tell loads from stores, or where they were served: all are shown");
+        note_warning(
+            recording->reader.notes,
+            "page faults do not tell loads from stores, or where they were served: all are shown");
     return NULL;
 }
 
@@ -180,7 +183,8 @@ static struct error *choose_columns(struct columns *columns, const struct report
     struct column_choice choice = {
         .sort = &settings->sort,
         .fields = &settings->fields,
-        .usual_sort = settings->memory.wanted ? memory_sort(header, &settings->memory) : default_sort(header, branches),
+        .usual_sort = settings->memory.wanted ? memory_sort(header, &settings->memory)
+                                              : default_sort(header, branches),
         .children = settings->children,
         .samples = settings->show_samples,
         .period = settings->show_period,
@@ -203,8 +207,8 @@ static struct error *choose_columns(struct columns *columns, const struct report
 }
 
 // Settles what depends on the recording, such as whether `branches` are counted.
-static struct error *fit_to_recording(struct report_settings *settings, const struct recording *recording,
-                                      bool *branches)
+static struct error *fit_to_recording(struct report_settings *settings,
+                                      const struct recording *recording, bool *branches)
 {
     u64 types = recording_sample_types(recording);
     bool listed = recording->reader.header.features[FEATURE_BRANCH_STACK].present;

@@ -143,7 +143,8 @@ static struct error *choose_display(struct columns *columns, struct settings *se
                        &(struct column_choice){&top->sort, &top->fields, "dso,symbol",
                                                top->children, top->show_samples, top->show_period},
                        NULL));
-    bool is_recorded_only = columns->request.parts & (CONTEXT_BRANCH | CONTEXT_ACCESS) || *columns->request.fields;
+    bool is_recorded_only =
+        columns->request.parts & (CONTEXT_BRANCH | CONTEXT_ACCESS) || *columns->request.fields;
     vec_each (column, &columns->list)
         is_recorded_only |=
             column->type->kind == COLUMN_SECONDS || streq(column->name, "thread_state");

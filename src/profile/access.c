@@ -82,7 +82,8 @@ static const struct mapping *code_beside(const struct space *space, const struct
 static const struct mapping *stack_above(const struct space *space, u64 address)
 {
     size_t next = vec_upper_bound(&space->mappings, start, address);
-    const struct mapping *above = next < space->mappings.count ? &space->mappings.items[next] : NULL;
+    const struct mapping *above =
+        next < space->mappings.count ? &space->mappings.items[next] : NULL;
     return above && above->start - address <= STACK_GROWTH_MOST &&
                    streq(above->image->key.path, "[stack]")
                ? above
@@ -95,8 +96,8 @@ static struct place place_in_process(struct access_namer *namer, struct stream *
     const struct mapping *mapping = space_find(space, address) ?: stack_above(space, address);
     if (!mapping)
         return (struct place){.object = "[unknown]"};
-    bool moves = streq(mapping->image->key.path, "[stack]") ||
-                 streq(mapping->image->key.path, "[heap]");
+    bool moves =
+        streq(mapping->image->key.path, "[stack]") || streq(mapping->image->key.path, "[heap]");
     struct place place = {.object = mapping->image->name, .region = moves ? 0 : mapping->start};
     const struct mapping *code = code_beside(space, mapping);
     const struct symbol *symbol = code ? variable_near(code, address, &place.offset) : NULL;
@@ -127,10 +128,10 @@ struct access access_of(struct access_namer *namer, struct stream *stream,
     const struct sample *sample = &moment->sample;
     struct place place = {0};
     if (parts & (ACCESS_ADDRESS | ACCESS_OBJECT | ACCESS_REGION))
-        place = sample->address > INT64_MAX
-                    ? place_in_kernel(namer, stream, sample->address)
-                    : place_in_process(namer, stream, &moment->thread->process->space,
-                                       sample->address);
+        place =
+            sample->address > INT64_MAX
+                ? place_in_kernel(namer, stream, sample->address)
+                : place_in_process(namer, stream, &moment->thread->process->space, sample->address);
     bool in_kernel = sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL;
     return (struct access){
         .source = parts & ACCESS_SOURCE ? sample->data_source : 0,

@@ -74,9 +74,9 @@ struct profile_onlooker {
 };
 
 struct profile_request {
-    unsigned parts; // enum context_part
+    unsigned parts;        // enum context_part
     unsigned access_parts; // enum access_part
-    unsigned operations; // PERF_MEM_OP_ bits: other accesses are passed over. 0 for all
+    unsigned operations;   // PERF_MEM_OP_ bits: other accesses are passed over. 0 for all
     // Tracepoint fields, as FIELD or EVENT.FIELD, or "trace" for a sample's whole text.
     const char *fields[CONTEXT_FIELDS_MOST];
     bool stacks;

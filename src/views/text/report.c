@@ -225,8 +225,8 @@ static void print_title(const struct printer *printer)
     if (printer->style->filter->time_text)
         put_format(text, " (time slices: %s)", printer->style->filter->time_text);
     bool of_accesses = printer->histogram->options.columns->request.parts & CONTEXT_ACCESS;
-    put_format(text, "\n# %s: %" PRIu64 "\n", of_accesses ? "Total weight " : "Event count (approx.)",
-               table->whole.period);
+    put_format(text, "\n# %s: %" PRIu64 "\n",
+               of_accesses ? "Total weight " : "Event count (approx.)", table->whole.period);
     if (table->member_count == 1 && shows_time(printer))
         print_time(printer);
     put_text(text, "#\n");

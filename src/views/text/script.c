@@ -2,9 +2,9 @@
 
 #include "analysis/columns.h"
 #include "base/clock.h"
+#include "perfdata/data_source.h"
 #include "perfdata/features.h"
 #include "views/escape.h"
-#include "perfdata/data_source.h"
 
 #include <time.h>
 
