@@ -19,25 +19,26 @@ DEEP_STACKS, DEEPEST = 100, 3_000
 THREADS = 16
 TEXT = 0xFFFFFFFF81000000
 FUNCTION_SIZE = 256
+IN_KERNEL = -128  # the mark before a call chain's kernel part
 
 # Times the load, then clicks on frames ever deeper. Each time ends once a frame has been shown.
 SCRIPT = """
-const shown = () => page.evaluate(async () => {
-    await new Promise(requestAnimationFrame);
-    await new Promise((resolve) => setTimeout(resolve));
-    return performance.now();
-});
 await page.goto("about:blank");
+await page.addInitScript(() => {
+    const timed = (start) => new Promise((resolve) =>
+        requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start))));
+    onclick = (event) => (window.zoomed = timed(event.timeStamp));
+    window.drawn = new Promise((resolve) => addEventListener("focusin", () => resolve(timed(0))));
+});
 await page.goto(url);
-await page.waitForSelector("#loading", { state: "detached" });
-const drawn = await shown();
-await page.evaluate(() => addEventListener("click", (event) => (window.clicked = event.timeStamp), true));
+const drawn = await page.evaluate("drawn");
 const zooms = [];
 for (let depth = 1; depth <= 9; depth++) {
-    const before = page.url();
     await page.click("#graph canvas", { position: { x: 9, y: 17 + 19 * depth } });
-    zooms.push((await shown()) - (await page.evaluate("clicked")));
-    if (page.url() === before) throw new Error("a click did not zoom");
+    zooms.push(await page.evaluate("zoomed"));
+    const name = await page.innerText("#details h3");
+    if (!name.startsWith("function_") || page.url().split("zoom=")[1].split("-").length !== depth)
+        throw new Error(`a click zoomed to ${name}, at ${page.url()}`);
 }
 return { drawn, zooms };
 """
@@ -82,10 +83,8 @@ def write_recording(path: Path, names: Path) -> None:
         file.write(b"PERFILE2" + struct.pack("<Q", 16) + record(64, attr) + record(1, kernel))
         for index, stack in enumerate(order):
             time = 10**9 + index * 250_000 // THREADS + chance.randrange(10_000)
-            fields = struct.pack(
-                "<iiQQQ", 100, 100 + index % THREADS, time, 250_000, len(stack) // 8
-            )
-            file.write(record(9, stack[:8] + fields + stack))
+            fields = (100, 100 + index % THREADS, time, 250_000, len(stack) // 8 + 1, IN_KERNEL)
+            file.write(record(9, stack[:8] + struct.pack("<iiQQQq", *fields) + stack))
 
 
 def view_page(bench: Bench) -> Iterator[Verdict]:

@@ -17,7 +17,7 @@ struct line {
 };
 
 struct leaf {
-    u32 node, line, event;
+    u32 node, line;
 };
 
 struct packer {
@@ -79,8 +79,7 @@ static void number_leaves(struct packer *packer)
         struct line line = {timeline->routines.by_site.items[innermost] + 1,
                             file_id(packer, site->file), site->line};
         struct leaf leaf = {packer->node_ids.items[timeline_stack(timeline, tally)],
-                            intern_bytes(&packer->lines, &line, sizeof line),
-                            timeline_event(timeline, tally)->index};
+                            intern_bytes(&packer->lines, &line, sizeof line)};
         vec_push(&packer->leaf_by_tally, intern_bytes(&packer->leaves, &leaf, sizeof leaf));
     }
 }
@@ -364,12 +363,12 @@ static u64 tick_of(const struct packer *packer, const struct track *track, u64 t
     } while (0)
 
 // One value for each `row` in a list of each `track`.
-#define TRACK_COLUMN(list, value)                   \
-    do {                                            \
-        vec_each (track, &packer->timeline->tracks) \
-            vec_each (row, &track->list)            \
-                add_cell(packer, value);            \
-        end_column(out, packer);                    \
+#define TRACK_COLUMN(list, value)           \
+    do {                                    \
+        vec_each (track, &timeline->tracks) \
+            vec_each (row, &track->list)    \
+                add_cell(packer, value);    \
+        end_column(out, packer);            \
     } while (0)
 
 #define TIME_COLUMN(list, field)                            \
@@ -378,11 +377,12 @@ static u64 tick_of(const struct packer *packer, const struct track *track, u64 t
 
 static void put_tables(struct buffer *out, struct packer *packer)
 {
+    const struct timeline *timeline = packer->timeline;
     put_nodes(out, packer);
     LEAF_COLUMN(node);
     LEAF_COLUMN(line);
-    LEAF_COLUMN(event);
     TIME_COLUMN(samples, time);
+    TRACK_COLUMN(samples, timeline_event(timeline, timeline_tally(timeline, row))->index);
     TRACK_COLUMN(samples, packer->leaf_by_tally.items[row->tally]);
     TRACK_COLUMN(samples, row->period);
     TIME_COLUMN(spans, start);

@@ -121,9 +121,14 @@ function readTables(reader, tracks) {
         reader.times(tracks.map((track) => track[table]));
     return {
         nodes: readNodes(reader),
-        // A leaf is what samples that differ only in thread, time and period have in common.
-        leaves: { node: reader.ids(), line: reader.ids(), event: reader.ids() },
-        samples: { time: times("samples"), leaf: reader.ids(), period: reader.amounts() },
+        // A leaf is a stack, and the line at its top.
+        leaves: { node: reader.ids(), line: reader.ids() },
+        samples: {
+            time: times("samples"),
+            event: reader.ids(),
+            leaf: reader.ids(),
+            period: reader.amounts(),
+        },
         spans: { start: times("spans"), length: reader.amounts(), state: reader.ids() },
         // A waker is a track plus 1, or 0.
         wakeups: { time: times("wakeups"), waker: reader.ids() },

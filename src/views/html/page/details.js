@@ -19,7 +19,8 @@ const LINES_MOST = 5;
  * @param {(routine: number) => number} rank  0 leaves it out
  */
 function routineList(scene, heading, sums, before, rank = (id) => sums[id]) {
-    const ids = [...sums.keys()].filter(rank).sort((a, b) => rank(b) - rank(a));
+    const ranks = sums.map((_, id) => rank(id));
+    const ids = [...ranks.keys()].filter((id) => ranks[id]).sort((a, b) => ranks[b] - ranks[a]);
     const full = scene.weights.total[scene.state.routine] ?? rank(ids[0]);
     const entries = ids.slice(0, ENTRIES_MOST).map((id) => {
         const share = scene.weights.share(sums[id]);
@@ -73,6 +74,7 @@ function describeRoutine(scene, id) {
     close.ariaLabel = "Close";
     close.onclick = () => scene.go({ routine: -1 });
     const place = [binary, file >= 0 && baseName(data.files[file].path), inlined && "inlined"];
+    const [near, nearBefore] = [weights.neighbours(id), base?.neighbours(id)];
     const figures = [
         ...scene.figures("total", weights.total[id], base?.total[id] ?? 0),
         ...scene.figures("self", weights.self[id], base?.self[id] ?? 0),
@@ -84,8 +86,8 @@ function describeRoutine(scene, id) {
             make("p.muted", place.filter(Boolean).join(" · ")),
             figureTable(figures),
         ),
-        routineList(scene, "Callers", weights.callers(id), base?.callers(id)),
-        routineList(scene, "Callees", weights.callees(id), base?.callees(id)),
+        routineList(scene, "Callers", near.callers, nearBefore?.callers),
+        routineList(scene, "Callees", near.callees, nearBefore?.callees),
         lineList(scene, id),
     ];
 }

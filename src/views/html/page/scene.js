@@ -92,12 +92,12 @@ export class Scene {
         const { data, choice } = this;
         return this.keep("tracks", [choice.measure, choice.state], () => {
             const wanted = chosenEvents(data, choice);
-            const { leaf, period } = data.samples;
+            const { event, period } = data.samples;
             return new Map(
                 data.tracks.map((track) => {
                     let sum = 0;
                     for (let row = track.samples.first; row < track.samples.end; row++)
-                        if (wanted[data.leaves.event[leaf[row]]]) sum += period[row];
+                        if (wanted[event[row]]) sum += period[row];
                     return [track, sum];
                 }),
             );

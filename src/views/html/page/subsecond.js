@@ -8,7 +8,7 @@ import { duration, moment, period, roundUp } from "./words.js";
 /** @import { Scene } from "./scene.js" */
 
 const SECOND = 1e6;
-const LEFT = 64;
+const LEFT = 72;
 const RIGHT = 92;
 const TOP = 10;
 const BOTTOM = 24;

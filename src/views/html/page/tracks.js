@@ -25,7 +25,7 @@ export class Timeline {
     /** @param {Scene} scene */
     constructor(scene) {
         this.scene = scene;
-        this.pane = new Pane("timeline", () => this.draw());
+        this.pane = new Pane("timeline", () => this.paint());
         const timesAt = (/** @type {MouseEvent} */ event) => [this.timeAt(event.offsetX)];
         chooseRanges(scene, this.pane, timesAt, (event) => this.click(event));
         this.pane.canvas.addEventListener("pointermove", (event) => this.hover(event));
@@ -122,6 +122,13 @@ export class Timeline {
     }
 
     draw() {
+        const { subject, palette, state } = this.scene;
+        const { search, range, window, compare, baseRange } = state;
+        const inputs = [subject, palette, search, range, window, compare, baseRange];
+        this.scene.keep("timeline", inputs, () => this.paint());
+    }
+
+    paint() {
         const { pane, rows, rowHeight } = this;
         const shown = rows.length > ROWS_SHOWN ? ROWS_SHOWN - 0.4 : Math.max(rows.length, 1);
         pane.element.style.setProperty("--height", `${AXIS + Math.round(shown * rowHeight)}px`);
@@ -325,7 +332,7 @@ export class Timeline {
         const wanted = chosenEvents(data, choice);
         const slack = BIN / this.window.scale;
         let row = rowAt(samples.time, track.samples, time - slack);
-        while (row < track.samples.end && !wanted[leaves.event[samples.leaf[row]]]) row++;
+        while (row < track.samples.end && !wanted[samples.event[row]]) row++;
         const length = data.measures[choice.measure].isTime
             ? samples.period[row] / NANOSECONDS_A_TICK
             : 0;

@@ -34,11 +34,33 @@ export function chosenTracks(data, choice) {
  * @param {Choice} choice
  */
 export function chosenEvents(data, { measure, state }) {
-    return data.events.map(
-        (event) =>
-            event.measure === measure &&
-            (!state || state === event.state || (state === "waiting" && event.waits)),
+    const isInState = (/** @type {Data["events"][0]} */ event) =>
+        !state || state === event.state || (state === "waiting" && event.waits);
+    return Uint8Array.from(
+        data.events,
+        (event) => +(event.measure === measure && isInState(event)),
     );
+}
+
+/**
+ * Adds each weight to the sum that its owner names.
+ * @param {Float64Array} weights
+ * @param {Uint32Array} owners
+ * @param {number} count  of the sums
+ */
+function gather(weights, owners, count) {
+    const sums = new Float64Array(count);
+    for (let at = 0; at < weights.length; at++) sums[owners[at]] += weights[at];
+    return sums;
+}
+
+/**
+ * @param {Float64Array} weights
+ * @param {Uint32Array} parent
+ */
+function carryUp(weights, parent) {
+    for (let node = weights.length - 1; node > 0; node--) weights[parent[node]] += weights[node];
+    return weights;
 }
 
 export class Weights {
@@ -47,28 +69,22 @@ export class Weights {
      * @param {Choice} choice
      */
     constructor(data, choice) {
-        const { nodes, leaves, lines } = data;
         this.data = data;
         this.samples = 0;
         const byLeaf = this.weighLeaves(choice);
-
-        /** Of each node, with its callees. */
-        this.nodes = new Float64Array(nodes.routine.length);
-        this.lines = new Float64Array(lines.length);
-        for (let leaf = 0; leaf < byLeaf.length; leaf++) {
-            this.nodes[leaves.node[leaf]] += byLeaf[leaf];
-            this.lines[leaves.line[leaf]] += byLeaf[leaf];
-        }
-        /** Of each node alone. */
-        this.own = this.nodes.slice();
-        for (let node = this.nodes.length; --node > 0;)
-            this.nodes[nodes.parent[node]] += this.nodes[node];
+        /** Of each line. */
+        this.lines = gather(byLeaf, data.leaves.line, data.lines.length);
+        /** Of each node alone, and with its callees. */
+        this.own = gather(byLeaf, data.leaves.node, data.nodes.parent.length);
+        this.nodes = carryUp(this.own.slice(), data.nodes.parent);
         this.whole = this.nodes[0];
-
         /** Of each routine alone, and with its callees. */
-        this.self = new Float64Array(data.routines.length);
-        lines.forEach((line, id) => (this.self[line.routine] += this.lines[id]));
-        this.total = this.sumOnce((node) => nodes.routine[node]);
+        this.self = gather(
+            this.lines,
+            Uint32Array.from(data.lines, (line) => line.routine),
+            data.routines.length,
+        );
+        this.total = this.weighRoutines();
     }
 
     /**
@@ -77,28 +93,24 @@ export class Weights {
      * @param {Choice} choice
      */
     weighLeaves(choice) {
-        const { samples, leaves, events } = this.data;
-        const byLeaf = new Float64Array(leaves.node.length);
+        const { time, event, leaf, period } = this.data.samples;
+        const byLeaf = new Float64Array(this.data.leaves.node.length);
         const wanted = chosenEvents(this.data, choice);
+        const waits = Uint8Array.from(this.data.events, (each) => +each.waits);
         const [start = -Infinity, end = Infinity] = choice.range;
         let count = 0;
-        for (const track of chosenTracks(this.data, choice)) {
-            for (
-                let row = rowAt(samples.time, track.samples, start);
-                row < track.samples.end;
-                row++
-            ) {
-                const leaf = samples.leaf[row];
-                const time = samples.time[row];
-                const event = leaves.event[leaf];
-                let weight = samples.period[row];
-                if (!wanted[event]) continue;
-                if (events[event].waits) {
-                    weight = Math.min(weight, (time - start) * NANOSECONDS_A_TICK);
-                    weight -= Math.max(time - end, 0) * NANOSECONDS_A_TICK;
+        for (const { samples } of chosenTracks(this.data, choice)) {
+            const beyond = rowAt(time, samples, end);
+            const last = waits.includes(1) ? samples.end : beyond;
+            for (let row = rowAt(time, samples, start); row < last; row++) {
+                let weight = period[row];
+                if (!wanted[event[row]]) continue;
+                if (waits[event[row]]) {
+                    weight = Math.min(weight, (time[row] - start) * NANOSECONDS_A_TICK);
+                    weight -= Math.max(time[row] - end, 0) * NANOSECONDS_A_TICK;
                     if (weight <= 0) continue;
-                } else if (time >= end) continue;
-                byLeaf[leaf] += weight;
+                } else if (row >= beyond) continue;
+                byLeaf[leaf[row]] += weight;
                 count++;
             }
         }
@@ -107,38 +119,47 @@ export class Weights {
     }
 
     /**
-     * Adds each node's weight to a routine, or to none. A sample counts once for each routine,
-     * however often a recursion brings it there.
+     * A sample counts once for each routine, however often a recursion brings it there.
      * @private
-     * @param {(node: number) => number} routineOf
      */
-    sumOnce(routineOf) {
-        const { end } = this.data.nodes;
+    weighRoutines() {
+        const { routine, end } = this.data.nodes;
+        const { nodes } = this;
         const sums = new Float64Array(this.data.routines.length);
         const countedUntil = new Uint32Array(sums.length);
-        for (let node = 0; node < end.length; node = this.nodes[node] ? node + 1 : end[node]) {
-            const routine = routineOf(node);
-            if (routine < 0 || node < countedUntil[routine]) continue;
-            sums[routine] += this.nodes[node];
-            countedUntil[routine] = end[node];
+        for (let node = 0; node < end.length; node = nodes[node] ? node + 1 : end[node]) {
+            if (node < countedUntil[routine[node]]) continue;
+            sums[routine[node]] += nodes[node];
+            countedUntil[routine[node]] = end[node];
         }
         return sums;
     }
 
-    /** @param {number} callee */
-    callers(callee) {
-        const { routine, parent } = this.data.nodes;
-        return this.sumOnce((node) =>
-            routine[node] === callee && parent[node] ? routine[parent[node]] : -1,
-        );
-    }
-
-    /** @param {number} caller */
-    callees(caller) {
-        const { routine, parent } = this.data.nodes;
-        return this.sumOnce((node) =>
-            node && routine[parent[node]] === caller ? routine[node] : -1,
-        );
+    /**
+     * By routine, the weight of the calls to one routine and from it; each sample once.
+     * @param {number} id
+     */
+    neighbours(id) {
+        const { routine, parent, end } = this.data.nodes;
+        const calls = [];
+        const callees = [];
+        for (let node = 0; (node = routine.indexOf(id, node + 1)) > 0;) {
+            if (parent[node]) calls.push(node);
+            for (let callee = node + 1; callee < end[node]; callee = end[callee])
+                callees.push(callee);
+        }
+        const sum = (/** @type {Iterable<number>} */ nodes, /** @type {boolean} */ byCaller) => {
+            const sums = new Float64Array(this.total.length);
+            const countedUntil = new Uint32Array(sums.length);
+            for (const node of nodes) {
+                const other = routine[byCaller ? parent[node] : node];
+                if (node < countedUntil[other]) continue;
+                sums[other] += this.nodes[node];
+                countedUntil[other] = end[node];
+            }
+            return sums;
+        };
+        return { callers: sum(calls, true), callees: sum(Uint32Array.from(callees).sort(), false) };
     }
 
     /** @param {number} weight */
@@ -222,12 +243,12 @@ export class Bins {
      * @param {Uint8Array} [layerByLeaf]
      */
     addSamples(data, tracks, choice, layerByLeaf) {
-        const { time, leaf, period } = data.samples;
+        const { time, event, leaf, period } = data.samples;
         const wanted = chosenEvents(data, choice);
         const ticks = data.measures[choice.measure].isTime ? 1 / NANOSECONDS_A_TICK : 0;
         for (const { samples } of tracks)
             for (let row = rowAt(time, samples, this.start); row < samples.end; row++)
-                if (wanted[data.leaves.event[leaf[row]]]) {
+                if (wanted[event[row]]) {
                     const layer = layerByLeaf ? layerByLeaf[leaf[row]] : 0;
                     this.add(layer, time[row] - period[row] * ticks, time[row], period[row]);
                 }
