@@ -6,7 +6,7 @@ import { byId, fill } from "./dom.js";
 import { FunctionTable } from "./functions.js";
 import { Graph } from "./graph.js";
 import { Listing } from "./listing.js";
-import { Scene } from "./scene.js";
+import { PREFERS_DARK, Scene } from "./scene.js";
 import { isGraph, readState, writeState } from "./state.js";
 import { HeatMap } from "./subsecond.js";
 import { Timeline } from "./tracks.js";
@@ -41,7 +41,7 @@ function start(data) {
     }
 
     addEventListener("popstate", () => scene.nudge(readState(data)));
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+    PREFERS_DARK.addEventListener("change", draw);
     byId("loading").remove();
     drawHeadings(scene);
     connectControls(scene);

@@ -8,6 +8,8 @@ import { NANOSECONDS_A_TICK, Search, Weights, chosenEvents } from "./weights.js"
 /** @import { State } from "./state.js" */
 /** @import { Choice } from "./weights.js" */
 
+export const PREFERS_DARK = matchMedia("(prefers-color-scheme: dark)");
+
 export class Scene {
     /**
      * @param {Data} data
@@ -83,7 +85,7 @@ export class Scene {
 
     get palette() {
         const { theme } = this.state;
-        const dark = theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+        const dark = theme ? theme === "dark" : PREFERS_DARK.matches;
         return this.keep("palette", [dark], () => new Palette(this.data, dark));
     }
 
