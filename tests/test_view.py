@@ -224,7 +224,8 @@ def test_keys_reach_the_bottom_of_a_deep_stack_and_choose_a_range(show):
     page = show("deep.html")
     page.run(
         """await page.locator("#graph").evaluate((graph) => {
-               while (!document.getElementById("spoken").textContent.match(/^second|^first/))
+               const spoken = document.getElementById("spoken");
+               for (let i = 0; i < 400 && !spoken.textContent.startsWith("second"); i++)
                    graph.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowDown" }));
            })"""
     )
@@ -245,7 +246,7 @@ def test_hot_lines_show_their_source_unless_it_is_private(made, show, stethos, t
     for option, warning in (("--source-dir=.", "is private"), ("--no-source", "")):
         assert warning in stethos("view", option, made.directory / "split.data").stderr
         text = show(tmp_path / "profile.html", "#tab=source").text("article")
-        assert "% 17" in text and "636413" not in text
+        assert "known_split.c:17" in text and "636413" not in text
 
 
 def test_states_and_threads_can_be_chosen(made, show):
