@@ -6,18 +6,26 @@ static int compare_symbols(const void *left, const void *right)
     return COMPARE(a->start, b->start);
 }
 
-static bool is_in_order(const struct symtab *table)
+// Most of a table is often in order already, as the kernel's is up to its modules. Only the rest is
+// sorted, and then merged in from the end.
+static void put_in_order(struct symbol *symbols, size_t count)
 {
-    for (size_t i = 1; i < table->symbols.count; i++)
-        if (table->symbols.items[i - 1].start > table->symbols.items[i].start)
-            return false;
-    return true;
+    size_t head = 1;
+    while (head < count && symbols[head - 1].start <= symbols[head].start)
+        head++;
+    if (head >= count)
+        return;
+    size_t left = count - head;
+    qsort(symbols + head, left, sizeof *symbols, compare_symbols);
+    autofree struct symbol *tail = xmemdup(symbols + head, left * sizeof *symbols);
+    while (left)
+        symbols[--count] =
+            head && symbols[head - 1].start > tail[left - 1].start ? symbols[--head] : tail[--left];
 }
 
 void symtab_sort(struct symtab *table)
 {
-    if (!is_in_order(table))
-        vec_sort(&table->symbols, compare_symbols);
+    put_in_order(table->symbols.items, table->symbols.count);
     struct symbol *kept = NULL;
     vec_each (symbol, &table->symbols) {
         if (!kept || kept->start != symbol->start)
