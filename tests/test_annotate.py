@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import types
+from pathlib import Path
 
 import pytest
 
@@ -179,6 +180,8 @@ def test_sources_as_editors_save_them(stethos, moved):
         assert texts() == clean
     moved.write_bytes(original.replace(b"sink += i;", b"\x1b[2J\xff\0;"))
     assert r"\x1b[2J\xff ;" in stethos("annotate", "c", "--source-dir", "new").stdout
+    moved.write_bytes(original.decode().encode("utf-16"))
+    assert "UTF-16" in stethos("annotate", "c", "--source-dir", "new").stderr
     moved.write_bytes(b"// too short")
     assert set(texts()) == {None}
     moved.unlink()
@@ -194,6 +197,33 @@ def test_lines_outlive_their_binary(stethos, moved, tmp_path):
     assert "cannot disassemble" in result.stderr and "--symfs" in result.stderr
     assert re.search(r"[\d.]+ : 1[349] +\S", result.stdout)
     assert "--symfs" in stethos("annotate", "c", "--no-source", status=1).stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may sample and name the kernel")
+def test_the_kernels_code_and_lines_come_from_vmlinux(stethos, run, tmp_path):
+    """This vmlinux has the running kernel's build id, and one function where a hot one is."""
+    work = ("dd", "if=/dev/zero", "of=/dev/null", "bs=64k", "count=30000")
+    stethos("operf", *work)
+    words = ("-i", "oprofile_data/samples/current/perf.data")
+    identity = re.search(r"(\w{40}) \[kernel", stethos("buildid-list", *words).stdout)
+    listed = re.search(r"^(\w+) T _text$", Path("/proc/kallsyms").read_text(), re.M)
+    if not identity or not listed or os.uname().machine != "x86_64":
+        pytest.skip("this kernel has no build id or no _text, or is not for x86-64")
+    hottest = functions(stethos, *words, "-d", "[kernel.kallsyms]")[0]
+    (tmp_path / "hot.s").write_text(
+        f""".globl _text; _text: .skip {int(hottest["address"], 16) - int(listed[1], 16)}
+        .type hot, @function; hot:
+        .rept 4096; nop; .endr; .size hot, . - hot\n"""
+    )
+    linking = f"-Wl,--build-id=0x{identity[1]},-Ttext=0x1000000,-e,_text"
+    run("gcc", "-g", "-nostdlib", "-static", linking, "hot.s", "-o", "vmlinux")
+
+    (function,) = functions(stethos, *words, "-k", "vmlinux", "hot")
+    assert function["code_from"] == "vmlinux" and function["samples"] >= hottest["samples"]
+    assert {each["mnemonic"] for each in function["instructions"]} == {"nop"}
+    assert [each["line"] for each in function["lines"]] == [3]
+    stethos("operf", "--vmlinux", "vmlinux", *work)
+    assert re.search(r"hot.s:3 +(vmlinux +)?hot$", stethos("opreport", "-g").stdout, re.M)
 
 
 def test_unknown_and_ambiguous_names_list_candidates(stethos, build, recorded):

@@ -104,6 +104,20 @@ static void follow_aarch64(const cs_insn *instruction, struct decoded *decoded)
     }
 }
 
+// Capstone 4 takes the index of some AVX-512 instructions for a vector, as only a gather's is.
+static bool is_misread(const cs_insn *instruction)
+{
+    const cs_x86 *detail = &instruction->detail->x86;
+    for (size_t i = 0; i < detail->op_count; i++) {
+        const cs_x86_op *operand = &detail->operands[i];
+        if (operand->type == X86_OP_MEM && operand->mem.index >= X86_REG_XMM0 &&
+            operand->mem.index <= X86_REG_ZMM31)
+            return !strstr(instruction->mnemonic, "gather") &&
+                   !strstr(instruction->mnemonic, "scatter");
+    }
+    return false;
+}
+
 static struct decoded as_bytes(struct decoder *decoder, const u8 *code, size_t size)
 {
     bool is_word = !decoder->is_x86 && size == sizeof(u32);
@@ -122,7 +136,7 @@ struct decoded decode(struct decoder *decoder, const u8 *code, size_t size, u64 
     const u8 *cursor = code;
     cs_insn *instruction = decoder->instruction;
     if (!decoder->cs_disasm_iter(decoder->handle, &cursor, &size, &address, instruction) ||
-        (length && length != instruction->size))
+        (length && length != instruction->size) || (decoder->is_x86 && is_misread(instruction)))
         return as_bytes(decoder, code, length ?: 1);
     struct decoded decoded = {instruction->mnemonic, instruction->op_str, instruction->size};
     (decoder->is_x86 ? follow_x86 : follow_aarch64)(instruction, &decoded);

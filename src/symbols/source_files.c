@@ -31,7 +31,11 @@ static int read_source(struct source_file *file, const char *path)
     if (!file->status.st_size || (u64)file->status.st_size > SOURCE_FILE_MOST)
         return file->status.st_size ? EFBIG : ENODATA;
     file->text.size = 0;
-    return read_all(fd, &file->text, SOURCE_FILE_MOST);
+    int failure = read_all(fd, &file->text, SOURCE_FILE_MOST);
+    const char *text = buffer_string(&file->text);
+    bool is_encoded = starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff") ||
+                      starts_with(text, "\x1f\x8b");
+    return failure ?: is_encoded ? EILSEQ : 0;
 }
 
 PRINTF(3, 4)
@@ -48,6 +52,8 @@ static void try_path(struct source_files *files, struct source_file *file, const
     note_detail(files->notes, "source %s: %s", path.data, failure ? strerror(failure) : "found");
     if (!failure)
         file->path = buffer_take(&path);
+    else if (failure == EILSEQ)
+        note_warning(files->notes, "%s is UTF-16 or compressed, which no compiler read", path.data);
     else if (failure == EACCES || failure == EFBIG)
         note_warning(files->notes, "cannot read %s: %s", path.data, strerror(failure));
 }
@@ -74,9 +80,13 @@ static void search(struct source_files *files, struct source_file *file)
         rest = strip_directory(rest);
     if (where->prefix && rest)
         try_path(files, file, "%s/%s", where->prefix, rest);
-    for (rest = name + strspn(name, "/"); rest; rest = strip_directory(rest))
+    for (rest = name + strspn(name, "/"); rest; rest = strip_directory(rest)) {
+        // A project's "time.h" is not to be taken for the system's.
+        if (rest == path_base(name) && starts_with(name, "/usr/"))
+            try_path(files, file, "%s", name);
         vec_each (directory, &where->directories)
             try_path(files, file, "%s/%s", *directory, rest);
+    }
     try_path(files, file, "%s", name);
 }
 
