@@ -284,6 +284,12 @@ def test_demangling_and_image_paths(stethos, build, tmp_path):
     assert counted_lines(stethos("opannotate", "-a", "-x", "-p", "moved").stdout)
 
 
+def test_a_program_without_lines_is_named(stethos, build):
+    programs = build("known_split.c", "-O2"), build("inlines.c", "-O2", "-g")
+    stethos("operf", "sh", "-c", "{} 20; {} 20".format(*programs))
+    assert "known_split has no line numbers" in stethos("opannotate", "-s").stderr
+
+
 def test_a_running_process_is_profiled_and_counted_until_interrupted(stethos, run, build):
     busy = run.start(build("known_split.c", "-O2", "-g"), 10**7)
     operf = stethos.start("operf", "--pid", busy.pid)

@@ -2,6 +2,8 @@
 #include "commands/oprofile/input.h"
 #include "commands/oprofile/tree.h"
 
+#define LINES_REMEDY "Compile with -g or install the debug package; or use --assembly."
+
 struct settings {
     struct op_input input;
     struct opannotate_style style;
@@ -81,14 +83,33 @@ static struct error *no_files(const struct op_sources *sources)
 {
     if (vec_last(&sources->files)->place.file)
         return error_new("no source file passes the threshold and the file filters");
-    return error_remedy(error_new("none of the sampled code has line numbers"),
-                        "Compile with -g or install the debug package; or use --assembly.");
+    return error_remedy(error_new("none of the sampled code has line numbers"), LINES_REMEDY);
+}
+
+// Or the listing of a stripped program would seem to be all about its libraries.
+static void warn_of_stripped_programs(const struct census *census, struct notes *notes)
+{
+    scoped(op_rows_deinit) struct op_rows rows;
+    op_rows_build(&rows, census, &census->counts, BY_APPLICATION | BY_IMAGE | BY_FILE);
+    const struct op_row *heaviest = NULL;
+    vec_each (row, &rows) {
+        if (row->place.image != row->place.application || row->place.file)
+            continue;
+        autovec op_row_list files = op_rows_within(&rows, row->place, BY_APPLICATION | BY_IMAGE);
+        if (files.count == 1 && (!heaviest || row->weight > heaviest->weight))
+            heaviest = row;
+    }
+    if (heaviest)
+        note_warning(notes, "%s has no line numbers.\n" LINES_REMEDY,
+                     census_text(census, heaviest->place.image));
 }
 
 static struct error *show(const struct op_sources *sources, const char *output_directory)
 {
     if (!sources->style->assembly && !sources->chosen.count)
         return no_files(sources);
+    if (sources->style->source)
+        warn_of_stripped_programs(sources->census, sources->annotator->files.notes);
     if (output_directory)
         return write_annotated_tree(output_directory, sources);
     struct output out;
