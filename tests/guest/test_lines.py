@@ -42,6 +42,14 @@ def test_iperf_system_wide_and_the_kernels_code(newest_guest):
     )
 
 
+def test_cpus_are_counted_apart(newest_guest):
+    script = "stethos ocount -s -c -b sleep 0.1; stethos ocount -C 1 -c -e cs -b sleep 0.1"
+    assert re.fullmatch(
+        r"0,task-clock,\d{8,},100.00\n1,task-clock,\d{8,},100.00\n1,cs,\d+,100.00\n",
+        newest_guest(script).stdout,
+    )
+
+
 def test_counters_and_instructions_on_aarch64(arm_guest, run):
     program = arm_guest.compiler("inlines.c", "-O2", "-g")
     path = arm_guest.put(program)

@@ -282,7 +282,8 @@ void print_op_xml(struct output *out, const struct census *census,
     op_rows_with_callers(&writer.symbols, census, OF_SYMBOLS);
     op_rows_with_callers(&writer.images, census, BY_APPLICATION | BY_IMAGE);
     op_rows_build(&writer.applications, census, &census->counts, BY_APPLICATION);
-    op_rows_build(&writer.details, census, &census->counts, OF_DETAILS);
+    if (style->details)
+        op_rows_build(&writer.details, census, &census->counts, OF_DETAILS);
     op_rows_build(&writer.callers, census, &census->callers, OF_ARCS);
     op_rows_build(&writer.callees, census, &census->callees, OF_ARCS);
     vec_extend(&writer.mentions, census->symbols.count, 0);
