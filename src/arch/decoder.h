@@ -34,4 +34,4 @@ struct decoded decode(struct decoder *decoder, const u8 *code, size_t size, u64 
 
 // For decoder.c, from x86_length.c: the length of an instruction in the opcode maps that are still
 // growing, whatever it does; 0 for any other.
-size_t x86_escaped_length(const u8 *code, size_t size, bool wide);
+size_t x86_escaped_length(const u8 *start, size_t size, bool wide);
