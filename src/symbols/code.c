@@ -85,9 +85,7 @@ struct error *code_read(struct code *code, struct image *image, const struct sym
 {
     code->image = image;
     if (image->jit)
-        return error_remedy(error_new("a recording does not hold code that a runtime compiled"),
-                            "If the runtime wrote a jitdump, 'stethos inject --jit' makes "
-                            "binaries of it.");
+        return error_new("a recording does not hold the code that a runtime compiled");
     if (image->key.kind == IMAGE_OTHER || function->size == UINT64_MAX)
         return error_new("the recording does not say what code %s holds", image->name);
     if (function->size > FUNCTION_CODE_MOST)

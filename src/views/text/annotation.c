@@ -126,7 +126,7 @@ static void print_heading(const struct printer *printer, const char *event)
                style->show_period    ? "Period"
                : style->show_samples ? "Samples"
                                      : "Percent",
-               style->source_only ? "" : " & Disassembly");
+               style->source_only || annotation->no_code ? "" : " & Disassembly");
     put_printable(text, style->full_paths ? annotation->image->key.path : annotation->image->name);
     put_text(text, " for ");
     put_printable(text, event);
