@@ -81,15 +81,17 @@ static struct slice take_period(struct slice text, struct script_heading *headin
 
 static void parse_after_time(struct slice text, struct script_heading *heading)
 {
-    struct slice rest = text, word = slice_take_first(&rest);
+    struct slice rest = text, word = slice_take_first(&rest), after = rest;
+    struct slice next = slice_take_first(&after);
+    // Without an event after it, a number that is padded this far is an address.
+    bool is_address = word.end - text.at > ADDRESS_WIDTH && !slice_ends(next, ":");
     u64 period;
-    if (word.end - text.at <= ADDRESS_WIDTH ||
-        slice_ends(slice_take_first(&(struct slice){rest.at, rest.end}), ":"))
-        if (slice_to_u64(word, &period)) {
-            heading->period = period;
-            text = rest;
-            word = slice_take_first(&rest);
-        }
+    if (!is_address && slice_to_u64(word, &period)) {
+        heading->period = period;
+        text = rest;
+        word = next;
+        rest = after;
+    }
     bool is_event = slice_ends(word, ":") && !slice_starts(word, "PERF_RECORD_");
     heading->event = (struct slice){word.at, is_event ? word.end - 1 : word.at};
     heading->rest = is_event ? rest : text;

@@ -158,13 +158,17 @@ static void draw_value_axis(struct picture *picture)
 
 // ---- Cells
 
-// Latencies crowd into a few cells, so their shades change faster among the small counts.
+// When a few cells hold far more than the rest, even steps would leave all those in one shade.
 static void choose_shades(struct picture *picture)
 {
-    size_t count = ARRAY_SIZE(shades);
-    for (size_t i = 0; i < count; i++) {
-        double share = pow((double)i / (double)count, picture->map->of_offsets ? 1 : 2);
-        picture->least_counts[i] = 1 + (u32)(share * picture->map->fullest);
+    const struct heat_map *map = picture->map;
+    u64 used = 0;
+    for (size_t i = 0; i < (size_t)map->columns * map->rows; i++)
+        used += map->counts[i] > 0;
+    bool is_skewed = map->fullest * used > 4 * map->shown;
+    for (size_t i = 0, count = ARRAY_SIZE(shades); i < count; i++) {
+        double share = (double)i / (double)count;
+        picture->least_counts[i] = (u32)(is_skewed ? pow(map->fullest + 1, share) : 1 + share * map->fullest);
     }
 }
 
