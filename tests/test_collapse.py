@@ -25,7 +25,10 @@ pool 12  40/41 [002]     7.000100:          3 page-faults:
 \t          401020 main+0x20 (/opt/my app (2)/app)
 
 """
-FOLDED = "[NET 0];[unknown];app/Db:::get;app/Row:::at_[i] 20\npool 12;main;[libc.so.6];do_read 100\n"
+FOLDED = """\
+[NET 0];[unknown];app/Db:::get;app/Row:::at_[i] 20
+pool 12;main;[libc.so.6];do_read 100
+"""
 
 
 def collapse(stethos, text, *options, **how):

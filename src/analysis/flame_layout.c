@@ -3,11 +3,38 @@
 struct mason {
     struct flame_layout *layout;
     const struct folded *folded;
-    u64 least;
+    size_t most;
+    struct flame_box dropped;   // the widest that is left out
     struct flame_amount laid;   // so far
     VEC(struct flame_box) open; // the last stack; each amount is what was laid before its box
     u32 *depths;                // of the nodes
 };
+
+// Either way a caller comes before its callees.
+
+static int widest_first(const void *a, const void *b)
+{
+    const struct flame_box *x = a, *y = b;
+    return COMPARE(y->amount.weight.period, x->amount.weight.period) ?: COMPARE(x->depth, y->depth);
+}
+
+static int leftmost_first(const void *a, const void *b)
+{
+    const struct flame_box *x = a, *y = b;
+    return COMPARE(x->start, y->start) ?: COMPARE(x->depth, y->depth);
+}
+
+// Keeps the widest, and from then on takes only boxes that are wider than one that was dropped.
+static void thin_out(struct mason *mason)
+{
+    struct flame_layout *layout = mason->layout;
+    if (layout->boxes.count <= mason->most)
+        return;
+    vec_sort(&layout->boxes, widest_first);
+    mason->dropped = layout->boxes.items[mason->most];
+    layout->boxes.count = mason->most;
+    layout->pruned = true;
+}
 
 static void close_above(struct mason *mason, size_t depth)
 {
@@ -19,10 +46,12 @@ static void close_above(struct mason *mason, size_t depth)
             laid->waiting - before.waiting,
             laid->base - before.base,
         };
-        if (box.amount.weight.period >= mason->least || box.depth == 0)
+        if (box.depth == 0 || widest_first(&box, &mason->dropped) < 0)
             vec_push(&mason->layout->boxes, box);
         else if (box.amount.weight.period)
             mason->layout->pruned = true;
+        if (mason->layout->boxes.count / 2 > mason->most)
+            thin_out(mason);
     }
 }
 
@@ -58,20 +87,6 @@ static void lay_by_name(struct mason *mason)
     }
 }
 
-// Either way a caller comes before its callees.
-
-static int widest_first(const void *a, const void *b)
-{
-    const struct flame_box *x = a, *y = b;
-    return COMPARE(y->amount.weight.period, x->amount.weight.period) ?: COMPARE(x->depth, y->depth);
-}
-
-static int leftmost_first(const void *a, const void *b)
-{
-    const struct flame_box *x = a, *y = b;
-    return COMPARE(x->start, y->start) ?: COMPARE(x->depth, y->depth);
-}
-
 void flame_lay_out(struct flame_layout *layout, const struct folded *folded, u64 least, size_t most)
 {
     autofree u32 *depths = xcalloc(folded->nodes.count, sizeof *depths);
@@ -79,7 +94,8 @@ void flame_lay_out(struct flame_layout *layout, const struct folded *folded, u64
         u32 caller = folded->stacks.nodes.items[node].caller;
         depths[node] = 1 + (caller == EMPTY_STACK ? 0 : depths[caller]);
     }
-    struct mason mason = {layout, folded, MAX(least, 1), .depths = depths};
+    struct mason mason = {layout, folded, most, .depths = depths};
+    mason.dropped.amount.weight.period = MAX(least, 1) - 1;
     vec_push(&mason.open, (struct flame_box){NO_ID});
     vec_each (sample, &folded->samples)
         lay(&mason, sample->node, sample->weight, 0);
@@ -88,11 +104,7 @@ void flame_lay_out(struct flame_layout *layout, const struct folded *folded, u64
     close_above(&mason, 0);
     vec_free(&mason.open);
 
-    if (layout->boxes.count > most) {
-        vec_sort(&layout->boxes, widest_first);
-        layout->boxes.count = most;
-        layout->pruned = true;
-    }
+    thin_out(&mason);
     vec_sort(&layout->boxes, leftmost_first);
     vec_each (box, &layout->boxes)
         layout->rows = MAX(layout->rows, box->depth + 1);

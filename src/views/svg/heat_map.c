@@ -134,8 +134,10 @@ static void draw_value_axis(struct picture *picture)
     double em = picture->em, rows = map->rows - map->open_top, last_y = INFINITY;
     double step = round_step(3 * em / picture->cell_height * map->row_step);
     double decade = heat_value_row(map, 10 * map->least) * picture->cell_height;
-    double value = map->logarithmic ? round_step(map->least) : ceil(map->least / step) * step;
-    for (u32 marks = 0; marks < HEAT_ROWS_MOST; marks++, value = next_mark(map, value, step)) {
+    double next = map->logarithmic ? round_step(map->least) : ceil(map->least / step) * step;
+    for (u32 marks = 0; marks < HEAT_ROWS_MOST; marks++) {
+        double value = next;
+        next = next_mark(map, value, step);
         double row = heat_value_row(map, value), y = picture->bottom - row * picture->cell_height;
         bool is_minor = map->logarithmic && fabs(remainder(log10(value), 1)) > 0.1;
         if (!(row <= rows + 0.01))
@@ -168,7 +170,8 @@ static void choose_shades(struct picture *picture)
     bool is_skewed = map->fullest * used > 4 * map->shown;
     for (size_t i = 0, count = ARRAY_SIZE(shades); i < count; i++) {
         double share = (double)i / (double)count;
-        picture->least_counts[i] = (u32)(is_skewed ? pow(map->fullest + 1, share) : 1 + share * map->fullest);
+        picture->least_counts[i] =
+            (u32)(is_skewed ? pow(map->fullest + 1, share) : 1 + share * map->fullest);
     }
 }
 
