@@ -110,6 +110,17 @@ char *arena_strdup(struct arena *arena, const char *text)
     return arena_copy(arena, text, strlen(text));
 }
 
+char *arena_format(struct arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    autofree char *made = checked(length < 0 ? NULL : text);
+    return arena_strdup(arena, made);
+}
+
 void arena_deinit(struct arena *arena)
 {
     while (arena->chunks) {

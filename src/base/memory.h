@@ -45,4 +45,5 @@ NEVER_NULL void *arena_alloc(struct arena *arena, size_t size);
 // Copies `size` bytes and adds a NUL.
 NEVER_NULL void *arena_copy(struct arena *arena, const void *data, size_t size);
 NEVER_NULL char *arena_strdup(struct arena *arena, const char *text);
+NEVER_NULL PRINTF(2, 3) char *arena_format(struct arena *arena, const char *format, ...);
 void arena_deinit(struct arena *arena);

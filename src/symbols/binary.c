@@ -217,6 +217,17 @@ u64 binary_section_base(const struct binary *binary, size_t section)
     return section < binary->placed.count ? binary->placed.items[section] : 0;
 }
 
+u64 binary_symbol_address(const struct binary *binary, const char *wanted)
+{
+    GElf_Shdr header;
+    Elf_Data *table = elf_getdata(binary_section(binary, ".symtab", &header), NULL);
+    GElf_Sym symbol;
+    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
+        if (streq(elf_strptr(binary->elf, header.sh_link, symbol.st_name) ?: "", wanted))
+            return symbol.st_value;
+    return 0;
+}
+
 bool binary_in_plt(const struct binary *binary, u64 link_address)
 {
     GElf_Shdr header;

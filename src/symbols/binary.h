@@ -70,6 +70,8 @@ struct bytes binary_section_bytes(const struct binary *binary, const char *name)
 bool binary_has_dwarf(const struct binary *binary);
 // What to add to the value of a symbol in that section to get its link address.
 u64 binary_section_base(const struct binary *binary, size_t section);
+// The link address of a symbol of any kind, or 0.
+u64 binary_symbol_address(const struct binary *binary, const char *wanted);
 
 // Whether a link address lies in one of the linker's tables of stubs.
 bool binary_in_plt(const struct binary *binary, u64 link_address);

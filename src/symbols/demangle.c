@@ -60,3 +60,8 @@ char *demangle_with_parameters(const char *name)
 {
     return demangle_with(name, DMGL_PARAMS | DMGL_ANSI);
 }
+
+char *demangle_signature(const char *name)
+{
+    return demangle_with(name, DMGL_PARAMS | DMGL_RET_DROP);
+}

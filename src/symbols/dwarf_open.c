@@ -19,6 +19,7 @@ static const char section_names[DEBUG_SECTION_COUNT + 1][20] = {
     [DEBUG_LINE_STR] = ".debug_line_str", [DEBUG_STR_OFFSETS] = ".debug_str_offsets",
     [DEBUG_ADDR] = ".debug_addr",         [DEBUG_RANGES] = ".debug_ranges",
     [DEBUG_RNGLISTS] = ".debug_rnglists", [DEBUG_FRAME] = ".debug_frame",
+    [DEBUG_LOC] = ".debug_loc",           [DEBUG_LOCLISTS] = ".debug_loclists",
     [DEBUG_CU_INDEX] = ".debug_cu_index",
 };
 
@@ -167,7 +168,13 @@ static struct debug_sections read_sections(struct binary *binary, u32 wanted, co
 
 struct debug_sections debug_sections_read(struct binary *binary, bool split)
 {
-    return read_sections(binary, ~(1U << DEBUG_FRAME), split ? ".dwo" : "");
+    u32 unwanted = 1U << DEBUG_FRAME | 1U << DEBUG_LOC | 1U << DEBUG_LOCLISTS;
+    return read_sections(binary, ~unwanted, split ? ".dwo" : "");
+}
+
+struct debug_sections debug_sections_read_with_variables(struct binary *binary)
+{
+    return read_sections(binary, ~(1U << DEBUG_FRAME), "");
 }
 
 // ---- Showing them to libdw
@@ -201,6 +208,15 @@ Dwarf *dwarf_over(struct binary *binary, const struct debug_sections *sections)
             made =
                 add_section(view, SHT_PROGBITS, kind * sizeof *section_names, sections->of[kind]);
     return made ? dwarf_begin_elf(view, DWARF_C_READ, NULL) : NULL;
+}
+
+Dwarf *dwarf_open_shared(struct binary *shared)
+{
+    struct debug_sections sections = debug_sections_read(shared, false);
+    // libdw refuses a file that has only strings, as this one may.
+    static const u32 no_frames = 0;
+    sections.of[DEBUG_FRAME] = bytes_of(&no_frames, sizeof no_frames);
+    return dwarf_over(shared, &sections);
 }
 
 Dwarf *dwarf_open(struct binary *binary)

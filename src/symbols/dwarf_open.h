@@ -19,6 +19,8 @@ enum debug_section {
     DEBUG_ADDR,
     DEBUG_RANGES,
     DEBUG_RNGLISTS,
+    DEBUG_LOC,
+    DEBUG_LOCLISTS,
     DEBUG_FRAME,
     DEBUG_CU_INDEX,
     DEBUG_SECTION_COUNT
@@ -31,8 +33,12 @@ struct debug_sections {
 
 // Those that naming reads, or with `split` their ".dwo" kin.
 struct debug_sections debug_sections_read(struct binary *binary, bool split);
+// Those, and the lists that say where variables are.
+struct debug_sections debug_sections_read_with_variables(struct binary *binary);
 
 // These return NULL if there is no usable DWARF. End the handle before destroying the binary.
 Dwarf *dwarf_over(struct binary *binary, const struct debug_sections *sections);
+// A handle on the file that dwz moved common parts to, for dwarf_setalt().
+Dwarf *dwarf_open_shared(struct binary *shared);
 // A handle on .debug_frame alone.
 Dwarf *dwarf_open(struct binary *binary);

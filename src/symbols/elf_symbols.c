@@ -76,6 +76,7 @@ static bool add_table(struct symtab *table, struct binary *binary, const char *s
                               .size = MIN(symbol.st_size ?: rest, rest + thumb_bit),
                               .name = copy_names ? arena_strdup(&table->names, name) : name,
                               .rank = rank_of(&symbol, name),
+                              .indirect = GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC,
                           });
     }
     binary->damaged |= !whole;
@@ -197,7 +198,7 @@ static void add_plt(struct symtab *table, const struct binary *binary)
         add_stubs(table, binary, &slots, *name);
 }
 
-void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary *debug)
+void elf_symbols_list(struct symtab *table, struct binary *binary, struct binary *debug)
 {
     if (!(debug && add_table(table, debug, ".symtab", false)) && binary &&
         !add_table(table, binary, ".symtab", false)) {
@@ -205,6 +206,11 @@ void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary
         add_mini_debug_info(table, binary);
         go_symbols_add(table, binary);
     }
+}
+
+void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary *debug)
+{
+    elf_symbols_list(table, binary, debug);
     settle_labels(table);
     if (binary && binary->arch)
         add_plt(table, binary);

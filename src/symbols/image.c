@@ -124,6 +124,13 @@ struct binary *image_binary(struct image *image)
     return image->local.binary;
 }
 
+void image_adopt(struct image *image, struct binary *binary)
+{
+    image->local.sought_binary = true;
+    image->local.binary = binary;
+    image->build_id = binary->build_id;
+}
+
 static bool is_placed_without_binary(const struct image *image)
 {
     return image->build_id.size &&

@@ -51,7 +51,7 @@ static void add_line(struct kallsyms *kallsyms, char *line, char *end)
 }
 
 // The list has no sizes. A function runs to the next one, unless that is in another region.
-static void infer_sizes(struct symtab *table)
+void kallsyms_infer_sizes(struct symtab *table)
 {
     symtab_sort(table);
     vec_each (symbol, &table->symbols) {
@@ -61,7 +61,7 @@ static void infer_sizes(struct symtab *table)
     }
 }
 
-int kallsyms_load(struct kallsyms *kallsyms, const char *path)
+int kallsyms_list(struct kallsyms *kallsyms, const char *path)
 {
     buffer_reserve(&kallsyms->contents, 8 * MIB);
     int failure = read_file(path, &kallsyms->contents, GIB);
@@ -78,9 +78,21 @@ int kallsyms_load(struct kallsyms *kallsyms, const char *path)
     vec_reserve(&kallsyms->table.symbols, kallsyms->contents.size / USUAL_LINE);
     for (char *end; line < last; line = end + 1)
         add_line(kallsyms, line, end = memchr(line, '\n', last - line) ?: last);
-    infer_sizes(&kallsyms->table);
     kallsyms->hidden &= kallsyms->table.symbols.count == 0;
     return 0;
+}
+
+int kallsyms_load(struct kallsyms *kallsyms, const char *path)
+{
+    int failure = kallsyms_list(kallsyms, path);
+    kallsyms_infer_sizes(&kallsyms->table);
+    return failure;
+}
+
+const char *kallsyms_module(const struct symbol *symbol)
+{
+    const char *after = symbol->name + strlen(symbol->name) + 1;
+    return *after == '[' ? after : NULL;
 }
 
 void kallsyms_deinit(struct kallsyms *kallsyms)

@@ -16,4 +16,9 @@ struct kallsyms {
 
 // Returns 0 or an errno.
 MUST_CHECK int kallsyms_load(struct kallsyms *kallsyms, const char *path);
+// The two halves of that. After the first, the table has every alias, in no order.
+MUST_CHECK int kallsyms_list(struct kallsyms *kallsyms, const char *path);
+void kallsyms_infer_sizes(struct symtab *table);
+// "[ext4]" for a module's symbol in the running kernel's list, or NULL.
+const char *kallsyms_module(const struct symbol *symbol);
 void kallsyms_deinit(struct kallsyms *kallsyms);

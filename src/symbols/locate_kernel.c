@@ -7,22 +7,11 @@
 
 // ---- The kernel itself
 
-static u64 link_address_of_symbol(const struct binary *binary, const char *wanted)
-{
-    GElf_Shdr header;
-    Elf_Data *table = elf_getdata(binary_section(binary, ".symtab", &header), NULL);
-    GElf_Sym symbol;
-    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
-        if (streq(elf_strptr(binary->elf, header.sh_link, symbol.st_name) ?: "", wanted))
-            return symbol.st_value;
-    return 0;
-}
-
 // Without the symbol that the recording measures from, no address could be placed in it.
 static const char *doubt_vmlinux(struct search *search, struct binary *candidate)
 {
     struct image *image = search->image;
-    u64 anchor = link_address_of_symbol(candidate, image->all->kernel_anchor);
+    u64 anchor = binary_symbol_address(candidate, image->all->kernel_anchor);
     image->local.slide = anchor && image->seen.start ? image->seen.start - anchor : 0;
     return anchor ? NULL : "it has none of a kernel's symbols";
 }

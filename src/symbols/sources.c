@@ -279,15 +279,6 @@ void sources_find(struct sources *sources, u64 link_address, bool with_lines, so
     vec_push(steps, step);
 }
 
-static Dwarf *open_shared(struct binary *shared)
-{
-    struct debug_sections sections = debug_sections_read(shared, false);
-    // libdw refuses a file that has only strings, as this one may.
-    static const u32 no_frames = 0;
-    sections.of[DEBUG_FRAME] = bytes_of(&no_frames, sizeof no_frames);
-    return dwarf_over(shared, &sections);
-}
-
 struct sources *sources_create(struct image *image, struct binary *binary, struct binary *shared)
 {
     struct debug_sections sections = debug_sections_read(binary, false);
@@ -297,7 +288,7 @@ struct sources *sources_create(struct image *image, struct binary *binary, struc
         return NULL;
     struct sources *sources = xcalloc(1, sizeof *sources);
     *sources = (struct sources){binary, dwarf, .splits = {image, sections}};
-    if (shared && (sources->shared = open_shared(shared)))
+    if (shared && (sources->shared = dwarf_open_shared(shared)))
         dwarf_setalt(dwarf, sources->shared);
 
     Dwarf_Die die;

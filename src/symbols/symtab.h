@@ -9,6 +9,7 @@ struct symbol {
     const char *name; // as the linker knows it
     u32 rank;         // of several at one address, the highest is kept
     bool nameless;    // the name is made up, from the file and the offset
+    bool indirect;    // an IFUNC: this code only chooses the function
 };
 
 // Among a binary's symbols, the bit of `rank` for one whose size is known, not guessed.

@@ -1,10 +1,15 @@
 #include "commands/cli/event_options.h"
 
+#include "probes/temporary.h"
+#include "views/console.h"
+
 #include <unistd.h>
 
-static struct error *add_events(void *list, const char *text)
+struct error *option_events(void *list, const char *text)
 {
-    return event_list_parse(list, text);
+    scoped(console_deinit) struct console console;
+    console_init(&console);
+    return event_list_parse_with_probes(list, text, &console.notes);
 }
 
 static struct error *add_filter(void *list, const char *text)
@@ -25,8 +30,8 @@ struct events {
 #define SETTINGS struct events
 const struct option event_options[] = {
     OPTION_PARSED('e', "event", list, "EVENT,...", "Events, as 'stethos list' names them",
-                  add_events),
-    OPTION_PARSED(0, "pfm-events", list, "EVENT,...", NULL, add_events),
+                  option_events),
+    OPTION_PARSED(0, "pfm-events", list, "EVENT,...", NULL, option_events),
     OPTION_PARSED(0, "filter", list, "TEST",
                   "Keep the last -e's tracepoints only if, say, 'fd == 1'", add_filter),
     OPTION_ACTION(0, "exclude-perf", list, "Drop those that stethos itself causes",

@@ -1,5 +1,6 @@
 #include "commands/cli/subject.h"
 
+#include "commands/cli/event_options.h"
 #include "commands/cli/presets.h"
 
 #include <unistd.h>
@@ -55,7 +56,7 @@ struct error *subject_record(struct drawn_subject *subject, struct invocation *c
 {
     struct record_request *request = subject->request;
     request->sampling.call_graph = request->sampling.call_graph ?: CALL_GRAPH_DWARF;
-    TRY(events ? event_list_parse(&request->events, events) : NULL);
+    TRY(events ? option_events(&request->events, events) : NULL);
     TRY(record_unnamed(call, request, &subject->fd, &subject->path));
     subject->input->path = subject->path;
     return NULL;

@@ -1,8 +1,10 @@
 // From -e and its like to the events that are opened.
 #include "commands/trace/settings.h"
 
+#include "commands/cli/event_options.h"
 #include "commands/cli/record_options.h"
 #include "host/pid_namespace.h"
+#include "probes/temporary.h"
 
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -16,6 +18,8 @@ enum {
 // Up to the first comma that is not among an event's terms or inside a group.
 static size_t word_length(const char *text)
 {
+    if (names_probe(text))
+        return name_end(text, ",") - text;
     bool in_terms = false, in_group = false;
     const char *at = text;
     for (; *at && (*at != ',' || in_terms || in_group); at++) {
@@ -147,7 +151,7 @@ struct error *trace_selection_check(const struct trace_selection *selection)
 static struct error *add_event(struct trace_source *source, struct event_list *events,
                                const char *text, enum event_role role)
 {
-    TRY(event_list_parse(events, text));
+    TRY(option_events(events, text));
     while (source->roles.count < events->count)
         vec_push(&source->roles, role);
     return NULL;

@@ -84,6 +84,17 @@ static void read_conversion(struct compiler *compiler, u8 long_size, struct conv
     }
 }
 
+// perf shows a short of -1 as 65535. A probe's variable must read as the program has it.
+static void keep_sign(const struct tracepoint *tracepoint, struct conversion *conversion)
+{
+    const struct expression *argument = conversion->argument;
+    if (conversion->letter == 'd' && argument && argument->operation == OP_FIELD &&
+        argument->field->is_signed && argument->field->kind == TRACE_INTEGER &&
+        (tracepoint_field(tracepoint, "__probe_ip") ||
+         tracepoint_field(tracepoint, "__probe_func")))
+        conversion->size = MIN(conversion->size, argument->field->element_size);
+}
+
 const struct print_format *print_compile(struct arena *arena, const struct tracepoint *tracepoint,
                                          const char *text)
 {
@@ -102,6 +113,7 @@ const struct print_format *print_compile(struct arena *arena, const struct trace
         };
         if (skip(&compiler, '%'))
             read_conversion(&compiler, tracepoint->set->long_size, &conversion);
+        keep_sign(tracepoint, &conversion);
         vec_push(&conversions, conversion);
     }
     vec_free(&compiler.arguments);

@@ -1,0 +1,93 @@
+// Pairs the events that start something with those that end it, and sums up the time between.
+// It is fed in time order, by a live recorder or from a file alike.
+#pragma once
+
+#include "analysis/latency/distribution.h"
+#include "analysis/latency/pending.h"
+#include "arch/syscalls/choice.h"
+#include "events/tracepoint.h"
+#include "profile/stacks.h"
+#include "stream/stream.h"
+
+enum {
+    LATENCY_FIELDS_MOST = 8,
+    LATENCY_GROUPS_MOST = 10000, // the rest are lumped together
+    LATENCY_PENDING_MOST = 1 << 20,
+    LATENCY_SLOWEST_MOST = 1000,
+};
+
+enum latency_kind {
+    LATENCY_OF_EVENTS,
+    LATENCY_OF_CALLS,
+    LATENCY_OF_SYSCALLS,
+    LATENCY_OF_BLOCKS
+};
+
+struct latency_edge {
+    const char *event;    // a glob, with or without the system
+    const char *function; // for calls: which; an end goes only with a start of the same
+    bool is_end;
+};
+
+// A field of the tracepoint; or else tid, pid, cpu, comm, function or syscall.
+struct latency_field {
+    const char *shown;
+    const char *names[2]; // at the start and at the end
+};
+
+typedef VEC(struct latency_field) latency_field_vec;
+
+struct latency_plan {
+    enum latency_kind kind;
+    VEC(struct latency_edge) edges;
+    latency_field_vec key, by;
+    struct syscall_choice syscalls;
+    size_t slowest;
+    struct arena arena;
+};
+
+struct latency_group {
+    const char *values; // for each field of `by`, a string with its NUL
+    struct distribution times;
+};
+
+struct span_of_time {
+    struct start start;
+    u64 end;
+    const char *values; // its group's
+};
+
+// Zero-initialise all but the first four. The last two of those may be NULL too.
+struct latency {
+    const struct latency_plan *plan;
+    struct stream *stream;
+    const struct tracepoints *formats;
+    struct copier *copier;
+    void (*on_span)(void *context, const struct span_of_time *span);
+    void *context;
+
+    VEC(struct latency_group) groups;
+    VEC(struct span_of_time) slowest; // in order, slowest first
+    struct stacks stacks;             // of frames
+    u64 spans, unended, unstarted;
+
+    // The rest is private.
+    VEC(struct latency_binding) bindings;
+    struct pending pending;
+    struct interner start_values, group_values;
+    struct buffer scratch;
+    struct trace trace;
+};
+
+// Checks that the stream's events include starts and ends, with the fields that the plan needs.
+MUST_CHECK struct error *latency_bind(struct latency *latency);
+void latency_see(struct latency *latency, const struct moment *moment);
+// Counts what has not ended, and puts the groups in order of their total time.
+void latency_finish(struct latency *latency);
+void latency_deinit(struct latency *latency);
+void latency_plan_deinit(struct latency_plan *plan);
+
+static inline u64 span_length(const struct span_of_time *span)
+{
+    return span->end - span->start.time;
+}

@@ -1,0 +1,299 @@
+#include "views/text/latency.h"
+#include "base/clock.h"
+#include "commands/cli/input_options.h"
+#include "commands/cli/merging.h"
+#include "commands/cli/record_options.h"
+#include "commands/cli/target_options.h"
+#include "commands/latency/plan.h"
+#include "perfdata/features.h"
+#include "record/description.h"
+#include "views/svg/heat_map.h"
+
+enum {
+    HEAT_POINTS_MOST = 1 << 21
+};
+
+struct settings {
+    struct timing_request timing;
+    struct record_request request;
+    struct input_settings input;
+    const char *output, *heatmap;
+    bool raw, nanoseconds, json;
+    int verbosity;
+};
+
+#define SETTINGS struct settings
+static const struct option options[] = {
+    OPTION('x', "exec", timing.program.executable, "PATH",
+           "The function is in this program or library"),
+    OPTION('m', "module", timing.program.module, "NAME|PATH", "It is in this kernel module"),
+    OPTION('k', "vmlinux", timing.program.vmlinux, "PATH", "The kernel's file with debug data"),
+    OPTION_FLAG(0, "return-probes", timing.return_probes,
+                "For C++ and Rust: see tail calls too, but let an exception end the program"),
+    OPTION(0, "syscall", timing.syscalls, "NAMES",
+           "Time these system calls: names, globs or classes"),
+    OPTION_FLAG(0, "block", timing.blocks, "Time disk requests, from issue to completion"),
+    OPTION(0, "from", timing.from, "EVENT", "Time the way from this tracepoint or probe"),
+    OPTION(0, "to", timing.to, "EVENT", "To this one"),
+    OPTION(0, "key", timing.key, "FIELDS",
+           "Pair those two by these fields instead of tid; START=END if their names differ"),
+    OPTION(0, "by", timing.by, "FIELDS",
+           "Split by comm, pid, tid, cpu, a field, or a function's variable or retval"),
+    OPTION(0, "slowest", timing.slowest, "N", "Show the N slowest, with their stacks"),
+    OPTION(0, "heatmap", heatmap, "FILE", "Also draw them over time, as SVG"),
+    OPTION_FLAG(0, "raw", raw, "Print when each ended and how long it took, in microseconds"),
+    OPTION_FLAG(0, "ns", nanoseconds, "With --raw, in nanoseconds"),
+    OPTION_FLAG(0, "json", json, "Print the result as JSON"),
+    OPTION('o', "output", output, "FILE", "Write to FILE instead of standard output"),
+    OPTION('i', "input", input.path, "FILE", "Read a recording of the events instead"),
+    OPTION_FLAG('f', "force", input.force, "Even if it belongs to another user"),
+    OPTION_PARSED(0, "mmap-pages", request.sampling.ring_size, "SIZE",
+                  "The kernel's buffer for each CPU, in pages or as in 8M", option_ring_size),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_GROUP(target_options, request.target, "What to watch, if not the command"),
+    {0},
+};
+
+struct session {
+    struct watcher watcher;
+    struct settings settings;
+    struct latency_plan plan;
+    struct latency latency;
+    struct output out;
+    heat_point_vec heat;
+};
+
+static void session_deinit(struct session *session)
+{
+    struct timing_request *timing = &session->settings.timing;
+    string_vec_free(&timing->syscalls);
+    string_vec_free(&timing->key);
+    string_vec_free(&timing->by);
+    event_list_free(&session->settings.request.events);
+    latency_deinit(&session->latency);
+    latency_plan_deinit(&session->plan);
+    vec_free(&session->heat);
+}
+
+// ---- The command line
+
+static int subjects_given(const struct timing_request *timing)
+{
+    return !!timing->functions + !!timing->syscalls.count + timing->blocks +
+           (timing->from || timing->to);
+}
+
+static bool has_target(const struct target_request *target)
+{
+    return target->pids || target->tids || target->user || target->cpus || target->cgroups ||
+           target->all_cpus;
+}
+
+static struct error *check_settings(const struct settings *settings, bool has_command)
+{
+    const struct timing_request *timing = &settings->timing;
+    const struct program_request *program = &timing->program;
+    bool has_program = program->executable || program->module || program->vmlinux || timing->return_probes;
+    if (subjects_given(timing) != 1 || (timing->functions && !*timing->functions))
+        return error_new("give one of a function, --syscall, --block, and --from with --to");
+    if (!timing->from != !timing->to || (timing->key.count && !timing->from))
+        return error_new("--from and --to need each other, and --key needs them");
+    if (has_program && !timing->functions)
+        return error_new("-x, -m, -k and --return-probes are about a function, and none is named");
+    if (program->executable && (program->module || program->vmlinux))
+        return error_new("-x excludes -m and -k");
+    if (settings->input.path &&
+        (has_command || has_program || has_target(&settings->request.target)))
+        return error_new("-i excludes a command, a target, -x, -m and -k");
+    if (settings->raw && (settings->json || timing->slowest || timing->by.count))
+        return error_new("--raw excludes --json, --slowest and --by");
+    if (settings->input.path ? settings->request.sampling.ring_size : settings->input.force)
+        return error_new("-f needs -i, and --mmap-pages excludes it");
+    if (settings->nanoseconds && !settings->raw)
+        return error_new("--ns needs --raw");
+    return timing->slowest > LATENCY_SLOWEST_MOST
+               ? error_new("--slowest takes up to %d", LATENCY_SLOWEST_MOST)
+               : NULL;
+}
+
+// The function comes among the options, and before any command.
+static struct error *parse(struct invocation *call, struct settings *settings)
+{
+    TRY(invocation_parse(call, settings));
+    if (*call->words && !call->after_dashes && !subjects_given(&settings->timing)) {
+        settings->timing.functions = *call->words++;
+        TRY(invocation_parse(call, settings));
+    }
+    call->notes->verbosity = settings->verbosity;
+    struct error *error = check_settings(settings, *call->words);
+    return error ? usage_error(call, error) : NULL;
+}
+
+// ---- Results
+
+// Beyond its limit the picture is of an even sample, so that memory stays flat.
+static void add_heat(struct session *session, const struct span_of_time *span)
+{
+    struct heat_point point = {(double)span->end / SECOND, (double)span_length(span)};
+    u64 slot = hash_u64(span->end) % session->latency.spans;
+    if (session->heat.count < HEAT_POINTS_MOST)
+        vec_push(&session->heat, point);
+    else if (slot < HEAT_POINTS_MOST)
+        session->heat.items[slot] = point;
+}
+
+static void on_span(void *context, const struct span_of_time *span)
+{
+    struct session *session = context;
+    if (session->settings.heatmap)
+        add_heat(session, span);
+    if (!session->settings.raw)
+        return;
+    u64 unit = session->settings.nanoseconds ? 1 : 1000;
+    put_decimal(&session->out.text, span->end / unit, 0, ' ');
+    put_char(&session->out.text, ' ');
+    put_decimal(&session->out.text, span->end / unit - span->start.time / unit, 0, ' ');
+    put_char(&session->out.text, '\n');
+    output_drain(&session->out);
+}
+
+static struct error *draw(struct session *session, struct invocation *call, const char *subject)
+{
+    scoped(heat_map_deinit) struct heat_map map = {0};
+    TRY(heat_map_init(&map, &session->heat, &(struct heat_request){.logarithmic = true}));
+    autofree char *title = xasprintf("Latency of %s", subject);
+    autofree char *sampled = xasprintf("a sample of %zu among %" PRIu64 " events",
+                                       session->heat.count, session->latency.spans);
+    struct output out;
+    TRY(output_open_file(&out, session->settings.heatmap));
+    draw_heat_map(&out, &map,
+                  &(struct heat_style){
+                      title, session->heat.count < session->latency.spans ? sampled : NULL, "ns"});
+    TRY(output_close(&out));
+    console_say(call->console, "[ stethos latency: wrote %s ]", session->settings.heatmap);
+    return NULL;
+}
+
+static struct error *conclude(struct session *session, struct invocation *call)
+{
+    const struct settings *settings = &session->settings;
+    struct latency *latency = &session->latency;
+    const char *subject = plan_subject(&session->plan, &settings->timing);
+    latency_finish(latency);
+    autobuffer struct buffer unpaired = {0};
+    put_unpaired(&unpaired, latency);
+    if (!latency->spans)
+        note_warning(call->notes, "nothing was timed for %s.\n%s", subject,
+                     unpaired.size ? buffer_string(&unpaired) : "None of its events happened.");
+    else if (settings->raw && unpaired.size)
+        console_say(call->console, "[ stethos latency: %s ]", buffer_string(&unpaired));
+    if (latency->slowest.count && !latency->stacks.nodes.count)
+        note_warning(call->notes, "the recording has no stacks: make it with -g");
+    if (settings->json || (!settings->raw && latency->spans))
+        print_latency(&session->out, latency, subject, settings->json);
+    output_flush(&session->out);
+    return settings->heatmap && latency->spans ? draw(session, call, subject) : NULL;
+}
+
+// ---- Sources
+
+static struct error *begin_watching(struct watcher *watcher, struct recorder *recorder)
+{
+    struct latency *latency = &((struct session *)watcher)->latency;
+    latency->stream = &recorder->stream;
+    latency->copier = &recorder->copier;
+    recorder->stream.frames.detail.inlines = true;
+    return latency_bind(latency);
+}
+
+static void watch(struct watcher *watcher, const struct moment *moment)
+{
+    struct session *session = (struct session *)watcher;
+    latency_see(&session->latency, moment);
+    if (moment->record.type == RECORD_FINISHED_ROUND)
+        output_flush(&session->out);
+    if (session->out.failure)
+        watcher->wish = WATCHER_SITS_OUT;
+}
+
+static struct error *measure(struct session *session, struct invocation *call)
+{
+    struct settings *settings = &session->settings;
+    TRY(plan_live(&session->plan, &settings->timing, &settings->request, call->notes));
+    scoped(tracepoints_deinit) struct tracepoints formats = {0};
+    TRY(load_formats(&formats, &settings->request.events));
+    session->latency.formats = &formats;
+    session->watcher =
+        (struct watcher){begin_watching, watch, .names_kernel = settings->timing.slowest};
+    settings->request.owns_stdout = (settings->raw || settings->json) && !settings->output;
+    if (!*call->words && call->console->terminal)
+        console_say(call->console, "[ stethos latency: timing until Ctrl-C ]");
+    scoped(recorder_deinit) struct recorder recorder = {.watcher = &session->watcher};
+    TRY(recorder_run(&recorder, &settings->request, call->words, call->whole_line, call->notes));
+    call->status = recorder.status;
+    return conclude(session, call);
+}
+
+static struct error *read_recording(struct session *session, struct invocation *call)
+{
+    struct settings *settings = &session->settings;
+    TRY(settings->heatmap ? input_settings_spare(&settings->input, settings->heatmap) : NULL);
+    scoped(recording_close) struct recording recording = {0};
+    TRY(input_settings_open(&settings->input, call, false, &recording));
+    session->latency.stream = &recording.stream;
+    session->latency.formats = &recording.tracepoints;
+    // A pipe describes its events as it goes, but before its first sample.
+    struct moment moment;
+    TRY(recording_next_sample(&recording, &moment));
+    const char *machine = feature_string(recording.stream.header, FEATURE_ARCH);
+    TRY(plan_recorded(&session->plan, &settings->timing, *machine ? machine : arch_native()->name));
+    TRY(latency_bind(&session->latency));
+    while (moment.record.type && !session->out.failure) {
+        latency_see(&session->latency, &moment);
+        TRY(recording_next(&recording, &moment));
+    }
+    warn_of_quality(call, &recording, false);
+    return conclude(session, call);
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(session_deinit) struct session session = {0};
+    const struct settings *settings = &session.settings;
+    TRY(parse(call, &session.settings));
+    session.latency = (struct latency){&session.plan, .on_span = on_span, .context = &session};
+    if (settings->input.path && settings->output)
+        TRY(input_settings_spare(&settings->input, settings->output));
+    TRY(output_open_file(&session.out, settings->output ?: "-"));
+    struct error *error =
+        settings->input.path ? read_recording(&session, call) : measure(&session, call);
+    if (error && !session.latency.spans) {
+        output_abandon(&session.out);
+        return error;
+    }
+    return error_first(error, output_close(&session.out));
+}
+
+static const struct command latency_command = {
+    .name = "latency",
+    .group = GROUP_MEASURE,
+    .summary = "Time a function, a system call, disk requests, or the way between two events",
+    .usage = "[-x PROGRAM] FUNCTION,... [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
+             "--syscall NAMES | --block [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
+             "--from EVENT --to EVENT [--key FIELDS] [OPTION]... [-- COMMAND [ARGUMENT]...]",
+    .description =
+        "Prints the count, mean, percentiles and a histogram when the command ends or on Ctrl-C.\n"
+        "Without a command or a target it watches the whole machine. A function is the kernel's\n"
+        "unless -x is given, and its probes are removed afterwards.",
+    .examples = "stethos latency -x ./app parse -- ./app\n"
+                "stethos latency -x ./app parse --by len --slowest 3 -- ./app\n"
+                "stethos latency vfs_read -p 1234\n"
+                "stethos latency --syscall read,write -p 1234\n"
+                "stethos latency --block -a --heatmap disk.svg -- sleep 60\n"
+                "stethos latency --from sched:sched_waking --to sched:sched_switch "
+                "--key pid=next_pid -a",
+    .options = options,
+    .operands = OPERANDS_COMMAND,
+    .run = run,
+};
+COMMAND(latency_command);

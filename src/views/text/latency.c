@@ -1,0 +1,265 @@
+#include "views/text/latency.h"
+
+#include "views/escape.h"
+#include "views/table.h"
+
+enum {
+    BAR_WIDTH = 40,
+    HISTOGRAMS_MOST = 8
+};
+
+struct summary {
+    u64 count, mean, least, p50, p90, p99, most, total;
+    const char *label;
+};
+
+#define ROW struct summary
+static const struct table_column columns[] = {
+    {CELL(COUNT, count), "count", "count", 10},
+    {CELL(DURATION, mean), "mean_ns", "mean", 10, " "},
+    {CELL(DURATION, least), "min_ns", .needs = JSON_ONLY},
+    {CELL(DURATION, p50), "p50_ns", "p50", 10, " "},
+    {CELL(DURATION, p90), "p90_ns", "p90", 10, " "},
+    {CELL(DURATION, p99), "p99_ns", "p99", 10, " "},
+    {CELL(DURATION, most), "max_ns", "max", 10, " "},
+    {CELL(DURATION, total), "total_ns", "total", 10, " "},
+    {CELL(TEXT, label), NULL, "", 0, "  "},
+    {0},
+};
+
+static struct summary summarise(struct distribution *times, const char *label)
+{
+    return (struct summary){
+        times->count,
+        times->total / times->count,
+        times->least,
+        distribution_percentile(times, 0.5),
+        distribution_percentile(times, 0.9),
+        distribution_percentile(times, 0.99),
+        times->most,
+        times->total,
+        label,
+    };
+}
+
+// "parse len=12": what is being timed needs no field's name.
+static char *label_of(const struct latency *latency, const char *values, const char *subject)
+{
+    struct buffer label = {0};
+    vec_each (field, &latency->plan->by) {
+        bool is_plain = streq(field->shown, "function") || streq(field->shown, "syscall");
+        put_format(&label, "%s%s%s%s", label.size ? " " : "", is_plain ? "" : field->shown,
+                   is_plain ? "" : "=", values);
+        values += strlen(values) + 1;
+    }
+    put_text(&label, label.size ? "" : subject);
+    return buffer_take(&label);
+}
+
+// Calls `visit` for the functions of a stack, innermost first.
+typedef void frame_visitor(void *context, const char *function, const char *image, bool is_inlined);
+
+static void visit_stack(struct latency *latency, u32 stack, frame_visitor *visit, void *context)
+{
+    struct frames *frames = &latency->stream->frames;
+    for (; stack != EMPTY_STACK; stack = latency->stacks.nodes.items[stack].caller) {
+        const struct frame *frame = &frames->list.items[latency->stacks.nodes.items[stack].top];
+        for (size_t i = 0; i < frame->site_count; i++) {
+            u32 function = frame_sites(frames, frame)[i].function;
+            visit(context, function == NO_ID ? NULL : frames_function_name(frames, function),
+                  frame->image->name, i + 1 < frame->site_count);
+        }
+    }
+}
+
+// ---- Text
+
+static void put_round_time(struct buffer *out, u64 nanoseconds)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s "};
+    size_t unit = 0;
+    for (; nanoseconds >= 1000 && unit + 1 < ARRAY_SIZE(units); unit++)
+        nanoseconds /= 1000;
+    put_format(out, "%4" PRIu64 " %s", nanoseconds, units[unit]);
+}
+
+static void print_histogram(struct output *out, const struct distribution *times, const char *label)
+{
+    size_t first = BANDS, last = 0;
+    u64 fullest = 1;
+    for (size_t band = 0; band < BANDS; band++) {
+        first = times->bands[band] ? MIN(first, band) : first;
+        last = times->bands[band] ? band : last;
+        fullest = MAX(fullest, times->bands[band]);
+    }
+    put_char(&out->text, '\n');
+    put_printable(&out->text, label);
+    put_char(&out->text, '\n');
+    for (size_t band = first; band <= last; band++) {
+        u64 count = times->bands[band];
+        put_text(&out->text, "  ");
+        put_round_time(&out->text, band_start(band));
+        put_text(&out->text, " ..");
+        put_round_time(&out->text, band_start(band + 1));
+        put_decimal(&out->text, count, 11, ' ');
+        put_text(&out->text, count ? "  " : "");
+        put_repeated(&out->text, '#', (ptrdiff_t)((count * BAR_WIDTH + fullest - 1) / fullest));
+        put_char(&out->text, '\n');
+    }
+}
+
+static void print_frame(void *text, const char *function, const char *image, bool is_inlined)
+{
+    put_repeated(text, ' ', 14);
+    put_printable(text, function ?: "[unknown]");
+    if (!function || !streq(function, image)) {
+        put_text(text, " (");
+        put_printable(text, is_inlined ? "inlined" : image);
+        put_char(text, ')');
+    }
+    put_char(text, '\n');
+}
+
+static void print_slowest(struct output *out, struct latency *latency, const char *subject)
+{
+    put_text(&out->text, latency->slowest.count ? "\nSlowest\n" : "");
+    vec_each (span, &latency->slowest) {
+        autofree char *label = label_of(latency, span->values, subject);
+        put_cell(&out->text, CELL_DURATION, &(u64){span_length(span)}, 10);
+        put_text(&out->text, "  ");
+        put_printable(&out->text, label);
+        put_text(&out->text, " in ");
+        put_printable(&out->text, span->start.comm);
+        put_format(&out->text, " %d/%d, from ", span->start.pid, span->start.tid);
+        put_cell(&out->text, CELL_SECONDS, &span->start.time, 0);
+        put_char(&out->text, '\n');
+        visit_stack(latency, span->start.stack, print_frame, &out->text);
+        output_drain(out);
+    }
+}
+
+void put_unpaired(struct buffer *out, const struct latency *latency)
+{
+    u64 lost = quality_lost(&latency->stream->quality);
+    if (latency->unended || latency->unstarted)
+        put_format(out, "Unpaired: %" PRIu64 " without an end, %" PRIu64 " without a start.",
+                   latency->unended, latency->unstarted);
+    if (lost)
+        put_format(out, "%s%" PRIu64 " events were lost, and what was under way then is left out.",
+                   latency->unended || latency->unstarted ? " " : "", lost);
+}
+
+static void print_text(struct sheet *sheet, struct latency *latency, const char *subject)
+{
+    bool is_estimated = false;
+    sheet_heading(sheet, columns);
+    vec_each (group, &latency->groups) {
+        autofree char *label = label_of(latency, group->values, subject);
+        struct summary summary = summarise(&group->times, label);
+        sheet_row(sheet, NULL, columns, &summary);
+        is_estimated |= summary.count > EXACT_MOST;
+    }
+    for (size_t i = 0; i < MIN(latency->groups.count, HISTOGRAMS_MOST); i++) {
+        const struct latency_group *group = &latency->groups.items[i];
+        autofree char *label = label_of(latency, group->values, subject);
+        print_histogram(sheet->out, &group->times, label);
+    }
+    print_slowest(sheet->out, latency, subject);
+
+    autobuffer struct buffer remarks = {0};
+    put_unpaired(&remarks, latency);
+    put_text(&remarks, remarks.size ? "\n" : "");
+    if (is_estimated)
+        put_format(&remarks, "Percentiles of over %d values are within 0.4%%.\n", EXACT_MOST);
+    if (latency->groups.count > HISTOGRAMS_MOST)
+        put_format(&remarks, "Histograms are for the first %d rows; --json has all.\n",
+                   HISTOGRAMS_MOST);
+    if (remarks.size)
+        sheet_text(sheet, "\n%s", buffer_string(&remarks));
+}
+
+// ---- JSON
+
+static void write_values(struct json *json, const struct latency *latency, const char *values)
+{
+    json_open(json, "by", '{');
+    vec_each (field, &latency->plan->by) {
+        json_string(json, field->shown, values);
+        values += strlen(values) + 1;
+    }
+    json_close(json, '}');
+}
+
+static void write_group(struct json *json, const struct latency *latency,
+                        struct latency_group *group)
+{
+    struct summary summary = summarise(&group->times, NULL);
+    json_open(json, NULL, '{');
+    write_values(json, latency, group->values);
+    write_cells(json, columns, &summary);
+    json_bool(json, "exact", summary.count <= EXACT_MOST);
+    json_open(json, "histogram", '[');
+    for (size_t band = 0; band < BANDS; band++) {
+        if (!group->times.bands[band])
+            continue;
+        json_open(json, NULL, '{');
+        json_u64(json, "from_ns", band_start(band));
+        json_u64(json, "below_ns", band_start(band + 1));
+        json_u64(json, "count", group->times.bands[band]);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+static void write_frame(void *json, const char *function, const char *image, bool is_inlined)
+{
+    json_open(json, NULL, '{');
+    json_string(json, "symbol", function);
+    json_string(json, "dso", image);
+    json_bool(json, "inlined", is_inlined);
+    json_close(json, '}');
+}
+
+static void write_span(struct json *json, struct latency *latency, const struct span_of_time *span)
+{
+    json_open(json, NULL, '{');
+    write_values(json, latency, span->values);
+    json_u64(json, "start_ns", span->start.time);
+    json_u64(json, "duration_ns", span_length(span));
+    json_string(json, "comm", span->start.comm);
+    json_i64(json, "pid", span->start.pid);
+    json_i64(json, "tid", span->start.tid);
+    json_open(json, "stack", '[');
+    visit_stack(latency, span->start.stack, write_frame, json);
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+static void write_json(struct json *json, struct latency *latency, const char *subject)
+{
+    json_string(json, "subject", subject);
+    json_u64(json, "count", latency->spans);
+    json_u64(json, "without_end", latency->unended);
+    json_u64(json, "without_start", latency->unstarted);
+    json_u64(json, "lost", quality_lost(&latency->stream->quality));
+    json_open(json, "groups", '[');
+    vec_each (group, &latency->groups)
+        write_group(json, latency, group);
+    json_close(json, ']');
+    json_open(json, "slowest", '[');
+    vec_each (span, &latency->slowest)
+        write_span(json, latency, span);
+    json_close(json, ']');
+}
+
+void print_latency(struct output *out, struct latency *latency, const char *subject, bool as_json)
+{
+    struct sheet sheet;
+    sheet_open(&sheet, out, as_json);
+    if (as_json)
+        write_json(&sheet.json, latency, subject);
+    else
+        print_text(&sheet, latency, subject);
+    sheet_close(&sheet);
+}
