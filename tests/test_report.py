@@ -261,7 +261,7 @@ def test_another_users_file_needs_force(stethos, recordings, tmp_path):
         ("report --percent-limit lots", "lots"),
         ("script -F comm,tiem", "time"),
         ("script -F addr", "addr"),
-        ("script --cpu {busy_cpu},x", "0,x"),
+        ("script --cpu 0,x", "0,x"),
         ("reprot", "report"),
     ],
 )
