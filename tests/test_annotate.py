@@ -222,6 +222,7 @@ def test_the_kernels_code_and_lines_come_from_vmlinux(stethos, run, tmp_path):
     assert function["code_from"] == "vmlinux" and function["samples"] >= hottest["samples"]
     assert {each["mnemonic"] for each in function["instructions"]} == {"nop"}
     assert [each["line"] for each in function["lines"]] == [3]
+    assert "nop" in stethos("annotate", *words, "-k", "vmlinux", "hot").stdout
     stethos("operf", "--vmlinux", "vmlinux", *work)
     assert re.search(r"hot.s:3 +(vmlinux +)?hot$", stethos("opreport", "-g").stdout, re.M)
 

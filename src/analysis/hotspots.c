@@ -99,6 +99,7 @@ enum likeness {
     CONTAINS_NAME, // only ever a candidate
     SHORT_FORM,
     SAME,
+    SAME_IN_PROGRAM,
 };
 
 static const struct function *function_of(const struct hotspots *hotspots,
@@ -138,9 +139,19 @@ static enum likeness likeness_of(const struct hotspots *hotspots, const struct h
         streq(function->symbol.name, name)
             ? SAME
             : compare_names(frames_function_name(hotspots->frames, hot->function), name);
+    if (likeness == SAME && !image_is_in_kernel(function->image))
+        likeness = SAME_IN_PROGRAM;
     return likeness > CONTAINS_NAME && has_address && address != address_of(function)
                ? CONTAINS_NAME
                : likeness;
+}
+
+bool hotspots_has_in_program(const struct hotspots *hotspots, const char *word)
+{
+    vec_each (hot, &hotspots->functions)
+        if (likeness_of(hotspots, hot, word) == SAME_IN_PROGRAM)
+            return true;
+    return false;
 }
 
 static bool has_inlined(const struct hotspots *hotspots, const struct hot_function *hot,

@@ -34,6 +34,8 @@ void hotspots_deinit(struct hotspots *hotspots);
 // NULL if the function has no samples of that measure.
 const struct hot_function *hotspots_find(const struct hotspots *hotspots, u32 function,
                                          u32 measure);
+// Whether a program has a function of just that name, which then comes before the kernel's.
+bool hotspots_has_in_program(const struct hotspots *hotspots, const char *word);
 // Keeps only the function that a user's word stands for: NAME or NAME@0xADDRESS, mangled or not,
 // and with its namespaces or a compiler's suffix left out if that leaves no doubt. Otherwise the
 // error lists the candidates.

@@ -208,20 +208,30 @@ static struct error *run(struct invocation *call)
     TRY(parse(call, &settings));
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings.input, call, false, &recording));
+    // The text of one function needs no other names, and it is seldom the kernel's.
+    struct frames *frames = &recording.stream.frames;
+    frames->defers_kernel = settings.symbol && !settings.json &&
+                            !screen_is_wanted(settings.screen) &&
+                            !settings.input.filter.symbols.count;
     scoped(profile_deinit) struct profile profile = {0};
     TRY(profile_load(&profile, &recording,
                      &(struct profile_request){.filter = &settings.input.filter}));
     if (profile.tallies.count == 0)
         return no_samples(&recording);
-    warn_of_quality(call, &recording, true);
     scoped(hotspots_deinit) struct hotspots hotspots;
     hotspots_build(&hotspots, &profile);
+    if (frames->defers_kernel && !hotspots_has_in_program(&hotspots, settings.symbol)) {
+        frames_resolve_kernel(frames);
+        hotspots_deinit(&hotspots);
+        hotspots_build(&hotspots, &profile);
+    }
+    warn_of_quality(call, &recording, true);
     if (hotspots.functions.count == 0)
         return error_remedy(error_new("no sample is in a known function"),
                             "-v shows where binaries were sought; --symfs names another place.");
     TRY(settings.symbol ? hotspots_choose(&hotspots, settings.symbol) : NULL);
     scoped(annotator_deinit) struct annotator annotator = {
-        .frames = profile.frames,
+        .frames = frames,
         .files = {&settings.search, call->notes},
         .intel_syntax = settings.intel_syntax,
         .without_text = !settings.style.source && !screen_is_wanted(settings.screen),

@@ -145,7 +145,8 @@ struct error *recording_open(struct recording *recording, const char *path,
 void recording_expect_naming(struct recording *recording)
 {
     // Our own recordings have the kernel's names in them.
-    recording->stream.images.prefetch_kernel = !recording->reader.format_version;
+    recording->stream.images.prefetch_kernel =
+        !recording->reader.format_version && !recording->stream.frames.defers_kernel;
 }
 
 const struct tracepoint *recording_tracepoint(const struct recording *recording,

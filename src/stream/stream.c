@@ -296,7 +296,8 @@ const struct quality *stream_quality(struct stream *stream)
     autofree u64 *by_image = xcalloc(stream->images.list.count, sizeof *by_image);
     u64 most = 0;
     quality->unnamed = 0;
-    quality->knows_unnamed = stream->hits.count <= stream->frames.resolved;
+    quality->knows_unnamed =
+        stream->hits.count <= stream->frames.resolved && !stream->frames.defers_kernel;
     for (size_t id = 0; id < MIN(stream->hits.count, stream->frames.resolved); id++) {
         const struct frame *frame = &stream->frames.list.items[id];
         if (is_named(stream, frame))

@@ -158,7 +158,8 @@ static void plan_jobs(struct batch *batch)
     size_t total = 0;
     for (size_t id = frames->resolved; id < frames->list.count; id++) {
         const struct image *image = frames->list.items[id].image;
-        if (image->key.kind == IMAGE_UNKNOWN) {
+        if (image->key.kind == IMAGE_UNKNOWN ||
+            (frames->defers_kernel && image_is_in_kernel(image))) {
             store_answer(frames, &(struct answer){id, .source_count = 1}, &(struct source){0});
             continue;
         }
@@ -208,6 +209,13 @@ void frames_resolve(struct frames *frames)
     }
     vec_free(&batch.jobs);
     vec_free(&batch.answers);
+}
+
+void frames_resolve_kernel(struct frames *frames)
+{
+    frames->defers_kernel = false;
+    frames->resolved = frames->sites.count = 0;
+    frames_resolve(frames);
 }
 
 const char *frames_function_name(struct frames *frames, u32 id)

@@ -44,7 +44,8 @@ struct frames {
     struct frame_detail detail;
     struct notes *notes;
     VEC(struct frame) list;
-    size_t resolved; // how many
+    size_t resolved;    // how many
+    bool defers_kernel; // its frames stay without names, which are slow to list
     VEC(struct site) sites;
     VEC(struct function) functions;
     VEC(struct image_index) by_image;
@@ -76,6 +77,8 @@ static inline struct image *frames_image(const struct frames *frames, size_t id)
 
 // Names the frames that are new since the last call, on every core if there are many.
 void frames_resolve(struct frames *frames);
+// Ends `defers_kernel`, and names what it left.
+void frames_resolve_kernel(struct frames *frames);
 
 // The compiled code at a frame of a JIT image, by all that is known so far; or NULL.
 const struct jit_code *frame_jit_code(const struct frame *frame);
