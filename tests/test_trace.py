@@ -146,6 +146,16 @@ def test_buffers_are_cut_and_say_so(stethos):
     assert call["arguments"]["buf"] == "x" * 50 + "\n" and "cut" not in call
 
 
+def test_what_exceeds_a_limit_is_marked(stethos, tmp_path):
+    deep = tmp_path.joinpath(*"d" * 60)
+    deep.mkdir(parents=True)
+    words = [deep, "x" * 5000, *range(70)]
+    text = stethos("trace", "-e", "execve,openat", "cat", *words, status=1).stderr
+    assert '", "60", ...], envp' in text
+    assert f'filename: "{"x" * 4096}"..., flags' in text
+    assert re.search(r"= \d+<\.\.\.(/d){48}>", text)
+
+
 def test_a_thread_that_executes_keeps_its_call(stethos):
     code = (
         "import os, threading; threading.Thread(target=os.execv, args=['/bin/true', ['t']]).start()"

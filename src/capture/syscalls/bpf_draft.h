@@ -14,7 +14,7 @@
 #include <bpf/bpf_helpers.h>
 
 enum {
-    DRAFT_FULL = 23 * 1024, // no clip starts beyond this, so that a draft fits in 32 KB
+    DRAFT_FULL = 22 * 1024, // no clip starts beyond this, so that a draft fits in 32 KB
 };
 
 struct draft {
@@ -23,9 +23,10 @@ struct draft {
     __u8 word_size;
     bool incomplete; // some memory was not resident
 
-    // While a path is followed to the root:
-    struct dentry *dentry, *mount_root;
+    // While a path is followed to the root: where we are, and copies of the start of both.
+    struct dentry *dentry;
     struct mount *mount;
+    __u64 dentry_copy[32], mount_copy[64];
     __u32 path_size;
 
     __u8 bytes[DRAFT_FULL + sizeof(struct clip) + 2 * CLIP_MOST] __attribute__((aligned(8)));

@@ -7,17 +7,44 @@
 #include <linux/magic.h>
 
 enum {
-    COMPONENTS_MOST = 48,
+    STEPS_MOST = 48, // components of a path, and the mounts between them
     COMPONENT_MOST = 256,
     FAMILY_UNIX = 1,
     FAMILY_INET = 2,
     FAMILY_INET6 = 10,
 };
 
+// A read of kernel memory costs the same whatever its size, so each struct is read once, as far as
+// its last pointer that we need.
+#define END_OF(type, field) (bpf_core_field_offset(((struct type *)0)->field) + sizeof(void *))
+#define DENTRY(draft) ((struct dentry *)(draft)->dentry_copy)
+#define MOUNT(draft) ((struct mount *)(draft)->mount_copy)
+
+static __always_inline __u64 largest(__u64 a, __u64 b, __u64 c)
+{
+    return a > b && a > c ? a : b > c ? b : c;
+}
+
 static __always_inline void enter_mount(struct draft *draft, struct mount *mount)
 {
+    __u64 size = largest(END_OF(mount, mnt_parent), END_OF(mount, mnt_mountpoint),
+                         END_OF(mount, mnt.mnt_root));
     draft->mount = mount;
-    draft->mount_root = BPF_CORE_READ(mount, mnt.mnt_root);
+    bpf_probe_read_kernel(draft->mount_copy, at_most(size, sizeof draft->mount_copy), mount);
+}
+
+static __always_inline bool is_at_mount_root(struct draft *draft)
+{
+    return draft->dentry == MOUNT(draft)->mnt.mnt_root;
+}
+
+static __always_inline void enter_dentry(struct draft *draft, struct dentry *dentry)
+{
+    __u64 size = largest(END_OF(dentry, d_hash.pprev), END_OF(dentry, d_parent),
+                         END_OF(dentry, d_name.name));
+    draft->dentry = dentry;
+    if (!is_at_mount_root(draft))
+        bpf_probe_read_kernel(draft->dentry_copy, at_most(size, sizeof draft->dentry_copy), dentry);
 }
 
 // Takes one step towards the root. Returns 1 there, and -1 if it cannot go on.
@@ -25,36 +52,34 @@ __noinline int climb(struct draft *draft)
 {
     if (!draft)
         return -1;
-    struct dentry *dentry = draft->dentry;
-    struct mount *mount = draft->mount;
-    if (dentry == draft->mount_root) {
-        struct mount *parent = BPF_CORE_READ(mount, mnt_parent);
-        if (parent == mount)
+    if (is_at_mount_root(draft)) {
+        struct dentry *mountpoint = MOUNT(draft)->mnt_mountpoint;
+        if (MOUNT(draft)->mnt_parent == draft->mount)
             return 1;
-        draft->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
-        enter_mount(draft, parent);
+        enter_mount(draft, MOUNT(draft)->mnt_parent);
+        enter_dentry(draft, mountpoint);
         return 0;
     }
     __u64 at = (__u64)draft->used + sizeof(struct clip) + draft->path_size;
     OPAQUE(at);
-    draft->dentry = BPF_CORE_READ(dentry, d_parent);
-    if (draft->dentry == dentry || draft->path_size > CLIP_MOST || at > DRAFT_FULL + CLIP_MOST)
+    struct dentry *parent = DENTRY(draft)->d_parent;
+    if (parent == draft->dentry || draft->path_size > CLIP_MOST || at > DRAFT_FULL + CLIP_MOST)
         return -1;
-    long size = bpf_probe_read_kernel_str(draft->bytes + at, COMPONENT_MOST,
-                                          BPF_CORE_READ(dentry, d_name.name));
+    long size =
+        bpf_probe_read_kernel_str(draft->bytes + at, COMPONENT_MOST, DENTRY(draft)->d_name.name);
     draft->path_size += size > 0 ? size : 0;
+    enter_dentry(draft, parent);
     return size > 0 ? 0 : -1;
 }
 
 // The clip is begun, and the draft is at the file.
 static __always_inline void clip_path(struct draft *draft, struct clip *clip)
 {
-    struct dentry *dentry = draft->dentry;
-    bool deleted = dentry != draft->mount_root && !BPF_CORE_READ(dentry, d_hash.pprev);
+    bool deleted = !is_at_mount_root(draft) && !DENTRY(draft)->d_hash.pprev;
     int end = 0;
     draft->path_size = 0;
 #pragma nounroll
-    for (int i = 0; i < COMPONENTS_MOST && !end; i++)
+    for (int i = 0; i < STEPS_MOST && !end; i++)
         end = climb(draft);
     clip->flags = (deleted ? CLIP_DELETED : 0) | (end > 0 ? 0 : CLIP_CUT);
     keep_clip(draft, clip, draft->path_size);
@@ -105,15 +130,13 @@ static __always_inline void clip_pseudo(struct draft *draft, struct clip *clip, 
 {
     struct pseudo_clip *name = (void *)(clip + 1);
     struct inode *inode = BPF_CORE_READ(file, f_inode);
-    struct dentry *dentry = draft->dentry;
     name->file_system = BPF_CORE_READ(inode, i_sb, s_magic);
     if (name->file_system == SOCKFS_MAGIC) {
         clip_socket(draft, clip, file);
         return;
     }
     name->inode = BPF_CORE_READ(inode, i_ino);
-    long size =
-        bpf_probe_read_kernel_str(name + 1, COMPONENT_MOST, BPF_CORE_READ(dentry, d_name.name));
+    long size = bpf_probe_read_kernel_str(name + 1, COMPONENT_MOST, DENTRY(draft)->d_name.name);
     clip->kind = CLIP_PSEUDO;
     keep_clip(draft, clip, sizeof *name + (size > 0 ? size : 0));
 }
@@ -129,10 +152,11 @@ __noinline int clip_descriptor(struct draft *draft, __u32 fd)
     bpf_probe_read_kernel(&file, sizeof file, table->fd + fd);
     if (!file || !clip)
         return 0;
-    struct dentry *dentry = draft->dentry = BPF_CORE_READ(file, f_path.dentry);
+    struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
     char *inner = (void *)BPF_CORE_READ(file, f_path.mnt);
     enter_mount(draft, (void *)(inner - bpf_core_field_offset(((struct mount *)0)->mnt)));
-    if (dentry != draft->mount_root && BPF_CORE_READ(dentry, d_parent) == dentry)
+    enter_dentry(draft, dentry);
+    if (!is_at_mount_root(draft) && DENTRY(draft)->d_parent == dentry)
         clip_pseudo(draft, clip, file);
     else
         clip_path(draft, clip);
