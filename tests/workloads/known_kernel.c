@@ -6,10 +6,12 @@
 //     mutex MS       a thread waits that long for a mutex
 //     volleys COUNT  two threads on one CPU pass a byte to and fro
 //     churn COUNT    makes and closes pipes
+//     seeks COUNT    four threads seek in one file, and so contend for the mutex on its position
 //     faults COUNT   four threads map, touch and unmap memory, and so contend for mmap_lock
 //
-// Each mode names its threads, and the one that is known by time prints what it measured.
+// Each mode names its threads. `mutex` prints the mutex's address and the wait that it measured.
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -23,7 +25,7 @@
 static long amount;
 static pthread_mutex_t the_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t start;
-static int court[2][2];
+static int court[2][2], shared_file;
 
 static double now_ms(void)
 {
@@ -123,18 +125,26 @@ static void *faults(void *index)
     return NULL;
 }
 
+static void *seeks(void *index)
+{
+    become("seeker", 0);
+    for (long i = 0; i < amount; i++)
+        lseek(shared_file, i, SEEK_SET);
+    return NULL;
+}
+
 static const struct mode {
     const char *name;
     void *(*run)(void *index);
     long threads;
 } modes[] = {
     {"spinners", spinners, 2}, {"naps", naps, 1},   {"pipes", pipes, 1},   {"mutex", mutex, 2},
-    {"volleys", volleys, 2},   {"churn", churn, 1}, {"faults", faults, 4}, {0},
+    {"volleys", volleys, 2},   {"churn", churn, 1}, {"faults", faults, 4}, {"seeks", seeks, 4}, {0},
 };
 
 int main(int argc, char **argv)
 {
-    if (pipe(court[0]) || pipe(court[1]))
+    if (pipe(court[0]) || pipe(court[1]) || (shared_file = open(argv[0], O_RDONLY)) < 0)
         return 1;
     for (int word = 1; word + 1 < argc; word += 2) {
         const struct mode *mode = modes;
