@@ -27,6 +27,27 @@ static bool peek(const struct header *header, const struct record *record, size_
     return !body.overrun;
 }
 
+// Nearly every sample of a recording that has several events can do without the general ways below.
+#define PLAIN_START (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
+#define PLAIN_FIELDS (PLAIN_START | PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)
+
+// The event of such a sample, which starts with those three fields and has its id just before or
+// after them; or else NULL. `start` is where they are.
+static inline const struct recorded_event *plain_event(const struct header *header, const struct record *record, const u8 **start)
+{
+    const size_t head = sizeof(struct perf_event_header), word = sizeof(u64);
+    if (record->type != PERF_RECORD_SAMPLE || record->size < head + 4 * word || header->swap || header->events.count < 2)
+        return NULL;
+    u64 type = header->events.items[0]->attr.sample_type;
+    if (!HAS(IDENTIFIER) && (type & (PLAIN_START | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID)) != (PLAIN_START | PERF_SAMPLE_ID))
+        return NULL;
+    *start = record->data + head + (HAS(IDENTIFIER) ? word : 0);
+    u32 index = map_get(&header->event_by_id, load_u64(HAS(IDENTIFIER) ? *start - word : *start + 3 * word));
+    const struct recorded_event *event = index == NO_ID ? NULL : header->events.items[index];
+    const u64 settled = PLAIN_START | PERF_SAMPLE_IDENTIFIER;
+    return event && (event->attr.sample_type & settled) == (PLAIN_START | HAS(IDENTIFIER)) ? event : NULL;
+}
+
 const struct recorded_event *record_event(const struct header *header, const struct record *record)
 {
     if (header->events.count == 0)
@@ -47,6 +68,11 @@ const struct recorded_event *record_event(const struct header *header, const str
 
 bool record_time(const struct header *header, const struct record *record, u64 *time)
 {
+    const u8 *start;
+    if (plain_event(header, record, &start)) {
+        *time = load_u64(start + 2 * sizeof(u64));
+        return true;
+    }
     const struct recorded_event *event = record_event(header, record);
     if (!event || (record->type != PERF_RECORD_SAMPLE && !event->attr.sample_id_all))
         return false;
@@ -191,11 +217,37 @@ static bool decode_trailer(struct bytes body, u64 type, struct sample *sample)
     return !body.overrun;
 }
 
+static inline bool decode_plain(const struct record *record, const u8 *start, struct sample *sample)
+{
+    const struct perf_event_attr *attr = &sample->event->attr;
+    u64 type = attr->sample_type;
+    struct bytes body = bytes_of(start + 3 * sizeof(u64), record->data + record->size - start - 3 * sizeof(u64));
+    sample->id = HAS(IDENTIFIER) ? load_u64(start - sizeof(u64)) : 0;
+    sample->ip = load_u64(start);
+    sample->pid = (i32)load_u32(start + sizeof(u64));
+    sample->tid = (i32)load_u32(start + sizeof(u64) + sizeof(u32));
+    sample->time = load_u64(start + 2 * sizeof(u64));
+    get_origin(&body, type & PLAIN_FIELDS, sample);
+    sample->period = get_if(&body, HAS(PERIOD), attr->freq ? 1 : MAX(attr->sample_period, 1));
+    sample->chain_start = record->size - body.left;
+    if (HAS(CALLCHAIN))
+        sample->chain = get_words(&body, get_u64(&body));
+    sample->chain_end = record->size - body.left;
+    if (HAS(RAW))
+        sample->raw = get_slice(&body, get_u32(&body));
+    sample->user_start = sample->user_end = record->size - body.left;
+    return !body.overrun;
+}
+
 bool decode_sample(const struct header *header, const struct record *record, struct sample *sample)
 {
     explicit_bzero(sample, sizeof *sample); // an initialiser becomes `rep stos`, which is slower
-    sample->event = record_event(header, record);
+    const u8 *start;
     sample->misc = record->misc;
+    sample->event = plain_event(header, record, &start);
+    if (sample->event && !(sample->event->attr.sample_type & ~PLAIN_FIELDS))
+        return decode_plain(record, start, sample);
+    sample->event = sample->event ?: record_event(header, record);
     if (!sample->event)
         return false;
     const struct perf_event_attr *attr = &sample->event->attr;

@@ -1,6 +1,5 @@
 #include "stream/handlers.h"
 
-#include "events/tracing/format.h"
 
 const struct recorded_event *recording_find_tracepoint(const struct recording *recording,
                                                        const char *name)
@@ -11,6 +10,16 @@ const struct recorded_event *recording_find_tracepoint(const struct recording *r
             return *event;
     }
     return NULL;
+}
+
+// An integer is cut from the word that ends with it, or else from the first.
+static struct integer_field place_integer(const struct trace_field *field, size_t index)
+{
+    size_t size = field->element_size, end = MAX(field->offset + size, sizeof(u64));
+    size_t word = end - sizeof(u64), before = field->offset - word;
+    bool big_endian = field->swap != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
+    size_t above = big_endian ? before : sizeof(u64) - before - size;
+    return (struct integer_field){word, index, 8 * above, 8 * (sizeof(u64) - size), field->is_signed, field->swap};
 }
 
 static struct error *bind_fields(struct handler_binding *binding)
@@ -24,8 +33,12 @@ static struct error *bind_fields(struct handler_binding *binding)
             return error_remedy(
                 error_new("the recorded %s has no field '%s'", traced->tracepoint->name, name),
                 "'stethos script' shows the fields that it has.");
-        if ((traced->fields[i] = field))
-            binding->size_needed = MAX(binding->size_needed, (size_t)field->offset + field->size);
+        if (!(traced->fields[i] = field))
+            continue;
+        size_t end = (size_t)field->offset + MAX(field->size, field->element_size);
+        binding->size_needed = MAX(binding->size_needed, MAX(end, sizeof(u64)));
+        if (field->kind == TRACE_INTEGER && field->place == TRACE_FIXED)
+            binding->integers[binding->integer_count++] = place_integer(field, i);
     }
     return NULL;
 }
@@ -59,15 +72,13 @@ static struct error *bind(const struct handlers *handlers, const struct recordin
     return NULL;
 }
 
-static inline void decode(struct traced *traced, struct bytes raw)
+static inline void decode(struct handler_binding *binding, const u8 *raw)
 {
-    for (size_t i = 0; i < TRACED_FIELDS_MOST; i++) {
-        const struct trace_field *field = traced->fields[i];
-        if (!field || field->kind != TRACE_INTEGER || field->place != TRACE_FIXED)
-            continue;
-        raw.swap = field->swap;
-        u64 value = integer_at(raw, field->offset, field->element_size);
-        traced->values[i] = field->is_signed ? (u64)sign_extend(value, field->element_size) : value;
+    for (size_t i = 0; i < binding->integer_count; i++) {
+        const struct integer_field *integer = &binding->integers[i];
+        u64 word = load_u64(raw + integer->word);
+        word = (integer->swap ? __builtin_bswap64(word) : word) << integer->above;
+        binding->traced.values[integer->index] = integer->is_signed ? (u64)((i64)word >> integer->rest) : word >> integer->rest;
     }
 }
 
@@ -86,7 +97,7 @@ static inline struct error *handle(struct handlers *handlers, struct recording *
         return NULL;
     }
     binding->traced.moment = moment;
-    decode(&binding->traced, sample->raw);
+    decode(binding, sample->raw.at);
     binding->handler->handle(handlers->context, &binding->traced);
     return NULL;
 }
@@ -102,7 +113,8 @@ struct error *handlers_see(struct handlers *handlers, struct recording *recordin
 
 struct error *handlers_read(struct handlers *handlers, struct recording *recording)
 {
-    for (struct moment moment; !(handlers->stop && *handlers->stop);) {
+    recording->stream.skips_frames = true;
+ for (struct moment moment; !(handlers->stop && *handlers->stop);) {
         TRY(recording_next(recording, &moment));
         if (!moment.record.type)
             break;

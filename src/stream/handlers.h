@@ -32,11 +32,18 @@ struct trace_handler {
     const char *unless;                     // an event that, if recorded, takes this one's place
 };
 
+struct integer_field {
+    size_t word;           // the offset of eight bytes that hold it
+    u8 index, above, rest; // the last two count the word's bits
+    bool is_signed, swap;
+};
+
 struct handler_binding {
     bool is_bound;
     const struct trace_handler *handler; // NULL if none wants the event
     struct traced traced;
-    size_t size_needed;
+    size_t size_needed, integer_count;
+ struct integer_field integers[TRACED_FIELDS_MOST];
 };
 
 struct handlers {

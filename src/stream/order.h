@@ -28,6 +28,17 @@ void order_end_round(struct order *order);
 void order_end(struct order *order);
 void order_deinit(struct order *order);
 
+// Records are taken a round after they were read, by when they have left the cache.
+static inline void order_prefetch(const struct order *order)
+{
+    enum { AHEAD = 12, LINE = 64 };
+    if (order->taken + AHEAD < order->ready) {
+        const u8 *data = order->queue.items[order->taken + AHEAD].data;
+        __builtin_prefetch(data);
+        __builtin_prefetch(data + LINE);
+    }
+}
+
 // The oldest ready record, whose block the caller must release; or NULL.
 static inline const struct timed_record *order_take(struct order *order)
 {

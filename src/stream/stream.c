@@ -118,12 +118,16 @@ static void count_throttling(struct stream *stream, const struct record *record)
     state->throttled_at = record->type == PERF_RECORD_THROTTLE ? time : 0;
 }
 
-void stream_count_sample(struct stream *stream, u64 time, u32 frame)
+static inline void count_time(struct quality *quality, u64 time)
 {
-    struct quality *quality = &stream->quality;
     if (quality->samples++ == 0)
         quality->first_time = time;
     quality->last_time = MAX(quality->last_time, time);
+}
+
+void stream_count_sample(struct stream *stream, u64 time, u32 frame)
+{
+    count_time(&stream->quality, time);
     vec_extend(&stream->hits, frame + 1, 0);
     stream->hits.items[frame]++;
 }
@@ -134,6 +138,10 @@ static inline void take_in_sample(struct stream *stream, struct moment *moment)
     enum thread_state stackless =
         unlikely(!sample->ip) ? attr_state(&sample->event->attr) : STATE_NONE;
     moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+    if (stream->skips_frames) {
+        count_time(&stream->quality, sample->time);
+        return;
+    }
     moment->frame = stackless ? stream_label(stream, state_without_stack(stackless))
                               : stream_locate(stream, moment->thread, sample_cpumode(sample),
                                               sample->ip, false);
@@ -186,12 +194,14 @@ static struct error *next_in_order(struct stream *stream, struct record *record)
 {
     static const struct perf_event_header round = {RECORD_FINISHED_ROUND, 0, sizeof round};
     struct order *order = &stream->order;
-    block_release(take(stream->held));
-    for (;;) {
+    if (stream->held)
+ block_release(take(stream->held));
+ for (;;) {
         const struct timed_record *oldest = order_take(order);
         if (oldest) {
             *record = record_at(oldest->data, oldest->block, stream->header->swap);
             stream->held = oldest->block;
+ order_prefetch(order);
             return NULL;
         }
         if (stream->owes_round || stream->drained) {
@@ -296,8 +306,8 @@ const struct quality *stream_quality(struct stream *stream)
     autofree u64 *by_image = xcalloc(stream->images.list.count, sizeof *by_image);
     u64 most = 0;
     quality->unnamed = 0;
-    quality->knows_unnamed =
-        stream->hits.count <= stream->frames.resolved && !stream->frames.defers_kernel;
+    quality->knows_unnamed = stream->hits.count <= stream->frames.resolved &&
+                             !stream->frames.defers_kernel && !stream->skips_frames;
     for (size_t id = 0; id < MIN(stream->hits.count, stream->frames.resolved); id++) {
         const struct frame *frame = &stream->frames.list.items[id];
         if (is_named(stream, frame))

@@ -46,7 +46,9 @@ struct stream {
 
     u32 uncounted_from; // the samples of this event and later ones only serve the recorder
 
-    // The rest is private.
+    bool skips_frames; // samples' frames are NO_ID, which saves a reader of tracepoints much time
+
+// The rest is private.
     struct stream_options options;
     const struct arch *archs[2]; // of wide and of narrow processes
     struct image *unknown[PERF_RECORD_MISC_CPUMODE_MASK + 1];

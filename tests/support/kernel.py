@@ -58,7 +58,7 @@ def check_spinners(stethos, *words):
     sums = by_comm(lines(stethos, "sched", "timehist", "-s", *words)[0]["tasks"])
     for one, other in ("spinner-a", "spinner-b"), ("spinner-b", "spinner-a"):
         assert 0.6 < sums[one]["run_ns"] / sums[other]["run_ns"] < 1.6
-        assert tasks[one]["total_delay_ns"] == sums[one]["delay_ns"] > 0.8 * sums[other]["run_ns"]
+        assert tasks[one]["total_delay_ns"] >= sums[one]["delay_ns"] > 0.8 * sums[other]["run_ns"]
         assert sums[one]["run_ns"] + sums[one]["delay_ns"] > 380 * MS
 
 

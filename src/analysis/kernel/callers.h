@@ -23,8 +23,10 @@ struct callers {
     struct arena stacks;
 };
 
-// An index into `list`.
+// An index into `list`. The entry has only its stack until callers_name(), which may have to wait
+// for the kernel's names.
 u32 callers_find(struct callers *callers, const struct sample *sample);
+const struct caller *callers_name(struct callers *callers, u32 id);
 void callers_deinit(struct callers *callers);
 
 // "function+0x1a", or "0xffffffff81001234", interned. `prefix` goes before the offset's digits.

@@ -69,7 +69,7 @@ static u32 tally_of(struct kmem *kmem, const struct moment *moment)
     u32 context_id = intern_bytes(&profile->contexts, &context, sizeof context);
     u32 tally = map_intern(&kmem->tallies, pair_key(context_id, stack), profile->tallies.count);
     if (tally == profile->tallies.count)
-        vec_push(&profile->tallies, (struct tally){context_id, moment->frame, stack});
+        vec_push(&profile->tallies, (struct tally){context_id, trace->steps.items->frame, stack});
     return tally;
 }
 
@@ -224,7 +224,7 @@ static u32 page_caller(struct kmem *kmem, const struct traced *event)
                              .migrate_name = types[type], .flag_names = flags->names, .flag_letters = flags->letters};
     if (kmem->request.by_caller || kmem->request.by_block) {
         u32 caller = callers_find(&kmem->callers, &event->moment->sample);
-        fresh.caller = kmem->callers.list.items[caller].function;
+        fresh.caller = callers_name(&kmem->callers, caller)->function;
     }
     u64 key[] = {(uintptr_t)fresh.caller, fresh.order, type, flags->bits};
     struct kmem_table *table = &kmem->page.callers;

@@ -31,7 +31,7 @@ static bool passes_filters(struct locks *locks, const struct lock_row *row)
     const struct lock_request *request = locks->request;
     bool by_type = !request->types.count, by_lock = !request->locks.count, by_stack = !request->functions.count;
     vec_each (type, &request->types)
-        by_type |= lock_type_is(row->type, *type);
+        by_type |= lock_type_is(row->type ?: "futex", *type);
     vec_each (lock, &request->locks) {
         char *end;
         by_lock |= (strtoull(*lock, &end, 16) == row->address && !*end) || streq(*lock, row->name ?: "");
@@ -73,28 +73,48 @@ static u32 group_of(struct locks *locks, const struct lock_row *row)
     return id;
 }
 
+static void name_row(struct locks *locks, struct lock_row *row)
+{
+    if (locks->source == LOCKS_FUTEX) {
+        describe_user_stack(locks, row);
+        return;
+    }
+    row->caller = callers_name(&locks->callers, row->stack)->place;
+    if (!row->name && (locks->request->grouping <= BY_CLASS || locks->request->locks.count))
+        row->name = variable_at(locks, row->address);
+}
+
+static u32 stack_of(struct locks *locks, const struct moment *moment)
+{
+    return locks->source == LOCKS_FUTEX ? user_stack_of(locks, moment) : callers_find(&locks->callers, &moment->sample);
+}
+
 // The row that an event counts towards, or NO_ID. `name` is lockdep's, or empty.
 static u32 row_of(struct locks *locks, const struct moment *moment, u64 address, const char *type, struct bytes name)
 {
     const struct lock_request *request = locks->request;
     const struct sample *sample = &moment->sample;
-    bool is_futex = locks->source == LOCKS_FUTEX;
+    bool is_futex = locks->source == LOCKS_FUTEX, by_thread = request->grouping == BY_THREAD;
     bool address_matters = is_futex || request->grouping <= BY_CLASS || request->locks.count;
-    u32 stack = is_futex ? user_stack_of(locks, moment) : callers_find(&locks->callers, sample);
-    u64 key[] = {address_matters ? address : 0, (uintptr_t)type,
-                 pair_key(stack, request->grouping == BY_THREAD ? sample->tid : is_futex ? sample->pid : 0)};
+    // Where they do not choose the row, names can load while the recording is read.
+    bool names_matter = (request->grouping != BY_LOCK && !by_thread) || request->locks.count || request->functions.count;
+    u32 stack = names_matter ? stack_of(locks, moment) : 0;
+    u64 key[] = {address_matters ? address : 0, (uintptr_t)type, pair_key(stack, by_thread ? sample->tid : is_futex ? sample->pid : 0)};
     u32 id = intern_bytes(&locks->keys, key, sizeof key);
     if (likely(id < locks->row_by_key.count))
         return locks->row_by_key.items[id];
 
-    struct lock_row row = {.address = address, .type = type, .comm = moment->thread->comm, .pid = sample->pid, .tid = sample->tid, .stack = stack};
-    if (is_futex) {
-        describe_user_stack(locks, &row);
-    } else {
-        row.caller = locks->callers.list.items[stack].place;
-        row.name = name.left ? interned(&locks->texts, intern_bytes(&locks->texts, name.at, name.left))
-                   : address_matters ? variable_at(locks, address) : NULL;
-    }
+    struct lock_row row = {
+        .address = address,
+        .name = name.left ? interned(&locks->texts, intern_bytes(&locks->texts, name.at, name.left)) : NULL,
+        .type = type,
+        .comm = moment->thread->comm,
+        .pid = sample->pid,
+        .tid = sample->tid,
+        .stack = names_matter ? stack : stack_of(locks, moment),
+    };
+    if (names_matter)
+        name_row(locks, &row);
     return *vec_push(&locks->row_by_key, passes_filters(locks, &row) ? group_of(locks, &row) : NO_ID);
 }
 
@@ -318,8 +338,11 @@ struct error *locks_read(struct locks *locks, struct recording *recording)
     reads(locks, LOCKS_CONTENDED);
     vec_each (thread, &locks->threads)
         abandon_attempts(locks, thread);
-    vec_each (row, &locks->rows)
+    vec_each (row, &locks->rows) {
         row->average = row->measured ? row->total / row->measured : 0;
+        if (!row->caller)
+            name_row(locks, row);
+    }
     return NULL;
 }
 

@@ -83,7 +83,9 @@ static inline struct sched_task *named_task(struct scheduler *scheduler, const s
                                             size_t field)
 {
     struct sched_task *task = find_task(scheduler, (i32)event->values[field]);
-    if (task->tid == 0)
+    const struct trace_field *name = event->fields[field + 1];
+    if (task->tid == 0 || (name && name->size == COMM_SIZE && name->place == TRACE_FIXED &&
+                           memcmp(task->traced_comm, event->moment->sample.raw.at + name->offset, COMM_SIZE) == 0))
         return task;
     struct bytes comm = traced_text(event, field + 1);
     comm.left = MIN(comm.left, COMM_SIZE - 1);
@@ -106,10 +108,10 @@ struct sched_task *scheduler_current(struct scheduler *scheduler, const struct t
 // ---- States
 
 // From a time that is 0 if it was not seen, until now.
-static u64 measure(struct scheduler *scheduler, u64 start)
+static u64 measure(struct scheduler *scheduler, const struct sched_task *task, u64 start)
 {
     bool spoiled = start && start < scheduler->lost_at;
-    scheduler->flaws.dropped_times += spoiled;
+    scheduler->flaws.dropped_times += spoiled && task->tid;
     return start && !spoiled ? scheduler->now - start : UNKNOWN_TIME;
 }
 
@@ -153,8 +155,8 @@ static void arrive(struct scheduler *scheduler, struct sched_task *task)
         lose_track(scheduler, task);
     if (cpu->current)
         lose_track(scheduler, cpu->current);
-    task->wait = measure(scheduler, task->out_at);
-    task->delay = measure(scheduler, task->ready_at);
+    task->wait = measure(scheduler, task, task->out_at);
+    task->delay = measure(scheduler, task, task->ready_at);
     task->waited_as = task->out_letter;
     scheduler->flaws.missed_wakeups += task->tid && task->out_at && !task->ready_at;
     change_state(scheduler, task, TASK_RUNNING);
@@ -245,7 +247,7 @@ static void on_switch(void *context, const struct traced *event)
         .in = named_task(scheduler, event, SWITCH_IN_TID),
         .letter = letter,
         .priority = (i32)event->values[SWITCH_OUT_PRIORITY],
-        .run = measure(scheduler, out->in_at),
+        .run = measure(scheduler, out, out->in_at),
     };
     vacate(scheduler, out);
     change_state(scheduler, out, letter == 'R' ? TASK_RUNNABLE : letter == 'D' ? TASK_BLOCKED : TASK_SLEEPING);
@@ -331,7 +333,9 @@ static void on_runtime(void *context, const struct traced *event)
     struct scheduler *scheduler = context;
     if (!scheduler_advance(scheduler, event->moment))
         return;
-    struct sched_task *task = named_task(scheduler, event, TASK_TID);
+    struct sched_task *task = find_task(scheduler, (i32)event->values[TASK_TID]);
+    if (!*task->comm)
+        named_task(scheduler, event, TASK_TID);
     if (event->values[CURRENT_TID] == event->values[TASK_TID])
         confirm_running(scheduler, task);
     TELL(scheduler, charged, task, event->values[OWN_FIELD]);
@@ -342,9 +346,14 @@ static void on_record(void *context, const struct moment *moment)
     struct scheduler *scheduler = context;
     const struct header *header = scheduler->recording->stream.header;
     const struct record *record = &moment->record;
-    struct task_record fork;
-    if (record->type == PERF_RECORD_FORK && decode_task(header, record, &fork) && fork.parent_pid >= 0) {
-        map_set(&scheduler->parents, (u32)fork.tid, fork.parent_pid);
+    struct task_record life;
+    if (record->type == PERF_RECORD_FORK && decode_task(header, record, &life) && life.parent_pid >= 0) {
+        map_set(&scheduler->parents, (u32)life.tid, life.parent_pid);
+    } else if (record->type == PERF_RECORD_EXIT && scheduler->follows_tasks && decode_task(header, record, &life)) {
+        // Its events are closed before its last switch.
+        u32 slot = map_get(&scheduler->by_tid, (u32)life.tid);
+        if (slot != NO_ID && scheduler_advance(scheduler, moment))
+            end_task(scheduler, scheduler->tasks.items[slot]);
     } else if (record->type == PERF_RECORD_LOST && scheduler_advance(scheduler, moment)) {
         scheduler->lost_at = scheduler->now;
         TELL(scheduler, lost, decode_lost(header, record));
