@@ -15,7 +15,7 @@ from support.tracefiles import START, TraceFile
 def recorded(runners, build, tmp_path_factory):
     directory = tmp_path_factory.mktemp("sched")
     with runners("stethos", directory) as stethos:
-        modes = ("spinners", 400, "naps", 5, "volleys", 200)
+        modes = ("naps", 5, "spinners", 400, "volleys", 200)
         stethos("sched", "record", "--no-all-cpus", "-g", build(*WORKLOAD), *modes)
     return "-i", directory / "perf.data"
 
@@ -74,6 +74,17 @@ def test_record_attaches_to_a_process(stethos, run, build):
     assert {task["pid"] for task in summary["tasks"]} == {process.pid}
     assert by_comm(summary["tasks"])["napper"]["count"] >= 2
     assert summary["flaws"]["missed_switches"] == 0
+
+
+@as_root
+def test_tasks_are_followed_from_inside_a_pid_namespace(stethos, run, build):
+    unshare = ("unshare", "--pid", "--fork", "--mount-proc")
+    if run(*unshare, "true", status=None).returncode != 0:
+        pytest.skip("PID namespaces cannot be made here")
+    stethos("sched", "record", "--no-all-cpus", build(*WORKLOAD), "volleys", 200, under=unshare)
+    result = table(stethos, "sched", "latency")
+    assert by_comm(result["tasks"])["ping"]["count"] >= 100
+    assert result["flaws"]["missed_switches"] == 0
 
 
 @as_root

@@ -68,7 +68,14 @@ def test_options_choose_what_is_drawn(stethos, quarters):
     }
     assert shares(drawn(stethos, "--highlight", "worker")["CPU 0"])["highlighted"] == 0.2
     assert shares(drawn(stethos, "--highlight", "15ms")["CPU 0"])["highlighted"] == 0.4
-    for words in ["-PT"], ["-w", 5], ["-p", "nobody"], ["--time", "5,6"], ["-t"]:
+    for words in (
+        ["-PT"],
+        ["-w", 5],
+        ["-p", "nobody"],
+        ["--time", "5,6"],
+        ["-t"],
+        ["-o", "perf.data"],
+    ):
         assert stethos("timechart", *words, status=FAILURE).stderr
 
 

@@ -14,6 +14,7 @@ void header_add_id(struct header *header, struct recorded_event *event, u64 id)
     if (map_get(&header->event_by_id, id) != NO_ID)
         return;
     map_set(&header->event_by_id, id, event->index);
+    header->near_ids[id % NEAR_IDS] = (struct near_id){id, event};
     vec_push(&event->ids, id);
 }
 
@@ -41,6 +42,7 @@ void header_deinit(struct header *header)
     }
     vec_free(&header->events);
     map_deinit(&header->event_by_id);
+    memset(header->near_ids, 0, sizeof header->near_ids);
     for (size_t i = 0; i < FEATURE_COUNT; i++)
         buffer_free(&header->features[i].data);
 }

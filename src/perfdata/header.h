@@ -22,9 +22,17 @@ struct feature_section {
     struct buffer data;
 };
 
+enum {
+    NEAR_IDS = 512
+};
+
 struct header {
     VEC(struct recorded_event *) events; // each stays where it is as more are added
     struct map event_by_id;
+    struct near_id {
+        u64 id;
+        const struct recorded_event *event;
+    } near_ids[NEAR_IDS]; // by their low bits; the kernel gives out ids in turn, so few collide
     struct feature_section features[FEATURE_COUNT];
     bool swap; // written in the other byte order
     bool piped;

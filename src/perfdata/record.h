@@ -25,10 +25,9 @@ struct record_source {
 static inline struct record record_at(const u8 *data, struct block *block, bool swap)
 {
     struct bytes head = {data, sizeof(struct perf_event_header), swap, false};
-    struct record record = {.type = get_u32(&head), .data = data, .block = block};
-    record.misc = get_u16(&head);
-    record.size = get_u16(&head);
-    return record;
+    u32 type = get_u32(&head);
+    u16 misc = get_u16(&head), size = get_u16(&head);
+    return (struct record){type, misc, size, data, block};
 }
 
 static inline struct bytes record_body(const struct header *header, const struct record *record)

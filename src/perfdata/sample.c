@@ -29,23 +29,31 @@ static bool peek(const struct header *header, const struct record *record, size_
 
 // Nearly every sample of a recording that has several events can do without the general ways below.
 #define PLAIN_START (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
-#define PLAIN_FIELDS (PLAIN_START | PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)
+#define PLAIN_FIELDS                                                           \
+    (PLAIN_START | PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID | PERF_SAMPLE_CPU | \
+     PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)
 
 // The event of such a sample, which starts with those three fields and has its id just before or
 // after them; or else NULL. `start` is where they are.
-static inline const struct recorded_event *plain_event(const struct header *header, const struct record *record, const u8 **start)
+static inline const struct recorded_event *
+plain_event(const struct header *header, const struct record *record, const u8 **start)
 {
     const size_t head = sizeof(struct perf_event_header), word = sizeof(u64);
-    if (record->type != PERF_RECORD_SAMPLE || record->size < head + 4 * word || header->swap || header->events.count < 2)
+    if (record->type != PERF_RECORD_SAMPLE || record->size < head + 4 * word || header->swap ||
+        header->events.count < 2)
         return NULL;
     u64 type = header->events.items[0]->attr.sample_type;
-    if (!HAS(IDENTIFIER) && (type & (PLAIN_START | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID)) != (PLAIN_START | PERF_SAMPLE_ID))
+    if (!HAS(IDENTIFIER) && (type & (PLAIN_START | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID)) !=
+                                (PLAIN_START | PERF_SAMPLE_ID))
         return NULL;
     *start = record->data + head + (HAS(IDENTIFIER) ? word : 0);
-    u32 index = map_get(&header->event_by_id, load_u64(HAS(IDENTIFIER) ? *start - word : *start + 3 * word));
-    const struct recorded_event *event = index == NO_ID ? NULL : header->events.items[index];
+    u64 id = load_u64(HAS(IDENTIFIER) ? *start - word : *start + 3 * word);
+    const struct near_id *near = &header->near_ids[id % NEAR_IDS];
+    const struct recorded_event *event =
+        likely(near->id == id) ? near->event : header_find_event(header, id);
     const u64 settled = PLAIN_START | PERF_SAMPLE_IDENTIFIER;
-    return event && (event->attr.sample_type & settled) == (PLAIN_START | HAS(IDENTIFIER)) ? event : NULL;
+    return event && (event->attr.sample_type & settled) == (PLAIN_START | HAS(IDENTIFIER)) ? event
+                                                                                           : NULL;
 }
 
 const struct recorded_event *record_event(const struct header *header, const struct record *record)
@@ -221,7 +229,8 @@ static inline bool decode_plain(const struct record *record, const u8 *start, st
 {
     const struct perf_event_attr *attr = &sample->event->attr;
     u64 type = attr->sample_type;
-    struct bytes body = bytes_of(start + 3 * sizeof(u64), record->data + record->size - start - 3 * sizeof(u64));
+    struct bytes body =
+        bytes_of(start + 3 * sizeof(u64), record->data + record->size - start - 3 * sizeof(u64));
     sample->id = HAS(IDENTIFIER) ? load_u64(start - sizeof(u64)) : 0;
     sample->ip = load_u64(start);
     sample->pid = (i32)load_u32(start + sizeof(u64));

@@ -1,6 +1,5 @@
 #include "stream/handlers.h"
 
-
 const struct recorded_event *recording_find_tracepoint(const struct recording *recording,
                                                        const char *name)
 {
@@ -19,7 +18,8 @@ static struct integer_field place_integer(const struct trace_field *field, size_
     size_t word = end - sizeof(u64), before = field->offset - word;
     bool big_endian = field->swap != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
     size_t above = big_endian ? before : sizeof(u64) - before - size;
-    return (struct integer_field){word, index, 8 * above, 8 * (sizeof(u64) - size), field->is_signed, field->swap};
+    return (struct integer_field){
+        word, index, 8 * above, 8 * (sizeof(u64) - size), field->is_signed, field->swap};
 }
 
 static struct error *bind_fields(struct handler_binding *binding)
@@ -78,7 +78,8 @@ static inline void decode(struct handler_binding *binding, const u8 *raw)
         const struct integer_field *integer = &binding->integers[i];
         u64 word = load_u64(raw + integer->word);
         word = (integer->swap ? __builtin_bswap64(word) : word) << integer->above;
-        binding->traced.values[integer->index] = integer->is_signed ? (u64)((i64)word >> integer->rest) : word >> integer->rest;
+        binding->traced.values[integer->index] =
+            integer->is_signed ? (u64)((i64)word >> integer->rest) : word >> integer->rest;
     }
 }
 
@@ -102,7 +103,8 @@ static inline struct error *handle(struct handlers *handlers, struct recording *
     return NULL;
 }
 
-struct error *handlers_see(struct handlers *handlers, struct recording *recording, const struct moment *moment)
+struct error *handlers_see(struct handlers *handlers, struct recording *recording,
+                           const struct moment *moment)
 {
     if (likely(moment->record.type == PERF_RECORD_SAMPLE))
         return handle(handlers, recording, moment);
@@ -114,7 +116,7 @@ struct error *handlers_see(struct handlers *handlers, struct recording *recordin
 struct error *handlers_read(struct handlers *handlers, struct recording *recording)
 {
     recording->stream.skips_frames = true;
- for (struct moment moment; !(handlers->stop && *handlers->stop);) {
+    for (struct moment moment; !(handlers->stop && *handlers->stop);) {
         TRY(recording_next(recording, &moment));
         if (!moment.record.type)
             break;

@@ -43,7 +43,7 @@ struct handler_binding {
     const struct trace_handler *handler; // NULL if none wants the event
     struct traced traced;
     size_t size_needed, integer_count;
- struct integer_field integers[TRACED_FIELDS_MOST];
+    struct integer_field integers[TRACED_FIELDS_MOST];
 };
 
 struct handlers {
@@ -60,7 +60,8 @@ struct handlers {
 // Reads the recording to its end. A sample too short for its format counts as damaged.
 MUST_CHECK struct error *handlers_read(struct handlers *handlers, struct recording *recording);
 // The same for one moment, for a caller that reads the recording itself.
-MUST_CHECK struct error *handlers_see(struct handlers *handlers, struct recording *recording, const struct moment *moment);
+MUST_CHECK struct error *handlers_see(struct handlers *handlers, struct recording *recording,
+                                      const struct moment *moment);
 void handlers_deinit(struct handlers *handlers);
 
 // The first event that is this tracepoint, or NULL. A pipe's are known only once it has been read.

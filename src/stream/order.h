@@ -31,7 +31,10 @@ void order_deinit(struct order *order);
 // Records are taken a round after they were read, by when they have left the cache.
 static inline void order_prefetch(const struct order *order)
 {
-    enum { AHEAD = 12, LINE = 64 };
+    enum {
+        AHEAD = 12,
+        LINE = 64
+    };
     if (order->taken + AHEAD < order->ready) {
         const u8 *data = order->queue.items[order->taken + AHEAD].data;
         __builtin_prefetch(data);

@@ -195,13 +195,13 @@ static struct error *next_in_order(struct stream *stream, struct record *record)
     static const struct perf_event_header round = {RECORD_FINISHED_ROUND, 0, sizeof round};
     struct order *order = &stream->order;
     if (stream->held)
- block_release(take(stream->held));
- for (;;) {
+        block_release(take(stream->held));
+    for (;;) {
         const struct timed_record *oldest = order_take(order);
         if (oldest) {
             *record = record_at(oldest->data, oldest->block, stream->header->swap);
             stream->held = oldest->block;
- order_prefetch(order);
+            order_prefetch(order);
             return NULL;
         }
         if (stream->owes_round || stream->drained) {

@@ -48,7 +48,7 @@ struct stream {
 
     bool skips_frames; // samples' frames are NO_ID, which saves a reader of tracepoints much time
 
-// The rest is private.
+    // The rest is private.
     struct stream_options options;
     const struct arch *archs[2]; // of wide and of narrow processes
     struct image *unknown[PERF_RECORD_MISC_CPUMODE_MASK + 1];

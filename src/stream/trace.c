@@ -102,8 +102,11 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
     else if (by_branches && has_user)
         add_branch_calls(&tracer);
     if (trace->steps.count == 0) {
-        u32 frame = moment->frame != NO_ID ? moment->frame : stream_locate(stream, moment->thread, sample_cpumode(sample), sample->ip, false);
-vec_push(&trace->steps, (struct step){sample->ip, frame,
+        u32 frame =
+            moment->frame != NO_ID
+                ? moment->frame
+                : stream_locate(stream, moment->thread, sample_cpumode(sample), sample->ip, false);
+        vec_push(&trace->steps, (struct step){sample->ip, frame,
                                               sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL});
         trace->first_walked = 1;
     }

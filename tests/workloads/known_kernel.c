@@ -138,8 +138,9 @@ static const struct mode {
     void *(*run)(void *index);
     long threads;
 } modes[] = {
-    {"spinners", spinners, 2}, {"naps", naps, 1},   {"pipes", pipes, 1},   {"mutex", mutex, 2},
-    {"volleys", volleys, 2},   {"churn", churn, 1}, {"faults", faults, 4}, {"seeks", seeks, 4}, {0},
+    {"spinners", spinners, 2}, {"naps", naps, 1},       {"pipes", pipes, 1},
+    {"mutex", mutex, 2},       {"volleys", volleys, 2}, {"churn", churn, 1},
+    {"faults", faults, 4},     {"seeks", seeks, 4},     {0},
 };
 
 int main(int argc, char **argv)

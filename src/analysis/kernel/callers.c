@@ -1,6 +1,7 @@
 #include "analysis/kernel/callers.h"
 
-const char *name_kernel_place(struct stream *stream, struct interner *names, u64 address, const char *prefix)
+const char *name_kernel_place(struct stream *stream, struct interner *names, u64 address,
+                              const char *prefix)
 {
     u64 start;
     const char *function = stream_name_kernel_address(stream, address, &start);
@@ -15,7 +16,8 @@ static bool is_machinery(const struct callers *callers, const char *function)
     for (const char *const *start = callers->machinery; *start; start++)
         if (starts_with(function, *start))
             return true;
-    return starts_with(function, "traceiter_") || starts_with(function, "perf_trace_") || starts_with(function, "trace_");
+    return starts_with(function, "traceiter_") || starts_with(function, "perf_trace_") ||
+           starts_with(function, "trace_");
 }
 
 u32 callers_find(struct callers *callers, const struct sample *sample)

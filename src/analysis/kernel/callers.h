@@ -30,4 +30,5 @@ const struct caller *callers_name(struct callers *callers, u32 id);
 void callers_deinit(struct callers *callers);
 
 // "function+0x1a", or "0xffffffff81001234", interned. `prefix` goes before the offset's digits.
-const char *name_kernel_place(struct stream *stream, struct interner *names, u64 address, const char *prefix);
+const char *name_kernel_place(struct stream *stream, struct interner *names, u64 address,
+                              const char *prefix);

@@ -26,14 +26,18 @@ static struct kmem_row *row_of(struct kmem_table *table, u64 key, const struct k
 // ---- Blocks
 
 // A slab block's row is found by its address; a page's also by how it was asked for.
-static struct kmem_row *block_row(struct kmem *kmem, struct allocator *allocator, const struct held_block *block)
+static struct kmem_row *block_row(struct kmem *kmem, struct allocator *allocator,
+                                  const struct held_block *block)
 {
     const struct kmem_row *caller = &allocator->callers.rows.items[block->caller];
     struct kmem_row fresh = *caller;
     fresh.address = block->address;
     fresh.allocated = fresh.requested = fresh.hits = fresh.crossings = 0;
     u64 key[] = {block->address, caller->order, caller->migrate_type, caller->flags};
-    struct kmem_row *row = row_of(&allocator->blocks, allocator == &kmem->slab ? block->address : intern_bytes(&kmem->keys, key, sizeof key), &fresh);
+    struct kmem_row *row = row_of(
+        &allocator->blocks,
+        allocator == &kmem->slab ? block->address : intern_bytes(&kmem->keys, key, sizeof key),
+        &fresh);
     row->caller = caller->caller;
     return row;
 }
@@ -54,7 +58,8 @@ static void charge(struct kmem *kmem, struct allocator *allocator, const struct 
     if (kmem->request.by_block)
         add_to_row(block_row(kmem, allocator, block), block);
     if (kmem->request.stacks)
-        weight_add(&kmem->profile.tallies.items[block->tally].weight, (struct weight){1, block->allocated});
+        weight_add(&kmem->profile.tallies.items[block->tally].weight,
+                   (struct weight){1, block->allocated});
 }
 
 static u32 tally_of(struct kmem *kmem, const struct moment *moment)
@@ -62,7 +67,8 @@ static u32 tally_of(struct kmem *kmem, const struct moment *moment)
     struct profile *profile = &kmem->profile;
     struct trace *trace = &kmem->trace;
     stream_trace(&kmem->recording->stream, moment, trace);
-    u32 stack = trace->truncated ? stacks_push(&profile->stacks, EMPTY_STACK, profile->truncated) : EMPTY_STACK;
+    u32 stack = trace->truncated ? stacks_push(&profile->stacks, EMPTY_STACK, profile->truncated)
+                                 : EMPTY_STACK;
     for (size_t i = trace->steps.count; i-- > 0;)
         stack = stacks_push(&profile->stacks, stack, trace->steps.items[i].frame);
     struct context context = {.comm = moment->thread->comm};
@@ -73,7 +79,8 @@ static u32 tally_of(struct kmem *kmem, const struct moment *moment)
     return tally;
 }
 
-static void hand_out(struct kmem *kmem, struct allocator *allocator, const struct moment *moment, struct held_block block)
+static void hand_out(struct kmem *kmem, struct allocator *allocator, const struct moment *moment,
+                     struct held_block block)
 {
     block.cpu = moment->sample.cpu;
     block.tally = kmem->request.stacks ? tally_of(kmem, moment) : NO_ID;
@@ -148,7 +155,8 @@ static void on_slab_alloc(void *context, const struct traced *event)
     const u64 *values = event->values;
     if (!kmem->request.slab)
         return;
-    struct held_block block = {values[SLAB_POINTER], values[SLAB_ALLOCATED], MIN(values[SLAB_REQUESTED], values[SLAB_ALLOCATED])};
+    struct held_block block = {values[SLAB_POINTER], values[SLAB_ALLOCATED],
+                               MIN(values[SLAB_REQUESTED], values[SLAB_ALLOCATED])};
     if (!block.address) {
         add(&slab->failed, values[SLAB_REQUESTED]);
         return;
@@ -210,18 +218,26 @@ static const struct gfp_flags *flags_of(struct kmem *kmem, const struct traced *
     if (index < kmem->flags.count)
         return &kmem->flags.items[index];
     autobuffer struct buffer names = {0};
-    put_trace_field(&names, event->tracepoint, event->fields[PAGE_FLAGS], event->moment->sample.raw, NULL);
+    put_trace_field(&names, event->tracepoint, event->fields[PAGE_FLAGS], event->moment->sample.raw,
+                    NULL);
     autofree char *letters = gfp_letters(buffer_string(&names));
-    return vec_push(&kmem->flags, (struct gfp_flags){bits, intern_text(&kmem->texts, buffer_string(&names)), intern_text(&kmem->texts, letters)});
+    return vec_push(&kmem->flags,
+                    (struct gfp_flags){bits, intern_text(&kmem->texts, buffer_string(&names)),
+                                       intern_text(&kmem->texts, letters)});
 }
 
 static u32 page_caller(struct kmem *kmem, const struct traced *event)
 {
-    static const char *const types[MIGRATE_TYPES] = {"UNMOVABL", "MOVABLE", "RECLAIM", "RESERVED", "CMA/ISLT"};
+    static const char *const types[MIGRATE_TYPES] = {"UNMOVABL", "MOVABLE", "RECLAIM", "RESERVED",
+                                                     "CMA/ISLT"};
     const struct gfp_flags *flags = flags_of(kmem, event);
     u64 type = MIN(event->values[PAGE_MIGRATE_TYPE], MIGRATE_TYPES - 1);
-    struct kmem_row fresh = {.order = event->values[PAGE_ORDER], .migrate_type = type, .flags = flags->bits,
-                             .migrate_name = types[type], .flag_names = flags->names, .flag_letters = flags->letters};
+    struct kmem_row fresh = {.order = event->values[PAGE_ORDER],
+                             .migrate_type = type,
+                             .flags = flags->bits,
+                             .migrate_name = types[type],
+                             .flag_names = flags->names,
+                             .flag_letters = flags->letters};
     if (kmem->request.by_caller || kmem->request.by_block) {
         u32 caller = callers_find(&kmem->callers, &event->moment->sample);
         fresh.caller = callers_name(&kmem->callers, caller)->function;
@@ -235,14 +251,16 @@ static u32 page_caller(struct kmem *kmem, const struct traced *event)
 static void on_page_alloc(void *context, const struct traced *event)
 {
     struct kmem *kmem = context;
-    u64 bytes = kmem->request.page ? page_bytes(kmem, event) : 0, number = event->values[PAGE_NUMBER];
+    u64 bytes = kmem->request.page ? page_bytes(kmem, event) : 0,
+        number = event->values[PAGE_NUMBER];
     if (!bytes)
         return;
     add(&kmem->page.allocated, bytes);
     if (number == (event->tracepoint->set->long_size == 4 ? UINT32_MAX : UINT64_MAX))
         add(&kmem->page.failed, bytes);
     else
-        hand_out(kmem, &kmem->page, event->moment, (struct held_block){number, bytes, bytes, page_caller(kmem, event)});
+        hand_out(kmem, &kmem->page, event->moment,
+                 (struct held_block){number, bytes, bytes, page_caller(kmem, event)});
 }
 
 static void on_page_free(void *context, const struct traced *event)
@@ -251,7 +269,9 @@ static void on_page_free(void *context, const struct traced *event)
     u64 bytes = kmem->request.page ? page_bytes(kmem, event) : 0;
     struct held_block block;
     if (bytes)
-        add(take_back(&kmem->page, event->values[PAGE_NUMBER], &block) ? &kmem->page.freed : &kmem->page.unmatched, bytes);
+        add(take_back(&kmem->page, event->values[PAGE_NUMBER], &block) ? &kmem->page.freed
+                                                                       : &kmem->page.unmatched,
+            bytes);
 }
 
 // ---- Reading
@@ -302,7 +322,10 @@ static void finish_profile(struct profile *profile)
 
 struct error *kmem_read(struct kmem *kmem, struct recording *recording)
 {
-#define SLAB_FIELDS {"ptr", "call_site", "bytes_req", "bytes_alloc", "?node"}
+#define SLAB_FIELDS                                             \
+    {                                                           \
+        "ptr", "call_site", "bytes_req", "bytes_alloc", "?node" \
+    }
     static const struct trace_handler table[] = {
         {SLAB_EVENT, on_slab_alloc, SLAB_FIELDS},
         {"kmem:kmem_cache_alloc", on_slab_alloc, SLAB_FIELDS},
@@ -314,7 +337,9 @@ struct error *kmem_read(struct kmem *kmem, struct recording *recording)
         {"kmem:mm_page_free", on_page_free, {"pfn", "order"}},
         {0},
     };
-    static const char *const page_allocator[] = {"alloc_page", "alloc_frozen_page", "get_free_page", "get_zeroed_page", "folio_alloc", "vma_alloc_folio", "filemap_alloc_folio", NULL};
+    static const char *const page_allocator[] = {
+        "alloc_page",  "alloc_frozen_page", "get_free_page",       "get_zeroed_page",
+        "folio_alloc", "vma_alloc_folio",   "filemap_alloc_folio", NULL};
     kmem->recording = recording;
     kmem->callers = (struct callers){&recording->stream, page_allocator};
     if (kmem->request.stacks)

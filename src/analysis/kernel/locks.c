@@ -18,7 +18,8 @@ static const char *variable_at(struct locks *locks, u64 address)
 {
     u32 id = map_get(&locks->name_by_address, address);
     if (id == NO_ID) {
-        autofree char *name = kernel_name_variable(&locks->recording->stream.images, &locks->variables, address);
+        autofree char *name =
+            kernel_name_variable(&locks->recording->stream.images, &locks->variables, address);
         if (!name)
             return NULL;
         map_set(&locks->name_by_address, address, id = intern(&locks->texts, name));
@@ -29,12 +30,14 @@ static const char *variable_at(struct locks *locks, u64 address)
 static bool passes_filters(struct locks *locks, const struct lock_row *row)
 {
     const struct lock_request *request = locks->request;
-    bool by_type = !request->types.count, by_lock = !request->locks.count, by_stack = !request->functions.count;
+    bool by_type = !request->types.count, by_lock = !request->locks.count,
+         by_stack = !request->functions.count;
     vec_each (type, &request->types)
         by_type |= lock_type_is(row->type ?: "futex", *type);
     vec_each (lock, &request->locks) {
         char *end;
-        by_lock |= (strtoull(*lock, &end, 16) == row->address && !*end) || streq(*lock, row->name ?: "");
+        by_lock |=
+            (strtoull(*lock, &end, 16) == row->address && !*end) || streq(*lock, row->name ?: "");
     }
     scoped(string_vec_free) string_vec frames = {0};
     if (!by_stack)
@@ -86,27 +89,34 @@ static void name_row(struct locks *locks, struct lock_row *row)
 
 static u32 stack_of(struct locks *locks, const struct moment *moment)
 {
-    return locks->source == LOCKS_FUTEX ? user_stack_of(locks, moment) : callers_find(&locks->callers, &moment->sample);
+    return locks->source == LOCKS_FUTEX ? user_stack_of(locks, moment)
+                                        : callers_find(&locks->callers, &moment->sample);
 }
 
 // The row that an event counts towards, or NO_ID. `name` is lockdep's, or empty.
-static u32 row_of(struct locks *locks, const struct moment *moment, u64 address, const char *type, struct bytes name)
+static u32 row_of(struct locks *locks, const struct moment *moment, u64 address, const char *type,
+                  struct bytes name)
 {
     const struct lock_request *request = locks->request;
     const struct sample *sample = &moment->sample;
     bool is_futex = locks->source == LOCKS_FUTEX, by_thread = request->grouping == BY_THREAD;
     bool address_matters = is_futex || request->grouping <= BY_CLASS || request->locks.count;
     // Where they do not choose the row, names can load while the recording is read.
-    bool names_matter = (request->grouping != BY_LOCK && !by_thread) || request->locks.count || request->functions.count;
+    bool names_matter = (request->grouping != BY_LOCK && !by_thread) || request->locks.count ||
+                        request->functions.count;
     u32 stack = names_matter ? stack_of(locks, moment) : 0;
-    u64 key[] = {address_matters ? address : 0, (uintptr_t)type, pair_key(stack, by_thread ? sample->tid : is_futex ? sample->pid : 0)};
+    u64 key[] = {address_matters ? address : 0, (uintptr_t)type,
+                 pair_key(stack, by_thread  ? sample->tid
+                                 : is_futex ? sample->pid
+                                            : 0)};
     u32 id = intern_bytes(&locks->keys, key, sizeof key);
     if (likely(id < locks->row_by_key.count))
         return locks->row_by_key.items[id];
 
     struct lock_row row = {
         .address = address,
-        .name = name.left ? interned(&locks->texts, intern_bytes(&locks->texts, name.at, name.left)) : NULL,
+        .name = name.left ? interned(&locks->texts, intern_bytes(&locks->texts, name.at, name.left))
+                          : NULL,
         .type = type,
         .comm = moment->thread->comm,
         .pid = sample->pid,
@@ -115,7 +125,8 @@ static u32 row_of(struct locks *locks, const struct moment *moment, u64 address,
     };
     if (names_matter)
         name_row(locks, &row);
-    return *vec_push(&locks->row_by_key, passes_filters(locks, &row) ? group_of(locks, &row) : NO_ID);
+    return *vec_push(&locks->row_by_key,
+                     passes_filters(locks, &row) ? group_of(locks, &row) : NO_ID);
 }
 
 // ---- Attempts
@@ -124,7 +135,9 @@ static u32 row_of(struct locks *locks, const struct moment *moment, u64 address,
 static struct lock_thread *thread_of(struct locks *locks, const struct moment *moment)
 {
     const struct sample *sample = &moment->sample;
-    u32 index = map_intern(&locks->thread_by_key, pair_key(sample->tid > 0 ? 0 : sample->cpu, sample->tid), locks->threads.count);
+    u32 index =
+        map_intern(&locks->thread_by_key, pair_key(sample->tid > 0 ? 0 : sample->cpu, sample->tid),
+                   locks->threads.count);
     vec_extend(&locks->threads, (size_t)index + 1, 0);
     struct lock_thread *thread = &locks->threads.items[index];
     thread->tid = sample->tid;
@@ -147,9 +160,11 @@ static void drop_attempt(struct lock_thread *thread, struct attempt *attempt)
 }
 
 // An earlier attempt on the same lock has lost its end.
-static struct attempt *begin_attempt(struct locks *locks, struct lock_thread *thread, u64 address, u32 row)
+static struct attempt *begin_attempt(struct locks *locks, struct lock_thread *thread, u64 address,
+                                     u32 row)
 {
-    struct attempt *stale = thread->attempts.count == ATTEMPTS_MOST ? thread->attempts.items : find_attempt(thread, address);
+    struct attempt *stale = thread->attempts.count == ATTEMPTS_MOST ? thread->attempts.items
+                                                                    : find_attempt(thread, address);
     if (stale) {
         locks->flaws.unfinished += stale->since && stale->row != NO_ID;
         drop_attempt(thread, stale);
@@ -164,7 +179,8 @@ static void begin_wait(struct locks *locks, struct attempt *attempt, const struc
         locks->rows.items[attempt->row].contended++;
 }
 
-static void end_attempt(struct locks *locks, struct lock_thread *thread, struct attempt *attempt, u64 now)
+static void end_attempt(struct locks *locks, struct lock_thread *thread, struct attempt *attempt,
+                        u64 now)
 {
     struct attempt ended = *attempt;
     drop_attempt(thread, attempt);
@@ -197,9 +213,12 @@ static bool reads(struct locks *locks, enum lock_source source)
     if (unlikely(!locks->has_source)) {
         bool has_lockdep = recording_find_tracepoint(locks->recording, LOCKDEP_EVENT);
         bool has_waits = recording_find_tracepoint(locks->recording, CONTENTION_EVENT);
-        bool only_futexes = !has_lockdep && !has_waits && recording_find_tracepoint(locks->recording, FUTEX_EVENT);
+        bool only_futexes =
+            !has_lockdep && !has_waits && recording_find_tracepoint(locks->recording, FUTEX_EVENT);
         locks->source = locks->request->futexes || only_futexes ? LOCKS_FUTEX
-                        : has_lockdep && (locks->request->acquisitions || !has_waits) ? LOCKS_LOCKDEP : LOCKS_CONTENDED;
+                        : has_lockdep && (locks->request->acquisitions || !has_waits)
+                            ? LOCKS_LOCKDEP
+                            : LOCKS_CONTENDED;
         locks->has_source = true;
     }
     return locks->source == source;
@@ -239,7 +258,8 @@ static void on_acquire(void *context, const struct traced *event)
         return;
     struct lock_thread *thread = thread_of(locks, event->moment);
     u64 address = event->values[ADDRESS], flags = event->values[FLAGS];
-    u32 row = row_of(locks, event->moment, address, flags & LOCKDEP_READ ? "read" : "write", traced_text(event, NAME));
+    u32 row = row_of(locks, event->moment, address, flags & LOCKDEP_READ ? "read" : "write",
+                     traced_text(event, NAME));
     struct attempt *attempt = begin_attempt(locks, thread, address, row);
     if ((attempt->is_counted = flags & (LOCKDEP_TRIED | LOCKDEP_READ)) && row != NO_ID)
         locks->rows.items[row].acquired++;
@@ -248,7 +268,9 @@ static void on_acquire(void *context, const struct traced *event)
 // NULL if its start was not recorded.
 static struct attempt *lockdep_attempt(struct locks *locks, const struct traced *event)
 {
-    return reads(locks, LOCKS_LOCKDEP) ? find_attempt(thread_of(locks, event->moment), event->values[ADDRESS]) : NULL;
+    return reads(locks, LOCKS_LOCKDEP)
+               ? find_attempt(thread_of(locks, event->moment), event->values[ADDRESS])
+               : NULL;
 }
 
 static void on_lock_contended(void *locks, const struct traced *event)
@@ -275,8 +297,9 @@ static void on_lock_release(void *locks, const struct traced *event)
 bool futex_operation_waits(u64 operation)
 {
     u32 command = (u32)operation & (u32)FUTEX_CMD_MASK;
-    return command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || command == FUTEX_WAIT_REQUEUE_PI ||
-           command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI_2;
+    return command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET ||
+           command == FUTEX_WAIT_REQUEUE_PI || command == FUTEX_LOCK_PI ||
+           command == FUTEX_LOCK_PI_2;
 }
 
 // A thread is in one system call at a time, and its end has no address, so the attempt's is 0.
@@ -310,7 +333,8 @@ static void on_record(void *context, const struct moment *moment)
     struct task_record task;
     if (moment->record.type == PERF_RECORD_LOST) {
         locks->lost_at = MAX(locks->lost_at, moment->sample.time);
-    } else if (moment->record.type == PERF_RECORD_FORK && decode_task(locks->recording->stream.header, &moment->record, &task)) {
+    } else if (moment->record.type == PERF_RECORD_FORK &&
+               decode_task(locks->recording->stream.header, &moment->record, &task)) {
         u32 namesake = map_get(&locks->thread_by_key, (u32)task.tid);
         if (namesake != NO_ID)
             abandon_attempts(locks, &locks->threads.items[namesake]);
@@ -331,7 +355,8 @@ struct error *locks_read(struct locks *locks, struct recording *recording)
         {0},
     };
     locks->recording = recording;
-    locks->callers = (struct callers){&recording->stream, locking_functions, locks->request->stack_skip};
+    locks->callers =
+        (struct callers){&recording->stream, locking_functions, locks->request->stack_skip};
     recording_expect_naming(recording);
     scoped(handlers_deinit) struct handlers handlers = {table, locks, .other = on_record};
     TRY(handlers_read(&handlers, recording));

@@ -6,12 +6,13 @@
 
 enum {
     TIDS_MOST = 1 << 22,
-    PATCHY_FROM = 10, // one missed switch in so many
+    PATCHY_FROM = 10,                  // one missed switch in so many
     IN_INTERRUPT = 0x08 | 0x10 | 0x40, // in common_flags: hard, soft, NMI
 };
 
-#define TELL(scheduler, what, ...) \
-    ((scheduler)->observer->what ? (scheduler)->observer->what((scheduler)->context, __VA_ARGS__) : (void)0)
+#define TELL(scheduler, what, ...)                                                                \
+    ((scheduler)->observer->what ? (scheduler)->observer->what((scheduler)->context, __VA_ARGS__) \
+                                 : (void)0)
 
 // ---- Tasks
 
@@ -84,17 +85,20 @@ static inline struct sched_task *named_task(struct scheduler *scheduler, const s
 {
     struct sched_task *task = find_task(scheduler, (i32)event->values[field]);
     const struct trace_field *name = event->fields[field + 1];
-    if (task->tid == 0 || (name && name->size == COMM_SIZE && name->place == TRACE_FIXED &&
-                           memcmp(task->traced_comm, event->moment->sample.raw.at + name->offset, COMM_SIZE) == 0))
+    if (task->tid == 0 ||
+        (name && name->size == COMM_SIZE && name->place == TRACE_FIXED &&
+         memcmp(task->traced_comm, event->moment->sample.raw.at + name->offset, COMM_SIZE) == 0))
         return task;
     struct bytes comm = traced_text(event, field + 1);
     comm.left = MIN(comm.left, COMM_SIZE - 1);
-    if (comm.left && (task->traced_comm[comm.left] || memcmp(task->traced_comm, comm.at, comm.left) != 0))
+    if (comm.left &&
+        (task->traced_comm[comm.left] || memcmp(task->traced_comm, comm.at, comm.left) != 0))
         rename_task(scheduler, task, comm);
     return task;
 }
 
-struct sched_task *scheduler_current(struct scheduler *scheduler, const struct traced *event, i32 tid)
+struct sched_task *scheduler_current(struct scheduler *scheduler, const struct traced *event,
+                                     i32 tid)
 {
     struct sched_task *task = find_task(scheduler, tid);
     const struct thread *thread = event->moment->thread;
@@ -115,7 +119,8 @@ static u64 measure(struct scheduler *scheduler, const struct sched_task *task, u
     return start && !spoiled ? scheduler->now - start : UNKNOWN_TIME;
 }
 
-static void change_state(struct scheduler *scheduler, struct sched_task *task, enum task_state state)
+static void change_state(struct scheduler *scheduler, struct sched_task *task,
+                         enum task_state state)
 {
     if (task->state != TASK_UNSEEN && task->since >= scheduler->lost_at)
         TELL(scheduler, spent, task);
@@ -185,7 +190,8 @@ static bool confirm_running(struct scheduler *scheduler, struct sched_task *task
 bool scheduler_advance(struct scheduler *scheduler, const struct moment *moment)
 {
     const struct sample *sample = &moment->sample;
-    if (unlikely(sample->cpu < 0 || sample->cpu > HIGHEST_CPU || !sample->time || sample->time > INT64_MAX)) {
+    if (unlikely(sample->cpu < 0 || sample->cpu > HIGHEST_CPU || !sample->time ||
+                 sample->time > INT64_MAX)) {
         scheduler->recording->stream.quality.damaged_records++;
         return false;
     }
@@ -219,12 +225,33 @@ static char state_letter(struct scheduler *scheduler, const struct traced *event
     if (likely(letter != NO_ID))
         return (char)letter;
     autobuffer struct buffer text = {0};
-    put_trace_field(&text, event->tracepoint, event->fields[SWITCH_STATE], event->moment->sample.raw, NULL);
+    put_trace_field(&text, event->tracepoint, event->fields[SWITCH_STATE],
+                    event->moment->sample.raw, NULL);
     letter = (u8)*buffer_string(&text);
     if (letter > 'z' || !isalpha((int)letter))
         letter = (u8) "RSDTtXZPI"[__builtin_ffs((u8)bits)];
     map_set(&scheduler->letters, bits, letter);
     return (char)letter;
+}
+
+// Switch records have the ids of the recorder's PID namespace. Until a task's first switch showed
+// its other id, it went by a stand-in.
+static void learn_alias(struct scheduler *scheduler, i32 alias, const struct sched_task *task)
+{
+    struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
+    struct sched_task *stand_in = cpu->current;
+    map_set(&scheduler->aliases, (u32)alias, (u32)task->tid);
+    if (stand_in && stand_in->tid == alias) {
+        lose_track(scheduler, stand_in);
+        stand_in->has_run = cpu->has_switched = false;
+        end_task(scheduler, stand_in);
+    }
+}
+
+static i32 real_tid(const struct scheduler *scheduler, i32 tid)
+{
+    u32 real = map_get(&scheduler->aliases, (u32)tid);
+    return real == NO_ID ? tid : (i32)real;
 }
 
 static void on_switch(void *context, const struct traced *event)
@@ -234,6 +261,9 @@ static void on_switch(void *context, const struct traced *event)
         return;
     struct sched_task *out = named_task(scheduler, event, SWITCH_OUT_TID);
     scheduler_current(scheduler, event, out->tid);
+    i32 own_tid = event->moment->sample.tid;
+    if (unlikely(scheduler->follows_tasks && own_tid != out->tid && own_tid > 0))
+        learn_alias(scheduler, own_tid, out);
     struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
     if (!confirm_running(scheduler, out)) {
         scheduler->flaws.missed_switches += cpu->has_switched; // CPUs start at different times
@@ -250,7 +280,10 @@ static void on_switch(void *context, const struct traced *event)
         .run = measure(scheduler, out, out->in_at),
     };
     vacate(scheduler, out);
-    change_state(scheduler, out, letter == 'R' ? TASK_RUNNABLE : letter == 'D' ? TASK_BLOCKED : TASK_SLEEPING);
+    change_state(scheduler, out,
+                 letter == 'R'   ? TASK_RUNNABLE
+                 : letter == 'D' ? TASK_BLOCKED
+                                 : TASK_SLEEPING);
     out->out_at = scheduler->now;
     out->ready_at = letter == 'R' ? scheduler->now : 0;
     out->out_letter = letter;
@@ -325,7 +358,8 @@ static void on_migration(void *context, const struct traced *event)
         return;
     struct sched_task *task = named_task(scheduler, event, TASK_TID);
     struct sched_task *mover = scheduler_current(scheduler, event, (i32)event->values[CURRENT_TID]);
-    TELL(scheduler, migrated, task, mover, (i32)event->values[OWN_FIELD], (i32)event->values[OWN_FIELD + 1]);
+    TELL(scheduler, migrated, task, mover, (i32)event->values[OWN_FIELD],
+         (i32)event->values[OWN_FIELD + 1]);
 }
 
 static void on_runtime(void *context, const struct traced *event)
@@ -347,37 +381,51 @@ static void on_record(void *context, const struct moment *moment)
     const struct header *header = scheduler->recording->stream.header;
     const struct record *record = &moment->record;
     struct task_record life;
-    if (record->type == PERF_RECORD_FORK && decode_task(header, record, &life) && life.parent_pid >= 0) {
+    if (record->type == PERF_RECORD_FORK && decode_task(header, record, &life) &&
+        life.parent_pid >= 0) {
         map_set(&scheduler->parents, (u32)life.tid, life.parent_pid);
-    } else if (record->type == PERF_RECORD_EXIT && scheduler->follows_tasks && decode_task(header, record, &life)) {
+    } else if (record->type == PERF_RECORD_EXIT && scheduler->follows_tasks &&
+               decode_task(header, record, &life)) {
         // Its events are closed before its last switch.
-        u32 slot = map_get(&scheduler->by_tid, (u32)life.tid);
+        u32 slot = map_get(&scheduler->by_tid, (u32)real_tid(scheduler, life.tid));
         if (slot != NO_ID && scheduler_advance(scheduler, moment))
             end_task(scheduler, scheduler->tasks.items[slot]);
     } else if (record->type == PERF_RECORD_LOST && scheduler_advance(scheduler, moment)) {
         scheduler->lost_at = scheduler->now;
         TELL(scheduler, lost, decode_lost(header, record));
-    } else if (record->type == PERF_RECORD_SWITCH_CPU_WIDE && scheduler_advance(scheduler, moment)) {
+    } else if (record->type == PERF_RECORD_SWITCH_CPU_WIDE &&
+               scheduler_advance(scheduler, moment)) {
         scheduler->follows_tasks = false;
-    } else if (record->type == PERF_RECORD_SWITCH && !(record->misc & PERF_RECORD_MISC_SWITCH_OUT) && scheduler_advance(scheduler, moment)) {
+    } else if (record->type == PERF_RECORD_SWITCH &&
+               !(record->misc & PERF_RECORD_MISC_SWITCH_OUT) &&
+               scheduler_advance(scheduler, moment)) {
         // The tracepoint for this fired in the task before, which may not be recorded.
-        struct sched_task *task = find_task(scheduler, moment->sample.tid);
-        adopt(scheduler, task, moment->thread);
+        struct sched_task *task = find_task(scheduler, real_tid(scheduler, moment->sample.tid));
+        if (task->tid == moment->sample.tid)
+            adopt(scheduler, task, moment->thread);
         arrive(scheduler, task);
     }
 }
 
 static const struct trace_handler own_handlers[] = {
-    {SWITCH_EVENT, on_switch, {"prev_pid", "prev_comm", "next_pid", "next_comm", "prev_state", "prev_prio", "next_prio"}},
+    {SWITCH_EVENT,
+     on_switch,
+     {"prev_pid", "prev_comm", "next_pid", "next_comm", "prev_state", "prev_prio", "next_prio"}},
     {"sched:sched_waking", on_wakeup, {"pid", "comm", "common_pid", "common_flags"}},
-    {"sched:sched_wakeup", on_wakeup, {"pid", "comm", "common_pid", "common_flags"}, .unless = "sched:sched_waking"},
+    {"sched:sched_wakeup",
+     on_wakeup,
+     {"pid", "comm", "common_pid", "common_flags"},
+     .unless = "sched:sched_waking"},
     {"sched:sched_wakeup_new", on_first_wakeup, {"pid", "comm", "common_pid", "common_flags"}},
     {"sched:sched_process_fork", on_fork, {"child_pid", "child_comm"}},
-    {"sched:sched_migrate_task", on_migration, {"pid", "?comm", "common_pid", "orig_cpu", "dest_cpu"}},
+    {"sched:sched_migrate_task",
+     on_migration,
+     {"pid", "?comm", "common_pid", "orig_cpu", "dest_cpu"}},
     {"sched:sched_stat_runtime", on_runtime, {"pid", "?comm", "common_pid", "runtime"}},
 };
 
-void scheduler_begin(struct scheduler *scheduler, struct recording *recording, const struct trace_handler *more)
+void scheduler_begin(struct scheduler *scheduler, struct recording *recording,
+                     const struct trace_handler *more)
 {
     for (size_t i = 0; i < ARRAY_SIZE(own_handlers); i++)
         vec_push(&scheduler->table, own_handlers[i]);
@@ -401,7 +449,8 @@ void scheduler_finish(struct scheduler *scheduler)
     }
 }
 
-struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording, const int *stop)
+struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording,
+                             const int *stop)
 {
     scheduler_begin(scheduler, recording, NULL);
     scheduler->handlers.stop = stop;
@@ -422,5 +471,6 @@ void scheduler_deinit(struct scheduler *scheduler)
     vec_free(&scheduler->used_tids);
     map_deinit(&scheduler->by_tid);
     map_deinit(&scheduler->parents);
+    map_deinit(&scheduler->aliases);
     map_deinit(&scheduler->letters);
 }

@@ -103,28 +103,31 @@ struct scheduler {
     VEC(struct trace_handler) table;
     VEC(struct sched_task *) tasks;
     u32_vec free_slots;
-    struct map by_tid, parents, letters;
+    struct map by_tid, aliases, parents, letters;
     u64_vec used_tids; // a bit for each
 };
 
 // Reads the recording to its end, or until `*stop` is set. `stop` may be NULL.
-MUST_CHECK struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording, const int *stop);
+MUST_CHECK struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording,
+                                        const int *stop);
 void scheduler_deinit(struct scheduler *scheduler);
 
 // The same in steps: between these two, give `handlers` the recording. `more` may be NULL.
-void scheduler_begin(struct scheduler *scheduler, struct recording *recording, const struct trace_handler *more);
+void scheduler_begin(struct scheduler *scheduler, struct recording *recording,
+                     const struct trace_handler *more);
 void scheduler_finish(struct scheduler *scheduler);
 // The handlers of `more` get the scheduler as their context, and start with this. False if the
 // moment has no CPU or time.
 bool scheduler_advance(struct scheduler *scheduler, const struct moment *moment);
 // The task that was running when a tracepoint fired, given its common_pid.
-struct sched_task *scheduler_current(struct scheduler *scheduler, const struct traced *event, i32 tid);
+struct sched_task *scheduler_current(struct scheduler *scheduler, const struct traced *event,
+                                     i32 tid);
 
 // An observer's own item for a task, in a VEC. It starts as zeros; clear it when the task ends.
-#define task_item(vec, task)                        \
-    ({                                              \
+#define task_item(vec, task)                          \
+    ({                                                \
         vec_extend(vec, (size_t)(task)->slot + 1, 0); \
-        &(vec)->items[(task)->slot];                \
+        &(vec)->items[(task)->slot];                  \
     })
 
 static inline u64 known_or_zero(u64 time)

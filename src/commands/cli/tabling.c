@@ -1,5 +1,6 @@
 #include "commands/cli/tabling.h"
 
+#include "commands/cli/merging.h"
 #include "views/text/quality.h"
 
 #include <errno.h>
@@ -14,14 +15,16 @@ const struct option table_options[] = {
     {0},
 };
 
-struct error *tabling_open(struct tabling *tabling, struct invocation *call, struct table_settings *settings,
-                           const char *event, const char *recorder)
+struct error *tabling_open(struct tabling *tabling, struct invocation *call,
+                           struct table_settings *settings, const char *event, const char *recorder)
 {
     call->notes->verbosity = settings->verbosity;
+    TRY(settings->output ? input_settings_spare(&settings->input, settings->output) : NULL);
     struct error *error = input_settings_open(&settings->input, call, false, &tabling->recording);
     if (error && error->number == ENOENT) {
         free(take(error->remedy));
-        return error_remedy(error, "Make a recording with 'stethos %s -- COMMAND', or name one with -i.", recorder);
+        return error_remedy(
+            error, "Make a recording with 'stethos %s -- COMMAND', or name one with -i.", recorder);
     }
     TRY(error);
     return event ? need_tracepoint(&tabling->recording, event, recorder) : NULL;
