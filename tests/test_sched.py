@@ -15,7 +15,7 @@ from support.tracefiles import START, TraceFile
 def recorded(runners, build, tmp_path_factory):
     directory = tmp_path_factory.mktemp("sched")
     with runners("stethos", directory) as stethos:
-        modes = ("naps", 5, "spinners", 400, "volleys", 200)
+        modes = ("naps", 5, "spinners", 200, "volleys", 200)
         stethos("sched", "record", "--no-all-cpus", "-g", build(*WORKLOAD), *modes)
     return "-i", directory / "perf.data"
 
@@ -49,7 +49,7 @@ def test_timehist_shows_how_long_and_where_a_task_slept(stethos, recorded):
         for turn in lines(stethos, "sched", "timehist", "--max-stack=30", *recorded)
         if turn["comm"] == "napper"
     ]
-    assert sum("naps" in turn["stack"] and "do_nanosleep" in turn["stack"] for turn in turns) == 5
+    assert sum({"naps", "do_nanosleep"} <= set(turn.get("stack", [])) for turn in turns) == 5
     assert sum((turn["wait_ns"] or 0) > 19 * MS for turn in turns) >= 5
     assert re.search(
         r"napper\[\d+/\d+\].* do_nanosleep <- ", stethos("sched", "timehist", *recorded).stdout
@@ -280,7 +280,7 @@ def test_subcommands_are_listed_when_one_is_missing_or_wrong(stethos):
 
 def test_a_public_recording_gives_perfs_turns(stethos, perf, shared):
     path = shared / "corpus/perf-data/sched-switch-dwarf-zstd-5.18.data"
-    turns = lines(stethos, "sched", "timehist", "-i", path, "--no-call-graph")
+    turns = [turn for turn in lines(stethos, "sched", "timehist", "-i", path) if "next_tid" in turn]
     assert (
         len(turns)
         == perf("script", "-i", path, "-G", "-F", "event").stdout.count("sched_switch")

@@ -115,10 +115,10 @@ def test_the_chrome_export_has_the_same_states_and_wakeups(stethos, quarters):
 
 @as_root
 def test_a_real_recording(stethos, build):
-    stethos("timechart", "record", "--no-all-cpus", build(*WORKLOAD), "spinners", 200, "naps", 5)
+    stethos("timechart", "record", "--no-all-cpus", build(*WORKLOAD), "spinners", 100, "naps", 5)
     found = drawn(stethos)
     spinner = lane(found, "spinner-a")
-    assert spinner["runnable"] > 0.6 * spinner["running"] > 0
+    assert spinner["runnable"] > 0.4 * spinner["running"] > 0
     assert lane(found, "napper")["sleeping"] > lane(found, "napper")["running"]
 
 

@@ -46,7 +46,7 @@ def test_one_recording_of_the_whole_machine(x86_guest, stethos, perf, tmp_path):
     program = x86_guest.build(*WORKLOAD)
     x86_guest(
         f"""stethos timechart record -e '{",".join(OTHERS)}' -- sh -c '
-            {program} spinners 400 naps 5 volleys 100 pipes 100 faults 150
+            {program} spinners 200 naps 5 volleys 100 pipes 100 faults 150
             dd if=/dev/zero of=/mnt/file bs=64k count=8 oflag=direct'""",
         timeout=300,
     )

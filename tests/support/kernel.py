@@ -53,13 +53,14 @@ def events_by_perf(perf, *words):
 
 
 def check_spinners(stethos, *words):
-    """Each of two spinners on one CPU waits while the other runs, and for whatever else does."""
+    """Each of two spinners of 200 ms waits while the other runs, and for whatever else does."""
     tasks = by_comm(table(stethos, "sched", "latency", *words)["tasks"])
     sums = by_comm(lines(stethos, "sched", "timehist", "-s", *words)[0]["tasks"])
     for one, other in ("spinner-a", "spinner-b"), ("spinner-b", "spinner-a"):
-        assert 0.6 < sums[one]["run_ns"] / sums[other]["run_ns"] < 1.6
-        assert tasks[one]["total_delay_ns"] >= sums[one]["delay_ns"] > 0.8 * sums[other]["run_ns"]
-        assert sums[one]["run_ns"] + sums[one]["delay_ns"] > 380 * MS
+        assert 190 * MS < tasks[one]["runtime_ns"] < 260 * MS
+        assert sums[one]["run_ns"] > 190 * MS
+        assert tasks[one]["total_delay_ns"] == sums[one]["delay_ns"] > 0.6 * sums[other]["run_ns"]
+    assert max(sums[name]["delay_ns"] for name in ("spinner-a", "spinner-b")) > 180 * MS
 
 
 def check_delays(stethos, perf, *words):

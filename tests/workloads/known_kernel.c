@@ -1,6 +1,6 @@
 // Work whose effect on the scheduler, the allocators and locks is known. Modes run in turn:
 //
-//     spinners MS    two threads share one CPU for that long
+//     spinners MS    two threads on one CPU each use that much of it
 //     naps COUNT     a thread sleeps 20 ms that many times
 //     pipes COUNT    makes that many pipes, and closes every other one
 //     mutex MS       a thread waits that long for a mutex
@@ -27,10 +27,10 @@ static pthread_mutex_t the_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t start;
 static int court[2][2], shared_file;
 
-static double now_ms(void)
+static double now_ms(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
@@ -51,8 +51,9 @@ static void become(const char *name, int pinned)
 static void *spinners(void *index)
 {
     become(index ? "spinner-b" : "spinner-a", 1);
-    for (double end = now_ms() + (double)amount; now_ms() < end;)
-        continue;
+    while (now_ms(CLOCK_THREAD_CPUTIME_ID) < (double)amount)
+        for (volatile int i = 0; i < 100000; i++)
+            continue;
     return NULL;
 }
 
@@ -84,9 +85,9 @@ static void *churn(void *index)
 
 __attribute__((noinline)) static void take_the_mutex(void)
 {
-    double before = now_ms();
+    double before = now_ms(CLOCK_MONOTONIC);
     pthread_mutex_lock(&the_mutex);
-    printf("mutex %p %.3f\n", (void *)&the_mutex, now_ms() - before);
+    printf("mutex %p %.3f\n", (void *)&the_mutex, now_ms(CLOCK_MONOTONIC) - before);
 }
 
 static void *mutex(void *index)

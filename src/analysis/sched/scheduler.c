@@ -1,11 +1,11 @@
 #include "analysis/sched/scheduler.h"
 
+#include "analysis/sched/roster.h"
 #include "host/cpus.h"
 
 #include <ctype.h>
 
 enum {
-    TIDS_MOST = 1 << 22,
     PATCHY_FROM = 10,                  // one missed switch in so many
     IN_INTERRUPT = 0x08 | 0x10 | 0x40, // in common_flags: hard, soft, NMI
 };
@@ -13,101 +13,6 @@ enum {
 #define TELL(scheduler, what, ...)                                                                \
     ((scheduler)->observer->what ? (scheduler)->observer->what((scheduler)->context, __VA_ARGS__) \
                                  : (void)0)
-
-// ---- Tasks
-
-static struct sched_task *add_task(struct scheduler *scheduler, i32 tid)
-{
-    if (!scheduler->free_slots.count) {
-        vec_push(&scheduler->free_slots, scheduler->tasks.count);
-        vec_push(&scheduler->tasks, xmalloc(sizeof(struct sched_task)));
-    }
-    u32 slot = vec_pop(&scheduler->free_slots);
-    struct sched_task *task = scheduler->tasks.items[slot];
-    *task = (struct sched_task){
-        .slot = slot,
-        .tid = tid,
-        .pid = tid ? -1 : 0,
-        .parent = -1,
-        .comm = tid ? "" : "swapper",
-        .cpu = tid ? -1 : scheduler->cpu,
-        .priority = -1,
-        .since = scheduler->first,
-        .wait = UNKNOWN_TIME,
-        .delay = UNKNOWN_TIME,
-        .alive = true,
-    };
-    if (tid > 0 && tid < TIDS_MOST) {
-        vec_extend(&scheduler->used_tids, tid / 64 + 1, 0);
-        u64 *word = &scheduler->used_tids.items[tid / 64], bit = UINT64_C(1) << tid % 64;
-        scheduler->flaws.reused_tids += (*word & bit) != 0;
-        *word |= bit;
-    }
-    if (tid)
-        map_set(&scheduler->by_tid, (u32)tid, slot);
-    return task;
-}
-
-static inline struct sched_task *find_task(struct scheduler *scheduler, i32 tid)
-{
-    if (tid == 0) {
-        struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
-        return cpu->idle = cpu->idle ?: add_task(scheduler, 0);
-    }
-    u32 slot = map_get(&scheduler->by_tid, (u32)tid);
-    return slot == NO_ID ? add_task(scheduler, tid) : scheduler->tasks.items[slot];
-}
-
-static void adopt(struct scheduler *scheduler, struct sched_task *task, const struct thread *thread)
-{
-    task->pid = thread->pid;
-    task->parent = (i32)map_get(&scheduler->parents, (u32)task->tid);
-    if (thread->named)
-        task->comm = thread->comm;
-}
-
-// Tracepoints have the ids of the outermost PID namespace, and the stream those of its recorder's.
-// So the stream's thread, whose name may be longer, is believed only if the names agree.
-static void rename_task(struct scheduler *scheduler, struct sched_task *task, struct bytes comm)
-{
-    struct tasks *threads = &scheduler->recording->stream.tasks;
-    memset(task->traced_comm, 0, COMM_SIZE);
-    memcpy(task->traced_comm, comm.at, comm.left);
-    task->comm = intern_text(&threads->comms, task->traced_comm);
-    const struct thread *thread = tasks_find(threads, task->tid);
-    if (thread && thread->named && starts_with(thread->comm, task->comm))
-        adopt(scheduler, task, thread);
-}
-
-// The task that two fields name: its tid, and then its comm.
-static inline struct sched_task *named_task(struct scheduler *scheduler, const struct traced *event,
-                                            size_t field)
-{
-    struct sched_task *task = find_task(scheduler, (i32)event->values[field]);
-    const struct trace_field *name = event->fields[field + 1];
-    if (task->tid == 0 ||
-        (name && name->size == COMM_SIZE && name->place == TRACE_FIXED &&
-         memcmp(task->traced_comm, event->moment->sample.raw.at + name->offset, COMM_SIZE) == 0))
-        return task;
-    struct bytes comm = traced_text(event, field + 1);
-    comm.left = MIN(comm.left, COMM_SIZE - 1);
-    if (comm.left &&
-        (task->traced_comm[comm.left] || memcmp(task->traced_comm, comm.at, comm.left) != 0))
-        rename_task(scheduler, task, comm);
-    return task;
-}
-
-struct sched_task *scheduler_current(struct scheduler *scheduler, const struct traced *event,
-                                     i32 tid)
-{
-    struct sched_task *task = find_task(scheduler, tid);
-    const struct thread *thread = event->moment->thread;
-    if (tid && thread->tid == tid && (task->pid < 0 || task->comm != thread->comm))
-        adopt(scheduler, task, thread);
-    else if (!*task->comm)
-        task->comm = thread->comm;
-    return task;
-}
 
 // ---- States
 
@@ -375,6 +280,23 @@ static void on_runtime(void *context, const struct traced *event)
     TELL(scheduler, charged, task, event->values[OWN_FIELD]);
 }
 
+// A task's own events are closed before its last switch, so this stands for that.
+static void on_exit_record(struct scheduler *scheduler, const struct moment *moment, i32 tid)
+{
+    u32 slot = map_get(&scheduler->by_tid, (u32)tid);
+    if (slot == NO_ID || !scheduler_advance(scheduler, moment))
+        return;
+    struct sched_task *task = scheduler->tasks.items[slot];
+    if (task->state == TASK_RUNNING) {
+        struct sched_switch change = {
+            moment, task, NULL, 'X', task->priority, measure(scheduler, task, task->in_at)};
+        if (task->tid == moment->sample.tid)
+            adopt(scheduler, task, moment->thread);
+        TELL(scheduler, switched, &change);
+    }
+    end_task(scheduler, task);
+}
+
 static void on_record(void *context, const struct moment *moment)
 {
     struct scheduler *scheduler = context;
@@ -386,10 +308,7 @@ static void on_record(void *context, const struct moment *moment)
         map_set(&scheduler->parents, (u32)life.tid, life.parent_pid);
     } else if (record->type == PERF_RECORD_EXIT && scheduler->follows_tasks &&
                decode_task(header, record, &life)) {
-        // Its events are closed before its last switch.
-        u32 slot = map_get(&scheduler->by_tid, (u32)real_tid(scheduler, life.tid));
-        if (slot != NO_ID && scheduler_advance(scheduler, moment))
-            end_task(scheduler, scheduler->tasks.items[slot]);
+        on_exit_record(scheduler, moment, real_tid(scheduler, life.tid));
     } else if (record->type == PERF_RECORD_LOST && scheduler_advance(scheduler, moment)) {
         scheduler->lost_at = scheduler->now;
         TELL(scheduler, lost, decode_lost(header, record));

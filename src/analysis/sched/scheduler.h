@@ -50,7 +50,7 @@ struct sched_task {
 
 struct sched_switch {
     const struct moment *moment;
-    struct sched_task *out, *in; // `in` has its new `wait` and `delay`
+    struct sched_task *out, *in; // `in` is NULL if it is not known
     char letter;                 // of the state that `out` is left in: R, S, D, …
     i32 priority;                // of `out`
     u64 run;                     // of `out`, or UNKNOWN_TIME

@@ -29,8 +29,12 @@ struct map_row {
 
 #define ROW struct map_row
 static const struct table_column json_columns[] = {
-    {CELL(SECONDS, time), "time_ns"}, {CELL(ID, cpu), "cpu"}, {CELL(TEXT, comm), "comm"},
-    {CELL(ID, tid), "tid"}, {CELL(TEXT, previous_comm), "prev_comm"}, {CELL(ID, previous_tid), "prev_tid"},
+    {CELL(SECONDS, time), "time_ns"},
+    {CELL(ID, cpu), "cpu"},
+    {CELL(TEXT, comm), "comm"},
+    {CELL(ID, tid), "tid"},
+    {CELL(TEXT, previous_comm), "prev_comm"},
+    {CELL(ID, previous_tid), "prev_tid"},
     {0},
 };
 
@@ -92,7 +96,8 @@ static void put_cpus(struct mapper *mapper, int changed)
     vec_each (cpu, &mapper->columns) {
         const struct tag *tag = &mapper->by_cpu.items[*cpu];
         put_coloured(out, *cpu == changed ? "*" : " ",
-                     *cpu == changed && int_vec_has(&mapper->style->coloured_cpus, *cpu), COLOUR_RED);
+                     *cpu == changed && int_vec_has(&mapper->style->coloured_cpus, *cpu),
+                     COLOUR_RED);
         put_coloured(out, *tag->text ? tag->text : "  ", tag->coloured, COLOUR_GREEN);
         put_char(&out->text, ' ');
     }
@@ -102,7 +107,8 @@ static void put_cpus(struct mapper *mapper, int changed)
 }
 
 // `task` is NULL if the CPU went to one that is not recorded.
-static void show(struct mapper *mapper, const struct sched_task *task, const struct sched_task *previous)
+static void show(struct mapper *mapper, const struct sched_task *task,
+                 const struct sched_task *previous)
 {
     const struct map_style *style = mapper->style;
     int cpu = mapper->scheduler->cpu;
@@ -110,10 +116,12 @@ static void show(struct mapper *mapper, const struct sched_task *task, const str
     struct tag *tag = task ? tag_of(mapper, task) : NULL;
     mapper->by_cpu.items[cpu] = tag ? *tag : (struct tag){"- "};
     bool chosen = task && is_chosen(style, task);
-    if ((style->cpus.count && !int_vec_has(&style->cpus, cpu)) || !(chosen || (previous && is_chosen(style, previous))))
+    if ((style->cpus.count && !int_vec_has(&style->cpus, cpu)) ||
+        !(chosen || (previous && is_chosen(style, previous))))
         return;
     if (mapper->sheet.is_json) {
-        struct map_row row = {mapper->scheduler->now, cpu, task ? task->tid : -1, previous ? previous->tid : -1,
+        struct map_row row = {mapper->scheduler->now,   cpu,
+                              task ? task->tid : -1,    previous ? previous->tid : -1,
                               task ? task->comm : NULL, previous ? previous->comm : NULL};
         sheet_row(&mapper->sheet, NULL, json_columns, &row);
         return;
@@ -135,7 +143,8 @@ static void show(struct mapper *mapper, const struct sched_task *task, const str
 static void on_switch(void *context, const struct sched_switch *change)
 {
     struct mapper *mapper = context;
-    show(mapper, mapper->scheduler->follows_tasks && change->in->tid ? NULL : change->in, change->out);
+    bool goes_idle = change->in && !change->in->tid;
+    show(mapper, goes_idle || !mapper->scheduler->follows_tasks ? change->in : NULL, change->out);
 }
 
 static void on_arrival(void *context, struct sched_task *task)
@@ -154,7 +163,8 @@ static void on_end(void *context, struct sched_task *task)
 struct error *print_sched_map(struct output *out, bool as_json, const struct map_style *style,
                               struct scheduler *scheduler, struct recording *recording)
 {
-    static const struct sched_observer observer = {.switched = on_switch, .arrived = on_arrival, .ended = on_end};
+    static const struct sched_observer observer = {
+        .switched = on_switch, .arrived = on_arrival, .ended = on_end};
     struct mapper mapper = {{out, as_json, .json.out = &out->text}, style, scheduler};
     if (!style->compact)
         add_column(&mapper, recorded_cpu_count(recording) - 1);

@@ -67,7 +67,9 @@ static void print_heading(struct printer *printer)
         const char *const *words = lines[line];
         put_format(text, "%15.15s %6.6s ", words[0], words[1]);
         for (int cpu = -1; printer->style->cpu_visual && cpu <= printer->cpus; cpu++)
-            put_char(text, (char)(cpu < 0 || cpu == printer->cpus || line == 1 ? ' ' : line ? '-' : "0123456789abcdef"[cpu % 16]));
+            put_char(text, (char)(cpu < 0 || cpu == printer->cpus || line == 1 ? ' '
+                                  : line                                       ? '-'
+                                         : "0123456789abcdef"[cpu % 16]));
         put_format(text, " %-*s", NAME_WIDTH, words[2]);
         if (printer->style->priority)
             put_format(text, "  %-8.8s", words[3]);
@@ -99,7 +101,8 @@ static void end_line(struct printer *printer)
     output_drain(printer->sheet.out);
 }
 
-static struct json *begin_object(struct printer *printer, const char *type, u64 time, const struct sched_task *task)
+static struct json *begin_object(struct printer *printer, const char *type, u64 time,
+                                 const struct sched_task *task)
 {
     struct json *json = &printer->sheet.json;
     json_open(json, NULL, '{');
@@ -116,8 +119,9 @@ static struct json *begin_object(struct printer *printer, const char *type, u64 
 // Every stack starts with these.
 static bool is_scheduler(const char *function)
 {
-    return streq(function, "__schedule") || streq(function, "schedule") || streq(function, "preempt_schedule") ||
-           starts_with(function, "perf_trace_") || starts_with(function, "__traceiter_");
+    return streq(function, "__schedule") || streq(function, "schedule") ||
+           streq(function, "preempt_schedule") || starts_with(function, "perf_trace_") ||
+           starts_with(function, "__traceiter_");
 }
 
 static void put_stack(struct printer *printer, const struct moment *moment)
@@ -128,7 +132,9 @@ static void put_stack(struct printer *printer, const struct moment *moment)
     u64 shown = 0;
     vec_each (step, &printer->trace.steps) {
         const struct function *function = frame_function(frames, &frames->list.items[step->frame]);
-        const char *name = function ? frames_function_name(frames, function - frames->functions.items) : "[unknown]";
+        const char *name = function
+                               ? frames_function_name(frames, function - frames->functions.items)
+                               : "[unknown]";
         if (step->in_kernel && is_scheduler(name))
             continue;
         if (shown++ == printer->style->max_stack)
@@ -144,7 +150,8 @@ static void put_stack(struct printer *printer, const struct moment *moment)
 
 static bool has_stack(const struct printer *printer, const struct sched_switch *change)
 {
-    return printer->style->stacks && change->out->tid && event_has_stacks(change->moment->sample.event);
+    return printer->style->stacks && change->out->tid && change->in &&
+           event_has_stacks(change->moment->sample.event);
 }
 
 #define ROW struct turn
@@ -164,8 +171,10 @@ static void write_turn(void *context, const struct turn *turn)
     write_cells(json, turn_columns, turn);
     json_bytes(json, "state", change->out->tid ? &change->letter : "I", 1);
     json_i64(json, "prio", change->priority);
-    json_string(json, "next_comm", change->in->comm);
-    json_i64(json, "next_tid", change->in->tid);
+    if (change->in) {
+        json_string(json, "next_comm", change->in->comm);
+        json_i64(json, "next_tid", change->in->tid);
+    }
     if (has_stack(printer, change)) {
         json_open(json, "stack", '[');
         put_stack(printer, change->moment);
@@ -204,9 +213,10 @@ static void print_turn(void *context, const struct turn *turn)
     }
     if (style->state)
         put_format(text, " %5c ", change->out->tid ? change->letter : 'I');
-    if (style->next) {
-        autofree char *next = change->in->tid ? xasprintf(" next: %s[%d]", change->in->comm, change->in->tid)
-                                              : xasprintf(" next: swapper/%d[0]", change->in->cpu);
+    if (style->next && change->in) {
+        autofree char *next =
+            change->in->tid ? xasprintf(" next: %s[%d]", change->in->comm, change->in->tid)
+                            : xasprintf(" next: swapper/%d[0]", printer->history->scheduler.cpu);
         put_padded(text, next, -NAME_WIDTH - 1);
     } else if (style->wakeups) {
         put_repeated(text, ' ', NAME_WIDTH + 2);
@@ -217,8 +227,8 @@ static void print_turn(void *context, const struct turn *turn)
 }
 
 // "ACTOR      verb: TASK", which the caller ends.
-static void begin_event(struct printer *printer, const char *verb, char mark, const struct sched_task *task,
-                        const struct sched_task *actor)
+static void begin_event(struct printer *printer, const char *verb, char mark,
+                        const struct sched_task *task, const struct sched_task *actor)
 {
     u64 now = printer->history->scheduler.now;
     if (printer->sheet.is_json) {
@@ -235,13 +245,15 @@ static void begin_event(struct printer *printer, const char *verb, char mark, co
     put_task(printer, task, 0);
 }
 
-static void print_wakeup(void *printer, const struct sched_task *task, const struct sched_task *waker)
+static void print_wakeup(void *printer, const struct sched_task *task,
+                         const struct sched_task *waker)
 {
     begin_event(printer, "awakened", ' ', task, waker);
     end_line(printer);
 }
 
-static void print_migration(void *context, const struct sched_task *task, const struct sched_task *mover, i32 from, i32 to)
+static void print_migration(void *context, const struct sched_task *task,
+                            const struct sched_task *mover, i32 from, i32 to)
 {
     struct printer *printer = context;
     begin_event(printer, "migrated", 'm', task, mover);
@@ -291,7 +303,8 @@ static const struct table_column task_columns[] = {
     {CELL(MILLISECONDS, least), "min_run_ns", NULL, 10, " ", .needs = SHOWS_RUNS},
     {CELL(MILLISECONDS, average), "avg_run_ns", NULL, 10, "  ", .needs = SHOWS_RUNS},
     {CELL(MILLISECONDS, most), "max_run_ns", NULL, 10, "  ", .needs = SHOWS_RUNS},
-    {CELL(SHARE, deviation), "stddev_percent", .before = "   ", .needs = SHOWS_RUNS, .put = put_deviation},
+    {CELL(SHARE, deviation), "stddev_percent", .before = "   ", .needs = SHOWS_RUNS,
+     .put = put_deviation},
     {CELL(COUNT, migrations), "migrations", NULL, 5, "   ", .needs = SHOWS_RUNS},
     {CELL(MILLISECONDS, sleep), "sleep_ns", NULL, 10, " ", .needs = SHOWS_WAITS},
     {CELL(MILLISECONDS, blocked), "iowait_ns", NULL, 10, "  ", .needs = SHOWS_WAITS},
@@ -344,12 +357,18 @@ static int compare_cpus(const void *a, const void *b)
 static void print_summary_heading(struct sheet *sheet, bool of_idleness)
 {
     bool waits = sheet->shows & SHOWS_WAITS;
-    sheet_text(sheet, "\n%s summary\n%*s  parent  %s\n",
-               of_idleness ? "Idle-time" : waits ? "Wait-time" : "Runtime", NAME_WIDTH, "comm",
-               of_idleness ? "sched-out    idle-time   min-idle    avg-idle    max-idle  stddev  migrations"
-               : waits     ? " sched-in     run-time      sleep      iowait     preempt       delay"
-                           : " sched-in     run-time    min-run     avg-run     max-run  stddev  migrations");
-    sheet_text(sheet, "%*s            (count)       (msec)     (msec)      (msec)      (msec)       %s\n",
+    sheet_text(
+        sheet, "\n%s summary\n%*s  parent  %s\n",
+        of_idleness ? "Idle-time"
+        : waits     ? "Wait-time"
+                    : "Runtime",
+        NAME_WIDTH, "comm",
+        of_idleness
+            ? "sched-out    idle-time   min-idle    avg-idle    max-idle  stddev  migrations"
+        : waits ? " sched-in     run-time      sleep      iowait     preempt       delay"
+                : " sched-in     run-time    min-run     avg-run     max-run  stddev  migrations");
+    sheet_text(sheet,
+               "%*s            (count)       (msec)     (msec)      (msec)      (msec)       %s\n",
                NAME_WIDTH, "", waits ? "(msec)" : "%");
     sheet_rule(sheet, 117);
 }
@@ -358,7 +377,8 @@ static void print_summary(struct printer *printer, struct recording *recording)
 {
     struct history *history = printer->history;
     struct sheet *sheet = &printer->sheet;
-    struct totals totals = {history->tasks.count, .elapsed = history->end - history->start, .cpus = printer->cpus};
+    struct totals totals = {history->tasks.count, .elapsed = history->end - history->start,
+                            .cpus = printer->cpus};
     vec_each (task, &history->tasks) {
         totals.switches += task->count;
         totals.run += task->run;
@@ -366,7 +386,8 @@ static void print_summary(struct printer *printer, struct recording *recording)
     autovec VEC(struct idle_row) idle = {0};
     vec_each (task, &history->idle) {
         totals.switches += history->idle_only ? 0 : task->count;
-        vec_push(&idle, (struct idle_row){task->cpu, task->run, percent(task->run, totals.elapsed)});
+        vec_push(&idle,
+                 (struct idle_row){task->cpu, task->run, percent(task->run, totals.elapsed)});
     }
     vec_sort(&idle, compare_cpus);
     table_sort(task_columns, TABLE_ROWS(&history->tasks), &(string_vec){(char *[]){"run"}, 1});
@@ -390,8 +411,9 @@ static void print_summary(struct printer *printer, struct recording *recording)
 struct error *print_timehist(struct output *out, bool as_json, const struct timehist_style *style,
                              struct history *history, struct recording *recording)
 {
-    struct printer printer = {{out, as_json, .json.out = &out->text}, &out->text, style, history,
-                              &recording->stream, recorded_cpu_count(recording)};
+    struct printer printer = {
+        {out, as_json, .json.out = &out->text}, &out->text, style, history, &recording->stream,
+        recorded_cpu_count(recording)};
     if (!style->summary_only) {
         history->context = &printer;
         history->on_turn = as_json ? write_turn : print_turn;
