@@ -16,7 +16,6 @@ option_parser option_ring_size; // u64: bytes
 
 option_parser option_call_graph; // struct sampling_request
 option_parser option_stacks;     // the same, for -g
-option_parser option_ring_size;  // u64, in bytes
 option_parser option_positive;   // u64
 
 // invocation_parse(), which also takes perf's old "-g dwarf", and checks the request.
