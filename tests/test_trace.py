@@ -262,6 +262,7 @@ def test_the_summary_equals_perfs(stethos, perf):
         assert numbers[0] == pytest.approx(numbers[1], abs=0.011), name
     for way in ([], ["--no-bpf"]):
         live = table(stethos("trace", "-s", *way, *flood(500)).stderr)
+        assert ("execve" in live) == (not way)  # only BPF sees its entry, and so its duration
         assert live["write"][:2] == ["500", "0"] and live["openat"][:2] == ours["openat"][:2]
 
 

@@ -4,6 +4,10 @@
 #include "views/syscalls/view.h"
 #include "views/table.h"
 
+enum {
+    TIMED = 1 << 0 // the entry of at least one call was seen
+};
+
 struct row {
     const char *name;
     u64 calls, errors, total, least, average, most, median, tail;
@@ -20,13 +24,13 @@ static const struct table_column columns[] = {
     {CELL(TEXT, name), "name", .width = -23, .before = "   "},
     {CELL(COUNT, calls), "calls", .width = 8, .before = " "},
     {CELL(COUNT, errors), "errors", .width = 6, .before = " "},
-    {CELL(ROUNDED_MS, total), "total_ns", .width = 9, .before = " "},
-    {CELL(ROUNDED_MS, least), "min_ns", .width = 9, .before = " "},
-    {CELL(ROUNDED_MS, average), "avg_ns", .width = 9, .before = " "},
-    {CELL(ROUNDED_MS, most), "max_ns", .width = 9, .before = " "},
-    {CELL(SHARE, deviation), "stddev_percent", .before = " ", .put = put_deviation},
-    {CELL(ROUNDED_MS, median), "p50_ns", .width = 9, .before = " "},
-    {CELL(ROUNDED_MS, tail), "p99_ns", .width = 9, .before = " "},
+    {CELL(ROUNDED_MS, total), "total_ns", .width = 9, .before = " ", .needs = TIMED},
+    {CELL(ROUNDED_MS, least), "min_ns", .width = 9, .before = " ", .needs = TIMED},
+    {CELL(ROUNDED_MS, average), "avg_ns", .width = 9, .before = " ", .needs = TIMED},
+    {CELL(ROUNDED_MS, most), "max_ns", .width = 9, .before = " ", .needs = TIMED},
+    {CELL(SHARE, deviation), "stddev_percent", .before = " ", .put = put_deviation, .needs = TIMED},
+    {CELL(ROUNDED_MS, median), "p50_ns", .width = 9, .before = " ", .needs = TIMED},
+    {CELL(ROUNDED_MS, tail), "p99_ns", .width = 9, .before = " ", .needs = TIMED},
     {0},
 };
 
@@ -69,6 +73,7 @@ static void show_call(struct sheet *sheet, const struct call_tally *call, bool w
     put_call_name(&name, call->signature, call->number);
     struct row row = row_of(call, buffer_string(&name));
     if (!sheet->is_json) {
+        sheet->shows = call->timed ? TIMED : 0;
         sheet_row(sheet, NULL, columns, &row);
         if (with_errnos)
             show_errnos(sheet, call);
