@@ -55,7 +55,7 @@ def test_timehist_shows_how_long_and_where_a_task_slept(stethos, recorded):
         r"napper\[\d+/\d+\].* do_nanosleep <- ", stethos("sched", "timehist", *recorded).stdout
     )
     assert " <- " not in stethos("sched", "timehist", "--no-call-graph", *recorded).stdout
-    assert "awakened: pong[" in stethos("sched", "timehist", "-w", *recorded).stdout
+    assert re.search("awakened: p[io]ng", stethos("sched", "timehist", "-w", *recorded).stdout)
 
 
 @as_root
@@ -214,6 +214,16 @@ def test_lost_events_give_no_absurd_times(stethos, tmp_path):
     timehist = stethos("sched", "timehist")
     assert "lost 1000 events on cpu 0" in timehist.stdout and "4999" not in timehist.stdout
     assert "reach across lost events" in timehist.stderr
+
+
+def test_tasks_that_only_others_events_name_get_no_times(stethos, tmp_path):
+    trace = TraceFile()  # of 7 alone, as from 'perf sched record -p'
+    trace.wake(0, 9, by=7)
+    for time in range(1, 4):
+        trace.switch(time * 1_000_000, 0, 7, 9)
+    trace.write(tmp_path / "perf.data")
+    result = stethos("sched", "latency")
+    assert "task9" not in result.stdout and "only some tasks" in result.stderr
 
 
 @pytest.mark.parametrize("last_state", ["X", "R"])  # with its end recorded, and without

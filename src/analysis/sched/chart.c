@@ -60,12 +60,14 @@ static void on_spent(void *context, struct sched_task *task)
     }
 }
 
-static void on_wakeup(void *context, struct sched_task *task, struct sched_task *waker, bool by_interrupt)
+static void on_wakeup(void *context, struct sched_task *task, struct sched_task *waker,
+                      bool by_interrupt)
 {
     struct chart *chart = context;
     if (!task->tid || task->state == TASK_RUNNING || task->state == TASK_RUNNABLE)
         return;
-    struct chart_wakeup wakeup = {chart->scheduler.now, by_interrupt ? NO_ID : index_of(chart, waker)};
+    struct chart_wakeup wakeup = {chart->scheduler.now,
+                                  by_interrupt ? NO_ID : index_of(chart, waker)};
     struct chart_task *woken = task_of(chart, task);
     vec_push(&woken->wakeups, wakeup);
 }
@@ -79,7 +81,7 @@ static void on_end(void *context, struct sched_task *task)
     own->comm = task->comm;
     own->tid = task->tid;
     own->pid = task->pid;
-    own->is_recorded = task->has_run || own->calls.count || !chart->scheduler.follows_tasks;
+    own->is_recorded = task->is_recorded || own->calls.count;
     own->calls.count -= open_bar(&own->calls) != NULL;
     chart->task_by_slot.items[task->slot] = 0;
 }
@@ -94,7 +96,9 @@ enum {
 static struct chart_cpu *powered_cpu(struct scheduler *scheduler, const struct traced *event)
 {
     u64 cpu = event->values[POWER_CPU];
-    return scheduler_advance(scheduler, event->moment) && cpu <= HIGHEST_CPU ? cpu_of(scheduler->context, cpu) : NULL;
+    return scheduler_advance(scheduler, event->moment) && cpu <= HIGHEST_CPU
+               ? cpu_of(scheduler->context, cpu)
+               : NULL;
 }
 
 static void change_level(bar_vec *bars, u64 now, u32 level)
@@ -142,7 +146,9 @@ static bar_vec *calls_of(struct scheduler *scheduler, const struct traced *event
 {
     if (!scheduler_advance(scheduler, event->moment) || !event->values[CALLER_TID])
         return NULL;
-    return &task_of(scheduler->context, scheduler_current(scheduler, event, (i32)event->values[CALLER_TID]))->calls;
+    return &task_of(scheduler->context,
+                    scheduler_current(scheduler, event, (i32)event->values[CALLER_TID]))
+                ->calls;
 }
 
 static void on_call(void *context, const struct traced *event)
@@ -152,7 +158,8 @@ static void on_call(void *context, const struct traced *event)
     if (!calls)
         return;
     calls->count -= open_bar(calls) != NULL; // its end was lost
-    vec_push(calls, (struct bar){scheduler->now, OPEN_END, kind_of_call(scheduler->context, event->tracepoint)});
+    vec_push(calls, (struct bar){scheduler->now, OPEN_END,
+                                 kind_of_call(scheduler->context, event->tracepoint)});
 }
 
 static void on_return(void *context, const struct traced *event)
@@ -169,7 +176,8 @@ static void on_return(void *context, const struct traced *event)
     call.end = scheduler->now;
     call.detail = result < 0 ? (u32) - (u64)result : call.kind == IO_POLL ? 0 : (u32)result;
     call.kind = result < 0 ? IO_FAILED : call.kind;
-    if (last && result >= 0 && last->kind == call.kind && call.start - last->end <= chart->merge_distance &&
+    if (last && result >= 0 && last->kind == call.kind &&
+        call.start - last->end <= chart->merge_distance &&
         last->detail <= UINT32_MAX - call.detail) {
         last->end = call.end;
         last->detail += call.detail;
@@ -182,7 +190,8 @@ static void on_return(void *context, const struct traced *event)
 
 void chart_begin(struct chart *chart, struct recording *recording)
 {
-    static const struct sched_observer observer = {.woke = on_wakeup, .spent = on_spent, .ended = on_end};
+    static const struct sched_observer observer = {
+        .woke = on_wakeup, .spent = on_spent, .ended = on_end};
     autovec VEC(struct trace_handler) more = {0};
     vec_push(&more, (struct trace_handler){IDLE_EVENT, on_idle, {"state", "cpu_id"}});
     vec_push(&more, (struct trace_handler){FREQUENCY_EVENT, on_frequency, {"state", "cpu_id"}});

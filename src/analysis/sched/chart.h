@@ -38,9 +38,9 @@ struct chart_wakeup {
 struct chart_task {
     const char *comm;
     i32 tid, pid;
-    bool is_recorded; // and not only named by the events of others
-    bar_vec states;   // an enum task_state, and the CPU that it last ran on
-    bar_vec calls;    // an enum io_kind, and the bytes moved or the errno
+    bool is_recorded;
+    bar_vec states; // an enum task_state, and the CPU that it last ran on
+    bar_vec calls;  // an enum io_kind, and the bytes moved or the errno
     VEC(struct chart_wakeup) wakeups;
 };
 

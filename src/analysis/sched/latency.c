@@ -57,7 +57,8 @@ static void merge(struct latency_row *sum, const struct latency_row *row)
 
 static bool counts(const struct latencies *latencies, const struct sched_task *task)
 {
-    return task->tid && (!latencies->cpus->count || int_vec_has(latencies->cpus, latencies->scheduler.cpu));
+    return task->tid &&
+           (!latencies->cpus->count || int_vec_has(latencies->cpus, latencies->scheduler.cpu));
 }
 
 static void on_arrival(void *context, struct sched_task *task)
@@ -96,9 +97,11 @@ static void on_end(void *context, struct sched_task *task)
 {
     struct latencies *latencies = context;
     struct latency_row *own = task_item(&latencies->live, task);
-    if (task->tid && task->has_run) {
+    if (task->tid && task->is_recorded) {
         u32 fresh = latencies->rows.count;
-        u32 index = latencies->by_task ? fresh : map_intern(&latencies->row_by_comm, (uintptr_t)task->comm, fresh);
+        u32 index = latencies->by_task
+                        ? fresh
+                        : map_intern(&latencies->row_by_comm, (uintptr_t)task->comm, fresh);
         if (index == fresh)
             vec_push(&latencies->rows, (struct latency_row){task->comm});
         own->tid = task->tid;

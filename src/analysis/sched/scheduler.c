@@ -81,6 +81,7 @@ static void arrive(struct scheduler *scheduler, struct sched_task *task)
 static bool confirm_running(struct scheduler *scheduler, struct sched_task *task)
 {
     struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
+    task->is_recorded = true;
     if (!cpu->current && task->state == TASK_UNSEEN && !task->has_run) {
         task->state = TASK_RUNNING;
         task->cpu = scheduler->cpu;
@@ -148,7 +149,7 @@ static void learn_alias(struct scheduler *scheduler, i32 alias, const struct sch
     map_set(&scheduler->aliases, (u32)alias, (u32)task->tid);
     if (stand_in && stand_in->tid == alias) {
         lose_track(scheduler, stand_in);
-        stand_in->has_run = cpu->has_switched = false;
+        stand_in->is_recorded = cpu->has_switched = false;
         end_task(scheduler, stand_in);
     }
 }
@@ -322,6 +323,7 @@ static void on_record(void *context, const struct moment *moment)
         struct sched_task *task = find_task(scheduler, real_tid(scheduler, moment->sample.tid));
         if (task->tid == moment->sample.tid)
             adopt(scheduler, task, moment->thread);
+        task->is_recorded = true;
         arrive(scheduler, task);
     }
 }
@@ -359,10 +361,13 @@ void scheduler_finish(struct scheduler *scheduler)
 {
     // Where much is missing, silence does not mean that a task stayed as it was.
     bool is_patchy = scheduler->flaws.missed_switches > scheduler->switches / PATCHY_FROM;
+    bool has_all =
+        !scheduler->follows_tasks && (!scheduler->flaws.missed_switches || scheduler->lost_at);
     vec_each (task, &scheduler->tasks) {
         if (!(*task)->alive)
             continue;
-        if (is_patchy || (scheduler->follows_tasks && !(*task)->has_run))
+        (*task)->is_recorded |= has_all;
+        if (is_patchy || !(*task)->is_recorded)
             lose_track(scheduler, *task);
         end_task(scheduler, *task);
     }

@@ -37,6 +37,7 @@ struct sched_task {
     enum task_state state;
     u64 since;
     bool alive, has_run;
+    bool is_recorded; // and not only named by the events of others. Settled when it ends.
 
     // About its latest turn on a CPU; UNKNOWN_TIME where they were not measured.
     u64 wait, delay;
