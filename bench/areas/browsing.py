@@ -132,8 +132,10 @@ def time_keys(words: Sequence[Word], directory: Path) -> dict[str, float]:
 def ui_keys(bench: Bench) -> Iterator[Verdict]:
     """the report browser's slowest key, on a million samples with stacks"""
     limit = ["prlimit", f"--cpu={SAMPLES * 12 // 10 // RATE}"]
-    words = ["record", "-g", "-F", RATE, "-o", "million.data", *limit, *bench.interpreter(10**6)]
-    recorder = [str(word) for word in bench.stethos(*words).words]
+    options = ["-g", "-F", str(RATE), "-o", "million.data"]
+    recorder = list(
+        map(str, bench.stethos("record", *options, *limit, *bench.interpreter(10**6)).words)
+    )
     said = subprocess.run(recorder, cwd=bench.runner.directory, capture_output=True, text=True)
     bench.log(said.stderr.strip().splitlines()[-1])
     report = bench.stethos("report", "-i", "million.data").words
