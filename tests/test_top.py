@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from support.running import FAILURE
+from support.runtimes import map_of
 
 # Spins in before() until SIGUSR1, and then in after().
 PHASES = r"""
@@ -41,6 +42,21 @@ int main(void) {
         }
     }
 }"""
+
+# Spins in code of its own making, at COMPILED.
+COMPILED = 0x70000000
+COMPILER = f"""
+#include <sys/mman.h>
+int main(void) {{
+    char *code = mmap((void *){COMPILED}, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+#ifdef __aarch64__
+    *(unsigned *)code = 0x14000000;
+#else
+    *(unsigned *)code = 0xfeeb;
+#endif
+    __builtin___clear_cache(code, code + 4);
+    ((void (*)(void))code)();
+}}"""
 
 
 @pytest.fixture
@@ -133,6 +149,19 @@ def test_graphs_and_annotations_stay_open_as_they_change(terminal, split):
     screen.press("a", until="imul")
     assert "│ sixty" in changes(screen, r"Samples: \d+")
     assert screen.leave("C-c") == 0
+
+
+def test_compiled_code_is_named_as_its_map_grows(terminal, run, build):
+    program = run.start(build(COMPILER))
+    screen = terminal("top", "-p", program.pid, "-d", 0.1)
+    screen.wait(rf"\] 0x0*{COMPILED:x}")
+    try:
+        for name in ("interpreted", "optimised"):
+            with map_of(program.pid).open("a") as names:
+                names.write(f"{COMPILED:x} 10 {name}\n")
+            screen.wait(lambda text: share(text, name) > 50)
+    finally:
+        map_of(program.pid).unlink()
 
 
 def test_it_starts_afresh_after_very_many_binaries(terminal, run, build):

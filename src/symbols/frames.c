@@ -130,7 +130,7 @@ static void store_answer(struct frames *frames, const struct answer *answer,
 }
 
 // Several functions may have had one address, so they are told apart by their codes.
-static void resolve_jit(struct frames *frames, struct frame *frame)
+static struct site jit_site(struct frames *frames, const struct frame *frame)
 {
     const struct jit_code *code = frame_jit_code(frame);
     const struct jit_line *line =
@@ -140,9 +140,23 @@ static void resolve_jit(struct frames *frames, struct frame *frame)
         site.function = number_function(
             frames, &frames->by_image.items[frame->image->id].functions, (uintptr_t)code,
             &(struct function){frame->image, {code->start, code->size, code->name}, .code = code});
+    return site;
+}
+
+static void resolve_jit(struct frames *frames, struct frame *frame)
+{
     frame->first_site = frames->sites.count;
     frame->site_count = 1;
-    vec_push(&frames->sites, site);
+    vec_push(&frames->sites, jit_site(frames, frame));
+}
+
+void frames_rename_jit(struct frames *frames)
+{
+    for (size_t id = 0; id < frames->resolved; id++) {
+        const struct frame *frame = &frames->list.items[id];
+        if (frame->image->jit && !frame->code)
+            frames->sites.items[frame->first_site] = jit_site(frames, frame);
+    }
 }
 
 static int largest_first(const void *left, const void *right)

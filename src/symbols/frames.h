@@ -79,6 +79,8 @@ static inline struct image *frames_image(const struct frames *frames, size_t id)
 void frames_resolve(struct frames *frames);
 // Ends `defers_kernel`, and names what it left.
 void frames_resolve_kernel(struct frames *frames);
+// Names those in compiled code anew, by what running processes' maps have said since.
+void frames_rename_jit(struct frames *frames);
 
 // The compiled code at a frame of a JIT image, by all that is known so far; or NULL.
 const struct jit_code *frame_jit_code(const struct frame *frame);

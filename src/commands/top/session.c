@@ -58,6 +58,8 @@ static void describe_status(struct session *session, u64 now)
 static void build_histogram(struct session *session)
 {
     struct recorder *recorder = session->recorder;
+    jits_catch_up(&recorder->stream.tasks.jits, false);
+    frames_rename_jit(&recorder->stream.frames);
     histogram_deinit(&session->histogram);
     profile_deinit(&session->shown);
     session->shown = live_take(&session->live, session->settings->zeroes ? 0 : SURVIVAL);
