@@ -11,6 +11,7 @@ import pytest
 from support.profiles import THREADS, report
 
 WIDE, ESCAPE = "計算スレ", "a\x1b[31mb"
+ANNOTATE_SIXTY = [*["Down"] * 7, "a"]  # from the root of the flame graph
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +175,7 @@ def test_no_color_is_obeyed(browse):
     colour = r"\x1b\[(\d+;)*[34][0-8][;m]"
     assert re.search(colour, browse("split").text("-e"))
     screen = browse("split", env={"NO_COLOR": 1})
-    for keys, sign in ((["Home"], "sixty"), (["g"], r"sixty\.\.\."), (["End", "a"], "Percent")):
+    for keys, sign in ((["Home"], "sixty"), (["g"], r"sixty\.\.\."), (ANNOTATE_SIXTY, "Percent")):
         screen.press(*keys, until=sign)
         assert not re.search(colour, screen.text("-e"))
 
@@ -183,7 +184,7 @@ def test_every_view_survives_any_size(browse):
     screen = browse("split", "--no-children")
     screen.resize(50, 10)
     assert len(screen.wait(r"^\+ .*sixty\n(.*\n)*\? help.*…$").splitlines()) == 10
-    for opening, sign in ((["e"], "Overhead"), (["g"], "Flame"), (["End", "a"], "Percent")):
+    for opening, sign in ((["e"], "Overhead"), (["g"], "Flame"), (ANNOTATE_SIXTY, "Percent")):
         screen.press(*opening, until=sign)
         for size in ((1, 1), (3, 2), (12, 4)):
             screen.resize(*size)
@@ -210,7 +211,8 @@ def test_keys_come_from_the_terminal_when_the_recording_is_piped(terminal, recor
 
 def test_text_is_written_where_it_is_asked_for_or_needed(terminal, stethos, recordings):
     flat = ["report", "-i", recordings / "flat"]
-    for options, env in ((["--stdio"], {}), (["-t", ","], {}), ([], {"TERM": "unheard-of"})):
+    unknown = {"TERM": "unheard-of", "ASAN_OPTIONS": "detect_leaks=0"}  # ncurses leaks on that
+    for options, env in ((["--stdio"], {}), (["-t", ","], {}), ([], unknown)):
         screen = terminal(*flat, *options, env={"PAGER": "cat", **env})
         assert screen.leave() == 0 and "# Overhead" in screen.text("-S", "-")
     assert "unheard-of" in screen.errors

@@ -88,10 +88,27 @@ struct error *crew_hire(struct crew *crew, int cpu, worker_job *job, void *argum
     return NULL;
 }
 
+static bool has_lost_one(const struct crew *crew)
+{
+    bool lost = false;
+    vec_each (worker, &crew->workers) {
+        siginfo_t end = {0};
+        if (!crew->threaded &&
+            waitid(P_PID, (*worker)->pid, &end, WEXITED | WNOHANG | WNOWAIT) == 0)
+            lost |= end.si_pid != 0;
+    }
+    return lost;
+}
+
+// A process that is killed first will never be ready. crew_finish() reports it.
 void crew_start(struct crew *crew)
 {
-    for (size_t i = 0; i < crew->workers.count; i++)
-        wait_for(&crew->gate->ready);
+    for (size_t ready = 0; ready < crew->workers.count;) {
+        if (sem_timedwait(&crew->gate->ready, &(struct timespec){time(NULL) + 2}) == 0)
+            ready++;
+        else if (has_lost_one(crew))
+            break;
+    }
     crew->started = clock_now();
     for (size_t i = 0; i < crew->workers.count; i++)
         sem_post(&crew->gate->open);
