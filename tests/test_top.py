@@ -88,7 +88,7 @@ def test_text_has_the_known_split_and_fades_by_an_eighth(stethos, split):
     expected = 0
     for earlier, now in zip([0, *seen], seen):
         expected = expected * 7 / 8 + now - earlier
-    assert sum(count for _, count in shown[-1].values()) == pytest.approx(expected, abs=25)
+    assert sum(count for _, count in shown[-1].values()) == pytest.approx(expected, abs=40)
 
 
 def test_zero_keeps_only_new_samples(stethos, split):

@@ -67,7 +67,7 @@ def test_call_graphs_open_close_and_turn_round(browse):
     assert float(callees[0][0]) == pytest.approx(60, abs=10)
     assert "sixty" not in screen.press("v", until=r"% work\n +descend\n +main\n")
     screen.press("Down", "Down", "+", until=r"\+ [\d.]+% work")
-    screen.press("C", until=r"^\+ .*\] work\n\n")
+    screen.press("C", until=r"^\+ .*\] work\n(?!   )")
     screen.press("Escape", until=r"\] sixty")
     screen.press("E", "Home", until=lambda text: not re.search(r"^\+|\+ \d", text, re.M))
     screen.press("End", "PPage", "NPage", "C", "Home", until=r"^\+ .*\] sixty")
