@@ -165,9 +165,10 @@ def test_compiled_code_is_named_as_its_map_grows(terminal, run, build):
 
 
 def test_it_starts_afresh_after_very_many_binaries(terminal, run, build):
-    program = run.start(build(MAPPER, "-O1"))
-    screen = terminal("top", "-p", program.pid, "-d", 0.1)
+    program, sleeper = run.start(build(MAPPER, "-O1")), run.start("sleep", 1000)
+    screen = terminal("top", "-p", f"{sleeper.pid},{program.pid}", "-d", 0.1)
     screen.wait(r"\] idle")
+    sleeper.end()
     screen.press("i", until="Quality")
     program.send_signal(signal.SIGUSR1)
     screen.wait(lambda text: "Quality" not in text and "] idle" in text)

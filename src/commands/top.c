@@ -7,6 +7,7 @@
 #include "commands/cli/target_options.h"
 #include "commands/top/session.h"
 #include "host/cpus.h"
+#include "host/tasks.h"
 
 // Unless told otherwise, all the CPUs together take about this many samples a second.
 enum {
@@ -156,12 +157,33 @@ static struct error *choose_display(struct columns *columns, struct settings *se
                : NULL;
 }
 
+// Those of a list of ids that still run, for the caller to free; or NULL if none does.
+static char *survivors(const char *ids, bool (*is_alive)(pid_t))
+{
+    scoped(string_vec_free) string_vec words = {0};
+    string_vec_split(&words, ids ?: "", ",");
+    autobuffer struct buffer list = {0};
+    vec_each (word, &words) {
+        int id;
+        if (parse_int(*word, &id) && is_alive(id))
+            put_format(&list, "%s%d", list.size ? "," : "", id);
+    }
+    return list.size ? buffer_take(&list) : NULL;
+}
+
 // A recorder uses up its request, so each gets a fresh one.
 static struct error *watch(struct invocation *call, struct session *session)
 {
     scoped(settings_deinit) struct settings fresh;
     TRY(parse(call, &fresh));
     fresh.request.sampling.cpu = session->columns->request.parts & CONTEXT_CPU;
+    struct target_request *target = &fresh.request.target;
+    autofree char *pids = session->renews ? survivors(target->pids, process_is_alive) : NULL;
+    autofree char *tids = session->renews ? survivors(target->tids, thread_is_alive) : NULL;
+    if (pids || tids) {
+        target->pids = pids;
+        target->tids = tids;
+    }
     return session_run(session, &fresh.request);
 }
 
