@@ -187,7 +187,7 @@ export class Timeline {
     }
 
     /**
-     * A thread's graph of time is full when it was busy throughout. Others share the first's peak.
+     * Rows share the scale of the first, except that a thread's is full once it is wholly busy.
      * @param {Row} row
      * @param {number} y
      */
@@ -198,9 +198,9 @@ export class Timeline {
         const hasStrip = row.track && row.track.spans.end > row.track.spans.first;
         const floor = y + this.rowHeight - 1 - (hasStrip ? STRIP + 1 : 0);
         const room = floor - y - 3;
-        const busy = data.measures[state.measure].isTime ? samples.step * NANOSECONDS_A_TICK : 0;
-        const full =
-            (row.track && busy) || Math.max(this.binsOf(this.rows[0]).samples.peak(), busy);
+        const isBounded = row.track && data.measures[state.measure].isTime;
+        const busy = isBounded ? samples.step * NANOSECONDS_A_TICK : Infinity;
+        const full = Math.min(this.binsOf(this.rows[0]).samples.peak(), busy);
         const opacity = state.thread < 0 || this.isChosen(row) ? 1 : 0.3;
 
         const piled = new Float64Array(samples.count);
