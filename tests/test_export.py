@@ -1,7 +1,6 @@
 """export, judged by the programs that read each format; and recordings merged by name."""
 
 import collections
-import functools
 import gzip
 import json
 import re
@@ -169,12 +168,13 @@ def test_the_firefox_profilers_own_loader_shows_the_split(stethos, made, run):
         pytest.skip("this needs 'npm ci', which './dev test' runs")
     stethos("export", "--format=firefox", made / "split.data")
     with tempfile.TemporaryDirectory() as sockets:
-        profiler = functools.partial(run, program, env={"PROFILER_CLI_SESSION_DIR": sockets})
-        try:
-            profiler("load", "profile.firefox.json")
-            tree = profiler("thread", "samples-top-down").stdout
-        finally:
-            profiler("stop", status=None)
+        # Its "load" allows the daemon only half a second to start, so that is started here.
+        env, deadline = {"PROFILER_CLI_SESSION_DIR": sockets}, time.monotonic() + 60
+        run.start(program, "--daemon", "profile.firefox.json", "--session", "one", env=env)
+        words = [program, "thread", "samples-top-down", "--session", "one"]
+        while not (tree := run(*words, env=env, status=None).stdout):
+            assert time.monotonic() < deadline
+            time.sleep(0.5)
     expected = truth(stethos, "-i", made / "split.data")
     share = 100 * totals(expected)["sixty"] / expected.total()
     assert float(re.search(r"!sixty \[total: ([\d.]+)%", tree)[1]) == pytest.approx(share, abs=0.1)
