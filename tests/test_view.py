@@ -111,6 +111,8 @@ class Page:
     def table(self):
         """{function: (self, total)} in per cent, in the table's order."""
         self.press("3")
+        while self.texts("#functions > button"):
+            self.click("#functions > button")
         rows = [
             re.findall(r"([\d.]+)% .*?([\d.]+)% (\S+)", row)[0] for row in self.texts("tbody tr")
         ]
