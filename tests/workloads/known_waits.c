@@ -14,7 +14,7 @@
 #define KEEP __attribute__((noinline))
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static sem_t held, wanted;
+static sem_t held, wanted, passed;
 static int ends[2], rounds;
 static long percent; // of a round, in microseconds
 static long long death;
@@ -46,6 +46,7 @@ KEEP void waits_for_mutex(void)
     sem_post(&wanted);
     pthread_mutex_lock(&mutex);
     pthread_mutex_unlock(&mutex);
+    sem_post(&passed);
     sink++;
 }
 
@@ -78,7 +79,7 @@ int main(int argc, char **argv)
     rounds = atoi(argv[1]);
     percent = 10 * (argc > 2 ? atoi(argv[2]) : 100);
     long long spent[4] = {0};
-    if (pipe(ends) || sem_init(&held, 0, 0) || sem_init(&wanted, 0, 0))
+    if (pipe(ends) || sem_init(&held, 0, 0) || sem_init(&wanted, 0, 0) || sem_init(&passed, 0, 0))
         return 1;
     pthread_t thread;
     long long birth = now();
@@ -91,6 +92,7 @@ int main(int argc, char **argv)
         pthread_mutex_unlock(&mutex);
         usleep(15 * percent);
         sink += write(ends[1], "", 1);
+        sem_wait(&passed); // or a late waiter would find the mutex taken again, for ever
     }
     pthread_join(thread, NULL);
     printf("lifetime %lld\nspins %lld\nsleeps %lld\nwaits_for_mutex %lld\nwaits_for_pipe %lld\n",
