@@ -219,8 +219,8 @@ def test_lost_events_give_no_absurd_times(stethos, tmp_path):
 def test_tasks_that_only_others_events_name_get_no_times(stethos, tmp_path):
     trace = TraceFile()  # of 7 alone, as from 'perf sched record -p'
     trace.wake(0, 9, by=7)
-    for time in range(1, 4):
-        trace.switch(time * 1_000_000, 0, 7, 9)
+    for second in range(1, 4):
+        trace.switch(second * 1_000_000, 0, 7, 9)
     trace.write(tmp_path / "perf.data")
     result = stethos("sched", "latency")
     assert "task9" not in result.stdout and "only some tasks" in result.stderr
