@@ -375,8 +375,8 @@ struct error *program_lacks_dwarf(const struct program *program, const char *thi
         [PROGRAM_USER] =
             "Build it with -g and without -gsplit-dwarf, or install its debug package.",
         [PROGRAM_KERNEL] = "Install the kernel's debug package, or name its vmlinux with -k.",
-        [PROGRAM_MODULE] = "Install the kernel's debug package, or give -m the path of a .ko file "
-                           "that was built with -g.",
+        [PROGRAM_MODULE] = ("Install the kernel's debug package, or give -m the path of a .ko file "
+                            "that was built with -g."),
     };
     return error_remedy(
         error_new("%s need debug data, and %s has none for this code", things, program->name), "%s",
