@@ -5,9 +5,12 @@
     assert screen.leave() == 0
 """
 
+import contextlib
+import os
 import re
 import shlex
 import shutil
+import signal
 import time
 
 import pytest
@@ -89,4 +92,8 @@ class Terminal:
         return int((self.home / "status").read_text())
 
     def close(self):
+        # A hang-up in the middle of LeakSanitizer's check would leave the program spinning.
+        for shell in self.tmux("list-panes", "-F", "#{pane_pid}", status=None).split():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(int(shell), signal.SIGKILL)
         self.tmux("kill-server", status=None)
