@@ -13,6 +13,7 @@ import { counted, duration, moment, roundUp } from "./words.js";
 const AXIS = 22;
 const LABELS = 190;
 const STRIP = 4;
+const WIDE_STRIP = 12; // where the samples are not of time, and so say little about states
 const BIN = 2; // pixels
 const ROWS_SHOWN = 6;
 const WAKEUPS_MOST = 400;
@@ -196,10 +197,11 @@ export class Timeline {
         const { palette, data, state, search } = this.scene;
         const { samples, states } = this.binsOf(row);
         const hasStrip = row.track && row.track.spans.end > row.track.spans.first;
-        const floor = y + this.rowHeight - 1 - (hasStrip ? STRIP + 1 : 0);
+        const { isTime } = data.measures[state.measure];
+        const strip = isTime ? STRIP : WIDE_STRIP;
+        const floor = y + this.rowHeight - 1 - (hasStrip ? strip + 1 : 0);
         const room = floor - y - 3;
-        const isBounded = row.track && data.measures[state.measure].isTime;
-        const busy = isBounded ? samples.step * NANOSECONDS_A_TICK : Infinity;
+        const busy = row.track && isTime ? samples.step * NANOSECONDS_A_TICK : Infinity;
         const full = Math.min(this.binsOf(this.rows[0]).samples.peak(), busy);
         const opacity = state.thread < 0 || this.isChosen(row) ? 1 : 0.3;
 
@@ -219,7 +221,7 @@ export class Timeline {
             const weights = states.layers.map((layer) => layer[x]);
             const most = Math.max(...weights);
             pen.fillStyle = palette.states[weights.indexOf(most)];
-            if (most) pen.fillRect(LABELS + x, floor + 1, 1, STRIP);
+            if (most) pen.fillRect(LABELS + x, floor + 1, 1, strip);
         }
         pen.globalAlpha = 1;
     }
