@@ -23,15 +23,20 @@ def record(kind, misc, body):
 
 
 def mapping(name, start, size, offset, identity):
-    head = struct.pack("<iIQQQB3x20sII", -1, 0, start, size, offset, 20, bytes.fromhex(identity), 5, 0)
+    head = struct.pack(
+        "<iIQQQB3x20sII", -1, 0, start, size, offset, 20, bytes.fromhex(identity), 5, 0
+    )
     return record(10, IN_KERNEL | WITH_BUILD_ID, head + name.encode() + b"\0")
 
 
 def write_recording(directory, mappings, addresses):
-    """perf's pipe form: a cpu-clock event that samples ip, tid and stack, a release, and the records."""
+    """perf's pipe form: a cpu-clock event with ip, tid and stack, a release, the records."""
     event = record(64, 0, struct.pack("<IIQQQ32x", 1, 64, 0, 1, 35))
     release = record(80, 0, struct.pack("<QI64s", 4, 64, RELEASE.encode()))
-    hits = [record(9, IN_KERNEL, struct.pack("<QIIQqQ", each, 1, 1, 2, -128, each)) for each in addresses]
+    hits = [
+        record(9, IN_KERNEL, struct.pack("<QIIQqQ", each, 1, 1, 2, -128, each))
+        for each in addresses
+    ]
     parts = [b"PERFILE2", struct.pack("<Q", 16), event, release, *mappings, *hits]
     (directory / "perf.data").write_bytes(b"".join(parts))
 
@@ -84,7 +89,9 @@ SAVED = {
     "CRLF": lambda text: text.replace(b"\n", b"\r\n"),
     "BOM and blank lines": lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\n\n"),
     "title and tabs": lambda text: b"Symbols of the build server\n" + text.replace(b" ", b"\t"),
-    "indented and aligned": lambda text: b"".join(b"  " + line.replace(b" ", b"   ") for line in text.splitlines(True)),
+    "indented and aligned": lambda text: b"".join(
+        b"  " + line.replace(b" ", b"   ") for line in text.splitlines(True)
+    ),
     "reversed": lambda text: b"".join(reversed(text.splitlines(True))),
     "gzip": gzip.compress,
 }
@@ -122,7 +129,8 @@ def test_vmlinux_gives_addr2lines_calls_and_lines(stethos, run, kernel, tmp_path
 
 
 @pytest.mark.parametrize(
-    "wrong, said", [("other", "not the kernel that was recorded"), ("kallsyms", "not a kernel's ELF")]
+    "wrong, said",
+    [("other", "not the kernel that was recorded"), ("kallsyms", "not a kernel's ELF")],
 )
 def test_a_wrong_vmlinux_is_named_and_not_used(stethos, run, kernel, wrong, said):
     compile_here(run, name="other")

@@ -178,7 +178,9 @@ def test_go_even_when_stripped(stethos, run, tmp_path):
     run("go", "build", "app.go", timeout=300)
     assert record(stethos, "./app") == []
     stacks, _ = stacks_in(stethos, "app")
-    places = {tuple((each["symbol"], each["line"]) for each in stack[:3]) for stack in stacks if stack}
+    places = {
+        tuple((each["symbol"], each["line"]) for each in stack[:3]) for stack in stacks if stack
+    }
     assert (("main.stir", 3), ("main.(*basket).weigh", 5), ("main.main", 6)) in places
 
     run("strip", "app")
@@ -202,11 +204,17 @@ int main(void) { entry(); }
 
 
 @pytest.mark.parametrize("kind", ["library", "static"])
-def test_nameless_code_is_grouped_and_not_charged_to_a_neighbour(stethos, run, build, tmp_path, kind):
+def test_nameless_code_is_grouped_and_not_charged_to_a_neighbour(
+    stethos, run, build, tmp_path, kind
+):
     flags = ["-shared", "-fPIC"] if kind == "library" else ["-static", "-DMAIN"]
     whole = build(NEIGHBOURS, "-O1", "-fno-toplevel-reorder", *flags)
     run("strip", whole, "-o", "bare")
-    caller = build("void entry(void); int main() { entry(); }", tmp_path / "bare") if kind == "library" else "./bare"
+    caller = (
+        build("void entry(void); int main() { entry(); }", tmp_path / "bare")
+        if kind == "library"
+        else "./bare"
+    )
     record(stethos, caller)
     addresses = symbol_addresses(run, whole)
     shares = self_shares(stethos, "symbol")
@@ -280,7 +288,9 @@ def split(compiler, *flags, packer=None, then=None):
     """Two units, so that the one that matters does not start at 0 in any section."""
 
     def ship(run):
-        other = "static inline int twice(int x) { return x * 2; } int other(int x) { return twice(x); }"
+        other = (
+            "static inline int twice(int x) { return x * 2; } int other(int x) { return twice(x); }"
+        )
         (run.directory / "other.c").write_text(other)
         sources = ["other.c", WORKLOADS / "inlines.c"]
         run(compiler, "-O2", "-g", *flags, *sources, "-o", "plain")
@@ -394,15 +404,23 @@ def test_another_builds_debug_file_is_passed_over(stethos, run, build, tmp_path,
     said = stethos("record", "-v", "-g", program).stderr
     assert f"app: tried {tmp_path}/app.debug: another build" in said
     assert f"app: tried {tmp_path}/.debug/app.debug: nothing there" in said
-    assert not set(CALLS) & {name for chain in chains(stacks_in(stethos, "app")[0]) for name in chain}
+    assert not set(CALLS) & {
+        name for chain in chains(stacks_in(stethos, "app")[0]) for name in chain
+    }
 
 
 @pytest.mark.parametrize("fate", ["removed", "another build", "a FIFO"])
 @pytest.mark.parametrize(
     "way, part, said",
-    [("dwo", "inlines.dwo", "inlines.dwo"), ("dwp 4", "app.dwp", ".dwo"), ("dwz", "common.debug", "dwz")],
+    [
+        ("dwo", "inlines.dwo", "inlines.dwo"),
+        ("dwp 4", "app.dwp", ".dwo"),
+        ("dwz", "common.debug", "dwz"),
+    ],
 )
-def test_a_lost_part_costs_inlined_calls_and_one_warning(stethos, run, tmp_path, way, part, said, fate):
+def test_a_lost_part_costs_inlined_calls_and_one_warning(
+    stethos, run, tmp_path, way, part, said, fate
+):
     SHIPPING[way](run)
     (tmp_path / part).unlink()
     if fate == "a FIFO":
@@ -441,7 +459,9 @@ def mutate(contents, places, seed):
     chance = random.Random(seed)
     damaged = bytearray(contents)
     for _ in range(chance.choice([1, 3, 20])):
-        damaged[chance.choice(places)] = chance.choice([0, 1, 0x7F, 0x80, 0xFF, chance.randrange(256)])
+        damaged[chance.choice(places)] = chance.choice(
+            [0, 1, 0x7F, 0x80, 0xFF, chance.randrange(256)]
+        )
     return damaged
 
 
@@ -478,7 +498,9 @@ def test_damaged_dwarf_never_costs_a_real_frame(stethos, run, recorded, tmp_path
     assert said and all("./app is damaged" in each for each in said)
 
 
-@pytest.mark.parametrize("way, part", [("dwo", "inlines.dwo"), ("dwp 4", "app.dwp"), ("dwz", "common.debug")])
+@pytest.mark.parametrize(
+    "way, part", [("dwo", "inlines.dwo"), ("dwp 4", "app.dwp"), ("dwz", "common.debug")]
+)
 def test_a_damaged_part_never_costs_a_real_frame(stethos, perf, run, tmp_path, way, part):
     SHIPPING[way](run)
     perf(*PERF_RECORD, "-F", 500, "./app")
@@ -492,7 +514,9 @@ def test_a_damaged_part_never_costs_a_real_frame(stethos, perf, run, tmp_path, w
 def test_a_damaged_elf_file_costs_only_its_own_names(stethos, recorded, tmp_path):
     shutil.copy(recorded / "app", tmp_path)
     count = len(samples(stethos, "-i", recorded / "perf.data"))
-    parts = r"header|table|\.(symtab|strtab|shstrtab|dyn(sym|str)|rela\.plt|eh_frame.*|note.gnu.b.*)"
+    parts = (
+        r"header|table|\.(symtab|strtab|shstrtab|dyn(sym|str)|rela\.plt|eh_frame.*|note.gnu.b.*)"
+    )
     for stacks, _ in read_mutants(stethos, recorded, tmp_path / "app", parts):
         assert len(stacks) == count
 

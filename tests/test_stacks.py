@@ -231,7 +231,8 @@ def test_no_byte_of_a_stack_is_written(stethos, build, tmp_path):
         int main() {
             volatile unsigned long secret[512];
             for (int i = 0; i < 512; i += 2)
-                secret[i] = (unsigned long)&secret[i + 2], memcpy((void *)&secret[i + 1], "s3cr3t\0", 8);
+                secret[i] = (unsigned long)&secret[i + 2],
+                memcpy((void *)&secret[i + 1], "s3cr3t\0", 8);
         #ifdef __x86_64__
             __asm__ volatile("mov %0, %%rbp" : : "r"(secret) : "rbp");
         #endif

@@ -104,7 +104,10 @@ def test_a_binary_that_is_written_over_during_the_recording(stethos, run, build,
     stethos("record", "-N", "-g", "sh", "-c", script)
     stacks, _ = stacks_in(stethos, "app")
     assert {CALLS, ("main",)} <= chains(stacks)
-    assert {each["line"] for stack in stacks for each in stack if each["symbol"] == "stir"} <= {13, 14}
+    assert {each["line"] for stack in stacks for each in stack if each["symbol"] == "stir"} <= {
+        13,
+        14,
+    }
 
 
 @pytest.mark.parametrize("user", ["stethos", "unprivileged"])
@@ -226,7 +229,9 @@ def test_an_archive_names_perfs_recording_anywhere(stethos, perf, run, app, refe
     elsewhere = ["-i", "there/perf.data", "--symfs", "/dev"]
     assert stethos("script", "-F", "+srcline", *elsewhere).stdout == before
     assert_whole_detail(stethos, run, reference, *elsewhere)
-    theirs = perf("--buildid-dir", "there/.debug", "script", "-i", "there/perf.data", "-GF", "ip,sym")
+    theirs = perf(
+        "--buildid-dir", "there/.debug", "script", "-i", "there/perf.data", "-GF", "ip,sym"
+    )
     assert " c\n" in theirs.stdout
 
 

@@ -89,7 +89,11 @@ def test_a_quarter_spinning_and_three_quarters_asleep(stethos, build):
         double now() { struct timespec t; clock_gettime(1, &t); return t.tv_sec + t.tv_nsec / 1e9; }
         double spins() { double at = now(); while (now() < at + 0.1); return now() - at; }
         double sleeps() { double at = now(); usleep(300000); return now() - at; }
-        int main() { double a = spins(), b = sleeps(); a += spins(), b += sleeps(); printf("%f", a / (a + b)); }"""
+        int main() {
+            double a = spins(), b = sleeps();
+            a += spins(), b += sleeps();
+            printf("%f", a / (a + b));
+        }"""
     truth = 100 * float(stethos("record", "--wall", build(source)).stdout)
     stacks = having(stacks_of(stethos), "main")
     assert truth == pytest.approx(25, abs=5) and share(stacks, "spins") == pytest.approx(

@@ -1,4 +1,4 @@
-"""Deep stacks and waiting: how many stacks are whole, what they cost, and how true the times are."""
+"""Deep stacks and waiting: how many are whole, what they cost, and how true the times are."""
 
 import re
 import statistics

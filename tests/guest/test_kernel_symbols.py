@@ -109,7 +109,9 @@ def test_bpf_programs_have_the_kernels_name_for_them(x86_guest, stethos, tmp_pat
 
 def test_a_recording_from_another_kind_of_machine_has_its_lines(arm_guest, stethos, tmp_path):
     program = arm_guest.build("inlines.c", "-O2", "-g", name="app")
-    there = arm_guest(f"stethos record -g -F 500 {program}; stethos script -F +srcline --max-stack 7")
+    there = arm_guest(
+        f"stethos record -g -F 500 {program}; stethos script -F +srcline --max-stack 7"
+    )
     (tmp_path / "perf.data").write_bytes(arm_guest.get("perf.data"))
     stacks, said = stacks_in(stethos, "app")
     assert CALLS in chains(stacks) and said == []
