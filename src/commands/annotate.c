@@ -30,6 +30,7 @@ static struct error *option_basis(void *field, const char *text)
 }
 
 #define SETTINGS struct settings
+#define NO_TYPES "Samples are not traced to data types."
 #define IN_PROCESS "Code is disassembled in process; leave it out."
 static const struct option options[] = {
     OPTION_GROUP(input_options, input, NULL),
@@ -66,7 +67,10 @@ static const struct option options[] = {
     OPTION_REFUSED(0, "addr2line", IN_PROCESS),
     OPTION_REFUSED(0, "group", "Each event gets a listing of its own; leave it out."),
     OPTION_REFUSED(0, "ignore-vmlinux", "The running kernel's code comes first; leave it out."),
-    OPTION_REFUSED(0, "data-type", "Samples are not traced to data types."),
+    OPTION_REFUSED(0, "data-type", NO_TYPES),
+    OPTION_REFUSED(0, "type-stat", NO_TYPES),
+    OPTION_REFUSED(0, "insn-stat", NO_TYPES),
+    OPTION_REFUSED(0, "skip-empty", "Each event gets a listing of its own; leave it out."),
     OPTION_REFUSED(0, "itrace", "Instruction traces are not decoded."),
     OPTION_REFUSED('D', "dump-raw-trace", "Use 'stethos script'."),
     {0},

@@ -4,30 +4,31 @@
 #include <unistd.h>
 
 #define SETTINGS struct record_settings
+#define NO_CLANG "BPF programs are not events here."
+#define PROLOGUE "What was running before is always described, by one thread."
 #define KEEPS_UP "The recorder keeps up by itself; if samples are lost, use a larger -m."
 const struct option record_options[] = {
     OPTION_GROUP(event_options, request.events, NULL),
     OPTION_GROUP(rate_options, request, NULL),
-    OPTION_FLAG('i', NULL, request.no_inherit, NULL),
+    OPTION_FLAG('i', "per-thread", request.no_inherit, NULL),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(sample_field_options, request, "What else to keep with each sample"),
     OPTION_GROUP(record_output_options, request, "The file"),
     OPTION_FLAG('N', "no-buildid-cache", request.output.no_cache,
                 "Keep no copies of the binaries in ~/.cache/stethos"),
+    OPTION_FLAG('B', "no-buildid", request.output.no_cache, NULL),
     // What these ask of perf is so here.
+    OPTION_ALWAYS(0, "buildid-all", NULL),
     OPTION_ALWAYS(0, "buildid-mmap", NULL),
     OPTION_ALWAYS(0, "no-bpf-event", NULL),
     OPTION_ALWAYS(0, "timestamp-boundary", NULL),
     OPTION_ALWAYS(0, "running-time", NULL),
-    OPTION_REFUSED('B', "no-buildid", "Build ids cost no time here; leave it out."),
-    OPTION_REFUSED(0, "buildid-all", "Every mapping is recorded with its build id; leave it out."),
     OPTION_REFUSED(0, "aio", KEEPS_UP),
     OPTION_REFUSED(0, "threads", KEEPS_UP),
     OPTION_REFUSED(0, "affinity", KEEPS_UP),
     OPTION_REFUSED(0, "mmap-flush", KEEPS_UP),
     OPTION_REFUSED('r', "realtime", KEEPS_UP),
     OPTION_REFUSED(0, "no-buffering", "Samples are written four times a second."),
-    OPTION_REFUSED(0, "per-thread", "Use --no-inherit to leave out new threads."),
     OPTION_REFUSED('s', "stat", "Count with 'stethos stat --per-thread'."),
     OPTION_REFUSED('n', "no-samples", "Count with 'stethos stat'."),
     OPTION_REFUSED('S', "snapshot",
@@ -38,9 +39,17 @@ const struct option record_options[] = {
                    "Tasks are followed all along, with --overwrite too; leave it out."),
     OPTION_REFUSED(0, "switch-output-event",
                    "Use --switch-output=signal, or 'snapshot' through --control."),
-    OPTION_REFUSED(0, "exclude-perf", "Record a command or -p instead of -a, or use --filter."),
     OPTION_REFUSED(0, "user-callchains", "Use --all-user."),
     OPTION_REFUSED(0, "kernel-callchains", "Use --all-kernel."),
+    OPTION_REFUSED(0, "group", "Put the events in braces: -e '{cycles,instructions}'"),
+    OPTION_REFUSED(0, "transaction", "The flags of transactions are not recorded."),
+    OPTION_REFUSED(0, "clang-path", NO_CLANG),
+    OPTION_REFUSED(0, "clang-opt", NO_CLANG),
+    OPTION_REFUSED(0, "setup-filter", NO_CLANG),
+    OPTION_REFUSED(0, "synth", PROLOGUE),
+    OPTION_REFUSED(0, "num-thread-synthesize", PROLOGUE),
+    OPTION_REFUSED(0, "vmlinux", "Give it to 'stethos report'."),
+    OPTION_REFUSED(0, "debuginfod", "Set DEBUGINFOD_URLS for 'stethos report'."),
     OPTION_REFUSED(0, "all-cgroups", "Choose cgroups with -G."),
     {0},
 };

@@ -1,8 +1,10 @@
 #include "commands/report.h"
 
 #include "base/parse.h"
+#include "commands/cli/guise.h"
 #include "events/event.h"
 #include "views/text/about.h"
+#include "views/text/family.h"
 #include "views/tui/browser.h"
 
 static struct error *option_yes(void *field, const char *text)
@@ -30,6 +32,8 @@ static struct error *option_widths(void *field, const char *text)
 }
 
 #define SETTINGS struct report_settings
+#define BY_DSO "Use --sort dso to tell the kernel from programs."
+#define NO_TIMES "There is no column of times: use --time, or 'stethos heatmap'."
 const struct option report_options[] = {
     OPTION_GROUP(merging_options, input, NULL),
     OPTION('s', "sort", sort, "KEYS",
@@ -71,9 +75,11 @@ const struct option report_options[] = {
     OPTION_FLAG(0, "header", header, "Start with where and how the recording was made"),
     OPTION_FLAG(0, "header-only", header_only, "Show only that"),
     OPTION_FLAG(0, "stats", stats, "Count the records of each kind instead"),
+    OPTION_FLAG(0, "tasks", tasks, "List the threads instead, each under its parent"),
     OPTION_FLAG(0, "json", json, "Write one JSON object"),
     OPTION_GROUP(screen_options, screen, NULL),
     OPTION_WITH(OPTIONAL, 0, "stdio-color", colour, "WHEN", "always, never or auto", option_colour),
+    OPTION_ALWAYS(0, "source", NULL),
     OPTION_ALWAYS(0, "skip-empty", NULL),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(filter_options, input,
@@ -98,9 +104,18 @@ const struct option report_options[] = {
     OPTION_REFUSED(0, "branch-history", "Use -b, or 'stethos script -F brstacksym'."),
     OPTION_REFUSED(0, "total-cycles", "Use -b --sort symbol_from,symbol_to,cycles."),
     OPTION_REFUSED(0, "symbol-filter", "Use --symbols."),
-    OPTION_REFUSED(0, "tasks", "Use 'stethos script --show-task-events'."),
     OPTION_REFUSED(0, "mmaps", "Use 'stethos script --show-mmap-events'."),
-    OPTION_REFUSED(0, "show-cpu-utilization", "Use --sort dso to tell the kernel from programs."),
+    OPTION_REFUSED(0, "showcpuutilization", BY_DSO),
+    OPTION_REFUSED(0, "pretty", "Use --sort tid."),
+    OPTION_REFUSED(0, "samples", "Use 'stethos script'."),
+    OPTION_REFUSED(0, "socket-filter", "Name the socket's CPUs with --cpu."),
+    OPTION_REFUSED(0, "percent-type", "Give it to 'stethos annotate'."),
+    OPTION_REFUSED(0, "show-ref-call-graph", "Each event shows its own stacks."),
+    OPTION_REFUSED(0, "ns", NO_TIMES),
+    OPTION_REFUSED(0, "time-quantum", NO_TIMES),
+    OPTION_REFUSED(0, "disable-order", "Records are always put in order."),
+    {OPTION_KIND_GROUP, .group = absent_table_options},
+    OPTION_REFUSED(0, "show-cpu-utilization", BY_DSO),
     {0},
 };
 
@@ -254,6 +269,7 @@ static const char *asks_for_text(const struct report_settings *settings)
     enum graph_layout layout = settings->graph.style.layout;
     return settings->json                                   ? "--json"
            : settings->stats                                ? "--stats"
+           : settings->tasks                                ? "--tasks"
            : settings->header || settings->header_only      ? "--header"
            : settings->style.separator                      ? "-t"
            : settings->style.widths.count                   ? "-w"
@@ -361,6 +377,18 @@ static struct error *show_counts(struct invocation *call, const struct report_se
     return output_close(&out);
 }
 
+static struct error *show_tasks(struct invocation *call, const struct report_settings *settings,
+                                struct recording *recording)
+{
+    scoped(family_deinit) struct family family = {0};
+    TRY(family_read(&family, recording));
+    warn_of_quality(call, recording, true);
+    struct output out;
+    open_output(&out, settings, recording);
+    print_family(&out, &family);
+    return output_close(&out);
+}
+
 struct error *report_with(struct invocation *call, struct report_settings preset)
 {
     scoped(settings_deinit) struct report_settings settings = preset;
@@ -369,18 +397,22 @@ struct error *report_with(struct invocation *call, struct report_settings preset
     TRY(invocation_parse(call, &settings));
     TRY(input_settings_add(&settings.input, call->words));
     call->notes->verbosity = settings.verbosity;
-    if (settings.input.more_count && (settings.header || settings.header_only || settings.stats))
-        return usage_error(call, error_new("--header and --stats describe one recording"));
-    if (settings.json && (settings.header || settings.header_only || settings.stats ||
-                          settings.groups == CHOICE_YES))
-        return usage_error(call, error_new("--json does not go with --header, --stats or --group"));
+    bool describes = settings.header || settings.header_only || settings.stats || settings.tasks;
+    if (settings.input.more_count && describes)
+        return usage_error(call, error_new("--header, --stats and --tasks describe one recording"));
+    if (settings.json && (describes || settings.groups == CHOICE_YES))
+        return usage_error(
+            call, error_new("--json does not go with --header, --stats, --tasks or --group"));
+    if (settings.stats && settings.tasks)
+        return usage_error(call, error_new("--stats and --tasks exclude each other"));
     if (settings.style.separator && !*settings.style.separator)
         return usage_error(call, error_new("-t: the separator is empty"));
     TRY(screen_settle(&settings.screen, asks_for_text(&settings), call));
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings.input, call, false, &recording));
-    return (settings.stats || settings.header_only ? show_counts(call, &settings, &recording)
-                                                   : show_histogram(call, &settings, &recording));
+    return settings.stats || settings.header_only ? show_counts(call, &settings, &recording)
+           : settings.tasks                       ? show_tasks(call, &settings, &recording)
+                                                  : show_histogram(call, &settings, &recording);
 }
 
 static struct error *run(struct invocation *call)

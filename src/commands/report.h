@@ -19,7 +19,7 @@ struct report_settings {
     enum choice branches, groups;
     bool relative, no_merge, full_paths;
     u64 max_stack;
-    bool header, header_only, stats, json;
+    bool header, header_only, stats, tasks, json;
     enum choice colour, screen;
     int verbosity;
     struct memory_mode {

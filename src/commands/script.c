@@ -1,4 +1,5 @@
 #include "views/text/script.h"
+#include "commands/cli/guise.h"
 #include "commands/cli/input_options.h"
 #include "views/text/about.h"
 
@@ -18,6 +19,8 @@ static struct error *option_fields(void *field, const char *text)
 
 #define SETTINGS struct settings
 #define NO_SCRIPTS "Pipe 'stethos script --json' into a program instead."
+#define NO_GUESTS "Record inside the guest."
+#define NOT_SHOWN "'stethos report --stats' counts those records."
 #define NO_TRACES "Instruction traces are not decoded."
 static const struct option options[] = {
     OPTION_GROUP(input_options, input, NULL),
@@ -54,12 +57,33 @@ static const struct option options[] = {
     OPTION_REFUSED('g', "gen-script", NO_SCRIPTS),
     OPTION_REFUSED('l', "list", NO_SCRIPTS),
     OPTION_REFUSED(0, "dlfilter", NO_SCRIPTS),
+    OPTION_REFUSED(0, "list-dlfilters", NO_SCRIPTS),
+    OPTION_REFUSED(0, "dlarg", NO_SCRIPTS),
+    OPTION_REFUSED('a', "all-cpus", NO_SCRIPTS),
+    OPTION_REFUSED(0, "xed", NO_TRACES),
+    OPTION_REFUSED(0, "graph-function", NO_TRACES),
+    OPTION_REFUSED(0, "max-blocks", NO_TRACES),
     OPTION_REFUSED(0, "insn-trace", NO_TRACES),
     OPTION_REFUSED(0, "call-trace", NO_TRACES),
     OPTION_REFUSED(0, "call-ret-trace", NO_TRACES),
     OPTION_REFUSED('D', "dump-raw-trace", "Use --show-mmap-events and --show-task-events."),
     OPTION_REFUSED('I', "show-info", "--header shows all but the machine's topology."),
     OPTION_REFUSED(0, "per-event-dump", "Split the output of --json by its \"event\"."),
+    OPTION_REFUSED(0, "guestmount", NO_GUESTS),
+    OPTION_REFUSED(0, "guestvmlinux", NO_GUESTS),
+    OPTION_REFUSED(0, "guestkallsyms", NO_GUESTS),
+    OPTION_REFUSED(0, "guestmodules", NO_GUESTS),
+    OPTION_REFUSED(0, "guest-code", NO_GUESTS),
+    OPTION_REFUSED(0, "show-namespace-events", NOT_SHOWN),
+    OPTION_REFUSED(0, "show-cgroup-events", NOT_SHOWN),
+    OPTION_REFUSED(0, "show-bpf-events", NOT_SHOWN),
+    OPTION_REFUSED(0, "show-text-poke-events", NOT_SHOWN),
+    OPTION_REFUSED(0, "dump-unsorted-raw-trace", "Records are always put in order."),
+    OPTION_REFUSED('d', "debug-mode", "Records are always put in order."),
+    OPTION_REFUSED('L', "Latency", "Use -F to choose the fields."),
+    OPTION_REFUSED(0, "addr-range", "Use --symbols."),
+    OPTION_REFUSED(0, "show-kernel-path", "Use -v to see which files are read."),
+    {OPTION_KIND_GROUP, .group = absent_switch_options},
     OPTION_REFUSED(0, "stop-bt", "Use --max-stack."),
     {0},
 };

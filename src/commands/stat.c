@@ -69,6 +69,7 @@ static const struct option options[] = {
     OPTION_REFUSED(0, "bpf-counters", NO_BPF_COUNTERS),
     OPTION_REFUSED(0, "bpf-attr-map", NO_BPF_COUNTERS),
     OPTION_REFUSED(0, "cputype", "Name the core type in the event: -e cpu_core/cycles/"),
+    OPTION_REFUSED('g', "group", "Put the events in braces: -e '{cycles,instructions}'"),
     OPTION_REFUSED(0, "smi-cost", "Count the interrupts with -a -e msr/smi/"),
     OPTION_REFUSED(0, "iostat", "Name the uncore's events with -e: see 'stethos list pmu'."),
     OPTION_REFUSED(0, "record-tpebs", "No metric here needs sampled latencies."),

@@ -2,6 +2,7 @@
 #include "base/parse.h"
 #include "commands/cli/annotation_options.h"
 #include "commands/cli/event_options.h"
+#include "commands/cli/guise.h"
 #include "commands/cli/input_options.h"
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
@@ -71,6 +72,7 @@ static const struct option options[] = {
                   "att (the default) or intel", option_syntax),
     OPTION_GROUP(source_search_options, top.search, NULL),
     OPTION_ALWAYS(0, "demangle-kernel", NULL),
+    OPTION_ALWAYS(0, "source", NULL),
     OPTION_ALWAYS(0, "no-bpf-event", NULL),
     OPTION_REFUSED('b', "branch-any", RECORD_IT),
     OPTION_REFUSED('j', "branch-filter", RECORD_IT),
@@ -79,6 +81,17 @@ static const struct option options[] = {
     OPTION_REFUSED('r', "realtime", "If samples are lost, use a larger -m."),
     OPTION_REFUSED(0, "overwrite", "If samples are lost, use a larger -m."),
     OPTION_REFUSED(0, "sym-annotate", "Press a on the function."),
+    OPTION_REFUSED('w', "column-widths", RECORD_IT),
+    OPTION_REFUSED(0, "namespaces", RECORD_IT),
+    OPTION_REFUSED(0, "branch-history", RECORD_IT),
+    OPTION_REFUSED(0, "stitch-lbr", "Use -g for whole stacks."),
+    OPTION_REFUSED(0, "group", "Put the events in braces: -e '{cycles,instructions}'"),
+    OPTION_REFUSED('D', "dump-symtab", "'stethos probe -F' lists functions."),
+    OPTION_REFUSED(0, "force", "Nothing here needs forcing; leave it out."),
+    OPTION_REFUSED(0, "all-cgroups", "Choose cgroups with -G."),
+    OPTION_REFUSED(0, "num-thread-synthesize", "One thread reads what was running before."),
+    OPTION_REFUSED(0, "addr2line", "Lines are read in process; leave it out."),
+    {OPTION_KIND_GROUP, .group = absent_table_options},
     OPTION_REFUSED(0, "percentage", "Press F."),
     {0},
 };

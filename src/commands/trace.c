@@ -5,15 +5,6 @@
 #include "commands/cli/target_options.h"
 #include "commands/trace/settings.h"
 
-static struct error *option_milliseconds(void *field, const char *text)
-{
-    u64 *nanoseconds = field;
-    if (!parse_seconds(text, nanoseconds))
-        return error_new("'%s' is not a number of milliseconds", text);
-    *nanoseconds /= SECOND / MILLISECOND;
-    return NULL;
-}
-
 #define SETTINGS struct trace_settings
 
 static const struct option capture_options[] = {

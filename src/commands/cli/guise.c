@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 
-// meson.build makes a link of each name.
+// packaging/meson.build makes a link of each name.
 static const struct guise {
     const char *name;
     char *const words[4];
@@ -22,6 +22,7 @@ static const struct {
 } absent_commands[] = {
     {"buildid-cache", "record keeps binaries by itself, and 'stethos archive' packs them."},
     {"c2c", "'stethos mem report --sort symbol_daddr,snoop' shows contended data."},
+    {"check", "'stethos --version' lists the features."},
     {"config", "There is no file of settings: give the flags on the command line."},
     {"daemon", "Run 'stethos record --switch-output' from a service."},
     {"data", "'stethos export' and 'stethos script --json' convert a recording."},
@@ -31,13 +32,42 @@ static const struct {
     {"kvm", "Record inside the guest, or trace the host with -e 'kvm:*'."},
     {"kwork", "'stethos latency --from EVENT --to EVENT' times interrupts and work items."},
     {"test", "'stethos doctor' checks this machine."},
+    // Options that come before the command.
+    {"--buildid-dir", "Set XDG_CACHE_HOME to move the cache of binaries."},
+    {"--debug", "Give -v to the command."},
+    {"--debug-file", "Give -v to the command."},
+    {"--debugfs-dir", "The mount table says where tracefs is."},
+    {"--exec-path", "There are no helper programs."},
+    {"--html-path", "See 'man stethos'."},
+    {"--list-cmds", "Use 'stethos complete'."},
+    {"--list-opts", "Use 'stethos complete'."},
 };
 
-struct error *guise_refuse_command(const char *name)
+#define USE_TIME "Choose a stretch of a recording with --time."
+const struct option absent_switch_options[] = {
+    OPTION_REFUSED(0, "switch-on", USE_TIME),
+    OPTION_REFUSED(0, "switch-off", USE_TIME),
+    OPTION_REFUSED(0, "show-on-off-events", USE_TIME),
+    {0},
+};
+
+const struct option absent_table_options[] = {
+    OPTION_REFUSED(0, "ignore-vmlinux", "Name the kernel's symbols with --kallsyms."),
+    OPTION_REFUSED(0, "ignore-callees", "Use --max-stack, or 'stethos flame'."),
+    OPTION_REFUSED(0, "asm-raw", "Give it to 'stethos annotate'."),
+    OPTION_REFUSED(0, "objdump", "Code is disassembled in process; leave it out."),
+    OPTION_REFUSED(0, "group-sort-idx", "Rows are in the order of the group's first event."),
+    OPTION_REFUSED(0, "raw-trace", "Give a tracepoint's fields to 'stethos report --sort'."),
+    {OPTION_KIND_GROUP, .group = absent_switch_options},
+    {0},
+};
+
+struct error *guise_refuse_command(const char *word)
 {
+    autofree char *name = xstrndup(word, strcspn(word, "="));
     for (size_t i = 0; i < ARRAY_SIZE(absent_commands); i++)
         if (streq(name, absent_commands[i].name))
-            return error_remedy(error_new("perf's command '%s' is not supported", name), "%s",
+            return error_remedy(error_new("perf's %s is not supported", name), "%s",
                                 absent_commands[i].instead);
     return NULL;
 }
@@ -71,10 +101,6 @@ struct error *guise_translate(char **argv, word_vec *words, bool *as_perf)
         else if (!streq(*argv, "--paginate") && !streq(*argv, "-p")) // which a terminal gets anyway
             break;
     }
-    if (!words->count && *argv && starts_with(*argv, "--buildid-dir"))
-        return error_status(error_remedy(error_new("--buildid-dir is not supported"),
-                                         "Set XDG_CACHE_HOME to move the cache of binaries."),
-                            STATUS_USAGE);
     while (*argv)
         vec_push(words, *argv++);
     if (streq(name, "difffolded.pl"))

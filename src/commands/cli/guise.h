@@ -1,8 +1,7 @@
 // Standing in for another tool, when stethos is called by its name. See docs/perf.md.
 #pragma once
 
-#include "base/error.h"
-#include "base/vec.h"
+#include "commands/cli/options.h"
 
 typedef VEC(char *) word_vec;
 
@@ -12,3 +11,7 @@ MUST_CHECK struct error *guise_translate(char **argv, word_vec *words, bool *as_
 
 // If perf has this command and we do not, the error that says so.
 MUST_CHECK struct error *guise_refuse_command(const char *name);
+
+// Refusals of flags that several of perf's commands share: those that begin and end at an event,
+// and with them those of report and top.
+extern const struct option absent_switch_options[], absent_table_options[];

@@ -23,6 +23,15 @@ struct error *option_positive(void *field, const char *text)
                : error_new("'%s' is not a whole number above 0", text);
 }
 
+struct error *option_milliseconds(void *field, const char *text)
+{
+    u64 *nanoseconds = field;
+    if (!parse_seconds(text, nanoseconds))
+        return error_new("'%s' is not a number of milliseconds", text);
+    *nanoseconds /= SECOND / MILLISECOND;
+    return NULL;
+}
+
 static struct error *option_frequency(void *field, const char *text)
 {
     *(u64 *)field = FREQUENCY_MAX;
@@ -187,6 +196,9 @@ const struct option sampling_options[] = {
     OPTION_FLAG(0, "no-inherit", no_inherit, "Leave out threads and processes that start later"),
     OPTION_FLAG(0, "all-user", sampling.all_user, "Sample only user code"),
     OPTION_FLAG(0, "all-kernel", sampling.all_kernel, "Sample only the kernel"),
+    OPTION_PARSED(0, "proc-map-timeout", maps_timeout, "MS",
+                  "Give up reading a running process's mappings after MS (never)",
+                  option_milliseconds),
     {0},
 };
 

@@ -12,7 +12,8 @@ extern const struct option rate_options[];
 extern const struct option sample_field_options[];
 // For the same: where the recording goes.
 extern const struct option record_output_options[];
-option_parser option_ring_size; // u64: bytes
+option_parser option_ring_size;    // u64: bytes
+option_parser option_milliseconds; // u64, in nanoseconds
 
 option_parser option_call_graph; // struct sampling_request
 option_parser option_stacks;     // the same, for -g
