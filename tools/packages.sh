@@ -9,7 +9,7 @@ declare -A PACKAGES=(
         golang-go rustc libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod
         tmux"
-    [guest]="iperf qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
+    [guest]="bc iproute2 iputils-ping iperf qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [package]="dpkg-dev libbz2-dev"
     [sanitizers]="libclang-rt-14-dev llvm"
