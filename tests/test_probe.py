@@ -160,7 +160,8 @@ def test_one_run_probes_in_stat_trace_and_perfs_reading(stethos, perf, own, vari
     event = f"uprobe:{program}:twice amount"
     counted = stethos("stat", "-x,", "-e", f"task-clock,{event}", program).stderr
     assert f"\n4,,{own.group}:twice," in counted
-    assert "amount: 102" in stethos("trace", "-e", event, program).stderr.replace("=", ": ")
+    traced = stethos("trace", "-e", event, program).stderr
+    assert re.search(rf" {own.group}:twice\(.* amount=102\)", traced)
     awkward = shutil.copy(program, tmp_path / "a b#c")
     assert record(stethos, awkward, "parse $retval:s", kind="uretprobe")[0][1] == {"retval": 767}
     assert "retval=767" in perf("script").stdout
@@ -181,6 +182,14 @@ def test_one_run_probes_go_with_the_run(stethos, own, variants, number):
     while number == signal.SIGKILL and probes_on(program) and time.monotonic() < deadline:
         stethos("probe", "-l", "nothing")
     assert probes_on(program) == []
+
+
+def test_a_line_of_an_inlined_function_fires_once_in_every_copy(stethos, own, variants):
+    program = own(variants("gcc -O2"))
+    lines = stethos("probe", "-x", program, "-L", "twice").stdout.splitlines()
+    assert lines[3] == "      2      USE(amount);" and len(lines) == 6
+    seen = record(stethos, program, "twice:2 amount")
+    assert [fields["amount"] for _, fields in seen] == [100, 101, 102, -1]
 
 
 def test_cpp_names_work_as_they_are_listed(stethos, own, build):
@@ -292,6 +301,12 @@ def test_what_is_missing_is_named(stethos, unprivileged, build, variants, tmp_pa
     assert (
         "not an ELF file" in stethos("probe", "-x", WORKLOADS / "probed.c", "-F", status=1).stderr
     )
+    narrow = stethos("probe", "-x", variants("gcc -m32"), "-D", "parse request->size", status=1)
+    assert "a 32-bit pointer in memory" in narrow.stderr
+    split = stethos(
+        "probe", "-x", variants("gcc -gsplit-dwarf"), "-D", f"probed.c:{FIRST + END}", status=1
+    )
+    assert "without -gsplit-dwarf" in split.stderr
     assert "only one of" in stethos("probe", "-l", "-F", status=129).stderr
     assert "not a filter" in stethos("probe", "-F", "(a", status=129).stderr
     many = stethos("probe", "-x", variants("gcc -O2"), "--max-probes", 2, "-D", "*", status=1)

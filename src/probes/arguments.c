@@ -84,6 +84,9 @@ static struct error *settle(struct walk *walk, u64 size)
 static struct error *follow_pointer(struct walk *walk, struct shape pointer)
 {
     TRY(settle(walk, pointer.size));
+    if (walk->fetch.in_memory && walk->program->arch->word_size != sizeof(void *))
+        return variable_unreadable(walk->program, walk->point, walk->last_name,
+                                   "a 32-bit pointer in memory, which the kernel cannot follow");
     fetch_follow(walk->program, &walk->fetch);
     walk->type = pointer.element;
     return NULL;

@@ -34,6 +34,15 @@ u64 entry_address(Dwarf_Die *entry)
     return start > 1 ? start : 0; // linkers leave discarded code at 0 or 1
 }
 
+bool entry_touches(Dwarf_Die *entry, u64 address)
+{
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
+        if (start <= address && address <= end)
+            return true;
+    return entry_address(entry) == address;
+}
+
 // dwarf_decl_file() takes file 0 for none, though since DWARF 5 it is the unit's own.
 const char *entry_file(Dwarf_Die *entry)
 {

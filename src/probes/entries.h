@@ -33,6 +33,9 @@ bool entry_follow(Dwarf_Die *entry, unsigned attribute, Dwarf_Die *target);
 
 // Where a function or an inlined copy is entered; 0 if it has no code.
 u64 entry_address(Dwarf_Die *entry);
+// Whether an address is in its code or at an edge of it. A statement that needs no instruction of
+// its own, such as the first or last of an inlined copy, lies there.
+bool entry_touches(Dwarf_Die *entry, u64 address);
 // The source file that declares it, or NULL.
 const char *entry_file(Dwarf_Die *entry);
 // "ns::f", for a function without a linkage name. The caller frees it.

@@ -69,7 +69,24 @@ void rows_of_file(Dwarf_Die *unit, const char *file, row_vec *rows)
 }
 
 // A line may start where a function that it calls was inlined, so the innermost will not do. It
-// belongs to the function that was declared last before it.
+// belongs to the function that was declared last before it; of two copies, the one that holds it.
+static void consider_owner(Dwarf_Die *scope, struct row *row, u64 *best, int depth)
+{
+    u64 declared = entry_number(scope, DW_AT_decl_line, 0);
+    u64 merit = 2 * declared +
+                (dwarf_haspc(scope, row->address) > 0 || entry_address(scope) == row->address);
+    if (entry_is_function(scope) && merit >= *best && declared <= (u64)row->line &&
+        streq(entry_file(scope) ?: "", row->file)) {
+        *best = merit;
+        row->owner = *scope;
+    }
+    Dwarf_Die child;
+    each_child (&child, scope)
+        if ((entry_is_block(&child) || dwarf_tag(&child) == DW_TAG_inlined_subroutine) &&
+            depth < NESTING_MOST && entry_touches(&child, row->address))
+            consider_owner(&child, row, best, depth + 1);
+}
+
 static bool find_owner(Dwarf_Die *unit, struct row *row)
 {
     autovec entry_vec scopes = {0};
@@ -77,15 +94,7 @@ static bool find_owner(Dwarf_Die *unit, struct row *row)
     if (!scopes.count)
         return false;
     row->owner = scopes.items[0];
-    u64 latest = 0;
-    vec_each (scope, &scopes) {
-        u64 declared = entry_number(scope, DW_AT_decl_line, 0);
-        if (entry_is_function(scope) && declared >= latest && declared <= (u64)row->line &&
-            streq(entry_file(scope) ?: "", row->file)) {
-            latest = declared;
-            row->owner = *scope;
-        }
-    }
+    consider_owner(scopes.items, row, &(u64){0}, 0);
     return true;
 }
 

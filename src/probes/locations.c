@@ -149,7 +149,7 @@ static bool evaluate(struct site *site, Dwarf_Op *ops, size_t count, const char 
             return true;
         if (op->atom == DW_OP_plus_uconst) {
             fetch->offset = (i64)(fetch->offset + op->number);
-        } else if (op->atom == DW_OP_deref) {
+        } else if (op->atom == DW_OP_deref && site->program->arch->word_size == sizeof(void *)) {
             fetch->in_memory = true;
             *fetch = (struct fetch){fetch_text(site->program, fetch, false)};
         } else {

@@ -328,6 +328,7 @@ static struct error *find_in_file(struct program *program, const struct probe_re
     autovec entry_vec units = {0};
     units_with_file(program, request->file, &units);
     int before = 0, after = 0;
+    bool has_code = false;
     vec_each (unit, &units) {
         autovec row_vec rows = {0};
         rows_of_file(unit, request->file, &rows);
@@ -336,12 +337,15 @@ static struct error *find_in_file(struct program *program, const struct probe_re
         else
             add_line(program, unit, &rows, request->line, NULL, points);
         vec_each (row, &rows) {
+            has_code |= row->line == request->line;
             before = row->line < request->line ? MAX(before, row->line) : before;
             after = row->line > request->line && (!after || row->line < after) ? row->line : after;
         }
     }
     if (points->count)
         return NULL;
+    if (has_code)
+        return program_lacks_dwarf(program, "lines");
     if (!before && !after)
         return no_such_file(program, request->file);
     if (request->pattern)

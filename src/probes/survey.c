@@ -54,14 +54,14 @@ struct extent {
     int first, limit; // the function's own lines are below the limit
 };
 
-// What was inlined from further down the file has lines that are not the function's. A lambda's
-// are.
+// Its code is mixed with that of its callees and callers, and one further down the file marks its
+// end. A lambda does not.
 static void narrow_extent(Dwarf_Die *entry, Dwarf_Die *enclosing, void *context)
 {
     struct extent *extent = context;
-    int line = dwarf_tag(entry) == DW_TAG_inlined_subroutine
-                   ? (int)entry_number(entry, DW_AT_decl_line, 0)
-                   : 0;
+    bool has_code = entry_is_function(entry) && entry_address(entry) &&
+                    !dwarf_hasattr_integrate(entry, DW_AT_artificial);
+    int line = has_code ? (int)entry_number(entry, DW_AT_decl_line, 0) : 0;
     const char *name = dwarf_diename(entry) ?: "";
     if (line > extent->first && line < extent->limit && !starts_with(name, "operator()") &&
         *name != '{' && streq(entry_file(entry) ?: "", extent->file))
@@ -95,7 +95,9 @@ static struct error *survey_function(struct program *program, const struct probe
                                      struct line_survey *survey)
 {
     autovec point_vec copies = {0};
-    TRY(points_find_entries(program, request, false, &copies));
+    // Inlined copies take longer to find, and add little to a real one.
+    if (!succeeded(points_find_entries(program, request, true, &copies)))
+        TRY(points_find_entries(program, request, false, &copies));
     autovec row_vec rows = {0};
     struct extent extent = {.limit = INT_MAX};
     Dwarf_Die unit = {0};
@@ -110,7 +112,9 @@ static struct error *survey_function(struct program *program, const struct probe
                          file);
             continue;
         }
-        if (unit.cu != copy->scope.cu && dwarf_diecu(&copy->scope, &unit, NULL, NULL)) {
+        bool is_new_unit =
+            unit.cu != copy->scope.cu && dwarf_diecu(&copy->scope, &unit, NULL, NULL);
+        if (is_new_unit) {
             rows.count = 0;
             rows_of_file(&unit, file, &rows);
         }
@@ -118,10 +122,13 @@ static struct error *survey_function(struct program *program, const struct probe
             read_text_of(survey, program, &unit, file);
         extent = (struct extent){file, first, extent.limit};
         survey->function = survey->function ?: copy->function;
-        unit_visit(&copy->scope, narrow_extent, &extent);
+        if (is_new_unit || !copy->is_inlined)
+            unit_visit(copy->is_inlined ? &unit : &copy->scope, narrow_extent, &extent);
         vec_push(&survey->probeable, first);
         vec_each (row, &rows)
-            if (row->line > first && dwarf_haspc(&copy->scope, row->address) > 0)
+            if (row->line > first &&
+                (copy->is_inlined ? entry_touches(&copy->scope, row->address)
+                                  : dwarf_haspc(&copy->scope, row->address) > 0))
                 vec_push(&survey->probeable, row->line);
     }
     if (!extent.file)
