@@ -53,7 +53,7 @@ def waited(stethos):
 
 def check_total(stethos, truth):
     """A thread's periods add up to its life. Returns its stacks."""
-    stacks = stacks_of(stethos, "--tid", truth["tid"])
+    stacks = stacks_of(stethos, f"--tid={truth['tid']}")
     assert stacks.total() == pytest.approx(truth["lifetime"], rel=0.02)
     return stacks
 
