@@ -113,6 +113,14 @@ def test_other_events_have_deep_stacks_in_new_threads_and_processes(stethos, bui
 
 
 @needs_root
+def test_a_tracepoint_keeps_its_stacks_after_a_child_has_ended(stethos):
+    script = "echo a; sleep 0.05; sleep 0.05; echo b; exec echo c"
+    stethos("record", "-g", "-e", "syscalls:sys_enter_write", "bash", "-c", script)
+    depths = [len(names(each)) for each in samples(stethos)]
+    assert len(depths) == 3 and min(depths) > 5
+
+
+@needs_root
 def test_stacks_are_whole_from_the_first_instruction(stethos, spin):
     stethos("record", "-g", "-e", "page-faults:u", "-c", 1, spin, "plain", 0)
     found = [names(each) for each in samples(stethos)]

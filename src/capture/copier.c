@@ -120,6 +120,21 @@ static bool attach_to(const struct copier *copier, const struct counter *counter
            set_program(copier, counter, "on_probe") || errno == EEXIST;
 }
 
+// Since Linux 6.10 a child's copy of a counter shares its program, and takes that off the
+// tracepoint when the child ends. So the program is given to an idle twin of the counter, which
+// none inherits.
+static bool attach_to_twin(struct copier *copier, const struct counter *counter,
+                           const struct perf_event_attr *attr)
+{
+    struct perf_event_attr idle = {
+        .type = attr->type, .size = sizeof idle, .config = attr->config, .disabled = 1};
+    struct counter twin = {.fd = perf_event_open(&idle, counter->tid, counter->cpu, -1, 0)};
+    if (twin.fd < 0)
+        return false;
+    vec_push(&copier->bpf.fds, twin.fd);
+    return attach_to(copier, &twin, &idle);
+}
+
 struct error *copier_attach(struct copier *copier, const struct counters *counters,
                             struct rings *rings)
 {
@@ -134,9 +149,15 @@ struct error *copier_attach(struct copier *copier, const struct counters *counte
             TRY(open_outlet(copier, ring, events->items[0].attr.clockid));
     if (bpf_program__autoload(program(copier, "on_fork")))
         TRY(follow_target(copier, counters));
+    const struct event *twinned = NULL;
     vec_each (counter, counters) {
         const struct event *event = &events->items[counter->event];
-        if (attr_needs_copier(&event->attr) && !attach_to(copier, counter, &event->attr))
+        if (!attr_needs_copier(&event->attr) || event == twinned)
+            continue;
+        bool needs_twin = is_traced(&event->attr) && event->attr.inherit && counter->tid >= 0;
+        if (needs_twin && attach_to_twin(copier, counter, &event->attr))
+            twinned = event;
+        else if (needs_twin ? errno != ESRCH : !attach_to(copier, counter, &event->attr))
             return error_errno(errno, "cannot attach BPF to %s", event->name);
     }
     return NULL;

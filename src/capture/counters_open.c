@@ -30,7 +30,8 @@ static void opener_deinit(struct opener *opener)
 static void make_room(struct counters *counters)
 {
     const struct target *target = counters->target;
-    size_t most = counters->events->count * target->cpus.count * MAX(target->threads.count, 1);
+    size_t each = target->cpus.count * MAX(target->threads.count, 1) + 1; // one may hold a program
+    size_t most = counters->events->count * each;
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0 || most + SPARE_FILES <= files.rlim_cur)
         return;
