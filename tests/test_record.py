@@ -343,3 +343,8 @@ def test_tracepoints_have_fields_and_whole_stacks(stethos, perf, build):
     assert "family=AF_INET protocol=IPPROTO_TCP" in ours[0] and ours == table(perf(*fields))
     by_field = ["report", "--stdio", "--no-children", "-g", "none", "--sort", "newstate"]
     assert sorted(table(stethos(*by_field))) == sorted(table(perf(*by_field)))
+
+
+def test_a_small_buffer_says_all_that_it_costs(stethos):
+    said = stethos("record", "-g", "-m", 4, "true").stderr
+    assert "KB of stack in each sample" in said and "samples a second" in said

@@ -296,6 +296,7 @@ def test_our_recordings_keep_strings_and_suit_perf(stethos, perf, known):
     ]
     assert heads[0] == heads[1] and "fault [_start+0x0]" in ours
     assert not stethos("trace", "-i", "perf.data", "-p", 1).stderr
+    assert set(stethos("script", "-F", "period").stdout.split()) == {"1"}
 
 
 def test_a_recording_comes_through_a_pipe(stethos, known):

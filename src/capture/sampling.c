@@ -97,7 +97,9 @@ static struct error *set_rate(const struct plan *plan, struct event *event)
         attr->sample_period = period ?: 1;
         bool keeps_its_own = attr_is_clock(attr) || (attr->type != PERF_TYPE_SOFTWARE &&
                                                      attr->type != PERF_TYPE_TRACEPOINT);
-        if (attr->sample_period == 1 || (request->periods && keeps_its_own))
+        // What a BPF program writes would say 0.
+        bool is_fed = attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT;
+        if ((attr->sample_period == 1 && !is_fed) || (request->periods && keeps_its_own))
             attr->sample_type |= PERF_SAMPLE_PERIOD;
         return NULL;
     }
@@ -143,7 +145,7 @@ static void fit_stack_to_ring(const struct plan *plan, struct event *event, bool
     if (attr->sample_stack_user != wanted)
         note_warning(plan->notes, "%s %zu KB of stack in each sample.\n%s", advice->cause,
                      attr->sample_stack_user / KIB, advice->remedy);
-    else
+    if (attr->sample_freq != rate)
         note_warning(plan->notes, "%s %" PRIu64 " samples a second.\n%s", advice->cause,
                      (u64)attr->sample_freq, advice->remedy);
     error_free(advice);
