@@ -333,6 +333,7 @@ def test_a_recording_goes_down_a_pipe_and_keeps_the_old_file(stethos, caller, tm
     assert values(stethos("stat", "report", "-x,")) == [2]
     assert values(stethos("stat", "report", "-x,", "-i", "perf.data.old")) == [1]
     assert "not kept by cpu" in stethos("stat", "report", "-A", status=1).stderr
+    assert "'stethos stat report' shows them" in stethos("report").stderr
 
 
 def test_a_damaged_recording_is_no_crash(stethos, tmp_path):

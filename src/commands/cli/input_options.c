@@ -170,6 +170,9 @@ struct error *no_samples(struct recording *recording)
         return error_remedy(
             error_new("none of the %" PRIu64 " samples in %s passes the filters", count, name),
             "'stethos script' shows their names, ids and times.");
+    if (recording->reader.header.features[FEATURE_STAT].present)
+        return error_remedy(error_new("%s holds counts, not samples", name),
+                            "'stethos stat report' shows them.");
     return error_remedy(
         error_new("%s has no samples", name),
         "Record for longer, or more often with -F. A program that only waits is not sampled.");
