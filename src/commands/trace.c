@@ -29,7 +29,7 @@ static const struct option display_options[] = {
     OPTION_FLAG('S', "with-summary", with_summary, "The calls, and then the summary"),
     OPTION_FLAG(0, "errno-summary", style.errnos, "Count each kind of error in the summary"),
     OPTION_FLAG(0, "sched", selection.runtimes, "Add each thread's CPU time to the summary"),
-    OPTION_FLAG('T', "time", style.full_times, "Times since boot, not since the first line"),
+    OPTION_FLAG('T', "time", style.full_times, "Times since boot, not since the first event"),
     OPTION_FLAG(0, "no-comm", style.no_comm, "Show threads by their ids alone"),
     OPTION_PARSED(0, "max-stack", following.max_stack, "N", "Show stacks, of at most N frames",
                   option_positive),
