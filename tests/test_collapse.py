@@ -52,10 +52,7 @@ FROM_PERL += ["rust-dcpu", "vertx"]
 def test_the_output_is_the_perl_scripts(stethos, shared):
     corpus = shared / "corpus/perf-script"
     cases = [(f"{name}.txt", [], f"{name}.folded") for name in FROM_PERL]
-    cases += [
-        (f"{name}.txt", ["--all"], f"{name}.all.folded")
-        for name in FROM_PERL + ["java-1"]
-    ]
+    cases += [(f"{name}.txt", ["--all"], f"{name}.all.folded") for name in FROM_PERL + ["java-1"]]
     cases += [
         ("example-perf-stacks.txt.gz", [], "example-perf-stacks.folded"),
         ("versioned-vmlinux.txt", ["--kernel"], "versioned-vmlinux.kernel.folded"),
@@ -67,11 +64,7 @@ def test_the_output_is_the_perl_scripts(stethos, shared):
 
 def test_names_that_the_perl_script_cuts_are_whole(stethos, shared):
     corpus = shared / "corpus/perf-script"
-    expected = (
-        (corpus / "cpp-std-function.folded")
-        .read_text()
-        .replace("operator;", "operator();")
-    )
+    expected = (corpus / "cpp-std-function.folded").read_text().replace("operator;", "operator();")
     assert stethos("collapse", corpus / "cpp-std-function.txt").stdout == expected
     text = (corpus / "java-inline.txt").read_text() + "\n"
     assert collapse(stethos, text).stdout == (corpus / "java-inline.folded").read_text()
@@ -100,9 +93,9 @@ def test_differences_are_the_perl_scripts(stethos, shared):
     for options, suffix in (([], ""), (["-n"], "-normalize"), (["-s"], "-strip-hex")):
         files = (corpus / "diff-before.folded", corpus / "diff-after.folded")
         expected = (corpus / f"diff-result{suffix}.folded").read_text().splitlines()
-        assert stethos(
-            "collapse", *options, "--diff", *files
-        ).stdout.splitlines() == sorted(expected)
+        assert stethos("collapse", *options, "--diff", *files).stdout.splitlines() == sorted(
+            expected
+        )
 
 
 # ---- Script text
@@ -172,9 +165,7 @@ def test_damage_is_counted_and_a_cut_stack_left_out(stethos):
     said = collapse(stethos, text).stderr
     assert "skipped 2 lines" in said and "first is line 9" in said
     result = collapse(stethos, SCRIPT[: SCRIPT.index("\t               0")])
-    assert (
-        result.stdout == FOLDED.splitlines(True)[1] and "last sample" in result.stderr
-    )
+    assert result.stdout == FOLDED.splitlines(True)[1] and "last sample" in result.stderr
 
 
 # ---- Recordings and their text
@@ -198,9 +189,7 @@ def test_a_recording_folds_as_its_text_does(stethos, recorded):
     assert "sixty" in by_name(stethos("flame", input=stacks).data)
 
 
-@pytest.mark.parametrize(
-    "fields", ["comm,tid,period,event,ip,sym", "comm,ip,sym,dso", "-time"]
-)
+@pytest.mark.parametrize("fields", ["comm,tid,period,event,ip,sym", "comm,ip,sym,dso", "-time"])
 def test_text_with_fewer_fields(stethos, recorded, fields):
     result = collapse(stethos, stethos("script", "-i", recorded, "-F", fields).data)
     whole = folded(stethos("collapse", recorded).stdout)
@@ -212,11 +201,7 @@ def test_text_with_fewer_fields(stethos, recorded, fields):
 
 def test_inlined_calls_and_lines_are_found_in_the_binaries(stethos, recorded):
     def from_main(text):
-        stacks = {
-            stack: weight
-            for stack, weight in folded(text).items()
-            if "spin" in stack[-1]
-        }
+        stacks = {stack: weight for stack, weight in folded(text).items() if "spin" in stack[-1]}
         return sorted((stack[-3:], weight) for stack, weight in stacks.items())
 
     bare = stethos("script", "-i", recorded, "--no-inline").data
@@ -228,9 +213,7 @@ def test_inlined_calls_and_lines_are_found_in_the_binaries(stethos, recorded):
 
 
 @pytest.mark.parametrize("stacks", [["-g"], []])
-def test_perfs_text_keeps_odd_thread_names_and_their_totals(
-    stethos, perf, build, stacks
-):
+def test_perfs_text_keeps_odd_thread_names_and_their_totals(stethos, perf, build, stacks):
     names = ["[NET 0]", "a b c", "pool 12"]
     perf(
         "record",
@@ -244,9 +227,7 @@ def test_perfs_text_keeps_odd_thread_names_and_their_totals(
         stethos("collapse").stdout,
     ):
         lines = folded(text).items()
-        totals.append(
-            [sum(n for stack, n in lines if stack[0] == name) for name in names]
-        )
+        totals.append([sum(n for stack, n in lines if stack[0] == name) for name in names])
     assert totals[0] == totals[1] and all(totals[0])
 
 
@@ -302,3 +283,7 @@ def test_empty_input_is_not_passed_over_in_silence(stethos, recorded, tmp_path):
     assert "empty.folded is empty" in stethos("flame", "empty.folded", status=1).stderr
     (tmp_path / "perf.data").symlink_to(recorded)
     assert "standard input is empty" in collapse(stethos, "").stderr
+
+
+def test_an_id_after_a_space_gets_the_right_spelling(stethos):
+    assert "--tid=123" in stethos("collapse", "--tid", 123, status=1).stderr

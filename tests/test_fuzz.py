@@ -32,6 +32,7 @@ def perf_data(stethos, perf, run, build):
     perf("record", "-e", "faults:u", "-c", 20, "--call-graph", "dwarf,256", "-o", "dwarf", *split)
     seeds = [(run.directory / name).read_bytes() for name in ("ours", "counts", "group", "dwarf")]
     commands = [f"report --stdio --header {NO_FILES}", f"script {NO_FILES}", "stat report"]
+    commands += [f"{name} -o /dev/null {NO_FILES}" for name in ("view", "export --format pprof")]
     return seeds, "perf.data", commands
 
 
@@ -106,7 +107,12 @@ def event_syntax(stethos, perf, run, build):
 
 def probe_syntax(stethos, perf, run, build):
     program = build("inlines.c", "-O2", "-g")
-    seeds = [b"g:n=a+4 x=%di:u32 $params", b"inlines.c:20 $vars", b"b%return $retval", b"c* s->t[1]"]
+    seeds = [
+        b"g:n=a+4 x=%di:u32 $params",
+        b"inlines.c:20 $vars",
+        b"b%return $retval",
+        b"c* s->t[1]",
+    ]
     return seeds, None, [f"probe -x {program} -D @", f"probe -x {program} -V @"]
 
 
@@ -138,13 +144,23 @@ def test_no_input_does_harm(binary, stethos, perf, run, build, tmp_path, target)
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).write_bytes(seeds[0])
     # A target whose command refuses everything would find nothing.
-    said = stethos(*commands[0].replace("@", "cs" if target is event_syntax else "a").split(), status=None)
+    said = stethos(
+        *commands[0].replace("@", "cs" if target is event_syntax else "a").split(), status=None
+    )
     assert said.returncode == 0 or "--no-such-flag" in said.stderr, said.stderr
 
     for number, seed in enumerate(seeds):
         (tmp_path / "corpus" / str(number)).write_bytes(seed)
     FINDINGS.mkdir(exist_ok=True)
-    options = [f"-max_total_time={SECONDS}", f"-seed={int(time.time())}"] if SECONDS else ["-runs=150", "-seed=1"]
-    options += ["-close_fd_mask=3", "-timeout=20", f"-artifact_prefix={FINDINGS}/{target.__name__}-"]
+    options = (
+        [f"-max_total_time={SECONDS}", f"-seed={int(time.time())}"]
+        if SECONDS
+        else ["-runs=150", "-seed=1"]
+    )
+    options += [
+        "-close_fd_mask=3",
+        "-timeout=20",
+        f"-artifact_prefix={FINDINGS}/{target.__name__}-",
+    ]
     result = run(fuzzer, *options, "corpus", env=settings, timeout=int(SECONDS or 0) + 120)
     print(re.search(r"#\d+\sDONE.*", result.stderr)[0])

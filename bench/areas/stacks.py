@@ -108,7 +108,7 @@ def wall_clock(bench: Bench) -> Iterator[Verdict]:
     command = bench.stethos(*RECORD, "--wall", compiled(bench, "known_waits"), 20)
     lines = bench.runner.run(command, keep_output=True).stdout.splitlines()
     truth = {name: int(value) for name, value in map(str.split, lines)}
-    stacks = collapse(bench, "--tid", truth["tid"])
+    stacks = collapse(bench, f"--tid={truth['tid']}")
     worst = max(
         abs(share(stacks, lambda stack: phase in stack) - 100 * truth[phase] / truth["lifetime"])
         for phase in ("spins", "sleeps", "waits_for_mutex", "waits_for_pipe")

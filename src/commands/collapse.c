@@ -1,6 +1,8 @@
 #include "commands/cli/folding.h"
 #include "views/text/folded.h"
 
+#include <unistd.h>
+
 struct ids {
     bool *label;
     int_vec *filter;
@@ -64,6 +66,17 @@ static void settings_deinit(struct settings *settings)
     folding_settings_deinit(&settings->folding);
 }
 
+// Other commands take `--pid 12`. Here the word after it is a file, as the Perl script has it.
+static struct error *check_operands(const struct invocation *call, const struct settings *settings)
+{
+    for (char **word = call->words; *word && (settings->labels.pid || settings->labels.tid); word++)
+        if (!(*word)[strspn(*word, "0123456789,")] && access(*word, F_OK) != 0)
+            return error_remedy(error_new("there is no file %s", *word),
+                                "To keep only those ids, write --%s=%s.",
+                                settings->labels.tid ? "tid" : "pid", *word);
+    return NULL;
+}
+
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct settings settings = {
@@ -73,6 +86,7 @@ static struct error *run(struct invocation *call)
     };
     TRY(invocation_parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
+    TRY(check_operands(call, &settings));
     TRY(input_settings_add(&settings.folding.input, call->words));
     TRY(input_settings_spare(&settings.folding.input, settings.output));
     settings.labels.kernel |= settings.all;

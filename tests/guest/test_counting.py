@@ -132,13 +132,19 @@ def test_a_refusal_gives_doctors_fix_which_is_the_smallest(oldest_guest, options
 
 def test_doctors_fix_shows_the_kernels_names(newest_guest):
     def names_are_hidden():
-        return newest_guest("head -1 /proc/kallsyms", unprivileged=True).stdout.startswith("0" * 16 + " ")
+        return newest_guest("head -1 /proc/kallsyms", unprivileged=True).stdout.startswith(
+            "0" * 16 + " "
+        )
 
     newest_guest("echo 2 >/proc/sys/kernel/kptr_restrict")
     assert names_are_hidden() and not doctor(newest_guest)["kernel names"]["ok"]
-    newest_guest(doctor(newest_guest, unprivileged=True)["kernel names"]["fix"].replace("sudo ", ""))
+    newest_guest(
+        doctor(newest_guest, unprivileged=True)["kernel names"]["fix"].replace("sudo ", "")
+    )
     shown = newest_guest("grep ' _stext' /proc/kallsyms", unprivileged=True).stdout
-    assert shown.startswith("ffff") and doctor(newest_guest, unprivileged=True)["kernel names"]["ok"]
+    assert (
+        shown.startswith("ffff") and doctor(newest_guest, unprivileged=True)["kernel names"]["ok"]
+    )
 
 
 def test_doctors_fix_opens_tracefs(oldest_guest):

@@ -38,7 +38,9 @@ def stacks_in(stethos, dso, *options, **how):
 
 def chains(stacks):
     """The distinct sequences of functions, without the program's start-up code."""
-    return {tuple(each["symbol"] for each in stack if each["symbol"] != "_start") for stack in stacks}
+    return {
+        tuple(each["symbol"] for each in stack if each["symbol"] != "_start") for stack in stacks
+    }
 
 
 def symbol_addresses(run, binary):
@@ -49,7 +51,10 @@ def symbol_addresses(run, binary):
 def sources_by_address(stacks, anchor, anchor_address):
     """{link address: [(function, line), ...]}, placed by a function whose address is known."""
     known = next(
-        each for stack in stacks for each in stack if each["symbol"] == anchor and "inlined" not in each
+        each
+        for stack in stacks
+        for each in stack
+        if each["symbol"] == anchor and "inlined" not in each
     )
     bias = int(known["ip"], 16) - known["offset"] - anchor_address
     found = {}
