@@ -10,9 +10,7 @@ STACKS = "main;parse;read_[k] 30\nmain;draw 60\nmain;parse 9\nmain;tiny 1\n"
 
 
 def flame(stethos, text, *options, **how):
-    return stethos(
-        "flame", *options, input=text.encode(errors="surrogateescape"), **how
-    )
+    return stethos("flame", *options, input=text.encode(errors="surrogateescape"), **how)
 
 
 def test_boxes_are_as_wide_as_their_counts(stethos):
@@ -29,9 +27,7 @@ def test_boxes_are_as_wide_as_their_counts(stethos):
 
 def test_words_and_sizes(stethos):
     words = "--title <t> --subtitle s&s --notes n--n --countname us --factor 1000 --total 200"
-    sizes = (
-        '--height 30 --fontsize 20 --fonttype "Odd" --minwidth 1% --bgcolors #102030'
-    )
+    sizes = '--height 30 --fontsize 20 --fonttype "Odd" --minwidth 1% --bgcolors #102030'
     svg = flame(stethos, STACKS, *words.split(), *sizes.split()).data
     boxes, page = by_name(svg), part(svg, "page")
     assert (part(svg, "title").text, part(svg, "subtitle").text) == ("<t>", "s&s")
@@ -47,9 +43,7 @@ def test_inverted_reversed_and_in_order(stethos):
     assert boxes["all"].y < boxes["main"].y < boxes["draw"].y
 
     def names(text, *options):
-        return " ".join(
-            box.name for box in frames(flame(stethos, text, *options).data)[1:]
-        )
+        return " ".join(box.name for box in frames(flame(stethos, text, *options).data)[1:])
 
     assert names("a;x 1\nb;x 1\n", "--reverse") == "x a b"
     assert names("m;z 1\nm;a 1\nm;a;b 1\nm 1\nm;a 1\n", "--flamechart") == "m z a b a"
@@ -60,12 +54,10 @@ def test_a_recording_makes_a_chart(stethos, build):
     stethos("record", "-g", build("known_split.c", "-O2", "-g"), 60)
     text = stethos("script").data
     charts = [
-        stethos("flame", "--flamechart", "--minwidth", 0, **how)
-        for how in ({}, {"input": text})
+        stethos("flame", "--flamechart", "--minwidth", 0, **how) for how in ({}, {"input": text})
     ]
     places = [
-        [(box.x, box.y) for box in frames(chart.data) if box.name == "sixty"]
-        for chart in charts
+        [(box.x, box.y) for box in frames(chart.data) if box.name == "sixty"] for chart in charts
     ]
     assert len(places[0]) > 1 and [x for x, _ in places[0]] == [x for x, _ in places[1]]
 
@@ -83,12 +75,8 @@ def test_colours_follow_names_and_palettes(stethos):
         "io": "blue",
         "purple": "blue",
     }.items():
-        assert (
-            by_name(flame(stethos, STACKS, "--color", palette).data)["draw"].hue == hue
-        )
-    java = by_name(
-        flame(stethos, "main;java/io/File:::read;-- 1\n", "--colors=java").data
-    )
+        assert by_name(flame(stethos, STACKS, "--color", palette).data)["draw"].hue == hue
+    java = by_name(flame(stethos, "main;java/io/File:::read;-- 1\n", "--colors=java").data)
     assert (java["main"].hue, java["java/io/File:::read"].hue) == ("red", "green")
     assert max(java["--"].colour) - min(java["--"].colour) < 10
     assert "wakeup" in flame(stethos, STACKS, "--colors", "nice", status=129).stderr
@@ -97,28 +85,16 @@ def test_colours_follow_names_and_palettes(stethos):
 def test_a_palette_file_keeps_colours(stethos, tmp_path):
     (tmp_path / "palette.map").write_text("draw->rgb(1,2,3)\n")
     first = by_name(flame(stethos, STACKS, "--cp").data)
-    second = by_name(
-        flame(stethos, STACKS + "new 50\n", "--cp", "--colors", "mem").data
-    )
-    assert (
-        first["draw"].colour == (1, 2, 3)
-        and second["parse"].colour == first["parse"].colour
-    )
+    second = by_name(flame(stethos, STACKS + "new 50\n", "--cp", "--colors", "mem").data)
+    assert first["draw"].colour == (1, 2, 3) and second["parse"].colour == first["parse"].colour
     assert second["new"].hue == "green"
 
 
 def test_a_comparison_is_red_where_it_grew(stethos, tmp_path):
-    (tmp_path / "before").write_text(
-        "main;draw 20\nmain;parse;read_[k] 50\nmain;gone 30\n"
-    )
+    (tmp_path / "before").write_text("main;draw 20\nmain;parse;read_[k] 50\nmain;gone 30\n")
     (tmp_path / "after").write_text(STACKS)
     svg = stethos("flame", "--diff", "before", "after").data
-    assert (
-        stethos(
-            "flame", input=stethos("collapse", "--diff", "before", "after").data
-        ).data
-        == svg
-    )
+    assert stethos("flame", input=stethos("collapse", "--diff", "before", "after").data).data == svg
     boxes = by_name(svg)
     assert (boxes["draw"].hue, boxes["read"].hue) == ("red", "blue")
     assert boxes["parse"].amount == "39 samples, 39.00%; -11.00%, itself +9.00%"
@@ -166,10 +142,7 @@ def test_a_click_zooms_and_the_pointer_tells(show, browser, options):
     assert browser(widths) == [100, 100, 60, 39, 30, 1]
     browser("await page.click(box)", box=box("parse"))
     assert browser(widths) == [100, 100, 0, 100, 77, 0]
-    assert (
-        browser('return page.textContent("#details")')
-        == "Step: parse (39 samples, 39.00%)"
-    )
+    assert browser('return page.textContent("#details")') == "Step: parse (39 samples, 39.00%)"
     browser('await page.click("#unzoom"); await page.click(box)', box=box("tiny"))
     assert browser('return page.textContent("#frames g:last-child text")') == "tiny"
     browser('await page.keyboard.press("Escape")')

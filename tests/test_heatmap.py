@@ -34,8 +34,7 @@ def draw(stethos, text, *options, **how):
         TRACE.replace("\n", "\r"),
         '\ufeff"time";"latency"\n\n' + TRACE.replace(" ", ";").rstrip(),
         "# a comment\n" + "".join(reversed(TRACE.splitlines(True))),
-        "latency,pid,time\n,,\n"
-        + "".join(f"{value},7,{time}\n" for time, value in POINTS),
+        "latency,pid,time\n,,\n" + "".join(f"{value},7,{time}\n" for time, value in POINTS),
         "time (s) latency (us)\n" + TRACE,
         TRACE.encode("utf-16"),
         gzip.compress(TRACE.encode()),
@@ -49,18 +48,14 @@ def test_every_point_is_in_its_cell_however_the_trace_was_saved(stethos, text):
 
 def test_options_abbreviate_and_the_last_one_wins(stethos, tmp_path):
     (tmp_path / "out.lat_us").write_text("0 10\n1500 50\n2000 51\n")
-    line = (
-        "--unitstime=us --unitslat=us --maxlat=50 --unitstime ms out.lat_us --stepsec 1"
-    )
+    line = "--unitstime=us --unitslat=us --maxlat=50 --unitstime ms out.lat_us --stepsec 1"
     svg = stethos("heatmap", *line.split()).data
     assert cells(svg) == {("0–1 s", "10–11 µs"): 1, ("1–2 s", "49–50 µs"): 1}
     assert part(svg, "subtitle").text == "2 events; 1 above the range not shown"
 
 
 def test_the_range_and_the_look_can_be_chosen(stethos):
-    options = (
-        "--minlat 10 --maxlat 30 --rows 2 --stepsec 0.1 --maxcol 20 --boxsize 5 --grid"
-    )
+    options = "--minlat 10 --maxlat 30 --rows 2 --stepsec 0.1 --maxcol 20 --boxsize 5 --grid"
     svg = draw(stethos, TRACE, *options.split(), "--title", "<&>").data
     assert cells(svg) == {("0.9–1 s", "10–20"): 1, ("1–1.1 s", "10–20"): 1}
     assert part(svg, "subtitle").text.endswith(
@@ -77,15 +72,10 @@ def test_outliers_get_a_row_and_wide_spreads_a_logarithmic_scale(stethos):
     steady = "".join(f"{i} {100 + i % 50}\n" for i in range(1000))
     counted = cells(draw(stethos, steady + "500 1000000\n").data)
     assert sum(counted.values()) == 1001 and len({rows for _, rows in counted}) > 20
-    assert [count for (_, rows), count in counted.items() if "and higher" in rows] == [
-        1
-    ]
+    assert [count for (_, rows), count in counted.items() if "and higher" in rows] == [1]
 
     wide = "".join(f"{i} {10 ** (i % 5)}\n" for i in range(1000))
-    rows = [
-        {rows for _, rows in cells(draw(stethos, wide, *o).data)}
-        for o in ([], ["--linear"])
-    ]
+    rows = [{rows for _, rows in cells(draw(stethos, wide, *o).data)} for o in ([], ["--linear"])]
     assert len(rows[0]) == 5 and len(rows[1]) == 3
 
 
@@ -147,7 +137,5 @@ def test_a_recording_and_its_text_show_the_same_samples(stethos, build):
 def test_a_cell_is_described_under_the_pointer(stethos, browser, tmp_path):
     draw(stethos, TRACE, *GRID, "-o", "map.svg")
     browser.open(tmp_path / "map.svg")
-    said = browser(
-        'await page.hover("#cells rect"); return page.textContent("#details")'
-    )
+    said = browser('await page.hover("#cells rect"); return page.textContent("#details")')
     assert said == "0–1 s, 0–10 µs: 2 events (67% of the column, 67% up to here)"

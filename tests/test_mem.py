@@ -10,16 +10,12 @@ import pytest
 from support.counting import attrs
 from support.machines import AMD, HYBRID, INTEL, sysfs
 
-needs_root = pytest.mark.skipif(
-    os.geteuid() != 0, reason="opens events that take in the kernel"
-)
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="opens events that take in the kernel")
 
 
 def rows(stethos, keys, *options):
     """{(cell, ...): (samples, weight)} of the first event."""
-    event = json.loads(stethos("mem", *options, "report", "--json", "-s", keys).stdout)[
-        "events"
-    ][0]
+    event = json.loads(stethos("mem", *options, "report", "--json", "-s", keys).stdout)["events"][0]
     return {
         tuple(row[key] for key in keys.split(",")): (
             row["self"]["samples"],
@@ -31,44 +27,27 @@ def rows(stethos, keys, *options):
 
 def table(program, keys, *options):
     """The cells of the text report, which perf has too."""
-    text = program(
-        "mem", "report", "--stdio", "--sort", keys, "-x", "|", *options
-    ).stdout
-    lines = [
-        line for line in text.splitlines() if line.strip() and not line.startswith("#")
-    ]
+    text = program("mem", "report", "--stdio", "--sort", keys, "-x", "|", *options).stdout
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
     count = 2 + len(keys.split(","))  # perf may add an empty column for IPC
-    return sorted(
-        tuple(cell.strip() for cell in line.split("|")[:count]) for line in lines
-    )
+    return sorted(tuple(cell.strip() for cell in line.split("|")[:count]) for line in lines)
 
 
 # ---- Page faults
 
 
-@pytest.mark.skipif(
-    os.sysconf("SC_PAGE_SIZE") != 4096, reason="the workload counts pages of 4 KB"
-)
+@pytest.mark.skipif(os.sysconf("SC_PAGE_SIZE") != 4096, reason="the workload counts pages of 4 KB")
 @pytest.mark.parametrize("flags", [[], ["-no-pie"], ["-static"]], ids=str)
 def test_faults_go_to_the_data_that_was_touched(stethos, build, flags):
-    stethos(
-        "mem", "record", "--faults", build("touches.c", "-O2", *flags, name="touches")
-    )
+    stethos("mem", "record", "--faults", build("touches.c", "-O2", *flags, name="touches"))
     found = rows(stethos, "symbol,region,dso_daddr")
     assert found["fill_variables", "table", "touches"] == (300, 300)
     assert found["fill_variables", "greeting", "touches"] == (50, 50)
     counts = {(code, data): count for (code, _, data), (count, _) in found.items()}
     assert counts["fill_mapping", "anon"] == 200
-    assert counts["fill_stack", "[stack]"] in range(
-        150, 162
-    )  # a compiler may probe the rest
-    assert (
-        counts.get(("fill_heap", "anon"), 0) + counts.get(("fill_heap", "[heap]"), 0)
-        == 100
-    )
-    addresses = {
-        name for (name,) in rows(stethos, "symbol_daddr") if name.startswith("table")
-    }
+    assert counts["fill_stack", "[stack]"] in range(150, 162)  # a compiler may probe the rest
+    assert counts.get(("fill_heap", "anon"), 0) + counts.get(("fill_heap", "[heap]"), 0) == 100
+    addresses = {name for (name,) in rows(stethos, "symbol_daddr") if name.startswith("table")}
     assert addresses == {f"table+{page * 4096:#x}" for page in range(300)}
 
 
@@ -78,9 +57,7 @@ def test_faults_with_a_period_stacks_and_page_sizes(stethos, build):
     assert rows(stethos, "region")["table",] == pytest.approx((30, 300), rel=0.1)
     text = stethos("mem", "report", "--data-page-size").stdout
     assert "Data Region" in text and "Data Page Size" in text and " main\n" in text
-    assert (
-        "do not tell loads from stores" in stethos("mem", "report", "-t", "load").stderr
-    )
+    assert "do not tell loads from stores" in stethos("mem", "report", "-t", "load").stderr
     assert "--phys-data" in stethos("mem", "report", "-p", status=1).stderr
 
 
@@ -115,16 +92,10 @@ def generated(tmp_path):
     """perf.data with one event for all operations, as AMD's is."""
     ip, tid, address, weight, data_source = 1, 2, 8, 1 << 14, 1 << 15
     fields = ip | tid | address | weight | data_source
-    attr = struct.pack("<IIQQQ", 4, 64, 0x1CD, 1000, fields).ljust(64, b"\0") + bytes(
-        16
-    )
-    data = b"".join(
-        struct.pack("<IHHQIIQQQ", 9, 2, 48, 0x400000, 7, 7, *a) for a in ACCESSES
-    )
+    attr = struct.pack("<IIQQQ", 4, 64, 0x1CD, 1000, fields).ljust(64, b"\0") + bytes(16)
+    data = b"".join(struct.pack("<IHHQIIQQQ", 9, 2, 48, 0x400000, 7, 7, *a) for a in ACCESSES)
     sections = (104, len(attr), 104 + len(attr), len(data), 0, 0)
-    header = struct.pack("<8s8Q", b"PERFILE2", 104, len(attr), *sections).ljust(
-        104, b"\0"
-    )
+    header = struct.pack("<8s8Q", b"PERFILE2", 104, len(attr), *sections).ljust(104, b"\0")
     (tmp_path / "perf.data").write_bytes(header + attr + data)
 
 
@@ -138,10 +109,7 @@ def test_accesses_weigh_their_latency(stethos, generated):
     assert rows(stethos, "op,mem", "-t", "store") == {("STORE", "L1 miss"): (1, 1)}
     assert rows(stethos, "dcacheline")["0x0000000000001000",] == (2, 10)
     before = stethos("mem", "-t", "store", "report").stdout
-    assert (
-        before == stethos("mem", "report", "-t", "store").stdout
-        and "Snoop" not in before
-    )
+    assert before == stethos("mem", "report", "-t", "store").stdout and "Snoop" not in before
 
 
 @pytest.mark.parametrize("keys", ["snoop", "locked", "local_weight", "symbol_daddr"])
@@ -190,14 +158,10 @@ def test_events_are_chosen_from_sysfs(stethos, tmp_path, machine, words, first):
     )
     attr = attrs(result)[0]
     assert (attr["type"], attr.get("config", 0), attr.get("config1", 0)) == first
-    assert {"ADDR", "DATA_SRC", "WEIGHT_STRUCT"} <= set(
-        re.findall(r"\w+", result.stderr)
-    )
+    assert {"ADDR", "DATA_SRC", "WEIGHT_STRUCT"} <= set(re.findall(r"\w+", result.stderr))
 
 
-@pytest.mark.parametrize(
-    "machine", [{}, with_files(INTEL, "cpu", {"caps/max_precise": 0})]
-)
+@pytest.mark.parametrize("machine", [{}, with_files(INTEL, "cpu", {"caps/max_precise": 0})])
 def test_without_the_hardware_faults_are_offered(stethos, tmp_path, machine):
     env = sysfs(tmp_path, machine)
     said = stethos("mem", "-t", "load", "record", "true", env=env, status=1).stderr

@@ -32,12 +32,8 @@ def collapse_text(bench: Bench) -> Iterator[Verdict]:
 
 def flame_folded(bench: Bench) -> Iterator[Verdict]:
     """flame on that text once folded, against md5sum of the text"""
-    bench.runner.run(
-        bench.stethos("collapse", script_text(bench), "-o", "script.folded")
-    )
-    yield against_md5sum(
-        bench, bench.stethos("flame", "script.folded", "-o", "flame.svg"), 3
-    )
+    bench.runner.run(bench.stethos("collapse", script_text(bench), "-o", "script.folded"))
+    yield against_md5sum(bench, bench.stethos("flame", "script.folded", "-o", "flame.svg"), 3)
 
 
 ROWS = [collapse_text, flame_folded]

@@ -93,7 +93,8 @@ static struct error *check_settings(const struct settings *settings, bool has_co
 {
     const struct timing_request *timing = &settings->timing;
     const struct program_request *program = &timing->program;
-    bool has_program = program->executable || program->module || program->vmlinux || timing->return_probes;
+    bool has_program =
+        program->executable || program->module || program->vmlinux || timing->return_probes;
     if (subjects_given(timing) != 1 || (timing->functions && !*timing->functions))
         return error_new("give one of a function, --syscall, --block, and --from with --to");
     if (!timing->from != !timing->to || (timing->key.count && !timing->from))

@@ -23,7 +23,8 @@ struct error *add_lock_events(struct record_request *request, bool futexes, bool
         return add_futex_events(request);
     bool has_waits = kernel_has_tracepoint(CONTENTION_EVENT);
     if (kernel_has_tracepoint("lock:lock_acquired") && (with_lockdep || !has_waits)) {
-        TRY(preset_add(request, LOCKDEP_EVENT, has_waits ? PRESET_NO_STACKS : PRESET_KERNEL_STACKS));
+        TRY(preset_add(request, LOCKDEP_EVENT,
+                       has_waits ? PRESET_NO_STACKS : PRESET_KERNEL_STACKS));
         TRY(preset_add(request, "lock:lock_contended", PRESET_NO_STACKS));
         TRY(preset_add(request, "lock:lock_acquired", PRESET_NO_STACKS));
         TRY(preset_add(request, "lock:lock_release", PRESET_NO_STACKS));
@@ -81,13 +82,16 @@ static const struct command lock_record = {
 const struct option lock_file_options[] = {
     OPTION_GROUP(table_options, table, NULL),
     OPTION(0, "output", table.output, "FILE", "Write to FILE"),
-    OPTION_PARSED(0, "kallsyms", table.input.symbols.kallsyms, "FILE", "Name the kernel from a copy of /proc/kallsyms", option_existing),
-    OPTION_PARSED(0, "vmlinux", table.input.symbols.vmlinux, "FILE", "Name its functions from its ELF file", option_existing),
+    OPTION_PARSED(0, "kallsyms", table.input.symbols.kallsyms, "FILE",
+                  "Name the kernel from a copy of /proc/kallsyms", option_existing),
+    OPTION_PARSED(0, "vmlinux", table.input.symbols.vmlinux, "FILE",
+                  "Name its functions from its ELF file", option_existing),
     {0},
 };
 
 const struct option lock_table_options[] = {
-    OPTION('k', "key", key, "KEY", "Sort by acquired, contended, wait_total, wait_max, wait_min or avg_wait"),
+    OPTION('k', "key", key, "KEY",
+           "Sort by acquired, contended, wait_total, wait_max, wait_min or avg_wait"),
     OPTION('F', "field", fields, "KEY,...", "Show these"),
     OPTION_FLAG('t', "threads", by_thread, "A row for each thread"),
     OPTION('E', "entries", style.entries, "N", "Only the first N rows"),
@@ -104,13 +108,15 @@ void lock_settings_deinit(struct lock_settings *settings)
     string_vec_free(&settings->request.functions);
 }
 
-struct error *settle_lock_style(struct invocation *call, struct lock_settings *settings, const char *key, const char *fields)
+struct error *settle_lock_style(struct invocation *call, struct lock_settings *settings,
+                                const char *key, const char *fields)
 {
     struct lock_style *style = &settings->style;
     split_keys(&style->order, settings->key, key);
     split_keys(&style->fields, settings->fields, fields);
     style->quiet = settings->table.verbosity < 0;
-    struct error *error = table_check_keys(lock_figures, &style->order) ?: table_check_keys(lock_figures, &style->fields);
+    struct error *error = table_check_keys(lock_figures, &style->order)
+                              ?: table_check_keys(lock_figures, &style->fields);
     return error ? usage_error(call, error) : NULL;
 }
 
@@ -118,12 +124,14 @@ static struct error *need_locks(const struct recording *recording, bool futexes)
 {
     if (futexes)
         return need_tracepoint(recording, FUTEX_EVENT, "lock record --user");
-    if (recording_find_tracepoint(recording, LOCKDEP_EVENT) || recording_find_tracepoint(recording, FUTEX_EVENT))
+    if (recording_find_tracepoint(recording, LOCKDEP_EVENT) ||
+        recording_find_tracepoint(recording, FUTEX_EVENT))
         return NULL;
     return need_tracepoint(recording, CONTENTION_EVENT, "lock record");
 }
 
-struct error *read_locks(struct invocation *call, struct lock_settings *settings, struct tabling *tabling, struct locks *locks)
+struct error *read_locks(struct invocation *call, struct lock_settings *settings,
+                         struct tabling *tabling, struct locks *locks)
 {
     TRY(tabling_open(tabling, call, &settings->table, NULL, "lock record"));
     TRY(need_locks(&tabling->recording, settings->request.futexes));
@@ -135,17 +143,24 @@ struct error *read_locks(struct invocation *call, struct lock_settings *settings
     return NULL;
 }
 
-struct error *finish_locks(struct invocation *call, struct tabling *tabling, const struct locks *locks)
+struct error *finish_locks(struct invocation *call, struct tabling *tabling,
+                           const struct locks *locks)
 {
     TRY(tabling_end(tabling, call));
     const struct lock_flaws *flaws = &locks->flaws;
     if (!locks->threads.count)
-        console_say(call->console, "No task waited for a lock. Record a busier one, or the whole machine with -a.");
+        console_say(
+            call->console,
+            "No task waited for a lock. Record a busier one, or the whole machine with -a.");
     if (flaws->unfinished || flaws->unstarted)
-        note_warning(call->notes, "%" PRIu64 " waits have no recorded end and %" PRIu64 " no start, so their times are left out",
+        note_warning(call->notes,
+                     "%" PRIu64 " waits have no recorded end and %" PRIu64
+                     " no start, so their times are left out",
                      flaws->unfinished, flaws->unstarted);
     if (flaws->dropped)
-        note_warning(call->notes, "%" PRIu64 " waits reach across lost events, so their times are left out", flaws->dropped);
+        note_warning(call->notes,
+                     "%" PRIu64 " waits reach across lost events, so their times are left out",
+                     flaws->dropped);
     return NULL;
 }
 
@@ -159,7 +174,8 @@ struct settings {
 #define SETTINGS struct settings
 static const struct option report_options[] = {
     OPTION_GROUP(lock_table_options, lock, NULL),
-    OPTION_FLAG('c', "combine-locks", combine, "A row for all the locks of one name, or of one type and caller"),
+    OPTION_FLAG('c', "combine-locks", combine,
+                "A row for all the locks of one name, or of one type and caller"),
     OPTION_GROUP(lock_file_options, lock, NULL),
     {0},
 };
@@ -178,12 +194,14 @@ static void settings_deinit(struct settings *settings)
 
 static struct error *run_report(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.lock = {.request.acquisitions = true, .style.entries = UINT64_MAX}};
+    scoped(settings_deinit) struct settings settings = {
+        .lock = {.request.acquisitions = true, .style.entries = UINT64_MAX}};
     struct lock_settings *lock = &settings.lock;
     TRY(invocation_parse(call, &settings));
     if (settings.combine && lock->by_thread)
         return usage_error(call, error_new("-c and -t exclude each other"));
-    TRY(settle_lock_style(call, lock, "acquired", "acquired,contended,avg_wait,wait_total,wait_max,wait_min"));
+    TRY(settle_lock_style(call, lock, "acquired",
+                          "acquired,contended,avg_wait,wait_total,wait_max,wait_min"));
     lock->request.grouping = lock->by_thread ? BY_THREAD : settings.combine ? BY_CLASS : BY_LOCK;
     scoped(tabling_deinit) struct tabling tabling = {0};
     scoped(locks_deinit) struct locks locks = {0};
@@ -211,7 +229,8 @@ static const struct command lock_report = {
     .name = "lock report",
     .summary = "How often and how long each lock was waited for",
     .usage = "[OPTION]...",
-    .description = "A lock that has no name is shown by its address, with the first function that waited for it.",
+    .description = "A lock that has no name is shown by its address, with the first function that "
+                   "waited for it.",
     .examples = "stethos lock report -k wait_total -E 10\n"
                 "stethos lock report -t",
     .options = report_options,
@@ -242,6 +261,7 @@ static const struct command lock_command = {
                 "stethos lock contention -ab -- sleep 5\n"
                 "stethos lock contention --user ./app",
     .options = lock_file_options,
-    .subcommands = (const struct command *const[]){&lock_record, &lock_report, &lock_contention, &lock_info, &lock_script, NULL},
+    .subcommands = (const struct command *const[]){&lock_record, &lock_report, &lock_contention,
+                                                   &lock_info, &lock_script, NULL},
 };
 COMMAND(lock_command);

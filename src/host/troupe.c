@@ -34,7 +34,8 @@ static void run_until(u64 cpu_time)
             continue;
 }
 
-static _Noreturn void play(const struct actor *actor, struct stage *stage, sem_t *cue, pid_t director)
+static _Noreturn void play(const struct actor *actor, struct stage *stage, sem_t *cue,
+                           pid_t director)
 {
     char name[16];
     snprintf(name, sizeof name, ":%.14s", actor->name);
@@ -49,7 +50,9 @@ static _Noreturn void play(const struct actor *actor, struct stage *stage, sem_t
         if (act->kind == ACT_RUN)
             run_until(due += act->amount);
         else if (act->kind == ACT_SLEEP)
-            nanosleep(&(struct timespec){(time_t)(act->amount / SECOND), (long)(act->amount % SECOND)}, NULL);
+            nanosleep(
+                &(struct timespec){(time_t)(act->amount / SECOND), (long)(act->amount % SECOND)},
+                NULL);
         else if (act->kind == ACT_WAIT)
             await(cue);
         else
@@ -85,7 +88,8 @@ static struct error *await_all(int_vec *children, struct error *error)
 struct error *troupe_perform(const struct troupe *troupe, struct performance *result)
 {
     size_t count = troupe->actors.count, size = sizeof(struct stage) + count * sizeof(sem_t);
-    struct stage *stage = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct stage *stage =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (stage == MAP_FAILED)
         return error_errno(errno, "cannot share memory with the replayed tasks");
     sem_init(&stage->curtain, true, 0);

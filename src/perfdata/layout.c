@@ -13,7 +13,8 @@ static struct error *foreign(const struct reader *reader)
     const char *name = reader->input.name;
     const struct window *start = &reader->input.window;
     bool is_program = start->left >= 4 && memcmp(start->at, "\177ELF", 4) == 0;
-    struct error *error = error_new("%s is %s", name, start->left ? "not a perf.data recording" : "empty");
+    struct error *error =
+        error_new("%s is %s", name, start->left ? "not a perf.data recording" : "empty");
     error->number = NOT_A_RECORDING;
     if (start->left == 0)
         return error_remedy(error, "Make a recording with 'stethos record -g COMMAND'.");

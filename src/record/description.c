@@ -55,7 +55,8 @@ static void describe_nodes(struct header *header)
     struct buffer *out = header_set_feature(header, FEATURE_NUMA_TOPOLOGY);
     put_u32(out, nodes.count);
     vec_each (node, &nodes) {
-        autofree char *cpus = read_text("%s/devices/system/node/node%d/cpulist", sysfs_root(), *node);
+        autofree char *cpus =
+            read_text("%s/devices/system/node/node%d/cpulist", sysfs_root(), *node);
         put_u32(out, *node);
         put_repeated(out, 0, 2 * sizeof(u64)); // its memory, and how much is free
         put_feature_string(out, cpus ?: "");

@@ -31,9 +31,7 @@ def frames(svg):
     for group in part(svg, "frames"):
         name, amount = re.fullmatch(r"(.*) \((.*)\)", group[0].text, re.S).groups()
         place = (float(group[1].get(key)) for key in ("x", "y", "width"))
-        found.append(
-            Box(name, amount, *place, tuple(bytes.fromhex(group[1].get("fill")[1:])))
-        )
+        found.append(Box(name, amount, *place, tuple(bytes.fromhex(group[1].get("fill")[1:]))))
     return found
 
 
@@ -43,8 +41,5 @@ def by_name(svg):
 
 def cells(svg):
     """A heat map's {(times, values): count}, in the words of its tooltips."""
-    found = (
-        re.match(r"(.*?), (.*?): ([\d,]+) ", cell[0].text)
-        for cell in part(svg, "cells")
-    )
+    found = (re.match(r"(.*?), (.*?): ([\d,]+) ", cell[0].text) for cell in part(svg, "cells"))
     return {(each[1], each[2]): int(each[3].replace(",", "")) for each in found}

@@ -45,9 +45,9 @@ struct held_block {
 struct allocator {
     struct kmem_table callers, blocks;
     struct amount allocated, freed, failed;
-    struct amount unmatched; // frees with no allocation; for slab, their bytes are unknown
-    struct amount replaced;  // allocated again with no free between
-    struct amount held;      // at the end
+    struct amount unmatched;          // frees with no allocation; for slab, their bytes are unknown
+    struct amount replaced;           // allocated again with no free between
+    struct amount held;               // at the end
     u64 requested, crossings, remote; // `remote` asked for another NUMA node than their CPU's
 
     VEC(struct held_block) pool;

@@ -15,16 +15,28 @@ static const struct {
     u64 flags;
     const char *name;
 } types[] = {
-    {0, "semaphore"}, {SPIN, "spinlock"}, {SPIN | READ, "rwlock:R"}, {SPIN | WRITE, "rwlock:W"},
-    {READ, "rwsem:R"}, {WRITE, "rwsem:W"}, {REAL_TIME, "rt-mutex"}, {REAL_TIME | READ, "rwlock-rt:R"},
-    {REAL_TIME | WRITE, "rwlock-rt:W"}, {PER_CPU | READ, "pcpu-sem:R"}, {PER_CPU | WRITE, "pcpu-sem:W"},
-    {MUTEX, "mutex"}, {MUTEX | SPIN, "mutex"},
+    {0, "semaphore"},
+    {SPIN, "spinlock"},
+    {SPIN | READ, "rwlock:R"},
+    {SPIN | WRITE, "rwlock:W"},
+    {READ, "rwsem:R"},
+    {WRITE, "rwsem:W"},
+    {REAL_TIME, "rt-mutex"},
+    {REAL_TIME | READ, "rwlock-rt:R"},
+    {REAL_TIME | WRITE, "rwlock-rt:W"},
+    {PER_CPU | READ, "pcpu-sem:R"},
+    {PER_CPU | WRITE, "pcpu-sem:W"},
+    {MUTEX, "mutex"},
+    {MUTEX | SPIN, "mutex"},
 };
 
 const char *const locking_functions[] = {
-    "raw_spin_", "raw_read_", "raw_write_", "do_raw_", "queued_", "native_queued_", "pv_queued_", "resilient_queued_",
-    "mutex_", "ww_mutex_", "rt_mutex_", "rt_spin_", "rt_read_", "rt_write_", "rtlock_", "rwbase_", "rwsem_", "down",
-    "percpu_down_", "percpu_rwsem_", "lock_acquire", "lock_contended", NULL,
+    "raw_spin_",    "raw_read_",      "raw_write_",   "do_raw_",
+    "queued_",      "native_queued_", "pv_queued_",   "resilient_queued_",
+    "mutex_",       "ww_mutex_",      "rt_mutex_",    "rt_spin_",
+    "rt_read_",     "rt_write_",      "rtlock_",      "rwbase_",
+    "rwsem_",       "down",           "percpu_down_", "percpu_rwsem_",
+    "lock_acquire", "lock_contended", NULL,
 };
 
 const char *lock_type_name(u64 flags)
@@ -48,7 +60,8 @@ struct error *check_lock_types(const string_vec *wanted)
             i++;
         if (i == ARRAY_SIZE(types))
             return error_remedy(error_new("there is no type of lock '%s'", *name),
-                                "Choose from: spinlock, mutex, rt-mutex, semaphore; and rwsem, rwlock, rwlock-rt or pcpu-sem, with :R, :W or neither.");
+                                "Choose from: spinlock, mutex, rt-mutex, semaphore; and rwsem, "
+                                "rwlock, rwlock-rt or pcpu-sem, with :R, :W or neither.");
     }
     return NULL;
 }
@@ -63,12 +76,14 @@ u32 user_stack_of(struct locks *locks, const struct moment *moment)
     vec_each (step, &locks->trace.steps)
         if (!step->in_kernel)
             vec_push(&locks->frames, step->frame);
-    return intern_bytes(&locks->user_stacks, locks->frames.items, locks->frames.count * sizeof(u32));
+    return intern_bytes(&locks->user_stacks, locks->frames.items,
+                        locks->frames.count * sizeof(u32));
 }
 
 static bool is_threading_library(const struct image *image)
 {
-    static const char *const names[] = {"libc.so", "libc-", "libpthread", "libstdc++", "libc++", "ld-musl"};
+    static const char *const names[] = {"libc.so",   "libc-",  "libpthread",
+                                        "libstdc++", "libc++", "ld-musl"};
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         if (starts_with(image->name, names[i]))
             return true;
@@ -86,9 +101,11 @@ static size_t name_frames(struct locks *locks, u32 stack, string_vec *names)
     for (size_t i = 0; i < ids->size / sizeof(u32); i++) {
         const struct frame *frame = &frames->list.items[((const u32 *)ids->data)[i]];
         bool extends_library = in_library == names->count && is_threading_library(frame->image);
-        for (size_t site = extends_library ? frame->site_count - 1U : 0; site < frame->site_count; site++) {
+        for (size_t site = extends_library ? frame->site_count - 1U : 0; site < frame->site_count;
+             site++) {
             u32 function = frame_sites(frames, frame)[site].function;
-            vec_push(names, xstrdup(function == NO_ID ? frame->image->name : frames_function_name(frames, function)));
+            vec_push(names, xstrdup(function == NO_ID ? frame->image->name
+                                                      : frames_function_name(frames, function)));
         }
         in_library = extends_library ? names->count : in_library;
     }
@@ -103,7 +120,8 @@ void describe_user_stack(struct locks *locks, struct lock_row *row)
     called += starts_with(called, "__GI_") ? strlen("__GI_") : 0;
     autofree char *type = xstrndup(called, strcspn(called, "@"));
     row->type = intern_text(&locks->texts, type + strspn(type, "_"));
-    row->caller = intern_text(&locks->texts, in_library < names.count ? names.items[in_library] : "[unknown]");
+    row->caller = intern_text(&locks->texts,
+                              in_library < names.count ? names.items[in_library] : "[unknown]");
 }
 
 void locks_stack(struct locks *locks, const struct lock_row *row, string_vec *frames)
@@ -114,5 +132,6 @@ void locks_stack(struct locks *locks, const struct lock_row *row, string_vec *fr
     }
     const struct caller *caller = &locks->callers.list.items[row->stack];
     for (size_t i = 0; i < caller->depth; i++)
-        vec_push(frames, xstrdup(name_kernel_place(&locks->recording->stream, &locks->texts, caller->stack[i], "0x")));
+        vec_push(frames, xstrdup(name_kernel_place(&locks->recording->stream, &locks->texts,
+                                                   caller->stack[i], "0x")));
 }

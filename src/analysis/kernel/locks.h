@@ -40,8 +40,8 @@ struct lock_row {
 struct lock_request {
     enum lock_grouping grouping;
     bool futexes;
-    bool acquisitions;         // lockdep's events are the better ones, if there are both
-    u64 stack_skip;            // frames that are never the caller
+    bool acquisitions;                  // lockdep's events are the better ones, if there are both
+    u64 stack_skip;                     // frames that are never the caller
     string_vec types, locks, functions; // filters
 };
 

@@ -14,11 +14,12 @@ static bool selects(const struct history *history, const struct sched_task *task
            (priority < 0 || allows(history->priorities, priority));
 }
 
-static bool shows_event(const struct history *history, const struct sched_task *task, const struct sched_task *actor)
+static bool shows_event(const struct history *history, const struct sched_task *task,
+                        const struct sched_task *actor)
 {
     const struct scheduler *scheduler = &history->scheduler;
-    return !history->idle_only && scheduler->now >= history->from && scheduler->now <= history->to &&
-           allows(&history->filter->cpus, scheduler->cpu) &&
+    return !history->idle_only && scheduler->now >= history->from &&
+           scheduler->now <= history->to && allows(&history->filter->cpus, scheduler->cpu) &&
            (selects(history, task, -1) || selects(history, actor, -1));
 }
 
@@ -29,8 +30,9 @@ static void add_turn(struct turn_sums *sums, const struct turn *turn, char waite
     sums->most = MAX(sums->most, run);
     sums->run += run;
     sums->delay += known_or_zero(turn->delay);
-    *(waited_as == 'R' ? &sums->preempted : waited_as == 'D' ? &sums->blocked : &sums->sleep) +=
-        known_or_zero(turn->wait);
+    *(waited_as == 'R'   ? &sums->preempted
+      : waited_as == 'D' ? &sums->blocked
+                         : &sums->sleep) += known_or_zero(turn->wait);
     double off = (double)run - sums->mean; // Welford's method
     sums->mean += off / (double)sums->count;
     sums->squares += off * ((double)run - sums->mean);
@@ -72,14 +74,16 @@ static void on_switch(void *context, const struct sched_switch *change)
         history->on_turn(history->context, &turn);
 }
 
-static void on_wakeup(void *context, struct sched_task *task, struct sched_task *waker, bool by_interrupt)
+static void on_wakeup(void *context, struct sched_task *task, struct sched_task *waker,
+                      bool by_interrupt)
 {
     struct history *history = context;
     if (history->on_wakeup && shows_event(history, task, waker))
         history->on_wakeup(history->context, task, waker);
 }
 
-static void on_migration(void *context, struct sched_task *task, struct sched_task *mover, i32 from, i32 to)
+static void on_migration(void *context, struct sched_task *task, struct sched_task *mover, i32 from,
+                         i32 to)
 {
     struct history *history = context;
     if (!shows_event(history, task, mover))
@@ -118,8 +122,11 @@ static void on_end(void *context, struct sched_task *task)
 
 struct error *history_read(struct history *history, struct recording *recording, const int *stop)
 {
-    static const struct sched_observer observer = {
-        .switched = on_switch, .woke = on_wakeup, .migrated = on_migration, .ended = on_end, .lost = on_loss};
+    static const struct sched_observer observer = {.switched = on_switch,
+                                                   .woke = on_wakeup,
+                                                   .migrated = on_migration,
+                                                   .ended = on_end,
+                                                   .lost = on_loss};
     const struct filter *filter = history->filter;
     if (filter->spans.count > 1)
         return error_new("--time takes one span here");

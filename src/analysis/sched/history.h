@@ -28,7 +28,8 @@ struct history {
     void *context;  // for these, which may be NULL:
     void (*on_turn)(void *context, const struct turn *turn);
     void (*on_wakeup)(void *context, const struct sched_task *task, const struct sched_task *waker);
-    void (*on_migration)(void *context, const struct sched_task *task, const struct sched_task *mover, i32 from, i32 to);
+    void (*on_migration)(void *context, const struct sched_task *task,
+                         const struct sched_task *mover, i32 from, i32 to);
     void (*on_loss)(void *context, u64 count);
 
     turn_sums_vec tasks, idle;
@@ -40,5 +41,6 @@ struct history {
     u64 from, to;
 };
 
-MUST_CHECK struct error *history_read(struct history *history, struct recording *recording, const int *stop);
+MUST_CHECK struct error *history_read(struct history *history, struct recording *recording,
+                                      const int *stop);
 void history_deinit(struct history *history);

@@ -10,7 +10,8 @@ static struct replay_part *part_of(struct replay *replay, const struct sched_tas
     return part;
 }
 
-static void add_act(struct replay *replay, const struct sched_task *task, enum act_kind kind, u64 amount)
+static void add_act(struct replay *replay, const struct sched_task *task, enum act_kind kind,
+                    u64 amount)
 {
     struct replay_part *part = part_of(replay, task);
     struct actor *actor = &replay->troupe.actors.items[part->actor - 1];
@@ -32,7 +33,8 @@ static void catch_up(void *context, struct sched_task *task)
         add_act(replay, task, task->state == TASK_RUNNING ? ACT_RUN : ACT_SLEEP, time);
 }
 
-static void on_wakeup(void *context, struct sched_task *task, struct sched_task *waker, bool by_interrupt)
+static void on_wakeup(void *context, struct sched_task *task, struct sched_task *waker,
+                      bool by_interrupt)
 {
     struct replay *replay = context;
     if (!task->tid || task->state == TASK_RUNNING || task->state == TASK_RUNNABLE)
@@ -55,7 +57,8 @@ static void on_end(void *context, struct sched_task *task)
 
 struct error *replay_read(struct replay *replay, struct recording *recording)
 {
-    static const struct sched_observer observer = {.woke = on_wakeup, .spent = catch_up, .ended = on_end};
+    static const struct sched_observer observer = {
+        .woke = on_wakeup, .spent = catch_up, .ended = on_end};
     replay->scheduler = (struct scheduler){&observer, replay};
     TRY(scheduler_read(&replay->scheduler, recording, NULL));
     // A last sleep only lasts until the recording ends.

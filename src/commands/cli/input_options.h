@@ -22,17 +22,17 @@ struct input_settings {
 };
 
 // Each is for an OPTION_GROUP on a `struct input_settings`.
-extern const struct option input_options[];    // -i, -f
-extern const struct option locating_options[]; // --symfs, --kallsyms, --vmlinux
-extern const struct option naming_options[];   // those, --no-inline, …
-extern const struct option filter_options[];   // --comms, --time, …; they have no letters
+extern const struct option input_options[];         // -i, -f
+extern const struct option locating_options[];      // --symfs, --kallsyms, --vmlinux
+extern const struct option naming_options[];        // those, --no-inline, …
+extern const struct option filter_options[];        // --comms, --time, …; they have no letters
 extern const struct option sample_filter_options[]; // those, but for --pid, --tid and --cpu
 // For a command's own letters for those.
 option_parser option_names;
 option_parser option_cpus;
 option_parser option_ids;
 option_parser option_existing; // the path of a file that can be read
-option_parser option_time; // on a `struct filter`
+option_parser option_time;     // on a `struct filter`
 
 // Opens the named file, or else perf.data. Standard input comes before that if it has data and
 // `prefer_stdin` is set; without it, only if there is no perf.data.

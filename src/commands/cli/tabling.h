@@ -25,10 +25,13 @@ struct tabling {
 // Zero-initialise it, and deinitialise it in any case. `event` and `recorder` are as for
 // need_tracepoint(), unless `event` is NULL.
 MUST_CHECK struct error *tabling_open(struct tabling *tabling, struct invocation *call,
-                                      struct table_settings *settings, const char *event, const char *recorder);
+                                      struct table_settings *settings, const char *event,
+                                      const char *recorder);
 // Once the recording has been read, or before printing as it is read.
-MUST_CHECK struct error *tabling_begin(struct tabling *tabling, const struct table_settings *settings);
-// Ends the sheet, if there is one, with the recording's quality; flushes; and warns of what is in doubt.
+MUST_CHECK struct error *tabling_begin(struct tabling *tabling,
+                                       const struct table_settings *settings);
+// Ends the sheet, if there is one, with the recording's quality; flushes; and warns of what is in
+// doubt.
 MUST_CHECK struct error *tabling_end(struct tabling *tabling, struct invocation *call);
 void tabling_deinit(struct tabling *tabling);
 

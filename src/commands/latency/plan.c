@@ -198,8 +198,8 @@ static void add_variables(struct latency_plan *plan, struct probe_request *entry
 }
 
 static struct error *add_function(struct latency_plan *plan, struct program *program,
-                                  const char *text, struct probe_options options, struct probes *probes,
-                                  struct event_list *events)
+                                  const char *text, struct probe_options options,
+                                  struct probes *probes, struct event_list *events)
 {
     scoped(probe_request_deinit) struct probe_request entry = {0}, exit = {0};
     TRY(probe_request_parse(&entry, text));

@@ -12,15 +12,21 @@ struct settings {
 static const struct option options[] = {
     OPTION_GROUP(lock_table_options, lock, NULL),
     OPTION_FLAG('l', "lock-addr", by_lock, "A row for each lock"),
-    OPTION_FLAG(0, "user", lock.request.futexes, "A program's own waits on futexes, by lock and stack"),
-    OPTION('Y', "type-filter", lock.request.types, "TYPES", "Only these, such as spinlock or rwsem:W"),
+    OPTION_FLAG(0, "user", lock.request.futexes,
+                "A program's own waits on futexes, by lock and stack"),
+    OPTION('Y', "type-filter", lock.request.types, "TYPES",
+           "Only these, such as spinlock or rwsem:W"),
     OPTION('L', "lock-filter", lock.request.locks, "LOCKS", "Only these addresses or names"),
-    OPTION('S', "callstack-filter", lock.request.functions, "NAMES", "Only waits whose stack has a function with one of these in its name"),
+    OPTION('S', "callstack-filter", lock.request.functions, "NAMES",
+           "Only waits whose stack has a function with one of these in its name"),
     OPTION(0, "max-stack", max_stack, "N", "Show N frames with -v or --user (8)"),
-    OPTION(0, "stack-skip", lock.request.stack_skip, "N", "The caller is not among the innermost N frames"),
-    OPTION('x', "field-separator", separator, "TEXT", "Put this between the columns, and show times in nanoseconds"),
+    OPTION(0, "stack-skip", lock.request.stack_skip, "N",
+           "The caller is not among the innermost N frames"),
+    OPTION('x', "field-separator", separator, "TEXT",
+           "Put this between the columns, and show times in nanoseconds"),
     OPTION_GROUP(lock_file_options, lock, NULL),
-    OPTION_FLAG('b', "use-bpf", live, "Measure now instead of reading a file, as a command or any of these does:"),
+    OPTION_FLAG('b', "use-bpf", live,
+                "Measure now instead of reading a file, as a command or any of these does:"),
     OPTION_FLAG('a', "all-cpus", record.target.all_cpus, "Everything, on every CPU"),
     OPTION('C', "cpu", record.target.cpus, "LIST", "Everything on these CPUs"),
     OPTION('p', "pid", record.target.pids, "PID,...", "Running processes"),
@@ -28,7 +34,8 @@ static const struct option options[] = {
     OPTION('G', "cgroup-filter", record.target.cgroups, "NAME", "A cgroup"),
     OPTION_REFUSED('o', "lock-owner", "The tracepoints name only waiters; -t shows those."),
     OPTION_REFUSED(0, "lock-cgroup", "Choose one cgroup with -G."),
-    OPTION_REFUSED('M', "map-nr-entries", "There is no limit on the number of locks; leave it out."),
+    OPTION_REFUSED('M', "map-nr-entries",
+                   "There is no limit on the number of locks; leave it out."),
     {0},
 };
 
@@ -46,7 +53,8 @@ static struct error *check_settings(const struct settings *settings)
     if (settings->live && lock->table.input.path)
         return error_new("give a recording to read or something to measure, not both");
     if (settings->separator && (lock->table.json || !*settings->separator))
-        return error_new(lock->table.json ? "-x and --json exclude each other" : "-x needs some text");
+        return error_new(lock->table.json ? "-x and --json exclude each other"
+                                          : "-x needs some text");
     if (lock->request.futexes && (lock->request.types.count || lock->request.stack_skip))
         return error_new("-Y and --stack-skip are for the kernel's locks, so they exclude --user");
     return check_lock_types(&lock->request.types);
@@ -57,18 +65,24 @@ static struct error *parse(struct invocation *call, struct settings *settings)
     struct lock_settings *lock = &settings->lock;
     const struct target_request *target = &settings->record.target;
     TRY(invocation_parse(call, settings));
-    settings->live |= *call->words || target->all_cpus || target->cpus || target->pids || target->tids || target->cgroups;
+    settings->live |= *call->words || target->all_cpus || target->cpus || target->pids ||
+                      target->tids || target->cgroups;
     struct error *error = check_settings(settings);
     if (error)
         return usage_error(call, error);
-    lock->request.grouping = lock->by_thread ? BY_THREAD : settings->by_lock ? BY_LOCK : lock->table.verbosity > 0 ? BY_STACK : BY_CALLER;
-    call->notes->verbosity = lock->table.verbosity = MIN(lock->table.verbosity, 0); // -v is for stacks
+    lock->request.grouping = lock->by_thread             ? BY_THREAD
+                             : settings->by_lock         ? BY_LOCK
+                             : lock->table.verbosity > 0 ? BY_STACK
+                                                         : BY_CALLER;
+    call->notes->verbosity = lock->table.verbosity =
+        MIN(lock->table.verbosity, 0); // -v is for stacks
     return settle_lock_style(call, lock, "wait_total", "contended,wait_total,wait_max,avg_wait");
 }
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.lock.style.entries = UINT64_MAX, .max_stack = 8};
+    scoped(settings_deinit) struct settings settings = {.lock.style.entries = UINT64_MAX,
+                                                        .max_stack = 8};
     struct lock_settings *lock = &settings.lock;
     TRY(parse(call, &settings));
     autoclose int fd = -1;
@@ -97,7 +111,8 @@ const struct command lock_contention = {
     .usage = "[OPTION]... [-i FILE]\n"
              "[OPTION]... [--] COMMAND [ARGUMENT]...\n"
              "[OPTION]... -p PID | -a  [-- sleep SECONDS]",
-    .description = "There is a row for each function that waited. With -v there is one for each stack, and it is shown.",
+    .description = "There is a row for each function that waited. With -v there is one for each "
+                   "stack, and it is shown.",
     .examples = "stethos lock contention -ab -E 5 -- sleep 5\n"
                 "stethos lock contention -l -k wait_max\n"
                 "stethos lock contention --user ./app",

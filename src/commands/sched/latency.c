@@ -10,7 +10,8 @@ struct settings {
 
 #define SETTINGS struct settings
 static const struct option options[] = {
-    OPTION('s', "sort", sort, "KEY,...", "By avg, max, p99, total, switch, runtime or pid (avg,max,switch,runtime)"),
+    OPTION('s', "sort", sort, "KEY,...",
+           "By avg, max, p99, total, switch, runtime or pid (avg,max,switch,runtime)"),
     OPTION_FLAG('p', "pids", by_task, "A row for each task, not for each name"),
     OPTION_PARSED('C', "CPU", cpus, "CPUS", "Only turns on these CPUs", option_cpus),
     OPTION_GROUP(table_options, table, NULL),

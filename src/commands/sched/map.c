@@ -12,8 +12,10 @@ static const struct option options[] = {
     OPTION_PARSED(0, "cpus", style.cpus, "CPUS", "Only switches on these CPUs", option_cpus),
     OPTION(0, "task-name", style.names, "NAMES", "Only switches to and from tasks of these names"),
     OPTION_FLAG(0, "fuzzy-name", style.fuzzy, "Part of a name is enough"),
-    OPTION_PARSED(0, "color-pids", style.coloured_tids, "TIDS", "Highlight these tasks", option_ids),
-    OPTION_PARSED(0, "color-cpus", style.coloured_cpus, "CPUS", "Highlight these CPUs", option_cpus),
+    OPTION_PARSED(0, "color-pids", style.coloured_tids, "TIDS", "Highlight these tasks",
+                  option_ids),
+    OPTION_PARSED(0, "color-cpus", style.coloured_cpus, "CPUS", "Highlight these CPUs",
+                  option_cpus),
     OPTION_GROUP(table_options, table, NULL),
     {0},
 };
@@ -36,7 +38,8 @@ static struct error *run(struct invocation *call)
     TRY(tabling_open(&tabling, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
     TRY(tabling_begin(&tabling, &settings.table));
     scoped(scheduler_deinit) struct scheduler scheduler = {0};
-    TRY(print_sched_map(&tabling.out, settings.table.json, &settings.style, &scheduler, &tabling.recording));
+    TRY(print_sched_map(&tabling.out, settings.table.json, &settings.style, &scheduler,
+                        &tabling.recording));
     TRY(need_switches(&scheduler, SCHED_RECORDER));
     TRY(tabling_end(&tabling, call));
     warn_of_sched_flaws(call, &scheduler);
@@ -47,7 +50,8 @@ const struct command sched_map = {
     .name = "sched map",
     .summary = "Which task is on each CPU, after every switch",
     .usage = "[OPTION]...",
-    .description = "There is a column for each CPU. A task has a tag such as A0; . is an idle CPU, - a task that\n"
+    .description = "There is a column for each CPU. A task has a tag such as A0; . is an idle CPU, "
+                   "- a task that\n"
                    "is left out, and * marks the CPU that switched.",
     .examples = "stethos sched map\n"
                 "stethos sched map --compact --task-name nginx",

@@ -52,11 +52,14 @@ static void print_cast(struct sheet *sheet, const struct troupe *troupe)
     vec_each (actor, &troupe->actors)
         vec_each (act, &actor->acts)
             counts[act->kind]++;
-    sheet_text(sheet, "nr_run_events:        %" PRIu64 "\nnr_sleep_events:      %" PRIu64 "\nnr_wakeup_events:     %" PRIu64 "\n",
+    sheet_text(sheet,
+               "nr_run_events:        %" PRIu64 "\nnr_sleep_events:      %" PRIu64
+               "\nnr_wakeup_events:     %" PRIu64 "\n",
                counts[ACT_RUN], counts[ACT_SLEEP] + counts[ACT_WAIT], counts[ACT_WAKE]);
     vec_each (actor, &troupe->actors)
         sheet_row(sheet, NULL, cast_columns,
-                  &(struct cast_row){"task", actor->name, actor->tid, actor - troupe->actors.items, actor->acts.count});
+                  &(struct cast_row){"task", actor->name, actor->tid, actor - troupe->actors.items,
+                                     actor->acts.count});
     sheet_rule(sheet, 60);
 }
 
@@ -71,7 +74,8 @@ static struct error *perform(struct sheet *sheet, const struct troupe *troupe, u
         sum.elapsed += one.elapsed;
         sum.cpu_time += one.cpu_time;
         sheet_row(sheet, NULL, round_columns,
-                  &(struct round_row){"round", round, one.elapsed, sum.elapsed / round, one.cpu_time, sum.cpu_time / round});
+                  &(struct round_row){"round", round, one.elapsed, sum.elapsed / round,
+                                      one.cpu_time, sum.cpu_time / round});
     }
     return NULL;
 }
@@ -97,8 +101,10 @@ const struct command sched_replay = {
     .name = "sched replay",
     .summary = "Act out the recording with real processes",
     .usage = "[OPTION]...",
-    .description = "Starts a process called :NAME for each task. It runs, sleeps and wakes the others as that task\n"
-                   "did. Each round prints its time and its CPU time in milliseconds, with their averages.",
+    .description =
+        "Starts a process called :NAME for each task. It runs, sleeps and wakes the others as that "
+        "task\n"
+        "did. Each round prints its time and its CPU time in milliseconds, with their averages.",
     .examples = "stethos sched replay\n"
                 "stethos sched replay -r 0 & top",
     .options = options,

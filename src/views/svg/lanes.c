@@ -15,8 +15,8 @@ enum {
 // How much of one pixel's time was spent in bars of each kind.
 typedef float shares[LANE_KINDS_MOST];
 
-static void draw_alone(struct buffer *text, const struct axis *axis, const struct lane *lane, const struct bar *bar,
-                       double from, double to)
+static void draw_alone(struct buffer *text, const struct axis *axis, const struct lane *lane,
+                       const struct bar *bar, double from, double to)
 {
     autobuffer struct buffer tip = {0};
     struct bar_look look = {lane->classes[bar->kind], NULL, &tip};
@@ -25,12 +25,13 @@ static void draw_alone(struct buffer *text, const struct axis *axis, const struc
     put_cell(&tip, CELL_DURATION, &(u64){bar->end - bar->start}, 0);
     put_text(&tip, " from ");
     put_cell(&tip, CELL_SECONDS, &bar->start, 0);
-    put_format(text, "<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"><title>", look.class, from,
-               lane->top, to - from, lane->height);
+    put_format(text, "<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"><title>",
+               look.class, from, lane->top, to - from, lane->height);
     put_markup(text, buffer_string(&tip));
     put_text(text, "</title></rect>\n");
     if (look.caption && (double)printable_width(look.caption) * LETTER_WIDTH + 4 < to - from) {
-        put_format(text, "<text class=\"caption\" x=\"%.1f\" y=\"%d\">", from + 3, lane->top + lane->height / 2 + 4);
+        put_format(text, "<text class=\"caption\" x=\"%.1f\" y=\"%d\">", from + 3,
+                   lane->top + lane->height / 2 + 4);
         put_markup(text, look.caption);
         put_text(text, "</text>\n");
     }
@@ -50,19 +51,23 @@ static int height_of(const struct lane *lane, const float *pixel, u32 kind, int 
 }
 
 // A path for each kind, stacked on those before it. Neighbours of one height are one rectangle.
-static void draw_shares(struct buffer *text, const struct axis *axis, const struct lane *lane, shares *pixels)
+static void draw_shares(struct buffer *text, const struct axis *axis, const struct lane *lane,
+                        shares *pixels)
 {
     autofree int *below = xcalloc(axis->width, sizeof *below);
     for (u32 kind = 0; kind < LANE_KINDS_MOST; kind++) {
         bool begun = false;
         for (int x = 0, end; x < axis->width; x = end) {
             int base = below[x], height = height_of(lane, pixels[x], kind, base);
-            for (end = x; end < axis->width && below[end] == base && height_of(lane, pixels[end], kind, base) == height; end++)
+            for (end = x; end < axis->width && below[end] == base &&
+                          height_of(lane, pixels[end], kind, base) == height;
+                 end++)
                 below[end] += height;
             if (height && !begun)
                 put_format(text, "<path class=\"%s\" d=\"", lane->classes[kind]);
             if (height)
-                put_format(text, "M%d %dh%dv-%dh-%dz", axis->left + x, lane->top + lane->height - base, end - x, height, end - x);
+                put_format(text, "M%d %dh%dv-%dh-%dz", axis->left + x,
+                           lane->top + lane->height - base, end - x, height, end - x);
             begun |= height;
         }
         put_text(text, begun ? "\"/>\n" : "");
@@ -100,7 +105,9 @@ void draw_axis(struct buffer *text, const struct axis *axis, int top, int bottom
     u64 step = power >= least ? power : power * 2 >= least ? power * 2 : power * 5;
     for (u64 time = ALIGN_UP(axis->start, step); time <= axis->end; time += step) {
         double x = axis_x(axis, time);
-        put_format(text, "<path class=\"grid\" d=\"M%.1f %dV%d\"/><text class=\"mark\" x=\"%.1f\" y=\"%d\">%.*f s</text>\n",
+        put_format(text,
+                   "<path class=\"grid\" d=\"M%.1f %dV%d\"/><text class=\"mark\" x=\"%.1f\" "
+                   "y=\"%d\">%.*f s</text>\n",
                    x, top, bottom, x, top - 4, decimals, (double)time / SECOND);
     }
 }

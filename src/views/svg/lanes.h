@@ -15,7 +15,8 @@ struct axis {
 
 static inline double axis_x(const struct axis *axis, u64 time)
 {
-    return axis->left + (double)(time - axis->start) * axis->width / (double)(axis->end - axis->start);
+    return axis->left +
+           (double)(time - axis->start) * axis->width / (double)(axis->end - axis->start);
 }
 
 // Cuts a bar to the axis. False if none of it is left.

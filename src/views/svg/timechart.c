@@ -41,11 +41,16 @@ struct picture {
     int y;
 };
 
-static const char *const state_classes[LANE_KINDS_MOST] = {
-    [TASK_RUNNING] = "running", [TASK_RUNNABLE] = "runnable", [TASK_SLEEPING] = "sleeping", [TASK_BLOCKED] = "blocked"};
-static const char *const state_names[LANE_KINDS_MOST] = {
-    [TASK_RUNNING] = "running", [TASK_RUNNABLE] = "waiting for a CPU", [TASK_SLEEPING] = "sleeping", [TASK_BLOCKED] = "blocked on I/O"};
-static const char *const call_classes[LANE_KINDS_MOST] = {"read", "write", "sync", "receive", "send", "poll", "failed"};
+static const char *const state_classes[LANE_KINDS_MOST] = {[TASK_RUNNING] = "running",
+                                                           [TASK_RUNNABLE] = "runnable",
+                                                           [TASK_SLEEPING] = "sleeping",
+                                                           [TASK_BLOCKED] = "blocked"};
+static const char *const state_names[LANE_KINDS_MOST] = {[TASK_RUNNING] = "running",
+                                                         [TASK_RUNNABLE] = "waiting for a CPU",
+                                                         [TASK_SLEEPING] = "sleeping",
+                                                         [TASK_BLOCKED] = "blocked on I/O"};
+static const char *const call_classes[LANE_KINDS_MOST] = {"read", "write", "sync",  "receive",
+                                                          "send", "poll",  "failed"};
 
 // ---- Choosing
 
@@ -53,7 +58,8 @@ static bool is_asked_for(const struct chart_style *style, const struct chart_tas
 {
     vec_each (process, &style->processes) {
         int id;
-        if (streq(*process, task->comm) || (parse_int(*process, &id) && (id == task->tid || id == task->pid)))
+        if (streq(*process, task->comm) ||
+            (parse_int(*process, &id) && (id == task->tid || id == task->pid)))
             return true;
     }
     return !style->processes.count;
@@ -82,8 +88,10 @@ static int busiest_first(const void *a, const void *b)
 
 static int by_process(const void *a, const void *b, void *tasks)
 {
-    const struct chart_task *one = (const struct chart_task *)tasks + ((const struct shown_task *)a)->index;
-    const struct chart_task *other = (const struct chart_task *)tasks + ((const struct shown_task *)b)->index;
+    const struct chart_task *one =
+        (const struct chart_task *)tasks + ((const struct shown_task *)a)->index;
+    const struct chart_task *other =
+        (const struct chart_task *)tasks + ((const struct shown_task *)b)->index;
     return COMPARE(one->pid, other->pid) ?: COMPARE(one->tid, other->tid) ?: COMPARE(one, other);
 }
 
@@ -91,7 +99,9 @@ static void choose_tasks(struct picture *picture)
 {
     const struct chart_style *style = picture->style;
     vec_each (task, &picture->chart->tasks) {
-        struct shown_task shown = task->is_recorded && is_asked_for(style, task) ? weigh(picture, task) : (struct shown_task){0};
+        struct shown_task shown = task->is_recorded && is_asked_for(style, task)
+                                      ? weigh(picture, task)
+                                      : (struct shown_task){0};
         if (shown.busy)
             vec_push(&picture->tasks, shown);
     }
@@ -99,7 +109,8 @@ static void choose_tasks(struct picture *picture)
     picture->candidates = picture->tasks.count;
     u64 enough = style->processes.count ? 0 : (picture->axis.end - picture->axis.start) / BUSY_PART;
     size_t count = MIN(style->tasks_least, picture->candidates);
-    while (style->tasks_least && count < MIN(picture->candidates, TASKS_USUAL_MOST) && picture->tasks.items[count].busy >= enough)
+    while (style->tasks_least && count < MIN(picture->candidates, TASKS_USUAL_MOST) &&
+           picture->tasks.items[count].busy >= enough)
         count++;
     picture->tasks.count = count;
     vec_sort_with(&picture->tasks, by_process, picture->chart->tasks.items);
@@ -107,7 +118,8 @@ static void choose_tasks(struct picture *picture)
 
 // ---- Bars
 
-static bool is_highlighted(const struct chart_style *style, const struct chart_task *task, const struct bar *turn)
+static bool is_highlighted(const struct chart_style *style, const struct chart_task *task,
+                           const struct bar *turn)
 {
     return (style->highlighted_name && streq(style->highlighted_name, task->comm)) ||
            (style->highlighted_length && turn->end - turn->start >= style->highlighted_length);
@@ -115,10 +127,13 @@ static bool is_highlighted(const struct chart_style *style, const struct chart_t
 
 static void describe_turn(const void *context, const struct bar *bar, struct bar_look *look)
 {
-    static const char *const classes[TURN_COLOURS] = {"turn0", "turn1", "turn2", "turn3", "turn4", "turn5"};
+    static const char *const classes[TURN_COLOURS] = {"turn0", "turn1", "turn2",
+                                                      "turn3", "turn4", "turn5"};
     const struct picture *picture = context;
     const struct chart_task *task = &picture->chart->tasks.items[bar->detail];
-    look->class = is_highlighted(picture->style, task, bar) ? "highlighted" : classes[(u32)task->tid % TURN_COLOURS];
+    look->class = is_highlighted(picture->style, task, bar)
+                      ? "highlighted"
+                      : classes[(u32)task->tid % TURN_COLOURS];
     look->caption = task->comm;
     put_format(look->tip, "%s %d", task->comm, task->tid);
 }
@@ -173,7 +188,8 @@ static void draw_row(struct picture *picture, const char *name, const char *sum,
     struct buffer *text = &picture->out->text;
     lane.top = picture->y;
     int line = lane.top + lane.height / 2 + 4;
-    put_format(text, "<g><rect class=\"empty\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\"/>\n", LEFT, lane.top, picture->axis.width, lane.height);
+    put_format(text, "<g><rect class=\"empty\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\"/>\n",
+               LEFT, lane.top, picture->axis.width, lane.height);
     draw_text(picture, "name", LEFT - 6, line, name);
     draw_text(picture, "sum", picture->style->width - 6, line, sum);
     draw_lane(picture->out, &picture->axis, &lane);
@@ -198,7 +214,8 @@ static void draw_frequencies(struct picture *picture, const bar_vec *levels)
         highest = MAX(highest, level->detail);
     int bottom = picture->y + POWER_LANE, drawn_at = -1;
     autofree char *sum = xasprintf("≤ %.2f GHz", highest / 1e6);
-    draw_row(picture, "frequency", levels->count ? sum : "", (struct lane){&(bar_vec){0}, .height = POWER_LANE});
+    draw_row(picture, "frequency", levels->count ? sum : "",
+             (struct lane){&(bar_vec){0}, .height = POWER_LANE});
     struct buffer *text = &picture->out->text;
     put_text(text, "<path class=\"frequency\" d=\"");
     vec_each (each, levels) {
@@ -208,7 +225,8 @@ static void draw_frequencies(struct picture *picture, const bar_vec *levels)
         if (drawn_at < 0)
             put_format(text, "M%.0f %d", axis_x(&picture->axis, level.start), bottom);
         drawn_at = (int)axis_x(&picture->axis, level.end);
-        put_format(text, "V%.1f H%d", bottom - (double)POWER_LANE * level.detail / highest, drawn_at);
+        put_format(text, "V%.1f H%d", bottom - (double)POWER_LANE * level.detail / highest,
+                   drawn_at);
     }
     put_text(text, "\"/>\n");
 }
@@ -221,10 +239,12 @@ static void draw_cpus(struct picture *picture)
         autofree char *name = xasprintf("CPU %td", cpu - picture->chart->cpus.items);
         autofree char *busy = share_of(picture, &cpu->turns, "busy");
         autofree char *idle = share_of(picture, &cpu->naps, "idle");
-        draw_row(picture, name, picture->chart->scheduler.switches ? busy : "",
-                 (struct lane){&cpu->turns, .height = LANE, state_classes, 0, describe_turn, picture});
+        draw_row(
+            picture, name, picture->chart->scheduler.switches ? busy : "",
+            (struct lane){&cpu->turns, .height = LANE, state_classes, 0, describe_turn, picture});
         if (picture->has_naps)
-            draw_row(picture, "idle states", idle, (struct lane){&cpu->naps, .height = POWER_LANE, nap_classes, 0, describe_nap});
+            draw_row(picture, "idle states", idle,
+                     (struct lane){&cpu->naps, .height = POWER_LANE, nap_classes, 0, describe_nap});
         if (picture->has_frequencies)
             draw_frequencies(picture, &cpu->frequencies);
     }
@@ -241,11 +261,13 @@ static void draw_tasks(struct picture *picture)
         if (picture->of_calls) {
             put_format(&sum, "%.1f KB", (double)shown->bytes / KIB);
             draw_row(picture, name, buffer_string(&sum),
-                     (struct lane){&task->calls, .height = LANE, call_classes, picture->style->call_least, describe_call});
+                     (struct lane){&task->calls, .height = LANE, call_classes,
+                                   picture->style->call_least, describe_call});
         } else {
             put_cell(&sum, CELL_DURATION, &shown->running, 0);
             draw_row(picture, name, buffer_string(&sum),
-                     (struct lane){&task->states, .height = LANE, state_classes, 0, describe_state, &(struct task_in_style){task, picture->style}});
+                     (struct lane){&task->states, .height = LANE, state_classes, 0, describe_state,
+                                   &(struct task_in_style){task, picture->style}});
         }
     }
 }
@@ -271,7 +293,9 @@ static void draw_wakeups(struct picture *picture, const struct chart_task *task,
             put_format(&lines, "M%.1f %dV%d", x, from + LANE / 2, middle);
     }
     if (dots.size)
-        put_format(&picture->out->text, "<path class=\"wakeup\" d=\"%s\"/><path class=\"woken\" d=\"%s\"/>\n", buffer_string(&lines), buffer_string(&dots));
+        put_format(&picture->out->text,
+                   "<path class=\"wakeup\" d=\"%s\"/><path class=\"woken\" d=\"%s\"/>\n",
+                   buffer_string(&lines), buffer_string(&dots));
 }
 
 static void draw_legend(struct picture *picture)
@@ -282,7 +306,9 @@ static void draw_legend(struct picture *picture)
     for (size_t kind = 0; kind < LANE_KINDS_MOST && picture->tasks.count; kind++) {
         if (!classes[kind])
             continue;
-        put_format(&picture->out->text, "<rect class=\"%s\" x=\"%" PRIu64 "\" y=\"54\" width=\"12\" height=\"12\"/>", classes[kind], x);
+        put_format(&picture->out->text,
+                   "<rect class=\"%s\" x=\"%" PRIu64 "\" y=\"54\" width=\"12\" height=\"12\"/>",
+                   classes[kind], x);
         draw_text(picture, "key", x + 16, 64, names[kind]);
         x += 36 + 6 * strlen(names[kind]);
     }
@@ -294,7 +320,8 @@ static void draw_notes(struct picture *picture)
 {
     autobuffer struct buffer note = {0};
     if (!picture->style->power_only && picture->tasks.count < picture->candidates)
-        put_format(&note, "The %zu busiest of %zu tasks are shown: choose with -n or -p. ", picture->tasks.count, picture->candidates);
+        put_format(&note, "The %zu busiest of %zu tasks are shown: choose with -n or -p. ",
+                   picture->tasks.count, picture->candidates);
     if (picture->hides_wakeups)
         put_text(&note, "Crowded wakeups are left out: look closer with --time or -w.");
     draw_text(picture, "note", 10, picture->y + 20, buffer_string(&note));
@@ -314,7 +341,8 @@ static struct error *plan(struct picture *picture)
     if (!style->power_only)
         choose_tasks(picture);
     if (style->processes.count && !picture->candidates)
-        return error_remedy(error_new("no task that -p names did anything"), "Draw the chart without it to see the tasks.");
+        return error_remedy(error_new("no task that -p names did anything"),
+                            "Draw the chart without it to see the tasks.");
     if (!picture->shows_cpus && !picture->tasks.count)
         return error_new("there are no %s to draw", style->power_only ? "CPUs" : "tasks");
     vec_extend(&picture->top_by_task, chart->tasks.count, 0);
@@ -334,10 +362,15 @@ static void picture_deinit(struct picture *picture)
     vec_free(&picture->top_by_task);
 }
 
-struct error *draw_timechart(struct output *out, const struct chart *chart, const struct chart_style *style)
+struct error *draw_timechart(struct output *out, const struct chart *chart,
+                             const struct chart_style *style)
 {
     scoped(picture_deinit) struct picture picture = {
-        out, chart, style, {style->start, style->end, LEFT, (int)style->width - LEFT - RIGHT}, .y = TOP};
+        out,
+        chart,
+        style,
+        {style->start, style->end, LEFT, (int)style->width - LEFT - RIGHT},
+        .y = TOP};
     TRY(plan(&picture));
     put_format(&out->text,
                "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -352,7 +385,8 @@ struct error *draw_timechart(struct output *out, const struct chart *chart, cons
     if (picture.tasks.count)
         draw_tasks(&picture);
     vec_each (shown, &picture.tasks)
-        draw_wakeups(&picture, &chart->tasks.items[shown->index], picture.top_by_task.items[shown->index] + LANE / 2);
+        draw_wakeups(&picture, &chart->tasks.items[shown->index],
+                     picture.top_by_task.items[shown->index] + LANE / 2);
     draw_axis(&out->text, &picture.axis, TOP, picture.y);
     draw_notes(&picture);
     put_text(&out->text, "</svg>\n");

@@ -23,4 +23,5 @@ struct chart_style {
 };
 
 // Fails if there is nothing to draw.
-MUST_CHECK struct error *draw_timechart(struct output *out, const struct chart *chart, const struct chart_style *style);
+MUST_CHECK struct error *draw_timechart(struct output *out, const struct chart *chart,
+                                        const struct chart_style *style);

@@ -17,8 +17,9 @@ struct printer {
 };
 
 // Sorts and prints at most the wanted number of rows, and then `more` if there are others.
-static void print_rows(const struct printer *printer, const char *key, const struct table_column *columns,
-                       struct kmem_table *table, const char *usual_order, const char *more)
+static void print_rows(const struct printer *printer, const char *key,
+                       const struct table_column *columns, struct kmem_table *table,
+                       const char *usual_order, const char *more)
 {
     scoped(string_vec_free) string_vec order = {0};
     vec_each (name, &printer->style->order)
@@ -61,7 +62,8 @@ static const struct table_column slab_columns[] = {
     {CELL(ADDRESS, address), "address", .before = " ", .sort = "ptr", .put = put_site},
     {CELL(ADDRESS, address), .sort = "callsite", .needs = JSON_ONLY},
     {CELL(TEXT, caller), "caller", .needs = JSON_ONLY},
-    {CELL(COUNT, allocated), "allocated_bytes", .before = " | ", .sort = "bytes", .put = put_allocated},
+    {CELL(COUNT, allocated), "allocated_bytes", .before = " | ", .sort = "bytes",
+     .put = put_allocated},
     {CELL(COUNT, requested), "requested_bytes", .before = " | ", .put = put_requested},
     {CELL(COUNT, hits), "hits", NULL, 8, " | ", "hit"},
     {CELL(COUNT, crossings), "cross_cpu_frees", NULL, 9, " | ", "pingpong"},
@@ -104,25 +106,33 @@ static const struct table_column slab_summary_columns[] = {
     {CELL(COUNT, sums.allocated.bytes), "allocated_bytes", .before = "\nTotal bytes allocated: "},
     {CELL(COUNT, sums.freed.bytes), "freed_bytes", .before = "\nTotal bytes freed:     "},
     {CELL(COUNT, sums.held.bytes), "held_bytes", .before = "\nNet total bytes allocated: "},
-    {CELL(COUNT, wasted), "wasted_bytes", .before = "\nTotal bytes wasted on internal fragmentation: "},
-    {CELL(SHARE, waste), "fragmentation_percent", .before = "\nInternal fragmentation: ", .put = put_fine_share},
+    {CELL(COUNT, wasted), "wasted_bytes",
+     .before = "\nTotal bytes wasted on internal fragmentation: "},
+    {CELL(SHARE, waste), "fragmentation_percent",
+     .before = "\nInternal fragmentation: ", .put = put_fine_share},
     {CELL(COUNT, sums.remote), "cross_node_allocations", .before = "\nCross CPU allocations: "},
     {CELL(COUNT, sums.allocated.count), "allocations", .before = "/"},
     {CELL(COUNT, sums.crossings), "cross_cpu_frees", .before = "\nCross CPU frees: "},
     {CELL(COUNT, sums.freed.count), "frees", .before = "/"},
-    {CELL(COUNT, sums.unmatched.count), "unmatched_frees", .before = "\nFrees with no recorded allocation: "},
-    {CELL(COUNT, sums.replaced.count), "unseen_frees", .before = "\nAddresses reused with no recorded free: "},
+    {CELL(COUNT, sums.unmatched.count), "unmatched_frees",
+     .before = "\nFrees with no recorded allocation: "},
+    {CELL(COUNT, sums.replaced.count), "unseen_frees",
+     .before = "\nAddresses reused with no recorded free: "},
     {CELL(COUNT, sums.failed.count), "failures", .before = "\nAllocation failures: "},
     {0},
 };
 #undef ROW
 
-static void print_slab_table(const struct printer *printer, const char *key, const char *heading, struct kmem_table *table)
+static void print_slab_table(const struct printer *printer, const char *key, const char *heading,
+                             struct kmem_table *table)
 {
     sheet_rule(printer->sheet, RULE);
-    sheet_text(printer->sheet, " %-*s | Total_alloc/Per | Total_req/Per   | Hit      | Ping-pong | Frag\n", SITE_WIDTH, heading);
+    sheet_text(printer->sheet,
+               " %-*s | Total_alloc/Per | Total_req/Per   | Hit      | Ping-pong | Frag\n",
+               SITE_WIDTH, heading);
     print_rows(printer, key, slab_columns, table, "frag,hit,bytes",
-               " ...                                | ...             | ...             | ...      | ...       | ...   \n");
+               " ...                                | ...             | ...             | ...      "
+               "| ...       | ...   \n");
 }
 
 static void print_slab(const struct printer *printer)
@@ -176,14 +186,16 @@ static void print_page_table(const struct printer *printer, bool of_blocks, int 
     sheet_text(sheet, "\n");
     sheet_rule(sheet, RULE);
     sheet_text(sheet, "%s %5s alloc (KB) | Hits      | Order | Mig.type | %*s | Callsite\n",
-               of_blocks ? " PFN              |" : "", printer->kmem->request.live ? "Live" : "Total",
-               columns[FLAGS_COLUMN].width, "GFP flags");
+               of_blocks ? " PFN              |" : "",
+               printer->kmem->request.live ? "Live" : "Total", columns[FLAGS_COLUMN].width,
+               "GFP flags");
     sheet->shows = of_blocks ? OF_BLOCKS : 0;
     print_rows(printer, of_blocks ? "blocks" : "callers", of_blocks ? columns : columns + 1,
                of_blocks ? &page->blocks : &page->callers, "bytes,hit", " ...\n");
 }
 
-static void print_amount(struct sheet *sheet, const char *key, const char *label, struct amount amount)
+static void print_amount(struct sheet *sheet, const char *key, const char *label,
+                         struct amount amount)
 {
 #define ROW struct amount
     static const struct table_column columns[] = {
@@ -198,12 +210,15 @@ static void print_amount(struct sheet *sheet, const char *key, const char *label
 
 static void print_orders(struct sheet *sheet, const struct kmem *kmem)
 {
-    static const char *const keys[MIGRATE_TYPES] = {"unmovable", "movable", "reclaimable", "reserved", "other"};
+    static const char *const keys[MIGRATE_TYPES] = {"unmovable", "movable", "reclaimable",
+                                                    "reserved", "other"};
     static const int shown_types[MIGRATE_TYPES] = {0, 2, 1, 3, 4};
-    sheet_text(sheet, "\nOrder     Unmovable   Reclaimable       Movable      Reserved  CMA/Isolated\n"
-                      "-----  ------------  ------------  ------------  ------------  ------------\n");
+    sheet_text(sheet,
+               "\nOrder     Unmovable   Reclaimable       Movable      Reserved  CMA/Isolated\n"
+               "-----  ------------  ------------  ------------  ------------  ------------\n");
     size_t orders = PAGE_ORDERS;
-    while (orders > USUAL_ORDERS && memcmp(kmem->orders[orders - 1], (u64[MIGRATE_TYPES]){0}, sizeof *kmem->orders) == 0)
+    while (orders > USUAL_ORDERS &&
+           memcmp(kmem->orders[orders - 1], (u64[MIGRATE_TYPES]){0}, sizeof *kmem->orders) == 0)
         orders--;
     if (sheet->is_json)
         json_open(&sheet->json, "orders", '[');
@@ -241,7 +256,8 @@ static void print_pages(const struct printer *printer)
     sheet_text(sheet, "\nSUMMARY (page allocator)\n========================\n");
     print_amount(sheet, "allocations", "Total allocation requests", page->allocated);
     print_amount(sheet, "frees", "Total free requests",
-                 (struct amount){page->freed.count + page->unmatched.count, page->freed.bytes + page->unmatched.bytes});
+                 (struct amount){page->freed.count + page->unmatched.count,
+                                 page->freed.bytes + page->unmatched.bytes});
     sheet_text(sheet, "\n");
     print_amount(sheet, "matched_frees", "Total alloc+freed requests", page->freed);
     print_amount(sheet, "held", "Total alloc-only requests", page->held);
@@ -261,7 +277,8 @@ struct error *kmem_check_keys(const struct kmem_request *request, const string_v
     return NULL;
 }
 
-static void print_allocator(const struct printer *printer, const char *key, void (*print)(const struct printer *printer))
+static void print_allocator(const struct printer *printer, const char *key,
+                            void (*print)(const struct printer *printer))
 {
     if (printer->sheet->is_json)
         json_open(&printer->sheet->json, key, '{');

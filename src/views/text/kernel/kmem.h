@@ -10,5 +10,6 @@ struct kmem_style {
 };
 
 // Fails unless each key is one of a table of these allocators.
-MUST_CHECK struct error *kmem_check_keys(const struct kmem_request *request, const string_vec *keys);
+MUST_CHECK struct error *kmem_check_keys(const struct kmem_request *request,
+                                         const string_vec *keys);
 void print_kmem(struct sheet *sheet, struct kmem *kmem, const struct kmem_style *style);

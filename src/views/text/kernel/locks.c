@@ -47,7 +47,8 @@ static const struct table_column lock_name[] = {
     {CELL(ADDRESS, address), "address", .needs = JSON_ONLY},
     {0},
 };
-static const struct table_column class_name[] = {{CELL(TEXT, name), "name", "Name", NAME_WIDTH, .put = put_class}, {0}};
+static const struct table_column class_name[] = {
+    {CELL(TEXT, name), "name", "Name", NAME_WIDTH, .put = put_class}, {0}};
 static const struct table_column thread_name[] = {
     {CELL(TEXT, comm), "comm", "Name", NAME_WIDTH},
     {CELL(ID, tid), "tid", .needs = JSON_ONLY},
@@ -96,7 +97,8 @@ static void add_figures(column_vec *columns, const struct lock_style *style, boo
         add_columns(columns, lock_figures);
     for (size_t i = 0; !all && i < style->fields.count + style->order.count; i++) {
         bool is_field = i < style->fields.count;
-        const char *name = is_field ? style->fields.items[i] : style->order.items[i - style->fields.count];
+        const char *name =
+            is_field ? style->fields.items[i] : style->order.items[i - style->fields.count];
         if (is_field || !string_vec_has(&style->fields, name))
             vec_push(columns, *table_find(lock_figures, name));
     }
@@ -104,7 +106,8 @@ static void add_figures(column_vec *columns, const struct lock_style *style, boo
         columns->items[i].before = " ";
 }
 
-static void print_stack(struct sheet *sheet, struct locks *locks, const struct lock_row *row, u64 most)
+static void print_stack(struct sheet *sheet, struct locks *locks, const struct lock_row *row,
+                        u64 most)
 {
     scoped(string_vec_free) string_vec frames = {0};
     locks_stack(locks, row, &frames);
@@ -123,7 +126,8 @@ static void print_stack(struct sheet *sheet, struct locks *locks, const struct l
         json_close(&sheet->json, ']');
 }
 
-static void write_rows(struct sheet *sheet, struct locks *locks, const struct table_column *columns, size_t count, u64 frames)
+static void write_rows(struct sheet *sheet, struct locks *locks, const struct table_column *columns,
+                       size_t count, u64 frames)
 {
     struct json *json = &sheet->json;
     json_open(json, "rows", '[');
@@ -178,7 +182,10 @@ static void print_table(struct sheet *sheet, struct locks *locks, const struct l
 void print_lock_report(struct sheet *sheet, struct locks *locks, const struct lock_style *style)
 {
     enum lock_grouping grouping = locks->request->grouping;
-    print_table(sheet, locks, style, grouping == BY_THREAD ? thread_name : grouping == BY_CLASS ? class_name : lock_name,
+    print_table(sheet, locks, style,
+                grouping == BY_THREAD  ? thread_name
+                : grouping == BY_CLASS ? class_name
+                                       : lock_name,
                 grouping == BY_THREAD || locks->source == LOCKS_LOCKDEP ? nothing : caller_columns);
 }
 
@@ -198,7 +205,8 @@ void print_contention(struct sheet *sheet, struct locks *locks, const struct loc
 static void put_description(struct buffer *out, const void *item)
 {
     const struct lock_row *row = item;
-    autofree char *text = row->name ? xstrdup(row->name) : xasprintf("%s in %s", row->type, row->caller);
+    autofree char *text =
+        row->name ? xstrdup(row->name) : xasprintf("%s in %s", row->type, row->caller);
     put_printable(out, text);
 }
 

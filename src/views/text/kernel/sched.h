@@ -18,8 +18,9 @@ struct timehist_style {
 };
 
 // These read the recording, and print as they go. JSON is an object on each line.
-MUST_CHECK struct error *print_timehist(struct output *out, bool as_json, const struct timehist_style *style,
-                                        struct history *history, struct recording *recording);
+MUST_CHECK struct error *print_timehist(struct output *out, bool as_json,
+                                        const struct timehist_style *style, struct history *history,
+                                        struct recording *recording);
 
 struct map_style {
     bool compact, fuzzy;
@@ -27,8 +28,9 @@ struct map_style {
     string_vec names;
 };
 
-MUST_CHECK struct error *print_sched_map(struct output *out, bool as_json, const struct map_style *style,
-                                         struct scheduler *scheduler, struct recording *recording);
+MUST_CHECK struct error *print_sched_map(struct output *out, bool as_json,
+                                         const struct map_style *style, struct scheduler *scheduler,
+                                         struct recording *recording);
 
 // How many CPUs the recorded machine had; at least one.
 int recorded_cpu_count(const struct recording *recording);

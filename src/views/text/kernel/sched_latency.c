@@ -57,8 +57,10 @@ void print_latencies(struct sheet *sheet, struct latencies *latencies, const str
     table_sort(latency_columns, TABLE_ROWS(&latencies->rows), order);
     sheet_text(sheet, "\n ");
     sheet_rule(sheet, 156);
-    sheet_text(sheet, "  Task                  |   Runtime ms  |  Count   | Avg delay ms    | Max delay ms    "
-                      "| Max delay start           | Max delay end           | P99 delay ms    |\n ");
+    sheet_text(
+        sheet,
+        "  Task                  |   Runtime ms  |  Count   | Avg delay ms    | Max delay ms    "
+        "| Max delay start           | Max delay end           | P99 delay ms    |\n ");
     sheet_rule(sheet, 156);
     sheet_rows(sheet, "tasks", latency_columns, TABLE_ROWS(&latencies->rows));
     sheet_text(sheet, " ");
