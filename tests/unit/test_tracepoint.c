@@ -122,6 +122,7 @@ static void conversions_follow_the_kernel(void **state)
         {"\"%s\", __print_flags(REC->state, \"|\", {1 << 0, \"A\"}, {2, \"B\"})", "A|0x4"},
         {"\"%s\", __print_symbolic(REC->state, {LATER, \"x\"}, {(2 + 3), \"five\"})", "five"},
         {"\"%s\", __print_array(REC->ports, 1000, sizeof(u16))", "80 443"},
+        {"\"%s\", __print_dynamic_array(bytes, 1)", "10 0 0 1 171 205"},
         {"\"%s\", __print_hex(__get_rel_dynamic_array(bytes), -1)", "0a 00 00 01 ab cd"},
         {"\"%*phC\", 3, __get_rel_dynamic_array(bytes)", "0a:00:00"},
         {"\"%pI4 %pM %pI6\", REC->ports, __get_rel_dynamic_array(bytes), REC->ports",

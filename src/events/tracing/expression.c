@@ -31,8 +31,8 @@ static const struct binary {
     {"*", OP_MULTIPLY, 10},   {"/", OP_DIVIDE, 10},      {"%", OP_REMAINDER, 10},
 };
 
-// The kernel's helpers. Each letter is an argument: a Field's name, an Expression, a String, or a
-// Table of names.
+// The kernel's helpers. Each letter is an argument: a Field's name, an Expression, a String, a
+// Table of names, or the name of an Array, which stands for the array and a count of all of it.
 static const struct helper {
     const char *name;
     enum operation operation;
@@ -57,6 +57,7 @@ static const struct helper {
     {"__print_hex", OP_HEX, "EE"},
     {"__print_hex_str", OP_HEX_STRING, "EE"},
     {"__print_array", OP_ARRAY, "EEE"},
+    {"__print_dynamic_array", OP_ARRAY, "AE"},
     {"__builtin_expect", OP_CAST, "EE"},
 };
 
@@ -179,18 +180,23 @@ static const struct expression *parse_call(struct parser *parser, const char *na
         if (++helper == helpers + ARRAY_SIZE(helpers))
             return fail(parser);
     struct expression call = {helper->operation, .number = sizeof(u64)};
+    const struct expression **operand = call.operands;
     for (size_t i = 0; helper->arguments[i]; i++) {
         char kind = helper->arguments[i];
         if (i > 0 && kind != 'T')
             expect(parser, ",");
-        if (kind == 'F')
+        if (kind == 'F') {
             call.field = parse_field(parser);
-        else if (kind == 'E')
-            call.operands[i] = parse_expression(parser);
-        else if (kind == 'S')
+        } else if (kind == 'A') {
+            *operand++ = node(parser, (struct expression){OP_FIELD, .field = parse_field(parser)});
+            *operand++ = number(parser, UINT64_MAX);
+        } else if (kind == 'E') {
+            *operand++ = parse_expression(parser);
+        } else if (kind == 'S') {
             call.text = parse_string(parser);
-        else
+        } else {
             call.names = parse_table(parser);
+        }
     }
     expect(parser, ")");
     return node(parser, call);
