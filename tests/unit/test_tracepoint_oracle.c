@@ -126,6 +126,8 @@ static bool library_is_wrong(const struct tracepoint *tracepoint)
         "xen:xen_mc_",
         // It cannot apply %*ph to an array of fixed size.
         "smbus:",
+        // Where no flag is set it prints the first, if that is a cast enumerator.
+        "fs_dax:dax_",
     };
     for (size_t i = 0; i < ARRAY_SIZE(misread); i++)
         if (starts_with(tracepoint->name, misread[i]))
