@@ -38,7 +38,8 @@ struct recorder_facts {
 struct quality {
     u64 samples;
     u64 first_time, last_time;
-    u64 asked_rate; // samples a second, or 0 if the events have periods
+    u64 asked_rate;   // samples a second, or 0 if the events have periods
+    bool has_no_rate; // every event is a sample, as with tracepoints
 
     u64 lost_records, lost_samples; // two reports of much the same losses
     u64 throttles, throttled_time;

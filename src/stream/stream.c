@@ -319,7 +319,10 @@ const struct quality *stream_quality(struct stream *stream)
         }
     }
     judge_runtimes(&stream->tasks.jits, quality);
-    if (stream->header->events.count && stream->header->events.items[0]->attr.freq)
-        quality->asked_rate = stream->header->events.items[0]->attr.sample_freq;
+    if (stream->header->events.count) {
+        const struct perf_event_attr *first = &stream->header->events.items[0]->attr;
+        quality->asked_rate = first->freq ? first->sample_freq : 0;
+        quality->has_no_rate = !first->freq && first->sample_period == 1;
+    }
     return quality;
 }

@@ -16,8 +16,9 @@ static u64 sampling_time(const struct quality *quality)
 static u64 achieved_rate(const struct quality *quality)
 {
     const struct recorder_facts *facts = &quality->facts;
-    return facts->running ? (u64)((double)facts->samples * SECOND / (double)facts->running + 0.5)
-                          : 0;
+    return facts->running && !quality->has_no_rate
+               ? (u64)((double)facts->samples * SECOND / (double)facts->running + 0.5)
+               : 0;
 }
 
 static double lost_share(const struct quality *quality)
