@@ -183,7 +183,8 @@ static struct error *scan_place(struct probe_request *request, const char **at)
     if (request->function && accept(at, "@") &&
         !(request->file = scan_name(request, at, PUNCTUATION)))
         return error_new("expected a source file after '@'");
-    request->has_line = accept(at, ":");
+    // As in perf, a function with an empty line number is its entry.
+    request->has_line = accept(at, ":") && !(request->function && strchr(BLANKS, **at));
     return request->has_line ? scan_line(at, &request->line) : NULL;
 }
 
