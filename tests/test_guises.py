@@ -60,6 +60,7 @@ def test_perf_pours_into_a_pipe_and_reads_from_one(shell, app, tmp_path):
     assert "known_split" in shell(f"perf record {app} | perf inject -b | perf report").stdout
     assert not (tmp_path / "perf.data").exists()
     assert shell("perf record -o kept echo hello | cat").stdout == "hello\n"
+    assert "stats for 'pipe':" in shell("perf stat record -o - true | perf stat report").stderr
 
 
 def test_oprofiles_names(shell, app):

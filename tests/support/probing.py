@@ -8,6 +8,16 @@ import pytest
 
 UPROBES = Path("/sys/kernel/tracing/uprobe_events")
 
+# For workloads/tiny_module.c.
+MODULE_FLAGS = "-c -g -O2 -mcmodel=kernel -mno-red-zone -fno-pic -fno-asynchronous-unwind-tables"
+MODULE_FLAGS += " -pg -mfentry -mrecord-mcount"  # the kernel probes only what ftrace could
+LOADER = """
+    #include <fcntl.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int main(int argc, char **argv) { return syscall(SYS_finit_module, open(argv[1], 0), "", 3); }
+"""
+
 
 def need_uprobes(stethos):
     """Skips the test unless it can add uprobes. Listing them mounts tracefs if need be."""

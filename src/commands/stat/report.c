@@ -71,10 +71,11 @@ struct error *stat_report(struct invocation *call)
     bool piped = fstat(STDIN_FILENO, &input) == 0 && S_ISFIFO(input.st_mode);
 
     struct count_reader *reader = &settings.reader;
-    TRY(count_reader_open(reader, settings.input ?: piped ? "-" : "perf.data", call->notes));
+    const char *path = settings.input ?: piped ? "-" : "perf.data";
+    TRY(count_reader_open(reader, path, call->notes));
     TRY(display_open(&settings.display, settings.output, false, STDERR_FILENO));
-    display_begin(&settings.display, xasprintf("'%s'", reader->command_line), &reader->events,
-                  NULL);
+    const char *subject = call->as_perf && streq(path, "-") ? "pipe" : reader->command_line;
+    display_begin(&settings.display, xasprintf("'%s'", subject), &reader->events, NULL);
     TRY(count_reader_play(reader, hear_round, &settings));
     return display_total(&settings.display);
 }
