@@ -63,6 +63,10 @@ def test_perf_pours_into_a_pipe_and_reads_from_one(shell, app, tmp_path):
     assert "stats for 'pipe':" in shell("perf stat record -o - true | perf stat report").stderr
 
 
+def test_perf_benchmarks_memory_at_one_size(shell):
+    assert len(re.findall(r"^ +[\d.]+ [GM]B/sec$", shell("perf bench mem memcpy").stdout, re.M)) == 1
+
+
 def test_oprofiles_names(shell, app):
     assert "Profiling done" in shell(f"operf {app} 2>&1").stdout
     assert "symbol name" in shell("opreport -l").stdout

@@ -50,7 +50,7 @@ RECIPES = {
         ("perf list", r"context-switches OR cs +\[Software event\]"),
         ("^C perf stat -ae 'tcp:*,sock:*'", f"'system wide'(?s:.*){SOME}sock:inet_sock_set_state"),
         ("^C perf record -ae 'sock:inet_sock_set_state' --call-graph dwarf", WROTE),
-        ("perf report", r"Children +Self(?s:.*)tcp_set_state"),
+        ("perf report", r"Children +Self(?s:.*)tcp_close"),
         ("perf script", r"family=AF_INET protocol=IPPROTO_TCP(?s:.*)tcp_v4_connect(?s:.*) main\+"),
     ],
     "oprofile": [
@@ -154,10 +154,11 @@ RECIPES = {
     "analyses": [
         ("perf timechart record -- sleep 1", WROTE),
         ("perf timechart; grep -c errands output.svg", r"output.svg(?s:.*)^[1-9]"),
-        ("perf mem -t load record ./app", WROTE),
+        ("! perf mem -t load record ./app", "cannot sample loads"),
+        ("! perf mem record", "cannot sample loads"),
+        ("perf mem record --faults ./app", WROTE),
         ("perf mem -t load report", "Data Object|Region"),
         ("perf mem -t load report --sort mem", "Memory access"),
-        ("^C perf mem record", WROTE),
         ("perf mem report -t store", "Overhead"),
         ("perf bench", "sched(?s:.*)mem"),
         ("perf bench mem memcpy", r"[\d.]+ [GM]B/sec"),
