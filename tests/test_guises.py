@@ -64,7 +64,9 @@ def test_perf_pours_into_a_pipe_and_reads_from_one(shell, app, tmp_path):
 
 
 def test_perf_benchmarks_memory_at_one_size(shell):
-    assert len(re.findall(r"^ +[\d.]+ [GM]B/sec$", shell("perf bench mem memcpy").stdout, re.M)) == 1
+    assert (
+        len(re.findall(r"^ +[\d.]+ [GM]B/sec$", shell("perf bench mem memcpy").stdout, re.M)) == 1
+    )
 
 
 def test_oprofiles_names(shell, app):

@@ -247,6 +247,7 @@ def test_looking_around(stethos, variants, tmp_path):
         assert look("-D", f"parse:{number}")
     assert len(look("-L", f"probed.c:{FIRST}+3").splitlines()) == 4
     assert look("-D", "parse;USE(i);*").split()[1] == look("-D", f"parse:{LOOP}").split()[1]
+    assert look("-D", "parse: length") == look("-D", "parse length")
     assert "\t\tsize_t\ti\n" in look("-V", f"parse:{LOOP}")
     assert "\ti\n" not in look("-V", "parse") and "counter" not in look("-V", "parse")
     assert "\t\tint\tcounter\n" in look("-V", "parse", "--externs")

@@ -3,16 +3,8 @@
 import json
 import re
 
-from support.probing import awk_pairs, hits
+from support.probing import LOADER, MODULE_FLAGS, awk_pairs, hits
 
-MODULE_FLAGS = "-c -g -O2 -mcmodel=kernel -mno-red-zone -fno-pic -fno-asynchronous-unwind-tables"
-MODULE_FLAGS += " -pg -mfentry -mrecord-mcount"  # the kernel probes only what ftrace could
-LOADER = """
-    #include <fcntl.h>
-    #include <sys/syscall.h>
-    #include <unistd.h>
-    int main(int argc, char **argv) { return syscall(SYS_finit_module, open(argv[1], 0), "", 3); }
-"""
 WRITE = "dd if=/dev/zero of=/mnt/probed bs=4096 count=5 oflag=direct status=none"
 
 
