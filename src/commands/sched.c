@@ -51,7 +51,7 @@ void warn_of_sched_flaws(struct invocation *call, const struct scheduler *schedu
     if (flaws->missed_switches)
         note_warning(call->notes,
                      "%" PRIu64 " of %" PRIu64 " switches do not follow from the one before, so "
-                                               "the times that end there are left out.\n"
+                     "the times that end there are left out.\n"
                      "Events were lost, or only some tasks or CPUs were recorded.",
                      flaws->missed_switches, scheduler->switches);
     if (flaws->dropped_times)
