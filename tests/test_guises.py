@@ -63,10 +63,9 @@ def test_perf_pours_into_a_pipe_and_reads_from_one(shell, app, tmp_path):
     assert "stats for 'pipe':" in shell("perf stat record -o - true | perf stat report").stderr
 
 
-def test_perf_benchmarks_memory_at_one_size(shell):
-    assert (
-        len(re.findall(r"^ +[\d.]+ [GM]B/sec$", shell("perf bench mem memcpy").stdout, re.M)) == 1
-    )
+def test_perf_benchmarks_once_and_at_one_size(shell):
+    printed = shell("perf bench mem memcpy").stdout
+    assert len(re.findall(r"^ +[\d.]+ [GM]B/sec$", printed, re.M)) == 1 and "9 runs" not in printed
 
 
 def test_oprofiles_names(shell, app):

@@ -246,8 +246,10 @@ static struct error *run_entry(const struct entry *entry, const struct settings 
     struct bench_request request = settings->request;
     if (!request.loops && (settings->simple || call->as_perf))
         request.loops = entry->perf_loops;
-    if (!request.size && call->as_perf)
-        request.size = MIB;
+    if (call->as_perf) { // scripts use its benchmarks as workloads of a known length
+        request.size = request.size ?: MIB;
+        request.repeats = request.repeats ?: 1;
+    }
     scoped(bench_results_free) bench_results results = {0};
     TRY(entry->run(&request, &results));
     if (settings->json) {

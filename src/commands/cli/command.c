@@ -82,12 +82,13 @@ const struct command *command_named(const char *name)
 
 static struct error *no_such_command(const char *name)
 {
-    struct suggestions near = {.typed = name};
-    for (size_t i = 0; i < command_count(); i++)
-        suggest(&near, first_command[i]->name);
-    struct error *error =
-        guise_refuse_command(name)
-            ?: error_suggest(error_new("there is no command '%s'", name), &near, "");
+    struct error *error = guise_refuse_command(name);
+    if (!error) {
+        struct suggestions near = {.typed = name};
+        for (size_t i = 0; i < command_count(); i++)
+            suggest(&near, first_command[i]->name);
+        error = error_suggest(error_new("there is no command '%s'", name), &near, "");
+    }
     return error_status(error_remedy(error, "'stethos --help' lists the commands."), STATUS_USAGE);
 }
 
