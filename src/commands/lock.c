@@ -138,6 +138,7 @@ struct error *read_locks(struct invocation *call, struct lock_settings *settings
     locks->request = &settings->request;
     TRY(locks_read(locks, &tabling->recording));
     TRY(need_locks(&tabling->recording, settings->request.futexes));
+    settings->table.to_stderr = call->as_perf && !settings->table.json;
     TRY(tabling_begin(tabling, &settings->table));
     sheet_open(&tabling->sheet, &tabling->out, settings->table.json);
     return NULL;

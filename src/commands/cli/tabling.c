@@ -32,11 +32,14 @@ struct error *tabling_open(struct tabling *tabling, struct invocation *call,
 
 struct error *tabling_begin(struct tabling *tabling, const struct table_settings *settings)
 {
-    if (isatty(STDOUT_FILENO))
+    if (isatty(settings->to_stderr ? STDERR_FILENO : STDOUT_FILENO))
         tabling->recording.progress = tabling->recording.stream.frames.notes = NULL;
     if (settings->output)
         return output_open_file(&tabling->out, settings->output);
-    output_open_paged(&tabling->out);
+    if (settings->to_stderr)
+        output_open_fd(&tabling->out, STDERR_FILENO);
+    else
+        output_open_paged(&tabling->out);
     return NULL;
 }
 

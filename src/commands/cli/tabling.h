@@ -10,6 +10,7 @@ struct table_settings {
     bool json;
     int verbosity;
     const char *output; // a file to write instead of standard output, or NULL
+    bool to_stderr;     // if there is no such file
 };
 
 // For an OPTION_GROUP on a `struct table_settings`: -i, -f, --json, -q and -v.
