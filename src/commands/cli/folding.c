@@ -16,7 +16,8 @@ static struct error *option_inline(void *field, const char *text)
 const struct option folding_options[] = {
     OPTION_ACTION(0, "inline", input, "Find the inlined calls of script text in its binaries",
                   option_inline),
-    OPTION(0, "max-stack", max_stack, "N", "Use only the innermost N frames"),
+    OPTION_PARSED(0, "max-stack", max_stack, "N", "Use only the innermost N frames",
+                  option_positive),
     {0},
 };
 _Static_assert(offsetof(SETTINGS, input) == 0, "option_inline() is given the whole");

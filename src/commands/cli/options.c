@@ -213,6 +213,14 @@ struct error *option_u64(void *field, const char *text)
     return parse_u64(text, field) ? NULL : error_new("'%s' is not a whole number from 0 up", text);
 }
 
+struct error *option_positive(void *field, const char *text)
+{
+    u64 *value = field;
+    return parse_u64(text, value) && *value && *value <= INT64_MAX
+               ? NULL
+               : error_new("'%s' is not a whole number above 0", text);
+}
+
 struct error *option_int(void *field, const char *text)
 {
     return parse_int(text, field) ? NULL : error_new("'%s' is not a whole number in range", text);

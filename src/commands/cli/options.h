@@ -45,6 +45,7 @@ struct option {
 option_parser option_string; // const char *, pointing into argv
 option_parser option_list;   // string_vec: adds the comma-separated words
 option_parser option_u64;
+option_parser option_positive; // u64
 option_parser option_int;
 option_parser option_double;
 option_parser option_increment; // int, for OPTION_ACTION: -vvv

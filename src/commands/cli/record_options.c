@@ -15,14 +15,6 @@ enum {
     COMPRESSION_ANY = -2,
 };
 
-struct error *option_positive(void *field, const char *text)
-{
-    u64 *value = field;
-    return parse_u64(text, value) && *value && *value <= INT64_MAX
-               ? NULL
-               : error_new("'%s' is not a whole number above 0", text);
-}
-
 struct error *option_milliseconds(void *field, const char *text)
 {
     u64 *nanoseconds = field;

@@ -17,7 +17,6 @@ option_parser option_milliseconds; // u64, in nanoseconds
 
 option_parser option_call_graph; // struct sampling_request
 option_parser option_stacks;     // the same, for -g
-option_parser option_positive;   // u64
 
 // invocation_parse(), which also takes perf's old "-g dwarf", and checks the request.
 MUST_CHECK struct error *record_parse(struct invocation *call, void *settings,

@@ -135,6 +135,10 @@ struct error *trace_recorded(struct invocation *call, struct trace_settings *set
                            call->notes));
     TRY(follow_recording(&session, &recording));
     TRY(described ? NULL : check_contents(settings, &recording));
+    if (settings->request.sampling.call_graph &&
+        !(recording_sample_types(&recording) & PERF_SAMPLE_CALLCHAIN))
+        note_warning(call->notes, "%s has no stacks to show.\nRecord with --call-graph dwarf.",
+                     recording.reader.input.name);
     bool read_whole = !session.out.failure;
     trace_session_conclude(&session);
     TRY(output_close(&session.out));
