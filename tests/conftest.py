@@ -13,6 +13,7 @@ import contextlib
 import functools
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -32,6 +33,9 @@ PERF_LIMITS = ["timeout", "--kill-after=5", "300", "prlimit", f"--as={4 << 30}"]
 
 def pytest_configure(config):
     """Makes the directory of compiled programs, which any user may read, once for all workers."""
+    # A shell's background jobs ignore these, and so would every program that the tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     if "STETHOS_TEST_PROGRAMS" not in os.environ:
         directory = tempfile.mkdtemp(prefix="stethos-programs-")
         os.chmod(directory, 0o755)

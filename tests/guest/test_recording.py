@@ -39,10 +39,11 @@ def test_other_processes_are_sampled_on_the_chosen_cpu(oldest_guest):
     split = build_split(oldest_guest)
     oldest_guest(
         f"""for mask in 1 2; do
-            mkfifo go$mask
-            (read -r _ <go$mask; exec taskset $mask {split} 30) &
+            mkfifo go$mask done$mask
+            (read -r _ <go$mask; taskset $mask {split} 60; echo >done$mask) &
         done
-        stethos record -g -C 1 -F 200 -- sh -c 'echo >go1; echo >go2; taskset 2 {split} 30'"""
+        stethos record -g -C 1 -F 200 -- sh -c \
+            'echo >go1; echo >go2; cat done1 done2; taskset 2 {split} 60'"""
     )
     inside = [each for each in samples(reader(oldest_guest)) if "work" in names(each)]
     assert {(each["cpu"], names(each)[-1]) for each in inside} == {(1, "_start")}

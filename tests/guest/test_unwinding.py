@@ -30,7 +30,7 @@ def test_probes_have_deep_stacks(x86_guest):
     x86_guest(
         f"""perf probe -q -x {spin} c; perf probe -q __x64_sys_clock_gettime
         trap "perf probe -q -d '*:*'" EXIT
-        stethos record -g -e 'probe_spin:*,probe:*' {spin} recursion 0 500 1000"""
+        stethos record -g -e 'probe_spin:*,probe:*' taskset 1 {spin} recursion 0 500 1000"""
     )
     for event in ("probe_spin:c", "probe:__x64_sys_clock_gettime"):
         [way] = callers(stacks_in(x86_guest, f"-e {event}"), "c")
@@ -41,7 +41,7 @@ def test_a_thread_s_time_adds_up(guest):
     waits = guest.build("known_waits.c", "-O2")
     result = guest(f"stethos record --wall -F 100 {waits} 3 300")
     truth = truth_of(result)
-    stacks = stacks_in(guest, f"--tid {truth['tid']}")
+    stacks = stacks_in(guest, f"--tid={truth['tid']}")
     assert stacks.total() == pytest.approx(truth["lifetime"], rel=0.1)
     assert all(whole_share(having(stacks, phase)) == 100 for phase in PHASES)
     assert having(stacks, "sleeps", "[sleeping]") and having(stacks, "sleeps", "[waiting for CPU]")
