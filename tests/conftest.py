@@ -12,6 +12,7 @@ Programs run in the test's tmp_path. support/running.py has the options they tak
 import contextlib
 import functools
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -29,6 +30,8 @@ from support.running import Runner  # noqa: E402
 from support.terminals import Terminal  # noqa: E402
 
 PERF_LIMITS = ["timeout", "--kill-after=5", "300", "prlimit", f"--as={4 << 30}"]
+HARM = re.compile(r"^E .*(Sanitizer|runtime error:|exited with -|TimeoutExpired)", re.M)
+SECOND_CHANCES_MOST = 4
 
 
 def pytest_configure(config):
@@ -41,6 +44,21 @@ def pytest_configure(config):
         os.chmod(directory, 0o755)
         os.environ["STETHOS_TEST_PROGRAMS"] = directory
         config.add_cleanup(lambda: shutil.rmtree(directory))
+
+
+def pytest_collection_modifyitems(items):
+    """The guests go first, since each keeps one worker busy for minutes."""
+    items.sort(key=lambda item: not item.get_closest_marker("guest"))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Lists in $STETHOS_SECOND_CHANCES the tests that may have failed by an unlucky sample."""
+    stats, path = terminalreporter.stats, os.environ.get("STETHOS_SECOND_CHANCES")
+    failed = stats.get("failed", [])
+    is_harm = any(HARM.search(each.longreprtext) for each in failed)
+    if path and len(failed) <= SECOND_CHANCES_MOST and not is_harm and "error" not in stats:
+        names = (re.sub(r"@[\w.-]+$", "", each.nodeid) for each in failed)
+        Path(path).write_text("".join(f"{name}\n" for name in names))
 
 
 @pytest.fixture(scope="session")

@@ -58,7 +58,7 @@ def test_every_spelling_unwinds(stethos, split, how):
 
 
 def test_frame_pointers_are_followed_on_request(stethos, build):
-    stethos("record", "--call-graph", "fp", build("known_split.c", "-O0"), 10, 3)
+    stethos("record", "--call-graph", "fp", build("known_split.c", "-O0"), 100, 3)
     assert share(folded(stethos("collapse").stdout), "main") > 90
 
 
