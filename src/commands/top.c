@@ -12,9 +12,8 @@
 
 // Unless told otherwise, all the CPUs together take about this many samples a second.
 enum {
-    BUDGET = 16000,
+    BUDGET = 4000,
     BUDGET_WITH_STACKS = 2000,
-    RATE_MOST = 4000,
     RATE_LEAST = 99
 };
 
@@ -115,7 +114,7 @@ static void choose_rate(struct record_request *request)
         request->target.pids || request->target.tids ? MIN(online.count, 2) : online.count;
     bool unwinds = request->sampling.call_graph == CALL_GRAPH_DWARF;
     u64 rate = (unwinds ? BUDGET_WITH_STACKS : BUDGET) / MAX(cpus, 1);
-    request->sampling.usual_frequency = MAX(MIN(rate, RATE_MOST), RATE_LEAST);
+    request->sampling.usual_frequency = MAX(rate, RATE_LEAST);
 }
 
 // The words are copied, so that they can be parsed again.

@@ -27,6 +27,16 @@ static void give_up(struct reader *reader, const char *what)
 
 // ---- Bytes to records
 
+// Each record's place depends on the size of the one before, so the processor cannot run ahead by
+// itself. Most records are as large as their neighbours, which makes a good guess.
+static inline void prefetch_ahead(const struct window *window, size_t size)
+{
+    size_t distance = size < KIB ? 2 * KIB : 4 * size;
+    if (distance + 128 < window->left)
+        for (size_t line = 0; line < 128; line += 64)
+            __builtin_prefetch(window->at + distance + line);
+}
+
 static bool next_stored(struct reader *reader, struct record *record)
 {
     struct input *input = &reader->input;
@@ -39,6 +49,7 @@ static bool next_stored(struct reader *reader, struct record *record)
         }
         if (size <= left && input_want(input, size)) {
             struct window *window = &input->window;
+            prefetch_ahead(window, size);
             *record = record_at(window_take(window, size), window->block, reader->header.swap);
             reader->position += size;
             return true;
