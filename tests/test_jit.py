@@ -47,9 +47,9 @@ def test_a_map_is_stored_and_stacks_pass_through_its_code(stethos, build):
 
 
 def test_the_later_entry_of_a_map_wins(stethos, build):
-    found = record_alone(stethos, *tiny_jit(build, "map 0 early run 0 600 map 0 late run 0 50"))
+    found = record_alone(stethos, *tiny_jit(build, "map 0 stale run 0 600 map 0 late run 0 50"))
     assert share(found, "late") > 90
-    assert share(found, "early") == 0
+    assert share(found, "stale") == 0
 
 
 def test_a_map_written_at_exit_names_earlier_samples(stethos, build):

@@ -317,9 +317,9 @@ def test_recordings_open_in_either_program(stethos, perf, caller, tmp_path, opti
 
     # perf cannot read its own file if that has a tracepoint.
     for recorder, readers in ((stethos, [stethos, perf]), (perf, [stethos])):
-        words = ["-o", "data", *options, "-e", f"task-clock,faults,{GETPPID}", caller, 321]
+        words = ["-o", "data", *options, "-e", f"task-clock,faults,{GETPPID}", caller, 321000]
         shown = lines(recorder("stat", "record", *words))
-        assert shown[2][0] == "321"
+        assert shown[2][0] == "321000"
         for reader in readers:
             assert lines(reader("stat", "report", "-i", "data")) == shown
 

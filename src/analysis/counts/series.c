@@ -48,11 +48,11 @@ struct ratio series_ratio(const struct series *above, const struct series *below
         return ratio;
     double top = variance_of_mean(above),
            bottom = ratio.value * ratio.value * variance_of_mean(below);
-    if (top + bottom == 0)
-        return (struct ratio){ratio.value, ratio.value, ratio.value};
-    double t = student(
-        (top + bottom) * (top + bottom) /
-        (top * top / (double)(above->count - 1) + bottom * bottom / (double)(below->count - 1)));
+    double freedom = top + bottom == 0 ? (double)(below->count - 1)
+                                       : (top + bottom) * (top + bottom) /
+                                             (top * top / (double)(above->count - 1) +
+                                              bottom * bottom / (double)(below->count - 1));
+    double t = student(freedom);
     double certainty = 1 - t * t * variance_of_mean(below) / (below->mean * below->mean);
     if (certainty <= 0) // the divisor might be zero
         return ratio;
