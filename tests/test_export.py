@@ -11,10 +11,12 @@ import tempfile
 import time
 import urllib.parse
 import urllib.request
+from pathlib import Path
 
 import pytest
 
 from support.browsing import MODULES
+from support.counting import wait_for
 from support.profiles import THREADS, folded, report, sample_count
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -171,6 +173,8 @@ def test_the_firefox_profilers_own_loader_shows_the_split(stethos, made, run):
         # Its "load" allows the daemon only half a second to start, so that is started here.
         env, deadline = {"PROFILER_CLI_SESSION_DIR": sockets}, time.monotonic() + 60
         run.start(program, "--daemon", "profile.firefox.json", "--session", "one", env=env)
+        # A question that comes before the socket is there ends the daemon.
+        wait_for(lambda: any(each.is_socket() for each in Path(sockets).rglob("*")), 60)
         words = [program, "thread", "samples-top-down", "--session", "one"]
         while not (tree := run(*words, env=env, status=None).stdout):
             assert time.monotonic() < deadline

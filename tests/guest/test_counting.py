@@ -40,6 +40,7 @@ def test_counts_are_kept_apart_by_cpu_and_summed_by_place(x86_guest):
         assert (float(row["counter-value"]), row["aggregate-number"]) == (123, 2) and row[place]
 
 
+@pytest.mark.slow
 def test_places_are_named_as_perf_names_them(oldest_guest):
     oldest_guest.build(CALLER, name="caller")
     for option in ("-A", "--per-core", "--per-die", "--per-socket"):

@@ -293,7 +293,8 @@ static void draw(struct pen *pen, enum ink ink, const wide_text *wide)
     ink = pen->is_cursor ? INK_CURSOR : ink;
     tty.wattr_set(tty.window, tty.colour ? looks[ink].coloured : looks[ink].plain,
                   tty.colour ? ink : 0, NULL);
-    tty.mvwaddnwstr(tty.window, pen->y, start, seen.items, seen.count);
+    vec_push(&seen, L'\0'); // ncurses looks at the character after the last
+    tty.mvwaddnwstr(tty.window, pen->y, start, seen.items, seen.count - 1);
 }
 
 void pen_text(struct pen *pen, enum ink ink, const char *text)
