@@ -173,7 +173,7 @@ def test_the_firefox_profilers_own_loader_shows_the_split(stethos, made, run):
         # Its "load" allows the daemon only half a second to start, so that is started here.
         env, deadline = {"PROFILER_CLI_SESSION_DIR": sockets}, time.monotonic() + 60
         run.start(program, "--daemon", "profile.firefox.json", "--session", "one", env=env)
-        # A question that comes before the socket is there ends the daemon.
+        # The first question waits until the daemon listens.
         wait_for(lambda: any(each.is_socket() for each in Path(sockets).rglob("*")), 60)
         words = [program, "thread", "samples-top-down", "--session", "one"]
         while not (tree := run(*words, env=env, status=None).stdout):
