@@ -54,7 +54,7 @@ def test_a_file_goes_down_a_pipe_with_its_build_ids(stethos, perf, run, program)
 
 
 def test_buildid_all_lists_what_was_not_hit(stethos, perf, build):
-    library = build("int unused;", "-shared", "-fPIC", "-nostartfiles", name="libidle.so")
+    library = build("void unused() {}", "-shared", "-fPIC", "-nostartfiles", name="libidle.so")
     command = ("env", f"LD_PRELOAD={library}", build("known_split.c", "-O2"), 20)
     perf("record", "-B", *command)
     for flag, listed in ("-b", False), ("--buildid-all", True):
