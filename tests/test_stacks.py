@@ -1,5 +1,6 @@
 """Stacks are whole: at any depth, in any binary, through whatever lies on them."""
 
+import collections
 import itertools
 import os
 import platform
@@ -340,7 +341,8 @@ def test_cpp_while_it_throws(stethos, build):
         }
         int main() { std::thread(catcher, thrower).join(); }"""
     stethos("record", "-g", build(source, *NO_POINTERS, language="c++"))
-    stacks = stacks_of(stethos)
+    busy = collections.Counter(stethos("script", "-G", "-F", "tid").stdout.split())
+    stacks = stacks_of(stethos, f"--tid={busy.most_common(1)[0][0]}")  # not main's time in exec
     assert share(stacks, "__cxa_throw") > 30 and whole_share(stacks) >= 97
 
 
