@@ -301,9 +301,10 @@ static struct error *check_request(struct record_request *request, bool as_perf)
     int usual = USUAL_LEVEL, *level = &request->output.compression;
     vec_each (event, &request->events)
         usual = attr_samples_each(&event->attr) ? 1 : usual;
-    *level = *level == COMPRESSION_ANY   ? usual
-             : *level == COMPRESSION_NONE ? 0
-                                          : *level ?: as_perf ? 0 : usual;
+    if (*level == COMPRESSION_NONE || (*level == 0 && as_perf))
+        *level = 0;
+    else if (*level == COMPRESSION_ANY || *level == 0)
+        *level = usual;
     return NULL;
 }
 
