@@ -6,11 +6,11 @@ import random
 import re
 import signal
 import struct
-import time
 
 import pytest
 from pytest import approx
 from support import NOBODY, WORKLOADS
+from support.counting import wait_for
 from support.runtimes import map_of, remove_files_of, runtime, share, stacks, tiny_jit
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
@@ -21,13 +21,6 @@ JAVA_MAP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit")
 
 def warnings(result):
     return [line for line in result.stderr.splitlines() if "warning" in line]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def record_alone(stethos, *command):
@@ -274,23 +267,13 @@ def names_with(stethos, nameless, tmp_path):
     """The compiled functions, and the warnings, of a report that is given this map or jitdump."""
     recording, pid, dump_path = nameless
 
-    def report(map=None, dump=None):
+    def report(map=None, dump=None, size=None):
         path = tmp_path / (map_of(pid) if dump is None else dump_path).relative_to("/")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(map if dump is None else dump)
-        result = stethos(
-            "report",
-            "-i",
-            recording,
-            "--symfs",
-            ".",
-            "--kallsyms",
-            os.devnull,
-            "-g",
-            "none",
-            "-s",
-            "dso,sym",
-        )
+        os.truncate(path, size or path.stat().st_size)
+        places = ("-i", recording, "--symfs", ".", "--kallsyms", os.devnull)
+        result = stethos("report", *places, "-g", "none", "-s", "dso,sym")
         names = re.findall(r"\[JIT\] tid \d+ +\[\.\] (?!0x)(.*?) *$", result.stdout, re.M)
         return set(names), [line for line in warnings(result) if path.name in line]
 
@@ -360,6 +343,21 @@ def test_a_jitdump_carries_on_after_a_damaged_record(names_with, nameless, size)
     struct.pack_into("<I", dump, dump.index(b"one\0") - 52, size)
     names, said = names_with(dump=dump)
     assert names == {"zero", "two"} and len(said) == 1
+
+
+def test_a_jitdump_that_is_nearly_all_holes_is_not_read(names_with, nameless):
+    names, (warning,) = names_with(dump=nameless[2].read_bytes(), size=2 << 30)
+    assert not names and "holes" in warning
+
+
+def test_an_absurd_count_of_lines_costs_no_name(names_with, nameless):
+    dump = bytearray(nameless[2].read_bytes())
+    at = 40
+    while struct.unpack_from("<I", dump, at)[0] != 2:
+        at += struct.unpack_from("<I", dump, at + 4)[0]
+    struct.pack_into("<Q", dump, at + 24, 1 << 60)
+    names, (warning,) = names_with(dump=dump)
+    assert names == {"zero", "one", "two"} and "damaged" in warning
 
 
 def test_noise_in_a_jitdump_does_no_harm(names_with, nameless):

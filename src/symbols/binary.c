@@ -62,10 +62,28 @@ static bool has_sound_sections(const struct binary *binary, const GElf_Ehdr *fil
     return count || !file->e_shoff;
 }
 
+// libelf inflates a table of strings, whatever its size, as soon as one is asked for.
+static bool has_bomb_of_strings(const struct binary *binary)
+{
+    u64 packed = 0, plain = 0, size = binary_contents(binary).left;
+    GElf_Shdr header;
+    GElf_Chdr packing;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_STRTAB ||
+            !gelf_getchdr(section, &packing))
+            continue;
+        packed = MIN(packed + header.sh_size, size);
+        if (__builtin_add_overflow(plain, packing.ch_size, &plain) || is_bomb(packed, plain))
+            return true;
+    }
+    return false;
+}
+
 static struct binary *describe(struct binary *binary)
 {
     GElf_Ehdr header;
-    if (!binary->elf || elf_kind(binary->elf) != ELF_K_ELF || !gelf_getehdr(binary->elf, &header)) {
+    if (!binary->elf || elf_kind(binary->elf) != ELF_K_ELF || !gelf_getehdr(binary->elf, &header) ||
+        has_bomb_of_strings(binary)) {
         binary_destroy(binary);
         errno = ENOEXEC;
         return NULL;

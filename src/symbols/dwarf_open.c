@@ -1,6 +1,7 @@
 #include "symbols/dwarf_open.h"
 
 #include "base/parallel.h"
+#include "symbols/unpack.h"
 
 #include <endian.h>
 #include <libdeflate.h>
@@ -8,7 +9,6 @@
 
 enum {
     COMPRESSED_BY_ZSTD = 2,
-    RATIO_MOST = 1100, // a little over what deflate can do, and far over what DWARF allows
     WORTH_THREADS = 256 * KIB,
 };
 
@@ -85,13 +85,27 @@ static bool inflate_bytes(unsigned method, struct bytes packed, void *plain, siz
     return whole;
 }
 
+// They are judged together, since a small one may rightly shrink to next to nothing.
+static void refuse_bombs(struct stored_section sections[DEBUG_SECTION_COUNT])
+{
+    u64 packed = 0, plain = 0;
+    for (int kind = 0; kind < DEBUG_SECTION_COUNT; kind++)
+        packed += sections[kind].bytes.left;
+    for (int kind = 0; kind < DEBUG_SECTION_COUNT; kind++) {
+        u64 size = sections[kind].plain_size;
+        if (is_bomb(packed, size) || is_bomb(packed, plain + size))
+            bytes_fail(&sections[kind].bytes);
+        else
+            plain += size;
+    }
+}
+
 static void inflate_section(void *sections, size_t index)
 {
     struct stored_section *section = (struct stored_section *)sections + index;
-    if (!section->method)
+    if (!section->method || section->bytes.overrun)
         return;
-    if (section->plain_size <= KIB + RATIO_MOST * section->bytes.left)
-        section->copy = malloc(section->plain_size + 1);
+    section->copy = malloc(section->plain_size + 1);
     if (section->copy &&
         inflate_bytes(section->method, section->bytes, section->copy, section->plain_size))
         section->bytes = (struct bytes){section->copy, section->plain_size, section->bytes.swap};
@@ -137,10 +151,18 @@ static void relocate_sections(const struct binary *binary,
                     relocate(binary, &sections[kind], section, &header);
 }
 
+// libdw takes the last string's NUL on trust.
+static void drop_unended(struct bytes *strings)
+{
+    while (strings->left && strings->at[strings->left - 1])
+        strings->left--;
+}
+
 static struct debug_sections read_sections(struct binary *binary, u32 wanted, const char *suffix)
 {
     struct stored_section stored[DEBUG_SECTION_COUNT] = {0};
     find_sections(binary, wanted, suffix, stored);
+    refuse_bombs(stored);
     if (stored[DEBUG_INFO].method && stored[DEBUG_INFO].plain_size >= WORTH_THREADS)
         parallel_for(DEBUG_SECTION_COUNT, inflate_section, stored);
     else
@@ -156,13 +178,8 @@ static struct debug_sections read_sections(struct binary *binary, u32 wanted, co
         if (stored[kind].copy)
             vec_push(&binary->buffers, stored[kind].copy);
     }
-    // libdw takes the last string's NUL on trust.
-    for (int kind = 0; kind < DEBUG_SECTION_COUNT; kind++) {
-        struct bytes *strings = &sections.of[kind];
-        if (kind == DEBUG_STR || kind == DEBUG_LINE_STR)
-            while (strings->left && strings->at[strings->left - 1])
-                strings->left--;
-    }
+    drop_unended(&sections.of[DEBUG_STR]);
+    drop_unended(&sections.of[DEBUG_LINE_STR]);
     return sections;
 }
 

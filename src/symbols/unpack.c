@@ -5,13 +5,19 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#define STEP MIB
+#define STEP (256 * KIB)
+
+// `taken` is how much of the input has been used.
+static bool may_grow(const struct buffer *plain, size_t taken)
+{
+    return plain->size < UNPACKED_MOST && !is_bomb(taken, plain->size);
+}
 
 static bool unpack_xz(struct bytes packed, struct buffer *plain)
 {
     lzma_stream stream = {.next_in = packed.at, .avail_in = packed.left};
     lzma_ret result = lzma_stream_decoder(&stream, 256 * MIB, 0);
-    while (result == LZMA_OK && plain->size < UNPACKED_MOST) {
+    while (result == LZMA_OK && may_grow(plain, stream.total_in)) {
         stream.next_out = (u8 *)buffer_reserve(plain, STEP);
         stream.avail_out = STEP;
         result = lzma_code(&stream, LZMA_FINISH);
@@ -26,7 +32,7 @@ static bool unpack_zstd(struct bytes packed, struct buffer *plain)
     ZSTD_DCtx *stream = ZSTD_createDCtx();
     ZSTD_inBuffer in = {packed.at, packed.left};
     size_t awaited = 1;
-    for (bool moving = stream; moving && awaited && plain->size < UNPACKED_MOST;) {
+    for (bool moving = stream; moving && awaited && may_grow(plain, in.pos);) {
         ZSTD_outBuffer out = {buffer_reserve(plain, STEP), STEP};
         awaited = ZSTD_decompressStream(stream, &out, &in);
         plain->size += out.pos;
@@ -43,7 +49,7 @@ static bool unpack_gzip(struct bytes packed, struct buffer *plain)
     };
     z_stream stream = {.next_in = packed.at, .avail_in = packed.left};
     int result = inflateInit2(&stream, MAX_WBITS | GZIP_HEADER);
-    while (result == Z_OK && plain->size < UNPACKED_MOST) {
+    while (result == Z_OK && may_grow(plain, stream.total_in)) {
         stream.next_out = (u8 *)buffer_reserve(plain, STEP);
         stream.avail_out = STEP;
         result = inflate(&stream, Z_NO_FLUSH);

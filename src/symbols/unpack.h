@@ -6,5 +6,12 @@
 
 #define UNPACKED_MOST GIB
 
+// Whether so few bytes stand for more than real code or debug data would: that shrinks some 4
+// times, and at most 25.
+static inline bool is_bomb(u64 packed_size, u64 plain_size)
+{
+    return plain_size > MIB + 100 * packed_size;
+}
+
 // Fills an empty buffer. False if the bytes are none of those, damaged, or unpack to too much.
 MUST_CHECK bool unpack(struct bytes packed, struct buffer *plain);

@@ -1,6 +1,7 @@
 #include "symbols/jit/file.h"
 
 #include "base/file.h"
+#include "symbols/unpack.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,6 +36,9 @@ static const char *objection(const struct jit_author *author, const struct stat 
         return "it is not a regular file";
     if ((u64)status->st_size > SIZE_MOST)
         return "it is larger than 16 GiB";
+    // Some file systems count no blocks.
+    if (status->st_blocks && is_bomb((u64)status->st_blocks * S_BLKSIZE, status->st_size))
+        return "it is nearly all holes";
     uid_t owner = status->st_uid;
     if (author && author->user != NO_USER && owner != author->user && owner && owner != geteuid())
         return "it belongs to another user than the process";
