@@ -13,6 +13,7 @@ import urllib.request
 import pytest
 
 from support import NOBODY, WORKLOADS
+from support.counting import wait_for
 from support.naming import (
     CALLS,
     OTHER_BUILD,
@@ -39,13 +40,6 @@ def reference(build):
 @pytest.fixture
 def app(build, tmp_path):
     return own_copy(build, tmp_path)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def cache_of(runner):
@@ -262,6 +256,7 @@ def test_an_archive_says_what_it_lacks(stethos, app):
         (["missing"], 1, "cannot open missing"),
         ([WORKLOADS / "inlines.c"], 1, "inlines.c is not"),
         (["-o", "/dev/full"], 1, "No space left"),
+        (["-o", "perf.data"], 1, "would replace the recording"),
         (["one", "two"], 129, "one recording"),
         (["--unpack"], 129, "tar xf"),
     ],
@@ -315,7 +310,7 @@ def served(runners, build, tmp_path_factory):
                 kinds = ("executable", "debuginfo")
                 return all(direct.open(f"{url}/buildid/{wanted}/{each}").read() for each in kinds)
 
-        wait_until(has_both)
+        wait_for(has_both, 30)
         yield directory, {"DEBUGINFOD_URLS": url}
 
 
@@ -328,6 +323,21 @@ def test_a_server_gives_what_is_missing_once(stethos, run, served, reference, na
     assert "app: asked debuginfod for its debug data: downloaded" in said
     assert ("app: asked debuginfod for its code" in said) == (name == "theirs")
     assert_whole_detail(stethos, run, reference, *recording)
+
+
+@as_root
+@pytest.mark.parametrize("step", [".cache", ".cache/debuginfod_client", ".debuginfod_client_cache"])
+def test_no_download_follows_another_users_link(stethos, served, tmp_path, step):
+    directory, server = served
+    link = stethos.home / step
+    link.parent.mkdir(exist_ok=True)
+    link.symlink_to(tmp_path)
+    os.lchown(link, NOBODY, NOBODY)
+    said = stethos("report", "-i", directory / "theirs", env=server).stderr
+    assert list(tmp_path.iterdir()) == [] and "DEBUGINFOD_CACHE_PATH" in said
+
+    chosen = server | {"DEBUGINFOD_CACHE_PATH": tmp_path}
+    assert "churn" in stethos("report", "-i", directory / "theirs", env=chosen).stdout
 
 
 def test_the_library_is_loaded_only_for_a_question(stethos, served, app):

@@ -1,9 +1,8 @@
-#include "commands/cli/input_options.h"
+#include "commands/cli/merging.h"
 #include "symbols/kernel.h"
 #include "symbols/search.h"
 #include "views/export/tar.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 struct settings {
@@ -96,18 +95,27 @@ static struct error *visit_frames(struct recording *recording)
     return error;
 }
 
+// It is as private as the recording in it, from the moment it exists.
+static struct error *open_output(struct output *out, const char *path)
+{
+    output_open_fd(out, STDOUT_FILENO);
+    if (!streq(path, "-")) {
+        TRY(new_file_create(&out->file, path, 0600));
+        out->fd = out->file.fd;
+    }
+    if (isatty(out->fd))
+        return error_remedy(error_new("an archive cannot go to a terminal"),
+                            "Name a file with -o.");
+    return NULL;
+}
+
 static struct error *write_archive(struct invocation *call, struct recording *recording,
                                    const char *name, const char *path)
 {
     const struct input *input = &recording->reader.input;
     const struct stream *stream = &recording->stream;
     scoped(output_abandon) struct output out = {0};
-    TRY(output_open_file(&out, path));
-    if (isatty(out.fd))
-        return error_remedy(error_new("an archive cannot go to a terminal"),
-                            "Name a file with -o.");
-    if (out.file.draft)
-        fchmod(out.fd, 0600); // as private as the recording in it
+    TRY(open_output(&out, path));
     TRY(visit_frames(recording));
 
     scoped(archive_deinit) struct archive archive = {.notes = call->notes,
@@ -150,7 +158,9 @@ static struct error *run(struct invocation *call)
                             "Save the recording first, and name it.");
     const char *name = streq(path, "-") ? "perf.data" : path_base(path);
     autofree char *usual = xasprintf("%s.tar.zst", streq(path, "-") ? name : path);
-    TRY(write_archive(call, &recording, name, settings.output ?: usual));
+    const char *output = settings.output ?: usual;
+    TRY(input_settings_spare(&settings.input, output));
+    TRY(write_archive(call, &recording, name, output));
     warn_of_quality(call, &recording, false);
     return NULL;
 }

@@ -59,17 +59,24 @@ static int descend(int parent, const char *name, bool create)
     return fd;
 }
 
+int open_own_directory(const char *path, bool create)
+{
+    autofree char *steps = xstrdup(path);
+    int fd = open(*path == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
+    for (char *rest = steps; fd >= 0 && rest;) {
+        const char *name = strsep(&rest, "/");
+        autoclose int parent = fd;
+        fd = descend(parent, *name ? name : ".", create);
+    }
+    return fd;
+}
+
 // Returns -1 and sets errno on failure.
 static int open_directory(bool create)
 {
     autofree char *path = directory_path();
     errno = ENOENT;
-    int fd = path ? open("/", O_PATH | O_CLOEXEC) : -1;
-    for (char *rest = path; fd >= 0 && rest;) {
-        const char *name = strsep(&rest, "/");
-        autoclose int parent = fd;
-        fd = descend(parent, *name ? name : ".", create);
-    }
+    int fd = path ? open_own_directory(path, create) : -1;
     struct stat status;
     if (fd >= 0 && (!is_trusted(fd, &status) || status.st_mode & (S_IWGRP | S_IWOTH)))
         close_fd(&fd);

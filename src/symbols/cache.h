@@ -15,6 +15,9 @@ enum kept_kind {
     KEPT_KALLSYMS, // likewise
 };
 
+// An O_PATH descriptor, or -1 and errno, which is EPERM if a step belongs to another user.
+int open_own_directory(const char *path, bool create);
+
 // For messages. NULL without a home.
 char *cache_path(const struct build_id *id, enum kept_kind kind);
 // As binary_open() would.

@@ -27,17 +27,43 @@ struct server_client {
     const char *activity;
 };
 
-char *server_cache_path(const struct build_id *id, enum kept_kind kind)
+// Where the library keeps its downloads, or NULL. It prefers the place that old versions used.
+static char *download_directory(void)
 {
     const char *chosen = getenv(DEBUGINFOD_CACHE_PATH_ENV_VAR), *home = getenv("HOME");
     const char *caches = getenv("XDG_CACHE_HOME");
-    autofree char *directory = chosen              ? xstrdup(chosen)
-                               : caches && *caches ? xasprintf("%s/debuginfod_client", caches)
-                               : home              ? xasprintf("%s/.cache/debuginfod_client", home)
-                                                   : NULL;
+    if (chosen)
+        return xstrdup(chosen);
+    autofree char *old = xasprintf("%s/.debuginfod_client_cache", home ?: "");
+    if (access(old, F_OK) == 0)
+        return take(old);
+    if (caches && *caches)
+        return xasprintf("%s/debuginfod_client", caches);
+    return home ? xasprintf("%s/.cache/debuginfod_client", home) : NULL;
+}
+
+char *server_cache_path(const struct build_id *id, enum kept_kind kind)
+{
+    autofree char *directory = download_directory();
     return directory ? xasprintf("%s/%s/%s", directory, build_id_text(id).hex,
                                  kind == KEPT_DEBUG ? "debuginfo" : "executable")
                      : NULL;
+}
+
+// The library writes and deletes through any link, so root stays out of other people's homes.
+static bool may_download(struct notes *notes)
+{
+    autofree char *path = download_directory();
+    if (geteuid() != 0 || getenv(DEBUGINFOD_CACHE_PATH_ENV_VAR) || !path)
+        return true;
+    autoclose int directory = open_own_directory(path, true);
+    if (directory >= 0 || errno != EPERM)
+        return true;
+    note_warning(notes,
+                 "nothing is downloaded to %s, which another user could tamper with.\n"
+                 "Set " DEBUGINFOD_CACHE_PATH_ENV_VAR " to a directory of your own.",
+                 path);
+    return false;
 }
 
 static bool is_out_of_time(const struct server_client *client)
@@ -146,7 +172,8 @@ char *server_fetch(struct server *server, const struct build_id *id, enum kept_k
         return NULL;
     pthread_mutex_lock(&server->lock);
     if (!server->client && !server->given_up)
-        server->given_up = !(server->client = client_create(server->notes));
+        server->given_up =
+            !may_download(server->notes) || !(server->client = client_create(server->notes));
     char *path = server->given_up ? NULL : ask(server, id, kind, name);
     pthread_mutex_unlock(&server->lock);
     return path;
