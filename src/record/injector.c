@@ -1,11 +1,10 @@
 #include "record/injector.h"
 
-#include "host/kernel.h"
 #include "perfdata/features.h"
+#include "record/destination.h"
 #include "stream/compiled.h"
 
 #include <limits.h>
-#include <unistd.h>
 
 #define FLUSH_AT_SIZE MIB
 
@@ -31,13 +30,10 @@ static struct error *check_copyable(const struct reader *reader)
 static struct build_id identify(struct image *image)
 {
     const struct images *images = image->all;
-    if (image->build_id.size)
-        return image->build_id;
-    if (image->key.kind == IMAGE_KERNEL && !images->foreign)
-        return host_kernel_build_id();
-    if (image->key.kind == IMAGE_MODULE && !images->foreign)
-        return host_module_build_id(image->name);
-    if (!image_binary(image) && image->key.kind == IMAGE_FILE && !jit_is_dump(image->key.path))
+    if (image_is_in_kernel(image) && !images->foreign)
+        image_identify_running(image);
+    else if (!image->build_id.size && !image_binary(image) && image->key.kind == IMAGE_FILE &&
+             !jit_is_dump(image->key.path))
         note_warning(images->notes, "%s gets no build id: the file that ran is not there",
                      image->key.path);
     return image->build_id;
@@ -120,22 +116,6 @@ static void copy_header(struct header *to, const struct header *from)
             feature != FEATURE_COMPRESSED && feature != FEATURE_STETHOS)
             put_bytes(header_set_feature(to, feature), section.at, section.left);
     }
-}
-
-static struct error *open_output(struct injector *injector)
-{
-    const char *path = injector->request->path;
-    struct writer_options *options = &injector->writer.options;
-    *options = (struct writer_options){STDOUT_FILENO, "standard output", true};
-    if (!streq(path, "-")) {
-        TRY(new_file_create(&injector->file, path, 0600));
-        int fd = injector->file.fd;
-        *options = (struct writer_options){fd, path, lseek(fd, 0, SEEK_CUR) != 0};
-    }
-    if (isatty(options->fd))
-        return error_remedy(error_new("a recording cannot go to a terminal"),
-                            "Name a file with -o, or pipe it into a report.");
-    return NULL;
 }
 
 // This waits for the first flush, by when a pipe has described itself in full.
@@ -236,7 +216,7 @@ struct error *injector_run(struct injector *injector, struct recording *recordin
     struct jits *jits = &recording->stream.tasks.jits;
     jits->storing = request->jit;
     TRY(check_copyable(&recording->reader));
-    TRY(open_output(injector));
+    TRY(destination_open(request->path, &injector->file, &injector->writer.options));
     keep_build_ids(injector);
     TRY(copy_records(injector));
     if (request->jit && !injector->jitted.written.count)

@@ -213,8 +213,8 @@ static struct error *switch_files(struct recorder *recorder)
 static struct error *catch_up(struct recorder *recorder)
 {
     enum {
-        ROUNDS_TO_SETTLE = 3
-    }; // the one under way, one that starts now, and one to order it
+        ROUNDS_TO_SETTLE = 3 // the one under way, one that starts now, and one to order it
+    };
     TRY(pump(recorder, drain_rounds(&recorder->drain)));
     for (size_t passed = 0, rounds; passed < ROUNDS_TO_SETTLE; passed += rounds) {
         drain_hurry(&recorder->drain);
@@ -236,7 +236,7 @@ static struct error *take_snapshot(struct recorder *recorder)
     return flush(recorder);
 }
 
-static struct error *heed_watcher(struct recorder *recorder)
+static void heed_watcher(struct recorder *recorder)
 {
     if (recorder->watcher->attend)
         recorder->watcher->attend(recorder->watcher);
@@ -247,7 +247,6 @@ static struct error *heed_watcher(struct recorder *recorder)
     }
     if (wish == WATCHER_LEAVES && recorder->target.kind == TARGET_COMMAND)
         workload_let_go(&recorder->workload);
-    return NULL;
 }
 
 static struct error *attend(struct recorder *recorder)
@@ -264,8 +263,10 @@ static struct error *attend(struct recorder *recorder)
         TRY(order == CONTROL_SNAPSHOT ? take_snapshot(recorder) : NULL);
     }
     TRY(interrupt_take(SIGUSR2) ? take_snapshot(recorder) : NULL);
-    if (recorder->watcher)
-        return heed_watcher(recorder);
+    if (recorder->watcher) {
+        heed_watcher(recorder);
+        return NULL;
+    }
 
     u64 now = clock_now(), size = recorder->spool.writer.size;
     if (now - recorder->flushed_at >= FLUSH_EVERY) {

@@ -1,8 +1,8 @@
 #include "record/spool.h"
 
 #include "base/clock.h"
-#include "host/kernel.h"
 #include "perfdata/features.h"
+#include "record/destination.h"
 #include "record/prologue.h"
 #include "record/rewrite.h"
 #include "stream/compiled.h"
@@ -20,16 +20,9 @@
 static struct error *begin_file(struct spool *spool)
 {
     const struct spool_options *options = &spool->options;
-    struct writer_options writing = {STDOUT_FILENO, "standard output", true, options->compression};
-    if (!streq(options->path, "-")) {
-        TRY(new_file_create(&spool->file, options->path, 0600));
-        writing.fd = spool->file.fd;
-        writing.name = options->path;
-        writing.piped = lseek(writing.fd, 0, SEEK_CUR) != 0;
-    }
-    if (isatty(writing.fd))
-        return error_remedy(error_new("a recording cannot go to a terminal"),
-                            "Pipe it into 'stethos report -i -', or name a file with -o.");
+    struct writer_options writing;
+    TRY(destination_open(options->path, &spool->file, &writing));
+    writing.compression = options->compression;
     if (options->stamped && !spool->file.draft)
         return error_new("only regular files can have timestamps or be switched");
     spool->named = spool->jit_named = spool->first_time = spool->last_time = 0;
@@ -115,21 +108,12 @@ void spool_release_recent(struct spool *spool)
 
 // ---- Names
 
-// The kernel's and the modules' come from the running system, not from a file.
-static void identify(struct image *image)
-{
-    if (image->key.kind == IMAGE_KERNEL && !image->build_id.size)
-        image->build_id = host_kernel_build_id();
-    else if (image->key.kind == IMAGE_MODULE && !image->build_id.size)
-        image->build_id = host_module_build_id(image->name);
-}
-
 static void add_names(struct spool *spool)
 {
     struct frames *frames = &spool->stream->frames;
     frames_resolve(frames);
     for (size_t id = spool->named; id < frames->functions.count; id++)
-        identify(frames->functions.items[id].image);
+        image_identify_running(frames->functions.items[id].image);
     autobuffer struct buffer names = {0};
     stored_put_functions(&names, frames, spool->named);
     spool->named = frames->functions.count;
@@ -171,7 +155,7 @@ static void list_build_ids(struct spool *spool)
         struct image *image = frames_image(&stream->frames, id);
         if (!image)
             continue;
-        identify(image);
+        image_identify_running(image);
         u16 mode = image_is_in_kernel(image) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
         if (image->build_id.size)
             put_build_id_entry(section,

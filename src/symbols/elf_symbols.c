@@ -39,8 +39,7 @@ static u32 rank_of(const GElf_Sym *symbol, const char *name)
 static bool names_code(const GElf_Sym *symbol, const char *name)
 {
     unsigned type = GELF_ST_TYPE(symbol->st_info);
-    // "$x" and the like mark kinds of code; mold adds "printf$plt", for which we have our own
-    // names.
+    // "$x" and the like mark kinds of code; mold's "printf$plt" gets a name of ours.
     if (!*name || *name == '$' || starts_with(name, ".L") || ends_with(name, "$plt") ||
         ends_with(name, "$pltgot"))
         return false;

@@ -1,5 +1,6 @@
 #include "symbols/image.h"
 
+#include "host/kernel.h"
 #include "symbols/elf_symbols.h"
 #include "symbols/jit.h"
 #include "symbols/kernel.h"
@@ -129,6 +130,14 @@ void image_adopt(struct image *image, struct binary *binary)
     image->local.sought_binary = true;
     image->local.binary = binary;
     image->build_id = binary->build_id;
+}
+
+void image_identify_running(struct image *image)
+{
+    if (image->key.kind == IMAGE_KERNEL && !image->build_id.size)
+        image->build_id = host_kernel_build_id();
+    else if (image->key.kind == IMAGE_MODULE && !image->build_id.size)
+        image->build_id = host_module_build_id(image->name);
 }
 
 static bool is_placed_without_binary(const struct image *image)

@@ -134,6 +134,8 @@ struct image *images_get_labelled(struct images *images, const char *name, char 
 struct binary *image_binary(struct image *image);
 // Gives it a file that the user named, in place of looking for one.
 void image_adopt(struct image *image, struct binary *binary);
+// Gives a kernel or module that has no build id the one that is running here.
+void image_identify_running(struct image *image);
 // Its separate debug data, or NULL.
 struct binary *image_debug(struct image *image);
 // The file that dwz moved the common parts of its debug data to, or NULL.

@@ -1,4 +1,3 @@
-#include "host/kernel.h"
 #include "symbols/kernel.h"
 #include "symbols/locate.h"
 #include "symbols/search.h"
@@ -98,8 +97,8 @@ struct binary *locate_module(struct image *image)
 {
     const struct images *images = image->all;
     image->local.slide = image->seen.start - MODULE_LINK_ADDRESS;
-    if (images->live && !image->build_id.size)
-        image->build_id = host_module_build_id(image->name);
+    if (images->live)
+        image_identify_running(image);
     if (images->live && !image->build_id.size)
         return NULL;
     struct search search = {image, image->build_id, doubt_unidentified};

@@ -174,7 +174,7 @@ void search_try_caches(struct search *search, enum kept_kind kind)
     if (search->found || !search->build_id.size)
         return;
     autofree char *ours = cache_path(&search->build_id, kind);
-    if (ours && !search->found)
+    if (ours)
         judge(search, ours, cache_open(&search->build_id, kind));
     scoped(string_vec_free) string_vec paths = {0};
     perf_cache_paths(images, &search->build_id, kind, &paths);
