@@ -120,6 +120,18 @@ def test_templates_lambdas_and_clones_are_demangled(stethos, cplusplus):
     assert [name for name in shown | inlined if name and name.startswith("_Z")] == []
 
 
+OPERATOR = """
+volatile unsigned sink;
+struct Count { __attribute__((noinline)) void operator<<(int); };
+void Count::operator<<(int rounds) { for (int i = 0; i < rounds; i++) sink = sink + i; }
+int main() { Count() << 20000000; }"""
+
+
+def test_an_operator_may_be_one_of_several_symbols(stethos, build):
+    record(stethos, build(OPERATOR, "-O1", language="c++"))
+    assert "Count::operator<<" in self_shares(stethos, "symbol", "-S", "Count::operator<<,main")
+
+
 def test_perfs_recording_of_cplusplus_has_addr2lines_calls_and_lines(stethos, perf, run, cplusplus):
     perf(*PERF_RECORD, cplusplus)
     stacks, _ = stacks_in(stethos, "app", "--no-demangle")

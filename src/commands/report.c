@@ -7,18 +7,6 @@
 #include "views/text/family.h"
 #include "views/tui/browser.h"
 
-static struct error *option_yes(void *field, const char *text)
-{
-    *(enum choice *)field = CHOICE_YES;
-    return NULL;
-}
-
-static struct error *option_no(void *field, const char *text)
-{
-    *(enum choice *)field = CHOICE_NO;
-    return NULL;
-}
-
 static struct error *option_widths(void *field, const char *text)
 {
     scoped(string_vec_free) string_vec pieces = {0};

@@ -2,6 +2,18 @@
 
 #include "events/event.h"
 
+struct error *option_yes(void *field, const char *text)
+{
+    *(enum choice *)field = CHOICE_YES;
+    return NULL;
+}
+
+struct error *option_no(void *field, const char *text)
+{
+    *(enum choice *)field = CHOICE_NO;
+    return NULL;
+}
+
 struct error *option_colour(void *field, const char *text)
 {
     bool always = !text || streq(text, "always"), never = !always && streq(text, "never");

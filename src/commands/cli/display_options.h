@@ -3,6 +3,9 @@
 
 #include "commands/cli/options.h"
 
+// enum choice, for OPTION_ACTION.
+option_parser option_yes;
+option_parser option_no;
 // enum choice: "always" or no value, "never", or "auto".
 option_parser option_colour;
 // bool: whether percentages are "relative" to the selected samples, or "absolute".

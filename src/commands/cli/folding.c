@@ -81,8 +81,8 @@ static struct error *fold_recording(struct recording *recording, struct folding_
         warn_of_quality(call, recording, true);
         return no_samples(recording);
     }
-    if (request.stacks && !(recording_sample_types(recording) & PERF_SAMPLE_CALLCHAIN))
-        note_warning(call->notes, "the recording has no stacks: record with -g to see callers");
+    if (request.stacks)
+        warn_without_stacks(call, recording);
     return folded_from_profile(folded, &profile, settings->event);
 }
 

@@ -56,8 +56,7 @@ static inline void fold_quality_deinit(struct fold_quality *quality)
     buffer_free(&quality->full);
 }
 
-// Folds the inputs, and compares them with the baseline.
-// `quality` may be NULL.
+// Folds the inputs, and compares them with the baseline. `quality` may be NULL.
 MUST_CHECK struct error *fold_inputs(struct folding_settings *settings, struct invocation *call,
                                      struct fold_quality *quality, struct folded *folded);
 

@@ -13,12 +13,14 @@ enum {
     HIGHEST_PID = 1 << 22
 };
 
-// Demangled names have commas of their own, inside brackets.
+// Demangled names have commas of their own, inside brackets. An operator's sign is no bracket.
 struct error *option_names(void *field, const char *text)
 {
     string_vec *names = field;
     int depth = 0;
     for (const char *at = text;; at++) {
+        if (starts_with(at, "operator"))
+            at += strlen("operator") + strspn(at + strlen("operator"), "<>=-");
         depth += *at && strchr("<([", *at) ? 1 : *at && strchr(">)]", *at) ? -1 : 0;
         if (*at && (*at != ',' || depth > 0))
             continue;
@@ -128,13 +130,14 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
         .split_groups = !input->copied_chunks,
         .copied_chunks = input->copied_chunks,
     };
-    struct error *error = recording_open(recording, from_stdin ? "-" : input->path ?: DEFAULT_PATH, &options, call->notes);
+    const char *path = input->path ?: DEFAULT_PATH;
+    struct error *error = recording_open(recording, from_stdin ? "-" : path, &options, call->notes);
     if (error && from_stdin && recording->reader.input.window.left == 0 &&
         !recording->reader.position) {
         // An empty pipe is what a job that has no input gets.
         error_free(error);
         recording_close(recording);
-        error = recording_open(recording, DEFAULT_PATH, &options, call->notes);
+        error = recording_open(recording, path, &options, call->notes);
     }
     if (error && error->number == ENOENT)
         return error_remedy(
@@ -160,6 +163,12 @@ void warn_of_quality(struct invocation *call, struct recording *recording, bool 
         put_quality(&line, quality);
         note_warning(call->notes, "%s", buffer_string(&line));
     }
+}
+
+void warn_without_stacks(struct invocation *call, const struct recording *recording)
+{
+    if (!(recording_sample_types(recording) & PERF_SAMPLE_CALLCHAIN))
+        note_warning(call->notes, "the recording has no stacks: record with -g to see callers");
 }
 
 struct error *no_samples(struct recording *recording)

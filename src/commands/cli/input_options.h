@@ -41,5 +41,6 @@ MUST_CHECK struct error *input_settings_open(struct input_settings *input, struc
 
 // Warns if the recording was cut short, and with `all`, if anything else in it is in doubt.
 void warn_of_quality(struct invocation *call, struct recording *recording, bool all);
+void warn_without_stacks(struct invocation *call, const struct recording *recording);
 // The error for a recording that has no samples, or none that the filters select.
 MAKES_ERROR struct error *no_samples(struct recording *recording);

@@ -24,8 +24,7 @@ enum option_kind {
     OPTION_KIND_FLAG,     // sets a bool
     OPTION_KIND_ACTION,   // takes no value; the parser gets NULL
     OPTION_KIND_VALUE,    // needs a value
-    OPTION_KIND_ATTACHED, // may have one in the same word (-z3, --zstd=3); else the parser gets
-                          // NULL
+    OPTION_KIND_ATTACHED, // may have one in the same word, as in -z3; else the parser gets NULL
     OPTION_KIND_OPTIONAL, // the same, and also takes a next word that does not start with a dash
     OPTION_KIND_GROUP,    // a table that several commands share
     OPTION_KIND_REFUSED,  // perf has it and we do not; `help` says what to do instead

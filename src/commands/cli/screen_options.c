@@ -1,15 +1,10 @@
 #include "commands/cli/screen_options.h"
 
-static struct error *option_tui(void *field, const char *text)
-{
-    *(enum choice *)field = CHOICE_YES;
-    return NULL;
-}
+#include "commands/cli/display_options.h"
 
 struct error *option_stdio(void *field, const char *text)
 {
-    *(enum choice *)field = CHOICE_NO;
-    return NULL;
+    return option_no(field, text);
 }
 
 struct screen {
@@ -19,7 +14,7 @@ struct screen {
 #define SETTINGS struct screen
 const struct option screen_options[] = {
     OPTION_ACTION(0, "tui", choice, "Browse with the keyboard (the default on a terminal)",
-                  option_tui),
+                  option_yes),
     OPTION_ACTION(0, "stdio", choice, "Write text (the default elsewhere)", option_stdio),
     OPTION_REFUSED(0, "gtk", "Use --tui."),
     {0},

@@ -28,6 +28,15 @@ static struct error *filter_by_target(struct filter *filter, struct target_reque
     return target->cpus ? option_cpus(&filter->cpus, take(target->cpus)) : NULL;
 }
 
+static bool says_how_to_record(const struct record_request *request)
+{
+    const struct sampling_request *sampling = &request->sampling;
+    return sampling->frequency || sampling->strict_frequency || sampling->period ||
+           sampling->call_graph || sampling->ring_size || sampling->all_user ||
+           sampling->all_kernel || request->no_inherit || request->maps_timeout ||
+           request->control.delay || request->control.channel;
+}
+
 struct error *subject_parse(struct drawn_subject *subject, struct invocation *call, void *settings)
 {
     struct record_request *request = subject->request;
@@ -43,10 +52,7 @@ struct error *subject_parse(struct drawn_subject *subject, struct invocation *ca
                        target->cpus || target->cgroups || target->all_cpus;
     if (subject->records && reads)
         return usage_error(call, error_new("give files to read or something to record, not both"));
-    if (!subject->records &&
-        (request->sampling.frequency || request->sampling.period || request->sampling.call_graph ||
-         request->sampling.ring_size || request->no_inherit || request->control.delay ||
-         request->control.channel || request->sampling.all_user || request->sampling.all_kernel))
+    if (!subject->records && says_how_to_record(request))
         return usage_error(call, error_new("the options for recording need a command, -p or -a"));
     return NULL;
 }

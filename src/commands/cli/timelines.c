@@ -17,8 +17,7 @@ struct error *load_timeline(struct input_settings *input, struct invocation *cal
         warn_of_quality(call, first, true);
         return no_samples(first);
     }
-    if (!(recording_sample_types(first) & PERF_SAMPLE_CALLCHAIN))
-        note_warning(call->notes, "the recording has no stacks: record with -g to see callers");
+    warn_without_stacks(call, first);
     timeline_finish(timeline);
     return NULL;
 }

@@ -74,8 +74,8 @@ static struct error *parse(struct invocation *call, struct settings *settings)
                              : settings->by_lock         ? BY_LOCK
                              : lock->table.verbosity > 0 ? BY_STACK
                                                          : BY_CALLER;
-    call->notes->verbosity = lock->table.verbosity =
-        MIN(lock->table.verbosity, 0); // -v is for stacks
+    lock->table.verbosity = MIN(lock->table.verbosity, 0); // -v is for stacks
+    call->notes->verbosity = lock->table.verbosity;
     return settle_lock_style(call, lock, "wait_total", "contended,wait_total,wait_max,avg_wait");
 }
 

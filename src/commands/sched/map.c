@@ -50,9 +50,9 @@ const struct command sched_map = {
     .name = "sched map",
     .summary = "Which task is on each CPU, after every switch",
     .usage = "[OPTION]...",
-    .description = "There is a column for each CPU. A task has a tag such as A0; . is an idle CPU, "
-                   "- a task that\n"
-                   "is left out, and * marks the CPU that switched.",
+    .description =
+        "There is a column for each CPU. A task has a tag such as A0; . is an idle CPU, - a task\n"
+        "that is left out, and * marks the CPU that switched.",
     .examples = "stethos sched map\n"
                 "stethos sched map --compact --task-name nginx",
     .options = options,

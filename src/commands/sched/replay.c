@@ -102,9 +102,9 @@ const struct command sched_replay = {
     .summary = "Act out the recording with real processes",
     .usage = "[OPTION]...",
     .description =
-        "Starts a process called :NAME for each task. It runs, sleeps and wakes the others as that "
-        "task\n"
-        "did. Each round prints its time and its CPU time in milliseconds, with their averages.",
+        "Starts a process called :NAME for each task. It runs, sleeps and wakes the others as "
+        "that\n"
+        "task did. Each round prints its time and CPU time in milliseconds, with their averages.",
     .examples = "stethos sched replay\n"
                 "stethos sched replay -r 0 & top",
     .options = options,

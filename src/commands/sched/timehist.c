@@ -80,8 +80,8 @@ const struct command sched_timehist = {
     .summary = "Every turn on a CPU, with the wait and the delay before it",
     .usage = "[OPTION]...",
     .description = "A line is printed when a task leaves its CPU. Its wait is all the time since "
-                   "it last ran, and\n"
-                   "its delay the part of that in which it could have run.",
+                   "it last ran,\n"
+                   "and its delay the part of that in which it could have run.",
     .examples = "stethos sched timehist -w -p 1234\n"
                 "stethos sched timehist -s --state\n"
                 "stethos sched timehist --json | jq 'select(.delay_ns > 1e6)'",
