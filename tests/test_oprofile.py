@@ -358,3 +358,13 @@ def test_ocount(stethos, build, tmp_path):
 )
 def test_mistakes_are_named(session, stethos, words, said):
     assert said in stethos(*words.split(), cwd=session.directory, status=FAILURE).stderr
+
+
+def test_advice_on_lost_samples_names_only_oprofiles_options(stethos, build):
+    # The recorder is stopped for a while, so the ring overflows on any machine.
+    split = build("known_split.c", "-O2", "-g")
+    script = f"kill -STOP $PPID; {split} 200; kill -CONT $PPID; {split} 10"
+    recorded = stethos("operf", "-g", "-e", "TIMER:20000", "sh", "-c", script)
+    for said in recorded.stderr, stethos("opreport").stderr:
+        assert re.search(r"lost \(\d+: give operf's --events a higher count\)", said)
+        assert not re.search(r" -[mF]\b|--symfs", said)

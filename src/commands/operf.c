@@ -3,6 +3,7 @@
 #include "commands/oprofile/common.h"
 #include "commands/oprofile/sessions.h"
 #include "host/kernel.h"
+#include "views/text/quality.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -127,7 +128,9 @@ static void say_done(struct invocation *call, const struct quality *quality)
     }
     console_say(call->console, "%s", "");
     console_say(call->console, "Profiling done.");
-    say_quality(call, quality);
+    autobuffer struct buffer line = {0};
+    put_quality_for_oprofile(&line, quality);
+    console_say(call->console, "[ stethos operf: %s ]", buffer_string(&line));
 }
 
 static struct error *profile(struct invocation *call)

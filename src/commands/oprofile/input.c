@@ -3,6 +3,7 @@
 #include "base/parse.h"
 #include "commands/cli/input_options.h"
 #include "commands/oprofile/sessions.h"
+#include "views/text/quality.h"
 
 #include <errno.h>
 
@@ -78,6 +79,17 @@ static void close_last(struct op_profile *profile)
     free(recording);
 }
 
+static void warn_of_flaws(struct invocation *call, struct recording *recording)
+{
+    warn_of_quality(call, recording, false);
+    const struct quality *quality = recording_quality(recording);
+    if (!quality_is_doubtful(quality))
+        return;
+    autobuffer struct buffer line = {0};
+    put_quality_for_oprofile(&line, quality);
+    note_warning(call->notes, "%s", buffer_string(&line));
+}
+
 static struct error *add_recording(struct op_profile *profile, const struct op_input *input,
                                    struct invocation *call, const char *path, u64 *samples)
 {
@@ -90,7 +102,7 @@ static struct error *add_recording(struct op_profile *profile, const struct op_i
         return error_remedy(error, "Recordings are private: read it as the user who made it.");
     TRY(error);
     TRY(census_add(&profile->census, recording));
-    warn_of_quality(call, recording, true);
+    warn_of_flaws(call, recording);
     *samples += recording->stream.quality.samples;
     if (!profile->keeps_recordings)
         close_last(profile);

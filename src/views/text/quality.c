@@ -7,6 +7,27 @@
 // Shares below this many per cent are normal, and get no advice.
 #define NOTABLE 1.0
 
+// The advice that names options, which OProfile's commands lack or use for something else.
+struct advice {
+    const char *lost, *throttled, *deep_stacks, *kernel_names, *file_names;
+};
+
+static const struct advice usual_advice = {
+    .lost = "record with a larger -m, or sample less often",
+    .throttled = "lower -F, or raise kernel.perf_event_max_sample_rate",
+    .deep_stacks = "record with a larger -m; or they lead to another stack, as from sigaltstack()",
+    .kernel_names = "run as root, or name its symbols with --kallsyms",
+    .file_names = "install its debug symbols, or point --symfs at a copy that has them",
+};
+
+static const struct advice oprofile_advice = {
+    .lost = "give operf's --events a higher count",
+    .throttled = "give operf's --events a higher count, or raise kernel.perf_event_max_sample_rate",
+    .deep_stacks = "they are deeper still, or lead to another stack, as from sigaltstack()",
+    .kernel_names = "run operf as root",
+    .file_names = "install its debug symbols",
+};
+
 static u64 sampling_time(const struct quality *quality)
 {
     return quality->facts.running ?: quality->last_time - quality->first_time;
@@ -42,6 +63,11 @@ static double unnamed_share(const struct quality *quality)
     return percent(quality->unnamed, quality->samples);
 }
 
+static bool shared_counters(const struct quality *quality)
+{
+    return quality->facts.scheduled && quality->facts.scheduled < 995000; // millionths
+}
+
 static void put_share(struct buffer *out, double share, const char *what)
 {
     if (share > 0 && share < 0.05)
@@ -50,11 +76,12 @@ static void put_share(struct buffer *out, double share, const char *what)
         put_format(out, share > 0 ? "%.1f%% %s" : "%.0f%% %s", share, what);
 }
 
-static void advise_on_stacks(struct buffer *out, const struct quality *quality)
+static void advise_on_stacks(struct buffer *out, const struct quality *quality,
+                             const struct advice *advice)
 {
-    static const char *const remedies[] = {
+    const char *const remedies[] = {
         [COPIER_UNASKED] = "record with plain -g",
-        [COPIER_USED] = "use a larger -m; or they lead to another stack, as from sigaltstack()",
+        [COPIER_USED] = advice->deep_stacks,
         [COPIER_FORBIDDEN] = "as root, stacks of any depth are whole",
         [COPIER_UNSUPPORTED] = "deeper ones need BPF, which this kernel refused; -v says why",
     };
@@ -75,10 +102,11 @@ static void advise_on_stacks(struct buffer *out, const struct quality *quality)
                    remedies[MIN(quality->facts.copier, COPIER_UNSUPPORTED)]);
 }
 
-static void advise_on_names(struct buffer *out, const struct image *image)
+static void advise_on_names(struct buffer *out, const struct image *image,
+                            const struct advice *advice)
 {
     if (image_is_in_kernel(image)) {
-        put_text(out, " (mostly in the kernel: run as root, or name its symbols with --kallsyms)");
+        put_format(out, " (mostly in the kernel: %s)", advice->kernel_names);
     } else if (image->key.kind == IMAGE_JIT) {
         put_text(out, " (mostly in JIT code that no perf map or jitdump covers)");
     } else if (image->key.kind == IMAGE_VDSO) {
@@ -87,7 +115,7 @@ static void advise_on_names(struct buffer *out, const struct image *image)
     } else if (image->key.kind == IMAGE_FILE) {
         put_text(out, " (mostly in ");
         put_printable(out, image->name);
-        put_text(out, ": install its debug symbols, or point --symfs at a copy that has them)");
+        put_format(out, ": %s)", advice->file_names);
     } else {
         put_text(out, " (mostly at addresses that no recorded mapping covers)");
     }
@@ -120,7 +148,7 @@ static void remark_on_waits(struct buffer *out, const struct recorder_facts *fac
 static void put_remarks(struct buffer *out, const struct quality *quality)
 {
     const struct recorder_facts *facts = &quality->facts;
-    if (facts->scheduled && facts->scheduled < 995000)
+    if (shared_counters(quality))
         put_format(
             out, "; estimated: events shared counters and ran for as little as %.0f%% of the time",
             (double)facts->scheduled / 10000);
@@ -139,7 +167,8 @@ static void put_remarks(struct buffer *out, const struct quality *quality)
         put_text(out, "; the recording was cut short");
 }
 
-static void put_line(struct buffer *out, const struct quality *quality, bool advise)
+// Without `advice`, the counts alone.
+static void put_line(struct buffer *out, const struct quality *quality, const struct advice *advice)
 {
     put_count(out, "", quality->samples, "sample");
     if (achieved_rate(quality)) {
@@ -149,40 +178,44 @@ static void put_line(struct buffer *out, const struct quality *quality, bool adv
     }
     put_text(out, "; ");
     put_share(out, lost_share(quality), "lost");
-    if (advise && quality_lost(quality))
-        put_format(out, " (%" PRIu64 ": use a larger -m, or sample less often)",
-                   quality_lost(quality));
+    if (advice && quality_lost(quality))
+        put_format(out, " (%" PRIu64 ": %s)", quality_lost(quality), advice->lost);
     put_text(out, ", ");
     put_share(out, throttled_share(quality), "throttled");
-    if (advise && throttled_share(quality) >= NOTABLE)
-        put_text(out, " (lower -F, or raise kernel.perf_event_max_sample_rate)");
+    if (advice && throttled_share(quality) >= NOTABLE)
+        put_format(out, " (%s)", advice->throttled);
     if (quality->stacks || quality->has_facts) {
         put_text(out, ", ");
         put_share(out, truncated_share(quality), "truncated");
-        if (advise && truncated_share(quality) >= NOTABLE)
-            advise_on_stacks(out, quality);
+        if (advice && truncated_share(quality) >= NOTABLE)
+            advise_on_stacks(out, quality, advice);
     }
     if (quality->knows_unnamed) {
         put_text(out, ", ");
         put_share(out, unnamed_share(quality), "unnamed");
-        if (advise && unnamed_share(quality) >= NOTABLE)
-            advise_on_names(out, quality->most_unnamed);
+        if (advice && unnamed_share(quality) >= NOTABLE)
+            advise_on_names(out, quality->most_unnamed, advice);
     }
     if (quality->facts.waited)
-        remark_on_waits(out, &quality->facts, advise);
-    if (advise && quality->mute_runtime)
+        remark_on_waits(out, &quality->facts, advice);
+    if (advice && quality->mute_runtime)
         put_format(out, "; %s", quality->mute_runtime->for_names);
     put_remarks(out, quality);
 }
 
 void put_quality(struct buffer *out, const struct quality *quality)
 {
-    put_line(out, quality, true);
+    put_line(out, quality, &usual_advice);
+}
+
+void put_quality_for_oprofile(struct buffer *out, const struct quality *quality)
+{
+    put_line(out, quality, &oprofile_advice);
 }
 
 void put_quality_briefly(struct buffer *out, const struct quality *quality)
 {
-    put_line(out, quality, false);
+    put_line(out, quality, NULL);
 }
 
 void write_quality(struct json *json, const char *key, const struct quality *quality)
@@ -215,6 +248,5 @@ bool quality_is_doubtful(const struct quality *quality)
 {
     return quality_lost(quality) || quality->damaged_records || quality->unknown_records ||
            throttled_share(quality) >= NOTABLE || truncated_share(quality) >= NOTABLE ||
-           quality->facts.wait_flaws & WAITS_LACK_STACKS ||
-           (quality->facts.scheduled && quality->facts.scheduled < 995000);
+           quality->facts.wait_flaws & WAITS_LACK_STACKS || shared_counters(quality);
 }

@@ -6,6 +6,8 @@
 
 // One line, without its end: the counts, and after each bad one its fix.
 void put_quality(struct buffer *out, const struct quality *quality);
+// The same, with fixes that OProfile's commands have options for.
+void put_quality_for_oprofile(struct buffer *out, const struct quality *quality);
 // The counts alone.
 void put_quality_briefly(struct buffer *out, const struct quality *quality);
 void write_quality(struct json *json, const char *key, const struct quality *quality);
