@@ -13,6 +13,8 @@ struct builder {
     struct code code;
     struct interner line_keys;
     source_vec steps;
+    struct source latest; // which neighbouring instructions mostly share
+    u32 latest_line;
     struct buffer text;
 };
 
@@ -56,16 +58,10 @@ static struct source source_at(struct builder *builder, u64 offset)
     return builder->steps.items[0];
 }
 
-// Adds a weight to the line at an offset, and returns that line or NO_ID.
-static u32 charge_line(struct builder *builder, u64 offset, struct weight weight)
+static u32 intern_line(struct builder *builder, struct source source)
 {
     struct annotation *annotation = builder->annotation;
     struct annotator *annotator = builder->annotator;
-    struct source source = source_at(builder, offset);
-    if (!source.file || !source.line) {
-        weight_add(&annotation->lineless, weight);
-        return NO_ID;
-    }
     struct annotated_line line = {
         .file_name = intern_text(&annotator->names, source.file),
         .number = source.line,
@@ -80,8 +76,23 @@ static u32 charge_line(struct builder *builder, u64 offset, struct weight weight
         }
         vec_push(&annotation->lines, line);
     }
-    weight_add(&annotation->lines.items[id].weight, weight);
     return id;
+}
+
+// Adds a weight to the line at an offset, and returns that line or NO_ID.
+static u32 charge_line(struct builder *builder, u64 offset, struct weight weight)
+{
+    struct annotation *annotation = builder->annotation;
+    struct source source = source_at(builder, offset);
+    if (!source.file || !source.line) {
+        weight_add(&annotation->lineless, weight);
+        return NO_ID;
+    }
+    if (source.file != builder->latest.file || source.line != builder->latest.line)
+        builder->latest_line = intern_line(builder, source);
+    builder->latest = source;
+    weight_add(&annotation->lines.items[builder->latest_line].weight, weight);
+    return builder->latest_line;
 }
 
 // ---- Instructions

@@ -2,7 +2,7 @@
 //
 //     scoped(annotator_deinit) struct annotator annotator = {frames, .files = {&search, notes}};
 //     scoped(annotation_deinit) struct annotation annotation;
-//     annotation_build(&annotation, &annotator, hotspots_find(&hotspots, function, measure));
+//     annotation_build(&annotation, &annotator, hot_function);
 //
 // An instruction belongs to its innermost line: inlined code counts where it was written.
 #pragma once

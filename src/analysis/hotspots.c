@@ -37,7 +37,9 @@ static struct weight whole_of(const struct hotspots *hotspots, const struct prof
     return whole;
 }
 
-void hotspots_build(struct hotspots *hotspots, const struct profile *profile)
+// Of one function, or with NULL of all.
+static void build(struct hotspots *hotspots, const struct profile *profile,
+                  const struct function *only)
 {
     struct frames *frames = profile->frames;
     *hotspots = (struct hotspots){frames};
@@ -47,7 +49,7 @@ void hotspots_build(struct hotspots *hotspots, const struct profile *profile)
     vec_each (tally, &profile->tallies) {
         const struct frame *frame = &frames->list.items[tally->frame];
         const struct function *function = frame_function(frames, frame);
-        if (!function)
+        if (!function || (only && function != only))
             continue;
         u32 measure =
             hotspots->measures.by_event.items[profile_context(profile, tally->context)->event];
@@ -77,19 +79,28 @@ void hotspots_build(struct hotspots *hotspots, const struct profile *profile)
     vec_sort(&hotspots->functions, heaviest_first);
 }
 
+void hotspots_build(struct hotspots *hotspots, const struct profile *profile)
+{
+    build(hotspots, profile, NULL);
+}
+
+const struct hot_function *hotspots_build_one(struct hotspots *hotspots,
+                                              const struct profile *profile, u32 function,
+                                              u32 event)
+{
+    build(hotspots, profile, &profile->frames->functions.items[function]);
+    u32 measure = hotspots->measures.by_event.items[event];
+    vec_each (hot, &hotspots->functions)
+        if (hot->measure == measure)
+            return hot;
+    return vec_push(&hotspots->functions, (struct hot_function){function, measure});
+}
+
 void hotspots_deinit(struct hotspots *hotspots)
 {
     measures_deinit(&hotspots->measures);
     vec_free(&hotspots->functions);
     vec_free(&hotspots->spots);
-}
-
-const struct hot_function *hotspots_find(const struct hotspots *hotspots, u32 function, u32 measure)
-{
-    vec_each (hot, &hotspots->functions)
-        if (hot->function == function && hot->measure == measure)
-            return hot;
-    return NULL;
 }
 
 // ---- Choosing one by name

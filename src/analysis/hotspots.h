@@ -29,11 +29,12 @@ struct hotspots {
 
 // Samples in code that has no function count only towards the wholes.
 void hotspots_build(struct hotspots *hotspots, const struct profile *profile);
+// The same for one function. Returns its samples, if any, of the measure that `event` is part of.
+const struct hot_function *hotspots_build_one(struct hotspots *hotspots,
+                                              const struct profile *profile, u32 function,
+                                              u32 event);
 void hotspots_deinit(struct hotspots *hotspots);
 
-// NULL if the function has no samples of that measure.
-const struct hot_function *hotspots_find(const struct hotspots *hotspots, u32 function,
-                                         u32 measure);
 // Whether a program has a function of just that name, which then comes before the kernel's.
 bool hotspots_has_in_program(const struct hotspots *hotspots, const char *word);
 // Keeps only the function that a user's word stands for: NAME or NAME@0xADDRESS, mangled or not,

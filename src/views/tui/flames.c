@@ -28,11 +28,11 @@ struct flames {
     struct view view;
     const struct browser *browser;
     const struct histogram *histogram;
-    VEC(struct running_sum) sums;
-    VEC(struct box) boxes; // by depth, then from the left
-    int laid_out_for;      // width
-    u64_vec zoom, cursor;  // the keys of the boxes that lead to each, below the root
-    size_t current;        // the cursor's box
+    VEC(struct running_sum) sums; // the first is of nothing, and has the node ROOT
+    VEC(struct box) boxes;        // by depth, then from the left
+    int laid_out_for;             // width
+    u64_vec zoom, cursor;         // the keys of the boxes that lead to each, below the root
+    size_t current;               // the cursor's box
     struct scroll scroll;
     char *search;
     bool *found; // for each label
@@ -41,16 +41,25 @@ struct flames {
 
 // ---- Weights
 
-static struct weight sum_before(const struct flames *flames, u32 node)
+// The last sum before a node. It is sought from an earlier one in strides that double, because most
+// calls are light and so end soon.
+static const struct running_sum *sum_before(const struct flames *flames,
+                                            const struct running_sum *from, u32 node)
 {
-    size_t count = node ? vec_upper_bound(&flames->sums, node, node - 1) : 0;
-    return count ? flames->sums.items[count - 1].weight : (struct weight){0};
+    const struct running_sum *last = vec_last(&flames->sums);
+    ptrdiff_t stride = 1;
+    for (; stride <= last - from && from[stride].node < node; stride *= 2)
+        from += stride;
+    while (stride /= 2)
+        from += stride <= last - from && from[stride].node < node ? stride : 0;
+    return from;
 }
 
-static struct weight weight_between(const struct flames *flames, u32 first, u32 end)
+static struct weight weight_between(const struct running_sum *before,
+                                    const struct running_sum *after)
 {
-    struct weight before = sum_before(flames, first), after = sum_before(flames, end);
-    return (struct weight){after.samples - before.samples, after.period - before.period};
+    return (struct weight){after->weight.samples - before->weight.samples,
+                           after->weight.period - before->weight.period};
 }
 
 static void add_up(struct flames *flames)
@@ -59,12 +68,14 @@ static void add_up(struct flames *flames)
     u32 measure = selected_table(selection)->first_measure;
     struct weight sum = {0};
     flames->sums.count = 0;
+    vec_reserve(&flames->sums, flames->histogram->paths.count + 1);
+    vec_push(&flames->sums, (struct running_sum){ROOT});
     vec_each (path, &flames->histogram->paths) {
         if (path->node == NO_ID || path->measure != measure ||
             (selection->zooms.count && !selection_has_context(selection, path->context_key)))
             continue;
         weight_add(&sum, path->weight);
-        flames->sums.count -= flames->sums.count && vec_last(&flames->sums)->node == path->node;
+        flames->sums.count -= vec_last(&flames->sums)->node == path->node;
         vec_push(&flames->sums, (struct running_sum){path->node, sum});
     }
 }
@@ -82,13 +93,12 @@ static void run_search(struct flames *flames)
     vec_each (label, &histogram->vocabulary.labels)
         flames->found[label - histogram->vocabulary.labels.items] =
             label->text && strcasestr(label->text, flames->search);
-    u64 before = 0;
     u32 node = 0, found_until = 0;
-    vec_each (sum, &flames->sums) {
+    for (const struct running_sum *sum = flames->sums.items + 1; sum <= vec_last(&flames->sums);
+         sum++) {
         for (; node <= sum->node; node = MAX(node + 1, found_until))
             found_until = flames->found[forest[node].label] ? forest[node].end : found_until;
-        flames->found_period += sum->node < found_until ? sum->weight.period - before : 0;
-        before = sum->weight.period;
+        flames->found_period += sum->node < found_until ? weight_between(sum - 1, sum).period : 0;
     }
 }
 
@@ -132,10 +142,13 @@ static void add_children(struct flames *flames, u32 id)
     bool leads_to_zoom = (size_t)parent.depth < flames->zoom.count;
     u32 end = parent.node == ROOT ? flames->histogram->forest.count : forest[parent.node].end;
     autovec VEC(struct box) children = {0};
+    const struct running_sum *reached = sum_before(flames, flames->sums.items, parent.node + 1);
     for (u32 node = parent.node + 1; node < end; node = forest[node].end) {
+        const struct running_sum *before = reached;
+        reached = sum_before(flames, before, forest[node].end);
         if (leads_to_zoom && key_of(flames, &parent, node) != flames->zoom.items[parent.depth])
             continue;
-        struct weight total = weight_between(flames, node, forest[node].end);
+        struct weight total = weight_between(before, reached);
         if (leads_to_zoom ? !total.period : (double)total.period * scale < 1)
             continue;
         if (leads_to_zoom && children.count && children.items->total.period >= total.period)
@@ -158,7 +171,7 @@ static void add_children(struct flames *flames, u32 id)
 
 static void lay_out(struct flames *flames)
 {
-    struct weight all = weight_between(flames, 0, flames->histogram->forest.count);
+    struct weight all = vec_last(&flames->sums)->weight;
     flames->laid_out_for = flames->view.ui->width;
     flames->boxes.count = flames->current = 0;
     vec_push(&flames->boxes, (struct box){ROOT, NO_ID, 0, 0, flames->laid_out_for, all});
@@ -231,7 +244,9 @@ static void draw_detail(const struct flames *flames, struct buffer *room)
 {
     const struct box *box = &flames->boxes.items[flames->current];
     u64 all = flames->boxes.items->total.period;
-    u64 self = box->node == ROOT ? 0 : weight_between(flames, box->node, box->node + 1).period;
+    const struct running_sum *own = sum_before(flames, flames->sums.items, box->node + 1);
+    u64 self =
+        box->node != ROOT && own->node == box->node ? weight_between(own - 1, own).period : 0;
     autobuffer struct buffer text = {0};
     put_format(&text, "%.2f%% (self %.2f%%), ", percent(box->total.period, all),
                percent(self, all));

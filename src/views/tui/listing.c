@@ -92,14 +92,12 @@ static void refresh(struct view *view)
 {
     struct listing *listing = listing_of(view);
     scoped(hotspots_deinit) struct hotspots hotspots;
-    hotspots_build(&hotspots, listing->profile);
-    u32 measure = hotspots.measures.by_event.items[listing->event];
+    const struct hot_function *hot =
+        hotspots_build_one(&hotspots, listing->profile, listing->function, listing->event);
     listing->event_name =
-        listing->event_name ?: xstrdup(hotspots.measures.list.items[measure].name);
-    struct hot_function cold = {listing->function, measure};
+        listing->event_name ?: xstrdup(hotspots.measures.list.items[hot->measure].name);
     annotation_deinit(&listing->annotation);
-    annotation_build(&listing->annotation, listing->source->annotator,
-                     hotspots_find(&hotspots, listing->function, measure) ?: &cold);
+    annotation_build(&listing->annotation, listing->source->annotator, hot);
     list_rows(listing);
 }
 
