@@ -148,9 +148,9 @@ def firefox_stacks(thread):
 
 def test_firefox_tables_are_whole(stethos, made):
     stethos("export", "--format=firefox", "-o", "a.json.gz", made / "split.data")
-    (thread,) = json.loads(gzip.decompress((stethos.directory / "a.json.gz").read_bytes()))[
-        "threads"
-    ]
+    profile = json.loads(gzip.decompress((stethos.directory / "a.json.gz").read_bytes()))
+    assert all(each["name"] and each["color"] for each in profile["meta"]["categories"])
+    (thread,) = profile["threads"]
     assert_same_split(firefox_stacks(thread), truth(stethos, "-i", made / "split.data"), abs=0)
     assert 1 in thread["frameTable"]["inlineDepth"] and 17 in thread["frameTable"]["line"]
     threads = json.loads(export(stethos, "firefox", made / "waits.data", made / "two.data"))[

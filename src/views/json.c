@@ -62,6 +62,16 @@ void json_i64(struct json *json, const char *key, i64 value)
     put_signed(begin_value(json, key), value, 0);
 }
 
+void json_fixed(struct json *json, const char *key, u64 value, int decimals)
+{
+    u64 unit = 1;
+    for (int i = 0; i < decimals; i++)
+        unit *= 10;
+    json_u64(json, key, value / unit);
+    put_char(json->out, '.');
+    put_decimal(json->out, value % unit, decimals, '0');
+}
+
 void json_bool(struct json *json, const char *key, bool value)
 {
     put_text(begin_value(json, key), value ? "true" : "false");

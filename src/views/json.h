@@ -26,6 +26,8 @@ void json_bytes(struct json *json, const char *key, const char *value, size_t si
 void json_double(struct json *json, const char *key, double value);
 void json_u64(struct json *json, const char *key, u64 value);
 void json_i64(struct json *json, const char *key, i64 value);
+// Exactly `value` divided by ten to the power of `decimals`.
+void json_fixed(struct json *json, const char *key, u64 value, int decimals);
 void json_bool(struct json *json, const char *key, bool value);
 // As the string "0x…", because many readers round numbers above 2^53.
 void json_address(struct json *json, const char *key, u64 value);

@@ -30,9 +30,7 @@ static void exporter_deinit(struct exporter *exporter)
 
 static void write_microseconds(struct json *json, const char *key, u64 time)
 {
-    json_u64(json, key, time / MICROSECOND);
-    put_char(json->out, '.');
-    put_decimal(json->out, time % MICROSECOND, 3, '0');
+    json_fixed(json, key, time, 3);
 }
 
 static struct json *open_event(struct exporter *exporter, const struct track *track, enum lane lane,

@@ -22,6 +22,7 @@ static const struct {
     [CODE_JIT] = {"JIT", "green"},
     [CODE_TASK] = {"Other", "grey"},
     [CODE_UNKNOWN] = {"Unknown", "grey"},
+    [CODE_WAKER] = {"Waker", "blue"},
     [CODE_SLEEPING] = {"Sleeping", "lightblue"},
     [CODE_RUNNABLE] = {"Waiting for CPU", "purple"},
 };
@@ -155,9 +156,7 @@ static void json_index(struct json *json, const char *key, u32 index)
 
 static void json_milliseconds(struct json *json, const char *key, u64 time)
 {
-    json_u64(json, key, time / MILLISECOND);
-    put_char(json->out, '.');
-    put_decimal(json->out, time % MILLISECOND, 6, '0');
+    json_fixed(json, key, time, 6);
 }
 
 static void json_empty(struct json *json, const char *key)
