@@ -291,6 +291,17 @@ def test_two_ranges_compare(show):
     assert "HOTTEST" in page.text("#details")
 
 
+def test_two_processes_compare(made, show):
+    made("view", "-o", "both.html", "phases.data", "split.data")
+    page = show("both.html", "#process=phases")
+    page.click("#pin")
+    menu = page.texts("#process option")
+    page.choose("#process", next(label for label in menu if label.startswith("known_split")))
+    changes = page.text("#details")
+    assert re.search(r"first −\d\d", changes) and re.search(r"spin \+\d\d", changes)
+    assert page.text("#baseline") == "Baseline: phases"
+
+
 def test_two_recordings_merge_or_compare(made, show):
     before, after = stacks_of(made, "phases"), stacks_of(made, "deep")
     made("view", "--diff", "phases.data", "deep.data")

@@ -12,7 +12,14 @@ import { count, counted, duration, percent, period } from "./words.js";
 
 const MENU_MOST = 500;
 const EVERYONE = { process: "", pid: -1, thread: -1 };
-const NO_BASELINE = { compare: false, baseOrigin: -1, basePid: -1, baseThread: -1, baseRange: [] };
+const NO_BASELINE = {
+    compare: false,
+    baseOrigin: -1,
+    baseProcess: "",
+    basePid: -1,
+    baseThread: -1,
+    baseRange: [],
+};
 
 /**
  * The last item that agrees with the state is the chosen one. A menu without a choice is hidden.
@@ -151,7 +158,8 @@ function drawRangeLabels({ data, state }) {
     byId("baseline").hidden = !state.compare;
     const parts = [
         data.origins[state.baseOrigin]?.name,
-        data.tracks[state.baseThread]?.name ?? (state.basePid >= 0 && `process ${state.basePid}`),
+        data.tracks[state.baseThread]?.name ?? state.baseProcess,
+        state.basePid >= 0 && `process ${state.basePid}`,
         baseRange.length > 0 && period(baseRange),
     ];
     fill(byId("baseline"), `Baseline: ${parts.filter(Boolean).join(", ") || "everything"}`);
@@ -197,10 +205,11 @@ function actionsOf(scene) {
             scene.go({ window: `${range}` === `${window}` ? [] : range });
         },
         pin() {
-            const { origin, pid, thread, range } = scene.state;
+            const { origin, process, pid, thread, range } = scene.state;
             scene.go({
                 compare: true,
                 baseOrigin: origin,
+                baseProcess: process,
                 basePid: pid,
                 baseThread: thread,
                 baseRange: range,

@@ -70,10 +70,12 @@ export class Scene {
         return this.keep("weights", [JSON.stringify(choice)], () => new Weights(data, choice));
     }
 
-    /** The weights to compare with, if any. */
+    /** The weights to compare with, if any. A baseline of all tasks follows the chosen process. */
     get base() {
         const { compare, baseOrigin: origin, basePid: pid, baseThread: thread } = this.state;
-        const choice = { ...this.choice, origin, pid, thread, range: this.state.baseRange };
+        const process = this.state.baseProcess || (pid < 0 && thread < 0 ? this.state.process : "");
+        const range = this.state.baseRange;
+        const choice = { ...this.choice, origin, process, pid, thread, range };
         const inputs = [compare && JSON.stringify(choice)];
         return this.keep("base", inputs, () => (compare ? new Weights(this.data, choice) : null));
     }

@@ -40,6 +40,7 @@ function defaults(data) {
 
         compare: data.compares,
         baseOrigin: data.compares ? 0 : -1,
+        baseProcess: "",
         basePid: -1,
         baseThread: -1,
         baseRange: /** @type {number[]} */ ([]),
