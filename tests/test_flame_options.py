@@ -149,6 +149,12 @@ def test_a_click_zooms_and_the_pointer_tells(show, browser, options):
     assert browser(widths) == [100, 100, 60, 39, 30, 1]
 
 
+def test_brackets_in_the_unit_are_no_part_of_a_name(show, browser):
+    show("main;work (old) 5\n", "--countname", "time (ms)")
+    captions = browser('return page.locator("#frames text").allTextContents()')
+    assert captions == ["all", "main", "work (old)"]
+
+
 def test_search_counts_each_sample_once_and_names_stay_text(show, browser):
     show(STACKS + "</script><script>alert(1)</script>]]>\x1b\udcff 100\n")
     search = """await page.evaluate((text) => { window.prompt = () => text; }, text);

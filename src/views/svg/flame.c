@@ -256,6 +256,7 @@ static void open_page(const struct picture *picture, u32 paper)
     svg_colour(text, "fill", paper);
     put_format(text, "/>\n<g id=\"page\" data-letter=\"%.3f\"", picture->letter);
     svg_words(text, "data-name-type", style->name_type ?: "Function:");
+    svg_words(text, "data-count-name", style->count_name ?: "");
     put_text(text, style->width ? "" : " data-stretches=\"\"");
     put_text(text, picture->layout.pruned ? " data-pruned=\"\"" : "");
     put_text(text, (paper >> 8 & 0xff) < 0x70 ? " class=\"dark\"" : "");

@@ -27,6 +27,12 @@
   const letter = Number(settings.letter);
   const height = number(root, "height");
 
+  /** What comes before the figures, whose unit may have brackets too. @param {string} tip */
+  function nameIn(tip) {
+    const unit = tip.lastIndexOf(` ${settings.countName}`);
+    return tip.slice(0, tip.lastIndexOf(" (", unit - 1));
+  }
+
   /** In depth-first order, so left to right and callers first. @type {Box[]} */
   const boxes = Array.from(part("frames").children, (element) => {
     const group = /** @type {SVGElement} */ (element);
@@ -37,7 +43,7 @@
       rect,
       caption,
       tip,
-      name: tip.slice(0, tip.lastIndexOf(" (")),
+      name: nameIn(tip),
       start: Number(group.dataset.x),
       weight: Number(group.dataset.w),
       y: number(rect, "y"),
