@@ -90,6 +90,9 @@ def test_many_events_make_a_small_picture_that_keeps_the_shares(stethos, tmp_pat
     assert shares(lanes(svg)["task7 7"]) == pytest.approx(
         {"running": 0.25, "runnable": 0.75}, abs=0.02
     )
+    marked = drawn(stethos, "--highlight", "task7")
+    for name in "CPU 0", "task7 7":
+        assert shares(marked[name])["highlighted"] == pytest.approx(0.25, abs=0.02)
 
 
 def test_the_chrome_export_has_the_same_states_and_wakeups(stethos, quarters):

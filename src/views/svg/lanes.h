@@ -41,6 +41,7 @@ struct lane {
     u64 length_least;
     void (*describe)(const void *context, const struct bar *bar, struct bar_look *look);
     const void *context;
+    bool (*is_highlighted)(const void *context, const struct bar *bar); // or NULL
 };
 
 void draw_lane(struct output *out, const struct axis *axis, const struct lane *lane);

@@ -2,7 +2,7 @@
 
 #include "base/parse.h"
 #include "timechart.css.h"
-#include "views/escape.h"
+#include "views/svg/canvas.h"
 #include "views/svg/lanes.h"
 #include "views/table.h"
 
@@ -10,7 +10,8 @@ enum {
     LEFT = 190,
     RIGHT = 80,
     TOP = 96,
-    BOTTOM = 34,
+    BOTTOM = 40,
+    NOTE = 15,
     HEADING = 24,
     LANE = 16,
     POWER_LANE = 12,
@@ -131,11 +132,15 @@ static void describe_turn(const void *context, const struct bar *bar, struct bar
                                                       "turn3", "turn4", "turn5"};
     const struct picture *picture = context;
     const struct chart_task *task = &picture->chart->tasks.items[bar->detail];
-    look->class = is_highlighted(picture->style, task, bar)
-                      ? "highlighted"
-                      : classes[(u32)task->tid % TURN_COLOURS];
+    look->class = classes[(u32)task->tid % TURN_COLOURS];
     look->caption = task->comm;
     put_format(look->tip, "%s %d", task->comm, task->tid);
+}
+
+static bool highlights_turn(const void *context, const struct bar *bar)
+{
+    const struct picture *picture = context;
+    return is_highlighted(picture->style, &picture->chart->tasks.items[bar->detail], bar);
 }
 
 static void describe_nap(const void *context, const struct bar *bar, struct bar_look *look)
@@ -151,12 +156,15 @@ struct task_in_style {
 
 static void describe_state(const void *context, const struct bar *bar, struct bar_look *look)
 {
-    const struct task_in_style *owner = context;
     put_text(look->tip, state_names[bar->kind]);
-    if (bar->kind != TASK_RUNNING)
-        return;
-    put_format(look->tip, " on CPU %u", bar->detail);
-    look->class = is_highlighted(owner->style, owner->task, bar) ? "highlighted" : look->class;
+    if (bar->kind == TASK_RUNNING)
+        put_format(look->tip, " on CPU %u", bar->detail);
+}
+
+static bool highlights_state(const void *context, const struct bar *bar)
+{
+    const struct task_in_style *owner = context;
+    return bar->kind == TASK_RUNNING && is_highlighted(owner->style, owner->task, bar);
 }
 
 static void describe_call(const void *context, const struct bar *bar, struct bar_look *look)
@@ -172,9 +180,8 @@ static void describe_call(const void *context, const struct bar *bar, struct bar
 
 static void draw_text(struct picture *picture, const char *class, u64 x, int y, const char *words)
 {
-    put_format(&picture->out->text, "<text class=\"%s\" x=\"%" PRIu64 "\" y=\"%d\">", class, x, y);
-    put_markup(&picture->out->text, words);
-    put_text(&picture->out->text, "</text>\n");
+    autofree char *attribute = xasprintf("class=\"%s\"", class);
+    svg_text(&picture->out->text, attribute, (double)x, y, words);
 }
 
 static void draw_heading(struct picture *picture, const char *words)
@@ -239,15 +246,25 @@ static void draw_cpus(struct picture *picture)
         autofree char *name = xasprintf("CPU %td", cpu - picture->chart->cpus.items);
         autofree char *busy = share_of(picture, &cpu->turns, "busy");
         autofree char *idle = share_of(picture, &cpu->naps, "idle");
-        draw_row(
-            picture, name, picture->chart->scheduler.switches ? busy : "",
-            (struct lane){&cpu->turns, .height = LANE, state_classes, 0, describe_turn, picture});
+        draw_row(picture, name, picture->chart->scheduler.switches ? busy : "",
+                 (struct lane){&cpu->turns, .height = LANE, state_classes, 0, describe_turn,
+                               picture, highlights_turn});
         if (picture->has_naps)
             draw_row(picture, "idle states", idle,
                      (struct lane){&cpu->naps, .height = POWER_LANE, nap_classes, 0, describe_nap});
         if (picture->has_frequencies)
             draw_frequencies(picture, &cpu->frequencies);
     }
+}
+
+// In at most four digits and a decimal, which is what the margin holds.
+static void put_moved(struct buffer *text, u64 bytes)
+{
+    const char *prefix = "KMGTPE";
+    double size = (double)bytes / KIB;
+    for (; size >= 10000; prefix++)
+        size /= KIB;
+    put_format(text, "%.1f %cB", size, *prefix);
 }
 
 static void draw_tasks(struct picture *picture)
@@ -259,7 +276,7 @@ static void draw_tasks(struct picture *picture)
         autobuffer struct buffer sum = {0};
         picture->top_by_task.items[shown->index] = picture->y;
         if (picture->of_calls) {
-            put_format(&sum, "%.1f KB", (double)shown->bytes / KIB);
+            put_moved(&sum, shown->bytes);
             draw_row(picture, name, buffer_string(&sum),
                      (struct lane){&task->calls, .height = LANE, call_classes,
                                    picture->style->call_least, describe_call});
@@ -267,7 +284,8 @@ static void draw_tasks(struct picture *picture)
             put_cell(&sum, CELL_DURATION, &shown->running, 0);
             draw_row(picture, name, buffer_string(&sum),
                      (struct lane){&task->states, .height = LANE, state_classes, 0, describe_state,
-                                   &(struct task_in_style){task, picture->style}});
+                                   &(struct task_in_style){task, picture->style},
+                                   highlights_state});
         }
     }
 }
@@ -318,13 +336,14 @@ static void draw_legend(struct picture *picture)
 
 static void draw_notes(struct picture *picture)
 {
-    autobuffer struct buffer note = {0};
-    if (!picture->style->power_only && picture->tasks.count < picture->candidates)
-        put_format(&note, "The %zu busiest of %zu tasks are shown: choose with -n or -p. ",
-                   picture->tasks.count, picture->candidates);
+    autofree char *choice =
+        xasprintf("The %zu busiest of %zu tasks are shown: choose with -n or -p.",
+                  picture->tasks.count, picture->candidates);
+    if (picture->tasks.count < picture->candidates)
+        draw_text(picture, "note", 10, picture->y += NOTE, choice);
     if (picture->hides_wakeups)
-        put_text(&note, "Crowded wakeups are left out: look closer with --time or -w.");
-    draw_text(picture, "note", 10, picture->y + 20, buffer_string(&note));
+        draw_text(picture, "note", 10, picture->y += NOTE,
+                  "Crowded wakeups are left out: look closer with --time or -w.");
 }
 
 static struct error *plan(struct picture *picture)
@@ -372,11 +391,8 @@ struct error *draw_timechart(struct output *out, const struct chart *chart,
         {style->start, style->end, LEFT, (int)style->width - LEFT - RIGHT},
         .y = TOP};
     TRY(plan(&picture));
-    put_format(&out->text,
-               "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-               "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%" PRIu64 "\" height=\"%d\">\n"
-               "<style>%s</style>\n<rect class=\"paper\" width=\"100%%\" height=\"100%%\"/>\n",
-               style->width, height_of(&picture), timechart_css);
+    svg_begin(&out->text, style->width, height_of(&picture), timechart_css);
+    put_text(&out->text, "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n");
     draw_text(&picture, "title", 10, 24, "Timechart");
     draw_text(&picture, "note", 10, 42, style->subtitle);
     draw_legend(&picture);
@@ -389,6 +405,6 @@ struct error *draw_timechart(struct output *out, const struct chart *chart,
                      picture.top_by_task.items[shown->index] + LANE / 2);
     draw_axis(&out->text, &picture.axis, TOP, picture.y);
     draw_notes(&picture);
-    put_text(&out->text, "</svg>\n");
+    svg_end(&out->text, NULL);
     return NULL;
 }
