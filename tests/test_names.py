@@ -402,7 +402,8 @@ def test_mini_debug_info_gives_functions(stethos, run, build, tmp_path):
     program = own_copy(build, tmp_path)
     strip_to(run, program, tmp_path / "mini")
     run("strip", "--strip-debug", "mini")
-    run("xz", "mini")
+    run("truncate", "-s", "+3M", "mini")  # some real files are mostly zeros
+    run("xz", "-0", "mini")
     run("objcopy", "--add-section", ".gnu_debugdata=mini.xz", program)
     assert record(stethos, program) == []
     assert REAL_CALLS in chains(stacks_in(stethos, "app")[0])

@@ -7,10 +7,10 @@
 #define UNPACKED_MOST GIB
 
 // Whether so few bytes stand for more than real code or debug data would: that shrinks some 4
-// times, and at most 25.
+// times, and seldom 25. The allowance is for tables of zeros, such as test_bpf.ko's.
 static inline bool is_bomb(u64 packed_size, u64 plain_size)
 {
-    return plain_size > MIB + 100 * packed_size;
+    return plain_size > 4 * MIB + 100 * packed_size;
 }
 
 // Fills an empty buffer. False if the bytes are none of those, damaged, or unpack to too much.
