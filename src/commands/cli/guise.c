@@ -72,18 +72,37 @@ struct error *guise_refuse_command(const char *word)
     return NULL;
 }
 
-// difffolded.pl takes its baseline as the first of two files.
-static void name_the_baseline(word_vec *words)
+static bool is_file(const char *word)
 {
-    for (size_t at = 1; at < words->count; at++) {
-        if (words->items[at][0] == '-')
-            continue;
-        vec_push(words, NULL);
-        memmove(words->items + at + 1, words->items + at, (words->count - 1 - at) * sizeof(char *));
-        words->items[at] = "--diff";
-        return;
+    return word[0] != '-' || !word[1];
+}
+
+// difffolded.pl takes its baseline as the first of two files.
+static struct error *name_the_baseline(char **argv, word_vec *words)
+{
+    size_t files = 0;
+    bool wants_help = !*argv;
+    for (; *argv; argv++) {
+        wants_help |= streq(*argv, "-h") || streq(*argv, "--help");
+        if (is_file(*argv) && !files++)
+            vec_push(words, "--diff");
+        if (files || !streq(*argv, "--"))
+            vec_push(words, *argv);
     }
-    vec_push(words, "--help");
+    if (wants_help)
+        vec_push(words, "--help");
+    vec_push(words, NULL);
+    if (wants_help || files >= 2)
+        return NULL;
+    struct error *error = error_new("difffolded.pl compares two files");
+    return error_status(error_remedy(error, "Run 'difffolded.pl OLD NEW'."), STATUS_USAGE);
+}
+
+static bool asks_for_features(char **argv)
+{
+    return *argv &&
+           (streq(*argv, "-vv") || (argv[1] && streq(argv[1], "--build-options") &&
+                                    (streq(*argv, "version") || streq(*argv, "--version"))));
 }
 
 struct error *guise_translate(char **argv, word_vec *words, bool *as_perf)
@@ -93,6 +112,8 @@ struct error *guise_translate(char **argv, word_vec *words, bool *as_perf)
     for (const struct guise *guise = guises; guise < guises + ARRAY_SIZE(guises); guise++)
         for (size_t i = 0; streq(name, guise->name) && guise->words[i]; i++)
             vec_push(words, guise->words[i]);
+    if (streq(name, "difffolded.pl"))
+        return name_the_baseline(argv, words);
 
     // perf's own options come before the command.
     for (; !words->count && *argv; argv++) {
@@ -101,10 +122,12 @@ struct error *guise_translate(char **argv, word_vec *words, bool *as_perf)
         else if (!streq(*argv, "--paginate") && !streq(*argv, "-p")) // which a terminal gets anyway
             break;
     }
+    if (!words->count && asks_for_features(argv)) {
+        *as_perf = false; // the features are ours
+        vec_push(words, "version");
+    }
     while (*argv)
         vec_push(words, *argv++);
-    if (streq(name, "difffolded.pl"))
-        name_the_baseline(words);
     vec_push(words, NULL);
     return NULL;
 }
