@@ -1,4 +1,4 @@
-#include "commands/cli/command.h"
+#include "commands/cli/help.h"
 #include "events/catalogue.h"
 #include "views/escape.h"
 #include "views/output.h"
@@ -25,14 +25,10 @@ static void offer(struct completion *completion, const char *lead, const char *n
     put_char(text, '\n');
 }
 
-static void offer_options(struct completion *completion, const struct option *option)
+static void offer_option(void *completion, const char *heading, const struct option *option)
 {
-    for (; option->kind != OPTION_KIND_END; option++) {
-        if (option->kind == OPTION_KIND_GROUP)
-            offer_options(completion, option->group);
-        else if (option->kind != OPTION_KIND_REFUSED && option->name && option->help)
-            offer(completion, "--", option->name, option->help);
-    }
+    if (option && option->name)
+        offer(completion, "--", option->name, option->help);
 }
 
 static void offer_events(struct completion *completion)
@@ -72,7 +68,7 @@ static void offer_within(struct completion *completion, const struct command *co
         if (starts_with(awaiting->value, "EVENT") || streq(awaiting->name ?: "", "event"))
             offer_events(completion);
     } else if (completion->word[0] == '-') {
-        offer_options(completion, command->options);
+        options_each_shown(command->options, offer_option, completion);
         offer(completion, "--", "help", "Show the options and examples");
     } else {
         for (const struct command *const *each = command->subcommands; each && *each; each++)
