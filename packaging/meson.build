@@ -2,7 +2,7 @@
 
 data = get_option('datadir')
 install_data('completions/stethos.bash', rename: 'stethos', install_dir: data / 'bash-completion/completions')
-install_data('completions/_stethos', install_dir: data / 'zsh/vendor-completions')
+install_data('completions/_stethos', install_dir: data / 'zsh/site-functions')
 install_data('completions/stethos.fish', install_dir: data / 'fish/vendor_completions.d')
 install_data('../README.md', '../LICENSE', install_dir: data / 'doc/stethos')
 install_subdir('../docs', install_dir: data / 'doc/stethos')

@@ -35,10 +35,26 @@ def check_installation(run, prefix, split):
     assert run(prefix / "libexec/stethos/perf", "--version").stdout.startswith("perf version 6.12")
     assert list(prefix.glob("share/man/man1/stethos-record.1*"))
     assert (prefix / "share/bash-completion/completions/stethos").exists()
+    (completion,) = prefix.glob("share/zsh/*/_stethos")
+    if shutil.which("zsh"):
+        searched = run("zsh", "-fc", "print -l $fpath").stdout.split()
+        assert f"/{completion.parent.relative_to(run.directory)}" in searched
 
 
 def test_meson_install(run, packages, split, tmp_path):
     run("meson", "install", "-C", packages.parent, "--no-rebuild", "--destdir", tmp_path)
+    check_installation(run, tmp_path / "usr/local", split)
+
+
+@pytest.mark.slow
+def test_meson_install_from_a_clone(run, split, tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    clone = tmp_path / "clone"
+    run("git", "clone", ROOT.as_uri(), clone)
+    for step in ("./dev build", "meson compile -C build", "meson install -C build --no-rebuild"):
+        subprocess.run(step.split(), cwd=clone, env={**os.environ, "DESTDIR": tmp_path}, check=True)
+    shutil.rmtree(clone)
     check_installation(run, tmp_path / "usr/local", split)
 
 
@@ -80,6 +96,7 @@ def test_man_pages_have_what_the_help_has(stethos, run, tmp_path):
     [
         ("rec", ["record"]),
         ("record -g --off", ["--off-cpu"]),
+        ("mem record --phys", ["--phys-data"]),
         ("stat -ae cs,task-cl", ["cs,task-clock"]),
         ("record -o per", []),
         ("record ./app --off", []),
