@@ -17,6 +17,8 @@ ROWS = {
     for command, absent in re.findall(r"^\| `([a-z -]+)` \|.*\|(.*)\|$", COMMANDS, re.M)
 }
 ABSENT = re.findall(r"`([\w-]+)`", re.search(r"^Absent commands:.*?\n\n", PAGE, re.M | re.S)[0])
+# These commands leave their flags to a subcommand.
+READERS = {"kmem": "kmem stat", "lock": "lock report", "mem": "mem report", "sched": "sched map"}
 WROTE = r"\[ perf record: Captured and wrote [\d.]+ MB perf.data \((\d+) samples\) \]\n"
 
 
@@ -50,6 +52,11 @@ def test_perf_keeps_perfs_messages_and_gives_whole_stacks(shell, stethos, app):
     assert "<svg" in picture and "Mine" in picture and "sixty" in picture
 
 
+@pytest.mark.parametrize("words", ["-vv", "version --build-options"])
+def test_perf_lists_the_features_when_asked(shell, stethos, words):
+    assert shell(f"perf {words}").stdout == stethos("--version").stdout
+
+
 @pytest.mark.parametrize("flag", ["", "-z"])
 def test_perf_compresses_only_when_asked(shell, app, flag):
     stats = shell(f"perf record {flag} {app}; perf report --stats").stdout
@@ -80,6 +87,8 @@ def test_difffolded_and_trace2heatmap(shell, tmp_path):
     (tmp_path / "new").write_text("a;b 6\na;d 2\n")
     assert shell("difffolded.pl old new").stdout == "a;b 1 6\na;c 3 0\na;d 0 2\n"
     assert shell("difffolded.pl -n old new").stdout == "a;b 2 6\na;c 6 0\na;d 0 2\n"
+    assert shell("difffolded.pl - new <old").stdout == shell("difffolded.pl -- old new").stdout
+    assert "two files" in shell("difffolded.pl old", status=FAILURE).stderr
     picture = shell("trace2heatmap.pl --unitstime=us --unitslatency=us", input="1 5\n2000000 9\n")
     assert "<svg" in picture.stdout and not list(tmp_path.glob("*.svg"))
 
@@ -106,22 +115,25 @@ def test_each_of_perfs_commands_is_here_or_refused_by_name(stethos, perf):
         assert f"perf's {name} is not supported" in stethos(name, status=FAILURE).stderr
 
 
-@pytest.mark.parametrize("command", ROWS)
-def test_each_of_perfs_flags_is_accepted_or_listed_and_refused(binary, command):
+def said(program, command, *words):
+    """The output, or the first line of the complaint."""
+    line = [program, *command.split(), *words]
+    done = subprocess.run(line, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    return done.stdout if done.returncode == 0 else done.stderr.partition("\n")[0]
+
+
+@pytest.mark.parametrize("row", ROWS)
+def test_each_of_perfs_flags_is_accepted_or_listed_and_refused(binary, row):
     if not shutil.which("perf"):
         pytest.skip("perf is not installed")
-
-    def said(program, *words):
-        line = [program, *command.split(), *words]
-        done = subprocess.run(line, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-        return done.stdout if done.returncode == 0 else done.stderr.partition("\n")[0]
-
-    theirs = [] if command == "archive" else said("perf", "--list-opts").split()
-    for flag in {word for word in theirs if word.startswith("--")} | ROWS[command]:
+    theirs = [] if row == "archive" else said("perf", row, "--list-opts").split()
+    absent = ROWS[row] | ROWS[row.split()[0]]
+    command = READERS.get(row, row)
+    for flag in {word for word in theirs if word.startswith("--")} | ROWS[row]:
         # A complaint about a flag's value names the flag that it was taken for.
-        answer = said(binary, f"{flag}=?", "--help")
+        answer = said(binary, command, f"{flag}=?", "--help")
         named = re.compile(rf"{flag}(?![\w-])")
         if "Usage:" in answer and not named.search(answer):
-            answer = said(binary, flag)
+            answer = said(binary, command, flag)
         assert named.search(answer) and not re.search("unknown option|ambiguous", answer), flag
-        assert (f"{flag} is not supported" in answer) == (flag in ROWS[command]), flag
+        assert (f"{flag} is not supported" in answer) == (flag in absent), flag
