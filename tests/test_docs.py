@@ -1,4 +1,4 @@
-"""The examples of the README, docs/ and --help use real flags, and the pages' links lead somewhere."""
+"""The examples in the README, docs/ and --help use real flags, and links lead somewhere."""
 
 import itertools
 import re

@@ -8,10 +8,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.pictures import SVG
+
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracepoints need root")
 WORKLOAD = ("known_kernel.c", "-O2", "-g", "-pthread")
 MS = 10**6
-SVG = "{http://www.w3.org/2000/svg}"
 
 
 def table(stethos, *words):

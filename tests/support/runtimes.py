@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from support.profiles import folded
+
 
 def runtime(name):
     """The path of a runtime. The test is skipped without it."""
@@ -38,9 +40,8 @@ def remove_files_of(stethos, *arguments):
 def stacks(stethos, *arguments):
     """Each stack, as a tuple from the outermost frame in, with its share in per cent."""
     weights = collections.Counter()
-    for line in stethos("collapse", *arguments).stdout.splitlines():
-        stack, weight = line.rsplit(" ", 1)
-        weights[tuple(stack.split(";")[1:])] += int(weight)
+    for stack, weight in folded(stethos("collapse", *arguments).stdout).items():
+        weights[stack[1:]] += weight
     return {stack: 100 * weight / sum(weights.values()) for stack, weight in weights.items()}
 
 
