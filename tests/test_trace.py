@@ -8,6 +8,7 @@ import re
 import select
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -272,8 +273,9 @@ def test_percentiles_are_those_of_the_calls(stethos):
     [thread] = objects(text, "summary")
     [row] = thread["syscalls"]
     assert (row["calls"], row["total_ns"], row["max_ns"]) == (1000, sum(durations), durations[-1])
-    assert row["p50_ns"] == pytest.approx(durations[499], rel=0.01)
-    assert row["p99_ns"] == pytest.approx(durations[989], rel=0.01)
+    assert (row["p50_ns"], row["p99_ns"]) == (durations[499], durations[989])
+    error = statistics.stdev(durations) / 1000**0.5 / statistics.mean(durations)
+    assert row["stddev_percent"] == pytest.approx(100 * error, abs=0.01)
     assert thread["runtime_ns"] > 0
 
 

@@ -25,28 +25,11 @@ static void count_in_bucket(struct distribution *distribution, u64 value)
     distribution->buckets.items[bucket]++;
 }
 
-u64 band_start(size_t band)
-{
-    u64 start = band ? (u64[]){1, 2, 5}[(band - 1) % 3] : 0;
-    for (; band > 3; band -= 3)
-        start *= 10;
-    return start;
-}
-
-static size_t band_of(u64 value)
-{
-    size_t band = 0;
-    for (; value >= 10; value /= 10)
-        band += 3;
-    return MIN(band + (value >= 1) + (value >= 2) + (value >= 5), BANDS - 1);
-}
-
 void distribution_add(struct distribution *distribution, u64 value)
 {
     distribution->least = distribution->count ? MIN(distribution->least, value) : value;
     distribution->most = MAX(distribution->most, value);
     distribution->total += value;
-    distribution->bands[band_of(value)]++;
     if (++distribution->count <= EXACT_MOST) {
         vec_push(&distribution->values, value);
         return;

@@ -242,7 +242,9 @@ static void end_span(struct latency *latency, const struct sighting *seen)
     span.values = latency->plan->by.count ? interned(&latency->group_values, id) : "";
     if (id == latency->groups.count)
         vec_push(&latency->groups, (struct latency_group){span.values});
-    distribution_add(&latency->groups.items[id].times, span_length(&span));
+    struct latency_group *group = &latency->groups.items[id];
+    distribution_add(&group->times, span_length(&span));
+    group->bands[band_of(span_length(&span))]++;
     latency->spans++;
     rank_span(latency, &span);
     if (latency->on_span)

@@ -2,6 +2,7 @@
 // It is fed in time order, by a live recorder or from a file alike.
 #pragma once
 
+#include "analysis/latency/bands.h"
 #include "analysis/latency/distribution.h"
 #include "analysis/latency/pending.h"
 #include "arch/syscalls/choice.h"
@@ -49,6 +50,7 @@ struct latency_plan {
 struct latency_group {
     const char *values; // for each field of `by`, a string with its NUL
     struct distribution times;
+    u64 bands[BANDS]; // how many are in each
 };
 
 struct span_of_time {
@@ -57,7 +59,7 @@ struct span_of_time {
     const char *values; // its group's
 };
 
-// Zero-initialise all but the first four. The last two of those may be NULL too.
+// Set the first six and zero the rest. `copier` is for a live stream, and `on_span` is optional.
 struct latency {
     const struct latency_plan *plan;
     struct stream *stream;

@@ -1,15 +1,14 @@
 // What each thread's calls add up to.
 #pragma once
 
+#include "analysis/counts/series.h"
+#include "analysis/latency/distribution.h"
 #include "analysis/syscalls/call.h"
 #include "base/map.h"
 #include "base/vec.h"
 
-// Only the keys that occur, in order.
-typedef VEC(struct keyed_count) keyed_counts;
-
-struct keyed_count {
-    u32 key;
+struct errno_count {
+    u32 number;
     u64 count;
 };
 
@@ -17,12 +16,11 @@ struct call_tally {
     const struct signature *signature;
     i64 number;
     u64 calls, failures;
-    keyed_counts by_errno;
+    VEC(struct errno_count) by_errno; // those that occur, in order
 
-    // Of those whose entry was seen too:
-    u64 timed, total, least, most;
-    double squares;
-    keyed_counts by_duration;
+    // The durations of those whose entry was seen too.
+    struct distribution times;
+    struct series spread;
 };
 
 struct thread_tally {
@@ -50,8 +48,3 @@ void tally_retire(struct tally *tally, i32 tid);
 void tally_call(struct tally *tally, const struct call *call);
 // Ends the counting, and puts the busiest thread last and each one's costliest call first.
 void tally_sort(struct tally *tally);
-
-// The duration that `percentage` of the calls did not exceed, to within 1%.
-u64 tally_percentile(const struct call_tally *call, unsigned percentage);
-// The standard error of the mean as a percentage of it, which is what perf calls stddev.
-double tally_deviation(const struct call_tally *call);

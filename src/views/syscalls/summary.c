@@ -41,17 +41,19 @@ static const char heading[] =
 "   ----------------------- -------- ------ --------- --------- --------- ---------     ------ --------- ---------\n";
 // clang-format on
 
-static struct row row_of(const struct call_tally *call, const char *name)
+// What perf calls stddev is the standard error of the mean.
+static struct row row_of(struct call_tally *call, const char *name)
 {
-    struct row row = {name, call->calls, call->failures, .deviation = tally_deviation(call)};
+    struct distribution *times = &call->times;
+    struct row row = {name, call->calls, call->failures, .deviation = series_noise(&call->spread)};
     row.total = row.least = row.average = row.most = row.median = row.tail = CELL_UNKNOWN;
-    if (call->timed) {
-        row.total = call->total;
-        row.least = call->least;
-        row.average = call->total / call->timed;
-        row.most = call->most;
-        row.median = tally_percentile(call, 50);
-        row.tail = tally_percentile(call, 99);
+    if (times->count) {
+        row.total = times->total;
+        row.least = times->least;
+        row.average = times->total / times->count;
+        row.most = times->most;
+        row.median = distribution_percentile(times, 0.5);
+        row.tail = distribution_percentile(times, 0.99);
     }
     return row;
 }
@@ -59,21 +61,21 @@ static struct row row_of(const struct call_tally *call, const char *name)
 static void show_errnos(struct sheet *sheet, const struct call_tally *call)
 {
     vec_each (each, &call->by_errno) {
-        const char *meaning, *name = errno_name((int)each->key, &meaning);
-        autofree char *label = name ? xstrdup(name) : xasprintf("%u", each->key);
+        const char *meaning, *name = errno_name((int)each->number, &meaning);
+        autofree char *label = name ? xstrdup(name) : xasprintf("%u", each->number);
         if (sheet->is_json)
             json_u64(&sheet->json, label, each->count);
         sheet_text(sheet, "\t\t\t\t%s: %" PRIu64 "\n", label, each->count);
     }
 }
 
-static void show_call(struct sheet *sheet, const struct call_tally *call, bool with_errnos)
+static void show_call(struct sheet *sheet, struct call_tally *call, bool with_errnos)
 {
     autobuffer struct buffer name = {0};
     put_call_name(&name, call->signature, call->number);
     struct row row = row_of(call, buffer_string(&name));
     if (!sheet->is_json) {
-        sheet->shows = call->timed ? TIMED : 0;
+        sheet->shows = call->times.count ? TIMED : 0;
         sheet_row(sheet, NULL, columns, &row);
         if (with_errnos)
             show_errnos(sheet, call);

@@ -83,20 +83,20 @@ static void put_round_time(struct buffer *out, u64 nanoseconds)
     put_format(out, "%4" PRIu64 " %s", nanoseconds, units[unit]);
 }
 
-static void print_histogram(struct output *out, const struct distribution *times, const char *label)
+static void print_histogram(struct output *out, const u64 *bands, const char *label)
 {
     size_t first = BANDS, last = 0;
     u64 fullest = 1;
     for (size_t band = 0; band < BANDS; band++) {
-        first = times->bands[band] ? MIN(first, band) : first;
-        last = times->bands[band] ? band : last;
-        fullest = MAX(fullest, times->bands[band]);
+        first = bands[band] ? MIN(first, band) : first;
+        last = bands[band] ? band : last;
+        fullest = MAX(fullest, bands[band]);
     }
     put_char(&out->text, '\n');
     put_printable(&out->text, label);
     put_char(&out->text, '\n');
     for (size_t band = first; band <= last; band++) {
-        u64 count = times->bands[band];
+        u64 count = bands[band];
         put_text(&out->text, "  ");
         put_round_time(&out->text, band_start(band));
         put_text(&out->text, " ..");
@@ -162,7 +162,7 @@ static void print_text(struct sheet *sheet, struct latency *latency, const char 
     for (size_t i = 0; i < MIN(latency->groups.count, HISTOGRAMS_MOST); i++) {
         const struct latency_group *group = &latency->groups.items[i];
         autofree char *label = label_of(latency, group->values, subject);
-        print_histogram(sheet->out, &group->times, label);
+        print_histogram(sheet->out, group->bands, label);
     }
     print_slowest(sheet->out, latency, subject);
 
@@ -200,12 +200,12 @@ static void write_group(struct json *json, const struct latency *latency,
     json_bool(json, "exact", summary.count <= EXACT_MOST);
     json_open(json, "histogram", '[');
     for (size_t band = 0; band < BANDS; band++) {
-        if (!group->times.bands[band])
+        if (!group->bands[band])
             continue;
         json_open(json, NULL, '{');
         json_u64(json, "from_ns", band_start(band));
         json_u64(json, "below_ns", band_start(band + 1));
-        json_u64(json, "count", group->times.bands[band]);
+        json_u64(json, "count", group->bands[band]);
         json_close(json, '}');
     }
     json_close(json, ']');

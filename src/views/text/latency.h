@@ -5,5 +5,5 @@
 #include "views/output.h"
 
 void print_latency(struct output *out, struct latency *latency, const char *subject, bool as_json);
-// "3 started and were not seen to end, …"; nothing if all were paired and none was lost.
+// "Unpaired: 3 without an end, …"; nothing if all were paired and none was lost.
 void put_unpaired(struct buffer *out, const struct latency *latency);
