@@ -301,6 +301,19 @@ def test_our_recordings_keep_strings_and_suit_perf(stethos, perf, known):
     assert set(stethos("script", "-F", "period").stdout.split()) == {"1"}
 
 
+def test_the_search_along_path_is_not_recorded(stethos, tmp_path):
+    (tmp_path / "a" / "true").mkdir(parents=True)
+    (tmp_path / "true").write_text("not executable")
+    path = {"PATH": f"/nowhere:{tmp_path}/a::{os.environ['PATH']}"}
+    stethos("trace", "record", "true", env=path)
+    assert stethos("script").stdout.count("sys_enter: NR") == len(
+        objects(stethos("trace", "--json", "-i", "perf.data").stdout)
+    )
+    (tmp_path / "true").write_text("exit 7")  # now found, as a script without a first line
+    (tmp_path / "true").chmod(0o755)
+    stethos("trace", "true", env=path, status=7)
+
+
 def test_a_recording_comes_through_a_pipe(stethos, known):
     recording = stethos("trace", "record", "-o", "-", known).data
     assert_known_calls(stethos("trace", "-i", "-", input=recording).stderr)

@@ -9,13 +9,27 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define TIME_TO_TIDY_UP (2 * SECOND)
 
+char *find_command(const char *name)
+{
+    autofree char *directories = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
+    for (char *rest = strchr(name, '/') ? NULL : directories; rest;) {
+        const char *directory = strsep(&rest, ":");
+        autofree char *path = xasprintf("%s/%s", *directory ? directory : ".", name);
+        struct stat status;
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && eaccess(path, X_OK) == 0)
+            return take(path);
+    }
+    return NULL;
+}
+
 // One byte through the gate means go. Back comes an errno, or the end of the file: exec closed it.
-static _Noreturn void run_child(int gate, char *const *argv, bool divert_output)
+static _Noreturn void run_child(int gate, const char *path, char *const *argv, bool divert_output)
 {
     interrupt_release();
     char go;
@@ -23,7 +37,9 @@ static _Noreturn void run_child(int gate, char *const *argv, bool divert_output)
         _exit(STATUS_FAILED);
     if (divert_output)
         dup2(STDERR_FILENO, STDOUT_FILENO);
-    execvp(argv[0], argv);
+    if (path)
+        execvp(path, argv);
+    execvp(argv[0], argv); // a later one may do; if none does, this says why
     int failure = errno;
     (void)!write(gate, &failure, sizeof failure);
     _exit(STATUS_NOT_FOUND);
@@ -35,10 +51,12 @@ struct error *workload_prepare(struct workload *workload, char *const *argv, boo
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return error_errno(errno, "cannot start %s", argv[0]);
     signal(SIGCHLD, SIG_DFL); // were it ignored, the status would be thrown away
+    // Found here, so that the misses of a search are not among the command's system calls.
+    autofree char *path = find_command(argv[0]);
     pid_t pid = fork();
     if (pid == 0) {
         close(ends[0]);
-        run_child(ends[1], argv, divert_output);
+        run_child(ends[1], path, argv, divert_output);
     }
     close_fd(&ends[1]);
     if (pid < 0) {

@@ -29,6 +29,9 @@ struct workload {
     struct rusage usage; // with that of the children it waited for
 };
 
+// The program that a name without a slash stands for on PATH, for the caller to free; or NULL.
+char *find_command(const char *name);
+
 // `argv` must outlive the workload. `divert_output` sends its standard output to standard error,
 // for when ours carries data.
 MUST_CHECK struct error *workload_prepare(struct workload *workload, char *const *argv,

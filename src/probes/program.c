@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "host/kernel.h"
+#include "host/workload.h"
 #include "probes/syntax.h"
 #include "symbols/demangle.h"
 #include "symbols/elf_symbols.h"
@@ -74,18 +75,6 @@ static struct error *cannot_read(const char *path, int number)
         return error_remedy(error_new("%s is not an ELF file", path),
                             "Probes go into machine code. For a script, name its interpreter.");
     return error_errno(number, "cannot open %s", path);
-}
-
-static char *find_command(const char *name)
-{
-    scoped(string_vec_free) string_vec directories = {0};
-    string_vec_split(&directories, getenv("PATH") ?: "", ":");
-    vec_each (directory, &directories) {
-        autofree char *path = xasprintf("%s/%s", *directory, name);
-        if (access(path, X_OK) == 0)
-            return take(path);
-    }
-    return NULL;
 }
 
 // The dynamic linker's cache ends with the paths of all libraries, each with a NUL after it.
