@@ -314,6 +314,14 @@ def test_the_search_along_path_is_not_recorded(stethos, tmp_path):
     stethos("trace", "true", env=path, status=7)
 
 
+@pytest.mark.parametrize("writer, reader", [("trace", "trace"), ("stat", "stat report")])
+def test_the_output_never_replaces_the_recording(stethos, tmp_path, writer, reader):
+    stethos(writer, "record", "true")
+    said = stethos(*reader.split(), "-i", "perf.data", "-o", "./perf.data", status=1).stderr
+    assert "would replace the recording" in said
+    assert (tmp_path / "perf.data").read_bytes().startswith(b"PERFILE2")
+
+
 def test_a_recording_comes_through_a_pipe(stethos, known):
     recording = stethos("trace", "record", "-o", "-", known).data
     assert_known_calls(stethos("trace", "-i", "-", input=recording).stderr)

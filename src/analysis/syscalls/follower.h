@@ -52,7 +52,7 @@ struct follower {
     struct follower_view *view; // NULL to only tally
     struct copier *copier;      // of a live stream; NULL for a recorded one
 
-    struct tally tally;
+    struct syscall_tally tally;
     struct descriptors descriptors;
     u64 first_time;
     u64 shown; // calls and events

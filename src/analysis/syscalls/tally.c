@@ -1,6 +1,6 @@
 #include "analysis/syscalls/tally.h"
 
-void tally_deinit(struct tally *tally)
+void tally_deinit(struct syscall_tally *tally)
 {
     vec_each (thread, &tally->threads) {
         vec_each (call, &thread->calls) {
@@ -14,7 +14,7 @@ void tally_deinit(struct tally *tally)
     map_deinit(&tally->by_tid);
 }
 
-struct thread_tally *tally_thread(struct tally *tally, i32 pid, i32 tid, const char *comm)
+struct thread_tally *tally_thread(struct syscall_tally *tally, i32 pid, i32 tid, const char *comm)
 {
     u32 id = map_intern(&tally->by_tid, (u32)tid, tally->threads.count);
     if (id == tally->threads.count)
@@ -23,7 +23,7 @@ struct thread_tally *tally_thread(struct tally *tally, i32 pid, i32 tid, const c
     return &tally->threads.items[id];
 }
 
-void tally_retire(struct tally *tally, i32 tid)
+void tally_retire(struct syscall_tally *tally, i32 tid)
 {
     map_remove(&tally->by_tid, (u32)tid);
 }
@@ -42,7 +42,7 @@ static void count_failure(struct call_tally *sum, u32 number)
     *place = (struct errno_count){number, 1};
 }
 
-void tally_call(struct tally *tally, const struct call *call)
+void tally_call(struct syscall_tally *tally, const struct call *call)
 {
     struct thread_tally *thread = tally_thread(tally, call->pid, call->tid, call->comm);
     thread->events += call->has_entered + 1;
@@ -73,7 +73,7 @@ static int compare_calls(const void *left, const void *right)
     return COMPARE(b->times.total, a->times.total) ?: COMPARE(a->number, b->number);
 }
 
-void tally_sort(struct tally *tally)
+void tally_sort(struct syscall_tally *tally)
 {
     vec_sort(&tally->threads, compare_threads);
     vec_each (thread, &tally->threads)

@@ -33,18 +33,18 @@ struct thread_tally {
 };
 
 // Zero-initialise it.
-struct tally {
+struct syscall_tally {
     VEC(struct thread_tally) threads;
     struct map by_tid;
 };
 
-void tally_deinit(struct tally *tally);
+void tally_deinit(struct syscall_tally *tally);
 
 // Finds or makes a thread's, and gives it its latest name. Valid until the next one is made.
-struct thread_tally *tally_thread(struct tally *tally, i32 pid, i32 tid, const char *comm);
+struct thread_tally *tally_thread(struct syscall_tally *tally, i32 pid, i32 tid, const char *comm);
 // Leaves a thread's id free for another.
-void tally_retire(struct tally *tally, i32 tid);
+void tally_retire(struct syscall_tally *tally, i32 tid);
 // For one that has returned.
-void tally_call(struct tally *tally, const struct call *call);
+void tally_call(struct syscall_tally *tally, const struct call *call);
 // Ends the counting, and puts the busiest thread last and each one's costliest call first.
-void tally_sort(struct tally *tally);
+void tally_sort(struct syscall_tally *tally);

@@ -62,6 +62,16 @@ static struct error *hear_round(void *context, const struct count_round *round)
     return display_round(&settings->display, round);
 }
 
+static struct error *spare_input(const char *input, const char *output)
+{
+    struct stat read, written;
+    if (stat(input, &read) != 0 || lstat(output, &written) != 0 || read.st_dev != written.st_dev ||
+        read.st_ino != written.st_ino)
+        return NULL;
+    return error_remedy(error_new("the output would replace the recording %s", input),
+                        "Give -o another name.");
+}
+
 struct error *stat_report(struct invocation *call)
 {
     scoped(settings_deinit) struct settings settings = {0};
@@ -72,6 +82,7 @@ struct error *stat_report(struct invocation *call)
 
     struct count_reader *reader = &settings.reader;
     const char *path = settings.input ?: piped ? "-" : "perf.data";
+    TRY(settings.output ? spare_input(path, settings.output) : NULL);
     TRY(count_reader_open(reader, path, call->notes));
     TRY(display_open(&settings.display, settings.output, false, STDERR_FILENO));
     const char *subject = call->as_perf && streq(path, "-") ? "pipe" : reader->command_line;

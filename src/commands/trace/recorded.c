@@ -1,4 +1,5 @@
 // Tracing from a recording.
+#include "commands/cli/merging.h"
 #include "commands/trace/session.h"
 #include "perfdata/features.h"
 
@@ -115,6 +116,7 @@ static struct error *follow_recording(struct trace_session *session, struct reco
 
 struct error *trace_recorded(struct invocation *call, struct trace_settings *settings)
 {
+    TRY(settings->output ? input_settings_spare(&settings->input, settings->output) : NULL);
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings->input, call, false, &recording));
     recording.progress = recording.stream.frames.notes = NULL;

@@ -128,7 +128,7 @@ static void write_thread(struct sheet *sheet, const struct trace_style *style,
 }
 
 void print_trace_summary(struct output *out, const struct trace_style *style,
-                         const struct tally *tally)
+                         const struct syscall_tally *tally)
 {
     struct sheet sheet = {out, style->json, .json.out = &out->text};
     u64 all_events = 0;

@@ -30,7 +30,7 @@ void open_trace_object(struct json *json, const char *type, const char *comm, i3
 
 // The tally must be sorted.
 void print_trace_summary(struct output *out, const struct trace_style *style,
-                         const struct tally *tally);
+                         const struct syscall_tally *tally);
 
 // An event's format, or NULL.
 static inline const struct tracepoint *trace_view_format(const struct trace_view *view,
