@@ -162,6 +162,7 @@ def test_one_run_probes_in_stat_trace_and_perfs_reading(stethos, perf, own, vari
     assert f"\n4,,{own.group}:twice," in counted
     traced = stethos("trace", "-e", event, program).stderr
     assert re.search(rf" {own.group}:twice\(.* amount=102\)", traced)
+    assert f'"name":"{own.group}:twice"' in stethos("trace", "--json", "-e", event, program).stdout
     awkward = shutil.copy(program, tmp_path / "a b#c")
     assert record(stethos, awkward, "parse $retval:s", kind="uretprobe")[0][1] == {"retval": 767}
     assert "retval=767" in perf("script").stdout

@@ -1,6 +1,5 @@
 // Calls, faults and other events in the layout of `perf trace`.
 #include "base/clock.h"
-#include "probes/registry.h"
 #include "views/escape.h"
 #include "views/syscalls/values.h"
 #include "views/syscalls/view.h"
@@ -203,8 +202,7 @@ static void put_event(const struct trace_view *view, const struct moment *moment
     struct buffer *text = &view->out->text;
     const struct sample *sample = &moment->sample;
     const struct tracepoint *format = trace_view_format(view, sample->event);
-    bool is_temporary = format && starts_with(format->name, TEMPORARY_GROUP);
-    put_printable(text, format && !is_temporary ? format->name : sample->event->name ?: "[unknown]");
+    put_printable(text, trace_event_name(sample->event, format) ?: "[unknown]");
     put_char(text, '(');
     if (format) {
         size_t start = text->size;

@@ -77,7 +77,7 @@ static void write_event(struct follower_view *base, const struct moment *moment,
         json_i64(&json, "cpu", sample->cpu);
     json_u64(&json, "time", sample->time);
     if (role == ROLE_SHOWN) {
-        json_string(&json, "name", format ? format->name : sample->event->name);
+        json_string(&json, "name", trace_event_name(sample->event, format));
         json_u64(&json, "period", sample->period);
     } else {
         json_bool(&json, "major", role == ROLE_MAJOR_FAULT);

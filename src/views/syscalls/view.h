@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/syscalls/follower.h"
+#include "probes/registry.h"
 #include "views/output.h"
 #include "views/syscalls/pen.h"
 
@@ -39,4 +40,11 @@ static inline const struct tracepoint *trace_view_format(const struct trace_view
     return event->attr.type == PERF_TYPE_TRACEPOINT
                ? tracepoints_find(view->follower->tracepoints, event->attr.config)
                : NULL;
+}
+
+// Or NULL. A probe for one run goes by the name that it would have if it stayed.
+static inline const char *trace_event_name(const struct recorded_event *event,
+                                           const struct tracepoint *format)
+{
+    return format && !starts_with(format->name, TEMPORARY_GROUP) ? format->name : event->name;
 }
