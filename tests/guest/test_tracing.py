@@ -56,6 +56,21 @@ def test_wider_targets(newest_guest):
     assert "stethos" not in {call["comm"] for each in calls for call in each}
 
 
+def test_a_process_that_began_on_another_cpu_has_its_name(newest_guest):
+    source = """
+        #define _GNU_SOURCE
+        #include <sched.h>
+        #include <unistd.h>
+        int main(void) {
+            while (fork()) usleep(200000);
+            sched_setaffinity(0, sizeof(long), (cpu_set_t *)&(long){1});
+            return chdir("/") + pause();
+        }"""
+    newest_guest.build(source, name="mover")
+    script = "taskset -c 1 ./mover & stethos trace --json -C 0 -e chdir --max-events 4"
+    assert [call["comm"] for call in objects(newest_guest(script).stdout)] == ["mover"] * 4
+
+
 def test_privileges_are_named_and_suffice(newest_guest):
     said = newest_guest("stethos trace true", unprivileged=True, status=1).stderr
     assert "cap_bpf,cap_perfmon" in said and "perf_event_paranoid" in said

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "commands/trace/session.h"
 #include "host/interrupt.h"
+#include "host/tasks.h"
 #include "record/description.h"
 
 #include <errno.h>
@@ -26,6 +27,7 @@ struct live {
     struct tracepoints formats;
     struct trace_session session;
     bool to_terminal, to_pipe;
+    i32 last_sought; // the thread whose name was last looked for in /proc
     struct error *error;
 };
 
@@ -37,6 +39,8 @@ static void live_deinit(struct live *live)
     trace_source_close(&live->source);
     error_free(live->error);
 }
+
+// ---- Output
 
 // False if we have been told to stop, and the reader does not read.
 static bool wait_for_room(int fd)
@@ -64,6 +68,37 @@ static void flush(struct live *live)
     output_flush(out);
 }
 
+// ---- Names that no record brings
+
+static void name_from_proc(struct tasks *tasks, struct thread *thread)
+{
+    autofree char *name = task_name(thread->tid);
+    if (name) {
+        thread->comm = intern_text(&tasks->comms, name);
+        thread->named = true;
+    }
+}
+
+// The recorder describes processes once their events are on, and by then a short one has gone.
+static void name_running_processes(struct tasks *tasks)
+{
+    autovec int_vec pids = {0};
+    processes_running(&pids);
+    vec_each (pid, &pids)
+        name_from_proc(tasks, tasks_thread(tasks, *pid, *pid));
+}
+
+// Such as a thread that began on a CPU that is not watched, or whose records were lost.
+static void name_stranger(struct live *live, struct thread *thread)
+{
+    if (likely(thread->named) || thread->tid <= 0 || thread->tid == live->last_sought)
+        return;
+    live->last_sought = thread->tid;
+    name_from_proc(&live->recorder.stream.tasks, thread);
+}
+
+// ---- Watching
+
 static struct error *begin(struct watcher *watcher, struct recorder *recorder)
 {
     struct live *live = (struct live *)watcher;
@@ -75,6 +110,8 @@ static struct error *begin(struct watcher *watcher, struct recorder *recorder)
     struct stat status;
     live->to_terminal = isatty(session->out.fd);
     live->to_pipe = fstat(session->out.fd, &status) == 0 && S_ISFIFO(status.st_mode);
+    if (recorder->target.kind == TARGET_CPUS)
+        name_running_processes(&recorder->stream.tasks);
     if (recorder->request->feeder || !session->follower.view ||
         !traces_calls(&live->settings->selection))
         return NULL;
@@ -103,6 +140,8 @@ static void see(struct watcher *watcher, const struct moment *moment)
     if (live->error || session->out.failure)
         return;
     u32 event = moment->record.type == PERF_RECORD_SAMPLE ? moment->sample.event->index : NO_ID;
+    if (event != NO_ID)
+        name_stranger(live, moment->thread);
     follower_see(&session->follower, moment,
                  event < roles->count ? roles->items[event] : ROLE_HIDDEN);
     if (moment->record.type == RECORD_FINISHED_ROUND)
