@@ -37,6 +37,13 @@ def test_a_pattern_is_a_glob_or_a_part_of_a_name(stethos):
     assert "no event matches 'zzzz'" in stethos("list", "zzzz", status=1).stderr
 
 
+def test_metric_groups_are_those_of_the_metrics(stethos):
+    groups = stethos("list", "--raw-dump", "metricgroups").stdout.split()
+    metrics = json.loads(stethos("list", "--json", "metricgroups").stdout)
+    assert sorted(groups) == sorted({metric["MetricGroup"] for metric in metrics})
+    assert "System" in groups
+
+
 def test_each_listed_name_is_accepted(stethos):
     listed = stethos("list", "--raw-dump", "hw", "sw", "cache").stdout.split()
     result = stethos("stat", "-x,", "-e", ",".join(listed), "true")

@@ -39,6 +39,10 @@ static struct error *run(struct invocation *call)
     settings.style.encodings |= settings.query.with_formats;
     for (char **word = call->words; *word; word++)
         catalogue_query_add(&settings.query, *word);
+    // As in perf, JSON has no groups: each metric names its own.
+    const unsigned groups = 1U << ENTRY_METRIC_GROUP;
+    if (settings.style.json && settings.query.kinds & groups)
+        settings.query.kinds = (settings.query.kinds & ~groups) | 1U << ENTRY_METRIC;
     TRY(catalogue_fill(&settings.catalogue, &settings.query, call->notes));
 
     if (!settings.catalogue.entries.count && settings.query.patterns.count)
@@ -62,8 +66,8 @@ static const struct command list_command = {
     .summary = "List the events that this machine offers",
     .usage = "[OPTION]... [KIND | PATTERN]...",
     .description =
-        "A KIND is hw, sw, tool, cache, pmu, vendor, tracepoint or metric. A PATTERN is a\n"
-        "glob or a part of a name; one with a colon is for tracepoints.",
+        "A KIND is hw, sw, tool, cache, pmu, vendor, tracepoint, metric or metricgroup. A\n"
+        "PATTERN is a glob or a part of a name; one with a colon is for tracepoints.",
     .examples = "stethos list hw cache\n"
                 "stethos list 'tcp:*'\n"
                 "stethos list -v sched:sched_switch\n"

@@ -14,15 +14,24 @@ static const struct {
     const char *word;
     enum entry_kind kind;
 } kind_words[] = {
-    {"hw", ENTRY_HARDWARE},        {"hardware", ENTRY_HARDWARE},
-    {"sw", ENTRY_SOFTWARE},        {"sw", ENTRY_TOOL},
-    {"software", ENTRY_SOFTWARE},  {"software", ENTRY_TOOL},
-    {"tool", ENTRY_TOOL},          {"cache", ENTRY_CACHE},
-    {"hwcache", ENTRY_CACHE},      {"pmu", ENTRY_PMU},
-    {"pmu", ENTRY_VENDOR},         {"vendor", ENTRY_VENDOR},
-    {"pfm", ENTRY_VENDOR},         {"tracepoint", ENTRY_TRACEPOINT},
-    {"metric", ENTRY_METRIC},      {"metrics", ENTRY_METRIC},
-    {"metricgroup", ENTRY_METRIC}, {"metricgroups", ENTRY_METRIC},
+    {"hw", ENTRY_HARDWARE},
+    {"hardware", ENTRY_HARDWARE},
+    {"sw", ENTRY_SOFTWARE},
+    {"sw", ENTRY_TOOL},
+    {"software", ENTRY_SOFTWARE},
+    {"software", ENTRY_TOOL},
+    {"tool", ENTRY_TOOL},
+    {"cache", ENTRY_CACHE},
+    {"hwcache", ENTRY_CACHE},
+    {"pmu", ENTRY_PMU},
+    {"pmu", ENTRY_VENDOR},
+    {"vendor", ENTRY_VENDOR},
+    {"pfm", ENTRY_VENDOR},
+    {"tracepoint", ENTRY_TRACEPOINT},
+    {"metric", ENTRY_METRIC},
+    {"metrics", ENTRY_METRIC},
+    {"metricgroup", ENTRY_METRIC_GROUP},
+    {"metricgroups", ENTRY_METRIC_GROUP},
 };
 
 struct survey {
@@ -210,6 +219,14 @@ static void survey_metrics(struct survey *survey)
     }
 }
 
+static void survey_metric_groups(struct survey *survey)
+{
+    const char *previous = "";
+    for (const struct metric *metric = metrics; metric->name; metric++)
+        if (!streq(metric->group, previous) && cpu_can_count(survey, metric))
+            offer(survey, (struct catalogue_entry){ENTRY_METRIC_GROUP, previous = metric->group});
+}
+
 struct error *catalogue_fill(struct catalogue *catalogue, const struct catalogue_query *query,
                              struct notes *notes)
 {
@@ -224,6 +241,8 @@ struct error *catalogue_fill(struct catalogue *catalogue, const struct catalogue
     survey_forms(&survey);
     struct error *error = wants_some(query, ENTRY_TRACEPOINT) ? survey_tracepoints(&survey) : NULL;
     survey_metrics(&survey);
+    if (query->kinds & 1U << ENTRY_METRIC_GROUP)
+        survey_metric_groups(&survey);
     pmu_list_free(&survey.pmus);
 
     if (!error || !catalogue->entries.count)

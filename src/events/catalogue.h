@@ -14,6 +14,7 @@ enum entry_kind {
     ENTRY_FORM, // not an event, but a way to write one
     ENTRY_TRACEPOINT,
     ENTRY_METRIC,
+    ENTRY_METRIC_GROUP, // only if that kind is asked for, since each metric names its own
     ENTRY_KINDS,
 };
 

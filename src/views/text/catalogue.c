@@ -17,6 +17,7 @@ static const char *const kind_labels[ENTRY_KINDS] = {
     [ENTRY_FORM] = "Raw event descriptor",
     [ENTRY_TRACEPOINT] = "Tracepoint event",
     [ENTRY_METRIC] = "Metric",
+    [ENTRY_METRIC_GROUP] = "Metric group",
 };
 
 static void put_remark(struct output *out, const char *label, const char *text)
