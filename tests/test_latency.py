@@ -109,6 +109,8 @@ def test_percentiles_of_system_calls_match_the_raw_times(stethos, program, count
 def test_live_system_calls_and_events(stethos, program):
     result = timed(stethos, "--syscall", "*sleep", "--", program, "threads")
     assert counts(result) == {("clock_nanosleep",): 15} and result["groups"][0]["min_ns"] >= 3 * MS
+    rest = timed(stethos, "--syscall", "!close,mmap", "true")
+    assert ("brk",) in counts(rest) and not {("close",), ("mmap",)} & set(counts(rest))
     quick = f"uprobe:{program}:quick"
     gaps = timed(stethos, "--from", quick, "--to", quick, "--", program, "calls", 10)
     assert (gaps["count"], gaps["without_end"], gaps["without_start"]) == (9, 1, 1)
@@ -126,6 +128,9 @@ def test_live_system_calls_and_events(stethos, program):
         ("--block -p 1", 1, "needs the whole machine"),
         ("--syscall raed true", 1, "Did you mean 'read'"),
         ("--from cpu-clock --to cpu-clock true", 1, "not a tracepoint"),
+        ("-x app na*,nap true", 1, "nap is named twice"),
+        ("--syscall read -o x --heatmap x true", 129, "different files"),
+        ("--syscall read --heatmap no/x sleep 100", 1, "cannot write no/x"),
         ("-x app nap:2 true", 1, "use --from and --to"),
         ("-x app nap --by seconds true", 1, "In scope there: milliseconds"),
     ],

@@ -9,6 +9,8 @@
 #include "record/description.h"
 #include "views/svg/heat_map.h"
 
+#include <unistd.h>
+
 enum {
     HEAT_POINTS_MOST = 1 << 21
 };
@@ -59,8 +61,9 @@ struct session {
     struct settings settings;
     struct latency_plan plan;
     struct latency latency;
-    struct output out;
+    struct output out, picture;
     heat_point_vec heat;
+    pid_t own_pid;
 };
 
 static void session_deinit(struct session *session)
@@ -73,6 +76,7 @@ static void session_deinit(struct session *session)
     latency_deinit(&session->latency);
     latency_plan_deinit(&session->plan);
     vec_free(&session->heat);
+    output_abandon(&session->picture);
 }
 
 // ---- The command line
@@ -110,6 +114,8 @@ static struct error *check_settings(const struct settings *settings, bool has_co
         return error_new("--raw excludes --json, --slowest and --by");
     if (settings->input.path ? settings->request.sampling.ring_size : settings->input.force)
         return error_new("-f needs -i, and --mmap-pages excludes it");
+    if (settings->output && settings->heatmap && streq(settings->output, settings->heatmap))
+        return error_new("-o and --heatmap need different files");
     if (settings->nanoseconds && !settings->raw)
         return error_new("--ns needs --raw");
     return timing->slowest > LATENCY_SLOWEST_MOST
@@ -165,12 +171,10 @@ static struct error *draw(struct session *session, struct invocation *call, cons
     autofree char *title = xasprintf("Latency of %s", subject);
     autofree char *sampled = xasprintf("a sample of %zu among %" PRIu64 " events",
                                        session->heat.count, session->latency.spans);
-    struct output out;
-    TRY(output_open_file(&out, session->settings.heatmap));
-    draw_heat_map(&out, &map,
+    draw_heat_map(&session->picture, &map,
                   &(struct heat_style){
                       title, session->heat.count < session->latency.spans ? sampled : NULL, "ns"});
-    TRY(output_close(&out));
+    TRY(output_close(&session->picture));
     console_say(call->console, "[ stethos latency: wrote %s ]", session->settings.heatmap);
     return NULL;
 }
@@ -207,10 +211,19 @@ static struct error *begin_watching(struct watcher *watcher, struct recorder *re
     return latency_bind(latency);
 }
 
+// Printing a call would make more of them. But our thread may well end someone else's wait.
+static bool is_own_call(const struct session *session, const struct moment *moment)
+{
+    enum latency_kind kind = session->plan.kind;
+    return moment->record.type == PERF_RECORD_SAMPLE && moment->sample.pid == session->own_pid &&
+           (kind == LATENCY_OF_CALLS || kind == LATENCY_OF_SYSCALLS);
+}
+
 static void watch(struct watcher *watcher, const struct moment *moment)
 {
     struct session *session = (struct session *)watcher;
-    latency_see(&session->latency, moment);
+    if (!is_own_call(session, moment))
+        latency_see(&session->latency, moment);
     if (moment->record.type == RECORD_FINISHED_ROUND)
         output_flush(&session->out);
     if (session->out.failure)
@@ -224,6 +237,7 @@ static struct error *measure(struct session *session, struct invocation *call)
     scoped(tracepoints_deinit) struct tracepoints formats = {0};
     TRY(load_formats(&formats, &settings->request.events));
     session->latency.formats = &formats;
+    session->own_pid = getpid();
     session->watcher =
         (struct watcher){begin_watching, watch, .names_kernel = settings->timing.slowest};
     settings->request.owns_stdout = (settings->raw || settings->json) && !settings->output;
@@ -238,7 +252,6 @@ static struct error *measure(struct session *session, struct invocation *call)
 static struct error *read_recording(struct session *session, struct invocation *call)
 {
     struct settings *settings = &session->settings;
-    TRY(settings->heatmap ? input_settings_spare(&settings->input, settings->heatmap) : NULL);
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings->input, call, false, &recording));
     session->latency.stream = &recording.stream;
@@ -257,15 +270,22 @@ static struct error *read_recording(struct session *session, struct invocation *
     return conclude(session, call);
 }
 
+// Before the run, so that a bad path does not cost its results.
+static struct error *open_result(const struct settings *settings, struct output *out,
+                                 const char *path)
+{
+    TRY(settings->input.path ? input_settings_spare(&settings->input, path) : NULL);
+    return output_open_file(out, path);
+}
+
 static struct error *run(struct invocation *call)
 {
     scoped(session_deinit) struct session session = {0};
     const struct settings *settings = &session.settings;
     TRY(parse(call, &session.settings));
     session.latency = (struct latency){&session.plan, .on_span = on_span, .context = &session};
-    if (settings->input.path && settings->output)
-        TRY(input_settings_spare(&settings->input, settings->output));
-    TRY(output_open_file(&session.out, settings->output ?: "-"));
+    TRY(settings->heatmap ? open_result(settings, &session.picture, settings->heatmap) : NULL);
+    TRY(open_result(settings, &session.out, settings->output ?: "-"));
     struct error *error =
         settings->input.path ? read_recording(&session, call) : measure(&session, call);
     if (error && !session.latency.spans) {

@@ -71,6 +71,11 @@ def test_a_process_that_began_on_another_cpu_has_its_name(newest_guest):
     assert [call["comm"] for call in objects(newest_guest(script).stdout)] == ["mover"] * 4
 
 
+def test_latency_of_the_whole_machine_leaves_itself_out(newest_guest):
+    text = newest_guest("stethos latency --syscall close,poll --by comm -a -- sleep 0.2").stdout
+    assert "comm=sleep" in text and "comm=stethos" not in text
+
+
 def test_privileges_are_named_and_suffice(newest_guest):
     said = newest_guest("stethos trace true", unprivileged=True, status=1).stderr
     assert "cap_bpf,cap_perfmon" in said and "perf_event_paranoid" in said

@@ -57,11 +57,13 @@ static struct error *choose_syscalls(struct latency_plan *plan, const struct tim
                                      const char *machine)
 {
     scoped(syscall_words_free) struct syscall_words words = {0};
+    bool negated = false; // as in trace, a "!" holds for the rest of the list
     vec_each (word, &timing->syscalls) {
-        bool is_unwanted = **word == '!';
-        if (!syscall_word_is_known(*word + is_unwanted))
-            return syscall_word_unknown(*word + is_unwanted);
-        vec_push(is_unwanted ? &words.unwanted : &words.wanted, xstrdup(*word + is_unwanted));
+        const char *name = *word + (**word == '!');
+        negated |= name != *word;
+        if (!syscall_word_is_known(name))
+            return syscall_word_unknown(name);
+        vec_push(negated ? &words.unwanted : &words.wanted, xstrdup(name));
     }
     return syscall_choose(&plan->syscalls, machine, &words);
 }
@@ -175,7 +177,7 @@ static bool is_given(const struct probe_request *request, const char *name)
         if (streq(name, always[i]))
             return true;
     vec_each (word, &request->arguments)
-        if (starts_with(*word, name) && strchr("=", (*word)[strlen(name)]))
+        if (starts_with(*word, name) && strchr("=", (*word)[strlen(name)])) // or its end
             return true;
     return false;
 }
@@ -197,6 +199,18 @@ static void add_variables(struct latency_plan *plan, struct probe_request *entry
     }
 }
 
+// A second probe on a function's entry would count each call again.
+static struct error *check_new_entries(const struct probes *probes)
+{
+    vec_each (fresh, &probes->list)
+        for (const struct probe *old = probes->list.items;
+             fresh->request == probes->requests && old->request < fresh->request; old++)
+            if (streq(old->place, fresh->place) && streq(old->function, fresh->function))
+                return error_remedy(error_new("%s is named twice", fresh->function),
+                                    "Give names and globs that do not overlap.");
+    return NULL;
+}
+
 static struct error *add_function(struct latency_plan *plan, struct program *program,
                                   const char *text, struct probe_options options,
                                   struct probes *probes, struct event_list *events)
@@ -211,6 +225,7 @@ static struct error *add_function(struct latency_plan *plan, struct program *pro
         (struct probe_request){.function = entry.function, .file = entry.file, .is_return = true};
     add_variables(plan, &entry, &exit);
     TRY(temporary_probes_add(probes, program, &entry, options, events));
+    TRY(check_new_entries(probes));
     TRY(cast_events(plan, events, false, probes));
     TRY(temporary_probes_add(probes, program, &exit, options, events));
     return cast_events(plan, events, true, probes);
