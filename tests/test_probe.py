@@ -260,6 +260,12 @@ def test_looking_around(stethos, variants, tmp_path):
     assert look("-L", "parse", "-s", tmp_path).splitlines()[1:] == lines[1:]
 
 
+def test_a_result_outside_the_register_is_warned_of(stethos, build):
+    program = build("double half(int n) { return n / 2.0; } int main(void) {}", "-g")
+    assert "returns a double" in stethos("probe", "-x", program, "-D", "half%return $retval").stderr
+    assert stethos("probe", "-x", program, "-D", "main%return $retval").stderr == ""
+
+
 def test_a_library_is_found_by_name_with_its_debug_package(stethos):
     found = stethos("probe", "-x", "libc", "--no-inlines", "-D", "malloc bytes")
     assert re.fullmatch(r"p:probe_libc/malloc /\S+/libc.so.6:0x\w+ bytes=%\w+:x64\n", found.stdout)

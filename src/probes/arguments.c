@@ -294,12 +294,17 @@ static struct error *add_result(struct program *program, struct point *point,
                                                             : "%ax";
     own.expression = *word->steps ? word->expression : result;
     struct walk walk = {program, point, {"$retval"}, .is_located = true, .fetch = {result}};
-    walk.root.type = needs_type ? returned_type(program, point) : (struct type){0};
+    walk.root.type = returned_type(program, point);
     struct shape shape = type_shape(walk.root.type);
-    if (shape.is_float || (shape.kind == SHAPE_STRUCTURE && shape.size > sizeof(u64)))
-        return error_new("%s returns a %s, which is not in the register that $retval reads",
-                         point->function, type_name(program, walk.root.type));
-    if (shape.kind)
+    if (shape.is_float || (shape.kind == SHAPE_STRUCTURE && shape.size > sizeof(u64))) {
+        const char *trouble = arena_format(
+            &program->arena, "%s returns a %s, which is not in the register that $retval reads",
+            point->function, type_name(program, walk.root.type));
+        if (needs_type)
+            return error_new("%s", trouble);
+        note_warning(program->notes, "%s", trouble);
+    }
+    if (needs_type && shape.kind)
         return add_walk(&walk, word, arguments);
     return *word->steps ? program_lacks_dwarf(program, "members")
                         : add_raw(program, &own, arguments);

@@ -172,9 +172,15 @@ static struct error *no_such_function(struct program *program, const struct prob
     error = error_suggest(error, &near, "");
     if (!program->functions.symbols.count)
         return error_remedy(error, "It is stripped: install its debug package.");
-    return error_remedy(error, "'stethos probe -F' lists them.%s",
-                        program->kind == PROGRAM_KERNEL ? " For a program's, name it with -x."
-                                                        : "");
+    if (program->kind == PROGRAM_KERNEL)
+        return error_remedy(error,
+                            "'stethos probe -F' lists them. For a program's, name it with -x.");
+    if (program->kind == PROGRAM_MODULE)
+        return error_remedy(error, "'stethos probe -m %s -F' lists them.", program->name);
+    return error_remedy(error,
+                        "'stethos probe -x %s -F' lists them. For a library's, name that "
+                        "instead, as in -x libc.",
+                        program->name);
 }
 
 struct error *points_find_entries(struct program *program, const struct probe_request *request,
