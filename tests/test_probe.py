@@ -178,6 +178,9 @@ def test_one_run_probes_go_with_the_run(stethos, own, variants, number):
         time.sleep(0.02)
     stethos("probe", "-d", f"stethos_{running.pid}:*", status=1)
     assert probes_on(program)
+    if number == signal.SIGKILL:  # first the child that would remove them
+        with open(f"/proc/{running.pid}/task/{running.pid}/children") as children:
+            os.kill(int(children.read().split()[0]), number)
     os.killpg(running.pid, number)
     running.finish(None)
     while number == signal.SIGKILL and probes_on(program) and time.monotonic() < deadline:

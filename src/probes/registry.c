@@ -3,11 +3,11 @@
 #include "base/file.h"
 #include "base/parse.h"
 #include "host/interrupt.h"
+#include "host/tasks.h"
 #include "host/tracefs.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <unistd.h>
 
 static const char *file_of(bool in_kernel)
@@ -69,12 +69,6 @@ int temporary_owner(const char *group)
                : 0;
 }
 
-static bool is_dead(int pid)
-{
-    autofree char *status = read_text("/proc/%d/status", pid);
-    return status ? strstr(status, "\nState:\tZ") != NULL : kill(pid, 0) != 0 && errno == ESRCH;
-}
-
 // ---- Reading
 
 // "r10:probe/f__return _text+4096 arg1=$retval" or "p:probe_app/f /bin/app:0x0000000000001190"
@@ -115,7 +109,7 @@ static struct error *read_kind(struct probes *probes, bool in_kernel)
         if (!parse_line(&probes->arena, line, &probe))
             continue;
         int owner = temporary_owner(probe.group);
-        if (!(owner && is_dead(owner) && succeeded(registry_remove(&probe))))
+        if (!(owner && !process_is_alive(owner) && succeeded(registry_remove(&probe))))
             vec_push(&probes->list, probe);
     }
     return NULL;

@@ -1,48 +1,88 @@
 #include "probes/temporary.h"
 
+#include "base/clock.h"
+#include "base/file.h"
+#include "host/interrupt.h"
 #include "probes/registry.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    BUSY_TRIES = 100,
-    BUSY_PAUSE = 10000 // microseconds
-};
+#define BUSY_PAUSE (10 * MILLISECOND)
 
-static const struct probe_kind {
-    const char *prefix;
-    bool in_program, is_return, is_marker;
-} kinds[] = {
-    {"kprobe:"},
-    {"kretprobe:", .is_return = true},
-    {"uprobe:", .in_program = true},
-    {"uretprobe:", .in_program = true, .is_return = true},
-    {"usdt:", .in_program = true, .is_marker = true},
-};
+// ---- Removing them
 
-// An event that a dying child inherited keeps its probe busy for a moment.
-static void remove_ours(void)
+static pid_t sweeper;
+
+// An event keeps its probe busy until a dying process has closed it.
+static void remove_probes_of(pid_t owner, u64 patience)
 {
     scoped(probes_deinit) struct probes existing = {0};
     error_free(registry_read(&existing));
-    int tries = BUSY_TRIES;
+    u64 pauses = patience / BUSY_PAUSE;
     vec_each (probe, &existing.list) {
-        bool is_busy = temporary_owner(probe->group) == getpid();
-        while (is_busy) {
+        for (bool is_busy = temporary_owner(probe->group) == owner; is_busy;) {
             struct error *error = registry_remove(probe);
-            is_busy = error && error->number == EBUSY && tries-- > 0 && usleep(BUSY_PAUSE) == 0;
+            is_busy = error && error->number == EBUSY && pauses > 0;
             error_free(error);
+            if (is_busy) {
+                pauses--;
+                usleep(BUSY_PAUSE / MICROSECOND);
+            }
         }
     }
 }
+
+static void remove_ours(void)
+{
+    remove_probes_of(getpid(), SECOND);
+    kill(sweeper, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(sweeper, NULL, 0));
+}
+
+// Nothing is ever written to the lifeline: it ends when the owner dies.
+static _Noreturn void sweep_after(pid_t owner, int lifeline)
+{
+    interrupt_release();
+    dup2(lifeline, STDIN_FILENO);
+    closefrom(STDIN_FILENO + 1);
+    (void)!TEMP_FAILURE_RETRY(read(STDIN_FILENO, &(char){0}, 1));
+    remove_probes_of(owner, 60 * SECOND);
+    _exit(0);
+}
+
+struct error *temporary_probes_prepare(bool in_kernel)
+{
+    TRY(registry_check(in_kernel));
+    if (sweeper)
+        return NULL;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return error_errno(errno, "cannot arrange for the removal of probes");
+    signal(SIGCHLD, SIG_DFL); // so that its id stays its own until we have waited for it
+    pid_t owner = getpid(), child = fork();
+    if (child == 0)
+        sweep_after(owner, ends[0]);
+    close_fd(&ends[0]);
+    if (child < 0) {
+        close_fd(&ends[1]);
+        return error_errno(errno, "cannot arrange for the removal of probes");
+    }
+    setpgid(sweeper = child, child); // a signal to our whole group is to pass it by
+    atexit(remove_ours);
+    return NULL;
+}
+
+// ---- Adding them
 
 // Appends "GROUP:EVENT,GROUP:EVENT" to `names`.
 static struct error *add_probes(struct probes *probes, struct program *program,
                                 const struct probe_request *request, struct probe_options options,
                                 struct buffer *names)
 {
-    TRY(registry_check(program->kind != PROGRAM_USER));
     scoped(probes_deinit) struct probes existing = {0};
     TRY(registry_read(&existing));
     autofree char *group = xasprintf(TEMPORARY_GROUP "%d", getpid());
@@ -51,8 +91,6 @@ static struct error *add_probes(struct probes *probes, struct program *program,
     options.force = true;
     size_t first = probes->list.count;
     TRY(probes_define(probes, program, request, &options));
-    if (first == 0)
-        atexit(remove_ours);
     TRY(registry_add(probes, program->notes));
     for (size_t i = first; i < probes->list.count; i++) {
         struct probe *probe = &probes->list.items[i];
@@ -88,6 +126,17 @@ struct error *temporary_probes_add(struct probes *probes, struct program *progra
 
 // ---- In a list of events
 
+static const struct probe_kind {
+    const char *prefix;
+    bool in_program, is_return, is_marker;
+} kinds[] = {
+    {"kprobe:"},
+    {"kretprobe:", .is_return = true},
+    {"uprobe:", .in_program = true},
+    {"uretprobe:", .in_program = true, .is_return = true},
+    {"usdt:", .in_program = true, .is_marker = true},
+};
+
 static const struct probe_kind *kind_of(const char *text)
 {
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
@@ -113,7 +162,7 @@ static struct error *expand(struct probes *probes, const struct probe_kind *kind
                                        kind->is_return ? "%return" : "", text + length);
     scoped(probe_request_deinit) struct probe_request request = {0};
     TRY(probe_request_parse(&request, spelled));
-    TRY(registry_check(!kind->in_program));
+    TRY(temporary_probes_prepare(!kind->in_program));
     scoped(program_close) struct program program = {0};
     TRY(program_open(&program, &wanted, notes));
     return add_probes(probes, &program, &request, (struct probe_options){0}, names);

@@ -1,6 +1,5 @@
 #include "commands/latency/plan.h"
 
-#include "probes/registry.h"
 #include "probes/temporary.h"
 
 #define SYSCALL_STARTS "raw_syscalls:sys_enter"
@@ -234,7 +233,7 @@ static struct error *add_function(struct latency_plan *plan, struct program *pro
 static struct error *add_functions(struct latency_plan *plan, const struct timing_request *timing,
                                    struct event_list *events, struct notes *notes)
 {
-    struct error *error = registry_check(!timing->program.executable);
+    struct error *error = temporary_probes_prepare(!timing->program.executable);
     if (error && !timing->program.executable && error->number)
         return error_remedy(error, "For a function of a program, name that with -x.");
     TRY(error);
