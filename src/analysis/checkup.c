@@ -1,6 +1,6 @@
 #include "analysis/checkup.h"
 
-#include "base/bytes.h"
+#include "base/build_id.h"
 #include "base/file.h"
 #include "events/pmu.h"
 #include "events/vendor.h"
@@ -197,18 +197,13 @@ static int locate_libc_debug(struct dl_phdr_info *object, size_t size, void *pat
 {
     for (int i = 0; i < object->dlpi_phnum && strstr(object->dlpi_name, "/libc."); i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        struct bytes notes =
-            bytes_of((const void *)(object->dlpi_addr + segment->p_vaddr), segment->p_memsz);
-        while (segment->p_type == PT_NOTE && notes.left) {
-            u32 name_size = get_u32(&notes), id_size = get_u32(&notes), type = get_u32(&notes);
-            get_bytes(&notes, ALIGN_UP(name_size, 4));
-            const u8 *id = get_bytes(&notes, ALIGN_UP(id_size, 4));
-            if (!id || type != NT_GNU_BUILD_ID)
-                continue;
-            put_text(path, "/usr/lib/debug/.build-id/");
-            for (u32 at = 0; at < id_size; at++)
-                put_format(path, at ? "%02x" : "%02x/", id[at]);
-            put_text(path, ".debug");
+        if (segment->p_type != PT_NOTE)
+            continue;
+        struct build_id id = build_id_from_notes(
+            bytes_of((const void *)(object->dlpi_addr + segment->p_vaddr), segment->p_memsz));
+        if (id.size) {
+            struct build_id_text text = build_id_text(&id);
+            put_format(path, "/usr/lib/debug/.build-id/%.2s/%s.debug", text.hex, text.hex + 2);
             return 1;
         }
     }
