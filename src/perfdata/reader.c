@@ -27,16 +27,6 @@ static void give_up(struct reader *reader, const char *what)
 
 // ---- Bytes to records
 
-// Each record's place depends on the size of the one before, so the processor cannot run ahead by
-// itself. Most records are as large as their neighbours, which makes a good guess.
-static inline void prefetch_ahead(const struct window *window, size_t size)
-{
-    size_t distance = size < KIB ? 2 * KIB : 4 * size;
-    if (distance + 128 < window->left)
-        for (size_t line = 0; line < 128; line += 64)
-            __builtin_prefetch(window->at + distance + line);
-}
-
 static bool next_stored(struct reader *reader, struct record *record)
 {
     struct input *input = &reader->input;
@@ -49,7 +39,6 @@ static bool next_stored(struct reader *reader, struct record *record)
         }
         if (size <= left && input_want(input, size)) {
             struct window *window = &input->window;
-            prefetch_ahead(window, size);
             *record = record_at(window_take(window, size), window->block, reader->header.swap);
             reader->position += size;
             return true;
@@ -308,6 +297,33 @@ struct error *reader_next(struct reader *reader, struct record *record)
             TRY(accept_synthetic(reader, record));
     }
     return NULL;
+}
+
+static bool is_amid_compressed(const struct reader *reader)
+{
+    return reader->inflating || reader->inflated.left >= HEAD;
+}
+
+struct window reader_peek(const struct reader *reader)
+{
+    if (reader->held.type)
+        return (struct window){0};
+    if (is_amid_compressed(reader))
+        return reader->inflated;
+    struct window stored = reader->input.window;
+    stored.left = MIN(stored.left, reader->end - reader->position);
+    return stored;
+}
+
+void reader_pass_samples(struct reader *reader, size_t size, size_t count)
+{
+    reader->type_counts[PERF_RECORD_SAMPLE] += count;
+    if (is_amid_compressed(reader)) {
+        window_take(&reader->inflated, size);
+    } else {
+        window_take(&reader->input.window, size);
+        reader->position += size;
+    }
 }
 
 static struct error *next_from_source(struct record_source *source, struct record *record)

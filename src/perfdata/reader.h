@@ -48,6 +48,11 @@ void reader_deinit(struct reader *reader);
 // The same as `source.next`. Damage ends the records with a warning, not an error.
 MUST_CHECK struct error *reader_next(struct reader *reader, struct record *record);
 
+// A way round reader_next() for the samples that make up nearly all of a recording. The bytes that
+// are at hand, from the next record on; then say how many of them, and how many samples, were used.
+struct window reader_peek(const struct reader *reader);
+void reader_pass_samples(struct reader *reader, size_t size, size_t count);
+
 // The next chunk of our extension that has been read so far, valid until reader_next().
 MUST_CHECK bool reader_take_chunk(struct reader *reader, enum chunk_tag *tag, struct bytes *chunk);
 

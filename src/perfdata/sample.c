@@ -7,6 +7,9 @@ static const u64 after_id = PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPL
 static const u64 after_time = after_id | PERF_SAMPLE_ID;
 static const u64 trailer = after_time | PERF_SAMPLE_TIME | PERF_SAMPLE_TID;
 
+// Those that come before the time in a sample.
+static const u64 before_time = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID;
+
 static size_t words(u64 fields)
 {
     size_t count = 0;
@@ -76,18 +79,26 @@ const struct recorded_event *record_event(const struct header *header, const str
 
 bool record_time(const struct header *header, const struct record *record, u64 *time)
 {
-    const u8 *start;
-    if (plain_event(header, record, &start)) {
-        *time = load_u64(start + 2 * sizeof(u64));
-        return true;
-    }
     const struct recorded_event *event = record_event(header, record);
     if (!event || (record->type != PERF_RECORD_SAMPLE && !event->attr.sample_id_all))
         return false;
-    const u64 before_time = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID;
     u64 type = event->attr.sample_type;
     return HAS(TIME) &&
            peek(header, record, words(type & before_time), words(type & after_time), time);
+}
+
+size_t samples_time_offset(const struct header *header)
+{
+    size_t offset = 0;
+    vec_each (event, &header->events) {
+        u64 type = (*event)->attr.sample_type;
+        size_t own = sizeof(struct perf_event_header) + words(type & before_time) * sizeof(u64);
+        if (header->swap || !HAS(TIME) || !(*event)->attr.sample_id_all ||
+            (offset && own != offset))
+            return 0;
+        offset = own;
+    }
+    return offset;
 }
 
 static inline u64 get_if(struct bytes *body, u64 present, u64 otherwise)

@@ -1,70 +1,78 @@
 #include "stream/order.h"
 
-// A source that never ends a round has one ended for it at this size.
-#define HELD_MOST (96 * MIB)
-
-void order_add(struct order *order, struct timed_record record, size_t size)
+static bool goes_first(const struct order_run *a, const struct order_run *b)
 {
-    block_hold(record.block);
-    vec_push(&order->queue, record);
-    order->newest = MAX(order->newest, record.time);
-    if (record.block && (order->held += size + sizeof record) > HELD_MOST)
-        order_end_round(order);
+    return a->time != b->time ? a->time < b->time : a->serial < b->serial;
 }
 
-static size_t end_of_run(const struct timed_record *records, size_t at, size_t count)
+static void note_rival(struct order *order)
 {
-    while (at + 1 < count && records[at].time <= records[at + 1].time)
-        at++;
-    return MIN(at + 1, count);
+    order->rival = UINT64_MAX;
+    for (size_t child = 1; child <= 2 && child < order->runs.count; child++)
+        order->rival = MIN(order->rival, order->runs.items[child].time);
 }
 
-// One pass of a stable merge sort over the runs that are already there.
-static void merge_runs(const struct timed_record *from, struct timed_record *to, size_t count)
+void order_settle(struct order *order)
 {
-    for (size_t start = 0, end; start < count; start = end) {
-        size_t middle = end_of_run(from, start, count), left = start, right = middle;
-        end = end_of_run(from, middle, count);
-        while (left < middle || right < end) {
-            bool from_left = right == end || (left < middle && from[left].time <= from[right].time);
-            *to++ = from[from_left ? left++ : right++];
-        }
+    struct order_run *runs = order->runs.items;
+    struct order_run run = runs->next < runs->end ? *runs : vec_pop(&order->runs);
+    size_t at = 0, count = order->runs.count;
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && goes_first(&runs[child + 1], &runs[child]);
+        if (goes_first(&run, &runs[child]))
+            break;
+        runs[at] = runs[child];
     }
+    runs[at] = run;
+    note_rival(order);
 }
 
-static void make_ready(struct order *order, u64 up_to)
+static void add_run(struct order *order, size_t start, size_t end)
 {
-    size_t count = order->queue.count -= order->taken;
-    if (order->taken)
-        memmove(order->queue.items, order->queue.items + order->taken,
-                count * sizeof *order->queue.items);
-    while (end_of_run(order->queue.items, 0, count) < count) {
-        vec_reserve(&order->spare, count);
-        merge_runs(order->queue.items, order->spare.items, count);
-        __auto_type merged = order->spare;
-        order->spare = order->queue;
-        order->queue = merged;
-        order->queue.count = count;
-    }
-    order->taken = order->held = 0;
-    order->ready = vec_upper_bound(&order->queue, time, up_to);
+    if (start == end)
+        return;
+    const struct timed_record *records = order->round.items;
+    struct order_run run = {records[start].time, order->serial++, records + start, records + end};
+    size_t at = order->runs.count;
+    vec_push(&order->runs, run);
+    struct order_run *runs = order->runs.items;
+    for (; at && goes_first(&run, &runs[(at - 1) / 2]); at = (at - 1) / 2)
+        runs[at] = runs[(at - 1) / 2];
+    runs[at] = run;
 }
 
+// All of the round before becomes ready, so its room serves the round after.
 void order_end_round(struct order *order)
 {
-    make_ready(order, order->safe);
-    order->safe = order->newest;
+    size_t start = 0;
+    vec_each (end, &order->breaks) {
+        add_run(order, start, *end);
+        start = *end;
+    }
+    add_run(order, start, order->round.count);
+    note_rival(order);
+    __auto_type ended = order->round;
+    order->round = order->round_before;
+    order->round_before = ended;
+    order->round.count = order->breaks.count = order->held_bytes = 0;
+    order->ready = order->safe;
+    order->safe = MAX(order->newest, order->latest);
 }
 
 void order_end(struct order *order)
 {
-    make_ready(order, UINT64_MAX);
+    order_end_round(order);
+    order->ready = UINT64_MAX;
 }
 
 void order_deinit(struct order *order)
 {
-    for (size_t i = order->taken; i < order->queue.count; i++)
-        block_release(order->queue.items[i].block);
-    vec_free(&order->queue);
-    vec_free(&order->spare);
+    order_end(order);
+    vec_each (run, &order->runs)
+        for (; run->next < run->end; run->next++)
+            block_release(run->next->block);
+    vec_free(&order->round);
+    vec_free(&order->round_before);
+    vec_free(&order->breaks);
+    vec_free(&order->runs);
 }

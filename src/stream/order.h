@@ -1,7 +1,8 @@
 // Puts records in time order.
 //
 // Each CPU's records are in order, and a recorder reads the CPUs in rounds. So once a round has
-// ended, nothing can still come that is older than the newest record of the round before.
+// ended, nothing can still come that is older than the newest record of the round before. Records
+// stay where they were added: what is sorted is a heap of the runs that they came in.
 #pragma once
 
 #include "base/block.h"
@@ -13,37 +14,77 @@ struct timed_record {
     struct block *block;
 };
 
-// Zero-initialise it.
-struct order {
-    VEC(struct timed_record) queue, spare;
-    size_t taken, ready; // queue[taken..ready) may be handed out
-    u64 newest, safe;    // the newest time of all, and as of the last round
-    size_t held;         // bytes queued since then that are kept in memory
+struct order_run {
+    u64 time;   // of `next`
+    u64 serial; // of two records with one time, the first to come is the first to go
+    const struct timed_record *next, *end;
 };
 
+// Zero-initialise it.
+struct order {
+    VEC(struct timed_record) round, round_before;
+    VEC(size_t) breaks;         // where in this round time went back
+    VEC(struct order_run) runs; // a heap, oldest first
+    u64 rival;                  // the oldest time in any run but the first
+    u64 serial;
+    u64 latest;        // the time of the record last added
+    u64 newest, safe;  // the newest time before the last break, and as of the last round
+    u64 ready;         // records up to this time may be taken
+    size_t held_bytes; // of this round's records, those that are kept in memory
+};
+
+// Not a record that describes the start, nor one whose time is unknown.
+static inline bool order_accepts(u64 time)
+{
+    return time != 0 && time != UINT64_MAX;
+}
+
 // Holds the record's block until it is taken. Take all that is ready before adding more.
-void order_add(struct order *order, struct timed_record record, size_t size);
+static inline void order_add(struct order *order, struct timed_record record, size_t size)
+{
+    if (unlikely(record.time < order->latest)) {
+        vec_push(&order->breaks, order->round.count);
+        order->newest = MAX(order->newest, order->latest);
+    }
+    order->latest = record.time;
+    if (block_hold(record.block))
+        order->held_bytes += size + sizeof record;
+    vec_push(&order->round, record);
+}
+
+// A source that never ends a round should have one ended for it now.
+static inline bool order_is_full(const struct order *order)
+{
+    return order->held_bytes > 96 * MIB;
+}
+
 void order_end_round(struct order *order);
 // Makes every record ready.
 void order_end(struct order *order);
 void order_deinit(struct order *order);
 
-// Records are taken a round after they were read, by when they have left the cache.
-static inline void order_prefetch(const struct order *order)
-{
-    enum {
-        AHEAD = 12,
-        LINE = 64
-    };
-    if (order->taken + AHEAD < order->ready) {
-        const u8 *data = order->queue.items[order->taken + AHEAD].data;
-        __builtin_prefetch(data);
-        __builtin_prefetch(data + LINE);
-    }
-}
+// For order_take(): moves the first run to its place, or removes it if it is spent.
+void order_settle(struct order *order);
 
 // The oldest ready record, whose block the caller must release; or NULL.
 static inline const struct timed_record *order_take(struct order *order)
 {
-    return order->taken < order->ready ? &order->queue.items[order->taken++] : NULL;
+    enum {
+        AHEAD = 8,
+        LINE = 64
+    };
+    struct order_run *run = order->runs.items;
+    if (order->runs.count == 0 || run->time > order->ready)
+        return NULL;
+    const struct timed_record *record = run->next++;
+    // Records are taken a round after they were read, by when they have left the cache.
+    if (run->end - record > AHEAD) {
+        __builtin_prefetch(record[AHEAD].data);
+        __builtin_prefetch(record[AHEAD].data + LINE);
+    }
+    if (run->next < run->end)
+        run->time = run->next->time;
+    if (run->next == run->end || run->time >= order->rival)
+        order_settle(order);
+    return record;
 }

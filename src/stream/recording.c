@@ -51,6 +51,7 @@ static void describe_events(struct recording *recording)
         recording->parsed_tracepoints = true;
     }
     features_read_events(header);
+    recording->time_offset = samples_time_offset(header);
     for (; recording->named_events < header->events.count; recording->named_events++) {
         struct recorded_event *event = header->events.items[recording->named_events];
         const struct tracepoint *tracepoint = recording_tracepoint(recording, event);
@@ -72,9 +73,41 @@ static void catch_up(struct recording *recording)
         describe_events(recording);
 }
 
+// Each record's place depends on the size of the one before, so the processor cannot run ahead by
+// itself. Most records are as large as their neighbours, which makes a good guess.
+static inline void prefetch_ahead(const struct window *window, size_t size)
+{
+    size_t distance = size < KIB ? 2 * KIB : 4 * size;
+    if (distance + 128 < window->left)
+        for (size_t line = 0; line < 128; line += 64)
+            __builtin_prefetch(window->at + distance + line);
+}
+
+// Does what the stream would do with the samples that come next, in a loop that calls nothing.
+static void queue_samples(struct recording *recording)
+{
+    const size_t time_at = recording->time_offset, least = time_at + sizeof(u64);
+    struct window window = reader_peek(&recording->reader);
+    size_t before = window.left, count = 0;
+    for (; time_at && window.left >= least; count++) {
+        struct record record = record_at(window.at, window.block, false);
+        u64 time = load_u64(record.data + time_at);
+        if (record.type != PERF_RECORD_SAMPLE || record.size < least || record.size > window.left ||
+            !order_accepts(time))
+            break;
+        prefetch_ahead(&window, record.size);
+        order_add(&recording->stream.order, (struct timed_record){time, record.data, record.block},
+                  record.size);
+        window_take(&window, record.size);
+    }
+    if (count)
+        reader_pass_samples(&recording->reader, before - window.left, count);
+}
+
 static struct error *next_record(struct record_source *source, struct record *record)
 {
     struct recording *recording = (struct recording *)source;
+    queue_samples(recording);
     TRY(reader_next(&recording->reader, record));
     catch_up(recording);
     return NULL;

@@ -17,6 +17,7 @@ struct recording {
     // The rest is private.
     struct quality merged_quality;
     size_t named_events;
+    size_t time_offset; // see samples_time_offset()
     bool parsed_tracepoints;
     u64 untrimmed;
 };

@@ -183,11 +183,10 @@ static bool take_in(struct stream *stream, struct moment *moment)
     return sample->event;
 }
 
-// A record that has no time cannot be ordered, and one of time 0 describes the start.
 static bool needs_ordering(const struct stream *stream, const struct record *record, u64 *time)
 {
     return record->type < RECORD_FIRST_SYNTHETIC && record_time(stream->header, record, time) &&
-           *time && *time != UINT64_MAX && stream->header->events.items[0]->attr.sample_id_all;
+           order_accepts(*time) && stream->header->events.items[0]->attr.sample_id_all;
 }
 
 static struct error *next_in_order(struct stream *stream, struct record *record)
@@ -201,7 +200,6 @@ static struct error *next_in_order(struct stream *stream, struct record *record)
         if (oldest) {
             *record = record_at(oldest->data, oldest->block, stream->header->swap);
             stream->held = oldest->block;
-            order_prefetch(order);
             return NULL;
         }
         if (stream->owes_round || stream->drained) {
@@ -216,11 +214,13 @@ static struct error *next_in_order(struct stream *stream, struct record *record)
             order_end(order);
         else if ((stream->owes_round = record->type == RECORD_FINISHED_ROUND))
             order_end_round(order);
-        else if (needs_ordering(stream, record, &time))
+        else if (!needs_ordering(stream, record, &time))
+            return NULL;
+        else
             order_add(order, (struct timed_record){time, record->data, record->block},
                       record->size);
-        else
-            return NULL;
+        if (order_is_full(order))
+            order_end_round(order);
     }
 }
 
