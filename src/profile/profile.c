@@ -1,13 +1,12 @@
 #include "profile/profile.h"
 
+#include "profile/tallier.h"
+
 struct loader {
     struct profile *profile;
     const struct profile_request *request;
     struct trace trace;
-    VEC(struct stack_node) path; // the last stack from its root: `caller` holds each node's own id
-    struct pairs places;         // a sampled frame in a context
-    u32 place_count;
-    struct pairs tallies, flat_tallies;
+    struct tallier *tallier;
     struct context context; // the last one
     u32 context_id;
     struct buffer text;
@@ -19,10 +18,7 @@ struct loader {
 static void loader_deinit(struct loader *loader)
 {
     vec_free(&loader->trace.steps);
-    vec_free(&loader->path);
-    pairs_deinit(&loader->places);
-    pairs_deinit(&loader->tallies);
-    pairs_deinit(&loader->flat_tallies);
+    tallier_finish(loader->tallier, loader->profile);
     buffer_free(&loader->text);
     access_namer_deinit(&loader->namer);
     map_deinit(&loader->thread_by_tid);
@@ -88,34 +84,25 @@ static struct context context_of(struct loader *loader, const struct moment *mom
     return context;
 }
 
-// Consecutive samples mostly share the start of their stacks, which then needs no looking up.
-static u32 extend_path(struct loader *loader, size_t depth, u32 frame)
-{
-    if (depth >= loader->path.count || loader->path.items[depth].top != frame) {
-        u32 caller = depth ? loader->path.items[depth - 1].caller : EMPTY_STACK;
-        loader->path.count = depth;
-        vec_push(&loader->path,
-                 (struct stack_node){stacks_push(&loader->profile->stacks, caller, frame), frame});
-    }
-    return loader->path.items[depth].caller;
-}
-
-static u32 stack_of(struct loader *loader, const struct moment *moment)
+// Gives the tallier the sample's stack, and returns its depth.
+static size_t put_stack(struct loader *loader, const struct moment *moment)
 {
     struct trace *trace = &loader->trace;
     stream_trace(&loader->profile->recording->stream, moment, trace);
     u64 limit = loader->request->max_stack ?: UINT64_MAX;
     size_t left = MIN(trace->steps.count, limit), depth = 0;
-    u32 stack = EMPTY_STACK;
+    u32 *stack = tallier_stack(loader->tallier, left + 2);
     if (trace->truncated && left == trace->steps.count)
-        stack = extend_path(loader, depth++, loader->profile->truncated);
+        stack[depth++] = loader->profile->truncated;
     while (left)
-        stack = extend_path(loader, depth++, trace->steps.items[--left].frame);
+        stack[depth++] = trace->steps.items[--left].frame;
     u32 mark = loader->profile->marks[attr_state(&moment->sample.event->attr)];
-    return mark == NO_ID ? stack : extend_path(loader, depth, mark);
+    if (mark != NO_ID)
+        stack[depth++] = mark;
+    return depth;
 }
 
-static u32 add(struct loader *loader, const struct context *context, u32 frame, u32 stack,
+static u32 add(struct loader *loader, const struct context *context, u32 frame, size_t depth,
                struct weight weight)
 {
     struct profile *profile = loader->profile;
@@ -124,15 +111,7 @@ static u32 add(struct loader *loader, const struct context *context, u32 frame, 
         loader->context = *context;
         loader->context_id = intern_bytes(&profile->contexts, context, sizeof *context);
     }
-    u32 place = pairs_intern(&loader->places, frame, loader->context_id, loader->place_count);
-    loader->place_count += place == loader->place_count;
-    u32 id = stack == EMPTY_STACK
-                 ? pairs_intern(&loader->flat_tallies, place, 0, profile->tallies.count)
-                 : pairs_intern(&loader->tallies, stack, place, profile->tallies.count);
-    if (id == profile->tallies.count)
-        vec_push(&profile->tallies, (struct tally){loader->context_id, frame, stack});
-    weight_add(&profile->tallies.items[id].weight, weight);
-    return id;
+    return tallier_add(loader->tallier, loader->context_id, frame, depth, weight);
 }
 
 static void add_branches(struct loader *loader, const struct moment *moment, struct context context)
@@ -148,7 +127,7 @@ static void add_branches(struct loader *loader, const struct moment *moment, str
                                                  : PREDICTION_UNKNOWN;
         context.in_transaction = branch.in_transaction;
         context.aborted = branch.aborted;
-        add(loader, &context, context.to, EMPTY_STACK, (struct weight){1, 1});
+        add(loader, &context, context.to, 0, (struct weight){1, 1});
     }
 }
 
@@ -177,7 +156,7 @@ static void add_sample(struct loader *loader, const struct moment *moment)
         return;
     }
     u32 tally = add(loader, &context, moment->frame,
-                    request->stacks ? stack_of(loader, moment) : EMPTY_STACK, weight);
+                    request->stacks ? put_stack(loader, moment) : 0, weight);
     if (request->watcher)
         request->watcher->take_sample(request->watcher, profile->recording, moment, tally);
 }
@@ -196,25 +175,30 @@ void profile_init(struct profile *profile, struct recording *recording)
     recording_expect_naming(recording);
 }
 
-struct error *profile_load(struct profile *profile, struct recording *recording,
-                           const struct profile_request *request)
+static struct error *read_samples(struct profile *profile, const struct profile_request *request)
 {
-    struct stream *stream = &recording->stream;
-    profile_init(profile, recording);
-    scoped(loader_deinit) struct loader loader = {.profile = profile, .request = request};
+    struct recording *recording = profile->recording;
+    scoped(loader_deinit) struct loader loader = {
+        .profile = profile, .request = request, .tallier = tallier_create(request->watcher)};
     for (struct moment moment;;) {
         TRY(recording_next(recording, &moment));
         TRY(request->onlooker ? request->onlooker->see(request->onlooker, recording, &moment)
                               : NULL);
         if (!moment.record.type)
-            break;
+            return NULL;
         if (moment.record.type == PERF_RECORD_SAMPLE &&
             filter_covers(request->filter, &moment.sample))
             add_sample(&loader, &moment);
     }
-    vec_extend(&profile->totals, stream->header->events.count, 0);
-    stacks_close(&profile->stacks);
-    frames_resolve(&stream->frames);
+}
+
+struct error *profile_load(struct profile *profile, struct recording *recording,
+                           const struct profile_request *request)
+{
+    profile_init(profile, recording);
+    TRY(read_samples(profile, request));
+    vec_extend(&profile->totals, profile->header->events.count, 0);
+    frames_resolve(profile->frames);
     return NULL;
 }
 

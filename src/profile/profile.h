@@ -61,6 +61,8 @@ struct tally {
     struct weight weight;
 };
 
+typedef VEC(struct tally) tally_vec;
+
 // Hears of each selected sample, and of the tally that it went to.
 struct profile_watcher {
     void (*take_sample)(struct profile_watcher *watcher, struct recording *recording,
@@ -98,7 +100,7 @@ struct profile {
     struct stacks stacks;
     struct interner contexts, texts, accesses;
     struct arena last_comms;
-    VEC(struct tally) tallies;
+    tally_vec tallies;
     VEC(struct event_total) totals; // for each event
     u32 truncated;                  // the frame at the root of every stack that was cut short
     u32 marks[STATE_COUNT]; // the frame on top of every stack that waits; NO_ID in other states

@@ -1,5 +1,7 @@
 #include "views/output.h"
 
+#include "views/relay.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -95,12 +97,26 @@ static void write_deflated(struct output *out, const char *data, u32 size, int m
     } while (!out->gzip->avail_out);
 }
 
+static void write_out(struct output *out, const char *data, size_t size)
+{
+    for (size_t at = 0; out->gzip && at < size; at += GIB)
+        write_deflated(out, data + at, MIN(size - at, GIB), Z_NO_FLUSH);
+    if (!out->gzip && !out->failure)
+        out->failure = write_all(out->fd, data, size);
+}
+
 void output_flush(struct output *out)
 {
-    for (size_t at = 0; out->gzip && at < out->text.size; at += GIB)
-        write_deflated(out, out->text.data + at, MIN(out->text.size - at, GIB), Z_NO_FLUSH);
-    if (!out->gzip && !out->failure)
-        out->failure = write_all(out->fd, out->text.data, out->text.size);
+    if (out->relay)
+        relay_flush(out);
+    else
+        output_write(out, NULL, 0);
+}
+
+void output_write(struct output *out, const char *data, size_t size)
+{
+    write_out(out, out->text.data, out->text.size);
+    write_out(out, data, size);
     out->text.size = 0;
 }
 

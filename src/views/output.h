@@ -16,6 +16,8 @@ struct output {
     pid_t pager;
     struct new_file file;
     struct z_stream_s *gzip;
+    struct relay *relay; // if it is a part of another: see views/relay.h
+    u64 turn;
 };
 
 enum colour {
@@ -37,6 +39,8 @@ MUST_CHECK struct error *output_open_file(struct output *out, const char *path);
 void output_compress(struct output *out);
 
 void output_flush(struct output *out);
+// Flushes, and then writes these bytes without copying them.
+void output_write(struct output *out, const char *data, size_t size);
 // Flushes, waits for the pager and releases everything. A reader that went away is no error.
 MUST_CHECK struct error *output_close(struct output *out);
 // Releases an output without finishing it: a file does not appear.

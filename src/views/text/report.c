@@ -1,8 +1,12 @@
 #include "views/text/report.h"
 
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "views/escape.h"
+#include "views/relay.h"
 #include "views/text/quality.h"
+
+#include <stdatomic.h>
 
 enum {
     PERCENT_WIDTH = 8,
@@ -252,11 +256,66 @@ static void print_preamble(const struct printer *printer, const struct quality *
     put_text(text, "\n#\n");
 }
 
+// A table's rows in batches, which take about equally long.
+struct batches {
+    const struct printer *printer;
+    VEC(size_t) starts; // and then the end of the last
+    struct relay relay;
+    atomic_bool abandoned;
+};
+
+static void print_batch(void *context, size_t index)
+{
+    struct batches *batches = context;
+    struct output out = {0};
+    struct printer printer = *batches->printer;
+    printer.out = &out;
+    printer.room = (struct buffer){0};
+    scoped(call_tree_deinit) struct call_tree tree = {0};
+    relay_begin(&batches->relay, &out, index);
+    for (size_t at = batches->starts.items[index];
+         at < batches->starts.items[index + 1] && !batches->abandoned; at++) {
+        const struct row *row = printer.table->rows.items[at];
+        table_look_ahead(printer.histogram, printer.table, at);
+        print_row(&printer, row);
+        if (printer.table->has_stacks)
+            print_call_graph(&out, printer.histogram, row, &printer.style->graph, &tree);
+        output_drain(&out);
+    }
+    relay_end(&out);
+    if (out.failure)
+        batches->abandoned = true;
+    buffer_free(&out.text);
+    buffer_free(&printer.room);
+}
+
+static void print_rows(const struct printer *printer)
+{
+    enum {
+        ROW_COST = 16, // of its line, in visits of its graph
+        BATCH_COST = 1000 * ROW_COST
+    };
+    const struct table *table = printer->table;
+    struct batches batches = {printer, .relay = RELAY_TO(printer->out)};
+    size_t at = 0, end = MIN(table->rows.count, printer->style->rows_most ?: SIZE_MAX);
+    for (size_t cost = BATCH_COST;
+         at < end && report_shows(printer->histogram, table->rows.items[at], printer->style);
+         at++) {
+        if (cost >= BATCH_COST) {
+            vec_push(&batches.starts, at);
+            cost = 0;
+        }
+        cost += ROW_COST + table->rows.items[at]->visit_count;
+    }
+    vec_push(&batches.starts, at);
+    parallel_for(batches.starts.count - 1, print_batch, &batches);
+    vec_free(&batches.starts);
+}
+
 void print_report(struct output *out, const struct histogram *histogram,
                   const struct quality *quality, const struct report_style *style)
 {
     struct printer printer = {out, histogram, style};
-    scoped(call_tree_deinit) struct call_tree tree = {0};
     if (!style->quiet)
         print_preamble(&printer, quality);
     vec_each (table, &histogram->tables) {
@@ -268,18 +327,8 @@ void print_report(struct output *out, const struct histogram *histogram,
             print_title(&printer);
             print_headings(&printer);
         }
-        vec_each (row, &table->rows) {
-            bool is_spare = style->rows_most && row == table->rows.items + style->rows_most;
-            if (out->failure || is_spare || !report_shows(histogram, *row, style))
-                break;
-            table_look_ahead(histogram, table, row - table->rows.items);
-            print_row(&printer, *row);
-            if (table->has_stacks)
-                print_call_graph(out, histogram, *row, &style->graph, &tree);
-            output_drain(out);
-        }
+        print_rows(&printer);
         put_text(&out->text, "\n\n");
     }
     vec_free(&printer.columns);
-    buffer_free(&printer.room);
 }

@@ -3,6 +3,7 @@
 // A line that names no code depends only on its own sample. So each thread in turn reads a batch,
 // then formats it while the others read, then waits for its turn to write.
 #include "base/parallel.h"
+#include "views/relay.h"
 #include "views/text/script.h"
 
 enum {
@@ -24,9 +25,7 @@ struct crew {
     struct error *error;
     u64 batches_read;
 
-    pthread_mutex_t writing;
-    pthread_cond_t written;
-    u64 batches_written;
+    struct relay relay;
 };
 
 static bool names_kernel_code(const struct tracepoint *tracepoint)
@@ -88,7 +87,7 @@ static size_t read_batch(struct crew *crew, struct item *batch, size_t spent)
 static void work(void *context, size_t index)
 {
     struct crew *crew = context;
-    struct output *shared = crew->script->out, out = {.fd = shared->fd};
+    struct output out = {0};
     scoped(script_deinit) struct script script = {&out, crew->script->recording,
                                                   crew->script->style};
     autofree struct item *batch = xcalloc(BATCH_SAMPLES, sizeof *batch);
@@ -101,18 +100,10 @@ static void work(void *context, size_t index)
         pthread_mutex_unlock(&crew->reading);
         if (count == 0)
             break;
+        relay_begin(&crew->relay, &out, turn);
         for (size_t i = 0; i < count; i++)
             script_print_sample(&script, &batch[i].moment);
-
-        pthread_mutex_lock(&crew->writing);
-        while (crew->batches_written != turn)
-            pthread_cond_wait(&crew->written, &crew->writing);
-        out.failure = shared->failure;
-        output_flush(&out);
-        shared->failure = out.failure;
-        crew->batches_written++;
-        pthread_cond_broadcast(&crew->written);
-        pthread_mutex_unlock(&crew->writing);
+        relay_end(&out);
     }
     buffer_free(&out.text);
 }
@@ -123,10 +114,8 @@ struct error *script_print_in_bulk(struct script *script, const struct filter *f
         .script = script,
         .filter = filter,
         .reading = PTHREAD_MUTEX_INITIALIZER,
-        .writing = PTHREAD_MUTEX_INITIALIZER,
-        .written = PTHREAD_COND_INITIALIZER,
+        .relay = RELAY_TO(script->out),
     };
-    output_flush(script->out);
     parallel_for(THREADS_MOST, work, &crew);
     return crew.error;
 }
