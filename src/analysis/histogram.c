@@ -1,5 +1,7 @@
 #include "analysis/histogram.h"
 
+#include "base/parallel.h"
+
 // Stacks of frames become stacks of *steps*: sites, told apart only as far as the columns and the
 // graphs do. That leaves far fewer distinct stacks to walk.
 struct step_key {
@@ -345,6 +347,16 @@ static void gather_visits(struct builder *builder)
         note_visits(builder, index);
 }
 
+// Neither job writes what the other reads.
+static void finish_rows(void *context, size_t job)
+{
+    struct builder *builder = context;
+    if (job == 0)
+        histogram_rank(builder->histogram);
+    else
+        gather_visits(builder);
+}
+
 static void make_rows(struct histogram *histogram)
 {
     struct frames *frames = histogram->profile->frames;
@@ -356,8 +368,7 @@ static void make_rows(struct histogram *histogram)
     vocabulary_close(&histogram->vocabulary);
     for (u32 index = 0; index < builder.paths.count; index++)
         weigh_path(&builder, index);
-    if (histogram->options.graphs)
-        gather_visits(&builder);
+    parallel_for(histogram->options.graphs ? 2 : 1, finish_rows, &builder);
     if (histogram->options.keep_paths) {
         histogram->paths = builder.paths;
         builder.paths = (path_vec){0};
@@ -374,7 +385,6 @@ void histogram_build(struct histogram *histogram, const struct profile *profile,
     };
     measures_init(&histogram->measures, profile->header, options->split_events);
     make_rows(histogram);
-    histogram_rank(histogram);
 }
 
 void histogram_call_tree(const struct histogram *histogram, const struct row *row,

@@ -124,9 +124,12 @@ static struct error *print_records(struct script *script, const struct settings 
                    filter_selects(filter, &recording->stream.frames, &moment)) {
             (settings->json ? script_print_json : script_print_sample)(script, &moment);
         }
-        if (moment.record.type == RECORD_FINISHED_ROUND && !recording->reader.input.mapping)
-            output_flush(script->out); // the recorder at the other end may be live
-        output_drain(script->out);
+        // The recorder at the other end of a pipe may be live.
+        bool is_due =
+            moment.record.type == RECORD_FINISHED_ROUND && !recording->reader.input.mapping;
+        script_drain(script, is_due);
+        if (is_due)
+            output_flush(script->out);
     }
     return NULL;
 }
@@ -155,6 +158,7 @@ static struct error *run(struct invocation *call)
     if (settings.header || settings.header_only)
         print_header(&out, &recording.reader);
     error = settings.header_only ? NULL : print_records(&printer, &settings);
+    script_drain(&printer, true);
     bool read_whole = !out.failure; // the shares of a part would mislead
     error = error_first(error, output_close(&out));
     if (read_whole)

@@ -149,9 +149,11 @@ static inline void take_in_sample(struct stream *stream, struct moment *moment)
         stream_count_sample(stream, sample->time, moment->frame);
     if (unlikely(moment->thread->process->jit))
         moment->thread->process->jit->samples++;
-    // A walk's loads depend on each other, so each would wait for memory by itself.
+    // A walk's loads depend on each other, so each would wait for memory by itself. This CPU's next
+    // sample lies right after this one, and most likely has as much stack.
+    const u8 *next = moment->record.data + moment->record.size;
     for (size_t at = 0; at < MIN(sample->stack.left, PREFETCH_MOST); at += CACHE_LINE)
-        __builtin_prefetch(sample->stack.at + at);
+        __builtin_prefetch(next + at);
 }
 
 // False if the record is damaged.

@@ -106,8 +106,8 @@ struct images {
         pthread_mutex_t lock;
         pthread_t thread;
         bool loading, loaded;
-        sem_t hurry;                 // ends the thread's wait
-        atomic_bool begun, unwanted; // to read
+        sem_t hurry;                        // ends the thread's wait
+        atomic_bool begun, ended, unwanted; // its reading
         int failure;
         char *path;
         struct kallsyms symbols;

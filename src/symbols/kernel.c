@@ -45,6 +45,7 @@ static void *load(void *context)
     images->kallsyms.begun = true;
     if (images->kallsyms.path && !images->kallsyms.unwanted)
         images->kallsyms.failure = kallsyms_load(&images->kallsyms.symbols, images->kallsyms.path);
+    images->kallsyms.ended = true;
     return NULL;
 }
 

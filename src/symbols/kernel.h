@@ -10,6 +10,12 @@
 // Starts reading kallsyms on another thread, since the kernel takes tens of milliseconds to list
 // it.
 void kernel_prefetch_symbols(struct images *images);
+// Whether naming an address now would mean waiting for that thread.
+static inline bool kernel_symbols_pending(const struct images *images)
+{
+    return images->kallsyms.loading && !images->kallsyms.ended;
+}
+
 void kernel_release_symbols(struct images *images);
 
 // The kallsyms file to trust, or NULL.

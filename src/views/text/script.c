@@ -1,6 +1,5 @@
 #include "views/text/script.h"
 
-#include "analysis/columns.h"
 #include "base/clock.h"
 #include "perfdata/data_source.h"
 #include "perfdata/features.h"
@@ -8,16 +7,14 @@
 
 #include <time.h>
 
-enum {
-    PLACE_FIELDS = FIELD_SYM | FIELD_SYMOFF | FIELD_DSO | FIELD_DSOFF | FIELD_SRCLINE
-};
-
 void script_deinit(struct script *script)
 {
     vec_each (event, &script->events)
         free(event->label);
     vec_free(&script->events);
     vec_free(&script->trace.steps);
+    vec_free(&script->held);
+    vec_free(&script->held_steps);
     buffer_free(&script->scratch);
     buffer_free(&script->owner_text);
     map_deinit(&script->slice_index);
@@ -143,118 +140,6 @@ const struct script_event *script_start_line(struct script *script, const struct
     return event;
 }
 
-// ---- Places in code
-
-static void put_symbol(struct buffer *text, struct frames *frames, const struct frame *frame,
-                       const struct site *site, bool with_offset)
-{
-    const struct function *real = frame_function(frames, frame);
-    if (site->function == NO_ID) {
-        put_text(text, "[unknown]");
-        return;
-    }
-    put_printable(text, frames_function_name(frames, site->function));
-    if (with_offset && real && real->symbol.size != UINT64_MAX) {
-        put_text(text, "+0x");
-        put_hex(text, frame->offset - real->symbol.start, 0, ' ');
-    }
-}
-
-static void put_image(struct buffer *text, const struct frame *frame, u32 fields)
-{
-    put_char(text, '(');
-    put_printable(text, frame->image->key.path);
-    if (fields & FIELD_DSOFF && frame->image->key.kind != IMAGE_UNKNOWN) {
-        put_text(text, "+0x");
-        put_hex(text, frame->offset, 0, ' ');
-    }
-    put_char(text, ')');
-}
-
-static void describe_site(struct script *script, struct buffer *text, const struct frame *frame,
-                          const struct site *site, const struct site *line, u32 fields)
-{
-    struct frames *frames = &script->recording->stream.frames;
-    bool inlined = site->function != NO_ID && frames->functions.items[site->function].inlined;
-    if (fields & FIELD_SYM) {
-        put_char(text, ' ');
-        put_symbol(text, frames, frame, site, fields & FIELD_SYMOFF);
-    }
-    if (fields & FIELD_DSO && !inlined) {
-        put_char(text, ' ');
-        put_image(text, frame, fields);
-    }
-    if (fields & FIELD_SRCLINE && frame->image->key.kind != IMAGE_UNKNOWN) {
-        script->scratch.size = 0;
-        if (line->file)
-            put_source_line(&script->scratch,
-                            &(struct subject){frames, NULL, frame, line,
-                                              .full_paths = script->style->full_paths});
-        else
-            put_format(&script->scratch, "%s[%" PRIx64 "]", frame->image->name, frame->offset);
-        put_text(text, "\n  ");
-        put_printable(text, buffer_string(&script->scratch));
-    }
-    put_text(text, inlined ? " (inlined)" : "");
-}
-
-// One site of a frame; or with `whole`, the real function at the innermost line.
-static inline void put_site(struct script *script, const struct frame *frame, u32 index, bool whole,
-                            u32 fields)
-{
-    const struct site *sites = frame_sites(&script->recording->stream.frames, frame);
-    u32 id = map_intern(&script->slice_index,
-                        pair_key(frame->first_site + index, (fields & PLACE_FIELDS) | whole),
-                        script->slices.count);
-    if (unlikely(id == script->slices.count)) {
-        u32 start = script->slice_text.size;
-        describe_site(script, &script->slice_text, frame, sites + index,
-                      whole ? sites : sites + index, fields);
-        vec_push(&script->slices, (struct text_slice){start, script->slice_text.size - start});
-    }
-    struct text_slice slice = script->slices.items[id];
-    if (slice.size)
-        put_bytes(&script->out->text, script->slice_text.data + slice.start, slice.size);
-}
-
-static const struct frame *resolved(struct script *script, u32 frame)
-{
-    frames_resolve(&script->recording->stream.frames);
-    return &script->recording->stream.frames.list.items[frame];
-}
-
-static void put_place(struct script *script, u32 id, u32 fields)
-{
-    const struct frame *frame = resolved(script, id);
-    put_site(script, frame, frame->site_count - 1, true, fields);
-}
-
-const step_vec *script_steps(struct script *script, const struct moment *moment)
-{
-    step_vec *steps = &script->trace.steps;
-    stream_trace(&script->recording->stream, moment, &script->trace);
-    if (script->style->max_stack)
-        steps->count = MIN(steps->count, script->style->max_stack);
-    frames_resolve(&script->recording->stream.frames);
-    return steps;
-}
-
-static void put_stack(struct script *script, const struct moment *moment, u32 fields)
-{
-    struct buffer *text = &script->out->text;
-    const step_vec *steps = script_steps(script, moment);
-    put_char(text, '\n');
-    vec_each (step, steps) {
-        const struct frame *frame = &script->recording->stream.frames.list.items[step->frame];
-        for (u32 i = 0; i < frame->site_count; i++) {
-            put_char(text, '\t');
-            put_hex(text, step->address, 16, ' ');
-            put_site(script, frame, i, false, fields);
-            put_char(text, '\n');
-        }
-    }
-}
-
 // ---- The other fields
 
 static void put_data_address(struct script *script, const struct moment *moment, u32 fields)
@@ -267,8 +152,9 @@ static void put_data_address(struct script *script, const struct moment *moment,
                                              attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
                                              attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
     if (is_fault && fields & (FIELD_SYM | FIELD_DSO))
-        put_place(script, stream_locate_any(&script->recording->stream, moment->thread, address),
-                  fields & ~FIELD_SRCLINE);
+        script_put_place(script,
+                         stream_locate_any(&script->recording->stream, moment->thread, address),
+                         fields & ~FIELD_SRCLINE);
 }
 
 static void put_memory_fields(struct script *script, const struct moment *moment, u32 fields)
@@ -307,24 +193,6 @@ static void put_registers(struct script *script, struct registers registers)
     }
 }
 
-static void put_branch_end(struct script *script, const struct moment *moment, u64 address,
-                           u32 fields)
-{
-    struct stream *stream = &script->recording->stream;
-    struct buffer *text = &script->out->text;
-    const struct frame *frame =
-        resolved(script, stream_locate_any(stream, moment->thread, address));
-    if (fields & FIELD_BRSTACK || !(fields & FIELD_BRSTACKSYM))
-        put_format(text, "0x%" PRIx64, fields & FIELD_BRSTACK ? address : frame->offset);
-    else
-        put_symbol(text, &stream->frames, frame,
-                   frame_sites(&stream->frames, frame) + frame->site_count - 1, true);
-    if (fields & FIELD_DSO) {
-        put_char(text, ' ');
-        put_image(text, frame, fields);
-    }
-}
-
 static void put_branches(struct script *script, const struct moment *moment, u32 fields)
 {
     static const char *const types[] = {
@@ -340,9 +208,9 @@ static void put_branches(struct script *script, const struct moment *moment, u32
     struct bytes branches = moment->sample.branches;
     for (struct branch branch; get_branch(&branches, &branch);) {
         put_text(text, fields & FIELD_BRSTACKSYM && !(fields & FIELD_BRSTACK) ? "" : " ");
-        put_branch_end(script, moment, branch.from, fields);
+        script_put_branch_end(script, moment, branch.from, fields);
         put_char(text, '/');
-        put_branch_end(script, moment, branch.to, fields);
+        script_put_branch_end(script, moment, branch.to, fields);
         const char *type =
             branch.type < ARRAY_SIZE(types) ? types[branch.type] : new_types[branch.new_type];
         put_format(text, "/%c/%c/%c/%u/%s/%s ",
@@ -410,11 +278,11 @@ void script_print_sample(struct script *script, const struct moment *moment)
         put_trace(script, sample);
     put_memory_fields(script, moment, fields);
     if (fields & FIELD_IP && event->has_stacks) {
-        put_stack(script, moment, fields);
+        script_put_stack(script, moment, fields);
     } else if (fields & FIELD_IP) {
         put_char(text, ' ');
         put_hex(text, sample->ip, 16, ' ');
-        put_place(script, moment->frame, fields);
+        script_put_place(script, moment->frame, fields);
     }
     put_last_fields(script, moment, fields);
     put_char(text, '\n');

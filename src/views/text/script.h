@@ -32,6 +32,12 @@ struct text_slice {
     u32 start, size;
 };
 
+// A stack that is to go into the text once the kernel's names have been read.
+struct held_stack {
+    size_t place, depth;
+    u32 fields;
+};
+
 // Zero-initialise all but the first three.
 struct script {
     struct output *out;
@@ -45,6 +51,8 @@ struct script {
     struct buffer owner_text;
     u64 time_base;
     size_t data_source_width;
+    VEC(struct held_stack) held;
+    step_vec held_steps;
 
     // What follows an address never changes, so it is put together once for each site.
     struct map slice_index; // by site and fields
@@ -65,11 +73,18 @@ void script_print_json(struct script *script, const struct moment *moment);
 // Any other record, if the style shows its kind.
 void script_print_record(struct script *script, const struct moment *moment);
 
+// Call this in place of output_drain(), and with `wait` before flushing or closing the output.
+void script_drain(struct script *script, bool wait);
+
 // Prints all the samples that pass the filter, on several threads. Only if it suits.
 bool script_suits_bulk(const struct script *script);
 MUST_CHECK struct error *script_print_in_bulk(struct script *script, const struct filter *filter);
 
 // For the files of this view: the fields up to the time, with which every line starts.
 const struct script_event *script_start_line(struct script *script, const struct moment *moment);
-// The sample's call chain, resolved and cut to the style's limit.
+// The sample's call chain, cut to the style's limit.
 const step_vec *script_steps(struct script *script, const struct moment *moment);
+void script_put_stack(struct script *script, const struct moment *moment, u32 fields);
+void script_put_place(struct script *script, u32 id, u32 fields);
+void script_put_branch_end(struct script *script, const struct moment *moment, u64 address,
+                           u32 fields);

@@ -53,6 +53,7 @@ void script_print_json(struct script *script, const struct moment *moment)
         write_trace_fields(&json, tracepoint, sample->raw);
     if (event_has_stacks(sample->event) && !script->style->hide_stacks) {
         script_steps(script, moment);
+        frames_resolve(frames);
         write_stack(&json, frames, &script->trace);
     }
     if (sample->branches.left)
