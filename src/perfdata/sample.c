@@ -250,23 +250,28 @@ static inline bool decode_plain(const struct record *record, const u8 *start, st
     get_origin(&body, type & PLAIN_FIELDS, sample);
     sample->period = get_if(&body, HAS(PERIOD), attr->freq ? 1 : MAX(attr->sample_period, 1));
     sample->chain_start = record->size - body.left;
-    if (HAS(CALLCHAIN))
-        sample->chain = get_words(&body, get_u64(&body));
+    sample->chain = HAS(CALLCHAIN) ? get_words(&body, get_u64(&body)) : (struct bytes){0};
     sample->chain_end = record->size - body.left;
-    if (HAS(RAW))
-        sample->raw = get_slice(&body, get_u32(&body));
+    sample->raw = HAS(RAW) ? get_slice(&body, get_u32(&body)) : (struct bytes){0};
     sample->user_start = sample->user_end = record->size - body.left;
     return !body.overrun;
+}
+
+bool decode_plain_sample(const struct header *header, const struct record *record,
+                         struct sample *sample)
+{
+    const u8 *start;
+    sample->misc = record->misc;
+    sample->event = plain_event(header, record, &start);
+    return sample->event && !(sample->event->attr.sample_type & ~PLAIN_FIELDS) &&
+           decode_plain(record, start, sample);
 }
 
 bool decode_sample(const struct header *header, const struct record *record, struct sample *sample)
 {
     explicit_bzero(sample, sizeof *sample); // an initialiser becomes `rep stos`, which is slower
-    const u8 *start;
-    sample->misc = record->misc;
-    sample->event = plain_event(header, record, &start);
-    if (sample->event && !(sample->event->attr.sample_type & ~PLAIN_FIELDS))
-        return decode_plain(record, start, sample);
+    if (decode_plain_sample(header, record, sample))
+        return true;
     sample->event = sample->event ?: record_event(header, record);
     if (!sample->event)
         return false;

@@ -41,6 +41,11 @@ size_t samples_time_offset(const struct header *header);
 MUST_CHECK bool decode_sample(const struct header *header, const struct record *record,
                               struct sample *sample);
 
+// The same for the plain samples of which traces consist; false for any other record. It leaves
+// alone the fields that those never have, so zero `sample` before its first use.
+MUST_CHECK bool decode_plain_sample(const struct header *header, const struct record *record,
+                                    struct sample *sample);
+
 // Ends a record that is not a sample with the fields that `sample->event` has there.
 void encode_sample_id(struct buffer *out, const struct sample *sample);
 

@@ -115,12 +115,24 @@ struct error *handlers_see(struct handlers *handlers, struct recording *recordin
 
 struct error *handlers_read(struct handlers *handlers, struct recording *recording)
 {
+    enum {
+        BATCH = 32
+    };
+    struct moment batch[BATCH] = {0}, other = {.record.type = PERF_RECORD_SAMPLE};
     recording->stream.skips_frames = true;
-    for (struct moment moment; !(handlers->stop && *handlers->stop);) {
-        TRY(recording_next(recording, &moment));
-        if (!moment.record.type)
-            break;
-        TRY(handlers_see(handlers, recording, &moment));
+    while (other.record.type && !(handlers->stop && *handlers->stop)) {
+        size_t count = recording_next_plain(recording, batch, BATCH);
+        struct error *error = NULL;
+        for (const struct moment *moment = batch; moment < batch + count; moment++) {
+            error = error ?: handle(handlers, recording, moment);
+            if (moment->record.block)
+                block_release(moment->record.block);
+        }
+        TRY(error);
+        if (count < BATCH) {
+            TRY(recording_next(recording, &other));
+            TRY(handlers_see(handlers, recording, &other));
+        }
     }
     return NULL;
 }

@@ -66,16 +66,23 @@ void order_deinit(struct order *order);
 // For order_take(): moves the first run to its place, or removes it if it is spent.
 void order_settle(struct order *order);
 
-// The oldest ready record, whose block the caller must release; or NULL.
+// The oldest ready record, or NULL.
+static inline const struct timed_record *order_peek(const struct order *order)
+{
+    const struct order_run *run = order->runs.items;
+    return order->runs.count && run->time <= order->ready ? run->next : NULL;
+}
+
+// The same, for a caller that then owns its block.
 static inline const struct timed_record *order_take(struct order *order)
 {
     enum {
         AHEAD = 8,
         LINE = 64
     };
-    struct order_run *run = order->runs.items;
-    if (order->runs.count == 0 || run->time > order->ready)
+    if (!order_peek(order))
         return NULL;
+    struct order_run *run = order->runs.items;
     const struct timed_record *record = run->next++;
     // Records are taken a round after they were read, by when they have left the cache.
     if (run->end - record > AHEAD) {

@@ -113,22 +113,33 @@ static struct error *next_record(struct record_source *source, struct record *re
     return NULL;
 }
 
-struct error *recording_next(struct recording *recording, struct moment *moment)
+static inline void count_read(struct recording *recording, size_t size)
 {
     struct reader *reader = &recording->reader;
+    if (likely((recording->untrimmed += size) <= TRIM_EVERY))
+        return;
+    recording->untrimmed = 0;
+    input_trim(&reader->input);
+    if (reader->input.mapping)
+        note_progress(recording->progress, "Reading", reader->position, reader->input.size);
+    else
+        note_progress(recording->progress, "Samples read", recording->stream.quality.samples, 0);
+}
+
+struct error *recording_next(struct recording *recording, struct moment *moment)
+{
     TRY(stream_next(&recording->stream, moment));
-    if (unlikely((recording->untrimmed += moment->record.size) > TRIM_EVERY)) {
-        recording->untrimmed = 0;
-        input_trim(&reader->input);
-        if (reader->input.mapping)
-            note_progress(recording->progress, "Reading", reader->position, reader->input.size);
-        else
-            note_progress(recording->progress, "Samples read", recording->stream.quality.samples,
-                          0);
-    }
+    count_read(recording, moment->record.size);
     if (!moment->record.type)
         note_progress_end(recording->progress);
     return NULL;
+}
+
+size_t recording_next_plain(struct recording *recording, struct moment *moments, size_t most)
+{
+    size_t count = stream_next_plain(&recording->stream, moments, most);
+    count_read(recording, count * moments->record.size); // near enough
+    return count;
 }
 
 struct error *recording_next_sample(struct recording *recording, struct moment *moment)

@@ -31,6 +31,8 @@ void recording_close(struct recording *recording);
 // stream_next(), in bounded memory and with progress; and the same for the samples alone.
 MUST_CHECK struct error *recording_next(struct recording *recording, struct moment *moment);
 MUST_CHECK struct error *recording_next_sample(struct recording *recording, struct moment *moment);
+// stream_next_plain() likewise.
+size_t recording_next_plain(struct recording *recording, struct moment *moments, size_t most);
 // Starts reading the kernel's names, if they are likely to be needed.
 void recording_expect_naming(struct recording *recording);
 

@@ -268,6 +268,25 @@ struct error *stream_next(struct stream *stream, struct moment *moment)
     return NULL;
 }
 
+size_t stream_next_plain(struct stream *stream, struct moment *moments, size_t most)
+{
+    struct moment *moment = moments;
+    for (const struct timed_record *oldest; moment < moments + most && !stream->group.record.type &&
+                                            (oldest = order_peek(&stream->order));
+         moment++) {
+        struct sample *sample = &moment->sample;
+        moment->record = record_at(oldest->data, oldest->block, stream->header->swap);
+        if (!decode_plain_sample(stream->header, &moment->record, sample))
+            break;
+        order_take(&stream->order);
+        moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+        moment->frame = NO_ID;
+        stream->tasks.jits.now = sample->time;
+        count_time(&stream->quality, sample->time);
+    }
+    return moment - moments;
+}
+
 // ---- Quality
 
 // A recorder may hear of compiled code only after it has resolved the frames there.

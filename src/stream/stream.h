@@ -75,6 +75,11 @@ void stream_deinit(struct stream *stream);
 // on, after the records that they released.
 MUST_CHECK struct error *stream_next(struct stream *stream, struct moment *moment);
 
+// For a stream that `skips_frames`: as many plain samples as come next and are at hand, up to
+// `most`. Decoding them in one loop takes half the time. The moments must be zeroed before their
+// first use and serve for nothing else; the caller releases their blocks.
+size_t stream_next_plain(struct stream *stream, struct moment *moments, size_t most);
+
 // The frame of an address in a thread. `cpumode` is a PERF_RECORD_MISC_ mode.
 u32 stream_locate(struct stream *stream, struct thread *thread, u16 cpumode, u64 address,
                   bool is_return);

@@ -53,9 +53,9 @@ static void forget_thread(struct tasks *tasks, struct thread *thread)
     struct thread *moved = tasks->threads.items[index] = vec_pop(&tasks->threads);
     map_set(&tasks->by_tid, (u32)moved->tid, index);
     map_remove(&tasks->by_tid, (u32)thread->tid);
+    tasks->recent[(u32)thread->tid % RECENT_THREADS] = NULL;
     leave_process(thread);
     free(thread);
-    tasks->recent = NULL;
 }
 
 static struct thread *add_thread(struct tasks *tasks, i32 pid, i32 tid)
@@ -72,11 +72,10 @@ static struct thread *add_thread(struct tasks *tasks, i32 pid, i32 tid)
     return *vec_push(&tasks->threads, xmemdup(&thread, sizeof thread));
 }
 
-struct thread *tasks_thread(struct tasks *tasks, i32 pid, i32 tid)
+struct thread *tasks_find_or_add(struct tasks *tasks, i32 pid, i32 tid)
 {
-    if (likely(tasks->recent && tasks->recent->tid == tid))
-        return tasks->recent;
-    return tasks->recent = tasks_find(tasks, tid) ?: add_thread(tasks, pid, tid);
+    struct thread *thread = tasks_find(tasks, tid) ?: add_thread(tasks, pid, tid);
+    return tasks->recent[(u32)tid % RECENT_THREADS] = thread;
 }
 
 static void apply_comm(struct tasks *tasks, const struct comm_record *record, u16 misc)

@@ -20,9 +20,9 @@ struct thread {
     bool named, exited;
 };
 
-// A thread is sampled for a moment after its exit is recorded, so the latest are kept.
 enum {
-    EXITED_KEPT = 1024
+    EXITED_KEPT = 1024, // since a thread is sampled for a moment after its exit is recorded
+    RECENT_THREADS = 64,
 };
 
 struct tasks {
@@ -32,7 +32,7 @@ struct tasks {
     struct jits jits;
     VEC(struct thread *) threads;
     struct map by_tid;
-    struct thread *recent;
+    struct thread *recent[RECENT_THREADS]; // by the low bits of their ids
     i32 exited[EXITED_KEPT];
     size_t exit_count;
     struct interner comms;
@@ -52,4 +52,11 @@ MUST_CHECK bool tasks_apply(struct tasks *tasks, const struct record *record);
 // A thread that is known already, or NULL. Valid until the next record is applied.
 struct thread *tasks_find(const struct tasks *tasks, i32 tid);
 // Finds or makes a thread. Valid until the next record is applied.
-struct thread *tasks_thread(struct tasks *tasks, i32 pid, i32 tid);
+struct thread *tasks_find_or_add(struct tasks *tasks, i32 pid, i32 tid);
+
+// The same, quicker for a thread that was asked for lately.
+static inline struct thread *tasks_thread(struct tasks *tasks, i32 pid, i32 tid)
+{
+    struct thread *recent = tasks->recent[(u32)tid % RECENT_THREADS];
+    return likely(recent && recent->tid == tid) ? recent : tasks_find_or_add(tasks, pid, tid);
+}
