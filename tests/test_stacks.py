@@ -58,6 +58,44 @@ def test_deep_stacks_are_whole(stethos, spin, how, depth, frame):
     assert is_whole(way, *["recurse"] * depth, "a", "b") and way.count("recurse") == depth
 
 
+FORKS_IN_THE_ROAD = """
+#include <time.h>
+#define KEEP __attribute__((noinline, noipa))
+typedef void step(int);
+volatile int sink;
+static step *way[3];
+KEEP void down(int depth) {
+    volatile char held[1000];
+    held[0] = 0;
+    (depth % 50 ? down : way[depth / 50])(depth - 1);
+    sink += held[0];
+}
+#define TURN(name) KEEP void name(int depth) { down(depth); sink++; }
+TURN(left) TURN(right)
+#define END(name) KEEP void name(int depth) { for (int i = 0; i < 300000; i++) sink++; }
+END(left_left) END(left_right) END(right_left) END(right_right)
+int main(void) {
+    step *turns[] = {left, right}, *ends[] = {left_left, left_right, right_left, right_right};
+    for (unsigned i = 1; clock() < CLOCKS_PER_SEC / 3; i = i * 1103515245 + 12345) {
+        way[2] = turns[i >> 31], way[1] = turns[i >> 30 & 1], way[0] = ends[i >> 30];
+        down(149);
+    }
+}
+"""
+
+
+@needs_root
+def test_one_word_that_changes_deep_in_a_stack_is_seen(stethos, build):
+    """Only the pages that differ from the last sample's are sent."""
+    stethos("record", "-g", build(FORKS_IN_THE_ROAD, *NO_POINTERS))
+    stacks = stacks_of(stethos)
+    for turns in itertools.product(["left", "right"], repeat=2):
+        [way] = callers(stacks, "_".join(turns))
+        assert way[way.index("main") + 1 :] == tuple(
+            ["down"] * 50 + [turns[0]] + ["down"] * 50 + [turns[1]] + ["down"] * 50
+        )
+
+
 @needs_root
 def test_skipped_samples_keep_their_weight(stethos, spin):
     said = stethos("record", "-g", spin, "recursion", 300, 2000, 1000).stderr

@@ -16,6 +16,7 @@ enum {
     BELOW_SP = 128,      // the registers of a precise sample are slightly older than ours
     SHALLOW = 16384,     // bytes that are copied sooner than looked into
     BLIND_PAGES = 16,    // searched for the start of a stack whose mapping is unknown
+    RECALLED_PAGES = 2048,
 };
 
 struct piece {
@@ -36,6 +37,20 @@ struct {
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(struct piece));
 } scratch SEC(".maps");
+
+// What this CPU's last copy held.
+struct recall {
+    __u64 thread;
+    __u64 start, end;             // of the pages that have hashes
+    __u64 hashes[RECALLED_PAGES]; // by the low bits of their numbers
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct recall));
+} recalls SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -132,14 +147,63 @@ static __always_inline __u64 goroutine_end(const struct stack_slot *slot, __u64 
 }
 
 // ---- Copying
+//
+// Writing a page to the ring costs several times more than reading it, and the outer frames of a
+// deep stack seldom change. So while one thread keeps a CPU, only the pages that differ are sent.
+
+struct stretch {
+    __u64 words[32];
+};
+
+static __always_inline __u64 mix(__u64 hash, __u64 word)
+{
+    return __builtin_bswap64((hash ^ word) * 0x9e3779b97f4a7c15);
+}
+
+// Global functions are verified once, not at each call, which saves milliseconds at every start.
+__noinline __u64 hash_stretch(const struct stretch *stretch, __u64 seed)
+{
+    if (!stretch)
+        return 0;
+    __u64 lanes[] = {1, 2, 3, 4}; // so that no product waits for the one before
+#pragma unroll
+    for (int i = 0; i < 32; i++)
+        lanes[i % 4] = mix(lanes[i % 4], stretch->words[i]);
+    return mix(seed, mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]));
+}
+
+struct stretches {
+    struct stretch each[COPIER_PAGE / sizeof(struct stretch)];
+};
+
+__noinline __u64 hash_page(const struct stretches *page, __u64 hash)
+{
+#pragma unroll
+    for (unsigned i = 0; page && i < sizeof *page / sizeof *page->each; i++)
+        hash = hash_stretch(&page->each[i], hash);
+    return hash;
+}
 
 struct copying {
     void *context;
     struct piece *piece;
+    struct recall *recall;
     __u64 at, end;
+    __u64 hashed_from; // an address, or ~0
     long failure;
     bool end_is_known;
 };
+
+// Notes the page's hash for the next copy. `bytes` is NULL for one that is not in memory.
+static __always_inline bool is_unchanged(struct copying *copying, __u64 at, const void *bytes)
+{
+    struct recall *recall = copying->recall;
+    if (at < copying->hashed_from)
+        return false;
+    __u64 *noted = &recall->hashes[at / COPIER_PAGE % RECALLED_PAGES], before = *noted;
+    *noted = bytes ? hash_page(bytes, at) : 0;
+    return bytes && *noted == before && recall->start <= at && at < recall->end;
+}
 
 static __always_inline void send(struct copying *copying)
 {
@@ -148,7 +212,7 @@ static __always_inline void send(struct copying *copying)
     if (size <= PIECE_MOST)
         copying->failure = bpf_perf_event_output(copying->context, &outlets, BPF_F_CURRENT_CPU,
                                                  piece, sizeof piece->head + size);
-    piece->head.size = 0;
+    piece->head.size = piece->head.unchanged = 0;
     piece->head.is_first = false;
 }
 
@@ -156,20 +220,23 @@ static __always_inline void send(struct copying *copying)
 static long copy_page(__u32 index, struct copying *copying)
 {
     struct piece *piece = copying->piece;
-    __u64 at = copying->at, filled = piece->head.size, size = COPIER_PAGE - at % COPIER_PAGE;
+    struct piece_head *head = &piece->head;
+    __u64 at = copying->at, filled = head->size, size = COPIER_PAGE - at % COPIER_PAGE;
     if (at >= copying->end || filled > PIECE_MOST - COPIER_PAGE)
         return 1;
     copying->at += size;
     bool present = bpf_probe_read_user(piece->bytes + filled, size, (const void *)at) == 0;
-    if (present && !filled)
-        piece->head.offset = at - piece->head.start;
+    bool unchanged = is_unchanged(copying, at, present ? piece->bytes + filled : NULL);
+    if (present ? unchanged && head->size : head->size || head->unchanged)
+        send(copying);
+    if (present && !head->size && !head->unchanged)
+        head->offset = at - head->start;
     if (present)
-        piece->head.size = filled += size;
-    if (present ? filled > PIECE_MOST - COPIER_PAGE : filled > 0)
+        *(unchanged ? &head->unchanged : &head->size) += size;
+    if (head->size > PIECE_MOST - COPIER_PAGE)
         send(copying);
     // Where the end is not known, the first gap is taken for it.
-    bool at_end =
-        !present && !copying->end_is_known && (!piece->head.is_first || index >= BLIND_PAGES);
+    bool at_end = !present && !copying->end_is_known && (!head->is_first || index >= BLIND_PAGES);
     if (at_end || copying->failure)
         copying->end = 0;
     return 0;
@@ -181,9 +248,10 @@ static __always_inline bool copy_stack(void *context, enum scratch room, bool ma
 {
     struct copier_state *shared = element(&state, 0);
     struct piece *piece = element(&scratch, room);
+    struct recall *recall = element(&recalls, 0);
     __u32 thread = bpf_get_current_pid_tgid();
     __u64 sp = user_registers()->STACK_POINTER;
-    if (!shared || !piece || !thread || !sp)
+    if (!shared || !piece || !recall || !thread || !sp)
         return true;
     struct stack_slot *slot = &shared->slots[thread % COPIER_THREADS];
     if (slot->thread != thread)
@@ -204,25 +272,25 @@ static __always_inline bool copy_stack(void *context, enum scratch room, bool ma
     __u64 start = sp % COPIER_PAGE < BELOW_SP ? sp - sp % COPIER_PAGE : sp - BELOW_SP;
     piece->head = (struct piece_head){
         .start = start, .thread = thread, .stands_for = stands_for, .is_first = true};
-    struct copying copying = {context, piece, start, sp + size, 0, end != 0};
+    // The innermost page is always new.
+    bool recalls_help = shared->may_recall && recall->thread == thread;
+    __u64 hashed_from = recalls_help ? (sp | (COPIER_PAGE - 1)) + 1 : ~0ULL;
+    struct copying copying = {context, piece, recall, start, sp + size, hashed_from, 0, end != 0};
     bpf_loop(size / COPIER_PAGE + 2, copy_page, &copying, 0);
-    if (!copying.failure && (piece->head.size || piece->head.is_first))
+    if (!copying.failure && (piece->head.size || piece->head.unchanged || piece->head.is_first))
         send(&copying);
+    recall->thread = thread;
+    recall->start = hashed_from;
+    recall->end = copying.failure ? 0 : copying.at;
     return !copying.failure;
 }
 
 // ---- Samples. These run only for the tasks that their event follows.
 
 SEC("perf_event")
-int on_frequency(void *context)
+int on_sample(void *context)
 {
     return copy_stack(context, SCRATCH_USUAL, true);
-}
-
-SEC("perf_event")
-int on_period(void *context)
-{
-    return copy_stack(context, SCRATCH_USUAL, false);
 }
 
 // ---- Tracepoints and probes. These run for every task, and 0 would hide the event from all

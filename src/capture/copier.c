@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum {
-    BYTES_A_SECOND = 600 * MIB, // on each CPU, which takes about a tenth of its time
+    BYTES_A_SECOND = 600 * MIB, // on each CPU, which takes up to a seventh of its time
     ALLOWANCE_LEAST = 64 * KIB,
     WASTE_TOLERATED = 32 * KIB,
     FOLLOWED_MOST = 32768,
@@ -29,6 +29,11 @@ static bool is_traced(const struct perf_event_attr *attr)
     return attr->type == PERF_TYPE_TRACEPOINT;
 }
 
+static bool is_probe(const struct event *event)
+{
+    return is_traced(&event->attr) || (event->pmu && ends_with(event->pmu, "probe"));
+}
+
 static struct bpf_program *program(const struct copier *copier, const char *name)
 {
     return bpf_program_named(&copier->bpf, name);
@@ -39,8 +44,7 @@ static int map_fd(const struct copier *copier, const char *name)
     return bpf_map__fd(bpf_map_named(&copier->bpf, name));
 }
 
-struct error *copier_load(struct copier *copier, const struct event_list *events,
-                          struct notes *notes)
+struct error *copier_open(struct copier *copier, const struct event_list *events)
 {
     TRY(bpf_open(&copier->bpf, copier_bpf, sizeof copier_bpf - 1));
     bool traces = false, probes = false;
@@ -48,18 +52,24 @@ struct error *copier_load(struct copier *copier, const struct event_list *events
         if (event->terms.call_graph == CALL_GRAPH_NO)
             continue;
         traces |= is_traced(&event->attr);
-        probes |= is_traced(&event->attr) || (event->pmu && ends_with(event->pmu, "probe"));
+        probes |= is_probe(event);
     }
     bpf_program__set_autoload(program(copier, "on_tracepoint"), traces);
     bpf_program__set_autoload(program(copier, "on_probe"), probes);
     bpf_program__set_autoload(program(copier, "on_fork"), probes);
     bpf_map__set_max_entries(bpf_map_named(&copier->bpf, "followed"), probes ? FOLLOWED_MOST : 1);
+    return NULL;
+}
+
+struct error *copier_load(struct copier *copier, struct notes *notes)
+{
     TRY(bpf_load(&copier->bpf, notes));
     void *state = mmap(NULL, sizeof *copier->state, PROT_READ | PROT_WRITE, MAP_SHARED,
                        map_fd(copier, "state"), 0);
     if (state == MAP_FAILED)
         return error_errno(errno, "cannot share memory with the BPF program");
     copier->state = state;
+    copier->state->may_recall = !bpf_program__autoload(program(copier, "on_probe"));
     return NULL;
 }
 
@@ -112,10 +122,9 @@ static bool set_program(const struct copier *copier, const struct counter *count
 
 // Only the kernel knows which kind of program an event takes. All the counters of a tracepoint or
 // probe share one list of programs, which may have ours already.
-static bool attach_to(const struct copier *copier, const struct counter *counter,
-                      const struct perf_event_attr *attr)
+static bool attach_to(const struct copier *copier, const struct counter *counter)
 {
-    return set_program(copier, counter, attr->freq ? "on_frequency" : "on_period") ||
+    return set_program(copier, counter, "on_sample") ||
            set_program(copier, counter, "on_tracepoint") || errno == EEXIST ||
            set_program(copier, counter, "on_probe") || errno == EEXIST;
 }
@@ -132,18 +141,29 @@ static bool attach_to_twin(struct copier *copier, const struct counter *counter,
     if (twin.fd < 0)
         return false;
     vec_push(&copier->bpf.fds, twin.fd);
-    return attach_to(copier, &twin, &idle);
+    return attach_to(copier, &twin);
+}
+
+// A user who chose a period counts on every sample.
+static u32 allowance_for(const struct event_list *events)
+{
+    u64 rate = 0;
+    vec_each (event, events) {
+        if (!attr_needs_copier(&event->attr) || is_probe(event))
+            continue;
+        if (!event->attr.freq)
+            return UINT32_MAX;
+        rate += event->attr.sample_freq;
+    }
+    return MAX(BYTES_A_SECOND / MAX(rate, 1), ALLOWANCE_LEAST);
 }
 
 struct error *copier_attach(struct copier *copier, const struct counters *counters,
                             struct rings *rings)
 {
     const struct event_list *events = counters->events;
-    u64 rate = 0;
-    vec_each (event, events)
-        rate += event->attr.freq && attr_needs_copier(&event->attr) ? event->attr.sample_freq : 0;
     copier->state->most = rings->size / 2 + rings->size / 16;
-    copier->state->allowance = MAX(BYTES_A_SECOND / MAX(rate, 1), ALLOWANCE_LEAST);
+    copier->state->allowance = allowance_for(events);
     vec_each (ring, &rings->list)
         if (int_vec_has(&counters->target->cpus, ring->cpu))
             TRY(open_outlet(copier, ring, events->items[0].attr.clockid));
@@ -157,7 +177,7 @@ struct error *copier_attach(struct copier *copier, const struct counters *counte
         bool needs_twin = is_traced(&event->attr) && event->attr.inherit && counter->tid >= 0;
         if (needs_twin && attach_to_twin(copier, counter, &event->attr))
             twinned = event;
-        else if (needs_twin ? errno != ESRCH : !attach_to(copier, counter, &event->attr))
+        else if (needs_twin ? errno != ESRCH : !attach_to(copier, counter))
             return error_errno(errno, "cannot attach BPF to %s", event->name);
     }
     return NULL;

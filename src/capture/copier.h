@@ -1,7 +1,7 @@
 // Stacks of any size. The kernel copies at most 64 KB into a sample; with privileges, a BPF program
 // copies all that the thread is using, and the drain puts its pieces together.
 //
-//     if (succeeded(copier_load(&copier, &events, notes)))
+//     if (succeeded(copier_open(&copier, &events)) && succeeded(copier_load(&copier, notes)))
 //         …open those events with a sample_stack_user of 0, and connect them to the rings…
 //         TRY(copier_attach(&copier, &counters, &rings));
 #pragma once
@@ -22,9 +22,10 @@ static inline bool attr_needs_copier(const struct perf_event_attr *attr)
     return attr->sample_type & PERF_SAMPLE_STACK_USER && attr->sample_stack_user == 0;
 }
 
-// Loads the programs that these kinds of event need. An error says why stacks will be limited.
-MUST_CHECK struct error *copier_load(struct copier *copier, const struct event_list *events,
-                                     struct notes *notes);
+// These choose and load the programs that the events need. An error says why stacks will be
+// limited.
+MUST_CHECK struct error *copier_open(struct copier *copier, const struct event_list *events);
+MUST_CHECK struct error *copier_load(struct copier *copier, struct notes *notes);
 // Call it before the counters start.
 MUST_CHECK struct error *copier_attach(struct copier *copier, const struct counters *counters,
                                        struct rings *rings);

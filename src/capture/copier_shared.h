@@ -14,11 +14,12 @@ enum {
 struct piece_head {
     __u64 start;      // the address at which the whole copy starts
     __u32 offset;     // of this piece from there
-    __u32 size;       // of the bytes that follow
+    __u32 unchanged;  // it starts with so many bytes that are as in this ring's copy before
+    __u32 size;       // and goes on with so many that follow this head
     __u32 thread;     // its id in the initial PID namespace
     __u16 stands_for; // how many samples: those that were skipped to save time, and this one
     __u8 is_first;
-    __u8 unused;
+    __u8 unused[5];
 };
 
 // What is known of a thread's stack. Threads whose ids collide take turns with a slot.
@@ -35,10 +36,10 @@ struct stack_slot {
 };
 
 struct copier_state {
-    __u32 most;      // bytes of one copy
-    __u32 allowance; // bytes for each sample on average; larger copies are made less often
-    __u32 all_tasks; // or only those in the map of followed ones
-    __u32 unused;
+    __u32 most;       // bytes of one copy
+    __u32 allowance;  // bytes for each sample on average; larger copies are made less often
+    __u32 all_tasks;  // or only those in the map of followed ones
+    __u32 may_recall; // no copy starts in the middle of another, so each may build on the last
     __u64 pid_device, pid_inode; // the loader's PID namespace; 0 for the initial one
     struct stack_slot slots[COPIER_THREADS];
 };

@@ -152,7 +152,7 @@ static void take_record(void *context, const u8 *data, size_t size)
     if (record.type == PERF_RECORD_MMAP2)
         pin(drain, &record);
     if (record.type == PERF_RECORD_LOST) // the copy in hand may not be that of the next sample
-        current_assembly(drain)->copy = (struct stack_copy){0};
+        current_assembly(drain)->copy.stands_for = 0;
     if (record.type == PERF_RECORD_SAMPLE)
         take_sample(drain, &record);
     else if (record.type != PERF_RECORD_LOST || !take_loss_among_pieces(drain, &record))
@@ -311,7 +311,7 @@ void drain_deinit(struct drain *drain)
     vec_free(&drain->reading);
     vec_free(&drain->handed_over);
     for (size_t i = 0; i < drain->rings->list.count; i++)
-        buffer_free(&drain->assemblies[i].bytes);
+        assembly_deinit(&drain->assemblies[i]);
     free(drain->assemblies);
     free(drain->spare);
     close_fd(&drain->fd);

@@ -36,13 +36,28 @@ void assembly_add(struct assembly *assembly, const struct record *record)
     struct stack_copy *copy = &assembly->copy;
     struct buffer *bytes = &assembly->bytes;
     if (head.is_first) {
+        struct buffer spare = assembly->before;
+        assembly->before = *bytes;
+        assembly->before_start = copy->start;
+        *bytes = spare;
         *copy = (struct stack_copy){
             .start = head.start, .thread = head.thread, .stands_for = head.stands_for, .tid = tid};
         bytes->size = 0;
     }
-    if (body.overrun || tid != copy->tid || head.start != copy->start || head.offset < bytes->size)
+    struct bytes kept =
+        bytes_range(bytes_of(assembly->before.data, assembly->before.size),
+                    head.start + head.offset - assembly->before_start, head.unchanged);
+    if (body.overrun || tid != copy->tid || head.start != copy->start ||
+        head.offset < bytes->size || kept.left < head.unchanged)
         return;
     put_repeated(bytes, (char)ABSENT_BYTE, (ptrdiff_t)(head.offset - bytes->size));
+    put_bytes(bytes, kept.at, kept.left);
     put_bytes(bytes, piece, head.size);
     copy->size = bytes->size;
+}
+
+void assembly_deinit(struct assembly *assembly)
+{
+    buffer_free(&assembly->bytes);
+    buffer_free(&assembly->before);
 }

@@ -23,6 +23,8 @@ struct stack_copy {
 struct assembly {
     struct stack_copy copy;
     struct buffer bytes;
+    struct buffer before; // the bytes of the copy before this one
+    u64 before_start;
 };
 
 // The event through which the pieces come. Its records begin and end as other events' do that have
@@ -30,6 +32,7 @@ struct assembly {
 struct perf_event_attr piece_event_attr(int clock);
 // Takes in a sample of that event.
 void assembly_add(struct assembly *assembly, const struct record *record);
+void assembly_deinit(struct assembly *assembly);
 // The time in any other record of that event.
 u64 piece_record_time(const struct record *record);
 

@@ -1,5 +1,6 @@
 #include "record/opening.h"
 
+#include "base/parallel.h"
 #include "host/cpus.h"
 #include "host/permissions.h"
 #include "record/description.h"
@@ -45,6 +46,29 @@ static struct error *open_rings(struct recorder *recorder)
     return NULL;
 }
 
+static void *load_copier(void *argument)
+{
+    struct recorder *recorder = argument;
+    return copier_load(&recorder->copier, recorder->notes);
+}
+
+// Verifying the program and clearing the rings are most of a recording's start, so they overlap.
+static struct error *open_rings_and_copier(struct recorder *recorder)
+{
+    struct record_request *request = recorder->request;
+    if (!sampling_wants_copier(&request->sampling, &request->events) ||
+        !keep_copier(recorder, copier_open(&recorder->copier, &request->events)))
+        return open_rings(recorder);
+    pthread_t loader;
+    void *failure = NULL;
+    bool is_beside = thread_start(&loader, load_copier, recorder) == 0;
+    struct error *error = open_rings(recorder);
+    if (is_beside)
+        pthread_join(loader, &failure);
+    keep_copier(recorder, is_beside ? failure : load_copier(recorder));
+    return error;
+}
+
 static struct error *open_counters(struct recorder *recorder)
 {
     struct record_request *request = recorder->request;
@@ -61,9 +85,7 @@ static struct error *open_counters(struct recorder *recorder)
 struct error *recorder_open_events(struct recorder *recorder)
 {
     struct record_request *request = recorder->request;
-    if (sampling_wants_copier(&request->sampling, &request->events))
-        keep_copier(recorder, copier_load(&recorder->copier, &request->events, recorder->notes));
-    TRY(open_rings(recorder));
+    TRY(open_rings_and_copier(recorder));
     bool held = control_holds(&recorder->control);
     TRY(sampling_configure(&request->sampling, &request->events, &recorder->target,
                            held || request->control.channel, recorder->rings.size,
