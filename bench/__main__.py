@@ -36,8 +36,9 @@ def parse_arguments(rows: dict[str, Row]) -> argparse.Namespace:
     add("--stethos", type=Path, default="build/stethos", metavar="PATH")
     add("--second-perf", metavar="PATH", help="another perf; the faster of the two counts")
     add("--samply", default=shutil.which("samply"), metavar="PATH", help="(the one on PATH)")
+    add("--keep", type=Path, metavar="DIRECTORY", help="work there, and reuse perf's recordings")
     add("--memory-limit", type=int, default=8, metavar="GIB", help="for perf and samply (8)")
-    add("--time-limit", type=int, default=180, metavar="SECONDS", help="for any one run (180)")
+    add("--time-limit", type=int, default=600, metavar="SECONDS", help="for any one run (600)")
     arguments = parser.parse_args()
     for pattern in arguments.patterns:
         if not fnmatch.filter(rows, pattern):
@@ -86,8 +87,10 @@ def main() -> int:
     rows = all_rows()
     arguments = parse_arguments(rows)
     results = []
-    with tempfile.TemporaryDirectory(prefix="stethos-bench-") as directory:
-        bench = make_bench(arguments, Path(directory))
+    with tempfile.TemporaryDirectory(prefix="stethos-bench-") as temporary:
+        directory = (arguments.keep or Path(temporary)).absolute()
+        directory.mkdir(exist_ok=True)
+        bench = make_bench(arguments, directory)
         for name, row in rows.items():
             if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.patterns or ["*"]):
                 print(f"{name}: {row.__doc__}", flush=True)

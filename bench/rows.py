@@ -3,7 +3,7 @@
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -27,17 +27,25 @@ class Verdict:
 class Race:
     ours: Timing
     perf: Timing  # the faster one
+    system_perf: Timing  # the one on PATH
     samply: Timing | None
 
     def faster_than_perf(self, times: float) -> Verdict:
         return faster(self.ours, self.perf, "perf", times)
 
+    def faster_than_system_perf(self, times: float) -> Verdict:
+        return faster(self.ours, self.system_perf, self.system_perf.label, times)
+
     def faster_than_samply(self, times: float) -> Verdict:
         return faster(self.ours, self.samply, "samply", times)
 
     def memory_under(self, megabytes: int) -> Verdict:
-        peak = self.ours.peak_bytes / 1e6
-        return Verdict(f"under {megabytes} MB", f"{peak:.0f} MB", peak < megabytes)
+        return memory_under(self.ours, megabytes)
+
+
+def memory_under(timing: Timing, megabytes: int, when: str = "") -> Verdict:
+    peak = timing.peak_bytes / 1e6
+    return Verdict(f"under {megabytes} MB{when}", f"{peak:.0f} MB", peak < megabytes)
 
 
 def faster(ours: Timing, theirs: Timing | None, name: str, times: float) -> Verdict:
@@ -52,7 +60,7 @@ def faster(ours: Timing, theirs: Timing | None, name: str, times: float) -> Verd
 
 @dataclass
 class Bench:
-    """What a row is given. Commands run in `runner.directory`, which is removed at the end."""
+    """What a row is given. Commands run in `runner.directory`."""
 
     runner: Runner
     stethos_path: Path
@@ -72,17 +80,19 @@ class Bench:
         perf: Sequence[Word] = (),
         samply: Sequence[Word] = (),
         rounds: int = 3,
+        under: Sequence[Word] = (),
     ) -> Race:
         """Times each tool on its arguments. perf's are the same as ours unless they are given."""
         commands = [self.stethos(*ours), *self.perfs(*(perf or ours))]
         if samply and self.samply_path:
             commands.append(Command("samply", [self.samply_path, *samply], True))
+        commands = [replace(each, words=[*under, *each.words]) for each in commands]
         runs = self.runner.take_turns(commands, rounds)
         timings = {c.label: Timing.of(c.label, own) for c, own in zip(commands, runs)}
         self.log("; ".join(map(str, timings.values())))
         perfs = [timings[label] for label in self.perf_paths]
         best = min(perfs, key=lambda timing: (bool(timing.excuse), timing.seconds))
-        return Race(timings["stethos"], best, timings.get("samply"))
+        return Race(timings["stethos"], best, perfs[0], timings.get("samply"))
 
     def perf_recording(self, name: str, *words: Word) -> Path:
         """The file that `perf record WORDS` makes, which rows share by its name."""
@@ -105,9 +115,13 @@ class Bench:
     def interpreter(self, rounds: int) -> list[Word]:
         return [self.python, WORKLOADS / "interpreter.py", rounds]
 
-    def dwarf_recording(self) -> Path:
+    def dwarf_recording(self, scale: int = 1) -> Path:
         options = ["-F", "4000", "--call-graph", "dwarf", "--"]
-        return self.perf_recording("dwarf.data", *options, *self.interpreter(100))
+        return self.perf_recording(f"dwarf-{scale}.data", *options, *self.interpreter(100 * scale))
+
+    def fp_recording(self, scale: int = 1) -> Path:
+        options = ["-F", "20000", "-g", "--"]
+        return self.perf_recording(f"fp-{scale}.data", *options, *self.interpreter(200 * scale))
 
 
 def need_root() -> None:

@@ -7,8 +7,9 @@ from bench.rows import Bench, Verdict
 
 def report_dwarf(bench: Bench) -> Iterator[Verdict]:
     """report on a --call-graph dwarf file, with inlined frames"""
-    race = bench.race(["report", "--stdio", "-i", bench.dwarf_recording()])
+    race = bench.race(["report", "--stdio", "-i", bench.dwarf_recording()], rounds=5)
     yield race.faster_than_perf(25)
+    yield race.faster_than_system_perf(50)
     yield race.memory_under(150)
 
 
@@ -18,15 +19,16 @@ def report_no_inline(bench: Bench) -> Iterator[Verdict]:
     race = bench.race(
         ["report", "--stdio", "--no-inline", "-i", recording],
         samply=["import", "--save-only", "-o", "profile.json", recording],
+        rounds=5,
     )
     yield race.faster_than_perf(25)
+    yield race.faster_than_system_perf(40)
     yield race.faster_than_samply(2)
 
 
 def report_fp(bench: Bench) -> Iterator[Verdict]:
     """report on a frame-pointer file sampled at 20 kHz"""
-    recording = bench.perf_recording("fp.data", "-F", 20000, "-g", "--", *bench.interpreter(200))
-    race = bench.race(["report", "--stdio", "-i", recording])
+    race = bench.race(["report", "--stdio", "-i", bench.fp_recording()], rounds=5)
     yield race.faster_than_perf(25)
     yield race.memory_under(200)
 

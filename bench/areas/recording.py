@@ -4,11 +4,11 @@ import os
 import re
 import shlex
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bench.losses import samples_and_losses
-from bench.rows import Bench, Verdict
-from bench.running import Failure, Run
+from bench.rows import Bench, Verdict, need_root
+from bench.running import Failure, Run, Word
 
 RECORD = ["record", "-F", "4000", "-o", "out.data"]
 
@@ -22,14 +22,25 @@ def record_size(bench: Bench) -> Iterator[Verdict]:
     yield Verdict("100× smaller than perf", f"{theirs / ours:.0f}×", theirs >= 100 * ours)
 
 
-def record_true(bench: Bench) -> Iterator[Verdict]:
-    """record -g true: starting and finishing"""
+def start_and_finish(bench: Bench, under: Sequence[Word] = ()) -> Verdict:
     race = bench.race(
         ["record", "-g", "-o", "out.data", "true"],
         samply=["record", "--save-only", "-o", "profile.json", "true"],
-        rounds=7,
+        rounds=9,
+        under=under,
     )
-    yield race.faster_than_samply(1)
+    return race.faster_than_samply(2)
+
+
+def record_true(bench: Bench) -> Iterator[Verdict]:
+    """record -g true: starting and finishing"""
+    yield start_and_finish(bench)
+
+
+def record_true_plain(bench: Bench) -> Iterator[Verdict]:
+    """the same without any capability, and so without BPF"""
+    need_root()
+    yield start_and_finish(bench, ["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
 
 
 def workload_seconds(run: Run) -> float:
@@ -64,4 +75,4 @@ def record_busy(bench: Bench) -> Iterator[Verdict]:
     yield Verdict("under 0.1% lost", f"{share:.3%}", share < 0.001)
 
 
-ROWS = [record_size, record_true, record_slowdown, record_busy]
+ROWS = [record_size, record_true, record_true_plain, record_slowdown, record_busy]
