@@ -75,7 +75,7 @@ def record(kind, body):
 
 def packed(run, unit, size):
     """A pipe's stream whose compressed records hold `unit` over and over."""
-    data = run("zstd", "-c", input=unit * ((16 << 20) // len(unit))).data * (size >> 24)
+    data = run("zstd", "-c", input=unit * ((16 << 20) // len(unit) or 1)).data * (size >> 24)
     event = record(64, struct.pack("<IIQQQ32xQ", 1, 64, 0, 1, 3, 0))
     pieces = [record(81, data[at : at + 60000]) for at in range(0, len(data), 60000)]
     return b"PERFILE2" + struct.pack("<Q", 16) + event + b"".join(pieces)
@@ -112,6 +112,17 @@ def test_a_bomb_is_refused_early(thrifty, run, tmp_path, kind):
     (tmp_path / "perf.data").write_bytes(BOMBS[kind](run))
     said = thrifty("report", "--stdio", status=None).stderr
     assert re.search("absurdly much|more than 65,536|cannot be read", said)
+
+
+def test_millions_of_stored_strings_are_refused_early(thrifty, run, tmp_path):
+    size = b"\x80\x80\x80\x0f"  # 30 MiB
+    start = b"\1\1\1" + b"\4" + size + b"\1/x\0\0\0\0\0" + size
+    head, body = (
+        record(78, b"stethos1" + struct.pack("<QI", 0, 60004) + each.ljust(60004, b"\0"))
+        for each in (start, b"")
+    )
+    (tmp_path / "perf.data").write_bytes(packed(run, head + body * 530, 16 << 20))
+    assert "absurdly much" in thrifty("report", "--stdio", status=None).stderr
 
 
 @pytest.mark.parametrize("command", ["collapse", "flame", "heatmap"])

@@ -132,6 +132,15 @@ def test_an_operator_may_be_one_of_several_symbols(stethos, build):
     assert "Count::operator<<" in self_shares(stethos, "symbol", "-S", "Count::operator<<,main")
 
 
+def test_symbols_selects_the_samples_of_an_inlined_function(stethos, build):
+    record(stethos, build("inlines.c", "-O2", "-g"))
+    every = [names(each) for each in samples(stethos)]
+    chosen = [names(each) for each in samples(stethos, "--symbols", "stir")]
+    assert chosen and chosen == [each for each in every if each[0] == "stir"]
+    flat = stethos("report", "--no-children", "-g", "none", "-s", "symbol", "-S", "stir").stdout
+    assert re.findall(r"\[\.\] (\w+)", flat) == ["c"]
+
+
 def test_perfs_recording_of_cplusplus_has_addr2lines_calls_and_lines(stethos, perf, run, cplusplus):
     perf(*PERF_RECORD, cplusplus)
     stacks, _ = stacks_in(stethos, "app", "--no-demangle")

@@ -305,7 +305,7 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
     request.max_stack = settings->max_stack;
     request.filter = &settings->input.filter;
     struct frame_detail *detail = &recording->stream.frames.detail;
-    detail->inlines &= request.stacks;
+    detail->inlines &= request.stacks || settings->input.filter.symbols.count;
     detail->lines = columns.needs_lines || (graphs && settings->graph.labels != LABEL_FUNCTION);
 
     scoped(profile_deinit) struct profile profile = {0};

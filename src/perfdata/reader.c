@@ -191,7 +191,7 @@ static struct error *accept_update(struct reader *reader, struct bytes body)
         return NULL;
     struct bytes piece = get_slice(&body, get_u32(&body));
     put_bytes(&reader->pieces, piece.at, piece.left);
-    if ((reader->pieces_size += piece.left) > FREE_ALLOWANCE + NAMES_RATIO_MOST * reader->position)
+    if ((reader->pieces_size += piece.left) > MIB + NAMES_RATIO_MOST * reader->position)
         give_up(reader, "its names unpack to absurdly much");
     return accept_pieces(reader);
 }

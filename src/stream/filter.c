@@ -124,11 +124,14 @@ static bool selects_symbol(const struct filter *filter, struct frames *frames, u
 {
     frames_resolve(frames);
     const struct frame *frame = &frames->list.items[id];
-    const struct function *function = frame_function(frames, frame);
-    return function &&
-           (string_vec_has(&filter->symbols, function->symbol.name) ||
-            string_vec_has(&filter->symbols,
-                           frames_function_name(frames, function - frames->functions.items)));
+    for (size_t i = 0; i < frame->site_count; i++) {
+        u32 function = frame_sites(frames, frame)[i].function;
+        if (function != NO_ID &&
+            (string_vec_has(&filter->symbols, frames->functions.items[function].symbol.name) ||
+             string_vec_has(&filter->symbols, frames_function_name(frames, function))))
+            return true;
+    }
+    return false;
 }
 
 bool filter_selects_task(const struct filter *filter, const char *comm, i32 pid, i32 tid)
