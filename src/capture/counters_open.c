@@ -3,6 +3,7 @@
 
 #include "capture/negotiate.h"
 #include "host/cgroups.h"
+#include "host/cpus.h"
 #include "host/refusal.h"
 
 #include <errno.h>
@@ -71,6 +72,10 @@ static void choose_cpus(const struct counters *counters, const struct event *eve
         vec_push(cpus, -1);
         return;
     }
+    if (event->always_on && event->attr.task) { // a task may start or map a file on any CPU
+        cpus_online(cpus);
+        return;
+    }
     vec_each (cpu, &target->cpus)
         if ((!event->cpus.count || int_vec_has(&event->cpus, *cpu)) &&
             (!leader->cpus.count || int_vec_has(&leader->cpus, *cpu)))
@@ -96,7 +101,8 @@ static struct error *refused(const struct event *event, const struct refusal *re
     if (refusal->number == ENOENT && event->cgroup &&
         !perf_event_probe(event->attr.type, event->attr.config))
         return cgroup_lacks_controller(event->cgroup);
-    return error_context(refusal_explain(refusal), "cannot open %s", event->name);
+    return error_context(refusal_explain(refusal), "cannot open %s",
+                         event->is_default && event->most_precise ? "an event" : event->name);
 }
 
 // Some of a user's own processes, such as ssh-agent, forbid tracing. -u goes on without them.
