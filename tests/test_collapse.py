@@ -287,3 +287,10 @@ def test_empty_input_is_not_passed_over_in_silence(stethos, recorded, tmp_path):
 
 def test_an_id_after_a_space_gets_the_right_spelling(stethos):
     assert "--tid=123" in stethos("collapse", "--tid", 123, status=1).stderr
+
+
+@pytest.mark.parametrize("order", ["le", "be"])
+def test_utf16_keeps_characters_of_every_length(stethos, tmp_path, order):
+    line = "a;\u00e9;\u4e2d\uffe5;\U0001f525\U0010fffd 3\n"
+    (tmp_path / "text").write_bytes(("\ufeff" + line).encode(f"utf-16-{order}"))
+    assert stethos("collapse", "text").data == line.encode()

@@ -69,8 +69,8 @@ def recording(runners, build, tmp_path_factory):
 # ---- Bombs
 
 
-def record(kind, body):
-    return struct.pack("<IHH", kind, 0, 8 + len(body)) + body
+def record(kind, body, misc=0):
+    return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
 
 
 def packed(run, unit, size):
@@ -81,12 +81,21 @@ def packed(run, unit, size):
     return b"PERFILE2" + struct.pack("<Q", 16) + event + b"".join(pieces)
 
 
+def brood():
+    """A process with 8,000 mappings, which forks as many times."""
+    places = (struct.pack("<IIQQQ8s", 1, 1, i << 13, 4096, 0, b"/x") for i in range(8000))
+    children = (struct.pack("<IIIIQ", pid, 1, pid, 1, 0) for pid in range(2, 8000))
+    records = [record(1, each, misc=2) for each in places] + [record(7, each) for each in children]
+    return b"".join(records)
+
+
 NAMES_PIECE = record(78, b"stethos1" + struct.pack("<QI", 0, 60000) + b"\x09" * 60004)
 BOMBS = {
     "records": lambda run: packed(run, record(60, bytes(4088)), 64 << 30),
     "samples": lambda run: packed(run, record(9, bytes(4088)), 64 << 30),
     "names": lambda run: packed(run, NAMES_PIECE, 64 << 30),
     "events": lambda run: packed(run, record(64, struct.pack("<II56x", 1, 64)), 1 << 30),
+    "forks": lambda run: packed(run, brood(), 16 << 20),
     "gzip": lambda run: gzip.compress(bytes(16 << 20)) * 1000,
     "count": lambda run: b"PERFILE2"
     + struct.pack("<8Q32x", 104, 80, 104, 1 << 60, 104, 1 << 60, 0, 0),
@@ -111,7 +120,7 @@ def thrifty(stethos, binary, tmp_path):
 def test_a_bomb_is_refused_early(thrifty, run, tmp_path, kind):
     (tmp_path / "perf.data").write_bytes(BOMBS[kind](run))
     said = thrifty("report", "--stdio", status=None).stderr
-    assert re.search("absurdly much|more than 65,536|cannot be read", said)
+    assert re.search("absurdly m|more than 65,536|cannot be read", said)
 
 
 def test_millions_of_stored_strings_are_refused_early(thrifty, run, tmp_path):

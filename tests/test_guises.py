@@ -50,6 +50,8 @@ def test_perf_keeps_perfs_messages_and_gives_whole_stacks(shell, stethos, app):
     assert re.search(r";_start;.*;main;.*sixty.* \d+$", folded, re.M)
     picture = shell("flamegraph.pl --title Mine folded").stdout
     assert "<svg" in picture and "Mine" in picture and "sixty" in picture
+    assert "standard input is empty" in shell("! true | flamegraph.pl 2>&1 >out").stdout
+    assert shell("cat out").stdout == ""
 
 
 @pytest.mark.parametrize("words", ["-vv", "version --build-options"])

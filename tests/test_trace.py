@@ -11,11 +11,11 @@ import signal
 import statistics
 import subprocess
 import sys
-import time
 
 import pytest
 
 from support import WORKLOADS
+from support.counting import wait_for
 from support.running import FAILURE
 from support.stacks import needs_root
 from support.tracing import FREESTANDING, assert_known_calls, bodies, objects
@@ -29,13 +29,6 @@ NARROW = pytest.param(
 
 def flood(count):
     return ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", f"count={count}", "status=none"]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.fixture
@@ -233,9 +226,9 @@ def test_children_and_max_events(stethos):
 def test_attaching_to_a_process(stethos, run, tmp_path, way):
     loop = "exec 7>log; while [ ! -e stop ]; do echo a >&7; sleep .02; done"
     target = run.start("sh", "-c", loop)
-    wait_until((tmp_path / "log").exists)
+    wait_for((tmp_path / "log").exists)
     tracer = stethos.start("trace", *way, "-e", "write", "-o", "out", "-p", target.pid)
-    wait_until(lambda: (tmp_path / "out").exists() and "/log>" in (tmp_path / "out").read_text())
+    wait_for(lambda: (tmp_path / "out").exists() and "/log>" in (tmp_path / "out").read_text())
     (tmp_path / "stop").touch()
     tracer.finish()
     assert set(re.findall(r"sh/(\d+) write", (tmp_path / "out").read_text())) == {str(target.pid)}
@@ -389,7 +382,7 @@ def test_a_stuck_or_closed_pipe_leaves_the_command_alone(stethos, tmp_path):
     assert tracer.wait(30) == 7
     (tmp_path / "finished").unlink()
     tracer = stethos.start("trace", "-o", "-", "sh", "-c", script, stdout=subprocess.PIPE)
-    wait_until((tmp_path / "finished").exists)
+    wait_for((tmp_path / "finished").exists)
     tracer.send_signal(signal.SIGTERM)
     assert tracer.wait(30) in (0, 7)
     tracer.stdout.close()

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -108,24 +107,44 @@ static int copy_inflated(struct input *input, int spool)
     return failure ?: input->failure;
 }
 
+static void put_utf8(struct buffer *out, u32 point)
+{
+    static const u8 leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    put_char(out, (char)(leads[more] | point >> 6 * more));
+    while (more--)
+        put_char(out, (char)(0x80 | (point >> 6 * more & 0x3f)));
+}
+
+// Negative at the end.
+static i32 take_unit(struct input *input, bool is_big_endian)
+{
+    const u8 *bytes = input_want(input, 2) ? window_take(&input->window, 2) : NULL;
+    return bytes ? bytes[!is_big_endian] << 8 | bytes[is_big_endian] : -1;
+}
+
+// Not by iconv(), whose converters a static binary would have to find on the machine.
 static int copy_decoded(struct input *input, int spool)
 {
-    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)decoder == -1)
-        return errno;
+    enum {
+        MARK = 0xfeff,
+        HIGH = 0xd800, // and low surrogates, each of which has ten bits
+        LOW = 0xdc00
+    };
+    bool is_big_endian = take_unit(input, true) == MARK;
+    autobuffer struct buffer plain = {0};
     int failure = 0;
-    while (!failure && input_want(input, 2)) {
-        bool is_last = !input_want(input, 4);
-        char plain[16 * KIB], *from = (char *)input->window.at, *to = plain;
-        size_t offered = MIN(input->window.left, sizeof plain / 2), left = offered;
-        size_t room = sizeof plain;
-        if (iconv(decoder, &from, &left, &to, &room) == (size_t)-1 && (errno == EILSEQ || is_last))
-            failure = EILSEQ;
-        window_take(&input->window, offered - left);
-        failure = failure ?: write_all(spool, plain, to - plain);
+    for (i32 unit; !failure && (unit = take_unit(input, is_big_endian)) >= 0;) {
+        i32 kind = unit & ~0x3ff, low = kind == HIGH ? take_unit(input, is_big_endian) : LOW;
+        if (kind == LOW || (low & ~0x3ff) != LOW)
+            return EILSEQ;
+        put_utf8(&plain, kind == HIGH ? 0x10000 + ((unit - HIGH) << 10) + (low - LOW) : unit);
+        if (plain.size >= 64 * KIB) {
+            failure = write_all(spool, plain.data, plain.size);
+            plain.size = 0;
+        }
     }
-    iconv_close(decoder);
-    return failure ?: input->failure;
+    return failure ?: input->failure ?: input->window.left ? EILSEQ : write_all(spool, plain.data, plain.size);
 }
 
 static struct error *spool_with(struct input *input, int (*copy)(struct input *, int))

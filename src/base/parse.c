@@ -40,6 +40,12 @@ bool parse_double(const char *text, double *value)
     return end != text && !*end && isfinite(*value);
 }
 
+bool parse_percentage(const char *text, double *share)
+{
+    autofree char *number = xstrndup(text, strlen(text) - ends_with(text, "%"));
+    return parse_double(number, share) && *share >= 0 && *share <= 100;
+}
+
 bool parse_size(const char *text, u64 *bytes)
 {
     static const char units[] = "BKMG";

@@ -8,6 +8,8 @@ MUST_CHECK bool parse_u64(const char *text, u64 *value);
 MUST_CHECK bool parse_int(const char *text, int *value);
 // Finite values only.
 MUST_CHECK bool parse_double(const char *text, double *value);
+// From 0 to 100, with or without its sign.
+MUST_CHECK bool parse_percentage(const char *text, double *share);
 // Bytes, with an optional B, K, M or G.
 MUST_CHECK bool parse_size(const char *text, u64 *bytes);
 // "12.5" as nanoseconds, exactly.

@@ -49,7 +49,7 @@ struct count_reader {
 
     struct reader reader;
     struct count_round round;
-    VEC(struct tally) threads;
+    VEC(struct count_tally) threads;
     struct interner tally_ids;
 };
 

@@ -114,7 +114,7 @@ static void read_threads(struct count_reader *reader, struct bytes body)
 {
     reader->threads.count = 0;
     for (u64 count = get_u64(&body); count; count--) {
-        struct tally thread = {.tid = (pid_t)get_u64(&body)};
+        struct count_tally thread = {.tid = (pid_t)get_u64(&body)};
         const char *comm = get_bytes(&body, sizeof thread.comm);
         if (!comm)
             return;
@@ -136,7 +136,7 @@ static void read_settings(struct count_settings *settings, struct bytes body)
     }
 }
 
-static struct tally *tally_for(struct count_reader *reader, struct tally like)
+static struct count_tally *tally_for(struct count_reader *reader, struct count_tally like)
 {
     const i64 key[] = {like.event, like.cpu, like.tid};
     u32 index = intern_bytes(&reader->tally_ids, key, sizeof key);
@@ -155,8 +155,8 @@ static void read_tally(struct count_reader *reader, struct bytes body)
     reading.running = get_u64(&body);
     if (!event || event->index >= reader->events.count || body.overrun)
         return;
-    struct tally like =
-        thread < reader->threads.count ? reader->threads.items[thread] : (struct tally){.tid = -1};
+    struct count_tally like = thread < reader->threads.count ? reader->threads.items[thread]
+                                                             : (struct count_tally){.tid = -1};
     like.cpu = cpu;
     like.event = event->index;
     tally_for(reader, like)->reading = reading;
@@ -167,14 +167,14 @@ static void add_stand_ins(struct count_reader *reader)
 {
     const struct count_round *round = &reader->round;
     if (!round->tallies.count && reader->events.count)
-        tally_for(reader, (struct tally){.cpu = -1, .tid = -1});
+        tally_for(reader, (struct count_tally){.cpu = -1, .tid = -1});
     size_t models = 0;
     while (models < round->tallies.count &&
            round->tallies.items[models].event == round->tallies.items[0].event)
         models++;
     for (u32 event = 0; event < reader->events.count; event++) {
         for (size_t i = 0; i < models && reader->events.items[event].unsupported; i++) {
-            struct tally like = round->tallies.items[i];
+            struct count_tally like = round->tallies.items[i];
             like.event = event;
             like.reading = (struct reading){0};
             tally_for(reader, like);

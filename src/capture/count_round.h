@@ -6,7 +6,7 @@
 #include "host/cpus.h"
 #include "host/tasks.h"
 
-struct tally {
+struct count_tally {
     u32 event;
     int cpu;   // or -1
     pid_t tid; // or -1
@@ -16,8 +16,8 @@ struct tally {
 };
 
 struct count_round {
-    VEC(struct tally) tallies;      // the same ones, in the same order, in each round of a run
-    VEC(struct cpu_place) topology; // by CPU number; may stop short
+    VEC(struct count_tally) tallies; // the same ones, in the same order, in each round of a run
+    VEC(struct cpu_place) topology;  // by CPU number; may stop short
     bool ends_interval, ends_run;
     u64 time;    // since the run began
     u64 elapsed; // the part of that for which the events were switched on

@@ -193,7 +193,7 @@ struct error *count_writer_add(struct count_writer *writer, const struct count_r
         TRY(begin(writer, round));
     struct buffer *out = &writer->writer.records;
     for (size_t i = 0; i < round->tallies.count; i++) {
-        const struct tally *tally = &round->tallies.items[i];
+        const struct count_tally *tally = &round->tallies.items[i];
         if (!writer->ids.items[i])
             continue;
         size_t start = record_begin(out, RECORD_STAT, 0);

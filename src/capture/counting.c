@@ -37,7 +37,7 @@ static u64 nanoseconds(struct timeval time)
 }
 
 // False once the thread is gone, and its time with it.
-static bool read_cpu_time(const struct run *run, const struct tally *tally, u64 *value)
+static bool read_cpu_time(const struct run *run, const struct count_tally *tally, u64 *value)
 {
     struct cpu_time time = run->round.usage;
     bool known = tally->cpu >= 0 ? cpu_busy_time(tally->cpu, &time)
@@ -51,8 +51,9 @@ static bool read_cpu_time(const struct run *run, const struct tally *tally, u64 
 
 static void add_tally(struct run *run, u32 event, int cpu, pid_t tid, u64 id)
 {
-    struct tally *tally = vec_push(
-        &run->round.tallies, (struct tally){.event = event, .cpu = cpu, .tid = tid, .id = id});
+    struct count_tally *tally =
+        vec_push(&run->round.tallies,
+                 (struct count_tally){.event = event, .cpu = cpu, .tid = tid, .id = id});
     const struct target *target = run->counting->target;
     autofree char *name = tid > 0 && target->kind == TARGET_TASKS ? task_name(tid) : NULL;
     if (tid > 0)
@@ -96,7 +97,7 @@ static void read_tallies(struct run *run)
 {
     struct count_round *round = &run->round;
     for (size_t i = 0; i < round->tallies.count; i++) {
-        struct tally *tally = &round->tallies.items[i];
+        struct count_tally *tally = &round->tallies.items[i];
         enum event_tool tool = run->counting->events->items[tally->event].tool;
         struct reading reading = {round->elapsed, round->elapsed, round->elapsed, 0};
         if (i < run->counters.count) {

@@ -52,7 +52,7 @@ static const struct option options[] = {
     OPTION_FLAG(0, "skip-missing", skip_missing, "Say nothing of functions whose code is missing"),
     OPTION_FLAG(0, "json", json, "Write one JSON object"),
     OPTION_GROUP(screen_options, screen, NULL),
-    OPTION_ACTION(0, "stdio2", screen, "The same as --stdio", option_stdio),
+    OPTION_ACTION(0, "stdio2", screen, "The same as --stdio", option_no),
     OPTION_WITH(OPTIONAL, 0, "stdio-color", colour, "WHEN", "always, never or auto", option_colour),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(source_search_options, search, "Sources that have moved"),

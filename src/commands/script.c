@@ -161,6 +161,9 @@ static struct error *run(struct invocation *call)
     script_drain(&printer, true);
     bool read_whole = !out.failure; // the shares of a part would mislead
     error = error_first(error, output_close(&out));
+    if (!error && !settings.header_only && !recording.stream.quality.samples &&
+        recording.reader.header.features[FEATURE_STAT].present)
+        note_warning(call->notes, "counts are not printed.\n'stethos stat report' shows them.");
     if (read_whole)
         warn_of_quality(call, &recording, true);
     return error;

@@ -60,17 +60,34 @@ static void describe_events(struct recording *recording)
     }
 }
 
-static void catch_up(struct recording *recording)
+// A fork takes a few bytes of the file, and a copy of all its parent's mappings in memory.
+static struct error *check_footprint(const struct recording *recording)
+{
+    enum {
+        FREE_ALLOWANCE = 128 * MIB,
+        RATIO_MOST = 1000
+    };
+    const struct reader *reader = &recording->reader;
+    if (tasks_footprint(&recording->stream.tasks) <= FREE_ALLOWANCE + RATIO_MOST * reader->position)
+        return NULL;
+    return error_remedy(error_new("%s names absurdly many tasks and mappings", reader->input.name),
+                        "It is damaged, or no recorder made it.");
+}
+
+static struct error *catch_up(struct recording *recording)
 {
     struct reader *reader = &recording->reader;
     enum chunk_tag tag;
-    for (struct bytes chunk; reader->chunks.size && reader_take_chunk(reader, &tag, &chunk);)
+    for (struct bytes chunk; reader->chunks.size && reader_take_chunk(reader, &tag, &chunk);) {
         if (!accept_chunk(&recording->stream, tag, chunk))
             note_warning(reader->notes, "%s: some stored names are damaged", reader->input.name);
+        TRY(check_footprint(recording));
+    }
     if (recording->named_events < reader->header.events.count ||
         recording->parsed_tracepoints !=
             (reader->header.features[FEATURE_TRACING_DATA].data.size > 0))
         describe_events(recording);
+    return NULL;
 }
 
 // Each record's place depends on the size of the one before, so the processor cannot run ahead by
@@ -109,8 +126,7 @@ static struct error *next_record(struct record_source *source, struct record *re
     struct recording *recording = (struct recording *)source;
     queue_samples(recording);
     TRY(reader_next(&recording->reader, record));
-    catch_up(recording);
-    return NULL;
+    return catch_up(recording);
 }
 
 static inline void count_read(struct recording *recording, size_t size)
@@ -132,7 +148,7 @@ struct error *recording_next(struct recording *recording, struct moment *moment)
     count_read(recording, moment->record.size);
     if (!moment->record.type)
         note_progress_end(recording->progress);
-    return NULL;
+    return moment->record.type == PERF_RECORD_SAMPLE ? NULL : check_footprint(recording);
 }
 
 size_t recording_next_plain(struct recording *recording, struct moment *moments, size_t most)
@@ -182,8 +198,7 @@ struct error *recording_open(struct recording *recording, const char *path,
     TRY(reader_open(&recording->reader, path, notes));
     stream_init(&recording->stream, &recording->reader.header, &recording->source, options, notes);
     describe_origin(&recording->stream.images, &recording->reader);
-    catch_up(recording);
-    return NULL;
+    return catch_up(recording);
 }
 
 void recording_expect_naming(struct recording *recording)

@@ -32,10 +32,11 @@ void tasks_init(struct tasks *tasks, const struct header *header, struct images 
 
 // ---- Threads
 
-static void leave_process(struct thread *thread)
+static void leave_process(struct tasks *tasks, struct thread *thread)
 {
     struct process *process = take(thread->process);
     if (process && --process->threads == 0) {
+        tasks->mapping_count -= process->space.mappings.count;
         space_deinit(&process->space);
         free(process);
     }
@@ -54,7 +55,7 @@ static void forget_thread(struct tasks *tasks, struct thread *thread)
     map_set(&tasks->by_tid, (u32)moved->tid, index);
     map_remove(&tasks->by_tid, (u32)thread->tid);
     tasks->recent[(u32)thread->tid % RECENT_THREADS] = NULL;
-    leave_process(thread);
+    leave_process(tasks, thread);
     free(thread);
 }
 
@@ -123,6 +124,7 @@ static void apply_fork(struct tasks *tasks, const struct task_record *record, u1
         !(misc & PERF_RECORD_MISC_FORK_EXEC)) {
         child->process->started = tasks->jits.now;
         inherit(child->process, child->pid, parent->process);
+        tasks->mapping_count += child->process->space.mappings.count;
     }
 }
 
@@ -165,7 +167,9 @@ static void map_image(struct tasks *tasks, struct space *space, const struct map
         .image = image,
         .executable = record->protection & PROT_EXEC,
     };
+    size_t before = space->mappings.count;
     space_map(space, &mapping);
+    tasks->mapping_count += space->mappings.count - before;
     if (mapping.executable) {
         image->seen.pid = record->pid;
         image->seen.start = key.kind == IMAGE_KERNEL ? record->offset : mapping.start;
@@ -292,10 +296,21 @@ bool tasks_apply(struct tasks *tasks, const struct record *record)
     return whole;
 }
 
+u64 tasks_footprint(const struct tasks *tasks)
+{
+    enum {
+        UPKEEP = 256 // for each: its name, and its places in tables
+    };
+    return tasks->mapping_count * sizeof(struct mapping) +
+           tasks->threads.count * (sizeof(struct thread) + UPKEEP) +
+           tasks->images->list.count * (sizeof(struct image) + UPKEEP) +
+           tasks->jits.list.count * (sizeof(struct jit) + UPKEEP);
+}
+
 void tasks_deinit(struct tasks *tasks)
 {
     vec_each (thread, &tasks->threads) {
-        leave_process(*thread);
+        leave_process(tasks, *thread);
         free(*thread);
     }
     vec_free(&tasks->threads);

@@ -35,6 +35,7 @@ struct tasks {
     struct thread *recent[RECENT_THREADS]; // by the low bits of their ids
     i32 exited[EXITED_KEPT];
     size_t exit_count;
+    size_t mapping_count; // in all spaces
     struct interner comms;
 
     // FEATURE_BUILD_ID, by path.
@@ -44,6 +45,8 @@ struct tasks {
 
 void tasks_init(struct tasks *tasks, const struct header *header, struct images *images);
 void tasks_deinit(struct tasks *tasks);
+// Roughly how many bytes the threads, their mappings and their images take.
+u64 tasks_footprint(const struct tasks *tasks);
 
 // Takes in a record of a mapping, a name, a fork, an exit, a build id or new kernel code, and
 // ignores others. False if it is damaged.

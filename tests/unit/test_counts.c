@@ -24,7 +24,7 @@ static void bench_deinit(struct bench *bench)
 static struct event *add(struct bench *bench, u64 config, int cpu, struct reading reading)
 {
     vec_push(&bench->round.tallies,
-             (struct tally){.event = bench->events.count, .cpu = cpu, .reading = reading});
+             (struct count_tally){.event = bench->events.count, .cpu = cpu, .reading = reading});
     struct event *event = event_list_add(&bench->events, "event");
     event->attr.config = config;
     return event;
@@ -77,7 +77,7 @@ static void each_cpu_is_scaled_by_its_own_time(void **state)
 {
     scoped(bench_deinit) struct bench bench = {0};
     add(&bench, 0, 0, (struct reading){1000, 100, 25, 0});
-    vec_push(&bench.round.tallies, (struct tally){.cpu = 1, .reading = {10, 100, 100, 0}});
+    vec_push(&bench.round.tallies, (struct count_tally){.cpu = 1, .reading = {10, 100, 100, 0}});
     assert_near(rows_of(&bench)->value.mean, 4010);
     assert_near(count_coverage(rows_of(&bench)), 62.5);
 }
@@ -88,7 +88,8 @@ static void threads_of_a_core_add_up_and_sockets_do_not(void **state)
     event_list_add(&bench.events, "event");
     for (int cpu = 0; cpu < 4; cpu++) {
         vec_push(&bench.round.topology, (struct cpu_place){.socket = cpu % 2, .core = 7});
-        vec_push(&bench.round.tallies, (struct tally){.cpu = cpu, .reading = {1 << cpu, 1, 1, 0}});
+        vec_push(&bench.round.tallies,
+                 (struct count_tally){.cpu = cpu, .reading = {1 << cpu, 1, 1, 0}});
     }
     const struct count_row *rows = rows_of(&bench);
     assert_string_equal(rows[1].place, "S1-D0-C7");

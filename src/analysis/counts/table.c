@@ -17,8 +17,8 @@ const char *count_place_name(enum count_place place)
 }
 
 // Writes the name of a tally's place, and returns its rank.
-static u64 locate(enum count_place kind, const struct count_round *round, const struct tally *tally,
-                  struct buffer *name)
+static u64 locate(enum count_place kind, const struct count_round *round,
+                  const struct count_tally *tally, struct buffer *name)
 {
     struct cpu_place at = {0};
     if ((size_t)tally->cpu < round->topology.count)
@@ -49,7 +49,7 @@ static u64 locate(enum count_place kind, const struct count_round *round, const 
 }
 
 static u32 row_of(struct count_table *table, const struct count_round *round,
-                  const struct tally *tally)
+                  const struct count_tally *tally)
 {
     const struct event *event = &table->events->items[tally->event];
     bool merged = event->family_name && !table->layout.split_pmus;
@@ -90,7 +90,7 @@ static void share_out_time(const struct event_list *events, const struct count_r
     autofree double *running = xcalloc(round->tallies.count, sizeof *running);
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < round->tallies.count; i++) {
-            const struct tally *tally = &round->tallies.items[i];
+            const struct count_tally *tally = &round->tallies.items[i];
             const struct event *event = &events->items[tally->event];
             if (!event->hybrid || tally->cpu >= 0)
                 continue;
@@ -140,7 +140,7 @@ void count_table_add(struct count_table *table, const struct count_round *round,
 
     autovec VEC(struct amount) sums = {0};
     for (size_t i = 0; i < round->tallies.count; i++) {
-        const struct tally *tally = &round->tallies.items[i];
+        const struct count_tally *tally = &round->tallies.items[i];
         const struct event *event = &table->events->items[tally->event];
         struct amount part = amounts[i];
         if (!table->layout.unscaled && part.running > 0 && part.running < part.enabled)

@@ -136,15 +136,15 @@ static struct error *enter_subcommand(struct invocation *call)
 struct error *command_dispatch(char **argv, struct console *console, int *status)
 {
     autovec word_vec line = {0}; // a copy, because parsing rearranges it
-    bool as_perf;
-    TRY(guise_translate(argv, &line, &as_perf));
+    struct disguise as;
+    TRY(guise_translate(argv, &line, &as));
     char **words = line.items;
     const char *name = *words ? *words++ : "help";
     bool wants_help = streq(name, "help") || streq(name, "--help") || streq(name, "-h");
     if (wants_help && !*words)
         return help_overview();
     if (streq(name, "version") || streq(name, "--version") || streq(name, "-v"))
-        return help_version(as_perf);
+        return help_version(as.perf);
     name = wants_help ? *words++ : name;
     const struct command *command = command_named(name);
     if (!command)
@@ -154,7 +154,8 @@ struct error *command_dispatch(char **argv, struct console *console, int *status
         .command = command,
         .words = words,
         .whole_line = argv,
-        .as_perf = as_perf,
+        .as_perf = as.perf,
+        .as_filter = as.filter,
         .console = console,
         .notes = &console->notes,
     };

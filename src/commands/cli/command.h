@@ -24,6 +24,7 @@ struct invocation {
     bool after_dashes; // the operands followed a "--"
     char **whole_line; // as typed, from the program's name on
     bool as_perf;      // that name is perf's, so its defaults and messages apply
+    bool as_filter;    // it is a Perl script's, which would never read perf.data unasked
     struct console *console;
     struct notes *notes;
     int status; // the exit status if run() succeeds

@@ -105,10 +105,10 @@ static bool asks_for_features(char **argv)
                                     (streq(*argv, "version") || streq(*argv, "--version"))));
 }
 
-struct error *guise_translate(char **argv, word_vec *words, bool *as_perf)
+struct error *guise_translate(char **argv, word_vec *words, struct disguise *as)
 {
     const char *name = *argv ? path_base(*argv++) : "";
-    *as_perf = streq(name, "perf");
+    *as = (struct disguise){.perf = streq(name, "perf"), .filter = ends_with(name, ".pl")};
     for (const struct guise *guise = guises; guise < guises + ARRAY_SIZE(guises); guise++)
         for (size_t i = 0; streq(name, guise->name) && guise->words[i]; i++)
             vec_push(words, guise->words[i]);
@@ -123,7 +123,7 @@ struct error *guise_translate(char **argv, word_vec *words, bool *as_perf)
             break;
     }
     if (!words->count && asks_for_features(argv)) {
-        *as_perf = false; // the features are ours
+        as->perf = false; // the features are ours
         vec_push(words, "version");
     }
     while (*argv)

@@ -5,9 +5,14 @@
 
 typedef VEC(char *) word_vec;
 
+struct disguise {
+    bool perf;
+    bool filter; // one of the Perl scripts
+};
+
 // Turns a command line, from the program's name on, into the words that would follow "stethos",
 // and a NULL.
-MUST_CHECK struct error *guise_translate(char **argv, word_vec *words, bool *as_perf);
+MUST_CHECK struct error *guise_translate(char **argv, word_vec *words, struct disguise *as);
 
 // If perf has this command and we do not, the error that says so.
 MUST_CHECK struct error *guise_refuse_command(const char *name);

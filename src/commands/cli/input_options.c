@@ -132,7 +132,7 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
     };
     const char *path = input->path ?: DEFAULT_PATH;
     struct error *error = recording_open(recording, from_stdin ? "-" : path, &options, call->notes);
-    if (error && from_stdin && recording->reader.input.window.left == 0 &&
+    if (error && from_stdin && !call->as_filter && recording->reader.input.window.left == 0 &&
         !recording->reader.position) {
         // An empty pipe is what a job that has no input gets.
         error_free(error);

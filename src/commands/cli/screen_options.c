@@ -2,11 +2,6 @@
 
 #include "commands/cli/display_options.h"
 
-struct error *option_stdio(void *field, const char *text)
-{
-    return option_no(field, text);
-}
-
 struct screen {
     enum choice choice;
 };
@@ -15,7 +10,7 @@ struct screen {
 const struct option screen_options[] = {
     OPTION_ACTION(0, "tui", choice, "Browse with the keyboard (the default on a terminal)",
                   option_yes),
-    OPTION_ACTION(0, "stdio", choice, "Write text (the default elsewhere)", option_stdio),
+    OPTION_ACTION(0, "stdio", choice, "Write text (the default elsewhere)", option_no),
     OPTION_REFUSED(0, "gtk", "Use --tui."),
     {0},
 };

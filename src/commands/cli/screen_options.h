@@ -7,7 +7,6 @@
 
 // --tui and --stdio, for an OPTION_GROUP on an `enum choice`.
 extern const struct option screen_options[];
-option_parser option_stdio;
 
 // `text_option` names one that was given and that only text can honour, or is NULL.
 MUST_CHECK struct error *screen_settle(enum choice *screen, const char *text_option,

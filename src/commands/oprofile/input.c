@@ -37,9 +37,7 @@ static struct error *option_merge(void *field, const char *text)
 
 struct error *option_op_threshold(void *field, const char *text)
 {
-    autofree char *number = xstrndup(text, strlen(text) - ends_with(text, "%"));
-    double *share = field;
-    return parse_double(number, share) && *share >= 0 && *share <= 100
+    return parse_percentage(text, field)
                ? NULL
                : error_new("'%s' is not a percentage from 0 to 100", text);
 }

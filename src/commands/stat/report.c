@@ -1,6 +1,7 @@
 #include "commands/stat/settings.h"
 
 #include "capture/count_file.h"
+#include "commands/cli/merging.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -37,7 +38,7 @@ static void settings_deinit(struct settings *settings)
 
 static struct error *check_place(enum count_place place, const struct count_round *round)
 {
-    const struct tally *first = round->tallies.items;
+    const struct count_tally *first = round->tallies.items;
     if (place == PLACE_ALL || !round->tallies.count)
         return NULL;
     if (place == PLACE_THREAD ? first->tid < 0 : first->cpu < 0)
@@ -62,16 +63,6 @@ static struct error *hear_round(void *context, const struct count_round *round)
     return display_round(&settings->display, round);
 }
 
-static struct error *spare_input(const char *input, const char *output)
-{
-    struct stat read, written;
-    if (stat(input, &read) != 0 || lstat(output, &written) != 0 || read.st_dev != written.st_dev ||
-        read.st_ino != written.st_ino)
-        return NULL;
-    return error_remedy(error_new("the output would replace the recording %s", input),
-                        "Give -o another name.");
-}
-
 struct error *stat_report(struct invocation *call)
 {
     scoped(settings_deinit) struct settings settings = {0};
@@ -82,7 +73,9 @@ struct error *stat_report(struct invocation *call)
 
     struct count_reader *reader = &settings.reader;
     const char *path = settings.input ?: piped ? "-" : "perf.data";
-    TRY(settings.output ? spare_input(path, settings.output) : NULL);
+    TRY(settings.output
+            ? input_settings_spare(&(struct input_settings){.path = path}, settings.output)
+            : NULL);
     TRY(count_reader_open(reader, path, call->notes));
     TRY(display_open(&settings.display, settings.output, false, STDERR_FILENO));
     const char *subject = call->as_perf && streq(path, "-") ? "pipe" : reader->command_line;

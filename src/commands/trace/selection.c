@@ -1,6 +1,7 @@
 // From -e and its like to the events that are opened.
 #include "commands/trace/settings.h"
 
+#include "commands/cli/display_options.h"
 #include "commands/cli/event_options.h"
 #include "commands/cli/record_options.h"
 #include "host/pid_namespace.h"
@@ -69,18 +70,6 @@ static struct error *option_filter(void *field, const char *text)
             return error_new("give one for each -e, and join its tests with &&");
         selection->events.items[i].filter = text;
     }
-    return NULL;
-}
-
-static struct error *option_yes(void *field, const char *text)
-{
-    *(enum choice *)field = CHOICE_YES;
-    return NULL;
-}
-
-static struct error *option_no(void *field, const char *text)
-{
-    *(enum choice *)field = CHOICE_NO;
     return NULL;
 }
 

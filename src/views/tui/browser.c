@@ -240,9 +240,8 @@ static void take_search(struct view *view, const char *answer)
 
 static void take_limit(struct view *view, const char *answer)
 {
-    autofree char *number = xstrndup(answer, strlen(answer) - ends_with(answer, "%"));
     double limit = 0;
-    if (*number && (!parse_double(number, &limit) || limit < 0 || limit > 100)) {
+    if (*answer && !parse_percentage(answer, &limit)) {
         ui_say(view->ui, "'%s' is not a percentage from 0 to 100", answer);
         return;
     }
