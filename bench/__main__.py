@@ -37,6 +37,7 @@ def parse_arguments(rows: dict[str, Row]) -> argparse.Namespace:
     add("--second-perf", metavar="PATH", help="another perf; the faster of the two counts")
     add("--samply", default=shutil.which("samply"), metavar="PATH", help="(the one on PATH)")
     add("--keep", type=Path, metavar="DIRECTORY", help="work there, and reuse perf's recordings")
+    add("--profile", action="store_true", help="also show where stethos's time goes")
     add("--memory-limit", type=int, default=8, metavar="GIB", help="for perf and samply (8)")
     add("--time-limit", type=int, default=600, metavar="SECONDS", help="for any one run (600)")
     arguments = parser.parse_args()
@@ -56,9 +57,11 @@ def absolute(program: str) -> str:
 def make_bench(arguments: argparse.Namespace, directory: Path) -> Bench:
     perfs = [absolute(perf) for perf in ("perf", arguments.second_perf) if perf]
     versions = [subprocess.check_output([perf, "version"], text=True).split()[-1] for perf in perfs]
+    stethos = arguments.stethos.absolute()
+    limits = arguments.memory_limit << 30, arguments.time_limit
     return Bench(
-        Runner(directory, arguments.memory_limit << 30, arguments.time_limit),
-        arguments.stethos.absolute(),
+        Runner(directory, *limits, profiler=stethos if arguments.profile else None),
+        stethos,
         {f"perf {version}": perf for version, perf in zip(versions, perfs)},
         arguments.samply and absolute(arguments.samply),
         log=lambda text: print(f"  {text}", flush=True),

@@ -71,6 +71,7 @@ class Runner:
     directory: Path
     memory_limit: int
     time_limit: float
+    profiler: Path | None = None  # a stethos, which then shows where its own time goes
 
     def limit_memory(self) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (self.memory_limit, self.memory_limit))
@@ -113,4 +114,19 @@ class Runner:
             for command, own in zip(commands, runs):
                 if sum(run.seconds for run in own) < PATIENCE_SECONDS:
                     own.append(self.run(command))
+        for command in commands:
+            if self.profiler and self.profiler in command.words:
+                print(self.profile(self.profiler, command), flush=True)
         return runs
+
+    def profile(self, stethos: Path, command: Command) -> str:
+        """The functions that take the most time, alone and with what they call."""
+        record: list[Word] = [stethos, "record", "-g", "-F", 10000, "-o", "self.data", "--"]
+        self.run(Command("", [*record, *command.words]))
+        report: list[Word] = [stethos, "report", "-i", "self.data", "-q", "-g", "none", "-s", "sym"]
+        report += ["--comms", stethos.name, "--percentage", "relative", "--no-inline"]
+        tables = [
+            self.run(Command("", [*report, *options]), keep_output=True).stdout.strip("\n")
+            for options in (["--no-children", "--percent-limit=2"], ["--percent-limit=7"])
+        ]
+        return "\n\n".join(tables)

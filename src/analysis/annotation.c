@@ -175,7 +175,8 @@ static void add_instructions(struct builder *builder)
     }
 }
 
-u32 annotation_find(const struct annotation *annotation, u64 address)
+// The instruction that covers an address, or NO_ID.
+static u32 annotation_find(const struct annotation *annotation, u64 address)
 {
     size_t after = vec_upper_bound(&annotation->instructions, address, address);
     const struct instruction *found = after ? &annotation->instructions.items[after - 1] : NULL;

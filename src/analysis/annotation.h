@@ -79,9 +79,6 @@ void annotation_build(struct annotation *annotation, struct annotator *annotator
 void annotation_deinit(struct annotation *annotation);
 void annotator_deinit(struct annotator *annotator);
 
-// The instruction that covers an address, or NO_ID.
-u32 annotation_find(const struct annotation *annotation, u64 address);
-
 // What a percentage is of: perf's --percent-type.
 struct share_basis {
     bool global; // the whole recording instead of the function

@@ -82,6 +82,12 @@ DEFINE_GETTER(32)
 DEFINE_GETTER(64)
 #undef DEFINE_GETTER
 
+// For a field that only some records have.
+static inline u64 get_u64_if(struct bytes *bytes, bool present, u64 otherwise)
+{
+    return present ? get_u64(bytes) : otherwise;
+}
+
 // Unsigned LEB128.
 static inline u64 get_varint(struct bytes *bytes)
 {

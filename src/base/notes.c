@@ -24,11 +24,12 @@ static PRINTF(3, 0) void say(struct notes *notes, enum note_kind kind, const cha
         say(notes, kind, format, arguments);                \
         va_end(arguments);                                  \
     }
+static PRINTF(2, 3) void progress(struct notes *notes, const char *format, ...);
 DEFINE_NOTE(note_warning, NOTE_WARNING)
 DEFINE_NOTE(note_detail, NOTE_DETAIL)
-static PRINTF(2, 3) DEFINE_NOTE(progress, NOTE_PROGRESS)
+DEFINE_NOTE(progress, NOTE_PROGRESS)
 
-    void note_progress(struct notes *notes, const char *activity, u64 done, u64 total)
+void note_progress(struct notes *notes, const char *activity, u64 done, u64 total)
 {
     if (total)
         progress(notes, "%s: %.0f%%", activity, percent(done, total));

@@ -1,7 +1,6 @@
 #include "capture/count_file.h"
 
 #include "base/clock.h"
-#include "base/parse.h"
 #include "events/generic.h"
 #include "perfdata/features.h"
 
@@ -79,16 +78,10 @@ static void read_topology(const struct header *header, struct count_round *round
         place->die = MAX(die, 0);
     }
 
-    section = header_feature(header, FEATURE_NUMA_TOPOLOGY);
-    for (u32 count = get_u32(&section); count && !section.overrun; count--) {
-        int node = (int)get_u32(&section);
-        get_bytes(&section, 2 * sizeof(u64));
-        autovec int_vec members = {0};
-        if (round->topology.count &&
-            parse_ranges(get_feature_string(&section), (int)round->topology.count - 1, &members))
-            vec_each (cpu, &members)
-                round->topology.items[*cpu].node = node;
-    }
+    autovec int_vec nodes = {0};
+    feature_cpu_nodes(header, HIGHEST_CPU, &nodes);
+    for (size_t cpu = 0; cpu < MIN(nodes.count, round->topology.count); cpu++)
+        round->topology.items[cpu].node = nodes.items[cpu];
 }
 
 static char *read_command_line(const struct header *header)

@@ -1,8 +1,7 @@
 #include "capture/count_file.h"
 
 #include "base/clock.h"
-#include "events/tracepoint.h"
-#include "host/tracefs.h"
+#include "capture/formats.h"
 #include "perfdata/features.h"
 
 #include <unistd.h>
@@ -19,24 +18,6 @@ static void describe_events(struct count_writer *writer, const struct count_roun
         if (id)
             header_add_id(&writer->header, writer->header.events.items[tally->event], id);
     }
-}
-
-// Counts have no fields, but perf opens no file that has a tracepoint without its format.
-static struct error *describe_tracepoints(struct header *header, const struct event_list *events)
-{
-    scoped(tracepoints_deinit) struct tracepoints set = {0};
-    autofree char *tracefs = NULL;
-    vec_each (event, events) {
-        if (!event->tracepoint || tracepoints_find(&set, event->attr.config))
-            continue;
-        if (!tracefs)
-            TRY(tracefs_find(&tracefs));
-        autofree char *name = xasprintf("%s:%s", event->system, event->tracepoint);
-        TRY(tracepoints_load(&set, tracefs, name, NULL));
-    }
-    return tracefs ? tracepoints_serialise(&set, tracefs,
-                                           header_set_feature(header, FEATURE_TRACING_DATA))
-                   : NULL;
 }
 
 static void describe_nodes(struct buffer *out, const struct count_round *round)
@@ -79,16 +60,6 @@ static void describe_machine(struct header *header, const struct count_round *ro
     vec_each (place, &round->topology)
         put_u32(out, place->die);
     describe_nodes(header_set_feature(header, FEATURE_NUMA_TOPOLOGY), round);
-}
-
-static void describe_command_line(struct buffer *out, char *const *words)
-{
-    u32 count = 0;
-    while (words[count])
-        count++;
-    put_u32(out, count);
-    for (u32 i = 0; i < count; i++)
-        put_feature_string(out, words[i]);
 }
 
 static void put_update(struct buffer *out, u64 kind, u64 id, const void *value, size_t size)
@@ -172,8 +143,7 @@ static struct error *begin(struct count_writer *writer, const struct count_round
     writer->begun = true;
     describe_events(writer, round);
     describe_machine(&writer->header, round);
-    describe_command_line(header_set_feature(&writer->header, FEATURE_CMDLINE),
-                          writer->command_line);
+    put_feature_strings(header_set_feature(&writer->header, FEATURE_CMDLINE), writer->command_line);
     header_set_feature(&writer->header, FEATURE_STAT);
     struct writer_options options = {
         .fd = writer->piped ? STDOUT_FILENO : writer->file.fd,

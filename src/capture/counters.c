@@ -50,11 +50,6 @@ void counters_stop(const struct counters *counters)
             ioctl(counter->fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-static u64 get_if(struct bytes *bytes, u64 present)
-{
-    return present ? get_u64(bytes) : 0;
-}
-
 bool counter_read(const struct counters *counters, const struct counter *counter,
                   struct reading *reading)
 {
@@ -64,14 +59,14 @@ bool counter_read(const struct counters *counters, const struct counter *counter
     u64 format = event_of(counters, counter)->attr.read_format;
 
     reading->value = get_u64(&bytes); // for a group, the number of its members
-    reading->enabled = get_if(&bytes, format & PERF_FORMAT_TOTAL_TIME_ENABLED);
-    reading->running = get_if(&bytes, format & PERF_FORMAT_TOTAL_TIME_RUNNING);
+    reading->enabled = get_u64_if(&bytes, format & PERF_FORMAT_TOTAL_TIME_ENABLED, 0);
+    reading->running = get_u64_if(&bytes, format & PERF_FORMAT_TOTAL_TIME_RUNNING, 0);
     u64 id;
     do {
         if (format & PERF_FORMAT_GROUP)
             reading->value = get_u64(&bytes);
-        id = get_if(&bytes, format & PERF_FORMAT_ID);
-        reading->lost = get_if(&bytes, format & PERF_FORMAT_LOST);
+        id = get_u64_if(&bytes, format & PERF_FORMAT_ID, 0);
+        reading->lost = get_u64_if(&bytes, format & PERF_FORMAT_LOST, 0);
     } while (id && id != counter->id);
     return !bytes.overrun;
 }

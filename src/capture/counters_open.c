@@ -72,7 +72,8 @@ static void choose_cpus(const struct counters *counters, const struct event *eve
         vec_push(cpus, -1);
         return;
     }
-    if (event->always_on && event->attr.task) { // a task may start or map a file on any CPU
+    // A task may start or map a file on any CPU. Switches are wanted only from the chosen ones.
+    if (event->always_on && event->attr.task && !event->attr.context_switch) {
         cpus_online(cpus);
         return;
     }

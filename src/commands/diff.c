@@ -105,7 +105,7 @@ static struct error *choose_columns(struct columns *columns, const struct settin
             return error_new("rows cannot be matched by '%s'", *name);
     }
     if (columns->request.parts & CONTEXT_CPU &&
-        !(recording_sample_types(recording) & PERF_SAMPLE_CPU))
+        !(header_sample_types(recording->stream.header) & PERF_SAMPLE_CPU))
         return error_remedy(error_new("the recording does not say which CPU each sample is from"),
                             "Record with --sample-cpu.");
     return NULL;
@@ -129,7 +129,8 @@ static struct error *add_recording(struct invocation *call, const struct setting
         return error_remedy(error, "Name the recordings to compare, the baseline first.");
     }
     TRY(error);
-    if (settings->children && !(recording_sample_types(&recording) & PERF_SAMPLE_CALLCHAIN))
+    if (settings->children &&
+        !(header_sample_types(recording.stream.header) & PERF_SAMPLE_CALLCHAIN))
         return error_remedy(error_new("%s has no call graphs", input.path), "Record with -g.");
 
     scoped(columns_deinit) struct columns columns = {0};

@@ -142,7 +142,7 @@ static struct error *read_kmem(struct invocation *call, struct settings *setting
     TRY(kmem_read(kmem, recording));
     TRY(need_allocators(recording, request));
     if ((request->stacks || (request->page && request->by_caller)) &&
-        !(recording_sample_types(recording) & PERF_SAMPLE_CALLCHAIN))
+        !(header_sample_types(recording->stream.header) & PERF_SAMPLE_CALLCHAIN))
         note_warning(call->notes,
                      "the recording has no stacks: 'stethos " KMEM_RECORDER "' records them");
     return tabling_begin(tabling, &settings->table);

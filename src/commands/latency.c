@@ -1,12 +1,12 @@
 #include "views/text/latency.h"
 #include "base/clock.h"
+#include "capture/formats.h"
 #include "commands/cli/input_options.h"
 #include "commands/cli/merging.h"
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
 #include "commands/latency/plan.h"
 #include "perfdata/features.h"
-#include "record/description.h"
 #include "views/svg/heat_map.h"
 
 #include <unistd.h>

@@ -158,7 +158,7 @@ static struct error *add_memory_columns(struct columns *columns, const struct me
                                         const struct recording *recording)
 {
     const char *name = recording->reader.input.name;
-    u64 types = recording_sample_types(recording);
+    u64 types = header_sample_types(recording->stream.header);
     TRY(memory->physical ? columns_add(columns, "phys_daddr", recording) : NULL);
     TRY(memory->page_sizes ? columns_add(columns, "data_page_size", recording) : NULL);
     columns->request.parts |= CONTEXT_ACCESS;
@@ -203,7 +203,7 @@ static struct error *choose_columns(struct columns *columns, const struct report
         return error_remedy(error_new("that sort key describes branches"),
                             "Add -b, on a recording made with -b.");
     if (columns->request.parts & CONTEXT_CPU &&
-        !(recording_sample_types(recording) & PERF_SAMPLE_CPU))
+        !(header_sample_types(recording->stream.header) & PERF_SAMPLE_CPU))
         note_warning(
             recording->reader.notes,
             "the recording does not say which CPU each sample is from; record with --sample-cpu");
@@ -214,7 +214,7 @@ static struct error *choose_columns(struct columns *columns, const struct report
 static struct error *fit_to_recording(struct report_settings *settings,
                                       const struct recording *recording, bool *branches)
 {
-    u64 types = recording_sample_types(recording);
+    u64 types = header_sample_types(recording->stream.header);
     bool listed = recording->reader.header.features[FEATURE_BRANCH_STACK].present;
     *branches = settings->branches == CHOICE_YES ||
                 (settings->branches == CHOICE_UNSET && listed && types & PERF_SAMPLE_BRANCH_STACK &&

@@ -147,8 +147,8 @@ static struct error *run(struct invocation *call)
     TRY(field_choice_check(&settings.style.fields, recording.stream.header, call->notes));
     struct frame_detail *detail = &recording.stream.frames.detail;
     detail->lines = field_choice_names(&settings.style.fields, FIELD_SRCLINE);
-    detail->inlines &=
-        recording_sample_types(&recording) & PERF_SAMPLE_CALLCHAIN && !settings.style.hide_stacks;
+    detail->inlines &= header_sample_types(recording.stream.header) & PERF_SAMPLE_CALLCHAIN &&
+                       !settings.style.hide_stacks;
     if (isatty(STDOUT_FILENO))
         recording.progress = recording.stream.frames.notes = NULL;
 

@@ -1,5 +1,7 @@
 #include "perfdata/features.h"
 
+#include "base/parse.h"
+
 enum {
     STRING_ALIGNMENT = 64,
     BUILD_ID_FIELD = 24
@@ -17,6 +19,16 @@ void put_feature_string(struct buffer *out, const char *text)
     size_t start = out->size;
     put_cstring(out, text);
     put_alignment(out, start, STRING_ALIGNMENT);
+}
+
+void put_feature_strings(struct buffer *out, char *const *texts)
+{
+    u32 count = 0;
+    while (texts[count])
+        count++;
+    put_u32(out, count);
+    for (u32 i = 0; i < count; i++)
+        put_feature_string(out, texts[i]);
 }
 
 const char *feature_string(const struct header *header, enum feature feature)
@@ -155,4 +167,20 @@ bool feature_wall_clock_offset(const struct header *header, u64 *offset)
     u64 wall = get_u64(&section);
     *offset = wall - get_u64(&section);
     return !section.overrun;
+}
+
+void feature_cpu_nodes(const struct header *header, int highest, int_vec *nodes)
+{
+    struct bytes section = header_feature(header, FEATURE_NUMA_TOPOLOGY);
+    for (u32 count = get_u32(&section); count && !section.overrun; count--) {
+        int node = (int)get_u32(&section);
+        get_bytes(&section, 2 * sizeof(u64)); // its memory
+        autovec int_vec cpus = {0};
+        if (!parse_ranges(get_feature_string(&section), highest, &cpus))
+            continue;
+        vec_each (cpu, &cpus) {
+            vec_extend(nodes, (size_t)*cpu + 1, 0);
+            nodes->items[*cpu] = node;
+        }
+    }
 }

@@ -7,6 +7,8 @@
 // Sections hold strings as a length and then that many bytes, padded with NULs.
 const char *get_feature_string(struct bytes *bytes);
 void put_feature_string(struct buffer *out, const char *text);
+// Their count, and each of them up to a NULL.
+void put_feature_strings(struct buffer *out, char *const *texts);
 
 // A feature that is one string, such as FEATURE_ARCH; "" if it is absent.
 const char *feature_string(const struct header *header, enum feature feature);
@@ -29,3 +31,5 @@ void put_build_id_entry(struct buffer *section, const struct build_id_entry *ent
 bool feature_sample_times(const struct header *header, u64 *first, u64 *last);
 // FEATURE_CLOCK_DATA: what to add to a sample's time to get nanoseconds since 1970.
 bool feature_wall_clock_offset(const struct header *header, u64 *offset);
+// Fills in each CPU's NUMA node, as far as the recording names them; none above `highest`.
+void feature_cpu_nodes(const struct header *header, int highest, int_vec *nodes);

@@ -32,6 +32,14 @@ const struct recorded_event *header_tracking_event(const struct header *header)
     return header->events.items[0];
 }
 
+u64 header_sample_types(const struct header *header)
+{
+    u64 types = 0;
+    vec_each (event, &header->events)
+        types |= (*event)->attr.sample_type;
+    return types;
+}
+
 void header_deinit(struct header *header)
 {
     vec_each (event, &header->events) {

@@ -46,6 +46,8 @@ void header_add_id(struct header *header, struct recorded_event *event, u64 id);
 struct recorded_event *header_find_event(const struct header *header, u64 id);
 // The event that reports mappings, or else the first.
 const struct recorded_event *header_tracking_event(const struct header *header);
+// The sample_type bits that any event has.
+u64 header_sample_types(const struct header *header);
 void header_deinit(struct header *header);
 
 // Marks a feature as present and returns its contents, emptied, for the caller to fill.

@@ -87,36 +87,25 @@ bool record_time(const struct header *header, const struct record *record, u64 *
            peek(header, record, words(type & before_time), words(type & after_time), time);
 }
 
-size_t samples_time_offset(const struct header *header)
+size_t sample_time_offset(const struct header *header, const struct recorded_event *event)
 {
-    size_t offset = 0;
-    vec_each (event, &header->events) {
-        u64 type = (*event)->attr.sample_type;
-        size_t own = sizeof(struct perf_event_header) + words(type & before_time) * sizeof(u64);
-        if (header->swap || !HAS(TIME) || !(*event)->attr.sample_id_all ||
-            (offset && own != offset))
-            return 0;
-        offset = own;
-    }
-    return offset;
-}
-
-static inline u64 get_if(struct bytes *body, u64 present, u64 otherwise)
-{
-    return present ? get_u64(body) : otherwise;
+    u64 type = event->attr.sample_type;
+    return !header->swap && HAS(TIME) && event->attr.sample_id_all
+               ? sizeof(struct perf_event_header) + words(type & before_time) * sizeof(u64)
+               : 0;
 }
 
 static inline void get_task(struct bytes *body, u64 type, struct sample *sample)
 {
     sample->pid = HAS(TID) ? (i32)get_u32(body) : -1;
     sample->tid = HAS(TID) ? (i32)get_u32(body) : -1;
-    sample->time = get_if(body, HAS(TIME), 0);
+    sample->time = get_u64_if(body, HAS(TIME), 0);
 }
 
 static inline void get_origin(struct bytes *body, u64 type, struct sample *sample)
 {
-    sample->id = get_if(body, HAS(ID), sample->id);
-    get_if(body, HAS(STREAM_ID), 0);
+    sample->id = get_u64_if(body, HAS(ID), sample->id);
+    get_u64_if(body, HAS(STREAM_ID), 0);
     sample->cpu = -1;
     if (HAS(CPU)) {
         sample->cpu = (i32)get_u32(body);
@@ -157,7 +146,7 @@ bool sample_count(const struct sample *sample, size_t index, struct count *count
     get_words(&counts, (grouped ? 1 + time_words(format) : 0) + index * reading_words(format));
     count->value = get_u64(&counts);
     get_words(&counts, grouped ? 0 : time_words(format));
-    count->id = get_if(&counts, format & PERF_FORMAT_ID, sample->id);
+    count->id = get_u64_if(&counts, format & PERF_FORMAT_ID, sample->id);
     return !counts.overrun && (grouped || index == 0);
 }
 
@@ -165,7 +154,7 @@ static struct bytes get_branches(struct bytes *body, u64 type)
 {
     u64 count = get_u64(body);
     count = MIN(count, RECORD_MOST);
-    get_if(body, type & PERF_SAMPLE_BRANCH_HW_INDEX, 0);
+    get_u64_if(body, type & PERF_SAMPLE_BRANCH_HW_INDEX, 0);
     struct bytes branches = get_slice(body, count * sizeof(struct perf_branch_entry));
     get_words(body, type & BRANCH_HAS_COUNTERS ? count : 0);
     return branches;
@@ -203,7 +192,7 @@ static struct registers get_registers(struct bytes *body, u64 mask)
 static struct bytes get_stack(struct bytes *body)
 {
     struct bytes reserved = get_slice(body, get_u64(body));
-    u64 filled = get_if(body, reserved.left, 0);
+    u64 filled = get_u64_if(body, reserved.left, 0);
     return get_slice(&reserved, MIN(filled, reserved.left));
 }
 
@@ -211,20 +200,20 @@ static void get_memory_fields(struct bytes *body, const struct perf_event_attr *
                               struct sample *sample)
 {
     u64 type = attr->sample_type;
-    sample->weight = get_if(body, HAS(WEIGHT_TYPE), 0);
+    sample->weight = get_u64_if(body, HAS(WEIGHT_TYPE), 0);
     if (HAS(WEIGHT_STRUCT)) {
         sample->instruction_latency = (u16)(sample->weight >> 32);
         sample->retire_latency = sample->weight >> 48;
         sample->weight = (u32)sample->weight;
     }
-    sample->data_source = get_if(body, HAS(DATA_SRC), 0);
-    sample->transaction = get_if(body, HAS(TRANSACTION), 0);
+    sample->data_source = get_u64_if(body, HAS(DATA_SRC), 0);
+    sample->transaction = get_u64_if(body, HAS(TRANSACTION), 0);
     if (HAS(REGS_INTR))
         sample->interrupt = get_registers(body, attr->sample_regs_intr);
-    sample->physical_address = get_if(body, HAS(PHYS_ADDR), 0);
-    sample->cgroup = get_if(body, HAS(CGROUP), 0);
-    sample->data_page_size = get_if(body, HAS(DATA_PAGE_SIZE), 0);
-    sample->code_page_size = get_if(body, HAS(CODE_PAGE_SIZE), 0);
+    sample->physical_address = get_u64_if(body, HAS(PHYS_ADDR), 0);
+    sample->cgroup = get_u64_if(body, HAS(CGROUP), 0);
+    sample->data_page_size = get_u64_if(body, HAS(DATA_PAGE_SIZE), 0);
+    sample->code_page_size = get_u64_if(body, HAS(CODE_PAGE_SIZE), 0);
 }
 
 static bool decode_trailer(struct bytes body, u64 type, struct sample *sample)
@@ -232,7 +221,7 @@ static bool decode_trailer(struct bytes body, u64 type, struct sample *sample)
     get_bytes(&body, body.left - words(type & trailer) * sizeof(u64));
     get_task(&body, type, sample);
     get_origin(&body, type, sample);
-    sample->id = get_if(&body, HAS(IDENTIFIER), sample->id);
+    sample->id = get_u64_if(&body, HAS(IDENTIFIER), sample->id);
     return !body.overrun;
 }
 
@@ -248,7 +237,7 @@ static inline bool decode_plain(const struct record *record, const u8 *start, st
     sample->tid = (i32)load_u32(start + sizeof(u64) + sizeof(u32));
     sample->time = load_u64(start + 2 * sizeof(u64));
     get_origin(&body, type & PLAIN_FIELDS, sample);
-    sample->period = get_if(&body, HAS(PERIOD), attr->freq ? 1 : MAX(attr->sample_period, 1));
+    sample->period = get_u64_if(&body, HAS(PERIOD), attr->freq ? 1 : MAX(attr->sample_period, 1));
     sample->chain_start = record->size - body.left;
     sample->chain = HAS(CALLCHAIN) ? get_words(&body, get_u64(&body)) : (struct bytes){0};
     sample->chain_end = record->size - body.left;
@@ -281,12 +270,12 @@ bool decode_sample(const struct header *header, const struct record *record, str
     if (record->type != PERF_RECORD_SAMPLE)
         return decode_trailer(body, attr->sample_id_all ? type : 0, sample);
 
-    sample->id = get_if(&body, HAS(IDENTIFIER), 0);
-    sample->ip = get_if(&body, HAS(IP), 0);
+    sample->id = get_u64_if(&body, HAS(IDENTIFIER), 0);
+    sample->ip = get_u64_if(&body, HAS(IP), 0);
     get_task(&body, type, sample);
-    sample->address = get_if(&body, HAS(ADDR), 0);
+    sample->address = get_u64_if(&body, HAS(ADDR), 0);
     get_origin(&body, type, sample);
-    sample->period = get_if(&body, HAS(PERIOD), attr->freq ? 1 : MAX(attr->sample_period, 1));
+    sample->period = get_u64_if(&body, HAS(PERIOD), attr->freq ? 1 : MAX(attr->sample_period, 1));
     if (HAS(READ))
         sample->counts = get_counts(&body, attr->read_format);
     sample->chain_start = record->size - body.left;

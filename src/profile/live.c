@@ -39,18 +39,6 @@ static void add_tally(struct live_profile *live, struct context context, struct 
     weight_add(&profile->totals.items[context.event].selected, tally.weight);
 }
 
-static u32 stack_of(struct live_profile *live, const struct trace *trace)
-{
-    struct stacks *stacks = &live->profile.stacks;
-    size_t left = MIN(trace->steps.count, live->request->max_stack ?: UINT64_MAX);
-    u32 stack = EMPTY_STACK;
-    if (trace->truncated && left == trace->steps.count)
-        stack = stacks_push(stacks, stack, live->profile.truncated);
-    while (left)
-        stack = stacks_push(stacks, stack, trace->steps.items[--left].frame);
-    return stack;
-}
-
 void live_add(struct live_profile *live, const struct moment *moment, const struct trace *trace)
 {
     const struct sample *sample = &moment->sample;
@@ -68,7 +56,8 @@ void live_add(struct live_profile *live, const struct moment *moment, const stru
         .tid = parts & CONTEXT_TID ? sample->tid : 0,
         .cpu = parts & CONTEXT_CPU ? sample->cpu : 0,
     };
-    u32 stack = trace ? stack_of(live, trace) : EMPTY_STACK;
+    u32 stack =
+        trace ? profile_intern_trace(&live->profile, trace, live->request->max_stack) : EMPTY_STACK;
     add_tally(live, context, (struct tally){0, moment->frame, stack, weight});
 }
 

@@ -161,6 +161,17 @@ static void add_sample(struct loader *loader, const struct moment *moment)
         request->watcher->take_sample(request->watcher, profile->recording, moment, tally);
 }
 
+u32 profile_intern_trace(struct profile *profile, const struct trace *trace, u64 most)
+{
+    size_t left = MIN(trace->steps.count, most ?: UINT64_MAX);
+    u32 stack = EMPTY_STACK;
+    if (trace->truncated && left == trace->steps.count)
+        stack = stacks_push(&profile->stacks, stack, profile->truncated);
+    while (left)
+        stack = stacks_push(&profile->stacks, stack, trace->steps.items[--left].frame);
+    return stack;
+}
+
 void profile_init(struct profile *profile, struct recording *recording)
 {
     struct stream *stream = &recording->stream;

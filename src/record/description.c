@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
+#include "capture/formats.h"
 #include "events/tracepoint.h"
 #include "host/cpus.h"
 #include "host/sysfs.h"
-#include "host/tracefs.h"
 #include "perfdata/features.h"
 
 #include <fcntl.h>
@@ -92,42 +92,7 @@ void describe_host(struct header *header, char *const *command_line)
     if (sysinfo(&memory) == 0)
         put_u64(header_set_feature(header, FEATURE_TOTAL_MEM),
                 memory.totalram * memory.mem_unit / KIB);
-
-    struct buffer *out = header_set_feature(header, FEATURE_CMDLINE);
-    u32 count = 0;
-    while (command_line[count])
-        count++;
-    put_u32(out, count);
-    for (u32 i = 0; i < count; i++)
-        put_feature_string(out, command_line[i]);
-}
-
-struct error *load_formats(struct tracepoints *formats, const struct event_list *events)
-{
-    autofree char *tracefs = NULL;
-    vec_each (event, events) {
-        u64 id = event->attr.config;
-        if (event->attr.type != PERF_TYPE_TRACEPOINT || tracepoints_find(formats, id))
-            continue;
-        TRY(tracefs ? NULL : tracefs_find(&tracefs));
-        autofree char *name =
-            event->system ? xasprintf("%s:%s", event->system, event->tracepoint) : NULL;
-        TRY(name ? tracepoints_load(formats, tracefs, name, NULL)
-                 : tracepoints_load_ids(formats, tracefs, &id, 1));
-    }
-    return NULL;
-}
-
-static struct error *describe_tracepoints(struct header *header, const struct event_list *events)
-{
-    scoped(tracepoints_deinit) struct tracepoints formats = {0};
-    autofree char *tracefs = NULL;
-    TRY(load_formats(&formats, events));
-    if (!formats.all.count)
-        return NULL;
-    TRY(tracefs_find(&tracefs));
-    return tracepoints_serialise(&formats, tracefs,
-                                 header_set_feature(header, FEATURE_TRACING_DATA));
+    put_feature_strings(header_set_feature(header, FEATURE_CMDLINE), command_line);
 }
 
 static void describe_clock(struct header *header, clockid_t clock)

@@ -74,20 +74,12 @@ struct error *filter_parse_time(struct filter *filter, const char *text)
     return NULL;
 }
 
-static bool any_event_has(const struct header *header, u64 field)
-{
-    vec_each (event, &header->events)
-        if ((*event)->attr.sample_type & field)
-            return true;
-    return false;
-}
-
 struct error *filter_prepare(struct filter *filter, const struct header *header)
 {
-    if (filter->cpus.count && !any_event_has(header, PERF_SAMPLE_CPU))
+    if (filter->cpus.count && !(header_sample_types(header) & PERF_SAMPLE_CPU))
         return error_remedy(error_new("the recording does not say which CPU each sample is from"),
                             "Record with -a, -C or --sample-cpu.");
-    if (filter->spans.count && !any_event_has(header, PERF_SAMPLE_TIME))
+    if (filter->spans.count && !(header_sample_types(header) & PERF_SAMPLE_TIME))
         return error_remedy(error_new("the recording has no times"), "Record with -T.");
     vec_each (span, &filter->spans) {
         u64 first, last;

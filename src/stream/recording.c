@@ -51,12 +51,13 @@ static void describe_events(struct recording *recording)
         recording->parsed_tracepoints = true;
     }
     features_read_events(header);
-    recording->time_offset = samples_time_offset(header);
     for (; recording->named_events < header->events.count; recording->named_events++) {
         struct recorded_event *event = header->events.items[recording->named_events];
         const struct tracepoint *tracepoint = recording_tracepoint(recording, event);
         if (!event->name)
             event->name = tracepoint ? xstrdup(tracepoint->name) : generic_event_name(&event->attr);
+        size_t offset = sample_time_offset(header, event);
+        recording->time_offset = event->index == 0 || offset == recording->time_offset ? offset : 0;
     }
 }
 
@@ -214,14 +215,6 @@ const struct tracepoint *recording_tracepoint(const struct recording *recording,
     if (event->attr.type != PERF_TYPE_TRACEPOINT)
         return NULL;
     return tracepoints_find(&recording->tracepoints, event->attr.config);
-}
-
-u64 recording_sample_types(const struct recording *recording)
-{
-    u64 types = 0;
-    vec_each (event, &recording->reader.header.events)
-        types |= (*event)->attr.sample_type;
-    return types;
 }
 
 const struct quality *recording_quality(struct recording *recording)

@@ -17,7 +17,7 @@ struct recording {
     // The rest is private.
     struct quality merged_quality;
     size_t named_events;
-    size_t time_offset; // see samples_time_offset()
+    size_t time_offset; // the sample_time_offset() of all events, or 0
     bool parsed_tracepoints;
     u64 untrimmed;
 };
@@ -39,7 +39,5 @@ void recording_expect_naming(struct recording *recording);
 // An event's format, or NULL.
 const struct tracepoint *recording_tracepoint(const struct recording *recording,
                                               const struct recorded_event *event);
-// The sample_type bits that any event has.
-u64 recording_sample_types(const struct recording *recording);
 // Of the recording together with those merged into it.
 const struct quality *recording_quality(struct recording *recording);

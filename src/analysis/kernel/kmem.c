@@ -1,6 +1,5 @@
 #include "analysis/kernel/kmem.h"
 
-#include "base/parse.h"
 #include "host/cpus.h"
 #include "perfdata/features.h"
 #include "stream/handlers.h"
@@ -67,10 +66,7 @@ static u32 tally_of(struct kmem *kmem, const struct moment *moment)
     struct profile *profile = &kmem->profile;
     struct trace *trace = &kmem->trace;
     stream_trace(&kmem->recording->stream, moment, trace);
-    u32 stack = trace->truncated ? stacks_push(&profile->stacks, EMPTY_STACK, profile->truncated)
-                                 : EMPTY_STACK;
-    for (size_t i = trace->steps.count; i-- > 0;)
-        stack = stacks_push(&profile->stacks, stack, trace->steps.items[i].frame);
+    u32 stack = profile_intern_trace(profile, trace, 0);
     struct context context = {.comm = moment->thread->comm};
     u32 context_id = intern_bytes(&profile->contexts, &context, sizeof context);
     u32 tally = map_intern(&kmem->tallies, pair_key(context_id, stack), profile->tallies.count);
@@ -120,30 +116,15 @@ enum {
     SLAB_NODE
 };
 
-static void read_nodes(struct kmem *kmem)
-{
-    struct bytes section = header_feature(kmem->recording->stream.header, FEATURE_NUMA_TOPOLOGY);
-    vec_extend(&kmem->node_by_cpu, 1, 0);
-    for (u32 count = get_u32(&section); count && !section.overrun; count--) {
-        int node = (int)get_u32(&section);
-        get_bytes(&section, 2 * sizeof(u64)); // its memory
-        autovec int_vec cpus = {0};
-        if (!parse_ranges(get_feature_string(&section), HIGHEST_CPU, &cpus))
-            continue;
-        vec_each (cpu, &cpus) {
-            vec_extend(&kmem->node_by_cpu, (size_t)*cpu + 1, 0);
-            kmem->node_by_cpu.items[*cpu] = node;
-        }
-    }
-}
-
 static bool is_remote(struct kmem *kmem, const struct traced *event)
 {
     i32 node = (i32)event->values[SLAB_NODE];
     if (!event->fields[SLAB_NODE] || node < 0)
         return false;
-    if (!kmem->node_by_cpu.count)
-        read_nodes(kmem);
+    if (!kmem->node_by_cpu.count) {
+        vec_push(&kmem->node_by_cpu, 0);
+        feature_cpu_nodes(kmem->recording->stream.header, HIGHEST_CPU, &kmem->node_by_cpu);
+    }
     size_t cpu = (u32)event->moment->sample.cpu;
     return node != (cpu < kmem->node_by_cpu.count ? kmem->node_by_cpu.items[cpu] : 0);
 }

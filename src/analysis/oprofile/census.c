@@ -285,7 +285,7 @@ struct error *census_add(struct census *census, struct recording *recording)
     const struct op_request *request = census->request;
     scoped(taker_deinit) struct taker taker = {census,
                                                .origin = census_read_origin(census, recording)};
-    u64 types = recording_sample_types(recording);
+    u64 types = header_sample_types(recording->stream.header);
     const char *name = recording->reader.input.name;
     if (request->arcs && !(types & PERF_SAMPLE_CALLCHAIN))
         return error_remedy(error_new("%s has no call graphs", name),

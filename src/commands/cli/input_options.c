@@ -167,7 +167,7 @@ void warn_of_quality(struct invocation *call, struct recording *recording, bool 
 
 void warn_without_stacks(struct invocation *call, const struct recording *recording)
 {
-    if (!(recording_sample_types(recording) & PERF_SAMPLE_CALLCHAIN))
+    if (!(header_sample_types(recording->stream.header) & PERF_SAMPLE_CALLCHAIN))
         note_warning(call->notes, "the recording has no stacks: record with -g to see callers");
 }
 

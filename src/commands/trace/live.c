@@ -1,9 +1,9 @@
 // Tracing what runs now.
 #include "base/clock.h"
+#include "capture/formats.h"
 #include "commands/trace/session.h"
 #include "host/interrupt.h"
 #include "host/tasks.h"
-#include "record/description.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -138,7 +138,7 @@ struct error *trace_recorded(struct invocation *call, struct trace_settings *set
     TRY(follow_recording(&session, &recording));
     TRY(described ? NULL : check_contents(settings, &recording));
     if (settings->request.sampling.call_graph &&
-        !(recording_sample_types(&recording) & PERF_SAMPLE_CALLCHAIN))
+        !(header_sample_types(recording.stream.header) & PERF_SAMPLE_CALLCHAIN))
         note_warning(call->notes, "%s has no stacks to show.\nRecord with --call-graph dwarf.",
                      recording.reader.input.name);
     bool read_whole = !session.out.failure;
