@@ -1,6 +1,7 @@
 """Timing commands fairly: in turns, each from a home that holds no cache."""
 
 import os
+import re
 import resource
 import shlex
 import signal
@@ -125,8 +126,12 @@ class Runner:
         self.run(Command("", [*record, *command.words]))
         report: list[Word] = [stethos, "report", "-i", "self.data", "-q", "-g", "none", "-s", "sym"]
         report += ["--comms", stethos.name, "--percentage", "relative", "--no-inline"]
-        tables = [
-            self.run(Command("", [*report, *options]), keep_output=True).stdout.strip("\n")
-            for options in (["--no-children", "--percent-limit=2"], ["--percent-limit=7"])
-        ]
-        return "\n\n".join(tables)
+        text = self.run(Command("", report), keep_output=True).stdout
+        rows = re.findall(r"([\d.]+)% +([\d.]+)% +\[(.)\] (.*)", text)
+        alone = sorted(((float(own), name) for _, own, _, name in rows), reverse=True)[:10]
+        outer = [(float(total), name) for total, _, level, name in rows if level == "."][:40]
+        return "\n".join(
+            f"  {title}: "
+            + ", ".join(f"{name} {share:.0f}%" for share, name in shares if share >= 2)
+            for title, shares in (("alone", alone), ("with callees", outer))
+        )

@@ -2,46 +2,28 @@
 
 #include "base/parallel.h"
 
-static void await(sem_t *semaphore)
-{
-    while (sem_wait(semaphore) != 0)
-        continue; // a signal came
-}
-
-// An empty batch is the last.
 static void *consume_batches(void *argument)
 {
     struct conveyor *conveyor = argument;
-    for (size_t next = 0;; next++) {
-        await(&conveyor->full);
-        const struct buffer *batch = &conveyor->batches[next % CONVEYOR_BATCHES];
-        if (batch->size == 0)
-            return NULL;
-        conveyor->consume(conveyor->context, batch->data, batch->size);
-        sem_post(&conveyor->empty);
-    }
+    for (struct bytes batch; (batch = channel_receive(&conveyor->channel)).left;)
+        conveyor->consume(conveyor->context, batch);
+    return NULL;
 }
 
 static void pass_on(struct conveyor *conveyor)
 {
-    struct buffer filled = conveyor->filling;
-    if (conveyor->running) {
-        await(&conveyor->empty);
-        struct buffer *slot = &conveyor->batches[conveyor->sent++ % CONVEYOR_BATCHES];
-        conveyor->filling = *slot;
-        *slot = filled;
-        sem_post(&conveyor->full);
-    } else if (filled.size) {
-        conveyor->consume(conveyor->context, filled.data, filled.size);
-    }
-    conveyor->filling.size = 0;
+    struct buffer *filled = &conveyor->filling;
+    if (conveyor->running)
+        channel_send(&conveyor->channel, filled);
+    else
+        conveyor->consume(conveyor->context, bytes_of(filled->data, filled->size));
+    filled->size = 0;
 }
 
 void conveyor_send(struct conveyor *conveyor)
 {
     if (!conveyor->running && parallel_width() > 1) {
-        sem_init(&conveyor->full, 0, 0);
-        sem_init(&conveyor->empty, 0, CONVEYOR_BATCHES);
+        channel_init(&conveyor->channel);
         conveyor->running = thread_start(&conveyor->thread, consume_batches, conveyor) == 0;
     }
     pass_on(conveyor);
@@ -54,9 +36,8 @@ void conveyor_finish(struct conveyor *conveyor)
     if (conveyor->running) {
         pass_on(conveyor);
         pthread_join(conveyor->thread, NULL);
+        channel_deinit(&conveyor->channel);
     }
-    for (size_t i = 0; i < CONVEYOR_BATCHES; i++)
-        buffer_free(&conveyor->batches[i]);
     buffer_free(&conveyor->filling);
     conveyor->running = false;
 }

@@ -2,27 +2,19 @@
 // machine with one core, gets no thread: the batches are then consumed where they are made.
 #pragma once
 
-#include "base/buffer.h"
+#include "base/channel.h"
 
 #include <pthread.h>
-#include <semaphore.h>
-
-enum {
-    CONVEYOR_BATCHES = 32,
-    CONVEYOR_BATCH_SIZE = 128 * KIB
-};
 
 // Fill in the first two and zero the rest.
 struct conveyor {
-    void (*consume)(void *context, const char *batch, size_t size);
+    void (*consume)(void *context, struct bytes batch);
     void *context;
 
     struct buffer filling; // put whole items here, and call conveyor_advance() after each
 
     // The rest is private.
-    struct buffer batches[CONVEYOR_BATCHES];
-    size_t sent;
-    sem_t full, empty;
+    struct channel channel;
     pthread_t thread;
     bool running;
 };
@@ -31,7 +23,7 @@ void conveyor_send(struct conveyor *conveyor);
 
 static inline void conveyor_advance(struct conveyor *conveyor)
 {
-    if (conveyor->filling.size >= CONVEYOR_BATCH_SIZE)
+    if (conveyor->filling.size >= CHANNEL_BATCH_SIZE)
         conveyor_send(conveyor);
 }
 

@@ -20,7 +20,7 @@ static void give_up(struct reader *reader, const char *what)
     note_warning(reader->notes, "%s is damaged near byte %" PRIu64 ": %s. The rest is skipped.",
                  reader->input.name, reader->position, what);
     reader->end = reader->position;
-    reader->inflating = false;
+    reader->inflater.has_more = false;
     reader->inflated.left = 0;
     reader->cut_short = true;
 }
@@ -50,45 +50,34 @@ static bool next_stored(struct reader *reader, struct record *record)
 
 static void inflate_more(struct reader *reader)
 {
-    struct window *window = &reader->inflated;
-    ZSTD_inBuffer in = {reader->deflated.at, reader->deflated.left, 0};
-    ZSTD_outBuffer out = {window_reserve(window, 128 * KIB), 0, 0};
-    out.size = MIN(window_room(window), 256 * KIB); // so that it is read while still in the cache
-    size_t result = ZSTD_decompressStream(reader->zstd, &out, &in);
-    get_bytes(&reader->deflated, in.pos);
-    reader->deflated_size += in.pos;
-    window_append(window, out.pos);
-    reader->inflating = reader->deflated.left || out.pos == out.size;
-    if (ZSTD_isError(result))
+    struct inflater *inflater = &reader->inflater;
+    if (!inflater_fill(inflater, &reader->inflated))
         give_up(reader, "compressed data cannot be unpacked");
-    if ((reader->inflated_size += out.pos) >
-        FREE_ALLOWANCE + RECORDS_RATIO_MOST * reader->deflated_size)
+    if (inflater->inflated_size > FREE_ALLOWANCE + RECORDS_RATIO_MOST * inflater->deflated_size)
         give_up(reader, "compressed data unpacks to absurdly much");
 }
 
-// One zstd stream runs through all compressed records, and a record may straddle two of them.
+// A record may straddle two compressed ones.
 static bool next_inflated(struct reader *reader, struct record *record)
 {
     for (struct window *window = &reader->inflated;; inflate_more(reader)) {
         if (window->left >= HEAD) {
             *record = record_at(window->at, window->block, reader->header.swap);
-            if (record->size < HEAD || record->type == RECORD_COMPRESSED ||
-                record->type == RECORD_COMPRESSED2)
+            if (record->size < HEAD || record_is_compressed(record))
                 give_up(reader, "compressed data does not hold records");
             else if (record->size <= window->left)
                 return window_take(window, record->size);
         }
-        if (!reader->inflating)
+        if (!reader->inflater.has_more)
             return false;
     }
 }
 
-static void start_inflating(struct reader *reader, struct bytes deflated)
+static void start_inflating(struct reader *reader, const struct record *record)
 {
-    reader->deflated = deflated;
-    reader->inflating = true;
-    if (!reader->zstd && !(reader->zstd = ZSTD_createDCtx()))
-        out_of_memory();
+    size_t left = reader->input.mapping ? record->size + (reader->end - reader->position) : 0;
+    inflater_begin(&reader->inflater, record,
+                   (struct bytes){record->data, left, reader->header.swap});
 }
 
 // ---- Our extension
@@ -256,11 +245,7 @@ static struct error *accept_synthetic(struct reader *reader, struct record *reco
     case RECORD_EVENT_UPDATE:
         return accept_update(reader, body);
     case RECORD_COMPRESSED:
-        start_inflating(reader, body);
-        break;
     case RECORD_COMPRESSED2:
-        start_inflating(reader, get_slice(&body, get_u64(&body)));
-        break;
     case RECORD_EVENT_TYPE:
     case RECORD_ID_INDEX:
     case RECORD_TIME_CONV:
@@ -293,6 +278,8 @@ struct error *reader_next(struct reader *reader, struct record *record)
             reader->unknown_records++;
             record->type = 0;
         }
+        if (record_is_compressed(record))
+            start_inflating(reader, record);
         if (record->type >= RECORD_FIRST_SYNTHETIC)
             TRY(accept_synthetic(reader, record));
     }
@@ -301,7 +288,7 @@ struct error *reader_next(struct reader *reader, struct record *record)
 
 static bool is_amid_compressed(const struct reader *reader)
 {
-    return reader->inflating || reader->inflated.left >= HEAD;
+    return reader->inflater.has_more || reader->inflated.left >= HEAD;
 }
 
 struct window reader_peek(const struct reader *reader)
@@ -358,9 +345,9 @@ struct error *reader_open(struct reader *reader, const char *path, struct notes 
 
 void reader_deinit(struct reader *reader)
 {
+    inflater_deinit(&reader->inflater);
     header_deinit(&reader->header);
     input_deinit(&reader->input);
-    ZSTD_freeDCtx(reader->zstd);
     block_release(reader->inflated.block);
     buffer_free(&reader->pieces);
     buffer_free(&reader->chunks);

@@ -5,7 +5,7 @@
 #include "base/input.h"
 #include "base/notes.h"
 #include "perfdata/extension.h"
-#include "perfdata/record.h"
+#include "perfdata/inflater.h"
 
 #include <errno.h>
 
@@ -31,13 +31,11 @@ struct reader {
     u64 position, end;
     struct record held; // the first record after the leading ones
     bool saw_end, saw_auxtrace, unfinished;
-    struct ZSTD_DCtx_s *zstd;
-    struct bytes deflated;
-    bool inflating;
+    struct inflater inflater;
     struct window inflated;
-    u64 deflated_size, inflated_size, pieces_size; // so far
-    struct buffer pieces;                          // the start of a chunk whose end has not come
-    struct buffer chunks;                          // whole chunks, for reader_take_chunk()
+    u64 pieces_size;      // so far
+    struct buffer pieces; // the start of a chunk whose end has not come
+    struct buffer chunks; // whole chunks, for reader_take_chunk()
     size_t chunks_taken;
 };
 

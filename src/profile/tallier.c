@@ -59,12 +59,12 @@ static u32 count_item(struct tallier *tallier, const struct item *item)
     return id;
 }
 
-static void count_batch(void *tallier, const char *batch, size_t size)
+static void count_batch(void *tallier, struct bytes batch)
 {
-    for (const char *at = batch; at < batch + size;) {
-        const struct item *item = (const struct item *)at;
+    while (batch.left) {
+        const struct item *item = (const struct item *)batch.at;
         count_item(tallier, item);
-        at += item_size(item->depth);
+        get_bytes(&batch, item_size(item->depth));
     }
 }
 

@@ -45,6 +45,7 @@ struct unit {
     enum search searched;
     span_vec spans;
     VEC(struct subprogram) subprograms;
+    const char *last_file, *last_path; // of full_path()
 };
 
 struct sources {
@@ -221,12 +222,15 @@ static const char *full_path(struct sources *sources, struct unit *unit, const c
 {
     if (!file || *file == '/')
         return file;
+    if (file == unit->last_file)
+        return unit->last_path;
     Dwarf_Attribute attribute;
     const char *directory = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
     if (!directory || *directory != '/')
         return file;
     autofree char *path = xasprintf("%s/%s", directory, file);
-    return intern_text(&sources->paths, path);
+    unit->last_file = file;
+    return unit->last_path = intern_text(&sources->paths, path);
 }
 
 static struct source line_at(struct sources *sources, struct unit *unit, u64 address)

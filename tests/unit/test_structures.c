@@ -92,15 +92,18 @@ static void test_records_come_out_in_time_order(void **state)
         ROUNDS = 300
     };
     scoped(order_deinit) struct order order = {0};
-    u64 next[CPUS] = {1, 1, 1, 1, 1}, now = 0, last = 0, added = 0, taken = 0, seed = 4;
+    u64 next[CPUS] = {1, 1, 1, 1, 1}, now = 0, added = 0, taken = 0, seed = 4;
+    static const u8 serials[1 << 16]; // records of one time stay in the order they came
+    struct timed_record last = {0};
     for (int round = 0; round <= ROUNDS; round++) {
         for (int cpu = 0; cpu < CPUS && round < ROUNDS; cpu++)
             for (now += below(&seed, 50); next[cpu] <= now; next[cpu] += below(&seed, 30), added++)
-                order_add(&order, (struct timed_record){next[cpu]}, 8);
+                order_add(&order, (struct timed_record){next[cpu], &serials[added]}, 8);
         (round < ROUNDS ? order_end_round : order_end)(&order);
         for (const struct timed_record *record; (record = order_take(&order)); taken++) {
-            assert_true(record->time >= last);
-            last = record->time;
+            assert_true(record->time > last.time ||
+                        (record->time == last.time && record->data > last.data));
+            last = *record;
         }
         assert_true(added - taken < 300); // only the last rounds are held back
     }
