@@ -144,13 +144,13 @@ static void branch_out(struct grower *grower, struct branch_node *node, u32 id)
         map_remove(by_label, bundle->label);
 }
 
-static void start(struct grower *grower, u32 count)
+static void start(struct grower *grower, const struct forest_path *paths, u32 count)
 {
     for (u32 i = 0; i < count; i++) {
         const struct visit *visit = &grower->visits[i];
         u32 node = grower->options->callers_first ? visit->outermost : visit->innermost;
         grower->before[i + 1] = grower->before[i];
-        weight_add(&grower->before[i + 1], visit->weight);
+        weight_add(&grower->before[i + 1], paths[visit->path].weight);
         if (i == 0 || vec_last(&grower->next)->node != node)
             vec_push(&grower->next, (struct cursor){node, i});
         vec_last(&grower->next)->end = i + 1;
@@ -161,12 +161,13 @@ static void start(struct grower *grower, u32 count)
 }
 
 void call_tree_build(struct call_tree *tree, const struct forest_node *forest,
-                     const struct visit *visits, u32 count, const struct call_tree_options *options)
+                     const struct forest_path *paths, const struct visit *visits, u32 count,
+                     const struct call_tree_options *options)
 {
     struct grower grower = {tree, options, forest, visits,
                             xcalloc(count + 1, sizeof *grower.before)};
     tree->nodes.count = tree->labels.count = 0;
-    start(&grower, count);
+    start(&grower, paths, count);
     for (u32 id = 0; id < tree->nodes.count; id++) {
         struct branch_node node = tree->nodes.items[id];
         if (id)

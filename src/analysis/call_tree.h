@@ -13,10 +13,18 @@ struct forest_node {
     u32 end;    // its descendants are the nodes after it and before this one
 };
 
+// A tally, in a histogram's terms.
+struct forest_path {
+    u32 node; // of the forest, or NO_ID without a stack
+    u32 context_key, self_key;
+    u32 measure;
+    struct weight weight;
+};
+
 // One stack's part in a row's graph: from `outermost` to `last`, or from `innermost` to the root.
 struct visit {
     u32 outermost, innermost, last;
-    struct weight weight;
+    u32 path;
 };
 
 struct call_tree_options {
@@ -41,6 +49,6 @@ struct call_tree {
 
 // The visits must be in order of `last`.
 void call_tree_build(struct call_tree *tree, const struct forest_node *forest,
-                     const struct visit *visits, u32 count,
+                     const struct forest_path *paths, const struct visit *visits, u32 count,
                      const struct call_tree_options *options);
 void call_tree_deinit(struct call_tree *tree);

@@ -25,7 +25,6 @@ struct builder {
     u32_vec table_by_measure, step_by_site, self_key_by_frame, key_by_node;
     VEC(struct step_key) steps;
     struct pairs step_index, row_index;
-    path_vec paths;
     VEC(struct row_mark) marks;
     VEC(struct level) levels;
 };
@@ -39,7 +38,6 @@ static void builder_deinit(struct builder *builder)
     vec_free(&builder->steps);
     pairs_deinit(&builder->step_index);
     pairs_deinit(&builder->row_index);
-    vec_free(&builder->paths);
     vec_free(&builder->marks);
     vec_free(&builder->levels);
 }
@@ -223,9 +221,9 @@ static void gather_paths(struct builder *builder)
         struct forest_path path = {node_of(node_by_stack, tally), *context_key,
                                    self_key_of(builder, tally->frame), measure};
         if (i == 0 ||
-            memcmp(vec_last(&builder->paths), &path, offsetof(struct forest_path, weight)) != 0)
-            vec_push(&builder->paths, path);
-        weight_add(&vec_last(&builder->paths)->weight, tally->weight);
+            memcmp(vec_last(&histogram->paths), &path, offsetof(struct forest_path, weight)) != 0)
+            vec_push(&histogram->paths, path);
+        weight_add(&vec_last(&histogram->paths)->weight, tally->weight);
     }
 }
 
@@ -250,7 +248,7 @@ static u32 row_of(struct builder *builder, const struct forest_path *path, u32 c
 static void descend(struct builder *builder, u32 index)
 {
     const struct forest_node *forest = builder->histogram->forest.items;
-    const struct forest_path *path = &builder->paths.items[index];
+    const struct forest_path *path = &builder->histogram->paths.items[index];
     __auto_type levels = &builder->levels;
     if (index == 0 || path[-1].context_key != path->context_key || path->node == NO_ID)
         levels->count = 0;
@@ -276,7 +274,7 @@ static u32 member_of(const struct builder *builder, const struct forest_path *pa
 static void weigh_path(struct builder *builder, u32 index)
 {
     struct histogram *histogram = builder->histogram;
-    const struct forest_path *path = &builder->paths.items[index];
+    const struct forest_path *path = &histogram->paths.items[index];
     u32 member = member_of(builder, path), self = row_of(builder, path, path->self_key);
     descend(builder, index);
     weight_add(&histogram->shares.items[histogram->rows.items[self].first_share + member].self,
@@ -299,13 +297,13 @@ static struct visit *visit_of(struct builder *builder, u32 index, u32 id, u32 ou
     struct histogram *histogram = builder->histogram;
     struct row *row = &histogram->rows.items[id];
     struct row_mark *mark = &builder->marks.items[id];
-    const struct forest_path *path = &builder->paths.items[index];
+    const struct forest_path *path = &histogram->paths.items[index];
     if (row->first_visit == NO_ID)
         return NULL;
     if (mark->path != index) {
         *mark = (struct row_mark){index, row->first_visit + row->visit_count++};
         histogram->visits.items[mark->visit] =
-            (struct visit){outermost, path->node, path->node, path->weight};
+            (struct visit){outermost, path->node, path->node, index};
     }
     return &histogram->visits.items[mark->visit];
 }
@@ -313,7 +311,7 @@ static struct visit *visit_of(struct builder *builder, u32 index, u32 id, u32 ou
 // The row that a sample was taken in shows its whole stack; the others, the part from them on.
 static void note_visits(struct builder *builder, u32 index)
 {
-    const struct forest_path *path = &builder->paths.items[index];
+    const struct forest_path *path = &builder->histogram->paths.items[index];
     descend(builder, index);
     if (path->node == NO_ID || member_of(builder, path) != 0)
         return;
@@ -343,7 +341,7 @@ static void gather_visits(struct builder *builder)
         builder->marks.items[row - histogram->rows.items].path = NO_ID;
     }
     vec_reserve(&histogram->visits, count);
-    for (u32 index = 0; index < builder->paths.count; index++)
+    for (u32 index = 0; index < histogram->paths.count; index++)
         note_visits(builder, index);
 }
 
@@ -366,13 +364,9 @@ static void make_rows(struct histogram *histogram)
     make_tables(&builder);
     gather_paths(&builder);
     vocabulary_close(&histogram->vocabulary);
-    for (u32 index = 0; index < builder.paths.count; index++)
+    for (u32 index = 0; index < histogram->paths.count; index++)
         weigh_path(&builder, index);
     parallel_for(histogram->options.graphs ? 2 : 1, finish_rows, &builder);
-    if (histogram->options.keep_paths) {
-        histogram->paths = builder.paths;
-        builder.paths = (path_vec){0};
-    }
 }
 
 void histogram_build(struct histogram *histogram, const struct profile *profile,
@@ -391,7 +385,7 @@ void histogram_call_tree(const struct histogram *histogram, const struct row *ro
                          const struct call_tree_options *options, struct call_tree *tree)
 {
     u32 count = histogram->options.graphs ? row->visit_count : 0;
-    call_tree_build(tree, histogram->forest.items,
+    call_tree_build(tree, histogram->forest.items, histogram->paths.items,
                     count ? histogram->visits.items + row->first_visit : NULL, count, options);
 }
 

@@ -19,7 +19,6 @@ struct histogram_options {
     bool join_groups;       // a group of events shares a table
     bool join_all;          // so do all events
     bool full_paths;
-    bool keep_paths;
 };
 
 struct share {
@@ -44,16 +43,6 @@ struct table {
     VEC(const struct row *) sweep; // the same in the order they lie in memory, which is quicker
 };
 
-// A tally, in a histogram's terms.
-struct forest_path {
-    u32 node; // of the forest, or NO_ID without a stack
-    u32 context_key, self_key;
-    u32 measure;
-    struct weight weight;
-};
-
-typedef VEC(struct forest_path) path_vec;
-
 struct histogram {
     struct histogram_options options;
     const struct profile *profile;
@@ -64,7 +53,7 @@ struct histogram {
     VEC(struct share) shares;
     VEC(struct forest_node) forest;
     VEC(struct visit) visits;
-    path_vec paths; // if kept: those without a stack, then in order of their nodes
+    VEC(struct forest_path) paths; // those without a stack, then in order of their nodes
 };
 
 void histogram_build(struct histogram *histogram, const struct profile *profile,

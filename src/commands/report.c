@@ -332,7 +332,6 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
                         .join_groups = settings->groups != CHOICE_NO && !settings->json,
                         .join_all = settings->groups == CHOICE_YES,
                         .full_paths = settings->full_paths,
-                        .keep_paths = browses,
                     });
     scoped(ui_close) struct ui ui = {0};
     TRY(browses ? screen_open(&ui, settings->screen, call->notes) : NULL);

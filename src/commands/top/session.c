@@ -72,7 +72,6 @@ static void build_histogram(struct session *session)
                         .children = session->settings->children && session->request.stacks,
                         .graphs = session->request.stacks,
                         .join_groups = true,
-                        .keep_paths = true,
                     });
 }
 

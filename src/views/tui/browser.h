@@ -7,7 +7,7 @@
 
 // All of it must outlive the browser. After changing what it points to, call ui_refresh().
 struct browser_source {
-    const struct histogram *histogram; // built with `keep_paths`, and a `least` of 0
+    const struct histogram *histogram; // built with a `least` of 0
     const struct quality *quality;
     struct graph_style graph;
     bool threshold_given;
