@@ -44,7 +44,16 @@ static u64 achieved_rate(const struct quality *quality)
 
 static double lost_share(const struct quality *quality)
 {
-    return percent(quality_lost(quality), quality_lost(quality) + quality->samples);
+    u64 lost = quality_lost(quality);
+    return percent(lost, lost + quality->samples + quality->facts.skipped);
+}
+
+// Some kernels count a sample as lost if its timer fired too late, which no buffer would mend.
+static const char *advice_on_losses(const struct quality *quality, const struct advice *advice)
+{
+    return quality->asked_rate && !quality->lost_records && advice == &usual_advice
+               ? "no buffer was seen to fill, so sample less often"
+               : advice->lost;
 }
 
 static double throttled_share(const struct quality *quality)
@@ -179,7 +188,8 @@ static void put_line(struct buffer *out, const struct quality *quality, const st
     put_text(out, "; ");
     put_share(out, lost_share(quality), "lost");
     if (advice && quality_lost(quality))
-        put_format(out, " (%" PRIu64 ": %s)", quality_lost(quality), advice->lost);
+        put_format(out, " (%" PRIu64 ": %s)", quality_lost(quality),
+                   advice_on_losses(quality, advice));
     put_text(out, ", ");
     put_share(out, throttled_share(quality), "throttled");
     if (advice && throttled_share(quality) >= NOTABLE)
