@@ -58,6 +58,15 @@ def faster(ours: Timing, theirs: Timing | None, name: str, times: float) -> Verd
     return Verdict(target, f"{ratio:.2f}×", ratio >= times)
 
 
+def floor_of(words: Sequence[Word]) -> Sequence[Word]:
+    """What no tool could do without: reading the input once, or running the workload."""
+    if "-i" in words:
+        return ["cat", words[words.index("-i") + 1]]
+    if "--" in words:
+        return words[words.index("--") + 1 :]
+    return ["true"] if words[-1] == "true" else []
+
+
 @dataclass
 class Bench:
     """What a row is given. Commands run in `runner.directory`."""
@@ -86,6 +95,8 @@ class Bench:
         commands = [self.stethos(*ours), *self.perfs(*(perf or ours))]
         if samply and self.samply_path:
             commands.append(Command("samply", [self.samply_path, *samply], True))
+        if floor := floor_of(ours):
+            commands.append(Command(f"floor ({Path(str(floor[0])).name})", floor))
         commands = [replace(each, words=[*under, *each.words]) for each in commands]
         runs = self.runner.take_turns(commands, rounds)
         timings = {c.label: Timing.of(c.label, own) for c, own in zip(commands, runs)}
