@@ -89,13 +89,29 @@ def brood():
     return b"".join(records)
 
 
-NAMES_PIECE = record(78, b"stethos1" + struct.pack("<QI", 0, 60000) + b"\x09" * 60004)
+def chunks(data):
+    """Our own section, as records."""
+    pieces = (data[at : at + 60004] for at in range(0, len(data), 60004))
+    return b"".join(
+        record(78, b"stethos1" + struct.pack("<QI", 0, len(each)) + each.ljust(60004, b"\0"))
+        for each in pieces
+    )
+
+
+def runtimes():
+    """One chunk that names a million processes with compiled code."""
+    pids = (bytes([128 | i & 127, 128 | i >> 7 & 127, i >> 14]) for i in range(1 << 20))
+    return chunks(b"\x10\x80\x80\x80\x04" + b"".join(b"\0\6" + pid + bytes(3) for pid in pids))
+
+
+NAMES_PIECE = chunks(b"\x09" * 60004)
 BOMBS = {
     "records": lambda run: packed(run, record(60, bytes(4088)), 64 << 30),
     "samples": lambda run: packed(run, record(9, bytes(4088)), 64 << 30),
     "names": lambda run: packed(run, NAMES_PIECE, 64 << 30),
     "events": lambda run: packed(run, record(64, struct.pack("<II56x", 1, 64)), 1 << 30),
     "forks": lambda run: packed(run, brood(), 16 << 20),
+    "runtimes": lambda run: packed(run, runtimes(), 16 << 20),
     "gzip": lambda run: gzip.compress(bytes(16 << 20)) * 1000,
     "count": lambda run: b"PERFILE2"
     + struct.pack("<8Q32x", 104, 80, 104, 1 << 60, 104, 1 << 60, 0, 0),
@@ -126,11 +142,7 @@ def test_a_bomb_is_refused_early(thrifty, run, tmp_path, kind):
 def test_millions_of_stored_strings_are_refused_early(thrifty, run, tmp_path):
     size = b"\x80\x80\x80\x0f"  # 30 MiB
     start = b"\1\1\1" + b"\4" + size + b"\1/x\0\0\0\0\0" + size
-    head, body = (
-        record(78, b"stethos1" + struct.pack("<QI", 0, 60004) + each.ljust(60004, b"\0"))
-        for each in (start, b"")
-    )
-    (tmp_path / "perf.data").write_bytes(packed(run, head + body * 530, 16 << 20))
+    (tmp_path / "perf.data").write_bytes(packed(run, chunks(start + bytes(31 << 20)), 16 << 20))
     assert "absurdly much" in thrifty("report", "--stdio", status=None).stderr
 
 

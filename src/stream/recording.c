@@ -10,8 +10,24 @@
 
 #define TRIM_EVERY (8 * MIB)
 
-static bool accept_chunk(struct stream *stream, enum chunk_tag tag, struct bytes chunk)
+// A task takes a few bytes of the file, and a fork also a copy of its parent's mappings in memory.
+static bool is_in_proportion(const struct recording *recording)
 {
+    enum {
+        FREE_ALLOWANCE = 96 * MIB,
+        TASKS_RATIO_MOST = 50,
+        MAPPINGS_RATIO_MOST = 1000
+    };
+    const struct tasks *tasks = &recording->stream.tasks;
+    u64 size = MAX(recording->reader.position, recording->reader.input.size);
+    return tasks_footprint(tasks) <= FREE_ALLOWANCE + TASKS_RATIO_MOST * size &&
+           tasks->mapping_count * sizeof(struct mapping) <=
+               FREE_ALLOWANCE + MAPPINGS_RATIO_MOST * size;
+}
+
+static bool accept_chunk(struct recording *recording, enum chunk_tag tag, struct bytes chunk)
+{
+    struct stream *stream = &recording->stream;
     if (stream->options.copied_chunks)
         put_chunk(stream->options.copied_chunks, tag,
                   &(struct buffer){(char *)chunk.at, chunk.left});
@@ -21,7 +37,10 @@ static bool accept_chunk(struct stream *stream, enum chunk_tag tag, struct bytes
     case CHUNK_SOURCES:
         return stored_get_sources(chunk, &stream->images);
     case CHUNK_JIT:
-        return jits_get_stored(chunk, &stream->tasks.jits);
+        while (chunk.left && is_in_proportion(recording))
+            if (!jits_get_stored(&chunk, &stream->tasks.jits))
+                return false;
+        return true;
     case CHUNK_QUALITY: {
         // The last of them is in the feature section, which is read first.
         struct recorder_facts facts = get_recorder_facts(chunk);
@@ -61,18 +80,13 @@ static void describe_events(struct recording *recording)
     }
 }
 
-// A fork takes a few bytes of the file, and a copy of all its parent's mappings in memory.
 static struct error *check_footprint(const struct recording *recording)
 {
-    enum {
-        FREE_ALLOWANCE = 128 * MIB,
-        RATIO_MOST = 1000
-    };
-    const struct reader *reader = &recording->reader;
-    if (tasks_footprint(&recording->stream.tasks) <= FREE_ALLOWANCE + RATIO_MOST * reader->position)
+    if (likely(is_in_proportion(recording)))
         return NULL;
-    return error_remedy(error_new("%s names absurdly many tasks and mappings", reader->input.name),
-                        "It is damaged, or no recorder made it.");
+    return error_remedy(
+        error_new("%s names absurdly many tasks and mappings", recording->reader.input.name),
+        "It is damaged, or no recorder made it.");
 }
 
 static struct error *catch_up(struct recording *recording)
@@ -80,7 +94,7 @@ static struct error *catch_up(struct recording *recording)
     struct reader *reader = &recording->reader;
     enum chunk_tag tag;
     for (struct bytes chunk; reader->chunks.size && reader_take_chunk(reader, &tag, &chunk);) {
-        if (!accept_chunk(&recording->stream, tag, chunk))
+        if (!accept_chunk(recording, tag, chunk))
             note_warning(reader->notes, "%s: some stored names are damaged", reader->input.name);
         TRY(check_footprint(recording));
     }

@@ -301,8 +301,7 @@ u64 tasks_footprint(const struct tasks *tasks)
     enum {
         UPKEEP = 256 // for each: its name, and its places in tables
     };
-    return tasks->mapping_count * sizeof(struct mapping) +
-           tasks->threads.count * (sizeof(struct thread) + UPKEEP) +
+    return tasks->threads.count * (sizeof(struct thread) + UPKEEP) +
            tasks->images->list.count * (sizeof(struct image) + UPKEEP) +
            tasks->jits.list.count * (sizeof(struct jit) + UPKEEP);
 }

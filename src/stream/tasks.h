@@ -45,7 +45,7 @@ struct tasks {
 
 void tasks_init(struct tasks *tasks, const struct header *header, struct images *images);
 void tasks_deinit(struct tasks *tasks);
-// Roughly how many bytes the threads, their mappings and their images take.
+// Roughly how many bytes the threads and their images take, mappings aside.
 u64 tasks_footprint(const struct tasks *tasks);
 
 // Takes in a record of a mapping, a name, a fork, an exit, a build id or new kernel code, and

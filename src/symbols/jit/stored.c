@@ -172,20 +172,14 @@ static bool get_process(struct bytes bytes, struct jit *jit)
     return true;
 }
 
-bool jits_get_stored(struct bytes bytes, struct jits *jits)
+bool jits_get_stored(struct bytes *bytes, struct jits *jits)
 {
-    while (bytes.left) {
-        u64 kind = get_varint(&bytes);
-        struct bytes entry = get_slice(&bytes, get_varint(&bytes));
-        i32 pid = (i32)get_varint(&entry);
-        if (entry.overrun)
-            return false;
-        if (kind > ENTRY_DUMP)
-            continue;
-        struct jit *jit = jits_get(jits, pid);
-        if (!(kind == ENTRY_PROCESS ? get_process(entry, jit)
-                                    : get_code(entry, jit, kind == ENTRY_DUMP)))
-            return false;
-    }
-    return true;
+    u64 kind = get_varint(bytes);
+    struct bytes entry = get_slice(bytes, get_varint(bytes));
+    i32 pid = (i32)get_varint(&entry);
+    if (entry.overrun || kind > ENTRY_DUMP)
+        return !entry.overrun;
+    struct jit *jit = jits_get(jits, pid);
+    return kind == ENTRY_PROCESS ? get_process(entry, jit)
+                                 : get_code(entry, jit, kind == ENTRY_DUMP);
 }

@@ -7,5 +7,5 @@
 void jit_hit(struct jit *jit, u64 address);
 // Puts `picks` from number `first` on, once they are up to date. Returns how many there are.
 size_t jits_put_stored(struct buffer *out, struct jits *jits, size_t first);
-// False if it is damaged. What is already there is passed over.
-MUST_CHECK bool jits_get_stored(struct bytes bytes, struct jits *jits);
+// Takes one entry; false if it is damaged. What is already there is passed over.
+MUST_CHECK bool jits_get_stored(struct bytes *bytes, struct jits *jits);
