@@ -1,5 +1,6 @@
 """Standing in for other tools, and docs/perf.md's account of it."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -112,9 +113,29 @@ def test_per_thread_leaves_out_children(shell, app):
 def test_each_of_perfs_commands_is_here_or_refused_by_name(stethos, perf):
     theirs = {*perf("--list-cmds").stdout.split(), *perf("--list-opts").stdout.split()}
     here = {"help", "version", "--help", "--version", "--paginate", "--no-pager"}
-    assert theirs <= {*ROWS, *ABSENT, *here}
+    assert theirs <= {*ROWS, *ABSENT, *here, "--list-cmds", "--list-opts"}
     for name in ABSENT:
         assert f"perf's {name} is not supported" in stethos(name, status=FAILURE).stderr
+
+
+@pytest.mark.parametrize(
+    "line, offered",
+    [
+        ("perf rec", "record"),
+        ("perf help tim", "timechart"),
+        ("perf sched lat", "latency"),
+        ("perf record --call-g", "--call-graph"),
+        ("perf sched timehist --wakeu", "--wakeups"),
+        ("perf stat -e page-f", "page-faults"),
+    ],
+)
+def test_perfs_own_completion_works(shell, line, offered):
+    script = "/usr/share/bash-completion/completions/perf"
+    if not os.path.exists(script):
+        pytest.skip("perf's completion for bash is not installed")
+    typed = f"COMP_WORDS=({line}); COMP_CWORD={line.count(' ')}"
+    result = shell(f"bash -O extglob -c '. {script}; {typed}; _perf; echo ${{COMPREPLY[*]}}'")
+    assert result.stdout.split() == [offered] and "stethos" not in result.stderr
 
 
 def said(program, command, *words):

@@ -118,7 +118,7 @@ static struct error *enter_subcommand(struct invocation *call)
         call->command = chosen->same_as ? command_named(chosen->same_as) : chosen;
         return NULL;
     }
-    if (command->run)
+    if (command->run || help_is_for_shell(call->words))
         return NULL;
     for (char **each = call->words; *each; each++)
         if (streq(*each, "--help") || streq(*each, "-h"))
@@ -139,12 +139,16 @@ struct error *command_dispatch(char **argv, struct console *console, int *status
     struct disguise as;
     TRY(guise_translate(argv, &line, &as));
     char **words = line.items;
+    if (help_is_for_shell(words))
+        return help_shell(NULL, words);
     const char *name = *words ? *words++ : "help";
     bool wants_help = streq(name, "help") || streq(name, "--help") || streq(name, "-h");
     if (wants_help && !*words)
         return help_overview();
     if (streq(name, "version") || streq(name, "--version") || streq(name, "-v"))
         return help_version(as.perf);
+    if (wants_help && help_is_for_shell(words))
+        return help_shell(NULL, words);
     name = wants_help ? *words++ : name;
     const struct command *command = command_named(name);
     if (!command)
@@ -160,6 +164,8 @@ struct error *command_dispatch(char **argv, struct console *console, int *status
         .notes = &console->notes,
     };
     TRY(command->subcommands && (*call.words || !wants_help) ? enter_subcommand(&call) : NULL);
+    if (help_is_for_shell(call.words))
+        return help_shell(call.command, call.words);
     struct error *error = wants_help ? help_command(call.command) : call.command->run(&call);
     *status = call.status;
     return error;

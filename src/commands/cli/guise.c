@@ -39,8 +39,6 @@ static const struct {
     {"--debugfs-dir", "The mount table says where tracefs is."},
     {"--exec-path", "There are no helper programs."},
     {"--html-path", "See 'man stethos'."},
-    {"--list-cmds", "Use 'stethos complete'."},
-    {"--list-opts", "Use 'stethos complete'."},
 };
 
 #define USE_TIME "Choose a stretch of a recording with --time."

@@ -220,3 +220,34 @@ struct error *help_version(bool as_perf)
     }
     return output_close(&out);
 }
+
+bool help_is_for_shell(char **words)
+{
+    return *words && !words[1] && (streq(*words, "--list-cmds") || streq(*words, "--list-opts"));
+}
+
+static void put_option_name(void *text, const char *heading, const struct option *option)
+{
+    if (option && option->name)
+        put_format(text, "--%s ", option->name);
+}
+
+struct error *help_shell(const struct command *command, char **words)
+{
+    struct output out;
+    output_open_fd(&out, STDOUT_FILENO);
+    if (streq(*words, "--list-opts")) {
+        if (command)
+            options_each_shown(command->options, put_option_name, &out.text);
+        put_text(&out.text, command ? "--help " : "--help --version --paginate --no-pager ");
+    } else if (command) {
+        for (const struct command *const *each = command->subcommands; each && *each; each++)
+            put_format(&out.text, "%s ", subcommand_word(*each));
+    } else {
+        autovec command_vec commands = commands_listed();
+        vec_each (each, &commands)
+            put_format(&out.text, "%s ", (*each)->name);
+    }
+    put_char(&out.text, '\n');
+    return output_close(&out);
+}
