@@ -120,6 +120,10 @@ class Runner:
                 print(self.profile(self.profiler, command), flush=True)
         return runs
 
+    def once(self, command: Command) -> Run:
+        """A run that is measured, and so is profiled if that was asked for."""
+        return self.take_turns([command], rounds=1)[0][0]
+
     def profile(self, stethos: Path, command: Command) -> str:
         """The functions that take the most time, alone and with what they call."""
         record: list[Word] = [stethos, "record", "-g", "-F", 10000, "-o", "self.data", "--"]

@@ -94,7 +94,7 @@ def view_page(bench: Bench) -> Iterator[Verdict]:
         raise Skipped("the page needs chromium")
     directory = bench.runner.directory
     write_recording(directory / "many.data", directory / "many.kallsyms")
-    run = bench.runner.run(bench.stethos("view", "--kallsyms", "many.kallsyms", "many.data"))
+    run = bench.runner.once(bench.stethos("view", "--kallsyms", "many.kallsyms", "many.data"))
     bench.log(f"stethos {run.seconds:.3f} s, {run.peak_bytes / 1e6:.0f} MB")
     page = directory / "profile.html"
     size = page.stat().st_size / 1e6

@@ -65,7 +65,7 @@ def latency_flood(bench: Bench) -> Iterator[Verdict]:
     ]
     peaks = []
     for name, count, words in floods:
-        run = bench.runner.run(bench.stethos("latency", "--json", "-o", result, *words))
+        run = bench.runner.once(bench.stethos("latency", "--json", "-o", result, *words))
         if run.status != 0:
             raise Failure(run.stderr.strip())
         timed, rate = json.loads(result.read_text())["count"], count / run.seconds
