@@ -176,6 +176,13 @@ def test_without_bpf_only_cut_stacks_are_mentioned(stethos, spin):
     assert "outgrew the 60 KB copied: as root" in said
 
 
+@needs_root
+def test_exec_is_not_mistaken_for_a_deep_stack(stethos):
+    words = ["-g", "-e", "kmem:mm_page_free_batched", "env", "env", "true"]
+    stethos("record", *words, under=WITHOUT_BPF)
+    assert "not in memory, as during exec" in stethos("report", "--stdio").stdout
+
+
 def test_cut_stacks_hang_under_one_root(unprivileged, spin):
     said = unprivileged("record", "-g", "-F", 500, spin, "recursion", 100, 2000, 100).stderr
     stacks = stacks_of(unprivileged)

@@ -19,6 +19,7 @@ static const size_t stored_fields[] = {
     FIELD(waited),
     FIELD(waited_stackless),
     FIELD(wait_flaws),
+    FIELD(walk_ends[WALK_NO_COPY]),
 };
 
 void put_recorder_facts(struct buffer *out, const struct recorder_facts *facts)

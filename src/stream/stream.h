@@ -25,6 +25,7 @@ struct trace {
     step_vec steps;
     size_t first_walked; // of the steps, those from here on were found in a copy of the stack
     bool truncated;      // known to stop short of the thread's entry point
+    bool outgrew;        // because the copy of the stack ended
 };
 
 struct stream_options {

@@ -78,8 +78,9 @@ static void add_walk(const struct tracer *tracer, const struct arch *arch)
     struct stream *stream = tracer->stream;
     enum walk_end end = walk_stack(&stream->walker, arch, &tracer->moment->thread->process->space,
                                    sample, &tracer->trace->steps);
-    stream->quality.walk_ends[end]++;
+    stream->quality.walk_ends[end != WALK_WHOLE && !sample->stack.left ? WALK_NO_COPY : end]++;
     tracer->trace->truncated = end != WALK_WHOLE;
+    tracer->trace->outgrew = end == WALK_COPY_ENDED;
 }
 
 void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace)
@@ -95,6 +96,7 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
     bool unwound = event->index < stream->unwound.count && stream->unwound.items[event->index];
 
     trace->steps.count = 0;
+    trace->outgrew = false;
     bool has_user = add_chain(&tracer, !arch && !by_branches, unwound);
     trace->first_walked = trace->steps.count;
     if (arch)
@@ -116,14 +118,6 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
 
 // ---- While recording
 
-// Returns whether the copy of the stack ended before the walk did.
-static bool trace_outgrows(struct stream *stream, const struct moment *moment, struct trace *trace)
-{
-    u64 before = stream->quality.walk_ends[WALK_COPY_ENDED];
-    stream_trace(stream, moment, trace);
-    return stream->quality.walk_ends[WALK_COPY_ENDED] > before;
-}
-
 void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
                        struct trace *trace)
 {
@@ -132,7 +126,8 @@ void stream_trace_live(struct stream *stream, const struct moment *moment, struc
     u64 sp = arch ? walk_first_sp(arch, &moment->sample.user) : 0;
     if (!copy || !arch) {
         const struct sample *sample = &moment->sample;
-        if (trace_outgrows(stream, moment, trace))
+        stream_trace(stream, moment, trace);
+        if (trace->outgrew)
             copier_bridge_gap(copier, sample->tid, sp + sample->stack.left,
                               sp + sample->event->attr.sample_stack_user);
         return;
@@ -145,7 +140,8 @@ void stream_trace_live(struct stream *stream, const struct moment *moment, struc
         sample->chain = chain_kernel_part(sample->chain);
     }
     stream->quality.facts.skipped += copy->stands_for - 1;
-    if (trace_outgrows(stream, &whole, trace))
+    stream_trace(stream, &whole, trace);
+    if (trace->outgrew)
         copier_learn(copier, copy, 0);
     else if (sample->user.abi && !trace->truncated)
         copier_learn(copier, copy, stream->walker.last_sp);

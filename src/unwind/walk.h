@@ -25,6 +25,7 @@ enum walk_end {
     WALK_NO_RULE,
     WALK_BAD_FRAME,
     WALK_TOO_DEEP,
+    WALK_NO_COPY, // how any of those is counted if the kernel could copy no stack at all
     WALK_END_COUNT,
 };
 

@@ -96,7 +96,9 @@ static void advise_on_stacks(struct buffer *out, const struct quality *quality,
     };
     const u64 *ends = quality->has_facts ? quality->facts.walk_ends : quality->walk_ends;
     u64 unwalkable = ends[WALK_NO_RULE] + ends[WALK_BAD_FRAME];
-    if (ends[WALK_TOO_DEEP] > MAX(unwalkable, ends[WALK_COPY_ENDED]))
+    if (ends[WALK_NO_COPY] > unwalkable + ends[WALK_COPY_ENDED] + ends[WALK_TOO_DEEP])
+        put_text(out, " (the stack was not in memory, as during exec or while it is paged in)");
+    else if (ends[WALK_TOO_DEEP] > MAX(unwalkable, ends[WALK_COPY_ENDED]))
         put_format(out, " (stacks are deeper than the limit of %d frames)", WALK_FRAMES_MOST);
     else if (unwalkable > ends[WALK_COPY_ENDED] && quality->runtime && quality->runtime->for_stacks)
         put_format(out, " (%s)", quality->runtime->for_stacks);
