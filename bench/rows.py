@@ -126,13 +126,23 @@ class Bench:
     def interpreter(self, rounds: int) -> list[Word]:
         return [self.python, WORKLOADS / "interpreter.py", rounds]
 
+    def interpreter_for(self, cpu_seconds: int) -> list[Word]:
+        """So that a recording's size does not depend on the machine's speed."""
+        return [
+            "sh",
+            "-c",
+            f'ulimit -t {cpu_seconds}; "$@"; true',
+            "sh",
+            *self.interpreter(10**6),
+        ]
+
     def dwarf_recording(self, scale: int = 1) -> Path:
-        options = ["-F", "4000", "--call-graph", "dwarf", "--"]
-        return self.perf_recording(f"dwarf-{scale}.data", *options, *self.interpreter(100 * scale))
+        words = ["-F", "4000", "--call-graph", "dwarf", "--", *self.interpreter_for(8 * scale)]
+        return self.perf_recording(f"dwarf-{scale}.data", *words)
 
     def fp_recording(self, scale: int = 1) -> Path:
-        options = ["-F", "20000", "-g", "--"]
-        return self.perf_recording(f"fp-{scale}.data", *options, *self.interpreter(200 * scale))
+        words = ["-F", "20000", "-g", "--", *self.interpreter_for(20 * scale)]
+        return self.perf_recording(f"fp-{scale}.data", *words)
 
 
 def need_root() -> None:

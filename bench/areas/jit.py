@@ -27,6 +27,7 @@ def jit_map(bench: Bench) -> Iterator[Verdict]:
         race = bench.race(["report", "--stdio", "--no-children", "-g", "none", "-i", recording])
     finally:
         path.unlink()
+        recording.unlink()
     yield race.faster_than_perf(2)
 
 

@@ -16,7 +16,7 @@ RECORD = ["record", "-F", "4000", "-o", "out.data"]
 def record_size(bench: Bench) -> Iterator[Verdict]:
     """the size of a -g recording, against perf's --call-graph dwarf"""
     theirs = bench.dwarf_recording().stat().st_size
-    bench.runner.run(bench.stethos(*RECORD, "-g", "--", *bench.interpreter(100)))
+    bench.runner.run(bench.stethos(*RECORD, "-g", "--", *bench.interpreter_for(8)))
     ours = (bench.runner.directory / "out.data").stat().st_size
     bench.log(f"stethos {ours / 1e6:.2f} MB; perf {theirs / 1e6:.0f} MB")
     yield Verdict("100× smaller than perf", f"{theirs / ours:.0f}×", theirs >= 100 * ours)

@@ -8,13 +8,11 @@ from bench.rows import Bench, Verdict, memory_under
 from bench.running import Command, Timing, Word
 
 
-def timings(
-    bench: Bench, recording: Callable[[int], Path], *words: Word, scale: int = 10
-) -> list[Timing]:
+def timings(bench: Bench, recording: Callable[[int], Path], *words: Word) -> list[Timing]:
     """On the usual file and the large one."""
     commands = [
         Command(path.name, bench.stethos(*words, "-i", path).words)
-        for path in map(recording, (1, scale))
+        for path in map(recording, (1, 10))
     ]
     runs = bench.runner.take_turns(commands, rounds=5)
     found = [Timing.of(command.label, own) for command, own in zip(commands, runs)]
@@ -29,7 +27,7 @@ def time_grows_in_step(small: Timing, large: Timing) -> Verdict:
 
 def scale_dwarf(bench: Bench) -> Iterator[Verdict]:
     """report on a DWARF file of 2.6 GB or more"""
-    small, large = timings(bench, bench.dwarf_recording, "report", "--stdio", scale=12)
+    small, large = timings(bench, bench.dwarf_recording, "report", "--stdio")
     yield time_grows_in_step(small, large)
     yield memory_under(large, 150)
 
