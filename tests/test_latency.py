@@ -119,6 +119,17 @@ def test_live_system_calls_and_events(stethos, program):
 
 
 @pytest.mark.parametrize(
+    "names, kills, returns", [("rt_sigreturn", 0, 5), ("kill", 5, 0), ("!exit_group,execve", 5, 5)]
+)
+def test_returns_from_signal_handlers(stethos, program, names, kills, returns):
+    script = "trap : USR1; for i in 1 2 3 4 5; do kill -USR1 $$; done"
+    result = timed(stethos, "--syscall", names, "--by", "syscall", "--", "bash", "-c", script)
+    found = counts(result)
+    assert (found.get(("kill",), 0), found.get(("rt_sigreturn",), 0)) == (kills, returns)
+    assert (result["without_end"], result["without_start"]) == (0, 0)
+
+
+@pytest.mark.parametrize(
     "words, status, message",
     [
         ("", 129, "give one of a function"),

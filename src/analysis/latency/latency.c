@@ -46,6 +46,15 @@ static u64 key_part(const struct sighting *seen, const struct value_source *sour
     }
 }
 
+// The number that a system call has at its exit.
+static i64 final_number(const struct latency *latency, const struct sighting *seen)
+{
+    const struct sample *sample = &seen->moment->sample;
+    const struct syscall_table *tables = latency->plan->syscalls.syscalls.tables;
+    i64 number = (i64)number_in(seen->binding->syscall, sample);
+    return syscall_forgets_number(&tables[is_narrow(sample)], number) ? SYSCALL_FORGOTTEN : number;
+}
+
 // A call in a program is also known by its place on the stack, so one that never returns, as after
 // a longjmp, does not throw the others out of step.
 static u64 key_of(const struct latency *latency, const struct sighting *seen)
@@ -54,7 +63,7 @@ static u64 key_of(const struct latency *latency, const struct sighting *seen)
     const struct sample *sample = &seen->moment->sample;
     u64 parts[LATENCY_FIELDS_MOST + 2] = {seen->role->seed};
     if (binding->syscall)
-        parts[1] = number_in(binding->syscall, sample);
+        parts[1] = final_number(latency, seen);
     else if (binding->frame)
         parts[1] = number_in(binding->frame, sample) +
                    (binding->frame_offset ? number_in(binding->frame_offset, sample) : 0);
@@ -251,6 +260,15 @@ static void end_span(struct latency *latency, const struct sighting *seen)
         latency->on_span(latency->context, &span);
 }
 
+static bool is_wanted_syscall(const struct latency *latency, const struct sighting *as_end)
+{
+    const struct sample *sample = &as_end->moment->sample;
+    i64 number = (i64)number_in(as_end->binding->syscall, sample);
+    if (number == SYSCALL_FORGOTTEN && as_end->role->edge)
+        return pending_has(&latency->pending, key_of(latency, as_end));
+    return latency->plan->syscalls.wanted[is_narrow(sample)][syscall_slot(number)];
+}
+
 void latency_see(struct latency *latency, const struct moment *moment)
 {
     // Across a gap, an end may belong to a later start than the one that was seen.
@@ -261,12 +279,11 @@ void latency_see(struct latency *latency, const struct moment *moment)
         sample->event->index >= latency->bindings.count)
         return;
     const struct latency_binding *binding = &latency->bindings.items[sample->event->index];
-    if (binding->syscall &&
-        !latency->plan->syscalls
-             .wanted[is_narrow(sample)][syscall_slot((i64)number_in(binding->syscall, sample))])
+    struct sighting as_end = {moment, binding, &binding->roles[1]};
+    if (binding->syscall && !is_wanted_syscall(latency, &as_end))
         return;
     if (binding->roles[1].edge)
-        end_span(latency, &(struct sighting){moment, binding, &binding->roles[1]});
+        end_span(latency, &as_end);
     if (binding->roles[0].edge)
         begin_span(latency, &(struct sighting){moment, binding, &binding->roles[0]});
 }

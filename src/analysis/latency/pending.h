@@ -25,6 +25,11 @@ static inline size_t pending_count(const struct pending *pending)
     return pending->starts.count - pending->vacant.count;
 }
 
+static inline bool pending_has(const struct pending *pending, u64 key)
+{
+    return map_get(&pending->top_by_key, key) != NO_ID;
+}
+
 static inline void pending_push(struct pending *pending, u64 key, struct start start)
 {
     u32 index = pending->vacant.count ? vec_pop(&pending->vacant) : pending->starts.count;

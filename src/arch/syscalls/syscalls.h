@@ -79,6 +79,15 @@ static inline size_t syscall_slot(i64 number)
     return MIN((u64)number, SYSCALL_NUMBERS);
 }
 
+// A return from a signal handler restores the registers, and its exit then has this number.
+#define SYSCALL_FORGOTTEN (-1)
+
+static inline bool syscall_forgets_number(const struct syscall_table *table, i64 number)
+{
+    const struct signature *call = syscall_find(table, number);
+    return call && (streq(call->name, "rt_sigreturn") || streq(call->name, "sigreturn"));
+}
+
 // Whether a result is an errno, negated.
 static inline bool syscall_failed(i64 result)
 {

@@ -162,6 +162,10 @@ static struct error *add_syscalls(struct latency_plan *plan, const struct timing
         if (plan->syscalls.wanted[0][number] || plan->syscalls.wanted[1][number])
             put_format(&filter, "%sid %s %zu", count++ ? " || " : "",
                        number < SYSCALL_NUMBERS ? "==" : ">=", number);
+        for (size_t narrow = 0; narrow < 2; narrow++)
+            if (plan->syscalls.wanted[narrow][number] &&
+                syscall_forgets_number(&plan->syscalls.syscalls.tables[narrow], (i64)number))
+                put_format(&filter, " || id == %d", SYSCALL_FORGOTTEN);
     }
     live->sampling.user_registers = 1; // any will do: they come with the width of the process
     return add_tracepoints(plan, &live->events, SYSCALL_STARTS, SYSCALL_ENDS,
