@@ -52,7 +52,7 @@ def test_rows_are_those_of_the_text(browse, stethos, recordings):
     for name in ("main", "sixty", "thirty", "ten"):
         expected = [rows[name][kind]["percent"] for kind in ("children", "self")]
         assert shown[name] == pytest.approx(expected, abs=0.011)
-    assert "sixty" not in screen.press("Tab", until="'page-faults' .2 of 2")
+    screen.press("Tab", until=r"(?s)\A(?!.*sixty).*'page-faults' .2 of 2")
     screen.press("BTab", "?", until="Annotate this function")
     screen.press("q", "i", until="(?s)0% lost.*cmdline")
     assert screen.leave("q", "q") == 0
