@@ -257,12 +257,11 @@ static struct caller *find_executor(const struct follower *follower, i32 pid)
     return NULL;
 }
 
-// The tracepoint has the number -1 after a return from a signal handler, and after an exec that of
-// the new program's ABI.
+// After an exec, the tracepoint has the number of the new program's ABI.
 static bool is_return_of(const struct caller *caller, const struct report *report)
 {
     return caller && caller->in_call && !(report->flags & CLIPS_ORPHAN) &&
-           (report->number == caller->call.number || report->number == -1 ||
+           (report->number == caller->call.number || report->number == SYSCALL_FORGOTTEN ||
             caller->call.signature->classes & CLASS_EXECUTES);
 }
 
@@ -283,7 +282,7 @@ static struct caller *match_return(struct follower *follower, const struct momen
     u32 classes = result == 0 ? call->signature->classes : 0;
     if (classes & CLASS_EXECUTES && (executor = find_executor(follower, call->pid)))
         return executor;
-    return report->number == -1 || classes & CLASS_FORKS ? NULL : caller;
+    return report->number == SYSCALL_FORGOTTEN || classes & CLASS_FORKS ? NULL : caller;
 }
 
 static void leave(struct follower *follower, const struct moment *moment)

@@ -30,6 +30,7 @@ enum syscall_class {
     CLASS_FORKS = 1 << 13,
     CLASS_CLOSES = 1 << 14,
     CLASS_DUPLICATES = 1 << 15,
+    CLASS_RESTORES = 1 << 16,
 };
 
 // When the memory that an argument points to is worth reading.
@@ -85,7 +86,7 @@ static inline size_t syscall_slot(i64 number)
 static inline bool syscall_forgets_number(const struct syscall_table *table, i64 number)
 {
     const struct signature *call = syscall_find(table, number);
-    return call && (streq(call->name, "rt_sigreturn") || streq(call->name, "sigreturn"));
+    return call && call->classes & CLASS_RESTORES;
 }
 
 // Whether a result is an errno, negated.
