@@ -1,5 +1,7 @@
 #include "profile/merge.h"
 
+#include "symbols/stable_name.h"
+
 // What the ids of `more` have become.
 struct merger {
     struct profile *profile;
@@ -59,8 +61,14 @@ static void merge_events(struct merger *merger)
     }
 }
 
-// Functions by their binary's name and their own. Namesakes within a binary are told apart by
-// their place, as long as the builds agree on it.
+// How functions of binaries of one name are matched, from the surest way down.
+enum match {
+    BY_PLACE, // tells namesakes apart, as long as the builds agree on it
+    BY_NAME,
+    BY_STABLE_NAME,
+    MATCH_COUNT
+};
+
 struct function_index {
     struct interner keys;
     u32_vec by_key;
@@ -75,31 +83,46 @@ static void function_index_deinit(struct function_index *index)
 }
 
 static u32 *function_slot(struct function_index *index, const struct function *function,
-                          bool by_place)
+                          enum match match)
 {
     index->key.size = 0;
+    put_bytes(&index->key, (char[]){(char)match, function->inlined}, 2);
     put_cstring(&index->key, function->image->key.kind == IMAGE_JIT ? "" : function->image->name);
-    put_cstring(&index->key, function->symbol.name);
-    put_char(&index->key, function->inlined);
-    if (by_place)
+    (match == BY_STABLE_NAME ? put_stable_name : put_cstring)(&index->key, function->symbol.name);
+    if (match == BY_PLACE)
         put_u64(&index->key, function->symbol.start);
     u32 id = intern_bytes(&index->keys, index->key.data, index->key.size);
     vec_extend(&index->by_key, id + 1, 0xff);
     return &index->by_key.items[id];
 }
 
+// Within one build, a clone or an overload is code of its own.
+static bool is_same_build(const struct image *a, const struct image *b)
+{
+    return a->build_id.size && build_id_equal(&a->build_id, &b->build_id);
+}
+
+static u32 find_function(struct function_index *index, const struct frames *frames,
+                         const struct function *function)
+{
+    u32 id = *function_slot(index, function, BY_PLACE);
+    id = id != NO_ID ? id : *function_slot(index, function, BY_NAME);
+    if (id != NO_ID)
+        return id;
+    id = *function_slot(index, function, BY_STABLE_NAME);
+    return id == NO_ID || is_same_build(frames->functions.items[id].image, function->image) ? NO_ID
+                                                                                            : id;
+}
+
 static void merge_functions(struct merger *merger)
 {
     struct frames *frames = merger->profile->frames;
     scoped(function_index_deinit) struct function_index index = {0};
-    for (u32 id = frames->functions.count; id-- > 0;) {
-        *function_slot(&index, &frames->functions.items[id], true) = id;
-        *function_slot(&index, &frames->functions.items[id], false) = id;
-    }
+    for (u32 id = frames->functions.count; id-- > 0;)
+        for (enum match match = BY_PLACE; match < MATCH_COUNT; match++)
+            *function_slot(&index, &frames->functions.items[id], match) = id;
     vec_each (function, &merger->more->frames->functions) {
-        u32 id = *function_slot(&index, function, true);
-        if (id == NO_ID)
-            id = *function_slot(&index, function, false);
+        u32 id = find_function(&index, frames, function);
         if (id == NO_ID) {
             id = frames->functions.count;
             vec_push(&frames->functions, *function);

@@ -1,0 +1,81 @@
+// Names as compilers write them, and what they stand for.
+#include "symbols/demangle.h"
+#include "symbols/stable_name.h"
+
+#include <setjmp.h>
+
+#include <cmocka.h>
+
+static void assert_stable(const char *name, const char *wanted)
+{
+    autobuffer struct buffer stable = {0};
+    put_stable_name(&stable, name);
+    assert_string_equal(buffer_string(&stable), wanted);
+}
+
+static void test_what_a_compiler_adds_is_dropped(void **state)
+{
+    static const char *const pairs[][2] = {
+        {"parse.isra.0", "parse"},
+        {"parse.constprop.0.isra.0.cold", "parse"},
+        {"parse.part.3.lto_priv.0", "parse"},
+        {"parse.__uniq.1234567890.llvm.987", "parse"},
+        {"parse.127", "parse"},
+        {"parse.cold.1_[k]", "parse_[k]"},
+        {"memcpy@@GLIBC_2.14", "memcpy"},
+        {"memcpy@GLIBC_2.2.5", "memcpy"},
+        {"run._omp_fn.1.cold", "run._omp_fn.1"},
+        {"_Z4nameB5cxx11v.isra.0", "name"},
+        {"std::__1::sort[abi:ne180100]<int*>", "std::__1::sort<int*>"},
+        {"run(int) [clone .constprop.1] [clone .cold]", "run(int)"},
+        {"_ZN3app3run17h0123456789abcdefE.llvm.42", "app::run"},
+        {"app::run::h0123456789abcdef", "app::run"},
+        {"app[1f2e3d4c5b6a7988]::run", "app::run"},
+        {"runtime.memmove.abi0", "runtime.memmove"},
+        {"main.(*Set[go.shape.[]int_0]).Add", "main.(*Set[...]).Add"},
+        {"Shapes.area_271", "Shapes.area"},
+        {"julia_area_1204", "julia_area"},
+        {"mem.eql__anon_3871", "mem.eql"},
+        {"JS:*area app.js:3:14", "JS:area app.js:3:14"},
+        {"LazyCompile:~area app.js:3", "JS:area app.js:3"},
+        {"void App$$Lambda$14/0x00007f3c00c03000.run()", "void App$$Lambda.run()"},
+        {"void [App] App::Run()[OptimizedTier1]", "void [App] App::Run()"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+        assert_stable(pairs[i][0], pairs[i][1]);
+}
+
+static void test_what_tells_functions_apart_stays(void **state)
+{
+    static const char *const names[] = {
+        "",
+        ".cold",
+        "_[k]",
+        "main.run.func1.2",
+        "runtime.init.0",
+        "puts@plt",
+        "run._omp_fn.1",
+        "sha_256",
+        "main.sha_256",
+        "Hot.work_1",
+        "[libc.so.6]",
+        "libz.so.1+0x3a40",
+        "operator[]",
+        "Function::call",
+        "app::hash",
+        "scold",
+        "py::run:/a@B1/x.py y",
+        "run.avx2",
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        assert_stable(names[i], names[i]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_what_a_compiler_adds_is_dropped),
+        cmocka_unit_test(test_what_tells_functions_apart_stays),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
