@@ -32,8 +32,21 @@ static struct error *resolve_cpus(struct target *target, const char *list)
     return NULL;
 }
 
-static struct error *resolve_tasks(const char *list, bool processes, int_vec *ids)
+bool target_names_tasks(const struct target_request *request)
 {
+    return request->pids || request->tids || request->trees;
+}
+
+bool target_chooses_tasks(const struct target_request *request)
+{
+    return target_names_tasks(request) || request->user;
+}
+
+// Those that do not exist are described in `gone`.
+static struct error *resolve_tasks(const char *list, bool processes, int_vec *ids, string_vec *gone)
+{
+    if (!list)
+        return NULL;
     const char *noun = processes ? "process" : "thread";
     scoped(string_vec_free) string_vec words = {0};
     string_vec_split(&words, list, ", \n");
@@ -44,10 +57,10 @@ static struct error *resolve_tasks(const char *list, bool processes, int_vec *id
         if (!parse_int(*word, &id) || id <= 0)
             return error_remedy(error_new("'%s' is not a %s id", *word, noun),
                                 "To find one by name, use $(pgrep -d, NAME).");
-        if (!(processes ? process_is_alive(id) : thread_is_alive(id)))
-            return error_remedy(error_new("there is no %s %d", noun, id),
-                                "It may have ended. 'ps -e%s' lists those that run.",
-                                processes ? "" : "L");
+        if (!(processes ? process_is_alive(id) : thread_is_alive(id))) {
+            vec_push(gone, xasprintf("there is no %s %d", noun, id));
+            continue;
+        }
         pid_t process = processes ? task_process(id) : -1;
         vec_push(ids, process > 0 ? process : id);
     }
@@ -90,28 +103,42 @@ static struct error *watch(struct target *target, int fd)
     return NULL;
 }
 
-static struct error *resolve_running(struct target *target)
+// A list from pgrep may well hold a worker that has ended since.
+static struct error *resolve_named(struct target *target, struct notes *notes)
 {
     const struct target_request *request = &target->request;
-    if (request->pids)
-        TRY(resolve_tasks(request->pids, true, &target->pids));
-    if (request->tids)
-        TRY(resolve_tasks(request->tids, false, &target->tids));
+    scoped(string_vec_free) string_vec gone = {0};
+    TRY(resolve_tasks(request->pids, true, &target->pids, &gone));
+    TRY(resolve_tasks(request->trees, true, &target->family, &gone));
+    TRY(resolve_tasks(request->tids, false, &target->tids, &gone));
+    if (gone.count && !target->pids.count && !target->family.count && !target->tids.count)
+        return error_remedy(error_new("%s", gone.items[0]),
+                            "It may have ended. 'ps -e%s' lists those that run.",
+                            request->tids ? "L" : "");
+    vec_each (absence, &gone)
+        note_warning(notes, "%s, so it is skipped", *absence);
+    vec_each (pid, &target->pids)
+        TRY(watch(target, process_watch(*pid)));
+    return target->tids.count || target->family.count ? watch(target, watch_ticker()) : NULL;
+}
+
+static struct error *resolve_running(struct target *target, struct notes *notes)
+{
+    const struct target_request *request = &target->request;
+    TRY(resolve_named(target, notes));
     if (request->user)
         TRY(resolve_user(request->user, &target->user));
     if (!target_rescan(target) && request->user)
         return error_remedy(error_new("user %s has no processes", request->user),
                             "Only those that already run, and their children, can be followed.");
-    vec_each (pid, &target->pids)
-        TRY(watch(target, process_watch(*pid)));
-    return request->tids ? watch(target, watch_ticker()) : NULL;
+    return NULL;
 }
 
 struct error *target_resolve(struct target *target, const struct target_request *request,
                              bool has_command, struct notes *notes)
 {
     *target = (struct target){.request = *request, .fd = -1};
-    bool named = request->pids || request->tids;
+    bool named = target_names_tasks(request);
     bool tasks = named || request->user || request->every_thread,
          cpus = request->all_cpus || request->cpus;
     target->kind = tasks                                      ? TARGET_TASKS
@@ -119,16 +146,17 @@ struct error *target_resolve(struct target *target, const struct target_request 
                                                               : TARGET_COMMAND;
     TRY(resolve_cpus(target, tasks ? NULL : request->cpus));
     if (named && request->user)
-        return error_remedy(error_new("-u cannot be combined with -p or -t"), "Choose one.");
+        return error_remedy(error_new("-u cannot be combined with -p, -t or --tree"),
+                            "Choose one.");
     if (tasks && request->cgroups)
-        return error_remedy(error_new("-G cannot be combined with -p, -t or -u"),
+        return error_remedy(error_new("-G cannot be combined with -p, -t, --tree or -u"),
                             "A cgroup is measured on whole CPUs: choose one or the other.");
     if (tasks && cpus)
         note_warning(notes, "the chosen tasks are followed on every CPU; %s has no effect",
                      request->cpus ? "-C" : "-a");
     if (request->cgroups)
         return resolve_cgroups(target, request->cgroups);
-    return tasks ? resolve_running(target) : NULL;
+    return tasks ? resolve_running(target, notes) : NULL;
 }
 
 void target_set_command(struct target *target, pid_t pid)
@@ -153,6 +181,24 @@ static int compare_threads(const void *a, const void *b)
     return COMPARE(left->pid, right->pid) ?: COMPARE(left->tid, right->tid);
 }
 
+bool target_has_process(const struct target *target, pid_t pid)
+{
+    return target->request.user || int_vec_has(&target->pids, pid) ||
+           int_vec_has(&target->family, pid);
+}
+
+// Members stay members when their parent ends and they pass to another.
+static void update_family(int_vec *family)
+{
+    size_t living = 0;
+    vec_each (pid, family)
+        if (process_is_alive(*pid))
+            family->items[living++] = *pid;
+    family->count = living;
+    if (living)
+        processes_add_descendants(family);
+}
+
 size_t target_rescan(struct target *target)
 {
     if (target->kind != TARGET_TASKS)
@@ -162,11 +208,15 @@ size_t target_rescan(struct target *target)
         map_set(&known, thread->tid, 0);
     target->threads.count = 0;
 
-    vec_each (pid, &target->pids)
+    update_family(&target->family);
+    vec_each (pid, &target->family)
         add_process(target, *pid);
+    vec_each (pid, &target->pids)
+        if (!int_vec_has(&target->family, *pid))
+            add_process(target, *pid);
     vec_each (tid, &target->tids) {
         pid_t pid = task_process(*tid);
-        if (pid > 0 && !int_vec_has(&target->pids, pid))
+        if (pid > 0 && !target_has_process(target, pid))
             vec_push(&target->threads, (struct target_thread){pid, *tid});
     }
     autovec int_vec everyone = {0};
@@ -195,6 +245,9 @@ bool target_has_ended(struct target *target)
     vec_each (pid, &target->pids)
         if (process_is_alive(*pid))
             return false;
+    vec_each (pid, &target->family)
+        if (process_is_alive(*pid))
+            return false;
     vec_each (tid, &target->tids)
         if (thread_is_alive(*tid))
             return false;
@@ -217,4 +270,5 @@ void target_deinit(struct target *target)
     vec_free(&target->threads);
     vec_free(&target->pids);
     vec_free(&target->tids);
+    vec_free(&target->family);
 }

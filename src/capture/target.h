@@ -19,6 +19,7 @@
 // As it was typed. Zero-initialise it; commands/cli/target_options.h fills it in.
 struct target_request {
     const char *pids, *tids; // "12,34"
+    const char *trees;       // the same, for processes with all their descendants
     const char *user;
     const char *cpus;    // "0-3,8"
     const char *cgroups; // one for all the events, or one for each in turn
@@ -28,7 +29,7 @@ struct target_request {
 
 enum target_kind {
     TARGET_COMMAND,
-    TARGET_TASKS, // -p, -t, -u
+    TARGET_TASKS, // -p, -t, --tree, -u
     TARGET_CPUS,  // -a, -C, -G
 };
 
@@ -47,20 +48,28 @@ struct target {
     int_vec cpus;                      // those chosen with -C, else all that are online
     VEC(struct target_thread) threads; // by pid, then tid; none for TARGET_CPUS
     int_vec pids, tids;                // as named with -p and -t
+    int_vec family;                    // those named with --tree, and their living descendants
     uid_t user;                        // if request.user
     VEC(struct target_cgroup) cgroups;
 
-    int fd; // poll this, and when it is readable ask target_has_ended(); -1 unless -p or -t
+    int fd; // poll this, and when it is readable ask target_has_ended(); -1 unless tasks were named
     int_vec watches;
 };
 
-// Refuses, by name, a task that does not exist and a CPU, user or cgroup that is wrong.
+// Whether it has -p, -t or --tree; and whether it has one of those or -u.
+bool target_names_tasks(const struct target_request *request);
+bool target_chooses_tasks(const struct target_request *request);
+
+// Refuses, by name, a CPU, user or cgroup that is wrong. A task that does not exist is skipped with
+// a warning, unless no other is left.
 MUST_CHECK struct error *target_resolve(struct target *target, const struct target_request *request,
                                         bool has_command, struct notes *notes);
 // Names the process that a TARGET_COMMAND is. Other kinds ignore it.
 void target_set_command(struct target *target, pid_t pid);
 // Lists the threads again, and returns how many are new.
 size_t target_rescan(struct target *target);
-// Whether everything named with -p and -t has ended. Never blocks.
+// Whether all of a process's threads are wanted, and not just some that -t named.
+bool target_has_process(const struct target *target, pid_t pid);
+// Whether everything named with -p, -t and --tree has ended. Never blocks.
 bool target_has_ended(struct target *target);
 void target_deinit(struct target *target);

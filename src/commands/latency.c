@@ -89,8 +89,7 @@ static int subjects_given(const struct timing_request *timing)
 
 static bool has_target(const struct target_request *target)
 {
-    return target->pids || target->tids || target->user || target->cpus || target->cgroups ||
-           target->all_cpus;
+    return target_chooses_tasks(target) || target->cpus || target->cgroups || target->all_cpus;
 }
 
 static struct error *check_settings(const struct settings *settings, bool has_command)

@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "base/parse.h"
 #include "capture/counting.h"
+#include "commands/cli/target_options.h"
 #include "commands/oprofile/common.h"
 #include "host/interrupt.h"
 #include "views/output.h"
@@ -42,6 +43,7 @@ static struct error *option_interval(void *field, const char *text)
 #define SETTINGS struct settings
 static const struct option options[] = {
     OPTION('p', "process-list", target.pids, "PIDS", "Count running processes, until Ctrl-C"),
+    OPTION(0, "tree", target.trees, "PIDS", TREE_HELP),
     OPTION('r', "thread-list", target.tids, "TIDS",
            "Count running threads, without their children"),
     OPTION_FLAG('s', "system-wide", target.all_cpus, "Count the whole machine"),
@@ -68,11 +70,12 @@ static void settings_deinit(struct settings *settings)
 static struct error *check(const struct settings *settings, bool has_command)
 {
     const struct target_request *target = &settings->target;
-    int targets = !!target->pids + !!target->tids + target->all_cpus + !!target->cpus;
+    int targets =
+        !!target->pids + !!target->trees + !!target->tids + target->all_cpus + !!target->cpus;
     if (targets > 1 || (!targets && !has_command))
-        return error_new("name one of a command, -p, -r, -s and -C");
-    if (settings->by_thread && !target->pids && !target->tids)
-        return error_new("-t needs -p or -r");
+        return error_new("name one of a command, -p, --tree, -r, -s and -C");
+    if (settings->by_thread && !target_names_tasks(target))
+        return error_new("-t needs -p, --tree or -r");
     if (settings->by_cpu && !target->all_cpus && !target->cpus)
         return error_new("-c needs -s or -C");
     return NULL;
@@ -81,6 +84,7 @@ static struct error *check(const struct settings *settings, bool has_command)
 static char *describe_target(const struct target_request *target, const char *command)
 {
     return target->pids       ? xasprintf("the processes %s", target->pids)
+           : target->trees    ? xasprintf("the process trees %s", target->trees)
            : target->tids     ? xasprintf("the threads %s", target->tids)
            : target->cpus     ? xasprintf("the CPUs %s", target->cpus)
            : target->all_cpus ? xstrdup("the whole system")

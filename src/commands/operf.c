@@ -1,5 +1,6 @@
 #include "analysis/oprofile/census.h"
 #include "commands/cli/record_options.h"
+#include "commands/cli/target_options.h"
 #include "commands/oprofile/common.h"
 #include "commands/oprofile/sessions.h"
 #include "host/kernel.h"
@@ -47,6 +48,7 @@ static struct error *option_vmlinux(void *field, const char *path)
 #define SETTINGS struct settings
 static const struct option options[] = {
     OPTION('p', "pid", request.target.pids, "PID", "Profile a running process, until Ctrl-C"),
+    OPTION(0, "tree", request.target.trees, "PID", TREE_HELP),
     OPTION_FLAG('s', "system-wide", request.target.all_cpus, "Profile the machine, until Ctrl-C"),
     OPTION_PARSED('e', "events", request.events, "EVENTS",
                   "What to sample: NAME:COUNT[:UNITMASK[:KERNEL[:USER]]],…", option_events),
@@ -143,8 +145,9 @@ static struct error *profile(struct invocation *call)
     if (done)
         return NULL;
     const struct target_request *target = &request->target;
-    if (target->pids ? target->all_cpus : !target->all_cpus && !*call->words)
-        return usage_error(call, error_new("name one of a command, --pid and --system-wide"));
+    if (target_names_tasks(target) ? target->all_cpus : !target->all_cpus && !*call->words)
+        return usage_error(call,
+                           error_new("name one of a command, --pid, --tree and --system-wide"));
 
     scoped(run_deinit) struct run run = {call};
     TRY(new_session_init(&run.session, settings.session_directory, settings.append));

@@ -110,8 +110,9 @@ static void choose_rate(struct record_request *request)
 {
     autovec int_vec online = {0};
     cpus_online(&online);
-    size_t cpus =
-        request->target.pids || request->target.tids ? MIN(online.count, 2) : online.count;
+    size_t cpus = (request->target.pids || request->target.tids) && !request->target.trees
+                      ? MIN(online.count, 2)
+                      : online.count;
     bool unwinds = request->sampling.call_graph == CALL_GRAPH_DWARF;
     u64 rate = (unwinds ? BUDGET_WITH_STACKS : BUDGET) / MAX(cpus, 1);
     request->sampling.usual_frequency = MAX(rate, RATE_LEAST);
@@ -193,7 +194,9 @@ static struct error *watch(struct invocation *call, struct session *session)
     struct target_request *target = &fresh.request.target;
     autofree char *pids = session->renews ? survivors(target->pids, process_is_alive) : NULL;
     autofree char *tids = session->renews ? survivors(target->tids, thread_is_alive) : NULL;
-    if (pids || tids) {
+    autofree char *trees = session->renews ? survivors(target->trees, process_is_alive) : NULL;
+    if (pids || tids || trees) {
+        target->trees = trees;
         target->pids = pids;
         target->tids = tids;
     }

@@ -81,6 +81,7 @@ static struct error *adapt_to_file(struct invocation *call, struct trace_setting
     vec_each (word, &selection->events)
         has_filter |= word->filter != NULL;
     const char *live = *call->words                                         ? "a command"
+                       : target->trees                                      ? "--tree"
                        : target->user || target->cgroups                    ? "-u and -G"
                        : request->sampling.ring_size || request->no_inherit ? "-m and --no-inherit"
                        : request->control.delay || request->control.channel ? "-D and --control"

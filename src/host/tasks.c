@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/map.h"
 #include "base/parse.h"
 
 #include <sys/syscall.h>
@@ -36,6 +37,30 @@ static i64 status_number(pid_t tid, const char *label)
     autofree char *status = read_text("/proc/%d/status", tid);
     const char *field = status ? strstr(status, label) : NULL;
     return field ? strtoll(field + strlen(label), NULL, 10) : -1;
+}
+
+void processes_add_descendants(int_vec *pids)
+{
+    autovec int_vec everyone = {0}, parents = {0};
+    processes_running(&everyone);
+    vec_each (pid, &everyone)
+        vec_push(&parents, *pid == getpid() ? -1 : (int)status_number(*pid, "\nPPid:"));
+    scoped(map_deinit) struct map members = {0};
+    vec_each (pid, pids)
+        map_set(&members, *pid, 0);
+    // Children mostly have higher ids than their parents, so few passes are needed.
+    for (size_t before = 0; before != pids->count;) {
+        before = pids->count;
+        for (size_t i = 0; i < everyone.count; i++) {
+            if (parents.items[i] <= 0 || map_get(&members, parents.items[i]) == NO_ID)
+                continue;
+            parents.items[i] = -1;
+            map_set(&members, everyone.items[i], 0);
+            if (process_is_alive(everyone.items[i]))
+                vec_push(pids, everyone.items[i]);
+        }
+    }
+    int_vec_normalise(pids);
 }
 
 pid_t task_process(pid_t tid)

@@ -8,6 +8,9 @@
 // These add ids in order. A process that has ended has no threads.
 void processes_running(int_vec *pids);
 void threads_of(pid_t pid, int_vec *tids);
+// Adds the living descendants of the processes that `pids` holds, and sorts it. The caller and its
+// own descendants are not added.
+void processes_add_descendants(int_vec *pids);
 
 // The process that a thread belongs to, or -1 if there is no such thread.
 pid_t task_process(pid_t tid);

@@ -39,8 +39,7 @@ static struct error *list_target(const struct tap *tap, const struct counters *c
     u8 verdict = target->kind == TARGET_COMMAND ? TAP_WAITING : TAP_FOLLOWED;
     vec_each (thread, &target->threads) {
         // A process as a whole includes the threads that start while we attach.
-        bool whole =
-            scope.inherit && (target->request.user || int_vec_has(&target->pids, thread->pid));
+        bool whole = scope.inherit && target_has_process(target, thread->pid);
         listed &= list_task(tap, whole ? TAP_PROCESS(thread->pid) : (u32)thread->tid, verdict);
     }
     vec_each (id, tap->request.excluded)

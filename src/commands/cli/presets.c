@@ -50,7 +50,7 @@ struct error *preset_add(struct record_request *request, const char *name, unsig
 
 void preset_narrow_target(struct target_request *target)
 {
-    target->all_cpus &= !target->pids && !target->tids && !target->user;
+    target->all_cpus &= !target_chooses_tasks(target);
 }
 
 struct error *need_tracepoint(const struct recording *recording, const char *name,

@@ -23,6 +23,9 @@ static bool names_input(const struct invocation *call)
 // What would choose the things to record chooses among those that were.
 static struct error *filter_by_target(struct filter *filter, struct target_request *target)
 {
+    if (target->trees)
+        return error_remedy(error_new("--tree is for running processes, not for a file"),
+                            "Choose among those that were recorded with -p.");
     TRY(target->pids ? option_ids(&filter->pids, take(target->pids)) : NULL);
     TRY(target->tids ? option_ids(&filter->tids, take(target->tids)) : NULL);
     return target->cpus ? option_cpus(&filter->cpus, take(target->cpus)) : NULL;
@@ -48,8 +51,8 @@ struct error *subject_parse(struct drawn_subject *subject, struct invocation *ca
     }
     bool reads = subject->input->path;
     TRY(reads ? filter_by_target(&subject->input->filter, target) : NULL);
-    subject->records = *call->words || target->pids || target->tids || target->user ||
-                       target->cpus || target->cgroups || target->all_cpus;
+    subject->records = *call->words || target_chooses_tasks(target) || target->cpus ||
+                       target->cgroups || target->all_cpus;
     if (subject->records && reads)
         return usage_error(call, error_new("give files to read or something to record, not both"));
     if (!subject->records && says_how_to_record(request))

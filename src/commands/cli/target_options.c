@@ -3,6 +3,7 @@
 #define SETTINGS struct target_request
 const struct option target_options[] = {
     OPTION('p', "pid", pids, "PID,...", "Running processes, with all their threads"),
+    OPTION(0, "tree", trees, "PID,...", TREE_HELP),
     OPTION('t', "tid", tids, "TID,...", "Running threads"),
     OPTION('u', "uid", user, "USER", "Every running process of a user"),
     OPTION_FLAG('a', "all-cpus", all_cpus, "Everything, on every CPU"),

@@ -3,5 +3,7 @@
 #include "capture/target.h"
 #include "commands/cli/options.h"
 
-// -p, -t, -a, -C, -u and -G, for an OPTION_GROUP on a `struct target_request`.
+#define TREE_HELP "Running processes, with their living and future descendants"
+
+// -p, --tree, -t, -a, -C, -u and -G, for an OPTION_GROUP on a `struct target_request`.
 extern const struct option target_options[];

@@ -264,7 +264,7 @@ struct error *plan_live(struct latency_plan *plan, const struct timing_request *
     if (timing->from)
         return add_tracepoints(plan, &live->events, timing->from, timing->to, NULL, notes);
     struct target_request *target = &live->target;
-    if (target->pids || target->tids || target->user || target->cpus || target->cgroups)
+    if (target_chooses_tasks(target) || target->cpus || target->cgroups)
         return error_remedy(error_new("--block needs the whole machine: a request completes in "
                                       "whatever is running"),
                             "Use -a, and --by comm or --by pid to see who asked.");

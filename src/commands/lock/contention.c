@@ -1,3 +1,4 @@
+#include "commands/cli/target_options.h"
 #include "commands/lock/lock.h"
 
 struct settings {
@@ -30,6 +31,7 @@ static const struct option options[] = {
     OPTION_FLAG('a', "all-cpus", record.target.all_cpus, "Everything, on every CPU"),
     OPTION('C', "cpu", record.target.cpus, "LIST", "Everything on these CPUs"),
     OPTION('p', "pid", record.target.pids, "PID,...", "Running processes"),
+    OPTION(0, "tree", record.target.trees, "PID,...", TREE_HELP),
     OPTION(0, "tid", record.target.tids, "TID,...", "Running threads"),
     OPTION('G', "cgroup-filter", record.target.cgroups, "NAME", "A cgroup"),
     OPTION_REFUSED('o', "lock-owner", "The tracepoints name only waiters; -t shows those."),
@@ -65,8 +67,8 @@ static struct error *parse(struct invocation *call, struct settings *settings)
     struct lock_settings *lock = &settings->lock;
     const struct target_request *target = &settings->record.target;
     TRY(invocation_parse(call, settings));
-    settings->live |= *call->words || target->all_cpus || target->cpus || target->pids ||
-                      target->tids || target->cgroups;
+    settings->live |= *call->words || target->all_cpus || target->cpus ||
+                      target_names_tasks(target) || target->cgroups;
     struct error *error = check_settings(settings);
     if (error)
         return usage_error(call, error);

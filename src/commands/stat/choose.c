@@ -21,7 +21,7 @@ static struct error *check_combination(const struct stat_settings *settings, cha
     const struct target_request *target = &settings->target;
     const struct display *display = &settings->display;
     enum count_place place = display->layout.place;
-    bool tasks = target->pids || target->tids || target->user;
+    bool tasks = target_chooses_tasks(target);
     bool cpus = !tasks && (target->all_cpus || target->cpus || target->cgroups || !*operands);
     bool repeats = settings->runs != RUNS_UNSAID && settings->runs != 1,
          compare = settings->compare;
@@ -57,7 +57,7 @@ static struct error *check_combination(const struct stat_settings *settings, cha
                                  settings->metric_names.count || settings->topdown || settings->records),
          "-n counts no events", "Leave out -n, or -e, -d, -M, --topdown and 'record'."},
         {place == PLACE_THREAD && (cpus ? target->cpus || target->cgroups : !tasks),
-         "--per-thread is for threads that already run", "Choose them with -p, -t, -u or -a."},
+         "--per-thread is for threads that already run", "Choose them with -p, -t, --tree, -u or -a."},
         {place && place != PLACE_THREAD && !cpus, "counts by CPU, core or socket need whole CPUs",
          "Use -a or -C. To tell core types apart, use --no-merge."},
     };
@@ -81,7 +81,7 @@ struct error *stat_check(struct stat_settings *settings, char *const *operands)
     struct display *display = &settings->display;
     display->style.repeated = settings->runs != 1 && !settings->interval;
     display->silent = settings->verbosity < 0;
-    if (display->layout.place == PLACE_THREAD && !target->pids && !target->tids && !target->user) {
+    if (display->layout.place == PLACE_THREAD && !target_chooses_tasks(target)) {
         target->every_thread = display->layout.busiest_first = true;
         target->all_cpus = false;
     }

@@ -30,6 +30,8 @@ static void session_deinit(struct session *session)
 static char *title_of(const struct target *target, char *const *argv)
 {
     const struct target_request *request = &target->request;
+    if (request->trees)
+        return xasprintf("process tree '%s'", request->trees);
     if (request->pids || request->tids)
         return xasprintf("%s id '%s'", request->pids ? "process" : "thread",
                          request->pids ?: request->tids);

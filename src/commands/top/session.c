@@ -50,6 +50,8 @@ static void describe_status(struct session *session, u64 now)
     const struct target_request *asked = &target->request;
     if (target->kind == TARGET_CPUS)
         put_format(text, "%zu CPU%s", target->cpus.count, target->cpus.count == 1 ? "" : "s");
+    else if (asked->trees)
+        put_format(text, "tree %s", asked->trees);
     else
         put_format(text, "%s %s", asked->pids ? "pid" : asked->tids ? "tid" : "user", asked->pids ?: asked->tids ?: asked->user);
     session->source.status = buffer_string(text);
