@@ -120,7 +120,7 @@ static struct error *print_records(struct script *script, const struct settings 
         if (moment.record.type != PERF_RECORD_SAMPLE) {
             if (!moment.thread || filter_covers(filter, &moment.sample))
                 script_print_record(script, &moment);
-        } else if (filter_covers(filter, &moment.sample) &&
+        } else if (filter_clip(filter, &moment.sample) &&
                    filter_selects(filter, &recording->stream.frames, &moment)) {
             (settings->json ? script_print_json : script_print_sample)(script, &moment);
         }

@@ -77,10 +77,18 @@ static bool is_chosen_event(struct importer *importer, struct slice event)
     return id == importer->event;
 }
 
+// Cuts a wait to the filter's times, as filter_clip() does.
 static bool passes(const struct filter *filter, const struct script_heading *heading,
-                   const char *comm)
+                   const char *comm, struct folded_sample *folded)
 {
     struct sample sample = {.time = heading->time, .cpu = heading->cpu};
+    bool waits =
+        slice_is(heading->event, SLEEPING_EVENT) || slice_is(heading->event, RUNNABLE_EVENT);
+    if (waits && filter->spans.count) {
+        if (!filter_clip_wait(filter, &folded->time, &folded->weight.period))
+            return false;
+        sample.time = folded->time - 1;
+    }
     return filter_covers(filter, &sample) &&
            filter_selects_task(filter, comm, heading->pid, heading->tid);
 }
@@ -157,11 +165,12 @@ static struct error *begin_sample(struct importer *importer, const struct script
     struct buffer *name = &importer->name;
     name->size = 0;
     put_bytes(name, heading->comm.at, slice_size(heading->comm));
-    importer->wanted = passes(importer->request->filter, heading, buffer_string(name));
-    put_text(name, name->size ? "" : "[unknown]");
-    importer->thread = folded_intern_thread(importer->folded, name, heading->pid, heading->tid);
     importer->sample = (struct folded_sample){.weight = {1, heading->period}};
     importer->sample.time = heading->time < 0 ? NO_TIME : (u64)heading->time;
+    importer->wanted =
+        passes(importer->request->filter, heading, buffer_string(name), &importer->sample);
+    put_text(name, name->size ? "" : "[unknown]");
+    importer->thread = folded_intern_thread(importer->folded, name, heading->pid, heading->tid);
     struct slice frame = script_trailing_frame(heading->rest);
     importer->only_ip = slice_size(frame) && add_frame(importer, frame);
     return NULL;

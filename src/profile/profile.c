@@ -198,7 +198,7 @@ static struct error *read_samples(struct profile *profile, const struct profile_
         if (!moment.record.type)
             return NULL;
         if (moment.record.type == PERF_RECORD_SAMPLE &&
-            filter_covers(request->filter, &moment.sample))
+            filter_clip(request->filter, &moment.sample))
             add_sample(&loader, &moment);
     }
 }

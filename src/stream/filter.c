@@ -2,6 +2,7 @@
 
 #include "base/parse.h"
 #include "perfdata/features.h"
+#include "perfdata/states.h"
 
 enum {
     WHOLE = 1000000
@@ -89,7 +90,8 @@ struct error *filter_prepare(struct filter *filter, const struct header *header)
             return error_remedy(error_new("the recording does not say at its start how long it is"),
                                 "Give --time in seconds instead of percentages.");
         double step = (double)(last - first) / WHOLE;
-        span->start = first + (u64)(step * (double)span->start_share);
+        // A wait may have begun before the first sample.
+        span->start = span->start_share ? first + (u64)(step * (double)span->start_share) : 0;
         span->end =
             span->end_share == WHOLE ? last : first + (u64)(step * (double)span->end_share) - 1;
     }
@@ -104,6 +106,35 @@ bool filter_covers(const struct filter *filter, const struct sample *sample)
         if (sample->time >= span->start && sample->time <= span->end)
             return true;
     return filter->spans.count == 0;
+}
+
+bool filter_clip_wait(const struct filter *filter, u64 *end, u64 *length)
+{
+    // Spans may overlap and come in any order, so each round takes the earliest part that is left.
+    u64 from = *end - MIN(*length, *end), inside = 0;
+    for (;;) {
+        u64 start = *end, stop = *end;
+        vec_each (span, &filter->spans)
+            if (span->end >= from && MAX(span->start, from) < start) {
+                start = MAX(span->start, from);
+                stop = MIN(span->end, *end - 1) + 1;
+            }
+        if (start == stop)
+            break;
+        inside += stop - start;
+        from = stop;
+    }
+    *end = from;
+    *length = inside;
+    return inside > 0;
+}
+
+bool filter_clip(const struct filter *filter, struct sample *sample)
+{
+    if (likely(!filter->spans.count) || attr_state(&sample->event->attr) <= STATE_RUNNING)
+        return filter_covers(filter, sample);
+    return (!filter->cpus.count || int_vec_has(&filter->cpus, sample->cpu)) &&
+           filter_clip_wait(filter, &sample->time, &sample->period);
 }
 
 static bool selects_image(const struct filter *filter, const struct image *image)

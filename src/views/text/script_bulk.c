@@ -74,7 +74,7 @@ static size_t read_batch(struct crew *crew, struct item *batch, size_t spent)
             break;
         if (event_is_dummy(moment->sample.event))
             continue; // only a damaged file has samples of it
-        if (!filter_covers(crew->filter, &moment->sample) ||
+        if (!filter_clip(crew->filter, &moment->sample) ||
             !filter_selects(crew->filter, &recording->stream.frames, moment))
             continue;
         block_hold(moment->record.block);
