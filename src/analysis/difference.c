@@ -61,6 +61,19 @@ static const char *portable_text(struct difference *difference, const struct col
     return intern_text(&difference->texts, has_pid ? "[JIT]" : text);
 }
 
+static struct compared_row *find_row(struct difference *difference, struct compared_table *table,
+                                     const char *const *cells)
+{
+    u32 id = intern_bytes(&table->row_keys, cells, difference->keys.count * sizeof *cells);
+    if (id == table->rows.count) {
+        size_t size = difference->count * sizeof(struct weight);
+        vec_push(&table->rows,
+                 (struct compared_row){(const char *const *)interned(&table->row_keys, id),
+                                       memset(arena_alloc(&difference->arena, size), 0, size)});
+    }
+    return &table->rows.items[id];
+}
+
 static void add_rows(struct difference *difference, size_t side, struct compared_table *compared,
                      const struct histogram *histogram, const struct table *table)
 {
@@ -71,15 +84,8 @@ static void add_rows(struct difference *difference, size_t side, struct compared
         vec_each (column, &histogram->options.columns->list)
             cells[count++] =
                 portable_text(difference, column, histogram_cell(histogram, *row, column), &room);
-        u32 id = intern_bytes(&compared->row_keys, cells, count * sizeof *cells);
-        if (id == compared->rows.count) {
-            size_t size = difference->count * sizeof(struct weight);
-            vec_push(&compared->rows,
-                     (struct compared_row){(const char *const *)interned(&compared->row_keys, id),
-                                           memset(arena_alloc(&difference->arena, size), 0, size)});
-        }
         const struct share *share = row_shares(histogram, *row);
-        weight_add(&compared->rows.items[id].weights[side],
+        weight_add(&find_row(difference, compared, cells)->weights[side],
                    histogram->options.children ? share->total : share->self);
     }
 }
@@ -93,6 +99,7 @@ struct error *difference_add(struct difference *difference, size_t side,
                      (struct compared_key){intern_text(&difference->texts, column->name),
                                            intern_text(&difference->texts, column->heading),
                                            column->type->has_level});
+    builds_add_profile(&difference->builds, side, histogram->profile, NULL);
     const char *stranger = NULL;
     bool has_match = false;
     vec_each (table, &histogram->tables) {
@@ -123,12 +130,56 @@ struct error *difference_add(struct difference *difference, size_t side,
     return NULL;
 }
 
+// A cell with the names that all the builds have in common.
+static const char *common_text(struct difference *difference, const struct compared_key *key,
+                               const char *text)
+{
+    static const char inlined[] = " (inlined)";
+    const struct builds *builds = &difference->builds;
+    if (streq(key->name, "dso"))
+        return intern_text(&difference->texts, builds_program(builds, text));
+    if (streq(key->name, "comm"))
+        return intern_text(&difference->texts, builds_thread(builds, text));
+    if (!key->has_level || strlen(text) <= LEVEL_LENGTH)
+        return text;
+    const char *start = text + LEVEL_LENGTH, *mark = ends_with(start, inlined) ? inlined : "";
+    autofree char *name = xstrndup(start, strlen(start) - strlen(mark));
+    autofree char *common =
+        xasprintf("%.*s%s%s", LEVEL_LENGTH, text, builds_function(builds, name), mark);
+    return intern_text(&difference->texts, common);
+}
+
+static void table_deinit(struct compared_table *table)
+{
+    vec_free(&table->rows);
+    interner_deinit(&table->row_keys);
+}
+
+void difference_match(struct difference *difference, bool children)
+{
+    builds_match(&difference->builds, !children);
+    if (!difference->builds.commons.entries.count)
+        return;
+    vec_each (table, &difference->tables) {
+        scoped(table_deinit) struct compared_table apart = *table;
+        memset(&table->rows, 0, sizeof table->rows);
+        table->row_keys = (struct interner){0};
+        vec_each (row, &apart.rows) {
+            const char *cells[COLUMNS_MOST];
+            for (size_t i = 0; i < difference->keys.count; i++)
+                cells[i] = common_text(difference, &difference->keys.items[i], row->cells[i]);
+            struct compared_row *joined = find_row(difference, table, cells);
+            for (size_t side = 0; side < difference->count; side++)
+                weight_add(&joined->weights[side], row->weights[side]);
+        }
+    }
+}
+
 void difference_deinit(struct difference *difference)
 {
-    vec_each (table, &difference->tables) {
-        vec_free(&table->rows);
-        interner_deinit(&table->row_keys);
-    }
+    vec_each (table, &difference->tables)
+        table_deinit(table);
+    builds_deinit(&difference->builds);
     vec_free(&difference->tables);
     vec_free(&difference->keys);
     interner_deinit(&difference->texts);

@@ -1,11 +1,12 @@
 // Several recordings side by side. Rows are matched by their text alone, so a rebuilt binary
-// compares, and only that text is kept: each recording can be closed once it has been added.
+// compares, and only text is kept: each recording can be closed once it has been added.
 #pragma once
 
 #include "analysis/histogram.h"
+#include "profile/builds.h"
 
 enum {
-    COMPARED_MOST = 64
+    COMPARED_MOST = SIDES_MAX
 };
 
 struct formula {
@@ -46,6 +47,7 @@ struct difference {
 
     VEC(struct compared_key) keys;
     VEC(struct compared_table) tables;
+    struct builds builds;
     struct interner texts;
     struct arena arena;
 };
@@ -53,6 +55,8 @@ struct difference {
 // Adds recording number `side`, in order. Fails if it has no event in common with the baseline.
 MUST_CHECK struct error *difference_add(struct difference *difference, size_t side,
                                         const struct histogram *histogram);
+// Once all are added, joins the rows that two builds name differently: see profile/builds.h.
+void difference_match(struct difference *difference, bool children);
 // Orders the rows by their change in one recording, or with side 0 by the baseline's shares.
 void difference_sort(struct difference *difference, const struct formula *formula, size_t side);
 void difference_deinit(struct difference *difference);

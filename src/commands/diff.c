@@ -155,7 +155,7 @@ static struct error *add_recording(struct invocation *call, const struct setting
     return is_covered ? difference_add(difference, side, &histogram) : no_samples(&recording);
 }
 
-// Says so if the rows are keyed by something that changed, such as the program's name.
+// Says so if the rows are keyed by something that changed, such as the ids of threads.
 static struct error *check_overlap(struct invocation *call, const struct difference *difference)
 {
     size_t rows = 0;
@@ -170,7 +170,7 @@ static struct error *check_overlap(struct invocation *call, const struct differe
             if (matched < all / 4 && difference->keys.count > 1)
                 note_warning(call->notes,
                              "little of %s matches a row of %s.\n"
-                             "If the program has another name now, add --sort symbol.",
+                             "To match functions wherever they are, use --sort symbol.",
                              difference->paths[side], difference->paths[0]);
         }
     }
@@ -242,6 +242,7 @@ static struct error *run(struct invocation *call)
 
     for (size_t side = 0; side < difference.count; side++)
         TRY(add_recording(call, &settings, &difference, side));
+    difference_match(&difference, settings.children);
     TRY(check_overlap(call, &difference));
     difference_sort(&difference, &settings.style.formula, settings.order);
     struct output out;

@@ -2,6 +2,7 @@
 #include "commands/cli/folding.h"
 #include "commands/cli/picture_options.h"
 #include "commands/cli/subject.h"
+#include "profile/builds.h"
 
 #define COLOUR_BOOK "palette.map"
 
@@ -33,7 +34,7 @@ static const struct option options[] = {
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     {OPTION_KIND_GROUP, .help = "The picture", .group = drawing_options},
     OPTION_GROUP(comparison_options, folding, "Comparing"),
-    OPTION_GROUP(rate_options, request, "When recording"),
+    OPTION_GROUP(subject_options, request, "When recording"),
     OPTION_GROUP(sample_filter_options, folding.input,
                  "Filters; with a FILE, so are -p, -t and -C"),
     OPTION_GROUP(naming_options, folding.input, "Names"),
@@ -63,6 +64,8 @@ static struct error *draw(struct invocation *call, struct settings *settings, st
     scoped(folded_deinit) struct folded folded = {.keeps_order = settings->chart};
     TRY(fold_inputs(&settings->folding, call, &quality, &folded));
     TRY(check_drawable(&folded));
+    if (folded.has_base && !call->as_filter)
+        TRY(folded_match_builds(&folded, settings->folding.reversed));
 
     struct flame_style style = settings->style;
     if (style.total &&
@@ -98,6 +101,7 @@ static struct error *run(struct invocation *call)
     settings.request.owns_stdout = streq(settings.output, "-");
 
     TRY(input_settings_spare(&settings.folding.input, settings.output));
+    TRY(subject_spare(&subject, settings.output, settings.folding.base));
 
     // The output is opened first, so that a long run does not end with nowhere to go.
     scoped(output_abandon) struct output out = {0};

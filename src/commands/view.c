@@ -29,7 +29,7 @@ static const struct option options[] = {
     OPTION_PARSED(0, "max-stack", max_stack, "N", "Use only the innermost N frames",
                   option_positive),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
-    OPTION_GROUP(rate_options, request, "When recording"),
+    OPTION_GROUP(subject_options, request, "When recording"),
     OPTION('e', "event", event, "EVENTS", "The events to sample"),
     OPTION_GROUP(sample_filter_options, input, "Filters"),
     OPTION_GROUP(naming_options, input, "Names"),
@@ -67,7 +67,7 @@ static struct error *check_comparable(const struct timeline *timeline, const cha
 static struct error *draw(struct invocation *call, struct settings *settings, struct output *out)
 {
     scoped(recording_close) struct recording recording = {0};
-    scoped(timeline_deinit) struct timeline timeline = {0};
+    scoped(timeline_deinit) struct timeline timeline = {.matches_builds = true};
     TRY(load_timeline(&settings->input, call, settings->max_stack, &recording, &timeline));
     TRY(settings->base ? check_comparable(&timeline, settings->base) : NULL);
     scoped(source_files_deinit) struct source_files sources = {&settings->search, call->notes};
@@ -102,6 +102,7 @@ static struct error *run(struct invocation *call)
                                            "has menus of events and states"));
     TRY(input_settings_spare(input, settings.output));
     TRY(input_settings_spare(&(struct input_settings){.path = settings.base}, settings.output));
+    TRY(subject_spare(&subject, settings.output, settings.base));
 
     // The output is opened first, so that a long run does not end with nowhere to go.
     scoped(output_abandon) struct output out = {0};

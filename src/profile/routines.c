@@ -4,10 +4,11 @@ static u32 routine_of_site(struct routines *routines, const struct profile *prof
                            const struct frame *frame, u32 index, struct buffer *key)
 {
     const struct site *site = frame_sites(profile->frames, frame) + index;
-    const char *binary = frame->image->name;
+    const char *binary = builds_program(routines->builds, frame->image->name);
     key->size = 0;
     if (site->function != NO_ID)
-        put_text(key, frames_function_name(profile->frames, site->function));
+        put_text(key, builds_function(routines->builds,
+                                      frames_function_name(profile->frames, site->function)));
     else
         put_format(key, *binary == '[' ? "%s" : "[%s]", binary);
     put_char(key, '\0');
@@ -37,9 +38,10 @@ static void name_frame(struct routines *routines, const struct profile *profile,
         by_site[i] = routine_of_site(routines, profile, frame, i, key);
 }
 
-void routines_init(struct routines *routines, const struct profile *profile)
+void routines_init(struct routines *routines, const struct profile *profile,
+                   const struct builds *builds)
 {
-    *routines = (struct routines){0};
+    *routines = (struct routines){.builds = builds};
     autobuffer struct buffer key = {0};
     vec_extend(&routines->by_site, profile->frames->sites.count, 0xff);
     vec_each (node, &profile->stacks.nodes) {

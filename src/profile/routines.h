@@ -2,7 +2,7 @@
 // whichever recording met it. Code without a name makes one routine for each binary.
 #pragma once
 
-#include "profile/folded.h"
+#include "profile/builds.h"
 
 struct routine {
     const char *name, *linker_name;
@@ -17,10 +17,12 @@ struct routines {
     struct stacks stacks; // of routines
     u32_vec by_stack;     // for each of the profile's stacks, one of those
     struct interner keys;
+    const struct builds *builds;
 };
 
-// The profile must have stacks.
-void routines_init(struct routines *routines, const struct profile *profile);
+// The profile must have stacks. What has one name in `builds`, which may be empty, is one routine.
+void routines_init(struct routines *routines, const struct profile *profile,
+                   const struct builds *builds);
 void routines_deinit(struct routines *routines);
 
 // Replaces `path` with the tops of a stack and of its callers, from the root.

@@ -95,7 +95,13 @@ static void name_processes(struct timeline *timeline)
 
 void timeline_finish(struct timeline *timeline)
 {
-    routines_init(&timeline->routines, &timeline->profile);
+    if (timeline->matches_builds && timeline->origins.count > 1) {
+        vec_each (origin, &timeline->origins)
+            builds_add_profile(&timeline->builds, origin > timeline->origins.items,
+                               &timeline->profile, origin->recording);
+        builds_match(&timeline->builds, true);
+    }
+    routines_init(&timeline->routines, &timeline->profile, &timeline->builds);
     measures_init(&timeline->measures, timeline->profile.recording->stream.header, false);
     name_processes(timeline);
     vec_each (track, &timeline->tracks) {
@@ -125,6 +131,7 @@ void timeline_deinit(struct timeline *timeline)
     map_deinit(&timeline->track_by_thread);
     measures_deinit(&timeline->measures);
     routines_deinit(&timeline->routines);
+    builds_deinit(&timeline->builds);
     profile_deinit(&timeline->profile);
 }
 

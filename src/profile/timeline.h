@@ -58,8 +58,10 @@ struct timeline {
     struct profile profile;
     VEC(struct origin) origins;
     VEC(struct track) tracks;
+    bool matches_builds; // set it to match the first recording's functions with the others'
 
     // From timeline_finish() on.
+    struct builds builds;
     struct routines routines;
     struct measures measures;
 

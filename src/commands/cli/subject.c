@@ -5,6 +5,20 @@
 
 #include <unistd.h>
 
+static struct error *option_keep(void *field, const char *path)
+{
+    return path && (!*path || streq(path, "-")) ? error_new("give it the name of a file")
+                                                : option_string(field, path ?: "perf.data");
+}
+
+#define SETTINGS struct record_request
+const struct option subject_options[] = {
+    OPTION_WITH(ATTACHED, 0, "keep", output.path, "FILE",
+                "Keep the recording, as perf.data or FILE", option_keep),
+    {OPTION_KIND_GROUP, .group = rate_options},
+    {0},
+};
+
 // An operand is an input if it is a file that cannot be run, or is named like one.
 static bool names_input(const struct invocation *call)
 {
@@ -37,7 +51,7 @@ static bool says_how_to_record(const struct record_request *request)
     return sampling->frequency || sampling->strict_frequency || sampling->period ||
            sampling->call_graph || sampling->ring_size || sampling->all_user ||
            sampling->all_kernel || request->no_inherit || request->maps_timeout ||
-           request->control.delay || request->control.channel;
+           request->control.delay || request->control.channel || request->output.path;
 }
 
 struct error *subject_parse(struct drawn_subject *subject, struct invocation *call, void *settings)
@@ -53,10 +67,38 @@ struct error *subject_parse(struct drawn_subject *subject, struct invocation *ca
     TRY(reads ? filter_by_target(&subject->input->filter, target) : NULL);
     subject->records = *call->words || target_chooses_tasks(target) || target->cpus ||
                        target->cgroups || target->all_cpus;
+    if (subject->records && reads && request->output.path)
+        return usage_error(call, error_new("to name the recording, write --keep=FILE"));
     if (subject->records && reads)
         return usage_error(call, error_new("give files to read or something to record, not both"));
     if (!subject->records && says_how_to_record(request))
         return usage_error(call, error_new("the options for recording need a command, -p or -a"));
+    return NULL;
+}
+
+struct error *subject_spare(const struct drawn_subject *subject, const char *output,
+                            const char *base)
+{
+    const char *kept = subject->request->output.path;
+    if (!kept)
+        return NULL;
+    bool is_base = base && !succeeded(input_settings_spare(&(struct input_settings){base}, kept));
+    bool is_output = streq(kept, output) ||
+                     !succeeded(input_settings_spare(&(struct input_settings){output}, kept));
+    if (is_base || is_output)
+        return error_remedy(error_new("%s cannot be both the new recording and the %s", kept,
+                                      is_base ? "baseline" : "picture"),
+                            "Choose another name with --keep=FILE.");
+    return NULL;
+}
+
+static struct error *record_kept(struct invocation *call, struct record_request *request)
+{
+    scoped(recorder_deinit) struct recorder recorder = {0};
+    TRY(recorder_run(&recorder, request, call->words, call->whole_line, call->notes));
+    console_say(call->console, "[ stethos %s: kept the recording as %s ]", call->command->name,
+                request->output.path);
+    call->status = recorder.status;
     return NULL;
 }
 
@@ -66,8 +108,9 @@ struct error *subject_record(struct drawn_subject *subject, struct invocation *c
     struct record_request *request = subject->request;
     request->sampling.call_graph = request->sampling.call_graph ?: CALL_GRAPH_DWARF;
     TRY(events ? option_events(&request->events, events) : NULL);
-    TRY(record_unnamed(call, request, &subject->fd, &subject->path));
-    subject->input->path = subject->path;
+    TRY(request->output.path ? record_kept(call, request)
+                             : record_unnamed(call, request, &subject->fd, &subject->path));
+    subject->input->path = request->output.path;
     return NULL;
 }
 

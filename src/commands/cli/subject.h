@@ -15,10 +15,17 @@ struct drawn_subject {
     char *path;
 };
 
+// For an OPTION_GROUP on a `struct record_request`: `rate_options`, and --keep.
+extern const struct option subject_options[];
+
 // invocation_parse(), with each operand taken for a file to read or for the command to run.
 MUST_CHECK struct error *subject_parse(struct drawn_subject *subject, struct invocation *call,
                                        void *settings);
-// Records stacks into a file without a name, which becomes the input. `events` may be NULL.
+// Fails if the recording to keep would replace the picture or the baseline, which may be NULL.
+MUST_CHECK struct error *subject_spare(const struct drawn_subject *subject, const char *output,
+                                       const char *base);
+// Records stacks into a file, which becomes the input and has no name unless it is to be kept.
+// `events` may be NULL.
 MUST_CHECK struct error *subject_record(struct drawn_subject *subject, struct invocation *call,
                                         const char *events);
 void subject_deinit(struct drawn_subject *subject);
