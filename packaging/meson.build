@@ -33,8 +33,10 @@ foreach name : guises
 endforeach
 
 # The same objects with every library linked in, for a machine that has none of them.
+zydis = custom_target(output: 'zydis.o', command: [find_program('static-zydis'), '@OUTPUT@'])
 executable(
   'stethos-portable',
+  zydis,
   objects: [
     stethos.extract_all_objects(recursive: false),
     commands.extract_all_objects(recursive: false),

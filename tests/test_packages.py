@@ -75,6 +75,8 @@ def test_the_tarball_in_a_bare_root(run, packages, split, tmp_path):
     inside = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$0"; "$@"', tmp_path, *inside]
     run(*inside, "flame", "--", "/app", 30)
     assert "sixty" in (tmp_path / "flame.svg").read_text()
+    run(*inside, "record", "/app", 30)
+    assert " ret" in run(*inside, "annotate", "--stdio").stdout
     features = run(*inside, "--version").stdout
     assert re.findall(r"(\w+) +no ", features) == ["debuginfod"] and "capstone" in features
 
