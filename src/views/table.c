@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "views/escape.h"
+#include "views/separated.h"
 
 #define each_column(column, columns) \
     for (const struct table_column *column = (columns); (column)->kind; (column)++)
@@ -202,6 +203,8 @@ static inline void put_value(const struct sheet *sheet, const struct table_colum
                              const void *row)
 {
     struct buffer *out = &sheet->out->text;
+    if (sheet->separator && column->kind == CELL_TEXT)
+        put_formula_guard(out, *(const char *const *)cell_of(column, row) ?: "");
     if (sheet->separator)
         put_cell(out, column->kind >= CELL_KILOBYTES ? CELL_COUNT : column->kind,
                  cell_of(column, row), 0);

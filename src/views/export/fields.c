@@ -1,6 +1,7 @@
 #include "views/export/fields.h"
 
 #include "views/escape.h"
+#include "views/separated.h"
 
 #include <math.h>
 
@@ -19,6 +20,8 @@ static void begin_field(struct fields *fields, const char *key)
 void field_text(struct fields *fields, const char *key, const char *text)
 {
     begin_field(fields, key);
+    if (fields->separator)
+        put_formula_guard(fields->out, text);
     (fields->separator ? put_printable : put_json_string)(fields->out, text);
 }
 

@@ -2,6 +2,8 @@
 
 #include "views/escape.h"
 #include "views/json.h"
+#include "views/separated.h"
+#include "views/shorten.h"
 
 #include <math.h>
 
@@ -147,6 +149,8 @@ static void print_row(struct printer *printer, const struct compared_row *row)
             for (char *at = value; (at = strstr(at, separator)); at++)
                 *at = '.';
             put_text(&out->text, column == printer->columns.items ? "" : separator);
+            if (column->part == PART_KEY)
+                put_formula_guard(&out->text, value);
             put_printable(&out->text, value);
             continue;
         }
@@ -205,7 +209,9 @@ static void print_headings(const struct printer *printer)
         return;
     vec_each (column, &printer->columns) {
         put_text(text, column == printer->columns.items ? "# " : "  ");
-        put_repeated(text, '.', abs(column->width));
+        int width = abs(column->width);
+        put_repeated(text, '.',
+                     column == vec_last(&printer->columns) ? MIN(width, RULE_MAX) : width);
     }
     put_text(text, "\n#\n");
 }

@@ -4,15 +4,21 @@
 #include "base/parallel.h"
 #include "views/escape.h"
 #include "views/relay.h"
+#include "views/separated.h"
+#include "views/shorten.h"
 #include "views/text/quality.h"
 
 #include <stdatomic.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 enum {
     PERCENT_WIDTH = 8,
     COUNT_WIDTH = 12,
     ADDRESS_WIDTH = 22,
-    UNNAMED_DSO_WIDTH = 16
+    UNNAMED_DSO_WIDTH = 16,
+    GAP = 2,
+    SHORTENED_WIDTH_MIN = 40
 };
 
 struct shown_column {
@@ -20,6 +26,7 @@ struct shown_column {
     const char *heading;
     int width;
     bool is_cut; // the user chose its width
+    bool is_shortened;
 };
 
 struct printer {
@@ -75,6 +82,29 @@ static bool shows_time(const struct printer *printer)
     return event_is_time(measures[printer->table->first_measure].first);
 }
 
+// 0 unless a person reads this on a terminal.
+static int window_width(const struct output *out)
+{
+    struct winsize size = {0};
+    return ioctl(out->pager ? STDOUT_FILENO : out->fd, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+// On a terminal, functions' names give way so that rows fit the window. Programs get them whole.
+static void fit_window(struct printer *printer)
+{
+    int window = printer->style->separator ? 0 : window_width(printer->out), used = 0;
+    vec_each (shown, &printer->columns)
+        used += GAP + shown->width;
+    vec_each (shown, &printer->columns) {
+        int spare = MIN(used - window, shown->width - SHORTENED_WIDTH_MIN);
+        if (window && spare > 0 && shown->column->type->has_level && !shown->is_cut) {
+            shown->is_shortened = true;
+            shown->width -= spare;
+            used -= spare;
+        }
+    }
+}
+
 static void choose_columns(struct printer *printer)
 {
     const struct histogram *histogram = printer->histogram;
@@ -104,6 +134,19 @@ static void choose_columns(struct printer *printer)
         if ((shown->is_cut = place < widths->count && widths->items[place]))
             shown->width = widths->items[place];
     }
+    fit_window(printer);
+}
+
+static void put_symbol(const struct printer *printer, const struct shown_column *shown,
+                       const char *cell, int width)
+{
+    autobuffer struct buffer name = {0};
+    autobuffer struct buffer shortened = {0};
+    size_t level = strnlen(cell, LEVEL_LENGTH);
+    put_printable(&name, cell + level);
+    put_bytes(&shortened, cell, level);
+    put_shortened(&shortened, buffer_string(&name), shown->width - level, "…");
+    put_padded(&printer->out->text, buffer_string(&shortened), width);
 }
 
 // A separator inside a value would shift the columns, so it becomes a dot.
@@ -111,6 +154,12 @@ static void put_value(const struct printer *printer, const struct shown_column *
                       const char *value, int width)
 {
     const char *separator = printer->style->separator;
+    if (shown->is_shortened) {
+        put_symbol(printer, shown, value, width);
+        return;
+    }
+    if (separator)
+        put_formula_guard(&printer->out->text, value);
     if (!shown->is_cut && !(separator && strstr(value, separator))) {
         put_padded(&printer->out->text, value, width);
         return;
@@ -121,6 +170,11 @@ static void put_value(const struct printer *printer, const struct shown_column *
     put_padded(&printer->out->text, copy, width);
 }
 
+static int heading_width(const struct printer *printer, const struct shown_column *shown)
+{
+    return shown == vec_last(&printer->columns) ? MIN(shown->width, RULE_MAX) : shown->width;
+}
+
 static void print_headings(const struct printer *printer)
 {
     struct buffer *text = &printer->out->text;
@@ -128,14 +182,15 @@ static void print_headings(const struct printer *printer)
     vec_each (shown, &printer->columns) {
         put_text(text, shown == printer->columns.items ? "# " : separator ?: "  ");
         bool is_weight = shown->column->type->kind < COLUMN_OF_CONTEXT;
-        put_value(printer, shown, shown->heading, is_weight ? shown->width : -shown->width);
+        int width = heading_width(printer, shown);
+        put_value(printer, shown, shown->heading, is_weight ? width : -width);
     }
     put_char(text, '\n');
     if (separator)
         return;
     vec_each (shown, &printer->columns) {
         put_text(text, shown == printer->columns.items ? "# " : "  ");
-        put_repeated(text, '.', shown->width);
+        put_repeated(text, '.', heading_width(printer, shown));
     }
     put_text(text, "\n#\n");
 }

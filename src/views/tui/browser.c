@@ -297,6 +297,25 @@ static void annotate(struct view *view, int key)
 
 // ---- The rest
 
+// A line of a call graph has its own name. A row has that of its function, or else its last column.
+static void show_name(struct view *view, int key)
+{
+    struct browser *browser = browser_of(view);
+    const struct histogram *histogram = browser->selection.histogram;
+    const struct row *row = current_row(browser);
+    if (!row)
+        return;
+    const struct column *column =
+        histogram_column(histogram, "symbol") ?: vec_last(&histogram->options.columns->list);
+    autobuffer struct buffer room = {0};
+    const char *name = NULL;
+    if (browser->cursor.line)
+        name = label_text(&histogram->vocabulary.labels.items[current_line(browser).label], &room);
+    else if (column->type->kind >= COLUMN_OF_CONTEXT)
+        name = cell_text(column, histogram_cell(histogram, row, column), &room);
+    show_text(view->ui, "Name", name ?: "");
+}
+
 static void toggle_headings(struct view *view, int key)
 {
     browser_of(view)->hides_headings ^= true;
@@ -336,12 +355,13 @@ static void offer_menu(struct view *view, int key)
     struct frames *frames = browser->selection.histogram->profile->frames;
     const struct frame *frame = current_frame(browser);
     const struct function *function = frame ? frame_function(frames, frame) : NULL;
-    if (function)
-        vec_push(
-            &items,
-            (struct menu_item){
-                'a', xasprintf("Annotate %s",
-                               frames_function_name(frames, function - frames->functions.items))});
+    if (function) {
+        struct buffer words = {0};
+        put_text(&words, "Annotate ");
+        put_name(&words, frames_function_name(frames, function - frames->functions.items),
+                 MAX(view->ui->width * 3 / 4, 40));
+        vec_push(&items, (struct menu_item){'a', buffer_take(&words)});
+    }
     offer_zoom(browser, &items, 't', "thread");
     offer_zoom(browser, &items, 'd', "DSO");
     if (line.can_open)
@@ -370,6 +390,7 @@ static const struct binding bindings[] = {
     {{'E', 'C'}, "E C", "Expand or collapse every row", toggle_all},
     {{'v'}, "v", "Switch call graphs between callers and callees", invert},
     {{'a'}, "a", "Annotate this function", annotate},
+    {{'n'}, "n", "Show this function's whole name", show_name},
     {{'g'}, "g", "Show the flame graph", show_flames},
     {{'t', 'd', 'k'}, "t d k", "Zoom into this thread, this DSO or the kernel", toggle_zoom},
     {{'/'}, "/", "Show only the functions whose names contain a text", ask},

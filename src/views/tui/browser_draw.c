@@ -111,6 +111,22 @@ static void draw_weights(struct painter *painter, struct pen *pen, enum column_k
     }
 }
 
+// Someone who has scrolled sideways wants to read the name as it is.
+static void draw_name(const struct painter *painter, struct pen *pen, const char *name, int width)
+{
+    if (painter->browser->shift)
+        pen_field(pen, INK_PLAIN, name, -MAX(width, 0));
+    else
+        pen_name(pen, INK_PLAIN, name, width);
+}
+
+static void draw_symbol(const struct painter *painter, struct pen *pen, const char *cell, int width)
+{
+    int level = MIN((int)strnlen(cell, LEVEL_LENGTH), MAX(width, 0));
+    pen_format(pen, INK_PLAIN, "%.*s", level, cell);
+    draw_name(painter, pen, cell + level, width - level);
+}
+
 // Without a row, the headings.
 static void draw_cells(struct painter *painter, struct pen *pen, const struct row *row)
 {
@@ -127,6 +143,9 @@ static void draw_cells(struct painter *painter, struct pen *pen, const struct ro
                                        : text_of(painter, row, column);
         if (!text)
             draw_weights(painter, pen, column->type->kind, row);
+        else if (row && column->type->has_level)
+            draw_symbol(painter, pen, text,
+                        column == vec_last(&columns->list) ? pen->right - pen->x : width);
         else if (column == vec_last(&columns->list) && (!on_right || pen->x + width > pen->right))
             pen_rest(pen, ink, text);
         else
@@ -160,8 +179,8 @@ static void draw_call(struct painter *painter, struct pen *pen, const struct out
     pen_text(pen, INK_PLAIN, sign_of(line));
     pen_field(pen, ink_of_share(share), line->is_head ? buffer_string(&value) : "",
               -(int)value.size - 1);
-    pen_rest(pen, INK_PLAIN,
-             label_text(&painter->histogram->vocabulary.labels.items[line->label], &painter->room));
+    const struct label *label = &painter->histogram->vocabulary.labels.items[line->label];
+    draw_name(painter, pen, label_text(label, &painter->room), pen->right - pen->x);
 }
 
 static void put_event(struct buffer *text, const struct painter *painter)

@@ -219,9 +219,11 @@ static void draw_box(const struct flames *flames, const struct box *box, int y, 
     pen.is_cursor = box == &flames->boxes.items[flames->current];
     int width = cell_at(box->right) - pen.x - 1;
     pen_text(&pen, ink, glyph("▏", "|"));
+    autobuffer struct buffer caption = {0};
+    put_name(&caption, name, width < 2 ? 0 : width);
+    pen_text(&pen, ink, buffer_string(&caption));
+    int used = text_width(caption.data);
     // Without colour, dots show how far a box goes.
-    int used = width < 2 ? 0 : MIN(text_width(name), width);
-    pen_field(&pen, ink, name, -used);
     pen_repeat(&pen, ink, terminal_has_colour() ? " " : ".", width - used);
 }
 
@@ -240,19 +242,46 @@ static void draw_title(const struct flames *flames)
     pen_field(&pen, INK_BAR, buffer_string(&text), -pen.right);
 }
 
+// As in the table: a function owns the calls that were inlined into it, and the waits that it has
+// the kernel make.
+static u32 owner_of(const struct flames *flames, u32 node)
+{
+    const struct forest_node *forest = flames->histogram->forest.items;
+    const u32 *marks = flames->histogram->profile->marks;
+    u32 top = label_of(flames, node)->frame;
+    if (top == marks[STATE_SLEEPING] || top == marks[STATE_RUNNABLE]) {
+        u32 caller = node = forest[node].parent == NO_ID ? node : forest[node].parent;
+        while (caller != NO_ID && image_is_in_kernel(frame_of(flames, caller)->image))
+            caller = forest[caller].parent;
+        node = caller == NO_ID ? node : caller;
+    }
+    while (forest[node].parent != NO_ID &&
+           ends_with(label_of(flames, node)->text ?: "", " (inlined)"))
+        node = forest[node].parent;
+    return node;
+}
+
+static u64 self_of(const struct flames *flames, u32 node)
+{
+    u64 self = 0;
+    u32 end = flames->histogram->forest.items[node].end;
+    for (const struct running_sum *sum = sum_before(flames, flames->sums.items, node) + 1;
+         sum <= vec_last(&flames->sums) && sum->node < end; sum++)
+        self += owner_of(flames, sum->node) == node ? weight_between(sum - 1, sum).period : 0;
+    return self;
+}
+
 static void draw_detail(const struct flames *flames, struct buffer *room)
 {
     const struct box *box = &flames->boxes.items[flames->current];
     u64 all = flames->boxes.items->total.period;
-    const struct running_sum *own = sum_before(flames, flames->sums.items, box->node + 1);
-    u64 self =
-        box->node != ROOT && own->node == box->node ? weight_between(own - 1, own).period : 0;
+    u64 self = box->node == ROOT ? 0 : self_of(flames, box->node);
     autobuffer struct buffer text = {0};
     put_format(&text, "%.2f%% (self %.2f%%), ", percent(box->total.period, all),
                percent(self, all));
     put_grouped(&text, box->total.samples);
-    put_format(&text, " sample%s: %s", box->total.samples == 1 ? "" : "s",
-               name_of(flames, box->node, room));
+    put_format(&text, " sample%s: ", box->total.samples == 1 ? "" : "s");
+    put_name(&text, name_of(flames, box->node, room), flames->view.ui->width - (int)text.size);
     struct pen pen = ui_pen(flames->view.ui, flames->view.ui->height - DETAIL_LINES);
     pen_field(&pen, INK_BOLD, buffer_string(&text), -pen.right);
 }
@@ -359,6 +388,13 @@ static void annotate(struct view *view, int key)
         browser_annotate(flames->browser, frame_of(flames, node));
 }
 
+static void show_name(struct view *view, int key)
+{
+    const struct flames *flames = (struct flames *)view;
+    autobuffer struct buffer room = {0};
+    show_text(view->ui, "Name", name_of(flames, flames->boxes.items[flames->current].node, &room));
+}
+
 static void go_back(struct view *view, int key)
 {
     ui_pop(view->ui);
@@ -382,6 +418,7 @@ static const struct binding bindings[] = {
     {{K_ESCAPE}, "Esc", "Zoom out, or go back", zoom},
     {{'/'}, "/", "Mark the names that contain a text, and add them up", ask},
     {{'a'}, "a", "Annotate this function", annotate},
+    {{'n'}, "n", "Show this function's whole name", show_name},
     {{'g'}, .act = go_back},
     {{0}},
 };

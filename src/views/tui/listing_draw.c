@@ -156,11 +156,13 @@ static void draw_headings(const struct listing *listing, struct buffer *text)
     pen_rest(&pen, INK_BAR, buffer_string(text));
 
     text->size = 0;
-    put_format(text, "%*s %s %s  %s", weight_width(listing),
+    put_format(text, "%*s %s ", weight_width(listing),
                style->show_samples  ? "Samples"
                : style->show_period ? "Period"
                                     : "Percent",
-               glyph("│", "|"), annotation->name, annotation->image->key.path);
+               glyph("│", "|"));
+    put_name(text, annotation->name, listing->view.ui->width - text_width(buffer_string(text)));
+    put_format(text, "  %s", annotation->image->key.path);
     pen = ui_pen(listing->view.ui, 1);
     pen_rest(&pen, INK_HEADING, buffer_string(text));
 }

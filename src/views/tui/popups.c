@@ -112,7 +112,7 @@ static void show(struct ui *ui, const char *title, menu_items lines, bool is_men
     ui_push(ui, &popup->view, is_menu ? &menu_type : &text_type);
 }
 
-// Long lines are folded at spaces, to the width that the window now has.
+// Long lines are folded, at spaces if they have any, to the width that the window now has.
 void show_text(struct ui *ui, const char *title, const char *text)
 {
     menu_items lines = {0};
@@ -120,9 +120,11 @@ void show_text(struct ui *ui, const char *title, const char *text)
     while (*text) {
         size_t length = strcspn(text, "\n");
         const char *space = length > room ? memrchr(text, ' ', room + 1) : NULL;
-        length = space ? (size_t)(space - text) : length;
+        length = space ? (size_t)(space - text) : MIN(length, room);
+        while ((text[length] & 0xc0) == 0x80)
+            length++;
         vec_push(&lines, (struct menu_item){.text = xstrndup(text, length)});
-        text += length + (text[length] != '\0');
+        text += length + (text[length] == ' ' || text[length] == '\n');
     }
     show(ui, title, lines, false);
 }

@@ -5,6 +5,7 @@
 #include "base/vec.h"
 #include "views/escape.h"
 #include "views/output.h"
+#include "views/shorten.h"
 
 #define NCURSES_NOMACROS
 #define NCURSES_WIDECHAR 1
@@ -276,6 +277,20 @@ int text_width(const char *text)
     return widen(&wide, text);
 }
 
+void put_name(struct buffer *text, const char *name, int width)
+{
+    autobuffer struct buffer printable = {0};
+    put_printable(&printable, name);
+    size_t start = text->size;
+    // Some characters take two cells.
+    for (int room = width; room > 0; room--) {
+        put_shortened(text, buffer_string(&printable), room, glyph("…", "~"));
+        if (text_width(buffer_string(text) + start) <= width)
+            return;
+        text->size = start;
+    }
+}
+
 // Half of a wide character is drawn as a space.
 static void draw(struct pen *pen, enum ink ink, const wide_text *wide)
 {
@@ -312,6 +327,13 @@ void pen_format(struct pen *pen, enum ink ink, const char *format, ...)
     put_vformat(&text, format, arguments);
     va_end(arguments);
     pen_text(pen, ink, buffer_string(&text));
+}
+
+void pen_name(struct pen *pen, enum ink ink, const char *name, int width)
+{
+    autobuffer struct buffer text = {0};
+    put_name(&text, name, width);
+    pen_field(pen, ink, buffer_string(&text), -MAX(width, 0));
 }
 
 void pen_repeat(struct pen *pen, enum ink ink, const char *text, int count)

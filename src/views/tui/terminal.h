@@ -66,6 +66,8 @@ bool terminal_has_colour(void);
 const char *glyph(const char *unicode, const char *ascii);
 // The cells that a text takes.
 int text_width(const char *text);
+// Appends the name, shortened to that many cells.
+void put_name(struct buffer *text, const char *name, int width);
 // Appends a key that is a character.
 void put_key(struct buffer *text, int key);
 
@@ -81,6 +83,8 @@ PRINTF(3, 4) void pen_format(struct pen *pen, enum ink ink, const char *format, 
 // Exactly `width` cells, with the text on the right, or on the left if `width` is negative.
 // A longer text is cut, and shows it.
 void pen_field(struct pen *pen, enum ink ink, const char *text, int width);
+// The same on the left, for a name, which gives way in its middle.
+void pen_name(struct pen *pen, enum ink ink, const char *name, int width);
 void pen_repeat(struct pen *pen, enum ink ink, const char *text, int count);
 
 static inline void pen_fill(struct pen *pen, enum ink ink)
