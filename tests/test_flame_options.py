@@ -103,6 +103,36 @@ def test_a_comparison_is_red_where_it_grew(stethos, tmp_path):
     assert negated["draw"].hue == "blue"
 
 
+def test_a_swapped_comparison_says_what_happened(stethos, tmp_path):
+    (tmp_path / "before").write_text("main;draw 20\nmain;parse 80\n")
+    (tmp_path / "after").write_text("main;draw 50\nmain;parse 25\nmain;new 25\n")
+    svg = stethos("flame", "--negate", "--diff", "after", "before").data
+    draw = by_name(svg)["draw"]
+    assert (draw.hue, draw.amount) == ("red", "20 samples, 20.00%; +30.00%, itself +30.00%")
+    assert part(svg, "subtitle").text == (
+        "red grew, blue shrank; widths are the earlier profile's; "
+        "25.0% of the later one is in stacks that are new"
+    )
+
+
+def test_scaling_the_baseline_rounds_nothing(stethos, tmp_path):
+    same = "".join(f"main;f{i} 1\n" for i in range(999))
+    (tmp_path / "before").write_text(same + "main;extra 1\n")
+    (tmp_path / "after").write_text(same)
+    boxes = by_name(stethos("flame", "-n", "--diff", "before", "after").data)
+    assert boxes["all"].amount.endswith("+0.00%") and "; +0.00%" in boxes["main"].amount
+    assert "drops 100%" in stethos("collapse", "-n", "--diff", "before", "after").stderr
+
+
+def test_folded_nanoseconds_are_not_called_samples(stethos, build):
+    stethos("record", "-g", "-e", "cpu-clock", build("known_split.c", "-O2", "-g"), 20)
+    text = stethos("collapse").stdout
+    total = sum(int(line.split()[-1]) for line in text.splitlines())
+    svg = flame(stethos, text).data
+    assert by_name(svg)["all"].amount == f"{total:,} units, 100.00%"
+    assert "nanoseconds" in part(svg, "subtitle").text
+
+
 def test_counts_of_nothing_are_an_error(stethos):
     assert "count of 0" in flame(stethos, "a;b 0\n", status=1).stderr
 
@@ -178,3 +208,66 @@ def test_a_tall_picture_opens_at_its_root_with_its_controls_in_sight(show, brows
     )
     now = browser(tops)
     assert (now[0], now[2]) == pytest.approx((title, foot), abs=1) and now[1] > 800
+
+
+SEARCH = """await page.evaluate((text) => { window.prompt = () => text; }, text);
+    await page.keyboard.press("/");
+    return page.textContent("#matched")"""
+
+
+def test_text_that_is_in_a_name_is_searched_for_as_it_is(show, browser):
+    names = {"A::operator()": 10, "A::operator[]": 5, "operator new": 15, "[sleeping]": 58}
+    show("".join(f"main;{name} {n}\n" for name, n in names.items()) + "main;a.b 2\nmain;aXb 10\n")
+    shares = {"operator()": 10, "operator[]": 5, "[sleeping]": 58, "a.b": 2, "a::operator()": 10}
+    shares |= {"^a.b$": 12, "new|aXb": 25, "[unknown]": 0, "main()": 0, "AXB": 0}
+    for text, share in shares.items():
+        assert browser(SEARCH, text=text) == f"Matched: {share:.1f}%", text
+
+
+def test_the_address_keeps_the_zoom_and_the_search(show, browser, tmp_path):
+    state = """return [await page.textContent("#matched"), await page.$$eval("#frames g", (all) =>
+        all.filter((group) => !group.style.display).map((group) =>
+            group.firstChild.textContent.split(" ")[0]).join(" "))]"""
+    everything = "all main draw read parse read tiny"
+    show(STACKS + "main;draw;read 100\n")
+    browser("await page.locator(box).last().click()", box=box("read"))
+    browser(SEARCH, text="p&e#|read")
+    address = browser("await page.reload(); return page.url()")
+    assert browser(state) == ["Matched: 65.0%", "all main parse read"]
+    back = """await page.evaluate(() => new Promise((done) => {
+        addEventListener("popstate", () => done()); history.back(); }))"""
+    browser(back)
+    assert browser(state) == ["", "all main parse read"]
+    browser(back)
+    assert browser(state) == ["", everything]
+
+    # In a picture that is drawn again, it finds the same function, or none.
+    for text, shown in (("a 5\nb;read 1\n", "all b read"), ("a 5\nb 1\n", "all a b")):
+        show(text)
+        browser("await page.goto(address)", address=address)
+        assert browser(state)[1] == shown
+
+
+WAITING = "app;serve;work 10\napp;serve;read;[sleeping] 85\napp;serve;work;[waiting for CPU] 5\n"
+
+
+def test_running_shows_inside_a_frame_that_mostly_waits(show, browser):
+    show(WAITING)
+    parts = """return page.$$eval(box, (rects) => rects.map((rect) =>
+        [rect.getAttribute("fill"), rect.getBoundingClientRect().width]))"""
+    for _ in ("whole", "zoomed"):
+        for name, share in (("serve", 0.1), ("work", 2 / 3)):
+            (waits, whole), (runs, running) = browser(parts, box=box(name))
+            assert running / whole == pytest.approx(share, abs=0.005)
+            assert waits[5:] > waits[1:3] and runs[1:3] > runs[5:]  # violet and orange
+        browser("await page.locator(box).last().click()", box=box("serve"))
+    keys = browser('return page.locator("#legend text").allTextContents()')
+    assert keys == ["running", "waiting", "asleep", "ready for a CPU"]
+
+
+def test_waiting_is_told_from_running_when_stacks_are_reversed(stethos):
+    svg = flame(stethos, WAITING, "--reverse").data
+    serving = [box for box in frames(svg) if box.name == "serve"]
+    assert [box.hue for box in serving] == ["blue", "blue", "red"]
+    assert [box.amount.split("; ")[1][:4] for box in serving] == ["100%", "100%", "0% o"]
+    assert part(svg, "legend") is not None and part(flame(stethos, STACKS).data, "legend") is None

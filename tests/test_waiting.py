@@ -216,7 +216,8 @@ def test_report_and_flame_show_the_states_in_time(stethos, waits, tmp_path):
 
     both = tips("--wall", "--", waits, 2)
     assert re.fullmatch(
-        r"\d+ samples, [\d.]+ ms, [\d.]+%; (99|100)% of that waiting\)", both["sleeps"]
+        r"\d+ samples, [\d.]+ ms, [\d.]+%; ([\d.]+ ms running; 99|100)% of that waiting\)",
+        both["sleeps"],
     )
     assert SLEEPING in both and "100% of that" not in both["spins"]
     assert "100% of that waiting" in tips("--off-cpu")["all"]

@@ -8,6 +8,7 @@ struct mason {
     struct flame_amount laid;   // so far
     VEC(struct flame_box) open; // the last stack; each amount is what was laid before its box
     u32 *depths;                // of the nodes
+    bool *waits;                // whether a node's stack has a mark of waiting, at either end
 };
 
 // Either way a caller comes before its callees.
@@ -72,7 +73,7 @@ static void lay(struct mason *mason, u32 node, struct weight weight, u64 base)
 
     weight_add(&mason->laid.weight, weight);
     mason->laid.base += base;
-    if (mason->folded->nodes.items[node].kind >= CODE_SLEEPING)
+    if (mason->waits[node])
         mason->laid.waiting += weight.period;
 }
 
@@ -90,11 +91,14 @@ static void lay_by_name(struct mason *mason)
 void flame_lay_out(struct flame_layout *layout, const struct folded *folded, u64 least, size_t most)
 {
     autofree u32 *depths = xcalloc(folded->nodes.count, sizeof *depths);
+    autofree bool *waits = xcalloc(folded->nodes.count, sizeof *waits);
     for (u32 node = 0; node < folded->nodes.count; node++) {
         u32 caller = folded->stacks.nodes.items[node].caller;
         depths[node] = 1 + (caller == EMPTY_STACK ? 0 : depths[caller]);
+        waits[node] = folded->nodes.items[node].kind >= CODE_SLEEPING ||
+                      (caller != EMPTY_STACK && waits[caller]);
     }
-    struct mason mason = {layout, folded, most, .depths = depths};
+    struct mason mason = {layout, folded, most, .depths = depths, .waits = waits};
     mason.dropped.amount.weight.period = MAX(least, 1) - 1;
     vec_push(&mason.open, (struct flame_box){NO_ID});
     vec_each (sample, &folded->samples)

@@ -77,6 +77,19 @@ static struct error *check_operands(const struct invocation *call, const struct 
     return NULL;
 }
 
+// The counts stay whole numbers, as difffolded.pl's are.
+static void normalise(struct folded *folded, struct notes *notes)
+{
+    bool had_counts = folded->whole_base;
+    folded_normalise_base(folded);
+    double lost = percent(folded->whole.period - folded->whole_base, folded->whole.period);
+    if (had_counts && lost >= 1)
+        note_warning(notes,
+                     "rounding the scaled counts down drops %.0f%% of the baseline. For a picture, "
+                     "give -n to 'stethos flame' instead, which does not round",
+                     lost);
+}
+
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct settings settings = {
@@ -94,6 +107,8 @@ static struct error *run(struct invocation *call)
 
     scoped(folded_deinit) struct folded folded = {settings.labels};
     TRY(fold_inputs(&settings.folding, call, NULL, &folded));
+    if (settings.folding.normalise)
+        normalise(&folded, call->notes);
     struct output out;
     TRY(output_open_file(&out, settings.output));
     print_folded(&out, &folded);

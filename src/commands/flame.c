@@ -68,6 +68,7 @@ static struct error *draw(struct invocation *call, struct settings *settings, st
         TRY(folded_match_builds(&folded, settings->folding.reversed));
 
     struct flame_style style = settings->style;
+    style.normalised = settings->folding.normalise;
     if (style.total &&
         style.total * (double)folded_unit(&folded) < 0.999 * (double)folded.whole.period)
         note_warning(call->notes,

@@ -139,6 +139,12 @@ void put_folded_count(struct buffer *out, const struct folded *folded, u64 weigh
         out->size--;
 }
 
+bool folded_may_count_samples(const struct folded *folded)
+{
+    const u64 mean_max = 100000; // on a line; a single sample of cpu-clock weighs more
+    return folded->whole.period / folded_unit(folded) / MAX(folded->whole.samples, 1) < mean_max;
+}
+
 void folded_normalise_base(struct folded *folded)
 {
     u64 before = MAX(folded->whole_base, 1);

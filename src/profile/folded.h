@@ -131,7 +131,9 @@ u64 folded_unit(const struct folded *folded);
 void folded_refine(struct folded *folded, u32 decimals, u64 count);
 // A weight as the count that it stands for: "1234.5", or `grouped`, "1,234.5".
 void put_folded_count(struct buffer *out, const struct folded *folded, u64 weight, bool grouped);
-// Scales the baseline to the same total as the rest.
+// Folded text does not say what it counts. False if its counts are too large to be of samples.
+bool folded_may_count_samples(const struct folded *folded);
+// Scales the baseline to the same total as the rest, and rounds each count down.
 void folded_normalise_base(struct folded *folded);
 
 // ---- Rearranging

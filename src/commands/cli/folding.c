@@ -226,7 +226,5 @@ struct error *fold_inputs(struct folding_settings *settings, struct invocation *
         TRY(add_input(settings, call, quality, true, folded));
     if (settings->normalise && !folded->has_base)
         return usage_error(call, error_new("--normalize needs --diff, or two counts on each line"));
-    if (settings->normalise)
-        folded_normalise_base(folded);
     return NULL;
 }

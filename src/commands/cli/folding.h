@@ -15,7 +15,8 @@ struct folding_settings {
     bool reversed;
 
     const char *base;
-    bool normalise, strip_hex;
+    bool normalise; // is only checked here: the command does it, as exactly as its output allows
+    bool strip_hex;
 };
 
 void folding_settings_deinit(struct folding_settings *settings);

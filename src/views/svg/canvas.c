@@ -13,10 +13,15 @@ void svg_begin(struct buffer *out, u64 width, u64 height, const char *style_shee
                width, height, width, height, style_sheet);
 }
 
+void svg_script(struct buffer *out, const char *script)
+{
+    put_format(out, "<script><![CDATA[\n%s]]></script>\n", script);
+}
+
 void svg_end(struct buffer *out, const char *script)
 {
     if (script)
-        put_format(out, "<script><![CDATA[\n%s]]></script>\n", script);
+        svg_script(out, script);
     put_text(out, "</svg>\n");
 }
 

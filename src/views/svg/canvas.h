@@ -7,7 +7,8 @@
 
 // The XML declaration, the opening tag and the style sheet. The picture scales when it is embedded.
 void svg_begin(struct buffer *out, u64 width, u64 height, const char *style_sheet);
-// The script, if there is one, and the closing tag.
+void svg_script(struct buffer *out, const char *script);
+// The last script, and the closing tag.
 void svg_end(struct buffer *out, const char *script);
 
 // Each puts ` name="value"`.

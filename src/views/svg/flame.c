@@ -3,10 +3,12 @@
 #include "analysis/flame_layout.h"
 #include "base/clock.h"
 #include "views/escape.h"
+#include "views/shorten.h"
 #include "views/svg/canvas.h"
 
 #include "flame.css.h"
 #include "flame.js.h"
+#include "names.js.h"
 
 #include <math.h>
 
@@ -14,6 +16,7 @@ enum {
     USUAL_WIDTH = 1200,
     SIDE = 10,
     PADDING = 3,
+    CAPTION_MIN = 3,    // letters of a name that is shortened
     BOXES_MOST = 25000, // a browser stays quick with this many
 };
 
@@ -25,25 +28,44 @@ struct picture {
     const struct flame_style *style;
     struct flame_layout layout;
     struct flame_amount all;
-    u64 full;             // the period that fills the width
-    u64 greatest_change;  // in any node's own weight
-    u64 vanished;         // of the base, in stacks that now have no weight
-    double width, height; // pixels, as are these:
+    u64 full; // the period that fills the width
+    double base_scale;
+    double greatest_change; // in any node's own weight
+    u64 vanished;           // of the base, in stacks that now have no weight
+    double width, height;   // pixels, as are these:
     double em, letter, row, top, foot;
-    struct buffer name;
+    bool shows_waiting;               // in its colours
+    u32 kinds_running, kinds_waiting; // a bit for each kind of code that is drawn so
+    struct buffer name, caption;
 };
+
+// From the earlier profile to the later.
+static double change_of(const struct picture *picture, u64 shown, u64 base)
+{
+    double scaled = (double)base * picture->base_scale;
+    return picture->style->negated ? scaled - (double)shown : (double)shown - scaled;
+}
 
 static void take_stock(struct picture *picture)
 {
-    u64 whole = 0;
-    vec_each (node, &picture->folded->nodes) {
-        u64 now = node->self.period, change = MAX(now, node->base) - MIN(now, node->base);
-        whole += now;
-        picture->greatest_change = MAX(picture->greatest_change, change);
+    const struct folded *folded = picture->folded;
+    u64 whole = folded->whole.period;
+    picture->base_scale =
+        picture->style->normalised ? (double)whole / (double)MAX(folded->whole_base, 1) : 1;
+    vec_each (node, &folded->nodes) {
+        u64 now = node->self.period;
+        picture->greatest_change =
+            fmax(picture->greatest_change, fabs(change_of(picture, now, node->base)));
         picture->vanished += now ? 0 : node->base;
     }
     double total = picture->style->total * (double)folded_unit(picture->folded);
     picture->full = MAX(MAX(whole, 1), (u64)fmin(total, (double)FOLDED_WEIGHT_MOST));
+}
+
+static bool unit_is_unknown(const struct picture *picture)
+{
+    return picture->folded->bare_counts && !picture->style->count_name &&
+           !folded_may_count_samples(picture->folded);
 }
 
 static void measure(struct picture *picture)
@@ -61,7 +83,11 @@ static void measure(struct picture *picture)
                   cutoff->given ? SIZE_MAX : BOXES_MOST);
     picture->all = picture->layout.boxes.items[0].amount;
 
-    picture->top = round(picture->em * (style->subtitle || picture->folded->has_base ? 5 : 3.5));
+    picture->shows_waiting = picture->all.waiting && palette_is_usual(style->palette) &&
+                             !style->book && !picture->folded->has_base;
+
+    bool has_subtitle = style->subtitle || picture->folded->has_base || unit_is_unknown(picture);
+    picture->top = round(picture->em * (3.5 + 1.5 * has_subtitle + 1.5 * picture->shows_waiting));
     picture->foot = round(picture->em * 2.5);
     picture->height = picture->top + picture->layout.rows * picture->row + picture->foot;
 }
@@ -79,7 +105,14 @@ static void put_count(const struct picture *picture, u64 weight)
                          true);
     put_char(picture->text, ' ');
     bool is_one = weight == folded_unit(picture->folded) && !style->factor;
-    put_markup(picture->text, style->count_name ?: is_one ? "sample" : "samples");
+    put_markup(picture->text, style->count_name ?: unit_is_unknown(picture) ? "unit" : "sample");
+    put_text(picture->text, style->count_name || is_one ? "" : "s");
+}
+
+static void put_time(struct buffer *text, u64 time)
+{
+    u64 unit = time >= SECOND ? SECOND : MILLISECOND;
+    put_format(text, "%.2f %s", (double)time / (double)unit, unit == SECOND ? "s" : "ms");
 }
 
 static void put_weight(const struct picture *picture, struct weight weight)
@@ -93,9 +126,8 @@ static void put_weight(const struct picture *picture, struct weight weight)
     put_grouped(text, weight.samples);
     put_text(text, weight.samples == 1 ? " sample" : " samples");
     if (picture->folded->in_nanoseconds) {
-        u64 unit = weight.period >= SECOND ? SECOND : MILLISECOND;
-        put_format(text, ", %.2f %s", (double)weight.period / (double)unit,
-                   unit == SECOND ? "s" : "ms");
+        put_text(text, ", ");
+        put_time(text, weight.period);
     } else if (picture->all.weight.period != picture->all.weight.samples) {
         put_text(text, ", ");
         put_grouped(text, weight.period);
@@ -103,9 +135,25 @@ static void put_weight(const struct picture *picture, struct weight weight)
     }
 }
 
-static double change_of(u64 now, u64 base)
+// What is too small to be seen has no sign of its own.
+static void put_change(const struct picture *picture, u64 shown, u64 base)
 {
-    return now >= base ? (double)(now - base) : -(double)(base - now);
+    double change = 100 * change_of(picture, shown, base) / (double)picture->full;
+    put_format(picture->text, "%+.2f%%", fabs(change) < 0.005 ? 0 : change);
+}
+
+static void put_waiting(const struct picture *picture, const struct flame_amount *amount)
+{
+    u64 running = amount->weight.period - amount->waiting;
+    double share = percent(amount->waiting, amount->weight.period);
+    if (running && amount->waiting && picture->folded->in_nanoseconds) {
+        put_text(picture->text, "; ");
+        put_time(picture->text, running);
+        put_text(picture->text, " running");
+    }
+    // 0% and 100% are exact.
+    put_format(picture->text, "; %.0f%% of that waiting",
+               running && amount->waiting ? fmin(fmax(share, 1), 99) : share);
 }
 
 static void put_amount(const struct picture *picture, const struct flame_box *box)
@@ -116,47 +164,62 @@ static void put_amount(const struct picture *picture, const struct flame_box *bo
     put_text(text, ", ");
     put_percentage(text, percent(amount->weight.period, picture->full));
     if (picture->all.waiting)
-        put_format(text, "; %.0f%% of that waiting",
-                   percent(amount->waiting, amount->weight.period));
+        put_waiting(picture, amount);
     if (!picture->folded->has_base)
         return;
-    double scale = 100 / (double)picture->full;
-    put_format(text, "; %+.2f%%", scale * change_of(amount->weight.period, amount->base));
+    put_text(text, "; ");
+    put_change(picture, amount->weight.period, amount->base);
     if (box->node != NO_ID) {
         const struct folded_node *node = &picture->folded->nodes.items[box->node];
-        put_format(text, ", itself %+.2f%%", scale * change_of(node->self.period, node->base));
+        put_text(text, ", itself ");
+        put_change(picture, node->self.period, node->base);
     }
 }
 
 // ---- Boxes
 
-static u32 colour_of(const struct picture *picture, const struct flame_box *box, const char *name)
+static struct folded_node node_of(const struct picture *picture, const struct flame_box *box)
+{
+    return box->node == NO_ID ? (struct folded_node){.kind = CODE_TASK}
+                              : picture->folded->nodes.items[box->node];
+}
+
+static u32 colour_of(struct picture *picture, const struct flame_box *box, bool waits)
 {
     const struct flame_style *style = picture->style;
-    struct folded_node node = {.kind = CODE_TASK};
-    if (box->node != NO_ID)
-        node = picture->folded->nodes.items[box->node];
-    if (picture->folded->has_base)
-        return colour_of_change((style->negated ? -1 : 1) * change_of(node.self.period, node.base) /
-                                (double)MAX(picture->greatest_change, 1));
-    bool waits = box->amount.waiting > box->amount.weight.period / 2;
-    u32 colour = palette_colour(style->palette, name, node.kind, waits);
+    struct folded_node node = node_of(picture, box);
+    if (picture->folded->has_base) {
+        // Scaling leaves a trace of change where there is none.
+        double change = change_of(picture, node.self.period, node.base);
+        bool is_trace = fabs(change) < 1e-12 * (double)node.self.period;
+        return colour_of_change(is_trace || change == 0 ? 0 : change / picture->greatest_change);
+    }
+    *(waits ? &picture->kinds_waiting : &picture->kinds_running) |= 1U << node.kind;
+    u32 colour = palette_colour(style->palette, buffer_string(&picture->name), node.kind, waits);
     if (style->book && box->node != NO_ID)
         return colour_book_intern(style->book, folded_name(picture->folded, box->node), colour);
     return colour;
 }
 
-// Cuts the name to what fits. The script does the same when the widths change.
-static void fit(struct buffer *name, size_t room)
+// A function that both runs and waits has each colour in proportion, and at least a pixel of
+// running.
+static void paint_box(struct picture *picture, const struct flame_box *box, double x, double y,
+                      double width)
 {
-    size_t kept = 0, letters = 0;
-    for (size_t at = 0; at < name->size && letters <= room; at++)
-        if ((name->data[at] & 0xc0) != 0x80 && ++letters == room)
-            kept = at;
-    if (letters > room) {
-        name->size = room < 3 ? 0 : kept;
-        put_text(name, room < 3 ? "" : "…");
-    }
+    struct buffer *text = picture->text;
+    u64 period = box->amount.weight.period, waiting = box->amount.waiting;
+    bool is_divided = picture->shows_waiting && waiting && waiting < period &&
+                      node_of(picture, box).kind != CODE_TASK;
+    double height = picture->row - (picture->row > 2);
+    svg_open_rect(text, x, y, width, height);
+    svg_colour(text, "fill", colour_of(picture, box, is_divided || waiting > period / 2));
+    put_text(text, "/>");
+    if (!is_divided)
+        return;
+    double share = (double)(period - waiting) / (double)period;
+    svg_open_rect(text, x, y, fmax(share * width, fmin(width / 4, 1)), height);
+    svg_colour(text, "fill", colour_of(picture, box, false));
+    put_format(text, " class=\"running\" data-share=\"%.3g\"/>", share);
 }
 
 static void draw_box(struct picture *picture, const struct flame_box *box)
@@ -186,13 +249,14 @@ static void draw_box(struct picture *picture, const struct flame_box *box)
     put_text(text, " (");
     put_amount(picture, box);
     put_text(text, ")</title>");
-    svg_open_rect(text, x, y, width - (width > 4), picture->row - (picture->row > 2));
-    svg_colour(text, "fill", colour_of(picture, box, name->data));
-    put_text(text, "/>");
-    fit(name, (size_t)(fmax(width - 2 * PADDING, 0) / picture->letter));
-    if (name->size)
+    paint_box(picture, box, x, y, width - (width > 4));
+    size_t room = (size_t)(fmax(width - 2 * PADDING, 0) / picture->letter);
+    picture->caption.size = 0;
+    if (room >= CAPTION_MIN || name->size <= room)
+        put_shortened(&picture->caption, buffer_string(name), room, "…");
+    if (picture->caption.size)
         svg_text(text, "", x + PADDING, y + picture->row / 2 + picture->em / 3,
-                 buffer_string(name));
+                 buffer_string(&picture->caption));
     put_text(text, "</g>\n");
 }
 
@@ -210,13 +274,51 @@ static void open_bar(struct buffer *text, const char *id, double y, double heigh
 static void put_subtitle(struct buffer *out, const struct picture *picture)
 {
     put_text(out, picture->style->subtitle ?: "");
+    if (unit_is_unknown(picture) && !out->size)
+        put_text(out, "in the input's units, which are nanoseconds for cpu-clock and wall-clock");
     if (!picture->folded->has_base)
         return;
-    put_format(out, "%s%s", out->size ? "; " : "",
-               picture->style->negated ? "blue grew, red shrank" : "red grew, blue shrank");
+    bool negated = picture->style->negated;
+    put_format(out, "%sred grew, blue shrank%s", out->size ? "; " : "",
+               negated ? "; widths are the earlier profile's" : "");
     if (picture->vanished)
-        put_format(out, "; %.1f%% of the baseline is in stacks that are gone",
-                   percent(picture->vanished, picture->all.base));
+        put_format(out, "; %.1f%% of the %s is in stacks that are %s",
+                   percent(picture->vanished, picture->all.base),
+                   negated ? "later one" : "baseline", negated ? "new" : "gone");
+}
+
+// The colours that the boxes have been given, about the middle of the picture.
+static void draw_legend(const struct picture *picture)
+{
+    const u32 functions = ~(1U << CODE_TASK | 1U << CODE_SLEEPING | 1U << CODE_RUNNABLE);
+    const struct {
+        const char *words;
+        enum code_kind kind;
+        bool waits;
+    } keys[] = {
+        {"running", CODE_USER},
+        {"running inlined", CODE_INLINED},
+        {"running JIT code", CODE_JIT},
+        {"running in the kernel", CODE_KERNEL},
+        {"waiting", CODE_USER, true},
+        {"asleep", CODE_SLEEPING, true},
+        {"ready for a CPU", CODE_RUNNABLE, true},
+    };
+    autobuffer struct buffer row = {0};
+    double x = 0, y = picture->top - 0.7 * picture->em, side = 0.9 * picture->em;
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+        u32 kinds = keys[i].waits && keys[i].kind == CODE_USER ? functions : 1U << keys[i].kind;
+        if (!(kinds & (keys[i].waits ? picture->kinds_waiting : picture->kinds_running)))
+            continue;
+        svg_open_rect(&row, x, y - side + 1, side, side);
+        svg_colour(&row, "fill", palette_colour(NULL, "", keys[i].kind, keys[i].waits));
+        put_text(&row, "/>");
+        svg_text(&row, "", x + 1.3 * side, y, keys[i].words);
+        x += 1.3 * side + (double)(strlen(keys[i].words) + 2) * picture->letter;
+    }
+    put_format(picture->text,
+               "<g id=\"legend\" data-width=\"%.0f\" transform=\"translate(%.0f)\">\n%s</g>\n", x,
+               fmax((picture->width - x) / 2, SIDE), buffer_string(&row));
 }
 
 static void draw_bars(const struct picture *picture, u32 paper)
@@ -235,6 +337,8 @@ static void draw_bars(const struct picture *picture, u32 paper)
     svg_text(text, "id=\"subtitle\"", width / 2, 3.9 * em, buffer_string(&subtitle));
     svg_text(text, "id=\"unzoom\"", SIDE, 2.2 * em, "");
     svg_text(text, "id=\"search\"", width - SIDE, 2.2 * em, "");
+    if (picture->shows_waiting)
+        draw_legend(picture);
     put_text(text, "</g>\n");
     open_bar(text, "foot", picture->height - picture->foot, picture->foot, paper);
     svg_text(text, "id=\"details\"", SIDE, picture->height - 0.9 * em, "");
@@ -281,7 +385,9 @@ void draw_flame_graph(struct output *out, const struct folded *folded,
     put_text(&out->text, "</g>\n");
     draw_bars(&picture, paper);
     put_text(&out->text, "</g>\n");
+    svg_script(&out->text, names_js);
     svg_end(&out->text, flame_js);
     vec_free(&picture.layout.boxes);
     buffer_free(&picture.name);
+    buffer_free(&picture.caption);
 }

@@ -32,7 +32,10 @@ struct flame_style {
         bool given;
         u32 colour;
     } paper;
-    bool negated; // in a comparison, what shrank is red
+
+    // In a comparison:
+    bool normalised; // the base is scaled to the same total
+    bool negated;    // the base is the later profile
 };
 
 // It is a flame chart if `folded` keeps its order, and a comparison if it has a base.

@@ -120,6 +120,11 @@ struct error *paper_find(const char *name, u32 *colour)
     return NULL;
 }
 
+bool palette_is_usual(const struct palette *palette)
+{
+    return !palette || palette == palettes;
+}
+
 u32 palette_paper(const struct palette *palette)
 {
     return (palette ?: palettes)->paper;

@@ -11,7 +11,9 @@ MUST_CHECK struct error *palette_find(const char *name, const struct palette **p
 // "blue" or "#rrggbb"
 MUST_CHECK struct error *paper_find(const char *name, u32 *colour);
 
-// A NULL palette tells kinds of code apart, and what mostly `waits` from what runs.
+// The usual palette, which NULL stands for, tells kinds of code apart, and what `waits` from what
+// runs.
+bool palette_is_usual(const struct palette *palette);
 u32 palette_colour(const struct palette *palette, const char *name, enum code_kind kind,
                    bool waits);
 u32 palette_paper(const struct palette *palette);
