@@ -2,6 +2,8 @@
 #include "capture/counters.h"
 
 #include "base/bytes.h"
+#include "base/clock.h"
+#include "capture/attach.h"
 
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -18,7 +20,7 @@ static bool leads(const struct counters *counters, const struct counter *counter
     return event_of(counters, counter)->leader == counter->event;
 }
 
-void counters_start(const struct counters *counters)
+static void start_each(const struct counters *counters)
 {
     vec_each (counter, counters) {
         const struct event *event = event_of(counters, counter);
@@ -28,7 +30,27 @@ void counters_start(const struct counters *counters)
     }
 }
 
-bool counters_enable(const struct counters *counters, const char *name, bool on)
+// A fork notes whether its parent's event is on before it joins the list of those to be switched,
+// so a child that is forked during a switch can miss it. The switch is repeated for such children.
+static bool needs_repeating(const struct counters *counters)
+{
+    if (counters->target_forks) {
+        target_rescan(counters->target);
+        attach_await_forks(counters->target);
+    }
+    return attach_can_race(counters);
+}
+
+u64 counters_start(const struct counters *counters)
+{
+    start_each(counters);
+    u64 started = clock_now();
+    if (needs_repeating(counters))
+        start_each(counters);
+    return started;
+}
+
+static bool enable_each(const struct counters *counters, const char *name, bool on)
 {
     bool found = false;
     vec_each (counter, counters) {
@@ -40,6 +62,14 @@ bool counters_enable(const struct counters *counters, const char *name, bool on)
             ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
         found |= chosen;
     }
+    return found;
+}
+
+bool counters_enable(const struct counters *counters, const char *name, bool on)
+{
+    bool found = enable_each(counters, name, on);
+    if (found && needs_repeating(counters))
+        enable_each(counters, name, on);
     return found;
 }
 
@@ -77,6 +107,7 @@ void counters_close(struct counters *counters)
     while (counters->count)
         close(vec_pop(counters).fd);
     vec_free(counters);
+    uprobe_guard_close(&counters->guard);
     error_free(take(counters->absence));
     struct rlimit files;
     if (counters->file_limit && getrlimit(RLIMIT_NOFILE, &files) == 0) {

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "capture/target.h"
+#include "capture/uprobes.h"
 #include "events/event.h"
 
 struct counter_options {
@@ -40,6 +41,8 @@ struct counters {
     bool user_only;        // some event had to leave out the kernel: permissions_check() says why
     struct error *absence; // why the first event that the user named is `unsupported`, or NULL
     u64 file_limit;        // to go back to on closing, if we raised it
+    bool target_forks;     // it started threads while we attached
+    struct uprobe_guard guard;
 };
 
 struct reading {
@@ -49,11 +52,13 @@ struct reading {
 };
 
 // Both the list and the target must outlive the counters. The target's threads are brought up to
-// date. A filter that the kernel rejects is an error here.
+// date; one that started meanwhile may have inherited its counters, and then has none in the list.
+// A filter that the kernel rejects is an error here.
 MUST_CHECK struct error *counters_open(struct counters *counters, struct event_list *events,
                                        struct target *target, struct counter_options options);
-// Switches on what is neither held nor waiting for the command's exec.
-void counters_start(const struct counters *counters);
+// Switches on what is neither held nor waiting for the command's exec. Returns when, by
+// clock_now().
+u64 counters_start(const struct counters *counters);
 // Switches every event but those `always_on`; or with a `name`, that one. False if there is none.
 bool counters_enable(const struct counters *counters, const char *name, bool on);
 // Switches off everything.

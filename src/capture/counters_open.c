@@ -1,6 +1,7 @@
 // Opens each event on every CPU and thread of a target.
 #include "capture/counters.h"
 
+#include "capture/attach.h"
 #include "capture/negotiate.h"
 #include "host/cgroups.h"
 #include "host/cpus.h"
@@ -13,6 +14,7 @@
 
 enum {
     ATTACH_TRIES = 8,
+    GUARD_FILES = 3,   // for each thread: a lifeline, and the guards of its probes
     SPARE_FILES = 768, // for the rest of the program, once the counters have theirs
 };
 
@@ -20,6 +22,7 @@ struct opener {
     struct counters *counters;
     struct map leader_fds; // of the group being opened, by CPU and thread
     struct map forbidden;  // the user's threads that we may not trace
+    bool is_settled;       // the events have been opened before, so nothing is negotiated
 };
 
 static void opener_deinit(struct opener *opener)
@@ -28,18 +31,20 @@ static void opener_deinit(struct opener *opener)
     map_deinit(&opener->forbidden);
 }
 
-static void make_room(struct counters *counters)
+bool counters_make_room(struct counters *counters, size_t extra)
 {
     const struct target *target = counters->target;
     size_t each = target->cpus.count * MAX(target->threads.count, 1) + 1; // one may hold a program
-    size_t most = counters->events->count * each;
+    size_t most = counters->events->count * each + (extra + GUARD_FILES) * target->threads.count;
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0 || most + SPARE_FILES <= files.rlim_cur)
-        return;
+        return true;
     counters->file_limit = counters->file_limit ?: files.rlim_cur;
     rlim_t wanted = MAX(files.rlim_max, most + SPARE_FILES); // beyond the maximum needs privilege
-    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, wanted}) != 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, wanted}) == 0)
+        return true;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    return false;
 }
 
 static struct error *assign_cgroups(struct event_list *events, const struct target *target)
@@ -129,7 +134,8 @@ static struct error *open_counter(struct opener *opener, struct counter counter)
     struct counters *counters = opener->counters;
     struct event *event = &counters->events->items[counter.event];
     bool leads = event->leader == counter.event;
-    bool first = !counters->count || vec_last(counters)->event != counter.event;
+    bool first =
+        !opener->is_settled && (!counters->count || vec_last(counters)->event != counter.event);
     u64 slot = pair_key(counter.cpu, counter.tid);
     int cgroup = cgroup_fd(counters->target, event);
     struct placement at = {
@@ -259,21 +265,54 @@ static struct error *open_events(struct counters *counters)
     return NULL;
 }
 
-// A thread that starts while we attach inherits the counters that its parent had by then: all, some
-// or none, and nothing tells which. Opening its own could count it twice. So if any thread has
-// appeared, we close everything and attach again.
+struct error *counters_open_like(struct counters *counters, const struct counter *models,
+                                 size_t count, struct target_thread thread)
+{
+    scoped(opener_deinit) struct opener opener = {.counters = counters, .is_settled = true};
+    uprobe_guard_thread(&counters->guard, counters->events, thread.tid, counters->options.notes);
+    for (size_t i = 0; i < count; i++) {
+        u32 index = models[i].event;
+        if (counters->events->items[index].leader == index)
+            map_remove(&opener.leader_fds, pair_key(models[i].cpu, thread.tid));
+        TRY(open_counter(&opener,
+                         (struct counter){-1, index, models[i].cpu, thread.pid, thread.tid, 0}));
+    }
+    return NULL;
+}
+
+static void guard_uprobes(struct counters *counters)
+{
+    bool inherits = !counters->options.no_inherit;
+    vec_each (event, counters->events)
+        inherits |= event->terms.inherit == CHOICE_YES;
+    uprobe_guard_close(&counters->guard);
+    if (!inherits)
+        return;
+    uprobe_guard_init(&counters->guard, counters->events);
+    vec_each (thread, &counters->target->threads)
+        uprobe_guard_thread(&counters->guard, counters->events, thread->tid,
+                            counters->options.notes);
+}
+
+// Mostly no thread starts meanwhile, and one pass is all. Where exact attachment cannot be
+// afforded, all that is left is to try for such a quiet moment.
 static struct error *attach(struct counters *counters)
 {
     for (int tries = 1;; tries++) {
         target_rescan(counters->target);
-        make_room(counters);
+        counters_make_room(counters, 0);
+        guard_uprobes(counters);
         TRY(open_events(counters));
-        size_t fresh = target_rescan(counters->target);
-        if (fresh && tries == ATTACH_TRIES)
-            note_warning(counters->options.notes,
-                         "threads keep starting: %zu that began while attaching may be missed",
-                         fresh);
-        if (!fresh || tries == ATTACH_TRIES)
+        if (!attach_can_race(counters))
+            return NULL;
+        attach_await_forks(counters->target);
+        size_t newcomers = target_rescan(counters->target);
+        counters->target_forks |= newcomers > 0;
+        bool is_done = !newcomers;
+        TRY(is_done ? NULL : attach_exactly(counters, &is_done));
+        if (!is_done && tries == ATTACH_TRIES)
+            attach_give_up(counters, newcomers);
+        if (is_done || tries == ATTACH_TRIES)
             return NULL;
         close_from(counters, 0);
     }
@@ -285,6 +324,8 @@ struct error *counters_open(struct counters *counters, struct event_list *events
     *counters = (struct counters){.events = events, .target = target, .options = options};
     TRY(assign_cgroups(events, target));
     TRY(attach(counters));
+    if (!options.no_inherit)
+        target_tie_lifelines(target);
     bool expected = false;
     vec_each (event, events)
         expected |= !event->tool && !event->unsupported;

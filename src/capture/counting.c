@@ -215,9 +215,8 @@ struct error *counting_run(struct counting *counting, char *const *argv)
     keep_tracepoints(counting, &run.counters);
     prepare_round(&run);
 
-    counters_start(&run.counters);
+    run.started = counters_start(&run.counters);
     control_start(counting->control);
-    run.started = clock_now();
     run.on_since = counting->options.held ? 0 : run.started;
     if (*argv)
         TRY(workload_release(&run.workload));

@@ -23,18 +23,24 @@ static struct error *set(const struct bpf *bpf, const char *map, int key, const 
     return NULL;
 }
 
+static struct error *list_threads(const struct target *target, const void *bpf)
+{
+    vec_each (thread, &target->threads)
+        TRY(set(bpf, "followed", thread->tid, &(u8){1}));
+    return NULL;
+}
+
 struct error *sleepers_watch(struct bpf *bpf, const struct counters *counters, u32 event)
 {
     struct stat space;
     struct sleepers_settings settings = {in_own_pid_namespace(&space) ? space.st_ino : 0,
                                          counters->target->kind == TARGET_CPUS};
     TRY(set(bpf, "settings", 0, &settings));
-    vec_each (thread, &counters->target->threads)
-        TRY(set(bpf, "followed", thread->tid, &(u8){1}));
     vec_each (counter, counters)
         TRY(counter->event == event ? set(bpf, "outlets", counter->cpu, &counter->fd) : NULL);
     if (!settings.all_tasks && !counters->options.no_inherit)
         TRY(bpf_attach_raw(bpf, "on_fork", "sched_process_fork"));
+    TRY(target_enlist(counters->target, list_threads, bpf));
     return bpf_attach_raw(bpf, "on_wakeup", "sched_wakeup");
 }
 

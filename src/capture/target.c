@@ -1,5 +1,6 @@
 #include "capture/target.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
 #include "host/cgroups.h"
@@ -122,6 +123,23 @@ static struct error *resolve_named(struct target *target, struct notes *notes)
     return target->tids.count || target->family.count ? watch(target, watch_ticker()) : NULL;
 }
 
+static void find_bystanders(struct target *target)
+{
+    autovec int_vec relatives = {0};
+    vec_each (pid, &target->pids) {
+        vec_push(&relatives, *pid);
+        vec_push(&target->pid_times, process_total_time(*pid));
+    }
+    if (relatives.count)
+        processes_add_descendants(&relatives, NULL);
+    vec_each (pid, &relatives) {
+        if (!target_has_process(target, *pid)) {
+            vec_push(&target->bystanders, *pid);
+            vec_push(&target->bystander_times, process_total_time(*pid));
+        }
+    }
+}
+
 static struct error *resolve_running(struct target *target, struct notes *notes)
 {
     const struct target_request *request = &target->request;
@@ -131,6 +149,7 @@ static struct error *resolve_running(struct target *target, struct notes *notes)
     if (!target_rescan(target) && request->user)
         return error_remedy(error_new("user %s has no processes", request->user),
                             "Only those that already run, and their children, can be followed.");
+    find_bystanders(target);
     return NULL;
 }
 
@@ -196,7 +215,7 @@ static void update_family(int_vec *family)
             family->items[living++] = *pid;
     family->count = living;
     if (living)
-        processes_add_descendants(family);
+        processes_add_descendants(family, NULL);
 }
 
 size_t target_rescan(struct target *target)
@@ -233,6 +252,66 @@ size_t target_rescan(struct target *target)
     return fresh;
 }
 
+struct error *target_enlist(struct target *target,
+                            struct error *(*list)(const struct target *, const void *),
+                            const void *context)
+{
+    enum {
+        GENERATIONS = 3 // each of which would have to fork within moments of its own start
+    };
+    TRY(list(target, context));
+    for (int i = 0; i < GENERATIONS && target_rescan(target); i++)
+        TRY(list(target, context));
+    return NULL;
+}
+
+void target_list_processes(struct target *target, int_vec *pids)
+{
+    vec_each (pid, &target->pids)
+        vec_push(pids, *pid);
+    if (pids->count)
+        processes_add_descendants(pids, &target->bystanders);
+    target_rescan(target);
+    vec_each (thread, &target->threads)
+        vec_push(pids, thread->pid);
+    int_vec_normalise(pids);
+}
+
+void target_tie_lifelines(struct target *target)
+{
+    if (!target->family.count || target->lifelines.page)
+        return;
+    vec_each (thread, &target->threads)
+        if (int_vec_has(&target->family, thread->pid))
+            lifelines_tie(&target->lifelines, thread->tid);
+    target_rescan(target); // for the children that were forked before their parent was tied
+}
+
+static u64 time_gained(const int_vec *pids, const u64_vec *before)
+{
+    u64 gained = 0;
+    for (size_t i = 0; i < pids->count; i++) {
+        u64 now = process_total_time(pids->items[i]);
+        gained += now - MIN(now, before->items[i]);
+    }
+    return gained;
+}
+
+void target_check_bystanders(const struct target *target, struct notes *notes)
+{
+    u64 missed = time_gained(&target->bystanders, &target->bystander_times);
+    if (missed < MILLISECOND || missed <= time_gained(&target->pids, &target->pid_times))
+        return;
+    autobuffer struct buffer ids = {0};
+    vec_each (pid, &target->pids)
+        put_format(&ids, "%s%d", ids.size ? "," : "", *pid);
+    size_t count = target->bystanders.count;
+    note_warning(notes,
+                 "-p leaves out children that were already running, and they did most of the work: "
+                 "%.3f s of CPU time in %zu process%s.\nUse --tree %s in place of -p.",
+                 (double)missed / SECOND, count, count == 1 ? "" : "es", buffer_string(&ids));
+}
+
 bool target_has_ended(struct target *target)
 {
     if (!target->watches.count)
@@ -251,7 +330,18 @@ bool target_has_ended(struct target *target)
     vec_each (tid, &target->tids)
         if (thread_is_alive(*tid))
             return false;
-    return true;
+    return !lifelines_hold(&target->lifelines);
+}
+
+void target_note_end(const struct target *target, struct notes *notes)
+{
+    bool is_process = target->pids.count;
+    if (target->request.trees || target->pids.count + target->tids.count > 1)
+        note_warning(notes, "all of the targets have ended, so the recording ends here");
+    else
+        note_warning(notes, "%s %d has ended, so the recording ends here",
+                     is_process ? "process" : "thread",
+                     is_process ? target->pids.items[0] : target->tids.items[0]);
 }
 
 void target_deinit(struct target *target)
@@ -271,4 +361,8 @@ void target_deinit(struct target *target)
     vec_free(&target->pids);
     vec_free(&target->tids);
     vec_free(&target->family);
+    vec_free(&target->bystanders);
+    vec_free(&target->bystander_times);
+    vec_free(&target->pid_times);
+    lifelines_close(&target->lifelines);
 }

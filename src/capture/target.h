@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/notes.h"
+#include "capture/lifelines.h"
 
 #include <sys/types.h>
 
@@ -54,6 +55,11 @@ struct target {
 
     int fd; // poll this, and when it is readable ask target_has_ended(); -1 unless tasks were named
     int_vec watches;
+    struct lifelines lifelines;
+    // The descendants that those named with -p had already, which are not measured; and the CPU
+    // time that each of either had used by then.
+    int_vec bystanders;
+    u64_vec bystander_times, pid_times;
 };
 
 // Whether it has -p, -t or --tree; and whether it has one of those or -u.
@@ -68,8 +74,22 @@ MUST_CHECK struct error *target_resolve(struct target *target, const struct targ
 void target_set_command(struct target *target, pid_t pid);
 // Lists the threads again, and returns how many are new.
 size_t target_rescan(struct target *target);
+// For a list of tasks in the kernel that a hook on forks already keeps up: calls `list` to add the
+// target's threads, and again for those that were forked by any that it had not yet added.
+MUST_CHECK struct error *target_enlist(struct target *target,
+                                       struct error *(*list)(const struct target *, const void *),
+                                       const void *context);
+// Adds the processes that run now and are measured, whether they were named or have inherited that.
+void target_list_processes(struct target *target, int_vec *pids);
+// From now on, --tree also lasts as long as any later descendant does.
+void target_tie_lifelines(struct target *target);
+// Warns, and names --tree, if children that -p leaves out have done more than the processes it
+// names.
+void target_check_bystanders(const struct target *target, struct notes *notes);
 // Whether all of a process's threads are wanted, and not just some that -t named.
 bool target_has_process(const struct target *target, pid_t pid);
 // Whether everything named with -p, -t and --tree has ended. Never blocks.
 bool target_has_ended(struct target *target);
+// Then says that this is why the recording ends.
+void target_note_end(const struct target *target, struct notes *notes);
 void target_deinit(struct target *target);

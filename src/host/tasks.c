@@ -39,12 +39,23 @@ static i64 status_number(pid_t tid, const char *label)
     return field ? strtoll(field + strlen(label), NULL, 10) : -1;
 }
 
-void processes_add_descendants(int_vec *pids)
+// "412 (name) S 1 …", which the kernel writes much faster than the status.
+static pid_t parent_of(pid_t pid)
+{
+    autofree char *stat = read_text("/proc/%d/stat", pid);
+    const char *end = stat ? strrchr(stat, ')') : NULL;
+    return end && strlen(end) > strlen(") S ") ? (pid_t)strtol(end + strlen(") S "), NULL, 10) : -1;
+}
+
+void processes_add_descendants(int_vec *pids, const int_vec *barred)
 {
     autovec int_vec everyone = {0}, parents = {0};
     processes_running(&everyone);
     vec_each (pid, &everyone)
-        vec_push(&parents, *pid == getpid() ? -1 : (int)status_number(*pid, "\nPPid:"));
+        vec_push(&parents, *pid == getpid() ? -1 : parent_of(*pid));
+    for (size_t i = 0; barred && i < everyone.count; i++)
+        if (int_vec_has(barred, everyone.items[i]))
+            parents.items[i] = -1;
     scoped(map_deinit) struct map members = {0};
     vec_each (pid, pids)
         map_set(&members, *pid, 0);
@@ -55,6 +66,8 @@ void processes_add_descendants(int_vec *pids)
             if (parents.items[i] <= 0 || map_get(&members, parents.items[i]) == NO_ID)
                 continue;
             parents.items[i] = -1;
+            if (map_get(&members, everyone.items[i]) != NO_ID)
+                continue;
             map_set(&members, everyone.items[i], 0);
             if (process_is_alive(everyone.items[i]))
                 vec_push(pids, everyone.items[i]);
@@ -127,6 +140,26 @@ bool process_cpu_time(pid_t pid, struct cpu_time *time)
 {
     autofree char *stat = read_text("/proc/%d/stat", pid);
     return task_cpu_time(stat, true, time);
+}
+
+u64 process_total_time(pid_t pid)
+{
+    autofree char *stat = read_text("/proc/%d/stat", pid);
+    u64 children[2]; // cutime and cstime
+    clockid_t clock;
+    struct timespec own;
+    if (!stat || !scan_ticks(strrchr(stat, ')'), 13, children, 2) ||
+        clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &own) != 0)
+        return 0;
+    return own.tv_sec * SECOND + own.tv_nsec + children[0] + children[1];
+}
+
+bool thread_has_run(pid_t tid)
+{
+    struct cpu_time time;
+    return status_number(tid, "\nvoluntary_ctxt_switches:") != 0 ||
+           status_number(tid, "\nnonvoluntary_ctxt_switches:") != 0 ||
+           !thread_cpu_time(tid, &time) || time.user || time.system;
 }
 
 bool cpu_busy_time(int cpu, struct cpu_time *time)

@@ -9,8 +9,8 @@
 void processes_running(int_vec *pids);
 void threads_of(pid_t pid, int_vec *tids);
 // Adds the living descendants of the processes that `pids` holds, and sorts it. The caller and its
-// own descendants are not added.
-void processes_add_descendants(int_vec *pids);
+// own descendants are not added, nor are those of `barred`, which may be NULL, and theirs.
+void processes_add_descendants(int_vec *pids, const int_vec *barred);
 
 // The process that a thread belongs to, or -1 if there is no such thread.
 pid_t task_process(pid_t tid);
@@ -23,6 +23,8 @@ char thread_state_letter(pid_t tid);
 // False once it has ended, even if nobody has waited for it yet.
 bool thread_is_alive(pid_t tid);
 bool process_is_alive(pid_t pid);
+// False only for a thread that may still be waiting for its first turn on a CPU.
+bool thread_has_run(pid_t tid);
 
 // Nanoseconds, in steps of a clock tick.
 struct cpu_time {
@@ -33,6 +35,8 @@ struct cpu_time {
 bool thread_cpu_time(pid_t tid, struct cpu_time *time);
 bool process_cpu_time(pid_t pid, struct cpu_time *time);
 bool cpu_busy_time(int cpu, struct cpu_time *time);
+// The sum of a process's two times, in which its own part is exact; or 0.
+u64 process_total_time(pid_t pid);
 
 // A descriptor that is readable when it is worth asking whether the process has ended: a pidfd, or
 // where the kernel has none, the ticker below. Call watch_rearm() before each look.

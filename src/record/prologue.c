@@ -125,8 +125,7 @@ static void put_process(const struct prologue *prologue, pid_t pid)
         put_process_mappings(prologue, pid, tids.items[i]);
 }
 
-void prologue_from_host(const struct prologue *prologue, const struct target *target,
-                        const char *command)
+void prologue_from_host(const struct prologue *prologue, struct target *target, const char *command)
 {
     const char *anchor;
     u64 start = host_kernel_start(&anchor);
@@ -140,15 +139,13 @@ void prologue_from_host(const struct prologue *prologue, const struct target *ta
     autovec int_vec pids = {0};
     if (target->kind == TARGET_CPUS)
         processes_running(&pids);
-    vec_each (thread, &target->threads) {
-        if (target->kind == TARGET_COMMAND) {
+    else if (target->kind == TARGET_TASKS) // with children that started before the events were on
+        target_list_processes(target, &pids);
+    else
+        vec_each (thread, &target->threads) {
             autofree char *comm = xstrndup(path_base(command), 15); // as exec is about to name it
             put_comm(prologue, thread->pid, thread->tid, comm);
-        } else {
-            vec_push(&pids, thread->pid);
         }
-    }
-    int_vec_normalise(&pids);
     vec_each (pid, &pids)
         put_process(prologue, *pid);
 }

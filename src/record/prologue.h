@@ -13,7 +13,7 @@ struct prologue {
 };
 
 // From /proc: the kernel with its modules and BPF programs, and the target's threads and mappings.
-void prologue_from_host(const struct prologue *prologue, const struct target *target,
+void prologue_from_host(const struct prologue *prologue, struct target *target,
                         const char *command);
 // From what has been recorded so far, for a file that carries on from another.
 void prologue_from_tasks(const struct prologue *prologue, const struct tasks *tasks);

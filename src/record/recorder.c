@@ -297,9 +297,13 @@ static struct error *follow(struct recorder *recorder)
     while (!recorder->stopping && !interrupted()) {
         if (poll(waits, ARRAY_SIZE(waits), -1) < 0)
             continue;
-        if ((waits[0].revents && workload_has_ended(&recorder->workload)) ||
-            (waits[1].revents && target_has_ended(&recorder->target)))
+        if (waits[0].revents && workload_has_ended(&recorder->workload))
             break;
+        if (waits[1].revents && target_has_ended(&recorder->target)) {
+            if (!recorder->watcher) // which shows the end as it happens
+                target_note_end(&recorder->target, recorder->notes);
+            break;
+        }
         TRY(attend(recorder));
     }
     return NULL;
@@ -310,6 +314,7 @@ static struct error *finish(struct recorder *recorder)
     u64 end = sample_time_now(recorder);
     counters_stop(&recorder->counters);
     drain_stop(&recorder->drain);
+    target_check_bystanders(&recorder->target, recorder->notes);
     // The files of a task that is still there are easier to find, so it is stopped last.
     TRY(pump(recorder, SIZE_MAX));
     settle_waits(recorder, end, true);

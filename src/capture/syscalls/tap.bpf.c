@@ -163,7 +163,12 @@ SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *context)
 {
     const struct tap_scope *chosen = element(&scope, 0);
-    bool inherits = current_caller(bpf_get_current_task_btf()) && chosen && chosen->inherit;
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct caller *parent = caller_of(task);
+    if (!chosen || (chosen->listing && parent && parent->verdict == TAP_UNDECIDED &&
+                    first_verdict() == TAP_IGNORED))
+        return 0;
+    bool inherits = current_caller(task) && chosen->inherit;
     struct caller *child = caller_of((struct task_struct *)context[1]);
     if (child)
         child->verdict = inherits ? TAP_FOLLOWED : TAP_IGNORED;

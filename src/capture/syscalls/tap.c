@@ -31,21 +31,41 @@ static bool list_task(const struct tap *tap, u32 key, u8 verdict)
     return bpf_map_update_elem(map_fd(tap, "listed"), &key, &verdict, BPF_ANY) == 0;
 }
 
-static struct error *list_target(const struct tap *tap, const struct counters *counters)
+static struct error *set_scope(struct tap *tap, struct tap_scope scope)
 {
-    const struct target *target = counters->target;
-    struct tap_scope scope = {target->kind == TARGET_CPUS, !counters->options.no_inherit};
-    bool listed = bpf_map_update_elem(map_fd(tap, "scope"), &(u32){0}, &scope, BPF_ANY) == 0;
+    tap->inherits = scope.inherit;
+    return bpf_map_update_elem(map_fd(tap, "scope"), &(u32){0}, &scope, BPF_ANY) == 0
+               ? NULL
+               : error_errno(errno, "cannot tell BPF which tasks to follow");
+}
+
+static struct error *list_target(const struct target *target, const void *context)
+{
+    const struct tap *tap = context;
+    bool listed = true;
     u8 verdict = target->kind == TARGET_COMMAND ? TAP_WAITING : TAP_FOLLOWED;
     vec_each (thread, &target->threads) {
         // A process as a whole includes the threads that start while we attach.
-        bool whole = scope.inherit && target_has_process(target, thread->pid);
+        bool whole = tap->inherits && target_has_process(target, thread->pid);
         listed &= list_task(tap, whole ? TAP_PROCESS(thread->pid) : (u32)thread->tid, verdict);
     }
     vec_each (id, tap->request.excluded)
-        listed &= !scope.everyone || (list_task(tap, *id, TAP_IGNORED) &&
-                                      list_task(tap, TAP_PROCESS(*id), TAP_IGNORED));
+        listed &= target->kind != TARGET_CPUS || (list_task(tap, *id, TAP_IGNORED) &&
+                                                  list_task(tap, TAP_PROCESS(*id), TAP_IGNORED));
     return listed ? NULL : error_errno(errno, "cannot tell BPF which tasks to follow");
+}
+
+// Forks are watched before the list is made, so that none falls between the two. The programs know
+// their tracepoints, so none is named.
+static struct error *follow_target(struct tap *tap, const struct counters *counters)
+{
+    struct tap_scope scope = {counters->target->kind == TARGET_CPUS, !counters->options.no_inherit,
+                              .listing = true};
+    TRY(set_scope(tap, scope));
+    TRY(scope.everyone ? NULL : bpf_attach_raw(&tap->bpf, "on_fork", NULL));
+    TRY(target_enlist(counters->target, list_target, tap));
+    scope.listing = false;
+    return set_scope(tap, scope);
 }
 
 static struct error *connect_outlets(const struct tap *tap, const struct counters *counters)
@@ -73,11 +93,8 @@ static void pose_as_tracepoints(const struct tap *tap, struct event_list *events
 static struct error *attach(struct feeder *feeder, const struct counters *counters)
 {
     struct tap *tap = (struct tap *)feeder;
-    TRY(list_target(tap, counters));
+    TRY(follow_target(tap, counters));
     TRY(connect_outlets(tap, counters));
-    // These programs know their tracepoints, so none is named.
-    if (counters->target->kind != TARGET_CPUS)
-        TRY(bpf_attach_raw(&tap->bpf, "on_fork", NULL));
     TRY(bpf_attach_raw(&tap->bpf, "on_exit", NULL));
     TRY(bpf_attach_raw(&tap->bpf, "on_entry", NULL));
     if (tap->request.for_file)

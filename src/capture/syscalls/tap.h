@@ -28,6 +28,7 @@ struct tap_request {
 struct tap {
     struct feeder feeder;
     struct tap_request request;
+    bool inherits;
     struct bpf bpf;
     size_t first_event;
     u64 ids[2]; // of the tracepoints, if that matters

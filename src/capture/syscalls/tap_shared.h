@@ -60,6 +60,7 @@ struct tap_settings {
 struct tap_scope {
     __u8 everyone; // else only the tasks that are listed, and their descendants
     __u8 inherit;
+    __u8 listing; // a task that is not listed may yet be
 };
 
 // The key under which a whole process is listed; a thread's is its id.

@@ -188,6 +188,7 @@ static void give_hints(const struct session *session)
     const struct display *display = &session->settings->display;
     if (!is_for_people(&display->style) && display->out.fd == STDERR_FILENO)
         return;
+    target_check_bystanders(&session->target, session->notes);
     warn_of(session->notes, "", session->counting.absence);
     if (session->counting.user_only) {
         struct permissions permissions = permissions_read();

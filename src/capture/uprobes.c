@@ -1,0 +1,82 @@
+#include "capture/uprobes.h"
+
+#include "base/file.h"
+#include "host/permissions.h"
+#include "host/tracefs.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <unistd.h>
+
+void uprobe_guard_init(struct uprobe_guard *guard, const struct event_list *events)
+{
+    bool has_tracepoints = false;
+    vec_each (event, events)
+        has_tracepoints |= event->tracepoint != NULL;
+    autofree char *root = NULL;
+    autofree char *probes = has_tracepoints && succeeded(tracefs_find_mounted(&root))
+                                ? read_text("%s/uprobe_events", root)
+                                : NULL;
+    for (u32 i = 0; probes && i < events->count; i++) {
+        const struct event *event = &events->items[i];
+        autofree char *name =
+            event->tracepoint ? xasprintf(":%s/%s ", event->system, event->tracepoint) : NULL;
+        if (name && strstr(probes, name))
+            vec_push(&guard->events, i);
+    }
+}
+
+// An event on a whole CPU makes the kernel keep its probe in every process. These are never
+// switched on, so they see nothing, but other processes that run the probed code pay for the trap.
+static void keep_everywhere(struct uprobe_guard *guard, const struct event_list *events,
+                            struct notes *notes)
+{
+    guard->is_everywhere = true;
+    note_detail(notes, "before Linux 6.12, probes stay in children only if they are placed in "
+                       "every process that runs the file");
+    vec_each (index, &guard->events) {
+        struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT,
+                                       .size = sizeof attr,
+                                       .config = events->items[*index].attr.config,
+                                       .disabled = 1};
+        int fd = perf_event_open(&attr, -1, sched_getcpu(), -1, 0);
+        if (fd >= 0)
+            vec_push(&guard->fds, fd);
+        else if (errno == EACCES)
+            note_warning(notes, "on this kernel, a probe may stop firing when a thread or child "
+                                "exits.\nRun it with sudo for exact counts.");
+    }
+}
+
+// Since Linux 6.12, an inherited event may ask for its count in its samples. That count is the
+// thread's own, so a set of events that holds such a one is never swapped.
+void uprobe_guard_thread(struct uprobe_guard *guard, const struct event_list *events, pid_t tid,
+                         struct notes *notes)
+{
+    if (!guard->events.count || guard->is_everywhere)
+        return;
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof attr,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_READ,
+        .disabled = 1,
+        .inherit = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+    };
+    int fd = perf_event_open(&attr, tid, -1, -1, 0);
+    if (fd >= 0)
+        vec_push(&guard->fds, fd);
+    else if (errno == EINVAL)
+        keep_everywhere(guard, events, notes);
+}
+
+void uprobe_guard_close(struct uprobe_guard *guard)
+{
+    vec_each (fd, &guard->fds)
+        close(*fd);
+    vec_free(&guard->fds);
+    vec_free(&guard->events);
+    guard->is_everywhere = false;
+}
