@@ -328,7 +328,7 @@ def test_attaching_to_two_thousand_threads(stethos, run, build):
         ("record true", "perf.data"),
         ("record true", "perf.data.old"),
         ("record --switch-output true", "perf.data"),
-        ("flame", "flame.svg"),
+        ("flame -o flame.svg", "flame.svg"),
         ("flame --cp -o out", "palette.map"),
         ("collapse -o out", "out"),
         ("heatmap -o out", "out"),
@@ -387,7 +387,8 @@ def test_recordings_are_private_from_the_start(stethos, recording, tmp_path, wor
     stethos(*words.split(), umask=0, under=traced, env=NO_LEAK_CHECK)
     (made,) = tmp_path.glob(name)
     assert made.stat().st_mode & 0o777 == 0o600
-    assert set(re.findall(r"O_CREAT.*, (\d+)\)", (tmp_path / "calls").read_text())) == {"0600"}
+    calls = (tmp_path / "calls").read_text()
+    assert set(re.findall(r"O_(?:CREAT|TMPFILE).*, (\d+)\)", calls)) == {"0600"}
 
 
 READERS = ["report", "script", "collapse", "flame", "annotate", "archive", "buildid-list"]

@@ -1,13 +1,10 @@
 #include "base/file.h"
 
-#include "base/clock.h"
-
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 void close_fd(int *fd)
@@ -135,70 +132,19 @@ struct error *error_writing(int number, const char *path)
     return error;
 }
 
-// Links are followed only where nobody else can plant one: /dev/stdout, /proc/self/fd/3.
-static int following(const char *path)
+// Its directories are those of its real path, which must still lead to it.
+bool others_can_read(const char *path, const struct stat *status)
 {
-    bool is_ours = starts_with(path, "/dev/fd/") || starts_with(path, "/dev/std") ||
-                   starts_with(path, "/proc/self/fd/");
-    return is_ours ? 0 : O_NOFOLLOW;
-}
-
-// Another user's FIFO is a trap like a link.
-static bool is_written_in_place(const char *path)
-{
-    struct stat status;
-    if (following(path) != O_NOFOLLOW)
-        return true;
-    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode) || S_ISLNK(status.st_mode))
+    autofree char *real = realpath(path, NULL);
+    if (!real || !(status->st_mode & S_IROTH))
         return false;
-    return !S_ISFIFO(status.st_mode) || status.st_uid == geteuid() || status.st_uid == 0;
-}
-
-struct error *open_appending(const char *path, int *fd)
-{
-    *fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | following(path), 0666);
-    if (*fd < 0 && errno == ELOOP)
-        return error_remedy(error_new("%s is a symbolic link, so nothing is added to it", path),
-                            "Name the file itself.");
-    return *fd < 0 ? error_writing(errno, path) : NULL;
-}
-
-struct error *new_file_create(struct new_file *file, const char *path, unsigned mode)
-{
-    *file = (struct new_file){.path = xstrdup(path)};
-    if (is_written_in_place(path)) {
-        file->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | following(path));
-    } else {
-        int directory = (int)(path_base(path) - path);
-        file->draft = xasprintf("%.*s.stethos-%d-%" PRIx64, directory, path, getpid(), clock_now());
-        file->fd = open(file->draft, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, mode);
+    autoclose int at = open("/", O_PATH | O_CLOEXEC);
+    struct stat step;
+    for (char *rest = real + 1; fstat(at, &step) == 0;) {
+        if (!rest || !(step.st_mode & S_IXOTH))
+            return !rest && is_same_file(&step, status);
+        autoclose int parent = at;
+        at = openat(parent, strsep(&rest, "/"), O_PATH | O_NOFOLLOW | O_CLOEXEC);
     }
-    return file->fd < 0 ? error_writing(errno, path) : NULL;
-}
-
-struct error *new_file_publish(struct new_file *file, const char *backup_suffix)
-{
-    struct stat status;
-    if (!file->draft)
-        return NULL;
-    if (backup_suffix && lstat(file->path, &status) == 0 && status.st_size > 0) {
-        autofree char *backup = xasprintf("%s%s", file->path, backup_suffix);
-        if (rename(file->path, backup) != 0)
-            return error_writing(errno, backup);
-    }
-    if (rename(file->draft, file->path) != 0)
-        return error_writing(errno, file->path);
-    free(take(file->draft));
-    return NULL;
-}
-
-void new_file_deinit(struct new_file *file)
-{
-    if (!file->path)
-        return;
-    if (file->draft && file->fd >= 0)
-        unlink(file->draft);
-    close_fd(&file->fd);
-    free(take(file->draft));
-    free(take(file->path));
+    return false;
 }

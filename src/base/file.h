@@ -1,9 +1,11 @@
-// Reading and writing files whose paths we do not trust.
+// Reading files whose paths we do not trust. base/new_file.h is for making them.
 #pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/vec.h"
+
+#include <sys/stat.h>
 
 // For "%.*s": the path up to and with its last slash.
 #define DIRECTORY_OF(path) (int)(path_base(path) - (path)), (path)
@@ -33,20 +35,11 @@ PRINTF(2, 3) bool list_directory(string_vec *names, const char *path_format, ...
 // The error for a failed write to `path`, with the remedy for a full disk or a closed directory.
 MAKES_ERROR struct error *error_writing(int number, const char *path);
 
-// Opens a file to add to it, but not through a symbolic link.
-MUST_CHECK struct error *open_appending(const char *path, int *fd);
+static inline bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
-// A file that takes its name only when told to, so a failure never costs what was there before, and
-// a symbolic link planted under that name is replaced instead of followed. A terminal, a FIFO or
-// /dev/null is written in place.
-struct new_file {
-    int fd;
-    char *path;
-    char *draft; // its name until then; NULL once it has the real one
-};
-
-MUST_CHECK struct error *new_file_create(struct new_file *file, const char *path, unsigned mode);
-// With a `backup_suffix`, a file that had the name is kept under the name plus that suffix.
-MUST_CHECK struct error *new_file_publish(struct new_file *file, const char *backup_suffix);
-// Closes the file, and removes it if it was never published. A zeroed one is left alone.
-void new_file_deinit(struct new_file *file);
+// Whether every user could read the file with this `status`, which was found at `path`: its own
+// mode and those of all directories above it count.
+bool others_can_read(const char *path, const struct stat *status);

@@ -2,7 +2,7 @@
 // round a STAT record for each counter and a STAT_ROUND.
 #pragma once
 
-#include "base/file.h"
+#include "base/new_file.h"
 #include "capture/count_round.h"
 #include "perfdata/reader.h"
 #include "perfdata/writer.h"
@@ -25,6 +25,7 @@ struct count_writer {
     const struct event_list *events;
     struct count_settings settings;
     char **command_line;
+    struct notes *notes;
 
     bool piped, begun;
     struct new_file file;

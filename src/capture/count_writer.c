@@ -135,7 +135,7 @@ struct error *count_writer_create(struct count_writer *writer, const char *path)
     if (writer->piped && isatty(STDOUT_FILENO))
         return error_remedy(error_new("a recording is not for a terminal"), "Redirect it.");
     TRY(describe_tracepoints(&writer->header, writer->events));
-    return writer->piped ? NULL : new_file_create(&writer->file, path, 0600);
+    return writer->piped ? NULL : new_file_create(&writer->file, path, FILE_RECORDING);
 }
 
 static struct error *begin(struct count_writer *writer, const struct count_round *round)
@@ -154,7 +154,9 @@ static struct error *begin(struct count_writer *writer, const struct count_round
     put_units(writer);
     TRY(put_maps(writer, round));
     put_settings(&writer->writer.records, &writer->settings);
-    return new_file_publish(&writer->file, ".old");
+    TRY(new_file_publish(&writer->file, writer->notes));
+    writer->writer.options.name = writer->file.path ?: options.name;
+    return NULL;
 }
 
 struct error *count_writer_add(struct count_writer *writer, const struct count_round *round)

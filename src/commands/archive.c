@@ -98,11 +98,7 @@ static struct error *visit_frames(struct recording *recording)
 // It is as private as the recording in it, from the moment it exists.
 static struct error *open_output(struct output *out, const char *path)
 {
-    output_open_fd(out, STDOUT_FILENO);
-    if (!streq(path, "-")) {
-        TRY(new_file_create(&out->file, path, 0600));
-        out->fd = out->file.fd;
-    }
+    TRY(output_open_as(out, path, FILE_PRIVATE));
     if (isatty(out->fd))
         return error_remedy(error_new("an archive cannot go to a terminal"),
                             "Name a file with -o.");
@@ -159,7 +155,6 @@ static struct error *run(struct invocation *call)
     const char *name = streq(path, "-") ? "perf.data" : path_base(path);
     autofree char *usual = xasprintf("%s.tar.zst", streq(path, "-") ? name : path);
     const char *output = settings.output ?: usual;
-    TRY(input_settings_spare(&settings.input, output));
     TRY(write_archive(call, &recording, name, output));
     warn_of_quality(call, &recording, false);
     return NULL;

@@ -101,7 +101,6 @@ static struct error *run(struct invocation *call)
     call->notes->verbosity = settings.verbosity;
     TRY(check_operands(call, &settings));
     TRY(input_settings_add(&settings.folding.input, call->words));
-    TRY(input_settings_spare(&settings.folding.input, settings.output));
     settings.labels.kernel |= settings.all;
     settings.labels.jit |= settings.all;
 

@@ -119,7 +119,6 @@ static struct error *run(struct invocation *call)
     if (!format)
         return usage_error(call, error_new("choose a --format: " FORMAT_NAMES));
     settings.output = settings.output ?: format->path;
-    TRY(input_settings_spare(&settings.input, settings.output));
 
     scoped(recording_close) struct recording recording = {0};
     TRY(format->write ? convert(call, format, &settings, &recording)

@@ -101,7 +101,6 @@ static struct error *run(struct invocation *call)
     settings.output = settings.output ?: subject.records ? "flame.svg" : picture_path("flame.svg");
     settings.request.owns_stdout = streq(settings.output, "-");
 
-    TRY(input_settings_spare(&settings.folding.input, settings.output));
     TRY(subject_spare(&subject, settings.output, settings.folding.base));
 
     // The output is opened first, so that a long run does not end with nowhere to go.

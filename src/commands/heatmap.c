@@ -134,7 +134,6 @@ static struct error *run(struct invocation *call)
     TRY(heat_map_init(&map, &settings.trace.points, &settings.request));
 
     const char *path = settings.output ?: picture_path("heatmap.svg");
-    TRY(input_settings_spare(&settings.folding.input, path));
     struct output out;
     TRY(output_open_file(&out, path));
     draw_heat_map(&out, &map, &settings.style);

@@ -269,22 +269,16 @@ static struct error *read_recording(struct session *session, struct invocation *
     return conclude(session, call);
 }
 
-// Before the run, so that a bad path does not cost its results.
-static struct error *open_result(const struct settings *settings, struct output *out,
-                                 const char *path)
-{
-    TRY(settings->input.path ? input_settings_spare(&settings->input, path) : NULL);
-    return output_open_file(out, path);
-}
-
 static struct error *run(struct invocation *call)
 {
     scoped(session_deinit) struct session session = {0};
     const struct settings *settings = &session.settings;
     TRY(parse(call, &session.settings));
     session.latency = (struct latency){&session.plan, .on_span = on_span, .context = &session};
-    TRY(settings->heatmap ? open_result(settings, &session.picture, settings->heatmap) : NULL);
-    TRY(open_result(settings, &session.out, settings->output ?: "-"));
+    // Before the run, so that a bad path does not cost its results. --by may show variables.
+    TRY(settings->heatmap ? output_open_file(&session.picture, settings->heatmap) : NULL);
+    TRY(output_open_as(&session.out, settings->output ?: "-",
+                       settings->timing.by.count ? FILE_PRIVATE : FILE_PLAIN));
     struct error *error =
         settings->input.path ? read_recording(&session, call) : measure(&session, call);
     if (error && !session.latency.spans) {

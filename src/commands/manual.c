@@ -1,7 +1,9 @@
+#include "base/sudo.h"
 #include "commands/cli/help.h"
 #include "views/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 // ---- roff
@@ -142,7 +144,7 @@ static struct error *run(struct invocation *call)
     const char *directory = call->words[0];
     if (!directory || call->words[1])
         return usage_error(call, error_new("name one directory for the pages"));
-    if (mkdir(directory, 0777) != 0 && errno != EEXIST)
+    if (mkdir_for_user(AT_FDCWD, directory, 0777) != 0 && errno != EEXIST)
         return error_errno(errno, "cannot create %s", directory);
     autovec command_vec commands = commands_listed();
     vec_each (command, &commands)

@@ -111,7 +111,7 @@ static void run_deinit(struct run *run)
 static struct error *begin(const struct recorder *recorder, void *context)
 {
     struct run *run = context;
-    TRY(new_session_begin(&run->session, recorder->spool.file.fd));
+    TRY(new_session_begin(&run->session));
     if (!*run->call->words)
         console_say(run->call->console, "operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling",
                     getpid());

@@ -70,17 +70,20 @@ static struct error *draw(struct invocation *call, struct settings *settings, st
     scoped(timeline_deinit) struct timeline timeline = {.matches_builds = true};
     TRY(load_timeline(&settings->input, call, settings->max_stack, &recording, &timeline));
     TRY(settings->base ? check_comparable(&timeline, settings->base) : NULL);
-    scoped(source_files_deinit) struct source_files sources = {&settings->search, call->notes};
+    scoped(source_files_deinit) struct source_files sources = {&settings->search, call->notes,
+                                                               &out->file};
     write_page(
         out, &timeline,
         &(struct page_style){settings->title, settings->base, settings->source ? &sources : NULL});
-    bool is_file = out->file.draft;
+    bool is_file = out->file.path && !out->file.in_place;
+    bool is_private = is_file && new_file_is_private(&out->file);
     TRY(output_close(out));
 
     bool to_stdout = streq(settings->output, "-");
     warn_of_quality(call, &recording, to_stdout);
     if (!to_stdout) {
-        console_say(call->console, "[ stethos view: wrote %s ]", settings->output);
+        console_say(call->console, "[ stethos view: wrote %s%s ]", settings->output,
+                    is_private ? ", for you alone: it has source from a private directory" : "");
         say_quality(call, recording_quality(&recording));
     }
     if (is_file && settings->open)
@@ -100,8 +103,6 @@ static struct error *run(struct invocation *call)
     if (!subject.records && (settings.event || waiting->wall || waiting->off_cpu))
         return usage_error(call, error_new("-e, --wall and --off-cpu are for recording: the page "
                                            "has menus of events and states"));
-    TRY(input_settings_spare(input, settings.output));
-    TRY(input_settings_spare(&(struct input_settings){.path = settings.base}, settings.output));
     TRY(subject_spare(&subject, settings.output, settings.base));
 
     // The output is opened first, so that a long run does not end with nowhere to go.

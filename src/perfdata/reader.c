@@ -1,5 +1,6 @@
 #include "perfdata/reader.h"
 
+#include "base/new_file.h"
 #include "perfdata/features.h"
 
 #include <zstd.h>
@@ -333,6 +334,7 @@ struct error *reader_open(struct reader *reader, const char *path, struct notes 
 {
     *reader = (struct reader){.source.next = next_from_source, .notes = notes};
     TRY(input_open(&reader->input, path));
+    new_files_spare(&reader->input.status); // text is read from here too
     TRY(reader_read_layout(reader));
     TRY(accept_section(reader));
     TRY(read_leading_records(reader));

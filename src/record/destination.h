@@ -1,7 +1,7 @@
 // Where a new recording goes: a private file, or whatever else is not a terminal.
 #pragma once
 
-#include "base/file.h"
+#include "base/new_file.h"
 #include "perfdata/writer.h"
 
 // "-" is standard output, which leaves `file` alone. Sets all the options but the compression.

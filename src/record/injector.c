@@ -226,7 +226,7 @@ struct error *injector_run(struct injector *injector, struct recording *recordin
     compiled_finish(jits, &injector->writer, &injector->jit_stored);
     set_build_id_feature(injector);
     TRY(writer_finish(&injector->writer));
-    return new_file_publish(&injector->file, ".old");
+    return new_file_publish(&injector->file, recording->reader.notes);
 }
 
 void injector_deinit(struct injector *injector)

@@ -2,7 +2,7 @@
 // none of it. See docs/jit.md.
 #pragma once
 
-#include "base/file.h"
+#include "base/new_file.h"
 #include "perfdata/writer.h"
 #include "record/jitted.h"
 #include "stream/recording.h"

@@ -1,6 +1,6 @@
 #include "record/jitted.h"
 
-#include "base/file.h"
+#include "base/new_file.h"
 #include "perfdata/features.h"
 #include "symbols/jit.h"
 #include "symbols/jit/elf.h"
@@ -17,15 +17,6 @@ static char *writable_directory(const char *path)
 {
     autofree char *relative = xasprintf("%.*s.", (int)(path_base(path) - path), path);
     return access(relative, W_OK) == 0 ? realpath(relative, NULL) : NULL;
-}
-
-// Whatever is planted under the name is replaced, not written to.
-static struct error *write_file(const char *path, const struct buffer *contents)
-{
-    unlink(path);
-    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    int failure = fd < 0 ? errno : write_all(fd, contents->data, contents->size);
-    return failure ? error_writing(failure, path) : NULL;
 }
 
 // The recording is trusted to name a directory only if its jitdump really is there.
@@ -48,7 +39,8 @@ static struct error *write_code(struct jitted *jitted, const struct frame *frame
     struct build_id id = jit_put_elf(&file, arch, code, &instructions);
     put_build_id_entry(jitted->build_ids,
                        &(struct build_id_entry){path, id, PERF_RECORD_MISC_USER});
-    return write_file(path, &file);
+    autoclose int place = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return write_new_file(place, path, FILE_PRIVATE, file.data, file.size);
 }
 
 // ---- Mappings

@@ -10,7 +10,6 @@
 #include "symbols/stored.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 // Reading debug data stops after this long. The lines that were not stored are read later, from
@@ -23,7 +22,7 @@ static struct error *begin_file(struct spool *spool)
     struct writer_options writing;
     TRY(destination_open(options->path, &spool->file, &writing));
     writing.compression = options->compression;
-    if (options->stamped && !spool->file.draft)
+    if (options->stamped && (!spool->file.path || spool->file.in_place))
         return error_new("only regular files can have timestamps or be switched");
     spool->named = spool->jit_named = spool->first_time = spool->last_time = 0;
     spool->header.features[FEATURE_BUILD_ID].present = false;
@@ -45,7 +44,9 @@ struct error *spool_open(struct spool *spool, bool keep_registers)
 
 struct error *spool_publish(struct spool *spool)
 {
-    return new_file_publish(&spool->file, ".old");
+    TRY(new_file_publish(&spool->file, spool->stream->frames.notes));
+    spool->writer.options.name = spool->file.path ?: spool->writer.options.name;
+    return NULL;
 }
 
 void spool_deinit(struct spool *spool)
@@ -167,7 +168,7 @@ static void list_build_ids(struct spool *spool)
 // ---- Files
 
 // perf's form, to the hundredth of a second; later if that name is taken.
-static char *stamped_name(const char *path)
+static struct error *stamp_file(struct new_file *file, const char *path)
 {
     for (u64 now = clock_read(CLOCK_REALTIME);; now += SECOND / 100) {
         time_t seconds = (time_t)(now / SECOND);
@@ -176,8 +177,9 @@ static char *stamped_name(const char *path)
         strftime(stamp, sizeof stamp, "%Y%m%d%H%M%S", localtime_r(&seconds, &local));
         autofree char *name =
             xasprintf("%s.%s%02" PRIu64, path, stamp, now % SECOND / (SECOND / 100));
-        if (access(name, F_OK) != 0)
-            return take(name);
+        int failure = new_file_rename(file, name);
+        if (failure != EEXIST)
+            return failure ? error_writing(failure, name) : NULL;
     }
 }
 
@@ -187,11 +189,9 @@ static struct error *close_file(struct spool *spool)
     string_vec *finished = &spool->finished;
     spool->finished_size = spool->writer.size;
     writer_deinit(&spool->writer);
+    TRY(options->stamped ? stamp_file(&spool->file, options->path) : NULL);
+    vec_push(finished, xstrdup(spool->file.path ?: options->path));
     new_file_deinit(&spool->file);
-    const char *name = *vec_push(finished, options->stamped ? stamped_name(options->path)
-                                                            : xstrdup(options->path));
-    if (options->stamped && rename(options->path, name) != 0)
-        return error_writing(errno, name);
     if (options->files_most && finished->count > options->files_most) {
         unlink(finished->items[0]);
         free(finished->items[0]);

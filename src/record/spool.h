@@ -1,7 +1,7 @@
 // Where a recorder's records go: into one file or a series of them, each with its own names.
 #pragma once
 
-#include "base/file.h"
+#include "base/new_file.h"
 #include "perfdata/writer.h"
 #include "stream/stream.h"
 

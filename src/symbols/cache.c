@@ -1,12 +1,11 @@
 #include "symbols/cache.h"
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/new_file.h"
 #include "base/parse.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -120,7 +119,7 @@ static int oldest_first(const void *left, const void *right)
     return COMPARE(((const struct entry *)left)->used_at, ((const struct entry *)right)->used_at);
 }
 
-// "BUILD_ID.KIND", or a draft of one that its writer never finished.
+// "BUILD_ID.KIND".
 static bool is_entry(const char *name)
 {
     size_t digits = strspn(name, "0123456789abcdef");
@@ -165,13 +164,9 @@ static int write_entry(int directory, const char *name, struct bytes contents)
     if (fstatvfs(directory, &disk) == 0 && disk.f_blocks &&
         disk.f_bavail * disk.f_frsize / 4 < contents.left)
         return ENOSPC;
-    autofree char *draft = xasprintf("%s-%d-%" PRIx64, name, getpid(), clock_now());
-    autoclose int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    int failure = fd < 0 ? errno : write_all(fd, contents.at, contents.left);
-    if (!failure && renameat(directory, draft, directory, name) != 0)
-        failure = errno;
-    if (failure)
-        unlinkat(directory, draft, 0);
+    struct error *error = write_new_file(directory, name, FILE_PRIVATE, contents.at, contents.left);
+    int failure = error ? error->number ?: EEXIST : 0;
+    error_free(error);
     return failure;
 }
 

@@ -118,6 +118,29 @@ const struct source_file *source_files_get(struct source_files *files, struct im
     return file;
 }
 
+// A recording may name any file, and a page is made to be passed on. Most sources lie in a home
+// directory that is closed to others; a file that is itself closed was meant to be.
+bool source_files_may_copy(struct source_files *files, const struct source_file *file)
+{
+    struct new_file *page = files->page;
+    if (!file->path || others_can_read(file->path, &file->status))
+        return file->path;
+    if (!(file->status.st_mode & S_IROTH)) {
+        note_warning(files->notes, "%s is private (see its mode), so the page has none of its text",
+                     file->path);
+        return false;
+    }
+    if (!page->path || page->in_place) {
+        note_warning(files->notes,
+                     "%s is in a private directory, so the page has none of its text.\n"
+                     "To include it, name a file with -o.",
+                     file->path);
+        return false;
+    }
+    new_file_make_private(page);
+    return true;
+}
+
 void source_files_warn_of_missing(const struct source_files *files, const char *remedy)
 {
     autobuffer struct buffer names = {0};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/new_file.h"
 #include "symbols/image.h"
 
 enum {
@@ -25,10 +26,11 @@ struct source_file {
     u32_vec line_starts;
 };
 
-// Zero-initialise all but the first two.
+// Zero-initialise all but the first three.
 struct source_files {
     const struct source_search *search;
     struct notes *notes;
+    struct new_file *page; // that their text goes into, or NULL
     struct interner names;
     VEC(struct source_file *) list;
 };
@@ -36,6 +38,8 @@ struct source_files {
 // The file that the debug data of `image` calls `name`. Warns if it is newer than the image.
 const struct source_file *source_files_get(struct source_files *files, struct image *image,
                                            const char *name);
+// Whether the file's text may go into `page`, which is made private if that is what it takes.
+bool source_files_may_copy(struct source_files *files, const struct source_file *file);
 // Names those that were not found, if any. `remedy` says how to point to them.
 void source_files_warn_of_missing(const struct source_files *files, const char *remedy);
 void source_files_deinit(struct source_files *files);

@@ -58,17 +58,22 @@ void output_open_paged(struct output *out)
     posix_spawn_file_actions_destroy(&actions);
 }
 
-struct error *output_open_file(struct output *out, const char *path)
+struct error *output_open_as(struct output *out, const char *path, enum file_kind kind)
 {
     output_open_fd(out, STDOUT_FILENO);
     if (streq(path, "-"))
         return NULL;
-    struct error *error = new_file_create(&out->file, path, 0666);
+    struct error *error = new_file_create(&out->file, path, kind);
     if (error)
         new_file_deinit(&out->file);
     out->fd = out->file.fd;
     out->colour = false;
     return error;
+}
+
+struct error *output_open_file(struct output *out, const char *path)
+{
+    return output_open_as(out, path, FILE_PLAIN);
 }
 
 void output_compress(struct output *out)
@@ -143,7 +148,7 @@ struct error *output_close(struct output *out)
     struct error *error = NULL;
     if (out->failure && out->failure != EPIPE)
         error = error_writing(out->failure, out->file.path ?: "the output");
-    else if (out->file.path)
+    else
         error = new_file_publish(&out->file, NULL);
     output_abandon(out);
     return error;

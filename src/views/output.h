@@ -4,7 +4,7 @@
 // is remembered and reported by output_close(), so views need no error handling.
 #pragma once
 
-#include "base/file.h"
+#include "base/new_file.h"
 
 #include <sys/types.h>
 
@@ -34,6 +34,8 @@ void output_open_fd(struct output *out, int fd);
 // Standard output, through $PAGER or less if it is a terminal.
 void output_open_paged(struct output *out);
 // A file that appears when it is complete; "-" is standard output.
+MUST_CHECK struct error *output_open_as(struct output *out, const char *path, enum file_kind kind);
+// The same for a FILE_PLAIN.
 MUST_CHECK struct error *output_open_file(struct output *out, const char *path);
 // Gzips all that is written. Call it first.
 void output_compress(struct output *out);

@@ -1,6 +1,7 @@
 #include "commands/cli/input_options.h"
 
 #include "base/parse.h"
+#include "base/sudo.h"
 #include "host/cpus.h"
 #include "views/text/quality.h"
 
@@ -111,8 +112,7 @@ const struct option filter_options[] = {
 
 static struct error *check_owner(const struct input *input)
 {
-    uid_t owner = input->status.st_uid;
-    if (!S_ISREG(input->status.st_mode) || owner == 0 || owner == geteuid())
+    if (!S_ISREG(input->status.st_mode) || is_own_user(input->status.st_uid))
         return NULL;
     return error_remedy(error_new("%s belongs to another user", input->name),
                         "Add -f to read it all the same.");

@@ -1,5 +1,6 @@
 #include "commands/cli/merging.h"
 
+#include "base/file.h"
 #include "profile/merge.h"
 
 static struct error *option_input(void *field, const char *path)
@@ -27,25 +28,6 @@ struct error *input_settings_add(struct input_settings *input, char *const *word
 {
     for (; *words; words++)
         TRY(option_input(input, *words));
-    return NULL;
-}
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-struct error *input_settings_spare(const struct input_settings *input, const char *output)
-{
-    struct stat written, read;
-    if (lstat(output, &written) != 0)
-        return NULL;
-    for (size_t i = 0; i <= input->more_count; i++) {
-        const char *path = i ? input->more_paths[i - 1] : input->path ?: "perf.data";
-        if (stat(path, &read) == 0 && is_same_file(&read, &written))
-            return error_remedy(error_new("the output would replace the recording %s", path),
-                                "Give -o another name.");
-    }
     return NULL;
 }
 

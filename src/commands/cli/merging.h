@@ -15,7 +15,3 @@ MUST_CHECK struct error *input_settings_add(struct input_settings *input, char *
 MUST_CHECK struct error *input_settings_load(struct input_settings *input, struct invocation *call,
                                              struct recording *first, struct profile *profile,
                                              const struct profile_request *request);
-
-// An error if `output` names one of the recordings.
-MUST_CHECK struct error *input_settings_spare(const struct input_settings *input,
-                                              const char *output);

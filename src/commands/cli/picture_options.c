@@ -107,6 +107,5 @@ const struct option flame_style_options[] = {
 
 const char *picture_path(const char *file)
 {
-    struct stat status;
-    return fstat(STDOUT_FILENO, &status) == 0 && !S_ISCHR(status.st_mode) ? "-" : file;
+    return isatty(STDOUT_FILENO) ? file : "-";
 }

@@ -76,15 +76,20 @@ struct error *subject_parse(struct drawn_subject *subject, struct invocation *ca
     return NULL;
 }
 
+static bool names_same_file(const char *one, const char *other)
+{
+    struct stat a, b;
+    return streq(one, other) ||
+           (stat(one, &a) == 0 && lstat(other, &b) == 0 && is_same_file(&a, &b));
+}
+
 struct error *subject_spare(const struct drawn_subject *subject, const char *output,
                             const char *base)
 {
     const char *kept = subject->request->output.path;
     if (!kept)
         return NULL;
-    bool is_base = base && !succeeded(input_settings_spare(&(struct input_settings){base}, kept));
-    bool is_output = streq(kept, output) ||
-                     !succeeded(input_settings_spare(&(struct input_settings){output}, kept));
+    bool is_base = base && names_same_file(base, kept), is_output = names_same_file(output, kept);
     if (is_base || is_output)
         return error_remedy(error_new("%s cannot be both the new recording and the %s", kept,
                                       is_base ? "baseline" : "picture"),
@@ -92,10 +97,12 @@ struct error *subject_spare(const struct drawn_subject *subject, const char *out
     return NULL;
 }
 
-static struct error *record_kept(struct invocation *call, struct record_request *request)
+static struct error *record_kept(struct invocation *call, struct record_request *request,
+                                 char **path)
 {
     scoped(recorder_deinit) struct recorder recorder = {0};
     TRY(recorder_run(&recorder, request, call->words, call->whole_line, call->notes));
+    request->output.path = *path = xstrdup(*vec_last(&recorder.spool.finished));
     console_say(call->console, "[ stethos %s: kept the recording as %s ]", call->command->name,
                 request->output.path);
     call->status = recorder.status;
@@ -108,7 +115,8 @@ struct error *subject_record(struct drawn_subject *subject, struct invocation *c
     struct record_request *request = subject->request;
     request->sampling.call_graph = request->sampling.call_graph ?: CALL_GRAPH_DWARF;
     TRY(events ? option_events(&request->events, events) : NULL);
-    TRY(request->output.path ? record_kept(call, request)
+    subject->fd = -1;
+    TRY(request->output.path ? record_kept(call, request, &subject->path)
                              : record_unnamed(call, request, &subject->fd, &subject->path));
     subject->input->path = request->output.path;
     return NULL;

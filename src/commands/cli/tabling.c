@@ -19,7 +19,6 @@ struct error *tabling_open(struct tabling *tabling, struct invocation *call,
                            struct table_settings *settings, const char *event, const char *recorder)
 {
     call->notes->verbosity = settings->verbosity;
-    TRY(settings->output ? input_settings_spare(&settings->input, settings->output) : NULL);
     struct error *error = input_settings_open(&settings->input, call, false, &tabling->recording);
     if (error && error->number == ENOENT) {
         free(take(error->remedy));

@@ -1,6 +1,7 @@
 #include "commands/oprofile/sessions.h"
 
 #include "base/parse.h"
+#include "base/sudo.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,19 +44,10 @@ static void list_recordings_at(int directory, string_vec *names)
     list_recordings(path, names);
 }
 
-// After `sudo operf`, it is the user who runs opreport.
-static void give_to_sudoer(int fd)
-{
-    u64 user, group;
-    if (geteuid() == 0 && parse_u64(getenv("SUDO_UID") ?: "", &user) &&
-        parse_u64(getenv("SUDO_GID") ?: "", &group))
-        (void)!fchown(fd, user, group);
-}
-
 // Only a directory that the user named may be a link: others could have been planted.
 static struct error *enter(int parent, const char *name, bool follows, int *fd)
 {
-    bool is_new = mkdirat(parent, name, 0777) == 0;
+    bool is_new = mkdir_for_user(parent, name, 0777) == 0;
     if (!is_new && errno != EEXIST)
         return error_errno(errno, "cannot make %s", name);
     *fd = openat(parent, name,
@@ -64,8 +56,6 @@ static struct error *enter(int parent, const char *name, bool follows, int *fd)
         return errno == ENOTDIR || errno == ELOOP
                    ? error_new("%s is a link or a file, not a directory", name)
                    : error_errno(errno, "cannot open %s", name);
-    if (is_new)
-        give_to_sudoer(*fd);
     return NULL;
 }
 
@@ -98,9 +88,8 @@ struct error *new_session_init(struct new_session *session, const char *director
     return NULL;
 }
 
-struct error *new_session_begin(struct new_session *session, int recording)
+struct error *new_session_begin(struct new_session *session)
 {
-    give_to_sudoer(recording);
     scoped(string_vec_free) string_vec current = {0}, outdated = {0};
     list_recordings_at(session->current, &current);
     if (session->appends || !current.count)

@@ -16,7 +16,7 @@ struct new_session {
 MUST_CHECK struct error *new_session_init(struct new_session *session, const char *directory,
                                           bool appends);
 // Once recording has begun: makes the current session the previous one, unless it is appended to.
-MUST_CHECK struct error *new_session_begin(struct new_session *session, int recording);
+MUST_CHECK struct error *new_session_begin(struct new_session *session);
 void new_session_deinit(struct new_session *session);
 
 // Adds the paths of a session's recordings, oldest first.

@@ -1,10 +1,10 @@
 #include "commands/oprofile/tree.h"
 
-#include "base/file.h"
+#include "base/new_file.h"
+#include "base/sudo.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 // The parts of a path, with each ".." taking away the one before it, if there is one.
@@ -28,7 +28,7 @@ static int make_directories(int top, char *const *parts, size_t count, int flags
     int at = openat(top, ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (size_t i = 0; at >= 0 && i < count; i++) {
         autoclose int parent = at;
-        at = mkdirat(parent, parts[i], 0777) == 0 || errno == EEXIST
+        at = mkdir_for_user(parent, parts[i], 0777) == 0 || errno == EEXIST
                  ? openat(parent, parts[i], O_PATH | O_DIRECTORY | O_CLOEXEC | flags)
                  : -1;
     }
@@ -38,8 +38,7 @@ static int make_directories(int top, char *const *parts, size_t count, int flags
 static bool is_source(const struct op_sources *sources, const struct stat *status)
 {
     vec_each (file, &sources->annotator->files.list)
-        if ((*file)->path && (*file)->status.st_dev == status->st_dev &&
-            (*file)->status.st_ino == status->st_ino)
+        if ((*file)->path && is_same_file(&(*file)->status, status))
             return true;
     return false;
 }
@@ -55,21 +54,6 @@ static bool may_replace(const struct op_sources *sources, int directory, const c
     autobuffer struct buffer old = {0};
     return fd >= 0 && read_all(fd, &old, 4 * (size_t)SOURCE_FILE_MOST) == 0 &&
            strstr(buffer_string(&old), "*/\n\n\n" OP_LISTING_MARK);
-}
-
-// Returns 0 or an errno.
-static int replace(int directory, const char *name, const struct buffer *text)
-{
-    autofree char *draft = xasprintf(".stethos-%d", getpid());
-    autoclose int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return errno;
-    int failure = write_all(fd, text->data, text->size);
-    if (!failure && renameat(directory, draft, directory, name) != 0)
-        failure = errno;
-    if (failure)
-        unlinkat(directory, draft, 0);
-    return failure;
 }
 
 // Its line numbers are those of the source, so what is said about it comes last.
@@ -94,8 +78,10 @@ static struct error *write_listing(int top, const struct op_sources *sources,
     put_op_file_lines(&text, sources, file);
     put_op_file_total(&text, sources, file);
     put_op_introduction(&text, sources);
-    int failure = replace(directory, name, &text);
-    return failure ? error_errno(failure, "cannot write %s", shown) : NULL;
+    const struct source_file *source = op_source_file(sources, file);
+    bool is_public = others_can_read(source->path, &source->status);
+    return write_new_file(directory, shown, is_public ? FILE_PLAIN : FILE_PRIVATE, text.data,
+                          text.size);
 }
 
 struct error *write_annotated_tree(const char *directory, const struct op_sources *sources)

@@ -1,7 +1,6 @@
 #include "commands/stat/settings.h"
 
 #include "capture/count_file.h"
-#include "commands/cli/merging.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -73,9 +72,6 @@ struct error *stat_report(struct invocation *call)
 
     struct count_reader *reader = &settings.reader;
     const char *path = settings.input ?: piped ? "-" : "perf.data";
-    TRY(settings.output
-            ? input_settings_spare(&(struct input_settings){.path = path}, settings.output)
-            : NULL);
     TRY(count_reader_open(reader, path, call->notes));
     TRY(display_open(&settings.display, settings.output, false, STDERR_FILENO));
     const char *subject = call->as_perf && streq(path, "-") ? "pipe" : reader->command_line;

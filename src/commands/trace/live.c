@@ -126,7 +126,7 @@ static void end_round(struct live *live)
 {
     struct trace_session *session = &live->session;
     u64 settled = live->recorder.drain.settled;
-    live->error = new_file_publish(&session->out.file, ".old");
+    live->error = new_file_publish(&session->out.file, live->notes);
     if (live->to_terminal && settled > PATIENCE)
         follower_catch_up(&session->follower, settled - PATIENCE);
     flush(live);

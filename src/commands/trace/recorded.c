@@ -116,7 +116,6 @@ static struct error *follow_recording(struct trace_session *session, struct reco
 
 struct error *trace_recorded(struct invocation *call, struct trace_settings *settings)
 {
-    TRY(settings->output ? input_settings_spare(&settings->input, settings->output) : NULL);
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings->input, call, false, &recording));
     recording.progress = recording.stream.frames.notes = NULL;

@@ -23,7 +23,9 @@ struct error *trace_session_open(struct trace_session *session,
         output_open_paged(&session->out);
     else
         output_open_fd(&session->out, STDERR_FILENO);
-    return path ? output_open_file(&session->out, path) : NULL;
+    return path
+               ? output_open_as(&session->out, path, settings->input.path ? FILE_PRIVATE : FILE_LOG)
+               : NULL;
 }
 
 u64 trace_session_conclude(struct trace_session *session)

@@ -206,7 +206,6 @@ static void describe_code(struct packer *packer, struct json *json)
     json_close(json, ']');
 }
 
-// A recording may name any file, and the page is made to be passed on.
 static const struct source_file *public_source(struct packer *packer, const struct line *line)
 {
     struct source_files *sources = packer->style->sources;
@@ -215,10 +214,7 @@ static const struct source_file *public_source(struct packer *packer, const stru
     const struct routine *routine = &packer->timeline->routines.list.items[line->routine - 1];
     const struct source_file *file =
         source_files_get(sources, routine->image, interned(&packer->files, line->file));
-    if (file->path && !(file->status.st_mode & S_IROTH))
-        note_warning(sources->notes,
-                     "%s is private (see its mode), so the page has none of its text", file->path);
-    return file->path && file->status.st_mode & S_IROTH ? file : NULL;
+    return source_files_may_copy(sources, file) ? file : NULL;
 }
 
 static void describe_text(struct json *json, const struct source_file *file,
