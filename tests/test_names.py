@@ -19,24 +19,15 @@ from support.naming import (
     build_id,
     chains,
     compile_here,
+    need,
     own_copy,
+    record,
     stacks_in,
     strip_to,
     symbol_addresses,
     warnings,
 )
 from support.profiles import names, samples, self_shares
-
-
-def need(program):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
-
-
-def record(stethos, *command):
-    """Returns its warnings about names. The cache is left out, so that it hides nothing."""
-    said = warnings(stethos("record", "-N", "-g", "--all-user", *command).stderr)
-    return [each for each in said if "buffers" not in each]
 
 
 # ---- Any compiler
@@ -182,32 +173,6 @@ def test_rust(stethos, run, tmp_path, flags, name):
     found = chains(stacks_in(stethos, "app")[0])
     assert any({"app::shop::stir", name, "app::main"} <= set(chain) for chain in found)
     assert_as_addr2line(run, stacks_in(stethos, "app", "--no-demangle")[0], "app")
-
-
-GO = """package main
-type basket struct{ total int }
-func stir(total, i int) int { return total*31 + i }
-//go:noinline
-func (b *basket) weigh() { for i := 0; i < 100000000; i++ { b.total = stir(b.total, i) } }
-func main() { new(basket).weigh() }
-"""
-
-
-def test_go_even_when_stripped(stethos, run, tmp_path):
-    need("go")
-    (tmp_path / "app.go").write_text(GO)
-    run("go", "build", "app.go", timeout=300)
-    assert record(stethos, "./app") == []
-    stacks, _ = stacks_in(stethos, "app")
-    places = {
-        tuple((each["symbol"], each["line"]) for each in stack[:3]) for stack in stacks if stack
-    }
-    assert (("main.stir", 3), ("main.(*basket).weigh", 5), ("main.main", 6)) in places
-
-    run("strip", "app")
-    assert record(stethos, "./app") == []
-    found = {chain[:3] for chain in chains(stacks_in(stethos, "app")[0])}
-    assert ("main.(*basket).weigh", "main.main", "runtime.main") in found
 
 
 # ---- Code without symbols

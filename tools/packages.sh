@@ -6,7 +6,7 @@ declare -A PACKAGES=(
         libzstd-dev liblzma-dev zlib1g-dev libdeflate-dev libbpf-dev libxxhash-dev libiberty-dev
         libpfm4-dev libcapstone-dev libzydis-dev libncurses-dev"
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
-        golang-go rustc libc6-dev-i386 lib32gcc-12-dev
+        golang-go rustc gfortran gnat ocaml-nox libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod
         tmux"
     [guest]="bc iproute2 iputils-ping iperf qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
@@ -73,4 +73,8 @@ need_runtimes() {
             ln -sf "$home/$version/bin/python$version" "$home/bin"
         fi
     done
+    # Go's tables change with its releases, and Debian 12 has 1.19.
+    if [[ ! -x $home/bin/go1.26 ]] && micromamba create -qy -p "$home/go" -c conda-forge go-nocgo=1.26 >&2; then
+        ln -sf "$home/go/bin/go" "$home/bin/go1.26"
+    fi
 }

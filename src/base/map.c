@@ -6,7 +6,7 @@ void map_grow(struct map *map)
 {
     size_t old_size = map->slots ? map->mask + 1 : 0, size = MAX(2 * old_size, 16);
     autofree struct map_slot *old = map->slots;
-    map->slots = xrealloc(NULL, size, sizeof *old);
+    map->slots = xreallocarray(NULL, size, sizeof *old);
     map->mask = size - 1;
     memset(map->slots, 0xff, size * sizeof *old);
     for (size_t i = 0; i < old_size; i++)

@@ -43,7 +43,7 @@ void *xcalloc(size_t count, size_t size)
     return checked(calloc(MAX(count, 1), MAX(size, 1)));
 }
 
-void *xrealloc(void *old, size_t count, size_t size)
+void *xreallocarray(void *old, size_t count, size_t size)
 {
     return prefer_huge_pages(checked(reallocarray(old, MAX(count, 1), MAX(size, 1))), count * size);
 }

@@ -4,7 +4,7 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
     size_t doubled = MAX(2 * *capacity, 8);
     *capacity = MAX(wanted, doubled);
-    return xrealloc(items, *capacity, item_size);
+    return xreallocarray(items, *capacity, item_size);
 }
 
 void string_vec_free(string_vec *strings)

@@ -100,7 +100,7 @@ static bool is_at(struct image *image, u64 offset, const struct script_frame *fr
     if (!image_find_function(image, offset, &function) ||
         (frame->offset >= 0 && offset - function.start != (u64)frame->offset))
         return false;
-    autofree char *name = demangle(function.name);
+    autofree char *name = demangle_symbol(&function);
     return slice_is(frame->symbol, function.name) ||
            (name && slice_is(without_parameters(frame->symbol), name));
 }

@@ -40,7 +40,8 @@ struct binary {
     VEC(void *) buffers; // what it was made from, and inflated sections
     VEC(Elf *) views;    // see dwarf_over()
     VEC(struct unwind_range) ranges;
-    bool listed_ranges;
+    struct go_table *go_table;
+    bool listed_ranges, sought_go_table;
 };
 
 // These return NULL for anything but an ELF file, with errno at ENOEXEC if there was a file to

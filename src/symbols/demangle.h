@@ -1,9 +1,16 @@
+// Names as their authors wrote them: C++, Rust, D, Ada, OCaml, Fortran's module procedures, and
+// the JVM's signatures.
 #pragma once
 
-// A C++ or Rust name as its author wrote it, without parameters, for the caller to free; or
-// NULL if it is not a mangled name. What follows an '@' is kept.
+#include "symbols/symtab.h"
+
+// The name, for the caller to free; or NULL if it is not mangled. Only Java's keep their
+// parameters. What follows an '@' is kept.
 char *demangle(const char *name);
-// The same, but a C++ name keeps its parameters, and so tells overloads apart.
+// The same, and also for Ada, whose names cannot be told from C's by their text.
+char *demangle_symbol(const struct symbol *symbol);
+// As demangle(), but a C++ or D name keeps its parameters, and so tells overloads apart.
 char *demangle_with_parameters(const char *name);
-// That, without the type that a template returns, so that it starts with the name.
+// For C++ and Rust alone: that, without the type that a template returns, so that it starts with
+// the name.
 char *demangle_signature(const char *name);

@@ -1,7 +1,7 @@
 #include "symbols/elf_symbols.h"
 
 #include "base/map.h"
-#include "symbols/go_symbols.h"
+#include "symbols/go_table.h"
 #include "symbols/unpack.h"
 
 struct elf_table {
@@ -26,12 +26,16 @@ static const char *elf_table_get(const struct elf_table *table, size_t index, GE
     return elf_strptr(table->elf, table->strings, symbol->st_name) ?: "";
 }
 
+enum {
+    RANK_STRONG = 1 << 29
+};
+
 // Which of several names for an address people know: the same choice as perf's.
 static u32 rank_of(const GElf_Sym *symbol, const char *name)
 {
     unsigned binding = GELF_ST_BIND(symbol->st_info);
     size_t underscores = strspn(name, "_"), length = strlen(name);
-    return (symbol->st_size ? RANK_SIZED : 0) | (binding != STB_WEAK) << 29 |
+    return (symbol->st_size ? RANK_SIZED : 0) | (binding != STB_WEAK ? RANK_STRONG : 0) |
            (binding == STB_GLOBAL) << 28 | (15 - MIN(underscores, 15)) << 24 |
            MIN(length, 0xffffff);
 }
@@ -57,18 +61,20 @@ static bool add_table(struct symtab *table, struct binary *binary, const char *s
     GElf_Ehdr file = {0};
     u64 thumb_bit = gelf_getehdr(binary->elf, &file) && file.e_machine == EM_ARM;
     size_t before = table->symbols.count;
-    bool whole = !stored || symbols.data;
+    bool whole = !stored || symbols.data, has_locals = false, is_ada = false;
     GElf_Sym symbol;
     const char *name;
     for (size_t i = 1; (name = elf_table_get(&symbols, i, &symbol)); i++) {
         GElf_Shdr section;
         u64 base = binary_section_base(binary, symbol.st_shndx);
         whole &= *name || GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !symbol.st_name;
+        is_ada |= *name == '_' && starts_with(name, "__gnat_");
         if (!names_code(&symbol, name) || (file.e_type == ET_REL && !base) ||
             !gelf_getshdr(elf_getscn(binary->elf, symbol.st_shndx), &section) ||
             !(section.sh_flags & SHF_EXECINSTR) ||
             symbol.st_value - section.sh_addr >= section.sh_size)
             continue;
+        has_locals |= GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
         u64 rest = section.sh_addr + section.sh_size - symbol.st_value;
         symtab_add(table, &(struct symbol){
                               .start = (base + symbol.st_value) & ~thumb_bit,
@@ -76,8 +82,12 @@ static bool add_table(struct symtab *table, struct binary *binary, const char *s
                               .name = copy_names ? arena_strdup(&table->names, name) : name,
                               .rank = rank_of(&symbol, name),
                               .indirect = GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC,
+                              .open_ended = !symbol.st_size,
                           });
     }
+    for (size_t i = before; is_ada && i < table->symbols.count; i++)
+        table->symbols.items[i].may_be_ada = true;
+    table->partial = !has_locals;
     binary->damaged |= !whole;
     return whole && table->symbols.count > before;
 }
@@ -95,6 +105,47 @@ static void add_mini_debug_info(struct symtab *table, struct binary *binary)
         add_table(table, inner, ".symtab", true);
     binary->damaged |= !inner || inner->damaged;
     binary_destroy(inner);
+}
+
+// C++ has several symbols for each constructor and destructor, which differ in one digit.
+static bool are_variants(const char *a, const char *b)
+{
+    size_t same = 0;
+    while (a[same] && a[same] == b[same])
+        same++;
+    return same && strchr("CD", a[same - 1]) && a[same] && b[same] &&
+           streq(a + same + 1, b + same + 1);
+}
+
+// Whether it is a name that a C library would not give a function as one of several.
+static bool is_own_name(const struct symbol *symbol)
+{
+    bool is_mangled = starts_with(symbol->name, "_Z") || starts_with(symbol->name, "_R");
+    return symbol->rank & RANK_SIZED &&
+           (is_mangled ||
+            (symbol->rank & RANK_STRONG && *symbol->name != '_' && !strchr(symbol->name, '@')));
+}
+
+// Tells functions that were folded into one from aliases, by their names.
+static void mark_folded(struct symtab *table)
+{
+    symtab_order(table);
+    struct symbol *end = table->symbols.items + table->symbols.count, *after;
+    for (struct symbol *first = table->symbols.items; first != end; first = after) {
+        const char *name = NULL;
+        bool folded = false;
+        for (after = first; after != end && after->start == first->start; after++) {
+            if (folded ||
+                (after == first && (after + 1 == end || after[1].start != first->start)) ||
+                !is_own_name(after))
+                continue;
+            name = name ?: after->name;
+            folded = !strstr(name, after->name) && !strstr(after->name, name) &&
+                     !are_variants(name, after->name);
+        }
+        while (folded && first != after)
+            first++->folded = true;
+    }
 }
 
 // A label runs to the next symbol, and one inside a function is not a function of its own.
@@ -203,13 +254,16 @@ void elf_symbols_list(struct symtab *table, struct binary *binary, struct binary
         !add_table(table, binary, ".symtab", false)) {
         add_table(table, binary, ".dynsym", false);
         add_mini_debug_info(table, binary);
-        go_symbols_add(table, binary);
+        if (binary_go_table(binary))
+            go_table_add_functions(binary_go_table(binary), table);
     }
 }
 
 void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary *debug)
 {
     elf_symbols_list(table, binary, debug);
+    if (table->symbols.count)
+        mark_folded(table);
     settle_labels(table);
     if (binary && binary->arch)
         add_plt(table, binary);

@@ -114,6 +114,7 @@ static void store_answer(struct frames *frames, const struct answer *answer,
     frame->first_site = frames->sites.count;
     for (const struct source *call = sources; frames->detail.inlines && call < real; call++) {
         struct function inlined = {frame->image, {.name = call->function}, .inlined = true};
+        inlined.symbol.may_be_ada = answer->function.may_be_ada;
         u32 name = intern(&frames->names, call->function);
         vec_push(&frames->sites,
                  (struct site){number_function(frames, &index->inlined, name, &inlined), call->line,
@@ -236,7 +237,7 @@ const char *frames_function_name(struct frames *frames, u32 id)
 {
     struct function *function = &frames->functions.items[id];
     if (!function->shown) {
-        autofree char *plain = frames->detail.mangled ? NULL : demangle(function->symbol.name);
+        autofree char *plain = frames->detail.mangled ? NULL : demangle_symbol(&function->symbol);
         function->shown = plain ? intern_text(&frames->names, plain) : function->symbol.name;
     }
     return function->shown;

@@ -2,10 +2,12 @@
 
 #include "host/kernel.h"
 #include "symbols/elf_symbols.h"
+#include "symbols/go_table.h"
 #include "symbols/jit.h"
 #include "symbols/kernel.h"
 #include "symbols/locate.h"
 #include "symbols/ranges.h"
+#include "symbols/reach.h"
 
 void images_init(struct images *images, const struct symbol_options *options, struct notes *notes)
 {
@@ -242,9 +244,55 @@ static struct symtab *local_functions(struct image *image)
     return &image->local.functions;
 }
 
+static struct sources *local_sources(struct image *image)
+{
+    struct binary *file = image->local.loaded_sources ? NULL : dwarf_file(image);
+    image->local.loaded_sources = true;
+    if (file) {
+        struct binary *shared = image_shared_debug(image);
+        image->local.sources = sources_create(image, file, shared);
+        if (!shared && has_shared_debug(file) && may_warn(image))
+            note_warning(image->all->notes,
+                         "part of the debug data of %s is in a file made by dwz that was not "
+                         "found, so inlined calls may be missing.\n-v shows where it was sought.",
+                         image->name);
+    }
+    return image->local.sources;
+}
+
+// The debug data may describe only one of the functions that were folded into this one. Its name
+// is taken, so that the inlined calls and lines are of the function that is shown.
+static void settle_folded(struct image *image, struct symbol *symbol)
+{
+    symbol->folded = false;
+    if (!image_is_in_kernel(image) && local_sources(image))
+        symbol->name = sources_function_name(image->local.sources, symbol->start) ?: symbol->name;
+}
+
+static void settle_end(struct image *image, struct symbol *symbol)
+{
+    struct binary *binary = image->local.binary;
+    struct unwind_range range;
+    symbol->open_ended = false;
+    if (binary && binary_unwind_range(binary, symbol->start, &range))
+        symbol->size = MIN(symbol->size, range.start + range.size - symbol->start);
+    else if (binary && image->local.functions.partial)
+        symbol->size = binary_code_reach(binary, symbol->start, symbol->size);
+}
+
+static const struct symbol *local_function_at(struct image *image, u64 link_address)
+{
+    struct symbol *symbol;
+    while ((symbol = symtab_find(local_functions(image), link_address)) && symbol->open_ended)
+        settle_end(image, symbol);
+    if (symbol && symbol->folded)
+        settle_folded(image, symbol);
+    return symbol;
+}
+
 const struct symbol *image_symbol_at(struct image *image, u64 link_address)
 {
-    const struct symbol *function = symtab_find(local_functions(image), link_address);
+    const struct symbol *function = local_function_at(image, link_address);
     if (function || !image_binary(image))
         return function;
     if (!image->local.loaded_data)
@@ -259,7 +307,7 @@ static bool find_in_binary(struct image *image, u64 offset, struct symbol *funct
     u64 link_address;
     if (!image_link_address(image, offset, &link_address))
         return false;
-    const struct symbol *symbol = symtab_find(local_functions(image), link_address);
+    const struct symbol *symbol = local_function_at(image, link_address);
     if (!symbol)
         return name_by_range(image, offset, link_address, function);
     *function = *symbol;
@@ -285,22 +333,6 @@ bool image_find_function(struct image *image, u64 offset, struct symbol *functio
     return found || stored;
 }
 
-static struct sources *local_sources(struct image *image)
-{
-    struct binary *file = image->local.loaded_sources ? NULL : dwarf_file(image);
-    image->local.loaded_sources = true;
-    if (file) {
-        struct binary *shared = image_shared_debug(image);
-        image->local.sources = sources_create(image, file, shared);
-        if (!shared && has_shared_debug(file) && may_warn(image))
-            note_warning(image->all->notes,
-                         "part of the debug data of %s is in a file made by dwz that was not "
-                         "found, so inlined calls may be missing.\n-v shows where it was sought.",
-                         image->name);
-    }
-    return image->local.sources;
-}
-
 void image_find_sources(struct image *image, u64 offset, bool with_lines, source_vec *found)
 {
     u64 link_address;
@@ -310,7 +342,11 @@ void image_find_sources(struct image *image, u64 offset, bool with_lines, source
             continue;
         return;
     }
-    if (image_link_address(image, offset, &link_address) && local_sources(image))
+    bool is_placed = image_link_address(image, offset, &link_address);
+    const struct go_table *go = image->local.binary ? binary_go_table(image->local.binary) : NULL;
+    if (is_placed && go && go_table_find_sources(go, link_address, with_lines, found))
+        return;
+    if (is_placed && local_sources(image))
         sources_find(image->local.sources, link_address, with_lines, found);
     else
         vec_push(found, (struct source){0});

@@ -1,6 +1,7 @@
 #include "symbols/keep.h"
 
 #include "host/kernel.h"
+#include "symbols/go_table.h"
 #include "symbols/search.h"
 
 static bool has_own_debug_file(struct image *image)
@@ -19,8 +20,9 @@ static bool is_worth_opening(const struct image *image)
 
 bool image_needs_its_sources(struct image *image)
 {
-    const struct binary *binary = is_worth_opening(image) ? image_binary(image) : NULL;
-    return binary && (binary_has_dwarf(binary) || has_own_debug_file(image));
+    struct binary *binary = is_worth_opening(image) ? image_binary(image) : NULL;
+    return binary &&
+           (binary_has_dwarf(binary) || binary_go_table(binary) || has_own_debug_file(image));
 }
 
 void frames_keep_files(const struct frames *frames)

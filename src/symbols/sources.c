@@ -1,6 +1,7 @@
 #include "symbols/sources.h"
 
 #include "base/interner.h"
+#include "symbols/lines.h"
 #include "symbols/split.h"
 
 #include <dwarf.h>
@@ -28,6 +29,7 @@ struct inlined_call {
 struct subprogram {
     Dwarf_Die die;
     bool indexed;
+    struct line_row declared;
     span_vec spans;
     VEC(struct inlined_call) calls;
 };
@@ -45,12 +47,15 @@ struct unit {
     enum search searched;
     span_vec spans;
     VEC(struct subprogram) subprograms;
+    struct lines lines;
+    bool read_lines;
     const char *last_file, *last_path; // of full_path()
 };
 
 struct sources {
     struct binary *binary;
     Dwarf *dwarf, *shared;
+    struct bytes line_programs;
     struct splits splits;
     span_vec spans;
     VEC(struct unit) units;
@@ -214,7 +219,7 @@ static Dwarf_Word number_of(Dwarf_Die *die, unsigned kind)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word number = 0;
-    dwarf_formudata(dwarf_attr(die, kind, &attribute), &number);
+    dwarf_formudata(dwarf_attr_integrate(die, kind, &attribute), &number);
     return number;
 }
 
@@ -233,45 +238,67 @@ static const char *full_path(struct sources *sources, struct unit *unit, const c
     return unit->last_path = intern_text(&sources->paths, path);
 }
 
-static struct source line_at(struct sources *sources, struct unit *unit, u64 address)
+static struct source place_of(struct sources *sources, struct unit *unit, Dwarf_Word file, u32 line)
 {
-    Dwarf_Lines *rows;
-    size_t count;
+    Dwarf_Files *files;
     if (!dwarf_hasattr(&unit->die, DW_AT_stmt_list) ||
-        !found(sources, dwarf_getsrclines(&unit->die, &rows, &count)))
+        !found(sources, dwarf_getsrcfiles(&unit->die, &files, NULL)))
         return (struct source){0};
-    Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
-    int line = 0;
-    if (!row || dwarf_lineno(row, &line) != 0)
-        return (struct source){0};
-    return (struct source){NULL, full_path(sources, unit, dwarf_linesrc(row, NULL, NULL)), line};
+    return (struct source){NULL, full_path(sources, unit, dwarf_filesrc(files, file, NULL, NULL)),
+                           line};
+}
+
+static struct source line_at(struct sources *sources, struct unit *unit,
+                             struct subprogram *subprogram, u64 address)
+{
+    if (!unit->read_lines && dwarf_hasattr(&unit->die, DW_AT_stmt_list)) {
+        struct bytes program = sources->line_programs;
+        get_bytes(&program, number_of(&unit->die, DW_AT_stmt_list));
+        sources->binary->damaged |= !lines_read(&unit->lines, program);
+    }
+    unit->read_lines = true;
+    const struct line_row *row =
+        lines_find(&unit->lines, address, subprogram ? subprogram->declared : (struct line_row){0});
+    return row ? place_of(sources, unit, row->file, row->line) : (struct source){0};
 }
 
 static struct source line_of_call(struct sources *sources, struct unit *unit, Dwarf_Die *call)
 {
-    Dwarf_Files *files;
-    if (dwarf_getsrcfiles(&unit->die, &files, NULL) != 0)
-        return (struct source){0};
-    const char *file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
-    return (struct source){NULL, full_path(sources, unit, file), number_of(call, DW_AT_call_line)};
+    return place_of(sources, unit, number_of(call, DW_AT_call_file),
+                    number_of(call, DW_AT_call_line));
+}
+
+static struct unit *find_unit(struct sources *sources, u64 address)
+{
+    u32 index = find_owner(&sources->spans, address);
+    return index == NO_ID ? NULL : &sources->units.items[index];
+}
+
+const char *sources_function_name(struct sources *sources, u64 link_address)
+{
+    struct unit *unit = find_unit(sources, link_address);
+    struct subprogram *subprogram = unit ? find_subprogram(sources, unit, link_address) : NULL;
+    const char *name = subprogram ? name_of(subprogram->die) : "";
+    return *name ? name : NULL;
 }
 
 void sources_find(struct sources *sources, u64 link_address, bool with_lines, source_vec *steps)
 {
-    u32 index = find_owner(&sources->spans, link_address);
-    struct unit *unit = index == NO_ID ? NULL : &sources->units.items[index];
+    struct unit *unit = find_unit(sources, link_address);
     struct subprogram *subprogram = unit ? find_subprogram(sources, unit, link_address) : NULL;
     if (subprogram && !subprogram->indexed) {
         list_calls(sources, unit, subprogram, &subprogram->die, NO_ID, 0);
         index_spans(&subprogram->spans);
+        subprogram->declared.file = number_of(&subprogram->die, DW_AT_decl_file);
+        subprogram->declared.line = number_of(&subprogram->die, DW_AT_decl_line);
         subprogram->indexed = true;
     }
 
     struct source step = {0};
     if (unit && with_lines)
-        step = line_at(sources, unit, link_address);
-    for (index = subprogram ? find_owner(&subprogram->spans, link_address) : NO_ID; index != NO_ID;
-         index = subprogram->calls.items[index].caller) {
+        step = line_at(sources, unit, subprogram, link_address);
+    for (u32 index = subprogram ? find_owner(&subprogram->spans, link_address) : NO_ID;
+         index != NO_ID; index = subprogram->calls.items[index].caller) {
         struct inlined_call *call = &subprogram->calls.items[index];
         step.function = call->name = call->name ?: name_of(call->die);
         if (*step.function)
@@ -291,7 +318,8 @@ struct sources *sources_create(struct image *image, struct binary *binary, struc
     if (!dwarf)
         return NULL;
     struct sources *sources = xcalloc(1, sizeof *sources);
-    *sources = (struct sources){binary, dwarf, .splits = {image, sections}};
+    *sources = (struct sources){binary, dwarf, .line_programs = sections.of[DEBUG_LINE],
+                                .splits = {image, sections}};
     if (shared && (sources->shared = dwarf_open_shared(shared)))
         dwarf_setalt(dwarf, sources->shared);
 
@@ -317,8 +345,10 @@ void sources_destroy(struct sources *sources)
 {
     if (!sources)
         return;
-    vec_each (unit, &sources->units)
+    vec_each (unit, &sources->units) {
         forget_subprograms(unit);
+        lines_deinit(&unit->lines);
+    }
     vec_free(&sources->units);
     vec_free(&sources->spans);
     interner_deinit(&sources->paths);

@@ -26,5 +26,7 @@ void sources_destroy(struct sources *sources);
 // Appends the steps, innermost first: always at least the real function. Their strings last as long
 // as `sources`.
 void sources_find(struct sources *sources, u64 link_address, bool with_lines, source_vec *steps);
+// The real function whose steps those are, or NULL.
+const char *sources_function_name(struct sources *sources, u64 link_address);
 // The first .dwo file that was needed and not found, or NULL.
 const char *sources_missing_file(const struct sources *sources);

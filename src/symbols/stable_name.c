@@ -11,7 +11,7 @@
 enum {
     RUST_HASH_DIGITS = 16,
     CRATE_HASH_DIGITS_MIN = 12, // it is printed without its leading zeros
-    OCAML_STAMP_DIGITS_MIN = 3,
+    OCAML_STAMP_DIGITS_MIN = 2,
 };
 
 // ---- At the end of a name

@@ -71,6 +71,11 @@ static struct image *get_image(struct bytes *bytes, struct images *images)
 
 // ---- Functions: for each image, a count and then that many, each starting after the one before.
 
+enum {
+    FLAG_NAMELESS = 1 << 0,
+    FLAG_ADA = 1 << 1,
+};
+
 static int compare_functions(const void *left, const void *right)
 {
     const struct function *a = *(const struct function *const *)left;
@@ -96,7 +101,8 @@ void stored_put_functions(struct buffer *out, const struct frames *frames, size_
             const struct symbol *symbol = &fresh.items[at]->symbol;
             put_varint(out, symbol->start - previous);
             put_varint(out, symbol->size);
-            put_varint(out, symbol->nameless);
+            put_varint(out, (symbol->nameless ? FLAG_NAMELESS : 0) |
+                                (symbol->may_be_ada ? FLAG_ADA : 0));
             put_cstring(out, symbol->name);
         }
     }
@@ -113,7 +119,9 @@ bool stored_get_functions(struct bytes bytes, struct images *images)
         for (u64 count = get_varint(&bytes); count; count--) {
             symbol.start += get_varint(&bytes);
             symbol.size = get_varint(&bytes);
-            symbol.nameless = get_varint(&bytes) & 1;
+            u64 flags = get_varint(&bytes);
+            symbol.nameless = flags & FLAG_NAMELESS;
+            symbol.may_be_ada = flags & FLAG_ADA;
             symbol.name = arena_strdup(&table->names, get_cstring(&bytes));
             if (bytes.overrun)
                 return false;

@@ -23,9 +23,14 @@ static void put_in_order(struct symbol *symbols, size_t count)
             head && symbols[head - 1].start > tail[left - 1].start ? symbols[--head] : tail[--left];
 }
 
-void symtab_sort(struct symtab *table)
+void symtab_order(struct symtab *table)
 {
     put_in_order(table->symbols.items, table->symbols.count);
+}
+
+void symtab_sort(struct symtab *table)
+{
+    symtab_order(table);
     struct symbol *kept = NULL;
     vec_each (symbol, &table->symbols) {
         if (!kept || kept->start != symbol->start)
@@ -36,11 +41,11 @@ void symtab_sort(struct symtab *table)
     table->sorted = table->symbols.count = kept ? kept + 1 - table->symbols.items : 0;
 }
 
-const struct symbol *symtab_find(struct symtab *table, u64 address)
+struct symbol *symtab_find(struct symtab *table, u64 address)
 {
     if (table->sorted != table->symbols.count)
         symtab_sort(table);
-    const struct symbol *symbols = table->symbols.items;
+    struct symbol *symbols = table->symbols.items;
     size_t after = vec_upper_bound(&table->symbols, start, address);
     // Assembly code sometimes has small symbols inside a large one.
     enum {

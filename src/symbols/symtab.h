@@ -10,6 +10,11 @@ struct symbol {
     u32 rank;         // of several at one address, the highest is kept
     bool nameless;    // the name is made up, from the file and the offset
     bool indirect;    // an IFUNC: this code only chooses the function
+    bool may_be_ada;  // it is from a binary that GNAT made
+
+    // These say what is yet to be checked, the first time that it is needed.
+    bool folded : 1;     // the linker may have given other functions the same code
+    bool open_ended : 1; // it has no size of its own, and runs to the next symbol
 };
 
 // Among a binary's symbols, the bit of `rank` for one whose size is known, not guessed.
@@ -20,6 +25,7 @@ enum {
 struct symtab {
     VEC(struct symbol) symbols;
     size_t sorted; // how many there were when they were last put in order
+    bool partial;  // there may be functions between those that it lists
     struct arena names;
 };
 
@@ -29,9 +35,11 @@ static inline void symtab_add(struct symtab *table, const struct symbol *symbol)
     vec_push(&table->symbols, *symbol);
 }
 
-// Orders the symbols and keeps one for each address.
+// Orders the symbols by address.
+void symtab_order(struct symtab *table);
+// Also keeps only one for each address.
 void symtab_sort(struct symtab *table);
 // The symbol that covers `address`, or NULL. Valid until the next one is added.
-const struct symbol *symtab_find(struct symtab *table, u64 address);
+struct symbol *symtab_find(struct symtab *table, u64 address);
 const struct symbol *symtab_find_name(const struct symtab *table, const char *name);
 void symtab_deinit(struct symtab *table);

@@ -5,6 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from support import WORKLOADS
 from support.profiles import samples
 
@@ -111,3 +113,14 @@ def strip_to(run, program, debug, link=False):
 def warnings(stderr):
     """Without the quality line, which only adds up their effects."""
     return re.findall(r"^stethos: warning: (?![\d,]+ samples)(.*)", stderr, flags=re.M)
+
+
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+
+
+def record(stethos, *command):
+    """Returns its warnings about names. The cache is left out, so that it hides nothing."""
+    said = warnings(stethos("record", "-N", "-g", "--all-user", *command).stderr)
+    return [each for each in said if "buffers" not in each]

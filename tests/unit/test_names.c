@@ -71,11 +71,52 @@ static void test_what_tells_functions_apart_stays(void **state)
         assert_stable(names[i], names[i]);
 }
 
+static void test_each_language_is_demangled(void **state)
+{
+    static const char *const pairs[][2] = {
+        {"_ZN2ns1fEi@plt", "ns::f@plt"},
+        {"_RNvCs1234_3app3run", "app::run"},
+        {"_GLOBAL__I_main", "global constructors keyed to main"},
+        {"_D3app4Grid5relaxMxFiAdZv", "app.Grid.relax"},
+        {"_D3app__T3maxTiZQhFiiZi.isra.0", "app.max!(int).max"},
+        {"_Dmain", "D main"},
+        {"camlStdlib__List__map_482", "Stdlib.List.map_482"},
+        {"camlShapes.$2b$7c_84", "Shapes.+|_84"},
+        {"__grid_MOD_relax", "grid::relax"},
+        {"__grid_MOD_relax.constprop.0", "grid::relax.constprop.0"},
+        {"grid_mp_relax_", "grid::relax"},
+        {"_QMgridFsweepPrelax", "grid::sweep::relax"},
+        {"_QPrelax", "relax"},
+        {"Ljava/lang/StringLatin1;equals([B[[Ljava/lang/Object;J)Z",
+         "java.lang.StringLatin1.equals(byte[], java.lang.Object[][], long)"},
+        {"LHot;<init>()V", "Hot.<init>()"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+        autofree char *plain = demangle(pairs[i][0]);
+        assert_string_equal(plain ?: "not demangled", pairs[i][1]);
+    }
+    autofree char *full = demangle_with_parameters("_D3app5relaxFiAdZv");
+    assert_string_equal(full, "app.relax(int, double[])");
+}
+
+static void test_other_names_are_left_alone(void **state)
+{
+    static const char *const names[] = {
+        "",           "caml_alloc",    "evsel__open", "_DYNAMIC",      "_GLOBAL_OFFSET_TABLE_",
+        "_QQmain",    "__MOD_",        "__X_MOD_y",   "gf_mp_add",     "LHot;run(I",
+        "LHot;run([", "LHot;run(LHot", "LHot;::run",  "Lazy (a;b(I)V",
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        assert_null(demangle(names[i]));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_what_a_compiler_adds_is_dropped),
         cmocka_unit_test(test_what_tells_functions_apart_stays),
+        cmocka_unit_test(test_each_language_is_demangled),
+        cmocka_unit_test(test_other_names_are_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

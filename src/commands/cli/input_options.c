@@ -79,7 +79,7 @@ const struct option locating_options[] = {
 
 const struct option naming_options[] = {
     OPTION_FLAG(0, "no-inline", no_inline, "Leave out inlined calls"),
-    OPTION_FLAG(0, "no-demangle", no_demangle, "Show C++ and Rust names as the linker has them"),
+    OPTION_FLAG(0, "no-demangle", no_demangle, "Show names as the linker has them"),
     OPTION_ALWAYS(0, "demangle-kernel", NULL),
     {OPTION_KIND_GROUP, .group = locating_options},
     OPTION_REFUSED(0, "addr2line", "Lines and inlined calls are read in process; leave it out."),
