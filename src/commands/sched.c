@@ -1,11 +1,5 @@
 #include "commands/sched/sched.h"
 
-// A wakeup may come just before its task has left the CPU, and then seems to be missing. That is
-// worth no warning up to one switch in so many.
-enum {
-    RACES_USUAL = 20
-};
-
 struct error *choose_sched_events(struct record_request *request, void *settings)
 {
     struct target_request *target = &request->target;
@@ -41,8 +35,7 @@ void warn_of_sched_flaws(struct invocation *call, const struct scheduler *schedu
         note_warning(call->notes,
                      "the recording has no wakeups, so a delay is known only after preemption.\n"
                      "'stethos " SCHED_RECORDER "' records them.");
-    else if (flaws->missed_wakeups >
-             (scheduler->follows_tasks ? 0 : scheduler->switches / RACES_USUAL))
+    else if (flaws->missed_wakeups)
         note_warning(
             call->notes,
             "%" PRIu64 " sleeps ended with no wakeup recorded, so their delays are left out%s",

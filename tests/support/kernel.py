@@ -69,13 +69,16 @@ def check_delays(stethos, perf, *words):
 
     perf 6.1's own table is no oracle for tasks that were preempted: it takes R+ for a sleep.
     """
-    ready, delays, running = {}, {}, set()
+    ready, delays, running, left = {}, {}, set(), {}
     for name, _, time, fields in events_by_perf(perf, *words):
         if name in ("sched_waking", "sched_wakeup_new") and fields["pid"] not in running:
             ready.setdefault(fields["pid"], time)
         elif name == "sched_switch":
             running = running - {fields["prev_pid"]} | {fields["next_pid"]}
             ready.pop(fields["prev_pid"], None)
+            left[fields["prev_pid"]] = time
+            if fields["next_pid"] in left:  # with no wakeup since, it was woken before it left
+                ready.setdefault(fields["next_pid"], left[fields["next_pid"]])
             if fields["prev_state"].startswith("R"):
                 ready[fields["prev_pid"]] = time
             if fields["next_pid"] in ready:

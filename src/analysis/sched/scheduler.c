@@ -1,6 +1,7 @@
 #include "analysis/sched/scheduler.h"
 
 #include "analysis/sched/roster.h"
+#include "base/clock.h"
 #include "host/cpus.h"
 
 #include <ctype.h>
@@ -44,7 +45,7 @@ static void lose_track(struct scheduler *scheduler, struct sched_task *task)
 {
     vacate(scheduler, task);
     task->state = TASK_UNSEEN;
-    task->in_at = task->out_at = task->ready_at = 0;
+    task->in_at = task->out_at = task->ready_at = task->early_wakeup = 0;
     task->wait = task->delay = UNKNOWN_TIME;
 }
 
@@ -58,6 +59,17 @@ static void end_task(struct scheduler *scheduler, struct sched_task *task)
     vec_push(&scheduler->free_slots, task->slot);
 }
 
+// sched_waking fires before the waker learns whether the task is still on its CPU. Mostly such a
+// task then stays there. If it leaves all the same and is not woken again, that wakeup was for this
+// sleep. Where wakeups may be missing, only one just before the switch is believed.
+static bool was_woken_early(const struct scheduler *scheduler, const struct sched_task *task)
+{
+    bool is_partial = scheduler->follows_tasks || scheduler->flaws.missed_switches;
+    return task->early_wakeup && task->out_at && !task->ready_at &&
+           task->early_wakeup >= scheduler->lost_at &&
+           task->out_at - task->early_wakeup <= (is_partial ? 20 * MICROSECOND : 10 * MILLISECOND);
+}
+
 static void arrive(struct scheduler *scheduler, struct sched_task *task)
 {
     struct sched_cpu *cpu = &scheduler->cpus.items[scheduler->cpu];
@@ -65,6 +77,11 @@ static void arrive(struct scheduler *scheduler, struct sched_task *task)
         lose_track(scheduler, task);
     if (cpu->current)
         lose_track(scheduler, cpu->current);
+    if (was_woken_early(scheduler, task)) {
+        task->state = TASK_RUNNABLE;
+        task->ready_at = task->out_at;
+    }
+    task->early_wakeup = 0;
     task->wait = measure(scheduler, task, task->out_at);
     task->delay = measure(scheduler, task, task->ready_at);
     task->waited_as = task->out_letter;
@@ -225,12 +242,14 @@ static struct sched_task *newborn(struct scheduler *scheduler, const struct trac
     return task;
 }
 
-// A task is also woken when it was only about to sleep, and then nothing changes.
+// A task is also woken when it was only about to sleep, and then nothing changes yet.
 static void wake(struct scheduler *scheduler, const struct traced *event, struct sched_task *task)
 {
     struct sched_task *waker = scheduler_current(scheduler, event, (i32)event->values[CURRENT_TID]);
     scheduler->wakeups++;
     TELL(scheduler, woke, task, waker, !waker->tid || event->values[OWN_FIELD] & IN_INTERRUPT);
+    if (task->state == TASK_RUNNING && task->cpu != scheduler->cpu)
+        task->early_wakeup = scheduler->now;
     if (task->state == TASK_RUNNING || task->state == TASK_RUNNABLE)
         return;
     if (task->state == TASK_UNSEEN && !task->has_run && task->since < scheduler->now)

@@ -5,6 +5,8 @@
 //   ├───────── wait ──────────────────────┤├──── run ─────────┤
 //                 ├──────── delay ────────┤
 //
+// A wakeup may come just before the switch out. The delay is then the whole wait.
+//
 // A time is known only if both of its ends were seen with no loss between them. Memory follows the
 // tasks that are alive.
 #pragma once
@@ -45,6 +47,7 @@ struct sched_task {
 
     // The rest is private.
     u64 in_at, out_at, ready_at; // or 0
+    u64 early_wakeup;            // the last that another CPU sent during its latest turn, or 0
     char out_letter;
     char traced_comm[COMM_SIZE];
 };
