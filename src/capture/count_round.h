@@ -19,8 +19,9 @@ struct count_round {
     VEC(struct count_tally) tallies; // the same ones, in the same order, in each round of a run
     VEC(struct cpu_place) topology;  // by CPU number; may stop short
     bool ends_interval, ends_run;
-    u64 time;    // since the run began
-    u64 elapsed; // the part of that for which the events were switched on
+    u64 time;             // since the run began
+    u64 elapsed;          // the part of that for which the events were switched on
+    bool knows_residence; // an event of one core type is not `enabled` while on another
     bool has_usage;
     struct cpu_time usage; // of the command, once it has ended
 };

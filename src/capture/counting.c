@@ -1,6 +1,7 @@
 #include "capture/counting.h"
 
 #include "base/clock.h"
+#include "capture/residence.h"
 #include "host/interrupt.h"
 #include "host/workload.h"
 
@@ -17,6 +18,7 @@ struct run {
     struct counting *counting;
     struct workload workload;
     struct counters counters;
+    struct residence residence;
     struct count_round round; // a tally for each counter, then those of the tool events
     u64_vec baselines;        // the CPU time that each of the latter had before the run
     u64 started;
@@ -26,6 +28,7 @@ struct run {
 static void run_deinit(struct run *run)
 {
     workload_deinit(&run->workload);
+    residence_close(&run->residence);
     counters_close(&run->counters);
     count_round_free(&run->round);
     vec_free(&run->baselines);
@@ -96,19 +99,41 @@ static void prepare_round(struct run *run)
 static void read_tallies(struct run *run)
 {
     struct count_round *round = &run->round;
+    residence_read(&run->residence);
     for (size_t i = 0; i < round->tallies.count; i++) {
         struct count_tally *tally = &round->tallies.items[i];
-        enum event_tool tool = run->counting->events->items[tally->event].tool;
+        const struct event *event = &run->counting->events->items[tally->event];
+        enum event_tool tool = event->tool;
         struct reading reading = {round->elapsed, round->elapsed, round->elapsed, 0};
         if (i < run->counters.count) {
             if (counter_read(&run->counters, &run->counters.items[i], &reading))
                 tally->reading = reading;
+            residence_correct(&run->residence, event, tally);
         } else if (tool == TOOL_DURATION_TIME) {
             tally->reading = reading;
         } else if (tool && read_cpu_time(run, tally, &reading.value)) {
             reading.value -= MIN(reading.value, run->baselines.items[i - run->counters.count]);
             tally->reading = reading;
         }
+    }
+}
+
+// A group gets all its counters or none. The kernel accepts one that would fit an empty PMU.
+static void find_starved_group(struct run *run)
+{
+    const struct event_list *events = run->counting->events;
+    autofree struct reading *sums = xcalloc(events->families, sizeof *sums);
+    for (size_t i = 0; i < run->counters.count; i++) {
+        const struct count_tally *tally = &run->round.tallies.items[i];
+        struct reading *sum = &sums[events->items[tally->event].family];
+        sum->enabled += tally->reading.enabled;
+        sum->running += tally->reading.running;
+    }
+    for (size_t i = 0; i < events->count && !run->counting->starved; i++) {
+        const struct event *event = &events->items[i];
+        if (event_group_size(events, i) > 1 && sums[event->family].enabled &&
+            !sums[event->family].running)
+            run->counting->starved = event;
     }
 }
 
@@ -126,13 +151,17 @@ static void take_round(struct run *run)
     round->time = (run->on_since ?: clock_now()) - run->started;
     round->elapsed = run->on_before;
     round->ends_interval = run->counting->interval;
-    if (round->ends_run)
+    if (round->ends_run) {
+        counters_stop(&run->residence.counters);
         counters_stop(&run->counters);
+    }
     round->has_usage = run->workload.ended && run->counting->target->kind == TARGET_COMMAND;
     if (round->has_usage)
         round->usage = (struct cpu_time){nanoseconds(run->workload.usage.ru_utime),
                                          nanoseconds(run->workload.usage.ru_stime)};
     read_tallies(run);
+    if (round->ends_run)
+        find_starved_group(run);
 }
 
 // Waits until `deadline`, which may be UINT64_MAX, and returns false if the run ends before that.
@@ -151,8 +180,10 @@ static bool wait_until(struct run *run, u64 deadline)
         ppoll(sources, ARRAY_SIZE(sources), &wait, NULL);
         for (enum control_command command;
              sources[2].revents && (command = control_next(counting->control, &run->counters));) {
-            if (command == CONTROL_ENABLE || command == CONTROL_DISABLE)
+            if (command == CONTROL_ENABLE || command == CONTROL_DISABLE) {
                 note_switch(run, command == CONTROL_ENABLE);
+                counters_enable(&run->residence.counters, NULL, command == CONTROL_ENABLE);
+            }
             counting->stopped |= command == CONTROL_STOP;
         }
         counting->stopped |= interrupted() != 0;
@@ -213,9 +244,12 @@ struct error *counting_run(struct counting *counting, char *const *argv)
     counting->user_only |= run.counters.user_only;
     counting->absence = error_first(counting->absence, take(run.counters.absence));
     keep_tracepoints(counting, &run.counters);
+    TRY(residence_open(&run.residence, &run.counters));
+    run.round.knows_residence = true;
     prepare_round(&run);
 
     run.started = counters_start(&run.counters);
+    counters_start(&run.residence.counters);
     control_start(counting->control);
     run.on_since = counting->options.held ? 0 : run.started;
     if (*argv)

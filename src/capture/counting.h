@@ -18,12 +18,13 @@ struct counting {
     void *context;
 
     // What the runs so far came to.
-    int status;            // the command's; 0 if there is none, or we ended it
-    int signal;            // that killed it, or 0
-    bool stopped;          // by a signal or through --control: no more runs are wanted
-    bool user_only;        // as in struct counters
-    struct error *absence; // likewise
-    int_vec kept;          // private
+    int status;                  // the command's; 0 if there is none, or we ended it
+    int signal;                  // that killed it, or 0
+    bool stopped;                // by a signal or through --control: no more runs are wanted
+    bool user_only;              // as in struct counters
+    struct error *absence;       // likewise
+    const struct event *starved; // the leader of a group that never got its counters, or NULL
+    int_vec kept;                // private
 };
 
 // `argv` may be empty. Call interrupt_catch() first.

@@ -40,6 +40,18 @@ INTEL = {
     "uncore_imc_0": {"type": 910, **MEMORY_CONTROLLER},
     "uncore_imc_1": {"type": 911, **MEMORY_CONTROLLER},
 }
+SKYLAKE_SMT = {
+    "cpu": {
+        "type": 4,
+        **INTEL_FORMATS,
+        "format/any": "config:21",
+        "events/topdown-total-slots": "event=0x3c,umask=0x0,any=1",
+        "events/topdown-slots-issued": "event=0xe,umask=0x1",
+        "events/topdown-slots-retired": "event=0xc2,umask=0x2",
+        "events/topdown-fetch-bubbles": "event=0x9c,umask=0x1",
+        "events/topdown-recovery-bubbles": "event=0xd,umask=0x1,any=1",
+    }
+}
 AMD = {
     "cpu": {
         "type": 4,

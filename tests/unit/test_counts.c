@@ -73,6 +73,17 @@ static void time_on_neither_core_types_counter_is(void **state)
     assert_near(count_coverage(rows), 50);
 }
 
+static void one_core_type_is_scaled_only_if_its_time_is_known(void **state)
+{
+    scoped(bench_deinit) struct bench bench = {0};
+    add(&bench, UINT64_C(4) << 32, -1, (struct reading){3000, 100, 40, 0})->hybrid = true;
+    assert_near(rows_of(&bench)->value.mean, 3000);
+    assert_near(count_coverage(rows_of(&bench)), 40);
+    bench.round.knows_residence = true;
+    assert_near(rows_of(&bench)->value.mean, 7500);
+    assert_near(count_coverage(rows_of(&bench)), 40);
+}
+
 static void each_cpu_is_scaled_by_its_own_time(void **state)
 {
     scoped(bench_deinit) struct bench bench = {0};
@@ -167,6 +178,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(time_on_the_other_core_type_is_not_made_up_for),
         cmocka_unit_test(time_on_neither_core_types_counter_is),
+        cmocka_unit_test(one_core_type_is_scaled_only_if_its_time_is_known),
         cmocka_unit_test(each_cpu_is_scaled_by_its_own_time),
         cmocka_unit_test(threads_of_a_core_add_up_and_sockets_do_not),
         cmocka_unit_test(ratios_are_taken_between_like_events),

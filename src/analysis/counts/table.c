@@ -7,6 +7,7 @@
 struct amount {
     double value, enabled, running;
     int_vec cpus;
+    bool is_unscaled;
 };
 
 const char *count_place_name(enum count_place place)
@@ -83,6 +84,7 @@ static struct amount amount_of(const struct count_round *round, const struct cou
 
 // A thread's event on one core type stands still while the thread is on another, which looks like
 // multiplexing but must not be made up for. Only the time that none of the family ran is missing.
+// For one core type alone, a file does not tell which time that is.
 static void share_out_time(const struct event_list *events, const struct count_round *round,
                            struct amount *amounts)
 {
@@ -98,7 +100,7 @@ static void share_out_time(const struct event_list *events, const struct count_r
             if (pass == 0)
                 *total += amounts[i].running;
             else if (!event->family_name)
-                amounts[i].enabled = amounts[i].running;
+                amounts[i].is_unscaled = !round->knows_residence;
             else if (*total > 0)
                 amounts[i].enabled *= amounts[i].running / *total;
         }
@@ -143,7 +145,8 @@ void count_table_add(struct count_table *table, const struct count_round *round,
         const struct count_tally *tally = &round->tallies.items[i];
         const struct event *event = &table->events->items[tally->event];
         struct amount part = amounts[i];
-        if (!table->layout.unscaled && part.running > 0 && part.running < part.enabled)
+        if (!table->layout.unscaled && !part.is_unscaled && part.running > 0 &&
+            part.running < part.enabled)
             part.value *= part.enabled / part.running;
 
         u32 index = row_of(table, round, tally);

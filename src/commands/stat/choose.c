@@ -2,6 +2,8 @@
 #include "commands/stat/settings.h"
 
 #include "events/pmu.h"
+#include "events/topdown.h"
+#include "host/cpus.h"
 
 #include <unistd.h>
 
@@ -146,6 +148,51 @@ static void repeat_for_each_cgroup(struct stat_settings *settings, const struct 
     }
 }
 
+static bool has_whole_cores(const int_vec *chosen)
+{
+    autovec int_vec online = {0};
+    cpus_online(&online);
+    scoped(map_deinit) struct map is_chosen = {0}; // by core
+    vec_each (cpu, &online) {
+        struct cpu_place at = cpu_place_of(*cpu);
+        u32 has = int_vec_has(chosen, *cpu);
+        if (map_intern(&is_chosen, pair_key((u32)at.socket << 16 | (u16)at.die, at.core), has) !=
+            has)
+            return false;
+    }
+    return true;
+}
+
+static struct error *check_topdown(const struct stat_settings *settings,
+                                   const struct target *target)
+{
+    bool needs_cores = false;
+    vec_each (use, &settings->metrics)
+        vec_each (event, &settings->events)
+            needs_cores |= event->family == use->first_family && topdown_counts_whole_core(event);
+    if (!needs_cores)
+        return NULL;
+    const char *remedy =
+        target->kind != TARGET_CPUS || target->cgroups.count
+            ? "Use -a, or pin the program to a core with taskset and name both its CPUs with -C."
+        : settings->display.layout.place == PLACE_CPU ? "Use --per-core in place of -A."
+        : !has_whole_cores(&target->cpus) ? "Give -C both CPUs of each core: 'lscpu -e' shows them."
+                                          : NULL;
+    return remedy ? error_remedy(error_new("on this CPU, top-down figures hold only for a whole "
+                                           "core, with both of its threads"),
+                                 "%s", remedy)
+                  : NULL;
+}
+
+// Events are about to move, and -G names their cgroups by the order in which they were given.
+static void settle_cgroups(struct event_list *events, const struct target *target)
+{
+    vec_each (event, events)
+        if (target->cgroups.count > 1 && event->family < target->cgroups.count &&
+            *target->cgroups.items[event->family].name)
+            event->cgroup = xstrdup(target->cgroups.items[event->family].name);
+}
+
 struct error *stat_choose_events(struct stat_settings *settings, const struct target *target,
                                  struct notes *notes)
 {
@@ -168,6 +215,10 @@ struct error *stat_choose_events(struct stat_settings *settings, const struct ta
             event->attr.exclude_user = settings->all_kernel;
         }
     }
+    TRY(check_topdown(settings, target));
+    if (!settings->each_cgroup)
+        settle_cgroups(events, target);
+    TRY(topdown_group_events(events));
     if (settings->each_cgroup)
         repeat_for_each_cgroup(settings, target);
     return NULL;

@@ -1,4 +1,5 @@
 // The runs: one command repeated, or several taking turns.
+#include "base/file.h"
 #include "commands/stat/settings.h"
 
 #include "capture/count_file.h"
@@ -182,6 +183,16 @@ static void warn_of(struct notes *notes, const char *consequence, const struct e
                      error->remedy ?: "");
 }
 
+static void explain_starvation(struct notes *notes, const struct event *leader)
+{
+    bool has_watchdog = read_number(0, "/proc/sys/kernel/nmi_watchdog") == 1;
+    note_warning(notes, "the group of %s never got all the counters that it needs at once.\n%s",
+                 leader->family_name ?: leader->name,
+                 has_watchdog ? "The NMI watchdog holds one. Make the group smaller, or free that "
+                                "counter with:\nsudo sysctl kernel.nmi_watchdog=0"
+                              : "Other events hold some. Make the group smaller.");
+}
+
 // These stay out of a stream that a program is going to parse.
 static void give_hints(const struct session *session)
 {
@@ -190,6 +201,8 @@ static void give_hints(const struct session *session)
         return;
     target_check_bystanders(&session->target, session->notes);
     warn_of(session->notes, "", session->counting.absence);
+    if (session->counting.starved)
+        explain_starvation(session->notes, session->counting.starved);
     if (session->counting.user_only) {
         struct permissions permissions = permissions_read();
         struct error *reason = permissions_check(&permissions, ACCESS_KERNEL);
@@ -210,8 +223,10 @@ static struct error *start_recording(struct session *session, char **command_lin
         .interval = settings->interval,
         .unscaled = settings->display.layout.unscaled,
     };
-    session->recording = (struct count_writer){
-        .events = &settings->events, .settings = stored, .command_line = command_line};
+    session->recording = (struct count_writer){.events = &settings->events,
+                                               .settings = stored,
+                                               .command_line = command_line,
+                                               .notes = session->notes};
     TRY(count_writer_create(&session->recording, settings->output ?: "perf.data"));
     session->counting.divert_output = session->recording.piped;
     settings->display.silent |= session->recording.piped;
