@@ -9,12 +9,12 @@ import time
 import pytest
 
 from support import ROOT
+from support.pages import AXIS, ROW, Page
 from support.profiles import THREADS, folded, report, share
 
 pytestmark = pytest.mark.xdist_group("browser")
 
 HOSTILE = ["</script>&\"'", "\x1b[2J", "\udcff]]>", "[NET 0]", "<img src=x>", "<!--"]
-LABELS, AXIS, ROW = 190, 22, 19  # pixels of the timeline's labels and axis, and of a frame
 
 # Runs first() and then second(), each for its argument's milliseconds of CPU time.
 PHASES = r"""
@@ -56,90 +56,6 @@ def made(runners, build, tmp_path_factory):
         yield stethos
 
 
-class Page:
-    def __init__(self, browser, path, fragment):
-        self.run = browser
-        browser.open(path, fragment)
-        self.wait()
-
-    def wait(self):
-        self.run('await page.waitForSelector("#loading", { state: "detached" })')
-
-    def text(self, selector):
-        return " ".join(self.texts(selector))
-
-    def texts(self, selector):
-        found = self.run("return page.locator(selector).allInnerTexts()", selector=selector)
-        return [" ".join(text.split()) for text in found]
-
-    def click(self, selector):
-        self.run("await page.locator(selector).first().click()", selector=selector)
-
-    def press(self, *keys):
-        self.run("for (const key of keys) await page.keyboard.press(key)", keys=keys)
-
-    def choose(self, menu, label):
-        self.run("await page.selectOption(menu, { label })", menu=menu, label=label)
-
-    def point(self, pane, *places, click=False):
-        """Hovers over a place in a canvas, clicks on it, or drags from it to a second."""
-        self.run(
-            """const box = await page.locator(`${pane} canvas`).boundingBox();
-               const move = ([x, y]) => page.mouse.move(box.x + x, box.y + y, { steps: 2 });
-               await move(places[0]);
-               if (click) await page.mouse.down();
-               await move(places.at(-1));
-               if (click) await page.mouse.up();""",
-            pane=pane,
-            places=places,
-            click=click or len(places) > 1,
-        )
-
-    def drag_time(self, start, end):
-        """Over shares of the timeline."""
-        width = self.run('return page.locator("#timeline").evaluate((e) => e.clientWidth)') - LABELS
-        self.point("#timeline", *((LABELS + width * at, AXIS + 9) for at in (start, end)))
-
-    def frame(self, depth, x=12, click=False):
-        """The name and the total share in the tooltip of a box of the graph."""
-        self.point("#graph", (x, 17 + ROW * depth), click=click)
-        return self.text("#tip h3"), float(re.search(r"total ([\d.]+)%", self.text("#tip"))[1])
-
-    def depth_of(self, name):
-        return next(depth for depth in range(12) if self.frame(depth)[0] == name)
-
-    def table(self):
-        """{function: (self, total)} in per cent, in the table's order."""
-        self.press("3")
-        while self.texts("#functions > button"):
-            self.click("#functions > button")
-        rows = [
-            re.findall(r"([\d.]+)% .*?([\d.]+)% (\S+)", row)[0] for row in self.texts("tbody tr")
-        ]
-        return {name: (float(own), float(total)) for own, total, name in rows}
-
-    def samples(self):
-        return int(re.search(r"([\d,]+) samples? of", self.text("#details"))[1].replace(",", ""))
-
-    def url(self):
-        return self.run("await page.waitForTimeout(300); return page.url()")
-
-    def chosen_times(self, made, name):
-        """The chosen range as the value of --time."""
-        first = float(made("script", "-F", "time", "--ns", "-i", name).stdout.split(":")[0])
-        bounds = re.search(r"range=(\d+)-(\d+)", self.url()).groups()
-        return ",".join(f"{first + int(bound) / 1e6:.9f}" for bound in bounds)
-
-    def pixel(self, pane, x, y):
-        return self.run(
-            """return page.locator(`${pane} canvas`).evaluate((canvas, [x, y]) =>
-                   [...canvas.getContext("2d").getImageData(x, y, 1, 1).data], [x, y])""",
-            pane=pane,
-            x=x,
-            y=y,
-        )
-
-
 @pytest.fixture
 def show(browser, made):
     return lambda name, fragment="": Page(browser, made.directory / name, fragment)
@@ -167,6 +83,8 @@ def test_the_graph_zooms_and_back_undoes_it(made, show):
     page.run("await page.goBack()")
     assert page.frame(depth)[0] == "sixty"
     page.click("text=Bottom-up")
+    assert [page.frame(depth)[0] for depth in (1, 2)] == ["sixty", "work"]
+    page.press("i")
     assert [page.frame(depth)[0] for depth in (1, 2, 3)] == ["spin", "sixty", "work"]
 
 
@@ -176,7 +94,7 @@ def test_a_search_gives_its_share_and_survives_a_reload(made, show):
     plain = page.pixel("#graph", 300, 17 + ROW * depth)
     page.press("/", *"^(sixty|ten)$")
     assert page.pixel("#graph", 300, 17 + ROW * depth) != plain
-    expected = f"{share(stacks, 'sixty') + share(stacks, 'ten'):.1f}% in 2 functions"
+    expected = f"{share(stacks, 'sixty') + share(stacks, 'ten'):.1f}% in 2 functions, as a pattern"
     page.press("Enter", "3", "d")
     assert "theme=dark" in page.url()
     page.run("await page.reload()")
@@ -184,16 +102,18 @@ def test_a_search_gives_its_share_and_survives_a_reload(made, show):
     assert page.text("#matched") == expected and set(page.table()) == {"sixty", "ten"}
     assert page.run("return page.evaluate(() => document.documentElement.dataset.theme)") == "dark"
     page.press("/", "(")
-    assert "as plain text" in page.text("#matched") and "No function" in page.text("#functions")
+    assert page.text("#matched") == "0.0% in 0 functions" and "No function" in page.text(
+        "#functions"
+    )
 
 
 def test_dragging_in_the_timeline_filters_as_time_does(made, show):
     page = show("phases.html")
     whole = page.samples()
     page.drag_time(0.1, 0.6)
-    times = page.chosen_times(made, "phases.data")
+    times = page.chosen_times()
     event = report(made, "-i", "phases.data", "--time", times, "-g", "none")["events"][0]
-    assert page.samples() == pytest.approx(event["samples"], abs=1) and page.samples() < whole
+    assert page.samples() == event["samples"] and page.samples() < whole
     expected = share(stacks_of(made, "phases", "--time", times), "first")
     assert page.table()["first"][1] == pytest.approx(expected, abs=1)
     page.click("#magnify")
@@ -206,9 +126,9 @@ def test_dragging_in_the_heat_map_filters_too(made, show):
     page = show("phases.html")
     page.click("text=Heat map")
     page.point("#heat", (100, 150), (600, 30))
-    times = page.chosen_times(made, "phases.data")
+    times = page.chosen_times()
     event = report(made, "-i", "phases.data", "--time", times, "-g", "none")["events"][0]
-    assert page.samples() == pytest.approx(event["samples"], abs=1) and page.samples() > 0
+    assert page.samples() == event["samples"] and page.samples() > 0
 
 
 def test_the_table_sorts_and_counts_a_recursion_once(made, show):
@@ -298,7 +218,7 @@ def test_two_processes_compare(made, show):
     menu = page.texts("#process option")
     page.choose("#process", next(label for label in menu if label.startswith("known_split")))
     changes = page.text("#details")
-    assert re.search(r"first −\d\d", changes) and re.search(r"spin \+\d\d", changes)
+    assert re.search(r"first −\d\d", changes) and re.search(r"sixty \+\d\d", changes)
     assert page.text("#baseline") == "Baseline: phases"
 
 
@@ -309,6 +229,7 @@ def test_two_recordings_merge_or_compare(made, show):
     change = re.search(r"−([\d.]+) first", page.text("tbody"))[1]
     assert float(change) == pytest.approx(share(before, "first") - share(after, "first"), abs=0.06)
     page.choose("#against", "Compare with…")
+    page.choose("#origin", "All recordings")
     page.run('await page.focus("#functions")')
     assert page.table()["first"][1] == pytest.approx(share(before + after, "first"), abs=0.06)
 

@@ -55,13 +55,42 @@ static struct error *put_base_first(struct input_settings *input, const char *ba
     return NULL;
 }
 
+// The first that both the baseline and another recording have samples of, or NO_ID.
+static u32 shared_measure(const struct timeline *timeline)
+{
+    for (u32 measure = 0; measure < timeline->measures.list.count; measure++) {
+        bool has[2] = {false, false};
+        vec_each (track, &timeline->tracks) {
+            bool *side = &has[track->origin > 0];
+            *side = *side || track_has_measure(timeline, track, measure);
+        }
+        if (has[0] && has[1])
+            return measure;
+    }
+    return NO_ID;
+}
+
+static const char *first_event(const struct timeline *timeline, bool of_base)
+{
+    vec_each (track, &timeline->tracks)
+        if ((track->origin == 0) == of_base && track->samples.count) {
+            u32 id = timeline_measure(timeline, timeline_tally(timeline, track->samples.items));
+            return timeline->measures.list.items[id].name;
+        }
+    return "nothing";
+}
+
 static struct error *check_comparable(const struct timeline *timeline, const char *base)
 {
     bool has_base = timeline->origins.items[0].recording == timeline->profile.recording;
-    return has_base && timeline->origins.count > 1
-               ? NULL
-               : error_new("there is nothing to compare: %s %s the samples", base,
-                           has_base ? "has all" : "has none of");
+    if (!has_base || timeline->origins.count < 2)
+        return error_new("there is nothing to compare: %s %s the samples", base,
+                         has_base ? "has all" : "has none of");
+    if (shared_measure(timeline) != NO_ID)
+        return NULL;
+    return error_remedy(error_new("%s has samples of %s and the other of %s, which do not compare",
+                                  base, first_event(timeline, true), first_event(timeline, false)),
+                        "Record both with the same -e, and with --wall in both or neither.");
 }
 
 static struct error *draw(struct invocation *call, struct settings *settings, struct output *out)
@@ -72,9 +101,13 @@ static struct error *draw(struct invocation *call, struct settings *settings, st
     TRY(settings->base ? check_comparable(&timeline, settings->base) : NULL);
     scoped(source_files_deinit) struct source_files sources = {&settings->search, call->notes,
                                                                &out->file};
-    write_page(
-        out, &timeline,
-        &(struct page_style){settings->title, settings->base, settings->source ? &sources : NULL});
+    struct page_style style = {
+        .title = settings->title,
+        .compares = settings->base,
+        .measure = settings->base ? shared_measure(&timeline) : NO_ID,
+        .sources = settings->source ? &sources : NULL,
+    };
+    write_page(out, &timeline, &style);
     bool is_file = out->file.path && !out->file.in_place;
     bool is_private = is_file && new_file_is_private(&out->file);
     TRY(output_close(out));

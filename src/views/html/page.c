@@ -4,6 +4,8 @@
 
 #include <libdeflate.h>
 
+#include "address.js.h"
+#include "baseline.js.h"
 #include "boxes.js.h"
 #include "controls.js.h"
 #include "data.js.h"
@@ -11,15 +13,21 @@
 #include "dom.js.h"
 #include "functions.js.h"
 #include "graph.js.h"
+#include "labels.js.h"
 #include "listing.js.h"
 #include "main.js.h"
+#include "menus.js.h"
+#include "names.js.h"
 #include "page.css.h"
 #include "page.html.h"
 #include "palette.js.h"
 #include "panels.css.h"
 #include "ranges.js.h"
 #include "scene.js.h"
+#include "search.js.h"
+#include "selves.js.h"
 #include "state.js.h"
+#include "steps.js.h"
 #include "subsecond.js.h"
 #include "tracks.js.h"
 #include "weights.js.h"
@@ -36,10 +44,11 @@ enum {
 static const struct {
     const char *name, *text;
 } modules[] = {
-    MODULE(boxes),     MODULE(controls), MODULE(data),    MODULE(details),   MODULE(dom),
-    MODULE(functions), MODULE(graph),    MODULE(listing), MODULE(main),      MODULE(palette),
-    MODULE(ranges),    MODULE(scene),    MODULE(state),   MODULE(subsecond), MODULE(tracks),
-    MODULE(weights),   MODULE(words),
+    MODULE(address),   MODULE(baseline), MODULE(boxes),     MODULE(controls), MODULE(data),
+    MODULE(details),   MODULE(dom),      MODULE(functions), MODULE(graph),    MODULE(labels),
+    MODULE(listing),   MODULE(main),     MODULE(menus),     MODULE(palette),  MODULE(ranges),
+    MODULE(scene),     MODULE(search),   MODULE(selves),    MODULE(state),    MODULE(steps),
+    MODULE(subsecond), MODULE(tracks),   MODULE(weights),   MODULE(words),
 };
 
 static void put_base64(struct buffer *out, const struct buffer *in)
@@ -107,6 +116,8 @@ void write_page(struct output *out, const struct timeline *timeline, const struc
     put_until(&out->text, &rest, "@STYLE@");
     put_text(&out->text, page_css);
     put_text(&out->text, panels_css);
+    put_until(&out->text, &rest, "@NAMES@");
+    put_text(&out->text, names_js);
     put_until(&out->text, &rest, "@MODULES@");
     put_import_map(&out->text);
     put_until(&out->text, &rest, "@DATA@");

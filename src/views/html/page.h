@@ -9,6 +9,7 @@
 struct page_style {
     const char *title;            // NULL for the name of the busiest process
     bool compares;                // the first recording is a baseline for the others
+    u32 measure;                  // the one to show first, or NO_ID for the first that has samples
     struct source_files *sources; // NULL to leave out the text of lines
 };
 

@@ -2,6 +2,7 @@
 // length and that many bytes or LEB128 numbers. Routine 0 and node 0 are a root that the timeline
 // does not have, so its own are numbered from 1.
 #include "base/clock.h"
+#include "profile/moved_lines.h"
 #include "views/escape.h"
 #include "views/html/page.h"
 #include "views/json.h"
@@ -13,7 +14,8 @@ enum {
 };
 
 struct line {
-    u32 routine, file, number;
+    u32 innermost, real; // routines
+    u32 file, number;
 };
 
 struct leaf {
@@ -27,6 +29,7 @@ struct packer {
     u32_vec node_ids;    // in depth-first order
     u32_vec leaf_by_tally;
     struct interner files, lines, leaves;
+    VEC(struct image *) image_by_file; // the build that its text is judged by
     struct buffer column, text;
     size_t column_length;
 };
@@ -36,6 +39,7 @@ static void packer_deinit(struct packer *packer)
     vec_free(&packer->measure_ids);
     vec_free(&packer->node_ids);
     vec_free(&packer->leaf_by_tally);
+    vec_free(&packer->image_by_file);
     interner_deinit(&packer->files);
     interner_deinit(&packer->lines);
     interner_deinit(&packer->leaves);
@@ -69,17 +73,31 @@ static u32 file_id(struct packer *packer, const char *path)
     return path ? intern(&packer->files, path) : NO_ID;
 }
 
+static u32 number_line(struct packer *packer, struct moved_lines *moved, const struct frame *frame)
+{
+    const u32 *routines = &packer->timeline->routines.by_site.items[frame->first_site];
+    struct build_line place = moved_lines_find(moved, frame);
+    struct line line = {routines[0] + 1, routines[frame->site_count - 1] + 1,
+                        file_id(packer, place.file), place.number};
+    vec_extend(&packer->image_by_file, packer->files.entries.count, 0);
+    if (place.file && (place.is_newest || !packer->image_by_file.items[line.file]))
+        packer->image_by_file.items[line.file] = place.image;
+    return intern_bytes(&packer->lines, &line, sizeof line);
+}
+
 static void number_leaves(struct packer *packer)
 {
     const struct timeline *timeline = packer->timeline;
     const struct frames *frames = timeline->profile.frames;
+    scoped(moved_lines_deinit) struct moved_lines moved;
+    moved_lines_init(&moved, timeline, packer->style->sources);
+    autovec u32_vec line_by_frame = {0};
+    vec_extend(&line_by_frame, frames->list.count, 0xff);
     vec_each (tally, &timeline->profile.tallies) {
-        u32 innermost = frames->list.items[tally->frame].first_site;
-        const struct site *site = &frames->sites.items[innermost];
-        struct line line = {timeline->routines.by_site.items[innermost] + 1,
-                            file_id(packer, site->file), site->line};
-        struct leaf leaf = {packer->node_ids.items[timeline_stack(timeline, tally)],
-                            intern_bytes(&packer->lines, &line, sizeof line)};
+        u32 *line = &line_by_frame.items[tally->frame];
+        if (*line == NO_ID)
+            *line = number_line(packer, &moved, &frames->list.items[tally->frame]);
+        struct leaf leaf = {packer->node_ids.items[timeline_stack(timeline, tally)], *line};
         vec_push(&packer->leaf_by_tally, intern_bytes(&packer->leaves, &leaf, sizeof leaf));
     }
 }
@@ -109,6 +127,8 @@ static void describe_origins(struct packer *packer, struct json *json)
         json_open(json, NULL, '{');
         describe_name(packer, json, "name", starts_with(path, "/proc/") ? "" : path_base(path));
         describe_name(packer, json, "host", origin->host);
+        autofree char *start = xasprintf("%" PRIu64, origin->start);
+        json_string(json, "start", start);
         json_u64(json, "duration", (origin->end - origin->start) / MICROSECOND);
         describe_quality(json, stream_quality(&origin->recording->stream));
         json_close(json, '}');
@@ -133,6 +153,9 @@ static void describe_events(struct packer *packer, struct json *json)
         json_close(json, '}');
     }
     json_close(json, ']');
+
+    u32 first = packer->style->measure;
+    json_u64(json, "measure", first == NO_ID ? 0 : packer->measure_ids.items[first]);
 
     json_open(json, "events", '[');
     vec_each (event, &timeline->profile.recording->stream.header->events) {
@@ -176,7 +199,8 @@ static const char *kind_name(const struct routine *routine)
 static void describe_routine(struct packer *packer, struct json *json,
                              const struct routine *routine)
 {
-    const char *binary = routine->image ? routine->image->name : "";
+    const char *binary =
+        routine->image ? builds_program(&packer->timeline->builds, routine->image->name) : "";
     json_open(json, NULL, '{');
     describe_name(packer, json, "name", routine->name);
     describe_name(packer, json, "binary", streq(binary, routine->name) ? "" : binary);
@@ -198,7 +222,8 @@ static void describe_code(struct packer *packer, struct json *json)
     vec_each (entry, &packer->lines.entries) {
         const struct line *line = (const struct line *)entry->data;
         json_open(json, NULL, '{');
-        json_u64(json, "routine", line->routine);
+        json_u64(json, "innermost", line->innermost);
+        json_u64(json, "real", line->real);
         json_i64(json, "file", (i32)line->file);
         json_u64(json, "number", line->number);
         json_close(json, '}');
@@ -211,9 +236,8 @@ static const struct source_file *public_source(struct packer *packer, const stru
     struct source_files *sources = packer->style->sources;
     if (!sources)
         return NULL;
-    const struct routine *routine = &packer->timeline->routines.list.items[line->routine - 1];
-    const struct source_file *file =
-        source_files_get(sources, routine->image, interned(&packer->files, line->file));
+    const struct source_file *file = source_files_get(
+        sources, packer->image_by_file.items[line->file], interned(&packer->files, line->file));
     return source_files_may_copy(sources, file) ? file : NULL;
 }
 
@@ -272,6 +296,7 @@ static void describe_rows(struct json *json, const char *key, size_t *used, size
 
 static void describe_tracks(struct packer *packer, struct json *json)
 {
+    const struct builds *builds = &packer->timeline->builds;
     size_t samples = 0, spans = 0, wakeups = 0;
     json_open(json, "tracks", '[');
     vec_each (track, &packer->timeline->tracks) {
@@ -280,7 +305,8 @@ static void describe_tracks(struct packer *packer, struct json *json)
         json_i64(json, "pid", track->pid);
         json_i64(json, "tid", track->tid);
         describe_name(packer, json, "name", track->comm);
-        describe_name(packer, json, "process", track->process_name);
+        describe_name(packer, json, "commonName", builds_thread(builds, track->comm));
+        describe_name(packer, json, "process", builds_thread(builds, track->process_name));
         describe_rows(json, "samples", &samples, track->samples.count);
         describe_rows(json, "spans", &spans, track->spans.count);
         describe_rows(json, "wakeups", &wakeups, track->wakeups.count);

@@ -17,7 +17,7 @@ export class Box {
         this.weight = 0;
         this.before = 0; // in the baseline
         /**
-         * From the top down, its node. From the bottom up, pairs: a node with samples, and the
+         * From the top down, its node. From the bottom up, pairs: a node with self weight, and the
          * caller of it that comes next.
          * @type {number[]}
          */

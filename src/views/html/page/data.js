@@ -2,9 +2,22 @@
 
 /** @typedef {"program" | "library" | "kernel" | "jit" | "unknown" | "sleeping" | "runnable"} Kind */
 /** @typedef {{name: string, binary: string, file: number, kind: Kind, inlined: boolean}} Routine */
-/** @typedef {{routine: number, file: number, number: number}} Line  `file` is -1 if unknown */
+/**
+ * @typedef {object} Line  where samples were taken, by the newest build's sources
+ * @property {number} innermost  the routine, inlined or not, that the line is part of
+ * @property {number} real  the one that it was compiled into
+ * @property {number} file  -1 if unknown
+ * @property {number} number
+ */
 /** @typedef {{path: string, newer: boolean, text: Record<number, string>}} SourceFile */
-/** @typedef {{name: string, host: string, duration: number, quality: string}} Origin */
+/**
+ * @typedef {object} Origin  one recording
+ * @property {string} name  empty if it was not kept
+ * @property {string} host
+ * @property {string} start  in nanoseconds, by its own clock
+ * @property {number} duration
+ * @property {string} quality
+ */
 /** @typedef {{first: number, end: number}} Rows  some rows of a table */
 /**
  * @typedef {object} Track  one thread
@@ -12,7 +25,8 @@
  * @property {number} pid
  * @property {number} tid
  * @property {string} name
- * @property {string} process
+ * @property {string} commonName  the same in every build of its program
+ * @property {string} process  likewise
  * @property {Rows} samples
  * @property {Rows} spans
  * @property {Rows} wakeups
@@ -25,6 +39,7 @@
  * @property {boolean} compares  the first recording is a baseline
  * @property {Origin[]} origins
  * @property {{name: string, isTime: boolean}[]} measures  what may be added up
+ * @property {number} measure  the one to show first
  * @property {{measure: number, state: string, waits: boolean}[]} events
  * @property {string[]} spanStates
  * @property {Routine[]} routines

@@ -1,14 +1,18 @@
 // The side panel: the chosen function with its callers and callees, or else the hottest.
+/* global shortenName */
 import { ROOT } from "./data.js";
-import { byId, figureTable, fill, make, routineLabel, withBar } from "./dom.js";
+import { byId, figureTable, fill, make, withBar } from "./dom.js";
 import { changeLabel } from "./functions.js";
+import { fitLabels, routineLabel } from "./labels.js";
 import { linesOf } from "./listing.js";
-import { baseName, count, counted, percent } from "./words.js";
+import { baseName, count, counted, percent, timeOption } from "./words.js";
 
 /** @import { Scene } from "./scene.js" */
 
-const ENTRIES_MOST = 12;
+const ENTRIES_AT_FIRST = 12;
+const ENTRIES_AT_ONCE = 200;
 const LINES_MOST = 5;
+const HEADING_LETTERS = 100;
 
 /**
  * Its bars are shares of the chosen routine, or else of the first entry.
@@ -22,7 +26,7 @@ function routineList(scene, heading, sums, before, rank = (id) => sums[id]) {
     const ranks = sums.map((_, id) => rank(id));
     const ids = [...ranks.keys()].filter((id) => ranks[id]).sort((a, b) => ranks[b] - ranks[a]);
     const full = scene.weights.total[scene.state.routine] ?? rank(ids[0]);
-    const entries = ids.slice(0, ENTRIES_MOST).map((id) => {
+    const entryOf = (/** @type {number} */ id) => {
         const share = scene.weights.share(sums[id]);
         const change = before ? changeLabel(scene.change(sums[id], before[id])) : null;
         const entry = make(
@@ -33,10 +37,27 @@ function routineList(scene, heading, sums, before, rank = (id) => sums[id]) {
         );
         entry.onclick = () => scene.go({ routine: id });
         return withBar(entry, rank(id) / full);
-    });
-    const rest = ids.length - entries.length;
-    const more = rest > 0 && make("p.muted", `and ${count(rest)} more`);
-    return ids.length > 0 && make("section", make("h2", heading), ...entries, more);
+    };
+    const section = make("section", make("h2", heading));
+    let shown = 0;
+    const extend = (/** @type {number} */ by) => {
+        const entries = ids.slice(shown, (shown += by)).map(entryOf);
+        section.append(...entries);
+        if (shown < ids.length) {
+            const more = make(
+                "button.further",
+                `Show more of the other ${count(ids.length - shown)}`,
+            );
+            more.onclick = () => {
+                more.remove();
+                extend(ENTRIES_AT_ONCE)[0].focus();
+                fitLabels(section);
+            };
+            section.append(more);
+        }
+        return entries;
+    };
+    return extend(ENTRIES_AT_FIRST).length > 0 && section;
 }
 
 /**
@@ -46,6 +67,7 @@ function routineList(scene, heading, sums, before, rank = (id) => sums[id]) {
 function lineList(scene, routine) {
     const { data, weights } = scene;
     const entries = linesOf(scene, routine)
+        .filter((id) => weights.lines[id])
         .slice(0, LINES_MOST)
         .map((id) => {
             const { file, number } = data.lines[id];
@@ -79,12 +101,17 @@ function describeRoutine(scene, id) {
         ...scene.figures("total", weights.total[id], base?.total[id] ?? 0),
         ...scene.figures("self", weights.self[id], base?.self[id] ?? 0),
     ];
+    const heading = shortenName(name, HEADING_LETTERS);
+    const selfIsElsewhere = inlined && !scene.state.inlinedSelf;
     return [
         make(
             "section",
-            make("div.titled", make("h3", name), close),
+            make("div.titled", make("h3", heading), close),
+            heading !== name && make("details", make("summary", "Whole name"), make("code", name)),
             make("p.muted", place.filter(Boolean).join(" · ")),
             figureTable(figures),
+            selfIsElsewhere &&
+                make("p.muted", "Its self counts in its callers: press i to see it."),
         ),
         routineList(scene, "Callers", near.callers, nearBefore?.callers),
         routineList(scene, "Callees", near.callees, nearBefore?.callees),
@@ -116,16 +143,27 @@ function summarise(scene) {
     ];
 }
 
+/**
+ * The chosen range for other commands. Each recording has its own clock.
+ * @param {Scene} scene
+ */
+function timeOptions({ data, state }) {
+    if (!state.range.length) return null;
+    const lines = state.origins.map((id) => {
+        const { name, start } = data.origins[id];
+        const option = make("code.option", `--time ${timeOption(start, state.range)}`);
+        const note = name ? data.origins.length > 1 && name : "Add --keep to keep the recording.";
+        return make("p", option, note && make("span.muted", note));
+    });
+    return make("section", make("h2", "This range in other commands"), ...lines);
+}
+
 /** @param {Scene} scene */
 export function drawDetails(scene) {
     const { weights, base, palette, state } = scene;
     scene.keep("details", [weights, base, palette, state.routine], () => {
-        const panel = byId("details");
-        const hadFocus = panel.contains(document.activeElement);
-        fill(
-            panel,
-            ...(state.routine > ROOT ? describeRoutine(scene, state.routine) : summarise(scene)),
-        );
-        if (hadFocus) panel.focus();
+        const [first, ...rest] =
+            state.routine > ROOT ? describeRoutine(scene, state.routine) : summarise(scene);
+        fitLabels(fill(byId("details"), first, timeOptions(scene), ...rest));
     });
 }

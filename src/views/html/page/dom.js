@@ -1,6 +1,6 @@
 // Small tools for the document. Names only ever enter it as text nodes.
+/* global shortenName */
 
-/** @import { Scene } from "./scene.js" */
 /** @typedef {Node | string | null | false} Content */
 
 /** @param {string} id */
@@ -44,17 +44,6 @@ export function withBar(element, share) {
     element.classList.add("bar");
     element.style.setProperty("--share", `${share * 100}%`);
     return element;
-}
-
-/**
- * @param {Scene} scene
- * @param {number} routine
- */
-export function routineLabel(scene, routine) {
-    const { name, kind } = scene.data.routines[routine];
-    const label = make("span.name", swatch(scene.palette.solid(kind)), name);
-    label.title = name;
-    return label;
 }
 
 /** @param {string[][]} rows */
@@ -131,11 +120,6 @@ export class Pane {
     write(text, x, y, room, letterWidth) {
         const most = Math.floor(room / letterWidth);
         if (most >= Math.min(text.length, 3))
-            this.pen.fillText(
-                text.length > most ? `${text.slice(0, most - 1)}…` : text,
-                x,
-                y,
-                room,
-            );
+            this.pen.fillText(shortenName(text, most), x, y, room);
     }
 }

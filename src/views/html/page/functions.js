@@ -1,6 +1,7 @@
 // The table of functions.
 import { ROOT } from "./data.js";
-import { byId, fill, make, routineLabel, withBar } from "./dom.js";
+import { byId, fill, make, withBar } from "./dom.js";
+import { fitLabels, routineLabel } from "./labels.js";
 import { count, percent, points } from "./words.js";
 
 /** @import { Scene } from "./scene.js" */
@@ -34,7 +35,7 @@ function weightColumns(scene, key, heading) {
         const figures = make(
             "div.pair",
             make("span.muted", scene.amount(value(id))),
-            percent(share),
+            make("span", percent(share)),
         );
         return make("td", withBar(figures, share));
     };
@@ -82,13 +83,16 @@ export class FunctionTable {
         this.scene = scene;
         this.element = byId("functions");
         this.most = ROWS_AT_ONCE;
+        /** @type {Map<number, HTMLElement>} by routine */
+        this.rows = new Map();
         this.element.addEventListener("keydown", (event) => this.press(event));
     }
 
     draw() {
         const { weights, base, search, palette, state } = this.scene;
         const inputs = [weights, base, search, palette, state.sort, state.ascending, this.most];
-        for (const [id, row] of this.scene.keep("table", inputs, () => this.build()))
+        this.rows = this.scene.keep("table", inputs, () => this.build());
+        for (const [id, row] of this.rows)
             row.setAttribute("aria-selected", `${id === state.routine}`);
     }
 
@@ -117,6 +121,8 @@ export class FunctionTable {
         const rows = new Map();
         for (const id of ids.slice(0, this.most)) {
             const row = make("tr", ...columns.map(({ cell }) => cell(id)));
+            columns.forEach(({ key }, at) => row.children[at].classList.add(`by-${key}`));
+            row.tabIndex = -1;
             row.onclick = () => scene.go({ routine: id });
             rows.set(id, row);
         }
@@ -124,6 +130,7 @@ export class FunctionTable {
         more.onclick = () => {
             this.most += 5 * ROWS_AT_ONCE;
             this.draw();
+            this.rows.get(ids[rows.size])?.focus();
         };
         const hadFocus = this.element.querySelector("th :focus");
         const headings = make(
@@ -132,10 +139,15 @@ export class FunctionTable {
         );
         fill(
             this.element,
-            make("table", make("thead", headings), make("tbody", ...rows.values())),
+            make(
+                base ? "table.compares" : "table",
+                make("thead", headings),
+                make("tbody", ...rows.values()),
+            ),
             ids.length > this.most && more,
             !ids.length && make("p.empty", "No function matches."),
         );
+        fitLabels(this.element);
         if (hadFocus) headings.querySelectorAll("button")[columns.indexOf(sorted)].focus();
         return rows;
     }
@@ -160,10 +172,12 @@ export class FunctionTable {
         const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
         if (!step) return;
         event.preventDefault();
-        const rows = [...this.element.querySelectorAll("tr[aria-selected]")];
-        const next = rows[rows.findIndex((row) => row.ariaSelected === "true") + step];
-        if (!(next instanceof HTMLElement)) return;
-        next.click();
-        next.scrollIntoView({ block: "nearest" });
+        const ids = [...this.rows.keys()];
+        const focused = ids.findIndex((id) => this.rows.get(id) === document.activeElement);
+        const next = ids[(focused < 0 ? ids.indexOf(this.scene.state.routine) : focused) + step];
+        if (next === undefined) return;
+        this.scene.go({ routine: next }, "keys in code");
+        this.rows.get(next)?.focus({ preventScroll: true });
+        this.rows.get(next)?.scrollIntoView({ block: "nearest" });
     }
 }

@@ -1,4 +1,5 @@
 // The flame graph, with its root on top.
+/* global shortenName */
 import { Tree } from "./boxes.js";
 import { ROOT } from "./data.js";
 import { Pane, byId, figureTable, make, showTip } from "./dom.js";
@@ -11,6 +12,8 @@ import { percent } from "./words.js";
 const ROW = 19;
 const MARGIN = 8;
 const NARROWEST = 1; // boxes below this many pixels are drawn as one, without what they hold
+const NAME_LETTERS_MIN = 24; // a name is cut to no fewer to make room for its share
+const TIP_LETTERS = 210;
 
 export class Graph {
     /** @param {Scene} scene */
@@ -38,7 +41,10 @@ export class Graph {
     draw() {
         const { pane, scene, tree } = this;
         const zoomed = tree.find(scene.state.zoom);
-        scene.keep("revealed", [`${zoomed.path()}`], () => this.reveal(zoomed));
+        scene.keep("revealed", [`${zoomed.path()}`], () => {
+            this.cursor = zoomed.path();
+            this.reveal(zoomed);
+        });
         const pen = pane.begin();
         const top = pane.element.scrollTop;
         const first = Math.max(Math.floor((top - MARGIN) / ROW), 0);
@@ -127,9 +133,11 @@ export class Graph {
             pen.stroke();
         }
         const { name } = scene.data.routines[box.routine];
-        pane.write(name, left + 5, y + ROW / 2, size - 8, letter);
-        if (size > (name.length + 11) * letter) {
-            const share = percent(scene.weights.share(box.weight));
+        const share = percent(scene.weights.share(box.weight));
+        const besideShare = size - 8 - (share.length + 3) * letter;
+        const hasShare = besideShare >= Math.min(name.length, NAME_LETTERS_MIN) * letter;
+        pane.write(name, left + 5, y + ROW / 2, hasShare ? besideShare : size - 8, letter);
+        if (hasShare) {
             pen.globalAlpha *= 0.55;
             pen.fillText(share, left + size - 5 - share.length * letter, y + ROW / 2);
         }
@@ -149,11 +157,16 @@ export class Graph {
         this.pane.canvas.style.cursor = box ? "pointer" : "";
         if (!box) return showTip(event);
         const { name, binary, inlined } = scene.data.routines[box.routine];
-        const figures = scene.figures("total", box.weight, box.before);
+        const isSelf = tree.bottomUp && box.depth === 1;
+        const label = isSelf ? "self" : tree.bottomUp && box.depth ? "by this way" : "total";
+        const figures = scene.figures(label, box.weight, box.before);
         if (!tree.bottomUp && !scene.base)
             figures.push(...scene.figures("self", scene.weights.own[box.nodes[0]], 0));
+        const everywhere = scene.weights.total[box.routine];
+        if (!tree.bottomUp && !scene.base && everywhere > box.weight)
+            figures.push(...scene.figures("total of all its calls", everywhere, 0));
         const place = make("p.muted", binary, inlined && " · inlined");
-        showTip(event, make("h3", name), place, figureTable(figures));
+        showTip(event, make("h3", shortenName(name, TIP_LETTERS)), place, figureTable(figures));
     }
 
     /** @param {Box | null | undefined} box */
@@ -197,7 +210,7 @@ export class Graph {
         if (!next) return;
         this.cursor = next.path();
         this.reveal(next);
-        scene.nudge({ routine: next.routine === ROOT ? -1 : next.routine });
+        scene.go({ routine: next.routine === ROOT ? -1 : next.routine }, "keys in code");
         const share = percent(scene.weights.share(next.weight));
         byId("spoken").textContent = `${scene.data.routines[next.routine].name}, ${share}`;
     }

@@ -1,6 +1,7 @@
 // The hot source lines, function by function.
-import { byId, fill, make, routineLabel, withBar } from "./dom.js";
+import { byId, fill, make, withBar } from "./dom.js";
 import { changeLabel } from "./functions.js";
+import { fitLabels, routineLabel } from "./labels.js";
 import { baseName, percent } from "./words.js";
 
 /** @import { Scene } from "./scene.js" */
@@ -11,16 +12,14 @@ const CONTEXT = 2; // lines around a hot one
 const HOT_SHARE = 0.01; // of its function
 
 /**
- * The lines of a routine that have samples, hottest first.
+ * The lines of a routine that have samples, now or in the baseline, hottest first.
  * @param {Scene} scene
  * @param {number} routine
  */
-export function linesOf({ data, weights }, routine) {
+export function linesOf({ data, selves, weights, base }, routine) {
     return [...data.lines.keys()]
-        .filter(
-            (id) =>
-                data.lines[id].routine === routine && data.lines[id].file >= 0 && weights.lines[id],
-        )
+        .filter((id) => selves.routineOfLine[id] === routine && data.lines[id].file >= 0)
+        .filter((id) => weights.lines[id] || base?.lines[id])
         .sort((a, b) => weights.lines[b] - weights.lines[a]);
 }
 
@@ -31,7 +30,8 @@ export function linesOf({ data, weights }, routine) {
  * @param {number[]} ids  lines, hottest first
  */
 function bareLines({ data, weights }, path, ids) {
-    const tags = ids.slice(0, BARE_LINES_MOST).map((id) => {
+    const hot = ids.filter((id) => weights.lines[id]).slice(0, BARE_LINES_MOST);
+    const tags = hot.map((id) => {
         const share = percent(weights.share(weights.lines[id]));
         const tag = make(
             "span.line.bare",
@@ -52,14 +52,16 @@ function bareLines({ data, weights }, path, ids) {
  * @param {number[]} ids  lines of one routine in that file, hottest first
  */
 function excerpt(scene, file, ids) {
-    const { data, weights, base } = scene;
+    const { data, selves, weights, base } = scene;
     const { text, path, newer } = data.files[file];
     if (!Object.keys(text).length) return bareLines(scene, path, ids);
     const byNumber = new Map(ids.map((id) => [data.lines[id].number, id]));
     const shown = new Set();
     for (const [number, id] of byNumber) {
-        if (id !== ids[0] && weights.lines[id] < weights.self[data.lines[id].routine] * HOT_SHARE)
-            continue;
+        const isHot = [weights, base].some(
+            (side) => side && side.lines[id] > side.self[selves.routineOfLine[id]] * HOT_SHARE,
+        );
+        if (id !== ids[0] && !isHot) continue;
         for (let near = number - CONTEXT; near <= number + CONTEXT; near++)
             if (near === number || near in text) shown.add(near);
     }
@@ -68,14 +70,15 @@ function excerpt(scene, file, ids) {
         .map((number, at) => {
             const id = byNumber.get(number) ?? -1;
             const weight = weights.lines[id] ?? 0;
+            const before = base?.lines[id] ?? 0;
             const row = make(
                 at && !shown.has(number - 1) ? "div.line.after-gap" : "div.line",
                 make("b", weight > 0 && percent(weights.share(weight))),
-                base && make("b", weight > 0 && changeLabel(scene.change(weight, base.lines[id]))),
+                base && make("b", weight + before > 0 && changeLabel(scene.change(weight, before))),
                 make("span.muted", `${number || "?"}`),
                 make("code", text[number]),
             );
-            row.style.setProperty("--heat", `${weight / weights.lines[ids[0]]}`);
+            row.style.setProperty("--heat", `${weight && weight / weights.lines[ids[0]]}`);
             return row;
         });
     const caption = make("p.file.muted", baseName(path), newer && " (changed since it was built)");
@@ -115,11 +118,9 @@ export class Listing {
 
     draw() {
         const { scene } = this;
-        const { data, weights, base, search, palette, state } = scene;
+        const { data, selves, weights, base, search, palette, state } = scene;
         const known = new Set(
-            data.lines
-                .filter(({ file }, id) => file >= 0 && weights.lines[id])
-                .map((line) => line.routine),
+            selves.routineOfLine.filter((_, id) => data.lines[id].file >= 0 && weights.lines[id]),
         );
         const routines = [...known]
             .filter((id) => search?.routines[id] ?? true)
@@ -131,6 +132,7 @@ export class Listing {
                 ? "No function that has source lines matches."
                 : "These samples have no source lines. Build with -g, or install the debug symbols.";
             fill(byId("source"), ...made, !made.length && make("p.empty", advice));
+            fitLabels(byId("source"));
             return made;
         });
         cards.forEach((each, at) =>

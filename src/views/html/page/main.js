@@ -1,26 +1,49 @@
 // Starts the page. Every change of state takes one road: into the URL, then through draw().
+import { Address } from "./address.js";
 import { connectControls, drawControls, drawHeadings } from "./controls.js";
 import { unpack } from "./data.js";
 import { drawDetails } from "./details.js";
 import { byId, fill } from "./dom.js";
 import { FunctionTable } from "./functions.js";
 import { Graph } from "./graph.js";
+import { keepLabelsFitted } from "./labels.js";
 import { Listing } from "./listing.js";
 import { PREFERS_DARK, Scene } from "./scene.js";
-import { isGraph, readState, writeState } from "./state.js";
+import { isGraph } from "./state.js";
+import { Steps } from "./steps.js";
 import { HeatMap } from "./subsecond.js";
 import { Timeline } from "./tracks.js";
 
-// Browsers refuse a history that changes with every move of the pointer.
-const URL_DELAY = 150;
+/**
+ * If drawing hides or replaces what has the focus, the focus goes to that part's panel.
+ * @param {string} overview
+ * @param {string} view
+ * @param {() => void} draw
+ */
+function keepingFocus(overview, view, draw) {
+    const focused = document.activeElement;
+    const heir = focused?.closest("#details")
+        ? "details"
+        : focused?.closest("#timeline, #heat, #time-bar")
+          ? overview
+          : view;
+    draw();
+    if (focused && !focused.getClientRects().length) byId(heir).focus({ preventScroll: true });
+}
 
 /** @param {import("./data.js").Data} data */
 function start(data) {
-    let pending = 0;
-    const scene = new Scene(data, readState(data), (isStep) => {
-        clearTimeout(pending);
-        if (isStep) writeState(data, scene.state, true);
-        else pending = setTimeout(() => writeState(data, scene.state, false), URL_DELAY);
+    const address = new Address(data);
+    // The theme is a preference, not a step: Back leaves it alone.
+    const steps = new Steps((fragment) => {
+        scene.state = { ...address.read(fragment), theme: scene.state.theme };
+        steps.amend(address.write(scene.state));
+        draw();
+    });
+    const scene = new Scene(data, address.read(steps.fragment), (changes, gesture) => {
+        const fragment = address.write(scene.state);
+        if ("theme" in changes) steps.amend(fragment);
+        else steps.take(fragment, gesture);
         draw();
     });
     const panels = {
@@ -33,20 +56,22 @@ function start(data) {
 
     function draw() {
         const { tab, overview } = scene.state;
-        const shown = [overview, isGraph(tab) ? "graph" : tab];
-        for (const id of Object.keys(panels)) byId(id).hidden = !shown.includes(id);
-        drawControls(scene);
-        drawDetails(scene);
-        for (const [id, panel] of Object.entries(panels)) if (shown.includes(id)) panel.draw();
+        const view = isGraph(tab) ? "graph" : tab;
+        keepingFocus(overview, view, () => {
+            for (const id of Object.keys(panels)) byId(id).hidden = id !== overview && id !== view;
+            drawControls(scene);
+            drawDetails(scene);
+            for (const [id, panel] of Object.entries(panels)) if (!byId(id).hidden) panel.draw();
+        });
     }
 
-    addEventListener("popstate", () => scene.nudge(readState(data)));
     PREFERS_DARK.addEventListener("change", draw);
+    for (const id of ["functions", "source", "details"]) keepLabelsFitted(byId(id));
     byId("loading").remove();
     drawHeadings(scene);
     connectControls(scene);
     draw();
-    byId("graph").focus();
+    byId(isGraph(scene.state.tab) ? "graph" : scene.state.tab).focus();
 }
 
 unpack(byId("data").textContent ?? "").then(start, (error) =>

@@ -1,4 +1,5 @@
 // The colours of the canvases. A hue says what kind of code it is; a name varies it a little.
+import { hashOf } from "./words.js";
 
 /** @import { Data, Kind } from "./data.js" */
 
@@ -30,9 +31,7 @@ function oklch(lightness, chroma, hue) {
  * @param {string} name
  */
 function scatter(name) {
-    let hash = 0x811c9dc5;
-    for (let at = 0; at < name.length; at++)
-        hash = Math.imul(hash ^ name.charCodeAt(at), 0x1000193);
+    const hash = hashOf(name);
     return [((hash >>> 8) & 255) / 127.5 - 1, ((hash >>> 20) & 255) / 127.5 - 1];
 }
 

@@ -22,7 +22,7 @@ function press(scene, event) {
         const move = Math.max(Math.min(direction * step, last - end), first - start);
         [start, end] = [start + move, end + move];
     }
-    scene.nudge({ range: [start, end] });
+    scene.go({ range: [start, end] }, "keys in time");
 }
 
 /**
@@ -45,7 +45,7 @@ export function chooseRanges(scene, { canvas, element }, timesAt, click) {
         const times = [...drag.times, ...timesAt(event)].map(Math.round);
         const range = [Math.min(...times), Math.max(...times)];
         if ((isSlight && !drag.moved) || range[0] === range[1]) return;
-        scene[drag.moved ? "nudge" : "go"]({ range });
+        scene.go({ range }, drag);
         drag.moved = true;
     });
     canvas.addEventListener("pointerup", (event) => {

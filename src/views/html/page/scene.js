@@ -1,8 +1,11 @@
 // What follows from a state, for the panels to draw. Each part is worked out when it is first
 // asked for, and kept until what it depends on changes.
+import { baselineTasks } from "./baseline.js";
 import { Palette } from "./palette.js";
+import { Search } from "./search.js";
+import { Selves } from "./selves.js";
+import { NANOSECONDS_A_TICK, Weights, chosenEvents, chosenTracks, whileBusy } from "./weights.js";
 import { count, duration, percent, points } from "./words.js";
-import { NANOSECONDS_A_TICK, Search, Weights, chosenEvents } from "./weights.js";
 
 /** @import { Data } from "./data.js" */
 /** @import { State } from "./state.js" */
@@ -14,7 +17,7 @@ export class Scene {
     /**
      * @param {Data} data
      * @param {State} state
-     * @param {(isStep: boolean) => void} changed
+     * @param {(changes: Partial<State>, gesture: unknown) => void} changed
      */
     constructor(data, state, changed) {
         this.data = data;
@@ -24,19 +27,13 @@ export class Scene {
         this.kept = new Map();
     }
 
-    /** @param {Partial<State>} changes */
-    go(changes) {
-        this.state = { ...this.state, ...changes };
-        this.changed(true);
-    }
-
     /**
-     * The same for a change too small for Back to stop at, such as a letter of a search.
      * @param {Partial<State>} changes
+     * @param {unknown} gesture  changes in a row that have the same one are one step for Back
      */
-    nudge(changes) {
+    go(changes, gesture = null) {
         this.state = { ...this.state, ...changes };
-        this.changed(false);
+        this.changed(changes, gesture);
     }
 
     /**
@@ -55,9 +52,8 @@ export class Scene {
 
     /** @returns {Choice} */
     get choice() {
-        const { measure, state, process, origin, pid, thread, range } = this.state;
-        const without = this.state.compare ? this.state.baseOrigin : -1;
-        return { measure, state, process, origin, pid, thread, range, without };
+        const { measure, state, origins, process, pid, thread, range } = this.state;
+        return { measure, state, origins, process, pid, thread, range };
     }
 
     /** Changes with the choice, but not with its range. */
@@ -65,19 +61,39 @@ export class Scene {
         return JSON.stringify({ ...this.choice, range: [] });
     }
 
-    get weights() {
-        const { data, choice } = this;
-        return this.keep("weights", [JSON.stringify(choice)], () => new Weights(data, choice));
+    get selves() {
+        const { inlinedSelf } = this.state;
+        return this.keep("selves", [inlinedSelf], () => new Selves(this.data, inlinedSelf));
     }
 
-    /** The weights to compare with, if any. A baseline of all tasks follows the chosen process. */
+    get weights() {
+        const { data, selves, choice } = this;
+        return this.keep(
+            "weights",
+            [selves, JSON.stringify(choice)],
+            () => new Weights(data, selves, chosenTracks(data, choice), choice),
+        );
+    }
+
+    get baseTasks() {
+        const { data, state, subject } = this;
+        const { baseOrigins, baseProcess, basePid, baseThread } = state;
+        const isSameTime = `${state.baseRange}` === `${state.range}`;
+        const inputs = [subject, `${baseOrigins}`, baseProcess, basePid, baseThread, isSameTime];
+        return this.keep("baseTasks", inputs, () => baselineTasks(data, state));
+    }
+
+    /** The weights to compare with; or null if there are none, since then all would look new. */
     get base() {
-        const { compare, baseOrigin: origin, basePid: pid, baseThread: thread } = this.state;
-        const process = this.state.baseProcess || (pid < 0 && thread < 0 ? this.state.process : "");
+        if (!this.state.compare) return null;
+        const { data, selves, baseTasks } = this;
         const range = this.state.baseRange;
-        const choice = { ...this.choice, origin, process, pid, thread, range };
-        const inputs = [compare && JSON.stringify(choice)];
-        return this.keep("base", inputs, () => (compare ? new Weights(this.data, choice) : null));
+        const base = this.keep(
+            "base",
+            [selves, baseTasks, `${range}`],
+            () => new Weights(data, selves, baseTasks.tracks, { ...this.choice, range }),
+        );
+        return base.samples ? base : null;
     }
 
     get search() {
@@ -91,11 +107,11 @@ export class Scene {
         return this.keep("palette", [dark], () => new Palette(this.data, dark));
     }
 
-    /** Each track's weight in the chosen event and state, at any time. */
+    /** How busy each track is in the chosen event and state, at any time. */
     get trackWeights() {
         const { data, choice } = this;
         return this.keep("tracks", [choice.measure, choice.state], () => {
-            const wanted = chosenEvents(data, choice);
+            const wanted = chosenEvents(data, whileBusy(data, choice));
             const { event, period } = data.samples;
             return new Map(
                 data.tracks.map((track) => {
@@ -110,11 +126,7 @@ export class Scene {
 
     /** The end of the longest recording that is shown. */
     get end() {
-        const { origin, without } = this.choice;
-        const shown = this.data.origins.filter((_, id) =>
-            origin < 0 ? id !== without : id === origin,
-        );
-        return Math.max(0, ...shown.map((each) => each.duration)) + 1;
+        return Math.max(0, ...this.state.origins.map((id) => this.data.origins[id].duration)) + 1;
     }
 
     /**

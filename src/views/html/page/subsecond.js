@@ -2,7 +2,7 @@
 // second shows as a line.
 import { Pane, make, showTip } from "./dom.js";
 import { chooseRanges } from "./ranges.js";
-import { Bins, chosenTracks } from "./weights.js";
+import { Bins, chosenTracks, whileBusy } from "./weights.js";
 import { duration, moment, period, roundUp } from "./words.js";
 
 /** @import { Scene } from "./scene.js" */
@@ -35,14 +35,10 @@ export class HeatMap {
             while (end / column > COLUMNS_MOST) column *= 10;
             const rows = column < SECOND ? 25 : 50;
             const bins = new Bins(0, column / rows, Math.ceil(end / (column / rows)), 1);
-            // Running and waiting together would fill every cell alike.
-            const runs = data.events.some(
-                (event) => event.measure === choice.measure && event.state === "running",
-            );
-            const state = choice.state || (runs ? "running" : "");
-            bins.addSamples(data, chosenTracks(data, choice), { ...choice, state });
+            const busy = whileBusy(data, choice);
+            bins.addSamples(data, chosenTracks(data, choice), busy);
             return {
-                state,
+                state: busy.state,
                 column,
                 rows,
                 columns: Math.ceil(end / column),

@@ -1,6 +1,7 @@
 // The timeline: a row for each thread, with its samples as a graph and its states as a strip.
 import { rowAt } from "./data.js";
-import { Pane, make, routineLabel, showTip, swatch } from "./dom.js";
+import { Pane, make, showTip, swatch } from "./dom.js";
+import { routineLabel } from "./labels.js";
 import { KINDS } from "./palette.js";
 import { chooseRanges } from "./ranges.js";
 import { Bins, NANOSECONDS_A_TICK, chosenEvents, chosenTracks } from "./weights.js";
@@ -17,7 +18,8 @@ const WIDE_STRIP = 12; // where the samples are not of time, and so say little a
 const BIN = 2; // pixels
 const ROWS_SHOWN = 6;
 const WAKEUPS_MOST = 400;
-const TIP_FRAMES = 6;
+const TIP_FRAMES = 8;
+const TIP_LETTERS = 70;
 
 /** Matches of the search come first. */
 const LAYERS = /** @type {(Kind | null)[]} */ ([null, ...Object.keys(KINDS)]);
@@ -324,7 +326,8 @@ export class Timeline {
     }
 
     /**
-     * The innermost frames of the sample that stands for a time.
+     * The innermost frames of the sample that stands for a time. All waits end in much the same
+     * frames of the kernel, so those are left out if there are others.
      * @param {Track} track
      * @param {number} time
      */
@@ -339,13 +342,14 @@ export class Timeline {
             ? samples.period[row] / NANOSECONDS_A_TICK
             : 0;
         if (row === track.samples.end || samples.time[row] - length > time + slack) return null;
-        const frames = [];
-        for (
-            let node = leaves.node[samples.leaf[row]];
-            node && frames.length < TIP_FRAMES;
-            node = nodes.parent[node]
-        )
-            frames.push(routineLabel(this.scene, nodes.routine[node]));
+        const stack = [];
+        for (let node = leaves.node[samples.leaf[row]]; node; node = nodes.parent[node])
+            stack.push(nodes.routine[node]);
+        const ofProgram = stack.findIndex((id, at) => at && data.routines[id].kind !== "kernel");
+        if (data.events[samples.event[row]].waits && ofProgram > 0) stack.splice(1, ofProgram - 1);
+        const frames = stack
+            .slice(0, TIP_FRAMES)
+            .map((id) => routineLabel(this.scene, id, TIP_LETTERS));
         return make("div.frames", ...frames);
     }
 

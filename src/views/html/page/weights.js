@@ -1,12 +1,13 @@
 // Adds up the chosen samples: by node, routine and line, and over time.
-import { ROOT, rowAt } from "./data.js";
+import { rowAt } from "./data.js";
 
 /** @import { Data, Track } from "./data.js" */
+/** @import { Selves } from "./selves.js" */
 
 /**
- * Which samples count. The fields are those of a State; `without` is a recording to leave out.
- * @typedef {Pick<import("./state.js").State, "measure" | "state" | "process" | "origin" | "pid" |
- *     "thread" | "range"> & {without: number}} Choice
+ * Which samples count.
+ * @typedef {Pick<import("./state.js").State, "measure" | "state" | "origins" | "process" | "pid" |
+ *     "thread" | "range">} Choice
  */
 
 export const NANOSECONDS_A_TICK = 1000;
@@ -17,11 +18,10 @@ export const NANOSECONDS_A_TICK = 1000;
  * @param {Choice} choice
  */
 export function chosenTracks(data, choice) {
+    const origins = new Set(choice.origins);
     return data.tracks.filter(
         (track, id) =>
-            (choice.origin < 0
-                ? track.origin !== choice.without
-                : track.origin === choice.origin) &&
+            origins.has(track.origin) &&
             (!choice.process || track.process === choice.process) &&
             (choice.pid < 0 || track.pid === choice.pid) &&
             (choice.thread < 0 || id === choice.thread),
@@ -40,6 +40,19 @@ export function chosenEvents(data, { measure, state }) {
         data.events,
         (event) => +(event.measure === measure && isInState(event)),
     );
+}
+
+/**
+ * The same choice, of running time alone unless it names a state. Together, running and waiting
+ * make every thread and every moment look alike.
+ * @param {Data} data
+ * @param {Choice} choice
+ */
+export function whileBusy(data, choice) {
+    const runs = data.events.some(
+        (event) => event.measure === choice.measure && event.state === "running",
+    );
+    return { ...choice, state: choice.state || (runs ? "running" : "") };
 }
 
 /**
@@ -66,40 +79,40 @@ function carryUp(weights, parent) {
 export class Weights {
     /**
      * @param {Data} data
-     * @param {Choice} choice
+     * @param {Selves} selves
+     * @param {Track[]} tracks
+     * @param {Choice} choice  of events and times
      */
-    constructor(data, choice) {
+    constructor(data, selves, tracks, choice) {
         this.data = data;
         this.samples = 0;
-        const byLeaf = this.weighLeaves(choice);
+        const byLeaf = this.weighLeaves(tracks, choice);
+        const { parent } = data.nodes;
         /** Of each line. */
-        this.lines = gather(byLeaf, data.leaves.line, data.lines.length);
-        /** Of each node alone, and with its callees. */
-        this.own = gather(byLeaf, data.leaves.node, data.nodes.parent.length);
-        this.nodes = carryUp(this.own.slice(), data.nodes.parent);
+        this.lines = gather(byLeaf, selves.lineOfLeaf, data.lines.length);
+        /** Of each node: its self, and all that has it on the stack. */
+        this.own = gather(byLeaf, selves.nodeOfLeaf, parent.length);
+        this.nodes = carryUp(gather(byLeaf, data.leaves.node, parent.length), parent);
         this.whole = this.nodes[0];
-        /** Of each routine alone, and with its callees. */
-        this.self = gather(
-            this.lines,
-            Uint32Array.from(data.lines, (line) => line.routine),
-            data.routines.length,
-        );
+        /** The same of each routine. */
+        this.self = gather(this.lines, selves.routineOfLine, data.routines.length);
         this.total = this.weighRoutines();
     }
 
     /**
      * A wait is sampled at its end, and counts as far as it lies within the range.
      * @private
+     * @param {Track[]} tracks
      * @param {Choice} choice
      */
-    weighLeaves(choice) {
+    weighLeaves(tracks, choice) {
         const { time, event, leaf, period } = this.data.samples;
         const byLeaf = new Float64Array(this.data.leaves.node.length);
         const wanted = chosenEvents(this.data, choice);
         const waits = Uint8Array.from(this.data.events, (each) => +each.waits);
         const [start = -Infinity, end = Infinity] = choice.range;
         let count = 0;
-        for (const { samples } of chosenTracks(this.data, choice)) {
+        for (const { samples } of tracks) {
             const beyond = rowAt(time, samples, end);
             const last = waits.includes(1) ? samples.end : beyond;
             for (let row = rowAt(time, samples, start); row < last; row++) {
@@ -165,39 +178,6 @@ export class Weights {
     /** @param {number} weight */
     share(weight) {
         return this.whole ? weight / this.whole : 0;
-    }
-}
-
-/** What a regular expression finds. It ignores case unless it has a capital. */
-export class Search {
-    /**
-     * @param {Data} data
-     * @param {string} text  taken literally if it is no expression, as "operator(" is not
-     */
-    constructor(data, text) {
-        const flags = /[A-Z]/.test(text.replace(/\\./g, "")) ? "" : "i";
-        let pattern = new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), flags);
-        this.isLiteral = false;
-        try {
-            pattern = new RegExp(text, flags);
-        } catch {
-            this.isLiteral = true;
-        }
-        this.routines = data.routines.map(({ name }, id) => id !== ROOT && pattern.test(name));
-
-        /** Whether each node has a match on its stack. */
-        this.nodes = new Uint8Array(data.nodes.routine.length);
-        for (let node = 1; node < this.nodes.length; node++)
-            this.nodes[node] =
-                this.nodes[data.nodes.parent[node]] | +this.routines[data.nodes.routine[node]];
-    }
-
-    /** @param {Weights} weights */
-    matched(weights) {
-        let sum = 0;
-        for (let node = 0; node < this.nodes.length; node++)
-            sum += this.nodes[node] * weights.own[node];
-        return sum;
     }
 }
 

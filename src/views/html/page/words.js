@@ -1,4 +1,4 @@
-// Numbers for people.
+// Numbers and names as text.
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
@@ -66,6 +66,30 @@ export function period([start, end]) {
 export function roundUp(value) {
     const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
     return power * ([1, 2, 5].find((factor) => factor * power >= value) ?? 10);
+}
+
+/**
+ * The value of --time for a range, to the nanosecond.
+ * @param {string} start  of the recording, in nanoseconds
+ * @param {number[]} range
+ */
+export function timeOption(start, [from, to]) {
+    const seconds = (/** @type {number} */ microseconds, /** @type {bigint} */ less) => {
+        const nanoseconds = BigInt(start) + BigInt(Math.round(microseconds)) * 1000n - less;
+        return `${nanoseconds}`.padStart(10, "0").replace(/\d{9}$/, ".$&");
+    };
+    return `${seconds(from, 0n)},${seconds(to, 1n)}`;
+}
+
+/**
+ * FNV-1a, of 32 bits.
+ * @param {string} text
+ */
+export function hashOf(text) {
+    let hash = 0x811c9dc5;
+    for (let at = 0; at < text.length; at++)
+        hash = Math.imul(hash ^ text.charCodeAt(at), 0x1000193);
+    return hash >>> 0;
 }
 
 /** @param {string} path */
