@@ -38,13 +38,37 @@ static u64 i386_plt_slot(const u8 *code, size_t size, u64 address, u64 got)
     return opcode == JMP_INDIRECT ? operand : opcode == JMP_FROM_EBX ? (u32)(got + operand) : 0;
 }
 
-// A direct call, or an indirect one of any of its lengths.
+// A direct call, or an indirect one whose operand has just the bytes that are left.
 static bool x86_ends_with_call(const u8 code[8])
 {
-    for (int length = 2; length <= 7; length++)
-        if (length != 5 && code[8 - length] == 0xff && (code[9 - length] >> 3 & 7) == 2)
+    for (int length = 2; length <= 7; length++) {
+        const u8 *call = code + 8 - length;
+        int mode = call[1] >> 6, base = call[1] & 7;
+        bool has_index = mode != 3 && base == 4;
+        base = has_index && length > 2 ? call[2] & 7 : base;
+        int displacement = mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0;
+        if (call[0] == 0xff && (call[1] >> 3 & 7) == 2 && length == 2 + has_index + displacement)
             return true;
+    }
     return code[3] == 0xe8;
+}
+
+static i64 x86_call_distance(const u8 code[8])
+{
+    return code[3] == 0xe8 ? (i32)load_u32(code + 4) : 0;
+}
+
+// bl, blr, or one of blr's forms that check a signature.
+static bool aarch64_ends_with_call(const u8 code[8])
+{
+    u32 last = load_u32(code + 4);
+    return last >> 26 == 0x25 || (last & 0xfefff000) == 0xd63f0000;
+}
+
+static i64 aarch64_call_distance(const u8 code[8])
+{
+    u32 last = load_u32(code + 4);
+    return last >> 26 == 0x25 ? (i32)(last << 6) / 16 - 4 : 0;
 }
 
 // adrp x16, PAGE; ldr x17, [x16, OFFSET]; perhaps after a bti.
@@ -82,7 +106,9 @@ static const struct arch x86_64 = {
     .perf_pc = 8,
     .perf_register_names = x86_register_names,
     .plt_slot = x86_64_plt_slot,
+    .preserved = 1 << 3 | 1 << 6 | 0xf << 12, // rbx, rbp, r12 to r15
     .ends_with_call = x86_ends_with_call,
+    .call_distance = x86_call_distance,
     .sigreturn_code = UINT64_C(0x0f0000000fc0c748), // mov $15, %rax; syscall
     .sigcontext_offset = 40,                        // past the ucontext's head
     .sigcontext_words = (const u8[]){13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16, 16},
@@ -101,7 +127,9 @@ static const struct arch x86_32 = {
     .perf_pc = 8,
     .perf_register_names = x86_register_names,
     .plt_slot = i386_plt_slot,
+    .preserved = 1 << 3 | 7 << 5, // ebx, ebp, esi and edi
     .ends_with_call = x86_ends_with_call,
+    .call_distance = x86_call_distance,
 };
 
 static const u8 in_order[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
@@ -125,6 +153,9 @@ static const struct arch aarch64 = {
                               "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26",
                               "x27", "x28", "x29", "lr",  "sp",  "pc",  NULL},
     .plt_slot = aarch64_plt_slot,
+    .preserved = 0x7ff << 19, // x19 to x29
+    .ends_with_call = aarch64_ends_with_call,
+    .call_distance = aarch64_call_distance,
     .sigreturn_code = UINT64_C(0xd4000001d2801168), // mov x8, #139; svc #0
     .sigcontext_offset = 128 + 176 + 8, // past the siginfo, the ucontext's head and fault_address
     .sigcontext_words = in_order,

@@ -26,8 +26,11 @@ struct arch {
     // .got.plt.
     u64 (*plt_slot)(const u8 *code, size_t size, u64 address, u64 got);
 
-    // Whether these eight bytes end with a call. NULL where a call pushes nothing.
+    // Whether these eight bytes end with a call; and how far from their end it leads, or 0 if it
+    // does not say.
     bool (*ends_with_call)(const u8 code[8]);
+    i64 (*call_distance)(const u8 code[8]);
+    u64 preserved; // a bit for each register that a call leaves as it was, besides the stack pointer
 
     // A signal trampoline may have no unwind data. These are the start of its code, and where the
     // interrupted registers lie above the stack pointer: the word for each DWARF number, then the

@@ -1,13 +1,17 @@
 #include "unwind/go.h"
 
-// mcall and morestack start the thread's own stack afresh.
-static const char *const roots[] = {"goexit", "mstart", "rt0_go", "mcall", "morestack", NULL};
-// These call on that stack, with the frame pointer still on the goroutine's.
-static const char *const bridges[] = {"systemstack", "asmcgocall", "nanotime1", "walltime", NULL};
+#include "symbols/go_table.h"
 
-bool is_go_program(const struct binary *binary)
+// mcall and morestack start the thread's own stack afresh.
+static const char *const roots[] = {"goexit", "mstart", "rt0_go", "mcall", "morestack", "clone", NULL};
+// These call on that stack, with the frame pointer still on the goroutine's.
+static const char *const bridges[] = {"systemstack", "nanotime1", "walltime", "vgetrandom1", NULL};
+static const char *const cgo_bridges[] = {"asmcgocall", NULL};
+static const char *const injected[] = {"asyncPreempt", "sigpanic", "sigpanic0", NULL};
+
+bool is_go_program(struct binary *binary)
 {
-    return binary_section(binary, ".go.buildinfo", NULL);
+    return binary_section(binary, ".go.buildinfo", NULL) || binary_go_table(binary);
 }
 
 static bool is_one_of(const char *function, const char *const *names)
@@ -20,30 +24,43 @@ static bool is_one_of(const char *function, const char *const *names)
     return false;
 }
 
-// On x86 it is a call between two nops, and a goroutine's first function returns to that call.
-static bool looks_like_goexit(const struct binary *binary, u64 link_address)
+// On x86 a function that has a frame saves the frame pointer at its top. On aarch64 it saves the
+// link register at the bottom, and the frame pointer below that.
+static struct rule rule_for_size(const struct arch *arch, i32 size)
 {
-    struct bytes code = binary_bytes_at(binary, link_address - 1);
-    return (get_u64(&code) & 0xff00000000ffffff) == 0x9000000000e890cc;
+    i32 word = arch->word_size;
+    if (arch->has_link_register)
+        return (struct rule){RULE_FROM_SP, .links_frames = size > 0, .frame_size = size,
+                             .return_offset = -size};
+    bool saves_pointer = size >= word && word == sizeof(u64);
+    return (struct rule){RULE_FROM_SP, .links_frames = saves_pointer, .frame_size = size + word,
+                         .return_offset = -word, .fp_offset = saves_pointer ? -2 * word : 0};
 }
 
-struct rule go_rule(const struct frame *frame, u64 link_address, struct rule rule)
+bool go_rule(const struct frame *frame, u64 link_address, struct rule *rule)
 {
-    const struct binary *binary = image_binary(frame->image);
+    struct binary *binary = image_binary(frame->image);
     const struct arch *arch = binary->arch;
+    const struct go_table *table = binary_go_table(binary);
+    struct go_frame found;
     struct symbol function;
-    bool is_named =
-        image_find_function(frame->image, frame->offset, &function) && !function.nameless;
-    if (is_named ? is_one_of(function.name, roots) : looks_like_goexit(binary, link_address))
-        return (struct rule){.kind = RULE_ROOT};
+    if (rule->is_signal ||
+        !(table ? go_table_find_frame(table, link_address, &found) : rule->kind == RULE_FROM_SP))
+        return false;
+    if (!table) // Go before 1.18, whose .debug_frame says the same
+        found.size = rule->frame_size - (arch->has_link_register ? 0 : arch->word_size);
+    const char *name =
+        image_find_function(frame->image, frame->offset, &function) ? function.name : "";
+    *rule = is_one_of(name, roots) ? (struct rule){RULE_ROOT} : rule_for_size(arch, (i32)found.size);
+    rule->is_injected = is_one_of(name, injected);
     if (arch->has_link_register || arch->word_size != sizeof(u64))
-        return rule;
-    if (is_named && is_one_of(function.name, bridges))
-        return frame_pointer_rule(arch);
-    if (rule.kind == RULE_FROM_SP && rule.frame_size >= 2 * arch->word_size) {
-        rule.fp_offset = -2 * arch->word_size;
-        rule.links_frames = true;
-        rule.has_row = false;
+        return true;
+    rule->link = is_one_of(name, cgo_bridges) ? LINK_CGO
+                 : is_one_of(name, bridges)   ? LINK_FRAME_POINTER
+                                              : LINK_NONE;
+    if (rule->link) {
+        rule->hides_caller = !rule->links_frames;
+        rule->links_frames = true;
     }
-    return rule;
+    return true;
 }

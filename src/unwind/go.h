@@ -1,9 +1,10 @@
-// What Go's unwind data leaves unsaid: where its stacks start, where its runtime moves to another,
-// and that every frame saves the frame pointer.
+// Go's frames, by the table that its runtime keeps: their sizes, where its stacks start, and where
+// the runtime moves to another.
 #pragma once
 
 #include "unwind/rules.h"
 
-bool is_go_program(const struct binary *binary);
-// Corrects the rule that was found for a frame of such a program, which may be RULE_NONE.
-struct rule go_rule(const struct frame *frame, u64 link_address, struct rule rule);
+bool is_go_program(struct binary *binary);
+// Corrects the rule that was found for a frame of such a program, which may be RULE_NONE. False for
+// code that is not Go's.
+MUST_CHECK bool go_rule(const struct frame *frame, u64 link_address, struct rule *rule);

@@ -3,8 +3,32 @@
 #include <dwarf.h>
 
 enum {
-    OPERANDS_MOST = 32
+    OPERANDS_MOST = 32,
+    POPPED_MAX = 512, // bytes
 };
+
+const struct stack_part *machine_other_stack(const struct machine *machine, u64 address)
+{
+    const struct stack_parts *more = machine->more;
+    for (const struct stack_part *part = more->others; part < more->others + more->count; part++)
+        if (address - part->address < part->size)
+            return part;
+    return NULL;
+}
+
+bool machine_load_elsewhere(struct machine *machine, u64 address, u64 *value)
+{
+    const struct stack_part *part = machine_other_stack(machine, address) ?: &machine->more->red_zone;
+    struct bytes word = bytes_range(bytes_of(part->bytes, part->size), address - part->address,
+                                    machine->arch->word_size);
+    if (word.overrun) {
+        machine->ran_off_copy = address >= machine->stack_address;
+        machine->missed = address;
+        return false;
+    }
+    *value = word.left == sizeof(u64) ? get_u64(&word) : get_u32(&word);
+    return true;
+}
 
 // A DWARF expression being worked out. Unwind data uses only this much of the language.
 struct evaluation {
@@ -133,9 +157,9 @@ static bool recover(struct machine *machine, Dwarf_Frame *row, u64 cfa, int numb
     if (!evaluate(&state, ops, count, value))
         return false;
     // An epilogue that has popped a register may still say where it was.
-    if (!state.is_value && *value < machine->stack_address)
-        return machine_get(machine, number, value);
-    return state.is_value || machine_load(machine, *value, value);
+    bool is_popped = machine->stack_address - *value - 1 < POPPED_MAX;
+    return state.is_value || machine_load(machine, *value, value) ||
+           (is_popped && machine_get(machine, number, value));
 }
 
 bool machine_step(struct machine *machine, Dwarf_Frame *row)

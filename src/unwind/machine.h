@@ -6,6 +6,24 @@
 
 #include <elfutils/libdw.h>
 
+// A copy of some of a thread's memory.
+struct stack_part {
+    u64 address;
+    const u8 *bytes;
+    size_t size;
+};
+
+enum {
+    STACK_PARTS_MAX = 16
+};
+
+// What was copied besides the stack from its pointer up.
+struct stack_parts {
+    struct stack_part red_zone;                // just below the pointer
+    struct stack_part others[STACK_PARTS_MAX]; // the stacks that it was switched to from, in order
+    size_t count;
+};
+
 struct machine {
     const struct arch *arch;
     u64 pc;
@@ -15,18 +33,22 @@ struct machine {
     const u8 *stack; // the bytes from `stack_address` up
     u64 stack_address;
     size_t stack_size;
+    const struct stack_parts *more;
 
     // Why a step failed.
     bool ran_off_copy, lacked_register;
+    u64 missed; // the address that was not in the copy
 };
+
+// The other stack that an address lies in, or NULL.
+const struct stack_part *machine_other_stack(const struct machine *machine, u64 address);
+MUST_CHECK bool machine_load_elsewhere(struct machine *machine, u64 address, u64 *value);
 
 static inline bool machine_load(struct machine *machine, u64 address, u64 *value)
 {
     u64 offset = address - machine->stack_address, size = machine->arch->word_size;
-    if (unlikely(offset >= machine->stack_size || size > machine->stack_size - offset)) {
-        machine->ran_off_copy = address >= machine->stack_address;
-        return false;
-    }
+    if (unlikely(offset >= machine->stack_size || size > machine->stack_size - offset))
+        return machine_load_elsewhere(machine, address, value);
     *value = size == 8 ? load_u64(machine->stack + offset) : load_u32(machine->stack + offset);
     return true;
 }

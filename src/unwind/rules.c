@@ -3,6 +3,7 @@
 #include "symbols/dwarf_open.h"
 #include "symbols/jit.h"
 #include "symbols/jit/elf.h"
+#include "symbols/ranges.h"
 #include "unwind/go.h"
 
 #include <dwarf.h>
@@ -44,6 +45,13 @@ static Dwarf_Frame *read_row(struct rules *rules, struct image *image, u64 link_
     Dwarf_Frame *row;
     if (cfi->eh && dwarf_cfi_addrframe(cfi->eh, link_address, &row) == 0)
         return row;
+    struct unwind_range range;
+    if (!cfi->tried_mending && binary_unwind_range(image_binary(image), link_address, &range)) {
+        mended_eh_frame_init(&cfi->mended, image_binary(image));
+        cfi->tried_mending = true;
+    }
+    if (cfi->mended.cfi && dwarf_cfi_addrframe(cfi->mended.cfi, link_address, &row) == 0)
+        return row;
     if (!cfi->opened_debug)
         open_debug_frame(cfi, image);
     return cfi->debug && dwarf_cfi_addrframe(cfi->debug, link_address, &row) == 0 ? row : NULL;
@@ -72,8 +80,10 @@ static enum whereabouts find_register(Dwarf_Frame *row, int number, i32 *offset)
 
 static struct rule boil_down(Dwarf_Frame *row, const struct arch *arch)
 {
-    struct rule rule = {.kind = RULE_GENERAL, .has_row = true};
-    int return_column = dwarf_frame_info(row, NULL, NULL, &rule.is_signal);
+    bool is_signal;
+    int return_column = dwarf_frame_info(row, NULL, NULL, &is_signal);
+    struct rule rule = {RULE_GENERAL, is_signal ? LINK_SIGNAL : LINK_NONE, .has_row = true,
+                        .is_signal = is_signal};
     enum whereabouts ra = find_register(row, return_column, &rule.return_offset);
     if (ra == UNDEFINED)
         return (struct rule){.kind = RULE_ROOT};
@@ -129,16 +139,29 @@ static struct rule derive_from_jitdump(const struct arch *arch, const struct fra
     return rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP ? rule : (struct rule){RULE_NONE};
 }
 
-// A signal's trampoline, or what makecontext() has a coroutine return to.
-static bool precedes_uncalled(struct rules *rules, struct image *image, u64 link_address)
+static bool precedes_function(const struct frame *frame, u64 link_address, struct rule rule)
 {
-    const struct binary *binary = image_binary(image);
-    struct bytes code = binary_bytes_at(binary, link_address + 1 - sizeof(u64));
-    if (!binary->arch->ends_with_call || code.left < sizeof(u64) ||
-        binary->arch->ends_with_call(code.at))
-        return false;
-    autofree Dwarf_Frame *next = read_row(rules, image, link_address + 1);
-    return next;
+    struct unwind_range range;
+    struct symbol function;
+    if (binary_unwind_range(image_binary(frame->image), link_address + 1, &range))
+        return range.start == link_address + 1;
+    return rule.kind == RULE_NONE &&
+           image_find_function(frame->image, frame->offset + 1, &function) && !function.nameless &&
+           function.start == frame->offset + 1;
+}
+
+// libgcc's __morestack calls the rest of its caller, which starts one byte after its own return
+// address.
+static bool is_morestack(const struct binary *binary, u64 link_address)
+{
+    static const u8 call[] = {0x41, 0xff, 0xd2}, skip[] = {0x49, 0xff, 0xc2}; // call *%r10; inc %r10
+    enum {
+        BETWEEN_MAX = 64
+    };
+    struct bytes code = binary_bytes_at(binary, link_address + 1 - sizeof call - BETWEEN_MAX);
+    return code.left >= BETWEEN_MAX + sizeof call &&
+           memcmp(code.at + BETWEEN_MAX, call, sizeof call) == 0 &&
+           memmem(code.at, BETWEEN_MAX, skip, sizeof skip);
 }
 
 static struct rule derive_from_binary(struct rules *rules, struct image *image, u64 link_address)
@@ -146,12 +169,10 @@ static struct rule derive_from_binary(struct rules *rules, struct image *image, 
     const struct binary *binary = image_binary(image);
     const struct arch *arch = binary->arch;
     if (is_sigreturn(binary, arch, link_address))
-        return (struct rule){.kind = RULE_SIGCONTEXT, .is_signal = true};
+        return (struct rule){RULE_SIGCONTEXT, LINK_SIGNAL, .is_signal = true};
     autofree Dwarf_Frame *row = read_row(rules, image, link_address);
     if (row)
         return boil_down(row, arch);
-    if (precedes_uncalled(rules, image, link_address))
-        return (struct rule){.kind = RULE_UNCALLED};
     if (binary->entry && image->key.kind == IMAGE_FILE &&
         link_address - binary->entry < ENTRY_CODE_MOST)
         return (struct rule){.kind = RULE_ROOT};
@@ -173,7 +194,15 @@ static struct rule derive(struct rules *rules, const struct arch *arch, const st
         !binary_link_address(binary, frame->offset, &link_address))
         return (struct rule){.kind = RULE_NONE};
     struct rule rule = derive_from_binary(rules, frame->image, link_address);
-    return cfi_of(rules, frame->image)->is_go ? go_rule(frame, link_address, rule) : rule;
+    rule.has_code = true;
+    if (cfi_of(rules, frame->image)->is_go && go_rule(frame, link_address, &rule))
+        return rule;
+    struct bytes code = binary_bytes_at(binary, link_address + 1 - sizeof(u64));
+    rule.is_uncalled = code.left >= sizeof(u64) && !arch->ends_with_call(code.at);
+    rule.precedes_function = rule.is_uncalled && precedes_function(frame, link_address, rule);
+    if (rule.kind == RULE_FROM_FP && !rule.is_uncalled && is_morestack(binary, link_address))
+        rule.link = LINK_SEGMENT;
+    return rule;
 }
 
 struct rule rules_derive(struct rules *rules, const struct arch *arch, u32 frame)
@@ -200,6 +229,7 @@ void rules_deinit(struct rules *rules)
         free(*row);
     vec_each (cfi, &rules->by_image) {
         dwarf_cfi_end(cfi->eh);
+        mended_eh_frame_deinit(&cfi->mended);
         dwarf_end(cfi->dwarf);
     }
     vec_free(&rules->rows);

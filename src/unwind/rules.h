@@ -6,6 +6,7 @@
 #pragma once
 
 #include "symbols/frames.h"
+#include "unwind/eh_frame.h"
 
 #include <elfutils/libdw.h>
 
@@ -16,15 +17,30 @@ enum rule_kind {
     RULE_ROOT,       // a thread's entry point
     RULE_GENERAL,    // only the row can tell
     RULE_SIGCONTEXT, // a signal trampoline that has no row
-    RULE_UNCALLED,   // the padding before a function that is returned to without having called
     RULE_NONE,       // no unwind data
+};
+
+// How a frame leads to a caller on another stack.
+enum stack_link {
+    LINK_NONE,
+    LINK_SIGNAL,        // a handler may run on a stack of its own
+    LINK_CGO,           // Go calls C on the thread's stack
+    LINK_SEGMENT,       // a split stack has grown by another segment
+    LINK_FRAME_POINTER, // Go's runtime runs on the thread's stack, and keeps frame pointers
 };
 
 struct rule {
     u8 kind;
-    bool has_row;
-    bool is_signal;    // its caller was interrupted, not calling
-    bool links_frames; // the frame pointer leads to its return address and its caller's pointer
+    u8 link;               // enum stack_link
+    bool has_row : 1;
+    bool has_code : 1;     // its instructions are at hand
+    bool is_signal : 1;    // the kernel has a handler return to it, and its caller was interrupted
+    bool is_injected : 1;  // a runtime made its caller, which was interrupted, seem to call it
+    bool links_frames : 1; // the frame pointer leads to its return address and its caller's pointer
+    bool hides_caller : 1; // it leaves the frame pointer as its caller set it
+    // A caller's frame is at the last byte of a call. These are for one that is not.
+    bool is_uncalled : 1;
+    bool precedes_function : 1;
     i32 frame_size;    // from the pointer up to the canonical frame address (CFA)
     i32 return_offset; // from the CFA; 0 if still in the link register
     i32 fp_offset;     // from the CFA; 0 if unchanged
@@ -38,7 +54,8 @@ static inline struct rule frame_pointer_rule(const struct arch *arch)
 }
 
 struct image_cfi {
-    bool opened_eh, opened_debug, is_go;
+    bool opened_eh, opened_debug, tried_mending, is_go;
+    struct mended_eh_frame mended;
     Dwarf_CFI *eh, *debug;
     Dwarf *dwarf;
 };

@@ -1,9 +1,13 @@
 #include "unwind/walk.h"
 
-#include "symbols/jit.h"
-#include "unwind/machine.h"
+#include "unwind/guess.h"
 
 #define BIT(number) (UINT64_C(1) << (number))
+
+enum {
+    RED_ZONE = 128,     // bytes below the stack pointer that x86-64 code may use
+    NEAR_MAX = 4 * KIB, // between a signal's frame and the one that it interrupted
+};
 
 static bool perf_register(const struct registers *registers, unsigned bit, u64 *value)
 {
@@ -65,56 +69,20 @@ static bool step_by_sigcontext(struct machine *machine)
     return true;
 }
 
-static bool follows_a_call(const struct arch *arch, struct space *space, u64 address)
-{
-    const struct mapping *mapping = space_find(space, address);
-    struct binary *binary = mapping && mapping->executable ? image_binary(mapping->image) : NULL;
-    u64 link_address;
-    if (!binary || !binary_link_address(binary, address - mapping->bias, &link_address))
-        return false;
-    struct bytes code = binary_bytes_at(binary, link_address - 8);
-    return code.left >= 8 && arch->ends_with_call(code.at);
-}
+// ---- Walking
 
-// A trampoline keeps one word on the stack, which in newer versions is the frame pointer.
-static bool is_in_bare_trampoline(struct machine *machine, struct space *space,
-                                  const struct mapping *mapping)
-{
-    const struct arch *arch = machine->arch;
-    const struct jit *jit = mapping ? mapping->image->jit : NULL;
-    u64 sp = machine->registers[arch->sp], above;
-    return jit && jit->runtime && jit->runtime->interprets && arch->ends_with_call &&
-           machine->registers[arch->fp] != sp &&
-           machine_load(machine, sp + arch->word_size, &above) &&
-           follows_a_call(arch, space, above);
-}
+struct walk {
+    struct walker *walker;
+    struct machine machine;
+    struct space *space;
+    step_vec *steps;
+    bool thorough;
+    bool doubts_first_rule;
 
-// Without unwind data: interrupted code that has pushed nothing, such as a system call's wrapper,
-// still has its return address on top; anything else is taken to keep a frame pointer.
-static struct rule guess_rule(struct machine *machine, struct space *space,
-                              const struct mapping *mapping, bool interrupted)
-{
-    const struct arch *arch = machine->arch;
-    i32 word = arch->word_size;
-    u64 top;
-    if (interrupted && arch->ends_with_call &&
-        machine_load(machine, machine->registers[arch->sp], &top) &&
-        follows_a_call(arch, space, top))
-        return (struct rule){RULE_FROM_SP, .frame_size = word, .return_offset = -word};
-    if (is_in_bare_trampoline(machine, space, mapping))
-        return (struct rule){RULE_FROM_SP, .frame_size = 2 * word, .return_offset = -word};
-    return frame_pointer_rule(arch);
-}
-
-static inline bool step_out(struct walker *walker, struct machine *machine, struct rule rule,
-                            u32 frame, bool thorough)
-{
-    if (unlikely(rule.kind == RULE_SIGCONTEXT))
-        return step_by_sigcontext(machine);
-    if (unlikely(rule.kind == RULE_GENERAL || (thorough && rule.has_row)))
-        return machine_step(machine, rules_row(&walker->rules, frame));
-    return step_by_rule(machine, rule);
-}
+    // Where it stopped short: the frame pointer, if that leads on from the last frame.
+    u64 link;
+    struct rule last_rule;
+};
 
 static inline struct step step_at(struct walker *walker, const struct mapping *mapping, u64 address)
 {
@@ -124,52 +92,194 @@ static inline struct step step_at(struct walker *walker, const struct mapping *m
 }
 
 // Appends the frame that the machine is in, and returns its rule. `frame` is the one that has it.
-static inline struct rule enter(struct walker *walker, const struct machine *machine,
-                                const struct mapping *mapping, bool interrupted, step_vec *steps,
-                                u32 *frame)
+//
+// A return address that follows no call was planted: by the kernel under a signal's handler, or by
+// a coroutine's maker under its first function.
+static inline struct rule enter(struct walk *walk, const struct mapping *mapping, bool interrupted,
+                                bool guessed, u32 *frame)
 {
-    struct step *step = vec_push(steps, step_at(walker, mapping, machine->pc - !interrupted));
+    struct walker *walker = walk->walker;
+    const struct machine *machine = &walk->machine;
+    struct step *step = vec_push(walk->steps, step_at(walker, mapping, machine->pc - !interrupted));
     struct rule rule = rules_find(&walker->rules, machine->arch, *frame = step->frame);
-    if (likely(!rule.is_signal && rule.kind != RULE_UNCALLED))
+    bool is_planted = !interrupted && rule.is_uncalled &&
+                      (rule.precedes_function || (rule.kind == RULE_NONE && !guessed));
+    if (likely(!rule.is_signal && !is_planted))
         return rule;
-    *step = step_at(walker, mapping, machine->pc); // nothing called a trampoline
-    if (rule.is_signal || interrupted)
-        return rule.is_signal ? rule : (struct rule){RULE_NONE};
+    *step = step_at(walker, mapping, machine->pc);
+    if (rule.is_signal)
+        return rule;
     rule = rules_find(&walker->rules, machine->arch, *frame = step->frame);
     return rule.is_signal ? rule : (struct rule){RULE_ROOT};
 }
 
-// If it fails, `link` is the frame pointer of the last frame, or 0 if that has none.
-static enum walk_end walk(struct walker *walker, struct machine *machine, struct space *space,
-                          step_vec *steps, bool thorough, u64 *link)
+// Go keeps the goroutine's stack pointer where only the copier can get at it, whose copy of that
+// stack therefore starts there.
+static bool step_to_goroutine(struct walk *walk, struct rule rule)
 {
+    struct machine *machine = &walk->machine, caller = *machine;
+    const struct stack_parts *more = machine->more;
+    const struct stack_part *here = machine_other_stack(machine, machine->registers[caller.arch->sp]);
+    const struct stack_part *next = here ? here + 1 : more->others;
+    if (next == more->others + more->count)
+        return false;
+    caller.registers[caller.arch->sp] = next->address;
+    if (!step_by_rule(&caller, rule) || !call_before(caller.arch, walk->space, caller.pc))
+        return false;
+    *machine = caller;
+    return true;
+}
+
+// A frame that keeps no frame pointer of its own hides its caller from those who follow them. But
+// the call before the next return address says which function that is.
+static void add_hidden_caller(struct walk *walk, u64 return_address)
+{
+    const struct arch *arch = walk->machine.arch;
+    const u8 *call = call_before(arch, walk->space, return_address);
+    u64 callee = call ? return_address + arch->call_distance(call) : return_address;
+    if (callee != return_address)
+        vec_push(walk->steps, step_at(walk->walker, space_find(walk->space, callee), callee));
+}
+
+static bool step_over_link(struct walk *walk, struct rule rule)
+{
+    struct machine *machine = &walk->machine;
+    if (rule.link == LINK_CGO && step_to_goroutine(walk, rule))
+        return true;
+    if (!step_by_rule(machine, frame_pointer_rule(machine->arch)))
+        return false;
+    if (rule.hides_caller)
+        add_hidden_caller(walk, machine->pc);
+    return true;
+}
+
+static inline bool step_by_table(struct walk *walk, struct rule rule, u32 frame)
+{
+    struct machine *machine = &walk->machine;
+    if (unlikely(rule.kind == RULE_SIGCONTEXT))
+        return step_by_sigcontext(machine);
+    if (unlikely(rule.link == LINK_CGO || rule.link == LINK_FRAME_POINTER))
+        return step_over_link(walk, rule);
+    if (unlikely(rule.kind == RULE_GENERAL || (walk->thorough && rule.has_row)))
+        return machine_step(machine, rules_row(&walk->walker->rules, frame));
+    return step_by_rule(machine, rule);
+}
+
+// Whether the frame's rule failed for want of a word just below the stack pointer, where the
+// kernel's copy does not reach.
+static bool missed_red_zone(const struct machine *machine)
+{
+    return machine->stack_address - machine->missed - 1 < RED_ZONE;
+}
+
+// For a frame that has no rule, or whose rule failed. `rule` becomes the one that was assumed.
+static enum guessed step_by_guess(struct walk *walk, const struct guess *guess, struct rule *rule)
+{
+    struct machine *machine = &walk->machine;
+    bool has_code = rule->has_code, has_table = rule->kind != RULE_NONE;
+    if (has_table && !(has_code && missed_red_zone(machine)))
+        return GUESSED_NOTHING;
+    enum guessed guessed = has_code && !has_table ? step_by_code(guess, machine) : GUESSED_NOTHING;
+    if (guessed == GUESSED_NOTHING && machine->lacked_register && !walk->thorough)
+        return guessed;
+    // A frame that is known to end beyond the copy has nothing to find in it.
+    if (guessed == GUESSED_NOTHING && has_code && !machine->ran_off_copy &&
+        step_by_scan(guess, machine))
+        guessed = GUESSED_CALLER;
+    walk->walker->latest.inferred |= has_code && guessed != GUESSED_ROOT;
+    if (guessed != GUESSED_NOTHING || has_table)
+        return guessed;
+    struct machine caller = *machine;
+    *rule = customary_rule(guess, &caller);
+    if (!step_by_rule(&caller, *rule) || (has_code && !can_be_returned_to(guess, caller.arch, caller.pc))) {
+        machine->lacked_register |= caller.lacked_register;
+        return GUESSED_NOTHING;
+    }
+    *machine = caller;
+    return GUESSED_CALLER;
+}
+
+// Stacks grow down, and only a function that has just been entered may take no room. A caller on
+// another stack can be anywhere.
+static inline bool has_moved_out(const struct machine *machine, u64 sp_before, bool interrupted)
+{
+    u64 sp = machine->registers[machine->arch->sp];
+    return likely(sp >= sp_before + !interrupted) ||
+           machine_other_stack(machine, sp) != machine_other_stack(machine, sp_before);
+}
+
+static enum walk_end why_stopped(const struct walk *walk, bool has_table, bool has_switched)
+{
+    const struct machine *machine = &walk->machine;
+    if (has_switched)
+        return WALK_OTHER_STACK;
+    if (machine->ran_off_copy)
+        return WALK_COPY_ENDED;
+    if (missed_red_zone(machine) && machine->stack_size)
+        return WALK_RED_ZONE;
+    return has_table ? WALK_BAD_FRAME : WALK_NO_RULE;
+}
+
+// Notes a frame that links stacks, if its caller's is not among the copies.
+static void note_link(struct walk *walk, struct rule rule, u64 pc, bool stepped)
+{
+    struct machine probe = walk->machine;
+    u64 sp = probe.registers[probe.arch->sp], word;
+    // Beyond a copy that was cut short, the same stack goes on.
+    bool is_near = sp - probe.stack_address < probe.stack_size + NEAR_MAX;
+    if (stepped ? machine_load(&probe, sp, &word) || is_near : rule.is_signal)
+        return;
+    walk->walker->latest.link = rule.link;
+    walk->walker->latest.link_marker = pc;
+}
+
+static enum walk_end walk_frames(struct walk *walk)
+{
+    struct walker *walker = walk->walker;
+    struct walk_notes *notes = &walker->latest;
+    struct machine *machine = &walk->machine;
     const struct arch *arch = machine->arch;
-    bool interrupted = true, guessed = false;
+    bool interrupted = true, guessed = false, has_left = false;
     for (size_t depth = 0; depth < WALK_FRAMES_MOST; depth++) {
-        u64 sp = machine->registers[arch->sp], fp = machine->registers[arch->fp];
-        const struct mapping *mapping = space_find(space, machine->pc - !interrupted);
+        u64 pc = machine->pc, sp = machine->registers[arch->sp], fp = machine->registers[arch->fp];
+        const struct mapping *mapping = space_find(walk->space, pc - !interrupted);
         if (unlikely(!(mapping && mapping->executable) && depth > 0))
-            return guessed ? WALK_NO_RULE : machine->pc ? WALK_BAD_FRAME : WALK_WHOLE;
+            return guessed ? WALK_NO_RULE : pc ? WALK_BAD_FRAME : WALK_WHOLE;
+        if (likely(!has_left))
+            walker->last_sp = sp;
         u32 frame;
-        struct rule rule = enter(walker, machine, mapping, interrupted, steps, &frame);
+        struct rule rule = enter(walk, mapping, interrupted, guessed, &frame);
         if (rule.kind == RULE_ROOT)
             return WALK_WHOLE;
-        if (rule.kind == RULE_NONE && guessed && !(mapping && mapping->image->jit) && fp == 0)
+        if (unlikely(walk->doubts_first_rule && depth == 0))
+            rule = (struct rule){RULE_NONE, .has_code = rule.has_code};
+        if (rule.kind == RULE_NONE && guessed && !rule.has_code && !(mapping && mapping->image->jit) && fp == 0)
             return WALK_WHOLE; // the end of a chain of frame pointers
-        if ((guessed = rule.kind == RULE_NONE))
-            rule = guess_rule(machine, space, mapping, interrupted);
 
         machine->ran_off_copy = machine->lacked_register = false;
-        bool stepped = step_out(walker, machine, rule, frame, thorough);
-        // Stacks grow down. Only a function that has just been entered may take no room.
-        if (unlikely(!stepped ||
-                     (machine->registers[arch->sp] < sp + !interrupted && !rule.is_signal))) {
-            *link = rule.links_frames ? fp : 0;
-            return guessed                             ? WALK_NO_RULE
-                   : !stepped && machine->ran_off_copy ? WALK_COPY_ENDED
-                                                       : WALK_BAD_FRAME;
+        machine->missed = 0;
+        bool has_table = rule.kind != RULE_NONE;
+        bool stepped = has_table && step_by_table(walk, rule, frame);
+        if (unlikely(rule.link)) {
+            note_link(walk, rule, pc, stepped);
+            has_left |= machine->registers[arch->sp] - machine->stack_address >= machine->stack_size;
         }
-        interrupted = rule.is_signal;
+        if (unlikely(guessed = !stepped)) {
+            if (!walker->guesser)
+                walker->guesser = xcalloc(1, sizeof *walker->guesser);
+            struct guess guess = {walker->guesser, &walker->rules, walk->space,
+                                  mapping,          frame,          interrupted};
+            enum guessed result = step_by_guess(walk, &guess, &rule);
+            if (result == GUESSED_ROOT)
+                return WALK_WHOLE;
+            stepped = result == GUESSED_CALLER;
+        }
+        if (unlikely(!stepped || !(has_moved_out(machine, sp, interrupted) || rule.is_signal))) {
+            walk->link = rule.links_frames ? fp : 0;
+            walk->last_rule = rule;
+            return why_stopped(walk, has_table, notes->link);
+        }
+        interrupted = rule.is_signal || rule.is_injected;
     }
     return WALK_TOO_DEEP;
 }
@@ -194,42 +304,74 @@ static struct bytes chain_from(struct machine *machine, const struct sample *sam
 }
 
 // Trusts the chain for as long as its functions keep frame pointers. True if it reaches the root.
-static bool follow_chain(struct walker *walker, const struct arch *arch, struct space *space,
-                         struct bytes chain, step_vec *steps)
+static bool follow_chain(struct walk *walk, struct bytes chain)
 {
-    while (chain.left) {
+    struct walker *walker = walk->walker;
+    for (struct rule rule = walk->last_rule; chain.left;) {
         u64 address = get_u64(&chain) - 1;
-        const struct mapping *mapping = space_find(space, address);
+        const struct mapping *mapping = space_find(walk->space, address);
         if (!mapping || !mapping->executable)
             break;
-        u32 frame = vec_push(steps, step_at(walker, mapping, address))->frame;
-        struct rule rule = rules_find(&walker->rules, arch, frame);
+        if (rule.hides_caller)
+            add_hidden_caller(walk, address + 1);
+        u32 frame = vec_push(walk->steps, step_at(walker, mapping, address))->frame;
+        rule = rules_find(&walker->rules, walk->machine.arch, frame);
         if (rule.kind != RULE_NONE && !rule.links_frames)
             return rule.kind == RULE_ROOT;
     }
     return false;
 }
 
+static enum walk_end attempt(struct walk *walk, const struct arch *arch, const struct sample *sample,
+                             size_t first_step)
+{
+    u64 few = BIT(arch->sp) | BIT(arch->fp) | BIT(arch->return_column);
+    walk->machine = (struct machine){.arch = arch,
+                                     .stack = sample->stack.at,
+                                     .stack_size = sample->stack.left,
+                                     .more = &walk->walker->more};
+    walk->walker->latest = (struct walk_notes){0};
+    walk->steps->count = first_step;
+    walk->link = 0;
+    return start_machine(&walk->machine, &sample->user, walk->thorough ? UINT64_MAX : few)
+               ? walk_frames(walk)
+               : WALK_BAD_FRAME;
+}
+
 enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct space *space,
                          const struct sample *sample, step_vec *steps)
 {
     size_t before = steps->count;
-    u64 few = BIT(arch->sp) | BIT(arch->fp) | BIT(arch->return_column);
+    struct walk walk = {walker, .space = space, .steps = steps, .thorough = walker->thorough};
+    enum walk_end end = attempt(&walk, arch, sample, before);
     // The quick walk keeps only the stack and frame pointers. In the rare case that a frame needs
     // another register, the walk is done again with all of them.
-    for (bool thorough = walker->thorough;; thorough = true) {
-        struct machine machine = {
-            .arch = arch, .stack = sample->stack.at, .stack_size = sample->stack.left};
-        if (!start_machine(&machine, &sample->user, thorough ? UINT64_MAX : few))
-            return WALK_BAD_FRAME;
-        steps->count = before;
-        u64 link = 0;
-        enum walk_end end = walk(walker, &machine, space, steps, thorough, &link);
-        walker->last_sp = machine.registers[arch->sp];
-        if (!thorough && end != WALK_WHOLE && machine.lacked_register)
-            continue;
-        return link && follow_chain(walker, arch, space, chain_from(&machine, sample, link), steps)
-                   ? WALK_WHOLE
-                   : end;
+    if (unlikely(end != WALK_WHOLE && walk.machine.lacked_register && !walk.thorough)) {
+        walk.thorough = true;
+        end = attempt(&walk, arch, sample, before);
     }
+    // Assembly may come with tables that do not mention what it pushes.
+    if (unlikely(steps->count == before + 1 && (end == WALK_BAD_FRAME || !walk.machine.pc))) {
+        walk.thorough = walk.doubts_first_rule = true;
+        if (attempt(&walk, arch, sample, before) != WALK_WHOLE) {
+            walk.doubts_first_rule = false;
+            end = attempt(&walk, arch, sample, before);
+        } else {
+            end = WALK_WHOLE;
+        }
+    }
+    if (walk.link && follow_chain(&walk, chain_from(&walk.machine, sample, walk.link)))
+        end = WALK_WHOLE;
+    if (steps->count > before && end != WALK_WHOLE)
+        walker->latest.last = walker->rules.frames->list.items[vec_last(steps)->frame].image;
+    walker->more.count = walker->more.red_zone.size = 0;
+    return end;
+}
+
+void walker_deinit(struct walker *walker)
+{
+    rules_deinit(&walker->rules);
+    if (walker->guesser)
+        guesser_deinit(walker->guesser);
+    free(walker->guesser);
 }

@@ -1,8 +1,9 @@
-// Walks a copy of a user stack, by unwind data where there is some and frame pointers elsewhere.
+// Walks a copy of a user stack, by unwind tables where there are some and by guesses elsewhere.
 #pragma once
 
 #include "perfdata/sample.h"
 #include "symbols/space.h"
+#include "unwind/machine.h"
 #include "unwind/rules.h"
 
 // What still fits in a record beside the kernel's part of the chain and a tracepoint's fields.
@@ -26,15 +27,30 @@ enum walk_end {
     WALK_BAD_FRAME,
     WALK_TOO_DEEP,
     WALK_NO_COPY, // how any of those is counted if the kernel could copy no stack at all
+    WALK_OTHER_STACK, // it leads to a stack that was not copied
+    WALK_RED_ZONE,    // it needs what lies just below the stack pointer
     WALK_END_COUNT,
+};
+
+// What a walk found out, besides its frames.
+struct walk_notes {
+    bool inferred;        // some step through a binary was taken without unwind tables
+    struct image *last;   // where it ended
+    enum stack_link link; // by which it left the stacks that were copied
+    u64 link_marker;      // the return address into the frame that has that link
 };
 
 struct walker {
     struct rules rules;
-    struct image *unknown; // for an address that is not mapped
-    u64 last_sp;           // of the outermost frame that the latest walk reached
-    bool thorough;         // take every step by libdw's full rows: slow, and a check on the rules
+    struct guesser *guesser; // made when first needed
+    struct image *unknown;   // for an address that is not mapped
+    bool thorough;           // take every step by libdw's full rows: slow, and a check on the rules
+    struct stack_parts more; // the caller may fill this in before a walk, which empties it
+    struct walk_notes latest;
+    u64 last_sp; // of the outermost frame that the latest walk reached on its first stack
 };
+
+void walker_deinit(struct walker *walker);
 
 // A sample's stack pointer, or 0.
 u64 walk_first_sp(const struct arch *arch, const struct registers *registers);

@@ -1,0 +1,52 @@
+// Steps out of a frame without the help of unwind tables.
+#pragma once
+
+#include "symbols/space.h"
+#include "unwind/infer.h"
+#include "unwind/machine.h"
+#include "unwind/rules.h"
+
+struct inference {
+    enum inferred how;
+    struct inferred_row row;
+};
+
+// Zero-initialise it.
+struct guesser {
+    struct inferrer inferrer;
+    VEC(struct inference) inferences;
+    struct map by_frame;  // and by whether it was interrupted
+    struct map by_callee; // by frame, and the function that a call on the stack went to
+};
+
+// The frame that a machine is in.
+struct guess {
+    struct guesser *guesser;
+    struct rules *rules;
+    struct space *space;
+    const struct mapping *mapping; // or NULL
+    u32 frame;
+    bool interrupted;
+};
+
+enum guessed {
+    GUESSED_NOTHING, // the machine is as it was
+    GUESSED_CALLER,
+    GUESSED_ROOT,
+};
+
+// By the instructions around it.
+enum guessed step_by_code(const struct guess *guess, struct machine *machine);
+// By the nearest word on the stack that follows a call from which the code leads to this frame.
+MUST_CHECK bool step_by_scan(const struct guess *guess, struct machine *machine);
+// When all else fails: how compiled code and system calls' wrappers usually keep their frames.
+struct rule customary_rule(const struct guess *guess, struct machine *machine);
+
+// The eight bytes before an address in a binary, if they end with a call; or NULL.
+const u8 *call_before(const struct arch *arch, struct space *space, u64 address);
+
+// After a call, in compiled code whose bytes are not known, or where the kernel or a coroutine's
+// maker has a function return to.
+bool can_be_returned_to(const struct guess *guess, const struct arch *arch, u64 pc);
+
+void guesser_deinit(struct guesser *guesser);
