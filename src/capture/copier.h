@@ -1,19 +1,15 @@
-// Stacks of any size. The kernel copies at most 64 KB into a sample; with privileges, a BPF program
-// copies all that the thread is using, and the drain puts its pieces together.
-//
-//     if (succeeded(copier_open(&copier, &events)) && succeeded(copier_load(&copier, notes)))
-//         …open those events with a sample_stack_user of 0, and connect them to the rings…
-//         TRY(copier_attach(&copier, &counters, &rings));
+// Stacks of any size. The kernel copies at most 64 KB into a sample. For an event that is opened
+// with a sample_stack_user of 0, the sampler's BPF program copies all that the thread is using, and
+// the drain puts its pieces together. This is how walks tell later copies what they need.
 #pragma once
 
-#include "capture/bpf_object.h"
+#include "base/map.h"
 #include "capture/pieces.h"
 
 // Zero-initialise it.
 struct copier {
-    struct bpf bpf;
-    struct map bridged;         // see copier_bridge_gap()
-    struct copier_state *state; // shared with the program
+    struct sampler_state *state; // NULL if the kernel does the copying
+    struct map bridged;          // see copier_bridge_gap()
 };
 
 // Whether an event that was opened leaves the copying of its stacks to us.
@@ -22,14 +18,7 @@ static inline bool attr_needs_copier(const struct perf_event_attr *attr)
     return attr->sample_type & PERF_SAMPLE_STACK_USER && attr->sample_stack_user == 0;
 }
 
-// These choose and load the programs that the events need. An error says why stacks will be
-// limited.
-MUST_CHECK struct error *copier_open(struct copier *copier, const struct event_list *events);
-MUST_CHECK struct error *copier_load(struct copier *copier, struct notes *notes);
-// Call it before the counters start.
-MUST_CHECK struct error *copier_attach(struct copier *copier, const struct counters *counters,
-                                       struct rings *rings);
-void copier_close(struct copier *copier);
+void copier_deinit(struct copier *copier);
 
 // Tells the program how much of a copy was needed: up to the address `root`, or more than all of it
 // if that is 0. So a stack that lies in a larger mapping, as Go's do, stops costing all of that.

@@ -24,7 +24,7 @@ static void start_each(const struct counters *counters)
 {
     vec_each (counter, counters) {
         const struct event *event = event_of(counters, counter);
-        if (leads(counters, counter) && !event->attr.enable_on_exec &&
+        if (leads(counters, counter) && (!event->attr.enable_on_exec || counter->is_helper) &&
             (event->always_on || !counters->options.held))
             ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
     }

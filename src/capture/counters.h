@@ -21,6 +21,7 @@ struct counter_options {
     bool sampling;   // an event that the machine lacks is an error; else it is marked `unsupported`
     bool no_inherit; // leave out the threads and processes that the target starts
     bool held;       // stay off until counters_enable(): see control_holds()
+    bool is_switched; // that may be called at any time
     struct notes *notes;
 };
 
@@ -30,10 +31,11 @@ struct counter {
     int cpu;        // -1 for wherever the thread runs
     pid_t pid, tid; // -1 for every task on the CPU
     u64 id;         // the kernel's, as records carry it
+    bool is_helper; // it writes samples, and counts more than the target: see sampler/tickers.h
 };
 
 struct counters {
-    struct counter *items; // by event, then CPU, then thread. The vec_ macros apply.
+    struct counter *items; // by event, then CPU, then thread; helpers last. The vec_ macros apply.
     size_t count, capacity;
     struct event_list *events;
     struct target *target;

@@ -40,8 +40,11 @@ void assembly_add(struct assembly *assembly, const struct record *record)
         assembly->before = *bytes;
         assembly->before_start = copy->start;
         *bytes = spare;
-        *copy = (struct stack_copy){
-            .start = head.start, .thread = head.thread, .stands_for = head.stands_for, .tid = tid};
+        *copy = (struct stack_copy){.start = head.start,
+                                    .thread = head.thread,
+                                    .slot = head.slot,
+                                    .stands_for = head.stands_for,
+                                    .tid = tid};
         bytes->size = 0;
     }
     struct bytes kept =
@@ -54,6 +57,7 @@ void assembly_add(struct assembly *assembly, const struct record *record)
     put_bytes(bytes, kept.at, kept.left);
     put_bytes(bytes, piece, head.size);
     copy->size = bytes->size;
+    copy->cost = head.cost;
 }
 
 void assembly_deinit(struct assembly *assembly)

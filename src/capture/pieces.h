@@ -1,8 +1,8 @@
 // Puts together the pieces in which BPF sends a copy of a stack through a ring.
 #pragma once
 
-#include "capture/copier_shared.h"
 #include "capture/rings.h"
+#include "capture/sampler/shared.h"
 #include "perfdata/sample.h"
 
 // What a page that was not in memory reads as. No walk mistakes it for the end of a stack.
@@ -15,7 +15,9 @@ struct stack_copy {
     struct perf_event_header header; // for when it lies among records
     u64 start;
     u32 size; // 0 if the thread has no stack any more: it is exiting, or in the middle of exec
-    u32 thread, stands_for;
+    u32 thread;
+    u32 cost; // nanoseconds that the copying took
+    u16 slot, stands_for;
     i32 tid;
 };
 
@@ -33,8 +35,20 @@ struct perf_event_attr piece_event_attr(int clock);
 // Takes in a sample of that event.
 void assembly_add(struct assembly *assembly, const struct record *record);
 void assembly_deinit(struct assembly *assembly);
+static inline size_t assembly_footprint(const struct assembly *assembly)
+{
+    return assembly->bytes.capacity + assembly->before.capacity;
+}
+
 // The time in any other record of that event.
 u64 piece_record_time(const struct record *record);
+
+// What a copy cost beyond a small part of the sample's period, which favours no function
+// noticeably.
+static inline u64 copy_excess_cost(const struct stack_copy *copy, u64 period)
+{
+    return copy->cost - MIN(copy->cost, period / 64);
+}
 
 // The part of a copy from an address up; overrun if the address is not in it.
 static inline struct bytes stack_copy_from(const struct stack_copy *copy, u64 address)

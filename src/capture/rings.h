@@ -12,7 +12,8 @@ struct ring {
     int cpu;
     struct perf_event_mmap_page *control;
     const u8 *data;
-    u64 piece_id; // of the event that BPF sends copies of stacks through, or 0
+    u64 piece_id;  // of the event that BPF sends copies of stacks through, or 0
+    u64 rescue_id; // likewise for the samples that it rescues: see capture/sampler/tickers.h
 };
 
 struct rings {

@@ -26,18 +26,25 @@ static enum call_graph call_graph_of(const struct sampling_request *request,
     return event->terms.call_graph ?: request->call_graph ?: CALL_GRAPH_NO;
 }
 
-static bool wants_any_depth(const struct sampling_request *request, const struct event *event)
+bool sampling_wants_copier(const struct sampling_request *request, const struct event *event)
 {
     return call_graph_of(request, event) == CALL_GRAPH_DWARF && !event->terms.stack_size &&
-           !request->stack_size;
+           !request->stack_size && (!request->ring_size || request->ring_size >= DEEP_RING_LEAST);
 }
 
-bool sampling_wants_copier(const struct sampling_request *request, const struct event_list *events)
+static u64 kernel_rate_limit(void)
 {
-    bool wanted = false;
+    return read_number(INT32_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
+}
+
+u64 sampling_rate_limit(const struct sampling_request *request, const struct event_list *events)
+{
     vec_each (event, events)
-        wanted |= wants_any_depth(request, event);
-    return wanted && (!request->ring_size || request->ring_size >= DEEP_RING_LEAST);
+        if (event->attr.freq && !request->frequency && !event->terms.frequency &&
+            event->attr.sample_freq < (request->usual_frequency ?: USUAL_FREQUENCY) &&
+            event->attr.sample_freq == kernel_rate_limit())
+            return event->attr.sample_freq;
+    return 0;
 }
 
 void sampling_do_without_copier(struct event_list *events)
@@ -103,7 +110,7 @@ static struct error *set_rate(const struct plan *plan, struct event *event)
             attr->sample_type |= PERF_SAMPLE_PERIOD;
         return NULL;
     }
-    u64 most = read_number(INT32_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
+    u64 most = kernel_rate_limit();
     if (frequency > most && frequency != FREQUENCY_MAX) {
         struct error *error =
             error_new("this kernel samples at most %" PRIu64 " times a second", most);
@@ -181,8 +188,11 @@ static struct error *set_call_graph(const struct plan *plan, struct event *event
             return error_new("a sample holds at most %d bytes of stack", STACK_COPY_MOST);
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user |= arch_unwind_registers(arch_native());
-        if (plan->request->has_copier && wants_any_depth(plan->request, event))
+        if (plan->request->has_copier && sampling_wants_copier(plan->request, event)) {
+            // A sample of a large stack may have to stand for several.
+            attr->sample_type |= event_interrupts(event) ? PERF_SAMPLE_PERIOD : 0;
             return NULL;
+        }
         attr->sample_stack_user = ALIGN_UP(size ?: STACK_COPY_USUAL, sizeof(u64));
         fit_stack_to_ring(plan, event, size != 0);
     }
@@ -297,7 +307,8 @@ struct error *sampling_configure(const struct sampling_request *request, struct 
     apart |= target->kind == TARGET_CPUS || events->items[0].cpus.count;
     vec_each (event, events) {
         TRY(check_event(event));
-        set_fields(&plan, event, events->count > 1 || apart || request->has_copier);
+        set_fields(&plan, event,
+                   events->count > 1 || apart || request->has_copier || request->has_tickers);
         set_common(&plan, &event->attr);
         TRY(set_rate(&plan, event));
         TRY(set_call_graph(&plan, event));

@@ -14,6 +14,7 @@ struct sampling_request {
     u64 stack_size, max_stack; // 0 if not given
     u64 ring_size;             // bytes; 0 if not given
     bool has_copier;           // set by the recorder: see capture/copier.h
+    bool has_tickers;          // likewise: see capture/sampler/tickers.h
 
     bool addresses, physical_addresses, data_page_sizes, code_page_sizes, weights;
     bool cpu, raw, periods, identifiers, switches, namespaces;
@@ -39,8 +40,10 @@ static inline int sampling_clock(const struct sampling_request *request)
     return request->clock_given ? request->clock : CLOCK_MONOTONIC;
 }
 
-// Whether any event wants stacks of whatever size they have, and the rings could carry them.
-bool sampling_wants_copier(const struct sampling_request *request, const struct event_list *events);
+// Whether an event wants stacks of whatever size they have, and the rings could carry them.
+bool sampling_wants_copier(const struct sampling_request *request, const struct event *event);
+// The kernel's limit on the rate, if that has lowered one that the user left to us; or else 0.
+u64 sampling_rate_limit(const struct sampling_request *request, const struct event_list *events);
 
 // The rings that these events deserve, as far as this user may lock memory.
 struct ring_request sampling_rings(const struct sampling_request *request,

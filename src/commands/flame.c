@@ -87,7 +87,8 @@ static struct error *draw(struct invocation *call, struct settings *settings, st
     if (to_file)
         console_say(call->console, "[ stethos flame: wrote %s ]", settings->output);
     if (to_file && quality.full.size)
-        console_say(call->console, "[ stethos flame: %s ]", buffer_string(&quality.full));
+        console_say(call->console, "[ stethos flame: %s ]%s", buffer_string(&quality.brief),
+                    buffer_string(&quality.full) + quality.brief.size);
     return NULL;
 }
 

@@ -130,9 +130,11 @@ static void say_done(struct invocation *call, const struct quality *quality)
     }
     console_say(call->console, "%s", "");
     console_say(call->console, "Profiling done.");
-    autobuffer struct buffer line = {0};
-    put_quality_for_oprofile(&line, quality);
-    console_say(call->console, "[ stethos operf: %s ]", buffer_string(&line));
+    autobuffer struct buffer line = {0}, remedies = {0};
+    put_quality_briefly(&line, quality);
+    put_remedies_for_oprofile(&remedies, quality);
+    console_say(call->console, "[ stethos operf: %s ]%s", buffer_string(&line),
+                buffer_string(&remedies));
 }
 
 static struct error *profile(struct invocation *call)

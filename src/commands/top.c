@@ -208,6 +208,7 @@ static struct error *run(struct invocation *call)
     scoped(settings_deinit) struct settings settings;
     TRY(parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
+    settings.top.hides_unsampled = call->as_perf;
     scoped(columns_deinit) struct columns columns = {0};
     TRY(choose_display(&columns, &settings, call));
     struct session session = {&settings.top, &columns, call->notes};

@@ -72,6 +72,21 @@ size_t event_group_size(const struct event_list *list, size_t index)
     return end - index;
 }
 
+const struct event *event_list_cpu_time(const struct event_list *list)
+{
+    vec_each (event, list)
+        if (!event->tool && (attr_is_clock(&event->attr) || attr_is_cycles(&event->attr)))
+            return event;
+    return NULL;
+}
+
+bool event_interrupts(const struct event *event)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    return attr_is_clock(attr) || (attr->type != PERF_TYPE_SOFTWARE && !attr_samples_each(attr) &&
+                                   !(event->pmu && ends_with(event->pmu, "probe")));
+}
+
 static void add_modifier(char **name, char modifier, bool is_tracepoint)
 {
     autofree char *before = *name;

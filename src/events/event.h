@@ -107,6 +107,10 @@ void event_list_free(struct event_list *list);
 
 // How many events the one at `index` leads, itself included; 0 for a member.
 size_t event_group_size(const struct event_list *list, size_t index);
+// The first event whose samples are of CPU time, being a clock or cycles; or NULL.
+const struct event *event_list_cpu_time(const struct event_list *list);
+// Whether its samples are taken in an interrupt, of a timer or of a hardware counter.
+bool event_interrupts(const struct event *event);
 // Adds a modifier to the name, as in "cycles:u" or "cpu/event=1/u".
 void event_name_add_modifier(struct event *event, char modifier);
 
@@ -118,6 +122,12 @@ static inline bool attr_is_clock(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE &&
            (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+static inline bool attr_is_cycles(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_HARDWARE &&
+           (attr->config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
 }
 
 // Whether, unless told otherwise, every occurrence is sampled instead of so many a second.

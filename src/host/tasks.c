@@ -162,6 +162,13 @@ bool thread_has_run(pid_t tid)
            !thread_cpu_time(tid, &time) || time.user || time.system;
 }
 
+bool thread_run_time(pid_t tid, u64 *time)
+{
+    autofree char *times = read_text("/proc/%d/task/%d/schedstat", tid, tid);
+    *time = times ? strtoull(times, NULL, 10) : 0;
+    return times;
+}
+
 bool cpu_busy_time(int cpu, struct cpu_time *time)
 {
     autofree char *stat = read_text("/proc/stat"), *label = xasprintf("\ncpu%d ", cpu);

@@ -35,6 +35,8 @@ struct cpu_time {
 bool thread_cpu_time(pid_t tid, struct cpu_time *time);
 bool process_cpu_time(pid_t pid, struct cpu_time *time);
 bool cpu_busy_time(int cpu, struct cpu_time *time);
+// Both kinds together, to the nanosecond as of the scheduler's last look at the thread.
+bool thread_run_time(pid_t tid, u64 *time);
 // The sum of a process's two times, in which its own part is exact; or 0.
 u64 process_total_time(pid_t pid);
 

@@ -149,6 +149,9 @@ struct error *folded_from_profile(struct folded *folded, const struct profile *p
 {
     autofree bool *chosen = xcalloc(profile->totals.count, sizeof *chosen);
     TRY(choose_events(folded, profile, wanted, chosen));
+    vec_each (event, &profile->header->events)
+        if (!chosen[(*event)->index] && profile->totals.items[(*event)->index].selected.samples)
+            recording_hide_event(profile->recording, (*event)->name);
     scoped(folder_deinit) struct folder folder = {folded, profile};
     vec_extend(&folder.name_by_site, profile->frames->sites.count, 0xff);
     autovec u32_vec node_by_tally = {0};

@@ -191,6 +191,7 @@ static struct error *read_samples(struct profile *profile, const struct profile_
     struct recording *recording = profile->recording;
     scoped(loader_deinit) struct loader loader = {
         .profile = profile, .request = request, .tallier = tallier_create(request->watcher)};
+    recording->stream.yields_unsampled = !(request->parts & (CONTEXT_BRANCH | CONTEXT_ACCESS));
     for (struct moment moment;;) {
         TRY(recording_next(recording, &moment));
         TRY(request->onlooker ? request->onlooker->see(request->onlooker, recording, &moment)

@@ -32,7 +32,8 @@ static void take_sample(struct profile_watcher *watcher, struct recording *recor
     u32 id = timeline_track(timeline, recording, sample->pid, sample->tid, moment->thread->comm);
     struct track *track = &timeline->tracks.items[id];
     u64 time = sample->event->attr.sample_type & PERF_SAMPLE_TIME ? sample->time : 0;
-    if (track->samples.count)
+    track->is_unordered |= moment_is_stand_in(moment);
+    if (track->samples.count && !track->is_unordered)
         time = MAX(time, vec_last(&track->samples)->time);
     vec_push(&track->samples,
              (struct timed_sample){time, sample->period, timeline->first_tally + tally});
@@ -93,6 +94,12 @@ static void name_processes(struct timeline *timeline)
             timeline->tracks.items[map_get(&leaders, pair_key(track->origin, track->pid))].comm;
 }
 
+static int compare_samples(const void *a, const void *b)
+{
+    const struct timed_sample *left = a, *right = b;
+    return COMPARE(left->time, right->time) ?: COMPARE(left->tally, right->tally);
+}
+
 void timeline_finish(struct timeline *timeline)
 {
     if (timeline->matches_builds && timeline->origins.count > 1) {
@@ -106,6 +113,8 @@ void timeline_finish(struct timeline *timeline)
     name_processes(timeline);
     vec_each (track, &timeline->tracks) {
         struct origin *origin = &timeline->origins.items[track->origin];
+        if (track->is_unordered)
+            vec_sort(&track->samples, compare_samples);
         if (!track->spans.count)
             derive_spans(timeline, track);
         vec_each (sample, &track->samples)

@@ -42,6 +42,7 @@ struct track {
     i32 pid, tid;
     const char *comm, *process_name; // their last
     VEC(struct timed_sample) samples;
+    bool is_unordered; // until the timeline is finished, since stand-ins come last
     VEC(struct state_span) spans;
     VEC(struct track_wakeup) wakeups;
 };

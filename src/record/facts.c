@@ -1,6 +1,7 @@
 #include "record/facts.h"
 
 #include "base/clock.h"
+#include "capture/sampler/tickers.h"
 
 // How much of the time a hardware event had a counter, in millionths; 0 where that cannot be told.
 static u64 scheduled_share(const struct recorder *recorder, const struct event *event,
@@ -22,7 +23,7 @@ static struct reading *read_counters(const struct recorder *recorder)
     const struct event_list *events = &recorder->request->events;
     struct reading *sums = xcalloc(events->count, sizeof *sums), reading;
     vec_each (counter, &recorder->counters) {
-        if (counter_read(&recorder->counters, counter, &reading)) {
+        if (!counter->is_helper && counter_read(&recorder->counters, counter, &reading)) {
             sums[counter->event].enabled += reading.enabled;
             sums[counter->event].running += reading.running;
             sums[counter->event].lost += reading.lost;
@@ -43,12 +44,17 @@ static void update_facts(struct recorder *recorder, const struct reading *sums)
     const struct event_list *events = &recorder->request->events;
     struct quality *quality = &recorder->stream.quality;
     struct recorder_facts *facts = &quality->facts;
-    facts->samples = recorder->first_event_samples;
+    facts->copy_time = recorder->drain.copy_time;
     facts->ring_size = recorder->rings.size;
-    facts->running = facts->scheduled = 0;
-    facts->stack_limit = recorder->copier.state ? recorder->copier.state->most : 0;
+    facts->samples = facts->running = facts->scheduled = 0;
+    facts->stack_limit = recorder->copier.state ? recorder->copier.state->copy_max : 0;
     vec_each (event, events) {
-        const struct reading *sum = &sums[event - events->items];
+        size_t index = event - events->items;
+        const struct reading *sum = &sums[index];
+        u64 samples = index < recorder->samples.count ? recorder->samples.items[index] : 0;
+        facts->samples += event->family == events->items->family ? samples : 0;
+        if (index < RATED_EVENTS_MAX && sum->running && !event->always_on)
+            facts->rates[index] = (u64)((double)samples * SECOND / (double)sum->running + 0.5);
         u64 share = scheduled_share(recorder, event, sum);
         facts->running += adds_to_running_time(event, events->items) ? sum->running : 0;
         facts->scheduled =
@@ -63,11 +69,30 @@ static void update_facts(struct recorder *recorder, const struct reading *sums)
     quality->has_facts = true;
 }
 
+// A ticker's own count of its losses includes those of other tasks' time, so BPF's is used.
+static void add_own_losses(const struct recorder *recorder, struct reading *sums)
+{
+    const struct sampler *sampler = &recorder->sampler;
+    const struct event_list *events = &recorder->request->events;
+    bool follows_by_bpf = recorder->drain.options.follows_tasks;
+    u64 due = follows_by_bpf ? tickers_due(sampler) : 0;
+    for (u32 index = 0; index < events->count; index++) {
+        const struct drain_losses *losses = &recorder->drain.losses[index];
+        if (follows_by_bpf && sampler_ticks(sampler, events, index))
+            due -= MIN(recorder->samples.items[index] + losses->discarded, due);
+        else
+            sums[index].lost += losses->lost;
+    }
+    if (follows_by_bpf)
+        sums[sampler->ticker].lost = due;
+}
+
 // The kernel reports a loss only when it next writes, so the last ones are known by count alone.
 static void record_losses(struct recorder *recorder, struct reading *sums)
 {
     struct feeder *feeder = recorder->request->feeder;
     sums[0].lost += feeder ? feeder->missed(feeder) : 0;
+    add_own_losses(recorder, sums);
     vec_each (each, &recorder->header.events) {
         const struct recorded_event *event = *each;
         if (!sums[event->index].lost || !event->ids.count)
@@ -77,7 +102,7 @@ static void record_losses(struct recorder *recorder, struct reading *sums)
         put_u64(out, sums[event->index].lost);
         encode_sample_id(out, &(struct sample){.event = event, .id = event->ids.items[0]});
         record_end(out, start);
-        recorder->stream.quality.lost_samples += sums[event->index].lost;
+        stream_count_lost(&recorder->stream, event, sums[event->index].lost);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "record/opening.h"
 
 #include "base/parallel.h"
+#include "capture/sampler/tickers.h"
 #include "host/cpus.h"
 #include "host/permissions.h"
 #include "record/description.h"
@@ -17,18 +18,39 @@ static void explain_user_only(struct notes *notes)
     error_free(why);
 }
 
-// Without the copier the kernel's own copies serve, which matters only if a stack outgrows them.
-static bool keep_copier(struct recorder *recorder, struct error *failure)
+// Without the sampler, the kernel's own copies and each thread's own timer serve. That matters only
+// if a stack outgrows them or threads are short-lived, which the quality line then says.
+static bool keep_sampler(struct recorder *recorder, struct error *failure)
 {
-    recorder->stream.quality.facts.copier = !failure                   ? COPIER_USED
-                                            : failure->number == EPERM ? COPIER_FORBIDDEN
-                                                                       : COPIER_UNSUPPORTED;
-    if (failure) {
+    struct sampling_request *sampling = &recorder->request->sampling;
+    if (sampling->has_copier)
+        recorder->stream.quality.facts.copier = !failure                   ? COPIER_USED
+                                                : failure->number == EPERM ? COPIER_FORBIDDEN
+                                                                           : COPIER_UNSUPPORTED;
+    if (!failure)
+        return true;
+    if (sampling->has_copier)
         note_detail(recorder->notes, "at most %zu KB of each stack is copied: %s",
                     STACK_COPY_USUAL / KIB, failure->cause);
-        copier_close(&recorder->copier);
-    }
-    return recorder->request->sampling.has_copier = succeeded(failure);
+    if (sampling->has_tickers)
+        note_detail(recorder->notes, "each thread has its own timer: %s", failure->cause);
+    error_free(failure);
+    sampler_close(&recorder->sampler);
+    return sampling->has_copier = sampling->has_tickers = false;
+}
+
+static struct sampler_uses plan_sampler(const struct recorder *recorder)
+{
+    const struct record_request *request = recorder->request;
+    // --wall shares out each thread's running time by itself.
+    const struct event *ticker =
+        request->waiting.wall ? NULL : ticker_choose(&request->events, &recorder->target);
+    struct sampler_uses uses = {.ticks_have_stacks =
+                                    ticker && sampling_wants_copier(&request->sampling, ticker)};
+    uses.ticker = recorder->target.kind != TARGET_CPUS || uses.ticks_have_stacks ? ticker : NULL;
+    vec_each (event, &request->events)
+        uses.copies_stacks |= sampling_wants_copier(&request->sampling, event);
+    return uses;
 }
 
 static struct error *open_rings(struct recorder *recorder)
@@ -46,57 +68,79 @@ static struct error *open_rings(struct recorder *recorder)
     return NULL;
 }
 
-static void *load_copier(void *argument)
+static void *load_sampler(void *argument)
 {
     struct recorder *recorder = argument;
-    return copier_load(&recorder->copier, recorder->notes);
+    return sampler_load(&recorder->sampler, recorder->notes);
 }
 
 // Verifying the program and clearing the rings are most of a recording's start, so they overlap.
-static struct error *open_rings_and_copier(struct recorder *recorder)
+static struct error *open_rings_and_sampler(struct recorder *recorder)
 {
     struct record_request *request = recorder->request;
-    if (!sampling_wants_copier(&request->sampling, &request->events) ||
-        !keep_copier(recorder, copier_open(&recorder->copier, &request->events)))
+    struct sampler_uses uses = plan_sampler(recorder);
+    request->sampling.has_copier = uses.copies_stacks;
+    request->sampling.has_tickers = uses.ticker;
+    if ((!uses.copies_stacks && !uses.ticker) ||
+        !keep_sampler(recorder,
+                      sampler_open(&recorder->sampler, &request->events, &recorder->target, uses)))
         return open_rings(recorder);
     pthread_t loader;
     void *failure = NULL;
-    bool is_beside = thread_start(&loader, load_copier, recorder) == 0;
+    bool is_beside = thread_start(&loader, load_sampler, recorder) == 0;
     struct error *error = open_rings(recorder);
     if (is_beside)
         pthread_join(loader, &failure);
-    keep_copier(recorder, is_beside ? failure : load_copier(recorder));
+    keep_sampler(recorder, is_beside ? failure : load_sampler(recorder));
     return error;
 }
 
 static struct error *open_counters(struct recorder *recorder)
 {
     struct record_request *request = recorder->request;
-    counters_close(&recorder->counters);
-    TRY(counters_open(&recorder->counters, &request->events, &recorder->target,
-                      (struct counter_options){.per_cpu = true,
-                                               .sampling = true,
-                                               .no_inherit = request->no_inherit,
-                                               .held = control_holds(&recorder->control),
-                                               .notes = recorder->notes}));
-    return rings_connect(&recorder->rings, &recorder->counters);
+    struct counters *counters = &recorder->counters;
+    struct counter_options options = {
+        .per_cpu = true,
+        .sampling = true,
+        .no_inherit = request->no_inherit,
+        .held = control_holds(&recorder->control),
+        .is_switched = request->control.channel,
+        .notes = recorder->notes,
+    };
+    counters_close(counters);
+    TRY(request->sampling.has_tickers
+            ? tickers_open(&recorder->sampler, counters, &request->events, &recorder->target,
+                           options)
+            : counters_open(counters, &request->events, &recorder->target, options));
+    return rings_connect(&recorder->rings, counters);
+}
+
+// An error that is not the sampler's comes again without it.
+static struct error *open_counters_and_sampler(struct recorder *recorder)
+{
+    if (recorder->sampler.state) {
+        struct error *failure = open_counters(recorder);
+        failure =
+            failure ?: sampler_attach(&recorder->sampler, &recorder->counters, &recorder->rings);
+        if (keep_sampler(recorder, failure))
+            return NULL;
+        sampling_do_without_copier(&recorder->request->events);
+    }
+    return open_counters(recorder);
 }
 
 struct error *recorder_open_events(struct recorder *recorder)
 {
     struct record_request *request = recorder->request;
-    TRY(open_rings_and_copier(recorder));
+    TRY(open_rings_and_sampler(recorder));
     bool held = control_holds(&recorder->control);
     TRY(sampling_configure(&request->sampling, &request->events, &recorder->target,
                            held || request->control.channel, recorder->rings.size,
                            recorder->notes));
-    TRY(open_counters(recorder));
-    if (request->sampling.has_copier &&
-        !keep_copier(recorder,
-                     copier_attach(&recorder->copier, &recorder->counters, &recorder->rings))) {
-        sampling_do_without_copier(&request->events);
-        TRY(open_counters(recorder));
-    }
+    recorder->stream.quality.facts.rate_limit =
+        sampling_rate_limit(&request->sampling, &request->events);
+    TRY(open_counters_and_sampler(recorder));
+    recorder->copier.state = request->sampling.has_copier ? recorder->sampler.state : NULL;
     TRY(request->feeder ? request->feeder->attach(request->feeder, &recorder->counters) : NULL);
     if (recorder->counters.user_only)
         explain_user_only(recorder->notes);

@@ -106,8 +106,6 @@ static void keep(struct recorder *recorder, struct moment *moment)
         return;
     }
     const struct recorded_event *event = moment->sample.event;
-    const struct event *opened = recorder->request->events.items;
-    recorder->first_event_samples += opened[event->index].family == opened->family;
     struct buffer *out = spool_place(&recorder->spool, moment->sample.time);
     if (event_has_stacks(event)) // which also notes the frames to be named
         stream_trace_live(&recorder->stream, moment, &recorder->copier, &recorder->trace);
@@ -125,6 +123,15 @@ static void keep(struct recorder *recorder, struct moment *moment)
         sample_store_period(&moment->sample, out->data + start);
 }
 
+// With --overwrite, most of the samples that the runs go with are not kept.
+static void store_unsampled(struct recorder *recorder)
+{
+    struct buffer *chunk = &recorder->accounts.chunk;
+    if (chunk->size && !recorder->watcher && !keeps_only_recent(recorder->request))
+        writer_add_chunk(&recorder->spool.writer, CHUNK_UNSAMPLED, chunk);
+    chunk->size = 0;
+}
+
 static struct error *flush(struct recorder *recorder)
 {
     recorder->flushed_at = clock_now();
@@ -138,6 +145,9 @@ static struct error *pump(struct recorder *recorder, size_t rounds)
         TRY(stream_next(&recorder->stream, &moment));
         if (moment.record.type == 0)
             break;
+        if (moment.record.type == PERF_RECORD_SAMPLE && !moment_is_stand_in(&moment))
+            recorder->samples.items[moment.sample.event->index]++;
+        accounts_see(&recorder->accounts, &moment);
         if (recorder->watcher) {
             recorder->watcher->see(recorder->watcher, &moment);
             rounds -= moment.record.type == RECORD_FINISHED_ROUND;
@@ -172,13 +182,24 @@ static struct error *start_waits(struct recorder *recorder, u64 began)
 // Running tasks are described after their events are on, so that no change falls in between.
 static struct error *start(struct recorder *recorder, char *const *command)
 {
-    if (!recorder->watcher || !recorder->watcher->names_nothing)
-        recorder->drain.pinning = &recorder->stream.images;
-    recorder->drain.round_longest = recorder->watcher ? recorder->watcher->round : 0;
-    recorder->drain.waiting_most = recorder->watcher ? recorder->watcher->backlog : 0;
-    TRY(drain_start(&recorder->drain, &recorder->rings, &recorder->header));
+    const struct watcher *watcher = recorder->watcher;
+    vec_extend(&recorder->samples, recorder->header.events.count, 0);
+    TRY(drain_start(
+        &recorder->drain, &recorder->rings, &recorder->header,
+        (struct drain_options){
+            .pinning = watcher && watcher->names_nothing ? NULL : &recorder->stream.images,
+            .sampler = &recorder->sampler,
+            .round_longest = watcher ? watcher->round : 0,
+            .backlog = watcher ? watcher->backlog : 0,
+            .follows_tasks =
+                recorder->request->sampling.has_tickers && recorder->target.kind != TARGET_CPUS,
+            .keeps_copy_time = recorder->request->waiting.wall,
+        }));
     counters_start(&recorder->counters);
     u64 began = sample_time_now(recorder);
+    if (!recorder->request->waiting.wall) // whose samples add up to the threads' time as it is
+        accounts_start(&recorder->accounts, &recorder->stream, &recorder->counters,
+                       &recorder->drain, began);
     autobuffer struct buffer records = {0};
     prologue_from_host(&(struct prologue){&records, header_tracking_event(&recorder->header),
                                           recorder->request->maps_timeout, recorder->notes},
@@ -202,7 +223,9 @@ static struct error *switch_files(struct recorder *recorder)
 {
     settle_waits(recorder, recorder->drain.settled, true);
     recorder_measure(recorder, false);
+    store_unsampled(recorder);
     TRY(spool_finish(&recorder->spool, &recorder->stream.quality.facts));
+    accounts_turn_page(&recorder->accounts);
     if (recorder->on_switch)
         recorder->on_switch(recorder, recorder->context);
     recorder->switched_at = clock_now();
@@ -255,6 +278,8 @@ static struct error *attend(struct recorder *recorder)
     const struct switch_request *switching = &request->switching;
     TRY(pump(recorder, drain_rounds(&recorder->drain)));
     settle_waits(recorder, recorder->drain.settled, false);
+    accounts_attend(&recorder->accounts, sample_time_now(recorder), recorder->drain.settled);
+    store_unsampled(recorder);
     for (enum control_command order;
          (order = control_next(&recorder->control, &recorder->counters));) {
         if (recorder->waits.on && (order == CONTROL_ENABLE || order == CONTROL_DISABLE))
@@ -313,12 +338,15 @@ static struct error *finish(struct recorder *recorder)
 {
     u64 end = sample_time_now(recorder);
     counters_stop(&recorder->counters);
+    accounts_close(&recorder->accounts, sample_time_now(recorder), &recorder->workload);
     drain_stop(&recorder->drain);
     target_check_bystanders(&recorder->target, recorder->notes);
     // The files of a task that is still there are easier to find, so it is stopped last.
     TRY(pump(recorder, SIZE_MAX));
     settle_waits(recorder, end, true);
     recorder_measure(recorder, true);
+    accounts_settle(&recorder->accounts);
+    store_unsampled(recorder);
     TRY(recorder->watcher ? NULL : spool_finish(&recorder->spool, &recorder->stream.quality.facts));
     if (recorder->workload.pid) {
         workload_stop(&recorder->workload);
@@ -351,7 +379,10 @@ void recorder_deinit(struct recorder *recorder)
         return;
     drain_deinit(&recorder->drain);
     counters_close(&recorder->counters);
-    copier_close(&recorder->copier);
+    sampler_close(&recorder->sampler);
+    copier_deinit(&recorder->copier);
+    accounts_deinit(&recorder->accounts);
+    vec_free(&recorder->samples);
     rings_close(&recorder->rings);
     workload_deinit(&recorder->workload);
     control_close(&recorder->control);

@@ -8,6 +8,7 @@
 #include "capture/feeder.h"
 #include "capture/sampling.h"
 #include "host/workload.h"
+#include "record/accounts.h"
 #include "record/spool.h"
 #include "record/waits.h"
 #include "record/watcher.h"
@@ -54,12 +55,14 @@ struct recorder {
     struct control control;
     struct rings rings;
     struct counters counters;
+    struct sampler sampler;
     struct copier copier;
     struct header header; // the events as opened
     struct drain drain;
     struct trace trace;
     struct waits waits;
-    u64 first_event_samples;
+    struct accounts accounts;
+    u64_vec samples; // of each event, as they came from the drain
     u64 flushed_at, measured_at, switched_at;
     bool stopping;
 };

@@ -2,6 +2,7 @@
 #include "record/waits.h"
 
 #include "base/clock.h"
+#include "capture/drain.h"
 #include "record/rewrite.h"
 
 // A killed recorder loses this much of a wait that goes on.
@@ -51,10 +52,9 @@ static void write_time(struct waits *waits, const struct waiter *waiter, u64 len
     put_last_fields(out, type);
     record_end(out, start);
 
-    stream_count_sample(waits->stream, waits->now, place.frame);
-    struct recorder_facts *facts = &waits->stream->quality.facts;
-    facts->waited += state == STATE_RUNNING ? 0 : length;
-    facts->waited_stackless += state == STATE_RUNNING || has_stack ? 0 : length;
+    struct sample written = {
+        .event = event, .ip = place.address, .time = waits->now, .period = length};
+    stream_count_sample(waits->stream, &written, place.frame);
 }
 
 // ---- Time
@@ -223,6 +223,9 @@ static void take_tick(struct waits *waits, struct moment *moment)
     bool is_blind = sample->event->attr.exclude_kernel || sample->event->attr.exclude_user;
     if (!is_blind || waiter->uncharged < sample->period + sample->period / 2)
         sample->period = waiter->uncharged;
+    // The time that it took to copy a large stack is not that function's.
+    const struct stack_copy *copy = drain_stack_copy(&moment->record);
+    sample->period -= copy ? MIN(copy_excess_cost(copy, clock_period(waits)), sample->period) : 0;
     waiter->unsampled += waiter->uncharged - sample->period;
     waiter->uncharged = 0;
 }

@@ -11,6 +11,7 @@
 // add up to its life whatever the timer missed.
 #pragma once
 
+#include "capture/bpf_object.h"
 #include "capture/copier.h"
 #include "capture/sampling.h"
 #include "perfdata/states.h"

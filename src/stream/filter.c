@@ -8,6 +8,13 @@ enum {
     WHOLE = 1000000
 };
 
+bool filter_is_empty(const struct filter *filter)
+{
+    return !filter->comms.count && !filter->dsos.count && !filter->symbols.count &&
+           !filter->pids.count && !filter->tids.count && !filter->cpus.count &&
+           !filter->spans.count;
+}
+
 void filter_deinit(struct filter *filter)
 {
     string_vec_free(&filter->comms);

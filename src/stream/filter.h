@@ -17,6 +17,8 @@ struct filter {
     const char *time_text;
 };
 
+// Whether it lets every sample through.
+bool filter_is_empty(const struct filter *filter);
 void filter_deinit(struct filter *filter);
 
 // "1.5,2.5" with either end left out, "10%/2" or "0%-10%"; several, apart by spaces or commas.

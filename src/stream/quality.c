@@ -2,6 +2,7 @@
 
 // The stored order. New ones go at the end, and read as zero from older recordings.
 #define FIELD(name) offsetof(struct recorder_facts, name)
+#define UNUSED SIZE_MAX
 static const size_t stored_fields[] = {
     FIELD(samples),
     FIELD(running),
@@ -16,16 +17,27 @@ static const size_t stored_fields[] = {
     FIELD(walk_ends[WALK_TOO_DEEP]),
     FIELD(copier),
     FIELD(skipped),
-    FIELD(waited),
-    FIELD(waited_stackless),
+    UNUSED,
+    UNUSED,
     FIELD(wait_flaws),
     FIELD(walk_ends[WALK_NO_COPY]),
+    FIELD(rates[0]),
+    FIELD(rates[1]),
+    FIELD(rates[2]),
+    FIELD(rates[3]),
+    FIELD(rate_limit),
+    FIELD(charged),
+    FIELD(unsampled),
+    FIELD(written_off),
+    FIELD(unsampled_cause),
+    FIELD(copy_time),
 };
 
 void put_recorder_facts(struct buffer *out, const struct recorder_facts *facts)
 {
     for (size_t i = 0; i < ARRAY_SIZE(stored_fields); i++)
-        put_varint(out, load_u64((const char *)facts + stored_fields[i]));
+        put_varint(
+            out, stored_fields[i] == UNUSED ? 0 : load_u64((const char *)facts + stored_fields[i]));
 }
 
 struct recorder_facts get_recorder_facts(struct bytes bytes)
@@ -33,7 +45,8 @@ struct recorder_facts get_recorder_facts(struct bytes bytes)
     struct recorder_facts facts = {0};
     for (size_t i = 0; i < ARRAY_SIZE(stored_fields); i++) {
         u64 value = get_varint(&bytes);
-        memcpy((char *)&facts + stored_fields[i], &value, sizeof value);
+        if (stored_fields[i] != UNUSED)
+            memcpy((char *)&facts + stored_fields[i], &value, sizeof value);
     }
     return facts;
 }
@@ -44,13 +57,36 @@ static void add_facts(struct recorder_facts *sum, const struct recorder_facts *m
     sum->running += more->running;
     sum->hidden += more->hidden;
     sum->skipped += more->skipped;
-    sum->waited += more->waited;
-    sum->waited_stackless += more->waited_stackless;
+    sum->copy_time += more->copy_time;
+    sum->rate_limit = sum->rate_limit ?: more->rate_limit;
+    sum->unsampled_cause =
+        more->unsampled > sum->unsampled ? more->unsampled_cause : sum->unsampled_cause;
+    sum->charged += more->charged;
+    sum->unsampled += more->unsampled;
     sum->wait_flaws |= more->wait_flaws;
     for (size_t end = 0; end < WALK_END_COUNT; end++)
         sum->walk_ends[end] += more->walk_ends[end];
     if (more->scheduled && (!sum->scheduled || more->scheduled < sum->scheduled))
         sum->scheduled = more->scheduled;
+}
+
+// An event's rate is that of all its samples over the time that they took.
+static void add_event(struct quality *sum, const struct event_quality *more)
+{
+    for (size_t i = 0; i < MIN(sum->event_count, RATED_EVENTS_MAX); i++) {
+        struct event_quality *event = &sum->events[i];
+        if (!streq(event->name, more->name))
+            continue;
+        double seconds = event->rate && more->rate ? (double)event->samples / (double)event->rate +
+                                                         (double)more->samples / (double)more->rate
+                                                   : 0;
+        event->samples += more->samples;
+        event->rate = seconds ? (u64)((double)event->samples / seconds + 0.5) : 0;
+        return;
+    }
+    if (sum->event_count < RATED_EVENTS_MAX)
+        sum->events[sum->event_count] = *more;
+    sum->event_count++;
 }
 
 void quality_add(struct quality *sum, const struct quality *more)
@@ -63,6 +99,13 @@ void quality_add(struct quality *sum, const struct quality *more)
     if (more->unnamed > sum->unnamed)
         sum->most_unnamed = more->most_unnamed;
     sum->samples += more->samples;
+    for (size_t i = 0; i < MIN(more->event_count, RATED_EVENTS_MAX); i++)
+        add_event(sum, &more->events[i]);
+    sum->waits += more->waits;
+    sum->waited += more->waited;
+    sum->waited_stackless += more->waited_stackless;
+    sum->charged += more->charged;
+    sum->unsampled += more->unsampled;
     sum->last_time += more->last_time - more->first_time;
     sum->lost_records = sum->lost_samples = quality_lost(sum) + quality_lost(more);
     sum->throttles += more->throttles;

@@ -18,6 +18,22 @@ enum wait_flaw {
     WAITS_LACK_WAKEUPS = 1 << 1, // so a thread sleeps until it runs
 };
 
+// The largest part of the CPU time that was not sampled.
+enum unsampled_cause {
+    UNSAMPLED_UNINTERRUPTED, // the kernel had its interrupts off, or was switching tasks
+    UNSAMPLED_IN_KERNEL,
+    UNSAMPLED_SHORT_LIVES, // of threads that each have a timer of their own
+    UNSAMPLED_LOST,
+    UNSAMPLED_THROTTLED,
+    UNSAMPLED_MULTIPLEXED,
+    UNSAMPLED_BY_CHANCE, // there are too few samples for their sum to be near the truth
+    UNSAMPLED_IN_BPF,    // or uninterrupted: a hardware counter's dropped samples leave no trace
+};
+
+enum {
+    RATED_EVENTS_MAX = 4
+};
+
 // What only the recorder can know. It is stored in the recording.
 struct recorder_facts {
     u64 samples;     // when the next two were measured
@@ -30,20 +46,36 @@ struct recorder_facts {
     u64 copier;  // enum copier_use
     u64 skipped; // samples of very deep stacks that the next such sample stands for
 
-    // Nanoseconds that threads spent off their CPUs, if that was recorded.
-    u64 waited, waited_stackless;
-    u64 wait_flaws; // enum wait_flaw
+    u64 wait_flaws;              // enum wait_flaw
+    u64 rates[RATED_EVENTS_MAX]; // of the first events: samples for each second that they ran
+    u64 rate_limit;              // the kernel's, if it was below the rate that we would have chosen
+
+    // Nanoseconds of CPU time: see record/accounts.h. All are 0 if the books were not kept.
+    u64 charged;     // to the target by the kernel, less the copying that was repaid
+    u64 unsampled;   // 0 if it is within the tolerance
+    u64 written_off; // in the runs that were stored
+    u64 unsampled_cause;
+    u64 copy_time; // that BPF spent on copying stacks, in the target's time
+};
+
+struct event_quality {
+    const char *name;
+    u64 samples;
+    u64 rate; // 0 if it is unknown, or every event is a sample
 };
 
 struct quality {
-    u64 samples;
+    u64 samples; // with the waits
     u64 first_time, last_time;
-    u64 asked_rate;   // samples a second, or 0 if the events have periods
-    bool has_no_rate; // every event is a sample, as with tracepoints
+    u64 asked_rate; // samples a second, or 0 if the events have periods
+    struct event_quality events[RATED_EVENTS_MAX]; // the first that have samples, waits aside
+    size_t event_count;                            // of all such events
+    u64 waits, waited, waited_stackless;           // how many, and their nanoseconds
+    u64 charged, unsampled; // CPU time, in the unit of the event that samples it
 
     u64 lost_records, lost_samples; // two reports of much the same losses
     u64 throttles, throttled_time;
-    u64 stacks, truncated;
+    u64 stacks, truncated; // 0 stacks if none was walked, or none looked at
     u64 walk_ends[WALK_END_COUNT];
     u64 unnamed;
     bool knows_unnamed;                           // every sampled frame has been looked up

@@ -48,6 +48,8 @@ static bool accept_chunk(struct recording *recording, enum chunk_tag tag, struct
             stream->quality.facts = facts;
         return stream->quality.has_facts = true;
     }
+    case CHUNK_UNSAMPLED:
+        return unsampled_read(&stream->unsampled, chunk, &stream->tasks);
     case CHUNK_UNWOUND:
         for (stream->unwound.count = 0; chunk.left;)
             vec_push(&stream->unwound, get_varint(&chunk));
@@ -240,6 +242,14 @@ const struct quality *recording_quality(struct recording *recording)
     recording->merged_quality = *stream_quality(&recording->stream);
     quality_add(&recording->merged_quality, recording_quality(recording->merged));
     return &recording->merged_quality;
+}
+
+void recording_hide_event(struct recording *recording, const char *name)
+{
+    for (; recording; recording = recording->merged)
+        vec_each (event, &recording->reader.header.events)
+            if (streq((*event)->name, name))
+                shown_event(&recording->stream.shown, (*event)->index)->is_hidden = true;
 }
 
 void recording_close(struct recording *recording)

@@ -41,3 +41,5 @@ const struct tracepoint *recording_tracepoint(const struct recording *recording,
                                               const struct recorded_event *event);
 // Of the recording together with those merged into it.
 const struct quality *recording_quality(struct recording *recording);
+// Leaves an event that the command does not show out of that.
+void recording_hide_event(struct recording *recording, const char *name);

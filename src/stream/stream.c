@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "perfdata/features.h"
 #include "perfdata/states.h"
+#include "stream/filter.h"
 
 // The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
 #define TICK_MOST (10 * MILLISECOND)
@@ -10,7 +11,6 @@
 enum {
     CACHE_LINE = 64,
     PREFETCH_MOST = 4 * KIB,
-    RUNTIME_SHARE_LEAST = 20 // one sample in so many makes a process worth advice
 };
 
 void stream_init(struct stream *stream, struct header *header, struct record_source *source,
@@ -49,7 +49,8 @@ void stream_deinit(struct stream *stream)
     if (stream->header)
         images_deinit(&stream->images);
     vec_free(&stream->unwound);
-    vec_free(&stream->hits);
+    shown_deinit(&stream->shown);
+    unsampled_deinit(&stream->unsampled);
     vec_free(&stream->counters);
     map_deinit(&stream->counter_by_id);
 }
@@ -105,15 +106,15 @@ static struct counter_state *counter_state(struct stream *stream, u64 id)
     return &stream->counters.items[index];
 }
 
-static void count_throttling(struct stream *stream, const struct record *record)
+static void count_throttling(struct stream *stream, const struct record *record, bool is_covered)
 {
     struct bytes body = record_body(stream->header, record);
     u64 time = get_u64(&body);
     get_u64(&body); // the id, which a counter shares with those inherited from it
     struct counter_state *state = counter_state(stream, get_u64(&body));
     if (record->type == PERF_RECORD_THROTTLE)
-        stream->quality.throttles++;
-    else if (state->throttled_at && time > state->throttled_at)
+        stream->quality.throttles += is_covered;
+    else if (is_covered && state->throttled_at && time > state->throttled_at)
         stream->quality.throttled_time += MIN(time - state->throttled_at, TICK_MOST);
     state->throttled_at = record->type == PERF_RECORD_THROTTLE ? time : 0;
 }
@@ -125,11 +126,40 @@ static inline void count_time(struct quality *quality, u64 time)
     quality->last_time = MAX(quality->last_time, time);
 }
 
-void stream_count_sample(struct stream *stream, u64 time, u32 frame)
+bool stream_shows_a_stretch(const struct stream *stream)
 {
-    count_time(&stream->quality, time);
-    vec_extend(&stream->hits, frame + 1, 0);
-    stream->hits.items[frame]++;
+    const struct filter *filter = stream->options.filter;
+    return filter && (filter->spans.count || filter->cpus.count);
+}
+
+// The period of a sample as the command will show it, or false if it will not.
+static bool find_shown_period(struct stream *stream, const struct moment *moment, u64 *period)
+{
+    const struct filter *filter = stream->options.filter;
+    *period = moment->sample.period;
+    if (likely(!filter))
+        return true;
+    struct sample clipped = moment->sample;
+    bool is_shown =
+        filter_clip(filter, &clipped) && filter_selects(filter, &stream->frames, moment);
+    *period = clipped.period;
+    return is_shown;
+}
+
+static inline void count_shown(struct stream *stream, u32 event, u32 frame, u64 period,
+                               bool is_stackless)
+{
+    struct shown_event *shown = shown_event(&stream->shown, event);
+    shown->samples++;
+    shown->period += period;
+    shown->stackless += is_stackless ? period : 0;
+    shown_add_hit(&stream->shown, event, frame);
+}
+
+void stream_count_sample(struct stream *stream, const struct sample *sample, u32 frame)
+{
+    count_time(&stream->quality, sample->time);
+    count_shown(stream, sample->event->index, frame, sample->period, !sample->ip);
 }
 
 static inline void take_in_sample(struct stream *stream, struct moment *moment)
@@ -145,8 +175,12 @@ static inline void take_in_sample(struct stream *stream, struct moment *moment)
     moment->frame = stackless ? stream_label(stream, state_without_stack(stackless))
                               : stream_locate(stream, moment->thread, sample_cpumode(sample),
                                               sample->ip, false);
-    if (sample->event->index < stream->uncounted_from)
-        stream_count_sample(stream, sample->time, moment->frame);
+    u64 period;
+    if (sample->event->index < stream->uncounted_from) {
+        count_time(&stream->quality, sample->time);
+        if (find_shown_period(stream, moment, &period))
+            count_shown(stream, sample->event->index, moment->frame, period, stackless);
+    }
     if (unlikely(moment->thread->process->jit))
         moment->thread->process->jit->samples++;
     // A walk's loads depend on each other, so each would wait for memory by itself. This CPU's next
@@ -154,6 +188,13 @@ static inline void take_in_sample(struct stream *stream, struct moment *moment)
     const u8 *next = moment->record.data + moment->record.size;
     for (size_t at = 0; at < MIN(sample->stack.left, PREFETCH_MOST); at += CACHE_LINE)
         __builtin_prefetch(next + at);
+}
+
+void stream_count_lost(struct stream *stream, const struct recorded_event *event, u64 count)
+{
+    stream->quality.lost_samples += count;
+    if (event)
+        shown_event(&stream->shown, event->index)->lost += count;
 }
 
 // False if the record is damaged.
@@ -173,12 +214,14 @@ static bool take_in(struct stream *stream, struct moment *moment)
         take_in_sample(stream, moment);
         return true;
     }
+    bool is_covered =
+        !stream_shows_a_stretch(stream) || filter_covers(stream->options.filter, sample);
     if (record->type == PERF_RECORD_LOST)
-        stream->quality.lost_records += decode_lost(stream->header, record);
+        stream->quality.lost_records += is_covered ? decode_lost(stream->header, record) : 0;
     else if (record->type == PERF_RECORD_LOST_SAMPLES)
-        stream->quality.lost_samples += decode_lost(stream->header, record);
+        stream_count_lost(stream, sample->event, decode_lost(stream->header, record));
     else if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE)
-        count_throttling(stream, record);
+        count_throttling(stream, record, is_covered);
     else if (!tasks_apply(&stream->tasks, record))
         return false;
     moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
@@ -248,12 +291,39 @@ static bool next_of_group(struct stream *stream, struct moment *moment)
     return false;
 }
 
+// Counts the stand-ins that are at hand, up to one that is to be yielded.
+static bool next_unsampled(struct stream *stream, struct moment *moment)
+{
+    static const struct perf_event_header header = {PERF_RECORD_SAMPLE, 0, sizeof header};
+    const struct recorder_facts *facts = &stream->quality.facts;
+    stream->unsampled.scale =
+        stream->images.live ? 1
+                            : MIN((double)facts->unsampled / (double)MAX(facts->written_off, 1), 1);
+    while ((moment->thread = unsampled_next(&stream->unsampled, stream->header,
+                                            stream->quality.samples, &moment->sample))) {
+        u64 period;
+        moment->frame = stream_label(stream, UNSAMPLED_LABEL);
+        if (find_shown_period(stream, moment, &period))
+            shown_event(&stream->shown, moment->sample.event->index)->unsampled += period;
+        if (stream->yields_unsampled && !stream->options.hides_unsampled) {
+            moment->record = record_at((const u8 *)&header, NULL, false);
+            return true;
+        }
+    }
+    return false;
+}
+
 struct error *stream_next(struct stream *stream, struct moment *moment)
 {
+    if (unlikely(stream->unsampled.runs.count) && stream->images.live &&
+        next_unsampled(stream, moment))
+        return NULL;
     while (!next_of_group(stream, moment)) {
         TRY(next_in_order(stream, &moment->record));
-        if (moment->record.type == 0)
+        if (moment->record.type == 0) {
+            next_unsampled(stream, moment);
             break;
+        }
         if (!take_in(stream, moment)) {
             stream->quality.damaged_records++;
             continue;
@@ -285,65 +355,4 @@ size_t stream_next_plain(struct stream *stream, struct moment *moments, size_t m
         count_time(&stream->quality, sample->time);
     }
     return moment - moments;
-}
-
-// ---- Quality
-
-// A recorder may hear of compiled code only after it has resolved the frames there.
-static bool is_named(struct stream *stream, const struct frame *frame)
-{
-    const struct function *function = frame_function(&stream->frames, frame);
-    if (function)
-        return !function->symbol.nameless;
-    return frame->image->jit &&
-           (frame_jit_code(frame) ||
-            (stream->images.live && jit_timed_code(frame->image->jit, frame->offset)));
-}
-
-// Finds the busiest runtime, and the busiest that did not name its code.
-static void judge_runtimes(const struct jits *jits, struct quality *quality)
-{
-    u64 most = quality->samples / RUNTIME_SHARE_LEAST, most_mute = most;
-    quality->runtime = quality->mute_runtime = NULL;
-    vec_each (each, &jits->list) {
-        const struct jit *jit = *each;
-        if (!jit->runtime)
-            continue;
-        if (jit->samples > most) {
-            most = jit->samples;
-            quality->runtime = jit->runtime;
-        }
-        if (jit->samples > most_mute &&
-            (jit->hit || (jit->runtime->interprets && !jit->has_code)) && !jit_has_names(jit)) {
-            most_mute = jit->samples;
-            quality->mute_runtime = jit->runtime;
-        }
-    }
-}
-
-const struct quality *stream_quality(struct stream *stream)
-{
-    struct quality *quality = &stream->quality;
-    autofree u64 *by_image = xcalloc(stream->images.list.count, sizeof *by_image);
-    u64 most = 0;
-    quality->unnamed = 0;
-    quality->knows_unnamed = stream->hits.count <= stream->frames.resolved &&
-                             !stream->frames.defers_kernel && !stream->skips_frames;
-    for (size_t id = 0; id < MIN(stream->hits.count, stream->frames.resolved); id++) {
-        const struct frame *frame = &stream->frames.list.items[id];
-        if (is_named(stream, frame))
-            continue;
-        quality->unnamed += stream->hits.items[id];
-        if ((by_image[frame->image->id] += stream->hits.items[id]) > most) {
-            most = by_image[frame->image->id];
-            quality->most_unnamed = frame->image;
-        }
-    }
-    judge_runtimes(&stream->tasks.jits, quality);
-    if (stream->header->events.count) {
-        const struct perf_event_attr *first = &stream->header->events.items[0]->attr;
-        quality->asked_rate = first->freq ? first->sample_freq : 0;
-        quality->has_no_rate = !first->freq && first->sample_period == 1;
-    }
-    return quality;
 }

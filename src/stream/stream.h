@@ -9,9 +9,12 @@
 #include "perfdata/sample.h"
 #include "stream/order.h"
 #include "stream/quality.h"
+#include "stream/shown.h"
 #include "stream/tasks.h"
+#include "stream/unsampled.h"
 
 struct copier;
+struct filter;
 
 struct moment {
     struct record record;
@@ -31,6 +34,8 @@ struct trace {
 struct stream_options {
     struct symbol_options symbols;
     struct frame_detail detail;
+    const struct filter *filter;  // which the command applies, and the quality follows; or NULL
+    bool hides_unsampled;         // whatever `yields_unsampled` says, as perf has no such entry
     bool split_groups;            // yield a sample for each counter that a group's leader read
     struct buffer *copied_chunks; // for copying a recording: gets the chunks of our extension
 };
@@ -42,12 +47,17 @@ struct stream {
     struct frames frames;
     struct tasks tasks;
     struct walker walker;
-    struct quality quality;
+    struct quality quality; // of all that has passed; stream_quality() gives that of what is shown
+    struct shown shown;
+    struct unsampled unsampled;
     u32_vec unwound; // for each event, whether its recorder walked the user stacks
 
     u32 uncounted_from; // the samples of this event and later ones only serve the recorder
 
     bool skips_frames; // samples' frames are NO_ID, which saves a reader of tracepoints much time
+
+    // Stand-ins for the CPU time that was not sampled come too: from a recording, after all else.
+    bool yields_unsampled;
 
     // The rest is private.
     struct stream_options options;
@@ -56,7 +66,7 @@ struct stream {
     struct order order;
     struct block *held;
     bool owes_round, drained;
-    u64_vec hits; // samples for each frame
+    struct quality judgement;
     struct map counter_by_id;
     VEC(struct counter_state) counters;
     struct moment group; // the sample whose counters are being yielded
@@ -107,10 +117,18 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
 void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
                        struct trace *trace);
 
-// Counts a sample that did not come through the stream.
-void stream_count_sample(struct stream *stream, u64 time, u32 frame);
-// Brings `quality` up to date with the frames that have been resolved, and returns it.
+// These count what did not come through the stream.
+void stream_count_sample(struct stream *stream, const struct sample *sample, u32 frame);
+void stream_count_lost(struct stream *stream, const struct recorded_event *event, u64 count);
+// Whether the filter leaves out some times or CPUs.
+bool stream_shows_a_stretch(const struct stream *stream);
+// The quality of the samples shown, by the frames that have been resolved. Each call renews it.
 const struct quality *stream_quality(struct stream *stream);
+
+static inline bool moment_is_stand_in(const struct moment *moment)
+{
+    return moment->record.size == sizeof(struct perf_event_header);
+}
 
 static inline bool event_has_stacks(const struct recorded_event *event)
 {

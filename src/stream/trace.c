@@ -112,8 +112,9 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
                                               sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL});
         trace->first_walked = 1;
     }
-    stream->quality.stacks += arch || unwound;
-    stream->quality.truncated += trace->truncated;
+    struct shown_event *shown = shown_event(&stream->shown, event->index);
+    shown->stacks += (arch || unwound) && !moment_is_stand_in(moment);
+    shown->truncated += trace->truncated;
 }
 
 // ---- While recording

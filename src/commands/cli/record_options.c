@@ -330,10 +330,12 @@ struct error *record_parse(struct invocation *call, void *settings, struct recor
 
 void say_quality(struct invocation *call, const struct quality *quality)
 {
-    autobuffer struct buffer line = {0};
-    put_quality(&line, quality);
+    autobuffer struct buffer line = {0}, remedies = {0};
+    put_quality_briefly(&line, quality);
+    put_remedies(&remedies, quality, REMEDY_INDENT);
     if (!call->as_perf)
-        console_say(call->console, "[ stethos %s: %s ]", call->command->name, buffer_string(&line));
+        console_say(call->console, "[ stethos %s: %s ]%s", call->command->name,
+                    buffer_string(&line), buffer_string(&remedies));
     else if (quality_is_doubtful(quality))
-        note_warning(call->notes, "%s", buffer_string(&line));
+        note_warning(call->notes, "%s%s", buffer_string(&line), buffer_string(&remedies));
 }

@@ -84,7 +84,8 @@ static void warn_of_flaws(struct invocation *call, struct recording *recording)
     if (!quality_is_doubtful(quality))
         return;
     autobuffer struct buffer line = {0};
-    put_quality_for_oprofile(&line, quality);
+    put_quality_briefly(&line, quality);
+    put_remedies_for_oprofile(&line, quality);
     note_warning(call->notes, "%s", buffer_string(&line));
 }
 

@@ -163,6 +163,7 @@ static struct error *begin(struct watcher *watcher, struct recorder *recorder)
     struct top_settings *settings = session->settings;
     struct stream *stream = &recorder->stream;
     stream->images.options = settings->symbols;
+    stream->yields_unsampled = !settings->hides_unsampled;
     stream->frames.detail = (struct frame_detail){.lines = session->columns->needs_lines,
                                                   .mangled = settings->no_demangle};
     session->request = session->columns->request;
@@ -198,7 +199,7 @@ static void see(struct watcher *watcher, const struct moment *moment)
     if (traced)
         stream_trace_live(&recorder->stream, moment, &recorder->copier, &recorder->trace);
     live_add(&session->live, moment, traced ? &recorder->trace : NULL);
-    session->new_samples++;
+    session->new_samples += !moment_is_stand_in(moment);
     session->new_in_kernel += sample_cpumode(&moment->sample) == PERF_RECORD_MISC_KERNEL;
 }
 

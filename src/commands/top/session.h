@@ -14,7 +14,7 @@ struct top_settings {
     struct report_style style;
     string_vec sort, fields;
     bool children, show_samples, show_period, no_demangle, intel_syntax;
-    bool zeroes;
+    bool zeroes, hides_unsampled;
     u64 max_stack;
     u64 delay;      // between pictures
     u64 iterations; // 0 for no end

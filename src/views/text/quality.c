@@ -4,12 +4,15 @@
 #include "symbols/jit/runtimes.h"
 #include "views/escape.h"
 
+#include <math.h>
+
 // Shares below this many per cent are normal, and get no advice.
 #define NOTABLE 1.0
+#define OVERHEAD_NOTABLE 5.0
 
 // The advice that names options, which OProfile's commands lack or use for something else.
 struct advice {
-    const char *lost, *throttled, *deep_stacks, *kernel_names, *file_names;
+    const char *lost, *throttled, *deep_stacks, *kernel_names, *file_names, *slower, *faster;
 };
 
 static const struct advice usual_advice = {
@@ -18,6 +21,8 @@ static const struct advice usual_advice = {
     .deep_stacks = "record with a larger -m; or they lead to another stack, as from sigaltstack()",
     .kernel_names = "run as root, or name its symbols with --kallsyms",
     .file_names = "install its debug symbols, or point --symfs at a copy that has them",
+    .slower = "lower -F",
+    .faster = "raise -F, or record for longer",
 };
 
 static const struct advice oprofile_advice = {
@@ -26,20 +31,13 @@ static const struct advice oprofile_advice = {
     .deep_stacks = "they are deeper still, or lead to another stack, as from sigaltstack()",
     .kernel_names = "run operf as root",
     .file_names = "install its debug symbols",
+    .slower = "give operf's --events a higher count",
+    .faster = "give operf's --events a lower count",
 };
 
 static u64 sampling_time(const struct quality *quality)
 {
     return quality->facts.running ?: quality->last_time - quality->first_time;
-}
-
-// Samples for each second of CPU time, or 0 if that is unknown.
-static u64 achieved_rate(const struct quality *quality)
-{
-    const struct recorder_facts *facts = &quality->facts;
-    return facts->running && !quality->has_no_rate
-               ? (u64)((double)facts->samples * SECOND / (double)facts->running + 0.5)
-               : 0;
 }
 
 static double lost_share(const struct quality *quality)
@@ -69,7 +67,23 @@ static double truncated_share(const struct quality *quality)
 
 static double unnamed_share(const struct quality *quality)
 {
-    return percent(quality->unnamed, quality->samples);
+    return percent(quality->unnamed, quality->samples - quality->waits ?: quality->waits);
+}
+
+static double unsampled_share(const struct quality *quality)
+{
+    return percent(quality->unsampled, quality->charged);
+}
+
+static double overhead_share(const struct quality *quality)
+{
+    return percent(quality->facts.copy_time, quality->facts.running);
+}
+
+// For a recording whose books were not kept, since they would show it.
+static double hidden_share(const struct quality *quality)
+{
+    return quality->facts.charged ? 0 : percent(quality->facts.hidden, quality->facts.running);
 }
 
 static bool shared_counters(const struct quality *quality)
@@ -77,59 +91,13 @@ static bool shared_counters(const struct quality *quality)
     return quality->facts.scheduled && quality->facts.scheduled < 995000; // millionths
 }
 
-static void put_share(struct buffer *out, double share, const char *what)
+static void put_share(struct buffer *out, const char *before, double share, const char *what)
 {
+    put_text(out, before);
     if (share > 0 && share < 0.05)
         put_format(out, "<0.1%% %s", what);
     else
         put_format(out, share > 0 ? "%.1f%% %s" : "%.0f%% %s", share, what);
-}
-
-static void advise_on_stacks(struct buffer *out, const struct quality *quality,
-                             const struct advice *advice)
-{
-    const char *const remedies[] = {
-        [COPIER_UNASKED] = "record with plain -g",
-        [COPIER_USED] = advice->deep_stacks,
-        [COPIER_FORBIDDEN] = "as root, stacks of any depth are whole",
-        [COPIER_UNSUPPORTED] = "deeper ones need BPF, which this kernel refused; -v says why",
-    };
-    const u64 *ends = quality->has_facts ? quality->facts.walk_ends : quality->walk_ends;
-    u64 unwalkable = ends[WALK_NO_RULE] + ends[WALK_BAD_FRAME];
-    if (ends[WALK_NO_COPY] > unwalkable + ends[WALK_COPY_ENDED] + ends[WALK_TOO_DEEP])
-        put_text(out, " (the stack was not in memory, as during exec or while it is paged in)");
-    else if (ends[WALK_TOO_DEEP] > MAX(unwalkable, ends[WALK_COPY_ENDED]))
-        put_format(out, " (stacks are deeper than the limit of %d frames)", WALK_FRAMES_MOST);
-    else if (unwalkable > ends[WALK_COPY_ENDED] && quality->runtime && quality->runtime->for_stacks)
-        put_format(out, " (%s)", quality->runtime->for_stacks);
-    else if (unwalkable > ends[WALK_COPY_ENDED])
-        put_text(out, " (code lacks unwind data, or its file is missing: build it with "
-                      "-fasynchronous-unwind-tables or -fno-omit-frame-pointer)");
-    else if (!quality->has_facts)
-        put_text(out, " (perf copied too little stack: record with 'stethos record -g')");
-    else
-        put_format(out, " (stacks outgrew the %zu KB copied: %s)",
-                   (size_t)quality->facts.stack_limit / KIB,
-                   remedies[MIN(quality->facts.copier, COPIER_UNSUPPORTED)]);
-}
-
-static void advise_on_names(struct buffer *out, const struct image *image,
-                            const struct advice *advice)
-{
-    if (image_is_in_kernel(image)) {
-        put_format(out, " (mostly in the kernel: %s)", advice->kernel_names);
-    } else if (image->key.kind == IMAGE_JIT) {
-        put_text(out, " (mostly in JIT code that no perf map or jitdump covers)");
-    } else if (image->key.kind == IMAGE_VDSO) {
-        put_text(out,
-                 " (mostly in the vdso, which names only its entry points: see their callers)");
-    } else if (image->key.kind == IMAGE_FILE) {
-        put_text(out, " (mostly in ");
-        put_printable(out, image->name);
-        put_format(out, ": %s)", advice->file_names);
-    } else {
-        put_text(out, " (mostly at addresses that no recorded mapping covers)");
-    }
 }
 
 static void put_count(struct buffer *out, const char *before, u64 count, const char *noun)
@@ -139,37 +107,67 @@ static void put_count(struct buffer *out, const char *before, u64 count, const c
     put_format(out, " %s%s", noun, count == 1 ? "" : "s");
 }
 
-static void remark_on_waits(struct buffer *out, const struct recorder_facts *facts, bool advise)
+// ---- The line
+
+static void put_rate(struct buffer *out, u64 rate)
 {
-    double stackless = percent(facts->waited_stackless, facts->waited);
-    put_format(out, "; %.3f s of waiting", (double)facts->waited / SECOND);
-    if (facts->wait_flaws & WAITS_LACK_STACKS)
-        put_text(out, advise ? ", stacks unknown (the kernel gives none without privileges: run as "
-                               "root)"
-                             : ", stacks unknown");
-    else if (stackless >= NOTABLE)
-        put_format(out, ", %.0f%% with no stack%s", stackless,
-                   advise ? " (threads were not seen to stop: they were new, or records were lost)"
-                          : "");
-    if (facts->wait_flaws & WAITS_LACK_WAKEUPS && advise)
-        put_text(out,
-                 "; wake-ups were not traced, so the wait for a CPU after one counts as sleep");
+    if (!rate)
+        return;
+    put_text(out, " at ");
+    put_grouped(out, rate);
+    put_text(out, " Hz");
 }
 
-static void put_remarks(struct buffer *out, const struct quality *quality)
+static void put_samples(struct buffer *out, const struct quality *quality)
 {
-    const struct recorder_facts *facts = &quality->facts;
-    if (shared_counters(quality))
-        put_format(
-            out, "; estimated: events shared counters and ran for as little as %.0f%% of the time",
-            (double)facts->scheduled / 10000);
-    if (percent(facts->hidden, facts->running) >= NOTABLE)
-        put_format(out, "; about %.0f%% of the time was in the kernel and not sampled",
-                   percent(facts->hidden, facts->running));
-    if (facts->skipped) {
-        put_count(out, "; estimated: ", facts->skipped, "sample");
-        put_text(out, " of very deep stacks skipped, and their weight given to the rest");
+    size_t listed = MIN(quality->event_count, RATED_EVENTS_MAX), rated = 0;
+    for (size_t i = 0; i < listed; i++)
+        rated += quality->events[i].rate > 0;
+    bool is_mixed = rated && quality->event_count + (quality->waits > 0) > 1;
+    put_count(out, "", quality->samples, "sample");
+    if (!is_mixed) {
+        put_rate(out, rated ? quality->events[0].rate : 0);
+        return;
     }
+    for (size_t i = 0; i < listed; i++) {
+        put_text(out, i ? ", " : " (");
+        put_grouped(out, quality->events[i].samples);
+        put_text(out, " of ");
+        put_printable(out, quality->events[i].name);
+        put_rate(out, quality->events[i].rate);
+    }
+    if (quality->waits)
+        put_count(out, ", ", quality->waits, "wait");
+    put_text(out, listed < quality->event_count ? ", and more)" : ")");
+}
+
+static void put_waiting(struct buffer *out, const struct quality *quality)
+{
+    double stackless = percent(quality->waited_stackless, quality->waited);
+    put_format(out, "; %.3f s of waiting", (double)quality->waited / SECOND);
+    if (quality->facts.wait_flaws & WAITS_LACK_STACKS)
+        put_text(out, ", stacks unknown");
+    else if (stackless >= NOTABLE)
+        put_format(out, ", %.0f%% with no stack", stackless);
+}
+
+void put_quality_briefly(struct buffer *out, const struct quality *quality)
+{
+    put_samples(out, quality);
+    put_share(out, "; ", lost_share(quality), "lost");
+    put_share(out, ", ", throttled_share(quality), "throttled");
+    if (quality->stacks)
+        put_share(out, ", ", truncated_share(quality), "truncated");
+    if (quality->knows_unnamed)
+        put_share(out, ", ", unnamed_share(quality), "unnamed");
+    if (quality->unsampled)
+        put_share(out, ", ", unsampled_share(quality), "not sampled");
+    if (overhead_share(quality) > OVERHEAD_NOTABLE)
+        put_share(out, ", ", overhead_share(quality), "overhead");
+    if (quality->waited)
+        put_waiting(out, quality);
+    if (shared_counters(quality) || quality->facts.skipped)
+        put_text(out, "; estimated");
     if (quality->damaged_records)
         put_count(out, "; skipped ", quality->damaged_records, "damaged record");
     if (quality->unknown_records)
@@ -178,77 +176,211 @@ static void put_remarks(struct buffer *out, const struct quality *quality)
         put_text(out, "; the recording was cut short");
 }
 
-// Without `advice`, the counts alone.
-static void put_line(struct buffer *out, const struct quality *quality, const struct advice *advice)
+// ---- Causes and remedies
+
+struct adviser {
+    struct buffer *out;
+    const struct quality *quality;
+    const struct advice *advice;
+    const char *indent;
+};
+
+// Starts the line about one figure, and returns where to write the rest.
+static struct buffer *about(const struct adviser *adviser, const char *figure)
 {
-    put_count(out, "", quality->samples, "sample");
-    if (achieved_rate(quality)) {
-        put_text(out, " at ");
-        put_grouped(out, achieved_rate(quality));
-        put_text(out, " Hz");
+    put_format(adviser->out, "\n%s%s: ", adviser->indent, figure);
+    return adviser->out;
+}
+
+static void advise_on_stacks(const struct adviser *adviser)
+{
+    const struct quality *quality = adviser->quality;
+    struct buffer *out = about(adviser, "Truncated");
+    const char *const remedies[] = {
+        [COPIER_UNASKED] = "record with plain -g",
+        [COPIER_USED] = adviser->advice->deep_stacks,
+        [COPIER_FORBIDDEN] = "as root, stacks of any depth are whole",
+        [COPIER_UNSUPPORTED] = "deeper ones need BPF, which this kernel refused; -v says why",
+    };
+    const u64 *ends = quality->has_facts ? quality->facts.walk_ends : quality->walk_ends;
+    u64 unwalkable = ends[WALK_NO_RULE] + ends[WALK_BAD_FRAME];
+    if (ends[WALK_NO_COPY] > unwalkable + ends[WALK_COPY_ENDED] + ends[WALK_TOO_DEEP])
+        put_text(out, "the stack was not in memory, as during exec or while it is paged in");
+    else if (ends[WALK_TOO_DEEP] > MAX(unwalkable, ends[WALK_COPY_ENDED]))
+        put_format(out, "stacks are deeper than the limit of %d frames", WALK_FRAMES_MOST);
+    else if (unwalkable > ends[WALK_COPY_ENDED] && quality->runtime && quality->runtime->for_stacks)
+        put_text(out, quality->runtime->for_stacks);
+    else if (unwalkable > ends[WALK_COPY_ENDED])
+        put_text(out, "code lacks unwind data, or its file is missing: build it with "
+                      "-fasynchronous-unwind-tables or -fno-omit-frame-pointer");
+    else if (!quality->has_facts)
+        put_text(out, "perf copied too little stack: record with 'stethos record -g'");
+    else
+        put_format(out, "stacks outgrew the %zu KB copied: %s",
+                   (size_t)quality->facts.stack_limit / KIB,
+                   remedies[MIN(quality->facts.copier, COPIER_UNSUPPORTED)]);
+}
+
+static void advise_on_names(const struct adviser *adviser)
+{
+    const struct image *image = adviser->quality->most_unnamed;
+    struct buffer *out = about(adviser, "Unnamed");
+    if (image_is_in_kernel(image)) {
+        put_format(out, "mostly in the kernel: %s", adviser->advice->kernel_names);
+    } else if (image->key.kind == IMAGE_JIT) {
+        put_text(out, "mostly in JIT code that no perf map or jitdump covers");
+    } else if (image->key.kind == IMAGE_VDSO) {
+        put_text(out, "mostly in the vdso, which names only its entry points: see their callers");
+    } else if (image->key.kind == IMAGE_FILE) {
+        put_text(out, "mostly in ");
+        put_printable(out, image->name);
+        put_format(out, ": %s", adviser->advice->file_names);
+    } else {
+        put_text(out, "mostly at addresses that no recorded mapping covers");
     }
-    put_text(out, "; ");
-    put_share(out, lost_share(quality), "lost");
-    if (advice && quality_lost(quality))
-        put_format(out, " (%" PRIu64 ": %s)", quality_lost(quality),
-                   advice_on_losses(quality, advice));
-    put_text(out, ", ");
-    put_share(out, throttled_share(quality), "throttled");
-    if (advice && throttled_share(quality) >= NOTABLE)
-        put_format(out, " (%s)", advice->throttled);
-    if (quality->stacks || quality->has_facts) {
-        put_text(out, ", ");
-        put_share(out, truncated_share(quality), "truncated");
-        if (advice && truncated_share(quality) >= NOTABLE)
-            advise_on_stacks(out, quality, advice);
+}
+
+static void advise_on_unsampled(const struct adviser *adviser)
+{
+    static const char *const causes[] = {
+        [UNSAMPLED_UNINTERRUPTED] = "the kernel had interrupts off, or was switching between tasks",
+        [UNSAMPLED_IN_KERNEL] = "the time was in the kernel: run as root to sample there",
+        [UNSAMPLED_SHORT_LIVES] = "threads ended before their timers fired: run as root",
+        [UNSAMPLED_LOST] = "samples were lost",
+        [UNSAMPLED_THROTTLED] = "sampling was throttled",
+        [UNSAMPLED_MULTIPLEXED] = "events took turns on the counters: record fewer at once",
+        [UNSAMPLED_BY_CHANCE] = "with so few samples, that can be chance: ",
+        [UNSAMPLED_IN_BPF] =
+            "the kernel drops a counter's samples while BPF runs: use -e cpu-clock",
+    };
+    u64 cause = adviser->quality->facts.unsampled_cause;
+    struct buffer *out = about(adviser, "Not sampled");
+    put_text(out, cause < ARRAY_SIZE(causes) ? causes[cause] : "a newer stethos knows why");
+    put_text(out, cause == UNSAMPLED_BY_CHANCE ? adviser->advice->faster : "");
+}
+
+static void advise_on_waits(const struct adviser *adviser)
+{
+    const struct quality *quality = adviser->quality;
+    if (quality->facts.wait_flaws & WAITS_LACK_STACKS)
+        put_text(about(adviser, "Waiting"),
+                 "the kernel gives no stacks without privileges: run as root");
+    else if (percent(quality->waited_stackless, quality->waited) >= NOTABLE)
+        put_text(about(adviser, "Waiting"),
+                 "threads were not seen to stop: they were new, or records were lost");
+    if (quality->facts.wait_flaws & WAITS_LACK_WAKEUPS)
+        put_text(about(adviser, "Waiting"),
+                 "wake-ups were not traced, so the wait for a CPU after one counts as sleep");
+}
+
+static void advise_on_sampling(const struct adviser *adviser)
+{
+    const struct quality *quality = adviser->quality;
+    const struct recorder_facts *facts = &quality->facts;
+    if (facts->rate_limit)
+        put_format(about(adviser, "Rate"),
+                   "kernel.perf_event_max_sample_rate is %" PRIu64
+                   ", below the usual rate; the kernel lowers it when samples take long",
+                   facts->rate_limit);
+    if (quality_lost(quality)) {
+        put_count(about(adviser, "Lost"), "", quality_lost(quality), "record");
+        put_format(adviser->out, ": %s", advice_on_losses(quality, adviser->advice));
     }
-    if (quality->knows_unnamed) {
-        put_text(out, ", ");
-        put_share(out, unnamed_share(quality), "unnamed");
-        if (advice && unnamed_share(quality) >= NOTABLE)
-            advise_on_names(out, quality->most_unnamed, advice);
+    if (throttled_share(quality) >= NOTABLE)
+        put_text(about(adviser, "Throttled"), adviser->advice->throttled);
+    if (quality->unsampled)
+        advise_on_unsampled(adviser);
+    if (hidden_share(quality) >= NOTABLE)
+        put_format(about(adviser, "Not sampled"),
+                   "about %.0f%% of the time was in the kernel: run as root to sample there",
+                   hidden_share(quality));
+    if (overhead_share(quality) > OVERHEAD_NOTABLE)
+        put_format(about(adviser, "Overhead"),
+                   "copying stacks slowed the program, which its functions are not charged for: %s",
+                   adviser->advice->slower);
+    if (shared_counters(quality))
+        put_format(about(adviser, "Estimated"),
+                   "events shared counters and ran for as little as %.0f%% of the time",
+                   (double)facts->scheduled / 10000);
+    if (facts->skipped) {
+        put_count(about(adviser, "Estimated"), "", facts->skipped, "sample");
+        put_text(adviser->out, " of very deep stacks skipped, and their weight given to the rest");
     }
-    if (quality->facts.waited)
-        remark_on_waits(out, &quality->facts, advice);
-    if (advice && quality->mute_runtime)
-        put_format(out, "; %s", quality->mute_runtime->for_names);
-    put_remarks(out, quality);
+}
+
+static void advise(const struct adviser *adviser)
+{
+    const struct quality *quality = adviser->quality;
+    advise_on_sampling(adviser);
+    if (truncated_share(quality) >= NOTABLE)
+        advise_on_stacks(adviser);
+    if (quality->knows_unnamed && unnamed_share(quality) >= NOTABLE)
+        advise_on_names(adviser);
+    if (quality->mute_runtime)
+        put_text(about(adviser, "Unnamed"), quality->mute_runtime->for_names);
+    if (quality->waited)
+        advise_on_waits(adviser);
+}
+
+void put_remedies(struct buffer *out, const struct quality *quality, const char *indent)
+{
+    advise(&(struct adviser){out, quality, &usual_advice, indent});
+}
+
+void put_remedies_for_oprofile(struct buffer *out, const struct quality *quality)
+{
+    advise(&(struct adviser){out, quality, &oprofile_advice, REMEDY_INDENT});
 }
 
 void put_quality(struct buffer *out, const struct quality *quality)
 {
-    put_line(out, quality, &usual_advice);
+    put_quality_briefly(out, quality);
+    put_remedies(out, quality, REMEDY_INDENT);
 }
 
-void put_quality_for_oprofile(struct buffer *out, const struct quality *quality)
-{
-    put_line(out, quality, &oprofile_advice);
-}
+// ---- For programs
 
-void put_quality_briefly(struct buffer *out, const struct quality *quality)
+static void write_events(struct json *json, const struct quality *quality)
 {
-    put_line(out, quality, NULL);
+    json_open(json, "events", '[');
+    for (size_t i = 0; i < MIN(quality->event_count, RATED_EVENTS_MAX); i++) {
+        json_open(json, NULL, '{');
+        json_string(json, "event", quality->events[i].name);
+        json_u64(json, "samples", quality->events[i].samples);
+        if (quality->events[i].rate)
+            json_u64(json, "rate_hz", quality->events[i].rate);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
 }
 
 void write_quality(struct json *json, const char *key, const struct quality *quality)
 {
     json_open(json, key, '{');
     json_u64(json, "samples", quality->samples);
-    if (achieved_rate(quality))
-        json_u64(json, "rate_hz", achieved_rate(quality));
+    if (quality->event_count && quality->events[0].rate)
+        json_u64(json, "rate_hz", quality->events[0].rate);
+    if (quality->event_count > 1)
+        write_events(json, quality);
     json_u64(json, "lost", quality_lost(quality));
     json_double(json, "lost_percent", lost_share(quality));
     json_double(json, "throttled_percent", throttled_share(quality));
-    json_double(json, "truncated_percent", truncated_share(quality));
+    json_double(json, "truncated_percent", quality->stacks ? truncated_share(quality) : NAN);
     if (quality->knows_unnamed)
         json_double(json, "unnamed_percent", unnamed_share(quality));
+    if (quality->facts.charged) {
+        json_u64(json, "charged_ns", quality->facts.charged);
+        json_double(json, "not_sampled_percent", unsampled_share(quality));
+    }
+    if (quality->facts.copy_time)
+        json_double(json, "overhead_percent", overhead_share(quality));
     if (quality->facts.scheduled)
         json_double(json, "counted_percent", (double)quality->facts.scheduled / 10000);
     if (quality->facts.skipped)
         json_u64(json, "skipped_deep_samples", quality->facts.skipped);
-    if (quality->facts.waited) {
-        json_u64(json, "waited_ns", quality->facts.waited);
-        json_u64(json, "waited_without_stack_ns", quality->facts.waited_stackless);
+    if (quality->waited) {
+        json_u64(json, "waited_ns", quality->waited);
+        json_u64(json, "waited_without_stack_ns", quality->waited_stackless);
     }
     json_u64(json, "damaged_records", quality->damaged_records);
     json_u64(json, "unknown_records", quality->unknown_records);
@@ -260,5 +392,6 @@ bool quality_is_doubtful(const struct quality *quality)
 {
     return quality_lost(quality) || quality->damaged_records || quality->unknown_records ||
            throttled_share(quality) >= NOTABLE || truncated_share(quality) >= NOTABLE ||
-           quality->facts.wait_flaws & WAITS_LACK_STACKS || shared_counters(quality);
+           quality->facts.wait_flaws & WAITS_LACK_STACKS || shared_counters(quality) ||
+           quality->unsampled;
 }

@@ -306,7 +306,8 @@ static void print_preamble(const struct printer *printer, const struct quality *
     put_format(text, "#\n# Total Lost Samples: %" PRIu64, quality_lost(quality));
     if (!printer->style->without_quality) {
         put_text(text, "\n# Quality: ");
-        put_quality(text, quality);
+        put_quality_briefly(text, quality);
+        put_remedies(text, quality, "# " REMEDY_INDENT);
     }
     put_text(text, "\n#\n");
 }

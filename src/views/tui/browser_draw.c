@@ -249,7 +249,7 @@ void browser_draw(struct view *view)
     if (shows_quality(browser)) {
         struct pen pen = ui_pen(view->ui, y++);
         painter.room.size = 0;
-        put_quality(&painter.room, browser->source->quality);
+        put_quality_briefly(&painter.room, browser->source->quality);
         pen_rest(&pen, INK_HOT, buffer_string(&painter.room));
     }
     if (!browser->hides_headings) {

@@ -1,15 +1,7 @@
-// Copies the used part of the sampled thread's user stack into the sample's own ring.
-//
-// It reads only fields whose place is fixed, so loading it needs no parsing of the kernel's types.
-#include "capture/copier_shared.h"
+// Copies the used part of the current thread's user stack into this CPU's ring.
+#pragma once
 
-#include <linux/bpf.h>
-#include <linux/bpf_perf_event.h>
-#include <stdbool.h>
-
-#include <bpf/bpf_helpers.h>
-
-char LICENSE[] SEC("license") = "Dual MIT/GPL";
+#include "capture/sampler/bpf_state.h"
 
 enum {
     LOOK_UP_EVERY = 256, // samples, since a mapping can change
@@ -21,7 +13,7 @@ enum {
 
 struct piece {
     struct piece_head head;
-    __u8 bytes[PIECE_MOST];
+    __u8 bytes[PIECE_MAX];
 };
 
 // A probe of user code runs with interrupts on, so a sample can land in the middle of its copy.
@@ -43,6 +35,7 @@ struct recall {
     __u64 thread;
     __u64 start, end;             // of the pages that have hashes
     __u64 hashes[RECALLED_PAGES]; // by the low bits of their numbers
+    __u32 phase;                  // see weight_of_copy()
 };
 
 struct {
@@ -53,33 +46,37 @@ struct {
 } recalls SEC(".maps");
 
 struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct copier_state));
-} state SEC(".maps");
-
-struct {
     __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(__u32));
 } outlets SEC(".maps");
 
-// The ids of the threads first named, and the kernel's addresses of their descendants.
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u64));
-    __uint(value_size, sizeof(__u8));
-} followed SEC(".maps");
-
-static __always_inline void *element(void *array, __u32 index)
-{
-    return bpf_map_lookup_elem(array, &index);
-}
-
 // ---- Where the stack ends
+
+// Finds the thread's slot in its set, or takes the one that has gone unused for longest. Two CPUs
+// may take the same one; the loser notices at its next sample, and takes another.
+__noinline __u32 claim_slot(__u32 thread, __u64 now)
+{
+    struct sampler_state *shared = element(&state, 0);
+    if (!shared)
+        return 0;
+    __u32 first = thread_hash(thread) % STACK_SETS * STACK_WAYS, oldest = first;
+    __u64 oldest_use = ~0ULL;
+#pragma unroll
+    for (__u32 way = 0; way < STACK_WAYS; way++) {
+        struct stack_slot *slot = &shared->slots[first + way];
+        if (slot->thread == thread) {
+            slot->used_at = now;
+            return first + way;
+        }
+        if (slot->used_at < oldest_use) {
+            oldest_use = slot->used_at;
+            oldest = first + way;
+        }
+    }
+    shared->slots[oldest] = (struct stack_slot){.thread = thread, .used_at = now};
+    return oldest;
+}
 
 struct range {
     __u64 start, end; // how the kernel's vm_area_struct begins
@@ -190,6 +187,7 @@ struct copying {
     struct recall *recall;
     __u64 at, end;
     __u64 hashed_from; // an address, or ~0
+    __u64 began;
     long failure;
     bool end_is_known;
 };
@@ -208,8 +206,9 @@ static __always_inline bool is_unchanged(struct copying *copying, __u64 at, cons
 static __always_inline void send(struct copying *copying)
 {
     struct piece *piece = copying->piece;
+    piece->head.cost = bpf_ktime_get_ns() - copying->began;
     __u64 size = piece->head.size;
-    if (size <= PIECE_MOST)
+    if (size <= PIECE_MAX)
         copying->failure = bpf_perf_event_output(copying->context, &outlets, BPF_F_CURRENT_CPU,
                                                  piece, sizeof piece->head + size);
     piece->head.size = piece->head.unchanged = 0;
@@ -222,7 +221,7 @@ static long copy_page(__u32 index, struct copying *copying)
     struct piece *piece = copying->piece;
     struct piece_head *head = &piece->head;
     __u64 at = copying->at, filled = head->size, size = COPIER_PAGE - at % COPIER_PAGE;
-    if (at >= copying->end || filled > PIECE_MOST - COPIER_PAGE)
+    if (at >= copying->end || filled > PIECE_MAX - COPIER_PAGE)
         return 1;
     copying->at += size;
     bool present = bpf_probe_read_user(piece->bytes + filled, size, (const void *)at) == 0;
@@ -233,7 +232,7 @@ static long copy_page(__u32 index, struct copying *copying)
         head->offset = at - head->start;
     if (present)
         *(unchanged ? &head->unchanged : &head->size) += size;
-    if (head->size > PIECE_MOST - COPIER_PAGE)
+    if (head->size > PIECE_MAX - COPIER_PAGE)
         send(copying);
     // Where the end is not known, the first gap is taken for it.
     bool at_end = !present && !copying->end_is_known && (!head->is_first || index >= BLIND_PAGES);
@@ -242,98 +241,60 @@ static long copy_page(__u32 index, struct copying *copying)
     return 0;
 }
 
-// False if the sample should be dropped: it is skipped, or the ring is full and has counted it
-// lost.
-static __always_inline bool copy_stack(void *context, enum scratch room, bool may_skip)
+// A stack of N times the allowance is copied for one sample in N, which then stands for N. The
+// phase is the CPU's and not the thread's, so that every sample has the same chance, however short
+// its thread's life and whatever the stacks before it were. Returns 0 for a sample to be skipped.
+static __always_inline __u16 weight_of_copy(struct recall *recall, __u64 size, __u32 allowance)
 {
-    struct copier_state *shared = element(&state, 0);
+    if (size <= allowance)
+        return 1;
+    __u32 weight = (size + allowance - 1) / allowance, before = recall->phase;
+    recall->phase += 0xffffffff / weight + 1;
+    return recall->phase < before ? weight : 0;
+}
+
+enum copy_result {
+    COPY_SENT, // or there is no stack
+    COPY_SKIPPED,
+    COPY_LOST, // the ring is full
+};
+
+static __always_inline enum copy_result copy_stack(void *context, struct sampler_state *shared,
+                                                   enum scratch room, bool may_skip)
+{
     struct piece *piece = element(&scratch, room);
     struct recall *recall = element(&recalls, 0);
     __u32 thread = bpf_get_current_pid_tgid();
-    __u64 sp = user_registers()->STACK_POINTER;
-    if (!shared || !piece || !recall || !thread || !sp)
-        return true;
-    struct stack_slot *slot = &shared->slots[thread % COPIER_THREADS];
-    if (slot->thread != thread)
-        *slot = (struct stack_slot){.thread = thread};
+    __u64 sp = user_registers()->STACK_POINTER, now = bpf_ktime_get_ns();
+    if (!piece || !recall || !thread || !sp)
+        return COPY_SENT;
+    __u32 index = claim_slot(thread, now), most = shared->copy_max;
+    barrier_var(index); // or the compiler drops the bound, which the verifier needs
+    struct stack_slot *slot = &shared->slots[index % STACK_SLOTS];
 
-    __u32 most = shared->most;
     __u64 end = mapping_end(slot, sp, most);
     end = end ? goroutine_end(slot, sp, end) : 0;
     __u64 size = bytes_wanted(slot, sp, end, most);
-    __u16 stands_for = 1;
-    if (may_skip && end && size > shared->allowance) {
-        if ((__u64)++slot->skipped * shared->allowance < size)
-            return false;
-        stands_for = slot->skipped;
-        slot->skipped = 0;
-    }
+    __u16 stands_for = may_skip && end ? weight_of_copy(recall, size, shared->allowance) : 1;
+    if (!stands_for)
+        return COPY_SKIPPED;
 
     __u64 start = sp % COPIER_PAGE < BELOW_SP ? sp - sp % COPIER_PAGE : sp - BELOW_SP;
-    piece->head = (struct piece_head){
-        .start = start, .thread = thread, .stands_for = stands_for, .is_first = true};
+    piece->head = (struct piece_head){.start = start,
+                                      .thread = thread,
+                                      .slot = index,
+                                      .stands_for = stands_for,
+                                      .is_first = true};
     // The innermost page is always new.
     bool recalls_help = shared->may_recall && recall->thread == thread;
     __u64 hashed_from = recalls_help ? (sp | (COPIER_PAGE - 1)) + 1 : ~0ULL;
-    struct copying copying = {context, piece, recall, start, sp + size, hashed_from, 0, end != 0};
+    struct copying copying = {context,     piece, recall, start,   sp + size,
+                              hashed_from, now,   0,      end != 0};
     bpf_loop(size / COPIER_PAGE + 2, copy_page, &copying, 0);
     if (!copying.failure && (piece->head.size || piece->head.unchanged || piece->head.is_first))
         send(&copying);
     recall->thread = thread;
     recall->start = hashed_from;
     recall->end = copying.failure ? 0 : copying.at;
-    return !copying.failure;
-}
-
-// ---- Samples. These run only for the tasks that their event follows.
-
-SEC("perf_event")
-int on_sample(void *context)
-{
-    return copy_stack(context, SCRATCH_USUAL, true);
-}
-
-// ---- Tracepoints and probes. These run for every task, and 0 would hide the event from all
-// tracers.
-
-static __always_inline bool is_followed(void)
-{
-    const struct copier_state *shared = element(&state, 0);
-    __u64 key = bpf_get_current_task();
-    if (!shared || shared->all_tasks || bpf_map_lookup_elem(&followed, &key))
-        return true;
-    struct bpf_pidns_info ids = {.pid = bpf_get_current_pid_tgid()};
-    if (shared->pid_inode &&
-        bpf_get_ns_current_pid_tgid(shared->pid_device, shared->pid_inode, &ids, sizeof ids) != 0)
-        return false;
-    key = ids.pid;
-    return bpf_map_lookup_elem(&followed, &key);
-}
-
-SEC("tracepoint")
-int on_tracepoint(void *context)
-{
-    if (is_followed())
-        copy_stack(context, SCRATCH_USUAL, false);
-    return 1;
-}
-
-SEC("kprobe")
-int on_probe(void *context)
-{
-    if (is_followed())
-        copy_stack(context, SCRATCH_PROBE, false);
-    return 1;
-}
-
-SEC("raw_tracepoint")
-int on_fork(struct bpf_raw_tracepoint_args *context)
-{
-    __u64 child = context->args[1];
-    __u8 yes = 1;
-    if (is_followed())
-        bpf_map_update_elem(&followed, &child, &yes, BPF_ANY);
-    else
-        bpf_map_delete_elem(&followed, &child); // its address may have been a followed task's
-    return 0;
+    return copying.failure ? COPY_LOST : COPY_SENT;
 }

@@ -1,0 +1,133 @@
+// The programs that run just before the kernel takes a sample. Returning 0 drops it.
+//
+// They read only fields whose place is fixed, so loading them needs no parsing of the kernel's
+// types.
+#include "capture/sampler/bpf_copying.h"
+#include "capture/sampler/bpf_following.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// So that the verifier, which knows their values, passes over what is not needed.
+const volatile bool ticks_have_stacks = false;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct ticker_state));
+} tickers SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} rescue_outlets SEC(".maps");
+
+// ---- Events that the kernel counts only for the tasks that they follow
+
+SEC("perf_event")
+int on_sample(void *context)
+{
+    struct sampler_state *shared = element(&state, 0);
+    return !shared || copy_stack(context, shared, SCRATCH_USUAL, true) == COPY_SENT;
+}
+
+SEC("perf_event")
+int on_each_sample(void *context)
+{
+    struct sampler_state *shared = element(&state, 0);
+    return !shared || copy_stack(context, shared, SCRATCH_USUAL, false) == COPY_SENT;
+}
+
+// ---- Tracepoints and probes. These run for every task, and 0 would hide the event from all
+// tracers.
+
+static __always_inline int copy_for_tracing(void *context, enum scratch room)
+{
+    struct sampler_state *shared = element(&state, 0);
+    struct ticker_state *ticker = element(&tickers, 0);
+    if (!shared || !ticker || !is_followed())
+        return 1;
+    ticker->is_copying = true;
+    copy_stack(context, shared, room, false);
+    ticker->is_copying = false;
+    return 1;
+}
+
+SEC("tracepoint")
+int on_tracepoint(void *context)
+{
+    return copy_for_tracing(context, SCRATCH_USUAL);
+}
+
+SEC("kprobe")
+int on_probe(void *context)
+{
+    return copy_for_tracing(context, SCRATCH_PROBE);
+}
+
+// ---- Tickers: see capture/sampler/tickers.h
+
+#ifdef __TARGET_ARCH_x86
+#define INSTRUCTION_POINTER rip
+#else
+#define INSTRUCTION_POINTER pc
+#endif
+
+static __always_inline bool takes_tick(void *context, struct sampler_state *shared,
+                                       struct ticker_state *ticker)
+{
+    if (!is_followed())
+        return false;
+    enum copy_result result =
+        ticks_have_stacks ? copy_stack(context, shared, SCRATCH_USUAL, true) : COPY_SENT;
+    ticker->due += result != COPY_SKIPPED;
+    return result == COPY_SENT;
+}
+
+SEC("perf_event")
+int on_tick(struct bpf_perf_event_data *context)
+{
+    struct sampler_state *shared = element(&state, 0);
+    struct ticker_state *ticker = element(&tickers, 0);
+    if (!shared || !ticker)
+        return 0;
+    ticker->interrupted = context->regs.INSTRUCTION_POINTER;
+    return takes_tick(context, shared, ticker);
+}
+
+// Seen from the timer's tracepoint, the kernel's stack begins with the interrupt's own frames. The
+// outermost of those is the one before the instruction that the tick interrupted.
+static __always_inline void find_interrupt_entry(void *context, struct sampler_state *shared,
+                                                 __u64 interrupted)
+{
+    __u64 chain[INTERRUPT_FRAMES_MAX] = {0};
+    bpf_get_stack(context, chain, sizeof chain, 0);
+#pragma unroll
+    for (int i = 1; i < INTERRUPT_FRAMES_MAX; i++)
+        if (chain[i] == interrupted)
+            shared->interrupt_entry = chain[i - 1];
+}
+
+// Runs after each of the kernel's timers. If that was a ticker's and on_tick() has not run, the
+// kernel has dropped the sample because other BPF was active, and it is taken here instead.
+SEC("raw_tracepoint")
+int on_timer_end(struct bpf_raw_tracepoint_args *context)
+{
+    struct sampler_state *shared = element(&state, 0);
+    struct ticker_state *ticker = element(&tickers, 0);
+    if (!shared || !ticker)
+        return 0;
+    __u64 timer = context->args[0], interrupted = ticker->interrupted;
+    if (interrupted) {
+        ticker->interrupted = 0;
+        ticker->timer = timer;
+        if (!shared->interrupt_entry && (__s64)interrupted < 0)
+            find_interrupt_entry(context, shared, interrupted);
+    } else if (timer == ticker->timer && !ticker->is_copying &&
+               takes_tick(context, shared, ticker)) {
+        bpf_perf_event_output(context, &rescue_outlets, BPF_F_CURRENT_CPU, &(__u32){0},
+                              sizeof(__u32));
+    }
+    return 0;
+}

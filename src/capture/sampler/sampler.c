@@ -1,0 +1,241 @@
+#include "capture/sampler/sampler.h"
+
+#include "base/clock.h"
+#include "capture/copier.h"
+#include "capture/sampler/tickers.h"
+#include "host/permissions.h"
+#include "host/pid_namespace.h"
+#include "host/tasks.h"
+
+#include "sampler.bpf.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+enum {
+    BYTES_A_SECOND = 600 * MIB, // on each CPU, which takes up to a seventh of its time
+    ALLOWANCE_MIN = 8 * KIB,
+    // The kernel times the interrupts of hardware counters. When they take long on average, it
+    // lowers perf_event_max_sample_rate for the whole machine, and leaves it so. This is about 10
+    // µs.
+    HARDWARE_ALLOWANCE_MAX = 64 * KIB,
+    FOLLOWED_SPARE = 32768, // tasks, beyond those that are there at the start
+};
+
+// ---- Loading
+
+static bool is_traced(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_TRACEPOINT;
+}
+
+static bool is_probe(const struct event *event)
+{
+    return is_traced(&event->attr) || (event->pmu && ends_with(event->pmu, "probe"));
+}
+
+static void choose_program(struct sampler *sampler, const char *name, bool is_needed)
+{
+    bpf_program__set_autoload(bpf_program_named(&sampler->bpf, name), is_needed);
+}
+
+struct error *sampler_open(struct sampler *sampler, const struct event_list *events,
+                           const struct target *target, struct sampler_uses uses)
+{
+    TRY(bpf_open(&sampler->bpf, sampler_bpf, sizeof sampler_bpf - 1));
+    sampler->copies_stacks = uses.copies_stacks;
+    sampler->ticker = uses.ticker ? (u32)(uses.ticker - events->items) : NO_ID;
+    bool traces = false, probes = false, samples = false, counts = false;
+    vec_each (event, events) {
+        if (!uses.copies_stacks || event->terms.call_graph == CALL_GRAPH_NO ||
+            (uses.ticker && event->family == uses.ticker->family))
+            continue;
+        traces |= is_traced(&event->attr);
+        probes |= is_probe(event);
+        samples |= !is_probe(event);
+        counts |= !is_probe(event) && !event_interrupts(event);
+    }
+    bool follows = (probes || uses.ticker) && target->kind != TARGET_CPUS;
+    choose_program(sampler, "on_sample", samples);
+    choose_program(sampler, "on_each_sample", counts);
+    choose_program(sampler, "on_tracepoint", traces);
+    choose_program(sampler, "on_probe", probes);
+    choose_program(sampler, "on_tick", uses.ticker);
+    choose_program(sampler, "on_timer_end", uses.ticker && ticker_may_be_timer(uses.ticker));
+    choose_program(sampler, "on_fork", follows);
+    choose_program(sampler, "on_exec", follows);
+    choose_program(sampler, "on_exit", follows);
+    bpf_map__set_max_entries(bpf_map_named(&sampler->bpf, "followed"),
+                             follows ? target->threads.count + FOLLOWED_SPARE : 1);
+    int failure = -bpf_map__set_initial_value(bpf_map_named(&sampler->bpf, ".rodata"),
+                                              &uses.ticks_have_stacks, sizeof(bool));
+    return failure ? error_errno(failure, "cannot set up the BPF program") : NULL;
+}
+
+struct error *sampler_load(struct sampler *sampler, struct notes *notes)
+{
+    TRY(bpf_load(&sampler->bpf, notes));
+    void *state = mmap(NULL, sizeof *sampler->state, PROT_READ | PROT_WRITE, MAP_SHARED,
+                       sampler_map_fd(sampler, "state"), 0);
+    if (state == MAP_FAILED)
+        return error_errno(errno, "cannot share memory with the BPF program");
+    sampler->state = state;
+    // A probe of user code can be interrupted, so that one copy starts in the middle of another.
+    sampler->state->may_recall = sampler_program_fd(sampler, "on_probe") < 0;
+    return NULL;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    if (sampler->state)
+        munmap(sampler->state, sizeof *sampler->state);
+    bpf_close(&sampler->bpf);
+    *sampler = (struct sampler){0};
+}
+
+// ---- Following the target
+
+static struct error *enter_threads(struct sampler *sampler, const struct target *target)
+{
+    u8 following = target->kind == TARGET_COMMAND ? FOLLOW_FROM_EXEC : FOLLOW_NOW;
+    int map = sampler_map_fd(sampler, "followed");
+    vec_each (thread, &target->threads)
+        if (bpf_map_update_elem(map, &(u64){thread->tid}, &following, BPF_ANY) != 0)
+            return error_errno(errno, "cannot tell BPF which tasks to follow");
+    // One that had announced its exit before it was entered would keep its entry for ever.
+    vec_each (thread, &target->threads)
+        if (target->kind == TARGET_TASKS && !thread_is_alive(thread->tid))
+            bpf_map_delete_elem(map, &(u64){thread->tid});
+    return NULL;
+}
+
+static struct error *follow_target(struct sampler *sampler, const struct counters *counters)
+{
+    enum {
+        SCANS_MAX = 8
+    };
+    struct sampler_state *state = sampler->state;
+    if ((state->all_tasks = sampler_program_fd(sampler, "on_fork") < 0))
+        return NULL;
+    struct stat space;
+    if (in_own_pid_namespace(&space)) {
+        state->pid_device = major(space.st_dev) << 20 | minor(space.st_dev); // the kernel's form
+        state->pid_inode = space.st_ino;
+    }
+    TRY(bpf_attach_raw(&sampler->bpf, "on_exit", "sched_process_exit"));
+    TRY(bpf_attach_raw(&sampler->bpf, "on_exec", "sched_process_exec"));
+    bool inherits = false;
+    vec_each (event, counters->events)
+        inherits |= event->attr.inherit;
+    TRY(inherits ? bpf_attach_raw(&sampler->bpf, "on_fork", "sched_process_fork") : NULL);
+    // A task that starts before its parent has been entered shows in the next scan.
+    int scans = 0;
+    do
+        TRY(enter_threads(sampler, counters->target));
+    while (inherits && ++scans < SCANS_MAX && target_rescan(counters->target));
+    return NULL;
+}
+
+// ---- Copying stacks
+
+static struct error *open_outlet(struct sampler *sampler, struct ring *ring, int clock)
+{
+    struct perf_event_attr attr = piece_event_attr(clock);
+    int fd = perf_event_open(&attr, -1, ring->cpu, -1, 0);
+    if (fd >= 0)
+        vec_push(&sampler->bpf.fds, fd);
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0 ||
+        ioctl(fd, PERF_EVENT_IOC_ID, &ring->piece_id) != 0 ||
+        bpf_map_update_elem(sampler_map_fd(sampler, "outlets"), &ring->cpu, &fd, BPF_ANY) != 0)
+        return error_errno(errno, "cannot let BPF write to the buffer of CPU %d", ring->cpu);
+    return NULL;
+}
+
+static bool set_program(const struct sampler *sampler, int event_fd, const char *name)
+{
+    int fd = sampler_program_fd(sampler, name);
+    errno = EINVAL;
+    return fd >= 0 && ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, fd) == 0;
+}
+
+// A sample can stand for skipped ones if it has a period of its own to say so.
+static bool may_skip(const struct event *event)
+{
+    return event->attr.freq || event_interrupts(event);
+}
+
+// Only the kernel knows which kind of program a probe takes. All the counters of a tracepoint or
+// probe share one list of programs, which may have ours already.
+static bool attach_to(const struct sampler *sampler, int fd, const struct event *event)
+{
+    if (!is_probe(event))
+        return set_program(sampler, fd, may_skip(event) ? "on_sample" : "on_each_sample");
+    return set_program(sampler, fd, "on_tracepoint") || errno == EEXIST ||
+           set_program(sampler, fd, "on_probe") || errno == EEXIST;
+}
+
+// Since Linux 6.10 a child's copy of a counter shares its program, and takes that off the
+// tracepoint when the child ends. So the program is given to an idle twin of the counter, which
+// none inherits.
+static bool attach_to_twin(struct sampler *sampler, const struct counter *counter,
+                           const struct event *event)
+{
+    struct perf_event_attr idle = {
+        .type = event->attr.type, .size = sizeof idle, .config = event->attr.config, .disabled = 1};
+    int twin = perf_event_open(&idle, counter->tid, counter->cpu, -1, 0);
+    if (twin < 0)
+        return false;
+    vec_push(&sampler->bpf.fds, twin);
+    return attach_to(sampler, twin, event);
+}
+
+u32 sampler_allowance(const struct event_list *events)
+{
+    u64 rate = 0, most = UINT32_MAX / 2;
+    vec_each (event, events) {
+        const struct perf_event_attr *attr = &event->attr;
+        if (!attr_needs_copier(attr) || is_probe(event) || !may_skip(event))
+            continue;
+        rate += attr->freq            ? attr->sample_freq
+                : attr_is_clock(attr) ? SECOND / MAX(attr->sample_period, 1)
+                                      : 0;
+        if (event_interrupts(event) && !attr_is_clock(attr))
+            most = HARDWARE_ALLOWANCE_MAX;
+    }
+    return MIN(MAX(BYTES_A_SECOND / MAX(rate, 1), ALLOWANCE_MIN), most);
+}
+
+static struct error *copy_stacks(struct sampler *sampler, const struct counters *counters,
+                                 struct rings *rings)
+{
+    const struct event_list *events = counters->events;
+    sampler->state->copy_max = rings->size / 2 + rings->size / 16;
+    sampler->state->allowance = sampler_allowance(events);
+    vec_each (ring, &rings->list)
+        if (int_vec_has(&counters->target->cpus, ring->cpu))
+            TRY(open_outlet(sampler, ring, events->items[0].attr.clockid));
+    const struct event *twinned = NULL;
+    vec_each (counter, counters) {
+        const struct event *event = &events->items[counter->event];
+        if (!attr_needs_copier(&event->attr) || event == twinned ||
+            sampler_ticks(sampler, events, counter->event))
+            continue;
+        bool needs_twin = is_traced(&event->attr) && event->attr.inherit && counter->tid >= 0;
+        if (needs_twin && attach_to_twin(sampler, counter, event))
+            twinned = event;
+        else if (needs_twin ? errno != ESRCH : !attach_to(sampler, counter->fd, event))
+            return error_errno(errno, "cannot attach BPF to %s", event->name);
+    }
+    return NULL;
+}
+
+struct error *sampler_attach(struct sampler *sampler, struct counters *counters,
+                             struct rings *rings)
+{
+    TRY(follow_target(sampler, counters));
+    TRY(sampler->copies_stacks ? copy_stacks(sampler, counters, rings) : NULL);
+    return sampler->ticker != NO_ID ? tickers_attach(sampler, counters, rings) : NULL;
+}

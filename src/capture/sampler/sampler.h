@@ -1,0 +1,59 @@
+// The BPF program that helps the kernel to take samples, for a recorder with privileges. It copies
+// whole stacks (capture/copier.h) and picks the target's samples out of the CPUs' (tickers.h).
+//
+//     TRY(sampler_open(&sampler, &events, &target, uses));
+//     TRY(sampler_load(&sampler, notes));
+//     …open the events and connect them to the rings…
+//     TRY(sampler_attach(&sampler, &counters, &rings));
+//
+// A recorder can do without it, so the errors are short reasons with no remedy.
+#pragma once
+
+#include "capture/bpf_object.h"
+#include "capture/rings.h"
+#include "capture/sampler/shared.h"
+
+struct sampler_uses {
+    bool copies_stacks;         // of the events that leave that to it
+    const struct event *ticker; // see ticker_choose(); or NULL
+    bool ticks_have_stacks;     // which it is to copy
+};
+
+// Zero-initialise it.
+struct sampler {
+    struct bpf bpf;
+    struct sampler_state *state; // shared with the program; NULL until it is loaded
+    bool copies_stacks;
+    u32 ticker; // the index of that event, or NO_ID
+};
+
+MUST_CHECK struct error *sampler_open(struct sampler *sampler, const struct event_list *events,
+                                      const struct target *target, struct sampler_uses uses);
+MUST_CHECK struct error *sampler_load(struct sampler *sampler, struct notes *notes);
+// Call it before the counters start.
+MUST_CHECK struct error *sampler_attach(struct sampler *sampler, struct counters *counters,
+                                        struct rings *rings);
+// Leaves it as if zeroed.
+void sampler_close(struct sampler *sampler);
+
+// How many bytes of stack are copied for a sample of these configured events, on average.
+u32 sampler_allowance(const struct event_list *events);
+
+// Whether the event at that index is sampled by tickers.
+static inline bool sampler_ticks(const struct sampler *sampler, const struct event_list *events,
+                                 u32 index)
+{
+    return sampler->state && sampler->ticker != NO_ID &&
+           events->items[index].family == events->items[sampler->ticker].family;
+}
+
+// For the sampler's own files. Only a program that is loaded has a descriptor.
+static inline int sampler_program_fd(const struct sampler *sampler, const char *name)
+{
+    return bpf_program__fd(bpf_program_named(&sampler->bpf, name));
+}
+
+static inline int sampler_map_fd(const struct sampler *sampler, const char *name)
+{
+    return bpf_map__fd(bpf_map_named(&sampler->bpf, name));
+}

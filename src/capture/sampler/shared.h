@@ -1,0 +1,68 @@
+// What the sampler's BPF program and its loader agree on.
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+    COPIER_PAGE = 4096,
+    PIECE_MAX = 7 * COPIER_PAGE, // with its head, it fits a per-CPU map's 32 KB
+    STACK_SETS = 512,
+    STACK_WAYS = 8,
+    STACK_SLOTS = STACK_SETS * STACK_WAYS,
+    EXITING_SLOTS = 4096,
+    INTERRUPT_FRAMES_MAX = 20,
+};
+
+// A copy reaches the ring as pieces, in order and just ahead of its sample. Pages that are not in
+// memory are left out, and a thread that has no stack left sends one empty piece.
+struct piece_head {
+    __u64 start;      // the address at which the whole copy starts
+    __u32 offset;     // of this piece from there
+    __u32 unchanged;  // it starts with so many bytes that are as in this ring's copy before
+    __u32 size;       // and goes on with so many that follow this head
+    __u32 thread;     // its id in the initial PID namespace
+    __u32 cost;       // nanoseconds since the copy began
+    __u16 slot;       // the thread's
+    __u16 stands_for; // how many samples: this one, and those that are skipped to save time
+    __u8 is_first;
+    __u8 unused[7];
+};
+
+// What is known of a thread's stack. It only saves work: a thread that loses its slot gets the same
+// samples.
+struct stack_slot {
+    __u32 thread;
+    __u32 uses;       // since the mapping was looked up
+    __u64 used_at;    // nanoseconds
+    __u64 start, end; // of the mapping
+
+    // A mapping may hold much more than the stack. The loader learns that by walking, and says so.
+    __u64 top;     // where the stack ends, or 0
+    __u32 reach;   // or else how many bytes are worth copying, or 0
+    __u32 deepest; // the loader's own note
+};
+
+enum following {
+    FOLLOW_NOW,
+    FOLLOW_FROM_EXEC,
+};
+
+// One for each CPU.
+struct ticker_state {
+    __u64 due;         // samples that should have reached the ring
+    __u64 timer;       // the kernel's address of this CPU's timer
+    __u64 interrupted; // the instruction at the tick whose timer has yet to end, or 0
+    __u64 is_copying;  // for a tracepoint or a probe, which a tick may interrupt
+};
+
+struct sampler_state {
+    __u32 copy_max;   // bytes
+    __u32 allowance;  // bytes for each sample on average; larger copies are made less often
+    __u32 all_tasks;  // or only the followed ones
+    __u32 may_recall; // a copy may leave out the pages that its CPU's last one had
+    __u64 pid_device, pid_inode; // the loader's PID namespace; 0 for the initial one
+    __u64 interrupt_entry;       // the outermost frame of a timer's interrupt, or 0 until known
+    __u64 unused[3];             // the rest changes all the time, so it gets other cache lines
+    __u64 exiting[EXITING_SLOTS];
+    struct stack_slot slots[STACK_SLOTS];
+};

@@ -1,0 +1,34 @@
+// Samples CPU time with one timer or counter for each CPU, a ticker, instead of one for each
+// thread.
+//
+// A thread's own timer starts with a whole period to run, so a thread that lives for less is never
+// sampled. A ticker runs whoever has the CPU, and BPF drops its samples, in the kernel, unless that
+// is the target. The event is still opened on the target's threads, but only to count and to report
+// their mappings and forks.
+//
+// The kernel drops a sample if it cannot run its BPF program, which is so while other BPF is
+// active. A timer's sample is then rescued: BPF writes it through another event, and the drain
+// mends it.
+#pragma once
+
+#include "capture/sampler/sampler.h"
+#include "perfdata/sample.h"
+
+// The event that tickers can sample for this target, or NULL.
+const struct event *ticker_choose(const struct event_list *events, const struct target *target);
+// Cycles become a timer on a machine that has no counters.
+bool ticker_may_be_timer(const struct event *event);
+
+// Takes the place of counters_open() for a sampler that has a ticker.
+MUST_CHECK struct error *tickers_open(const struct sampler *sampler, struct counters *counters,
+                                      struct event_list *events, struct target *target,
+                                      struct counter_options options);
+// A part of sampler_attach().
+MUST_CHECK struct error *tickers_attach(struct sampler *sampler, struct counters *counters,
+                                        struct rings *rings);
+// How many samples the tickers have wanted to write, whether or not there was room.
+u64 tickers_due(const struct sampler *sampler);
+
+// Copies a rescued sample to `mended`, as its ticker would have written it.
+void ticker_mend_sample(const struct sampler_state *state, const struct record *record,
+                        struct sample *sample, u8 *mended);

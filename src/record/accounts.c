@@ -1,0 +1,406 @@
+#include "record/accounts.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+
+#define STATE_EVERY (250 * MILLISECOND)
+// Reading a thread's clock or a counter takes about a five-hundredth of this.
+#define TIME_FOR_EACH_READING (4 * MILLISECOND)
+// A running thread's clock lags by up to a tick of the scheduler, so less cannot be told.
+#define TOLERANCE_MIN (10 * MILLISECOND)
+#define TOLERANCE 0.02
+#define NEARLY_ALL 0.9
+
+static bool is_ours(const struct accounts *accounts, u32 event)
+{
+    return accounts->counters->events->items[event].family == accounts->event->family;
+}
+
+// ---- Threads
+
+static struct account *find(const struct accounts *accounts, i32 tid)
+{
+    u32 index = map_get(&accounts->by_tid, (u32)tid);
+    return index == NO_ID ? NULL : &accounts->list.items[index];
+}
+
+static struct account *open_account(struct accounts *accounts, i32 pid, i32 tid)
+{
+    map_set(&accounts->by_tid, (u32)tid, accounts->list.count);
+    return vec_push(&accounts->list, (struct account){pid, tid, "[unknown]"});
+}
+
+static void update_name(const struct accounts *accounts, struct account *account)
+{
+    const struct thread *thread = tasks_find(&accounts->stream->tasks, account->tid);
+    account->comm = thread ? thread->comm : account->comm;
+}
+
+// Returns the user and system time since it was last read.
+static struct cpu_time read_account(const struct accounts *accounts, struct account *account)
+{
+    struct cpu_time before = account->times, *now = &account->times;
+    account->is_stated = accounts->knows_threads && !account->has_exited &&
+                         thread_run_time(account->tid, &account->stated) &&
+                         account->stated >= account->settled;
+    if (account->is_stated && accounts->counters->user_only && account->stated > account->settled)
+        thread_cpu_time(account->tid, now);
+    return (struct cpu_time){now->user - MIN(before.user, now->user),
+                             now->system - MIN(before.system, now->system)};
+}
+
+static void forget_exited(struct accounts *accounts)
+{
+    size_t kept = 0;
+    map_clear(&accounts->by_tid);
+    vec_each (account, &accounts->list) {
+        if (account->has_exited)
+            continue;
+        account->period = 0;
+        map_set(&accounts->by_tid, (u32)account->tid, kept);
+        accounts->list.items[kept++] = *account;
+    }
+    accounts->list.count = kept;
+}
+
+static void see_task(struct accounts *accounts, const struct record *record)
+{
+    struct task_record task;
+    if (!decode_task(accounts->stream->header, record, &task))
+        return;
+    struct account *account = find(accounts, task.tid);
+    if (account) { // at a fork, it is one that was listed at the start or whose exit was lost
+        update_name(accounts, account);
+        account->has_exited = record->type == PERF_RECORD_EXIT || account->has_exited;
+    }
+    accounts->exits += record->type == PERF_RECORD_EXIT;
+    if (record->type == PERF_RECORD_FORK && accounts->event->attr.inherit &&
+        (!account || account->has_exited))
+        open_account(accounts, task.pid, task.tid);
+}
+
+void accounts_see(struct accounts *accounts, const struct moment *moment)
+{
+    const struct sample *sample = &moment->sample;
+    u32 type = moment->record.type;
+    if (!accounts->on || !moment->thread || moment_is_stand_in(moment))
+        return;
+    if (accounts->pending.time && sample->time > accounts->pending.time)
+        accounts_settle(accounts);
+    if (type == PERF_RECORD_SAMPLE && is_ours(accounts, sample->event->index)) {
+        struct account *account = find(accounts, sample->tid);
+        accounts->samples++;
+        accounts->period += sample->period;
+        accounts->idle_period += sample->tid == 0 ? sample->period : 0;
+        if (account)
+            account->period += sample->period;
+    } else if ((type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT) &&
+               accounts->counters->target->kind != TARGET_CPUS) {
+        see_task(accounts, &moment->record);
+    }
+}
+
+// ---- Statements
+
+static void take_statement(struct accounts *accounts, u64 now)
+{
+    struct statement *statement = &accounts->pending;
+    struct machine_time machine = machine_time_now(), start = accounts->machine_at_start;
+    *statement = (struct statement){
+        .time = now,
+        .machine = {machine.busy - MIN(start.busy, machine.busy),
+                    machine.stolen - MIN(start.stolen, machine.stolen)},
+        .repaid = accounts->drain->repaid_time,
+    };
+    const struct counters *counters = accounts->counters;
+    size_t readings = accounts->list.count;
+    struct reading reading;
+    vec_each (counter, counters) {
+        if (counter->is_helper || !is_ours(accounts, counter->event) ||
+            !counter_read(counters, counter, &reading))
+            continue;
+        statement->running += reading.running;
+        statement->enabled += reading.enabled;
+        statement->count += reading.value;
+        readings++;
+    }
+    // A task's counter for one CPU counts as enabled while the task runs on any.
+    statement->enabled /= counters->target->kind == TARGET_CPUS ? 1 : counters->target->cpus.count;
+    vec_each (account, &accounts->list) {
+        struct cpu_time more = read_account(accounts, account);
+        accounts->times.user += more.user;
+        accounts->times.system += more.system;
+    }
+    accounts->due = now + MAX(STATE_EVERY, readings * TIME_FOR_EACH_READING);
+}
+
+// The figures that a statement comes to, in nanoseconds since the start.
+struct balance {
+    double unit;   // what one of the event's own is worth
+    double period; // of a sample, on average
+    double sampled, charged, missing;
+};
+
+static struct balance strike_balance(struct accounts *accounts)
+{
+    const struct statement *statement = &accounts->pending;
+    const struct perf_event_attr *attr = &accounts->event->attr;
+    const struct counters *counters = accounts->counters;
+    double busy = (double)statement->machine.busy, stolen = (double)statement->machine.stolen;
+    double counted = (double)MAX(statement->running, statement->enabled);
+    counted *= stolen ? busy / (busy + stolen) : 1;
+    bool includes_idle = counters->target->kind == TARGET_CPUS && !accounts->event->cgroup;
+    struct balance balance = {1};
+    if (!attr_is_clock(attr)) {
+        // Cycles stop while a CPU is idle, and may not be counted in the kernel.
+        counted = includes_idle ? MIN(counted, busy) : counted;
+        double user = (double)accounts->times.user, system = (double)accounts->times.system;
+        double seen = counted * (system ? user / (user + system) : 1) * (double)statement->running /
+                      (double)MAX(MAX(statement->running, statement->enabled), 1);
+        balance.unit = seen / (double)MAX(statement->count, 1);
+    }
+    vec_each (account, &accounts->list) {
+        if (!account->is_stated)
+            continue;
+        i64 more = (i64)(account->stated - account->settled) -
+                   (i64)((double)account->period * balance.unit);
+        account->settled = account->stated;
+        account->is_stated = false;
+        account->owed += more;
+        accounts->threads_owe += more;
+    }
+    balance.sampled = (double)accounts->period * balance.unit;
+    balance.period = accounts->samples ? balance.sampled / (double)accounts->samples
+                     : attr->freq      ? (double)SECOND / (double)attr->sample_freq
+                                       : (double)attr->sample_period * balance.unit;
+    balance.missing = MAX(counted, (double)statement->usage) - balance.sampled;
+    balance.missing = MAX(balance.missing, (double)accounts->threads_owe);
+    if (includes_idle && attr_is_clock(attr)) // some kernels take no samples of an idle CPU
+        balance.missing =
+            MIN(balance.missing, busy - (double)(accounts->period - accounts->idle_period));
+    balance.missing = MAX(balance.missing - (double)statement->repaid, 0);
+    balance.charged = balance.sampled + balance.missing;
+    return balance;
+}
+
+static enum unsampled_cause find_cause(const struct accounts *accounts,
+                                       const struct balance *balance)
+{
+    const struct statement *statement = &accounts->pending;
+    const struct quality *quality = &accounts->stream->quality;
+    bool user_only = accounts->counters->user_only;
+    const double estimates[] = {
+        [UNSAMPLED_IN_KERNEL] = user_only ? (double)accounts->times.system : 0,
+        [UNSAMPLED_SHORT_LIVES] =
+            accounts->has_tickers ? 0 : (double)accounts->exits * balance->period / 2,
+        [UNSAMPLED_LOST] = (double)quality_lost(quality) * balance->period,
+        [UNSAMPLED_THROTTLED] = (double)quality->throttled_time,
+        [UNSAMPLED_MULTIPLEXED] = attr_is_clock(&accounts->event->attr)
+                                      ? 0
+                                      : (double)statement->enabled - (double)statement->running,
+    };
+    enum unsampled_cause cause = UNSAMPLED_IN_KERNEL;
+    for (enum unsampled_cause other = cause; other < ARRAY_SIZE(estimates); other++)
+        cause = MIN(estimates[other], balance->missing) > estimates[cause] ? other : cause;
+    if (estimates[cause] >= balance->missing / 4)
+        return cause;
+    if (balance->missing < 3 * sqrt((double)accounts->samples + 1) * balance->period)
+        return UNSAMPLED_BY_CHANCE;
+    return user_only ? UNSAMPLED_IN_KERNEL
+           : accounts->has_tickers && !attr_is_clock(&accounts->event->attr)
+               ? UNSAMPLED_IN_BPF
+               : UNSAMPLED_UNINTERRUPTED;
+}
+
+// ---- Writing off
+
+static void write_off(struct accounts *accounts, const struct balance *balance,
+                      const struct account *debtor, double time)
+{
+    struct unsampled_run run = {
+        .event = accounts->event - accounts->counters->events->items,
+        .pid = debtor->pid,
+        .tid = debtor->tid,
+        .comm = intern_text(&accounts->stream->tasks.comms, debtor->comm),
+        .start = accounts->written_until,
+        .end = accounts->pending.time,
+        .count = (u64)(time / balance->period + 0.5),
+        .period = (u64)(time / balance->unit),
+    };
+    accounts->written_off += (u64)time;
+    vec_push(&accounts->stream->unsampled.runs, run);
+    put_unsampled_run(&accounts->chunk, &run);
+}
+
+// Of the threads that have exited, what nearly all the activity has in common: its thread, its
+// process or its name.
+static struct account find_common_debtor(const struct accounts *accounts,
+                                         const struct balance *balance)
+{
+    bool any_exited = false;
+    vec_each (account, &accounts->list)
+        any_exited |= account->has_exited;
+    const struct account *busiest = NULL;
+    vec_each (account, &accounts->list)
+        if (account->has_exited == any_exited && (!busiest || account->period >= busiest->period))
+            busiest = account;
+    if (!busiest)
+        return (struct account){-1, -1, "[unknown]"};
+    double all = 0, by_thread = 0, by_process = 0, by_name = 0;
+    vec_each (account, &accounts->list) {
+        double activity = account->has_exited == any_exited
+                              ? (double)account->period * balance->unit + balance->period / 2
+                              : 0;
+        all += activity;
+        by_thread += account == busiest ? activity : 0;
+        by_process += account->pid == busiest->pid ? activity : 0;
+        by_name += streq(account->comm, busiest->comm) ? activity : 0;
+    }
+    struct account common = {by_process >= NEARLY_ALL * all ? busiest->pid : -1,
+                             by_thread >= NEARLY_ALL * all ? busiest->tid : -1,
+                             by_name >= NEARLY_ALL * all ? busiest->comm : "[unknown]"};
+    const struct thread *leader = common.pid < 0 || by_name >= NEARLY_ALL * all
+                                      ? NULL
+                                      : tasks_find(&accounts->stream->tasks, common.pid);
+    common.comm = leader ? leader->comm : common.comm;
+    return common;
+}
+
+// A thread is a debtor from one period up: less than that is where its next sample will fall.
+static void share_out(struct accounts *accounts, const struct balance *balance, double time)
+{
+    double known = 0, left = time;
+    vec_each (account, &accounts->list) {
+        if (!account->has_exited)
+            update_name(accounts, account);
+        known += (double)account->owed >= balance->period ? (double)account->owed : 0;
+    }
+    vec_each (account, &accounts->list) {
+        double share = (double)account->owed * MIN(time / MAX(known, 1), 1);
+        if (share < balance->period)
+            continue;
+        write_off(accounts, balance, account, share);
+        account->owed -= (i64)share;
+        left -= share;
+    }
+    if (left >= balance->period / 2) {
+        struct account debtor = find_common_debtor(accounts, balance);
+        write_off(accounts, balance, &debtor, left);
+    }
+    accounts->written_until = accounts->pending.time;
+}
+
+static bool is_tolerable(double missing, double charged)
+{
+    return missing <= MAX(TOLERANCE * charged, TOLERANCE_MIN);
+}
+
+static void publish_facts(struct accounts *accounts)
+{
+    const struct recorder_facts *now = &accounts->totals, *before = &accounts->before_file;
+    struct recorder_facts *facts = &accounts->stream->quality.facts;
+    facts->charged = now->charged - MIN(before->charged, now->charged);
+    facts->written_off = now->written_off - before->written_off;
+    facts->unsampled =
+        MIN(now->unsampled - MIN(before->unsampled, now->unsampled), facts->written_off);
+    if (is_tolerable((double)facts->unsampled, (double)facts->charged))
+        facts->unsampled = 0;
+    facts->unsampled_cause = now->unsampled_cause;
+}
+
+void accounts_settle(struct accounts *accounts)
+{
+    if (!accounts->pending.time)
+        return;
+    struct balance balance = strike_balance(accounts);
+    double outstanding = balance.missing - (double)accounts->written_off;
+    if (balance.unit > 0 && balance.period > 0 && outstanding > 0 &&
+        !is_tolerable(balance.missing, balance.charged))
+        share_out(accounts, &balance, outstanding);
+    accounts->totals = (struct recorder_facts){
+        .charged = (u64)balance.charged,
+        .unsampled = (u64)balance.missing,
+        .written_off = accounts->written_off,
+        .unsampled_cause = find_cause(accounts, &balance),
+    };
+    publish_facts(accounts);
+    forget_exited(accounts);
+    accounts->pending.time = 0;
+}
+
+// ---- The recorder's calls
+
+void accounts_start(struct accounts *accounts, struct stream *stream,
+                    const struct counters *counters, const struct drain *drain, u64 time)
+{
+    const struct event *event = event_list_cpu_time(counters->events);
+    // Time that the user chose to leave out is not missing.
+    if (!event || event->attr.exclude_user ||
+        (event->attr.exclude_kernel && !counters->user_only) || event->attr.exclude_idle ||
+        !event->attr.sample_period)
+        return;
+    *accounts = (struct accounts){
+        .on = true,
+        .stream = stream,
+        .counters = counters,
+        .drain = drain,
+        .event = event,
+        .knows_threads = !counters->options.held && !counters->options.is_switched,
+        .has_tickers = counters->target->kind == TARGET_CPUS ||
+                       sampler_ticks(drain->options.sampler, counters->events,
+                                     event - counters->events->items),
+        .machine_at_start = machine_time_now(),
+        .due = time + STATE_EVERY,
+        .written_until = time,
+    };
+    vec_each (thread, &counters->target->threads) {
+        struct account *account = open_account(accounts, thread->pid, thread->tid);
+        read_account(accounts, account);
+        account->settled = account->stated;
+        account->is_stated = false;
+    }
+}
+
+void accounts_attend(struct accounts *accounts, u64 now, u64 settled)
+{
+    if (accounts->pending.time && settled >= accounts->pending.time)
+        accounts_settle(accounts);
+    if (accounts->on && !accounts->pending.time && now >= accounts->due)
+        take_statement(accounts, now);
+}
+
+static u64 nanoseconds(struct timeval time)
+{
+    return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
+}
+
+void accounts_close(struct accounts *accounts, u64 now, const struct workload *workload)
+{
+    if (!accounts->on)
+        return;
+    take_statement(accounts, now); // in place of any that waits
+    if (workload->ended && accounts->counters->target->kind == TARGET_COMMAND &&
+        accounts->event->attr.inherit && accounts->knows_threads) {
+        struct cpu_time usage = {nanoseconds(workload->usage.ru_utime),
+                                 nanoseconds(workload->usage.ru_stime)};
+        accounts->pending.usage = usage.user + usage.system;
+        if (accounts->counters->user_only &&
+            accounts->pending.usage > accounts->times.user + accounts->times.system)
+            accounts->times = usage;
+    }
+}
+
+void accounts_turn_page(struct accounts *accounts)
+{
+    accounts->before_file = accounts->totals;
+    if (accounts->on)
+        publish_facts(accounts);
+}
+
+void accounts_deinit(struct accounts *accounts)
+{
+    buffer_free(&accounts->chunk);
+    vec_free(&accounts->list);
+    map_deinit(&accounts->by_tid);
+}
