@@ -102,13 +102,15 @@ static void prepare_attr(const struct counters *counters, struct event *event, b
     attr->exclusive &= leads;
 }
 
-static struct error *refused(const struct event *event, const struct refusal *refusal)
+static struct error *refused(const struct counters *counters, const struct event *event,
+                             const struct refusal *refusal)
 {
     if (refusal->number == ENOENT && event->cgroup &&
         !perf_event_probe(event->attr.type, event->attr.config))
         return cgroup_lacks_controller(event->cgroup);
     return error_context(refusal_explain(refusal), "cannot open %s",
-                         event->is_default && event->most_precise ? "an event" : event->name);
+                         event->is_default && counters->options.sampling ? "an event"
+                                                                         : event->name);
 }
 
 // Some of a user's own processes, such as ssh-agent, forbid tracing. -u goes on without them.
@@ -160,7 +162,8 @@ static struct error *open_counter(struct opener *opener, struct counter counter)
     if (is_out_of_reach(counters->target, number))
         map_set(&opener->forbidden, counter.tid, 0);
     else if (number != ESRCH && (number != ENODEV || first))
-        return refused(event, &(struct refusal){number, &event->attr, counter.tid, !leads});
+        return refused(counters, event,
+                       &(struct refusal){number, &event->attr, counter.tid, !leads});
     event->attr = asked; // what this thread would not have, the next may
     return NULL;
 }

@@ -128,6 +128,17 @@ static void become_clock(struct event *event)
                                                                 : "");
 }
 
+// The hardware puts a precise event's instruction into registers that are otherwise those of the
+// later interrupt, and a walk cannot start from that mixture. A stack matters more than the skid.
+static void forgo_precision(struct event *event)
+{
+    event->most_precise = false;
+    char *names[] = {event->name, event->family_name};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (names[i] && (ends_with(names[i], ":P") || ends_with(names[i], "/P")))
+            names[i][strlen(names[i]) - (ends_with(names[i], ":P") ? 2 : 1)] = '\0';
+}
+
 int event_negotiate(struct event *event, struct placement at, bool sampling, struct notes *notes)
 {
     const struct attempt attempt = {event, at, notes};
@@ -135,6 +146,8 @@ int event_negotiate(struct event *event, struct placement at, bool sampling, str
     if (attr->exclude_kernel && attr->sample_type & PERF_SAMPLE_CALLCHAIN &&
         attr->type != PERF_TYPE_TRACEPOINT)
         attr->exclude_callchain_kernel = 1;
+    if (event->is_default && attr->sample_type & PERF_SAMPLE_STACK_USER)
+        forgo_precision(event);
     int fd = open_as_permitted(&attempt);
 
     bool is_cycles = attr->type == PERF_TYPE_HARDWARE &&

@@ -2,6 +2,7 @@
 
 import json
 import re
+import statistics
 
 import pytest
 
@@ -203,3 +204,35 @@ def test_a_group_too_big_is_refused_unless_it_is_weak(arm_guest):
     group = "{" + ",".join(["instructions"] * 12) + "}"
     assert "does not fit" in arm_guest(f"stethos stat -e '{group}' true", status=1).stderr
     assert len(counts(arm_guest(f"stethos stat -x, -e '{group}:W' true"))) == 12
+
+
+def test_a_group_that_never_gets_its_counters_is_explained(arm_guest):
+    stat = "stethos stat -e r11:D,r11:D,r11:D,r11:D -e '{r11,r11,r11,r11}' true"
+    text = arm_guest(stat).stderr
+    assert "the group of r11 never got" in text and "watchdog" not in text
+    watchdog = "mount -t tmpfs none /proc/sys/kernel; echo 1 >/proc/sys/kernel/nmi_watchdog"
+    text = arm_guest(f"{watchdog}; {stat}; umount /proc/sys/kernel").stderr
+    assert "sysctl kernel.nmi_watchdog=0" in text
+    assert "never got" not in arm_guest("stethos stat -e '{r11,r11,r11,r11}' true").stderr
+
+
+def test_one_core_type_is_scaled_by_the_time_on_it(arm_guest):
+    """The guest's one PMU poses as that of CPU 0 alone."""
+    program = arm_guest.build(LOOP)
+    tree = """
+        d=sys/bus/event_source/devices; mkdir -p $d/cpu_core $d/cpu_atom sys/devices/system/cpu
+        cat /$d/armv8*/type >$d/cpu_core/type; echo 0 >$d/cpu_core/cpus
+        echo 999 >$d/cpu_atom/type; echo 1 >$d/cpu_atom/cpus
+        echo 0-1 >sys/devices/system/cpu/online; export SYSFS_PATH=$PWD/sys
+    """
+
+    def stat(copies):
+        events = ",".join(["cpu_core/config=0x11/"] * copies)
+        return rows(arm_guest(f"{tree} stethos stat -j -e {events} taskset 1 {program}"))
+
+    (alone,) = stat(1)
+    assert alone["pcnt-running"] == 100
+    shared = stat(14)  # on seven counters
+    assert 40 < statistics.mean(row["pcnt-running"] for row in shared) < 60
+    count = statistics.median(float(row["counter-value"]) for row in shared)
+    assert count == pytest.approx(float(alone["counter-value"]), rel=0.25)

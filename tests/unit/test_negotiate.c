@@ -58,6 +58,20 @@ static void only_what_an_old_kernel_lacks_is_given_up(void **state)
     assert_true(!event->attr.build_id && event->attr.ksymbol && event->attr.exclude_guest);
 }
 
+static void the_default_event_is_not_precise_when_stacks_are_unwound(void **state)
+{
+    scoped(event_list_free) struct event_list events = {0};
+    kernel = linux_5_10;
+    for (int is_default = 0; is_default <= 1; is_default++) {
+        struct event *event = recorded_cycles(&events);
+        event->is_default = is_default;
+        event->attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        assert_int_equal(negotiate(event), A_DESCRIPTOR);
+        assert_int_equal(event->attr.precise_ip, is_default ? 0 : 2);
+        assert_string_equal(event->name, is_default ? "cycles" : "cycles:P");
+    }
+}
+
 static int simple_pmu(const struct perf_event_attr *attr)
 {
     return attr->exclude_guest ? EINVAL : 0;
@@ -103,6 +117,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_what_an_old_kernel_lacks_is_given_up),
+        cmocka_unit_test(the_default_event_is_not_precise_when_stacks_are_unwound),
         cmocka_unit_test(a_pmu_that_knows_no_guests_costs_no_features),
         cmocka_unit_test(cycles_become_the_users_own_clock),
         cmocka_unit_test(another_event_is_never_swapped_for_it),
