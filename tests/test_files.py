@@ -8,6 +8,7 @@ import struct
 import pytest
 
 from support import ROOT, SHARED
+from support.layout import unsealed
 from support.profiles import folded, quality, sample_count, samples, script_lines, share
 
 READERS = ["report", "script", "collapse", "flame", "evlist", "buildid-list"]
@@ -137,7 +138,7 @@ def test_a_cut_file_gives_its_first_samples_or_an_error(stethos, recorded, tmp_p
 
 @pytest.mark.parametrize("options", [[], ["--no-compress"]])
 def test_damage_never_crashes_a_reader(stethos, recorded, tmp_path, options):
-    data, chance = recorded(*options), random.Random(1)
+    data, chance = unsealed(recorded(*options)), random.Random(1)
     for turn in range(40):
         damaged = bytearray(data)
         for _ in range(chance.choice([1, 4, 30])):

@@ -12,6 +12,7 @@ import time
 import pytest
 
 from support import ROOT
+from support.layout import unsealed
 from support.runtimes import map_of, tiny_jit
 
 SECONDS = os.environ.get("FUZZ_SECONDS")
@@ -21,7 +22,7 @@ FOLDED = b"main;a;b_[k] 30\nmain;a;c 12.5\nmain;x::y<z>(int) 7\n"
 
 
 def piped(stethos, *words):
-    return stethos("record", "--no-compress", "-N", "-o", "-", *words).data
+    return unsealed(stethos("record", "--no-compress", "-N", "-o", "-", *words).data)
 
 
 def perf_data(stethos, perf, run, build):
@@ -31,6 +32,7 @@ def perf_data(stethos, perf, run, build):
     perf("record", "-e", "{faults,cs}:Su", "-c", 20, "-dW", "-o", "group", *split)
     perf("record", "-e", "faults:u", "-c", 20, "--call-graph", "dwarf,256", "-o", "dwarf", *split)
     seeds = [(run.directory / name).read_bytes() for name in ("ours", "counts", "group", "dwarf")]
+    seeds += [unsealed(each) for each in seeds[:2]]
     commands = [f"report --stdio --header {NO_FILES}", f"script {NO_FILES}", "stat report"]
     commands += [f"{name} -o /dev/null {NO_FILES}" for name in ("view", "export --format pprof")]
     return seeds, "perf.data", commands

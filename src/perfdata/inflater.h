@@ -1,5 +1,5 @@
-// Unpacks the one zstd stream that runs through all of a recording's compressed records. That takes
-// as long as the rest of reading, so in a large file another thread does it ahead of time.
+// Unpacks the zstd frames that run through a recording's compressed records. That takes as long as
+// the rest of reading, so in a large file another thread does it ahead of time.
 #pragma once
 
 #include "base/channel.h"

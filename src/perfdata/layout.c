@@ -84,12 +84,38 @@ static void read_features(struct reader *reader, struct bytes file, struct bytes
     }
 }
 
+static bool head_is_intact(struct bytes file, struct seal seal)
+{
+    return seal.size >= sizeof(struct sealed_header) && seal.size <= file.left &&
+           seal_equal(seal, seal_of_head(file.at, seal.size));
+}
+
+// Without its features, a file of ours reads like one that was never finished.
+static bool tail_is_intact(struct reader *reader, struct bytes file)
+{
+    struct sealed_header start;
+    memcpy(&start, file.at, sizeof start);
+    struct bytes tail = bytes_range(file, reader->end, start.tail.size);
+    reader->damaged = !tail.overrun && !seal_equal(start.tail, seal_of(tail.at, tail.left));
+    if (reader->damaged)
+        note_warning(reader->notes,
+                     "%s is damaged after byte %" PRIu64 ": a checksum does not match. Its "
+                     "samples are read without the source lines and totals stored there.",
+                     reader->input.name, reader->end);
+    return !tail.overrun && !reader->damaged;
+}
+
 static struct error *read_file_layout(struct reader *reader, u64 header_size)
 {
     struct header *header = &reader->header;
     struct input *input = &reader->input;
     TRY(input_map(input));
     struct bytes file = {input->mapping, input->size, header->swap, false};
+    struct seal seal;
+    bool is_sealed =
+        seal_at(bytes_range(file, offsetof(struct sealed_header, head), sizeof seal), &seal);
+    if (is_sealed && !head_is_intact(file, seal))
+        return damaged(reader, "its header does not match its checksum");
     struct bytes fields = bytes_range(file, PIPE_HEADER_SIZE, header_size - PIPE_HEADER_SIZE);
     u64 entry_size = get_u64(&fields);
     struct bytes attrs = section_bytes(file, get_section(&fields));
@@ -105,6 +131,8 @@ static struct error *read_file_layout(struct reader *reader, u64 header_size)
     reader->unfinished = header->data.size == 0;
     reader->cut_short = reader->unfinished || header->data.size > input->window.left;
     reader->end = reader->cut_short ? input->size : header->data.offset + header->data.size;
+    reader->sealed_end = is_sealed ? reader->position : UNSEALED;
+    reader->cut_short = reader->cut_short || (is_sealed && !tail_is_intact(reader, file));
     if (!reader->cut_short)
         read_features(reader, file, fields);
     if (header->features[FEATURE_DIR_FORMAT].present)

@@ -18,20 +18,57 @@ enum {
 // Ends the records early. The caller keeps what came before.
 static void give_up(struct reader *reader, const char *what)
 {
-    note_warning(reader->notes, "%s is damaged near byte %" PRIu64 ": %s. The rest is skipped.",
-                 reader->input.name, reader->position, what);
+    u64 all = index_samples(&reader->index), read = reader->type_counts[PERF_RECORD_SAMPLE];
+    autofree char *loss = xasprintf(": %" PRIu64 " of its %" PRIu64 " samples", all - read, all);
+    note_warning(reader->notes, "%s is damaged near byte %" PRIu64 ": %s. The rest is skipped%s.",
+                 reader->input.name, reader->position, what, all > read ? loss : "");
     reader->end = reader->position;
     reader->inflater.has_more = false;
     reader->inflated.left = 0;
-    reader->cut_short = true;
+    reader->cut_short = reader->damaged = true;
 }
 
 // ---- Bytes to records
 
+// Yields the seal that must come next, if the bytes that it stands for are there and unchanged.
+static bool next_seal(struct reader *reader, struct record *record)
+{
+    struct input *input = &reader->input;
+    struct seal *seal = &reader->seal;
+    u64 left = reader->end - reader->position;
+    bool has_seal = left >= sizeof *seal && input_want(input, sizeof *seal);
+    if (has_seal && !seal_at(bytes_of(input->window.at, sizeof *seal), seal)) {
+        give_up(reader, "a checksum is missing");
+        return false;
+    }
+    if (!has_seal || seal->size > left - sizeof *seal ||
+        !input_want(input, sizeof *seal + seal->size)) {
+        reader->cut_short |= left && input->window.left;
+        return false;
+    }
+    if (!seal_equal(*seal, seal_of(input->window.at + sizeof *seal, seal->size))) {
+        give_up(reader, "a checksum does not match");
+        return false;
+    }
+    window_take(&input->window, sizeof *seal);
+    reader->position += sizeof *seal;
+    reader->sealed_end = reader->position + seal->size;
+    *record = record_at((const u8 *)seal, NULL, false);
+    return true;
+}
+
+// How many bytes may be taken for records without another look at a seal.
+static u64 stored_left(const struct reader *reader)
+{
+    return MIN(reader->end, reader->sealed_end) - reader->position;
+}
+
 static bool next_stored(struct reader *reader, struct record *record)
 {
     struct input *input = &reader->input;
-    u64 left = reader->end - reader->position;
+    if (reader->position == reader->sealed_end)
+        return next_seal(reader, record);
+    u64 left = stored_left(reader);
     if (left >= HEAD && input_want(input, HEAD)) {
         u16 size = record_at(input->window.at, NULL, reader->header.swap).size;
         if (unlikely(size < HEAD)) {
@@ -99,6 +136,11 @@ static struct error *accept_chunk(struct reader *reader, u64 tag, struct bytes c
             put_bytes(header_set_feature(&reader->header, feature), chunk.at, chunk.left);
     } else if (tag == CHUNK_END) {
         reader->saw_end = true;
+    } else if (tag == CHUNK_CUT) {
+        reader->cut_short = true;
+    } else if (tag == CHUNK_INDEX) {
+        if (!reader->pieces_size) // among records, it was copied from another file
+            index_get(chunk, reader->input.size, &reader->index);
     } else {
         put_chunk(&reader->chunks, tag, &(struct buffer){(char *)chunk.at, chunk.left, 0});
     }
@@ -190,7 +232,7 @@ static struct error *accept_update(struct reader *reader, struct bytes body)
 static void pass_trailing_bytes(struct reader *reader, u64 size, struct buffer *kept)
 {
     struct input *input = &reader->input;
-    bool fits = size <= reader->end - reader->position;
+    bool fits = size <= stored_left(reader);
     if (fits && kept && size <= TRACING_DATA_MOST && input_want(input, size))
         put_bytes(kept, input->window.at, size);
     if (fits && input_skip(input, size)) {
@@ -210,6 +252,18 @@ static void accept_tracing_data(struct reader *reader, struct bytes body)
         put_bytes(formats, body.at, size);
     else
         pass_trailing_bytes(reader, ALIGN_UP(size, sizeof(u64)), formats);
+}
+
+// A pipe gives notice before it names an event, and a file in its header. Both do so again.
+static void accept_event_type(struct reader *reader, const struct record *record)
+{
+    if (reader->sealed_end != UNSEALED || record->size != sizeof seal_notice ||
+        memcmp(record->data, &seal_notice, sizeof seal_notice) != 0)
+        return;
+    if (reader->header.events.count)
+        give_up(reader, "an earlier checksum is missing");
+    else
+        reader->sealed_end = reader->position;
 }
 
 // Returns with `record->type` zeroed if the record is of no further interest.
@@ -245,9 +299,11 @@ static struct error *accept_synthetic(struct reader *reader, struct record *reco
         break;
     case RECORD_EVENT_UPDATE:
         return accept_update(reader, body);
+    case RECORD_EVENT_TYPE:
+        accept_event_type(reader, record);
+        break;
     case RECORD_COMPRESSED:
     case RECORD_COMPRESSED2:
-    case RECORD_EVENT_TYPE:
     case RECORD_ID_INDEX:
     case RECORD_TIME_CONV:
         break;
@@ -299,7 +355,7 @@ struct window reader_peek(const struct reader *reader)
     if (is_amid_compressed(reader))
         return reader->inflated;
     struct window stored = reader->input.window;
-    stored.left = MIN(stored.left, reader->end - reader->position);
+    stored.left = MIN(stored.left, stored_left(reader));
     return stored;
 }
 
@@ -332,7 +388,8 @@ static struct error *read_leading_records(struct reader *reader)
 
 struct error *reader_open(struct reader *reader, const char *path, struct notes *notes)
 {
-    *reader = (struct reader){.source.next = next_from_source, .notes = notes};
+    *reader =
+        (struct reader){.source.next = next_from_source, .notes = notes, .sealed_end = UNSEALED};
     TRY(input_open(&reader->input, path));
     new_files_spare(&reader->input.status); // text is read from here too
     TRY(reader_read_layout(reader));
@@ -353,4 +410,5 @@ void reader_deinit(struct reader *reader)
     block_release(reader->inflated.block);
     buffer_free(&reader->pieces);
     buffer_free(&reader->chunks);
+    vec_free(&reader->index);
 }

@@ -5,12 +5,16 @@
 #include "base/input.h"
 #include "base/notes.h"
 #include "perfdata/extension.h"
+#include "perfdata/index.h"
 #include "perfdata/inflater.h"
+#include "perfdata/seal.h"
 
 #include <errno.h>
 
 // The `number` of the error for a file of another kind. Its `input` is left open and unread.
 #define NOT_A_RECORDING EMEDIUMTYPE
+
+#define UNSEALED UINT64_MAX
 
 enum {
     EVENTS_MOST = 1 << 16
@@ -24,11 +28,15 @@ struct reader {
 
     u64 format_version; // of our extension, or 0 in a file that another program wrote
     bool cut_short;     // known at the end, if not before
+    bool damaged;       // which is why it was cut short, and has been said
+    frame_index index;  // empty unless it is a finished file of ours
     u64 type_counts[RECORD_TYPE_COUNT];
     u64 unknown_records;
 
     // The rest is private.
     u64 position, end;
+    u64 sealed_end;     // of the bytes that a seal has vouched for; UNSEALED in a file without any
+    struct seal seal;   // the latest
     struct record held; // the first record after the leading ones
     bool saw_end, saw_auxtrace, unfinished;
     struct inflater inflater;

@@ -2,8 +2,10 @@
 
 #include "base/file.h"
 #include "perfdata/features.h"
-#include "perfdata/record.h"
+#include "perfdata/sample.h"
+#include "perfdata/seal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -14,6 +16,10 @@ enum {
     // perf unpacks each compressed record into a buffer of this size, after the part of a record
     // that the one before left over.
     INFLATED_MOST = 256 * KIB,
+    // Of records, before compression. Damage or a cut costs up to a span. Each frame starts
+    // knowing nothing, so smaller ones would make larger files.
+    SPAN_SIZE = 4 * PIECE_MOST,
+    FRAME_SIZE = 8 * MIB,
     ZSTD_METHOD = 1,
     FINAL_CHUNKS_LEVEL = 6,
 };
@@ -58,40 +64,96 @@ static void put_chunk_records(struct buffer *out, const struct writer *writer)
     }
 }
 
-static void put_compressed(struct writer *writer, const char *data, size_t size)
+// A frame ends only where its record does: perf garbles whatever follows it in the same one.
+static void put_compressed(struct writer *writer, const char *data, size_t size, bool ends_frame)
 {
     struct perf_event_header head = {.type = RECORD_COMPRESSED};
     char *record = buffer_reserve(&writer->out, RECORD_MOST);
     ZSTD_inBuffer in = {data, size, 0};
     ZSTD_outBuffer out = {record + sizeof head, RECORD_MOST - sizeof head, 0};
-    if (ZSTD_compressStream2(writer->zstd, &out, &in, ZSTD_e_flush) != 0)
+    if (ZSTD_compressStream2(writer->zstd, &out, &in, ends_frame ? ZSTD_e_end : ZSTD_e_flush) != 0)
         out_of_memory();               // the room is ample, so nothing else can go wrong
     head.size = sizeof head + out.pos; // unpadded, because all of it is fed to zstd
     memcpy(record, &head, sizeof head);
     writer->out.size += head.size;
 }
 
-static void put_records(struct writer *writer, const struct buffer *records)
+static size_t span_begin(struct buffer *out)
 {
-    writer->plain_size += records->size;
-    if (!writer->zstd) {
-        put_bytes(&writer->out, records->data, records->size);
-        return;
+    put_bytes(out, &(struct seal){0}, sizeof(struct seal));
+    return out->size;
+}
+
+static void span_end(struct buffer *out, size_t start)
+{
+    struct seal seal = seal_of(out->data + start, out->size - start);
+    memcpy(out->data + start - sizeof seal, &seal, sizeof seal);
+}
+
+// Takes a span's worth of whole records, and enters them in the index.
+static struct bytes take_span(struct writer *writer, struct bytes *records)
+{
+    if (!writer->in_frame)
+        vec_push(&writer->index, (struct index_entry){writer->size + writer->out.size});
+    struct index_entry *frame = vec_last(&writer->index);
+    size_t size = 0;
+    while (size < records->left) {
+        struct record record = record_at(records->at + size, NULL, false);
+        assert(record.size && record.size <= records->left - size);
+        if (size + record.size > SPAN_SIZE)
+            break;
+        size += record.size;
+        bool is_sample = record.type == PERF_RECORD_SAMPLE;
+        frame->samples += is_sample;
+        frame->others += !is_sample;
+        u64 time;
+        if (is_sample && record_time(writer->header, &record, &time)) {
+            frame->first_time = frame->first_time ? MIN(frame->first_time, time) : time;
+            frame->last_time = MAX(frame->last_time, time);
+        }
     }
-    for (size_t done = 0; done < records->size; done += PIECE_MOST)
-        put_compressed(writer, records->data + done, MIN(records->size - done, PIECE_MOST));
+    frame->plain_size += size;
+    writer->plain_size += size;
+    return get_slice(records, size);
+}
+
+static void put_records(struct writer *writer, struct bytes records)
+{
+    if (!writer->zstd)
+        put_bytes(&writer->out, records.at, records.left);
+    while (writer->zstd && records.left) {
+        size_t size = MIN(records.left, PIECE_MOST);
+        const char *piece = get_bytes(&records, size);
+        put_compressed(writer, piece, size, !records.left && !writer->in_frame);
+    }
+}
+
+// No chunk is split between two frames.
+static struct error *flush(struct writer *writer, bool is_last)
+{
+    struct buffer *round = &writer->round, *out = &writer->out;
+    put_chunk_records(round, writer);
+    put_bytes(round, writer->records.data, writer->records.size);
+    for (struct bytes rest = bytes_of(round->data, round->size); rest.left;) {
+        struct bytes span = take_span(writer, &rest);
+        bool is_amid_chunks = rest.left > writer->records.size;
+        bool is_full = vec_last(&writer->index)->plain_size >= FRAME_SIZE;
+        writer->in_frame = is_amid_chunks || !(is_full || is_last);
+        size_t start = span_begin(out);
+        if (writer->plain_size == span.left) // the first: it shows up a damaged start
+            put_bytes(out, &seal_notice, sizeof seal_notice);
+        put_records(writer, span);
+        if (!rest.left && writer->records.size)
+            record_end(out, record_begin(out, RECORD_FINISHED_ROUND, 0));
+        span_end(out, start);
+    }
+    round->size = writer->chunks.size = writer->records.size = 0;
+    return write_out(writer);
 }
 
 struct error *writer_flush(struct writer *writer)
 {
-    autobuffer struct buffer chunk_records = {0};
-    put_chunk_records(&chunk_records, writer);
-    put_records(writer, &chunk_records);
-    put_records(writer, &writer->records);
-    if (writer->records.size)
-        record_end(&writer->out, record_begin(&writer->out, RECORD_FINISHED_ROUND, 0));
-    writer->chunks.size = writer->records.size = 0;
-    return write_out(writer);
+    return flush(writer, false);
 }
 
 static void set_compression_feature(struct writer *writer)
@@ -116,22 +178,29 @@ static struct file_header file_header_of(const struct header *header)
     };
 }
 
-static void put_file_start(struct buffer *out, struct header *header)
+// Fills in what `head` has left room for.
+static void seal_head(struct buffer *head, struct file_header header, struct seal tail)
 {
-    autobuffer struct buffer ids = {0}, attrs = {0};
+    struct sealed_header start = {header, .tail = tail};
+    memcpy(head->data, &start, sizeof start);
+    start.head = seal_of_head(head->data, head->size);
+    memcpy(head->data, &start, sizeof start);
+}
+
+static void put_file_start(struct buffer *head, struct header *header)
+{
+    autobuffer struct buffer attrs = {0};
     u32 attr_size = header_attr_size(header);
+    put_bytes(head, &(struct sealed_header){0}, sizeof(struct sealed_header));
     vec_each (event, &header->events) {
-        struct file_section section = {sizeof(struct file_header) + ids.size,
-                                       (*event)->ids.count * sizeof(u64)};
-        put_bytes(&ids, (*event)->ids.items, section.size);
+        struct file_section section = {head->size, (*event)->ids.count * sizeof(u64)};
+        put_bytes(head, (*event)->ids.items, section.size);
         put_stored_attr(&attrs, &(*event)->attr, attr_size);
         put_bytes(&attrs, &section, sizeof section);
     }
-    header->data = (struct file_section){sizeof(struct file_header) + ids.size + attrs.size, 0};
-    struct file_header start = file_header_of(header);
-    put_bytes(out, &start, sizeof start);
-    put_bytes(out, ids.data, ids.size);
-    put_bytes(out, attrs.data, attrs.size);
+    put_bytes(head, attrs.data, attrs.size);
+    header->data = (struct file_section){head->size, 0};
+    seal_head(head, file_header_of(header), (struct seal){0});
 }
 
 // Here perf reads as long an attr as it knows, so it would take the ids after a short one for
@@ -206,25 +275,33 @@ struct error *writer_begin(struct writer *writer, const struct writer_options *o
         if (!(writer->zstd = ZSTD_createCCtx()))
             out_of_memory();
         ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, options->compression);
+        ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_checksumFlag, 1);
         set_compression_feature(writer);
-    }
-    if (options->piped) {
-        put_u64(&writer->out, PERF_MAGIC);
-        put_u64(&writer->out, PIPE_HEADER_SIZE);
-        TRY(put_pipe_events(&writer->out, header));
-    } else {
-        put_file_start(&writer->out, header);
     }
     autobuffer struct buffer version = version_chunk();
     writer_add_chunk(writer, CHUNK_VERSION, &version);
-    add_early_features(writer);
+    if (options->piped) {
+        put_u64(&writer->out, PERF_MAGIC);
+        put_u64(&writer->out, PIPE_HEADER_SIZE);
+        put_bytes(&writer->out, &seal_notice, sizeof seal_notice);
+        size_t start = span_begin(&writer->out);
+        TRY(put_pipe_events(&writer->out, header));
+        add_early_features(writer);
+        span_end(&writer->out, start);
+    } else {
+        put_file_start(&writer->head, header);
+        put_bytes(&writer->out, writer->head.data, writer->head.size);
+        add_early_features(writer);
+    }
     return writer_flush(writer);
 }
 
 static void set_own_feature(struct writer *writer)
 {
-    autobuffer struct buffer chunks = {0}, version = version_chunk();
+    autobuffer struct buffer chunks = {0}, version = version_chunk(), index = {0};
     put_chunk(&chunks, CHUNK_VERSION, &version);
+    index_put(&index, &writer->index);
+    put_chunk(&chunks, CHUNK_INDEX, &index);
     put_bytes(&chunks, writer->final_chunks.data, writer->final_chunks.size);
     struct buffer *section = header_set_feature(writer->header, FEATURE_STETHOS);
     size_t room = ZSTD_compressBound(chunks.size);
@@ -254,8 +331,11 @@ static void put_features(struct writer *writer, struct file_header *start)
 
 struct error *writer_finish(struct writer *writer)
 {
-    writer_add_final_chunk(writer, CHUNK_END, &(struct buffer){0});
+    // The last frame needs something to end with, since perf refuses a record that unpacks to
+    // nothing.
     TRY(writer_flush(writer));
+    writer_add_chunk(writer, CHUNK_END, &(struct buffer){0});
+    TRY(flush(writer, true));
     if (writer->options.piped)
         return NULL;
 
@@ -266,10 +346,12 @@ struct error *writer_finish(struct writer *writer)
     set_own_feature(writer);
     struct file_header start = file_header_of(header);
     put_features(writer, &start);
+    seal_head(&writer->head, start, seal_of(writer->out.data, writer->out.size));
+    const size_t changed = sizeof(struct sealed_header);
     struct error *error = write_out(writer);
     if (error) // half a table of features would be read as records
         (void)!ftruncate(writer->options.fd, (off_t)(header->data.offset + header->data.size));
-    else if (pwrite(writer->options.fd, &start, sizeof start, 0) != sizeof start)
+    else if (pwrite(writer->options.fd, writer->head.data, changed, 0) != (ssize_t)changed)
         error = error_writing(errno, writer->options.name);
     return error;
 }
@@ -281,4 +363,7 @@ void writer_deinit(struct writer *writer)
     buffer_free(&writer->records);
     buffer_free(&writer->out);
     buffer_free(&writer->final_chunks);
+    buffer_free(&writer->round);
+    buffer_free(&writer->head);
+    vec_free(&writer->index);
 }

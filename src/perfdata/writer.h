@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "perfdata/extension.h"
 #include "perfdata/header.h"
+#include "perfdata/index.h"
 
 struct writer_options {
     int fd;
@@ -24,7 +25,11 @@ struct writer {
     u64 plain_size; // of the records, before compression
     int failure;    // errno of the first failed write
     struct ZSTD_CCtx_s *zstd;
-    struct buffer chunks, records, out, final_chunks;
+    struct buffer chunks, records, final_chunks; // queued
+    struct buffer round, out;                    // before and after compression
+    struct buffer head;                          // of a file, up to its data
+    frame_index index;
+    bool in_frame; // the last of the index has not ended
 };
 
 // Writes the header, whose events must be final. Call writer_deinit() whether or not this works.

@@ -225,6 +225,8 @@ struct error *injector_run(struct injector *injector, struct recording *recordin
                      "node writes one with --perf-prof, and Python 3.13 with -X perf_jit.");
     compiled_finish(jits, &injector->writer, &injector->jit_stored);
     set_build_id_feature(injector);
+    if (recording->reader.cut_short)
+        writer_add_final_chunk(&injector->writer, CHUNK_CUT, &(struct buffer){0});
     TRY(writer_finish(&injector->writer));
     return new_file_publish(&injector->file, recording->reader.notes);
 }

@@ -24,6 +24,7 @@ static struct error *begin_file(struct spool *spool)
     writing.compression = options->compression;
     if (options->stamped && (!spool->file.path || spool->file.in_place))
         return error_new("only regular files can have timestamps or be switched");
+    memset(&spool->facts, 0xff, sizeof spool->facts); // unlike any
     spool->named = spool->jit_named = spool->first_time = spool->last_time = 0;
     spool->header.features[FEATURE_BUILD_ID].present = false;
     spool->header.features[FEATURE_SAMPLE_TIME].present = false;
@@ -127,10 +128,11 @@ struct error *spool_flush(struct spool *spool, const struct recorder_facts *fact
     age_recent(spool, spool->options.recent_bytes, false);
     compiled_store(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
     add_names(spool);
-    if (spool->writer.records.size) {
+    if (spool->writer.records.size && memcmp(facts, &spool->facts, sizeof *facts) != 0) {
         autobuffer struct buffer chunk = {0};
         put_recorder_facts(&chunk, facts);
         writer_add_chunk(&spool->writer, CHUNK_QUALITY, &chunk);
+        spool->facts = *facts;
     }
     return writer_flush(&spool->writer);
 }

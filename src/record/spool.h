@@ -25,10 +25,11 @@ struct spool {
     // The rest is private.
     struct new_file file;
     struct buffer unwound;
-    size_t named;              // functions that the file has
-    size_t jit_named;          // and pieces of compiled code
-    u64 first_time, last_time; // of its samples
-    struct buffer recent;      // records, of which the first `recent_start` bytes are spent
+    struct recorder_facts facts; // as last written
+    size_t named;                // functions that the file has
+    size_t jit_named;            // and pieces of compiled code
+    u64 first_time, last_time;   // of its samples
+    struct buffer recent;        // records, of which the first `recent_start` bytes are spent
     size_t recent_start;
 };
 

@@ -161,6 +161,10 @@ void print_header(struct output *out, const struct reader *reader)
     }
     if (reader->format_version)
         put_format(text, "# stethos format version : %" PRIu64 "\n", reader->format_version);
+    if (reader->index.count)
+        put_format(text, "# stethos index : %" PRIu64 " samples in %zu frame%s\n",
+                   index_samples(&reader->index), reader->index.count,
+                   reader->index.count == 1 ? "" : "s");
     unsigned unknown = 0;
     for (unsigned feature = FEATURE_FIRST_UNKNOWN; feature < FEATURE_COUNT; feature++)
         unknown += header->features[feature].present && feature != FEATURE_STETHOS;
