@@ -29,7 +29,7 @@ int main() {
     for (int i = 0; i < 30000; i++)
         descend(page, 60 + i % 30), madvise(page, 4096, MADV_DONTNEED);
 }"""
-INDEX_TAG = 17
+INDEX_TAG = 32
 
 
 @pytest.fixture(params=FORMS)

@@ -19,6 +19,3 @@ void index_put(struct buffer *out, const frame_index *index);
 // Leaves the index empty if it does not fit a file of this size.
 void index_get(struct bytes chunk, u64 file_size, frame_index *index);
 u64 index_samples(const frame_index *index);
-
-#define CHUNK_INDEX 17
-#define CHUNK_CUT 18

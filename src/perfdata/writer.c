@@ -132,6 +132,8 @@ static void put_records(struct writer *writer, struct bytes records)
 static struct error *flush(struct writer *writer, bool is_last)
 {
     struct buffer *round = &writer->round, *out = &writer->out;
+    if (writer->records.size)
+        record_end(&writer->records, record_begin(&writer->records, RECORD_FINISHED_ROUND, 0));
     put_chunk_records(round, writer);
     put_bytes(round, writer->records.data, writer->records.size);
     for (struct bytes rest = bytes_of(round->data, round->size); rest.left;) {
@@ -143,8 +145,6 @@ static struct error *flush(struct writer *writer, bool is_last)
         if (writer->plain_size == span.left) // the first: it shows up a damaged start
             put_bytes(out, &seal_notice, sizeof seal_notice);
         put_records(writer, span);
-        if (!rest.left && writer->records.size)
-            record_end(out, record_begin(out, RECORD_FINISHED_ROUND, 0));
         span_end(out, start);
     }
     round->size = writer->chunks.size = writer->records.size = 0;
