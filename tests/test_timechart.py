@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from support.kernel import WORKLOAD, as_root, lane, lanes
+from support.profiles import THREADS
 from support.running import FAILURE
 from support.tracefiles import TraceFile
 
@@ -77,6 +78,44 @@ def test_options_choose_what_is_drawn(stethos, quarters):
         ["-o", "perf.data"],
     ):
         assert stethos("timechart", *words, status=FAILURE).stderr
+
+
+def test_a_process_is_drawn_with_all_its_threads(x86_guest, build):
+    program = build(THREADS, name="threads")
+    said = x86_guest(
+        f"""stethos timechart record -- sh -c 'echo $$ >pid; exec {program} 30=alpha 30=beta' >&2
+        stethos timechart -T -p threads -o - | grep 'class="name"'; echo =
+        stethos timechart -T -n 1 -p $(cat pid) -o - | grep 'class="name"'"""
+    ).stdout
+    for chart in said.split("\n=\n"):
+        assert sorted(re.findall(r">(\w+) \d+<", chart)) == ["alpha", "beta", "threads"]
+
+
+def test_it_fits_its_window_and_keeps_its_axis_in_view(stethos, browser, tmp_path):
+    trace = TraceFile()
+    for turn in range(100):
+        trace.switch(turn * 1000, 0, 100 + turn, 101 + turn, "R")
+    trace.write(tmp_path / "perf.data")
+    stethos("timechart")
+    browser.open(tmp_path / "output.svg")
+    look = """await page.setViewportSize({width, height: 800});
+        return page.evaluate(async () => {
+            scrollTo(0, 900);
+            await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+            const boxes = (selector) => [...document.querySelectorAll(selector)]
+                .map((each) => each.getBoundingClientRect().toJSON()).filter((box) => box.height);
+            return [scrollY, boxes(".empty")[0], boxes(".sum")[0], boxes(".mark"), boxes(".grid")];
+        })"""
+    for width in (700, 1900, 1280):
+        scrolled, lane_, total, marks, grid = browser(look, width=width)
+        assert (
+            scrolled == 900
+            and width - 120 < lane_["right"] < total["left"] < total["right"] < width
+        )
+        assert len(marks) > 2 and all(0 < mark["top"] < 100 for mark in marks)
+        assert all(one["right"] < other["left"] for one, other in zip(marks, marks[1:]))
+        for mark in marks:
+            assert min(abs(mark["x"] + mark["width"] / 2 - line["x"]) for line in grid) < 2
 
 
 def test_many_events_make_a_small_picture_that_keeps_the_shares(stethos, tmp_path):

@@ -126,10 +126,11 @@ static const struct option options[] = {
     OPTION_GROUP(input_options, table.input, NULL),
     OPTION('o', "output", table.output, "FILE",
            "Write to FILE instead of output.svg; - is standard output"),
-    OPTION('w', "width", style.width, "PIXELS", "The picture's width (1400)"),
+    OPTION('w', "width", style.width, "PIXELS", "A fixed width, instead of the window's"),
     OPTION_FLAG('P', "power-only", style.power_only, "Only the CPUs"),
     OPTION_FLAG('T', "tasks-only", style.tasks_only, "Only the tasks"),
-    OPTION('p', "process", style.processes, "NAME|PID", "Only these tasks; may be repeated"),
+    OPTION('p', "process", style.processes, "NAME|PID",
+           "Only this process's threads, or this thread; may be repeated"),
     OPTION('n', "proc-num", style.tasks_least, "N", "Show at least the N busiest tasks (15)"),
     OPTION_PARSED(0, "highlight", style, "NAME|TIME",
                   "Mark that task's turns, or those at least that long", option_highlight),
@@ -183,10 +184,12 @@ static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct settings settings = {
         .table.output = "output.svg",
-        .style = {.width = 1400, .tasks_least = 15, .call_least = MILLISECOND},
+        .style = {.tasks_least = 15, .call_least = MILLISECOND},
         .chart.merge_distance = MICROSECOND,
     };
     TRY(invocation_parse(call, &settings));
+    settings.style.stretches = !settings.style.width;
+    settings.style.width = settings.style.width ?: CHART_WIDTH_USUAL;
     struct error *error = check_settings(&settings);
     if (error)
         return usage_error(call, error);

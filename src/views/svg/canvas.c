@@ -20,8 +20,7 @@ void svg_script(struct buffer *out, const char *script)
 
 void svg_end(struct buffer *out, const char *script)
 {
-    if (script)
-        svg_script(out, script);
+    svg_script(out, script);
     put_text(out, "</svg>\n");
 }
 

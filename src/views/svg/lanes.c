@@ -106,7 +106,8 @@ void draw_lane(struct output *out, const struct axis *axis, const struct lane *l
 }
 
 // Marks are 1, 2 or 5 times a power of ten apart, and show times as the other commands do.
-void draw_axis(struct buffer *text, const struct axis *axis, int top, int bottom)
+void draw_axis(struct buffer *marks, struct buffer *grid, const struct axis *axis, int top,
+               int bottom)
 {
     u64 least = (axis->end - axis->start) / (u64)MAX(axis->width / MARKS_APART, 1), power = 1;
     int decimals = 9;
@@ -117,9 +118,8 @@ void draw_axis(struct buffer *text, const struct axis *axis, int top, int bottom
          mark++) {
         u64 time = mark * step;
         double x = axis_x(axis, time);
-        put_format(text,
-                   "<path class=\"grid\" d=\"M%.1f %dV%d\"/><text class=\"mark\" x=\"%.1f\" "
-                   "y=\"%d\">%.*f s</text>\n",
-                   x, top, bottom, x, top - 4, decimals, (double)time / SECOND);
+        put_format(grid, "<path class=\"grid\" d=\"M%.1f %dV%d\"/>\n", x, top, bottom);
+        put_format(marks, "<text class=\"mark\" x=\"%.1f\" y=\"%d\">%.*f s</text>\n", x, top - 4,
+                   decimals, (double)time / SECOND);
     }
 }

@@ -45,5 +45,6 @@ struct lane {
 };
 
 void draw_lane(struct output *out, const struct axis *axis, const struct lane *lane);
-// The marks of the axis, with lines down to `bottom`.
-void draw_axis(struct buffer *text, const struct axis *axis, int top, int bottom);
+// The marks of the axis go to `marks`, and lines from them down to `bottom` to `grid`.
+void draw_axis(struct buffer *marks, struct buffer *grid, const struct axis *axis, int top,
+               int bottom);

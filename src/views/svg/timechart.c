@@ -1,7 +1,9 @@
 #include "views/svg/timechart.h"
 
+#include "base/map.h"
 #include "base/parse.h"
 #include "timechart.css.h"
+#include "timechart.js.h"
 #include "views/svg/canvas.h"
 #include "views/svg/lanes.h"
 #include "views/table.h"
@@ -28,6 +30,7 @@ enum {
 struct shown_task {
     u32 index;
     u64 busy, running, bytes;
+    bool is_there; // within the axis
 };
 
 struct picture {
@@ -55,7 +58,7 @@ static const char *const call_classes[LANE_KINDS_MOST] = {"read", "write", "sync
 
 // ---- Choosing
 
-static bool is_asked_for(const struct chart_style *style, const struct chart_task *task)
+static bool is_named(const struct chart_style *style, const struct chart_task *task)
 {
     vec_each (process, &style->processes) {
         int id;
@@ -63,7 +66,15 @@ static bool is_asked_for(const struct chart_style *style, const struct chart_tas
             (parse_int(*process, &id) && (id == task->tid || id == task->pid)))
             return true;
     }
-    return !style->processes.count;
+    return false;
+}
+
+// Threads often have names of their own, so to name a process's first is to ask for them all.
+static void find_named_processes(const struct picture *picture, struct map *pids)
+{
+    vec_each (task, &picture->chart->tasks)
+        if (task->tid == task->pid && is_named(picture->style, task))
+            map_set(pids, (u32)task->pid, 0);
 }
 
 static struct shown_task weigh(const struct picture *picture, const struct chart_task *task)
@@ -73,6 +84,7 @@ static struct shown_task weigh(const struct picture *picture, const struct chart
         struct bar bar = *each;
         if (!axis_cut(&picture->axis, &bar))
             continue;
+        shown.is_there = true;
         u64 length = bar.end - bar.start;
         shown.busy += picture->of_calls || bar.kind != TASK_SLEEPING ? length : 0;
         shown.running += bar.kind == TASK_RUNNING ? length : 0;
@@ -99,17 +111,20 @@ static int by_process(const void *a, const void *b, void *tasks)
 static void choose_tasks(struct picture *picture)
 {
     const struct chart_style *style = picture->style;
+    scoped(map_deinit) struct map pids = {0};
+    find_named_processes(picture, &pids);
     vec_each (task, &picture->chart->tasks) {
-        struct shown_task shown = task->is_recorded && is_asked_for(style, task)
-                                      ? weigh(picture, task)
-                                      : (struct shown_task){0};
-        if (shown.busy)
+        bool is_asked_for = is_named(style, task) || map_get(&pids, (u32)task->pid) != NO_ID;
+        if (!task->is_recorded || (style->processes.count && !is_asked_for))
+            continue;
+        struct shown_task shown = weigh(picture, task);
+        if (shown.busy || (is_asked_for && shown.is_there))
             vec_push(&picture->tasks, shown);
     }
     vec_sort(&picture->tasks, busiest_first);
     picture->candidates = picture->tasks.count;
-    u64 enough = style->processes.count ? 0 : (picture->axis.end - picture->axis.start) / BUSY_PART;
-    size_t count = MIN(style->tasks_least, picture->candidates);
+    u64 enough = (picture->axis.end - picture->axis.start) / BUSY_PART;
+    size_t count = MIN(style->processes.count ? SIZE_MAX : style->tasks_least, picture->candidates);
     while (style->tasks_least && count < MIN(picture->candidates, TASKS_USUAL_MOST) &&
            picture->tasks.items[count].busy >= enough)
         count++;
@@ -346,6 +361,19 @@ static void draw_notes(struct picture *picture)
                   "Crowded wakeups are left out: look closer with --time or -w.");
 }
 
+// It is drawn last, because the script keeps it in the window, over the rows that scroll past.
+static void draw_head(struct picture *picture, const char *marks)
+{
+    struct buffer *text = &picture->out->text;
+    put_format(text, "<svg id=\"head\" height=\"%d\" data-left=\"%d\" data-right=\"%d\"%s>\n", TOP,
+               LEFT, RIGHT, picture->style->stretches ? " data-stretches=\"\"" : "");
+    put_text(text, "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n");
+    draw_text(picture, "title", 10, 24, "Timechart");
+    draw_text(picture, "note", 10, 42, picture->style->subtitle);
+    draw_legend(picture);
+    put_format(text, "%s</svg>\n", marks);
+}
+
 static struct error *plan(struct picture *picture)
 {
     const struct chart *chart = picture->chart;
@@ -393,9 +421,6 @@ struct error *draw_timechart(struct output *out, const struct chart *chart,
     TRY(plan(&picture));
     svg_begin(&out->text, style->width, height_of(&picture), timechart_css);
     put_text(&out->text, "<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n");
-    draw_text(&picture, "title", 10, 24, "Timechart");
-    draw_text(&picture, "note", 10, 42, style->subtitle);
-    draw_legend(&picture);
     if (picture.shows_cpus)
         draw_cpus(&picture);
     if (picture.tasks.count)
@@ -403,8 +428,10 @@ struct error *draw_timechart(struct output *out, const struct chart *chart,
     vec_each (shown, &picture.tasks)
         draw_wakeups(&picture, &chart->tasks.items[shown->index],
                      picture.top_by_task.items[shown->index] + LANE / 2);
-    draw_axis(&out->text, &picture.axis, TOP, picture.y);
+    autobuffer struct buffer marks = {0};
+    draw_axis(&marks, &out->text, &picture.axis, TOP, picture.y);
     draw_notes(&picture);
-    svg_end(&out->text, NULL);
+    draw_head(&picture, buffer_string(&marks));
+    svg_end(&out->text, timechart_js);
     return NULL;
 }

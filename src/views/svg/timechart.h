@@ -7,11 +7,13 @@
 
 enum {
     CHART_WIDTH_LEAST = 600,
+    CHART_WIDTH_USUAL = 1400,
     CHART_WIDTH_MOST = 100000,
 };
 
 struct chart_style {
     u64 width;
+    bool stretches; // to its window
     u64 start, end;
     bool power_only, tasks_only;
     string_vec processes; // names and ids; empty for the busiest
