@@ -26,7 +26,8 @@ libraries = [
   dependency('libzstd'),
   dependency('liblzma'),
   dependency('zlib'),
-  cc.find_library('deflate'),
+  cc.find_library('deflate'), # zlib streams; this inflates whole debug sections faster
+  cc.find_library('unistring'),
   dependency('libbpf', include_type: 'system'),
   dependency('libxxhash').partial_dependency(compile_args: true), # used inline
   dependency('dl'),

@@ -46,7 +46,8 @@ executable(
     ['-static', '-Wl,--gc-sections'],
     ['-Wl,--whole-archive', '-lpfm', '-lcapstone', '-lncursesw', '-Wl,--no-whole-archive'],
     ['-Wl,--undefined=tigetstr', '-Wl,--start-group', '-ltinfo', '-ldw', '-lelf', '-lbpf'],
-    ['-lzstd', '-llzma', '-lbz2', '-lz', '-ldeflate', '-liberty', '-lm', '-Wl,--end-group'],
+    ['-lzstd', '-llzma', '-lbz2', '-lz', '-ldeflate', '-liberty', '-lunistring', '-lm'],
+    '-Wl,--end-group',
     '-Wl,--no-fatal-warnings', # of getpwnam(), which reads /etc/passwd without other libraries
   ],
   build_by_default: false,

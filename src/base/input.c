@@ -1,12 +1,13 @@
 #include "base/input.h"
 
 #include "base/file.h"
+#include "base/unpacker.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <zlib.h>
+#include <unistr.h>
 
 bool input_fill(struct input *input, size_t size)
 {
@@ -61,110 +62,121 @@ static struct error *map_file(struct input *input, int fd)
     return NULL;
 }
 
-static int copy_plain(struct input *input, int spool)
+static struct bytes unread(const struct input *input)
 {
-    int failure = 0;
-    while (!failure && input_want(input, 1)) {
+    return bytes_of(input->window.at, input->window.left);
+}
+
+static bool has_magic(struct bytes start, size_t offset, const char *magic, size_t size)
+{
+    return start.left >= offset + size && memcmp(start.at + offset, magic, size) == 0;
+}
+
+// Names what holds other files, or is packed in a way that is not read.
+static struct error *refuse_container(const struct input *input, struct bytes start)
+{
+    enum {
+        TAR_MAGIC = 257
+    };
+    if (has_magic(start, TAR_MAGIC, "ustar", sizeof "ustar") ||
+        has_magic(start, TAR_MAGIC, "ustar  ", sizeof "ustar  "))
+        return error_remedy(
+            error_new("%s is a tar archive, as 'stethos archive' writes", input->name),
+            "Unpack it with 'tar xf', and name the recording that was in it.");
+    const char *program = has_magic(start, 0, "BZh", 3) && has_magic(start, 4, "1AY&SY", 6)
+                              ? "bzip2"
+                          : has_magic(start, 0, "PK\3\4", 4)     ? "zip"
+                          : has_magic(start, 0, "\4\"M\30", 4)   ? "lz4"
+                          : has_magic(start, 0, "7z\xbc\xaf", 4) ? "7z"
+                                                                 : NULL;
+    return program ? error_remedy(error_new("%s is packed with %s", input->name, program),
+                                  "Unpack it first. Only gzip, zstd and xz are read as they are.")
+                   : NULL;
+}
+
+// ---- Spools: nameless files that take an input's place
+
+static struct error *spool_failure(const struct input *input, int number)
+{
+    return error_remedy(
+        error_errno(number, "cannot unpack %s in %s", input->name, getenv("TMPDIR") ?: "/tmp"),
+        "Set TMPDIR to a directory with room for it.");
+}
+
+static struct error *spool_write(const struct input *input, int spool, const void *data,
+                                 size_t size)
+{
+    int failure = write_all(spool, data, size);
+    return failure ? spool_failure(input, failure) : NULL;
+}
+
+static struct error *copy_plain(struct input *input, int spool)
+{
+    while (input_want(input, 1)) {
         size_t size = input->window.left;
-        failure = write_all(spool, window_take(&input->window, size), size);
+        TRY(spool_write(input, spool, window_take(&input->window, size), size));
     }
-    return failure ?: input->failure;
+    return NULL;
 }
 
 // A cut stream yields what it holds, so that its reader can say what is missing.
-static int copy_inflated(struct input *input, int spool)
+static struct error *copy_unpacked(struct input *input, int spool)
 {
     enum {
-        ACCEPT_GZIP = 16,
-        STEP = 256 * KIB,
         // Only one byte, repeated, shrinks nearly as far as deflate's limit of 1,032 times.
         FREE_ALLOWANCE = 16 * MIB,
-        RATIO_MOST = 800,
+        RATIO_MAX = 800,
     };
-    autofree u8 *plain = xmalloc(STEP);
-    z_stream stream = {0};
-    if (inflateInit2(&stream, MAX_WBITS + ACCEPT_GZIP) != Z_OK)
-        out_of_memory();
-    int failure = 0;
-    i64 credit = FREE_ALLOWANCE;
-    for (bool more = true; !failure && (input_want(input, 1) || more);) {
-        size_t offered = MIN(input->window.left, STEP);
-        stream.next_in = (u8 *)input->window.at;
-        stream.avail_in = offered;
-        stream.next_out = plain;
-        stream.avail_out = STEP;
-        int result = inflate(&stream, Z_NO_FLUSH);
-        window_take(&input->window, offered - stream.avail_in);
-        more = stream.avail_out == 0;
-        credit += RATIO_MOST * (i64)(offered - stream.avail_in) - (STEP - stream.avail_out);
-        failure = credit < 0 ? E2BIG : write_all(spool, plain, STEP - stream.avail_out);
-        if (result == Z_STREAM_END)
-            inflateReset(&stream);
-        else if (result != Z_OK && result != Z_BUF_ERROR)
-            failure = EBADMSG;
+    scoped(unpacker_destroy) struct unpacker *unpacker = unpacker_create(unread(input));
+    const char *format = unpacker_format(unpacker);
+    autobuffer struct buffer plain = {0};
+    u64 taken = 0, given = 0;
+    for (input->is_cut = true; input_want(input, 1) || (input->is_cut && plain.size);) {
+        struct bytes packed = unread(input);
+        plain.size = 0;
+        enum unpacked result = unpacker_step(unpacker, &packed, &plain);
+        taken += input->window.left - packed.left;
+        window_take(&input->window, input->window.left - packed.left);
+        if (result == UNPACKED_DAMAGE)
+            return error_remedy(error_new("%s is a damaged %s file", input->name, format),
+                                "Copy it again.");
+        TRY(given ? NULL : refuse_container(input, bytes_of(plain.data, plain.size)));
+        if ((given += plain.size) > FREE_ALLOWANCE + RATIO_MAX * taken)
+            return error_remedy(error_new("%s unpacks to absurdly much", input->name),
+                                "If that is real, unpack it with '%s -d' first.", format);
+        TRY(spool_write(input, spool, plain.data, plain.size));
+        input->is_cut = result != UNPACKED_WHOLE;
     }
-    inflateEnd(&stream);
-    return failure ?: input->failure;
-}
-
-static void put_utf8(struct buffer *out, u32 point)
-{
-    static const u8 leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    put_char(out, (char)(leads[more] | point >> 6 * more));
-    while (more--)
-        put_char(out, (char)(0x80 | (point >> 6 * more & 0x3f)));
-}
-
-// Negative at the end.
-static i32 take_unit(struct input *input, bool is_big_endian)
-{
-    const u8 *bytes = input_want(input, 2) ? window_take(&input->window, 2) : NULL;
-    return bytes ? bytes[!is_big_endian] << 8 | bytes[is_big_endian] : -1;
+    return NULL;
 }
 
 // Not by iconv(), whose converters a static binary would have to find on the machine.
-static int copy_decoded(struct input *input, int spool)
+static struct error *copy_decoded(struct input *input, int spool)
 {
     enum {
-        MARK = 0xfeff,
-        HIGH = 0xd800, // and low surrogates, each of which has ten bits
-        LOW = 0xdc00
+        MARK = 0xfeff
     };
-    bool is_big_endian = take_unit(input, true) == MARK;
-    autobuffer struct buffer plain = {0};
-    int failure = 0;
-    for (i32 unit; !failure && (unit = take_unit(input, is_big_endian)) >= 0;) {
-        i32 kind = unit & ~0x3ff, low = kind == HIGH ? take_unit(input, is_big_endian) : LOW;
-        if (kind == LOW || (low & ~0x3ff) != LOW)
-            return EILSEQ;
-        put_utf8(&plain, kind == HIGH ? 0x10000 + ((unit - HIGH) << 10) + (low - LOW) : unit);
-        if (plain.size >= 64 * KIB) {
-            failure = write_all(spool, plain.data, plain.size);
-            plain.size = 0;
-        }
-    }
-    return failure ?: input->failure ?: input->window.left ? EILSEQ : write_all(spool, plain.data, plain.size);
+    size_t size = input->window.left;
+    autofree u16 *units = xmemdup(input->window.at, size);
+    if (*units != MARK)
+        swab(input->window.at, units, (ssize_t)size);
+    autofree u8 *text = size % 2 ? NULL : u16_to_u8(units, size / 2, NULL, &size);
+    return text ? spool_write(input, spool, text, size)
+                : error_remedy(error_new("%s is damaged UTF-16", input->name), "Save it as UTF-8.");
 }
 
-static struct error *spool_with(struct input *input, int (*copy)(struct input *, int))
+static struct error *spool_with(struct input *input, struct error *(*copy)(struct input *, int))
 {
-    const char *directory = getenv("TMPDIR") ?: "/tmp";
-    autofree char *path = xasprintf("%s/stethos-XXXXXX", directory);
+    autofree char *path = xasprintf("%s/stethos-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     int spool = mkostemp(path, O_CLOEXEC);
-    int failure = spool < 0 || unlink(path) != 0 ? errno : copy(input, spool);
-    if (!failure)
+    struct error *error =
+        spool < 0 || unlink(path) != 0 ? spool_failure(input, errno) : copy(input, spool);
+    if (!error && input->failure)
+        error = error_errno(input->failure, "cannot read %s", input->name);
+    if (!error)
         return map_file(input, spool);
     close_fd(&spool);
-    if (failure == E2BIG)
-        return error_remedy(error_new("%s unpacks to absurdly much", input->name),
-                            "If that is real, unpack it with gunzip first.");
-    if (failure == EILSEQ)
-        return error_remedy(error_new("%s is damaged UTF-16", input->name), "Save it as UTF-8.");
-    if (failure == EBADMSG)
-        return error_remedy(error_new("%s is a damaged gzip file", input->name), "Copy it again.");
-    return error_remedy(error_errno(failure, "cannot unpack %s in %s", input->name, directory),
-                        "Set TMPDIR to a directory with room for it.");
+    return error;
 }
 
 struct error *input_map(struct input *input)
@@ -174,6 +186,7 @@ struct error *input_map(struct input *input)
 
 struct error *input_decode_utf16(struct input *input)
 {
+    TRY(input_map(input));
     return spool_with(input, copy_decoded);
 }
 
@@ -191,9 +204,11 @@ struct error *input_open(struct input *input, const char *path)
         return error_new("%s is a terminal", input->name);
     if (S_ISREG(input->status.st_mode))
         TRY(map_file(input, input->fd));
-    if (input_want(input, 2) && memcmp(input->window.at, "\x1f\x8b", 2) == 0)
-        return spool_with(input, copy_inflated);
-    return input->failure ? error_errno(input->failure, "cannot read %s", input->name) : NULL;
+    input_want(input, PACKED_MAGIC_MAX);
+    if (input->failure)
+        return error_errno(input->failure, "cannot read %s", input->name);
+    return is_packed(unread(input)) ? spool_with(input, copy_unpacked)
+                                    : refuse_container(input, unread(input));
 }
 
 void input_trim(struct input *input)

@@ -1,4 +1,5 @@
-// A file or a pipe to read, gzipped or not. A regular file is mapped; a pipe is read as it fills.
+// A file or a pipe to read, plain or packed with gzip, zstd or xz. A regular file is mapped; a pipe
+// is read as it fills.
 #pragma once
 
 #include "base/block.h"
@@ -14,6 +15,7 @@ struct input {
     int failure;       // errno of a failed read
     const u8 *mapping; // the whole contents, or NULL for a pipe
     size_t size;
+    bool is_cut; // it was packed, and ends before its stream does
 };
 
 // "-" is standard input. Call input_deinit() whether or not this works.

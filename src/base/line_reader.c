@@ -52,6 +52,11 @@ bool line_reader_next(struct line_reader *reader, struct slice *line)
         *line = unread(input, SIZE_MAX);
         if ((reader->overlong = slice_size(*line) > LINE_SIZE_MOST))
             return false;
+        if (input->is_cut) { // so this line may lack the end of a number
+            reader->number--;
+            window_take(&input->window, slice_size(*line));
+            return false;
+        }
     }
     line->end = end ?: line->end;
     window_take(&input->window, slice_size(*line) + (end != NULL));
@@ -83,6 +88,9 @@ struct error *line_reader_finish(const struct line_reader *reader, const char *e
         return error_remedy(error_new("line %" PRIu64 " of %s is longer than %zu MB",
                                       reader->number, input->name, LINE_SIZE_MOST / MIB),
                             "Check that this is the right file.");
+    if (input->is_cut)
+        note_warning(notes, "%s is cut short: line %" PRIu64 " is the last that could be unpacked",
+                     input->name, reader->number);
     if (reader->skipped == 1)
         note_warning(notes, "%s: skipped 1 line that is not %s: line %" PRIu64, input->name,
                      expected, reader->first_skipped);

@@ -1,0 +1,30 @@
+// Unpacks gzip, zstd or xz, a piece at a time. Several streams in a row are one.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/bytes.h"
+
+enum {
+    PACKED_MAGIC_MAX = 6
+};
+
+struct unpacker;
+
+enum unpacked {
+    UNPACKED_PART,
+    UNPACKED_WHOLE, // a stream has ended; another may follow
+    UNPACKED_DAMAGE,
+};
+
+// Whether the bytes start as one of those formats does.
+bool is_packed(struct bytes start);
+// NULL if they do not.
+struct unpacker *unpacker_create(struct bytes start);
+void unpacker_destroy(struct unpacker **unpacker);
+// "gzip", "zstd" or "xz", which is also the name of its program.
+const char *unpacker_format(const struct unpacker *unpacker);
+
+// Takes some bytes off `packed`, and appends up to 256 KB to `plain`. There is no more to be had
+// from those bytes once it does neither.
+MUST_CHECK enum unpacked unpacker_step(struct unpacker *unpacker, struct bytes *packed,
+                                       struct buffer *plain);
