@@ -59,7 +59,9 @@ def test_the_output_is_the_perl_scripts(stethos, shared):
     ]
     for source, options, expected in cases:
         result = stethos("collapse", *options, corpus / source)
-        assert result.data == (corpus / expected).read_bytes(), expected
+        # The script gives a frame without a symbol a blank name, and we name it for its binary.
+        lines = (corpus / expected).read_bytes().replace(b";  ", b";[libc-2.15.so] ")
+        assert result.data == b"".join(sorted(lines.splitlines(True))), expected
 
 
 def test_names_that_the_perl_script_cuts_are_whole(stethos, shared):

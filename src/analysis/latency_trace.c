@@ -1,50 +1,48 @@
 #include "analysis/latency_trace.h"
 
-#include "base/buffer.h"
+#include "analysis/trace_headings.h"
 
 #include <math.h>
+#include <time.h>
 
 enum {
-    FIELDS_MOST = 32
+    FIELDS_MAX = 64,
+    DAY = 24 * 3600
 };
 
-#define MONTH (30 * 24 * 3600.0)
+struct tracer {
+    struct latency_trace *trace;
+    struct line_reader *reader;
+    struct notes *notes;
+    struct buffer heading_line; // the last line of words before the numbers
+    u64 heading_number;
+    struct slice headings[FIELDS_MAX];
+    struct trace_columns columns;
+    long double origin, last; // of the times
+    bool has_fractions, has_clock_times;
+};
 
-static const struct unit {
-    const char *name;
-    double ticks;
-} units[] = {{"ns", 1e9}, {"us", 1e6}, {"µs", 1e6}, {"ms", 1e3}, {"s", 1}};
+// ---- Fields
 
-double ticks_a_second(const char *unit)
+static bool starts_with_date(struct slice text)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(units); i++)
-        if (streq(unit, units[i].name))
-            return units[i].ticks;
-    return 0;
+    const char *at = text.at;
+    return slice_size(text) >= strlen("2000-01-01") && is_digit(at[0]) && is_digit(at[3]) &&
+           (at[4] == '-' || at[4] == '/') && at[7] == at[4];
 }
 
-// The unit that a heading ends in, as in "TIMEus", "time_us" or "time (us)", but not "items".
-static const struct unit *unit_of_heading(struct slice heading)
-{
-    heading.end -= slice_ends(heading, ")") || slice_ends(heading, "]");
-    for (const struct unit *unit = units; unit < units + ARRAY_SIZE(units); unit++) {
-        if (!slice_ends(heading, unit->name) || slice_is(heading, unit->name))
-            continue;
-        char before = *(heading.end - strlen(unit->name) - 1);
-        if (before < 'a' || before > 'z')
-            return unit;
-    }
-    return NULL;
-}
-
-// A unit in brackets belongs to the word before it.
+// A unit belongs to the heading before it, and a time of day to the date before it.
 static struct slice take_word(struct slice *rest)
 {
-    struct slice word = slice_take_first(rest), next = slice_trim(*rest);
-    if (slice_size(word) && !is_digit(*word.at) &&
-        (slice_starts(next, "(") || slice_starts(next, "[")))
-        word.end = slice_take_first(rest).end;
-    return word;
+    struct slice word = slice_take_first(rest), after = *rest, next = slice_take_first(&after);
+    bool is_unit = slice_starts(next, "(") || slice_starts(next, "[") || time_unit_called(next);
+    if (!slice_size(word) ||
+        !(is_digit(*word.at)
+              ? starts_with_date(word) && !slice_find(word, ":") && slice_find(next, ":")
+              : is_unit))
+        return word;
+    *rest = after;
+    return (struct slice){word.at, next.end};
 }
 
 // Takes off a field, without its quotes.
@@ -70,10 +68,11 @@ static char separator_of(struct slice line)
     for (const char *each = ";|\t"; *each; each++)
         if (memchr(line.at, *each, slice_size(line)))
             return *each;
-    bool has_comma = slice_find(line, ",");
-    struct slice first = slice_take_first(&line), second = slice_take_first(&line);
+    if (!slice_find(line, ","))
+        return ' ';
+    struct slice first = take_word(&line), second = take_word(&line);
     bool are_numbers = slice_size(second) && is_digit(first.end[-1]) && is_digit(*second.at);
-    return has_comma && !are_numbers ? ',' : ' ';
+    return are_numbers ? ' ' : ',';
 }
 
 // Fields that the line lacks are empty.
@@ -99,6 +98,30 @@ static bool parse_number(struct slice field, long double *value)
     return end == text + slice_size(field) && fabsl(*value) < 1e30;
 }
 
+// Seconds since 1970 of "2024-05-01T12:00:00.25+02:00" and its like, or since midnight of
+// "12:00:00".
+static bool parse_clock_time(struct slice field, long double *seconds)
+{
+    char text[64] = {0};
+    if (slice_size(field) >= sizeof text || !slice_find(field, ":"))
+        return false;
+    const char *at = memcpy(text, field.at, slice_size(field));
+    struct tm parts = {.tm_year = 70, .tm_mday = 1};
+    if (starts_with_date(field) && (at = strptime(at, at[4] == '-' ? "%F" : "%Y/%m/%d", &parts)))
+        at += *at == 'T';
+    if (!at || !(at = strptime(at, " %T", &parts)))
+        return false;
+    long double fraction = 0, digit = 1;
+    if (*at == '.' || *at == ',')
+        while (is_digit(*++at))
+            fraction += (*at - '0') * (digit /= 10);
+    if (*at && !streq(at, " UTC") && (!(at = strptime(at, " %z", &parts)) || *at))
+        return false;
+    long offset = parts.tm_gmtoff;
+    *seconds = timegm(&parts) - offset + fraction;
+    return true;
+}
+
 static bool has_comma_in_number(struct slice field)
 {
     for (const char *at = field.at; at < field.end; at++)
@@ -117,98 +140,232 @@ static bool has_content(struct slice line)
 
 static bool is_heading(struct slice line)
 {
-    struct slice fields[FIELDS_MOST];
-    split(line, fields, FIELDS_MOST);
-    for (size_t i = 0; i < FIELDS_MOST; i++)
+    struct slice fields[FIELDS_MAX];
+    split(line, fields, FIELDS_MAX);
+    for (size_t i = 0; i < FIELDS_MAX; i++)
         if (slice_size(fields[i]) && is_digit(*fields[i].at))
             return false;
     return true;
 }
 
-struct columns {
-    size_t time, latency;
-};
+// ---- Columns
 
-// The first of the headings, but for the one `taken`, that starts with one of the words.
-static size_t find_heading(const struct slice *headings, const char *const *words, size_t taken)
+static struct error *find_column(const struct tracer *tracer, struct slice name, size_t *column)
 {
-    for (size_t i = 0; i < FIELDS_MOST; i++)
-        for (const char *const *word = words; *word && i != taken; word++)
-            if (slice_size(headings[i]) >= strlen(*word) &&
-                strncasecmp(headings[i].at, *word, strlen(*word)) == 0)
-                return i;
-    return taken == 0;
-}
-
-static struct columns read_headings(struct slice line, struct latency_trace *trace)
-{
-    struct slice headings[FIELDS_MOST];
-    split(line, headings, FIELDS_MOST);
-    struct columns columns;
-    columns.time = find_heading(headings, (const char *[]){"time", NULL}, FIELDS_MOST);
-    columns.latency =
-        find_heading(headings, (const char *[]){"lat", "dur", "delta", NULL}, columns.time);
-    const struct unit *time = unit_of_heading(headings[columns.time]);
-    const struct unit *latency = unit_of_heading(headings[columns.latency]);
-    trace->ticks_a_second = trace->ticks_a_second ?: time ? time->ticks : 0;
-    trace->latency_unit = trace->latency_unit ?: latency ? latency->name : NULL;
-    return columns;
-}
-
-static void convert_times(struct latency_trace *trace, const char *name, struct notes *notes)
-{
-    double span = 0;
-    vec_each (point, &trace->points) {
-        point->seconds /= trace->ticks_a_second ?: 1;
-        span = fmax(span, fabs(point->seconds));
+    u64 number;
+    for (*column = 0; *column < FIELDS_MAX && slice_size(name); ++*column) {
+        struct slice heading = tracer->headings[*column];
+        if (slice_to_u64(name, &number)
+                ? number == *column + 1
+                : slice_size(heading) == slice_size(name) &&
+                      strncasecmp(heading.at, name.at, slice_size(name)) == 0)
+            return NULL;
     }
-    if (!trace->ticks_a_second && span > MONTH)
-        note_warning(notes,
-                     "%s spans %.0f days if its times are seconds. If not, add --unitstime ms, "
-                     "us or ns.",
-                     name, span / (24 * 3600));
+    return error_remedy(
+        error_new("%s has no column '%.*s'", tracer->reader->input->name, SLICE(name)),
+        "Give two headings, or numbers from 1 to %d, as in --columns 1,3.", FIELDS_MAX);
+}
+
+// A column that is not named like a time or a latency is the first that is left.
+static struct error *choose_columns(struct tracer *tracer)
+{
+    struct trace_columns *columns = &tracer->columns;
+    const char *wanted = tracer->trace->columns;
+    split(slice_of(buffer_string(&tracer->heading_line)), tracer->headings, FIELDS_MAX);
+    if (wanted) {
+        const char *comma = strchrnul(wanted, ',');
+        TRY(find_column(tracer, (struct slice){wanted, comma}, &columns->time));
+        return find_column(tracer, slice_of(comma + (*comma != 0)), &columns->latency);
+    }
+    *columns = columns_by_headings(tracer->headings, FIELDS_MAX);
+    bool is_guess = columns->time == NO_COLUMN || columns->latency == NO_COLUMN;
+    if (columns->time == NO_COLUMN)
+        columns->time = columns->latency == 0;
+    if (columns->latency == NO_COLUMN)
+        columns->latency = columns->time == 0;
+    if (is_guess && slice_size(tracer->headings[2]))
+        note_warning(tracer->notes,
+                     "%s: taking '%.*s' for the time and '%.*s' for the latency. If that is wrong, "
+                     "add --columns TIME,LATENCY",
+                     tracer->reader->input->name, SLICE(tracer->headings[columns->time]),
+                     SLICE(tracer->headings[columns->latency]));
+    return NULL;
+}
+
+// ---- Units
+
+// Times without a unit are seconds, unless they are whole numbers that make no sense as seconds.
+static const struct time_unit *guess_time_unit(const struct tracer *tracer)
+{
+    const double epoch_min = 0.9e9, epoch_max = 2.2e9; // the years 1998 to 2039, in seconds
+    const heat_point_vec *points = &tracer->trace->points;
+    double origin = fabs((double)tracer->origin), span = 0;
+    vec_each (point, points)
+        span = fmax(span, fabs(point->seconds));
+    const char *name = "s";
+    bool is_date = false;
+    for (const char *const *each = (const char *const[]){"s", "ms", "us", "ns", NULL}; *each;
+         each++) {
+        double seconds = origin / time_unit_called(slice_of(*each))->ticks;
+        if (seconds >= epoch_min && seconds < epoch_max) {
+            name = *each;
+            is_date = true;
+        }
+    }
+    bool is_sparse = span > 100 * (double)points->count;
+    if (!is_date && !tracer->has_fractions && (origin + span >= 1e6 || (is_sparse && span > DAY)))
+        name = origin < 1e14 ? "us" : "ns"; // since the machine started
+    const struct time_unit *unit = time_unit_called(slice_of(name));
+    if (unit->ticks > 1 || span > (tracer->has_fractions ? 30 * DAY : DAY) ||
+        (is_date && !tracer->has_fractions && is_sparse))
+        note_warning(
+            tracer->notes,
+            "%s gives no unit for its times. Taken as %s, they span %.6g seconds. If that "
+            "is wrong, add --unitstime with s, ms, us or ns; 'latency --raw' prints us, or "
+            "with --ns, ns",
+            tracer->reader->input->name, unit->name, span / unit->ticks);
+    return unit;
+}
+
+static void put_column(struct tracer *tracer, const char *role, size_t column, const char *unit)
+{
+    struct buffer *text = &tracer->trace->reading;
+    if (slice_size(tracer->headings[column]))
+        put_format(text, "%s from '%.*s'", role, SLICE(tracer->headings[column]));
+    else
+        put_format(text, "%s from column %zu", role, column + 1);
+    put_format(text, "%s%s", unit ? ", in " : "", unit ?: "");
+}
+
+static struct error *settle_units(struct tracer *tracer)
+{
+    struct latency_trace *trace = tracer->trace;
+    if (tracer->has_clock_times && trace->time_unit && !streq(trace->time_unit, "s"))
+        return error_remedy(error_new("%s has times of day, which are not in %s",
+                                      tracer->reader->input->name, trace->time_unit),
+                            "Leave out --unitstime.");
+    const struct time_unit *time = NULL, *latency;
+    if (!tracer->has_clock_times)
+        time = trace->time_unit ? time_unit_called(slice_of(trace->time_unit))
+                                : unit_of_heading(tracer->headings[tracer->columns.time]) ?: guess_time_unit(tracer);
+    vec_each (point, &trace->points)
+        point->seconds /= time ? time->ticks : 1;
+    if (!trace->latency_unit &&
+        (latency = unit_of_heading(tracer->headings[tracer->columns.latency])))
+        trace->latency_unit = latency->name;
+    put_column(tracer, "time", tracer->columns.time, time ? time->name : NULL);
+    put_column(tracer, "; latency", tracer->columns.latency, trace->latency_unit);
+    return NULL;
+}
+
+// ---- Lines
+
+static bool parse_time(struct tracer *tracer, struct slice field, long double *time)
+{
+    bool is_first = tracer->trace->points.count == 0;
+    if ((is_first || !tracer->has_clock_times) && parse_number(field, time)) {
+        tracer->has_clock_times = false;
+        tracer->has_fractions |= memchr(field.at, '.', slice_size(field)) != NULL;
+        return true;
+    }
+    if (!(is_first || tracer->has_clock_times) || !parse_clock_time(field, time))
+        return false;
+    // Without a date, a time belongs to the day that puts it nearest to the last.
+    if (!is_first && !starts_with_date(field))
+        *time += DAY * roundl((tracer->last - *time) / DAY);
+    tracer->last = *time;
+    return tracer->has_clock_times = true;
+}
+
+// "01/02/2024" is in January for some and in February for others.
+static bool has_local_date(struct slice field)
+{
+    size_t digits = 0;
+    while (digits < slice_size(field) && is_digit(field.at[digits]))
+        digits++;
+    struct slice rest = {field.at + digits + 1, field.end};
+    return digits && digits <= 2 && slice_size(field) >= strlen("1/2/24") &&
+           strchr("/.-", field.at[digits]) && memchr(rest.at, field.at[digits], slice_size(rest));
+}
+
+static struct error *read_point(struct tracer *tracer, struct slice line)
+{
+    struct line_reader *reader = tracer->reader;
+    heat_point_vec *points = &tracer->trace->points;
+    struct slice fields[FIELDS_MAX];
+    split(line, fields, MAX(tracer->columns.time, tracer->columns.latency) + 1);
+    struct slice when = fields[tracer->columns.time], length = fields[tracer->columns.latency];
+    long double time, latency;
+    if (parse_number(length, &latency) && parse_time(tracer, when, &time)) {
+        tracer->origin = points->count ? tracer->origin : time;
+        vec_push(points, (struct heat_point){(double)(time - tracer->origin), (double)latency});
+    } else if (has_comma_in_number(when) || has_comma_in_number(length)) {
+        return error_remedy(error_new("line %" PRIu64 " of %s has a comma within a number",
+                                      reader->number, reader->input->name),
+                            "Write numbers with a decimal point and no other marks.");
+    } else if (points->count == 0 && has_local_date(when)) {
+        return error_remedy(error_new("line %" PRIu64
+                                      " of %s has the date '%.*s', whose day could be "
+                                      "taken for its month",
+                                      reader->number, reader->input->name, SLICE(when)),
+                            "Write it as in 2024-12-31T23:59:59.");
+    } else {
+        line_reader_skip(reader, reader->number);
+    }
+    return NULL;
+}
+
+static void tracer_deinit(struct tracer *tracer)
+{
+    buffer_free(&tracer->heading_line);
+}
+
+// A comment is taken for the headings only if it names both columns.
+static bool take_heading(struct tracer *tracer, struct slice line)
+{
+    struct slice fields[FIELDS_MAX];
+    if (*line.at == '#') {
+        line.at++;
+        split(line, fields, FIELDS_MAX);
+        struct trace_columns named = columns_by_headings(fields, FIELDS_MAX);
+        if (named.time > 1 || named.latency > 1 || !is_heading(line))
+            return false;
+    } else if (!is_heading(line)) {
+        return false;
+    }
+    if (tracer->heading_number)
+        line_reader_skip(tracer->reader, tracer->heading_number);
+    tracer->heading_number = tracer->reader->number;
+    tracer->heading_line.size = 0;
+    put_bytes(&tracer->heading_line, line.at, slice_size(line));
+    return true;
 }
 
 struct error *latency_trace_read(struct latency_trace *trace, struct line_reader *reader,
                                  struct notes *notes)
 {
-    const char *name = reader->input->name;
-    long double origin = 0, time, latency;
-    struct columns columns = {0, 1};
-    autobuffer struct buffer headings = {0}; // the last line of words before the numbers
-    u64 headings_line = 0;
+    scoped(tracer_deinit) struct tracer tracer = {trace, reader, notes};
+    u64 columns_from = UINT64_MAX; // the number of the heading line that they were chosen by
     for (struct slice line; line_reader_next(reader, &line);) {
-        struct slice fields[FIELDS_MOST];
-        if (!has_content(line) || *line.at == '#')
+        if (!has_content(line) || (trace->points.count == 0 && take_heading(&tracer, line)) ||
+            *line.at == '#')
             continue;
-        if (trace->points.count == 0 && is_heading(line)) {
-            if (headings.size)
-                line_reader_skip(reader, headings_line);
-            headings_line = reader->number;
-            headings.size = 0;
-            put_bytes(&headings, line.at, slice_size(line));
-            continue;
-        }
-        if (trace->points.count == 0 && headings.size)
-            columns = read_headings(slice_of(buffer_string(&headings)), trace);
-        split(line, fields, MAX(columns.time, columns.latency) + 1);
-        if (parse_number(fields[columns.time], &time) &&
-            parse_number(fields[columns.latency], &latency)) {
-            origin = trace->points.count ? origin : time;
-            vec_push(&trace->points, (struct heat_point){(double)(time - origin), (double)latency});
-        } else if (has_comma_in_number(fields[columns.time]) ||
-                   has_comma_in_number(fields[columns.latency])) {
-            return error_remedy(error_new("line %" PRIu64 " of %s has a comma within a number",
-                                          reader->number, name),
-                                "Write numbers with a decimal point and no other marks.");
-        } else {
-            line_reader_skip(reader, reader->number);
-        }
+        if (columns_from != tracer.heading_number)
+            TRY(choose_columns(&tracer));
+        columns_from = tracer.heading_number;
+        TRY(read_point(&tracer, line));
     }
     TRY(line_reader_finish(reader, "a time and a latency", trace->points.count ? notes : NULL));
     if (trace->points.count == 0)
-        return error_remedy(error_new("%s has no line with a time and a latency", name),
-                            "Each line needs two numbers, as in '17.442 8026'.");
-    convert_times(trace, name, notes);
-    return NULL;
+        return error_remedy(
+            error_new("%s has no line with a time and a latency", reader->input->name),
+            "Each line needs two numbers, as in '17.442 8026'. If it has more columns, choose two "
+            "with --columns.");
+    return settle_units(&tracer);
+}
+
+void latency_trace_deinit(struct latency_trace *trace)
+{
+    vec_free(&trace->points);
+    buffer_free(&trace->reading);
 }

@@ -1,4 +1,5 @@
 #include "analysis/latency_trace.h"
+#include "analysis/trace_headings.h"
 #include "base/clock.h"
 #include "commands/cli/folding.h"
 #include "commands/cli/picture_options.h"
@@ -15,15 +16,19 @@ struct settings {
 
 static struct error *option_time_unit(void *field, const char *text)
 {
-    return (*(double *)field = ticks_a_second(text))
-               ? NULL
-               : error_new("'%s' is not s, ms, us or ns", text);
+    const struct time_unit *unit = time_unit_called(slice_of(text));
+    if (!unit)
+        return error_new("'%s' is not s, ms, us or ns", text);
+    *(const char **)field = unit->name;
+    return NULL;
 }
 
 #define SETTINGS struct settings
 static const struct option latency_options[] = {
-    OPTION_PARSED(0, "unitstime", trace.ticks_a_second, "UNIT",
-                  "The unit of the times: s (the default), ms, us or ns", option_time_unit),
+    OPTION(0, "columns", trace.columns, "TIME,LATENCY",
+           "Those columns, by heading or number from 1"),
+    OPTION_PARSED(0, "unitstime", trace.time_unit, "UNIT", "The unit of the times: s, ms, us or ns",
+                  option_time_unit),
     OPTION(0, "unitslabel", trace.latency_unit, "TEXT", "The unit of the latencies, for labels"),
     OPTION(0, "unitslatency", trace.latency_unit, "TEXT", NULL),
     OPTION(0, "minlat", request.least, "NUMBER", "Leave out lower latencies"),
@@ -60,7 +65,7 @@ static const struct option options[] = {
 static void settings_deinit(struct settings *settings)
 {
     folding_settings_deinit(&settings->folding);
-    vec_free(&settings->trace.points);
+    latency_trace_deinit(&settings->trace);
 }
 
 static struct error *read_latencies(struct settings *settings, struct invocation *call,
@@ -71,6 +76,7 @@ static struct error *read_latencies(struct settings *settings, struct invocation
         return usage_error(call, error_new("%s does not apply to a trace of latencies", option));
     TRY(latency_trace_read(&settings->trace, text, call->notes));
     settings->style.unit = settings->trace.latency_unit;
+    settings->style.source = buffer_string(&settings->trace.reading);
     return NULL;
 }
 
@@ -79,8 +85,9 @@ static struct error *read_samples(struct settings *settings, struct invocation *
 {
     struct heat_request *request = &settings->request;
     const char *name = source->recording.reader.input.name;
-    if (settings->trace.ticks_a_second || settings->trace.latency_unit || request->least ||
-        request->most || request->row_step || request->logarithmic || request->linear)
+    if (settings->trace.time_unit || settings->trace.columns || settings->trace.latency_unit ||
+        request->least || request->most || request->row_step || request->logarithmic ||
+        request->linear)
         return usage_error(
             call,
             error_new("%s has samples, to which the options for latencies do not apply", name));
@@ -144,6 +151,8 @@ static struct error *run(struct invocation *call)
                      map.open_top ? "all" : "most", map.lowest, map.highest);
     if (!streq(path, "-"))
         console_say(call->console, "[ stethos heatmap: wrote %s ]", path);
+    if (!streq(path, "-") && settings.style.source)
+        console_say(call->console, "[ stethos heatmap: %s ]", settings.style.source);
     return NULL;
 }
 

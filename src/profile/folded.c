@@ -60,6 +60,17 @@ struct slice without_mark(struct slice name)
     return name;
 }
 
+struct slice without_java_prefix(struct slice name, enum code_kind kind)
+{
+    if (!slice_starts(name, "L"))
+        return name;
+    struct slice class = {name.at, slice_find(name, ";") ?: name.end};
+    class.end = slice_find(class, "::") ?: class.end;
+    name.at += (kind == CODE_JIT || class.end < name.end) && slice_find(class, "/") &&
+               !slice_find(class, " ") && !slice_find(class, ":");
+    return name;
+}
+
 bool event_is_called(const char *name, const char *wanted)
 {
     const char *rest = name + (starts_with(name, wanted) ? strlen(wanted) : 0);

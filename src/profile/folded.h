@@ -71,6 +71,8 @@ u32 folded_intern_thread(struct folded *folded, struct buffer *name, i32 pid, i3
 // What a mark such as "_[k]", or the name itself, says about it.
 enum code_kind kind_of_name(struct slice name);
 struct slice without_mark(struct slice name);
+// "Ljava/io/File;::exists" is a method of java/io/File, and loses its L.
+struct slice without_java_prefix(struct slice name, enum code_kind kind);
 
 static inline const char *folded_name(const struct folded *folded, u32 node)
 {

@@ -8,6 +8,8 @@ struct import_request {
     u64 max_stack; // 0 for no limit
     struct notes *notes;
 
+    u64 counts; // on each line of folded text: 1, 2, or 0 to tell from the text
+
     // These are for `perf script` text.
     const char *event; // or NULL for the first
     const struct filter *filter;

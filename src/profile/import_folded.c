@@ -82,27 +82,67 @@ static u64 weight_of(const struct folded *folded, struct decimal count)
                : count.whole * unit + (count.billionths * unit + 500000000) / 1000000000;
 }
 
-// A name can end in a number too, as "pool 12" does, so every line must have two.
-static bool has_two_counts(const struct line_reader *reader, struct notes *notes)
+// A thread's name may start as a comment does. Its frames follow with no space between.
+static bool is_remark(struct slice line)
+{
+    if (likely(!is_comment(line)))
+        return false;
+    const char *semicolon = slice_find(line, ";");
+    struct decimal count;
+    return !semicolon || !take_count(&line, &count) || semicolon + 1 >= line.end ||
+           is_blank(semicolon[1]);
+}
+
+// What the lines would be if their last two numbers were both counts.
+struct pairing {
+    u64 lines, stacks; // the second counts those that differ
+    bool has_zero;     // as a stack that is new, or gone, would
+    u64 single;        // the number of a line that has only one, or 0
+};
+
+static struct pairing try_pairing(const struct line_reader *reader)
 {
     struct input input = *reader->input;
     struct line_reader ahead = {&input, reader->number, .terminator = reader->terminator};
-    u64 pairs = 0;
-    struct decimal count;
-    for (struct slice line; input.mapping && line_reader_next(&ahead, &line);) {
-        if (is_comment(line) || !take_count(&line, &count))
+    scoped(map_deinit) struct map seen = {0};
+    struct pairing pairing = {0};
+    struct decimal count, base;
+    for (struct slice line; !pairing.single && input.mapping && line_reader_next(&ahead, &line);) {
+        if (is_remark(line = slice_trim(line)) || !take_count(&line, &count))
             continue;
-        if (take_count(&line, &count)) {
-            pairs++;
+        if (!take_count(&line, &base)) {
+            pairing.single = ahead.number;
             continue;
         }
-        if (pairs >= PAIRS_THAT_SUGGEST_A_DIFF)
-            note_warning(notes,
-                         "line %" PRIu64 " of %s has one count, so no line is taken to have two",
-                         ahead.number, input.name);
-        return false;
+        u64 key = hash_bytes(line.at, slice_size(line));
+        pairing.lines++;
+        pairing.stacks += map_get(&seen, key) == NO_ID;
+        pairing.has_zero |= !count.whole || !base.whole;
+        map_set(&seen, key, 0);
     }
-    return pairs;
+    return pairing;
+}
+
+// A name can end in a number too, as "phase 2" does. In a comparison every line has two numbers,
+// and no stack comes twice.
+static bool has_two_counts(const struct line_reader *reader, struct notes *notes)
+{
+    struct pairing pairing = try_pairing(reader);
+    const char *name = reader->input->name;
+    if (pairing.single && pairing.lines >= PAIRS_THAT_SUGGEST_A_DIFF)
+        note_warning(notes, "line %" PRIu64 " of %s has one count, so no line is taken to have two",
+                     pairing.single, name);
+    if (pairing.single || !pairing.lines)
+        return false;
+    bool are_many = pairing.stacks >= PAIRS_THAT_SUGGEST_A_DIFF;
+    bool repeats = pairing.stacks < pairing.lines;
+    bool has_two = !repeats || (are_many && pairing.stacks > pairing.lines / 2);
+    if (repeats || !(are_many || pairing.has_zero))
+        note_warning(
+            notes, "every line of %s ends in two numbers, and the first is taken for %s", name,
+            has_two ? "a baseline's count. If it is part of a name, add --trailing-counts 1"
+                    : "part of a name. If it is a baseline's count, add --trailing-counts 2");
+    return has_two;
 }
 
 // ---- Stacks
@@ -170,11 +210,15 @@ struct error *import_folded(struct folded *folded, struct line_reader *reader,
     TRY(input_map(reader->input));
     scoped(importer_deinit) struct importer importer = {folded, request, .last = slice_of("")};
     folded->bare_counts = true;
-    folded->has_base = has_two_counts(reader, request->notes);
+    folded->has_base =
+        request->counts ? request->counts == 2 : has_two_counts(reader, request->notes);
+    u64 first_like_comment = 0;
     for (struct slice line; line_reader_next(reader, &line);) {
         struct decimal count, base = {0};
-        if (!slice_size(line = slice_trim(line)) || is_comment(line))
+        if (!slice_size(line = slice_trim(line)) || is_remark(line))
             continue;
+        if (is_comment(line) && !first_like_comment)
+            first_like_comment = reader->number;
         if (!take_count(&line, &count) || (folded->has_base && !take_count(&line, &base))) {
             line_reader_skip(reader, reader->number);
             continue;
@@ -191,6 +235,11 @@ struct error *import_folded(struct folded *folded, struct line_reader *reader,
     }
     TRY(line_reader_finish(reader, "a stack and a count",
                            folded->nodes.count ? request->notes : NULL));
+    if (first_like_comment)
+        note_warning(request->notes,
+                     "line %" PRIu64 " of %s starts with '#' but has a stack and a count, so it "
+                     "and any like it are counted",
+                     first_like_comment, reader->input->name);
     if (folded->nodes.count == 0)
         return error_remedy(error_new("%s has no stacks", reader->input->name),
                             "Give a recording, the text of 'perf script', or folded stacks such as "

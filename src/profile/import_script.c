@@ -23,6 +23,7 @@ struct importer {
     u32 event;   // the chosen one, or NO_ID
     u64 samples; // of any event
     bool blanks_end_chains;
+    bool indents; // its frames
 
     // The sample being read.
     enum place place;
@@ -178,12 +179,43 @@ static struct error *begin_sample(struct importer *importer, const struct script
 
 // ---- Lines
 
+// A thread's name may start as a comment does.
+static bool is_remark(struct slice line)
+{
+    struct script_heading heading;
+    return is_comment(line) &&
+           !(parse_script_heading(line, false, &heading) &&
+             (heading.time >= 0 || (heading.tid >= 0 && !slice_size(heading.rest))));
+}
+
 // "  spin.c:12", or "  libc.so.6[7a3b0]" where the line is not known.
 static bool is_source(struct slice line)
 {
     return slice_starts(line, "  ") && slice_size(line) > 2 && !is_blank(line.at[2]) &&
            !slice_ends((struct slice){line.at, slice_find(line, " (inlined)") ?: line.end}, ")") &&
            (slice_find(line, ":") || slice_find(line, "["));
+}
+
+// In text that has lost its indentation: "spin.c:12".
+static bool is_unindented_source(struct slice line)
+{
+    struct slice place = slice_take_first(&line);
+    const char *colon = memrchr(place.at, ':', slice_size(place));
+    u64 number;
+    return (!slice_size(line) || slice_starts(line, " (")) &&
+           (colon ? slice_to_u64((struct slice){colon + 1, place.end}, &number)
+                  : slice_ends(place, "]"));
+}
+
+// In such text, a frame without its binary is known only by following a heading. It takes a digit
+// to tell an address from a word such as "added".
+static bool is_unindented_frame(const struct importer *importer, struct slice line)
+{
+    struct slice rest = line, address = slice_take_first(&rest);
+    while (address.at < address.end && !is_digit(*address.at))
+        address.at++;
+    return is_surely_frame(line) || (importer->place == IN_CHAIN && !importer->doubtful &&
+                                     !importer->indents && slice_size(address));
 }
 
 static void add_source(struct importer *importer, struct slice line)
@@ -207,9 +239,11 @@ static struct error *read_line(struct importer *importer, struct slice line)
         importer->place = indented ? AFTER_BLANK : IN_CHAIN;
         return begin_sample(importer, &heading);
     }
-    if (in_sample && is_source(line)) {
+    if (in_sample && (indented ? is_source(line) : is_unindented_source(line))) {
         add_source(importer, line);
-    } else if (in_sample && indented && add_frame(importer, line)) {
+    } else if (in_sample && (indented || is_unindented_frame(importer, line)) &&
+               add_frame(importer, line)) {
+        importer->indents |= indented;
         importer->place = IN_CHAIN;
     } else if (!indented && importer->samples == 0 && parse_script_heading(line, true, &heading)) {
         importer->place = IN_CHAIN;
@@ -253,7 +287,7 @@ struct error *import_script(struct folded *folded, struct line_reader *reader,
         folded, request, reader, .names = {folded, request->images}, .event = NO_ID,
     };
     for (struct slice line; line_reader_next(reader, &line);) {
-        if (slice_size(line) && !is_comment(line)) {
+        if (slice_size(line) && !is_remark(line)) {
             TRY(read_line(&importer, line));
         } else if (importer.place == IN_CHAIN && !slice_size(line)) {
             importer.place = AFTER_BLANK;

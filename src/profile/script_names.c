@@ -62,18 +62,10 @@ static void put_unknown(struct script_names *names, const struct script_frame *f
     put_char(&names->name, ']');
 }
 
-// "Ljava/io/File;::exists" is a method of java/io/File.
-static bool has_java_prefix(struct slice name)
-{
-    struct slice class = {name.at, slice_find(name, ";") ?: name.end};
-    return slice_starts(name, "L") && slice_find(class, "/") && !slice_find(class, " ") &&
-           !slice_find(class, ":");
-}
-
 static void put_compiled(struct buffer *out, struct slice name)
 {
-    name = without_parameters(name);
-    for (const char *at = name.at + has_java_prefix(name); at < name.end; at++)
+    name = without_java_prefix(without_parameters(name), CODE_JIT);
+    for (const char *at = name.at; at < name.end; at++)
         if (*at != '"' && *at != '\'')
             put_char(out, (char)(*at == ';' ? ':' : *at));
 }
@@ -170,7 +162,7 @@ static void add_calls(struct script_names *names, const struct script_frame *fra
     } else if (kind == CODE_JIT) {
         add_compiled(names, frame->symbol);
     } else if (kind != CODE_USER || !add_from_binary(names, frame)) {
-        struct slice name = without_parameters(frame->symbol);
+        struct slice name = without_java_prefix(without_parameters(frame->symbol), kind);
         put_bytes(&names->name, name.at, slice_size(name));
         add_call(names, kind);
     }

@@ -157,23 +157,33 @@ bool parse_script_frame(struct slice line, struct script_frame *frame)
 {
     frame->address = slice_take_first(&line);
     frame->module = take_module(&line);
-    // perf shows a symbol that has an empty name as a blank, and that has become its name.
-    frame->symbol = slice_is(line, "  ") ? (struct slice){line.at + 1, line.end} : slice_trim(line);
+    frame->symbol = slice_trim(line);
     frame->offset = take_offset(&frame->symbol);
     return all_are(frame->address, slice_size(frame->module) ? isalnum : isxdigit);
+}
+
+bool is_surely_frame(struct slice text)
+{
+    struct script_frame frame;
+    if (!parse_script_frame(text, &frame) || !all_are(frame.address, isxdigit))
+        return false;
+    struct slice module = frame.module;
+    return slice_find(module, "/") || slice_starts(module, "[") || slice_is(module, "inlined") ||
+           frame.offset >= 0 || slice_is(frame.symbol, "[unknown]");
 }
 
 struct slice script_trailing_frame(struct slice rest)
 {
     const char *arrow = slice_find(rest, " => "); // between the ends of a branch
     rest.end = arrow ?: rest.end;
-    struct slice frame = {rest.end, rest.end};
+    struct slice frame = {rest.end, rest.end}, whole = rest;
     for (const char *before = rest.at; rest.at < rest.end; before = rest.at) {
         struct slice word = slice_take_first(&rest);
         if (word.end - before > ADDRESS_WIDTH && all_are(word, isxdigit))
             frame.at = word.at;
     }
-    return frame;
+    // Text that was pasted may have lost the padding.
+    return !slice_size(frame) && is_surely_frame(whole) ? slice_trim(whole) : frame;
 }
 
 bool looks_like_script(const struct slice *lines, size_t count)
@@ -183,11 +193,14 @@ bool looks_like_script(const struct slice *lines, size_t count)
         struct script_heading heading;
         struct script_frame frame;
         struct slice line = lines[i];
-        bool ends_in_count = is_digit(line.end[-1]);
+        struct slice rest = line, last = slice_take_last(&rest);
+        bool ends_in_count = is_digit(*last.at) && is_digit(last.end[-1]);
         if (parse_script_heading(line, false, &heading) && (heading.time >= 0 || !ends_in_count))
             lead++;
         else if (is_blank(*line.at) && parse_script_frame(line, &frame))
             lead += *line.at == '\t' || slice_size(frame.module) ? 2 : -1;
+        else if (is_surely_frame(line))
+            lead += 2;
         else
             lead -= ends_in_count && !is_blank(*line.at);
     }

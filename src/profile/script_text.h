@@ -23,6 +23,8 @@ struct script_frame {
 // `bare` also takes a heading with neither time nor event, which much other text would pass for.
 MUST_CHECK bool parse_script_heading(struct slice line, bool bare, struct script_heading *heading);
 MUST_CHECK bool parse_script_frame(struct slice line, struct script_frame *frame);
+// Whether it has an address, and a binary or an offset too, and so needs no indentation to show it.
+bool is_surely_frame(struct slice text);
 // The part of a heading's `rest` that is a frame, or nothing.
 struct slice script_trailing_frame(struct slice rest);
 

@@ -11,6 +11,12 @@ static struct error *option_inline(void *field, const char *text)
     return NULL;
 }
 
+static struct error *option_one_or_two(void *field, const char *text)
+{
+    *(u64 *)field = streq(text, "1") ? 1 : streq(text, "2") ? 2 : 0;
+    return *(u64 *)field ? NULL : error_new("'%s' is not 1 or 2", text);
+}
+
 #define SETTINGS struct folding_settings
 
 const struct option folding_options[] = {
@@ -26,6 +32,9 @@ const struct option comparison_options[] = {
     OPTION(0, "diff", base, "BASE", "Compare with the stacks in BASE"),
     OPTION_FLAG('n', "normalize", normalise, "Scale the baseline to the same total"),
     OPTION_FLAG('s', "strip-hex", strip_hex, "Make addresses in names alike, as 0x..."),
+    OPTION_PARSED(0, "trailing-counts", trailing_counts, "N",
+                  "A folded line ends in 1 count, or in 2 with the baseline's first",
+                  option_one_or_two),
     {0},
 };
 
@@ -130,6 +139,11 @@ const char *option_beyond_text(const struct folding_settings *settings,
 struct error *stack_source_fold(struct stack_source *source, struct folding_settings *settings,
                                 struct invocation *call, struct folded *folded)
 {
+    if (settings->trailing_counts && source->kind != SOURCE_OTHER_TEXT)
+        return error_remedy(
+            error_new("--trailing-counts does not apply to %s, which is not folded stacks",
+                      source->recording.reader.input.name),
+            "Leave it out.");
     if (source->kind == SOURCE_RECORDING)
         return fold_recording(&source->recording, settings, call, folded);
     bool is_script = source->kind == SOURCE_SCRIPT;
@@ -145,6 +159,7 @@ struct error *stack_source_fold(struct stack_source *source, struct folding_sett
     struct import_request request = {
         .max_stack = settings->max_stack,
         .notes = call->notes,
+        .counts = settings->trailing_counts,
         .event = settings->event,
         .filter = &settings->input.filter,
         .no_inline = settings->input.no_inline,

@@ -15,6 +15,7 @@ struct folding_settings {
     bool reversed;
 
     const char *base;
+    u64 trailing_counts; // on each line of folded text, or 0 to tell from the text
     bool normalise; // is only checked here: the command does it, as exactly as its output allows
     bool strip_hex;
 };
@@ -23,7 +24,7 @@ void folding_settings_deinit(struct folding_settings *settings);
 
 // Each is for an OPTION_GROUP on a `struct folding_settings`.
 extern const struct option folding_options[];    // --inline, --max-stack
-extern const struct option comparison_options[]; // --diff, -n, -s
+extern const struct option comparison_options[]; // --diff, -n, -s, --trailing-counts
 
 // One input, of a kind that its contents tell. Do not move it, and close it whether or not it
 // opens.

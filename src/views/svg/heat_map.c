@@ -95,6 +95,9 @@ static void draw_headings(struct picture *picture)
     put_left_out(words, map->too_late, "later ones");
     svg_text(picture->text, "id=\"subtitle\"", picture->width / 2, 3.9 * picture->em,
              take_words(picture));
+    if (picture->style->source)
+        svg_text(picture->text, "id=\"source\"", picture->width / 2, 5.3 * picture->em,
+                 picture->style->source);
 }
 
 // ---- Axes
@@ -256,7 +259,7 @@ static void measure(struct picture *picture)
     picture->width = fmax(plot + 18 * em, 56 * em); // room for the details
     picture->left = round((picture->width - plot) / 2 - 1.5 * em);
     picture->right = picture->left + plot;
-    picture->top = round(5.5 * em);
+    picture->top = round((picture->style->source ? 6.7 : 5.5) * em);
     picture->bottom = picture->top + map->rows * picture->cell_height;
 }
 

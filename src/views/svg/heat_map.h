@@ -17,6 +17,7 @@ struct heat_style {
     double font_size;
     u64 box_size; // pixels
     bool grid;
+    const char *source; // a line about where the figures came from
 };
 
 void draw_heat_map(struct output *out, const struct heat_map *map, const struct heat_style *style);
