@@ -183,7 +183,7 @@ static void take_sample(struct drain *drain, struct record record)
     struct sample sample;
     if (ring->rescue_id && id == ring->rescue_id &&
         decode_sample(drain->header, &record, &sample)) {
-        ticker_mend_sample(drain->options.sampler->state, &record, &sample, drain->mended);
+        ticker_mend_sample(drain->options.sampler, &record, &sample, drain->mended);
         record = record_at(drain->mended, NULL, false);
     }
     if (!discard_if_nameless(drain, &record) && !lose_if_backed_up(drain, &record) &&

@@ -86,11 +86,13 @@ static u64 rate_of(const struct recorder_facts *facts, const struct recorded_eve
 {
     if (!event->attr.freq && event->attr.sample_period == 1)
         return 0;
-    if (event->index < RATED_EVENTS_MAX && facts->rates[event->index])
-        return facts->rates[event->index];
-    return event->index == 0 && facts->running
-               ? (u64)((double)facts->samples * SECOND / (double)facts->running + 0.5)
-               : 0;
+    double rate = event->index < RATED_EVENTS_MAX ? (double)facts->rates[event->index] : 0;
+    if (!rate && event->index == 0 && facts->running)
+        rate = (double)facts->samples * SECOND / (double)facts->running;
+    // The counters leave out some of the time that is charged, and that tickers sample.
+    if (facts->charged > facts->running)
+        rate *= (double)facts->running / (double)facts->charged;
+    return (u64)(rate + 0.5);
 }
 
 static void add_event(const struct stream *stream, const struct recorded_event *event,

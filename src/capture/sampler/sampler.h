@@ -24,7 +24,8 @@ struct sampler {
     struct bpf bpf;
     struct sampler_state *state; // shared with the program; NULL until it is loaded
     bool copies_stacks;
-    u32 ticker; // the index of that event, or NO_ID
+    u32 ticker;      // the index of that event, or NO_ID
+    u64 tick_period; // of its timers, or 0 if that is the event's own
 };
 
 MUST_CHECK struct error *sampler_open(struct sampler *sampler, const struct event_list *events,

@@ -69,6 +69,19 @@ static struct perf_event_attr without_sampling(struct perf_event_attr attr)
     return attr;
 }
 
+static u64 nominal_period(const struct perf_event_attr *attr)
+{
+    return attr->freq ? SECOND / attr->sample_freq : attr->sample_period;
+}
+
+// At a round rate, a CPU's timer would keep step with the scheduler's tick and with programs' own
+// timers, and so meet the same part of their work every time. This makes it drift past them.
+static u64 drifting_period(const struct perf_event_attr *attr)
+{
+    u64 period = nominal_period(attr);
+    return period + (attr->freq && attr->sample_freq % 10 == 0 ? period / 331 : 0);
+}
+
 // Returns its descriptor, or -1.
 static int add_helper(struct counters *counters, u32 index, int cpu, struct perf_event_attr *attr)
 {
@@ -97,7 +110,7 @@ static struct error *negotiate(struct event *event, const struct target *target,
     return fd < 0 ? error_errno(errno, "cannot open %s", event->name) : NULL;
 }
 
-struct error *tickers_open(const struct sampler *sampler, struct counters *counters,
+struct error *tickers_open(struct sampler *sampler, struct counters *counters,
                            struct event_list *events, struct target *target,
                            struct counter_options options)
 {
@@ -118,6 +131,10 @@ struct error *tickers_open(const struct sampler *sampler, struct counters *count
         sampling[index].enable_on_exec = event->attr.enable_on_exec;
         event->attr = sampling[index];
         struct perf_event_attr attr = without_tracking(event->attr);
+        if (attr_is_clock(&attr)) {
+            attr.sample_period = sampler->tick_period = drifting_period(&attr);
+            attr.freq = 0;
+        }
         vec_each (cpu, &target->cpus)
             if (!error && runs_on(event, *cpu) && add_helper(counters, index, *cpu, &attr) < 0)
                 error = error_errno(errno, "cannot open %s on CPU %d", event->name, *cpu);
@@ -190,11 +207,11 @@ static size_t interrupt_frames(struct bytes chain, u64 entry)
     return 0;
 }
 
-void ticker_mend_sample(const struct sampler_state *state, const struct record *record,
+void ticker_mend_sample(const struct sampler *sampler, const struct record *record,
                         struct sample *sample, u8 *mended)
 {
     const struct perf_event_attr *attr = &sample->event->attr;
-    size_t frames = interrupt_frames(sample->chain, state->interrupt_entry);
+    size_t frames = interrupt_frames(sample->chain, sampler->state->interrupt_entry);
     size_t kept = frames ? sample->chain_start + 2 * sizeof(u64) : 0, cut = frames * sizeof(u64);
     memcpy(mempcpy(mended, record->data, kept), record->data + kept + cut,
            record->size - kept - cut);
@@ -204,6 +221,6 @@ void ticker_mend_sample(const struct sampler_state *state, const struct record *
         // The instruction follows the header and the identifier.
         memcpy(mended + sizeof(struct perf_event_header) + sizeof(u64), mended + kept, sizeof(u64));
     }
-    sample->period = attr->freq ? SECOND / attr->sample_freq : attr->sample_period;
+    sample->period = sampler->tick_period ?: nominal_period(attr);
     sample_store_period(sample, mended);
 }

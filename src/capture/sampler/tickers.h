@@ -20,7 +20,7 @@ const struct event *ticker_choose(const struct event_list *events, const struct 
 bool ticker_may_be_timer(const struct event *event);
 
 // Takes the place of counters_open() for a sampler that has a ticker.
-MUST_CHECK struct error *tickers_open(const struct sampler *sampler, struct counters *counters,
+MUST_CHECK struct error *tickers_open(struct sampler *sampler, struct counters *counters,
                                       struct event_list *events, struct target *target,
                                       struct counter_options options);
 // A part of sampler_attach().
@@ -30,5 +30,5 @@ MUST_CHECK struct error *tickers_attach(struct sampler *sampler, struct counters
 u64 tickers_due(const struct sampler *sampler);
 
 // Copies a rescued sample to `mended`, as its ticker would have written it.
-void ticker_mend_sample(const struct sampler_state *state, const struct record *record,
+void ticker_mend_sample(const struct sampler *sampler, const struct record *record,
                         struct sample *sample, u8 *mended);
