@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 
 #include <elf.h>
+#include <sys/prctl.h>
 
 // Skips the endbr and the bnd prefix that may come before the jump.
 static struct bytes x86_stub_jump(const u8 *code, size_t size)
@@ -100,7 +101,6 @@ static const struct arch x86_64 = {
     .sp = 7,
     .fp = 6,
     .return_column = 16,
-    .address_mask = UINT64_MAX,
     .perf_register = (const u8[]){0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8},
     .register_count = 17,
     .perf_pc = 8,
@@ -121,7 +121,6 @@ static const struct arch x86_32 = {
     .sp = 4,
     .fp = 5,
     .return_column = 8,
-    .address_mask = UINT32_MAX,
     .perf_register = (const u8[]){0, 2, 3, 1, 7, 6, 4, 5, 8},
     .register_count = 9,
     .perf_pc = 8,
@@ -143,7 +142,8 @@ static const struct arch aarch64 = {
     .fp = 29,
     .return_column = 30,
     .has_link_register = true,
-    .address_mask = (UINT64_C(1) << 48) - 1,
+    .signs_returns = true,
+    .has_vector_granule = true,
     .perf_register = in_order,
     .register_count = 32,
     .perf_pc = 32,
@@ -187,6 +187,12 @@ const struct arch *arch_native(void)
 #else
 #error "stethos runs on x86-64 and aarch64"
 #endif
+}
+
+u64 arch_native_vector_granule(void)
+{
+    int setting = arch_native()->has_vector_granule ? prctl(PR_SVE_GET_VL, 0, 0, 0, 0) : -1;
+    return setting < 0 ? 0 : (setting & PR_SVE_VL_LEN_MASK) / sizeof(u64);
 }
 
 u64 arch_unwind_registers(const struct arch *arch)

@@ -4,7 +4,10 @@
 #include "base/base.h"
 
 enum {
-    DWARF_REGISTER_COUNT = 33
+    DWARF_REGISTER_COUNT = 33,
+    // aarch64's VG, the length of an SVE vector in words, by which frames that hold such vectors
+    // are described. DWARF and sample_regs_user give it the same number.
+    VECTOR_GRANULE = 46,
 };
 
 struct arch {
@@ -15,7 +18,8 @@ struct arch {
     // DWARF's numbers for the stack and frame pointers, and for the return address column.
     u8 sp, fp, return_column;
     bool has_link_register; // a call leaves the return address there instead of pushing it
-    u64 address_mask;       // clears the signature from a return address
+    bool signs_returns;     // a return address may have a signature in its upper bits
+    bool has_vector_granule;
 
     // For each DWARF register below `register_count`, its bit in sample_regs_user.
     const u8 *perf_register;
@@ -30,7 +34,8 @@ struct arch {
     // does not say.
     bool (*ends_with_call)(const u8 code[8]);
     i64 (*call_distance)(const u8 code[8]);
-    u64 preserved; // a bit for each register that a call leaves as it was, besides the stack pointer
+    u64 preserved; // a bit for each register that a call leaves as it was, besides the stack
+                   // pointer
 
     // A signal trampoline may have no unwind data. These are the start of its code, and where the
     // interrupted registers lie above the stack pointer: the word for each DWARF number, then the
@@ -45,6 +50,9 @@ struct arch {
 const struct arch *arch_by_name(const char *name, bool narrow);
 const struct arch *arch_by_elf_machine(unsigned machine);
 const struct arch *arch_native(void);
+
+// That of this thread, which others share unless they change theirs; 0 without SVE.
+u64 arch_native_vector_granule(void);
 
 // The sample_regs_user that walking needs.
 u64 arch_unwind_registers(const struct arch *arch);

@@ -2,7 +2,6 @@
 #include "capture/counters.h"
 
 #include "base/bytes.h"
-#include "base/clock.h"
 #include "capture/attach.h"
 
 #include <sys/ioctl.h>
@@ -20,7 +19,7 @@ static bool leads(const struct counters *counters, const struct counter *counter
     return event_of(counters, counter)->leader == counter->event;
 }
 
-static void start_each(const struct counters *counters)
+void counters_start(const struct counters *counters)
 {
     vec_each (counter, counters) {
         const struct event *event = event_of(counters, counter);
@@ -41,13 +40,10 @@ static bool needs_repeating(const struct counters *counters)
     return attach_can_race(counters);
 }
 
-u64 counters_start(const struct counters *counters)
+void counters_confirm_start(const struct counters *counters)
 {
-    start_each(counters);
-    u64 started = clock_now();
     if (needs_repeating(counters))
-        start_each(counters);
-    return started;
+        counters_start(counters);
 }
 
 static bool enable_each(const struct counters *counters, const char *name, bool on)

@@ -58,9 +58,10 @@ struct reading {
 // A filter that the kernel rejects is an error here.
 MUST_CHECK struct error *counters_open(struct counters *counters, struct event_list *events,
                                        struct target *target, struct counter_options options);
-// Switches on what is neither held nor waiting for the command's exec. Returns when, by
-// clock_now().
-u64 counters_start(const struct counters *counters);
+// Switches on what is neither held nor waiting for the command's exec.
+void counters_start(const struct counters *counters);
+// Call this soon after, for the children that were forked meanwhile. It may wait for a moment.
+void counters_confirm_start(const struct counters *counters);
 // Switches every event but those `always_on`; or with a `name`, that one. False if there is none.
 bool counters_enable(const struct counters *counters, const char *name, bool on);
 // Switches off everything.

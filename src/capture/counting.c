@@ -248,9 +248,12 @@ struct error *counting_run(struct counting *counting, char *const *argv)
     run.round.knows_residence = true;
     prepare_round(&run);
 
-    run.started = counters_start(&run.counters);
+    counters_start(&run.counters);
     counters_start(&run.residence.counters);
     control_start(counting->control);
+    run.started = clock_now();
+    counters_confirm_start(&run.counters);
+    counters_confirm_start(&run.residence.counters);
     run.on_since = counting->options.held ? 0 : run.started;
     if (*argv)
         TRY(workload_release(&run.workload));

@@ -1,5 +1,6 @@
 #include "capture/negotiate.h"
 
+#include "arch/arch.h"
 #include "events/attr_fields.h"
 #include "host/permissions.h"
 #include "host/refusal.h"
@@ -35,6 +36,9 @@ static const char *drop_newest_feature(struct perf_event_attr *attr)
         attr->field ^= (bits);  \
         return name;            \
     }
+    // Only the CPU's own PMU gives it, and only since Linux 5.19.
+    DROP(sample_regs_user, (u64)arch_native()->has_vector_granule << VECTOR_GRANULE,
+         "SVE's vector length")
     DROP(inherit, (attr->sample_type & PERF_SAMPLE_READ) != 0, "group samples of new threads")
     DROP(read_format, PERF_FORMAT_LOST, "counts of lost samples")
     DROP(build_id, 1, "build ids in mappings")
@@ -148,6 +152,8 @@ int event_negotiate(struct event *event, struct placement at, bool sampling, str
         attr->exclude_callchain_kernel = 1;
     if (event->is_default && attr->sample_type & PERF_SAMPLE_STACK_USER)
         forgo_precision(event);
+    if (attr->sample_type & PERF_SAMPLE_STACK_USER && arch_native_vector_granule())
+        attr->sample_regs_user |= UINT64_C(1) << VECTOR_GRANULE;
     int fd = open_as_permitted(&attempt);
 
     bool is_cycles = attr->type == PERF_TYPE_HARDWARE &&

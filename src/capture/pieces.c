@@ -41,6 +41,9 @@ void assembly_add(struct assembly *assembly, const struct record *record)
         assembly->before_start = copy->start;
         *bytes = spare;
         *copy = (struct stack_copy){.start = head.start,
+                                    .pc = head.pc,
+                                    .sp = head.sp,
+                                    .fp = head.fp,
                                     .thread = head.thread,
                                     .slot = head.slot,
                                     .stands_for = head.stands_for,

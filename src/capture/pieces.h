@@ -14,6 +14,7 @@ enum {
 struct stack_copy {
     struct perf_event_header header; // for when it lies among records
     u64 start;
+    u64 pc, sp, fp; // at the interrupt
     u32 size; // 0 if the thread has no stack any more: it is exiting, or in the middle of exec
     u32 thread;
     u32 cost; // nanoseconds that the copying took

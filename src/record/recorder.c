@@ -89,6 +89,7 @@ static struct error *prepare(struct recorder *recorder, char *const *command)
     stream_init(&recorder->stream, &recorder->header, &recorder->drain.source,
                 &(struct stream_options){0}, recorder->notes);
     recorder->stream.images.live = true;
+    recorder->stream.walker.vector_granule = arch_native_vector_granule();
     if (may_sample_kernel(request) && (!recorder->watcher || recorder->watcher->names_kernel))
         kernel_prefetch_symbols(&recorder->stream.images);
     return recorder_open_events(recorder);
@@ -205,6 +206,7 @@ static struct error *start(struct recorder *recorder, char *const *command)
                                           recorder->request->maps_timeout, recorder->notes},
                        &recorder->target, *command);
     drain_prepend(&recorder->drain, records.data, records.size);
+    counters_confirm_start(&recorder->counters);
     TRY(recorder->waits.on ? start_waits(recorder, began) : NULL);
     TRY(*command ? workload_release(&recorder->workload) : NULL);
     control_start(&recorder->control);

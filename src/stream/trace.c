@@ -3,11 +3,13 @@
 
 #include "capture/copier.h"
 #include "capture/drain.h"
+#include "unwind/skid.h"
 
 struct tracer {
     struct stream *stream;
     const struct moment *moment;
     struct trace *trace;
+    const struct interruption *interruption; // or NULL
 };
 
 static inline void add_step(const struct tracer *tracer, u16 cpumode, u64 address, bool is_return)
@@ -76,16 +78,21 @@ static void add_walk(const struct tracer *tracer, const struct arch *arch)
 {
     const struct sample *sample = &tracer->moment->sample;
     struct stream *stream = tracer->stream;
-    enum walk_end end = walk_stack(&stream->walker, arch, &tracer->moment->thread->process->space,
-                                   sample, &tracer->trace->steps);
+    struct space *space = &tracer->moment->thread->process->space;
+    step_vec *steps = &tracer->trace->steps;
+    enum walk_end end =
+        unlikely(sample_may_skid(arch, sample))
+            ? walk_skidded(&stream->walker, arch, space, sample, tracer->interruption, steps)
+            : walk_stack(&stream->walker, arch, space, sample, steps);
     stream->quality.walk_ends[end != WALK_WHOLE && !sample->stack.left ? WALK_NO_COPY : end]++;
     tracer->trace->truncated = end != WALK_WHOLE;
     tracer->trace->outgrew = end == WALK_COPY_ENDED;
 }
 
-void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace)
+static inline void trace_from(struct stream *stream, const struct moment *moment,
+                              const struct interruption *interruption, struct trace *trace)
 {
-    const struct tracer tracer = {stream, moment, trace};
+    const struct tracer tracer = {stream, moment, trace, interruption};
     const struct sample *sample = &moment->sample;
     const struct recorded_event *event = sample->event;
     const struct arch *arch = NULL;
@@ -117,6 +124,11 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
     shown->truncated += trace->truncated;
 }
 
+void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace)
+{
+    trace_from(stream, moment, NULL, trace);
+}
+
 // ---- While recording
 
 void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
@@ -135,13 +147,13 @@ void stream_trace_live(struct stream *stream, const struct moment *moment, struc
     }
     struct moment whole = *moment;
     struct sample *sample = &whole.sample;
-    sample->stack = stack_copy_from(copy, sp);
+    sample->stack = stack_copy_from(copy, sample_may_skid(arch, sample) ? copy->sp : sp);
     if (copy->size == 0 && sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL) {
         sample->user.abi = PERF_SAMPLE_REGS_ABI_NONE; // they are of a program that is gone
         sample->chain = chain_kernel_part(sample->chain);
     }
     stream->quality.facts.skipped += copy->stands_for - 1;
-    stream_trace(stream, &whole, trace);
+    trace_from(stream, &whole, &(struct interruption){copy->pc, copy->sp, copy->fp}, trace);
     if (trace->outgrew)
         copier_learn(copier, copy, 0);
     else if (sample->user.abi && !trace->truncated)

@@ -28,7 +28,8 @@ static struct position position_of(const struct guess *guess, const struct machi
 static bool work_out(struct machine *machine, const struct value *value, u64 cfa, u64 *result)
 {
     *result = cfa;
-    if (value->base > BASE_CFA || (value->base < BASE_CFA && !machine_get(machine, value->base, result)))
+    if (value->base > BASE_CFA ||
+        (value->base < BASE_CFA && !machine_get(machine, value->base, result)))
         return false;
     *result += value->offsets[0];
     for (size_t i = 1; i <= value->loads; i++) {
@@ -87,8 +88,8 @@ enum guessed step_by_code(const struct guess *guess, struct machine *machine)
     u64 cfa, pc;
     if (inference->how != INFERRED_NOTHING && work_out(machine, &row->cfa, 0, &cfa) &&
         work_out(machine, &row->pc, cfa, &pc) &&
-        can_be_returned_to(guess, arch, pc & arch->address_mask)) {
-        move_to_caller(machine, row, cfa, pc & arch->address_mask);
+        can_be_returned_to(guess, arch, pc & machine->address_mask)) {
+        move_to_caller(machine, row, cfa, pc & machine->address_mask);
         return GUESSED_CALLER;
     }
     // A thread's first function never returns, and clears the frame pointer to say so.
@@ -114,7 +115,8 @@ static const struct inferred_row *row_after_call(const struct guess *guess,
         map_intern(&guesser->by_callee, pair_key(guess->frame, start), guesser->inferences.count);
     if (index == guesser->inferences.count) {
         struct inference *made = vec_push(&guesser->inferences, (struct inference){0});
-        if (infer_row_after_call(&guesser->inferrer, position_of(guess, machine), start, &made->row))
+        if (infer_row_after_call(&guesser->inferrer, position_of(guess, machine), start,
+                                 &made->row))
             made->how = INFERRED_FROM_START;
     }
     const struct inference *inference = &guesser->inferences.items[index];
@@ -128,7 +130,7 @@ bool step_by_scan(const struct guess *guess, struct machine *machine)
     u64 sp = machine->registers[arch->sp], word;
     for (u64 slot = sp; slot < sp + SCAN_MAX && machine_load(&reader, slot, &word);
          slot += arch->word_size) {
-        u64 pc = word & arch->address_mask, cfa;
+        u64 pc = word & machine->address_mask, cfa;
         const u8 *call = call_before(arch, guess->space, pc);
         i64 distance = call ? arch->call_distance(call) : 0;
         const struct inferred_row *row =

@@ -18,7 +18,8 @@ const struct stack_part *machine_other_stack(const struct machine *machine, u64 
 
 bool machine_load_elsewhere(struct machine *machine, u64 address, u64 *value)
 {
-    const struct stack_part *part = machine_other_stack(machine, address) ?: &machine->more->red_zone;
+    const struct stack_part *part =
+        machine_other_stack(machine, address) ?: &machine->more->red_zone;
     struct bytes word = bytes_range(bytes_of(part->bytes, part->size), address - part->address,
                                     machine->arch->word_size);
     if (word.overrun) {
@@ -55,8 +56,9 @@ static u64 pop(struct evaluation *state)
 
 static void push_register(struct evaluation *state, u64 number, u64 addend)
 {
-    u64 value;
-    state->failed |= !machine_get(state->machine, number, &value);
+    u64 value = state->machine->vector_granule;
+    if (!value || number != VECTOR_GRANULE)
+        state->failed |= !machine_get(state->machine, number, &value);
     push(state, value + addend);
 }
 
@@ -183,7 +185,7 @@ bool machine_step(struct machine *machine, Dwarf_Frame *row)
     if (dwarf_frame_register(row, arch->sp, room, &ops, &count) != 0 || count == 0)
         caller.registers[arch->sp] = cfa;
     caller.known |= UINT64_C(1) << arch->sp;
-    caller.pc = pc & arch->address_mask;
+    caller.pc = pc & machine->address_mask;
     *machine = caller;
     return true;
 }

@@ -28,7 +28,9 @@ struct machine {
     const struct arch *arch;
     u64 pc;
     u64 registers[DWARF_REGISTER_COUNT];
-    u64 known; // a bit for each register
+    u64 known;          // a bit for each register
+    u64 address_mask;   // clears the signature from a return address
+    u64 vector_granule; // or 0
 
     const u8 *stack; // the bytes from `stack_address` up
     u64 stack_address;

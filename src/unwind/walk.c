@@ -1,6 +1,7 @@
 #include "unwind/walk.h"
 
 #include "unwind/guess.h"
+#include "unwind/skid.h"
 
 #define BIT(number) (UINT64_C(1) << (number))
 
@@ -52,7 +53,7 @@ static inline bool step_by_rule(struct machine *machine, struct rule rule)
         machine_load(machine, cfa + rule.fp_offset, &machine->registers[arch->fp]))
         machine->known |= BIT(arch->fp);
     machine->registers[arch->sp] = cfa;
-    machine->pc = pc & arch->address_mask;
+    machine->pc = pc & machine->address_mask;
     return true;
 }
 
@@ -119,7 +120,8 @@ static bool step_to_goroutine(struct walk *walk, struct rule rule)
 {
     struct machine *machine = &walk->machine, caller = *machine;
     const struct stack_parts *more = machine->more;
-    const struct stack_part *here = machine_other_stack(machine, machine->registers[caller.arch->sp]);
+    const struct stack_part *here =
+        machine_other_stack(machine, machine->registers[caller.arch->sp]);
     const struct stack_part *next = here ? here + 1 : more->others;
     if (next == more->others + more->count)
         return false;
@@ -191,7 +193,8 @@ static enum guessed step_by_guess(struct walk *walk, const struct guess *guess, 
         return guessed;
     struct machine caller = *machine;
     *rule = customary_rule(guess, &caller);
-    if (!step_by_rule(&caller, *rule) || (has_code && !can_be_returned_to(guess, caller.arch, caller.pc))) {
+    if (!step_by_rule(&caller, *rule) ||
+        (has_code && !can_be_returned_to(guess, caller.arch, caller.pc))) {
         machine->lacked_register |= caller.lacked_register;
         return GUESSED_NOTHING;
     }
@@ -253,7 +256,8 @@ static enum walk_end walk_frames(struct walk *walk)
             return WALK_WHOLE;
         if (unlikely(walk->doubts_first_rule && depth == 0))
             rule = (struct rule){RULE_NONE, .has_code = rule.has_code};
-        if (rule.kind == RULE_NONE && guessed && !rule.has_code && !(mapping && mapping->image->jit) && fp == 0)
+        if (rule.kind == RULE_NONE && guessed && !rule.has_code &&
+            !(mapping && mapping->image->jit) && fp == 0)
             return WALK_WHOLE; // the end of a chain of frame pointers
 
         machine->ran_off_copy = machine->lacked_register = false;
@@ -262,13 +266,14 @@ static enum walk_end walk_frames(struct walk *walk)
         bool stepped = has_table && step_by_table(walk, rule, frame);
         if (unlikely(rule.link)) {
             note_link(walk, rule, pc, stepped);
-            has_left |= machine->registers[arch->sp] - machine->stack_address >= machine->stack_size;
+            has_left |=
+                machine->registers[arch->sp] - machine->stack_address >= machine->stack_size;
         }
         if (unlikely(guessed = !stepped)) {
             if (!walker->guesser)
                 walker->guesser = xcalloc(1, sizeof *walker->guesser);
             struct guess guess = {walker->guesser, &walker->rules, walk->space,
-                                  mapping,          frame,          interrupted};
+                                  mapping,         frame,          interrupted};
             enum guessed result = step_by_guess(walk, &guess, &rule);
             if (result == GUESSED_ROOT)
                 return WALK_WHOLE;
@@ -298,7 +303,7 @@ static struct bytes chain_from(struct machine *machine, const struct sample *sam
         bytes_fail(&chain);
     while (chain.left && fp != link)
         if (!machine_load(machine, fp + arch->word_size, &address) ||
-            (address & arch->address_mask) != get_u64(&chain) || !machine_load(machine, fp, &fp))
+            (address & machine->address_mask) != get_u64(&chain) || !machine_load(machine, fp, &fp))
             bytes_fail(&chain);
     return chain;
 }
@@ -322,11 +327,33 @@ static bool follow_chain(struct walk *walk, struct bytes chain)
     return false;
 }
 
-static enum walk_end attempt(struct walk *walk, const struct arch *arch, const struct sample *sample,
-                             size_t first_step)
+// A signature takes the bits above those that the machine's kernel gives to addresses, which may be
+// 36 to 52. No return address lies beyond the last mapping, so that shows how many matter, also in
+// a file from another machine.
+static u64 address_mask(const struct arch *arch, const struct space *space)
+{
+    if (!arch->signs_returns)
+        return arch->word_size == sizeof(u64) ? UINT64_MAX : UINT32_MAX;
+    u64 highest = space->mappings.count ? vec_last(&space->mappings)->end - 1 : UINT64_MAX;
+    return UINT64_MAX >> __builtin_clzll(highest | BIT(35));
+}
+
+static u64 vector_granule(const struct walker *walker, const struct arch *arch,
+                          const struct sample *sample)
+{
+    u64 sampled;
+    return !arch->has_vector_granule                                ? 0
+           : perf_register(&sample->user, VECTOR_GRANULE, &sampled) ? sampled
+                                                                    : walker->vector_granule;
+}
+
+static enum walk_end attempt(struct walk *walk, const struct arch *arch,
+                             const struct sample *sample, size_t first_step)
 {
     u64 few = BIT(arch->sp) | BIT(arch->fp) | BIT(arch->return_column);
     walk->machine = (struct machine){.arch = arch,
+                                     .address_mask = address_mask(arch, walk->space),
+                                     .vector_granule = vector_granule(walk->walker, arch, sample),
                                      .stack = sample->stack.at,
                                      .stack_size = sample->stack.left,
                                      .more = &walk->walker->more};
@@ -374,4 +401,5 @@ void walker_deinit(struct walker *walker)
     if (walker->guesser)
         guesser_deinit(walker->guesser);
     free(walker->guesser);
+    skid_destroy(walker->skid);
 }

@@ -26,7 +26,7 @@ enum walk_end {
     WALK_NO_RULE,
     WALK_BAD_FRAME,
     WALK_TOO_DEEP,
-    WALK_NO_COPY, // how any of those is counted if the kernel could copy no stack at all
+    WALK_NO_COPY,     // how any of those is counted if the kernel could copy no stack at all
     WALK_OTHER_STACK, // it leads to a stack that was not copied
     WALK_RED_ZONE,    // it needs what lies just below the stack pointer
     WALK_END_COUNT,
@@ -43,6 +43,8 @@ struct walk_notes {
 struct walker {
     struct rules rules;
     struct guesser *guesser; // made when first needed
+    struct skid *skid;       // likewise
+    u64 vector_granule;      // to assume for a sample that has none; or 0
     struct image *unknown;   // for an address that is not mapped
     bool thorough;           // take every step by libdw's full rows: slow, and a check on the rules
     struct stack_parts more; // the caller may fill this in before a walk, which empties it

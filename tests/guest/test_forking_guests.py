@@ -18,6 +18,6 @@ def test_probes_outlast_siblings(x86_guest, way, target):
 
 @pytest.mark.parametrize("way", ["stat", "syscalls"])
 def test_children_forked_while_attaching_count_once(x86_guest, way):
-    x86_guest.build(*forking.SERVER, name="server")
+    x86_guest.build(*forking.SERVER, "-DSLOWNESS=50", name="server")
     workers, count = forking.counted(way, x86_guest(forking.script(way, "swarm", "--tree")).stdout)
     assert count == int(workers) > 0

@@ -19,9 +19,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    SWARM_MAX = 1500
-};
+// An emulated machine wants fewer workers, and longer between them.
+#ifndef SLOWNESS
+#define SLOWNESS 1
+#endif
+#define SWARM_MAX (1500 / SLOWNESS)
 
 static int *workers, barrier[2];
 
@@ -94,7 +96,7 @@ static void siblings(void)
 static void *breed(void *unused)
 {
     while (!gate_is_open() && __atomic_load_n(workers, __ATOMIC_RELAXED) < SWARM_MAX) {
-        usleep(2000);
+        usleep(2000 * SLOWNESS);
         if (fork())
             continue;
         close(barrier[1]);

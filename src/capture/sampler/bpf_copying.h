@@ -119,10 +119,14 @@ static __always_inline const bpf_user_pt_regs_t *user_registers(void)
 }
 
 #ifdef __TARGET_ARCH_x86
+#define PROGRAM_COUNTER rip
 #define STACK_POINTER rsp
+#define FRAME_POINTER rbp
 #define GOROUTINE r14
 #else
+#define PROGRAM_COUNTER pc
 #define STACK_POINTER sp
+#define FRAME_POINTER regs[29]
 #define GOROUTINE regs[28]
 #endif
 
@@ -281,6 +285,9 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
 
     __u64 start = sp % COPIER_PAGE < BELOW_SP ? sp - sp % COPIER_PAGE : sp - BELOW_SP;
     piece->head = (struct piece_head){.start = start,
+                                      .pc = user_registers()->PROGRAM_COUNTER,
+                                      .sp = sp,
+                                      .fp = user_registers()->FRAME_POINTER,
                                       .thread = thread,
                                       .slot = index,
                                       .stands_for = stands_for,

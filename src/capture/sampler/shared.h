@@ -17,6 +17,7 @@ enum {
 // memory are left out, and a thread that has no stack left sends one empty piece.
 struct piece_head {
     __u64 start;      // the address at which the whole copy starts
+    __u64 pc, sp, fp; // the thread's at the interrupt, which a precise sample's are not
     __u32 offset;     // of this piece from there
     __u32 unchanged;  // it starts with so many bytes that are as in this ring's copy before
     __u32 size;       // and goes on with so many that follow this head

@@ -184,9 +184,11 @@ static void put_registers(struct script *script, struct registers registers)
     const char *const *name = arch ? arch->perf_register_names : NULL;
     if (registers.abi)
         put_format(&script->out->text, " ABI:%" PRIu64 " ", registers.abi);
-    for (u64 mask = registers.mask; mask && registers.values.left; mask >>= 1) {
+    for (u64 mask = registers.mask, bit = 0; mask && registers.values.left; mask >>= 1, bit++) {
+        const char *other =
+            arch && arch->has_vector_granule && bit == VECTOR_GRANULE ? "vg" : "unknown";
         if (mask & 1)
-            put_format(&script->out->text, "%5s:0x%" PRIx64 " ", name && *name ? *name : "unknown",
+            put_format(&script->out->text, "%5s:0x%" PRIx64 " ", name && *name ? *name : other,
                        get_u64(&registers.values));
         if (name && *name)
             name++;
