@@ -5,9 +5,12 @@ enum {
     PATHS_MAX = 512,       // that wait their turn
     STORES_MAX = 24,       // on one path
     CALLS_MAX = 8,         // that a path remembers
-    NESTING_MAX = 3,       // of searches for whether a callee returns
-    LOOK_BACK_MAX = 16384, // bytes, for the start of a function that has no symbol
-    STARTS_MAX = 64,       // tried among them
+    DOUBTFUL_CALL = 100, // the cost of passing a call that seems never to return; others cost 1
+    UNSEEN_JUMP = 8, // and of guessing where a jump through a register goes
+    NESTING_MAX = 4,       // of searches for whether a callee returns
+    PROLOGUE_GAP_MAX = 64, // bytes between its pushes
+    LOOK_BACK_MAX = 65536, // bytes, for the start of a function that has no symbol
+    STARTS_MAX = 8,       // tried among them
     CALL_ALIGNMENT = 16,   // of the stack pointer, by every ABI of ours
 };
 
@@ -21,13 +24,14 @@ struct path {
         struct value address, value;
     } stores[STORES_MAX];
     u32 store_count;
-    u32 call_count;
+    u32 call_count, cost;
     u64 callees[CALLS_MAX]; // 0 where it is not known
     struct value sp_at_call; // the first
     bool is_leaving;         // the last thing it did to the stack pointer was to raise it
 };
 
 struct search {
+    struct inferrer *inferrer;
     struct decoder *decoder;
     const struct arch *arch;
     struct image *image;
@@ -167,20 +171,43 @@ static bool run(struct search *search, struct path start);
 
 static struct search search_like(const struct search *model, u64 goal)
 {
-    return (struct search){model->decoder, model->arch, model->image,      model->binary,
+    return (struct search){model->inferrer, model->decoder, model->arch, model->image,      model->binary,
                            model->bias,    goal,        model->nesting + 1};
+}
+
+static bool stub_returns(const struct search *search, u64 stub)
+{
+    static const char *const endings[] = {"abort",  "exit",   "_fail",     "throw",    "_Unwind_Resume",
+                                          "longjmp", "terminate", "__cxa_bad_", "unreachable"};
+    struct symbol function;
+    if (!image_find_function(search->image, stub - search->bias, &function))
+        return true;
+    for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+        if (strstr(function.name, endings[i]))
+            return false;
+    return true;
+}
+
+static bool callee_returns(const struct search *search, u64 callee)
+{
+    struct map *known = &search->inferrer->returns;
+    u64 key = pair_key(search->image->id, callee - search->bias);
+    u32 returns = map_get(known, key);
+    if (returns != NO_ID || search->nesting >= NESTING_MAX)
+        return returns == true;
+    scoped(search_deinit) struct search inner = search_like(search, 0);
+    returns = binary_in_plt(search->binary, callee) ? stub_returns(search, callee)
+                                                    : run(&inner, path_from(callee));
+    map_set(known, key, returns);
+    return returns;
 }
 
 static bool all_callees_return(const struct search *search, const struct path *path)
 {
-    if (path->call_count > CALLS_MAX || search->nesting >= NESTING_MAX)
-        return false;
-    for (size_t i = 0; i < path->call_count; i++) {
-        scoped(search_deinit) struct search inner = search_like(search, 0);
-        if (!path->callees[i] || binary_in_plt(search->binary, path->callees[i]) ||
-            !run(&inner, path_from(path->callees[i])))
+    for (size_t i = 0; i < path->call_count; i++)
+        if (i == CALLS_MAX || !path->callees[i] || binary_in_plt(search->binary, path->callees[i]) ||
+            !callee_returns(search, path->callees[i]))
             return false;
-    }
     return true;
 }
 
@@ -233,6 +260,9 @@ static bool follow(struct search *search, struct path *path)
                 plus(path->registers[search->arch->sp], -pushed_by_call(search->arch));
         } else if (next.flow == FLOW_CALL) {
             pass_call(search, path, next.target);
+            bool is_doubtful =
+                next.target && search->nesting == 1 && !callee_returns(search, next.target);
+            path->cost += is_doubtful ? DOUBTFUL_CALL : 1;
             if (path->address == search->goal || !starts_function(search, path->address))
                 postpone(search, path, path->address);
             break;
@@ -240,6 +270,10 @@ static bool follow(struct search *search, struct path *path)
             if (!search->goal && !search->has_tail_call && path->is_leaving &&
                 (search->has_tail_call = can_return(search, path)))
                 search->found = *path;
+            // What follows a switch is one of its cases, in the same frame.
+            path->cost += UNSEEN_JUMP;
+            if (!path->is_leaving && !starts_function(search, path->address))
+                postpone(search, path, path->address);
             break;
         } else if (next.flow == FLOW_JUMP) {
             path->address = next.target;
@@ -258,7 +292,9 @@ static bool run(struct search *search, struct path start)
     while (search->waiting.count) {
         struct path *best = search->waiting.items;
         vec_each (each, &search->waiting)
-            best = each->call_count < best->call_count ? each : best;
+            best = each->cost < best->cost ? each : best;
+        if (search->has_tail_call && best->cost >= DOUBTFUL_CALL)
+            break;
         struct path path = *best;
         *best = vec_pop(&search->waiting);
         if (follow(search, &path)) {
@@ -337,45 +373,45 @@ static enum inferred infer_from_start(const struct search *model, u64 start, u64
     return has_popped_caller || row->pc.base == BASE_UNKNOWN ? INFERRED_ROOT : INFERRED_FROM_START;
 }
 
-// Whether the code at an address starts by saving a register or making room, as a function does.
-static bool is_prologue(const struct search *search, u64 address)
+static bool lowers_stack(const struct arch *arch, const struct effects *effects)
 {
-    struct bytes code = binary_bytes_at(search->binary, address);
-    if (!code.left)
-        return false;
-    struct effects first = decode_effects(search->decoder, code.at, code.left, address);
-    const struct move *last = &first.moves[MAX(first.move_count, 1) - 1];
-    return first.move_count && last->kind == MOVE_ADD && last->reg == search->arch->sp &&
-           last->base == search->arch->sp && last->offset < 0;
+    const struct move *last = &effects->moves[MAX(effects->move_count, 1) - 1];
+    return effects->move_count && last->kind == MOVE_ADD && last->reg == arch->sp &&
+           last->base == arch->sp && last->offset < 0;
 }
 
-// Without a symbol, the nearest prologue that leads here. One instruction that looks like its first
-// may be preceded by others, or be the tail of a longer one, so the frame must come out aligned,
-// and the prologue is taken as far back as it goes.
+// The first of each run of instructions that make room on the stack. Wherever decoding starts, it
+// soon falls into step with x86's instructions.
+static void find_prologues(const struct search *search, u64 from, u64 to, u64_vec *starts)
+{
+    for (u64 at = from, latest = 0; at < to;) {
+        struct bytes code = binary_bytes_at(search->binary, at);
+        struct effects next = code.left ? decode_effects(search->decoder, code.at, code.left, at)
+                                        : (struct effects){sizeof(u32)};
+        if (lowers_stack(search->arch, &next)) {
+            if (at - latest > PROLOGUE_GAP_MAX)
+                vec_push(starts, at);
+            latest = at;
+        }
+        latest = next.flow == FLOW_ONWARD || next.flow == FLOW_BRANCH ? latest : 0;
+        at += next.size;
+    }
+}
+
+// Without a symbol, the nearest prologue that leads here with the stack aligned. Pushing a call's
+// arguments looks like a prologue too, but keeps an alignment that it would have to bring about.
 static bool infer_from_any_start(const struct search *search, u64 address, struct inferred_row *row)
 {
-    enum {
-        PROLOGUE_GAP_MAX = 32
-    };
-    const struct arch *arch = search->arch;
-    u64 stride = arch->has_link_register ? sizeof(u32) : 1, reach = LOOK_BACK_MAX;
-    bool found = false;
-    for (u64 back = stride, tries = 0; back <= MIN(reach, address) && tries < STARTS_MAX;
-         back += stride) {
-        struct inferred_row candidate;
-        if (!is_prologue(search, address - back))
-            continue;
-        tries++;
-        if (infer_from_start(search, address - back, address, &candidate) != INFERRED_FROM_START ||
-            candidate.cfa.base == BASE_UNKNOWN)
-            continue;
-        reach = back + PROLOGUE_GAP_MAX;
-        if (candidate.cfa.offsets[0] % CALL_ALIGNMENT == 0) {
-            *row = candidate;
-            found = true;
-        }
+    for (u64 reach = KIB, tried_from = address; reach <= LOOK_BACK_MAX; reach *= 8) {
+        autovec u64_vec starts = {0};
+        find_prologues(search, address - MIN(reach, address & -sizeof(u32)), tried_from, &starts);
+        for (size_t tries = 0; starts.count && tries < STARTS_MAX; tries++)
+            if (infer_from_start(search, tried_from = vec_pop(&starts), address, row) ==
+                    INFERRED_FROM_START &&
+                row->cfa.base != BASE_UNKNOWN && row->cfa.offsets[0] % CALL_ALIGNMENT == 0)
+                return true;
     }
-    return found;
+    return false;
 }
 
 // ---- Positions
@@ -392,7 +428,7 @@ static bool prepare(struct inferrer *inferrer, struct position position, struct 
         &inferrer->decoders[arch->has_link_register ? 2 : arch->word_size == sizeof(u32)];
     if (!*decoder && !inferrer->lacks_decoder)
         inferrer->lacks_decoder = !succeeded(decoder_create(arch, false, decoder));
-    *search = (struct search){*decoder, arch, position.image, binary, *address - within};
+    *search = (struct search){inferrer, *decoder, arch, position.image, binary, *address - within};
     *address += !position.interrupted;
     return *decoder;
 }
@@ -428,4 +464,5 @@ void inferrer_deinit(struct inferrer *inferrer)
 {
     for (size_t i = 0; i < ARRAY_SIZE(inferrer->decoders); i++)
         decoder_destroy(inferrer->decoders[i]);
+    map_deinit(&inferrer->returns);
 }

@@ -40,6 +40,7 @@ enum inferred {
 struct inferrer {
     struct decoder *decoders[3]; // for each architecture
     bool lacks_decoder;
+    struct map returns; // by image and offset: whether that function was seen to return
 };
 
 // Where a thread is in a binary.
