@@ -149,6 +149,9 @@ static struct error *run(struct invocation *call)
 
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings.input, call, false, &recording));
+    if (!recording_is_one_file(&recording))
+        return error_remedy(error_new("%s is a directory of several files", path),
+                            "Join them first: stethos inject -i %s -o joined.data", path);
     if (!recording.reader.input.mapping)
         return error_remedy(error_new("%s is not a plain file", recording.reader.input.name),
                             "Save the recording first, and name it.");

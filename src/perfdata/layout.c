@@ -135,10 +135,6 @@ static struct error *read_file_layout(struct reader *reader, u64 header_size)
     reader->cut_short = reader->cut_short || (is_sealed && !tail_is_intact(reader, file));
     if (!reader->cut_short)
         read_features(reader, file, fields);
-    if (header->features[FEATURE_DIR_FORMAT].present)
-        return error_remedy(
-            error_new("%s is part of a 'perf record --threads' directory", input->name),
-            "Join its files first: perf inject -i DIRECTORY -o perf.data");
     return NULL;
 }
 

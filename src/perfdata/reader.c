@@ -402,6 +402,16 @@ struct error *reader_open(struct reader *reader, const char *path, struct notes 
     return NULL;
 }
 
+struct error *reader_open_bare(struct reader *reader, const char *path, const struct reader *head)
+{
+    *reader = (struct reader){
+        .header.swap = head->header.swap, .notes = head->notes, .sealed_end = UNSEALED};
+    TRY(input_open(&reader->input, path));
+    new_files_spare(&reader->input.status);
+    reader->end = reader->input.mapping ? reader->input.size : UINT64_MAX;
+    return NULL;
+}
+
 void reader_deinit(struct reader *reader)
 {
     inflater_deinit(&reader->inflater);

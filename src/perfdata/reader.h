@@ -49,6 +49,9 @@ struct reader {
 
 // "-" is standard input. Call reader_deinit() whether or not this works.
 MUST_CHECK struct error *reader_open(struct reader *reader, const char *path, struct notes *notes);
+// Opens a file of nothing but records, which belong to the recording that `head` reads.
+MUST_CHECK struct error *reader_open_bare(struct reader *reader, const char *path,
+                                          const struct reader *head);
 void reader_deinit(struct reader *reader);
 
 // The same as `source.next`. Damage ends the records with a warning, not an error.

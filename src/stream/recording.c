@@ -141,8 +141,9 @@ static void queue_samples(struct recording *recording)
 static struct error *next_record(struct record_source *source, struct record *record)
 {
     struct recording *recording = (struct recording *)source;
-    queue_samples(recording);
-    TRY(reader_next(&recording->reader, record));
+    if (likely(recording->records == &recording->reader.source))
+        queue_samples(recording);
+    TRY(recording->records->next(recording->records, record));
     return catch_up(recording);
 }
 
@@ -204,6 +205,25 @@ static void describe_origin(struct images *images, const struct reader *reader)
     images->directory = intern_text(&images->strings, dirname(path));
 }
 
+static struct error *open_records(struct recording *recording, const char *path,
+                                  struct notes *notes)
+{
+    struct reader *reader = &recording->reader;
+    autofree char *head = is_recording_directory(path) ? xasprintf("%s/data", path) : NULL;
+    TRY(reader_open(reader, head ?: path, notes));
+    recording->records = &reader->source;
+    if (reader->header.features[FEATURE_DIR_FORMAT].present) {
+        reader->header.features[FEATURE_DIR_FORMAT].present = false; // a copy is one file
+        TRY(directory_open(&recording->directory, reader));
+        recording->records = &recording->directory.source;
+    }
+    if (header_defers_chains(&reader->header)) {
+        joiner_init(&recording->joiner, &reader->header, recording->records);
+        recording->records = &recording->joiner.source;
+    }
+    return NULL;
+}
+
 struct error *recording_open(struct recording *recording, const char *path,
                              const struct stream_options *options, struct notes *notes)
 {
@@ -212,7 +232,7 @@ struct error *recording_open(struct recording *recording, const char *path,
         .progress = notes,
         .kernel_namer = {stream_name_kernel_address, &recording->stream},
     };
-    TRY(reader_open(&recording->reader, path, notes));
+    TRY(open_records(recording, path, notes));
     stream_init(&recording->stream, &recording->reader.header, &recording->source, options, notes);
     describe_origin(&recording->stream.images, &recording->reader);
     return catch_up(recording);
@@ -256,6 +276,8 @@ void recording_close(struct recording *recording)
 {
     stream_deinit(&recording->stream);
     tracepoints_deinit(&recording->tracepoints);
+    joiner_deinit(&recording->joiner);
+    directory_deinit(&recording->directory);
     reader_deinit(&recording->reader);
     if (recording->merged)
         recording_close(recording->merged);

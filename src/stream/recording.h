@@ -2,7 +2,8 @@
 #pragma once
 
 #include "events/tracepoint.h"
-#include "perfdata/reader.h"
+#include "perfdata/deferred.h"
+#include "perfdata/directory.h"
 #include "stream/stream.h"
 
 struct recording {
@@ -15,6 +16,9 @@ struct recording {
     struct recording *merged;         // the next whose profile was added to this one's; owned
 
     // The rest is private.
+    struct directory directory;
+    struct joiner joiner;
+    struct record_source *records; // the reader, or the last of these two that is put after it
     struct quality merged_quality;
     size_t named_events;
     size_t time_offset; // the sample_time_offset() of all events, or 0
@@ -27,6 +31,11 @@ MUST_CHECK struct error *recording_open(struct recording *recording, const char 
                                         const struct stream_options *options, struct notes *notes);
 // A zeroed one is left alone.
 void recording_close(struct recording *recording);
+
+static inline bool recording_is_one_file(const struct recording *recording)
+{
+    return !recording->directory.head;
+}
 
 // stream_next(), in bounded memory and with progress; and the same for the samples alone.
 MUST_CHECK struct error *recording_next(struct recording *recording, struct moment *moment);

@@ -5,12 +5,12 @@ enum {
     PATHS_MAX = 512,       // that wait their turn
     STORES_MAX = 24,       // on one path
     CALLS_MAX = 8,         // that a path remembers
-    DOUBTFUL_CALL = 100, // the cost of passing a call that seems never to return; others cost 1
-    UNSEEN_JUMP = 8, // and of guessing where a jump through a register goes
+    DOUBTFUL_CALL = 100,   // the cost of passing a call that seems never to return; others cost 1
+    UNSEEN_JUMP = 8,       // and of guessing where a jump through a register goes
     NESTING_MAX = 4,       // of searches for whether a callee returns
     PROLOGUE_GAP_MAX = 64, // bytes between its pushes
     LOOK_BACK_MAX = 65536, // bytes, for the start of a function that has no symbol
-    STARTS_MAX = 8,       // tried among them
+    STARTS_MAX = 8,        // tried among them
     CALL_ALIGNMENT = 16,   // of the stack pointer, by every ABI of ours
 };
 
@@ -25,7 +25,7 @@ struct path {
     } stores[STORES_MAX];
     u32 store_count;
     u32 call_count, cost;
-    u64 callees[CALLS_MAX]; // 0 where it is not known
+    u64 callees[CALLS_MAX];  // 0 where it is not known
     struct value sp_at_call; // the first
     bool is_leaving;         // the last thing it did to the stack pointer was to raise it
 };
@@ -36,8 +36,8 @@ struct search {
     const struct arch *arch;
     struct image *image;
     const struct binary *binary;
-    u64 bias;  // a link address less this is the offset
-    u64 goal;  // the link address to reach, or 0 for any return
+    u64 bias; // a link address less this is the offset
+    u64 goal; // the link address to reach, or 0 for any return
     int nesting;
 
     VEC(struct path) waiting;
@@ -171,14 +171,15 @@ static bool run(struct search *search, struct path start);
 
 static struct search search_like(const struct search *model, u64 goal)
 {
-    return (struct search){model->inferrer, model->decoder, model->arch, model->image,      model->binary,
-                           model->bias,    goal,        model->nesting + 1};
+    return (struct search){model->inferrer, model->decoder, model->arch, model->image,
+                           model->binary,   model->bias,    goal,        model->nesting + 1};
 }
 
 static bool stub_returns(const struct search *search, u64 stub)
 {
-    static const char *const endings[] = {"abort",  "exit",   "_fail",     "throw",    "_Unwind_Resume",
-                                          "longjmp", "terminate", "__cxa_bad_", "unreachable"};
+    static const char *const endings[] = {"abort",     "exit",           "_fail",
+                                          "throw",     "_Unwind_Resume", "longjmp",
+                                          "terminate", "__cxa_bad_",     "unreachable"};
     struct symbol function;
     if (!image_find_function(search->image, stub - search->bias, &function))
         return true;
@@ -205,7 +206,8 @@ static bool callee_returns(const struct search *search, u64 callee)
 static bool all_callees_return(const struct search *search, const struct path *path)
 {
     for (size_t i = 0; i < path->call_count; i++)
-        if (i == CALLS_MAX || !path->callees[i] || binary_in_plt(search->binary, path->callees[i]) ||
+        if (i == CALLS_MAX || !path->callees[i] ||
+            binary_in_plt(search->binary, path->callees[i]) ||
             !callee_returns(search, path->callees[i]))
             return false;
     return true;
@@ -447,7 +449,8 @@ enum inferred infer_row(struct inferrer *inferrer, struct position position,
     if (image_find_function(position.image, position.offset - !position.interrupted, &function) &&
         !function.nameless && !strstr(function.name, ".cold"))
         how = infer_from_start(&search, function.start + search.bias, address, row);
-    return how ?: infer_from_any_start(&search, address, row) ? INFERRED_FROM_START
+    return how
+               ?: infer_from_any_start(&search, address, row) ? INFERRED_FROM_START
                                                               : INFERRED_NOTHING;
 }
 

@@ -30,7 +30,7 @@ static bool names_input(const struct invocation *call)
         if (ends_with(word, endings[i]))
             return true;
     struct stat status;
-    return streq(word, "-") ||
+    return streq(word, "-") || is_recording_directory(word) ||
            (stat(word, &status) == 0 && !S_ISDIR(status.st_mode) && access(word, X_OK) != 0);
 }
 
