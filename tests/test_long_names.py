@@ -33,6 +33,8 @@ SHORTENED = [
         "…::find(…)::{lambda(…)#1}::operator()",
     ),  # fmt: skip
     (DROP, 29, "<…Vec<…> as …Drop>::drop"),
+    ("llvm::ModuleToFunctionPassAdaptor::run", 25, "…FunctionPassAdaptor::run"),
+    ("librustc_driver-4c3beb75.so+0x9643b0", 16, "librus…+0x9643b0"),
     (DROP, 10, "…::drop"),
     (SORT, 40, "core::…::stable::quicksort::partition"),
     (SORT + "::{{closure}}", 26, "…::partition::{{closure}}"),

@@ -5,6 +5,8 @@
 
 /** An operator's name and an arrow are words, so that their signs open and close nothing. */
 const NAME_TOKENS = /\boperator(?:\(\)|<=>|<<=?|>>=?|[<>]=?|->\*?)|->|::(?!<)|[\w\x80-\uffff]+|[^]/g;
+/** The least of a word that is worth keeping. */
+const PIECE_MIN = 4;
 const NAME_WORD = /^[\w\x80-\uffff]/;
 
 /**
@@ -60,20 +62,34 @@ function shortenName(name, room) {
     const cut = (/** @type {string} */ text) =>
         fits(text) ? text : [...text.slice(0, 2 * room)].slice(0, room - 1).join("") + "…";
     if (room < 1) return "";
-    if (fits(name) || !name.includes("::")) return cut(name);
+    if (fits(name)) return name;
+    const plain = () => {
+        const offset = /\+0x[^+]*$/.exec(name)?.[0] ?? "";
+        const left = room - [...offset].length;
+        return offset && left >= PIECE_MIN
+            ? [...name].slice(0, left - 1).join("") + "…" + offset
+            : cut(name);
+    };
+    if (!name.includes("::")) return plain();
 
     const tokens = name.match(NAME_TOKENS) ?? [];
     let scopes = [name];
     for (let depthMax = 2; depthMax >= 0; depthMax--) {
         scopes = scopesOf(tokens, depthMax);
-        if (scopes.length === 0) return cut(name);
+        if (scopes.length === 0) return plain();
         if (fits(scopes.join("::"))) return scopes.join("::");
     }
     const own = ownScope(scopes);
     const from = (/** @type {number} */ first) => scopes.slice(first).join("::");
     const forms = [];
     for (let first = 2; first < own; first++) forms.push(`${scopes[0]}::…::${from(first)}`);
-    for (let first = Math.max(own - 1, 1); first <= own; first++) forms.push(`…::${from(first)}`);
+    if (own > 1) forms.push(`…::${from(own - 1)}`);
+    if (own > 0) {
+        const owner = /^\w*/.exec(scopes[own - 1])?.[0] ?? "";
+        const kept = Math.min(room - [...`…::${from(own)}`].length, owner.length);
+        if (kept >= PIECE_MIN) forms.push(`…${owner.slice(-kept)}::${from(own)}`);
+        forms.push(`…::${from(own)}`);
+    }
     return forms.find(fits) ?? cut(from(own));
 }
 

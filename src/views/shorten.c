@@ -7,7 +7,8 @@
 
 enum {
     DEPTH_MAX = 2, // of the brackets in a name that does not fit whole
-    HASH_LENGTH = 16
+    HASH_LENGTH = 16,
+    PIECE_MIN = 4 // the least of a word that is worth keeping
 };
 
 // A name with less in its brackets.
@@ -46,6 +47,18 @@ static void put_cut(struct buffer *out, const char *text, size_t room, const cha
         size++;
     put_bytes(out, text, size);
     put_text(out, mark);
+}
+
+static void put_plain(struct buffer *out, const char *name, size_t room, const char *mark)
+{
+    const char *offset = strrchr(name, '+');
+    if (!offset || !starts_with(offset, "+0x") || !fits(offset, MAX(room, PIECE_MIN) - PIECE_MIN)) {
+        put_cut(out, name, room, mark);
+        return;
+    }
+    autofree char *binary = xstrndup(name, offset - name);
+    put_cut(out, binary, room - characters_in(offset, strlen(offset)), mark);
+    put_text(out, offset);
 }
 
 static bool is_letter(char c)
@@ -136,6 +149,20 @@ static bool put_with_gap(struct buffer *out, struct outline *outline, size_t kep
     return true;
 }
 
+// Many functions are called "run", so the end of the class's name is worth more than a gap.
+static bool put_with_class(struct buffer *out, struct outline *outline, size_t own, size_t room,
+                           const char *mark)
+{
+    const char *class = scope_at(outline, own - 1), *function = scope_at(outline, own);
+    size_t length = 0, used = strlen("~::") + characters_in(function, strlen(function));
+    while (isalnum((u8) class[length]) || class[length] == '_')
+        length++;
+    size_t kept = room > used ? MIN(room - used, length) : 0;
+    if (kept >= PIECE_MIN)
+        put_format(out, "%s%.*s::%s", mark, (int)kept, class + length - kept, function);
+    return kept >= PIECE_MIN;
+}
+
 void put_shortened(struct buffer *out, const char *name, size_t room, const char *mark)
 {
     if (!room)
@@ -149,7 +176,7 @@ void put_shortened(struct buffer *out, const char *name, size_t room, const char
             return;
         }
         if (!has_scopes || !draw_outline(&outline, name, depth, mark)) {
-            put_cut(out, name, room, mark);
+            put_plain(out, name, room, mark);
             return;
         }
     }
@@ -157,8 +184,9 @@ void put_shortened(struct buffer *out, const char *name, size_t room, const char
     for (size_t first = 2; first < own; first++)
         if (put_with_gap(out, &outline, outline.scopes.items[1], first, room, mark))
             return;
-    for (size_t first = MAX(own, 2) - 1; first <= own; first++)
-        if (put_with_gap(out, &outline, 0, first, room, mark))
-            return;
+    if ((own > 1 && put_with_gap(out, &outline, 0, own - 1, room, mark)) ||
+        (own > 0 && (put_with_class(out, &outline, own, room, mark) ||
+                     put_with_gap(out, &outline, 0, own, room, mark))))
+        return;
     put_cut(out, scope_at(&outline, own), room, mark);
 }

@@ -5,9 +5,10 @@
 //     std::vector<…pair<int, …Row>, …allocator<…> >::push_back     paths in brackets
 //     std::vector<…>::push_back                                    brackets, the deepest first
 //     app::…::Table::find                                          scopes between
-//     …::Table::find    …::find    find    fi…
+//     …::Table::find    …able::find    …::find    find    fi…
 //
-// Any other name is cut at its end. names.js does the same in a browser.
+// Any other name is cut at its end, or before an offset: "librus…+0x9643b0". names.js does the same
+// in a browser.
 #pragma once
 
 #include "base/buffer.h"
