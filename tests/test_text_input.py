@@ -37,6 +37,8 @@ def rows(form, times=(0, 1500, 2500)):
         ("TIMENS latencyms", "{t}000000 {l}"),
         ("latency [milliseconds],ts_ms", "{l},{t}"),
         ("request_id,response_time_ms,timestamp_ms", "7,{l},{t}"),
+        ("time,latency\n(ms),(ms)", "{t},{l}"),
+        ("time latency\nms ms", "{t} {l}"),
         ("# time_ms latency_ms", "{t} {l}"),
     ],
 )
@@ -59,6 +61,24 @@ def test_times_of_day(stethos, times, separator):
     text = f"ts,latency_ms\n{rows('{t},{l}', times)}".replace(",", separator)
     result = given(stethos, "heatmap", text, *GRID)
     assert (cells(result.data), result.stderr) == (IN_MS, "")
+
+
+@pytest.mark.parametrize("form", ["{l},{t}", '"{l}","{t}"'])
+def test_a_space_in_a_time_separates_nothing(stethos, form):
+    times = [f"2024-05-03 13:04:0{second}" for second in range(3)]
+    assert cells(given(stethos, "heatmap", "lat_ms,ts\n" + rows(form, times), *GRID).data) == IN_MS
+
+
+@pytest.mark.parametrize(
+    "text, status, words",
+    [
+        ("1;1.200\n2;1.350\n", 0, "marks thousands"),
+        ("45415.54444,5\n45415.54446,7\n", 0, "spreadsheet's days"),
+        ("time,latency\n1,12 ms\n", 1, "line 2 has '1' and '12 ms'"),
+    ],
+)
+def test_what_a_spreadsheet_makes_doubtful_is_named(stethos, text, status, words):
+    assert words in given(stethos, "heatmap", text, status=status).stderr
 
 
 def test_the_picture_and_the_message_say_what_was_used(stethos, tmp_path):

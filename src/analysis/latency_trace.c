@@ -7,6 +7,7 @@
 
 enum {
     FIELDS_MAX = 64,
+    QUOTED_MAX = 40,
     DAY = 24 * 3600
 };
 
@@ -17,7 +18,11 @@ struct tracer {
     struct buffer heading_line; // the last line of words before the numbers
     u64 heading_number;
     struct slice headings[FIELDS_MAX];
+    const struct time_unit *units[FIELDS_MAX]; // from a row of their own, under the headings
     struct trace_columns columns;
+    char separator;           // of the first point
+    u64 maybe_thousands;      // how many latencies have a point where a mark of thousands could be
+    struct buffer fault;      // what is wrong with the first line that has no point
     long double origin, last; // of the times
     bool has_fractions, has_clock_times;
 };
@@ -71,7 +76,8 @@ static char separator_of(struct slice line)
     if (!slice_find(line, ","))
         return ' ';
     struct slice first = take_word(&line), second = take_word(&line);
-    bool are_numbers = slice_size(second) && is_digit(first.end[-1]) && is_digit(*second.at);
+    bool are_numbers = slice_size(second) && is_digit(first.end[-1]) && is_digit(*second.at) &&
+                       !slice_find(second, ":");
     return are_numbers ? ' ' : ',';
 }
 
@@ -227,6 +233,31 @@ static const struct time_unit *guess_time_unit(const struct tracer *tracer)
     return unit;
 }
 
+static const struct time_unit *unit_of_column(const struct tracer *tracer, size_t column)
+{
+    return unit_of_heading(tracer->headings[column]) ?: tracer->units[column];
+}
+
+// Spreadsheets write some numbers that could mean two things.
+static void warn_of_spreadsheet(const struct tracer *tracer, bool time_has_unit)
+{
+    const double day_min = 36526, day_max = 51136; // the years 2000 to 2039
+    const heat_point_vec *points = &tracer->trace->points;
+    const char *name = tracer->reader->input->name;
+    if (tracer->separator == ';' && tracer->maybe_thousands == points->count)
+        note_warning(tracer->notes,
+                     "%s: the point in a latency such as %.3f is taken as a decimal point. If it "
+                     "marks thousands, remove it",
+                     name, points->items->value);
+    if (tracer->separator != ' ' && !time_has_unit && tracer->has_fractions &&
+        tracer->origin >= day_min && tracer->origin < day_max &&
+        fabs(vec_last(points)->seconds) < 1)
+        note_warning(tracer->notes,
+                     "%s: times such as %.5Lf are taken as seconds. If they are a spreadsheet's "
+                     "days, save them as in 2024-12-31T23:59:59",
+                     name, tracer->origin);
+}
+
 static void put_column(struct tracer *tracer, const char *role, size_t column, const char *unit)
 {
     struct buffer *text = &tracer->trace->reading;
@@ -244,15 +275,14 @@ static struct error *settle_units(struct tracer *tracer)
         return error_remedy(error_new("%s has times of day, which are not in %s",
                                       tracer->reader->input->name, trace->time_unit),
                             "Leave out --unitstime.");
-    const struct time_unit *time = NULL, *latency;
-    if (!tracer->has_clock_times)
-        time = trace->time_unit ? time_unit_called(slice_of(trace->time_unit))
-                                : unit_of_heading(tracer->headings[tracer->columns.time]) ?: guess_time_unit(tracer);
+    const struct time_unit *time = trace->time_unit ? time_unit_called(slice_of(trace->time_unit))
+                                                    : unit_of_column(tracer, tracer->columns.time);
+    const struct time_unit *latency = unit_of_column(tracer, tracer->columns.latency);
+    warn_of_spreadsheet(tracer, time);
+    time = tracer->has_clock_times ? NULL : time ?: guess_time_unit(tracer);
     vec_each (point, &trace->points)
         point->seconds /= time ? time->ticks : 1;
-    if (!trace->latency_unit &&
-        (latency = unit_of_heading(tracer->headings[tracer->columns.latency])))
-        trace->latency_unit = latency->name;
+    trace->latency_unit = trace->latency_unit ?: latency ? latency->name : NULL;
     put_column(tracer, "time", tracer->columns.time, time ? time->name : NULL);
     put_column(tracer, "; latency", tracer->columns.latency, trace->latency_unit);
     return NULL;
@@ -299,6 +329,9 @@ static struct error *read_point(struct tracer *tracer, struct slice line)
     if (parse_number(length, &latency) && parse_time(tracer, when, &time)) {
         tracer->origin = points->count ? tracer->origin : time;
         vec_push(points, (struct heat_point){(double)(time - tracer->origin), (double)latency});
+        tracer->maybe_thousands +=
+            slice_size(length) > 4 && length.end[-4] == '.' && latency >= 1 && latency < 1000;
+        tracer->separator = points->count == 1 ? separator_of(line) : tracer->separator;
     } else if (has_comma_in_number(when) || has_comma_in_number(length)) {
         return error_remedy(error_new("line %" PRIu64 " of %s has a comma within a number",
                                       reader->number, reader->input->name),
@@ -310,6 +343,10 @@ static struct error *read_point(struct tracer *tracer, struct slice line)
                                       reader->number, reader->input->name, SLICE(when)),
                             "Write it as in 2024-12-31T23:59:59.");
     } else {
+        if (!tracer->fault.size)
+            put_format(&tracer->fault, ": line %" PRIu64 " has '%.*s' and '%.*s'", reader->number,
+                       (int)MIN(slice_size(when), QUOTED_MAX), when.at,
+                       (int)MIN(slice_size(length), QUOTED_MAX), length.at);
         line_reader_skip(reader, reader->number);
     }
     return NULL;
@@ -318,6 +355,29 @@ static struct error *read_point(struct tracer *tracer, struct slice line)
 static void tracer_deinit(struct tracer *tracer)
 {
     buffer_free(&tracer->heading_line);
+    buffer_free(&tracer->fault);
+}
+
+// A row that has a unit in brackets or alone, and names no column.
+static bool take_units(struct tracer *tracer, struct slice line)
+{
+    struct slice fields[FIELDS_MAX];
+    const struct time_unit *units[FIELDS_MAX];
+    bool has_unit = false;
+    char separator = separator_of(line);
+    for (size_t i = 0; i < FIELDS_MAX; i++) {
+        struct slice name =
+            separator == ' ' ? slice_take_first(&line) : take_field(&line, separator);
+        fields[i] = name;
+        if (slice_size(name) > 2 && (*name.at == '(' || *name.at == '['))
+            name = (struct slice){name.at + 1, name.end - 1};
+        has_unit |= (units[i] = time_unit_called(name)) != NULL;
+    }
+    struct trace_columns named = columns_by_headings(fields, FIELDS_MAX);
+    if (!has_unit || named.time != NO_COLUMN || named.latency != NO_COLUMN)
+        return false;
+    memcpy(tracer->units, units, sizeof units);
+    return true;
 }
 
 // A comment is taken for the headings only if it names both columns.
@@ -333,6 +393,8 @@ static bool take_heading(struct tracer *tracer, struct slice line)
     } else if (!is_heading(line)) {
         return false;
     }
+    if (tracer->heading_number && take_units(tracer, line))
+        return true;
     if (tracer->heading_number)
         line_reader_skip(tracer->reader, tracer->heading_number);
     tracer->heading_number = tracer->reader->number;
@@ -358,7 +420,8 @@ struct error *latency_trace_read(struct latency_trace *trace, struct line_reader
     TRY(line_reader_finish(reader, "a time and a latency", trace->points.count ? notes : NULL));
     if (trace->points.count == 0)
         return error_remedy(
-            error_new("%s has no line with a time and a latency", reader->input->name),
+            error_new("%s has no line with a time and a latency%s", reader->input->name,
+                      buffer_string(&tracer.fault)),
             "Each line needs two numbers, as in '17.442 8026'. If it has more columns, choose two "
             "with --columns.");
     return settle_units(&tracer);

@@ -32,7 +32,9 @@ static u32 name_of_site(struct folder *folder, const struct frame *frame, u32 id
     struct buffer *name = &folder->name;
     name->size = 0;
     if (site->function != NO_ID) {
-        put_text(name, frames_function_name(frames, site->function));
+        struct slice function = slice_of(frames_function_name(frames, site->function));
+        function = without_java_prefix(function, kind);
+        put_bytes(name, function.at, slice_size(function));
     } else {
         const char *image = path_base(frame->image->key.path);
         put_format(name, *image == '[' ? "%s" : "[%s]", image);
