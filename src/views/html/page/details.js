@@ -73,7 +73,7 @@ function lineList(scene, routine) {
             const { file, number } = data.lines[id];
             const { path, text } = data.files[file];
             const share = weights.share(weights.lines[id]);
-            const place = `${baseName(path)}:${number}`;
+            const place = `${baseName(path)}:${number || "?"}`;
             const label = text[number]
                 ? make("span.name", make("span.muted", `${number} `), text[number].trim())
                 : make("span.name", place);
