@@ -70,7 +70,8 @@ def test_one_command_from_program_to_page(stethos, build, show, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["profile.html"]
     page = show(tmp_path / "profile.html")
     assert page.text("#title") == "known_split" and "0% lost" in page.text("#quality")
-    assert page.text("#quality") in result.stderr and page.table()["main"][1] > 90
+    lines = page.evaluate('document.getElementById("quality").innerText').splitlines()
+    assert all(line.strip() in result.stderr for line in lines) and page.table()["main"][1] > 90
 
 
 def test_the_graph_zooms_and_back_undoes_it(made, show):

@@ -5,7 +5,8 @@
 #include <assert.h>
 
 enum {
-    COMM_LENGTH_MAX = 15
+    COMM_LENGTH_MAX = 15,
+    UNMATCHED_MAX = 200, // programs of a side that are tried against each other
 };
 
 struct holding {
@@ -164,19 +165,42 @@ static int most_alike_first(const void *left, const void *right)
     return COMPARE(b->likeness, a->likeness) ?: COMPARE(a->new, b->new) ?: COMPARE(a->old, b->old);
 }
 
+static int largest_first(const void *left, const void *right, void *context)
+{
+    const struct matcher *matcher = context;
+    u32 a = *(const u32 *)left, b = *(const u32 *)right;
+    return COMPARE(matcher->families[b].count, matcher->families[a].count) ?: COMPARE(a, b);
+}
+
+// The largest programs that some side lacks, of those that the baseline has or of the others.
+static void find_unmatched(struct matcher *matcher, bool of_baseline, u32_vec *found)
+{
+    const struct build_names *programs = &matcher->builds->programs;
+    u64 all_sides = 0;
+    vec_each (program, &programs->list)
+        all_sides |= program->sides;
+    vec_each (program, &programs->list)
+        if (program->sides != all_sides && (program->sides & 1) == of_baseline)
+            vec_push(found, program - programs->list.items);
+    vec_sort_with(found, largest_first, matcher);
+    found->count = MIN(found->count, UNMATCHED_MAX);
+}
+
 static void match_programs(struct builds *builds, const u32_vec *family_ids)
 {
     scoped(matcher_deinit) struct matcher matcher;
     matcher_init(&matcher, builds, family_ids);
     struct build_name *programs = builds->programs.list.items;
-    u32 count = builds->programs.list.count;
+    autovec u32_vec olds = {0}, news = {0};
+    find_unmatched(&matcher, true, &olds);
+    find_unmatched(&matcher, false, &news);
     autovec VEC(struct candidate) candidates = {0};
-    for (u32 old = 0; old < count; old++)
-        for (u32 new = 0; programs[old].sides & 1 && new < count; new ++) {
+    vec_each (old, &olds)
+        vec_each (new, &news) {
             size_t alike =
-                programs[old].sides & programs[new].sides ? 0 : likeness(&matcher, old, new);
+                programs[*old].sides & programs[*new].sides ? 0 : likeness(&matcher, *old, *new);
             if (alike)
-                vec_push(&candidates, (struct candidate){alike, old, new});
+                vec_push(&candidates, (struct candidate){alike, *old, *new});
         }
     vec_sort(&candidates, most_alike_first);
 

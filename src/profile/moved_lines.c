@@ -79,6 +79,37 @@ static void anchor_frame(struct moved_lines *moved, const struct frame *frame,
                    after.items[i]);
 }
 
+// Copies of a generic function share a routine, and are told apart by their size.
+static u64 copy_key(const struct moved_lines *moved, const struct frame *frame)
+{
+    struct symbol symbol;
+    bool is_known = image_find_function(frame->image, frame_code_offset(frame), &symbol);
+    return pair_key(real_routine(moved, frame), is_known ? symbol.size : 0);
+}
+
+static bool has_line(const struct moved_lines *moved, const struct frame *frame)
+{
+    return frame->image->key.kind == IMAGE_FILE && real_routine(moved, frame) != NO_ID &&
+           frame_sites(moved->timeline->profile.frames, frame)->file;
+}
+
+static void anchor_frames(struct moved_lines *moved, const struct frames *frames)
+{
+    scoped(map_deinit) struct map by_routine = {0}, by_copy = {0};
+    vec_each (frame, &frames->list)
+        if (has_line(moved, frame) && frame->image == *newest_slot(moved, frame->image)) {
+            map_set(&by_routine, real_routine(moved, frame), frame - frames->list.items);
+            map_set(&by_copy, copy_key(moved, frame), frame - frames->list.items);
+        }
+    vec_each (frame, &frames->list) {
+        u32 any = has_line(moved, frame) ? map_get(&by_routine, real_routine(moved, frame)) : NO_ID;
+        if (any == NO_ID || !is_outdated(frame->image, frames->list.items[any].image))
+            continue;
+        u32 same_size = map_get(&by_copy, copy_key(moved, frame));
+        anchor_frame(moved, frame, &frames->list.items[same_size == NO_ID ? any : same_size]);
+    }
+}
+
 static int compare_anchors(const void *left, const void *right)
 {
     const struct line_anchor *a = left, *b = right;
@@ -97,17 +128,7 @@ void moved_lines_init(struct moved_lines *moved, const struct timeline *timeline
         if (!*newest || (*newest)->all->recorded_at <= frame->image->all->recorded_at)
             *newest = frame->image;
     }
-    scoped(map_deinit) struct map twin_by_routine = {0};
-    vec_each (frame, &frames->list)
-        if (real_routine(moved, frame) != NO_ID &&
-            frame->image == *newest_slot(moved, frame->image))
-            map_set(&twin_by_routine, real_routine(moved, frame), frame - frames->list.items);
-    vec_each (frame, &frames->list) {
-        u32 twin = map_get(&twin_by_routine, real_routine(moved, frame));
-        if (twin != NO_ID && frame_sites(frames, frame)->file &&
-            is_outdated(frame->image, frames->list.items[twin].image))
-            anchor_frame(moved, frame, &frames->list.items[twin]);
-    }
+    anchor_frames(moved, frames);
     vec_sort(&moved->anchors, compare_anchors);
 }
 

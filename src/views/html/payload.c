@@ -322,7 +322,9 @@ static void put_description(struct buffer *out, struct packer *packer)
     autobuffer struct buffer text = {0};
     struct json json = {.out = &text};
     json_open(&json, NULL, '{');
-    describe_name(packer, &json, "title", packer->style->title ?: timeline_title(timeline));
+    describe_name(packer, &json, "title",
+                  packer->style->title
+                      ?: builds_thread(&timeline->builds, timeline_title(timeline)));
     describe_quality(&json, quality);
     json_bool(&json, "doubtful", quality_is_doubtful(quality) || quality->cut_short);
     json_bool(&json, "compares", packer->style->compares);

@@ -91,11 +91,17 @@ function excerpt(scene, file, ids) {
  * @param {number} routine
  */
 function card(scene, routine) {
-    const { data, weights } = scene;
+    const { data, weights, base } = scene;
     const ids = linesOf(scene, routine);
     const files = [...new Set(ids.map((id) => data.lines[id].file))];
     const share = weights.share(weights.self[routine]);
-    const heading = make("button.entry", routineLabel(scene, routine), make("b", percent(share)));
+    const change = base && changeLabel(scene.change(weights.self[routine], base.self[routine]));
+    const heading = make(
+        "button.entry",
+        routineLabel(scene, routine),
+        change,
+        make("b", percent(share)),
+    );
     heading.onclick = () => scene.go({ routine });
     return make(
         "article",
