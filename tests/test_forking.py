@@ -66,6 +66,8 @@ def test_tree_has_the_workers_and_pid_says_so(unprivileged, run, build):
     assert advice in unprivileged("stat", "-p", *briefly).stderr
     assert advice not in unprivileged("stat", "-x,", "-p", *briefly).stderr
     assert advice in unprivileged("record", "-p", *briefly).stderr
+    unprivileged("record", "-e", "dummy:u", "-p", *briefly)
+    assert "--tree" in unprivileged("flame", "perf.data", status=FAILURE).stderr
 
     assert "--tree" not in unprivileged("record", "--tree", *briefly).stderr
     assert re.search(r"\bhit\b", unprivileged("report", "--stdio").stdout)

@@ -56,9 +56,9 @@ static const struct command kmem_record = {
     .summary = "Record every allocation and free, with the kernel's stack",
     .usage = "[OPTION]... [--] COMMAND [ARGUMENT]...\n"
              "[OPTION]... [-p PID] [-- sleep SECONDS]",
-    .description =
-        "Records the whole machine, unless -p, -t or -u names tasks or --no-all-cpus keeps it to\n"
-        "the command. With -g, stacks go on into the program.",
+    .description = "Records the whole machine, unless -p, -t, --tree or -u names tasks or "
+                   "--no-all-cpus keeps it to\n"
+                   "the command. With -g, stacks go on into the program.",
     .examples = "stethos kmem record -- sleep 1\n"
                 "stethos kmem record --page -g ./app",
     .options = recording_options,

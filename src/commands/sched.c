@@ -71,9 +71,9 @@ static const struct command sched_record = {
     .summary = "Record every switch, wakeup and migration",
     .usage = "[OPTION]... [--] COMMAND [ARGUMENT]...\n"
              "[OPTION]... [-p PID] [-- sleep SECONDS]",
-    .description =
-        "Records the whole machine, unless -p, -t or -u names tasks or --no-all-cpus keeps it to\n"
-        "the command. With -g, each switch has the stack at which the task stopped.",
+    .description = "Records the whole machine, unless -p, -t, --tree or -u names tasks or "
+                   "--no-all-cpus keeps it to\n"
+                   "the command. With -g, each switch has the stack at which the task stopped.",
     .examples = "stethos sched record -- sleep 5\n"
                 "stethos sched record -p 1234 -- sleep 5\n"
                 "stethos sched record -g --no-all-cpus ./app",

@@ -76,9 +76,10 @@ static const struct command timechart_record = {
     .summary = "Record the scheduler and the CPUs' power states, or I/O",
     .usage = "[OPTION]... [--] COMMAND [ARGUMENT]...\n"
              "[OPTION]... [-p PID] [-- sleep SECONDS]",
-    .description = "Records the whole machine, unless -p, -t or -u names tasks or --no-all-cpus "
-                   "keeps it to the\n"
-                   "command.",
+    .description =
+        "Records the whole machine, unless -p, -t, --tree or -u names tasks or --no-all-cpus "
+        "keeps it to the\n"
+        "command.",
     .examples = "stethos timechart record -- sleep 1\n"
                 "stethos timechart record -I git pull",
     .options = recording_options,

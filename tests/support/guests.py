@@ -41,7 +41,7 @@ class Machine:
 
     def __init__(self, name, binary, share):
         self.name, self.binary, self.share = name, binary, share
-        self.arch, self.kernel = name.split("-")
+        self.arch, self.kernel, *self.features = name.split("-")  # such as aarch64-6.1-sve
         self.process = None
         self.has_booted = self.has_tried = False
 
@@ -58,6 +58,7 @@ class Machine:
             subprocess.run([ROOT / "dev", "cross"], check=True)
             self.binary = CROSS_BUILD / "stethos"
             options = ["--icount", "--packages", (CROSS_BUILD / "packages").read_text().strip()]
+        options += [f"--{feature}" for feature in self.features]
         shutil.copy(self.binary, self.share / "stethos")
         shutil.copy(FILES / "serve.sh", self.share)
         words = [str(FILES / "guest-run"), "--arch", self.arch, "--kernel", self.kernel]

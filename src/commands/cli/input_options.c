@@ -171,6 +171,19 @@ void warn_without_stacks(struct invocation *call, const struct recording *record
         note_warning(call->notes, "the recording has no stacks: record with -g to see callers");
 }
 
+static bool was_recorded_by_pid(const struct header *header)
+{
+    struct bytes words = header_feature(header, FEATURE_CMDLINE);
+    for (u32 left = get_u32(&words); left && words.left; left--) {
+        const char *word = get_feature_string(&words);
+        if (streq(word, "--"))
+            break;
+        if (starts_with(word, "-p") || streq(word, "-gp") || starts_with(word, "--pid"))
+            return true;
+    }
+    return false;
+}
+
 struct error *no_samples(struct recording *recording)
 {
     const char *name = recording->reader.input.name;
@@ -182,6 +195,10 @@ struct error *no_samples(struct recording *recording)
     if (recording->reader.header.features[FEATURE_STAT].present)
         return error_remedy(error_new("%s holds counts, not samples", name),
                             "'stethos stat report' shows them.");
+    if (was_recorded_by_pid(&recording->reader.header))
+        return error_remedy(error_new("%s has no samples", name),
+                            "If children of the process do the work, use --tree in place of -p.\n"
+                            "If it only waits, --off-cpu shows where.");
     return error_remedy(
         error_new("%s has no samples", name),
         "Record for longer, or more often with -F. A program that only waits is not sampled.");
