@@ -3,6 +3,7 @@
 #include "base/parse.h"
 #include "base/sudo.h"
 #include "host/cpus.h"
+#include "perfdata/features.h"
 #include "views/text/quality.h"
 
 #include <errno.h>
