@@ -54,7 +54,9 @@ static i64 describe_symbol(struct buffer *text, const struct subject *subject)
     const struct function *function = &subject->frames->functions.items[subject->site->function];
     put_text(text, frames_function_name(subject->frames, subject->site->function));
     put_text(text, function->inlined ? " (inlined)" : "");
-    return (i64)function->symbol.start; // two static functions may share a name
+    // Two static functions may share a name. Each worker, and each compilation, has its own
+    // address.
+    return function->code ? 0 : (i64)function->symbol.start;
 }
 
 const char *cell_text(const struct column *column, struct cell cell, struct buffer *room)

@@ -1,6 +1,7 @@
 #include "analysis/hotspots.h"
 
 #include "base/parse.h"
+#include "base/slice.h"
 #include "base/suggest.h"
 #include "symbols/demangle.h"
 
@@ -163,6 +164,25 @@ bool hotspots_has_in_program(const struct hotspots *hotspots, const char *word)
         if (likeness_of(hotspots, hot, word) == SAME_IN_PROGRAM)
             return true;
     return false;
+}
+
+u32 function_at_place(struct frames *frames, struct images *images, const char *word)
+{
+    const char *mark = strrchr(word, '+');
+    u64 address, offset;
+    if (!mark || !starts_with(mark, "+0x") || !parse_u64(mark + 1, &address))
+        return NO_ID;
+    vec_each (image, &images->list) {
+        if (!slice_is((struct slice){word, mark}, (*image)->name) ||
+            !image_offset(*image, address, &offset))
+            continue;
+        u32 frame = frames_intern(frames, *image, offset, false);
+        frames_resolve(frames);
+        const struct function *function = frame_function(frames, &frames->list.items[frame]);
+        if (function)
+            return function - frames->functions.items;
+    }
+    return NO_ID;
 }
 
 static bool has_inlined(const struct hotspots *hotspots, const struct hot_function *hot,

@@ -37,6 +37,9 @@ void hotspots_deinit(struct hotspots *hotspots);
 
 // Whether a program has a function of just that name, which then comes before the kernel's.
 bool hotspots_has_in_program(const struct hotspots *hotspots, const char *word);
+// The function at FILE+0xADDRESS, the name of code without a symbol, whether or not it has samples
+// of its own; or NO_ID.
+u32 function_at_place(struct frames *frames, struct images *images, const char *word);
 // Keeps only the function that a user's word stands for: NAME or NAME@0xADDRESS, mangled or not,
 // and with its namespaces or a compiler's suffix left out if that leaves no doubt. Otherwise the
 // error lists the candidates.

@@ -214,26 +214,31 @@ static bool take_loss_among_pieces(struct drain *drain, const struct record *rec
     return true;
 }
 
-static void pin(struct drain *drain, const struct record *record)
+static void take_mapping(struct drain *drain, const struct record *record)
 {
     struct mapping_record mapping;
+    u32 edition = 0;
     if (drain->options.pinning && decode_mapping(drain->header, record, &mapping) &&
         mapping.protection & PROT_EXEC)
-        images_pin_mapping(drain->options.pinning,
-                           &(struct mapped_file){mapping.pid, mapping.start, mapping.size,
-                                                 mapping.path, mapping.build_id, mapping.inode});
+        edition = images_pin_mapping(drain->options.pinning,
+                                     &(struct mapped_file){mapping.pid, mapping.start, mapping.size,
+                                                           mapping.path, mapping.build_id,
+                                                           mapping.inode});
+    u8 *copy = memcpy(reserve(drain, record->size), record->data, record->size);
+    if (edition)
+        mapping_store_edition(copy, edition);
 }
 
 static void take_record(void *context, const u8 *data, size_t size)
 {
     struct drain *drain = context;
     struct record record = record_at(data, NULL, false);
-    if (record.type == PERF_RECORD_MMAP2)
-        pin(drain, &record);
     if (record.type == PERF_RECORD_LOST) // the copy in hand may not be that of the next sample
         current_reader(drain)->assembly.copy.stands_for = 0;
     if (record.type == PERF_RECORD_SAMPLE)
         take_sample(drain, record);
+    else if (record.type == PERF_RECORD_MMAP2)
+        take_mapping(drain, &record);
     else if (record.type != PERF_RECORD_LOST || !take_loss_among_pieces(drain, &record))
         memcpy(reserve(drain, size), data, size);
 }
@@ -243,6 +248,8 @@ static void run_pass(struct drain *drain, bool hurried)
 {
     static const struct perf_event_header end = {RECORD_FINISHED_ROUND, 0, sizeof end};
     u64 began = clock_read(drain->header->events.items[0]->attr.clockid), now = clock_now();
+    if (drain->options.pinning)
+        images_watch(drain->options.pinning);
     vec_each (ring, &drain->rings->list) {
         ring_consume(drain->rings, drain->ring = ring, drain->spare, take_record, drain);
         struct ring_reader *reader = current_reader(drain);

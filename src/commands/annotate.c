@@ -205,6 +205,24 @@ static struct error *browse(struct ui *ui, const struct settings *settings,
     return error;
 }
 
+// A report with stacks also lists code that only calls others, and its place is enough to show it.
+static struct error *choose(struct hotspots *hotspots, const struct profile *profile,
+                            const char *word, struct notes *notes)
+{
+    struct error *error = hotspots_choose(hotspots, word);
+    u32 function =
+        error ? function_at_place(profile->frames, &profile->recording->stream.images, word)
+              : NO_ID;
+    if (function == NO_ID)
+        return error;
+    error_free(error);
+    u32 event = hotspots->measures.list.items[hotspots->functions.items->measure].first->index;
+    hotspots_deinit(hotspots);
+    if (!hotspots_build_one(hotspots, profile, function, event)->weight.samples)
+        note_warning(notes, "%s has no samples of its own", word);
+    return NULL;
+}
+
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct settings settings = {.style.source = true,
@@ -233,7 +251,7 @@ static struct error *run(struct invocation *call)
     if (hotspots.functions.count == 0)
         return error_remedy(error_new("no sample is in a known function"),
                             "-v shows where binaries were sought; --symfs names another place.");
-    TRY(settings.symbol ? hotspots_choose(&hotspots, settings.symbol) : NULL);
+    TRY(settings.symbol ? choose(&hotspots, &profile, settings.symbol, call->notes) : NULL);
     scoped(annotator_deinit) struct annotator annotator = {
         .frames = frames,
         .files = {&settings.search, call->notes},

@@ -20,16 +20,17 @@ enum {
 
 enum chunk_tag {
     CHUNK_VERSION = 1,
-    CHUNK_FEATURE,    // a feature section, for when the end of the file is never written
-    CHUNK_NAMES,      // the functions that the records which follow refer to
-    CHUNK_SOURCES,    // inlined calls and lines
-    CHUNK_QUALITY,    // each replaces the one before
-    CHUNK_UNWOUND,    // the events whose user call chains were unwound by the recorder
-    CHUNK_END,        // the recorder finished
-    CHUNK_JIT = 16,   // compiled code that samples hit
-    CHUNK_UNSAMPLED,  // CPU time that no sample stands for
-    CHUNK_INDEX = 32, // of the frames: see perfdata/index.h
-    CHUNK_CUT,        // this is a copy of a recording that was cut short
+    CHUNK_FEATURE,           // a feature section, for when the end of the file is never written
+    CHUNK_NAMES,             // the functions that the records which follow refer to
+    CHUNK_SOURCES,           // inlined calls and lines
+    CHUNK_QUALITY,           // each replaces the one before
+    CHUNK_UNWOUND,           // the events whose user call chains were unwound by the recorder
+    CHUNK_END,               // the recorder finished
+    CHUNK_JIT = 16,          // compiled code that samples hit
+    CHUNK_UNSAMPLED,         // CPU time that no sample stands for
+    CHUNK_FINGERPRINTS = 24, // of the code of binaries
+    CHUNK_INDEX = 32,        // of the frames: see perfdata/index.h
+    CHUNK_CUT,               // this is a copy of a recording that was cut short
 };
 
 static inline void put_chunk(struct buffer *out, enum chunk_tag tag, const struct buffer *contents)

@@ -43,7 +43,17 @@ static void decode_file_identity(struct bytes *body, u16 misc, struct mapping_re
     mapping->major = get_u32(body);
     mapping->minor = get_u32(body);
     mapping->inode = get_u64(body);
-    mapping->generation = get_u64(body);
+    u64 generation = get_u64(body);
+    mapping->generation = (u32)generation;
+    mapping->edition = generation >> 32;
+}
+
+void mapping_store_edition(u8 *record, u32 edition)
+{
+    // The task, the range, the offset, the device and the inode come before it.
+    u8 *field = record + sizeof(struct perf_event_header) + 6 * sizeof(u64);
+    u64 generation = load_u64(field) | (u64)edition << 32;
+    memcpy(field, &generation, sizeof generation);
 }
 
 bool decode_mapping(const struct header *header, const struct record *record,
@@ -129,7 +139,7 @@ static void encode_file_identity(struct buffer *out, const struct mapping_record
     put_u32(out, mapping->major);
     put_u32(out, mapping->minor);
     put_u64(out, mapping->inode);
-    put_u64(out, mapping->generation);
+    put_u64(out, (u64)mapping->edition << 32 | mapping->generation);
 }
 
 void encode_mapping(struct buffer *out, size_t start, const struct mapping_record *mapping)

@@ -41,11 +41,16 @@ struct mapping_record {
     i32 pid, tid;
     u64 start, size, offset;
     u32 major, minor;
-    u64 inode, generation; // 0 when there is a build id instead
+    u64 inode;      // these three are 0 when there is a build id instead
+    u32 generation; // of the inode
+    u32 edition;    // of its contents: what stethos puts in the unused half of that field
     struct build_id build_id;
     u32 protection, flags;
     const char *path;
 };
+
+// Writes into a PERF_RECORD_MMAP2 that has no build id, and that the kernel here made.
+void mapping_store_edition(u8 *record, u32 edition);
 
 // PERF_RECORD_COMM.
 struct comm_record {

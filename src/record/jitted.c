@@ -74,7 +74,8 @@ struct error *jitted_map(struct jitted *jitted, const struct frame *frame,
 {
     if (!frame->image->jit)
         return NULL;
-    const struct jit_code *code = frame->code && frame->code->name ? frame->code : NULL;
+    const struct jit_code *code =
+        frame->code && frame->code->name && frame->code->from_dump ? frame->code : NULL;
     struct space *space = shown_in(jitted, sample->pid);
     const struct mapping *shown = space_find(space, frame_code_offset(frame));
     if ((shown ? shown->bias : 0) == (uintptr_t)code)

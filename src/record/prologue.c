@@ -7,6 +7,7 @@
 #include "host/kernel.h"
 #include "host/tasks.h"
 #include "perfdata/sample.h"
+#include "record/moved_text.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -92,6 +93,8 @@ static void put_process_mappings(const struct prologue *prologue, pid_t pid, pid
 {
     autofree char *path = xasprintf("/proc/%d/task/%d/maps", pid, tid), *line = NULL;
     u64 began = clock_now();
+    autovec mapping_record_vec all = {0};
+    scoped(arena_deinit) struct arena paths = {0};
     FILE *maps = fopen(path, "re");
     for (size_t room = 0; maps && getline(&line, &room, maps) > 0;) {
         if (prologue->timeout && clock_now() - began > prologue->timeout) {
@@ -103,12 +106,18 @@ static void put_process_mappings(const struct prologue *prologue, pid_t pid, pid
         }
         *strchrnul(line, '\n') = '\0';
         struct mapping_record mapping = {.pid = pid, .tid = pid};
-        if (parse_mapping(line, &mapping) &&
-            (mapping.protection & PROT_EXEC || prologue->event->attr.mmap_data))
-            put_mapping(prologue, &mapping);
+        if (parse_mapping(line, &mapping))
+            vec_push(&all, mapping)->path = arena_strdup(&paths, mapping.path);
     }
     if (maps)
         fclose(maps);
+    for (size_t i = 0; i < all.count; i++) {
+        struct mapping_record text;
+        if (find_moved_text(&all, i, &text))
+            put_mapping(prologue, &text);
+        else if (all.items[i].protection & PROT_EXEC || prologue->event->attr.mmap_data)
+            put_mapping(prologue, &all.items[i]);
+    }
 }
 
 static void put_process(const struct prologue *prologue, pid_t pid)
@@ -162,6 +171,7 @@ static void put_space(const struct prologue *prologue, const struct space *space
                         .size = mapping->end - mapping->start,
                         .offset = key->kind == IMAGE_FILE ? mapping->start - mapping->bias : 0,
                         .inode = key->inode,
+                        .edition = key->edition,
                         .build_id = key->build_id,
                         .protection = PROT_READ | (mapping->executable ? PROT_EXEC : 0),
                         .flags = MAP_PRIVATE,

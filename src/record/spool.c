@@ -150,6 +150,14 @@ static void add_sources(struct spool *spool)
         writer_add_final_chunk(&spool->writer, CHUNK_SOURCES, &sources);
 }
 
+static void add_fingerprints(struct spool *spool)
+{
+    autobuffer struct buffer fingerprints = {0};
+    stored_put_fingerprints(&fingerprints, &spool->stream->frames);
+    if (fingerprints.size)
+        writer_add_final_chunk(&spool->writer, CHUNK_FINGERPRINTS, &fingerprints);
+}
+
 static void list_build_ids(struct spool *spool)
 {
     struct buffer *section = header_set_feature(&spool->header, FEATURE_BUILD_ID);
@@ -208,6 +216,7 @@ struct error *spool_finish(struct spool *spool, const struct recorder_facts *fac
     TRY(spool_flush(spool, facts));
     compiled_finish(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
     add_sources(spool);
+    add_fingerprints(spool);
     autobuffer struct buffer chunk = {0};
     put_recorder_facts(&chunk, facts);
     writer_add_final_chunk(&spool->writer, CHUNK_QUALITY, &chunk);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "events/event.h"
 #include "perfdata/states.h"
+#include "symbols/jit/doubt.h"
 
 enum {
     RUNTIME_SHARE_LEAST = 20 // one sample in so many makes a process worth advice
@@ -52,13 +53,15 @@ static void judge_runtimes(const struct jits *jits, struct quality *quality)
 
 // A wait's frame is nearly always a named system call, so waits count only if nothing else does.
 static void count_unnamed(struct stream *stream, const struct frame_hits *hits, u64 *by_image,
-                          struct quality *quality)
+                          const struct map *doubted, struct quality *quality)
 {
     if (!hits->samples || hits->frame >= stream->frames.resolved ||
         shown_event(&stream->shown, hits->event)->is_hidden ||
         (is_wait(stream, hits->event) && quality->waits < quality->samples))
         return;
     const struct frame *frame = &stream->frames.list.items[hits->frame];
+    if (map_get(doubted, hits->frame) != NO_ID)
+        quality->ambiguous += hits->samples;
     if (is_named(stream, frame))
         return;
     quality->unnamed += hits->samples;
@@ -72,10 +75,13 @@ static void judge_names(struct stream *stream, struct quality *quality)
     autofree u64 *by_image = xcalloc(stream->images.list.count, sizeof *by_image);
     quality->knows_unnamed = stream->shown.hits.count <= stream->frames.resolved &&
                              !stream->frames.defers_kernel && !stream->skips_frames;
+    scoped(map_deinit) struct map doubted = {0};
+    if (stream->tasks.jits.list.count)
+        frames_find_jit_doubts(&stream->frames, &doubted);
     vec_each (hits, &stream->shown.hits)
-        count_unnamed(stream, hits, by_image, quality);
+        count_unnamed(stream, hits, by_image, &doubted, quality);
     vec_each (hits, &stream->shown.other_hits)
-        count_unnamed(stream, hits, by_image, quality);
+        count_unnamed(stream, hits, by_image, &doubted, quality);
     judge_runtimes(&stream->tasks.jits, quality);
 }
 

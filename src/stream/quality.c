@@ -115,6 +115,7 @@ void quality_add(struct quality *sum, const struct quality *more)
     for (size_t end = 0; end < WALK_END_COUNT; end++)
         sum->walk_ends[end] += more->walk_ends[end];
     sum->unnamed += more->unnamed;
+    sum->ambiguous += more->ambiguous;
     sum->knows_unnamed &= more->knows_unnamed;
     sum->runtime = sum->runtime ?: more->runtime;
     sum->mute_runtime = sum->mute_runtime ?: more->mute_runtime;

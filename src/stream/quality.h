@@ -78,8 +78,9 @@ struct quality {
     u64 stacks, truncated; // 0 stacks if none was walked, or none looked at
     u64 walk_ends[WALK_END_COUNT];
     u64 unnamed;
-    bool knows_unnamed;                           // every sampled frame has been looked up
-    const struct image *most_unnamed;             // the one with the most of those
+    u64 ambiguous;              // at addresses that a perf map gives several names, with no times
+    bool knows_unnamed;         // every sampled frame has been looked up
+    struct image *most_unnamed; // the one with the most of those
     const struct runtime *runtime, *mute_runtime; // the busiest; and that did not name its code
     u64 damaged_records, unknown_records;
     bool cut_short;

@@ -3,6 +3,7 @@
 #include "perfdata/features.h"
 #include "symbols/jit/elf.h"
 #include "symbols/kernel.h"
+#include "symbols/member.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -98,6 +99,7 @@ static void inherit(struct process *child, i32 pid, const struct process *parent
 {
     space_copy(&child->space, &parent->space);
     child->program = parent->program;
+    child->program_bias = parent->program_bias;
     if (!parent->jit)
         return;
     child->jit = jit_fork(parent->jit, pid);
@@ -156,9 +158,11 @@ static void map_image(struct tasks *tasks, struct space *space, const struct map
                       struct image_key key)
 {
     struct image *image = images_get(tasks->images, &key);
-    if (!image->build_id.size)
+    // The list has one build id for a path, which may have held several files.
+    if (!image->build_id.size && !(key.kind == IMAGE_FILE && image->stored.present))
         image->build_id =
             record->build_id.size ? record->build_id : listed_build_id(tasks, key.path);
+    image->key.edition = key.edition; // stored names may have made it first
     bool by_offset = key.kind == IMAGE_FILE || key.kind == IMAGE_VDSO;
     struct mapping mapping = {
         .start = record->start,
@@ -174,6 +178,10 @@ static void map_image(struct tasks *tasks, struct space *space, const struct map
         image->seen.pid = record->pid;
         image->seen.start = key.kind == IMAGE_KERNEL ? record->offset : mapping.start;
         image->seen.end = mapping.end;
+        image->seen.offset = record->offset;
+        image->seen.reused |= record->generation && image->seen.generation &&
+                              record->generation != image->seen.generation;
+        image->seen.generation = record->generation ?: image->seen.generation;
     }
 }
 
@@ -215,10 +223,50 @@ static bool is_injected(const struct process *process, const char *path)
     return false;
 }
 
+// Each member of an archive is known by the page that its code starts on.
+static struct image_key file_key(const struct mapping_record *record)
+{
+    bool is_member =
+        !record->build_id.size && record->protection & PROT_EXEC && is_archive_path(record->path);
+    u32 part = is_member ? (u32)(record->offset / (4 * KIB)) : record->edition;
+    return (struct image_key){IMAGE_FILE, record->path, record->build_id,
+                              file_number(record->inode, part), record->edition};
+}
+
+// Whether other memory that comes over this code holds a copy of it. The kernel reports no
+// unmapping, so a library may be gone, and that is believed only of whole huge pages within one.
+static bool is_moved_text(const struct process *process, const struct mapping *code,
+                          const struct mapping_record *record)
+{
+    if (code->image->key.kind != IMAGE_FILE || !code->executable)
+        return false;
+    return (code->image == process->program && code->bias == process->program_bias) ||
+           ((record->start | record->size) % (2 * MIB) == 0 && record->start >= code->start &&
+            record->size <= code->end - record->start);
+}
+
+// The first code in the record's range that stays what it was; or without an image, none.
+static struct mapping moved_text(const struct process *process, const struct mapping_record *record)
+{
+    const struct space *space = &process->space;
+    for (size_t i = vec_upper_bound(&space->mappings, end, record->start);
+         i < space->mappings.count; i++) {
+        const struct mapping *code = &space->mappings.items[i];
+        if (code->start >= record->start && code->start - record->start >= record->size)
+            break;
+        if (is_moved_text(process, code, record) && may_hold_moved_text(record->path))
+            return *code;
+    }
+    return (struct mapping){0};
+}
+
 static void apply_user_mapping(struct tasks *tasks, const struct mapping_record *record)
 {
     struct process *process = tasks_thread(tasks, record->pid, record->tid)->process;
     struct image_key key = {.kind = IMAGE_OTHER, .path = record->path};
+    struct mapping kept = moved_text(process, record);
+    if (kept.image && record->start >= kept.start && record->size <= kept.end - record->start)
+        return;
     if (jit_is_anonymous(record->path) && record->protection & PROT_EXEC) {
         jit_mapped_code(jit_of(tasks, process, record->pid), process->started);
         key = process->jit->image->key;
@@ -227,7 +275,7 @@ static void apply_user_mapping(struct tasks *tasks, const struct mapping_record 
     } else if (is_injected(process, record->path)) {
         key = process->jit->image->key;
     } else if (*record->path == '/' && !jit_is_anonymous(record->path)) {
-        key = (struct image_key){IMAGE_FILE, record->path, record->build_id, record->inode};
+        key = file_key(record);
         const struct runtime *runtime = runtime_of_file(record->path);
         if (runtime)
             jit_of(tasks, process, record->pid)->runtime = runtime;
@@ -235,8 +283,15 @@ static void apply_user_mapping(struct tasks *tasks, const struct mapping_record 
             jit_mapped_dump(jit_of(tasks, process, record->pid), record->path, process->started);
     }
     map_image(tasks, &process->space, record, key);
-    if (!process->program && key.kind == IMAGE_FILE && record->protection & PROT_EXEC)
+    if (kept.image) {
+        tasks->mapping_count -= process->space.mappings.count;
+        space_map(&process->space, &kept);
+        tasks->mapping_count += process->space.mappings.count;
+    }
+    if (!process->program && key.kind == IMAGE_FILE && record->protection & PROT_EXEC) {
         process->program = images_get(tasks->images, &key);
+        process->program_bias = record->start - record->offset;
+    }
 }
 
 // In a pipe, a binary's build id comes after its mapping and before its first sample.

@@ -9,6 +9,7 @@ struct process {
     struct space space;
     size_t threads;
     const struct image *program; // the first file that it mapped code from since its exec, or NULL
+    u64 program_bias;            // of that mapping
     u64 started;                 // the time of its fork or exec, or 0
     struct jit *jit;             // NULL unless it has a runtime or compiled code
 };

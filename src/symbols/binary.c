@@ -180,7 +180,7 @@ bool segments_link_address(const segment_vec *segments, u64 offset, u64 *link_ad
 
 bool binary_link_address(const struct binary *binary, u64 offset, u64 *link_address)
 {
-    return segments_link_address(&binary->segments, offset, link_address);
+    return segments_link_address(&binary->segments, offset - binary->base, link_address);
 }
 
 struct bytes binary_bytes_at(const struct binary *binary, u64 link_address)

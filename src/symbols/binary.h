@@ -32,6 +32,7 @@ struct binary {
     const struct arch *arch; // NULL if not one of ours
     struct build_id build_id;
     u64 entry;
+    u64 base;     // where it starts in the file that was mapped: 0, unless it is a member of that
     bool damaged; // found so far
     segment_vec segments;
     u64_vec placed; // of a module: the link address of each section, or 0 if it has none
@@ -58,6 +59,7 @@ void binary_destroy(struct binary *binary);
 struct bytes binary_contents(const struct binary *binary);
 
 MUST_CHECK bool segments_link_address(const segment_vec *segments, u64 offset, u64 *link_address);
+// `offset` is in the file that was mapped.
 MUST_CHECK bool binary_link_address(const struct binary *binary, u64 offset, u64 *link_address);
 // The file's bytes from a link address to the end of its segment; overrun if there are none.
 struct bytes binary_bytes_at(const struct binary *binary, u64 link_address);

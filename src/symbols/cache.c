@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/new_file.h"
 #include "base/parse.h"
+#include "symbols/fingerprint.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -181,6 +182,16 @@ static u64 size_allowed(struct notes *notes)
     return USUAL_SIZE;
 }
 
+static struct build_id choose_id(const struct keepsake *keepsake)
+{
+    const struct build_id *own = &keepsake->binary->build_id;
+    struct binary *kept =
+        own->size && keepsake->fingerprint ? cache_open(own, keepsake->kind) : NULL;
+    bool is_taken = kept && !kept->damaged && binary_fingerprint(kept) != keepsake->fingerprint;
+    binary_destroy(kept);
+    return own->size && !is_taken ? *own : fingerprint_as_id(keepsake->fingerprint);
+}
+
 void cache_keep(const struct keepsake *keepsakes, size_t count, struct notes *notes)
 {
     u64 size_most = size_allowed(notes), left = size_most;
@@ -195,10 +206,11 @@ void cache_keep(const struct keepsake *keepsakes, size_t count, struct notes *no
     }
     bool grew = false;
     for (const struct keepsake *each = keepsakes; each < keepsakes + count; each++) {
-        if (!each->binary->build_id.size)
+        struct build_id id = choose_id(each);
+        if (!id.size)
             continue;
         struct bytes contents = binary_contents(each->binary);
-        autofree char *path = cache_path(&each->binary->build_id, each->kind);
+        autofree char *path = cache_path(&id, each->kind);
         int failure = contents.left > left ? EFBIG : 0;
         if (!failure && !refresh(directory, path_base(path), contents.left))
             grew |= !(failure = write_entry(directory, path_base(path), contents));

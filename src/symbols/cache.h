@@ -26,9 +26,11 @@ struct binary *cache_open(const struct build_id *id, enum kept_kind kind);
 struct keepsake {
     const struct binary *binary;
     enum kept_kind kind;
+    u64 fingerprint; // or 0
 };
 
-// Keeps those that have a build id and fit. -v says what became of each.
+// Keeps those that fit: by their fingerprint if they have no build id, or if other code is kept
+// under that. -v says what became of each.
 void cache_keep(const struct keepsake *keepsakes, size_t count, struct notes *notes);
 
 // perf's cache is this directory in the home; an archive has one too.

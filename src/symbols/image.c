@@ -2,6 +2,7 @@
 
 #include "host/kernel.h"
 #include "symbols/elf_symbols.h"
+#include "symbols/fingerprint.h"
 #include "symbols/go_table.h"
 #include "symbols/jit.h"
 #include "symbols/kernel.h"
@@ -115,16 +116,36 @@ struct image *images_get_labelled(struct images *images, const char *name, char 
     return image;
 }
 
+// A member is kept in the cache as a file of its own, while offsets count from its archive's start.
+static void place_as_recorded(const struct image *image, struct binary *binary)
+{
+    const segment_vec *recorded = &image->stored.segments;
+    vec_each (segment, &binary->segments)
+        if (recorded->count && segment->executable && segment->size == recorded->items->size &&
+            segment->link_address == recorded->items->link_address &&
+            segment->offset < recorded->items->offset)
+            binary->base = recorded->items->offset - segment->offset;
+}
+
 struct binary *image_binary(struct image *image)
 {
     if (!image->local.sought_binary) {
         image->local.sought_binary = true;
         image->local.binary = locate_binary(image);
+        if (image->local.binary)
+            place_as_recorded(image, image->local.binary);
         image->unidentified = image->local.binary && !image->build_id.size;
         if (image->unidentified)
             image->build_id = image->local.binary->build_id;
     }
     return image->local.binary;
+}
+
+u64 image_fingerprint(struct image *image)
+{
+    if (!image->local.fingerprint && image->local.binary && image->key.kind == IMAGE_FILE)
+        image->local.fingerprint = binary_fingerprint(image->local.binary);
+    return image->local.fingerprint;
 }
 
 void image_adopt(struct image *image, struct binary *binary)
@@ -206,9 +227,22 @@ bool image_link_address(struct image *image, u64 offset, u64 *link_address)
     *link_address = offset - image->local.slide;
     if (!binary && !image_debug(image))
         return false;
-    return image_is_in_kernel(image) ||
-           segments_link_address(binary ? &binary->segments : &image->stored.segments, offset,
-                                 link_address);
+    if (image_is_in_kernel(image))
+        return true;
+    return binary ? binary_link_address(binary, offset, link_address)
+                  : segments_link_address(&image->stored.segments, offset, link_address);
+}
+
+bool image_offset(struct image *image, u64 link_address, u64 *offset)
+{
+    const struct binary *binary = image_is_in_kernel(image) ? NULL : image_binary(image);
+    vec_each (segment, binary ? &binary->segments : &image->stored.segments) {
+        *offset =
+            link_address - segment->link_address + segment->offset + (binary ? binary->base : 0);
+        if (segment->executable && link_address - segment->link_address < segment->size)
+            return true;
+    }
+    return false;
 }
 
 u64 image_shown_address(struct image *image, u64 offset)

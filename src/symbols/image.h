@@ -32,8 +32,15 @@ struct image_key {
     enum image_kind kind;
     const char *path;
     struct build_id build_id;
-    u64 inode;
+    u64 inode;   // see file_number()
+    u32 edition; // that is part of it; see pin.h
 };
+
+// An inode that has held several programs, as editions or as members, is a file for each of them.
+static inline u64 file_number(u64 inode, u32 part)
+{
+    return part ? (u64)part << 32 | (u32)inode : inode;
+}
 
 struct image {
     struct images *all;
@@ -50,10 +57,14 @@ struct image {
     struct {
         i32 pid;
         u64 start, end;
+        u64 offset;     // in its file
+        u32 generation; // of its inode, or 0
+        bool reused;    // another file has had the same inode
     } seen;
 
     struct {
         bool present;
+        u64 fingerprint;      // or 0
         segment_vec segments; // with these, debug data is of use without the binary
         struct symtab functions;
         struct map first_source; // by offset; a run of sources ends with the real function
@@ -61,13 +72,15 @@ struct image {
     } stored;
 
     struct {
-        bool sought_binary, sought_debug, sought_shared_debug;
+        bool sought_binary, sought_debug, sought_shared_debug, sought_origin;
         bool loaded_functions, loaded_data, loaded_sources;
         bool warned, shift_known, unlisted;
         struct pinned container; // the way into it, for the first images that have one
         struct binary *binary, *debug, *shared_debug;
         struct symtab functions, data; // by link address
         struct sources *sources;
+        const char *debug_package, *debug_server; // see packages.h
+        u64 fingerprint;                          // or 0; see image_fingerprint()
         u64 slide; // of a kernel or module: its address when recorded, less that in its tables
         u64 shift; // and less that in kallsyms, unless it is `unlisted` there
     } local;
@@ -132,6 +145,8 @@ struct image *images_get_labelled(struct images *images, const char *name, char 
 
 // Its file, or NULL.
 struct binary *image_binary(struct image *image);
+// That of its file, if that is open and no part of the kernel; or 0.
+u64 image_fingerprint(struct image *image);
 // Gives it a file that the user named, in place of looking for one.
 void image_adopt(struct image *image, struct binary *binary);
 // Gives a kernel or module that has no build id the one that is running here.
@@ -145,7 +160,9 @@ void image_warn_of_damage(struct image *image, const char *path);
 
 // Where its files' tables have what is at an offset. False if it has no files.
 MUST_CHECK bool image_link_address(struct image *image, u64 offset, u64 *link_address);
-// That if it is known, and else the offset: the address to show for it.
+// The reverse, for code in a file.
+MUST_CHECK bool image_offset(struct image *image, u64 link_address, u64 *offset);
+// The link address if it is known, and else the offset: the address to show for it.
 u64 image_shown_address(struct image *image, u64 offset);
 // The function or variable at a link address, by its files; or NULL.
 const struct symbol *image_symbol_at(struct image *image, u64 link_address);

@@ -31,6 +31,12 @@ bool jit_is_anonymous(const char *path)
     return !*path;
 }
 
+bool may_hold_moved_text(const char *path)
+{
+    return jit_is_anonymous(path) || strstr(path, "/libhugetlbfs.tmp.") ||
+           starts_with(path, "/dev/hugepages/");
+}
+
 // ---- Processes
 
 // This machine's files say nothing about a recording from another.
@@ -45,7 +51,9 @@ static void set_path(const struct jit *jit, struct jit_file *file, const char *p
 
 void jits_init(struct jits *jits, struct images *images)
 {
-    *jits = (struct jits){.images = images, .homes.lock = PTHREAD_MUTEX_INITIALIZER};
+    *jits = (struct jits){.images = images,
+                          .homes.lock = PTHREAD_MUTEX_INITIALIZER,
+                          .homes.growth.lock = PTHREAD_MUTEX_INITIALIZER};
     images->jits = jits;
 }
 
@@ -68,13 +76,19 @@ struct jit *jits_get(struct jits *jits, i32 pid)
 }
 
 // A line of descent is cut where it gets long, or would meet itself through a reused number.
-struct jit *jit_fork(struct jit *parent, i32 pid)
+void jit_set_parent(struct jit *child, struct jit *parent)
 {
-    struct jit *child = jits_get(parent->all, pid);
     size_t generations = 1;
     for (const struct jit *each = parent; each; each = each->parent)
         generations += each == child ? GENERATIONS_MOST : 1;
     child->parent = generations <= GENERATIONS_MOST ? parent : NULL;
+}
+
+struct jit *jit_fork(struct jit *parent, i32 pid)
+{
+    struct jit *child = jits_get(parent->all, pid);
+    jit_set_parent(child, parent);
+    child->forked_at = parent->all->now;
     child->runtime = parent->runtime;
     child->has_code = parent->has_code;
     if (child->author.user == NO_USER)
@@ -102,6 +116,11 @@ static bool enter(struct jit *jit, const char *dump)
         return false;
     }
     jit->author = home.author;
+    if (images->live && !dump)
+        growth_watch(&jit->all->homes.growth, jit->pid, home.directory, home.author.inner_pid);
+    i32 parent = jit->parent || dump ? 0 : jit_forked_from(jit->pid);
+    if (parent)
+        jit_set_parent(jit, jits_get(jit->all, parent));
     autofree char *map = map_path(home.author.inner_pid);
     jit_file_enter(dump ? &jit->dump.file : &jit->map.file, home.directory, dump ?: map);
     return jit->entered = true;
@@ -121,6 +140,7 @@ void jit_mapped_code(struct jit *jit, u64 started)
     jit->parent = jit->executed ? NULL : jit->parent;
     jit->executed = jit->exited = false;
     jit->has_code = true;
+    jit->map.predates_samples = !started;
     if (jit->all->images->live && stale && !enter(jit, NULL) && started && jit->all->monotonic)
         jit->author.born = (i64)((clock_read(CLOCK_REALTIME) - (clock_now() - started)) / SECOND);
 }
@@ -142,8 +162,8 @@ void jits_deinit(struct jits *jits)
         jit_table_deinit(&jit->stored_dump);
         jit_table_deinit(&jit->stored_map);
         jit_dump_deinit(&jit->dump);
-        jit_file_deinit(&jit->map.file);
-        jit_table_deinit(&jit->map.table);
+        jit_table_deinit(&jit->stored_dated);
+        jit_map_deinit(&jit->map);
         map_deinit(&jit->stored_orders);
         vec_free(&jit->addresses);
         vec_free(&jit->new_addresses);
@@ -157,11 +177,22 @@ void jits_deinit(struct jits *jits)
 
 // ---- Files
 
+static void read_map(struct jit *jit, bool finished)
+{
+    struct jits *jits = jit->all;
+    jit->map_read_at = clock_now();
+    growth_take(&jits->homes.growth, jit->pid, &jit->map.marks);
+    if (!jits->monotonic)
+        jit->map.marks.count = 0;
+    jit->map.inherited = jit->parent ? &jit->parent->map : NULL;
+    jit_map_read(&jit->map, finished, jits->images->notes);
+}
+
 static void read_files(struct jit *jit, bool finished)
 {
     struct notes *notes = jit->all->images->notes;
     if (jit->sought_map)
-        jit_map_read(&jit->map, finished, notes);
+        read_map(jit, finished);
     if (jit->sought_dump)
         jit_dump_read(&jit->dump, finished, notes);
 }
@@ -170,6 +201,7 @@ static void release_files(struct jit *jit)
 {
     jit_file_release(&jit->map.file);
     jit_file_release(&jit->dump.file);
+    growth_forget(&jit->all->homes.growth, jit->pid);
     jit->entered = false;
 }
 
@@ -182,10 +214,13 @@ static void seek(struct jit *jit, bool *sought, const struct jit_file *file)
     // The process of a finished recording may still be running, in its container.
     if (!jit->entered && !jit->exited && !images->options.symfs)
         enter(jit, file == &jit->dump.file ? file->path : NULL);
+    if (images->live && jit->parent &&
+        file == &jit->map.file) // to tell which lines replace its own
+        seek(jit->parent, &jit->parent->sought_map, &jit->parent->map.file);
     // A running one may be in the middle of a line.
     bool finished = !images->live && !jit->entered;
     if (file == &jit->map.file)
-        jit_map_read(&jit->map, finished, images->notes);
+        read_map(jit, finished);
     else
         jit_dump_read(&jit->dump, finished, images->notes);
     if (!images->live)
@@ -228,7 +263,25 @@ static void refresh_dump(struct jit *jit)
     }
 }
 
-struct jit_code *jit_timed_code(struct jit *jit, u64 address)
+// What a process wrote after a fork says nothing about its child.
+static struct jit_code *dated_code(struct jit *jit, u64 address)
+{
+    const struct jits *jits = jit->all;
+    for (u64 until = UINT64_MAX; jit; until = MIN(until, jit->forked_at), jit = jit->parent) {
+        if (jits->images->live) {
+            seek(jit, &jit->sought_map, &jit->map.file);
+            if (jits->monotonic && jits->now > jit->map_read_at && jit_file_is_open(&jit->map.file))
+                read_map(jit, false);
+        }
+        struct jit_code *code =
+            find_in(jit, &jit->stored_dated, address) ?: find_in(jit, &jit->map.dated, address);
+        if (code && code->time <= until)
+            return code;
+    }
+    return NULL;
+}
+
+static struct jit_code *dumped_code(struct jit *jit, u64 address)
 {
     struct jit_code *code = NULL;
     for (; jit && !code; jit = jit->parent) {
@@ -239,6 +292,11 @@ struct jit_code *jit_timed_code(struct jit *jit, u64 address)
         code = find_in(jit, &jit->dump.table, address);
     }
     return code;
+}
+
+struct jit_code *jit_timed_code(struct jit *jit, u64 address)
+{
+    return dumped_code(jit, address) ?: dated_code(jit, address);
 }
 
 struct jit_code *jit_untimed_code(struct jit *jit, u64 address)
@@ -255,8 +313,9 @@ struct jit_code *jit_untimed_code(struct jit *jit, u64 address)
 
 struct jit *jit_owner(struct jit *jit, const struct jit_code *code, u64 address)
 {
+    bool is_timed = code->from_dump || code->time;
     while (jit->parent &&
-           code == (code->from_dump ? jit_timed_code : jit_untimed_code)(jit->parent, address))
+           code == (is_timed ? jit_timed_code : jit_untimed_code)(jit->parent, address))
         jit = jit->parent;
     return jit;
 }

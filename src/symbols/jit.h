@@ -1,8 +1,8 @@
 // Names for code that a runtime compiled. They come from the recording if it stores them, and
 // otherwise from the process's jitdump and perf map, which are read when first needed.
 //
-// A jitdump says what was at an address at a given time. A map has no times, so its last word
-// counts, and that may come only as the process exits. See docs/jit.md.
+// A jitdump says what was at an address at a given time. A map has no times but those at which
+// a recorder sees it grow, and its word may come only as the process exits. See docs/jit.md.
 #pragma once
 
 #include "symbols/image.h"
@@ -17,21 +17,22 @@ struct jit {
     i32 pid;
     struct jit_author author;
     struct jit *parent; // whose code it inherited, or NULL
+    u64 forked_at;      // from that; 0 if before the recording
     const struct runtime *runtime;
     u64 samples;
 
-    struct jit_table stored_dump, stored_map;
+    struct jit_table stored_dump, stored_map, stored_dated;
     struct jit_dump dump;
     struct jit_map map;
     bool sought_dump, sought_map;
-    u64 dump_read_at;
+    u64 dump_read_at, map_read_at;
     bool has_code; // it has mapped memory for some
     bool hit;      // a sample or its stack was in its code
     bool entered, executed, exited;
 
     // For jit/stored.c: the addresses hit, and how many codes of each table were held against them.
     u64_vec addresses, new_addresses;
-    size_t checked[2];
+    size_t checked[3];
     struct map stored_orders;
 };
 
@@ -57,6 +58,8 @@ struct jits {
 i32 jit_pid(const char *path);
 // Whether a mapping of this name is memory that no file describes.
 bool jit_is_anonymous(const char *path);
+// Whether it is such memory or a file of huge pages, which a program may copy its own code to.
+bool may_hold_moved_text(const char *path);
 
 void jits_init(struct jits *jits, struct images *images);
 // Any thread may call this for an executable mapping, as soon as the kernel reports it.
@@ -69,13 +72,14 @@ void jits_deinit(struct jits *jits);
 
 // What becomes of its process. `started` is the time of its fork or exec, or 0.
 struct jit *jit_fork(struct jit *parent, i32 pid);
+void jit_set_parent(struct jit *child, struct jit *parent);
 void jit_exec(struct jit *jit);
 void jit_mapped_code(struct jit *jit, u64 started);
 void jit_mapped_dump(struct jit *jit, const char *path, u64 started);
 
-// What a jitdump says is at an address now, or NULL.
+// What a jitdump, or a dated line of a map, says is at an address now, or NULL.
 struct jit_code *jit_timed_code(struct jit *jit, u64 address);
-// What a map says is there, or NULL.
+// What the rest of a map says is there, or NULL.
 struct jit_code *jit_untimed_code(struct jit *jit, u64 address);
 // The process that compiled the code found at an address: this one, or one it was forked from.
 struct jit *jit_owner(struct jit *jit, const struct jit_code *code, u64 address);

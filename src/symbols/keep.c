@@ -32,7 +32,8 @@ void frames_keep_files(const struct frames *frames)
         struct image *image = frames_image(frames, id);
         if (!image || !is_worth_opening(image) || !image_binary(image))
             continue;
-        vec_push(&keepsakes, (struct keepsake){image_binary(image), KEPT_BINARY});
+        vec_push(&keepsakes,
+                 (struct keepsake){image_binary(image), KEPT_BINARY, image_fingerprint(image)});
         if (has_own_debug_file(image))
             vec_push(&keepsakes, (struct keepsake){image_debug(image), KEPT_DEBUG});
         if (image->local.shared_debug)

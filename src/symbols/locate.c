@@ -46,7 +46,8 @@ static void explain_absence(const struct search *search)
 
 static struct binary *locate_file(struct image *image)
 {
-    struct search search = {image, image->build_id, doubt_unidentified};
+    struct search search = {image, image->build_id, doubt_own_file,
+                            .mapped_offset = image->seen.offset};
     const char *path = image->key.path, *symfs = image->all->options.symfs;
     if (image->all->live)
         try_the_process(&search);
@@ -55,6 +56,7 @@ static struct binary *locate_file(struct image *image)
     if (symfs && image->build_id.size)
         search_try(&search, "%s/%s", symfs, path_base(path));
     search_try_directories(&search, path_base(path));
+    search_try_fingerprint(&search);
     search_try_caches(&search, KEPT_BINARY);
     if (!image->stored.present)
         search_try_server(&search, KEPT_BINARY);

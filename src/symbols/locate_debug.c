@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "symbols/fingerprint.h"
 #include "symbols/kernel.h"
 #include "symbols/locate.h"
 #include "symbols/search.h"
@@ -21,9 +22,15 @@ static const char *doubt_debug_file(struct search *search, struct binary *candid
         return ANOTHER_BUILD;
     bool adds_symbols = binary_section(candidate, ".symtab", NULL) &&
                         !(wanted->binary && binary_section(wanted->binary, ".symtab", NULL));
-    if (adds_symbols || binary_has_dwarf(candidate))
+    if (!adds_symbols && !binary_has_dwarf(candidate))
+        return candidate->damaged ? DAMAGED : "no debug data in it";
+    if (search->image->key.kind != IMAGE_FILE || candidate->damaged)
         return NULL;
-    return candidate->damaged ? DAMAGED : "no debug data in it";
+    if (wanted->binary)
+        return wanted->binary->damaged || binary_is_described_by(wanted->binary, candidate)
+                   ? NULL
+                   : ANOTHER_BUILD;
+    return doubt_own_file(search, candidate);
 }
 
 static void try_debug_link(struct search *search, struct wanted *wanted)
@@ -66,8 +73,10 @@ struct binary *locate_debug(struct image *image, const struct binary *binary)
     if (search.build_id.size && binary && image->key.kind == IMAGE_MODULE)
         try_module_path(&search, binary);
     search_try_caches(&search, KEPT_DEBUG);
-    if (binary) // which may have been stripped since it was kept
+    if (binary) { // which may have been stripped since it was kept
+        search_try_fingerprint(&search);
         search_try_caches(&search, KEPT_BINARY);
+    }
     if (!image_is_in_kernel(image) || kernel_needs_files(image))
         search_try_server(&search, KEPT_DEBUG);
     if (!search.found && search.wreck)

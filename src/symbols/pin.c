@@ -1,5 +1,6 @@
 #include "symbols/pin.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "symbols/image.h"
 #include "symbols/jit.h"
@@ -28,6 +29,7 @@ void pins_init(struct pins *pins)
     *pins = (struct pins){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .capacity = MAX(MIN(limit.rlim_cur / 8, PINS_MOST), 1),
+        .began = clock_read(CLOCK_REALTIME),
     };
 }
 
@@ -80,20 +82,61 @@ static void hold(struct pins *pins, struct pin pin)
     map_set(&pins->slots, pin.identity, slot);
 }
 
-void images_pin_mapping(struct images *images, const struct mapped_file *file)
+static u64 nanoseconds_of(struct timespec time)
+{
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+// Deleting a file changes its ctime, so that is left out.
+static u32 edition_of(const struct stat *status)
+{
+    u64 stamp[] = {status->st_size, nanoseconds_of(status->st_mtim)};
+    return (u32)hash_bytes(stamp, sizeof stamp) ?: 1;
+}
+
+bool pins_is_edition(const struct pins *pins, const struct stat *status, u32 edition)
+{
+    u64 written = nanoseconds_of(status->st_mtim);
+    return edition ? edition == edition_of(status)
+                   : written <= pins->began || written > clock_read(CLOCK_REALTIME);
+}
+
+// Memory that is shared under a file's name changes all the time.
+static u32 find_edition(const struct pins *pins, const struct mapped_file *file)
+{
+    if (file->build_id.size || starts_with(file->path, "/memfd:") || jit_is_dump(file->path))
+        return 0;
+    autoclose int fd = reach(file);
+    struct stat status;
+    if ((fd < 0 ? stat(file->path, &status) : fstat(fd, &status)) != 0 ||
+        (u32)status.st_ino != (u32)file->inode)
+        return 0;
+    return nanoseconds_of(status.st_ctim) > pins->began ? edition_of(&status) : 0;
+}
+
+void images_watch(struct images *images)
+{
+    if (images->jits)
+        growth_look(&images->jits->homes.growth);
+}
+
+u32 images_pin_mapping(struct images *images, const struct mapped_file *file)
 {
     if (images->jits)
         jits_pin_mapping(images->jits, file->pid, file->path);
     if (*file->path != '/' || starts_with(file->path, "//anon"))
-        return;
+        return 0;
     struct pins *pins = &images->pins;
-    struct pin pin = {identity_of(file->path, &file->build_id, file->inode), NOT_PINNED};
+    u32 edition = find_edition(pins, file);
+    struct pin pin = {identity_of(file->path, &file->build_id, file_number(file->inode, edition)),
+                      NOT_PINNED};
     pthread_mutex_lock(&pins->lock);
     if (map_get(&pins->slots, pin.identity) == NO_ID && (pin.fds.file = reach(file)) >= 0) {
         reach_surroundings(pins, file, &pin.fds);
         hold(pins, pin);
     }
     pthread_mutex_unlock(&pins->lock);
+    return edition;
 }
 
 struct pinned pins_take(struct pins *pins, const struct image_key *key)

@@ -6,6 +6,7 @@
 #include "base/map.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 
 struct images;
 struct image_key;
@@ -20,8 +21,14 @@ struct mapped_file {
 };
 
 // Call it for each executable mapping as soon as the kernel reports it. Any thread may. It reads
-// nothing: a new file costs a few path lookups, a known one a hash. What is not a file is ignored.
-void images_pin_mapping(struct images *images, const struct mapped_file *file);
+// nothing: a known build id costs a hash, any other file a few path lookups. What is not a file is
+// ignored.
+//
+// Returns its *edition*, which tells the programs apart that are written into one inode in turn. It
+// is 0 for a file that has a build id, or has not changed since the images were made.
+u32 images_pin_mapping(struct images *images, const struct mapped_file *file);
+// Call it every few milliseconds, from any thread, to date what runtimes add to their maps.
+void images_watch(struct images *images);
 
 // The rest is for symbols/.
 
@@ -47,10 +54,13 @@ struct pins {
     } ring[PINS_MOST];
     size_t capacity, count; // `count` is of all there ever were
     u64 our_mounts;         // the inode of our mount namespace
+    u64 began;              // by the clock that files are stamped by
     struct map slots;       // by identity
 };
 
 void pins_init(struct pins *pins);
 void pins_deinit(struct pins *pins);
+// Whether a file is still that edition of itself.
+bool pins_is_edition(const struct pins *pins, const struct stat *status, u32 edition);
 // For the caller to release.
 struct pinned pins_take(struct pins *pins, const struct image_key *key);

@@ -1,6 +1,8 @@
 #include "symbols/search.h"
 
 #include "base/file.h"
+#include "symbols/fingerprint.h"
+#include "symbols/member.h"
 
 #include <errno.h>
 
@@ -67,8 +69,12 @@ static void judge(struct search *search, const char *path, struct binary *candid
 
 static void try_path(struct search *search, const char *path)
 {
-    if (!search->found)
-        judge(search, path, open_candidate(search, path));
+    if (search->found)
+        return;
+    struct binary *candidate = open_candidate(search, path);
+    if (!candidate && errno == ENOEXEC && search->mapped_offset)
+        candidate = binary_open_member(path, search->mapped_offset);
+    judge(search, path, candidate);
 }
 
 #define FORMAT_INTO(text, format)            \
@@ -99,25 +105,54 @@ void search_try_rooted(struct search *search, const char *format, ...)
         search_try(search, "/proc/%d/root%s", image->seen.pid, path.data);
 }
 
+// Overlay file systems put the number of the layer in an inode's top bits.
+static bool has_its_inode(const struct binary *candidate, const struct image *image)
+{
+    return (u32)image->key.inode == (u32)candidate->status.st_ino;
+}
+
+static bool shares_its_path(const struct image *image)
+{
+    vec_each (other, &image->all->list)
+        if ((*other)->key.path == image->key.path && (*other)->key.inode && image->key.inode &&
+            (u32)(*other)->key.inode != (u32)image->key.inode)
+            return true;
+    return false;
+}
+
 const char *doubt_unidentified(struct search *search, struct binary *candidate)
 {
     const struct image *image = search->image;
     const struct images *images = image->all;
     if (search->build_id.size || images->options.symfs)
         return NULL;
-    // Overlay file systems put the number of the layer in an inode's top bits.
     if (images->live)
-        return image->key.inode && (u32)image->key.inode != (u32)candidate->status.st_ino
+        return image->key.inode &&
+                       (!has_its_inode(candidate, image) ||
+                        !pins_is_edition(&images->pins, &candidate->status, image->key.edition))
                    ? ANOTHER_BUILD
                    : NULL;
-    if (image->stored.present || images->foreign)
+    bool is_newer = images->recorded_at && candidate->status.st_mtime > images->recorded_at;
+    bool is_untouched = images->recorded_at && !is_newer && has_its_inode(candidate, image) &&
+                        !image->seen.reused && !image->key.edition;
+    if (images->foreign || (image->stored.present && !is_untouched))
         return "no build id to know it by";
-    if (images->recorded_at && candidate->status.st_mtime > images->recorded_at)
+    if (!has_its_inode(candidate, image) && shares_its_path(image))
+        return ANOTHER_BUILD;
+    if (is_newer || image->seen.reused)
         note_warning(images->notes,
-                     "%s is newer than the recording, which has no build id for it, so its names "
-                     "may be wrong",
-                     candidate->path);
+                     "%s %s the recording, which has no build id for it, so its names may be wrong",
+                     candidate->path, is_newer ? "is newer than" : "was replaced during");
     return NULL;
+}
+
+const char *doubt_own_file(struct search *search, struct binary *candidate)
+{
+    u64 recorded = search->image->stored.fingerprint;
+    u64 found = recorded ? binary_fingerprint(candidate) : 0;
+    if (!found)
+        return doubt_unidentified(search, candidate);
+    return found == recorded ? NULL : candidate->damaged ? DAMAGED : ANOTHER_BUILD;
 }
 
 char *archived_path(const struct image *image)
@@ -180,6 +215,14 @@ void search_try_caches(struct search *search, enum kept_kind kind)
     perf_cache_paths(images, &search->build_id, kind, &paths);
     vec_each (path, &paths)
         try_path(search, *path);
+}
+
+void search_try_fingerprint(struct search *search)
+{
+    struct build_id id = fingerprint_as_id(search->image->stored.fingerprint);
+    autofree char *path = id.size && !search->found ? cache_path(&id, KEPT_BINARY) : NULL;
+    if (path)
+        judge(search, path, cache_open(&id, KEPT_BINARY));
 }
 
 void search_try_server(struct search *search, enum kept_kind kind)

@@ -12,6 +12,7 @@ struct search {
     // What else speaks against a file, or NULL. A search without a build id must have one.
     const char *(*objection)(struct search *search, struct binary *candidate);
     void *context;
+    u64 mapped_offset; // if not 0, a file of another format may have the wanted one around here
 
     struct binary *found;
     char *impostor; // the first path that held another build
@@ -33,12 +34,16 @@ void search_try_directories(struct search *search, const char *name);
 void search_try_installed(struct search *search);
 // Our cache, an unpacked archive, and perf's cache.
 void search_try_caches(struct search *search, enum kept_kind kind);
+// Our cache, for an image whose build id does not tell it from others.
+void search_try_fingerprint(struct search *search);
 // debuginfod's cache, and then its servers.
 void search_try_server(struct search *search, enum kept_kind kind);
 // Returns what was found, or NULL.
 struct binary *search_end(struct search *search);
 
-// The objection for an image's own file. Without a build id there is little to go by.
+// The objection for an image's own file, by its fingerprint if the recording has that.
+const char *doubt_own_file(struct search *search, struct binary *candidate);
+// The same by what little else there is to go by, if it has no build id.
 const char *doubt_unidentified(struct search *search, struct binary *candidate);
 // Where an archive has a binary that its recording gives no build id for, as perf's do not for
 // modules, or for what only stacks pass through.

@@ -25,7 +25,7 @@ static void put_segments(struct buffer *out, const struct image *image)
         if (!segment->executable || !segment->size)
             continue;
         put_varint(out, segment->size);
-        put_varint(out, segment->offset);
+        put_varint(out, segment->offset + (binary ? binary->base : 0));
         put_varint(out, segment->link_address);
     }
     put_varint(out, 0);
@@ -63,7 +63,7 @@ static struct image *get_image(struct bytes *bytes, struct images *images)
         return NULL;
     struct image *image = images_get(images, &key);
     image->stored.present = true;
-    if (found.size)
+    if (found.size || kind == IMAGE_FILE) // the list of build ids knows only one file for a path
         image->build_id = found;
     get_segments(bytes, &image->stored.segments);
     return image;
@@ -127,6 +127,30 @@ bool stored_get_functions(struct bytes bytes, struct images *images)
                 return false;
             symtab_add(table, &symbol);
         }
+    }
+    return !bytes.overrun;
+}
+
+// ---- Fingerprints: for each image, its own.
+
+void stored_put_fingerprints(struct buffer *out, const struct frames *frames)
+{
+    for (size_t id = 0; id < frames->by_image.count; id++) {
+        struct image *image = frames_image(frames, id);
+        if (image && image_fingerprint(image)) {
+            put_image(out, image);
+            put_varint(out, image_fingerprint(image));
+        }
+    }
+}
+
+bool stored_get_fingerprints(struct bytes bytes, struct images *images)
+{
+    while (bytes.left) {
+        struct image *image = get_image(&bytes, images);
+        if (!image)
+            return false;
+        image->stored.fingerprint = get_varint(&bytes);
     }
     return !bytes.overrun;
 }

@@ -2,7 +2,7 @@
 // another number and lies in another /tmp, which goes when the container does unless we hold it.
 #pragma once
 
-#include "base/base.h"
+#include "symbols/jit/growth.h"
 
 #include <pthread.h>
 #include <sys/types.h>
@@ -30,11 +30,15 @@ enum {
 struct jit_homes {
     pthread_mutex_t lock;
     struct jit_home ring[JIT_HOMES_MOST];
-    size_t count; // of all there ever were
+    size_t count;             // of all there ever were
+    struct map_growth growth; // of the maps in those that were held
 };
 
 // False, with `author` untouched, if the process is not running.
 MUST_CHECK bool jit_author_of(i32 pid, struct jit_author *author);
+
+// The running process that one was forked from, if neither has called exec since; or 0.
+i32 jit_forked_from(i32 pid);
 
 // `dump` is the path of a jitdump, or NULL for the map. Any thread may hold a home.
 void jit_homes_hold(struct jit_homes *homes, i32 pid, const char *dump);

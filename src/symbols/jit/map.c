@@ -1,5 +1,6 @@
 #include "symbols/jit/map.h"
 
+#include "base/clock.h"
 #include "base/parse.h"
 
 #define BLANKS " \t"
@@ -16,7 +17,42 @@ static bool scan_field(const char **line, u64 *value)
     return length > 0 && length <= 2 * sizeof *value && (gap || !**line);
 }
 
-static bool add_line(struct jit_table *table, const char *line)
+// `end` is where the line in hand ends in the file.
+static void date_line(struct jit_map *map, u64 end)
+{
+    while (map->mark < map->marks.count && map->marks.items[map->mark].size < end)
+        map->mark++;
+    u64 time = map->mark < map->marks.count ? map->marks.items[map->mark].time : 0;
+    if (time != map->time)
+        map->count_before_mark = map->count;
+    map->time = time;
+}
+
+static bool add_code(struct jit_map *map, u64 start, u64 size, const char *name)
+{
+    struct jit_code code = {start, .name = jit_table_name(&map->table, name),
+                            .order = ++map->count};
+    const struct jit_code *older = map->time ? jit_table_overlap(&map->table, start, size) : NULL;
+    // Two lines that came together do not say when one gave way to the other. Nor does a map that
+    // is written anew, which lists all that there is at that moment.
+    bool is_unordered = older && (older->order > map->count_before_mark || map->rewritten);
+    bool is_dated = (older && !map->rewritten) ||
+                    (map->time && (jit_table_overlap(&map->dated_ranges, start, size) ||
+                                   (map->inherited && !map->rewritten &&
+                                    jit_table_overlap(&map->inherited->table, start, size))));
+    if ((!is_dated || is_unordered) && !jit_table_add(&map->table, code, size))
+        return false;
+    if (!map->time && map->marks.count && map->predates_samples)
+        map->table.settled = map->table.codes.count;
+    if (!is_dated)
+        return true;
+    if (!jit_table_add(&map->dated_ranges, code, size))
+        return false;
+    code.time = is_unordered ? clock_now() : map->time;
+    return jit_table_add(&map->dated, code, size);
+}
+
+static bool add_line(struct jit_map *map, const char *line)
 {
     line += starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     line += strspn(line, BLANKS);
@@ -24,8 +60,7 @@ static bool add_line(struct jit_table *table, const char *line)
         return true;
     u64 start, size;
     return scan_field(&line, &start) && scan_field(&line, &size) && *line &&
-           jit_table_add(table, (struct jit_code){start, .name = jit_table_name(table, line)},
-                         size);
+           add_code(map, start, size, line);
 }
 
 static void complain(struct jit_map *map, struct notes *notes)
@@ -53,7 +88,8 @@ static void take_lines(struct jit_map *map, bool to_the_end, struct notes *notes
         while (stop > line && (stop[-1] == ' ' || stop[-1] == '\t'))
             stop--;
         *stop = '\0';
-        if (!is_text || !add_line(&map->table, line))
+        date_line(map, map->file.position + (next - text));
+        if (!is_text || !add_line(map, line))
             complain(map, notes);
         map->line_count++;
         line = next;
@@ -65,6 +101,8 @@ void jit_map_read(struct jit_map *map, bool finished, struct notes *notes)
 {
     if (map->abandoned || !jit_file_open(&map->file, notes))
         return;
+    map->mark = 0;
+    map->rewritten |= map->line_count && !map->file.position;
     map->line_count = map->file.position ? map->line_count : 0;
     while (jit_file_read(&map->file)) {
         take_lines(map, false, notes);
@@ -75,4 +113,13 @@ void jit_map_read(struct jit_map *map, bool finished, struct notes *notes)
     }
     if (finished)
         take_lines(map, true, notes);
+}
+
+void jit_map_deinit(struct jit_map *map)
+{
+    jit_file_deinit(&map->file);
+    jit_table_deinit(&map->table);
+    jit_table_deinit(&map->dated);
+    jit_table_deinit(&map->dated_ranges);
+    vec_free(&map->marks);
 }

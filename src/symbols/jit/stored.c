@@ -64,12 +64,14 @@ static bool was_hit(const u64_vec *addresses, const struct jit_code *code)
 
 static void pick_newcomers(struct jit *jit)
 {
-    struct jit_table *tables[] = {&jit->dump.table, &jit->map.table};
+    struct jit_table *tables[] = {&jit->dump.table, &jit->map.table, &jit->map.dated};
     merge_addresses(&jit->addresses, &jit->new_addresses);
-    for (size_t i = 0; jit->addresses.count && i < ARRAY_SIZE(tables); i++)
-        for (size_t *id = &jit->checked[i]; *id < tables[i]->codes.count; ++*id)
+    for (size_t i = 0; jit->addresses.count && i < ARRAY_SIZE(tables); i++) {
+        size_t *id = &jit->checked[i];
+        for (*id = MAX(*id, tables[i]->settled); *id < tables[i]->codes.count; ++*id)
             if (was_hit(&jit->addresses, tables[i]->codes.items[*id]))
                 pick(jit, tables[i]->codes.items[*id]);
+    }
 }
 
 // ---- Writing
@@ -139,14 +141,18 @@ static void get_lines(struct bytes *bytes, struct jit_table *table, struct jit_c
 
 static bool get_code(struct bytes bytes, struct jit *jit, bool from_dump)
 {
-    struct jit_table *table = from_dump ? &jit->stored_dump : &jit->stored_map;
     struct jit_code code = {.order = get_varint(&bytes), .from_dump = from_dump};
-    u32 fresh = jit->stored_orders.count;
-    if (map_intern(&jit->stored_orders, pair_key(from_dump, code.order), fresh) != fresh)
-        return true;
     code.start = get_varint(&bytes);
     u64 size = get_varint(&bytes);
     code.time = get_varint(&bytes);
+    bool is_dated = !from_dump && code.time;
+    struct jit_table *table = from_dump  ? &jit->stored_dump
+                              : is_dated ? &jit->stored_dated
+                                         : &jit->stored_map;
+    u32 fresh = jit->stored_orders.count;
+    if (map_intern(&jit->stored_orders, pair_key(from_dump + 2 * is_dated, code.order), fresh) !=
+        fresh)
+        return true;
     code.bytes_at = get_varint(&bytes);
     u64 header_size = get_varint(&bytes);
     bool mapped = get_varint(&bytes);
@@ -158,7 +164,7 @@ static bool get_code(struct bytes bytes, struct jit *jit, bool from_dump)
     return !bytes.overrun && jit_table_add(table, code, size);
 }
 
-// A file that carries on from another has no record of the fork.
+// The fork may have come before the file began.
 static bool get_process(struct bytes bytes, struct jit *jit)
 {
     struct jit_author author = {.user = get_varint(&bytes)};
@@ -167,7 +173,7 @@ static bool get_process(struct bytes bytes, struct jit *jit)
     if (bytes.overrun)
         return false;
     if (parent && !jit->parent)
-        jit_fork(jits_get(jit->all, parent), jit->pid);
+        jit_set_parent(jit, jits_get(jit->all, parent));
     jit->author = author;
     return true;
 }

@@ -5,7 +5,8 @@
 
 enum {
     LEVEL_BITS = 4,
-    PIECES_MOST = 256 // in a bucket; only a file made to waste our time has more
+    PROBES_MAX = 16384, // buckets of one size that are looked at for a range
+    PIECES_MOST = 256   // in a bucket; only a file made to waste our time has more
 };
 
 static unsigned shift_of(unsigned level)
@@ -86,6 +87,25 @@ static int soonest_last(const void *left, const void *right)
     return compare_ages(*(struct jit_code *const *)right, *(struct jit_code *const *)left);
 }
 
+static struct jit_code *latest_in(const struct jit_table *table, u64 first, u64 last)
+{
+    struct jit_code *latest = NULL;
+    for (u32 levels = table->levels; levels; levels &= levels - 1) {
+        unsigned level = __builtin_ctz(levels);
+        u64 key = bucket_key(first, level), last_key = bucket_key(last, level);
+        for (size_t i = 0; key <= last_key && i < PROBES_MAX; key += 1 << LEVEL_BITS, i++) {
+            for (u32 id = map_get(&table->buckets, key); id != NO_ID;) {
+                const struct jit_piece *piece = &table->pieces.items[id];
+                if (last >= piece->start && first < piece->end &&
+                    (!latest || compare_ages(piece->code, latest) > 0))
+                    latest = piece->code;
+                id = piece->next;
+            }
+        }
+    }
+    return latest;
+}
+
 struct jit_code *jit_table_find(struct jit_table *table, u64 address, u64 time)
 {
     if (table->shuffled)
@@ -94,17 +114,12 @@ struct jit_code *jit_table_find(struct jit_table *table, u64 address, u64 time)
     while (table->waiting.count && (*vec_last(&table->waiting))->time <= time)
         place(table, vec_pop(&table->waiting));
 
-    struct jit_code *latest = NULL;
-    for (u32 levels = table->levels; levels; levels &= levels - 1) {
-        u32 id = map_get(&table->buckets, bucket_key(address, __builtin_ctz(levels)));
-        for (; id != NO_ID; id = table->pieces.items[id].next) {
-            const struct jit_piece *piece = &table->pieces.items[id];
-            if (address >= piece->start && address < piece->end &&
-                (!latest || compare_ages(piece->code, latest) > 0))
-                latest = piece->code;
-        }
-    }
-    return latest;
+    return latest_in(table, address, address);
+}
+
+const struct jit_code *jit_table_overlap(const struct jit_table *table, u64 start, u64 size)
+{
+    return size && size <= UINT64_MAX - start ? latest_in(table, start, start + size - 1) : NULL;
 }
 
 const char *jit_table_name(struct jit_table *table, const char *name)

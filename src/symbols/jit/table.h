@@ -46,6 +46,7 @@ typedef VEC(struct jit_code *) jit_code_vec;
 
 struct jit_table {
     jit_code_vec codes; // as they were added; they never move
+    size_t settled;     // so many were there before any sample, so none that they hide was hit
     struct interner files;
     struct arena arena;
 
@@ -70,6 +71,8 @@ const struct jit_unwind *jit_table_unwind(struct jit_table *table, struct bytes 
 bool jit_table_add(struct jit_table *table, struct jit_code code, u64 size);
 // What is at an address, or NULL. Time never goes back in a table.
 struct jit_code *jit_table_find(struct jit_table *table, u64 address, u64 time);
+// The latest code that shows anywhere in a range, or NULL. It knows only those without a time.
+const struct jit_code *jit_table_overlap(const struct jit_table *table, u64 start, u64 size);
 void jit_table_deinit(struct jit_table *table);
 
 // The line at an address within the code, or NULL.

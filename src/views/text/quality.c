@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "symbols/jit/runtimes.h"
+#include "symbols/packages.h"
 #include "views/escape.h"
 
 #include <math.h>
@@ -68,6 +69,11 @@ static double truncated_share(const struct quality *quality)
 static double unnamed_share(const struct quality *quality)
 {
     return percent(quality->unnamed, quality->samples - quality->waits ?: quality->waits);
+}
+
+static double ambiguous_share(const struct quality *quality)
+{
+    return percent(quality->ambiguous, quality->samples - quality->waits ?: quality->waits);
 }
 
 static double unsampled_share(const struct quality *quality)
@@ -160,6 +166,8 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality)
         put_share(out, ", ", truncated_share(quality), "truncated");
     if (quality->knows_unnamed)
         put_share(out, ", ", unnamed_share(quality), "unnamed");
+    if (quality->ambiguous)
+        put_share(out, ", ", ambiguous_share(quality), "in doubt");
     if (quality->unsampled)
         put_share(out, ", ", unsampled_share(quality), "not sampled");
     if (overhead_share(quality) > OVERHEAD_NOTABLE)
@@ -221,9 +229,22 @@ static void advise_on_stacks(const struct adviser *adviser)
                    remedies[MIN(quality->facts.copier, COPIER_UNSUPPORTED)]);
 }
 
+static void advise_on_file(struct buffer *out, struct image *image, const char *otherwise)
+{
+    struct debug_origin origin = image_debug_origin(image);
+    bool has_server = origin.server && !strstr(getenv("DEBUGINFOD_URLS") ?: "", origin.server);
+    if (origin.package) {
+        put_text(out, "install ");
+        put_printable(out, origin.package);
+    }
+    if (has_server)
+        put_format(out, "%sset DEBUGINFOD_URLS=%s", origin.package ? ", or " : "", origin.server);
+    put_text(out, origin.package || has_server ? "; there is no need to record again" : otherwise);
+}
+
 static void advise_on_names(const struct adviser *adviser)
 {
-    const struct image *image = adviser->quality->most_unnamed;
+    struct image *image = adviser->quality->most_unnamed;
     struct buffer *out = about(adviser, "Unnamed");
     if (image_is_in_kernel(image)) {
         put_format(out, "mostly in the kernel: %s", adviser->advice->kernel_names);
@@ -234,7 +255,8 @@ static void advise_on_names(const struct adviser *adviser)
     } else if (image->key.kind == IMAGE_FILE) {
         put_text(out, "mostly in ");
         put_printable(out, image->name);
-        put_format(out, ": %s", adviser->advice->file_names);
+        put_text(out, ": ");
+        advise_on_file(out, image, adviser->advice->file_names);
     } else {
         put_text(out, "mostly at addresses that no recorded mapping covers");
     }
@@ -318,6 +340,12 @@ static void advise(const struct adviser *adviser)
         advise_on_names(adviser);
     if (quality->mute_runtime)
         put_text(about(adviser, "Unnamed"), quality->mute_runtime->for_names);
+    if (ambiguous_share(quality) >= NOTABLE)
+        put_text(about(adviser, "In doubt"),
+                 quality->has_facts ? "a perf map named addresses twice at once, and the later "
+                                      "name is shown: have the runtime write a jitdump"
+                                    : "a perf map names addresses twice, and the later name is "
+                                      "shown: 'stethos record' sees when each came");
     if (quality->waited)
         advise_on_waits(adviser);
 }
@@ -368,6 +396,8 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
     json_double(json, "truncated_percent", quality->stacks ? truncated_share(quality) : NAN);
     if (quality->knows_unnamed)
         json_double(json, "unnamed_percent", unnamed_share(quality));
+    if (quality->ambiguous)
+        json_double(json, "in_doubt_percent", ambiguous_share(quality));
     if (quality->facts.charged) {
         json_u64(json, "charged_ns", quality->facts.charged);
         json_double(json, "not_sampled_percent", unsampled_share(quality));
@@ -393,5 +423,5 @@ bool quality_is_doubtful(const struct quality *quality)
     return quality_lost(quality) || quality->damaged_records || quality->unknown_records ||
            throttled_share(quality) >= NOTABLE || truncated_share(quality) >= NOTABLE ||
            quality->facts.wait_flaws & WAITS_LACK_STACKS || shared_counters(quality) ||
-           quality->unsampled;
+           quality->unsampled || ambiguous_share(quality) >= NOTABLE;
 }

@@ -18,7 +18,7 @@ static void put_mapping(struct buffer *text, const struct header *header,
         if (mapping.build_id.size)
             put_format(text, " <%s>", build_id_text(&mapping.build_id).hex);
         else
-            put_format(text, " %02x:%02x %" PRIu64 " %" PRIu64, mapping.major, mapping.minor,
+            put_format(text, " %02x:%02x %" PRIu64 " %u", mapping.major, mapping.minor,
                        mapping.inode, mapping.generation);
         put_format(text, "]: %c%c%c%c ", mapping.protection & PROT_READ ? 'r' : '-',
                    mapping.protection & PROT_WRITE ? 'w' : '-',
