@@ -272,7 +272,7 @@ struct error *counters_open_like(struct counters *counters, const struct counter
                                  size_t count, struct target_thread thread)
 {
     scoped(opener_deinit) struct opener opener = {.counters = counters, .is_settled = true};
-    uprobe_guard_thread(&counters->guard, counters->events, thread.tid, counters->options.notes);
+    uprobe_guard_thread(&counters->guard, counters->events, thread, counters->options.notes);
     for (size_t i = 0; i < count; i++) {
         u32 index = models[i].event;
         if (counters->events->items[index].leader == index)
@@ -293,8 +293,7 @@ static void guard_uprobes(struct counters *counters)
         return;
     uprobe_guard_init(&counters->guard, counters->events);
     vec_each (thread, &counters->target->threads)
-        uprobe_guard_thread(&counters->guard, counters->events, thread->tid,
-                            counters->options.notes);
+        uprobe_guard_thread(&counters->guard, counters->events, *thread, counters->options.notes);
 }
 
 // Mostly no thread starts meanwhile, and one pass is all. Where exact attachment cannot be

@@ -8,6 +8,12 @@
 #include <sched.h>
 #include <unistd.h>
 
+// For each process that gets or loses an event, the kernel goes through all that map the file, and
+// for each of those through all the events. With a thousand, that takes a minute.
+enum {
+    PROCESSES_MAX = 64
+};
+
 void uprobe_guard_init(struct uprobe_guard *guard, const struct event_list *events)
 {
     bool has_tracepoints = false;
@@ -28,32 +34,32 @@ void uprobe_guard_init(struct uprobe_guard *guard, const struct event_list *even
 
 // An event on a whole CPU makes the kernel keep its probe in every process. These are never
 // switched on, so they see nothing, but other processes that run the probed code pay for the trap.
-static void keep_everywhere(struct uprobe_guard *guard, const struct event_list *events,
+static bool keep_everywhere(struct uprobe_guard *guard, const struct event_list *events,
                             struct notes *notes)
 {
-    guard->is_everywhere = true;
-    note_detail(notes, "before Linux 6.12, probes stay in children only if they are placed in "
-                       "every process that runs the file");
     vec_each (index, &guard->events) {
         struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT,
                                        .size = sizeof attr,
                                        .config = events->items[*index].attr.config,
                                        .disabled = 1};
         int fd = perf_event_open(&attr, -1, sched_getcpu(), -1, 0);
-        if (fd >= 0)
-            vec_push(&guard->fds, fd);
-        else if (errno == EACCES)
-            note_warning(notes, "on this kernel, a probe may stop firing when a thread or child "
-                                "exits.\nRun it with sudo for exact counts.");
+        if (fd < 0)
+            return false;
+        vec_push(&guard->fds, fd);
     }
+    note_detail(notes, "the probes are placed in every process that runs their files");
+    return guard->is_everywhere = true;
 }
 
 // Since Linux 6.12, an inherited event may ask for its count in its samples. That count is the
 // thread's own, so a set of events that holds such a one is never swapped.
-void uprobe_guard_thread(struct uprobe_guard *guard, const struct event_list *events, pid_t tid,
-                         struct notes *notes)
+void uprobe_guard_thread(struct uprobe_guard *guard, const struct event_list *events,
+                         struct target_thread thread, struct notes *notes)
 {
     if (!guard->events.count || guard->is_everywhere)
+        return;
+    if (thread.tid == thread.pid && ++guard->processes == PROCESSES_MAX &&
+        keep_everywhere(guard, events, notes))
         return;
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
@@ -65,11 +71,12 @@ void uprobe_guard_thread(struct uprobe_guard *guard, const struct event_list *ev
         .exclude_kernel = 1,
         .exclude_hv = 1,
     };
-    int fd = perf_event_open(&attr, tid, -1, -1, 0);
+    int fd = perf_event_open(&attr, thread.tid, -1, -1, 0);
     if (fd >= 0)
         vec_push(&guard->fds, fd);
-    else if (errno == EINVAL)
-        keep_everywhere(guard, events, notes);
+    else if (errno == EINVAL && !keep_everywhere(guard, events, notes))
+        note_warning(notes, "on this kernel, a probe may stop firing when a thread or child "
+                            "exits.\nRun it with sudo for exact counts.");
 }
 
 void uprobe_guard_close(struct uprobe_guard *guard)
@@ -78,5 +85,5 @@ void uprobe_guard_close(struct uprobe_guard *guard)
         close(*fd);
     vec_free(&guard->fds);
     vec_free(&guard->events);
-    guard->is_everywhere = false;
+    *guard = (struct uprobe_guard){0};
 }

@@ -7,18 +7,19 @@
 // left with events whose target is dead, and its next hit removes the probe.
 #pragma once
 
-#include "base/notes.h"
+#include "capture/target.h"
 #include "events/event.h"
 
 // Zero-initialise it.
 struct uprobe_guard {
     u32_vec events; // the indices of those that are probes in programs
     int_vec fds;
+    size_t processes;
     bool is_everywhere;
 };
 
 void uprobe_guard_init(struct uprobe_guard *guard, const struct event_list *events);
 // Call this before opening the events on a thread whose children are to inherit them.
-void uprobe_guard_thread(struct uprobe_guard *guard, const struct event_list *events, pid_t tid,
-                         struct notes *notes);
+void uprobe_guard_thread(struct uprobe_guard *guard, const struct event_list *events,
+                         struct target_thread thread, struct notes *notes);
 void uprobe_guard_close(struct uprobe_guard *guard);
