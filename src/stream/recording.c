@@ -36,6 +36,8 @@ static bool accept_chunk(struct recording *recording, enum chunk_tag tag, struct
         return stored_get_functions(chunk, &stream->images);
     case CHUNK_SOURCES:
         return stored_get_sources(chunk, &stream->images);
+    case CHUNK_FINGERPRINTS:
+        return stored_get_fingerprints(chunk, &stream->images);
     case CHUNK_JIT:
         while (chunk.left && is_in_proportion(recording))
             if (!jits_get_stored(&chunk, &stream->tasks.jits))
