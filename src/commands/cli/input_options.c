@@ -128,6 +128,8 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
     struct stream_options options = {
         .symbols = input->symbols,
         .detail = {.inlines = !input->no_inline, .mangled = input->no_demangle},
+        .filter = filter_is_empty(&input->filter) ? NULL : &input->filter,
+        .hides_unsampled = call->as_perf,
         .split_groups = !input->copied_chunks,
         .copied_chunks = input->copied_chunks,
     };
