@@ -331,6 +331,18 @@ void accounts_settle(struct accounts *accounts)
 
 // ---- The recorder's calls
 
+// Of all the processes of a --tree. `error` is how far their steps of a clock tick may put that
+// off.
+static u64 tree_usage(const struct target *target, u64 *error)
+{
+    u64 usage = 0;
+    struct cpu_time time;
+    vec_each (pid, &target->family)
+        usage += process_cpu_time(*pid, &time) ? time.user + time.system : 0;
+    *error = (u64)(sqrt((double)target->family.count) * TOLERANCE_MIN);
+    return usage;
+}
+
 void accounts_start(struct accounts *accounts, struct stream *stream,
                     const struct counters *counters, const struct drain *drain, u64 time)
 {
@@ -351,6 +363,7 @@ void accounts_start(struct accounts *accounts, struct stream *stream,
                        sampler_ticks(drain->options.sampler, counters->events,
                                      event - counters->events->items),
         .machine_at_start = machine_time_now(),
+        .usage_at_start = tree_usage(counters->target, &(u64){0}),
         .due = time + STATE_EVERY,
         .written_until = time,
     };
@@ -380,14 +393,23 @@ void accounts_close(struct accounts *accounts, u64 now, const struct workload *w
     if (!accounts->on)
         return;
     take_statement(accounts, now); // in place of any that waits
-    if (workload->ended && accounts->counters->target->kind == TARGET_COMMAND &&
-        accounts->event->attr.inherit && accounts->knows_threads) {
+    struct statement *statement = &accounts->pending;
+    struct target *target = accounts->counters->target;
+    if (!accounts->event->attr.inherit || !accounts->knows_threads)
+        return;
+    if (target->request.trees) {
+        target_rescan(target);
+        u64 error, usage = tree_usage(target, &error);
+        usage -= MIN(accounts->usage_at_start + error, usage);
+        // A child that had ended before the start brings its whole life along when it is waited
+        // for.
+        statement->usage = usage <= statement->running + statement->running / 4 ? usage : 0;
+    } else if (workload->ended && target->kind == TARGET_COMMAND) {
         struct cpu_time usage = {nanoseconds(workload->usage.ru_utime),
                                  nanoseconds(workload->usage.ru_stime)};
-        accounts->pending.usage = usage.user + usage.system;
-        if (accounts->counters->user_only &&
-            accounts->pending.usage > accounts->times.user + accounts->times.system)
-            accounts->times = usage;
+        statement->usage = usage.user + usage.system;
+        if (statement->usage > accounts->times.user + accounts->times.system)
+            accounts->times = accounts->counters->user_only ? usage : accounts->times;
     }
 }
 

@@ -7,7 +7,7 @@
 //   - the event's own counters, which miss the work of switching tasks and of exiting, and include
 //     time that a virtual machine's host took, which is subtracted;
 //   - the scheduler's clock of each thread, which is gone when the thread is;
-//   - a command's resource usage, which is known only when it has ended.
+//   - the usage of a command or a tree with all that it has waited for, which is read at the end.
 //
 // A statement of them is taken several times a second. It is settled when the stream has caught up
 // with it, so that both sides are of one instant.
@@ -37,7 +37,7 @@ struct statement {
     u64 running, enabled, count; // of the event
     struct machine_time machine;
     u64 repaid; // see struct drain
-    u64 usage;  // of a command that has ended, or 0
+    u64 usage;  // or 0
 };
 
 // Zero-initialise it. Nothing happens unless accounts_start() finds a CPU profile.
@@ -55,6 +55,7 @@ struct accounts {
     struct map by_tid;
 
     struct machine_time machine_at_start;
+    u64 usage_at_start;
     struct statement pending; // whose time is 0 if there is none
     u64 due;
     u64 samples, period, idle_period, exits;
