@@ -70,7 +70,7 @@ def test_no_flipped_bit_goes_unnoticed_or_is_believed(stethos, recorded, tmp_pat
     places += [chance.choice(seals) + chance.randrange(SEAL_SIZE) for _ in range(20)]
     for at in places:
         result = read(flipped(recorded, at, chance.randrange(8)))
-        assert re.search("damaged|not a perf.data", result.stderr), at
+        assert re.search("damaged|not a perf.data|ends before", result.stderr), at
         assert whole.stdout.startswith(result.stdout), at
 
 
