@@ -6,6 +6,7 @@ import random
 import re
 import signal
 import struct
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -39,10 +40,53 @@ def test_a_map_is_stored_and_stacks_pass_through_its_code(stethos, build):
     assert share(found, "_start", "main", "run", "two") == approx(75, abs=8)
 
 
-def test_the_later_entry_of_a_map_wins(stethos, build):
-    found = record_alone(stethos, *tiny_jit(build, "map 0 stale run 0 600 map 0 late run 0 50"))
-    assert share(found, "late") > 90
-    assert share(found, "stale") == 0
+REDEFINED = "map 0 early run 0 100 map 0 middle run 0 100 map 0 late run 0 200"
+
+
+def test_a_reused_address_has_each_name_of_a_map_in_turn(stethos, build):
+    found = record_alone(stethos, *tiny_jit(build, REDEFINED))
+    shares = [share(found, name) for name in ("early", "middle", "late")]
+    assert shares == approx([25, 25, 50], abs=8)
+    assert "in doubt" not in stethos("report").stdout
+
+
+def test_without_times_the_later_name_wins_and_its_share_is_in_doubt(stethos, perf, build):
+    script = "map 1 sure run 1 200 map 0 early run 0 100 map 0 late run 0 100"
+    ran = perf("record", "-N", "--no-bpf-event", "-e", "cpu-clock", *tiny_jit(build, script))
+    result = stethos("report", "--sort", "symbol")
+    map_of(ran.stdout).unlink()
+    assert "late" in result.stdout and "early" not in result.stdout
+    assert float(re.search(r"([\d.]+)% in doubt", result.stdout)[1]) == approx(50, abs=10)
+
+
+def test_names_replaced_before_attaching_leave_no_doubt(stethos, run, build):
+    process = run.start(*tiny_jit(build, "map 0 gone map 0 present run 0 20000"))
+    wait_for(lambda: map_of(process.pid).exists() and "present" in map_of(process.pid).read_text())
+    said = stethos(*RECORD, "-p", process.pid, "--", "sleep", 0.3).stderr
+    map_of(process.pid).unlink()
+    assert share(stacks(stethos), "present") > 90
+    assert "in doubt" not in said + stethos("report").stdout
+
+
+def test_one_function_in_several_workers_is_one_row(stethos, build):
+    workers = [tiny_jit(build, f"map {slot} shared run {slot} 40") for slot in range(4)]
+    record_alone(stethos, "sh", "-c", "; ".join(" ".join(map(str, each)) for each in workers))
+    report = stethos("report", "--sort", "symbol", "-g", "none", "--percent-limit", 50).stdout
+    assert report.count("[.] shared") == 1
+
+
+def test_a_worker_forked_before_attaching_has_its_parents_names(stethos, run, build):
+    script = "map 0 inherited fork 0 0 map 1 own " + "run 0 10 run 1 10 " * 500
+    parent = run.start(*tiny_jit(build, script))
+    children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
+    wait_for(children.read_text)
+    worker = int(children.read_text())
+    stethos(*RECORD, "-p", worker, "--", "sleep", 0.4)
+    os.kill(worker, signal.SIGKILL)
+    for pid in parent.pid, worker:
+        map_of(pid).unlink()
+    found = stacks(stethos)
+    assert share(found, "main", "inherited") > 20 and share(found, "main", "own") > 20
 
 
 def test_a_map_written_at_exit_names_earlier_samples(stethos, build):

@@ -64,6 +64,7 @@ struct image {
 
     struct {
         bool present;
+        bool missed;          // the recorder could not read its file, and has nothing to know it by
         u64 fingerprint;      // or 0
         segment_vec segments; // with these, debug data is of use without the binary
         struct symtab functions;

@@ -29,7 +29,8 @@ static void try_the_process(struct search *search)
 static void explain_absence(const struct search *search)
 {
     struct image *image = search->image;
-    if (image->stored.present || (image->all->foreign && !image->all->options.symfs))
+    if ((image->stored.present && !image->stored.missed) ||
+        (image->all->foreign && !image->all->options.symfs))
         return;
     if (search->wreck && image->build_id.size) // others may be of another format
         image_warn_of_damage(image, image->all->live ? image->key.path : search->wreck);

@@ -132,6 +132,8 @@ const char *doubt_unidentified(struct search *search, struct binary *candidate)
                         !pins_is_edition(&images->pins, &candidate->status, image->key.edition))
                    ? ANOTHER_BUILD
                    : NULL;
+    if (image->stored.missed)
+        return ANOTHER_BUILD;
     bool is_newer = images->recorded_at && candidate->status.st_mtime > images->recorded_at;
     bool is_untouched = images->recorded_at && !is_newer && has_its_inode(candidate, image) &&
                         !image->seen.reused && !image->key.edition;

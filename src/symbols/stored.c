@@ -131,13 +131,15 @@ bool stored_get_functions(struct bytes bytes, struct images *images)
     return !bytes.overrun;
 }
 
-// ---- Fingerprints: for each image, its own.
+// ---- Fingerprints: for each image, its own, or 0 if its file was gone.
 
 void stored_put_fingerprints(struct buffer *out, const struct frames *frames)
 {
     for (size_t id = 0; id < frames->by_image.count; id++) {
         struct image *image = frames_image(frames, id);
-        if (image && image_fingerprint(image)) {
+        bool missed = image && image->key.kind == IMAGE_FILE && image->local.sought_binary &&
+                      !image->local.binary && !image->build_id.size;
+        if (missed || (image && image_fingerprint(image))) {
             put_image(out, image);
             put_varint(out, image_fingerprint(image));
         }
@@ -151,6 +153,7 @@ bool stored_get_fingerprints(struct bytes bytes, struct images *images)
         if (!image)
             return false;
         image->stored.fingerprint = get_varint(&bytes);
+        image->stored.missed = !image->stored.fingerprint;
     }
     return !bytes.overrun;
 }

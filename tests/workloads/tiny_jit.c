@@ -6,12 +6,14 @@
 //     bare SLOT NAME   the same for code that has unwind data instead of a frame pointer
 //     move FROM TO     moves loaded code
 //     run SLOT MS      spins there
+//     fork 0 0         leaves the rest to a child, and waits for it
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -121,8 +123,10 @@ int main(int argc, char **argv)
             move(slot, atoi(word[2]));
         else if (!strcmp(*word, "run"))
             run(slot, atol(word[2]));
-        else
+        else if (strcmp(*word, "fork"))
             return 1;
+        else if (fork())
+            return wait(NULL) < 0;
     }
     return 0;
 }
