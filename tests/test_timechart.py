@@ -80,9 +80,9 @@ def test_options_choose_what_is_drawn(stethos, quarters):
         assert stethos("timechart", *words, status=FAILURE).stderr
 
 
-def test_a_process_is_drawn_with_all_its_threads(x86_guest, build):
-    program = build(THREADS, name="threads")
-    said = x86_guest(
+def test_a_process_is_drawn_with_all_its_threads(newest_guest):
+    program = newest_guest.build(THREADS, name="threads")
+    said = newest_guest(
         f"""stethos timechart record -- sh -c 'echo $$ >pid; exec {program} 30=alpha 30=beta' >&2
         stethos timechart -T -p threads -o - | grep 'class="name"'; echo =
         stethos timechart -T -n 1 -p $(cat pid) -o - | grep 'class="name"'"""
