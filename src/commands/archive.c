@@ -84,17 +84,6 @@ static void add_image(struct archive *archive, struct image *image)
     add_binary(archive, image_shared_debug(image), KEPT_DEBUG);
 }
 
-// Walking the stacks is the only way to know every binary on them.
-static struct error *visit_frames(struct recording *recording)
-{
-    struct trace trace = {0};
-    struct error *error;
-    for (struct moment now; !(error = recording_next_sample(recording, &now)) && now.record.type;)
-        stream_trace(&recording->stream, &now, &trace);
-    vec_free(&trace.steps);
-    return error;
-}
-
 // It is as private as the recording in it, from the moment it exists.
 static struct error *open_output(struct output *out, const char *path)
 {
@@ -112,7 +101,7 @@ static struct error *write_archive(struct invocation *call, struct recording *re
     const struct stream *stream = &recording->stream;
     scoped(output_abandon) struct output out = {0};
     TRY(open_output(&out, path));
-    TRY(visit_frames(recording));
+    TRY(recording_trace_all(recording));
 
     scoped(archive_deinit) struct archive archive = {.notes = call->notes,
                                                      .time = input->status.st_mtime};

@@ -1,5 +1,6 @@
 #include "commands/cli/event_options.h"
 #include "commands/cli/presets.h"
+#include "stream/recording.h"
 
 #include <unistd.h>
 
@@ -59,13 +60,39 @@ static void say_written(const struct recorder *recorder, void *context)
     struct invocation *call = context;
     const char *name = *vec_last(&recorder->spool.finished);
     double size = (double)recorder->spool.finished_size / MIB;
+    const struct recent *recent = &recorder->spool.recent;
+    autobuffer struct buffer kept = {0};
+    if (recent->dropped) {
+        put_text(&kept, ": the newest ");
+        put_grouped(&kept, recent->released);
+        put_text(&kept, " of ");
+        put_grouped(&kept, recent->released + recent->dropped);
+        put_text(&kept, " samples");
+    }
     if (call->as_perf)
         console_say(call->console,
                     "[ perf record: Captured and wrote %.3f MB %s (%" PRIu64 " samples) ]", size,
-                    name, recorder->stream.quality.samples);
+                    name,
+                    recorder->spool.options.recent_bytes ? recent->released
+                                                         : recorder->stream.quality.samples);
     else
-        console_say(call->console, "[ stethos %s: wrote %.3f MB to %s ]", call->command->name, size,
-                    streq(name, "-") ? "standard output" : name);
+        console_say(call->console, "[ stethos %s: wrote %.3f MB to %s%s ]", call->command->name,
+                    size, streq(name, "-") ? "standard output" : name, buffer_string(&kept));
+}
+
+// The recorder's own figures are of all that it saw, so those of what it kept are read back. A
+// pipe's are left to its reader.
+static struct error *say_quality_of_kept(struct invocation *call, const char *path)
+{
+    struct stat status;
+    if (streq(path, "-") || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    scoped(recording_close) struct recording recording = {0};
+    TRY(recording_open(&recording, path, &(struct stream_options){0}, NULL));
+    TRY(recording_trace_all(&recording));
+    frames_resolve(&recording.stream.frames);
+    say_quality(call, recording_quality(&recording));
+    return NULL;
 }
 
 static struct error *record_to_file(struct invocation *call, struct record_settings *settings)
@@ -77,7 +104,10 @@ static struct error *record_to_file(struct invocation *call, struct record_setti
     TRY(recorder_run(&recorder, request, call->words, call->whole_line, call->notes));
     if (!request->dry_run) {
         say_written(&recorder, call);
-        say_quality(call, stream_quality(&recorder.stream));
+        if (recorder.spool.options.recent_bytes)
+            TRY(say_quality_of_kept(call, *vec_last(&recorder.spool.finished)));
+        else
+            say_quality(call, stream_quality(&recorder.stream));
     }
     call->status = recorder.status;
     return NULL;

@@ -17,6 +17,7 @@ static void finish_record(const struct prologue *prologue, size_t start)
 {
     const u64_vec *ids = &prologue->event->ids;
     encode_sample_id(prologue->out, &(struct sample){.event = prologue->event,
+                                                     .time = prologue->time,
                                                      .id = ids->count ? ids->items[0] : 0});
     record_end(prologue->out, start);
 }

@@ -10,6 +10,7 @@ struct prologue {
     const struct recorded_event *event; // the one that reports mappings
     u64 timeout;                        // for reading those of one process; 0 for none
     struct notes *notes;
+    u64 time; // of the records; 0 puts them before all others
 };
 
 // From /proc: the kernel with its modules and BPF programs, and the target's threads and mappings.

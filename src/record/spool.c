@@ -40,6 +40,9 @@ struct error *spool_open(struct spool *spool, bool keep_registers)
         rewrite_attr(&(*event)->attr, keep_registers);
     }
     spool->stream->tasks.jits.storing = true;
+    if (spool->options.recent_bytes)
+        recent_init(&spool->recent, spool->options.recent_bytes, &spool->header,
+                    &spool->stream->images, bytes_of(spool->unwound.data, spool->unwound.size));
     return begin_file(spool);
 }
 
@@ -54,10 +57,10 @@ void spool_deinit(struct spool *spool)
 {
     writer_deinit(&spool->writer);
     new_file_deinit(&spool->file);
+    recent_deinit(&spool->recent);
     header_deinit(&spool->header);
     string_vec_free(&spool->finished);
     buffer_free(&spool->unwound);
-    buffer_free(&spool->recent);
 }
 
 // ---- Records
@@ -65,7 +68,7 @@ void spool_deinit(struct spool *spool)
 struct buffer *spool_place(struct spool *spool, u64 sample_time)
 {
     if (spool->options.recent_bytes)
-        return &spool->recent;
+        return &spool->recent.records;
     spool->first_time = spool->first_time ?: sample_time;
     spool->last_time = MAX(spool->last_time, sample_time);
     return &spool->writer.records;
@@ -73,46 +76,30 @@ struct buffer *spool_place(struct spool *spool, u64 sample_time)
 
 size_t spool_pending(const struct spool *spool)
 {
-    size_t recent = spool->recent.size - spool->recent_start;
-    return spool->writer.records.size +
-           (recent > spool->options.recent_bytes ? recent - spool->options.recent_bytes : 0);
-}
-
-// Passes on the oldest of the recent records until `kept` bytes are left. What describes tasks is
-// always written, since the samples that stay depend on it.
-static void age_recent(struct spool *spool, size_t kept, bool with_samples)
-{
-    struct buffer *recent = &spool->recent;
-    while (recent->size - spool->recent_start > kept) {
-        struct record record = record_at((u8 *)recent->data + spool->recent_start, NULL, false);
-        spool->recent_start += record.size;
-        bool is_sample = record.type == PERF_RECORD_SAMPLE;
-        bool is_switch =
-            record.type == PERF_RECORD_SWITCH || record.type == PERF_RECORD_SWITCH_CPU_WIDE;
-        if ((is_sample || is_switch) && !with_samples)
-            continue;
-        if (is_sample && record_time(&spool->header, &record, &spool->last_time))
-            spool->first_time = spool->first_time ?: spool->last_time;
-        writer_add(&spool->writer, record.data, record.size);
-    }
-    if (spool->recent_start > kept) {
-        memmove(recent->data, recent->data + spool->recent_start,
-                recent->size -= spool->recent_start);
-        spool->recent_start = 0;
-    }
+    return spool->writer.records.size + recent_excess(&spool->recent);
 }
 
 void spool_release_recent(struct spool *spool)
 {
-    age_recent(spool, spool->options.recent_bytes, false);
-    age_recent(spool, 0, true);
+    if (!spool->options.recent_bytes)
+        return;
+    recent_release(&spool->recent, &spool->writer.records);
+    spool->first_time = spool->recent.first_time;
+    spool->last_time = spool->recent.last_time;
 }
 
 // ---- Names
 
+// Those of the samples in the file.
+static struct frames *kept_frames(struct spool *spool)
+{
+    return spool->options.recent_bytes ? &spool->recent.frames : &spool->stream->frames;
+}
+
 static void add_names(struct spool *spool)
 {
-    struct frames *frames = &spool->stream->frames;
+    struct frames *frames = kept_frames(spool);
+    frames_resolve(&spool->stream->frames); // which opens the binaries while they are still there
     frames_resolve(frames);
     for (size_t id = spool->named; id < frames->functions.count; id++)
         image_identify_running(frames->functions.items[id].image);
@@ -125,7 +112,7 @@ static void add_names(struct spool *spool)
 
 struct error *spool_flush(struct spool *spool, const struct recorder_facts *facts)
 {
-    age_recent(spool, spool->options.recent_bytes, false);
+    recent_trim(&spool->recent);
     compiled_store(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
     add_names(spool);
     if (spool->writer.records.size && memcmp(facts, &spool->facts, sizeof *facts) != 0) {
@@ -140,10 +127,10 @@ struct error *spool_flush(struct spool *spool, const struct recorder_facts *fact
 static void add_sources(struct spool *spool)
 {
     autobuffer struct buffer sources = {0};
-    const struct frames *frames = &spool->stream->frames;
+    const struct frames *frames = kept_frames(spool);
     if (!stored_put_sources(&sources, frames, image_needs_its_sources,
                             clock_now() + SOURCES_TIME_MOST))
-        note_warning(frames->notes,
+        note_warning(spool->stream->frames.notes,
                      "there was too much debug data to store every inlined call and line.\n"
                      "The rest is read from the binaries; 'stethos archive' packs them.");
     if (sources.size)
@@ -161,9 +148,9 @@ static void add_fingerprints(struct spool *spool)
 static void list_build_ids(struct spool *spool)
 {
     struct buffer *section = header_set_feature(&spool->header, FEATURE_BUILD_ID);
-    const struct stream *stream = spool->stream;
-    for (size_t id = 0; id < stream->frames.by_image.count; id++) {
-        struct image *image = frames_image(&stream->frames, id);
+    const struct frames *frames = kept_frames(spool);
+    for (size_t id = 0; id < frames->by_image.count; id++) {
+        struct image *image = frames_image(frames, id);
         if (!image)
             continue;
         image_identify_running(image);
@@ -225,15 +212,18 @@ struct error *spool_finish(struct spool *spool, const struct recorder_facts *fac
     put_bytes(header_set_feature(&spool->header, FEATURE_SAMPLE_TIME), times, sizeof times);
     TRY(writer_finish(&spool->writer));
     if (!spool->options.no_cache)
-        frames_keep_files(&spool->stream->frames);
+        frames_keep_files(kept_frames(spool));
     return close_file(spool);
 }
 
 struct error *spool_carry_on(struct spool *spool)
 {
     TRY(begin_file(spool));
-    prologue_from_tasks(
-        &(struct prologue){&spool->writer.records, header_tracking_event(&spool->header)},
-        &spool->stream->tasks);
+    if (spool->options.recent_bytes)
+        recent_start_file(&spool->recent);
+    else
+        prologue_from_tasks(
+            &(struct prologue){&spool->writer.records, header_tracking_event(&spool->header)},
+            &spool->stream->tasks);
     return spool_publish(spool);
 }

@@ -3,6 +3,7 @@
 
 #include "base/new_file.h"
 #include "perfdata/writer.h"
+#include "record/recent.h"
 #include "stream/stream.h"
 
 struct spool_options {
@@ -19,8 +20,9 @@ struct spool {
     struct stream *stream;
     struct header header; // as written
     struct writer writer;
-    string_vec finished; // the files, oldest first
-    u64 finished_size;   // of the last one
+    string_vec finished;  // the files, oldest first
+    u64 finished_size;    // of the last one
+    struct recent recent; // in use if `options.recent_bytes` is set
 
     // The rest is private.
     struct new_file file;
@@ -29,8 +31,6 @@ struct spool {
     size_t named;                // functions that the file has
     size_t jit_named;            // and pieces of compiled code
     u64 first_time, last_time;   // of its samples
-    struct buffer recent;        // records, of which the first `recent_start` bytes are spent
-    size_t recent_start;
 };
 
 // Fill in `options`, `stream` and `header` first, with the events as they were opened.

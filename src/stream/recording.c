@@ -186,6 +186,16 @@ struct error *recording_next_sample(struct recording *recording, struct moment *
     return NULL;
 }
 
+struct error *recording_trace_all(struct recording *recording)
+{
+    struct trace trace = {0};
+    struct error *error;
+    for (struct moment now; !(error = recording_next_sample(recording, &now)) && now.record.type;)
+        stream_trace(&recording->stream, &now, &trace);
+    vec_free(&trace.steps);
+    return error;
+}
+
 static bool differs(const char *recorded, const char *ours)
 {
     return *recorded && !streq(recorded, ours);

@@ -40,6 +40,8 @@ static inline bool recording_is_one_file(const struct recording *recording)
 // stream_next(), in bounded memory and with progress; and the same for the samples alone.
 MUST_CHECK struct error *recording_next(struct recording *recording, struct moment *moment);
 MUST_CHECK struct error *recording_next_sample(struct recording *recording, struct moment *moment);
+// Reads to the end and walks every stack, after which the stream has all the frames.
+MUST_CHECK struct error *recording_trace_all(struct recording *recording);
 // stream_next_plain() likewise.
 size_t recording_next_plain(struct recording *recording, struct moment *moments, size_t most);
 // Starts reading the kernel's names, if they are likely to be needed.

@@ -154,6 +154,13 @@ static struct build_id listed_build_id(const struct tasks *tasks, const char *pa
     return index == NO_ID ? (struct build_id){0} : tasks->ids.items[index];
 }
 
+static void add_mapping(struct tasks *tasks, struct space *space, const struct mapping *mapping)
+{
+    tasks->mapping_count -= space->mappings.count;
+    space_map(space, mapping);
+    tasks->mapping_count += space->mappings.count;
+}
+
 static void map_image(struct tasks *tasks, struct space *space, const struct mapping_record *record,
                       struct image_key key)
 {
@@ -171,9 +178,7 @@ static void map_image(struct tasks *tasks, struct space *space, const struct map
         .image = image,
         .executable = record->protection & PROT_EXEC,
     };
-    size_t before = space->mappings.count;
-    space_map(space, &mapping);
-    tasks->mapping_count += space->mappings.count - before;
+    add_mapping(tasks, space, &mapping);
     if (mapping.executable) {
         image->seen.pid = record->pid;
         image->seen.start = key.kind == IMAGE_KERNEL ? record->offset : mapping.start;
@@ -283,11 +288,8 @@ static void apply_user_mapping(struct tasks *tasks, const struct mapping_record 
             jit_mapped_dump(jit_of(tasks, process, record->pid), record->path, process->started);
     }
     map_image(tasks, &process->space, record, key);
-    if (kept.image) {
-        tasks->mapping_count -= process->space.mappings.count;
-        space_map(&process->space, &kept);
-        tasks->mapping_count += process->space.mappings.count;
-    }
+    if (kept.image)
+        add_mapping(tasks, &process->space, &kept);
     if (!process->program && key.kind == IMAGE_FILE && record->protection & PROT_EXEC) {
         process->program = images_get(tasks->images, &key);
         process->program_bias = record->start - record->offset;
@@ -314,8 +316,9 @@ static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *reco
     if (record->removed)
         return;
     struct image *image = images_get_labelled(tasks->images, record->name, 'k');
-    space_map(&tasks->kernel, &(struct mapping){record->start, record->start + record->size,
-                                                record->start, image, true});
+    add_mapping(
+        tasks, &tasks->kernel,
+        &(struct mapping){record->start, record->start + record->size, record->start, image, true});
 }
 
 bool tasks_apply(struct tasks *tasks, const struct record *record)

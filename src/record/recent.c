@@ -1,0 +1,129 @@
+#include "record/recent.h"
+
+#include "record/prologue.h"
+
+void recent_init(struct recent *recent, size_t size_max, struct header *header,
+                 struct images *images, struct bytes unwound)
+{
+    *recent =
+        (struct recent){.frames.notes = images->notes, .size_max = size_max, .images = images};
+    stream_init(&recent->past, header, NULL, &(struct stream_options){0}, NULL);
+    while (unwound.left)
+        vec_push(&recent->past.unwound, get_varint(&unwound));
+}
+
+void recent_deinit(struct recent *recent)
+{
+    buffer_free(&recent->records);
+    frames_deinit(&recent->frames);
+    stream_deinit(&recent->past);
+    vec_free(&recent->trace.steps);
+}
+
+void recent_start_file(struct recent *recent)
+{
+    frames_deinit(&recent->frames);
+    recent->frames = (struct frames){.notes = recent->images->notes};
+    recent->dropped = recent->released = recent->first_time = recent->last_time = 0;
+    recent->has_gap = true;
+}
+
+static struct record take_oldest(struct recent *recent)
+{
+    struct record record = record_at((u8 *)recent->records.data + recent->start, NULL, false);
+    recent->start += record.size;
+    u64 time;
+    if (record_time(recent->past.header, &record, &time))
+        recent->time = MAX(recent->time, time);
+    if (record.type != PERF_RECORD_SAMPLE)
+        (void)!tasks_apply(&recent->past.tasks, &record); // the recorder has done so before
+    return record;
+}
+
+size_t recent_excess(const struct recent *recent)
+{
+    size_t size = recent->records.size - recent->start;
+    return size - MIN(size, recent->size_max);
+}
+
+void recent_trim(struct recent *recent)
+{
+    struct buffer *records = &recent->records;
+    while (recent_excess(recent)) {
+        struct record record = take_oldest(recent);
+        recent->dropped += record.type == PERF_RECORD_SAMPLE;
+        if (record.type == PERF_RECORD_LOST)
+            recent->lost += decode_lost(recent->past.header, &record);
+        recent->has_gap = true;
+    }
+    if (recent->start > recent->size_max) {
+        memmove(records->data, records->data + recent->start, records->size -= recent->start);
+        recent->start = 0;
+    }
+}
+
+// Compiled code is stored by another way, and labels need no names.
+static void keep_frame(struct recent *recent, u32 id)
+{
+    const struct frame *frame = &recent->past.frames.list.items[id];
+    const struct image_key *key = &frame->image->key;
+    if (key->kind != IMAGE_JIT && key->kind != IMAGE_OTHER)
+        frames_intern(&recent->frames, images_get(recent->images, key), frame->offset,
+                      frame->is_return);
+}
+
+// Finds the frames that a reader will.
+static void keep_frames(struct recent *recent, const struct record *record)
+{
+    struct stream *past = &recent->past;
+    struct moment moment = {*record};
+    struct sample *sample = &moment.sample;
+    if (!decode_sample(past->header, record, sample))
+        return;
+    recent->first_time = recent->first_time ?: sample->time;
+    recent->last_time = MAX(recent->last_time, sample->time);
+    moment.thread = tasks_thread(&past->tasks, sample->pid, sample->tid);
+    moment.frame = stream_locate(past, moment.thread, sample_cpumode(sample), sample->ip, false);
+    keep_frame(recent, moment.frame);
+    stream_trace(past, &moment, &recent->trace);
+    vec_each (step, &recent->trace.steps)
+        keep_frame(recent, step->frame);
+    struct bytes branches = sample->branches;
+    for (struct branch branch; get_branch(&branches, &branch);) {
+        keep_frame(recent, stream_locate_any(past, moment.thread, branch.from));
+        keep_frame(recent, stream_locate_any(past, moment.thread, branch.to));
+    }
+}
+
+// The totals at the end of a recording count all its losses, of which some are no longer of
+// interest.
+static void discount_losses(struct recent *recent, char *record)
+{
+    char *field = record + sizeof(struct perf_event_header);
+    u64 lost = load_u64(field), dropped = MIN(lost, recent->lost);
+    recent->lost -= dropped;
+    lost -= dropped;
+    memcpy(field, &lost, sizeof lost);
+}
+
+void recent_release(struct recent *recent, struct buffer *out)
+{
+    recent_trim(recent);
+    // With a time, so that it does not overtake the samples of an earlier release.
+    struct prologue prologue = {out, header_tracking_event(recent->past.header),
+                                .time = recent->released ? recent->time : 0};
+    if (recent->has_gap)
+        prologue_from_tasks(&prologue, &recent->past.tasks);
+    while (recent->start < recent->records.size) {
+        struct record record = take_oldest(recent);
+        put_bytes(out, record.data, record.size);
+        if (record.type == PERF_RECORD_LOST_SAMPLES)
+            discount_losses(recent, out->data + out->size - record.size);
+        if (record.type == PERF_RECORD_SAMPLE) {
+            keep_frames(recent, &record);
+            recent->released++;
+        }
+    }
+    recent->start = recent->records.size = 0;
+    recent->has_gap = false;
+}
