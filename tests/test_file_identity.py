@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from support.counting import wait_for
-from support.naming import warnings
+from support.naming import symbol_addresses, warnings
 from support.profiles import self_shares
 from support.runtimes import share, stacks
 
@@ -161,7 +161,8 @@ LOADER = """
 int main(int count, char **words) {
     unsigned long sink;
     for (char **at = words + 2; *at; at += 2) {
-        char *code = mmap(0, 0x10000, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(words[1], 0), atol(*at));
+        int file = open(words[1], O_RDONLY);
+        char *code = mmap(0, 0x10000, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, atol(*at));
         ((void (*)(unsigned long *))(code + atol(at[1])))(&sink);
     }
 }
@@ -204,9 +205,7 @@ def test_annotate_takes_the_place_of_code_that_only_calls(stethos, run, build):
     whole = build(source, "-O1", "-fno-inline", "-DNAME=xors", "-DOP=^=")
     run("strip", whole, "-o", "app")
     stethos(*RECORD, "-g", "./app", 50)
-    places = {
-        name: int(at, 16) for at, name in re.findall(r"(\w+) T (\w+)", run("nm", whole).stdout)
-    }
+    places = symbol_addresses(run, whole)
     caller = f"app+{places['main']:#x}"
     assert caller in stethos("report", "-g", "none").stdout
     result = stethos("annotate", "--stdio", caller)

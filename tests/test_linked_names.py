@@ -154,6 +154,15 @@ def test_folded_twins_do_not_mix(stethos, run, tmp_path, linker, first, second):
     )
 
 
+def test_merged_builds_have_one_row_for_a_function_whose_suffix_changed(stethos, build):
+    source = f"volatile unsigned sink; void spin(void) asm(NAME); void spin(void) {LOOP}"
+    for name in "spin.isra.0", "spin.constprop.1":
+        program = build(source + "int main() { spin(); }", f'-DNAME="{name}"')
+        stethos("record", "-e", "cpu-clock:u", "-o", name, program)
+    shares = self_shares(stethos, "symbol", "-i", "spin.isra.0", "-i", "spin.constprop.1")
+    assert shares["spin.isra.0"] > 90
+
+
 # As in musl: no sizes and no unwind data, and a hidden function after an exported one.
 SIZELESS = r"""
 asm(".text; .globl shown; .type shown, @function\n"

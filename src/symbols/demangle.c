@@ -200,6 +200,9 @@ static char *from_java(const char *name, int options)
 
 static char *from_ada(const char *name, int options)
 {
+    // libiberty leaves room for one stream attribute, such as "SO" for 'Output, and checks no more.
+    if (strchr(name, 'S') != strrchr(name, 'S'))
+        return NULL;
     autofree char *plain = ada_demangle(name, DMGL_GNAT);
     return *plain == '<' || streq(plain, name) ? NULL : take(plain); // "<name>" if it is not Ada's
 }

@@ -110,6 +110,15 @@ static void test_other_names_are_left_alone(void **state)
         assert_null(demangle(names[i]));
 }
 
+static void test_ada_needs_a_sign_from_its_binary(void **state)
+{
+    autofree char *plain =
+        demangle_symbol(&(struct symbol){.name = "grid__Oadd__2", .may_be_ada = true});
+    assert_string_equal(plain, "grid.\"+\"");
+    assert_null(demangle_symbol(&(struct symbol){.name = "grid__relax"}));
+    assert_null(demangle_symbol(&(struct symbol){.name = "aSO__aSO__aSO", .may_be_ada = true}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -117,6 +126,7 @@ int main(void)
         cmocka_unit_test(test_what_tells_functions_apart_stays),
         cmocka_unit_test(test_each_language_is_demangled),
         cmocka_unit_test(test_other_names_are_left_alone),
+        cmocka_unit_test(test_ada_needs_a_sign_from_its_binary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
