@@ -24,6 +24,12 @@ void copier_deinit(struct copier *copier);
 // if that is 0. So a stack that lies in a larger mapping, as Go's do, stops costing all of that.
 void copier_learn(struct copier *copier, const struct stack_copy *copy, u64 root);
 
+// The same for the stack that the copy's links led to.
+void copier_learn_linked_root(struct copier *copier, const struct stack_copy *copy, u64 root);
+// Tells it that in this process, a frame with that return address leads to another stack.
+void copier_learn_link(struct copier *copier, const struct stack_copy *copy, enum link_marker kind,
+                       u64 return_address);
+
 // Without the program. The kernel's copy stops at the first page that is not in memory, such as
 // one in the middle of an array that is never filled. Reading the pages from `gap` to `end` maps
 // them to the shared page of zeros, and later copies pass over them.

@@ -243,6 +243,12 @@ static void take_record(void *context, const u8 *data, size_t size)
         memcpy(reserve(drain, size), data, size);
 }
 
+// The first rounds are short, so that what walks find out about stacks soon serves later copies.
+static u64 round_length(const struct drain *drain, u64 now)
+{
+    return MIN((now - drain->began) / 8, drain->options.round_longest);
+}
+
 // Empties every ring once. A round is one or more such passes.
 static void run_pass(struct drain *drain, bool hurried)
 {
@@ -258,7 +264,7 @@ static void run_pass(struct drain *drain, bool hurried)
         reader->lost = 0;
     }
     if (!hurried && drain->gathered < ROUND_BYTES &&
-        now - drain->round_ended < drain->options.round_longest)
+        now - drain->round_ended < round_length(drain, now))
         return;
     memcpy(reserve(drain, sizeof end), &end, sizeof end);
     hand_over(drain, began);
@@ -382,6 +388,7 @@ struct error *drain_start(struct drain *drain, const struct rings *rings,
         .losses = xcalloc(header->events.count, sizeof *drain->losses),
         .options = options,
         .readers = xcalloc(rings->list.count, sizeof *drain->readers),
+        .began = clock_now(),
         .round_ended = clock_now(),
         .wake_fd = eventfd(0, EFD_CLOEXEC),
         .running = true,

@@ -52,7 +52,7 @@ struct drain {
     size_t assembled;        // bytes in their assemblies
     const struct ring *ring; // being read
     size_t gathered;         // bytes in this round
-    u64 round_ended;
+    u64 began, round_ended;
 
     pthread_mutex_t lock;
     block_vec handed_over;

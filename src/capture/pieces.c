@@ -20,6 +20,25 @@ u64 piece_record_time(const struct record *record)
     return load_u64(record->data + record->size - 2 * sizeof(u64));
 }
 
+static void add_linked(struct assembly *assembly, const struct piece_head *head, const void *piece)
+{
+    struct linked_stack *stack = &assembly->linked;
+    struct buffer *bytes = &assembly->bytes;
+    if (bytes->size == assembly->copy.own_size || head->linked_from != stack->from) {
+        *stack = (struct linked_stack){head->start, 0, head->linked_from};
+        assembly->linked_at = bytes->size;
+        put_bytes(bytes, stack, sizeof *stack);
+    }
+    if (head->offset >= stack->size) {
+        put_repeated(bytes, (char)ABSENT_BYTE, (ptrdiff_t)(head->offset - stack->size));
+        put_bytes(bytes, piece, head->size);
+        stack->size = head->offset + head->size;
+        memcpy(bytes->data + assembly->linked_at, stack, sizeof *stack);
+    }
+    assembly->copy.size = bytes->size;
+    assembly->copy.cost = head->cost;
+}
+
 void assembly_add(struct assembly *assembly, const struct record *record)
 {
     struct bytes body = bytes_of(record->data, record->size);
@@ -50,6 +69,11 @@ void assembly_add(struct assembly *assembly, const struct record *record)
                                     .tid = tid};
         bytes->size = 0;
     }
+    if (head.linked_from) {
+        if (!body.overrun && tid == copy->tid && bytes->size)
+            add_linked(assembly, &head, piece);
+        return;
+    }
     struct bytes kept =
         bytes_range(bytes_of(assembly->before.data, assembly->before.size),
                     head.start + head.offset - assembly->before_start, head.unchanged);
@@ -59,7 +83,7 @@ void assembly_add(struct assembly *assembly, const struct record *record)
     put_repeated(bytes, (char)ABSENT_BYTE, (ptrdiff_t)(head.offset - bytes->size));
     put_bytes(bytes, kept.at, kept.left);
     put_bytes(bytes, piece, head.size);
-    copy->size = bytes->size;
+    copy->size = copy->own_size = bytes->size;
     copy->cost = head.cost;
 }
 

@@ -10,12 +10,19 @@ enum {
     ABSENT_BYTE = 0xff
 };
 
-// Its bytes follow it.
+// A stack that the thread switched from. Its bytes follow it.
+struct linked_stack {
+    u64 start, size;
+    u64 from; // the address of the return address that leads to it
+};
+
+// Its bytes follow it: those of the present stack, and then the linked stacks.
 struct stack_copy {
     struct perf_event_header header; // for when it lies among records
     u64 start;
     u64 pc, sp, fp; // at the interrupt
-    u32 size; // 0 if the thread has no stack any more: it is exiting, or in the middle of exec
+    u32 size;     // 0 if the thread has no stack any more: it is exiting, or in the middle of exec
+    u32 own_size; // without the linked stacks
     u32 thread;
     u32 cost; // nanoseconds that the copying took
     u16 slot, stands_for;
@@ -28,6 +35,8 @@ struct assembly {
     struct buffer bytes;
     struct buffer before; // the bytes of the copy before this one
     u64 before_start;
+    struct linked_stack linked; // the latest
+    size_t linked_at;           // in `bytes`
 };
 
 // The event through which the pieces come. Its records begin and end as other events' do that have
@@ -54,7 +63,22 @@ static inline u64 copy_excess_cost(const struct stack_copy *copy, u64 period)
 // The part of a copy from an address up; overrun if the address is not in it.
 static inline struct bytes stack_copy_from(const struct stack_copy *copy, u64 address)
 {
-    struct bytes bytes = bytes_of(copy + 1, copy->size);
+    struct bytes bytes = bytes_of(copy + 1, copy->own_size);
     get_bytes(&bytes, address - copy->start);
     return bytes;
+}
+
+static inline struct bytes stack_copy_links(const struct stack_copy *copy)
+{
+    return bytes_range(bytes_of(copy + 1, copy->size), copy->own_size, copy->size - copy->own_size);
+}
+
+// Reads the next of those. Returns its bytes, or NULL after the last.
+static inline const u8 *get_linked_stack(struct bytes *links, struct linked_stack *stack)
+{
+    const void *head = links->left ? get_bytes(links, sizeof *stack) : NULL;
+    if (!head)
+        return NULL;
+    memcpy(stack, head, sizeof *stack);
+    return get_bytes(links, stack->size);
 }

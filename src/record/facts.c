@@ -66,6 +66,7 @@ static void update_facts(struct recorder *recorder, const struct reading *sums)
         facts->hidden =
             MIN(system->tv_sec * SECOND + system->tv_usec * MICROSECOND, facts->running);
     memcpy(facts->walk_ends, quality->walk_ends, sizeof facts->walk_ends);
+    facts->inferred = quality->inferred;
     quality->has_facts = true;
 }
 

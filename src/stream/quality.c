@@ -31,6 +31,10 @@ static const size_t stored_fields[] = {
     FIELD(written_off),
     FIELD(unsampled_cause),
     FIELD(copy_time),
+    FIELD(walk_ends[WALK_OTHER_STACK]),
+    FIELD(walk_ends[WALK_RED_ZONE]),
+    FIELD(walk_ends[WALK_NO_FILE]),
+    FIELD(inferred),
 };
 
 void put_recorder_facts(struct buffer *out, const struct recorder_facts *facts)
@@ -57,6 +61,7 @@ static void add_facts(struct recorder_facts *sum, const struct recorder_facts *m
     sum->running += more->running;
     sum->hidden += more->hidden;
     sum->skipped += more->skipped;
+    sum->inferred += more->inferred;
     sum->copy_time += more->copy_time;
     sum->rate_limit = sum->rate_limit ?: more->rate_limit;
     sum->unsampled_cause =
@@ -95,6 +100,7 @@ void quality_add(struct quality *sum, const struct quality *more)
         sum->has_facts = more->has_facts; // the advice is for the worse one
         sum->facts.stack_limit = more->facts.stack_limit;
         sum->facts.copier = more->facts.copier;
+        sum->most_cut = more->most_cut;
     }
     if (more->unnamed > sum->unnamed)
         sum->most_unnamed = more->most_unnamed;
@@ -114,6 +120,7 @@ void quality_add(struct quality *sum, const struct quality *more)
     sum->truncated += more->truncated;
     for (size_t end = 0; end < WALK_END_COUNT; end++)
         sum->walk_ends[end] += more->walk_ends[end];
+    sum->inferred += more->inferred;
     sum->unnamed += more->unnamed;
     sum->ambiguous += more->ambiguous;
     sum->knows_unnamed &= more->knows_unnamed;

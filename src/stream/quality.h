@@ -43,8 +43,9 @@ struct recorder_facts {
     u64 stack_limit; // bytes of stack copied for each sample
     u64 ring_size;   // bytes, for each CPU
     u64 walk_ends[WALK_END_COUNT];
-    u64 copier;  // enum copier_use
-    u64 skipped; // samples of very deep stacks that the next such sample stands for
+    u64 inferred; // walks that took a step without unwind tables
+    u64 copier;   // enum copier_use
+    u64 skipped;  // samples of very deep stacks that the next such sample stands for
 
     u64 wait_flaws;              // enum wait_flaw
     u64 rates[RATED_EVENTS_MAX]; // of the first events: samples for each second that they ran
@@ -76,7 +77,8 @@ struct quality {
     u64 lost_records, lost_samples; // two reports of much the same losses
     u64 throttles, throttled_time;
     u64 stacks, truncated; // 0 stacks if none was walked, or none looked at
-    u64 walk_ends[WALK_END_COUNT];
+    u64 walk_ends[WALK_END_COUNT], inferred;
+    struct image *most_cut; // where the most stacks were cut for a fault of the code's, or NULL
     u64 unnamed;
     u64 ambiguous;              // at addresses that a perf map gives several names, with no times
     bool knows_unnamed;         // every sampled frame has been looked up

@@ -43,7 +43,7 @@ void stream_deinit(struct stream *stream)
 {
     block_release(stream->held);
     order_deinit(&stream->order);
-    rules_deinit(&stream->walker.rules);
+    walker_deinit(&stream->walker);
     tasks_deinit(&stream->tasks);
     frames_deinit(&stream->frames);
     if (stream->header)

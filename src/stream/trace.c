@@ -3,7 +3,9 @@
 
 #include "capture/copier.h"
 #include "capture/drain.h"
+
 #include "unwind/skid.h"
+#include <assert.h>
 
 struct tracer {
     struct stream *stream;
@@ -37,6 +39,20 @@ static u16 mode_after(u64 marker)
     }
 }
 
+static void blame_last_frame(const struct tracer *tracer)
+{
+    struct stream *stream = tracer->stream;
+    const step_vec *steps = &tracer->trace->steps;
+    if (!steps->count)
+        return;
+    struct image *image = stream->frames.list.items[vec_last(steps)->frame].image;
+    const struct image *worst = stream->quality.most_cut;
+    u64_vec *cuts = &stream->walker.cuts_by_image;
+    vec_extend(cuts, image->id + 1, 0);
+    if (++cuts->items[image->id] > (worst ? cuts->items[worst->id] : 0))
+        stream->quality.most_cut = image;
+}
+
 // Returns whether the chain has a user part.
 static bool add_chain(const struct tracer *tracer, bool with_user, bool unwound)
 {
@@ -59,6 +75,8 @@ static bool add_chain(const struct tracer *tracer, bool with_user, bool unwound)
     }
     // Our recorder ends a chain that it could not finish with a second, empty user part.
     tracer->trace->truncated = unwound && has_user && first;
+    if (unlikely(tracer->trace->truncated))
+        blame_last_frame(tracer);
     return has_user;
 }
 
@@ -85,6 +103,9 @@ static void add_walk(const struct tracer *tracer, const struct arch *arch)
             ? walk_skidded(&stream->walker, arch, space, sample, tracer->interruption, steps)
             : walk_stack(&stream->walker, arch, space, sample, steps);
     stream->quality.walk_ends[end != WALK_WHOLE && !sample->stack.left ? WALK_NO_COPY : end]++;
+    stream->quality.inferred += stream->walker.latest.inferred;
+    if (end != WALK_WHOLE && end != WALK_COPY_ENDED && sample->stack.left)
+        blame_last_frame(tracer);
     tracer->trace->truncated = end != WALK_WHOLE;
     tracer->trace->outgrew = end == WALK_COPY_ENDED;
 }
@@ -131,6 +152,38 @@ void stream_trace(struct stream *stream, const struct moment *moment, struct tra
 
 // ---- While recording
 
+static void offer_other_parts(struct stack_parts *more, const struct stack_copy *copy, u64 sp)
+{
+    static_assert((int)LINKED_STACKS_MAX <= (int)STACK_PARTS_MAX,
+                  "a walk takes all that is copied");
+    more->red_zone = (struct stack_part){copy->start, (const u8 *)(copy + 1),
+                                         MIN(sp - copy->start, copy->own_size)};
+    struct bytes links = stack_copy_links(copy);
+    struct linked_stack stack;
+    for (const u8 *bytes;
+         more->count < STACK_PARTS_MAX && (bytes = get_linked_stack(&links, &stack));)
+        more->others[more->count++] =
+            (struct stack_part){stack.start, bytes, stack.size, stack.from};
+}
+
+static void teach_copier(struct copier *copier, const struct stack_copy *copy,
+                         const struct walker *walker, const struct trace *trace)
+{
+    enum stack_link link = walker->latest.link;
+    if (link == LINK_SIGNAL || link == LINK_CGO || link == LINK_SEGMENT)
+        copier_learn_link(copier, copy,
+                          link == LINK_SIGNAL ? MARKER_SIGNAL
+                          : link == LINK_CGO  ? MARKER_CGO
+                                              : MARKER_SEGMENT,
+                          walker->latest.link_marker);
+    if (walker->latest.linked_sp)
+        copier_learn_linked_root(copier, copy, trace->truncated ? 0 : walker->latest.linked_sp);
+    if (trace->outgrew && !walker->latest.linked_sp)
+        copier_learn(copier, copy, 0);
+    else if (!trace->truncated || link)
+        copier_learn(copier, copy, walker->last_sp);
+}
+
 void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
                        struct trace *trace)
 {
@@ -153,9 +206,10 @@ void stream_trace_live(struct stream *stream, const struct moment *moment, struc
         sample->chain = chain_kernel_part(sample->chain);
     }
     stream->quality.facts.skipped += copy->stands_for - 1;
+    struct stack_parts *more = &stream->walker.more;
+    offer_other_parts(more, copy, sample_may_skid(arch, sample) ? copy->sp : sp);
     trace_from(stream, &whole, &(struct interruption){copy->pc, copy->sp, copy->fp}, trace);
-    if (trace->outgrew)
-        copier_learn(copier, copy, 0);
-    else if (sample->user.abi && !trace->truncated)
-        copier_learn(copier, copy, stream->walker.last_sp);
+    more->count = more->red_zone.size = 0;
+    if (sample->user.abi)
+        teach_copier(copier, copy, &stream->walker, trace);
 }

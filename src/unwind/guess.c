@@ -63,7 +63,8 @@ bool can_be_returned_to(const struct guess *guess, const struct arch *arch, u64 
         return mapping && mapping->executable;
     u32 frame = frames_intern(guess->rules->frames, mapping->image, pc - 1 - mapping->bias, false);
     struct rule rule = rules_find(guess->rules, arch, frame);
-    return rule.is_signal || rule.precedes_function || rule.kind == RULE_ROOT;
+    return rule.is_signal || (guess->trusts_slot && rule.precedes_function) ||
+           rule.kind == RULE_ROOT;
 }
 
 static const struct inference *infer_once(const struct guess *guess, const struct machine *machine)
@@ -78,6 +79,29 @@ static const struct inference *infer_once(const struct guess *guess, const struc
     return &guesser->inferences.items[index];
 }
 
+// A new thread starts just after the system call that made it, in code that would return if it were
+// the parent's.
+static bool follows_clone(const struct guess *guess, const struct machine *machine)
+{
+    enum {
+        LOOK_BACK = 64,
+        AFTER_MAX = 20
+    };
+    // "mov $NUMBER, %eax" for clone3 and clone, and musl's "mov $NUMBER, %al".
+    static const char *const numbers[] = {"\xb8\xb3\x01", "\xb8\x38", "\xb0\x38"};
+    const struct binary *binary = image_binary(guess->mapping->image);
+    u64 address;
+    if (!binary_link_address(binary, position_of(guess, machine).offset, &address))
+        return false;
+    struct bytes code = binary_bytes_at(binary, address - LOOK_BACK);
+    if (code.left < LOOK_BACK || !memmem(code.at + LOOK_BACK - AFTER_MAX, AFTER_MAX, "\x0f\x05", 2))
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+        if (memmem(code.at, LOOK_BACK, numbers[i], strlen(numbers[i])))
+            return true;
+    return false;
+}
+
 enum guessed step_by_code(const struct guess *guess, struct machine *machine)
 {
     const struct arch *arch = machine->arch;
@@ -85,13 +109,17 @@ enum guessed step_by_code(const struct guess *guess, struct machine *machine)
     const struct inferred_row *row = &inference->row;
     if (inference->how == INFERRED_ROOT)
         return GUESSED_ROOT;
+    struct guess checked = *guess;
+    checked.trusts_slot = inference->how == INFERRED_FROM_RETURN;
     u64 cfa, pc;
     if (inference->how != INFERRED_NOTHING && work_out(machine, &row->cfa, 0, &cfa) &&
         work_out(machine, &row->pc, cfa, &pc) &&
-        can_be_returned_to(guess, arch, pc & machine->address_mask)) {
+        can_be_returned_to(&checked, arch, pc & machine->address_mask)) {
         move_to_caller(machine, row, cfa, pc & machine->address_mask);
         return GUESSED_CALLER;
     }
+    if (guess->interrupted && follows_clone(guess, machine))
+        return GUESSED_ROOT;
     // A thread's first function never returns, and clears the frame pointer to say so.
     bool has_cleared = machine->known >> arch->fp & 1 && machine->registers[arch->fp] == 0;
     return inference->how != INFERRED_FROM_RETURN && has_cleared && !guess->interrupted &&

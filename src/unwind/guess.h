@@ -27,6 +27,7 @@ struct guess {
     const struct mapping *mapping; // or NULL
     u32 frame;
     bool interrupted;
+    bool trusts_slot; // so a function's address there was planted, and is not just a variable
 };
 
 enum guessed {

@@ -11,6 +11,7 @@ struct stack_part {
     u64 address;
     const u8 *bytes;
     size_t size;
+    u64 linked_from; // the address of the return address that leads to it, or 0
 };
 
 enum {

@@ -7,6 +7,7 @@
 
 enum {
     RED_ZONE = 128,     // bytes below the stack pointer that x86-64 code may use
+    FRAME_MAX = MIB,    // that an inference is believed about
     NEAR_MAX = 4 * KIB, // between a signal's frame and the one that it interrupted
 };
 
@@ -120,10 +121,10 @@ static bool step_to_goroutine(struct walk *walk, struct rule rule)
 {
     struct machine *machine = &walk->machine, caller = *machine;
     const struct stack_parts *more = machine->more;
-    const struct stack_part *here =
-        machine_other_stack(machine, machine->registers[caller.arch->sp]);
-    const struct stack_part *next = here ? here + 1 : more->others;
-    if (next == more->others + more->count)
+    const struct stack_part *next = more->others, *end = next + more->count;
+    while (next < end && next->linked_from + sizeof(u64) != machine->registers[caller.arch->sp])
+        next++;
+    if (next == end)
         return false;
     caller.registers[caller.arch->sp] = next->address;
     if (!step_by_rule(&caller, rule) || !call_before(caller.arch, walk->space, caller.pc))
@@ -188,7 +189,6 @@ static enum guessed step_by_guess(struct walk *walk, const struct guess *guess, 
     if (guessed == GUESSED_NOTHING && has_code && !machine->ran_off_copy &&
         step_by_scan(guess, machine))
         guessed = GUESSED_CALLER;
-    walk->walker->latest.inferred |= has_code && guessed != GUESSED_ROOT;
     if (guessed != GUESSED_NOTHING || has_table)
         return guessed;
     struct machine caller = *machine;
@@ -216,7 +216,8 @@ static enum walk_end why_stopped(const struct walk *walk, bool has_table, bool h
     const struct machine *machine = &walk->machine;
     if (has_switched)
         return WALK_OTHER_STACK;
-    if (machine->ran_off_copy)
+    if (machine->ran_off_copy &&
+        (has_table || walk->machine.missed - machine->registers[machine->arch->sp] < FRAME_MAX))
         return WALK_COPY_ENDED;
     if (missed_red_zone(machine) && machine->stack_size)
         return WALK_RED_ZONE;
@@ -248,8 +249,7 @@ static enum walk_end walk_frames(struct walk *walk)
         const struct mapping *mapping = space_find(walk->space, pc - !interrupted);
         if (unlikely(!(mapping && mapping->executable) && depth > 0))
             return guessed ? WALK_NO_RULE : pc ? WALK_BAD_FRAME : WALK_WHOLE;
-        if (likely(!has_left))
-            walker->last_sp = sp;
+        *(likely(!has_left) ? &walker->last_sp : &notes->linked_sp) = sp;
         u32 frame;
         struct rule rule = enter(walk, mapping, interrupted, guessed, &frame);
         if (rule.kind == RULE_ROOT)
@@ -278,6 +278,7 @@ static enum walk_end walk_frames(struct walk *walk)
             if (result == GUESSED_ROOT)
                 return WALK_WHOLE;
             stepped = result == GUESSED_CALLER;
+            notes->inferred |= stepped && !(mapping && mapping->image->jit);
         }
         if (unlikely(!stepped || !(has_moved_out(machine, sp, interrupted) || rule.is_signal))) {
             walk->link = rule.links_frames ? fp : 0;
@@ -389,9 +390,10 @@ enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct 
     }
     if (walk.link && follow_chain(&walk, chain_from(&walk.machine, sample, walk.link)))
         end = WALK_WHOLE;
-    if (steps->count > before && end != WALK_WHOLE)
-        walker->latest.last = walker->rules.frames->list.items[vec_last(steps)->frame].image;
-    walker->more.count = walker->more.red_zone.size = 0;
+    if (end == WALK_NO_RULE) {
+        struct image *last = walker->rules.frames->list.items[vec_last(steps)->frame].image;
+        end = last->key.kind == IMAGE_FILE && !image_binary(last) ? WALK_NO_FILE : end;
+    }
     return end;
 }
 
@@ -401,5 +403,6 @@ void walker_deinit(struct walker *walker)
     if (walker->guesser)
         guesser_deinit(walker->guesser);
     free(walker->guesser);
+    vec_free(&walker->cuts_by_image);
     skid_destroy(walker->skid);
 }

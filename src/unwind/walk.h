@@ -29,13 +29,14 @@ enum walk_end {
     WALK_NO_COPY,     // how any of those is counted if the kernel could copy no stack at all
     WALK_OTHER_STACK, // it leads to a stack that was not copied
     WALK_RED_ZONE,    // it needs what lies just below the stack pointer
+    WALK_NO_FILE,     // the binary that has the tables is missing
     WALK_END_COUNT,
 };
 
 // What a walk found out, besides its frames.
 struct walk_notes {
+    u64 linked_sp;        // of the outermost frame that it reached on another stack, or 0
     bool inferred;        // some step through a binary was taken without unwind tables
-    struct image *last;   // where it ended
     enum stack_link link; // by which it left the stacks that were copied
     u64 link_marker;      // the return address into the frame that has that link
 };
@@ -47,9 +48,10 @@ struct walker {
     u64 vector_granule;      // to assume for a sample that has none; or 0
     struct image *unknown;   // for an address that is not mapped
     bool thorough;           // take every step by libdw's full rows: slow, and a check on the rules
-    struct stack_parts more; // the caller may fill this in before a walk, which empties it
+    struct stack_parts more; // for the caller to fill in before a walk, and to empty after
     struct walk_notes latest;
-    u64 last_sp; // of the outermost frame that the latest walk reached on its first stack
+    u64_vec cuts_by_image; // for the caller's count of where stacks were cut
+    u64 last_sp;           // of the outermost frame that the latest walk reached on its first stack
 };
 
 void walker_deinit(struct walker *walker);

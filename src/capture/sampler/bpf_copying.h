@@ -1,19 +1,15 @@
 // Copies the used part of the current thread's user stack into this CPU's ring.
 #pragma once
 
-#include "capture/sampler/bpf_state.h"
+#include "capture/sampler/bpf_links.h"
 
 enum {
     LOOK_UP_EVERY = 256, // samples, since a mapping can change
-    BELOW_SP = 128,      // the registers of a precise sample are slightly older than ours
+    BELOW_SP = 128,      // the red zone, which leaf functions may use
     SHALLOW = 16384,     // bytes that are copied sooner than looked into
+    HEAP_REACH = 65536,  // bytes copied of a stack in a heap, beyond what walks are known to need
     BLIND_PAGES = 16,    // searched for the start of a stack whose mapping is unknown
     RECALLED_PAGES = 2048,
-};
-
-struct piece {
-    struct piece_head head;
-    __u8 bytes[PIECE_MAX];
 };
 
 // A probe of user code runs with interrupts on, so a sample can land in the middle of its copy.
@@ -45,12 +41,6 @@ struct {
     __uint(value_size, sizeof(struct recall));
 } recalls SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(__u32));
-} outlets SEC(".maps");
-
 // ---- Where the stack ends
 
 // Finds the thread's slot in its set, or takes the one that has gone unused for longest. Two CPUs
@@ -74,7 +64,8 @@ __noinline __u32 claim_slot(__u32 thread, __u64 now)
             oldest = first + way;
         }
     }
-    shared->slots[oldest] = (struct stack_slot){.thread = thread, .used_at = now};
+    shared->slots[oldest] = (struct stack_slot){
+        .thread = thread, .process = bpf_get_current_pid_tgid() >> 32, .used_at = now};
     return oldest;
 }
 
@@ -89,6 +80,17 @@ static long note_mapping(void *task, const struct range *mapping, struct range *
     return 0;
 }
 
+// A stack is used from its top, and a heap from its bottom, where the allocator keeps notes. The
+// main stack grows as it is used, but ends with the program's path and a null pointer.
+__noinline int looks_like_heap(__u64 start, __u64 end)
+{
+    __u64 top[2];
+    if (bpf_probe_read_user(top, sizeof top, (const void *)(end - sizeof top)) != 0)
+        return true;
+    bool is_main = !top[1] && top[0] >> 48 && !(top[0] >> 56);
+    return !is_main && user_word(start + 8);
+}
+
 // 0 if that is unknown: the lookup fails while the address space is being changed.
 static __always_inline __u64 mapping_end(struct stack_slot *slot, __u64 sp, __u32 most)
 {
@@ -98,6 +100,7 @@ static __always_inline __u64 mapping_end(struct stack_slot *slot, __u64 sp, __u3
             slot->start = found.start;
             slot->end = found.end;
             slot->uses = 0;
+            slot->is_heap = found.end - sp > HEAP_REACH && looks_like_heap(found.start, found.end);
         } else if (slot->end - sp > most) { // else it is the same stack, perhaps still growing
             return 0;
         }
@@ -109,8 +112,11 @@ static __always_inline __u64 bytes_wanted(const struct stack_slot *slot, __u64 s
                                           __u32 most)
 {
     __u64 size = end - sp, to_top = slot->top - sp, reach = slot->reach ?: most;
+    __u64 in_heap = HEAP_REACH + 2ULL * slot->deepest;
+    if (slot->is_heap && end == slot->end && !slot->reach && in_heap < reach)
+        reach = in_heap;
     size = to_top < size ? to_top : size;
-    return reach < size ? reach : size;
+    return reach < size && size > HEAP_REACH ? reach : size;
 }
 
 static __always_inline const bpf_user_pt_regs_t *user_registers(void)
@@ -279,11 +285,13 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
     __u64 end = mapping_end(slot, sp, most);
     end = end ? goroutine_end(slot, sp, end) : 0;
     __u64 size = bytes_wanted(slot, sp, end, most);
-    __u16 stands_for = may_skip && end ? weight_of_copy(recall, size, shared->allowance) : 1;
+    __u16 stands_for =
+        may_skip && end ? weight_of_copy(recall, size + 2ULL * slot->linked_size, shared->allowance)
+                        : 1;
     if (!stands_for)
         return COPY_SKIPPED;
 
-    __u64 start = sp % COPIER_PAGE < BELOW_SP ? sp - sp % COPIER_PAGE : sp - BELOW_SP;
+    __u64 start = sp - BELOW_SP;
     piece->head = (struct piece_head){.start = start,
                                       .pc = user_registers()->PROGRAM_COUNTER,
                                       .sp = sp,
@@ -297,11 +305,13 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
     __u64 hashed_from = recalls_help ? (sp | (COPIER_PAGE - 1)) + 1 : ~0ULL;
     struct copying copying = {context,     piece, recall, start,   sp + size,
                               hashed_from, now,   0,      end != 0};
-    bpf_loop(size / COPIER_PAGE + 2, copy_page, &copying, 0);
+    bpf_loop(size / COPIER_PAGE + 3, copy_page, &copying, 0);
     if (!copying.failure && (piece->head.size || piece->head.unchanged || piece->head.is_first))
         send(&copying);
     recall->thread = thread;
     recall->start = hashed_from;
     recall->end = copying.failure ? 0 : copying.at;
+    if (!copying.failure)
+        copying.failure = copy_linked_stacks(context, shared, piece, slot, copying.at, now);
     return copying.failure ? COPY_LOST : COPY_SENT;
 }

@@ -9,6 +9,8 @@ enum {
     STACK_SETS = 512,
     STACK_WAYS = 8,
     STACK_SLOTS = STACK_SETS * STACK_WAYS,
+    LINKED_STACKS_MAX = 16,
+    LINKED_PROCESSES = 1024,
     EXITING_SLOTS = 4096,
     INTERRUPT_FRAMES_MAX = 20,
 };
@@ -16,15 +18,16 @@ enum {
 // A copy reaches the ring as pieces, in order and just ahead of its sample. Pages that are not in
 // memory are left out, and a thread that has no stack left sends one empty piece.
 struct piece_head {
-    __u64 start;      // the address at which the whole copy starts
-    __u64 pc, sp, fp; // the thread's at the interrupt, which a precise sample's are not
-    __u32 offset;     // of this piece from there
-    __u32 unchanged;  // it starts with so many bytes that are as in this ring's copy before
-    __u32 size;       // and goes on with so many that follow this head
-    __u32 thread;     // its id in the initial PID namespace
-    __u32 cost;       // nanoseconds since the copy began
-    __u16 slot;       // the thread's
-    __u16 stands_for; // how many samples: this one, and those that are skipped to save time
+    __u64 start;       // the address at which the whole copy starts
+    __u64 pc, sp, fp;  // the thread's at the interrupt, which a precise sample's are not
+    __u64 linked_from; // for a stack that the thread switched from, where its marker lies; else 0
+    __u32 offset;      // of this piece from there
+    __u32 unchanged;   // it starts with so many bytes that are as in this ring's copy before
+    __u32 size;        // and goes on with so many that follow this head
+    __u32 thread;      // its id in the initial PID namespace
+    __u32 cost;        // nanoseconds since the copy began
+    __u16 slot;        // the thread's
+    __u16 stands_for;  // how many samples: this one, and those that are skipped to save time
     __u8 is_first;
     __u8 unused[7];
 };
@@ -33,14 +36,31 @@ struct piece_head {
 // samples.
 struct stack_slot {
     __u32 thread;
-    __u32 uses;       // since the mapping was looked up
-    __u64 used_at;    // nanoseconds
-    __u64 start, end; // of the mapping
+    __u32 uses; // since the mapping was looked up
+    __u32 process;
+    __u32 linked_size; // bytes that its last copy searched or sent of other stacks
+    __u32 is_heap;     // the mapping does not look as if it was made for one stack
+    __u64 used_at;     // nanoseconds
+    __u64 start, end;  // of the mapping
 
     // A mapping may hold much more than the stack. The loader learns that by walking, and says so.
-    __u64 top;     // where the stack ends, or 0
-    __u32 reach;   // or else how many bytes are worth copying, or 0
-    __u32 deepest; // the loader's own note
+    __u64 top;        // where the stack ends, or 0
+    __u64 linked_top; // the same for the stack that it leads to
+    __u32 reach;      // or else how many bytes are worth copying, or 0
+    __u32 deepest;    // the loader's own note
+};
+
+enum link_marker {
+    MARKER_SIGNAL,
+    MARKER_CGO,
+    MARKER_SEGMENT,
+    MARKER_COUNT,
+};
+
+// The return addresses at which a process's stacks lead to others: see bpf_links.h.
+struct process_links {
+    __u64 process;
+    __u64 markers[MARKER_COUNT];
 };
 
 enum following {
@@ -64,6 +84,7 @@ struct sampler_state {
     __u64 pid_device, pid_inode; // the loader's PID namespace; 0 for the initial one
     __u64 interrupt_entry;       // the outermost frame of a timer's interrupt, or 0 until known
     __u64 unused[3];             // the rest changes all the time, so it gets other cache lines
+    struct process_links links[LINKED_PROCESSES];
     __u64 exiting[EXITING_SLOTS];
     struct stack_slot slots[STACK_SLOTS];
 };

@@ -1,5 +1,6 @@
 #include "views/text/quality.h"
 
+#include "arch/decoder.h"
 #include "base/clock.h"
 #include "symbols/jit/runtimes.h"
 #include "symbols/packages.h"
@@ -19,7 +20,7 @@ struct advice {
 static const struct advice usual_advice = {
     .lost = "record with a larger -m, or sample less often",
     .throttled = "lower -F, or raise kernel.perf_event_max_sample_rate",
-    .deep_stacks = "record with a larger -m; or they lead to another stack, as from sigaltstack()",
+    .deep_stacks = "record with a larger -m",
     .kernel_names = "run as root, or name its symbols with --kallsyms",
     .file_names = "install its debug symbols, or point --symfs at a copy that has them",
     .slower = "lower -F",
@@ -29,7 +30,7 @@ static const struct advice usual_advice = {
 static const struct advice oprofile_advice = {
     .lost = "give operf's --events a higher count",
     .throttled = "give operf's --events a higher count, or raise kernel.perf_event_max_sample_rate",
-    .deep_stacks = "they are deeper still, or lead to another stack, as from sigaltstack()",
+    .deep_stacks = "they are deeper still",
     .kernel_names = "run operf as root",
     .file_names = "install its debug symbols",
     .slower = "give operf's --events a higher count",
@@ -64,6 +65,19 @@ static double throttled_share(const struct quality *quality)
 static double truncated_share(const struct quality *quality)
 {
     return percent(quality->truncated, quality->stacks);
+}
+
+static const u64 *walk_ends(const struct quality *quality)
+{
+    return quality->has_facts ? quality->facts.walk_ends : quality->walk_ends;
+}
+
+static double inferred_share(const struct quality *quality)
+{
+    u64 walks = 0;
+    for (size_t end = 0; end < WALK_END_COUNT; end++)
+        walks += walk_ends(quality)[end];
+    return percent(quality->has_facts ? quality->facts.inferred : quality->inferred, walks);
 }
 
 static double unnamed_share(const struct quality *quality)
@@ -164,6 +178,8 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality)
     put_share(out, ", ", throttled_share(quality), "throttled");
     if (quality->stacks)
         put_share(out, ", ", truncated_share(quality), "truncated");
+    if (quality->stacks && inferred_share(quality) >= NOTABLE)
+        put_share(out, ", ", inferred_share(quality), "inferred");
     if (quality->knows_unnamed)
         put_share(out, ", ", unnamed_share(quality), "unnamed");
     if (quality->ambiguous)
@@ -200,33 +216,92 @@ static struct buffer *about(const struct adviser *adviser, const char *figure)
     return adviser->out;
 }
 
+static void put_culprit(struct buffer *out, const char *before, const struct image *image,
+                        const char *after)
+{
+    put_text(out, before);
+    put_printable(out, image && image->key.kind == IMAGE_JIT ? "JIT code"
+                       : image                               ? image->name
+                                                             : "a file");
+    put_text(out, after);
+}
+
+static void advise_on_tables(struct buffer *out, const struct quality *quality, enum walk_end end)
+{
+    struct image *image = quality->most_cut;
+    if (quality->runtime && quality->runtime->for_stacks) {
+        put_text(out, quality->runtime->for_stacks);
+    } else if (!image || image->key.kind == IMAGE_UNKNOWN) {
+        put_text(out, "mostly in code that no recorded mapping covers");
+    } else if (image->key.kind == IMAGE_JIT) {
+        put_text(out, "mostly in JIT code that keeps no frame pointer: have its runtime keep one, "
+                      "or write a jitdump with unwind data");
+    } else if (end == WALK_BAD_FRAME) {
+        put_culprit(
+            out, "mostly in ", image,
+            ", whose unwind tables lead to no caller: they are wrong, or it switches stacks");
+    } else if (!zydis_available() || !capstone_available()) {
+        put_culprit(out, "mostly in ", image,
+                    ", which lacks unwind tables: install Zydis and Capstone, to do without them");
+    } else {
+        put_culprit(out, "mostly in ", image,
+                    ", in code that has no unwind tables and whose frames could not be inferred: ");
+        const char *package = image_debug_origin(image).package;
+        if (package) {
+            put_text(out, "they may be in ");
+            put_printable(out, package);
+        } else {
+            put_text(out, "build it with -fasynchronous-unwind-tables, or its assembly with .cfi");
+        }
+    }
+}
+
 static void advise_on_stacks(const struct adviser *adviser)
 {
     const struct quality *quality = adviser->quality;
     struct buffer *out = about(adviser, "Truncated");
-    const char *const remedies[] = {
+    u64 copier =
+        quality->has_facts ? MIN(quality->facts.copier, COPIER_UNSUPPORTED) : COPIER_UNASKED;
+    const char *const for_depth[] = {
         [COPIER_UNASKED] = "record with plain -g",
         [COPIER_USED] = adviser->advice->deep_stacks,
         [COPIER_FORBIDDEN] = "as root, stacks of any depth are whole",
         [COPIER_UNSUPPORTED] = "deeper ones need BPF, which this kernel refused; -v says why",
     };
-    const u64 *ends = quality->has_facts ? quality->facts.walk_ends : quality->walk_ends;
-    u64 unwalkable = ends[WALK_NO_RULE] + ends[WALK_BAD_FRAME];
-    if (ends[WALK_NO_COPY] > unwalkable + ends[WALK_COPY_ENDED] + ends[WALK_TOO_DEEP])
+    const char *const for_more[] = {
+        [COPIER_UNASKED] = "'stethos record -g' copies that too, as root",
+        [COPIER_USED] =
+            "that is copied once the first such stack has been walked, so record for longer",
+        [COPIER_FORBIDDEN] = "as root, that is copied too",
+        [COPIER_UNSUPPORTED] = "copying that needs BPF, which this kernel refused; -v says why",
+    };
+    const u64 *ends = walk_ends(quality);
+    enum walk_end worst = WALK_COPY_ENDED;
+    for (enum walk_end end = worst; end < WALK_END_COUNT; end++)
+        worst = ends[end] > ends[worst] ? end : worst;
+    if (worst == WALK_NO_COPY) {
         put_text(out, "the stack was not in memory, as during exec or while it is paged in");
-    else if (ends[WALK_TOO_DEEP] > MAX(unwalkable, ends[WALK_COPY_ENDED]))
+    } else if (worst == WALK_TOO_DEEP) {
         put_format(out, "stacks are deeper than the limit of %d frames", WALK_FRAMES_MOST);
-    else if (unwalkable > ends[WALK_COPY_ENDED] && quality->runtime && quality->runtime->for_stacks)
-        put_text(out, quality->runtime->for_stacks);
-    else if (unwalkable > ends[WALK_COPY_ENDED])
-        put_text(out, "code lacks unwind data, or its file is missing: build it with "
-                      "-fasynchronous-unwind-tables or -fno-omit-frame-pointer");
-    else if (!quality->has_facts)
+    } else if (worst == WALK_NO_RULE || worst == WALK_BAD_FRAME) {
+        advise_on_tables(out, quality, worst);
+    } else if (worst == WALK_NO_FILE) {
+        put_culprit(out, "mostly in ", quality->most_cut,
+                    quality->has_facts ? ", which could not be read while recording"
+                                       : ", which was not found: point --symfs at a copy of it");
+    } else if (worst == WALK_OTHER_STACK) {
+        put_text(out, "the callers are on another stack, as with cgo or sigaltstack(): ");
+        put_text(out, for_more[copier]);
+    } else if (worst == WALK_RED_ZONE) {
+        put_culprit(out, "", quality->most_cut,
+                    " keeps its frame's address below the stack pointer: ");
+        put_text(out, for_more[copier]);
+    } else if (!quality->has_facts) {
         put_text(out, "perf copied too little stack: record with 'stethos record -g'");
-    else
+    } else {
         put_format(out, "stacks outgrew the %zu KB copied: %s",
-                   (size_t)quality->facts.stack_limit / KIB,
-                   remedies[MIN(quality->facts.copier, COPIER_UNSUPPORTED)]);
+                   (size_t)quality->facts.stack_limit / KIB, for_depth[copier]);
+    }
 }
 
 static void advise_on_file(struct buffer *out, struct image *image, const char *otherwise)
@@ -394,6 +469,8 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
     json_double(json, "lost_percent", lost_share(quality));
     json_double(json, "throttled_percent", throttled_share(quality));
     json_double(json, "truncated_percent", quality->stacks ? truncated_share(quality) : NAN);
+    if (quality->stacks && inferred_share(quality) > 0)
+        json_double(json, "inferred_percent", inferred_share(quality));
     if (quality->knows_unnamed)
         json_double(json, "unnamed_percent", unnamed_share(quality));
     if (quality->ambiguous)
