@@ -50,15 +50,15 @@ def has_xor(stethos, function, *options):
 @pytest.mark.parametrize("replace", ["cp {} app", "rm app; cp {} app"])
 def test_programs_run_in_turn_from_one_path_have_their_own_names(stethos, build, tmp_path, replace):
     shutil.copy(adds(build, NO_ID), tmp_path / "app")
-    script = f"./app 300; sleep 0.6; {replace.format(xors(build, NO_ID))}; ./app 300"
+    script = f"./app 100; {replace.format(xors(build, NO_ID))}; ./app 100"
     assert warnings(stethos(*RECORD, "sh", "-c", script).stderr) == []
     shares = self_shares(stethos, "symbol")
     assert shares["adds"] > 35 and shares["xors"] > 35
     assert has_xor(stethos, "xors") and not has_xor(stethos, "adds")
 
 
-def test_a_program_written_over_at_once_never_takes_the_next_ones_names(stethos, build, tmp_path):
-    shutil.copy(adds(build, NO_ID), tmp_path / "app")
+def test_a_large_one_written_over_at_once_never_takes_the_next_ones_names(stethos, build, tmp_path):
+    os.truncate(shutil.copy(adds(build, NO_ID), tmp_path / "app"), 20 << 20)
     stethos(*RECORD, "sh", "-c", f"./app 50; cp {xors(build, NO_ID)} app; ./app 50")
     assert 30 < self_shares(stethos, "symbol")["xors"] < 70
 

@@ -12,6 +12,8 @@ static void try_the_process(struct search *search)
     struct images *images = image->all;
     struct pinned *pinned = &image->local.container;
     *pinned = pins_take(&images->pins, &image->key);
+    if (pinned->copy)
+        search_try_open(search, take(pinned->copy));
     if (pinned->file >= 0)
         search_try(search, "/proc/self/fd/%d", pinned->file);
     close_fd(&pinned->file);

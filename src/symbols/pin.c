@@ -4,9 +4,14 @@
 #include "base/file.h"
 #include "symbols/image.h"
 #include "symbols/jit.h"
+#include "symbols/search.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
+
+// Samples wait while a file is copied, so these are small: for one file, and for all.
+#define EARLY_COPY_MAX (16 * MIB)
+#define EARLY_COPIES_MAX (64 * MIB)
 
 static u64 mounts_of(const char *process)
 {
@@ -20,6 +25,7 @@ void pinned_release(struct pinned *pinned)
     close_fd(&pinned->file);
     close_fd(&pinned->directory);
     close_fd(&pinned->root);
+    binary_destroy(take(pinned->copy));
 }
 
 void pins_init(struct pins *pins)
@@ -102,9 +108,14 @@ bool pins_is_edition(const struct pins *pins, const struct stat *status, u32 edi
 }
 
 // Memory that is shared under a file's name changes all the time.
+static bool is_shared_memory(const char *path)
+{
+    return starts_with(path, "/memfd:") || jit_is_dump(path);
+}
+
 static u32 find_edition(const struct pins *pins, const struct mapped_file *file)
 {
-    if (file->build_id.size || starts_with(file->path, "/memfd:") || jit_is_dump(file->path))
+    if (file->build_id.size || is_shared_memory(file->path))
         return 0;
     autoclose int fd = reach(file);
     struct stat status;
@@ -112,6 +123,18 @@ static u32 find_edition(const struct pins *pins, const struct mapped_file *file)
         (u32)status.st_ino != (u32)file->inode)
         return 0;
     return nanoseconds_of(status.st_ctim) > pins->began ? edition_of(&status) : 0;
+}
+
+static struct binary *copy_early(struct pins *pins, const struct mapped_file *file, int fd)
+{
+    struct stat status;
+    if (file->build_id.size || is_distribution_path(file->path) || is_shared_memory(file->path) ||
+        fstat(fd, &status) != 0 || (u64)status.st_size > EARLY_COPY_MAX ||
+        pins->copied + status.st_size > EARLY_COPIES_MAX)
+        return NULL;
+    pins->copied += status.st_size;
+    autofree char *path = xasprintf("/proc/self/fd/%d", fd);
+    return binary_read(path);
 }
 
 void images_watch(struct images *images)
@@ -133,6 +156,7 @@ u32 images_pin_mapping(struct images *images, const struct mapped_file *file)
     pthread_mutex_lock(&pins->lock);
     if (map_get(&pins->slots, pin.identity) == NO_ID && (pin.fds.file = reach(file)) >= 0) {
         reach_surroundings(pins, file, &pin.fds);
+        pin.fds.copy = copy_early(pins, file, pin.fds.file);
         hold(pins, pin);
     }
     pthread_mutex_unlock(&pins->lock);

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
+struct binary;
 struct images;
 struct image_key;
 
@@ -20,9 +21,10 @@ struct mapped_file {
     u64 inode;
 };
 
-// Call it for each executable mapping as soon as the kernel reports it. Any thread may. It reads
-// nothing: a known build id costs a hash, any other file a few path lookups. What is not a file is
-// ignored.
+// Call it for each executable mapping as soon as the kernel reports it. Any thread may. A known
+// build id costs a hash, and any other file a few path lookups. What is not a file is ignored. Only
+// a small file without a build id is read, since the next program may be written over it at any
+// moment.
 //
 // Returns its *edition*, which tells the programs apart that are written into one inode in turn. It
 // is 0 for a file that has a build id, or has not changed since the images were made.
@@ -41,6 +43,7 @@ struct pinned {
     int file;
     // Only for a process that has mounts of its own: where the file's debug data may be.
     int directory, root;
+    struct binary *copy; // of a small file that has no build id, or NULL
 };
 
 #define NOT_PINNED ((struct pinned){-1, -1, -1})
@@ -54,6 +57,7 @@ struct pins {
     } ring[PINS_MOST];
     size_t capacity, count; // `count` is of all there ever were
     u64 our_mounts;         // the inode of our mount namespace
+    u64 copied;             // bytes, of all there ever were
     u64 began;              // by the clock that files are stamped by
     struct map slots;       // by identity
 };

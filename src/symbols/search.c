@@ -77,6 +77,14 @@ static void try_path(struct search *search, const char *path)
     judge(search, path, candidate);
 }
 
+void search_try_open(struct search *search, struct binary *candidate)
+{
+    if (search->found)
+        binary_destroy(candidate);
+    else
+        judge(search, search->image->key.path, candidate);
+}
+
 #define FORMAT_INTO(text, format)            \
     autobuffer struct buffer text = {0};     \
     va_list arguments;                       \

@@ -24,6 +24,8 @@ struct search {
 #define DAMAGED "damaged, or not an ELF file"
 
 PRINTF(2, 3) void search_try(struct search *search, const char *format, ...);
+// A file that is open already, which it takes over.
+void search_try_open(struct search *search, struct binary *candidate);
 // An absolute path as the recorded process saw it: under --symfs, or in its container.
 PRINTF(2, 3) void search_try_rooted(struct search *search, const char *format, ...);
 // The first try for an image's own file: archived_path() beside the recording.
