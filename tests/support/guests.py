@@ -53,7 +53,7 @@ class Machine:
             pytest.skip("the guests need an x86-64 Debian host")
         assert self.has_booted or not self.has_tried, f"{self.name} failed to start earlier"
         self.has_tried = True
-        options = ["--disk"]
+        options = ["--disk", "--show", str(ROOT)]
         if self.arch == "aarch64":
             subprocess.run([ROOT / "dev", "cross"], check=True)
             self.binary = CROSS_BUILD / "stethos"
