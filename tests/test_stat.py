@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.counting import CALLER, GETPPID, attrs, counts, rows, values, wait_for
+from support.layout import unsealed
 from support.machines import AMD, HYBRID, INTEL, sysfs
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root for tracefs and the kernel")
@@ -338,7 +339,7 @@ def test_a_recording_goes_down_a_pipe_and_keeps_the_old_file(stethos, caller, tm
 
 def test_a_damaged_recording_is_no_crash(stethos, tmp_path):
     stethos("stat", "record", "-e", "task-clock,cycles", "true")
-    whole = (tmp_path / "perf.data").read_bytes()
+    whole = unsealed((tmp_path / "perf.data").read_bytes())
     for at in range(0, len(whole), 37):
         for damaged in (whole[:at], whole[:at] + b"\xff" * 4 + whole[at + 4 :]):
             (tmp_path / "damaged").write_bytes(damaged)

@@ -16,6 +16,7 @@ import pytest
 
 from support import WORKLOADS
 from support.counting import wait_for
+from support.layout import unsealed
 from support.running import FAILURE
 from support.stacks import needs_root
 from support.tracing import FREESTANDING, assert_known_calls, bodies, objects
@@ -337,7 +338,7 @@ def test_damaged_recordings_cause_no_crash(stethos, tmp_path):
         *PYTHON,
         WORKLOADS / "loopback.py",
     )
-    whole = (tmp_path / "perf.data").read_bytes()
+    whole = unsealed((tmp_path / "perf.data").read_bytes())
     clips = [match.end() for match in re.finditer(b"clip", whole)]
     assert len(clips) > 50
     for seed in range(12):
