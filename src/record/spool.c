@@ -24,7 +24,7 @@ static struct error *begin_file(struct spool *spool)
     writing.compression = options->compression;
     if (options->stamped && (!spool->file.path || spool->file.in_place))
         return error_new("only regular files can have timestamps or be switched");
-    memset(&spool->facts, 0xff, sizeof spool->facts); // unlike any
+    spool->facts_due = 0;
     spool->named = spool->jit_named = spool->first_time = spool->last_time = 0;
     spool->header.features[FEATURE_BUILD_ID].present = false;
     spool->header.features[FEATURE_SAMPLE_TIME].present = false;
@@ -115,11 +115,13 @@ struct error *spool_flush(struct spool *spool, const struct recorder_facts *fact
     recent_trim(&spool->recent);
     compiled_store(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
     add_names(spool);
-    if (spool->writer.records.size && memcmp(facts, &spool->facts, sizeof *facts) != 0) {
+    // These serve only if we are killed, and would be much of a slow recording if each round had
+    // them.
+    if (spool->writer.records.size && facts->samples >= spool->facts_due) {
         autobuffer struct buffer chunk = {0};
         put_recorder_facts(&chunk, facts);
         writer_add_chunk(&spool->writer, CHUNK_QUALITY, &chunk);
-        spool->facts = *facts;
+        spool->facts_due = facts->samples + (facts->samples + 7) / 8;
     }
     return writer_flush(&spool->writer);
 }

@@ -27,10 +27,10 @@ struct spool {
     // The rest is private.
     struct new_file file;
     struct buffer unwound;
-    struct recorder_facts facts; // as last written
-    size_t named;                // functions that the file has
-    size_t jit_named;            // and pieces of compiled code
-    u64 first_time, last_time;   // of its samples
+    u64 facts_due;             // the count of samples at which they are next written
+    size_t named;              // functions that the file has
+    size_t jit_named;          // and pieces of compiled code
+    u64 first_time, last_time; // of its samples
 };
 
 // Fill in `options`, `stream` and `header` first, with the events as they were opened.
