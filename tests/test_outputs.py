@@ -216,6 +216,13 @@ def test_source_from_a_closed_directory_goes_only_into_a_closed_page(stethos, ru
     piped = stethos("view", "-o", "-")
     assert "private directory" in piped.stderr and len(piped.data) == without_text
 
+    stethos("operf", "./app", 20)
+    for directory_mode, listing_mode in ((0o755, 0o644), (0o750, 0o600)):
+        (top / "closed").chmod(directory_mode)
+        stethos("opannotate", "--source", "-o", listing_mode, umask=0o022)
+        (listing,) = (stethos.directory / str(listing_mode)).rglob("known_split.c")
+        assert mode(listing) == listing_mode
+
 
 # ---- sudo
 
