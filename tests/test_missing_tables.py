@@ -50,12 +50,13 @@ def test_inferred_stacks_are_those_that_the_tables_give(stethos, perf, tmp_path)
     assert len(true) > 200 and wrong < 1 and short < 5
 
 
-# Each spins for as long as its argument says. The first three have no tables.
+# Each spins for as long as its argument says. The first four have no tables.
 ASSEMBLY = {
     "pushes": "push %rbx; push %rbp; sub $200, %rsp; SPIN; add $200, %rsp; pop %rbp; pop %rbx",
     "aligns_by_register": "mov %rsp, %r11; sub $99, %rsp; and $-64, %rsp; SPIN; mov %r11, %rsp",
     "aligns_by_slot": """mov %rsp, %rax; sub $99, %rsp; and $-64, %rsp; mov %rax, 8(%rsp)
         xor %eax, %eax; SPIN; mov 8(%rsp), %rsp""",
+    "calls_within": "mov %rsp, %rcx; and $-32, %rsp; call 2f; mov %rcx, %rsp; ret; 2: SPIN",
     "wrong_tables": ".cfi_startproc; push $0; push $0; SPIN; add $16, %rsp; ret; .cfi_endproc",
     # Its frame ends at *(rsp - 8) + 8. The stack pointer is at the very start of a page.
     "red_zone": """.cfi_startproc; mov %rsp, %rax; .cfi_def_cfa_register %rax

@@ -50,10 +50,12 @@ void copier_learn_link(struct copier *copier, const struct stack_copy *copy, enu
     const struct stack_slot *slot = &copier->state->slots[copy->slot % STACK_SLOTS];
     u32 process = slot->process;
     struct process_links *links = &copier->state->links[process % LINKED_PROCESSES];
-    if (slot->thread != copy->thread)
+    if (slot->thread != copy->thread || !return_address)
         return;
     if (links->process != process)
         *links = (struct process_links){process};
+    if (kind == MARKER_CGO && links->markers[kind] != return_address)
+        links->markers[MARKER_CGO_BEFORE] = links->markers[kind];
     links->markers[kind] = return_address;
 }
 

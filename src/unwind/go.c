@@ -3,7 +3,8 @@
 #include "symbols/go_table.h"
 
 // mcall and morestack start the thread's own stack afresh.
-static const char *const roots[] = {"goexit", "mstart", "rt0_go", "mcall", "morestack", "clone", NULL};
+static const char *const roots[] = {"goexit",    "mstart", "rt0_go", "mcall",
+                                    "morestack", "clone",  NULL};
 // These call on that stack, with the frame pointer still on the goroutine's.
 static const char *const bridges[] = {"systemstack", "nanotime1", "walltime", "vgetrandom1", NULL};
 static const char *const cgo_bridges[] = {"asmcgocall", NULL};
@@ -51,16 +52,15 @@ bool go_rule(const struct frame *frame, u64 link_address, struct rule *rule)
         found.size = rule->frame_size - (arch->has_link_register ? 0 : arch->word_size);
     const char *name =
         image_find_function(frame->image, frame->offset, &function) ? function.name : "";
-    *rule = is_one_of(name, roots) ? (struct rule){RULE_ROOT} : rule_for_size(arch, (i32)found.size);
+    *rule =
+        is_one_of(name, roots) ? (struct rule){RULE_ROOT} : rule_for_size(arch, (i32)found.size);
     rule->is_injected = is_one_of(name, injected);
     if (arch->has_link_register || arch->word_size != sizeof(u64))
         return true;
     rule->link = is_one_of(name, cgo_bridges) ? LINK_CGO
                  : is_one_of(name, bridges)   ? LINK_FRAME_POINTER
                                               : LINK_NONE;
-    if (rule->link) {
-        rule->hides_caller = !rule->links_frames;
-        rule->links_frames = true;
-    }
+    rule->hides_caller = !rule->links_frames;
+    rule->links_frames = rule->kind != RULE_ROOT;
     return true;
 }

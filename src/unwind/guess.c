@@ -45,11 +45,10 @@ static void move_to_caller(struct machine *machine, const struct inferred_row *r
     const struct arch *arch = machine->arch;
     struct machine callee = *machine;
     machine->known = UINT64_C(1) << arch->sp;
-    for (u64 rest = arch->preserved; rest; rest &= rest - 1) {
-        int number = __builtin_ctzll(rest);
-        if (work_out(&callee, &row->registers[number], cfa, &machine->registers[number]))
+    for (int number = 0; number < arch->register_count; number++)
+        if (number != arch->return_column &&
+            work_out(&callee, &row->registers[number], cfa, &machine->registers[number]))
             machine->known |= UINT64_C(1) << number;
-    }
     machine->registers[arch->sp] = cfa;
     machine->pc = pc;
 }

@@ -145,8 +145,9 @@ static void pass_call(struct search *search, struct path *path, u64 callee)
         path->callees[path->call_count] = callee;
     path->call_count++;
     path->is_leaving = false;
-    u64 all = (UINT64_C(1) << arch->register_count) - 1;
-    clobber(search, path, all & ~arch->preserved & ~(UINT64_C(1) << arch->sp));
+    // Code that relies on any other register after a call knows that the callee leaves it alone.
+    u64 result = 1, link = (u64)arch->has_link_register << arch->return_column;
+    clobber(search, path, result | link);
 }
 
 static struct path path_from(u64 address)

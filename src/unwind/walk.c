@@ -265,7 +265,7 @@ static enum walk_end walk_frames(struct walk *walk)
         bool has_table = rule.kind != RULE_NONE;
         bool stepped = has_table && step_by_table(walk, rule, frame);
         if (unlikely(rule.link)) {
-            note_link(walk, rule, pc, stepped);
+            note_link(walk, rule, interrupted ? 0 : pc, stepped);
             has_left |=
                 machine->registers[arch->sp] - machine->stack_address >= machine->stack_size;
         }

@@ -68,7 +68,7 @@ static long search_word(__u32 index, struct linking *linking)
         __u64 sp = user_word(linking->from + 8 * SIGNAL_SP_WORD);
         linking->next = linking->from < sp && sp < linking->end ? 0 : sp; // on the same stack
         linking->next_end = sp + LINKED_BLIND_BYTES;
-    } else if (word == markers[MARKER_CGO]) {
+    } else if (word == markers[MARKER_CGO] || word == markers[MARKER_CGO_BEFORE]) {
         bpf_loop(CGO_FRAME_WORDS, try_goroutine, linking, 0);
     } else if (word == markers[MARKER_SEGMENT]) {
         linking->next = linking->segment;

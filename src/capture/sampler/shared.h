@@ -53,6 +53,7 @@ struct stack_slot {
 enum link_marker {
     MARKER_SIGNAL,
     MARKER_CGO,
+    MARKER_CGO_BEFORE, // asmcgocall() calls from two places, of which one leads nowhere
     MARKER_SEGMENT,
     MARKER_COUNT,
 };
