@@ -195,23 +195,23 @@ static const struct column_type *find_type(const char *name, bool exactly)
     return NULL;
 }
 
-static const struct trace_field *find_field(const struct recording *recording, const char *name)
+static const struct trace_field *find_field(const struct stream *stream, const char *name)
 {
     const struct trace_field *field = NULL;
-    vec_each (event, &recording->reader.header.events)
-        field = field ?: event_field(recording, *event, name);
+    vec_each (event, &stream->header->events)
+        field = field ?: event_field(stream, *event, name);
     return field;
 }
 
-static bool has_time(const struct recording *recording)
+static bool has_time(const struct stream *stream)
 {
     bool found = false;
-    vec_each (event, &recording->reader.header.events)
+    vec_each (event, &stream->header->events)
         found |= event_is_time(*event);
     return found;
 }
 
-static struct error *unknown_key(const char *name, const struct recording *recording)
+static struct error *unknown_key(const char *name, const struct stream *stream)
 {
     struct suggestions near = {.typed = name};
     autobuffer struct buffer known = {0};
@@ -222,8 +222,8 @@ static struct error *unknown_key(const char *name, const struct recording *recor
     }
     for (const struct column_type *type = access_column_types; type->name; type++)
         suggest(&near, type->name);
-    if (recording)
-        vec_each (tracepoint, &recording->tracepoints.all)
+    if (stream)
+        vec_each (tracepoint, &stream->tracepoints.all)
             for (size_t i = 0; i < (*tracepoint)->field_count; i++)
                 suggest(&near, (*tracepoint)->fields[i].name);
     return error_remedy(error_suggest(error_new("there is no sort key '%s'", name), &near, ""),
@@ -232,17 +232,16 @@ static struct error *unknown_key(const char *name, const struct recording *recor
                         buffer_string(&known));
 }
 
-struct error *columns_add(struct columns *columns, const char *name,
-                          const struct recording *recording)
+struct error *columns_add(struct columns *columns, const char *name, const struct stream *stream)
 {
     struct column column = {find_type(name, true)};
     // Tracepoints have fields called "op" and the like too.
     bool yields = !column.type || column.type->parts & CONTEXT_ACCESS;
-    const struct trace_field *field = yields && recording ? find_field(recording, name) : NULL;
+    const struct trace_field *field = yields && stream ? find_field(stream, name) : NULL;
     column.type = field ? &field_type : column.type ?: find_type(name, false);
     if (!column.type)
-        return unknown_key(name, recording);
-    if (column.type->kind == COLUMN_SECONDS && recording && !has_time(recording))
+        return unknown_key(name, stream);
+    if (column.type->kind == COLUMN_SECONDS && stream && !has_time(stream))
         return error_new("no event of this recording measures time, so it has no seconds to show");
     column.name = field ? arena_strdup(&columns->names, name) : column.type->name;
     column.heading = field ? field->name : column.type->heading;
@@ -268,13 +267,21 @@ struct error *columns_add(struct columns *columns, const char *name,
 }
 
 static struct error *add_columns(struct columns *columns, const char *names,
-                                 const struct recording *recording)
+                                 const struct stream *stream)
 {
     scoped(string_vec_free) string_vec list = {0};
     string_vec_split(&list, names, ",");
     vec_each (name, &list)
-        TRY(columns_add(columns, *name + (**name == '+'), recording));
+        TRY(columns_add(columns, *name + (**name == '+'), stream));
     return NULL;
+}
+
+static bool has_waits(const struct header *header)
+{
+    bool found = false;
+    vec_each (event, &header->events)
+        found |= attr_state(&(*event)->attr);
+    return found;
 }
 
 static bool replaces(const string_vec *names)
@@ -283,21 +290,24 @@ static bool replaces(const string_vec *names)
 }
 
 struct error *columns_choose(struct columns *columns, const struct column_choice *choice,
-                             const struct recording *recording)
+                             const struct stream *stream)
 {
+    bool shows_waits = stream && has_waits(stream->header);
     if (!replaces(choice->fields))
         TRY(add_columns(columns, choice->children ? "overhead_children,overhead" : "overhead",
-                        recording));
+                        stream));
     vec_each (name, choice->fields)
-        TRY(add_columns(columns, *name, recording));
-    TRY(add_columns(columns, choice->samples ? "sample" : "", recording));
-    TRY(add_columns(columns, choice->period ? "period" : "", recording));
-    if (!replaces(choice->fields) && choice->seconds)
-        TRY(add_columns(columns, "seconds", recording));
-    if (!replaces(choice->sort) && !(replaces(choice->fields) && !choice->sort->count))
-        TRY(add_columns(columns, choice->usual_sort, recording));
+        TRY(add_columns(columns, *name, stream));
+    TRY(add_columns(columns, choice->samples ? "sample" : "", stream));
+    TRY(add_columns(columns, choice->period ? "period" : "", stream));
+    if (!replaces(choice->fields) && shows_waits)
+        TRY(add_columns(columns, "seconds", stream));
+    if (!replaces(choice->sort) && !(replaces(choice->fields) && !choice->sort->count)) {
+        TRY(add_columns(columns, shows_waits ? "thread_state" : "", stream));
+        TRY(add_columns(columns, choice->usual_sort, stream));
+    }
     vec_each (name, choice->sort)
-        TRY(add_columns(columns, *name, recording));
+        TRY(add_columns(columns, *name, stream));
     return NULL;
 }
 

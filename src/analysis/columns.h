@@ -66,17 +66,17 @@ struct columns {
 // Adds the column of that name unless it is there: one of the table's, or a field of a tracepoint
 // in the recording, which is NULL for live samples.
 MUST_CHECK struct error *columns_add(struct columns *columns, const char *name,
-                                     const struct recording *recording);
+                                     const struct stream *stream);
 
 // What the user asked for. A list that starts with a plus adds to the usual one.
 struct column_choice {
     const string_vec *sort, *fields;
-    const char *usual_sort; // "dso,symbol"
-    bool children, samples, period, seconds;
+    const char *usual_sort;         // "dso,symbol"
+    bool children, samples, period; // waits also get their state and seconds
 };
 
 MUST_CHECK struct error *columns_choose(struct columns *columns, const struct column_choice *choice,
-                                        const struct recording *recording);
+                                        const struct stream *stream);
 void columns_deinit(struct columns *columns);
 
 // "file.c:12", or failing that the function and offset.

@@ -18,14 +18,19 @@ struct error *load_formats(struct tracepoints *formats, const struct event_list 
     return NULL;
 }
 
+struct error *describe_formats(struct header *header, const struct tracepoints *formats)
+{
+    autofree char *tracefs = NULL;
+    if (!formats->all.count)
+        return NULL;
+    TRY(tracefs_find(&tracefs));
+    return tracepoints_serialise(formats, tracefs,
+                                 header_set_feature(header, FEATURE_TRACING_DATA));
+}
+
 struct error *describe_tracepoints(struct header *header, const struct event_list *events)
 {
     scoped(tracepoints_deinit) struct tracepoints formats = {0};
-    autofree char *tracefs = NULL;
     TRY(load_formats(&formats, events));
-    if (!formats.all.count)
-        return NULL;
-    TRY(tracefs_find(&tracefs));
-    return tracepoints_serialise(&formats, tracefs,
-                                 header_set_feature(header, FEATURE_TRACING_DATA));
+    return describe_formats(header, &formats);
 }

@@ -236,7 +236,7 @@ static struct error *run(struct invocation *call)
                             !screen_is_wanted(settings.screen) &&
                             !settings.input.filter.symbols.count;
     scoped(profile_deinit) struct profile profile = {0};
-    TRY(profile_load(&profile, &recording,
+    TRY(profile_load(&profile, &recording.stream,
                      &(struct profile_request){.filter = &settings.input.filter}));
     if (profile.tallies.count == 0)
         return no_samples(&recording);

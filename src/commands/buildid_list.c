@@ -34,13 +34,11 @@ static struct error *list_hit(struct buffer *text, struct recording *recording)
 {
     struct stream *stream = &recording->stream;
     autovec VEC(bool) listed = {0};
-    for (struct moment moment;;) {
-        TRY(recording_next_sample(recording, &moment));
-        if (!moment.record.type)
-            break;
-        vec_extend(&listed, stream->images.list.count, false);
-        listed.items[stream->frames.list.items[moment.frame].image->id] = true;
-    }
+    TRY(stream_run(stream, NULL, &(struct sink){0}));
+    vec_extend(&listed, stream->images.list.count, false);
+    vec_each (hits, &stream->shown.hits)
+        if (hits->samples)
+            listed.items[stream->frames.list.items[hits->frame].image->id] = true;
     for (size_t id = 0; id < listed.count; id++) {
         const struct image *image = stream->images.list.items[id];
         if (listed.items[id] && image->key.kind != IMAGE_UNKNOWN && image->key.kind != IMAGE_OTHER)

@@ -95,11 +95,11 @@ static struct error *choose_columns(struct columns *columns, const struct settin
                                     const struct recording *recording)
 {
     if (!settings->sort.count || settings->sort.items[0][0] == '+') {
-        TRY(columns_add(columns, "dso", recording));
-        TRY(columns_add(columns, "symbol", recording));
+        TRY(columns_add(columns, "dso", &recording->stream));
+        TRY(columns_add(columns, "symbol", &recording->stream));
     }
     vec_each (name, &settings->sort) {
-        TRY(columns_add(columns, *name + (**name == '+'), recording));
+        TRY(columns_add(columns, *name + (**name == '+'), &recording->stream));
         const struct column_type *type = vec_last(&columns->list)->type;
         if (type->kind < COLUMN_OF_CONTEXT || type->parts & CONTEXT_BRANCH)
             return error_new("rows cannot be matched by '%s'", *name);
@@ -140,7 +140,7 @@ static struct error *add_recording(struct invocation *call, const struct setting
     request.filter = &input.filter;
     recording.stream.frames.detail.lines = columns.needs_lines;
     scoped(profile_deinit) struct profile profile = {0};
-    TRY(profile_load(&profile, &recording, &request));
+    TRY(profile_load(&profile, &recording.stream, &request));
     if (!recording.stream.quality.samples || (!profile.tallies.count && settings->relative))
         return no_samples(&recording);
     warn_of_quality(call, &recording, true);

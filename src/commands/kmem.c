@@ -118,8 +118,8 @@ static void settings_deinit(struct settings *settings)
 static struct error *need_allocators(const struct recording *recording,
                                      const struct kmem_request *request)
 {
-    TRY(request->slab ? need_tracepoint(recording, SLAB_EVENT, KMEM_RECORDER) : NULL);
-    return request->page ? need_tracepoint(recording, PAGE_EVENT, KMEM_RECORDER) : NULL;
+    TRY(request->slab ? need_tracepoint(&recording->stream, SLAB_EVENT, KMEM_RECORDER) : NULL);
+    return request->page ? need_tracepoint(&recording->stream, PAGE_EVENT, KMEM_RECORDER) : NULL;
 }
 
 static struct error *read_kmem(struct invocation *call, struct settings *settings,
@@ -129,8 +129,8 @@ static struct error *read_kmem(struct invocation *call, struct settings *setting
     struct kmem_request *request = &settings->request;
     TRY(tabling_open(tabling, call, &settings->table, NULL, KMEM_RECORDER));
     if (!request->slab && !request->page) {
-        request->page = recording_find_tracepoint(recording, PAGE_EVENT) &&
-                        !recording_find_tracepoint(recording, SLAB_EVENT);
+        request->page = stream_find_tracepoint(&recording->stream, PAGE_EVENT) &&
+                        !stream_find_tracepoint(&recording->stream, SLAB_EVENT);
         request->slab = !request->page;
     }
     TRY(need_allocators(recording, request));
@@ -139,7 +139,7 @@ static struct error *read_kmem(struct invocation *call, struct settings *setting
         return usage_error(call, error_context(error, "--sort"));
     request->filter = &settings->table.input.filter;
     kmem->request = *request;
-    TRY(kmem_read(kmem, recording));
+    TRY(kmem_read(kmem, &recording->stream));
     TRY(need_allocators(recording, request));
     if ((request->stacks || (request->page && request->by_caller)) &&
         !(header_sample_types(recording->stream.header) & PERF_SAMPLE_CALLCHAIN))

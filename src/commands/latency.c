@@ -1,6 +1,5 @@
 #include "views/text/latency.h"
 #include "base/clock.h"
-#include "capture/formats.h"
 #include "commands/cli/input_options.h"
 #include "commands/cli/merging.h"
 #include "commands/cli/record_options.h"
@@ -57,13 +56,14 @@ static const struct option options[] = {
 };
 
 struct session {
-    struct watcher watcher;
+    struct sink sink;
     struct settings settings;
     struct latency_plan plan;
     struct latency latency;
     struct output out, picture;
     heat_point_vec heat;
-    pid_t own_pid;
+    pid_t own_pid; // or 0
+    bool is_bound;
 };
 
 static void session_deinit(struct session *session)
@@ -199,72 +199,90 @@ static struct error *conclude(struct session *session, struct invocation *call)
     return settings->heatmap && latency->spans ? draw(session, call, subject) : NULL;
 }
 
-// ---- Sources
+// ---- The sink
 
-static struct error *begin_watching(struct watcher *watcher, struct recorder *recorder)
+static struct session *session_of(struct sink *sink)
 {
-    struct latency *latency = &((struct session *)watcher)->latency;
-    latency->stream = &recorder->stream;
-    latency->copier = &recorder->copier;
-    recorder->stream.frames.detail.inlines = true;
-    return latency_bind(latency);
+    return container_of(sink, struct session, sink);
+}
+
+static struct error *bind_events(struct session *session)
+{
+    const struct stream *stream = session->latency.stream;
+    const char *machine = feature_string(stream->header, FEATURE_ARCH);
+    session->is_bound = true;
+    if (session->settings.input.path)
+        TRY(plan_recorded(&session->plan, &session->settings.timing,
+                          *machine ? machine : arch_native()->name));
+    return latency_bind(&session->latency);
+}
+
+// A pipe describes its events as it goes, but before its first sample.
+static struct error *begin(struct sink *sink, struct stream *stream)
+{
+    session_of(sink)->latency.stream = stream;
+    return stream->header->piped ? NULL : bind_events(session_of(sink));
 }
 
 // Printing a call would make more of them. But our thread may well end someone else's wait.
 static bool is_own_call(const struct session *session, const struct moment *moment)
 {
     enum latency_kind kind = session->plan.kind;
-    return moment->record.type == PERF_RECORD_SAMPLE && moment->sample.pid == session->own_pid &&
+    return session->own_pid && moment->record.type == PERF_RECORD_SAMPLE &&
+           moment->sample.pid == session->own_pid &&
            (kind == LATENCY_OF_CALLS || kind == LATENCY_OF_SYSCALLS);
 }
 
-static void watch(struct watcher *watcher, const struct moment *moment)
+static struct error *time_calls(struct sink *sink, const struct moment *moments, size_t count)
 {
-    struct session *session = (struct session *)watcher;
-    if (!is_own_call(session, moment))
-        latency_see(&session->latency, moment);
-    if (moment->record.type == RECORD_FINISHED_ROUND)
-        output_flush(&session->out);
+    struct session *session = session_of(sink);
+    TRY(session->is_bound || moments->kind == MOMENT_OTHER ? NULL : bind_events(session));
+    for (const struct moment *moment = moments; session->is_bound && moment < moments + count;
+         moment++)
+        if (!is_own_call(session, moment))
+            latency_see(&session->latency, moment);
     if (session->out.failure)
-        watcher->wish = WATCHER_SITS_OUT;
+        sink->wish = SINK_SITS_OUT;
+    return NULL;
 }
+
+static struct error *flush(struct sink *sink, const struct tick *tick)
+{
+    output_flush(&session_of(sink)->out);
+    return NULL;
+}
+
+static struct error *end(struct sink *sink)
+{
+    return session_of(sink)->is_bound ? NULL : bind_events(session_of(sink));
+}
+
+// ---- Sources
 
 static struct error *measure(struct session *session, struct invocation *call)
 {
     struct settings *settings = &session->settings;
     TRY(plan_live(&session->plan, &settings->timing, &settings->request, call->notes));
-    scoped(tracepoints_deinit) struct tracepoints formats = {0};
-    TRY(load_formats(&formats, &settings->request.events));
-    session->latency.formats = &formats;
     session->own_pid = getpid();
-    session->watcher =
-        (struct watcher){begin_watching, watch, .names_kernel = settings->timing.slowest};
     settings->request.owns_stdout = (settings->raw || settings->json) && !settings->output;
     if (!*call->words && call->console->terminal)
         console_say(call->console, "[ stethos latency: timing until Ctrl-C ]");
-    scoped(recorder_deinit) struct recorder recorder = {.watcher = &session->watcher};
-    TRY(recorder_run(&recorder, &settings->request, call->words, call->whole_line, call->notes));
-    call->status = recorder.status;
+    scoped(live_session_deinit) struct live_session live = {0};
+    TRY(live_session_open(
+        &live, &settings->request, call->words,
+        (struct live_options){.names_kernel = settings->timing.slowest, .shows_the_end = true},
+        call->notes));
+    live.stream.frames.detail.inlines = true;
+    TRY(stream_run(&live.stream, NULL, &session->sink));
+    call->status = live.status;
     return conclude(session, call);
 }
 
 static struct error *read_recording(struct session *session, struct invocation *call)
 {
-    struct settings *settings = &session->settings;
     scoped(recording_close) struct recording recording = {0};
-    TRY(input_settings_open(&settings->input, call, false, &recording));
-    session->latency.stream = &recording.stream;
-    session->latency.formats = &recording.tracepoints;
-    // A pipe describes its events as it goes, but before its first sample.
-    struct moment moment;
-    TRY(recording_next_sample(&recording, &moment));
-    const char *machine = feature_string(recording.stream.header, FEATURE_ARCH);
-    TRY(plan_recorded(&session->plan, &settings->timing, *machine ? machine : arch_native()->name));
-    TRY(latency_bind(&session->latency));
-    while (moment.record.type && !session->out.failure) {
-        latency_see(&session->latency, &moment);
-        TRY(recording_next(&recording, &moment));
-    }
+    TRY(input_settings_open(&session->settings.input, call, false, &recording));
+    TRY(stream_run(&recording.stream, NULL, &session->sink));
     warn_of_quality(call, &recording, false);
     return conclude(session, call);
 }
@@ -274,6 +292,7 @@ static struct error *run(struct invocation *call)
     scoped(session_deinit) struct session session = {0};
     const struct settings *settings = &session.settings;
     TRY(parse(call, &session.settings));
+    session.sink = (struct sink){begin, time_calls, flush, end, TAKES_EVERY_RECORD};
     session.latency = (struct latency){&session.plan, .on_span = on_span, .context = &session};
     // Before the run, so that a bad path does not cost its results. --by may show variables.
     TRY(settings->heatmap ? output_open_file(&session.picture, settings->heatmap) : NULL);

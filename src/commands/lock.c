@@ -120,24 +120,25 @@ struct error *settle_lock_style(struct invocation *call, struct lock_settings *s
     return error ? usage_error(call, error) : NULL;
 }
 
-static struct error *need_locks(const struct recording *recording, bool futexes)
+static struct error *need_locks(const struct stream *stream, bool futexes)
 {
     if (futexes)
-        return need_tracepoint(recording, FUTEX_EVENT, "lock record --user");
-    if (recording_find_tracepoint(recording, LOCKDEP_EVENT) ||
-        recording_find_tracepoint(recording, FUTEX_EVENT))
+        return need_tracepoint(stream, FUTEX_EVENT, "lock record --user");
+    if (stream_find_tracepoint(stream, LOCKDEP_EVENT) ||
+        stream_find_tracepoint(stream, FUTEX_EVENT))
         return NULL;
-    return need_tracepoint(recording, CONTENTION_EVENT, "lock record");
+    return need_tracepoint(stream, CONTENTION_EVENT, "lock record");
 }
 
 struct error *read_locks(struct invocation *call, struct lock_settings *settings,
                          struct tabling *tabling, struct locks *locks)
 {
-    TRY(tabling_open(tabling, call, &settings->table, NULL, "lock record"));
-    TRY(need_locks(&tabling->recording, settings->request.futexes));
+    TRY(tabling->stream ? NULL
+                        : tabling_open(tabling, call, &settings->table, NULL, "lock record"));
+    TRY(need_locks(tabling->stream, settings->request.futexes));
     locks->request = &settings->request;
-    TRY(locks_read(locks, &tabling->recording));
-    TRY(need_locks(&tabling->recording, settings->request.futexes));
+    TRY(locks_read(locks, tabling->stream));
+    TRY(need_locks(tabling->stream, settings->request.futexes));
     settings->table.to_stderr = call->as_perf && !settings->table.json;
     TRY(tabling_begin(tabling, &settings->table));
     sheet_open(&tabling->sheet, &tabling->out, settings->table.json);

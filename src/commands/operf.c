@@ -158,8 +158,8 @@ static struct error *profile(struct invocation *call)
     spell_out(&settings, call->words, &line);
     scoped(recorder_deinit) struct recorder recorder = {.on_start = begin, .context = &run};
     TRY(recorder_run(&recorder, request, call->words, line.items, call->notes));
-    say_done(call, stream_quality(&recorder.stream));
-    call->status = recorder.status;
+    say_done(call, stream_quality(&recorder.session.stream));
+    call->status = recorder.session.status;
     return NULL;
 }
 

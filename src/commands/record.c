@@ -70,11 +70,11 @@ static void say_written(const struct recorder *recorder, void *context)
         put_text(&kept, " samples");
     }
     if (call->as_perf)
-        console_say(call->console,
-                    "[ perf record: Captured and wrote %.3f MB %s (%" PRIu64 " samples) ]", size,
-                    name,
-                    recorder->spool.options.recent_bytes ? recent->released
-                                                         : recorder->stream.quality.samples);
+        console_say(
+            call->console, "[ perf record: Captured and wrote %.3f MB %s (%" PRIu64 " samples) ]",
+            size, name,
+            recorder->spool.options.recent_bytes ? recent->released
+                                                 : recorder->session.stream.quality.samples);
     else
         console_say(call->console, "[ stethos %s: wrote %.3f MB to %s%s ]", call->command->name,
                     size, streq(name, "-") ? "standard output" : name, buffer_string(&kept));
@@ -107,9 +107,9 @@ static struct error *record_to_file(struct invocation *call, struct record_setti
         if (recorder.spool.options.recent_bytes)
             TRY(say_quality_of_kept(call, *vec_last(&recorder.spool.finished)));
         else
-            say_quality(call, stream_quality(&recorder.stream));
+            say_quality(call, stream_quality(&recorder.session.stream));
     }
-    call->status = recorder.status;
+    call->status = recorder.session.status;
     return NULL;
 }
 

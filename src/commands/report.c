@@ -117,23 +117,14 @@ static void settings_deinit(struct report_settings *settings)
     vec_free(&settings->style.widths);
 }
 
-static bool has_waits(const struct header *header)
-{
-    bool found = false;
-    vec_each (event, &header->events)
-        found |= attr_state(&(*event)->attr);
-    return found;
-}
-
 static const char *default_sort(const struct header *header, bool branches)
 {
     bool only_tracepoints = true;
     vec_each (event, &header->events)
         only_tracepoints &= (*event)->attr.type == PERF_TYPE_TRACEPOINT;
-    return branches            ? "comm,dso_from,symbol_from,symbol_to,cycles"
-           : only_tracepoints  ? "trace"
-           : has_waits(header) ? "thread_state,comm,dso,symbol"
-                               : "comm,dso,symbol";
+    return branches           ? "comm,dso_from,symbol_from,symbol_to,cycles"
+           : only_tracepoints ? "trace"
+                              : "comm,dso,symbol";
 }
 
 static bool has_only_faults(const struct header *header)
@@ -159,8 +150,8 @@ static struct error *add_memory_columns(struct columns *columns, const struct me
 {
     const char *name = recording->reader.input.name;
     u64 types = header_sample_types(recording->stream.header);
-    TRY(memory->physical ? columns_add(columns, "phys_daddr", recording) : NULL);
-    TRY(memory->page_sizes ? columns_add(columns, "data_page_size", recording) : NULL);
+    TRY(memory->physical ? columns_add(columns, "phys_daddr", &recording->stream) : NULL);
+    TRY(memory->page_sizes ? columns_add(columns, "data_page_size", &recording->stream) : NULL);
     columns->request.parts |= CONTEXT_ACCESS;
     columns->request.operations = memory->operations;
     unsigned parts = columns->request.access_parts;
@@ -192,9 +183,8 @@ static struct error *choose_columns(struct columns *columns, const struct report
         .children = settings->children,
         .samples = settings->show_samples,
         .period = settings->show_period,
-        .seconds = has_waits(header),
     };
-    TRY(columns_choose(columns, &choice, recording));
+    TRY(columns_choose(columns, &choice, &recording->stream));
     if (settings->memory.wanted || columns->request.parts & CONTEXT_ACCESS)
         TRY(add_memory_columns(columns, &settings->memory, recording));
     if (columns->request.parts & CONTEXT_ACCESS && branches)
@@ -350,13 +340,9 @@ static struct error *show_counts(struct invocation *call, const struct report_se
                                  struct recording *recording)
 {
     autovec u64_vec samples = {0};
-    for (struct moment moment; !settings->header_only;) {
-        TRY(recording_next_sample(recording, &moment));
-        vec_extend(&samples, recording->reader.header.events.count, 0);
-        if (!moment.record.type)
-            break;
-        samples.items[moment.sample.event->index]++;
-    }
+    TRY(settings->header_only ? NULL : stream_run(&recording->stream, NULL, &(struct sink){0}));
+    vec_each (event, &recording->stream.header->events)
+        vec_push(&samples, shown_event(&recording->stream.shown, (*event)->index)->samples);
     warn_of_quality(call, recording, true);
     struct output out;
     open_output(&out, settings, recording);
@@ -369,7 +355,7 @@ static struct error *show_tasks(struct invocation *call, const struct report_set
                                 struct recording *recording)
 {
     scoped(family_deinit) struct family family = {0};
-    TRY(family_read(&family, recording));
+    TRY(family_read(&family, &recording->stream));
     warn_of_quality(call, recording, true);
     struct output out;
     open_output(&out, settings, recording);

@@ -21,17 +21,16 @@ struct error *need_switches(const struct scheduler *scheduler, const char *recor
 {
     if (scheduler->switches)
         return NULL;
-    TRY(need_tracepoint(scheduler->recording, SWITCH_EVENT, recorder));
-    return error_remedy(
-        error_new("no task left a CPU in %s", scheduler->recording->reader.input.name),
-        "Record for longer, as in 'stethos %s -- sleep 5'.", recorder);
+    TRY(need_tracepoint(scheduler->stream, SWITCH_EVENT, recorder));
+    return error_remedy(error_new("no task left a CPU in %s", scheduler->stream->name),
+                        "Record for longer, as in 'stethos %s -- sleep 5'.", recorder);
 }
 
 void warn_of_sched_flaws(struct invocation *call, const struct scheduler *scheduler)
 {
     const struct sched_flaws *flaws = &scheduler->flaws;
-    if (!recording_find_tracepoint(scheduler->recording, "sched:sched_waking") &&
-        !recording_find_tracepoint(scheduler->recording, "sched:sched_wakeup"))
+    if (!stream_find_tracepoint(scheduler->stream, "sched:sched_waking") &&
+        !stream_find_tracepoint(scheduler->stream, "sched:sched_wakeup"))
         note_warning(call->notes,
                      "the recording has no wakeups, so a delay is known only after preemption.\n"
                      "'stethos " SCHED_RECORDER "' records them.");

@@ -106,32 +106,45 @@ static struct error *check_settings(const struct settings *settings)
                : NULL;
 }
 
+struct script_sink {
+    struct sink sink;
+    struct script *script;
+    const struct settings *settings;
+};
+
+static struct error *print_moments(struct sink *sink, const struct moment *moments, size_t count)
+{
+    struct script_sink *printer = container_of(sink, struct script_sink, sink);
+    const struct settings *settings = printer->settings;
+    for (const struct moment *moment = moments; moment < moments + count; moment++) {
+        if (moment->kind != MOMENT_OTHER)
+            (settings->json ? script_print_json : script_print_sample)(printer->script, moment);
+        else if (!moment->thread || filter_covers(&settings->input.filter, &moment->sample))
+            script_print_record(printer->script, moment);
+        script_drain(printer->script, false);
+    }
+    if (printer->script->out->failure)
+        sink->wish = SINK_LEAVES;
+    return NULL;
+}
+
+static struct error *flush(struct sink *sink, const struct tick *tick)
+{
+    struct script *script = container_of(sink, struct script_sink, sink)->script;
+    script_drain(script, true);
+    output_flush(script->out);
+    return NULL;
+}
+
 static struct error *print_records(struct script *script, const struct settings *settings)
 {
-    struct recording *recording = script->recording;
     const struct filter *filter = &settings->input.filter;
     if (!settings->json && script_suits_bulk(script))
         return script_print_in_bulk(script, filter);
-    recording_expect_naming(recording);
-    for (struct moment moment; !script->out->failure;) {
-        TRY(recording_next(recording, &moment));
-        if (!moment.record.type)
-            break;
-        if (moment.record.type != PERF_RECORD_SAMPLE) {
-            if (!moment.thread || filter_covers(filter, &moment.sample))
-                script_print_record(script, &moment);
-        } else if (filter_clip(filter, &moment.sample) &&
-                   filter_selects(filter, &recording->stream.frames, &moment)) {
-            (settings->json ? script_print_json : script_print_sample)(script, &moment);
-        }
-        // The recorder at the other end of a pipe may be live.
-        bool is_due =
-            moment.record.type == RECORD_FINISHED_ROUND && !recording->reader.input.mapping;
-        script_drain(script, is_due);
-        if (is_due)
-            output_flush(script->out);
-    }
-    return NULL;
+    stream_expect_naming(script->stream);
+    struct script_sink printer = {
+        {.records = print_moments, .tick = flush, .takes = TAKES_OTHER_RECORDS}, script, settings};
+    return stream_run(script->stream, filter, &printer.sink);
 }
 
 static struct error *run(struct invocation *call)
@@ -154,7 +167,7 @@ static struct error *run(struct invocation *call)
 
     struct output out;
     output_open_paged(&out);
-    scoped(script_deinit) struct script printer = {&out, &recording, &settings.style};
+    scoped(script_deinit) struct script printer = {&out, &recording.stream, &settings.style};
     if (settings.header || settings.header_only)
         print_header(&out, &recording.reader);
     error = settings.header_only ? NULL : print_records(&printer, &settings);

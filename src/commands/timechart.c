@@ -196,7 +196,7 @@ static struct error *run(struct invocation *call)
         return usage_error(call, error);
     scoped(tabling_deinit) struct tabling tabling = {0};
     TRY(tabling_open(&tabling, call, &settings.table, NULL, CHART_RECORDER));
-    TRY(chart_read(&settings.chart, &tabling.recording));
+    TRY(chart_read(&settings.chart, &tabling.recording.stream));
     TRY(fit_span(&settings));
 
     autobuffer struct buffer subtitle = {0};

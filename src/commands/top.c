@@ -12,6 +12,7 @@
 
 // Unless told otherwise, all the CPUs together take about this many samples a second.
 enum {
+    BACKLOG = 32 * MIB,
     BUDGET = 4000,
     BUDGET_WITH_STACKS = 2000,
     RATE_LEAST = 99
@@ -36,7 +37,7 @@ static struct error *option_delay(void *field, const char *text)
 #define RECORD_IT "Use 'stethos record' and 'stethos report'."
 static const struct option options[] = {
     OPTION_GROUP(event_options, request.events, NULL),
-    OPTION_GROUP(sampling_options, request, NULL),
+    OPTION_GROUP(rate_options, request, NULL),
     OPTION_FLAG('i', NULL, request.no_inherit, NULL),
     OPTION_FLAG('K', "hide_kernel_symbols", request.sampling.all_user, "Sample only user code"),
     OPTION_FLAG('U', "hide_user_symbols", request.sampling.all_kernel, "Sample only the kernel"),
@@ -47,8 +48,8 @@ static const struct option options[] = {
                   option_delay),
     OPTION_FLAG('z', "zero", top.zeroes, "Show only new samples, instead of letting old ones fade"),
     OPTION('s', "sort", top.sort, "KEYS",
-           "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile or cpu "
-           "(dso,symbol)"),
+           "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu or a "
+           "tracepoint's field (dso,symbol)"),
     OPTION(0, "fields", top.fields, "COLUMNS",
            "The columns in order: sort keys, overhead, overhead_children, sample, period"),
     OPTION_FLAG('n', "show-nr-samples", top.show_samples, "Add a column of sample counts"),
@@ -113,94 +114,55 @@ static void choose_rate(struct record_request *request)
     size_t cpus = (request->target.pids || request->target.tids) && !request->target.trees
                       ? MIN(online.count, 2)
                       : online.count;
-    bool unwinds = request->sampling.call_graph == CALL_GRAPH_DWARF;
+    bool unwinds = request->sampling.call_graph == CALL_GRAPH_DWARF || request->waiting.wall;
     u64 rate = (unwinds ? BUDGET_WITH_STACKS : BUDGET) / MAX(cpus, 1);
     request->sampling.usual_frequency = MAX(rate, RATE_LEAST);
 }
 
-// The words are copied, so that they can be parsed again.
 static struct error *parse(struct invocation *call, struct settings *settings)
 {
     *settings = (struct settings){.top = {.children = true, .delay = 2 * SECOND}};
-    autovec VEC(char *) words = {0};
-    for (char **word = call->words; *vec_push(&words, *word); word++)
-        continue;
-    struct invocation copy = *call;
-    copy.words = words.items;
-    TRY(record_parse(&copy, settings, &settings->request));
-    if (*copy.words)
+    TRY(record_parse(call, settings, &settings->request));
+    if (*call->words)
         return usage_error(call,
-                           error_remedy(error_new("unexpected argument '%s'", *copy.words),
+                           error_remedy(error_new("unexpected argument '%s'", *call->words),
                                         "top runs no command: start it, and name it with -p."));
     choose_rate(&settings->request);
     settings->top.symbols = settings->names.symbols;
     return NULL;
 }
 
-static struct error *choose_display(struct columns *columns, struct settings *settings,
-                                    const struct invocation *call)
+static struct error *choose_display(struct settings *settings, const struct invocation *call)
 {
     struct top_settings *top = &settings->top;
-    bool has_stacks = settings->request.sampling.call_graph > CALL_GRAPH_NO;
-    vec_each (event, &settings->request.events)
+    const struct record_request *request = &settings->request;
+    bool has_stacks = request->sampling.call_graph > CALL_GRAPH_NO || request->waiting.wall ||
+                      request->waiting.off_cpu;
+    vec_each (event, &request->events)
         has_stacks |= event->terms.call_graph > CALL_GRAPH_NO;
     top->children &= has_stacks;
     top->style.filter = &top->filter;
     top->style.quiet = settings->verbosity < 0;
     top->style.graph = (struct graph_style){has_stacks ? GRAPH_ABSOLUTE : GRAPH_NONE,
                                             .threshold = 0.5, .callers_first = top->children};
-    TRY(screen_settle(&top->screen,
-                      top->iterations        ? "--iterations"
-                      : top->style.rows_most ? "-E"
-                                             : NULL,
-                      call));
+    return screen_settle(&top->screen,
+                         top->iterations        ? "--iterations"
+                         : top->style.rows_most ? "-E"
+                                                : NULL,
+                         call);
+}
+
+static struct error *choose_columns(struct columns *columns, const struct top_settings *top,
+                                    const struct stream *stream)
+{
     TRY(columns_choose(columns,
                        &(struct column_choice){&top->sort, &top->fields, "dso,symbol",
                                                top->children, top->show_samples, top->show_period},
-                       NULL));
-    bool is_recorded_only =
-        columns->request.parts & (CONTEXT_BRANCH | CONTEXT_ACCESS) || *columns->request.fields;
-    vec_each (column, &columns->list)
-        is_recorded_only |=
-            column->type->kind == COLUMN_SECONDS || streq(column->name, "thread_state");
-    return is_recorded_only
-               ? error_remedy(
-                     error_new(
-                         "branches, tracepoint fields, states and seconds are not shown live"),
-                     RECORD_IT)
+                       stream));
+    return columns->request.parts & (CONTEXT_BRANCH | CONTEXT_ACCESS)
+               ? error_remedy(error_new("branches and memory accesses are not sampled live"),
+                              RECORD_IT)
                : NULL;
-}
-
-// Those of a list of ids that still run, for the caller to free; or NULL if none does.
-static char *survivors(const char *ids, bool (*is_alive)(pid_t))
-{
-    scoped(string_vec_free) string_vec words = {0};
-    string_vec_split(&words, ids ?: "", ",");
-    autobuffer struct buffer list = {0};
-    vec_each (word, &words) {
-        int id;
-        if (parse_int(*word, &id) && is_alive(id))
-            put_format(&list, "%s%d", list.size ? "," : "", id);
-    }
-    return list.size ? buffer_take(&list) : NULL;
-}
-
-// A recorder uses up its request, so each gets a fresh one.
-static struct error *watch(struct invocation *call, struct session *session)
-{
-    scoped(settings_deinit) struct settings fresh;
-    TRY(parse(call, &fresh));
-    fresh.request.sampling.cpu = session->columns->request.parts & CONTEXT_CPU;
-    struct target_request *target = &fresh.request.target;
-    autofree char *pids = session->renews ? survivors(target->pids, process_is_alive) : NULL;
-    autofree char *tids = session->renews ? survivors(target->tids, thread_is_alive) : NULL;
-    autofree char *trees = session->renews ? survivors(target->trees, process_is_alive) : NULL;
-    if (pids || tids || trees) {
-        target->trees = trees;
-        target->pids = pids;
-        target->tids = tids;
-    }
-    return session_run(session, &fresh.request);
 }
 
 static struct error *run(struct invocation *call)
@@ -209,14 +171,17 @@ static struct error *run(struct invocation *call)
     TRY(parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
     settings.top.hides_unsampled = call->as_perf;
+    TRY(choose_display(&settings, call));
+    const struct symbol_options *symbols = &settings.top.symbols;
+    struct live_options how = {.backlog = BACKLOG,
+                               .names_kernel = !symbols->kallsyms && !symbols->vmlinux,
+                               .shows_the_end = true};
+    settings.request.sampling.cpu = true; // in case the rows are told apart by it
+    scoped(live_session_deinit) struct live_session live = {0};
+    TRY(live_session_open(&live, &settings.request, call->words, how, call->notes));
     scoped(columns_deinit) struct columns columns = {0};
-    TRY(choose_display(&columns, &settings, call));
-    struct session session = {&settings.top, &columns, call->notes};
-    struct error *error;
-    do
-        error = watch(call, &session);
-    while (!error && session.renews);
-    return error_first(error, session_close(&session));
+    TRY(choose_columns(&columns, &settings.top, &live.stream));
+    return session_run(&(struct session){&settings.top, &columns, &live, call->notes});
 }
 
 static const struct command top = {

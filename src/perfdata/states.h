@@ -1,4 +1,4 @@
-// The events of a recording that accounts for all of its threads' time: see record/waits.h.
+// The events of a recording that accounts for all of its threads' time: see stream/waits.h.
 //
 // Each state has an event, whose periods are nanoseconds. They are marked in `config1`, which
 // software events do not otherwise use, so that no other recorder's events are taken for them.

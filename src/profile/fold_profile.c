@@ -176,11 +176,12 @@ struct error *folded_from_profile(struct folded *folded, const struct profile *p
     return NULL;
 }
 
-void keep_sample(struct profile_watcher *watcher, struct recording *recording,
-                 const struct moment *moment, u32 tally)
+struct error *keep_sample(struct sink *sink, const struct moment *moment, size_t count)
 {
+    struct sample_keeper *keeper = container_of(sink, struct sample_keeper, then.sink);
     const struct sample *sample = &moment->sample;
     u64 time = sample->event->attr.sample_type & PERF_SAMPLE_TIME ? sample->time : NO_TIME;
-    vec_push(&((struct sample_keeper *)watcher)->folded->samples,
-             (struct folded_sample){tally, time, {1, sample->period}});
+    vec_push(&keeper->folded->samples,
+             (struct folded_sample){keeper->then.tally, time, {1, sample->period}});
+    return NULL;
 }

@@ -112,14 +112,13 @@ static inline u32 folded_extend_path(struct folded *folded, struct folded_path *
 // else the first that has any. The profile must have comms.
 MUST_CHECK struct error *folded_from_profile(struct folded *folded, const struct profile *profile,
                                              const char *wanted);
-// To keep their order, load the profile with the watcher of `{{keep_sample}, folded}`.
+// To keep their order, load the profile with the sink of `{{.sink.records = keep_sample}, folded}`.
 struct sample_keeper {
-    struct profile_watcher watcher;
+    struct tally_sink then;
     struct folded *folded;
 };
 
-void keep_sample(struct profile_watcher *watcher, struct recording *recording,
-                 const struct moment *moment, u32 tally);
+struct error *keep_sample(struct sink *sink, const struct moment *moment, size_t count);
 
 // "cycles" picks "cycles:u", but "sched" does not pick "sched:sched_switch".
 bool event_is_called(const char *name, const char *wanted);

@@ -1,4 +1,4 @@
-// A recording boiled down: how much weight fell on each distinct stack, in each context.
+// A stream boiled down: how much weight fell on each distinct stack, in each context.
 // Its size follows the number of distinct stacks, not of samples.
 #pragma once
 
@@ -63,16 +63,10 @@ struct tally {
 
 typedef VEC(struct tally) tally_vec;
 
-// Hears of each selected sample, and of the tally that it went to.
-struct profile_watcher {
-    void (*take_sample)(struct profile_watcher *watcher, struct recording *recording,
-                        const struct moment *moment, u32 tally);
-};
-
-// Sees every record of each recording, whatever the filter says, and then its end.
-struct profile_onlooker {
-    struct error *(*see)(struct profile_onlooker *onlooker, struct recording *recording,
-                         const struct moment *moment);
+// A sink that is given each selected sample by itself, once the builder has found its tally.
+struct tally_sink {
+    struct sink sink;
+    u32 tally;
 };
 
 struct profile_request {
@@ -84,8 +78,8 @@ struct profile_request {
     bool stacks;
     u64 max_stack; // 0 for no limit
     const struct filter *filter;
-    struct profile_watcher *watcher;   // or NULL; not for branches
-    struct profile_onlooker *onlooker; // or NULL
+    struct tally_sink *then; // or NULL; not for branches
+    struct sink *beside;     // more sinks for the same run, or NULL
 };
 
 struct event_total {
@@ -94,7 +88,8 @@ struct event_total {
 
 // Zero-initialise it.
 struct profile {
-    struct recording *recording; // NULL for a live one
+    struct stream *stream;
+    struct recording *recording; // of that; NULL for a live one
     const struct header *header;
     struct frames *frames; // resolved
     struct stacks stacks;
@@ -107,9 +102,9 @@ struct profile {
 };
 
 // For a caller that fills in the tallies itself.
-void profile_init(struct profile *profile, struct recording *recording);
-// Reads the recording to its end. It must outlive the profile.
-MUST_CHECK struct error *profile_load(struct profile *profile, struct recording *recording,
+void profile_init(struct profile *profile, struct stream *stream);
+// Runs the stream, which must outlive the profile.
+MUST_CHECK struct error *profile_load(struct profile *profile, struct stream *stream,
                                       const struct profile_request *request);
 void profile_deinit(struct profile *profile);
 
@@ -129,5 +124,5 @@ static inline const struct access *profile_intern_access(struct profile *profile
 }
 
 // The field that FIELD or EVENT.FIELD names in an event, or NULL.
-const struct trace_field *event_field(const struct recording *recording,
+const struct trace_field *event_field(const struct stream *stream,
                                       const struct recorded_event *event, const char *name);

@@ -5,9 +5,10 @@
 
 const char *const span_state_names[] = {"running", "waiting for CPU", "sleeping", "blocked on I/O"};
 
-u32 timeline_track(struct timeline *timeline, struct recording *recording, i32 pid, i32 tid,
+u32 timeline_track(struct timeline *timeline, struct stream *stream, i32 pid, i32 tid,
                    const char *comm)
 {
+    struct recording *recording = recording_of(stream);
     if (!timeline->origins.count || vec_last(&timeline->origins)->recording != recording) {
         const char *host = feature_string(recording->stream.header, FEATURE_HOSTNAME);
         vec_push(&timeline->origins, (struct origin){recording, host, UINT64_MAX});
@@ -24,25 +25,32 @@ u32 timeline_track(struct timeline *timeline, struct recording *recording, i32 p
     return id;
 }
 
-static void take_sample(struct profile_watcher *watcher, struct recording *recording,
-                        const struct moment *moment, u32 tally)
+static struct error *begin(struct sink *sink, struct stream *stream)
 {
-    struct timeline *timeline = (struct timeline *)watcher;
+    container_of(sink, struct timeline, then.sink)->stream = stream;
+    return NULL;
+}
+
+static struct error *take_sample(struct sink *sink, const struct moment *moment, size_t count)
+{
+    struct timeline *timeline = container_of(sink, struct timeline, then.sink);
     const struct sample *sample = &moment->sample;
-    u32 id = timeline_track(timeline, recording, sample->pid, sample->tid, moment->thread->comm);
+    u32 id =
+        timeline_track(timeline, timeline->stream, sample->pid, sample->tid, moment->thread->comm);
     struct track *track = &timeline->tracks.items[id];
     u64 time = sample->event->attr.sample_type & PERF_SAMPLE_TIME ? sample->time : 0;
     track->is_unordered |= moment_is_stand_in(moment);
     if (track->samples.count && !track->is_unordered)
         time = MAX(time, vec_last(&track->samples)->time);
-    vec_push(&track->samples,
-             (struct timed_sample){time, sample->period, timeline->first_tally + tally});
+    vec_push(&track->samples, (struct timed_sample){time, sample->period,
+                                                    timeline->first_tally + timeline->then.tally});
+    return NULL;
 }
 
 struct profile_request timeline_request(struct timeline *timeline)
 {
-    timeline->watcher.take_sample = take_sample;
-    return (struct profile_request){.stacks = true, .watcher = &timeline->watcher};
+    timeline->then.sink = (struct sink){begin, take_sample};
+    return (struct profile_request){.stacks = true, .then = &timeline->then};
 }
 
 void track_add_span(struct track *track, struct state_span span)

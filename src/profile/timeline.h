@@ -3,7 +3,7 @@
 //
 //     struct timeline timeline = {0};
 //     struct profile_request request = timeline_request(&timeline);
-//     TRY(profile_load(&timeline.profile, recording, &request)); // and any merges
+//     TRY(profile_load(&timeline.profile, stream, &request)); // and any merges
 //     timeline_finish(&timeline);
 #pragma once
 
@@ -55,7 +55,7 @@ struct origin {
 };
 
 struct timeline {
-    struct profile_watcher watcher;
+    struct tally_sink then;
     struct profile profile;
     VEC(struct origin) origins;
     VEC(struct track) tracks;
@@ -68,6 +68,7 @@ struct timeline {
 
     // The rest is private.
     struct map track_by_thread; // of the latest origin
+    struct stream *stream;      // that is being loaded
     u32 first_tally;            // likewise
 };
 
@@ -79,7 +80,7 @@ void timeline_deinit(struct timeline *timeline);
 
 // For whoever knows of states, while a recording is being loaded: finds or makes the track of one
 // of its threads. `comm` is copied, and may be NULL.
-u32 timeline_track(struct timeline *timeline, struct recording *recording, i32 pid, i32 tid,
+u32 timeline_track(struct timeline *timeline, struct stream *stream, i32 pid, i32 tid,
                    const char *comm);
 // Appends a span, without any part that the one before covers.
 void track_add_span(struct track *track, struct state_span span);

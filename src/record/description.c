@@ -25,6 +25,18 @@ void describe_events(struct header *header, const struct counters *counters)
         header_add_id(header, header->events.items[counter->event], counter->id);
 }
 
+void describe_events_like(struct header *header, const struct header *model)
+{
+    vec_each (each, &model->events) {
+        const struct recorded_event *event = *each;
+        struct recorded_event *copy = header_add_event(header, &event->attr, event->name);
+        copy->leader = event->leader;
+        copy->group_name = event->group_name ? xstrdup(event->group_name) : NULL;
+        vec_each (id, &event->ids)
+            header_add_id(header, copy, *id);
+    }
+}
+
 static void set_string(struct header *header, enum feature feature, const char *text)
 {
     put_feature_string(header_set_feature(header, feature), text);
@@ -108,12 +120,13 @@ static void describe_clock(struct header *header, clockid_t clock)
     put_u64(out, clock_read(clock));
 }
 
-struct error *describe_sampling(struct header *header, const struct event_list *events)
+struct error *describe_sampling(struct header *header, const struct event_list *events,
+                                const struct tracepoints *formats)
 {
     describe_clock(header, events->items[0].attr.clockid);
     vec_each (event, events)
         if (event->attr.branch_sample_type &&
             !(event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK))
             header_set_feature(header, FEATURE_BRANCH_STACK);
-    return describe_tracepoints(header, events);
+    return describe_formats(header, formats);
 }

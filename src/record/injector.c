@@ -189,19 +189,24 @@ static struct error *copy_record(struct injector *injector, const struct moment 
     return NULL;
 }
 
-static struct error *copy_records(struct injector *injector)
+static struct error *copy_moments(struct sink *sink, const struct moment *moments, size_t count)
 {
-    struct recording *recording = injector->recording;
-    for (struct moment moment;;) {
-        TRY(recording_next(recording, &moment));
-        if (!moment.record.type)
-            return flush(injector);
-        bool ends_round = moment.record.type == RECORD_FINISHED_ROUND;
-        TRY(ends_round ? NULL : copy_record(injector, &moment));
-        if (recording->stream.quality.samples &&
+    struct injector *injector = container_of(sink, struct injector, sink);
+    for (const struct moment *moment = moments; moment < moments + count; moment++) {
+        bool ends_round = moment->record.type == RECORD_FINISHED_ROUND;
+        TRY(ends_round ? NULL : copy_record(injector, moment));
+        if (injector->recording->stream.quality.samples &&
             (ends_round || injector->records.size >= FLUSH_AT_SIZE))
             TRY(flush(injector));
     }
+    return NULL;
+}
+
+static struct error *copy_records(struct injector *injector)
+{
+    injector->sink = (struct sink){.records = copy_moments, .takes = TAKES_OTHER_RECORDS};
+    TRY(stream_run(&injector->recording->stream, NULL, &injector->sink));
+    return flush(injector);
 }
 
 struct error *injector_run(struct injector *injector, struct recording *recording,

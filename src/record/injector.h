@@ -22,6 +22,7 @@ struct injector {
     // The rest is private.
     const struct inject_request *request;
     struct recording *recording;
+    struct sink sink;
     struct header header; // as written
     struct new_file file;
     struct writer writer;

@@ -4,7 +4,6 @@
 #include "capture/sampler/tickers.h"
 #include "host/cpus.h"
 #include "host/permissions.h"
-#include "record/description.h"
 
 #include <errno.h>
 
@@ -20,130 +19,126 @@ static void explain_user_only(struct notes *notes)
 
 // Without the sampler, the kernel's own copies and each thread's own timer serve. That matters only
 // if a stack outgrows them or threads are short-lived, which the quality line then says.
-static bool keep_sampler(struct recorder *recorder, struct error *failure)
+static bool keep_sampler(struct live_session *session, struct error *failure)
 {
-    struct sampling_request *sampling = &recorder->request->sampling;
+    struct sampling_request *sampling = &session->request->sampling;
     if (sampling->has_copier)
-        recorder->stream.quality.facts.copier = !failure                   ? COPIER_USED
-                                                : failure->number == EPERM ? COPIER_FORBIDDEN
-                                                                           : COPIER_UNSUPPORTED;
+        session->stream.quality.facts.copier = !failure                   ? COPIER_USED
+                                               : failure->number == EPERM ? COPIER_FORBIDDEN
+                                                                          : COPIER_UNSUPPORTED;
     if (!failure)
         return true;
     if (sampling->has_copier)
-        note_detail(recorder->notes, "at most %zu KB of each stack is copied: %s",
+        note_detail(session->notes, "at most %zu KB of each stack is copied: %s",
                     STACK_COPY_USUAL / KIB, failure->cause);
     if (sampling->has_tickers)
-        note_detail(recorder->notes, "each thread has its own timer: %s", failure->cause);
+        note_detail(session->notes, "each thread has its own timer: %s", failure->cause);
     error_free(failure);
-    sampler_close(&recorder->sampler);
+    sampler_close(&session->sampler);
     return sampling->has_copier = sampling->has_tickers = false;
 }
 
-static struct sampler_uses plan_sampler(const struct recorder *recorder)
+static struct sampler_uses plan_sampler(const struct live_session *session)
 {
-    const struct record_request *request = recorder->request;
+    const struct record_request *request = session->request;
     // --wall shares out each thread's running time by itself.
     const struct event *ticker =
-        request->waiting.wall ? NULL : ticker_choose(&request->events, &recorder->target);
+        request->waiting.wall ? NULL : ticker_choose(&request->events, &session->target);
     struct sampler_uses uses = {.ticks_have_stacks =
                                     ticker && sampling_wants_copier(&request->sampling, ticker)};
-    uses.ticker = recorder->target.kind != TARGET_CPUS || uses.ticks_have_stacks ? ticker : NULL;
+    uses.ticker = session->target.kind != TARGET_CPUS || uses.ticks_have_stacks ? ticker : NULL;
     vec_each (event, &request->events)
         uses.copies_stacks |= sampling_wants_copier(&request->sampling, event);
     return uses;
 }
 
-static struct error *open_rings(struct recorder *recorder)
+static struct error *open_rings(struct live_session *session)
 {
-    struct record_request *request = recorder->request;
+    struct record_request *request = session->request;
     autovec int_vec cpus = {0};
     cpus_online(&cpus);
     struct ring_request rings = sampling_rings(&request->sampling, &request->events, cpus.count);
-    TRY(rings_open(&recorder->rings, &cpus, rings));
-    if (recorder->rings.size < MIN(rings.size, 512 * KIB) ||
-        (!rings.exact && recorder->rings.size < 512 * KIB))
-        note_warning(recorder->notes,
+    TRY(rings_open(&session->rings, &cpus, rings));
+    if (session->rings.size < MIN(rings.size, 512 * KIB) ||
+        (!rings.exact && session->rings.size < 512 * KIB))
+        note_warning(session->notes,
                      "buffers shrank to %zu KB for each CPU, all the memory that may be locked",
-                     recorder->rings.size / KIB);
+                     session->rings.size / KIB);
     return NULL;
 }
 
 static void *load_sampler(void *argument)
 {
-    struct recorder *recorder = argument;
-    return sampler_load(&recorder->sampler, recorder->notes);
+    struct live_session *session = argument;
+    return sampler_load(&session->sampler, session->notes);
 }
 
 // Verifying the program and clearing the rings are most of a recording's start, so they overlap.
-static struct error *open_rings_and_sampler(struct recorder *recorder)
+static struct error *open_rings_and_sampler(struct live_session *session)
 {
-    struct record_request *request = recorder->request;
-    struct sampler_uses uses = plan_sampler(recorder);
+    struct record_request *request = session->request;
+    struct sampler_uses uses = plan_sampler(session);
     request->sampling.has_copier = uses.copies_stacks;
     request->sampling.has_tickers = uses.ticker;
     if ((!uses.copies_stacks && !uses.ticker) ||
-        !keep_sampler(recorder,
-                      sampler_open(&recorder->sampler, &request->events, &recorder->target, uses)))
-        return open_rings(recorder);
+        !keep_sampler(session,
+                      sampler_open(&session->sampler, &request->events, &session->target, uses)))
+        return open_rings(session);
     pthread_t loader;
     void *failure = NULL;
-    bool is_beside = thread_start(&loader, load_sampler, recorder) == 0;
-    struct error *error = open_rings(recorder);
+    bool is_beside = thread_start(&loader, load_sampler, session) == 0;
+    struct error *error = open_rings(session);
     if (is_beside)
         pthread_join(loader, &failure);
-    keep_sampler(recorder, is_beside ? failure : load_sampler(recorder));
+    keep_sampler(session, is_beside ? failure : load_sampler(session));
     return error;
 }
 
-static struct error *open_counters(struct recorder *recorder)
+static struct error *open_counters(struct live_session *session)
 {
-    struct record_request *request = recorder->request;
-    struct counters *counters = &recorder->counters;
+    struct record_request *request = session->request;
+    struct counters *counters = &session->counters;
     struct counter_options options = {
         .per_cpu = true,
         .sampling = true,
         .no_inherit = request->no_inherit,
-        .held = control_holds(&recorder->control),
+        .held = control_holds(&session->control),
         .is_switched = request->control.channel,
-        .notes = recorder->notes,
+        .notes = session->notes,
     };
     counters_close(counters);
     TRY(request->sampling.has_tickers
-            ? tickers_open(&recorder->sampler, counters, &request->events, &recorder->target,
-                           options)
-            : counters_open(counters, &request->events, &recorder->target, options));
-    return rings_connect(&recorder->rings, counters);
+            ? tickers_open(&session->sampler, counters, &request->events, &session->target, options)
+            : counters_open(counters, &request->events, &session->target, options));
+    return rings_connect(&session->rings, counters);
 }
 
 // An error that is not the sampler's comes again without it.
-static struct error *open_counters_and_sampler(struct recorder *recorder)
+static struct error *open_counters_and_sampler(struct live_session *session)
 {
-    if (recorder->sampler.state) {
-        struct error *failure = open_counters(recorder);
-        failure =
-            failure ?: sampler_attach(&recorder->sampler, &recorder->counters, &recorder->rings);
-        if (keep_sampler(recorder, failure))
+    if (session->sampler.state) {
+        struct error *failure = open_counters(session);
+        failure = failure ?: sampler_attach(&session->sampler, &session->counters, &session->rings);
+        if (keep_sampler(session, failure))
             return NULL;
-        sampling_do_without_copier(&recorder->request->events);
+        sampling_do_without_copier(&session->request->events);
     }
-    return open_counters(recorder);
+    return open_counters(session);
 }
 
-struct error *recorder_open_events(struct recorder *recorder)
+struct error *live_session_open_events(struct live_session *session)
 {
-    struct record_request *request = recorder->request;
-    TRY(open_rings_and_sampler(recorder));
-    bool held = control_holds(&recorder->control);
-    TRY(sampling_configure(&request->sampling, &request->events, &recorder->target,
-                           held || request->control.channel, recorder->rings.size,
-                           recorder->notes));
-    recorder->stream.quality.facts.rate_limit =
+    struct record_request *request = session->request;
+    TRY(open_rings_and_sampler(session));
+    bool held = control_holds(&session->control);
+    TRY(sampling_configure(&request->sampling, &request->events, &session->target,
+                           held || request->control.channel, session->rings.size, session->notes));
+    session->stream.quality.facts.rate_limit =
         sampling_rate_limit(&request->sampling, &request->events);
-    TRY(open_counters_and_sampler(recorder));
-    recorder->copier.state = request->sampling.has_copier ? recorder->sampler.state : NULL;
-    TRY(request->feeder ? request->feeder->attach(request->feeder, &recorder->counters) : NULL);
-    if (recorder->counters.user_only)
-        explain_user_only(recorder->notes);
-    describe_events(&recorder->header, &recorder->counters);
+    TRY(open_counters_and_sampler(session));
+    session->copier.state = request->sampling.has_copier ? session->sampler.state : NULL;
+    TRY(request->feeder ? request->feeder->attach(request->feeder, &session->counters) : NULL);
+    if (session->counters.user_only)
+        explain_user_only(session->notes);
     return NULL;
 }

@@ -1,7 +1,7 @@
-// Opens a recorder's events and rings, with BPF to copy stacks where that is wanted and allowed.
+// Opens a live session's events and rings, with BPF to copy stacks where that is wanted and
+// allowed.
 #pragma once
 
-#include "record/recorder.h"
+#include "record/session.h"
 
-// Afterwards the recorder's header describes the events as they were opened.
-MUST_CHECK struct error *recorder_open_events(struct recorder *recorder);
+MUST_CHECK struct error *live_session_open_events(struct live_session *session);

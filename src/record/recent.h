@@ -30,6 +30,12 @@ void recent_init(struct recent *recent, size_t size_max, struct header *header,
 // A zeroed one is left alone.
 void recent_deinit(struct recent *recent);
 
+// The time of the last record that has been dropped or released, or 0.
+static inline u64 recent_dropped_until(const struct recent *recent)
+{
+    return recent->time;
+}
+
 // How many bytes recent_trim() would drop.
 size_t recent_excess(const struct recent *recent);
 void recent_trim(struct recent *recent);

@@ -4,8 +4,8 @@
 #include "perfdata/features.h"
 #include "record/destination.h"
 #include "record/prologue.h"
-#include "record/rewrite.h"
 #include "stream/compiled.h"
+#include "stream/rewrite.h"
 #include "symbols/keep.h"
 #include "symbols/stored.h"
 
@@ -36,7 +36,10 @@ static struct error *begin_file(struct spool *spool)
 struct error *spool_open(struct spool *spool, bool keep_registers)
 {
     vec_each (event, &spool->header.events) {
-        put_varint(&spool->unwound, is_unwound(&(*event)->attr));
+        const u32_vec *unwound = &spool->stream->unwound;
+        put_varint(&spool->unwound,
+                   is_unwound(&(*event)->attr) ||
+                       ((*event)->index < unwound->count && unwound->items[(*event)->index]));
         rewrite_attr(&(*event)->attr, keep_registers);
     }
     spool->stream->tasks.jits.storing = true;

@@ -1,16 +1,5 @@
 #include "stream/handlers.h"
 
-const struct recorded_event *recording_find_tracepoint(const struct recording *recording,
-                                                       const char *name)
-{
-    vec_each (event, &recording->reader.header.events) {
-        const struct tracepoint *tracepoint = recording_tracepoint(recording, *event);
-        if (tracepoint && streq(tracepoint->name, name))
-            return *event;
-    }
-    return NULL;
-}
-
 // An integer is cut from the word that ends with it, or else from the first.
 static struct integer_field place_integer(const struct trace_field *field, size_t index)
 {
@@ -43,26 +32,26 @@ static struct error *bind_fields(struct handler_binding *binding)
     return NULL;
 }
 
-static struct error *bind(const struct handlers *handlers, const struct recording *recording,
+static struct error *bind(const struct handlers *handlers, const struct stream *stream,
                           const struct recorded_event *event, struct handler_binding *binding)
 {
-    const struct tracepoint *tracepoint = recording_tracepoint(recording, event);
+    const struct tracepoint *tracepoint = stream_tracepoint(stream, event);
     binding->is_bound = true;
     binding->traced.tracepoint = tracepoint;
     // One that was recorded twice would be counted twice.
-    if (!tracepoint || recording_find_tracepoint(recording, tracepoint->name) != event)
+    if (!tracepoint || stream_find_tracepoint(stream, tracepoint->name) != event)
         return NULL;
     for (const struct trace_handler *handler = handlers->table; handler->event; handler++) {
         if (!streq(handler->event, tracepoint->name) ||
-            (handler->unless && recording_find_tracepoint(recording, handler->unless)))
+            (handler->unless && stream_find_tracepoint(stream, handler->unless)))
             continue;
         if (!event->attr.freq && event->attr.sample_period > 1)
-            note_warning(recording->reader.notes,
+            note_warning(stream->notes,
                          "only one %s in %" PRIu64 " was recorded, so these figures are wrong.\n"
                          "Record without -c.",
                          handler->event, (u64)event->attr.sample_period);
         else if (event->attr.freq)
-            note_warning(recording->reader.notes,
+            note_warning(stream->notes,
                          "not every %s was recorded, so these figures may be wrong.\n"
                          "Record without -F.",
                          handler->event);
@@ -83,18 +72,18 @@ static inline void decode(struct handler_binding *binding, const u8 *raw)
     }
 }
 
-static inline struct error *handle(struct handlers *handlers, struct recording *recording,
+static inline struct error *handle(struct handlers *handlers, struct stream *stream,
                                    const struct moment *moment)
 {
     const struct sample *sample = &moment->sample;
     vec_extend(&handlers->by_event, sample->event->index + 1, 0);
     struct handler_binding *binding = &handlers->by_event.items[sample->event->index];
     if (unlikely(!binding->is_bound))
-        TRY(bind(handlers, recording, sample->event, binding));
-    if (!binding->handler || (handlers->filter && !filter_covers(handlers->filter, sample)))
+        TRY(bind(handlers, stream, sample->event, binding));
+    if (!binding->handler)
         return NULL;
     if (unlikely(sample->raw.left < binding->size_needed)) {
-        recording->stream.quality.damaged_records++;
+        stream->quality.damaged_records++;
         return NULL;
     }
     binding->traced.moment = moment;
@@ -103,38 +92,36 @@ static inline struct error *handle(struct handlers *handlers, struct recording *
     return NULL;
 }
 
-struct error *handlers_see(struct handlers *handlers, struct recording *recording,
-                           const struct moment *moment)
+static struct error *dispatch(struct sink *sink, const struct moment *moments, size_t count)
 {
-    if (likely(moment->record.type == PERF_RECORD_SAMPLE))
-        return handle(handlers, recording, moment);
-    if (moment->record.type && moment->thread && handlers->other)
-        handlers->other(handlers->context, moment);
+    struct handlers *handlers = container_of(sink, struct handlers, sink);
+    if (unlikely(moments->kind == MOMENT_OTHER)) {
+        if (moments->thread)
+            handlers->other(handlers->context, moments);
+        return NULL;
+    }
+    for (const struct moment *moment = moments; moment < moments + count; moment++)
+        TRY(handle(handlers, handlers->stream, moment));
+    if (handlers->stop && *handlers->stop)
+        sink->wish = SINK_SITS_OUT;
     return NULL;
 }
 
-struct error *handlers_read(struct handlers *handlers, struct recording *recording)
+struct sink *handlers_sink(struct handlers *handlers, struct stream *stream)
 {
-    enum {
-        BATCH = 32
+    handlers->stream = stream;
+    handlers->sink = (struct sink){
+        .records = dispatch,
+        .takes = TAKES_UNSELECTED | (handlers->filter ? 0 : TAKES_OUTSIDE) |
+                 (handlers->other ? TAKES_OTHER_RECORDS : 0),
+        .needs_no_frame = true,
     };
-    struct moment batch[BATCH] = {0}, other = {.record.type = PERF_RECORD_SAMPLE};
-    recording->stream.skips_frames = true;
-    while (other.record.type && !(handlers->stop && *handlers->stop)) {
-        size_t count = recording_next_plain(recording, batch, BATCH);
-        struct error *error = NULL;
-        for (const struct moment *moment = batch; moment < batch + count; moment++) {
-            error = error ?: handle(handlers, recording, moment);
-            if (moment->record.block)
-                block_release(moment->record.block);
-        }
-        TRY(error);
-        if (count < BATCH) {
-            TRY(recording_next(recording, &other));
-            TRY(handlers_see(handlers, recording, &other));
-        }
-    }
-    return NULL;
+    return &handlers->sink;
+}
+
+struct error *handlers_read(struct handlers *handlers, struct stream *stream)
+{
+    return stream_run(stream, handlers->filter, handlers_sink(handlers, stream));
 }
 
 void handlers_deinit(struct handlers *handlers)

@@ -1,5 +1,5 @@
-// Hands the samples of chosen tracepoints to functions, with the fields they ask for by name, so
-// that an analysis follows whatever layout the recorded kernel had.
+// A sink that hands the samples of chosen tracepoints to functions, with the fields they ask for by
+// name, so that an analysis follows whatever layout the recorded kernel had.
 //
 //     static void on_free(void *context, const struct traced *event)
 //     {
@@ -8,11 +8,11 @@
 //
 //     static const struct trace_handler table[] = {{"kmem:kfree", on_free, {"ptr"}}, {0}};
 //     scoped(handlers_deinit) struct handlers handlers = {table, &mine};
-//     TRY(handlers_read(&handlers, recording));
+//     TRY(handlers_read(&handlers, stream));
 #pragma once
 
 #include "stream/filter.h"
-#include "stream/recording.h"
+#include "stream/sink.h"
 
 enum {
     TRACED_FIELDS_MOST = 8
@@ -54,19 +54,17 @@ struct handlers {
     void (*other)(void *context, const struct moment *moment);
     const int *stop; // if set, reading ends once it is not 0: an output's `failure`
 
+    // The rest is private.
+    struct sink sink;
+    struct stream *stream;
     VEC(struct handler_binding) by_event;
 };
 
-// Reads the recording to its end. A sample too short for its format counts as damaged.
-MUST_CHECK struct error *handlers_read(struct handlers *handlers, struct recording *recording);
-// The same for one moment, for a caller that reads the recording itself.
-MUST_CHECK struct error *handlers_see(struct handlers *handlers, struct recording *recording,
-                                      const struct moment *moment);
+// Runs the stream into them. A sample too short for its format counts as damaged.
+MUST_CHECK struct error *handlers_read(struct handlers *handlers, struct stream *stream);
+// Their sink, for a caller that has others too.
+struct sink *handlers_sink(struct handlers *handlers, struct stream *stream);
 void handlers_deinit(struct handlers *handlers);
-
-// The first event that is this tracepoint, or NULL. A pipe's are known only once it has been read.
-const struct recorded_event *recording_find_tracepoint(const struct recording *recording,
-                                                       const char *name);
 
 // A field that is a string, without its NUL; empty if the tracepoint lacks it.
 static inline struct bytes traced_text(const struct traced *event, size_t field)

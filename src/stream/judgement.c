@@ -10,11 +10,9 @@ enum {
     RUNTIME_SHARE_LEAST = 20 // one sample in so many makes a process worth advice
 };
 
-// While recording, the events that will be written as waits are still those that they come from.
 static bool is_wait(const struct stream *stream, u32 event)
 {
-    return event >= stream->uncounted_from ||
-           attr_state(&stream->header->events.items[event]->attr) > STATE_RUNNING;
+    return attr_state(&stream->header->events.items[event]->attr) > STATE_RUNNING;
 }
 
 // ---- Names

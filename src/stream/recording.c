@@ -67,7 +67,8 @@ static void describe_events(struct recording *recording)
     struct header *header = &recording->reader.header;
     struct bytes formats = header_feature(header, FEATURE_TRACING_DATA);
     if (formats.left && !recording->parsed_tracepoints) {
-        struct error *error = tracepoints_parse(&recording->tracepoints, formats.at, formats.left);
+        struct error *error =
+            tracepoints_parse(&recording->stream.tracepoints, formats.at, formats.left);
         if (error)
             note_warning(recording->reader.notes, "%s", error->cause);
         error_free(error);
@@ -76,7 +77,7 @@ static void describe_events(struct recording *recording)
     features_read_events(header);
     for (; recording->named_events < header->events.count; recording->named_events++) {
         struct recorded_event *event = header->events.items[recording->named_events];
-        const struct tracepoint *tracepoint = recording_tracepoint(recording, event);
+        const struct tracepoint *tracepoint = stream_tracepoint(&recording->stream, event);
         if (!event->name)
             event->name = tracepoint ? xstrdup(tracepoint->name) : generic_event_name(&event->attr);
         size_t offset = sample_time_offset(header, event);
@@ -162,37 +163,43 @@ static inline void count_read(struct recording *recording, size_t size)
         note_progress(recording->progress, "Samples read", recording->stream.quality.samples, 0);
 }
 
-struct error *recording_next(struct recording *recording, struct moment *moment)
+static struct error *run(struct stream *stream)
 {
-    TRY(stream_next(&recording->stream, moment));
-    count_read(recording, moment->record.size);
-    if (!moment->record.type)
-        note_progress_end(recording->progress);
-    return moment->record.type == PERF_RECORD_SAMPLE ? NULL : check_footprint(recording);
+    struct recording *recording = recording_of(stream);
+    TRY(sinks_begin(stream));
+    for (struct delivery delivery = {0};
+         !delivery.ended_stream && sinks_wish(stream) < SINK_STOPS;) {
+        TRY(sinks_deliver(stream, &delivery));
+        count_read(recording, delivery.size);
+        TRY(delivery.changed_tasks ? check_footprint(recording) : NULL);
+        // The recorder at the other end of a pipe may be live.
+        if (delivery.ended_round && !recording->reader.input.mapping)
+            TRY(sinks_tick(stream, (struct tick){.is_cut = true}));
+    }
+    note_progress_end(recording->progress);
+    TRY(check_footprint(recording));
+    return sinks_end(stream);
 }
 
-size_t recording_next_plain(struct recording *recording, struct moment *moments, size_t most)
-{
-    size_t count = stream_next_plain(&recording->stream, moments, most);
-    count_read(recording, count * moments->record.size); // near enough
-    return count;
-}
+struct tracing_sink {
+    struct sink sink;
+    struct stream *stream;
+    struct trace trace;
+};
 
-struct error *recording_next_sample(struct recording *recording, struct moment *moment)
+static struct error *trace_each(struct sink *sink, const struct moment *moments, size_t count)
 {
-    do
-        TRY(recording_next(recording, moment));
-    while (moment->record.type && moment->record.type != PERF_RECORD_SAMPLE);
+    struct tracing_sink *tracing = container_of(sink, struct tracing_sink, sink);
+    for (size_t i = 0; i < count; i++)
+        stream_trace(tracing->stream, &moments[i], &tracing->trace);
     return NULL;
 }
 
 struct error *recording_trace_all(struct recording *recording)
 {
-    struct trace trace = {0};
-    struct error *error;
-    for (struct moment now; !(error = recording_next_sample(recording, &now)) && now.record.type;)
-        stream_trace(&recording->stream, &now, &trace);
-    vec_free(&trace.steps);
+    struct tracing_sink tracing = {{.records = trace_each}, &recording->stream};
+    struct error *error = stream_run(&recording->stream, NULL, &tracing.sink);
+    vec_free(&tracing.trace.steps);
     return error;
 }
 
@@ -242,27 +249,14 @@ struct error *recording_open(struct recording *recording, const char *path,
     *recording = (struct recording){
         .source.next = next_record,
         .progress = notes,
-        .kernel_namer = {stream_name_kernel_address, &recording->stream},
     };
     TRY(open_records(recording, path, notes));
     stream_init(&recording->stream, &recording->reader.header, &recording->source, options, notes);
+    recording->stream.name = recording->reader.input.name;
+    recording->stream.run = run;
+    recording->stream.has_kernel_names = recording->reader.format_version;
     describe_origin(&recording->stream.images, &recording->reader);
     return catch_up(recording);
-}
-
-void recording_expect_naming(struct recording *recording)
-{
-    // Our own recordings have the kernel's names in them.
-    recording->stream.images.prefetch_kernel =
-        !recording->reader.format_version && !recording->stream.frames.defers_kernel;
-}
-
-const struct tracepoint *recording_tracepoint(const struct recording *recording,
-                                              const struct recorded_event *event)
-{
-    if (event->attr.type != PERF_TYPE_TRACEPOINT)
-        return NULL;
-    return tracepoints_find(&recording->tracepoints, event->attr.config);
 }
 
 const struct quality *recording_quality(struct recording *recording)
@@ -287,7 +281,6 @@ void recording_hide_event(struct recording *recording, const char *name)
 void recording_close(struct recording *recording)
 {
     stream_deinit(&recording->stream);
-    tracepoints_deinit(&recording->tracepoints);
     joiner_deinit(&recording->joiner);
     directory_deinit(&recording->directory);
     reader_deinit(&recording->reader);

@@ -1,19 +1,16 @@
 // A perf.data opened as a stream, with what it stores about names and tracepoints put to use.
 #pragma once
 
-#include "events/tracepoint.h"
 #include "perfdata/deferred.h"
 #include "perfdata/directory.h"
-#include "stream/stream.h"
+#include "stream/sink.h"
 
 struct recording {
     struct record_source source;
     struct reader reader;
     struct stream stream;
-    struct tracepoints tracepoints;
-    struct kernel_namer kernel_namer; // for put_tracepoint()
-    struct notes *progress;           // set it to NULL while printing to the terminal
-    struct recording *merged;         // the next whose profile was added to this one's; owned
+    struct notes *progress;   // set it to NULL while printing to the terminal
+    struct recording *merged; // the next whose profile was added to this one's; owned
 
     // The rest is private.
     struct directory directory;
@@ -37,19 +34,15 @@ static inline bool recording_is_one_file(const struct recording *recording)
     return !recording->directory.head;
 }
 
-// stream_next(), in bounded memory and with progress; and the same for the samples alone.
-MUST_CHECK struct error *recording_next(struct recording *recording, struct moment *moment);
-MUST_CHECK struct error *recording_next_sample(struct recording *recording, struct moment *moment);
+// The recording that a stream is of, or NULL for a live one.
+static inline struct recording *recording_of(struct stream *stream)
+{
+    return stream->images.live ? NULL : container_of(stream, struct recording, stream);
+}
+
 // Reads to the end and walks every stack, after which the stream has all the frames.
 MUST_CHECK struct error *recording_trace_all(struct recording *recording);
-// stream_next_plain() likewise.
-size_t recording_next_plain(struct recording *recording, struct moment *moments, size_t most);
-// Starts reading the kernel's names, if they are likely to be needed.
-void recording_expect_naming(struct recording *recording);
 
-// An event's format, or NULL.
-const struct tracepoint *recording_tracepoint(const struct recording *recording,
-                                              const struct recorded_event *event);
 // Of the recording together with those merged into it.
 const struct quality *recording_quality(struct recording *recording);
 // Leaves an event that the command does not show out of that.

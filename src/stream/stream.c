@@ -4,6 +4,7 @@
 #include "perfdata/features.h"
 #include "perfdata/states.h"
 #include "stream/filter.h"
+#include "stream/waits.h"
 
 // The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
 #define TICK_MOST (10 * MILLISECOND)
@@ -13,11 +14,29 @@ enum {
     PREFETCH_MOST = 4 * KIB,
 };
 
+static const char *name_kernel_address(void *context, u64 address, u64 *start)
+{
+    struct stream *stream = context;
+    const struct mapping *mapping = space_find(&stream->tasks.kernel, address);
+    struct symbol function;
+    if (!mapping || !image_find_function(mapping->image, address - mapping->bias, &function) ||
+        function.nameless)
+        return NULL;
+    *start = function.start + mapping->bias;
+    return function.name;
+}
+
 void stream_init(struct stream *stream, struct header *header, struct record_source *source,
                  const struct stream_options *options, struct notes *notes)
 {
-    *stream = (struct stream){.header = header, .source = source, .options = *options};
-    stream->uncounted_from = NO_ID;
+    *stream = (struct stream){
+        .header = header,
+        .notes = notes,
+        .kernel_namer = {name_kernel_address, stream},
+        .source = source,
+        .raw_header = header,
+        .options = *options,
+    };
     images_init(&stream->images, &options->symbols, notes);
     stream->frames = (struct frames){.detail = options->detail, .notes = notes};
     tasks_init(&stream->tasks, header, &stream->images);
@@ -39,9 +58,18 @@ void stream_init(struct stream *stream, struct header *header, struct record_sou
         stream->archs[narrow] = arch_by_name(*machine ? machine : arch_native()->name, narrow);
 }
 
+static void release_batch(struct stream *stream)
+{
+    while (stream->batch_block_count)
+        block_release(stream->batch_blocks[--stream->batch_block_count]);
+}
+
 void stream_deinit(struct stream *stream)
 {
     block_release(stream->held);
+    release_batch(stream);
+    tracepoints_deinit(&stream->tracepoints);
+    buffer_free(&stream->own_records);
     order_deinit(&stream->order);
     walker_deinit(&stream->walker);
     tasks_deinit(&stream->tasks);
@@ -55,7 +83,32 @@ void stream_deinit(struct stream *stream)
     map_deinit(&stream->counter_by_id);
 }
 
+// ---- Events
+
+const struct tracepoint *stream_tracepoint(const struct stream *stream,
+                                           const struct recorded_event *event)
+{
+    if (event->attr.type != PERF_TYPE_TRACEPOINT)
+        return NULL;
+    return tracepoints_find(&stream->tracepoints, event->attr.config);
+}
+
+const struct recorded_event *stream_find_tracepoint(const struct stream *stream, const char *name)
+{
+    vec_each (event, &stream->header->events) {
+        const struct tracepoint *tracepoint = stream_tracepoint(stream, *event);
+        if (tracepoint && streq(tracepoint->name, name))
+            return *event;
+    }
+    return NULL;
+}
+
 // ---- Addresses
+
+void stream_expect_naming(struct stream *stream)
+{
+    stream->images.prefetch_kernel = !stream->has_kernel_names && !stream->frames.defers_kernel;
+}
 
 u32 stream_locate(struct stream *stream, struct thread *thread, u16 cpumode, u64 address,
                   bool is_return)
@@ -77,18 +130,6 @@ u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address)
     return stream_locate(stream, thread,
                          in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER, address,
                          false);
-}
-
-const char *stream_name_kernel_address(void *context, u64 address, u64 *start)
-{
-    struct stream *stream = context;
-    const struct mapping *mapping = space_find(&stream->tasks.kernel, address);
-    struct symbol function;
-    if (!mapping || !image_find_function(mapping->image, address - mapping->bias, &function) ||
-        function.nameless)
-        return NULL;
-    *start = function.start + mapping->bias;
-    return function.name;
 }
 
 u32 stream_label(struct stream *stream, const char *name)
@@ -128,58 +169,37 @@ static inline void count_time(struct quality *quality, u64 time)
 
 bool stream_shows_a_stretch(const struct stream *stream)
 {
-    const struct filter *filter = stream->options.filter;
-    return filter && (filter->spans.count || filter->cpus.count);
+    return stream->filter && (stream->filter->spans.count || stream->filter->cpus.count);
 }
 
-// The period of a sample as the command will show it, or false if it will not.
-static bool find_shown_period(struct stream *stream, const struct moment *moment, u64 *period)
+// A wait that reaches beyond the chosen times is cut to them.
+static inline enum moment_kind apply_filter(struct stream *stream, struct moment *moment)
 {
-    const struct filter *filter = stream->options.filter;
-    *period = moment->sample.period;
-    if (likely(!filter))
-        return true;
-    struct sample clipped = moment->sample;
-    bool is_shown =
-        filter_clip(filter, &clipped) && filter_selects(filter, &stream->frames, moment);
-    *period = clipped.period;
-    return is_shown;
-}
-
-static inline void count_shown(struct stream *stream, u32 event, u32 frame, u64 period,
-                               bool is_stackless)
-{
-    struct shown_event *shown = shown_event(&stream->shown, event);
-    shown->samples++;
-    shown->period += period;
-    shown->stackless += is_stackless ? period : 0;
-    shown_add_hit(&stream->shown, event, frame);
-}
-
-void stream_count_sample(struct stream *stream, const struct sample *sample, u32 frame)
-{
-    count_time(&stream->quality, sample->time);
-    count_shown(stream, sample->event->index, frame, sample->period, !sample->ip);
+    return likely(!stream->filter)                                   ? MOMENT_SELECTED
+           : !filter_clip(stream->filter, &moment->sample)           ? MOMENT_OUTSIDE
+           : filter_selects(stream->filter, &stream->frames, moment) ? MOMENT_SELECTED
+                                                                     : MOMENT_UNSELECTED;
 }
 
 static inline void take_in_sample(struct stream *stream, struct moment *moment)
 {
     const struct sample *sample = &moment->sample;
-    enum thread_state stackless =
-        unlikely(!sample->ip) ? attr_state(&sample->event->attr) : STATE_NONE;
-    moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+    count_time(&stream->quality, sample->time);
     if (stream->skips_frames) {
-        count_time(&stream->quality, sample->time);
+        moment->kind = apply_filter(stream, moment);
         return;
     }
+    enum thread_state stackless =
+        unlikely(!sample->ip) ? attr_state(&sample->event->attr) : STATE_NONE;
     moment->frame = stackless ? stream_label(stream, state_without_stack(stackless))
                               : stream_locate(stream, moment->thread, sample_cpumode(sample),
                                               sample->ip, false);
-    u64 period;
-    if (sample->event->index < stream->uncounted_from) {
-        count_time(&stream->quality, sample->time);
-        if (find_shown_period(stream, moment, &period))
-            count_shown(stream, sample->event->index, moment->frame, period, stackless);
+    if ((moment->kind = apply_filter(stream, moment)) == MOMENT_SELECTED) {
+        struct shown_event *shown = shown_event(&stream->shown, sample->event->index);
+        shown->samples++;
+        shown->period += sample->period;
+        shown->stackless += stackless ? sample->period : 0;
+        shown_add_hit(&stream->shown, sample->event->index, moment->frame);
     }
     if (unlikely(moment->thread->process->jit))
         moment->thread->process->jit->samples++;
@@ -190,7 +210,7 @@ static inline void take_in_sample(struct stream *stream, struct moment *moment)
         __builtin_prefetch(next + at);
 }
 
-void stream_count_lost(struct stream *stream, const struct recorded_event *event, u64 count)
+static void count_lost(struct stream *stream, const struct recorded_event *event, u64 count)
 {
     stream->quality.lost_samples += count;
     if (event)
@@ -198,28 +218,15 @@ void stream_count_lost(struct stream *stream, const struct recorded_event *event
 }
 
 // False if the record is damaged.
-static bool take_in(struct stream *stream, struct moment *moment)
+static bool take_in_other(struct stream *stream, struct moment *moment)
 {
     const struct record *record = &moment->record;
-    struct sample *sample = &moment->sample;
-    moment->thread = NULL;
-    moment->frame = NO_ID;
-    if (record->type >= RECORD_FIRST_SYNTHETIC)
-        return tasks_apply(&stream->tasks, record);
-    bool decoded = decode_sample(stream->header, record, sample);
-    stream->tasks.jits.now = decoded ? sample->time : stream->tasks.jits.now;
-    if (likely(record->type == PERF_RECORD_SAMPLE)) {
-        if (!decoded)
-            return false;
-        take_in_sample(stream, moment);
-        return true;
-    }
-    bool is_covered =
-        !stream_shows_a_stretch(stream) || filter_covers(stream->options.filter, sample);
+    const struct sample *sample = &moment->sample;
+    bool is_covered = !stream->filter || filter_covers(stream->filter, sample);
     if (record->type == PERF_RECORD_LOST)
         stream->quality.lost_records += is_covered ? decode_lost(stream->header, record) : 0;
     else if (record->type == PERF_RECORD_LOST_SAMPLES)
-        stream_count_lost(stream, sample->event, decode_lost(stream->header, record));
+        count_lost(stream, sample->event, decode_lost(stream->header, record));
     else if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE)
         count_throttling(stream, record, is_covered);
     else if (!tasks_apply(&stream->tasks, record))
@@ -228,9 +235,32 @@ static bool take_in(struct stream *stream, struct moment *moment)
     return sample->event;
 }
 
+// Decodes a record, and applies it to the tasks. False if it is damaged, which is counted.
+static inline bool decode(struct stream *stream, const struct header *header, struct moment *moment)
+{
+    const struct record *record = &moment->record;
+    struct sample *sample = &moment->sample;
+    moment->thread = NULL;
+    moment->frame = NO_ID;
+    moment->kind = MOMENT_OTHER;
+    bool is_sound;
+    if (record->type >= RECORD_FIRST_SYNTHETIC) {
+        is_sound = tasks_apply(&stream->tasks, record);
+    } else {
+        is_sound = decode_sample(header, record, sample);
+        stream->tasks.jits.now = is_sound ? sample->time : stream->tasks.jits.now;
+        if (unlikely(record->type != PERF_RECORD_SAMPLE))
+            is_sound = take_in_other(stream, moment);
+        else if (is_sound)
+            moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+    }
+    stream->quality.damaged_records += !is_sound;
+    return is_sound;
+}
+
 static bool needs_ordering(const struct stream *stream, const struct record *record, u64 *time)
 {
-    return record->type < RECORD_FIRST_SYNTHETIC && record_time(stream->header, record, time) &&
+    return record->type < RECORD_FIRST_SYNTHETIC && record_time(stream->raw_header, record, time) &&
            order_accepts(*time) && stream->header->events.items[0]->attr.sample_id_all;
 }
 
@@ -284,6 +314,7 @@ static bool next_of_group(struct stream *stream, struct moment *moment)
             *moment = stream->group;
             moment->sample.event = event;
             moment->sample.period = moved;
+            take_in_sample(stream, moment);
             return true;
         }
     }
@@ -301,58 +332,154 @@ static bool next_unsampled(struct stream *stream, struct moment *moment)
                             : MIN((double)facts->unsampled / (double)MAX(facts->written_off, 1), 1);
     while ((moment->thread = unsampled_next(&stream->unsampled, stream->header,
                                             stream->quality.samples, &moment->sample))) {
-        u64 period;
+        moment->record = record_at((const u8 *)&header, NULL, false);
         moment->frame = stream_label(stream, UNSAMPLED_LABEL);
-        if (find_shown_period(stream, moment, &period))
-            shown_event(&stream->shown, moment->sample.event->index)->unsampled += period;
-        if (stream->yields_unsampled && !stream->options.hides_unsampled) {
-            moment->record = record_at((const u8 *)&header, NULL, false);
+        if ((moment->kind = apply_filter(stream, moment)) == MOMENT_SELECTED)
+            shown_event(&stream->shown, moment->sample.event->index)->unsampled +=
+                moment->sample.period;
+        if (stream->yields_stand_ins)
             return true;
-        }
     }
+    moment->record = (struct record){0};
     return false;
+}
+
+bool stream_has_own_records(const struct stream *stream)
+{
+    return stream->own_given < stream->own_records.size || stream->deferred.record.type ||
+           (stream->images.live && stream->yields_stand_ins && stream->unsampled.runs.count);
+}
+
+// What the stream has made itself, and then the record that made it do so.
+static bool next_own(struct stream *stream, struct moment *moment)
+{
+    struct buffer *own = &stream->own_records;
+    while (stream->own_given < own->size) {
+        moment->record = record_at((u8 *)own->data + stream->own_given, NULL, false);
+        stream->own_given += moment->record.size;
+        if (decode(stream, stream->header, moment))
+            return true;
+    }
+    stream->own_given = own->size = 0;
+    if (!stream->deferred.record.type)
+        return false;
+    *moment = stream->deferred;
+    stream->deferred.record.type = 0;
+    return true;
+}
+
+// False if the waits have used up the record, or have others to come before it.
+static bool pass_waits(struct stream *stream, struct moment *moment)
+{
+    if (waits_absorb(stream->waits, moment))
+        return false;
+    if (moment->thread)
+        moment->sample.event = stream->header->events.items[moment->sample.event->index];
+    if (stream->own_records.size)
+        stream->deferred = *moment;
+    return !stream->own_records.size;
+}
+
+static bool splits_group(const struct stream *stream, const struct sample *sample)
+{
+    return unlikely(sample->counts.left) && stream->options.split_groups &&
+           sample->event->attr.read_format & PERF_FORMAT_ID;
 }
 
 struct error *stream_next(struct stream *stream, struct moment *moment)
 {
+    release_batch(stream);
     if (unlikely(stream->unsampled.runs.count) && stream->images.live &&
         next_unsampled(stream, moment))
         return NULL;
     while (!next_of_group(stream, moment)) {
-        TRY(next_in_order(stream, &moment->record));
-        if (moment->record.type == 0) {
-            next_unsampled(stream, moment);
+        if (likely(!stream->own_records.size) || !next_own(stream, moment)) {
+            TRY(next_in_order(stream, &moment->record));
+            if (moment->record.type == 0) {
+                next_unsampled(stream, moment);
+                break;
+            }
+            if (!decode(stream, stream->raw_header, moment) ||
+                (unlikely(stream->waits) && !pass_waits(stream, moment)))
+                continue;
+        }
+        if (moment->record.type != PERF_RECORD_SAMPLE)
+            break;
+        if (!splits_group(stream, &moment->sample)) {
+            take_in_sample(stream, moment);
             break;
         }
-        if (!take_in(stream, moment)) {
-            stream->quality.damaged_records++;
-            continue;
-        }
-        if (likely(!moment->thread || !moment->sample.counts.left ||
-                   !stream->options.split_groups ||
-                   !(moment->sample.event->attr.read_format & PERF_FORMAT_ID)))
-            break;
         stream->group = *moment;
         stream->group_next = 0;
     }
     return NULL;
 }
 
-size_t stream_next_plain(struct stream *stream, struct moment *moments, size_t most)
+// ---- Batches
+
+static inline void hold_for_batch(struct stream *stream, struct block *block)
 {
-    struct moment *moment = moments;
-    for (const struct timed_record *oldest; moment < moments + most && !stream->group.record.type &&
-                                            (oldest = order_peek(&stream->order));
+    if (block)
+        stream->batch_blocks[stream->batch_block_count++] = block;
+}
+
+// Decoding the plain samples of traces in one loop takes half the time. It leaves most of a moment
+// alone, so these have a batch of their own, in which that stays zero.
+static size_t fill_plain_batch(struct stream *stream)
+{
+    struct moment *moment = stream->plain_batch;
+    for (const struct timed_record *oldest;
+         moment < stream->plain_batch + BATCH_MAX && (oldest = order_peek(&stream->order));
          moment++) {
         struct sample *sample = &moment->sample;
         moment->record = record_at(oldest->data, oldest->block, stream->header->swap);
         if (!decode_plain_sample(stream->header, &moment->record, sample))
             break;
-        order_take(&stream->order);
+        hold_for_batch(stream, order_take(&stream->order)->block);
+        moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+        moment->frame = NO_ID;
+        count_time(&stream->quality, sample->time);
+        moment->kind = apply_filter(stream, moment);
+    }
+    return moment - stream->plain_batch;
+}
+
+// Adds to a batch that starts with a sample the ones that are next in order.
+static size_t fill_batch(struct stream *stream)
+{
+    struct moment *moment = stream->batch + 1;
+    for (const struct timed_record *oldest;
+         moment < stream->batch + BATCH_MAX && (oldest = order_peek(&stream->order));) {
+        moment->record = record_at(oldest->data, oldest->block, stream->header->swap);
+        if (moment->record.type != PERF_RECORD_SAMPLE)
+            break;
+        struct sample *sample = &moment->sample;
+        if (!decode_sample(stream->header, &moment->record, sample) || splits_group(stream, sample))
+            break;
+        hold_for_batch(stream, order_take(&stream->order)->block);
         moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
         moment->frame = NO_ID;
         stream->tasks.jits.now = sample->time;
-        count_time(&stream->quality, sample->time);
+        take_in_sample(stream, moment++);
     }
-    return moment - moments;
+    return moment - stream->batch;
+}
+
+struct error *stream_next_batch(struct stream *stream, const struct moment **moments, size_t *count)
+{
+    // Waits and groups turn one record into several, which go one by one.
+    bool has_batches =
+        !stream->waits && !stream->group.record.type && !stream_has_own_records(stream);
+    release_batch(stream);
+    *moments = stream->plain_batch;
+    if (has_batches && stream->skips_frames && (*count = fill_plain_batch(stream)))
+        return NULL;
+    struct moment *first = stream->batch;
+    *moments = first;
+    TRY(stream_next(stream, first));
+    *count = has_batches && !stream->group.record.type &&
+                     first->record.type == PERF_RECORD_SAMPLE && !moment_is_stand_in(first)
+                 ? fill_batch(stream)
+                 : first->record.type != 0;
+    return NULL;
 }

@@ -1,11 +1,10 @@
 // The one road that every record takes, from the kernel or from a file: into time order, past the
-// tasks and mappings it changes, and out as a moment whose addresses can be named.
-//
-//     for (struct moment now; !(error = stream_next(stream, &now)) && now.record.type;)
-//         if (now.record.type == PERF_RECORD_SAMPLE)
-//             stream_trace(stream, &now, &trace);
+// tasks and mappings that it changes, the waits and the filter, and out to the sinks as a moment
+// whose addresses can be named. A recording or a live session owns the stream; stream/sink.h runs
+// it.
 #pragma once
 
+#include "events/tracepoint.h"
 #include "perfdata/sample.h"
 #include "stream/order.h"
 #include "stream/quality.h"
@@ -15,12 +14,25 @@
 
 struct copier;
 struct filter;
+struct sink;
+struct waits;
+
+// The struct that a pointer to one of its members lies in.
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+enum moment_kind {
+    MOMENT_SELECTED,   // a sample that the filter lets through
+    MOMENT_UNSELECTED, // one that it leaves out, but that counts towards the total of percentages
+    MOMENT_OUTSIDE,    // one outside the chosen times and CPUs, which is as if never taken
+    MOMENT_OTHER,      // any other record
+};
 
 struct moment {
     struct record record;
     struct sample sample;  // only the task, time and CPU unless the record is a sample
     struct thread *thread; // NULL for a record that is not the kernel's
     u32 frame;             // of a sample's instruction
+    enum moment_kind kind;
 };
 
 // A sample's call chain, innermost first.
@@ -34,15 +46,21 @@ struct trace {
 struct stream_options {
     struct symbol_options symbols;
     struct frame_detail detail;
-    const struct filter *filter;  // which the command applies, and the quality follows; or NULL
-    bool hides_unsampled;         // whatever `yields_unsampled` says, as perf has no such entry
+    bool hides_unsampled;         // even from sinks that take stand-ins, as perf has no such entry
     bool split_groups;            // yield a sample for each counter that a group's leader read
     struct buffer *copied_chunks; // for copying a recording: gets the chunks of our extension
 };
 
+enum {
+    BATCH_MAX = 32
+};
+
 struct stream {
+    const char *name; // of its source, for messages
     struct header *header;
-    struct record_source *source;
+    struct notes *notes;
+    struct tracepoints tracepoints;
+    struct kernel_namer kernel_namer; // for put_tracepoint()
     struct images images;
     struct frames frames;
     struct tasks tasks;
@@ -52,14 +70,24 @@ struct stream {
     struct unsampled unsampled;
     u32_vec unwound; // for each event, whether its recorder walked the user stacks
 
-    u32 uncounted_from; // the samples of this event and later ones only serve the recorder
-
-    bool skips_frames; // samples' frames are NO_ID, which saves a reader of tracepoints much time
-
-    // Stand-ins for the CPU time that was not sampled come too: from a recording, after all else.
-    bool yields_unsampled;
+    // Its source sets these.
+    struct record_source *source;
+    struct error *(*run)(struct stream *stream); // see stream_run()
+    const struct header *raw_header;             // of the source's records; usually `header`
+    struct copier *copier;                       // if the records come from a drain
+    struct waits *waits;                         // or NULL
+    bool has_kernel_names;                       // stored with it, so none need be read ahead
+    struct buffer own_records; // made on the way, as `header` describes them; they come next
 
     // The rest is private.
+    const struct filter *filter; // or NULL
+    struct sink *sinks;
+    bool has_run, skips_frames, yields_stand_ins;
+    struct moment batch[BATCH_MAX], plain_batch[BATCH_MAX];
+    struct block *batch_blocks[BATCH_MAX];
+    size_t batch_block_count;
+    size_t own_given;       // bytes
+    struct moment deferred; // comes after the own records that it caused; its type is 0 if none
     struct stream_options options;
     const struct arch *archs[2]; // of wide and of narrow processes
     struct image *unknown[PERF_RECORD_MISC_CPUMODE_MASK + 1];
@@ -82,22 +110,32 @@ void stream_init(struct stream *stream, struct header *header, struct record_sou
                  const struct stream_options *options, struct notes *notes);
 void stream_deinit(struct stream *stream);
 
+// ---- For stream/sink.c
+
 // The next record, valid until the one after; its type is 0 at the end. Ends of rounds are passed
 // on, after the records that they released.
 MUST_CHECK struct error *stream_next(struct stream *stream, struct moment *moment);
+// The same, with as many samples as follow it and are at hand. `count` is 0 at the end.
+MUST_CHECK struct error *stream_next_batch(struct stream *stream, const struct moment **moments,
+                                           size_t *count);
+// Whether there are records to give that need nothing more from the source.
+bool stream_has_own_records(const struct stream *stream);
 
-// For a stream that `skips_frames`: as many plain samples as come next and are at hand, up to
-// `most`. Decoding them in one loop takes half the time. The moments must be zeroed before their
-// first use and serve for nothing else; the caller releases their blocks.
-size_t stream_next_plain(struct stream *stream, struct moment *moments, size_t most);
+// ---- For sinks
+
+// An event's format, or NULL.
+const struct tracepoint *stream_tracepoint(const struct stream *stream,
+                                           const struct recorded_event *event);
+// The first event that is this tracepoint, or NULL. A pipe's are known only once it has been read.
+const struct recorded_event *stream_find_tracepoint(const struct stream *stream, const char *name);
+// Starts reading the kernel's names, if they are likely to be needed.
+void stream_expect_naming(struct stream *stream);
 
 // The frame of an address in a thread. `cpumode` is a PERF_RECORD_MISC_ mode.
 u32 stream_locate(struct stream *stream, struct thread *thread, u16 cpumode, u64 address,
                   bool is_return);
 // The same for an address of unknown mode, such as the end of a branch.
 u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address);
-// For a struct kernel_namer whose context is a stream.
-const char *stream_name_kernel_address(void *context, u64 address, u64 *start);
 
 // A frame that is only a name, such as "[truncated]".
 u32 stream_label(struct stream *stream, const char *name);
@@ -113,13 +151,6 @@ static inline const struct arch *stream_arch(const struct stream *stream,
 // has none gets its instruction alone.
 void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace);
 
-// The same for a stream that comes from a drain, whose samples may have copies made by `copier`.
-void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
-                       struct trace *trace);
-
-// These count what did not come through the stream.
-void stream_count_sample(struct stream *stream, const struct sample *sample, u32 frame);
-void stream_count_lost(struct stream *stream, const struct recorded_event *event, u64 count);
 // Whether the filter leaves out some times or CPUs.
 bool stream_shows_a_stretch(const struct stream *stream);
 // The quality of the samples shown, by the frames that have been resolved. Each call renews it.

@@ -140,14 +140,11 @@ static inline void trace_from(struct stream *stream, const struct moment *moment
                                               sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL});
         trace->first_walked = 1;
     }
+    if (event != stream->header->events.items[event->index])
+        return; // a thread's stop, which counts when it has become a wait
     struct shown_event *shown = shown_event(&stream->shown, event->index);
     shown->stacks += (arch || unwound) && !moment_is_stand_in(moment);
     shown->truncated += trace->truncated;
-}
-
-void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace)
-{
-    trace_from(stream, moment, NULL, trace);
 }
 
 // ---- While recording
@@ -184,15 +181,15 @@ static void teach_copier(struct copier *copier, const struct stack_copy *copy,
         copier_learn(copier, copy, walker->last_sp);
 }
 
-void stream_trace_live(struct stream *stream, const struct moment *moment, struct copier *copier,
-                       struct trace *trace)
+static void trace_live(struct stream *stream, const struct moment *moment, struct trace *trace)
 {
+    struct copier *copier = stream->copier;
     const struct stack_copy *copy = drain_stack_copy(&moment->record);
     const struct arch *arch = stream_arch(stream, &moment->sample.user);
     u64 sp = arch ? walk_first_sp(arch, &moment->sample.user) : 0;
     if (!copy || !arch) {
         const struct sample *sample = &moment->sample;
-        stream_trace(stream, moment, trace);
+        trace_from(stream, moment, NULL, trace);
         if (trace->outgrew)
             copier_bridge_gap(copier, sample->tid, sp + sample->stack.left,
                               sp + sample->event->attr.sample_stack_user);
@@ -212,4 +209,13 @@ void stream_trace_live(struct stream *stream, const struct moment *moment, struc
     more->count = more->red_zone.size = 0;
     if (sample->user.abi)
         teach_copier(copier, copy, &stream->walker, trace);
+}
+
+void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace)
+{
+    stream->tasks.jits.now = moment->sample.time; // which may be before the end of its batch
+    if (stream->copier)
+        trace_live(stream, moment, trace);
+    else
+        trace_from(stream, moment, NULL, trace);
 }

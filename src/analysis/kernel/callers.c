@@ -4,7 +4,7 @@ const char *name_kernel_place(struct stream *stream, struct interner *names, u64
                               const char *prefix)
 {
     u64 start;
-    const char *function = stream_name_kernel_address(stream, address, &start);
+    const char *function = stream->kernel_namer.find(stream, address, &start);
     autofree char *place = function ? xasprintf("%s+%s%" PRIx64, function, prefix, address - start)
                                     : xasprintf("%#" PRIx64, address);
     return intern_text(names, place);
@@ -39,7 +39,7 @@ const struct caller *callers_name(struct callers *callers, u32 id)
     struct caller *caller = &callers->list.items[id];
     for (size_t i = callers->skipped; i < caller->depth && !caller->place; i++) {
         u64 start, address = caller->stack[i];
-        const char *function = stream_name_kernel_address(callers->stream, address, &start);
+        const char *function = callers->stream->kernel_namer.find(callers->stream, address, &start);
         if (function && is_machinery(callers, function))
             continue;
         caller->place = name_kernel_place(callers->stream, &callers->names, address, "0x");

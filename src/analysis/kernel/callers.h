@@ -2,7 +2,7 @@
 // not itself part of that machinery. Each distinct stack is looked at once.
 #pragma once
 
-#include "stream/recording.h"
+#include "stream/sink.h"
 
 struct caller {
     const char *function; // interned; its address in hexadecimal if it has no name

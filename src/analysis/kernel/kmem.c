@@ -65,7 +65,7 @@ static u32 tally_of(struct kmem *kmem, const struct moment *moment)
 {
     struct profile *profile = &kmem->profile;
     struct trace *trace = &kmem->trace;
-    stream_trace(&kmem->recording->stream, moment, trace);
+    stream_trace(kmem->stream, moment, trace);
     u32 stack = profile_intern_trace(profile, trace, 0);
     struct context context = {.comm = moment->thread->comm};
     u32 context_id = intern_bytes(&profile->contexts, &context, sizeof context);
@@ -123,7 +123,7 @@ static bool is_remote(struct kmem *kmem, const struct traced *event)
         return false;
     if (!kmem->node_by_cpu.count) {
         vec_push(&kmem->node_by_cpu, 0);
-        feature_cpu_nodes(kmem->recording->stream.header, HIGHEST_CPU, &kmem->node_by_cpu);
+        feature_cpu_nodes(kmem->stream->header, HIGHEST_CPU, &kmem->node_by_cpu);
     }
     size_t cpu = (u32)event->moment->sample.cpu;
     return node != (cpu < kmem->node_by_cpu.count ? kmem->node_by_cpu.items[cpu] : 0);
@@ -187,7 +187,7 @@ static u64 page_bytes(struct kmem *kmem, const struct traced *event)
     u64 page = event->tracepoint->set->page_size, order = event->values[PAGE_ORDER];
     if (order < PAGE_ORDERS)
         return (page && page <= PAGE_MOST ? page : USUAL_PAGE) << order;
-    kmem->recording->stream.quality.damaged_records++;
+    kmem->stream->quality.damaged_records++;
     return 0;
 }
 
@@ -284,13 +284,13 @@ static void settle(struct kmem *kmem, struct allocator *allocator)
 static void name_call_sites(struct kmem *kmem)
 {
     vec_each (row, &kmem->slab.callers.rows)
-        row->caller = name_kernel_place(&kmem->recording->stream, &kmem->texts, row->address, "");
+        row->caller = name_kernel_place(kmem->stream, &kmem->texts, row->address, "");
 }
 
 // All the allocations count as samples of the first event.
 static void finish_profile(struct profile *profile)
 {
-    vec_extend(&profile->totals, profile->recording->stream.header->events.count, 0);
+    vec_extend(&profile->totals, profile->stream->header->events.count, 0);
     size_t kept = 0;
     vec_each (tally, &profile->tallies) {
         weight_add(&profile->totals.items->selected, tally->weight);
@@ -301,7 +301,7 @@ static void finish_profile(struct profile *profile)
     frames_resolve(profile->frames);
 }
 
-struct error *kmem_read(struct kmem *kmem, struct recording *recording)
+struct error *kmem_read(struct kmem *kmem, struct stream *stream)
 {
 #define SLAB_FIELDS                                             \
     {                                                           \
@@ -321,14 +321,14 @@ struct error *kmem_read(struct kmem *kmem, struct recording *recording)
     static const char *const page_allocator[] = {
         "alloc_page",  "alloc_frozen_page", "get_free_page",       "get_zeroed_page",
         "folio_alloc", "vma_alloc_folio",   "filemap_alloc_folio", NULL};
-    kmem->recording = recording;
-    kmem->callers = (struct callers){&recording->stream, page_allocator};
+    kmem->stream = stream;
+    kmem->callers = (struct callers){stream, page_allocator};
     if (kmem->request.stacks)
-        profile_init(&kmem->profile, recording);
+        profile_init(&kmem->profile, stream);
     else if (kmem->request.by_caller || kmem->request.by_block)
-        recording_expect_naming(recording);
+        stream_expect_naming(stream);
     scoped(handlers_deinit) struct handlers handlers = {table, kmem, kmem->request.filter};
-    TRY(handlers_read(&handlers, recording));
+    TRY(handlers_read(&handlers, stream));
     settle(kmem, &kmem->slab);
     settle(kmem, &kmem->page);
     if (kmem->request.by_caller && !kmem->request.raw_addresses)

@@ -77,7 +77,7 @@ struct kmem {
     VEC(struct gfp_flags) flags;
     struct profile profile;
 
-    struct recording *recording;
+    struct stream *stream;
     struct callers callers;
     struct interner keys, texts;
     struct map flags_by_bits, tallies;
@@ -85,7 +85,7 @@ struct kmem {
     struct trace trace;
 };
 
-MUST_CHECK struct error *kmem_read(struct kmem *kmem, struct recording *recording);
+MUST_CHECK struct error *kmem_read(struct kmem *kmem, struct stream *stream);
 void kmem_deinit(struct kmem *kmem);
 
 // For the caller to free.

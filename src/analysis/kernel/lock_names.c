@@ -70,7 +70,7 @@ struct error *check_lock_types(const string_vec *wanted)
 
 u32 user_stack_of(struct locks *locks, const struct moment *moment)
 {
-    stream_trace(&locks->recording->stream, moment, &locks->trace);
+    stream_trace(locks->stream, moment, &locks->trace);
     locks->frames.count = 0;
     vec_reserve(&locks->frames, 1);
     vec_each (step, &locks->trace.steps)
@@ -94,7 +94,7 @@ static bool is_threading_library(const struct image *image)
 // the threading library.
 static size_t name_frames(struct locks *locks, u32 stack, string_vec *names)
 {
-    struct frames *frames = &locks->recording->stream.frames;
+    struct frames *frames = &locks->stream->frames;
     frames_resolve(frames);
     const struct interned *ids = &locks->user_stacks.entries.items[stack];
     size_t in_library = 0;
@@ -132,6 +132,6 @@ void locks_stack(struct locks *locks, const struct lock_row *row, string_vec *fr
     }
     const struct caller *caller = &locks->callers.list.items[row->stack];
     for (size_t i = 0; i < caller->depth; i++)
-        vec_push(frames, xstrdup(name_kernel_place(&locks->recording->stream, &locks->texts,
-                                                   caller->stack[i], "0x")));
+        vec_push(frames,
+                 xstrdup(name_kernel_place(locks->stream, &locks->texts, caller->stack[i], "0x")));
 }

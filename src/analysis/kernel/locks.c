@@ -19,7 +19,7 @@ static const char *variable_at(struct locks *locks, u64 address)
     u32 id = map_get(&locks->name_by_address, address);
     if (id == NO_ID) {
         autofree char *name =
-            kernel_name_variable(&locks->recording->stream.images, &locks->variables, address);
+            kernel_name_variable(&locks->stream->images, &locks->variables, address);
         if (!name)
             return NULL;
         map_set(&locks->name_by_address, address, id = intern(&locks->texts, name));
@@ -211,10 +211,10 @@ enum {
 static bool reads(struct locks *locks, enum lock_source source)
 {
     if (unlikely(!locks->has_source)) {
-        bool has_lockdep = recording_find_tracepoint(locks->recording, LOCKDEP_EVENT);
-        bool has_waits = recording_find_tracepoint(locks->recording, CONTENTION_EVENT);
+        bool has_lockdep = stream_find_tracepoint(locks->stream, LOCKDEP_EVENT);
+        bool has_waits = stream_find_tracepoint(locks->stream, CONTENTION_EVENT);
         bool only_futexes =
-            !has_lockdep && !has_waits && recording_find_tracepoint(locks->recording, FUTEX_EVENT);
+            !has_lockdep && !has_waits && stream_find_tracepoint(locks->stream, FUTEX_EVENT);
         locks->source = locks->request->futexes || only_futexes ? LOCKS_FUTEX
                         : has_lockdep && (locks->request->acquisitions || !has_waits)
                             ? LOCKS_LOCKDEP
@@ -334,14 +334,14 @@ static void on_record(void *context, const struct moment *moment)
     if (moment->record.type == PERF_RECORD_LOST) {
         locks->lost_at = MAX(locks->lost_at, moment->sample.time);
     } else if (moment->record.type == PERF_RECORD_FORK &&
-               decode_task(locks->recording->stream.header, &moment->record, &task)) {
+               decode_task(locks->stream->header, &moment->record, &task)) {
         u32 namesake = map_get(&locks->thread_by_key, (u32)task.tid);
         if (namesake != NO_ID)
             abandon_attempts(locks, &locks->threads.items[namesake]);
     }
 }
 
-struct error *locks_read(struct locks *locks, struct recording *recording)
+struct error *locks_read(struct locks *locks, struct stream *stream)
 {
     static const struct trace_handler table[] = {
         {CONTENTION_EVENT, on_contention, {"lock_addr", "flags"}},
@@ -354,12 +354,11 @@ struct error *locks_read(struct locks *locks, struct recording *recording)
         {"syscalls:sys_exit_futex", on_futex_end},
         {0},
     };
-    locks->recording = recording;
-    locks->callers =
-        (struct callers){&recording->stream, locking_functions, locks->request->stack_skip};
-    recording_expect_naming(recording);
+    locks->stream = stream;
+    locks->callers = (struct callers){stream, locking_functions, locks->request->stack_skip};
+    stream_expect_naming(stream);
     scoped(handlers_deinit) struct handlers handlers = {table, locks, .other = on_record};
-    TRY(handlers_read(&handlers, recording));
+    TRY(handlers_read(&handlers, stream));
     reads(locks, LOCKS_CONTENDED);
     vec_each (thread, &locks->threads)
         abandon_attempts(locks, thread);

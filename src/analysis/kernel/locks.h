@@ -72,7 +72,7 @@ struct locks {
     VEC(struct lock_thread) threads;
     struct lock_flaws flaws;
 
-    struct recording *recording;
+    struct stream *stream;
     struct callers callers;
     struct interner keys, groups, texts, user_stacks;
     struct map thread_by_key, name_by_address;
@@ -83,7 +83,7 @@ struct locks {
     bool has_source;
 };
 
-MUST_CHECK struct error *locks_read(struct locks *locks, struct recording *recording);
+MUST_CHECK struct error *locks_read(struct locks *locks, struct stream *stream);
 void locks_deinit(struct locks *locks);
 
 // Adds the frames of a row's stack, innermost first, as text.

@@ -71,7 +71,7 @@ static struct error *bind_event(struct latency *latency, const struct recorded_e
     struct latency_binding *binding = vec_push(&latency->bindings, (struct latency_binding){0});
     const struct tracepoint *tracepoint =
         event->attr.type == PERF_TYPE_TRACEPOINT
-            ? tracepoints_find(latency->formats, event->attr.config)
+            ? tracepoints_find(&latency->stream->tracepoints, event->attr.config)
             : NULL;
     if (!tracepoint || !event->name)
         return NULL;

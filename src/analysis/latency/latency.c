@@ -189,10 +189,7 @@ static u32 note_stack(struct latency *latency, const struct moment *moment)
 {
     if (!latency->plan->slowest || !event_has_stacks(moment->sample.event))
         return EMPTY_STACK;
-    if (latency->copier)
-        stream_trace_live(latency->stream, moment, latency->copier, &latency->trace);
-    else
-        stream_trace(latency->stream, moment, &latency->trace);
+    stream_trace(latency->stream, moment, &latency->trace);
     u32 stack = EMPTY_STACK;
     if (latency->trace.truncated)
         stack = stacks_push(&latency->stacks, stack, stream_label(latency->stream, "[truncated]"));

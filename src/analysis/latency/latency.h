@@ -59,12 +59,10 @@ struct span_of_time {
     const char *values; // its group's
 };
 
-// Set the first six and zero the rest. `copier` is for a live stream, and `on_span` is optional.
+// Set the first four and zero the rest. `on_span` is optional.
 struct latency {
     const struct latency_plan *plan;
     struct stream *stream;
-    const struct tracepoints *formats;
-    struct copier *copier;
     void (*on_span)(void *context, const struct span_of_time *span);
     void *context;
 

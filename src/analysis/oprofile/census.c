@@ -297,7 +297,7 @@ struct error *census_add(struct census *census, struct recording *recording)
     unsigned parts = CONTEXT_COMM | CONTEXT_PID | CONTEXT_PROGRAM;
     parts |= taker.origin.by_thread || census->spec->tids.count ? CONTEXT_TID : 0;
     parts |= taker.origin.by_cpu || census->spec->cpus.count ? CONTEXT_CPU : 0;
-    TRY(profile_load(&taker.profile, recording,
+    TRY(profile_load(&taker.profile, &recording->stream,
                      &(struct profile_request){
                          .parts = parts, .stacks = request->arcs, .filter = &(struct filter){}}));
     find_owners(&taker);

@@ -188,7 +188,7 @@ static void on_return(void *context, const struct traced *event)
 
 // ---- Reading
 
-void chart_begin(struct chart *chart, struct recording *recording)
+void chart_begin(struct chart *chart, struct stream *stream)
 {
     static const struct sched_observer observer = {
         .woke = on_wakeup, .spent = on_spent, .ended = on_end};
@@ -205,7 +205,7 @@ void chart_begin(struct chart *chart, struct recording *recording)
     }
     vec_push(&more, (struct trace_handler){0});
     chart->scheduler = (struct scheduler){&observer, chart};
-    scheduler_begin(&chart->scheduler, recording, more.items);
+    scheduler_begin(&chart->scheduler, stream, more.items);
 }
 
 void chart_finish(struct chart *chart)
@@ -220,10 +220,10 @@ void chart_finish(struct chart *chart)
     }
 }
 
-struct error *chart_read(struct chart *chart, struct recording *recording)
+struct error *chart_read(struct chart *chart, struct stream *stream)
 {
-    chart_begin(chart, recording);
-    TRY(handlers_read(&chart->scheduler.handlers, recording));
+    chart_begin(chart, stream);
+    TRY(handlers_read(&chart->scheduler.handlers, stream));
     chart_finish(chart);
     return NULL;
 }

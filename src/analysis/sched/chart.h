@@ -64,8 +64,8 @@ struct chart {
     string_vec event_names;
 };
 
-MUST_CHECK struct error *chart_read(struct chart *chart, struct recording *recording);
+MUST_CHECK struct error *chart_read(struct chart *chart, struct stream *stream);
 // The same in steps: between these two, give `scheduler.handlers` the recording.
-void chart_begin(struct chart *chart, struct recording *recording);
+void chart_begin(struct chart *chart, struct stream *stream);
 void chart_finish(struct chart *chart);
 void chart_deinit(struct chart *chart);

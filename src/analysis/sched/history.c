@@ -120,7 +120,7 @@ static void on_end(void *context, struct sched_task *task)
     vec_push(all, sums);
 }
 
-struct error *history_read(struct history *history, struct recording *recording, const int *stop)
+struct error *history_read(struct history *history, struct stream *stream, const int *stop)
 {
     static const struct sched_observer observer = {.switched = on_switch,
                                                    .woke = on_wakeup,
@@ -133,7 +133,7 @@ struct error *history_read(struct history *history, struct recording *recording,
     history->from = filter->spans.count ? filter->spans.items->start : 0;
     history->to = filter->spans.count ? filter->spans.items->end : UINT64_MAX;
     history->scheduler = (struct scheduler){&observer, history};
-    return scheduler_read(&history->scheduler, recording, stop);
+    return scheduler_read(&history->scheduler, stream, stop);
 }
 
 void history_deinit(struct history *history)

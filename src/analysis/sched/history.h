@@ -41,6 +41,6 @@ struct history {
     u64 from, to;
 };
 
-MUST_CHECK struct error *history_read(struct history *history, struct recording *recording,
+MUST_CHECK struct error *history_read(struct history *history, struct stream *stream,
                                       const int *stop);
 void history_deinit(struct history *history);

@@ -111,13 +111,13 @@ static void on_end(void *context, struct sched_task *task)
     *own = (struct latency_row){0};
 }
 
-struct error *latencies_read(struct latencies *latencies, struct recording *recording)
+struct error *latencies_read(struct latencies *latencies, struct stream *stream)
 {
     static const struct sched_observer observer = {
         .switched = on_switch, .arrived = on_arrival, .charged = on_charge, .ended = on_end};
     latencies->scheduler = (struct scheduler){&observer, latencies};
-    TRY(scheduler_read(&latencies->scheduler, recording, NULL));
-    bool is_charged = recording_find_tracepoint(recording, "sched:sched_stat_runtime");
+    TRY(scheduler_read(&latencies->scheduler, stream, NULL));
+    bool is_charged = stream_find_tracepoint(stream, "sched:sched_stat_runtime");
     size_t kept = 0;
     vec_each (row, &latencies->rows) {
         if (!row->count)

@@ -27,5 +27,5 @@ struct latencies {
     struct map row_by_comm;
 };
 
-MUST_CHECK struct error *latencies_read(struct latencies *latencies, struct recording *recording);
+MUST_CHECK struct error *latencies_read(struct latencies *latencies, struct stream *stream);
 void latencies_deinit(struct latencies *latencies);

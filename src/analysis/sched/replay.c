@@ -55,12 +55,12 @@ static void on_end(void *context, struct sched_task *task)
     *part = (struct replay_part){0};
 }
 
-struct error *replay_read(struct replay *replay, struct recording *recording)
+struct error *replay_read(struct replay *replay, struct stream *stream)
 {
     static const struct sched_observer observer = {
         .woke = on_wakeup, .spent = catch_up, .ended = on_end};
     replay->scheduler = (struct scheduler){&observer, replay};
-    TRY(scheduler_read(&replay->scheduler, recording, NULL));
+    TRY(scheduler_read(&replay->scheduler, stream, NULL));
     // A last sleep only lasts until the recording ends.
     vec_each (actor, &replay->troupe.actors)
         if (actor->acts.count && vec_last(&actor->acts)->kind == ACT_SLEEP)

@@ -18,5 +18,5 @@ struct replay {
     VEC(struct replay_part) parts;
 };
 
-MUST_CHECK struct error *replay_read(struct replay *replay, struct recording *recording);
+MUST_CHECK struct error *replay_read(struct replay *replay, struct stream *stream);
 void replay_deinit(struct replay *replay);

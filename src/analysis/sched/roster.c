@@ -48,7 +48,7 @@ void adopt(struct scheduler *scheduler, struct sched_task *task, const struct th
 // So the stream's thread, whose name may be longer, is believed only if the names agree.
 void rename_task(struct scheduler *scheduler, struct sched_task *task, struct bytes comm)
 {
-    struct tasks *threads = &scheduler->recording->stream.tasks;
+    struct tasks *threads = &scheduler->stream->tasks;
     memset(task->traced_comm, 0, COMM_SIZE);
     memcpy(task->traced_comm, comm.at, comm.left);
     task->comm = intern_text(&threads->comms, task->traced_comm);

@@ -115,7 +115,7 @@ bool scheduler_advance(struct scheduler *scheduler, const struct moment *moment)
     const struct sample *sample = &moment->sample;
     if (unlikely(sample->cpu < 0 || sample->cpu > HIGHEST_CPU || !sample->time ||
                  sample->time > INT64_MAX)) {
-        scheduler->recording->stream.quality.damaged_records++;
+        scheduler->stream->quality.damaged_records++;
         return false;
     }
     vec_extend(&scheduler->cpus, (size_t)sample->cpu + 1, 0);
@@ -124,7 +124,7 @@ bool scheduler_advance(struct scheduler *scheduler, const struct moment *moment)
     scheduler->now = MAX(scheduler->now, sample->time);
     if (unlikely(!scheduler->first)) {
         scheduler->first = scheduler->now;
-        vec_each (event, &scheduler->recording->stream.header->events)
+        vec_each (event, &scheduler->stream->header->events)
             scheduler->follows_tasks |= (*event)->attr.context_switch;
     }
     return true;
@@ -320,7 +320,7 @@ static void on_exit_record(struct scheduler *scheduler, const struct moment *mom
 static void on_record(void *context, const struct moment *moment)
 {
     struct scheduler *scheduler = context;
-    const struct header *header = scheduler->recording->stream.header;
+    const struct header *header = scheduler->stream->header;
     const struct record *record = &moment->record;
     struct task_record life;
     if (record->type == PERF_RECORD_FORK && decode_task(header, record, &life) &&
@@ -364,7 +364,7 @@ static const struct trace_handler own_handlers[] = {
     {"sched:sched_stat_runtime", on_runtime, {"pid", "?comm", "common_pid", "runtime"}},
 };
 
-void scheduler_begin(struct scheduler *scheduler, struct recording *recording,
+void scheduler_begin(struct scheduler *scheduler, struct stream *stream,
                      const struct trace_handler *more)
 {
     for (size_t i = 0; i < ARRAY_SIZE(own_handlers); i++)
@@ -372,7 +372,7 @@ void scheduler_begin(struct scheduler *scheduler, struct recording *recording,
     for (; more && more->event; more++)
         vec_push(&scheduler->table, *more);
     vec_push(&scheduler->table, (struct trace_handler){0});
-    scheduler->recording = recording;
+    scheduler->stream = stream;
     scheduler->handlers = (struct handlers){scheduler->table.items, scheduler, .other = on_record};
 }
 
@@ -392,12 +392,11 @@ void scheduler_finish(struct scheduler *scheduler)
     }
 }
 
-struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording,
-                             const int *stop)
+struct error *scheduler_read(struct scheduler *scheduler, struct stream *stream, const int *stop)
 {
-    scheduler_begin(scheduler, recording, NULL);
+    scheduler_begin(scheduler, stream, NULL);
     scheduler->handlers.stop = stop;
-    TRY(handlers_read(&scheduler->handlers, recording));
+    TRY(handlers_read(&scheduler->handlers, stream));
     scheduler_finish(scheduler);
     return NULL;
 }

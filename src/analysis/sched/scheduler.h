@@ -100,7 +100,7 @@ struct scheduler {
     struct sched_flaws flaws;
     u64 switches, wakeups;
     bool follows_tasks; // only some were recorded, and their own records say when they get a CPU
-    struct recording *recording;
+    struct stream *stream;
     struct handlers handlers;
 
     // The rest is private.
@@ -112,12 +112,12 @@ struct scheduler {
 };
 
 // Reads the recording to its end, or until `*stop` is set. `stop` may be NULL.
-MUST_CHECK struct error *scheduler_read(struct scheduler *scheduler, struct recording *recording,
+MUST_CHECK struct error *scheduler_read(struct scheduler *scheduler, struct stream *stream,
                                         const int *stop);
 void scheduler_deinit(struct scheduler *scheduler);
 
 // The same in steps: between these two, give `handlers` the recording. `more` may be NULL.
-void scheduler_begin(struct scheduler *scheduler, struct recording *recording,
+void scheduler_begin(struct scheduler *scheduler, struct stream *stream,
                      const struct trace_handler *more);
 void scheduler_finish(struct scheduler *scheduler);
 // The handlers of `more` get the scheduler as their context, and start with this. False if the

@@ -1,12 +1,12 @@
 #include "analysis/sched/states.h"
 
 // A recording of waiting has states of its own.
-static bool has_scheduler(const struct recording *recording)
+static bool has_scheduler(const struct stream *stream)
 {
-    vec_each (event, &recording->reader.header.events)
+    vec_each (event, &stream->header->events)
         if (attr_state(&(*event)->attr) != STATE_NONE)
             return false;
-    return recording_find_tracepoint(recording, SWITCH_EVENT);
+    return stream_find_tracepoint(stream, SWITCH_EVENT);
 }
 
 static bool selects(const struct filter *filter, const struct chart_task *task)
@@ -44,15 +44,15 @@ static void add_state(struct track *track, const struct filter *filter, const st
 }
 
 // Tasks that had one id in turn share a track.
-static void hand_over(struct state_feed *feed, struct recording *recording)
+static void hand_over(struct state_feed *feed, struct stream *stream)
 {
     const struct chart *chart = &feed->chart;
     autovec u32_vec tracks = {0};
     vec_each (task, &chart->tasks)
         vec_push(&tracks,
                  selects(feed->filter, task)
-                     ? timeline_track(feed->timeline, recording,
-                                      task->pid < 0 ? task->tid : task->pid, task->tid, task->comm)
+                     ? timeline_track(feed->timeline, stream, task->pid < 0 ? task->tid : task->pid,
+                                      task->tid, task->comm)
                      : NO_ID);
     for (size_t i = 0; i < tracks.count; i++) {
         if (tracks.items[i] == NO_ID)
@@ -69,21 +69,31 @@ static void hand_over(struct state_feed *feed, struct recording *recording)
     }
 }
 
-static struct error *see(struct profile_onlooker *onlooker, struct recording *recording,
-                         const struct moment *moment)
+static struct error *begin(struct sink *sink, struct stream *stream)
 {
-    struct state_feed *feed = (struct state_feed *)onlooker;
-    if (unlikely(!feed->has_begun && moment->record.type == PERF_RECORD_SAMPLE)) {
+    container_of(sink, struct state_feed, sink)->stream = stream;
+    return NULL;
+}
+
+static struct error *follow(struct sink *sink, const struct moment *moments, size_t count)
+{
+    struct state_feed *feed = container_of(sink, struct state_feed, sink);
+    if (unlikely(!feed->has_begun && moments->kind != MOMENT_OTHER)) {
         feed->has_begun = true;
-        if ((feed->follows = has_scheduler(recording)))
-            chart_begin(&feed->chart, recording);
+        if (has_scheduler(feed->stream)) {
+            chart_begin(&feed->chart, feed->stream);
+            feed->scheduler = handlers_sink(&feed->chart.scheduler.handlers, feed->stream);
+        }
     }
-    if (moment->record.type)
-        return feed->follows ? handlers_see(&feed->chart.scheduler.handlers, recording, moment)
-                             : NULL;
-    if (feed->follows) {
+    return feed->scheduler ? feed->scheduler->records(feed->scheduler, moments, count) : NULL;
+}
+
+static struct error *end(struct sink *sink)
+{
+    struct state_feed *feed = container_of(sink, struct state_feed, sink);
+    if (feed->scheduler) {
         chart_finish(&feed->chart);
-        hand_over(feed, recording);
+        hand_over(feed, feed->stream);
     }
     state_feed_deinit(feed);
     return NULL;
@@ -92,13 +102,15 @@ static struct error *see(struct profile_onlooker *onlooker, struct recording *re
 void state_feed_attach(struct state_feed *feed, struct timeline *timeline,
                        struct profile_request *request)
 {
-    *feed = (struct state_feed){{see}, timeline, request->filter};
-    request->onlooker = &feed->onlooker;
+    *feed = (struct state_feed){
+        {begin, follow, .end = end, .takes = TAKES_EVERY_RECORD}, timeline, request->filter};
+    request->beside = &feed->sink;
 }
 
 void state_feed_deinit(struct state_feed *feed)
 {
     chart_deinit(&feed->chart);
     feed->chart = (struct chart){0};
-    feed->has_begun = feed->follows = false;
+    feed->has_begun = false;
+    feed->scheduler = NULL;
 }

@@ -9,10 +9,12 @@
 #include "profile/timeline.h"
 
 struct state_feed {
-    struct profile_onlooker onlooker;
+    struct sink sink;
     struct timeline *timeline;
     const struct filter *filter;
-    bool has_begun, follows; // on the recording that is being loaded
+    struct stream *stream; // that is being loaded
+    bool has_begun;
+    struct sink *scheduler; // NULL unless the stream has its tracepoints
     struct chart chart;
 };
 

@@ -108,10 +108,7 @@ static const struct trace *stack_of(struct follower *follower, const struct mome
     if (likely(!moment || !event_has_stacks(moment->sample.event)))
         return NULL;
     struct trace *stack = &follower->stack;
-    if (follower->copier)
-        stream_trace_live(follower->stream, moment, follower->copier, stack);
-    else
-        stream_trace(follower->stream, moment, stack);
+    stream_trace(follower->stream, moment, stack);
     if (of_call)
         drop_kernel_frames(&stack->steps);
     u64 most = moment->sample.event->attr.sample_max_stack ?: UINT64_MAX;
@@ -164,7 +161,8 @@ static void abandon_call(struct follower *follower, struct caller *caller)
 
 static u64 get_word(const struct follower *follower, struct bytes *raw)
 {
-    return unlikely(follower->tracepoints->long_size == 4) ? (u64)(i32)get_u32(raw) : get_u64(raw);
+    return unlikely(follower->stream->tracepoints.long_size == 4) ? (u64)(i32)get_u32(raw)
+                                                                  : get_u64(raw);
 }
 
 // False if the sample is too short.
@@ -235,7 +233,7 @@ static void enter(struct follower *follower, const struct moment *moment)
     bool is_shown = follower->view && is_chosen(follower, call);
     caller->clips.size = 0;
     put_bytes(&caller->clips, report.clips.at, report.clips.left);
-    if (!report.has_clips && follower->copier && is_shown)
+    if (!report.has_clips && follower->stream->images.live && is_shown)
         descriptors_enter(&follower->descriptors, call, &caller->clips);
     call->clips[ON_ENTRY] =
         (struct bytes){(u8 *)caller->clips.data, caller->clips.size, report.clips.swap};
@@ -302,7 +300,7 @@ static void leave(struct follower *follower, const struct moment *moment)
     call->has_returned = true;
     call->comm = moment->thread->comm;
     call->clips[ON_EXIT] = report.clips;
-    if (!report.has_clips && follower->copier && follower->view) {
+    if (!report.has_clips && follower->stream->images.live && follower->view) {
         follower->exit_clips.size = 0;
         descriptors_return(&follower->descriptors, call, &follower->exit_clips);
         call->clips[ON_EXIT] = bytes_of(follower->exit_clips.data, follower->exit_clips.size);
@@ -319,7 +317,7 @@ static void leave(struct follower *follower, const struct moment *moment)
 static void add_runtime(struct follower *follower, const struct sample *sample)
 {
     const struct tracepoint *format =
-        tracepoints_find(follower->tracepoints, sample->event->attr.config);
+        tracepoints_find(&follower->stream->tracepoints, sample->event->attr.config);
     const struct trace_field *field = format ? tracepoint_field(format, "runtime") : NULL;
     const struct trace_field *owner = format ? tracepoint_field(format, "pid") : NULL;
     if (!field || !owner)

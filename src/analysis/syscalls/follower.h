@@ -48,9 +48,7 @@ struct follower {
     const struct follower_options *options;
     const struct syscall_choice *choice;
     struct stream *stream;
-    const struct tracepoints *tracepoints;
     struct follower_view *view; // NULL to only tally
-    struct copier *copier;      // of a live stream; NULL for a recorded one
 
     struct syscall_tally tally;
     struct descriptors descriptors;

@@ -75,12 +75,12 @@ static struct error *fold_recording(struct recording *recording, struct folding_
 {
     const struct folded_labels *labels = &folded->labels;
     recording->stream.frames.detail.lines = labels->lines;
-    struct sample_keeper keeper = {{keep_sample}, folded};
+    struct sample_keeper keeper = {{.sink.records = keep_sample}, folded};
     struct profile_request request = {
         .parts = CONTEXT_COMM | (labels->pid || labels->tid ? CONTEXT_PID : 0) |
                  (labels->tid ? CONTEXT_TID : 0),
         .stacks = !settings->threads_only,
-        .watcher = folded->keeps_order ? &keeper.watcher : NULL,
+        .then = folded->keeps_order ? &keeper.then : NULL,
         .max_stack = settings->max_stack,
         .filter = &settings->input.filter,
     };

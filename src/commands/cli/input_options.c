@@ -128,7 +128,6 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
     struct stream_options options = {
         .symbols = input->symbols,
         .detail = {.inlines = !input->no_inline, .mangled = input->no_demangle},
-        .filter = filter_is_empty(&input->filter) ? NULL : &input->filter,
         .hides_unsampled = call->as_perf,
         .split_groups = !input->copied_chunks,
         .copied_chunks = input->copied_chunks,
@@ -152,6 +151,15 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
     return filter_prepare(&input->filter, recording->stream.header);
 }
 
+void warn_if_doubtful(struct invocation *call, const struct quality *quality)
+{
+    if (!quality_is_doubtful(quality))
+        return;
+    autobuffer struct buffer line = {0};
+    put_quality(&line, quality);
+    note_warning(call->notes, "%s", buffer_string(&line));
+}
+
 void warn_of_quality(struct invocation *call, struct recording *recording, bool all)
 {
     const struct quality *quality = recording_quality(recording);
@@ -161,11 +169,8 @@ void warn_of_quality(struct invocation *call, struct recording *recording, bool 
                          "%s was cut short: its recorder did not finish, or its end is missing.\n"
                          "All its whole records were read.",
                          each->reader.input.name);
-    if (all && quality_is_doubtful(quality)) {
-        autobuffer struct buffer line = {0};
-        put_quality(&line, quality);
-        note_warning(call->notes, "%s", buffer_string(&line));
-    }
+    if (all)
+        warn_if_doubtful(call, quality);
 }
 
 void warn_without_stacks(struct invocation *call, const struct recording *recording)

@@ -41,6 +41,8 @@ MUST_CHECK struct error *input_settings_open(struct input_settings *input, struc
 
 // Warns if the recording was cut short, and with `all`, if anything else in it is in doubt.
 void warn_of_quality(struct invocation *call, struct recording *recording, bool all);
+// Gives the quality line and its remedies as a warning, if anything is missing.
+void warn_if_doubtful(struct invocation *call, const struct quality *quality);
 void warn_without_stacks(struct invocation *call, const struct recording *recording);
 // The error for a recording that has no samples, or none that the filters select.
 MAKES_ERROR struct error *no_samples(struct recording *recording);

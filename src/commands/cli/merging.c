@@ -45,7 +45,7 @@ struct error *input_settings_load(struct input_settings *input, struct invocatio
                                   struct recording *first, struct profile *profile,
                                   const struct profile_request *request)
 {
-    TRY(profile_load(profile, first, request));
+    TRY(profile_load(profile, &first->stream, request));
     struct recording *last = first;
     for (size_t i = 0; i < input->more_count; i++) {
         struct input_settings next = *input;
@@ -55,7 +55,7 @@ struct error *input_settings_load(struct input_settings *input, struct invocatio
         TRY(check_new(first, last));
         last->stream.frames.detail = first->stream.frames.detail;
         scoped(profile_deinit) struct profile more = {0};
-        TRY(profile_load(&more, last, request));
+        TRY(profile_load(&more, &last->stream, request));
         profile_merge(profile, &more);
     }
     return NULL;

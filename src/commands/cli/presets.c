@@ -16,7 +16,7 @@ struct error *record_unnamed(struct invocation *call, struct record_request *req
     request->output.no_cache = true;
     scoped(recorder_deinit) struct recorder recorder = {0};
     TRY(recorder_run(&recorder, request, call->words, call->whole_line, call->notes));
-    call->status = recorder.status;
+    call->status = recorder.session.status;
     return NULL;
 }
 
@@ -53,13 +53,10 @@ void preset_narrow_target(struct target_request *target)
     target->all_cpus &= !target_chooses_tasks(target);
 }
 
-struct error *need_tracepoint(const struct recording *recording, const char *name,
-                              const char *recorder)
+struct error *need_tracepoint(const struct stream *stream, const char *name, const char *recorder)
 {
-    const struct reader *reader = &recording->reader;
-    if (recording_find_tracepoint(recording, name) ||
-        (reader->header.piped && !recording->stream.drained))
+    if (stream_find_tracepoint(stream, name) || (stream->header->piped && !stream->drained))
         return NULL;
-    return error_remedy(error_new("%s has no %s events", reader->input.name, name),
+    return error_remedy(error_new("%s has no %s events", stream->name, name),
                         "Make a recording that has with 'stethos %s -- COMMAND'.", recorder);
 }

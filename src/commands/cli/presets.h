@@ -46,5 +46,5 @@ void preset_narrow_target(struct target_request *target);
 
 // Fails unless the recording has this tracepoint, naming the command, such as "sched record", that
 // records it. Before it has been read, a pipe is given the benefit of the doubt.
-MUST_CHECK struct error *need_tracepoint(const struct recording *recording, const char *name,
+MUST_CHECK struct error *need_tracepoint(const struct stream *stream, const char *name,
                                          const char *recorder);

@@ -105,7 +105,7 @@ static struct error *record_kept(struct invocation *call, struct record_request 
     request->output.path = *path = xstrdup(*vec_last(&recorder.spool.finished));
     console_say(call->console, "[ stethos %s: kept the recording as %s ]", call->command->name,
                 request->output.path);
-    call->status = recorder.status;
+    call->status = recorder.session.status;
     return NULL;
 }
 

@@ -26,13 +26,14 @@ struct error *tabling_open(struct tabling *tabling, struct invocation *call,
             error, "Make a recording with 'stethos %s -- COMMAND', or name one with -i.", recorder);
     }
     TRY(error);
-    return event ? need_tracepoint(&tabling->recording, event, recorder) : NULL;
+    tabling->stream = &tabling->recording.stream;
+    return event ? need_tracepoint(&tabling->recording.stream, event, recorder) : NULL;
 }
 
 struct error *tabling_begin(struct tabling *tabling, const struct table_settings *settings)
 {
     if (isatty(settings->to_stderr ? STDERR_FILENO : STDOUT_FILENO))
-        tabling->recording.progress = tabling->recording.stream.frames.notes = NULL;
+        tabling->recording.progress = tabling->stream->frames.notes = NULL;
     if (settings->output)
         return output_open_file(&tabling->out, settings->output);
     if (settings->to_stderr)
@@ -45,13 +46,18 @@ struct error *tabling_begin(struct tabling *tabling, const struct table_settings
 struct error *tabling_end(struct tabling *tabling, struct invocation *call)
 {
     struct sheet *sheet = &tabling->sheet;
+    struct recording *recording = recording_of(tabling->stream);
+    const struct quality *quality =
+        recording ? recording_quality(recording) : stream_quality(tabling->stream);
     if (sheet->is_json)
-        write_quality(&sheet->json, "quality", recording_quality(&tabling->recording));
+        write_quality(&sheet->json, "quality", quality);
     sheet_close(sheet);
     bool read_whole = !tabling->out.failure;
     TRY(output_close(&tabling->out));
-    if (read_whole)
-        warn_of_quality(call, &tabling->recording, true);
+    if (read_whole && recording)
+        warn_of_quality(call, recording, true);
+    else if (read_whole)
+        warn_if_doubtful(call, quality);
     return NULL;
 }
 

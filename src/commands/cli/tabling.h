@@ -19,6 +19,7 @@ extern const struct option table_options[];
 // A recording and where its tables go.
 struct tabling {
     struct recording recording;
+    struct stream *stream; // of that, or a live one that the caller has put here instead
     struct output out;
     struct sheet sheet;
 };

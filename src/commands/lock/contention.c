@@ -87,18 +87,23 @@ static struct error *run(struct invocation *call)
                                                         .max_stack = 8};
     struct lock_settings *lock = &settings.lock;
     TRY(parse(call, &settings));
-    autoclose int fd = -1;
-    autofree char *path = NULL;
+    scoped(live_session_deinit) struct live_session live = {0};
+    scoped(tabling_deinit) struct tabling tabling = {0};
     if (settings.live) {
-        settings.record.output.compression = 1;
         settings.record.owns_stdout = lock->table.json || settings.separator;
         TRY(add_lock_events(&settings.record, lock->request.futexes, false));
-        TRY(record_unnamed(call, &settings.record, &fd, &path));
-        lock->table.input.path = path;
+        const struct symbol_options *symbols = &lock->table.input.symbols;
+        TRY(live_session_open(
+            &live, &settings.record, call->words,
+            (struct live_options){.names_kernel = !symbols->kallsyms && !symbols->vmlinux},
+            call->notes));
+        live.stream.images.options = *symbols;
+        live.stream.frames.detail.inlines = true;
+        tabling.stream = &live.stream;
     }
-    scoped(tabling_deinit) struct tabling tabling = {0};
     scoped(locks_deinit) struct locks locks = {0};
     TRY(read_locks(call, lock, &tabling, &locks));
+    call->status = live.status;
     enum lock_grouping grouping = lock->request.grouping;
     if (grouping == BY_STACK || (grouping == BY_CALLER && locks.source == LOCKS_FUTEX))
         lock->style.max_stack = settings.max_stack;

@@ -24,7 +24,8 @@ MUST_CHECK struct error *add_lock_events(struct record_request *request, bool fu
 // Settles the order and the fields, from these usual ones where none were given.
 MUST_CHECK struct error *settle_lock_style(struct invocation *call, struct lock_settings *settings,
                                            const char *key, const char *fields);
-// Opens and reads the recording, and opens the sheet. Zero-initialise the last two.
+// Runs the tabling's stream, or else the recording, and opens the sheet. Zero-initialise the last
+// two.
 MUST_CHECK struct error *read_locks(struct invocation *call, struct lock_settings *settings,
                                     struct tabling *tabling, struct locks *locks);
 MUST_CHECK struct error *finish_locks(struct invocation *call, struct tabling *tabling,

@@ -36,7 +36,7 @@ static struct error *run(struct invocation *call)
     scoped(tabling_deinit) struct tabling tabling = {0};
     TRY(tabling_open(&tabling, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
     scoped(latencies_deinit) struct latencies latencies = {settings.by_task, &settings.cpus};
-    TRY(latencies_read(&latencies, &tabling.recording));
+    TRY(latencies_read(&latencies, &tabling.recording.stream));
     TRY(need_switches(&latencies.scheduler, SCHED_RECORDER));
     TRY(tabling_begin(&tabling, &settings.table));
     sheet_open(&tabling.sheet, &tabling.out, settings.table.json);

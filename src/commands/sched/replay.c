@@ -87,7 +87,7 @@ static struct error *run(struct invocation *call)
     scoped(tabling_deinit) struct tabling tabling = {0};
     TRY(tabling_open(&tabling, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
     scoped(replay_deinit) struct replay replay = {0};
-    TRY(replay_read(&replay, &tabling.recording));
+    TRY(replay_read(&replay, &tabling.recording.stream));
     TRY(need_switches(&replay.scheduler, SCHED_RECORDER));
     warn_of_sched_flaws(call, &replay.scheduler);
     TRY(tabling_begin(&tabling, &settings.table));

@@ -2,9 +2,7 @@
 
 #include "base/clock.h"
 #include "host/interrupt.h"
-#include "record/facts.h"
 
-#include <malloc.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -13,20 +11,13 @@
 #define CLEAR_SCREEN "\033[H\033[2J"
 
 enum {
-    BACKLOG = 32 * MIB,
-    FEW_COUNTERS = 256, // reading one interrupts its CPU
-    TEXT_MARGIN = 16,   // lines around a table's rows
+    TEXT_MARGIN = 16, // lines around a table's rows
     ROWS_USUAL = 25,
-
-    // How much a recorder may learn before it is renewed.
-    FRAMES_MOST = 400000,
-    NEW_IMAGES_MOST = 1000,
-    NAMES_MOST = 100000,
 };
 
-static struct session *session_of(struct watcher *watcher)
+static struct session *session_of(struct sink *sink)
 {
-    return (struct session *)((char *)watcher - offsetof(struct session, watcher));
+    return container_of(sink, struct session, sink);
 }
 
 static bool has_stacks(const struct header *header)
@@ -41,7 +32,7 @@ static bool has_stacks(const struct header *header)
 
 static void describe_status(struct session *session, u64 now)
 {
-    const struct target *target = &session->recorder->target;
+    const struct target *target = &session->live->target;
     struct buffer *text = &session->status;
     text->size = 0;
     put_grouped(text, session->new_samples * SECOND / MAX(now - session->shown_at, 1));
@@ -59,16 +50,19 @@ static void describe_status(struct session *session, u64 now)
 
 static void build_histogram(struct session *session)
 {
-    struct recorder *recorder = session->recorder;
-    jits_catch_up(&recorder->stream.tasks.jits, false);
-    frames_rename_jit(&recorder->stream.frames);
+    struct stream *stream = &session->live->stream;
+    jits_catch_up(&stream->tasks.jits, false);
+    frames_rename_jit(&stream->frames);
     histogram_deinit(&session->histogram);
-    profile_deinit(&session->shown);
-    session->shown = live_take(&session->live, session->settings->zeroes ? 0 : SURVIVAL);
-    if (recorder->counters.count <= FEW_COUNTERS)
-        recorder_measure(recorder, false);
-    session->source.quality = stream_quality(&recorder->stream);
-    histogram_build(&session->histogram, &session->shown,
+    struct profile *spent = session->shown;
+    profile_deinit(spent);
+    *spent = (struct profile){0};
+    session->shown = session->growing;
+    profile_builder_rotate(&session->builder, session->growing = spent);
+    profile_builder_carry_over(&session->builder, session->shown,
+                               session->settings->zeroes ? 0 : SURVIVAL);
+    session->source.quality = stream_quality(stream);
+    histogram_build(&session->histogram, session->shown,
                     &(struct histogram_options){
                         .columns = session->columns,
                         .children = session->settings->children && session->request.stacks,
@@ -133,7 +127,7 @@ static const struct binding bindings[] = {
     {{0}},
 };
 
-// ---- The watcher
+// ---- The sink
 
 static struct error *open_display(struct session *session)
 {
@@ -157,31 +151,16 @@ static struct error *open_display(struct session *session)
     return NULL;
 }
 
-static struct error *begin(struct watcher *watcher, struct recorder *recorder)
+static struct error *begin(struct sink *sink, struct stream *stream)
 {
-    struct session *session = session_of(watcher);
+    struct session *session = session_of(sink);
     struct top_settings *settings = session->settings;
-    struct stream *stream = &recorder->stream;
-    stream->images.options = settings->symbols;
-    stream->yields_unsampled = !settings->hides_unsampled;
-    stream->frames.detail = (struct frame_detail){.lines = session->columns->needs_lines,
-                                                  .mangled = settings->no_demangle};
-    session->request = session->columns->request;
-    session->request.stacks = has_stacks(stream->header);
-    session->request.max_stack = settings->max_stack;
-    session->request.filter = &settings->filter;
-    session->live = (struct live_profile){.stream = stream, .request = &session->request};
-    live_begin(&session->live);
     session->annotator = (struct annotator){
         &stream->frames, {&settings->search, session->notes}, settings->intel_syntax};
     build_histogram(session);
-
-    TRY(session->renews ? NULL : open_display(session));
-    session->renews = false;
+    TRY(open_display(session));
     ui_refresh(&session->ui);
-    watcher->fd = ui_is_open(&session->ui) ? terminal_fd() : -1;
-    session->first_images = 0;
-    session->new_samples = session->new_in_kernel = 0;
+    session->live->wake_fd = ui_is_open(&session->ui) ? terminal_fd() : -1;
     session->shown_at = clock_now();
     session->due =
         session->shown_at +
@@ -189,45 +168,36 @@ static struct error *begin(struct watcher *watcher, struct recorder *recorder)
     return NULL;
 }
 
-static void see(struct watcher *watcher, const struct moment *moment)
+static struct error *add_samples(struct sink *sink, const struct moment *moments, size_t count)
 {
-    struct session *session = session_of(watcher);
-    struct recorder *recorder = session->recorder;
-    if (moment->record.type != PERF_RECORD_SAMPLE || session->frozen)
-        return;
-    bool traced = event_has_stacks(moment->sample.event);
-    if (traced)
-        stream_trace_live(&recorder->stream, moment, &recorder->copier, &recorder->trace);
-    live_add(&session->live, moment, traced ? &recorder->trace : NULL);
-    session->new_samples += !moment_is_stand_in(moment);
-    session->new_in_kernel += sample_cpumode(&moment->sample) == PERF_RECORD_MISC_KERNEL;
+    struct session *session = session_of(sink);
+    if (session->frozen)
+        return NULL;
+    for (const struct moment *moment = moments; moment < moments + count; moment++) {
+        session->new_samples += !moment_is_stand_in(moment);
+        session->new_in_kernel += sample_cpumode(&moment->sample) == PERF_RECORD_MISC_KERNEL;
+    }
+    return session->builder.sink.records(&session->builder.sink, moments, count);
 }
 
-static bool has_learnt_too_much(struct session *session)
+static struct error *attend(struct sink *sink, const struct tick *tick)
 {
-    const struct stream *stream = &session->recorder->stream;
-    session->first_images = session->first_images ?: stream->images.list.count;
-    return stream->frames.list.count > FRAMES_MOST ||
-           stream->images.list.count > session->first_images + NEW_IMAGES_MOST ||
-           stream->tasks.comms.entries.count > NAMES_MOST;
-}
-
-static void attend(struct watcher *watcher)
-{
-    struct session *session = session_of(watcher);
-    const struct top_settings *settings = session->settings;
+    struct session *session = session_of(sink);
     u64 now = clock_now();
     if (now >= session->due && !session->frozen) {
-        show_picture(session, now);
-        session->renews = has_learnt_too_much(session);
+        if (tick->is_cut)
+            show_picture(session, now);
+        else
+            sink->wish = SINK_WANTS_CUT;
     }
-    bool is_over = ui_is_open(&session->ui)
-                       ? !ui_attend(&session->ui)
-                       : session->out.failure ||
-                             (session->pictures && session->pictures == settings->iterations);
-    session->renews &= !is_over;
-    if (is_over || session->renews)
-        watcher->wish = WATCHER_LEAVES;
+    bool is_over =
+        ui_is_open(&session->ui)
+            ? !ui_attend(&session->ui)
+            : session->out.failure ||
+                  (session->pictures && session->pictures == session->settings->iterations);
+    if (is_over)
+        sink->wish = SINK_LEAVES;
+    return NULL;
 }
 
 // The last picture of a target that has ended stays until the user leaves.
@@ -242,40 +212,32 @@ static void show_the_end(struct session *session)
     ui_run(&session->ui);
 }
 
-struct error *session_run(struct session *session, struct record_request *request)
+struct error *session_run(struct session *session)
 {
-    const struct symbol_options *symbols = &session->settings->symbols;
-    session->watcher = (struct watcher){
-        .begin = begin,
-        .see = see,
-        .attend = attend,
-        .backlog = BACKLOG,
-        .names_kernel = !symbols->kallsyms && !symbols->vmlinux,
-    };
-    struct recorder recorder = {.watcher = &session->watcher};
-    session->recorder = &recorder;
-    struct error *error = recorder_run(&recorder, request, (char *[]){NULL}, NULL, session->notes);
-    if (!error && !interrupted() && session->watcher.wish == WATCHER_GOES_ON)
+    struct top_settings *settings = session->settings;
+    struct stream *stream = &session->live->stream;
+    stream->images.options = settings->symbols;
+    stream->frames.detail = (struct frame_detail){.lines = session->columns->needs_lines,
+                                                  .mangled = settings->no_demangle};
+    session->request = session->columns->request;
+    session->request.stacks = has_stacks(stream->header);
+    session->request.max_stack = settings->max_stack;
+    session->shown = &session->profiles[0];
+    session->growing = &session->profiles[1];
+    profile_builder_init(&session->builder, session->growing, stream, &session->request);
+    unsigned takes =
+        session->builder.sink.takes & ~(settings->hides_unsampled ? TAKES_STAND_INS : 0);
+    session->sink = (struct sink){begin, add_samples, attend, .takes = takes};
+
+    struct error *error = stream_run(stream, &settings->filter, &session->sink);
+    if (!error && !interrupted() && session->sink.wish != SINK_LEAVES)
         show_the_end(session);
-    session->renews &= !error && !interrupted();
-    // Only the browser can outlive the names.
-    while (session->renews && session->ui.views.count > 1)
-        ui_pop(&session->ui);
-    if (!session->renews)
-        ui_close(&session->ui);
+    ui_close(&session->ui);
     annotator_deinit(&session->annotator);
     histogram_deinit(&session->histogram);
-    session->histogram = (struct histogram){0};
-    profile_deinit(&session->shown);
-    session->shown = (struct profile){0};
-    live_deinit(&session->live);
-    recorder_deinit(take(session->recorder));
-    malloc_trim(0);
-    return error;
-}
-
-struct error *session_close(struct session *session)
-{
+    profile_builder_deinit(&session->builder);
+    profile_deinit(session->shown);
+    profile_deinit(session->growing);
     buffer_free(&session->status);
-    return output_close(&session->out);
+    return error_first(error, output_close(&session->out));
 }

@@ -1,9 +1,9 @@
-// What top does with the samples that the recorder hands it.
+// The sink of top: it shows a picture of the profile every so often.
 #pragma once
 
 #include "commands/cli/screen_options.h"
-#include "profile/live.h"
-#include "record/recorder.h"
+#include "profile/builder.h"
+#include "record/session.h"
 #include "views/text/report.h"
 #include "views/tui/browser.h"
 
@@ -21,13 +21,13 @@ struct top_settings {
     enum choice screen;
 };
 
-// Zero-initialise all but the first three.
+// Zero-initialise all but the first four.
 struct session {
     struct top_settings *settings;
     const struct columns *columns;
+    struct live_session *live;
     struct notes *notes;
 
-    // What outlives a recorder.
     struct ui ui;
     struct browser_source source;
     struct output out; // if the UI is not open
@@ -35,22 +35,16 @@ struct session {
     u64 pictures;
     bool frozen;
 
-    // Set by session_run() if it should be called again, with a fresh request.
-    bool renews;
-
-    struct watcher watcher;
-    struct recorder *recorder;
+    struct sink sink;
     struct profile_request request;
-    struct live_profile live;
-    struct profile shown;
+    struct profile_builder builder;
+    struct profile profiles[2]; // the one that is shown, and the one that is being built
+    struct profile *shown, *growing;
     struct histogram histogram;
     struct annotator annotator;
-    size_t first_images;
     u64 shown_at, due;
     u64 new_samples, new_in_kernel; // since then
 };
 
-// Samples until the user, a signal or the target's end stops it. Names of processes that are long
-// gone pile up in a recorder, so after very many this ends too, and asks to be renewed.
-MUST_CHECK struct error *session_run(struct session *session, struct record_request *request);
-MUST_CHECK struct error *session_close(struct session *session);
+// Shows the live session until the user, a signal or the target's end stops it.
+MUST_CHECK struct error *session_run(struct session *session);

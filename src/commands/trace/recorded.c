@@ -29,7 +29,7 @@ static enum event_role role_in_file(const struct trace_settings *settings,
                                     const struct recorded_event *event)
 {
     const struct trace_selection *selection = &settings->selection;
-    const struct tracepoint *format = recording_tracepoint(recording, event);
+    const struct tracepoint *format = stream_tracepoint(&recording->stream, event);
     const char *name = format ? format->name : event->name ?: "";
     enum event_role role = fault_role(&event->attr);
     if (streq(name, ENTRY_EVENT) || streq(name, EXIT_EVENT))
@@ -58,7 +58,7 @@ static bool has_role(const struct trace_settings *settings, const struct recordi
 static bool has_event(const struct recording *recording, const char *pattern)
 {
     vec_each (event, &recording->stream.header->events) {
-        const struct tracepoint *format = recording_tracepoint(recording, *event);
+        const struct tracepoint *format = stream_tracepoint(&recording->stream, *event);
         if (fnmatch(pattern, format ? format->name : (*event)->name ?: "", 0) == 0)
             return true;
     }
@@ -89,29 +89,10 @@ static struct error *check_contents(const struct trace_settings *settings,
                    : NULL;
 }
 
-static struct error *follow_recording(struct trace_session *session, struct recording *recording)
+static enum event_role role_as_recorded(const struct trace_session *session,
+                                        const struct recorded_event *event)
 {
-    const struct filter *filter = &session->settings->input.filter;
-    autovec u32_vec roles = {0};
-    for (struct moment moment;
-         !session->out.failure && !follower_has_had_enough(&session->follower);) {
-        TRY(recording_next(recording, &moment));
-        u32 type = moment.record.type, role = ROLE_HIDDEN;
-        if (!type)
-            break;
-        if (type == PERF_RECORD_SAMPLE && filter_covers(filter, &moment.sample) &&
-            filter_selects(filter, &recording->stream.frames, &moment)) {
-            const struct recorded_event *event = moment.sample.event;
-            vec_extend(&roles, event->index + 1, ROLE_UNDECIDED);
-            u32 *known = &roles.items[event->index];
-            role = *known = *known ?: role_in_file(session->settings, recording, event);
-        }
-        follower_see(&session->follower, &moment, role);
-        if (type == RECORD_FINISHED_ROUND && !recording->reader.input.mapping)
-            output_flush(&session->out); // the recorder at the other end may be live
-        output_drain(&session->out);
-    }
-    return NULL;
+    return role_in_file(session->settings, session->context, event);
 }
 
 struct error *trace_recorded(struct invocation *call, struct trace_settings *settings)
@@ -131,10 +112,10 @@ struct error *trace_recorded(struct invocation *call, struct trace_settings *set
         note_warning(call->notes, "the system calls of %s are known only by number", machine);
     TRY(syscall_choose(&choice, machine, &settings->selection.calls));
 
-    scoped(trace_session_deinit) struct trace_session session = {0};
-    TRY(trace_session_open(&session, settings, &choice, &recording.stream, &recording.tracepoints,
-                           call->notes));
-    TRY(follow_recording(&session, &recording));
+    scoped(trace_session_deinit) struct trace_session session = {.role_of = role_as_recorded,
+                                                                 .context = &recording};
+    TRY(trace_session_open(&session, settings, &choice, &recording.stream, call->notes));
+    TRY(stream_run(&recording.stream, &settings->input.filter, &session.sink));
     TRY(described ? NULL : check_contents(settings, &recording));
     if (settings->request.sampling.call_graph &&
         !(header_sample_types(recording.stream.header) & PERF_SAMPLE_CALLCHAIN))

@@ -1,13 +1,134 @@
 #include "commands/trace/session.h"
 
+#include "base/clock.h"
+#include "host/interrupt.h"
+#include "host/tasks.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+// On a terminal, a call that has lasted this long is shown without waiting for its return.
+#define PATIENCE (20 * MILLISECOND)
+#define BATCH (128 * KIB)
+#define FAREWELL_MILLISECONDS 500
+
+// ---- Output
+
+// False if we have been told to stop, and the reader does not read.
+static bool wait_for_room(int fd)
+{
+    struct pollfd waits[] = {{fd, POLLOUT}, {interrupt_fd(), POLLIN}};
+    while (!waits[0].revents && !interrupted())
+        poll(waits, ARRAY_SIZE(waits), -1);
+    return waits[0].revents || poll(waits, 1, FAREWELL_MILLISECONDS) > 0;
+}
+
+// A pipe gets whole lines in pieces that it takes at once, so that no write can block, and the
+// command's own output never lands inside a line.
+void trace_session_flush(struct trace_session *session)
+{
+    struct output *out = &session->out;
+    for (size_t done = 0, size; session->to_pipe && done < out->text.size && !out->failure;
+         done += size) {
+        const char *start = out->text.data + done;
+        size = MIN(out->text.size - done, PIPE_BUF);
+        const char *last = memrchr(start, '\n', size);
+        size = last ? (size_t)(last + 1 - start) : size;
+        out->failure = wait_for_room(out->fd) ? write_all(out->fd, start, size) : EPIPE;
+    }
+    out->text.size = session->to_pipe ? 0 : out->text.size;
+    output_flush(out);
+}
+
+// ---- Names that no record brings
+
+static void name_from_proc(struct tasks *tasks, struct thread *thread)
+{
+    autofree char *name = task_name(thread->tid);
+    if (name) {
+        thread->comm = intern_text(&tasks->comms, name);
+        thread->named = true;
+    }
+}
+
+// The recorder describes processes once their events are on, and by then a short one has gone.
+void name_running_processes(struct tasks *tasks)
+{
+    autovec int_vec pids = {0};
+    processes_running(&pids);
+    vec_each (pid, &pids)
+        name_from_proc(tasks, tasks_thread(tasks, *pid, *pid));
+}
+
+// Such as a thread that began on a CPU that is not watched, or whose records were lost.
+static void name_stranger(struct trace_session *session, struct thread *thread)
+{
+    if (likely(thread->named) || thread->tid <= 0 || thread->tid == session->last_sought)
+        return;
+    session->last_sought = thread->tid;
+    name_from_proc(&session->follower.stream->tasks, thread);
+}
+
+// ---- The sink
+
+static enum event_role role_in_trace(struct trace_session *session, const struct moment *moment)
+{
+    if (moment->kind != MOMENT_SELECTED)
+        return ROLE_HIDDEN;
+    const struct recorded_event *event = moment->sample.event;
+    vec_extend(&session->roles, event->index + 1, ROLE_UNDECIDED);
+    u32 *known = &session->roles.items[event->index];
+    return *known = *known ?: session->role_of(session, event);
+}
+
+static void check_output(struct trace_session *session)
+{
+    if (follower_has_had_enough(&session->follower))
+        session->sink.wish = SINK_LEAVES;
+    else if (session->out.failure)
+        session->sink.wish = SINK_SITS_OUT;
+}
+
+static struct error *follow(struct sink *sink, const struct moment *moments, size_t count)
+{
+    struct trace_session *session = container_of(sink, struct trace_session, sink);
+    for (const struct moment *moment = moments; moment < moments + count && !sink->wish; moment++) {
+        if (session->is_live && moment->kind != MOMENT_OTHER)
+            name_stranger(session, moment->thread);
+        follower_see(&session->follower, moment, role_in_trace(session, moment));
+        if (session->out.text.size >= BATCH)
+            trace_session_flush(session);
+        check_output(session);
+    }
+    return NULL;
+}
+
+// The file of a live trace takes its name once the command has started, so that it can be followed
+// as it grows.
+static struct error *catch_up(struct sink *sink, const struct tick *tick)
+{
+    struct trace_session *session = container_of(sink, struct trace_session, sink);
+    if (sink->wish)
+        return NULL;
+    TRY(session->is_live ? new_file_publish(&session->out.file, session->view.notes) : NULL);
+    if (session->to_terminal && tick->settled > PATIENCE)
+        follower_catch_up(&session->follower, tick->settled - PATIENCE);
+    trace_session_flush(session);
+    check_output(session);
+    return NULL;
+}
 
 struct error *trace_session_open(struct trace_session *session,
                                  const struct trace_settings *settings,
                                  const struct syscall_choice *choice, struct stream *stream,
-                                 const struct tracepoints *formats, struct notes *notes)
+                                 struct notes *notes)
 {
+    session->sink = (struct sink){.records = follow, .tick = catch_up, .takes = TAKES_EVERY_RECORD};
     session->settings = settings;
+    session->is_live = stream->images.live;
     session->view = (struct trace_view){
         .view = settings->style.json ? trace_as_json : trace_as_lines,
         .out = &session->out,
@@ -16,16 +137,20 @@ struct error *trace_session_open(struct trace_session *session,
         .notes = notes,
         .pen.out = &session->out.text,
     };
-    session->follower = (struct follower){&settings->following, choice, stream, formats,
+    session->follower = (struct follower){&settings->following, choice, stream,
                                           settings->summary_only ? NULL : &session->view.view};
     const char *path = trace_session_path(settings);
     if (!path && settings->input.path && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO))
         output_open_paged(&session->out);
     else
         output_open_fd(&session->out, STDERR_FILENO);
-    return path
-               ? output_open_as(&session->out, path, settings->input.path ? FILE_PRIVATE : FILE_LOG)
-               : NULL;
+    TRY(path ? output_open_as(&session->out, path, settings->input.path ? FILE_PRIVATE : FILE_LOG)
+             : NULL);
+    struct stat status;
+    session->to_terminal = isatty(session->out.fd);
+    session->to_pipe =
+        session->is_live && fstat(session->out.fd, &status) == 0 && S_ISFIFO(status.st_mode);
+    return NULL;
 }
 
 u64 trace_session_conclude(struct trace_session *session)
@@ -50,6 +175,7 @@ u64 trace_session_conclude(struct trace_session *session)
 
 void trace_session_deinit(struct trace_session *session)
 {
+    vec_free(&session->roles);
     follower_deinit(&session->follower);
     buffer_free(&session->view.pen.scratch);
     output_abandon(&session->out);

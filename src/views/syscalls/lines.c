@@ -206,8 +206,7 @@ static void put_event(const struct trace_view *view, const struct moment *moment
     put_char(text, '(');
     if (format) {
         size_t start = text->size;
-        put_tracepoint(text, format, sample->raw,
-                       &(struct kernel_namer){stream_name_kernel_address, view->follower->stream});
+        put_tracepoint(text, format, sample->raw, &view->follower->stream->kernel_namer);
         make_printable(text, start);
     } else {
         put_text(text, "ip: ");

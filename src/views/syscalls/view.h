@@ -38,7 +38,7 @@ static inline const struct tracepoint *trace_view_format(const struct trace_view
                                                          const struct recorded_event *event)
 {
     return event->attr.type == PERF_TYPE_TRACEPOINT
-               ? tracepoints_find(view->follower->tracepoints, event->attr.config)
+               ? tracepoints_find(&view->follower->stream->tracepoints, event->attr.config)
                : NULL;
 }
 

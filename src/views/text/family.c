@@ -32,26 +32,39 @@ static u32 meet(struct family *family, const struct thread *thread)
     return id;
 }
 
-struct error *family_read(struct family *family, struct recording *recording)
+struct family_sink {
+    struct sink sink;
+    struct family *family;
+    const struct stream *stream;
+};
+
+static struct error *meet_each(struct sink *sink, const struct moment *moments, size_t count)
 {
-    const struct header *header = &recording->reader.header;
-    const struct tasks *tasks = &recording->stream.tasks;
-    vec_push(&family->members, (struct relative){.tid = -1});
-    for (struct moment now;;) {
-        TRY(recording_next(recording, &now));
+    struct family_sink *reader = container_of(sink, struct family_sink, sink);
+    struct family *family = reader->family;
+    const struct header *header = reader->stream->header;
+    const struct tasks *tasks = &reader->stream->tasks;
+    for (const struct moment *now = moments; now < moments + count; now++) {
         struct task_record task;
         struct comm_record comm;
-        if (!now.record.type)
-            return NULL;
-        if (now.record.type == PERF_RECORD_SAMPLE)
-            meet(family, now.thread);
-        else if (now.record.type == PERF_RECORD_COMM && decode_comm(header, &now.record, &comm))
+        if (now->record.type == PERF_RECORD_SAMPLE)
+            meet(family, now->thread);
+        else if (now->record.type == PERF_RECORD_COMM && decode_comm(header, &now->record, &comm))
             meet(family, tasks_find(tasks, comm.tid));
-        else if (now.record.type == PERF_RECORD_FORK && decode_task(header, &now.record, &task) &&
+        else if (now->record.type == PERF_RECORD_FORK && decode_task(header, &now->record, &task) &&
                  tasks_find(tasks, task.tid))
             add_member(family, tasks_find(tasks, task.tid),
                        meet(family, tasks_find(tasks, task.parent_tid)));
     }
+    return NULL;
+}
+
+struct error *family_read(struct family *family, struct stream *stream)
+{
+    vec_push(&family->members, (struct relative){.tid = -1});
+    struct family_sink reader = {
+        {.records = meet_each, .takes = TAKES_OTHER_RECORDS}, family, stream};
+    return stream_run(stream, NULL, &reader.sink);
 }
 
 void family_deinit(struct family *family)

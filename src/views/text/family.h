@@ -1,7 +1,7 @@
 // Every thread of a recording under the one that started it: report --tasks.
 #pragma once
 
-#include "stream/recording.h"
+#include "stream/sink.h"
 #include "views/output.h"
 
 struct relative {
@@ -17,7 +17,7 @@ struct family {
     struct map by_tid;            // the latest to have that id
 };
 
-MUST_CHECK struct error *family_read(struct family *family, struct recording *recording);
+MUST_CHECK struct error *family_read(struct family *family, struct stream *stream);
 void family_deinit(struct family *family);
 
 void print_family(struct output *out, const struct family *family);

@@ -24,7 +24,7 @@ void script_deinit(struct script *script)
 
 static void learn_events(struct script *script)
 {
-    const struct header *header = script->recording->stream.header;
+    const struct header *header = script->stream->header;
     size_t width = 0;
     vec_each (event, &header->events)
         width = MAX(width, printable_width((*event)->name));
@@ -69,7 +69,7 @@ static void put_fraction(struct script *script, u64 time)
 static void put_time_of_day(struct script *script, u64 time)
 {
     u64 offset;
-    feature_wall_clock_offset(script->recording->stream.header, &offset);
+    feature_wall_clock_offset(script->stream->header, &offset);
     time_t seconds = (time_t)((time + offset) / SECOND);
     struct tm local;
     char date[64] = "";
@@ -152,8 +152,7 @@ static void put_data_address(struct script *script, const struct moment *moment,
                                              attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
                                              attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
     if (is_fault && fields & (FIELD_SYM | FIELD_DSO))
-        script_put_place(script,
-                         stream_locate_any(&script->recording->stream, moment->thread, address),
+        script_put_place(script, stream_locate_any(script->stream, moment->thread, address),
                          fields & ~FIELD_SRCLINE);
 }
 
@@ -180,7 +179,7 @@ static void put_memory_fields(struct script *script, const struct moment *moment
 
 static void put_registers(struct script *script, struct registers registers)
 {
-    const struct arch *arch = script->recording->stream.archs[0];
+    const struct arch *arch = script->stream->archs[0];
     const char *const *name = arch ? arch->perf_register_names : NULL;
     if (registers.abi)
         put_format(&script->out->text, " ABI:%" PRIu64 " ", registers.abi);
@@ -254,11 +253,11 @@ static void put_last_fields(struct script *script, const struct moment *moment, 
 
 static void put_trace(struct script *script, const struct sample *sample)
 {
-    const struct tracepoint *tracepoint = recording_tracepoint(script->recording, sample->event);
+    const struct tracepoint *tracepoint = stream_tracepoint(script->stream, sample->event);
     if (!tracepoint)
         return;
     size_t start = script->out->text.size;
-    put_tracepoint(&script->out->text, tracepoint, sample->raw, &script->recording->kernel_namer);
+    put_tracepoint(&script->out->text, tracepoint, sample->raw, &script->stream->kernel_namer);
     make_printable(&script->out->text, start);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stream/filter.h"
-#include "stream/recording.h"
+#include "stream/sink.h"
 #include "views/output.h"
 #include "views/text/script_fields.h"
 
@@ -41,7 +41,7 @@ struct held_stack {
 // Zero-initialise all but the first three.
 struct script {
     struct output *out;
-    struct recording *recording;
+    struct stream *stream;
     const struct script_style *style;
 
     struct trace trace;

@@ -1,14 +1,16 @@
 // Prints the samples of a large trace on several threads.
 //
-// A line that names no code depends only on its own sample. So each thread in turn reads a batch,
-// then formats it while the others read, then waits for its turn to write.
+// A line that names no code depends only on its own sample. So the sink deals batches to several
+// formatters in turn, and each waits for its turn to write.
 #include "base/parallel.h"
 #include "views/relay.h"
 #include "views/text/script.h"
 
+#include <semaphore.h>
+
 enum {
-    BATCH_SAMPLES = 4096,
-    THREADS_MOST = 4
+    BATCH_SAMPLES = 2048,
+    FORMATTERS = 4
 };
 
 struct item {
@@ -16,15 +18,21 @@ struct item {
     struct thread thread; // as it was then
 };
 
-struct crew {
+struct formatter {
+    struct bulk *bulk;
+    struct item *items;
+    size_t count;
+    u64 turn;
+    sem_t filled, emptied;
+    pthread_t thread;
+    bool has_thread, is_busy, has_failed;
+};
+
+struct bulk {
+    struct sink sink;
     struct script *script;
-    const struct filter *filter;
-
-    pthread_mutex_t reading;
-    bool ended;
-    struct error *error;
-    u64 batches_read;
-
+    struct formatter formatters[FORMATTERS];
+    u64 batches;
     struct relay relay;
 };
 
@@ -45,7 +53,7 @@ bool script_suits_bulk(const struct script *script)
                          FIELD_PERIOD | FIELD_EVENT | FIELD_TRACE | FIELD_WEIGHT,
     };
     const struct script_style *style = script->style;
-    const struct header *header = script->recording->stream.header;
+    const struct header *header = script->stream->header;
     if (header->piped || style->relative_time || style->delta_time || script_shows_records(style))
         return false;
     vec_each (each, &header->events) {
@@ -54,68 +62,99 @@ bool script_suits_bulk(const struct script *script)
             field_choice_for(&style->fields, event, event_has_stacks(event) && !style->hide_stacks);
         if (event->attr.sample_type & PERF_SAMPLE_READ ||
             (!event_is_dummy(event) && fields & ~SELF_CONTAINED) ||
-            names_kernel_code(recording_tracepoint(script->recording, event)))
+            names_kernel_code(stream_tracepoint(script->stream, event)))
             return false;
     }
     return true;
 }
 
-// Returns how many it read, after letting go of the `spent` ones of the batch before.
-static size_t read_batch(struct crew *crew, struct item *batch, size_t spent)
+static void *format_batches(void *argument)
 {
-    struct recording *recording = crew->script->recording;
-    for (size_t i = 0; i < spent; i++)
-        block_release(batch[i].moment.record.block);
-    size_t count = 0;
-    while (!crew->ended && count < BATCH_SAMPLES) {
-        struct moment *moment = &batch[count].moment;
-        crew->error = recording_next_sample(recording, moment);
-        if ((crew->ended = crew->error || !moment->record.type))
-            break;
-        if (event_is_dummy(moment->sample.event))
-            continue; // only a damaged file has samples of it
-        if (!filter_clip(crew->filter, &moment->sample) ||
-            !filter_selects(crew->filter, &recording->stream.frames, moment))
-            continue;
-        block_hold(moment->record.block);
-        batch[count].thread = *moment->thread;
-        moment->thread = &batch[count++].thread;
-    }
-    return count;
-}
-
-static void work(void *context, size_t index)
-{
-    struct crew *crew = context;
+    struct formatter *formatter = argument;
+    const struct script *model = formatter->bulk->script;
     struct output out = {0};
-    scoped(script_deinit) struct script script = {&out, crew->script->recording,
-                                                  crew->script->style};
-    autofree struct item *batch = xcalloc(BATCH_SAMPLES, sizeof *batch);
-    for (size_t count = 0;;) {
-        pthread_mutex_lock(&crew->reading);
-        crew->ended |= out.failure;
-        count = read_batch(crew, batch, count);
-        u64 turn = crew->batches_read;
-        crew->batches_read += count > 0;
-        pthread_mutex_unlock(&crew->reading);
-        if (count == 0)
+    scoped(script_deinit) struct script script = {&out, model->stream, model->style};
+    for (;;) {
+        sem_wait(&formatter->filled);
+        if (!formatter->count)
             break;
-        relay_begin(&crew->relay, &out, turn);
-        for (size_t i = 0; i < count; i++)
-            script_print_sample(&script, &batch[i].moment);
+        relay_begin(&formatter->bulk->relay, &out, formatter->turn);
+        for (size_t i = 0; i < formatter->count; i++)
+            script_print_sample(&script, &formatter->items[i].moment);
         relay_end(&out);
+        formatter->has_failed = out.failure;
+        sem_post(&formatter->emptied);
     }
     buffer_free(&out.text);
+    return NULL;
+}
+
+// Waits until a formatter has written its batch, and lets go of that.
+static void reclaim(struct formatter *formatter)
+{
+    if (!formatter->is_busy)
+        return;
+    sem_wait(&formatter->emptied);
+    for (size_t i = 0; i < formatter->count; i++)
+        block_release(formatter->items[i].moment.record.block);
+    formatter->count = 0;
+    formatter->is_busy = false;
+}
+
+static struct error *send(struct bulk *bulk, struct formatter *formatter)
+{
+    int failure =
+        formatter->has_thread ? 0 : thread_start(&formatter->thread, format_batches, formatter);
+    if (failure)
+        return error_errno(failure, "cannot start a thread");
+    formatter->has_thread = formatter->is_busy = true;
+    formatter->turn = bulk->batches++;
+    sem_post(&formatter->filled);
+    return NULL;
+}
+
+static struct formatter *next_formatter(struct bulk *bulk)
+{
+    struct formatter *formatter = &bulk->formatters[bulk->batches % FORMATTERS];
+    reclaim(formatter);
+    if (formatter->has_failed)
+        bulk->sink.wish = SINK_LEAVES;
+    return formatter;
+}
+
+static struct error *gather(struct sink *sink, const struct moment *moments, size_t count)
+{
+    struct bulk *bulk = container_of(sink, struct bulk, sink);
+    for (const struct moment *moment = moments; moment < moments + count; moment++) {
+        if (event_is_dummy(moment->sample.event))
+            continue; // only a damaged file has samples of it
+        struct formatter *formatter = next_formatter(bulk);
+        struct item *item = &formatter->items[formatter->count++];
+        *item = (struct item){*moment, *moment->thread};
+        item->moment.thread = &item->thread;
+        block_hold(moment->record.block);
+        TRY(formatter->count == BATCH_SAMPLES ? send(bulk, formatter) : NULL);
+    }
+    return NULL;
 }
 
 struct error *script_print_in_bulk(struct script *script, const struct filter *filter)
 {
-    struct crew crew = {
-        .script = script,
-        .filter = filter,
-        .reading = PTHREAD_MUTEX_INITIALIZER,
-        .relay = RELAY_TO(script->out),
-    };
-    parallel_for(THREADS_MOST, work, &crew);
-    return crew.error;
+    struct bulk bulk = {.sink.records = gather, .script = script, .relay = RELAY_TO(script->out)};
+    for (struct formatter *each = bulk.formatters; each < bulk.formatters + FORMATTERS; each++) {
+        *each = (struct formatter){&bulk, xmalloc(BATCH_SAMPLES * sizeof *each->items)};
+        sem_init(&each->filled, 0, 0);
+        sem_init(&each->emptied, 0, 0);
+    }
+    struct error *error = stream_run(script->stream, filter, &bulk.sink);
+    struct formatter *last = next_formatter(&bulk);
+    error = error_first(error, last->count ? send(&bulk, last) : NULL);
+    for (struct formatter *each = bulk.formatters; each < bulk.formatters + FORMATTERS; each++) {
+        reclaim(each);
+        sem_post(&each->filled); // with no samples, which ends it
+        if (each->has_thread)
+            pthread_join(each->thread, NULL);
+        free(each->items);
+    }
+    return error;
 }

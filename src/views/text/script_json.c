@@ -37,7 +37,7 @@ static void write_numbers(struct json *json, const struct sample *sample)
 void script_print_json(struct script *script, const struct moment *moment)
 {
     const struct sample *sample = &moment->sample;
-    struct frames *frames = &script->recording->stream.frames;
+    struct frames *frames = &script->stream->frames;
     struct json json = {.out = &script->out->text};
     json_open(&json, NULL, '{');
     json_string(&json, "event", sample->event->name);
@@ -48,7 +48,7 @@ void script_print_json(struct script *script, const struct moment *moment)
     const struct frame *frame = &frames->list.items[moment->frame];
     const struct site *sites = frame_sites(frames, frame);
     write_site(&json, frames, sample->ip, frame, sites + frame->site_count - 1, sites);
-    const struct tracepoint *tracepoint = recording_tracepoint(script->recording, sample->event);
+    const struct tracepoint *tracepoint = stream_tracepoint(script->stream, sample->event);
     if (tracepoint)
         write_trace_fields(&json, tracepoint, sample->raw);
     if (event_has_stacks(sample->event) && !script->style->hide_stacks) {

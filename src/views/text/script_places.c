@@ -38,7 +38,7 @@ static void put_image(struct buffer *text, const struct frame *frame, u32 fields
 static void describe_site(struct script *script, struct buffer *text, const struct frame *frame,
                           const struct site *site, const struct site *line, u32 fields)
 {
-    struct frames *frames = &script->recording->stream.frames;
+    struct frames *frames = &script->stream->frames;
     bool inlined = site->function != NO_ID && frames->functions.items[site->function].inlined;
     if (fields & FIELD_SYM) {
         put_char(text, ' ');
@@ -66,7 +66,7 @@ static void describe_site(struct script *script, struct buffer *text, const stru
 static inline void put_site(struct script *script, const struct frame *frame, u32 index, bool whole,
                             u32 fields)
 {
-    const struct site *sites = frame_sites(&script->recording->stream.frames, frame);
+    const struct site *sites = frame_sites(&script->stream->frames, frame);
     u32 id = map_intern(&script->slice_index,
                         pair_key(frame->first_site + index, (fields & PLACE_FIELDS) | whole),
                         script->slices.count);
@@ -83,8 +83,8 @@ static inline void put_site(struct script *script, const struct frame *frame, u3
 
 static const struct frame *resolved(struct script *script, u32 frame)
 {
-    frames_resolve(&script->recording->stream.frames);
-    return &script->recording->stream.frames.list.items[frame];
+    frames_resolve(&script->stream->frames);
+    return &script->stream->frames.list.items[frame];
 }
 
 void script_put_place(struct script *script, u32 id, u32 fields)
@@ -96,7 +96,7 @@ void script_put_place(struct script *script, u32 id, u32 fields)
 void script_put_branch_end(struct script *script, const struct moment *moment, u64 address,
                            u32 fields)
 {
-    struct stream *stream = &script->recording->stream;
+    struct stream *stream = script->stream;
     struct buffer *text = &script->out->text;
     const struct frame *frame =
         resolved(script, stream_locate_any(stream, moment->thread, address));
@@ -116,7 +116,7 @@ void script_put_branch_end(struct script *script, const struct moment *moment, u
 const step_vec *script_steps(struct script *script, const struct moment *moment)
 {
     step_vec *steps = &script->trace.steps;
-    stream_trace(&script->recording->stream, moment, &script->trace);
+    stream_trace(script->stream, moment, &script->trace);
     if (script->style->max_stack)
         steps->count = MIN(steps->count, script->style->max_stack);
     return steps;
@@ -125,7 +125,7 @@ const step_vec *script_steps(struct script *script, const struct moment *moment)
 static void put_steps(struct script *script, const struct step *steps, size_t depth, u32 fields)
 {
     struct buffer *text = &script->out->text;
-    struct frames *frames = &script->recording->stream.frames;
+    struct frames *frames = &script->stream->frames;
     frames_resolve(frames);
     for (const struct step *step = steps; step < steps + depth; step++) {
         const struct frame *frame = &frames->list.items[step->frame];
@@ -143,7 +143,7 @@ void script_put_stack(struct script *script, const struct moment *moment, u32 fi
 {
     const step_vec *steps = script_steps(script, moment);
     put_char(&script->out->text, '\n');
-    if (likely(!kernel_symbols_pending(&script->recording->stream.images))) {
+    if (likely(!kernel_symbols_pending(&script->stream->images))) {
         put_steps(script, steps->items, steps->count, fields);
         return;
     }
@@ -174,7 +174,7 @@ void script_drain(struct script *script, bool wait)
 {
     if (unlikely(script->held.count)) {
         if (!wait && script->held_steps.count < HELD_STEPS_MOST &&
-            kernel_symbols_pending(&script->recording->stream.images))
+            kernel_symbols_pending(&script->stream->images))
             return;
         release_stacks(script);
     }

@@ -90,6 +90,6 @@ void script_print_record(struct script *script, const struct moment *moment)
         return;
     script_start_line(script, moment);
     put_format(text, "PERF_RECORD_%s", record_type_name(type));
-    views[type].put(text, script->recording->stream.header, &moment->record);
+    views[type].put(text, script->stream->header, &moment->record);
     put_char(text, '\n');
 }

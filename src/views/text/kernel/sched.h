@@ -3,6 +3,7 @@
 
 #include "analysis/sched/history.h"
 #include "analysis/sched/latency.h"
+#include "stream/recording.h"
 #include "views/table.h"
 
 extern const struct table_column latency_columns[];

@@ -169,7 +169,7 @@ struct error *print_sched_map(struct output *out, bool as_json, const struct map
     if (!style->compact)
         add_column(&mapper, recorded_cpu_count(recording) - 1);
     *scheduler = (struct scheduler){&observer, &mapper};
-    struct error *error = scheduler_read(scheduler, recording, &out->failure);
+    struct error *error = scheduler_read(scheduler, &recording->stream, &out->failure);
     scheduler->context = NULL;
     vec_free(&mapper.by_task);
     vec_free(&mapper.by_cpu);

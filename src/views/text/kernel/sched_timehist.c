@@ -423,7 +423,7 @@ struct error *print_timehist(struct output *out, bool as_json, const struct time
         if (!as_json)
             print_heading(&printer);
     }
-    struct error *error = history_read(history, recording, &out->failure);
+    struct error *error = history_read(history, &recording->stream, &out->failure);
     if (!error && history->scheduler.switches && (style->summary_only || style->with_summary))
         print_summary(&printer, recording);
     history->context = NULL;

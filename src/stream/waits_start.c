@@ -1,9 +1,10 @@
 // Getting ready to account for waiting: the events, and the threads that are already there.
-#include "record/waits.h"
+#include "stream/waits.h"
 
 #include "capture/sleepers.h"
 #include "host/permissions.h"
 #include "host/tasks.h"
+#include "stream/rewrite.h"
 
 #define PLACEHOLDER "dummy:u"
 
@@ -73,8 +74,7 @@ struct error *waits_choose_events(struct waits *waits, struct wait_request reque
 }
 
 // Other records end with fields that their event chooses, so those stay as they were opened.
-static void describe_state(struct recorded_event *event, enum thread_state state, const char *name,
-                           u64 stack_fields)
+static void describe_state(struct recorded_event *event, enum thread_state state, const char *name)
 {
     struct perf_event_attr *attr = &event->attr;
     attr->type = PERF_TYPE_SOFTWARE;
@@ -82,25 +82,23 @@ static void describe_state(struct recorded_event *event, enum thread_state state
     attr->config1 = STATE_MARK + state;
     attr->sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                         PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |
-                        PERF_SAMPLE_CALLCHAIN | stack_fields;
+                        PERF_SAMPLE_CALLCHAIN;
+    attr->sample_stack_user = attr->exclude_callchain_user = 0;
     attr->sample_regs_user = 0;
     free(event->name);
     event->name = xstrdup(name);
 }
 
-void waits_connect(struct waits *waits, struct spool *spool, struct copier *copier,
+void waits_connect(struct waits *waits, struct stream *stream, const struct header *opened,
                    const struct counters *counters)
 {
-    struct stream *stream = waits->stream = spool->stream;
-    waits->spool = spool;
-    waits->copier = copier;
+    waits->stream = stream;
+    stream->waits = waits;
+    stream->raw_header = opened;
     waits->counting = !counters->options.held;
     waits->follows_forks = !counters->options.no_inherit || counters->target->kind == TARGET_CPUS;
-    for (enum thread_state state = STATE_RUNNING; state < STATE_COUNT; state++)
-        waits->unknown[state] = stream_label(stream, state_without_stack(state));
-    stream->uncounted_from = waits->events[STATE_SLEEPING];
 
-    struct recorded_event **events = spool->header.events.items;
+    struct recorded_event **events = stream->header->events.items;
     struct recorded_event *stops = events[waits->events[STATE_SLEEPING]];
     struct recorded_event *wakeups = events[waits->events[STATE_RUNNABLE]];
     if (waits->sleepers.object)
@@ -108,12 +106,14 @@ void waits_connect(struct waits *waits, struct spool *spool, struct copier *copi
                       counters->options.notes);
     stream->quality.facts.wait_flaws = (event_has_stacks(stops) ? 0 : WAITS_LACK_STACKS) |
                                        (waits->sleepers.object ? 0 : WAITS_LACK_WAKEUPS);
-    u64 unwound = stops->attr.sample_type & PERF_SAMPLE_STACK_USER;
-    describe_state(stops, STATE_SLEEPING, SLEEPING_EVENT, unwound);
-    describe_state(wakeups, STATE_RUNNABLE, RUNNABLE_EVENT, unwound);
+    vec_extend(&stream->unwound, stream->header->events.count, 0);
+    stream->unwound.items[stops->index] = stream->unwound.items[wakeups->index] =
+        is_unwound(&stops->attr);
+    describe_state(stops, STATE_SLEEPING, SLEEPING_EVENT);
+    describe_state(wakeups, STATE_RUNNABLE, RUNNABLE_EVENT);
     if (waits->request.wall)
         events[0]->attr.config1 = STATE_MARK + STATE_RUNNING;
-    vec_each (event, &spool->header.events)
+    vec_each (event, &stream->header->events)
         (*event)->attr.context_switch &= waits->keeps_switches;
 }
 
@@ -162,7 +162,7 @@ static void place_sleeper(struct waits *waits, struct waiter *waiter, const stru
     put_u64(&chain, PERF_CONTEXT_KERNEL);
     put_bytes(&chain, sleeper->kernel, MIN(sleeper->kernel_size, sizeof sleeper->kernel));
     struct recorded_event stops =
-        *waits->stream->header->events.items[waits->events[STATE_SLEEPING]];
+        *waits->stream->raw_header->events.items[waits->events[STATE_SLEEPING]];
     stops.attr.sample_type |= PERF_SAMPLE_STACK_USER; // even where the others use frame pointers
     struct moment moment = {
         .thread = tasks_thread(&waits->stream->tasks, waiter->pid, waiter->tid),

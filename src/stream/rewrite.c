@@ -1,4 +1,4 @@
-#include "record/rewrite.h"
+#include "stream/rewrite.h"
 
 void rewrite_attr(struct perf_event_attr *attr, bool registers)
 {

@@ -1,7 +1,7 @@
 // Accounts for the time that threads do not run: --off-cpu and --wall.
 //
 // Records of context switches say when a thread leaves a CPU and comes back, a sample at each
-// switch says where it stopped, and BPF says when it was woken. None of those is written.
+// switch says where it stopped, and BPF says when it was woken. None of those is passed on.
 // Each wait becomes one sample instead, at its end, whose period is its length.
 //
 //            stop, switch out       wake-up           switch in
@@ -12,10 +12,9 @@
 #pragma once
 
 #include "capture/bpf_object.h"
-#include "capture/copier.h"
 #include "capture/sampling.h"
 #include "perfdata/states.h"
-#include "record/spool.h"
+#include "stream/stream.h"
 
 struct wait_request {
     bool off_cpu, wall;
@@ -39,12 +38,9 @@ struct waits {
 
     // The rest is private.
     struct wait_request request;
-    struct spool *spool;
     struct stream *stream;
-    struct copier *copier;
     struct bpf sleepers;
-    u32 events[STATE_COUNT];  // as written; as opened, the last two give the stops and the wake-ups
-    u32 unknown[STATE_COUNT]; // the frames that stand for no stack
+    u32 events[STATE_COUNT]; // as seen; as opened, the last two give the stops and the wake-ups
     bool keeps_switches, follows_forks;
 
     VEC(struct waiter) waiters;
@@ -60,8 +56,9 @@ MUST_CHECK struct error *waits_choose_events(struct waits *waits, struct wait_re
                                              struct event_list *events,
                                              struct sampling_request *sampling,
                                              struct notes *notes);
-// Turns the spool's events, which are as they were opened, into those that will be written.
-void waits_connect(struct waits *waits, struct spool *spool, struct copier *copier,
+// Joins the stream. Its header and `opened` both describe the events as they were opened; the
+// stream's is changed to those that sinks will see.
+void waits_connect(struct waits *waits, struct stream *stream, const struct header *opened,
                    const struct counters *counters);
 // Takes in the threads that were there when the counters started, at `time`. The stream must know
 // their mappings, and have given nothing later.
@@ -70,8 +67,8 @@ void waits_start(struct waits *waits, const struct counters *counters, u64 time)
 void waits_toggle(struct waits *waits, bool counting, u64 time);
 void waits_deinit(struct waits *waits);
 
-// Sees each record before it is written. True if it has served its purpose and must not be. A
-// sample's period may be corrected.
+// Sees each of the source's records. True if it has served its purpose and must not be passed on. A
+// sample's period may be corrected. Waits that have ended go to the stream's own records.
 bool waits_absorb(struct waits *waits, struct moment *moment);
 // Says that no record older than `time` is to come. Waits that go on are written up to then, once a
 // second or if this `ends` a file.

@@ -1,9 +1,9 @@
 // Follows each thread from state to state. Getting ready for that is in waits_start.c.
-#include "record/waits.h"
+#include "stream/waits.h"
 
 #include "base/clock.h"
 #include "capture/drain.h"
-#include "record/rewrite.h"
+#include "stream/rewrite.h"
 
 // A killed recorder loses this much of a wait that goes on.
 #define SETTLE_EVERY SECOND
@@ -30,11 +30,11 @@ static void put_last_fields(struct buffer *out, u64 type)
 static void write_time(struct waits *waits, const struct waiter *waiter, u64 length,
                        enum thread_state state)
 {
-    const struct recorded_event *event = waits->spool->header.events.items[waits->events[state]];
+    const struct recorded_event *event = waits->stream->header->events.items[waits->events[state]];
     bool has_stack = state != STATE_RUNNING && waiter->chain.size;
-    struct step place = has_stack ? waiter->place : (struct step){.frame = waits->unknown[state]};
+    struct step place = has_stack ? waiter->place : (struct step){0};
     u64 type = event->attr.sample_type;
-    struct buffer *out = spool_place(waits->spool, waits->now);
+    struct buffer *out = &waits->stream->own_records;
     size_t start = record_begin(out, PERF_RECORD_SAMPLE,
                                 place.in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
     put_u64(out, event->ids.items[0]);
@@ -51,10 +51,6 @@ static void write_time(struct waits *waits, const struct waiter *waiter, u64 len
         put_u64(out, 0);
     put_last_fields(out, type);
     record_end(out, start);
-
-    struct sample written = {
-        .event = event, .ip = place.address, .time = waits->now, .period = length};
-    stream_count_sample(waits->stream, &written, place.frame);
 }
 
 // ---- Time
@@ -200,7 +196,7 @@ static void take_stop(struct waits *waits, const struct moment *moment)
     struct waiter *waiter = runner(waits, moment);
     if (!waiter)
         return;
-    stream_trace_live(waits->stream, moment, waits->copier, &waits->trace);
+    stream_trace(waits->stream, moment, &waits->trace);
     waits_note_stop(waits, waiter, moment);
 }
 

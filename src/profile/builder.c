@@ -1,0 +1,276 @@
+#include "profile/builder.h"
+
+#include "profile/tallier.h"
+
+// ---- Samples
+
+static const char *field_text(struct profile_builder *builder, const struct sample *sample,
+                              const char *name)
+{
+    struct stream *stream = builder->stream;
+    const struct tracepoint *tracepoint = stream_tracepoint(stream, sample->event);
+    const struct trace_field *field;
+    builder->text.size = 0;
+    if (tracepoint && streq(name, "trace"))
+        put_tracepoint(&builder->text, tracepoint, sample->raw, &stream->kernel_namer);
+    else if (tracepoint && (field = event_field(stream, sample->event, name)))
+        put_trace_field(&builder->text, tracepoint, field, sample->raw, &stream->kernel_namer);
+    else
+        return NULL;
+    return intern_text(&builder->profile->texts, buffer_string(&builder->text));
+}
+
+static const char **update_last_comm(struct profile_builder *builder, i32 tid, const char *comm)
+{
+    u32 index = map_intern(&builder->thread_by_tid, (u32)tid, builder->last_comms.count);
+    if (index == builder->last_comms.count)
+        vec_push(&builder->last_comms, arena_alloc(&builder->profile->last_comms, sizeof(char *)));
+    *builder->last_comms.items[index] = comm;
+    return builder->last_comms.items[index];
+}
+
+static struct context context_of(struct profile_builder *builder, const struct moment *moment)
+{
+    const struct profile_request *request = builder->request;
+    const struct sample *sample = &moment->sample;
+    struct context context = {
+        .event = sample->event->index,
+        .state = attr_state(&sample->event->attr),
+        .comm = request->parts & CONTEXT_COMM ? moment->thread->comm : NULL,
+        .last_comm = request->parts & CONTEXT_TID
+                         ? update_last_comm(builder, moment->thread->tid, moment->thread->comm)
+                         : NULL,
+        .program = request->parts & CONTEXT_PROGRAM ? moment->thread->process->program : NULL,
+        .pid = request->parts & CONTEXT_PID ? sample->pid : 0,
+        .tid = request->parts & CONTEXT_TID ? sample->tid : 0,
+        .cpu = request->parts & CONTEXT_CPU ? sample->cpu : 0,
+    };
+    for (size_t i = 0; i < CONTEXT_FIELDS_MOST && request->fields[i]; i++)
+        context.fields[i] = field_text(builder, sample, request->fields[i]);
+    if (request->parts & CONTEXT_ACCESS) {
+        struct stream *stream = builder->stream;
+        struct access access = access_of(&builder->namer, stream, moment, request->access_parts);
+        context.access = profile_intern_access(builder->profile, &access);
+    }
+    return context;
+}
+
+// Gives the tallier the sample's stack, and returns its depth.
+static size_t put_stack(struct profile_builder *builder, const struct moment *moment)
+{
+    struct trace *trace = &builder->trace;
+    stream_trace(builder->stream, moment, trace);
+    u64 limit = builder->request->max_stack ?: UINT64_MAX;
+    size_t left = MIN(trace->steps.count, limit), depth = 0;
+    u32 *stack = tallier_stack(builder->tallier, left + 2);
+    if (trace->truncated && left == trace->steps.count)
+        stack[depth++] = builder->profile->truncated;
+    while (left)
+        stack[depth++] = trace->steps.items[--left].frame;
+    u32 mark = builder->profile->marks[attr_state(&moment->sample.event->attr)];
+    if (mark != NO_ID)
+        stack[depth++] = mark;
+    return depth;
+}
+
+static u32 add(struct profile_builder *builder, const struct context *context, u32 frame,
+               size_t depth, struct weight weight)
+{
+    struct profile *profile = builder->profile;
+    if (profile->contexts.entries.count == 0 ||
+        memcmp(context, &builder->context, sizeof *context) != 0) {
+        builder->context = *context;
+        builder->context_id = intern_bytes(&profile->contexts, context, sizeof *context);
+    }
+    return tallier_add(builder->tallier, builder->context_id, frame, depth, weight);
+}
+
+static void add_branches(struct profile_builder *builder, const struct moment *moment,
+                         struct context context)
+{
+    struct stream *stream = builder->stream;
+    struct bytes branches = moment->sample.branches;
+    for (struct branch branch; get_branch(&branches, &branch);) {
+        context.from = stream_locate_any(stream, moment->thread, branch.from);
+        context.to = stream_locate_any(stream, moment->thread, branch.to);
+        context.cycles = branch.cycles;
+        context.prediction = branch.mispredicted ? MISPREDICTED
+                             : branch.predicted  ? PREDICTED
+                                                 : PREDICTION_UNKNOWN;
+        context.in_transaction = branch.in_transaction;
+        context.aborted = branch.aborted;
+        add(builder, &context, context.to, 0, (struct weight){1, 1});
+    }
+}
+
+static struct error *add_sample(struct profile_builder *builder, const struct moment *moment)
+{
+    struct profile *profile = builder->profile;
+    const struct profile_request *request = builder->request;
+    const struct sample *sample = &moment->sample;
+    u64 branches = sample->branches.left / sizeof(struct perf_branch_entry);
+    struct weight weight = request->parts & CONTEXT_BRANCH ? (struct weight){branches, branches}
+                                                           : (struct weight){1, sample->period};
+    if (request->operations && !access_is(sample, request->operations))
+        return NULL;
+    if (request->parts & CONTEXT_ACCESS)
+        weight.period = access_cost(sample);
+    vec_extend(&profile->totals, sample->event->index + 1, 0);
+    struct event_total *total = &profile->totals.items[sample->event->index];
+    weight_add(&total->all, weight);
+    if (moment->kind != MOMENT_SELECTED)
+        return NULL;
+    weight_add(&total->selected, weight);
+
+    struct context context = context_of(builder, moment);
+    if (request->parts & CONTEXT_BRANCH) {
+        add_branches(builder, moment, context);
+        return NULL;
+    }
+    u32 tally = add(builder, &context, moment->frame,
+                    request->stacks ? put_stack(builder, moment) : 0, weight);
+    if (!request->then)
+        return NULL;
+    request->then->tally = tally;
+    return request->then->sink.records(&request->then->sink, moment, 1);
+}
+
+// ---- The sink
+
+static struct profile_builder *builder_of(struct sink *sink)
+{
+    return container_of(sink, struct profile_builder, sink);
+}
+
+static struct error *begin(struct sink *sink, struct stream *stream)
+{
+    struct tally_sink *then = builder_of(sink)->request->then;
+    return then && then->sink.begin ? then->sink.begin(&then->sink, stream) : NULL;
+}
+
+static struct error *add_samples(struct sink *sink, const struct moment *moments, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        TRY(add_sample(builder_of(sink), &moments[i]));
+    return NULL;
+}
+
+static void start_profile(struct profile_builder *builder, struct profile *profile)
+{
+    builder->profile = profile;
+    profile_init(profile, builder->stream);
+    builder->tallier = tallier_create(builder->request->then);
+}
+
+// Gives the profile what has been tallied, and drops all that refers to it.
+static void close_profile(struct profile_builder *builder)
+{
+    if (builder->profile)
+        tallier_finish(take(builder->tallier), take(builder->profile));
+    map_clear(&builder->thread_by_tid);
+    builder->last_comms.count = 0;
+}
+
+static struct error *finish(struct sink *sink)
+{
+    struct profile *profile = builder_of(sink)->profile;
+    close_profile(builder_of(sink));
+    vec_extend(&profile->totals, profile->header->events.count, 0);
+    frames_resolve(profile->frames);
+    return NULL;
+}
+
+void profile_builder_init(struct profile_builder *builder, struct profile *profile,
+                          struct stream *stream, const struct profile_request *request)
+{
+    bool weighs_time = !(request->parts & (CONTEXT_BRANCH | CONTEXT_ACCESS));
+    *builder = (struct profile_builder){
+        .sink = {begin, add_samples, .end = finish,
+                 .takes = TAKES_UNSELECTED | (weighs_time ? TAKES_STAND_INS : 0),
+                 .next = request->beside},
+        .stream = stream,
+        .request = request,
+    };
+    start_profile(builder, profile);
+}
+
+void profile_builder_deinit(struct profile_builder *builder)
+{
+    close_profile(builder);
+    vec_free(&builder->trace.steps);
+    buffer_free(&builder->text);
+    access_namer_deinit(&builder->namer);
+    map_deinit(&builder->thread_by_tid);
+    vec_free(&builder->last_comms);
+}
+
+struct error *profile_load(struct profile *profile, struct stream *stream,
+                           const struct profile_request *request)
+{
+    scoped(profile_builder_deinit) struct profile_builder builder;
+    profile_builder_init(&builder, profile, stream, request);
+    return stream_run(stream, request->filter, &builder.sink);
+}
+
+// ---- Going on
+
+void profile_builder_rotate(struct profile_builder *builder, struct profile *next)
+{
+    error_free(finish(&builder->sink));
+    start_profile(builder, next);
+}
+
+// The number of samples is rounded up or down at random, so that on average it is exact.
+static struct weight thin_out(struct profile_builder *builder, struct weight weight, double chance)
+{
+    double roll = (double)(hash_u64(hash_u64(++builder->dice)) >> 11) / 0x1p53;
+    u64 kept = (u64)((double)weight.samples * chance + roll);
+    return (struct weight){
+        kept, kept ? (u64)((unsigned __int128)weight.period * kept / weight.samples) : 0};
+}
+
+static struct context copy_context(struct profile_builder *builder, struct context context)
+{
+    if (context.last_comm)
+        context.last_comm = update_last_comm(builder, context.tid, *context.last_comm);
+    for (size_t i = 0; i < CONTEXT_FIELDS_MOST; i++)
+        if (context.fields[i])
+            context.fields[i] = intern_text(&builder->profile->texts, context.fields[i]);
+    if (context.access)
+        context.access = profile_intern_access(builder->profile, context.access);
+    return context;
+}
+
+static size_t copy_stack(struct profile_builder *builder, const struct stacks *stacks, u32 stack)
+{
+    size_t depth = 0;
+    for (u32 node = stack; node != EMPTY_STACK; node = stacks->nodes.items[node].caller)
+        depth++;
+    u32 *frame = tallier_stack(builder->tallier, depth) + depth;
+    for (u32 node = stack; node != EMPTY_STACK; node = stacks->nodes.items[node].caller)
+        *--frame = stacks->nodes.items[node].top;
+    return depth;
+}
+
+void profile_builder_carry_over(struct profile_builder *builder, const struct profile *old,
+                                double chance)
+{
+    struct profile *profile = builder->profile;
+    vec_extend(&profile->totals, old->totals.count, 0);
+    vec_each (tally, &old->tallies) {
+        struct weight weight = thin_out(builder, tally->weight, chance);
+        if (!weight.samples)
+            continue;
+        struct context context = copy_context(builder, *profile_context(old, tally->context));
+        add(builder, &context, tally->frame, copy_stack(builder, &old->stacks, tally->stack),
+            weight);
+        weight_add(&profile->totals.items[context.event].all, weight);
+        weight_add(&profile->totals.items[context.event].selected, weight);
+    }
+    vec_each (total, &old->totals) {
+        struct weight unselected = {total->all.samples - total->selected.samples,
+                                    total->all.period - total->selected.period};
+        weight_add(&profile->totals.items[total - old->totals.items].all,
+                   thin_out(builder, unselected, chance));
+    }
+}

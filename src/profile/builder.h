@@ -1,0 +1,41 @@
+// The sink that builds a profile. It can hand the profile over and start on another while the
+// stream runs on.
+//
+//     scoped(profile_builder_deinit) struct profile_builder builder;
+//     profile_builder_init(&builder, &profile, stream, &request);
+//     TRY(stream_run(stream, request.filter, &builder.sink));
+#pragma once
+
+#include "profile/profile.h"
+
+struct profile_builder {
+    struct sink sink; // whose end finishes the profile
+
+    // The rest is private.
+    struct profile *profile; // NULL once it is finished
+    struct stream *stream;
+    const struct profile_request *request;
+    struct trace trace;
+    struct tallier *tallier;
+    struct context context; // the last one
+    u32 context_id;
+    struct buffer text;
+    struct access_namer namer;
+    struct map thread_by_tid;
+    VEC(const char **) last_comms; // for each of those
+    u64 dice;
+};
+
+// `profile` must be zeroed. It and the request must stay where they are until it is finished.
+void profile_builder_init(struct profile_builder *builder, struct profile *profile,
+                          struct stream *stream, const struct profile_request *request);
+// Leaves an unfinished profile fit only for profile_deinit().
+void profile_builder_deinit(struct profile_builder *builder);
+
+// Finishes the profile, with its frames resolved, and goes on with `next`, which must be zeroed.
+void profile_builder_rotate(struct profile_builder *builder, struct profile *next);
+// Adds each sample of a finished profile of the same frames, by this chance. Samples fade by being
+// dropped at random rather than by losing weight, so shares stay unbiased however thinly the
+// samples are spread over stacks, and memory follows the rate, not the time.
+void profile_builder_carry_over(struct profile_builder *builder, const struct profile *old,
+                                double chance);

@@ -1,0 +1,30 @@
+// What the user has asked to be measured, and where a recording of it is to go.
+#pragma once
+
+#include "capture/control.h"
+#include "capture/feeder.h"
+#include "capture/sampling.h"
+#include "record/spool.h"
+#include "stream/waits.h"
+
+// When to finish one file and start the next.
+struct switch_request {
+    bool on_signal; // SIGUSR2
+    u64 size, interval;
+};
+
+// Zero-initialise it; commands/cli/record_options.h fills it in.
+struct record_request {
+    struct event_list events;
+    struct target_request target;
+    struct sampling_request sampling;
+    struct wait_request waiting;
+    struct control_request control;
+    struct switch_request switching;
+    struct spool_options output;
+    struct feeder *feeder; // or NULL
+    u64 maps_timeout;      // for reading the mappings of one running process; 0 for none
+    bool no_inherit, overwrite, dry_run;
+    bool owns_stdout; // so the command's goes to standard error
+    u64 size_most;    // stop at this size; 0 for never
+};
