@@ -1,5 +1,7 @@
 #include "analysis/heat_map.h"
 
+#include "base/statistics.h"
+
 #include <math.h>
 
 enum {
@@ -8,6 +10,9 @@ enum {
     POINTS_A_COLUMN = 10, // with fewer, a column shows no distribution
     SURVEYED_MOST = 100000,
 };
+
+// Where a share falls exactly between two values, the scale makes room for the higher.
+#define JUST_OVER 1e-8
 
 // 0.3 / 0.1 is just under 3, but a point on a boundary belongs to the cell that starts there.
 #define SLACK 1e-7
@@ -39,11 +44,6 @@ struct survey {
     size_t count;
 };
 
-static int compare_doubles(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 static bool is_too_low(const struct heat_request *request, double value)
 {
     return request->least && value < request->least;
@@ -73,9 +73,9 @@ static struct survey survey_points(const heat_point_vec *points, const struct he
         if (survey.count++ % stride == 0)
             vec_push(&some, value);
     }
-    vec_sort(&some, compare_doubles);
-    survey.median = some.count ? some.items[some.count / 2] : 0;
-    survey.high = some.count ? some.items[some.count * 99 / 100] : 0;
+    sort_doubles(some.items, some.count);
+    survey.median = sorted_percentile(some.items, some.count, 0.5 + JUST_OVER);
+    survey.high = sorted_percentile(some.items, some.count, 0.99 + JUST_OVER);
     return survey;
 }
 

@@ -6,8 +6,8 @@
 //     count_table_finish(&table);
 #pragma once
 
-#include "analysis/counts/series.h"
 #include "base/interner.h"
+#include "base/statistics.h"
 #include "capture/count_round.h"
 #include "events/metrics.h"
 

@@ -1,10 +1,9 @@
 // What each thread's calls add up to.
 #pragma once
 
-#include "analysis/counts/series.h"
-#include "analysis/latency/distribution.h"
 #include "analysis/syscalls/call.h"
 #include "base/map.h"
+#include "base/statistics.h"
 #include "base/vec.h"
 
 struct errno_count {

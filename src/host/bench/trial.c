@@ -1,5 +1,6 @@
 #include "host/bench/trial.h"
 
+#include "base/statistics.h"
 #include "host/cpus.h"
 
 #include <errno.h>
@@ -61,28 +62,18 @@ void bench_results_free(bench_results *results)
     vec_free(results);
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
-// Leaves the values sorted.
-static double median_of(double *values, size_t count)
-{
-    qsort(values, count, sizeof *values, ascending);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
 static void summarise(struct bench_result *result)
 {
     size_t count = result->costs.count;
     autofree double *values = xmemdup(result->costs.items, count * sizeof *values);
-    result->median = median_of(values, count);
+    sort_doubles(values, count);
+    result->median = sorted_median(values, count);
     result->least = values[0];
     result->most = values[count - 1];
     for (size_t i = 0; i < count; i++)
         values[i] = fabs(values[i] - result->median);
-    result->spread = 100 * median_of(values, count) / result->median;
+    sort_doubles(values, count);
+    result->spread = 100 * sorted_median(values, count) / result->median;
 }
 
 u64 bench_repeats(const struct bench_request *request)
