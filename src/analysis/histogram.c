@@ -1,6 +1,7 @@
 #include "analysis/histogram.h"
 
 #include "base/parallel.h"
+#include "profile/named_frames.h"
 
 // Stacks of frames become stacks of *steps*: sites, told apart only as far as the columns and the
 // graphs do. That leaves far fewer distinct stacks to walk.
@@ -24,6 +25,7 @@ struct builder {
     struct frames *frames;
     u32_vec table_by_measure, step_by_site, self_key_by_frame, key_by_node;
     VEC(struct step_key) steps;
+    struct stacks of_steps;
     struct pairs step_index, row_index;
     VEC(struct row_mark) marks;
     VEC(struct level) levels;
@@ -90,13 +92,14 @@ static void make_tables(struct builder *builder)
 
 // ---- The forest
 
-static u32 step_of(struct builder *builder, const struct frame *frame, u32 id)
+static u32 step_of(struct builder *builder, const struct named_frame *named)
 {
-    u32 *step = &builder->step_by_site.items[id];
+    u32 *step = &builder->step_by_site.items[named->site_id];
     if (*step != NO_ID)
         return *step;
     struct histogram *histogram = builder->histogram;
-    const struct site *site = &builder->frames->sites.items[id];
+    const struct frame *frame = named->frame;
+    const struct site *site = named->site;
     bool is_row = histogram->options.children &&
                   frame != &builder->frames->list.items[histogram->profile->truncated];
     struct step_key key = {
@@ -109,18 +112,14 @@ static u32 step_of(struct builder *builder, const struct frame *frame, u32 id)
     return *step;
 }
 
-static u32 push_frame(struct builder *builder, struct stacks *stacks, u32 stack,
-                      const struct frame *frame)
+static inline u32 push_step(void *context, u32 stack, const struct named_frame *named)
 {
-    const struct function *function = frame_function(builder->frames, frame);
-    bool is_hidden_kernel =
-        image_is_in_kernel(frame->image) && function && function->symbol.nameless;
-    for (u32 i = frame->site_count; i-- > 0;) {
-        u32 step = step_of(builder, frame, frame->first_site + i);
-        if (!is_hidden_kernel || stack == EMPTY_STACK || stacks->nodes.items[stack].top != step)
-            stack = stacks_push(stacks, stack, step);
-    }
-    return stack;
+    struct builder *builder = context;
+    u32 step = step_of(builder, named);
+    // As in perf, an unknown frame is shown by its address, so none is blank.
+    return named->site->function == NO_ID
+               ? stacks_push(&builder->of_steps, stack, step)
+               : push_named_frame(&builder->of_steps, stack, step, named);
 }
 
 // Lays the stacks out in preorder. Returns each one's node, for the caller to free.
@@ -152,16 +151,12 @@ static u32 *lay_out_forest(struct builder *builder, const struct stacks *stacks)
 static u32 *grow_forest(struct builder *builder)
 {
     const struct stacks *of_frames = &builder->histogram->profile->stacks;
-    scoped(stacks_deinit) struct stacks of_steps = {0};
     u32 *translated = xcalloc(of_frames->nodes.count, sizeof *translated);
-    vec_each (node, &of_frames->nodes)
-        translated[node - of_frames->nodes.items] =
-            push_frame(builder, &of_steps,
-                       node->caller == EMPTY_STACK ? EMPTY_STACK : translated[node->caller],
-                       &builder->frames->list.items[node->top]);
-    stacks_close(&of_steps);
+    translate_stacks(builder->frames, of_frames, push_step, builder, translated);
+    stacks_close(&builder->of_steps);
     pairs_deinit(&builder->step_index);
-    autofree u32 *places = lay_out_forest(builder, &of_steps);
+    autofree u32 *places = lay_out_forest(builder, &builder->of_steps);
+    stacks_deinit(&builder->of_steps);
     for (size_t id = 0; id < of_frames->nodes.count; id++)
         translated[id] = places[translated[id]];
     return translated;

@@ -1,5 +1,6 @@
 #include "profile/builds.h"
 
+#include "profile/named_frames.h"
 #include "symbols/stable_name.h"
 
 #include <assert.h>
@@ -42,11 +43,12 @@ void builds_add_profile(struct builds *builds, size_t side, const struct profile
         const struct image *image = frame->image;
         if (only && image->all != &only->stream.images)
             continue;
-        for (u32 i = 0; i < frame->site_count; i++) {
-            u32 function = frame_sites(frames, frame)[i].function, count = seen.count;
+        struct frame_walk walk = frame_walk_one(frames, frame - frames->list.items);
+        while (frame_walk_next(&walk)) {
+            u32 function = walk.named.site->function, count = seen.count;
             if (map_intern(&seen, pair_key(image->id, function), count) == count)
                 add(builds, side, image->key.kind == IMAGE_FILE ? image->name : NULL,
-                    function == NO_ID ? NULL : frames_function_name(frames, function));
+                    named_frame_function(&walk.named));
         }
     }
 }

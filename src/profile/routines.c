@@ -1,20 +1,31 @@
 #include "profile/routines.h"
 
-static u32 routine_of_site(struct routines *routines, const struct profile *profile,
-                           const struct frame *frame, u32 index, struct buffer *key)
+#include "profile/named_frames.h"
+
+struct routine_finder {
+    struct routines *routines;
+    const struct profile *profile;
+    struct buffer key;
+};
+
+static u32 find_routine(struct routine_finder *finder, const struct named_frame *named)
 {
-    const struct site *site = frame_sites(profile->frames, frame) + index;
+    struct routines *routines = finder->routines;
+    const struct profile *profile = finder->profile;
+    const struct frame *frame = named->frame;
+    const struct site *site = named->site;
     const char *binary = builds_program(routines->builds, frame->image->name);
+    const char *function = named_frame_function(named);
+    struct buffer *key = &finder->key;
     key->size = 0;
-    if (site->function != NO_ID)
-        put_text(key, builds_function(routines->builds,
-                                      frames_function_name(profile->frames, site->function)));
+    if (function)
+        put_text(key, builds_function(routines->builds, function));
     else
-        put_format(key, *binary == '[' ? "%s" : "[%s]", binary);
+        put_unknown_function(key, binary);
     put_char(key, '\0');
     put_text(key, frame->image->key.kind == IMAGE_JIT ? "" : binary);
 
-    enum code_kind kind = code_kind_of(profile, frame, index + 1 < frame->site_count);
+    enum code_kind kind = code_kind_of(profile, frame, named->inline_depth);
     u32 id = intern_bytes(&routines->keys, key->data, key->size);
     if (id == routines->list.count) {
         const char *name = interned(&routines->keys, id);
@@ -29,33 +40,35 @@ static u32 routine_of_site(struct routines *routines, const struct profile *prof
     return id;
 }
 
-static void name_frame(struct routines *routines, const struct profile *profile, u32 id,
-                       struct buffer *key)
+static void name_frame(struct routine_finder *finder, u32 id)
 {
-    const struct frame *frame = &profile->frames->list.items[id];
-    u32 *by_site = &routines->by_site.items[frame->first_site];
-    for (u32 i = 0; i < frame->site_count && by_site[i] == NO_ID; i++)
-        by_site[i] = routine_of_site(routines, profile, frame, i, key);
+    u32 *by_site = finder->routines->by_site.items;
+    struct frame_walk walk = frame_walk_one(finder->profile->frames, id);
+    while (frame_walk_next(&walk) && by_site[walk.named.site_id] == NO_ID)
+        by_site[walk.named.site_id] = find_routine(finder, &walk.named);
+}
+
+static u32 push_routine(void *context, u32 stack, const struct named_frame *named)
+{
+    struct routine_finder *finder = context;
+    const u32 *routine = &finder->routines->by_site.items[named->site_id];
+    if (*routine == NO_ID)
+        name_frame(finder, named->frame - named->frames->list.items);
+    return push_named_frame(&finder->routines->stacks, stack, *routine, named);
 }
 
 void routines_init(struct routines *routines, const struct profile *profile,
                    const struct builds *builds)
 {
     *routines = (struct routines){.builds = builds};
-    autobuffer struct buffer key = {0};
+    struct routine_finder finder = {routines, profile};
     vec_extend(&routines->by_site, profile->frames->sites.count, 0xff);
-    vec_each (node, &profile->stacks.nodes) {
-        const struct frame *frame = &profile->frames->list.items[node->top];
-        name_frame(routines, profile, node->top, &key);
-        u32 stack =
-            node->caller == EMPTY_STACK ? EMPTY_STACK : routines->by_stack.items[node->caller];
-        for (u32 i = frame->site_count; i-- > 0;)
-            stack = stacks_push(&routines->stacks, stack,
-                                routines->by_site.items[frame->first_site + i]);
-        vec_push(&routines->by_stack, stack);
-    }
+    vec_extend(&routines->by_stack, profile->stacks.nodes.count, 0);
+    translate_stacks(profile->frames, &profile->stacks, push_routine, &finder,
+                     routines->by_stack.items);
     vec_each (tally, &profile->tallies)
-        name_frame(routines, profile, tally->frame, &key);
+        name_frame(&finder, tally->frame);
+    buffer_free(&finder.key);
     stacks_close(&routines->stacks);
 }
 
@@ -66,14 +79,4 @@ void routines_deinit(struct routines *routines)
     stacks_deinit(&routines->stacks);
     vec_free(&routines->by_stack);
     interner_deinit(&routines->keys);
-}
-
-void stack_path(const struct stacks *stacks, u32 stack, u32_vec *path)
-{
-    size_t depth = 0;
-    for (u32 at = stack; at != EMPTY_STACK; at = stacks->nodes.items[at].caller)
-        depth++;
-    vec_reserve(path, depth);
-    for (path->count = depth; depth; stack = stacks->nodes.items[stack].caller)
-        path->items[--depth] = stacks->nodes.items[stack].top;
 }

@@ -24,6 +24,3 @@ struct routines {
 void routines_init(struct routines *routines, const struct profile *profile,
                    const struct builds *builds);
 void routines_deinit(struct routines *routines);
-
-// Replaces `path` with the tops of a stack and of its callers, from the root.
-void stack_path(const struct stacks *stacks, u32 stack, u32_vec *path);

@@ -1,22 +1,36 @@
-// Interned stacks of integers, kept as a tree from the root: stacks that start alike share their
-// start, and a whole stack is named by its top node. A node is numbered after its caller, so one
-// pass in either direction carries totals up or down. Zero-initialise it.
+// The stack interner. It gives each distinct stack of integers one id, whether the integers stand
+// for frames, functions or names.
+//
+// Stacks are kept as a tree from the root: those that start alike share their start, and a whole
+// stack is named by its top node. A node is numbered after its caller, so one pass in either
+// direction carries totals up or down. Zero-initialise it.
 #pragma once
 
 #include "base/pairs.h"
 
 #define EMPTY_STACK NO_ID
 
+struct trace;
+
 struct stack_node {
     u32 caller; // the stack without its top
     u32 top;
 };
 
-struct stacks {
-    VEC(struct stack_node) nodes;
-    struct pairs roots, callees;
+struct stack_level {
+    u32 stack, top;
 };
 
+struct stacks {
+    VEC(struct stack_node) nodes;
+
+    // The rest is private.
+    struct pairs roots, callees;
+    VEC(struct stack_level) last; // the stack that was last interned whole, from its root
+    u32_vec scratch;
+};
+
+// The stack that has `top` on top of `stack`.
 static inline u32 stacks_push(struct stacks *stacks, u32 stack, u32 top)
 {
     u32 id = stack == EMPTY_STACK ? pairs_intern(&stacks->roots, top, 0, stacks->nodes.count)
@@ -26,15 +40,36 @@ static inline u32 stacks_push(struct stacks *stacks, u32 stack, u32 top)
     return id;
 }
 
-// Frees what only pushing needs. Nothing more may be pushed.
-static inline void stacks_close(struct stacks *stacks)
+// The stack of these items, the root first. Consecutive stacks mostly share their start, which then
+// needs no looking up.
+static inline u32 stacks_intern(struct stacks *stacks, const u32 *items, size_t depth)
 {
-    pairs_deinit(&stacks->roots);
-    pairs_deinit(&stacks->callees);
+    size_t at = 0, known = MIN(depth, stacks->last.count);
+    vec_reserve(&stacks->last, depth);
+    struct stack_level *last = stacks->last.items;
+    while (at < known && last[at].top == items[at])
+        at++;
+    u32 stack = at ? last[at - 1].stack : EMPTY_STACK;
+    for (; at < depth; stacks->last.count = ++at) {
+        stack = stacks_push(stacks, stack, items[at]);
+        last[at] = (struct stack_level){stack, items[at]};
+    }
+    return stack;
 }
 
-static inline void stacks_deinit(struct stacks *stacks)
-{
-    stacks_close(stacks);
-    vec_free(&stacks->nodes);
-}
+// Which steps of a call chain make its stack.
+struct stack_cut {
+    u32 truncated; // the frame to put at the root of a chain that stops short
+    u64 depth_max; // keep the innermost so many; 0 for all
+    bool user_only;
+};
+
+// The stack of a call chain's frames.
+u32 stacks_intern_trace(struct stacks *stacks, const struct trace *trace, struct stack_cut cut);
+
+// Replaces `path` with the items of a stack, the root first.
+void stack_path(const struct stacks *stacks, u32 stack, u32_vec *path);
+
+// Frees what only interning needs. Nothing more may be interned.
+void stacks_close(struct stacks *stacks);
+void stacks_deinit(struct stacks *stacks);

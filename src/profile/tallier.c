@@ -8,10 +8,6 @@ struct item {
     u32 stack[];
 };
 
-struct path_node {
-    u32 stack, top;
-};
-
 struct tallier {
     struct conveyor conveyor;
     bool at_once;
@@ -19,8 +15,7 @@ struct tallier {
     // The rest belongs to the conveyor's thread.
     struct stacks stacks;
     tally_vec tallies;
-    VEC(struct path_node) path; // the last stack, from its root
-    struct pairs places;        // a sampled frame in a context
+    struct pairs places; // a sampled frame in a context
     u32 place_count;
     struct pairs by_stack, by_place;
 };
@@ -30,25 +25,10 @@ static size_t item_size(size_t depth)
     return ALIGN_UP(offsetof(struct item, stack) + depth * sizeof(u32), _Alignof(struct item));
 }
 
-// Consecutive samples mostly share the start of their stacks, which then needs no looking up.
-static u32 intern_stack(struct tallier *tallier, const u32 *frames, size_t depth)
-{
-    size_t at = 0, known = MIN(depth, tallier->path.count);
-    vec_reserve(&tallier->path, depth);
-    struct path_node *path = tallier->path.items;
-    while (at < known && path[at].top == frames[at])
-        at++;
-    u32 stack = at ? path[at - 1].stack : EMPTY_STACK;
-    for (; at < depth; tallier->path.count = ++at) {
-        stack = stacks_push(&tallier->stacks, stack, frames[at]);
-        path[at] = (struct path_node){stack, frames[at]};
-    }
-    return stack;
-}
-
 static u32 count_item(struct tallier *tallier, const struct item *item)
 {
-    u32 stack = intern_stack(tallier, item->stack, item->depth), fresh = tallier->tallies.count;
+    u32 stack = stacks_intern(&tallier->stacks, item->stack, item->depth);
+    u32 fresh = tallier->tallies.count;
     u32 place = pairs_intern(&tallier->places, item->frame, item->context, tallier->place_count);
     tallier->place_count += place == tallier->place_count;
     u32 id = stack == EMPTY_STACK ? pairs_intern(&tallier->by_place, place, 0, fresh)
@@ -105,7 +85,6 @@ void tallier_finish(struct tallier *tallier, struct profile *profile)
     stacks_close(&tallier->stacks);
     profile->stacks = tallier->stacks;
     profile->tallies = tallier->tallies;
-    vec_free(&tallier->path);
     pairs_deinit(&tallier->places);
     pairs_deinit(&tallier->by_stack);
     pairs_deinit(&tallier->by_place);

@@ -1,5 +1,7 @@
 #include "views/json_samples.h"
 
+#include "profile/named_frames.h"
+
 static void write_integer(struct json *json, const char *key, const struct trace_field *field,
                           struct bytes *contents)
 {
@@ -61,14 +63,12 @@ void write_site(struct json *json, struct frames *frames, u64 address, const str
 void write_stack(struct json *json, struct frames *frames, const struct trace *trace)
 {
     json_open(json, "stack", '[');
-    vec_each (step, &trace->steps) {
-        const struct frame *frame = &frames->list.items[step->frame];
-        const struct site *sites = frame_sites(frames, frame);
-        for (const struct site *site = sites; site < sites + frame->site_count; site++) {
-            json_open(json, NULL, '{');
-            write_site(json, frames, step->address, frame, site, site);
-            json_close(json, '}');
-        }
+    struct frame_walk walk = frame_walk_steps(frames, trace->steps.items, trace->steps.count);
+    while (frame_walk_next(&walk)) {
+        json_open(json, NULL, '{');
+        write_site(json, frames, walk.step->address, walk.named.frame, walk.named.site,
+                   walk.named.site);
+        json_close(json, '}');
     }
     json_close(json, ']');
     json_bool(json, "truncated", trace->truncated);

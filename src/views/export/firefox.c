@@ -1,6 +1,7 @@
 // The Firefox Profiler's "processed" format, in a version that the profiler upgrades as it loads
 // it. Every thread has tables of its own, and every table is an object of columns.
 #include "base/clock.h"
+#include "profile/named_frames.h"
 #include "views/export/formats.h"
 #include "views/json.h"
 #include "views/text/quality.h"
@@ -39,10 +40,6 @@ struct resource_row {
     u32 library, name;
 };
 
-struct stack_row {
-    u32 prefix, frame, category;
-};
-
 struct sample_row {
     u32 stack;
     u64 time, period;
@@ -54,13 +51,13 @@ struct tables {
     const struct timeline *timeline;
     struct map *libraries; // by image
     struct interner strings, frames;
-    struct map function_by_routine, resource_by_library, row_by_stack, row_by_pair;
+    struct map function_by_routine, resource_by_library;
     VEC(struct frame_row) frame_rows;
     VEC(struct function_row) functions;
     VEC(struct resource_row) resources;
-    VEC(struct stack_row) stacks;
+    struct stacks stacks; // of frame rows
     VEC(struct sample_row) samples;
-    u32_vec pending;
+    struct translation translation;
 };
 
 static void tables_deinit(struct tables *tables)
@@ -69,14 +66,12 @@ static void tables_deinit(struct tables *tables)
     interner_deinit(&tables->frames);
     map_deinit(&tables->function_by_routine);
     map_deinit(&tables->resource_by_library);
-    map_deinit(&tables->row_by_stack);
-    map_deinit(&tables->row_by_pair);
     vec_free(&tables->frame_rows);
     vec_free(&tables->functions);
     vec_free(&tables->resources);
-    vec_free(&tables->stacks);
+    stacks_deinit(&tables->stacks);
     vec_free(&tables->samples);
-    vec_free(&tables->pending);
+    translation_deinit(&tables->translation);
 }
 
 // ---- Filling the tables
@@ -98,42 +93,27 @@ static u32 function_row(struct tables *tables, u32 id)
     return row;
 }
 
-static u32 push_site(struct tables *tables, u32 prefix, const struct frame *frame, u32 index)
+static u32 push_frame_row(void *context, u32 prefix, const struct named_frame *named)
 {
+    struct tables *tables = context;
     const struct timeline *timeline = tables->timeline;
-    const struct site *site = frame_sites(timeline->profile.frames, frame) + index;
-    u32 id = timeline->routines.by_site.items[frame->first_site + index];
+    const struct site *site = named->site;
+    u32 id = timeline->routines.by_site.items[named->site_id];
     const struct routine *routine = &timeline->routines.list.items[id];
     // A frame has no file but its function's.
     bool has_line = site->file && site->line && streq(site->file, routine->file);
     struct frame_row made = {function_row(tables, id), has_line ? site->line : NO_ID,
-                             frame->site_count - 1 - index,
+                             named->inline_depth,
                              routine->kind == CODE_INLINED ? CODE_USER : routine->kind};
     u32 frame_row = intern_bytes(&tables->frames, &made, sizeof made);
     if (frame_row == tables->frame_rows.count)
         vec_push(&tables->frame_rows, made);
-    u32 row = map_intern(&tables->row_by_pair, pair_key(prefix, frame_row), tables->stacks.count);
-    if (row == tables->stacks.count)
-        vec_push(&tables->stacks, (struct stack_row){prefix, frame_row, made.category});
-    return row;
+    return push_named_frame(&tables->stacks, prefix, frame_row, named);
 }
 
 static u32 stack_row(struct tables *tables, u32 stack)
 {
-    const struct profile *profile = &tables->timeline->profile;
-    const struct stack_node *nodes = profile->stacks.nodes.items;
-    u32 row = NO_ID;
-    for (; stack != EMPTY_STACK && (row = map_get(&tables->row_by_stack, stack)) == NO_ID;
-         stack = nodes[stack].caller)
-        vec_push(&tables->pending, stack);
-    while (tables->pending.count) {
-        stack = vec_pop(&tables->pending);
-        const struct frame *frame = &profile->frames->list.items[nodes[stack].top];
-        for (u32 i = frame->site_count; i-- > 0;)
-            row = push_site(tables, row, frame, i);
-        map_set(&tables->row_by_stack, stack, row);
-    }
-    return row;
+    return translate_stack(&tables->translation, EMPTY_STACK, stack, push_frame_row, tables);
 }
 
 // ---- Writing them
@@ -173,11 +153,12 @@ static void open_table(struct json *json, const char *key, size_t length)
 
 static void write_code(struct json *json, const struct tables *tables)
 {
-    open_table(json, "stackTable", tables->stacks.count);
-    COLUMN(json, "prefix", &tables->stacks, json_index, row->prefix);
-    COLUMN(json, "frame", &tables->stacks, json_u64, row->frame);
-    COLUMN(json, "category", &tables->stacks, json_u64, row->category);
-    COLUMN(json, "subcategory", &tables->stacks, json_u64, 0);
+    open_table(json, "stackTable", tables->stacks.nodes.count);
+    COLUMN(json, "prefix", &tables->stacks.nodes, json_index, row->caller);
+    COLUMN(json, "frame", &tables->stacks.nodes, json_u64, row->top);
+    COLUMN(json, "category", &tables->stacks.nodes, json_u64,
+           tables->frame_rows.items[row->top].category);
+    COLUMN(json, "subcategory", &tables->stacks.nodes, json_u64, 0);
     json_close(json, '}');
 
     open_table(json, "frameTable", tables->frame_rows.count);
@@ -274,7 +255,8 @@ static void write_identity(struct json *json, const struct timeline *timeline,
 static void write_thread(struct json *json, const struct timeline *timeline, struct map *libraries,
                          const struct track *track, u32 measure, bool is_first)
 {
-    scoped(tables_deinit) struct tables tables = {timeline, libraries};
+    scoped(tables_deinit) struct tables tables = {
+        timeline, libraries, .translation = {timeline->profile.frames, &timeline->profile.stacks}};
     u64 start = timeline->origins.items[track->origin].start, time = start;
     vec_each (sample, &track->samples) {
         const struct tally *tally = timeline_tally(timeline, sample);

@@ -1,6 +1,7 @@
 // The field numbers are those of profile.proto, in github.com/google/pprof. Ids count from 1, and
 // what they stand for is written in that order, which Parca insists on.
 #include "events/event.h"
+#include "profile/named_frames.h"
 #include "views/escape.h"
 #include "views/export/formats.h"
 #include "views/text/quality.h"
@@ -119,15 +120,15 @@ static u32 location_id(struct exporter *exporter, u32 frame_id)
     u32 id = map_intern(&exporter->locations, frame_id, fresh);
     if (id != fresh)
         return id;
-    const struct frames *frames = exporter->timeline->profile.frames;
+    struct frames *frames = exporter->timeline->profile.frames;
     const struct frame *frame = &frames->list.items[frame_id];
     autobuffer struct buffer location = {0}, line = {0};
     put_number(&location, LOCATION_ID, id);
     put_number(&location, LOCATION_MAPPING, mapping_id(exporter, frame->image));
     put_number(&location, LOCATION_ADDRESS, frame_code_offset(frame));
-    for (u32 at = frame->first_site; at < frame->first_site + frame->site_count; at++) {
-        const struct site *site = &frames->sites.items[at];
-        u32 routine = exporter->timeline->routines.by_site.items[at];
+    for (struct frame_walk walk = frame_walk_one(frames, frame_id); frame_walk_next(&walk);) {
+        const struct site *site = walk.named.site;
+        u32 routine = exporter->timeline->routines.by_site.items[walk.named.site_id];
         put_number(&line, LINE_FUNCTION, function_id(exporter, routine, site->file));
         put_number(&line, LINE_NUMBER, site->line);
         put_nested(&location, LOCATION_LINE, &line);

@@ -1,5 +1,6 @@
 #include "views/text/latency.h"
 
+#include "profile/named_frames.h"
 #include "views/escape.h"
 #include "views/table.h"
 
@@ -56,20 +57,9 @@ static char *label_of(const struct latency *latency, const char *values, const c
     return buffer_take(&label);
 }
 
-// Calls `visit` for the functions of a stack, innermost first.
-typedef void frame_visitor(void *context, const char *function, const char *image, bool is_inlined);
-
-static void visit_stack(struct latency *latency, u32 stack, frame_visitor *visit, void *context)
+static struct frame_walk walk_span(struct latency *latency, const struct span_of_time *span)
 {
-    struct frames *frames = &latency->stream->frames;
-    for (; stack != EMPTY_STACK; stack = latency->stacks.nodes.items[stack].caller) {
-        const struct frame *frame = &frames->list.items[latency->stacks.nodes.items[stack].top];
-        for (size_t i = 0; i < frame->site_count; i++) {
-            u32 function = frame_sites(frames, frame)[i].function;
-            visit(context, function == NO_ID ? NULL : frames_function_name(frames, function),
-                  frame->image->name, i + 1 < frame->site_count);
-        }
-    }
+    return frame_walk_stack(&latency->stream->frames, &latency->stacks, span->start.stack);
 }
 
 // ---- Text
@@ -108,13 +98,14 @@ static void print_histogram(struct output *out, const u64 *bands, const char *la
     }
 }
 
-static void print_frame(void *text, const char *function, const char *image, bool is_inlined)
+static void print_frame(struct buffer *text, const struct named_frame *named)
 {
+    const char *function = named_frame_function(named), *image = named->frame->image->name;
     put_repeated(text, ' ', 14);
     put_printable(text, function ?: "[unknown]");
     if (!function || !streq(function, image)) {
         put_text(text, " (");
-        put_printable(text, is_inlined ? "inlined" : image);
+        put_printable(text, named->inline_depth ? "inlined" : image);
         put_char(text, ')');
     }
     put_char(text, '\n');
@@ -133,7 +124,8 @@ static void print_slowest(struct output *out, struct latency *latency, const cha
         put_format(&out->text, " %d/%d, from ", span->start.pid, span->start.tid);
         put_cell(&out->text, CELL_SECONDS, &span->start.time, 0);
         put_char(&out->text, '\n');
-        visit_stack(latency, span->start.stack, print_frame, &out->text);
+        for (struct frame_walk walk = walk_span(latency, span); frame_walk_next(&walk);)
+            print_frame(&out->text, &walk.named);
         output_drain(out);
     }
 }
@@ -212,12 +204,12 @@ static void write_group(struct json *json, const struct latency *latency,
     json_close(json, '}');
 }
 
-static void write_frame(void *json, const char *function, const char *image, bool is_inlined)
+static void write_frame(struct json *json, const struct named_frame *named)
 {
     json_open(json, NULL, '{');
-    json_string(json, "symbol", function);
-    json_string(json, "dso", image);
-    json_bool(json, "inlined", is_inlined);
+    json_string(json, "symbol", named_frame_function(named));
+    json_string(json, "dso", named->frame->image->name);
+    json_bool(json, "inlined", named->inline_depth);
     json_close(json, '}');
 }
 
@@ -231,7 +223,8 @@ static void write_span(struct json *json, struct latency *latency, const struct 
     json_i64(json, "pid", span->start.pid);
     json_i64(json, "tid", span->start.tid);
     json_open(json, "stack", '[');
-    visit_stack(latency, span->start.stack, write_frame, json);
+    for (struct frame_walk walk = walk_span(latency, span); frame_walk_next(&walk);)
+        write_frame(json, &walk.named);
     json_close(json, ']');
     json_close(json, '}');
 }
