@@ -199,10 +199,9 @@ void sheet_rule(struct sheet *sheet, int width)
     sheet_text(sheet, "\n");
 }
 
-static inline void put_value(const struct sheet *sheet, const struct table_column *column,
-                             const void *row)
+static inline void put_value(struct buffer *out, const struct sheet *sheet,
+                             const struct table_column *column, const void *row)
 {
-    struct buffer *out = &sheet->out->text;
     if (sheet->separator && column->kind == CELL_TEXT)
         put_formula_guard(out, *(const char *const *)cell_of(column, row) ?: "");
     if (sheet->separator)
@@ -215,9 +214,9 @@ static inline void put_value(const struct sheet *sheet, const struct table_colum
 }
 
 // The heading if `row` is NULL.
-static void put_line(const struct sheet *sheet, const struct table_column *columns, const void *row)
+static void put_line(struct buffer *out, const struct sheet *sheet,
+                     const struct table_column *columns, const void *row)
 {
-    struct buffer *out = &sheet->out->text;
     bool first = true;
     each_column (column, columns) {
         if (column->needs & ~sheet->shows || (sheet->separator && !column->heading))
@@ -228,17 +227,27 @@ static void put_line(const struct sheet *sheet, const struct table_column *colum
             put_text(out, column->before);
         first = false;
         if (row)
-            put_value(sheet, column, row);
+            put_value(out, sheet, column, row);
         else
             put_padded(out, column->heading ?: "", sheet->separator ? 0 : column->width);
     }
     put_char(out, '\n');
 }
 
+void put_table_heading(struct buffer *out, const struct table_column *columns)
+{
+    put_line(out, &(struct sheet){0}, columns, NULL);
+}
+
+void put_table_row(struct buffer *out, const struct table_column *columns, const void *row)
+{
+    put_line(out, &(struct sheet){0}, columns, row);
+}
+
 void sheet_heading(struct sheet *sheet, const struct table_column *columns)
 {
     if (!sheet->is_json)
-        put_line(sheet, columns, NULL);
+        put_line(&sheet->out->text, sheet, columns, NULL);
 }
 
 void sheet_row(struct sheet *sheet, const char *key, const struct table_column *columns,
@@ -249,7 +258,7 @@ void sheet_row(struct sheet *sheet, const char *key, const struct table_column *
         write_cells(&sheet->json, columns, row);
         json_close(&sheet->json, '}');
     } else {
-        put_line(sheet, columns, row);
+        put_line(&sheet->out->text, sheet, columns, row);
     }
     output_drain(sheet->out);
 }

@@ -74,6 +74,10 @@ void table_sort(const struct table_column *columns, struct table_rows rows, cons
 // A cell's text, without its `before`, at the end of a buffer.
 void put_cell(struct buffer *out, enum cell_kind kind, const void *value, int width);
 
+// Lines of text, for a view that has only a buffer. Columns with `needs` are left out.
+void put_table_heading(struct buffer *out, const struct table_column *columns);
+void put_table_row(struct buffer *out, const struct table_column *columns, const void *row);
+
 // Some tables with text between them; or one JSON object; or a JSON line for each row.
 struct sheet {
     struct output *out;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "host/cpus.h"
+#include "views/table.h"
 
 static double bytes_a_second(const struct bench_result *result, double cost)
 {
@@ -25,14 +26,6 @@ static const char *place_of(const struct bench_result *result)
     return places[result->cache_level + 1];
 }
 
-static void put_size(struct buffer *out, u64 bytes, int width)
-{
-    const char *const *unit = (const char *const[]){"B", "KB", "MB", "GB", NULL};
-    for (; bytes % KIB == 0 && unit[1]; unit++)
-        bytes /= KIB;
-    put_format(out, "%*" PRIu64 "%s", width, bytes, *unit);
-}
-
 static void put_range(struct buffer *out, enum headline headline, const struct bench_result *result)
 {
     double fastest = figure_of(headline, result, result->least),
@@ -53,19 +46,47 @@ static void put_conditions(struct buffer *out, const struct bench_result *result
     put_text(out, "\n\n");
 }
 
+static void put_size(struct buffer *out, const void *row)
+{
+    u64 bytes = ((const struct bench_result *)row)->bytes;
+    const char *const *unit = (const char *const[]){"B", "KB", "MB", "GB", NULL};
+    for (; bytes % KIB == 0 && unit[1]; unit++)
+        bytes /= KIB;
+    put_format(out, "%8" PRIu64 "%s", bytes, *unit);
+}
+
+static void put_place(struct buffer *out, const void *row)
+{
+    put_format(out, "%-7s", place_of(row));
+}
+
+static void put_bandwidth(struct buffer *out, const void *row)
+{
+    const struct bench_result *result = row;
+    put_format(out, "%10.2f", figure_of(HEADLINE_BANDWIDTH, result, result->median));
+}
+
+static void put_spread(struct buffer *out, const void *row)
+{
+    const struct bench_result *result = row;
+    if (result->costs.count < 2)
+        return;
+    put_format(out, "+-%6.2f%%  ", result->spread);
+    put_range(out, HEADLINE_BANDWIDTH, result);
+}
+
 static void put_sweep(struct buffer *out, const bench_results *results)
 {
-    put_format(out, "%10s  %-7s  %10s  %9s  %s\n", "Size", "Fits in", "GB/sec", "Spread", "Range");
-    vec_each (result, results) {
-        put_size(out, result->bytes, 8);
-        put_format(out, "  %-7s  %10.2f  ", place_of(result),
-                   figure_of(HEADLINE_BANDWIDTH, result, result->median));
-        if (result->costs.count > 1) {
-            put_format(out, "+-%6.2f%%  ", result->spread);
-            put_range(out, HEADLINE_BANDWIDTH, result);
-        }
-        put_char(out, '\n');
-    }
+    static const struct table_column columns[] = {
+        {CELL_NONE, .heading = "Size", 10, .put = put_size},
+        {CELL_NONE, .heading = "Fits in", -7, "  ", .put = put_place},
+        {CELL_NONE, .heading = "GB/sec", 10, "  ", .put = put_bandwidth},
+        {CELL_NONE, .heading = "   Spread  Range", 0, "  ", .put = put_spread},
+        {0},
+    };
+    put_table_heading(out, columns);
+    vec_each (result, results)
+        put_table_row(out, columns, result);
 }
 
 void put_bench(struct buffer *out, enum headline headline, const bench_results *results)

@@ -2,11 +2,18 @@
 #include "views/counts.h"
 
 #include "views/escape.h"
+#include "views/table.h"
 
 #include <math.h>
 
 enum {
-    COUNT_WIDTH = 18
+    COUNT_WIDTH = 18,
+    NAME_COLUMN = 3,
+};
+
+struct comparison_line {
+    const char *before, *after, *unit, *name;
+    const struct compared *row;
 };
 
 static void put_verdict(struct buffer *out, const struct compared *row)
@@ -32,6 +39,17 @@ static void put_verdict(struct buffer *out, const struct compared *row)
                    ratio->value > 1 ? "more" : "less");
 }
 
+static void put_findings(struct buffer *out, const void *line)
+{
+    const struct compared *row = ((const struct comparison_line *)line)->row;
+    if (row->state == COUNT_KNOWN)
+        put_verdict(out, row);
+    if (row->coverage < 99.995)
+        put_format(out, "  (%.2f%%)", row->coverage);
+}
+
+#define ROW struct comparison_line
+
 void put_comparison_text(struct buffer *out, const struct comparison *comparison,
                          const struct count_style *style)
 {
@@ -44,9 +62,17 @@ void put_comparison_text(struct buffer *out, const struct comparison *comparison
     put_printable(out, comparison->before);
     put_text(out, "\n   B: ");
     put_printable(out, comparison->after);
-    put_format(out, "\n\n%*s %*s %-*s %-*s %8s  95%% confidence\n", COUNT_WIDTH, "A", COUNT_WIDTH,
-               "B", unit_width, "", name_width, "event", "B/A");
+    put_text(out, "\n\n");
 
+    struct table_column columns[] = {
+        {CELL(TEXT, before), NULL, "A", COUNT_WIDTH},
+        {CELL(TEXT, after), NULL, "B", COUNT_WIDTH, " "},
+        {CELL(TEXT, unit), NULL, "", -unit_width, " "},
+        [NAME_COLUMN] = {CELL(TEXT, name), NULL, "event", -name_width, " "},
+        {CELL_NONE, .heading = "      B/A  95% confidence", .put = put_findings},
+        {0},
+    };
+    put_table_heading(out, columns);
     vec_each (row, &comparison->rows) {
         bool is_small = row->before.mean < 100 && row->after.mean < 100;
         int decimals = row->decimals ?: is_small;
@@ -54,15 +80,8 @@ void put_comparison_text(struct buffer *out, const struct comparison *comparison
             count_text(row->state, row->before.mean, decimals, style->grouped_digits);
         autofree char *after =
             count_text(row->state, row->after.mean, decimals, style->grouped_digits);
-        put_format(out, "%*s %*s ", COUNT_WIDTH, before, COUNT_WIDTH, after);
-        put_padded(out, row->unit, -unit_width);
-        put_char(out, ' ');
-        put_padded(out, row->name, row->state == COUNT_KNOWN ? -name_width : 0);
-        if (row->state == COUNT_KNOWN)
-            put_verdict(out, row);
-        if (row->coverage < 99.995)
-            put_format(out, "  (%.2f%%)", row->coverage);
-        put_char(out, '\n');
+        columns[NAME_COLUMN].width = row->state == COUNT_KNOWN ? -name_width : 0;
+        put_table_row(out, columns, &(ROW){before, after, row->unit, row->name, row});
     }
     put_char(out, '\n');
 }

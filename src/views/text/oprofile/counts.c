@@ -2,13 +2,14 @@
 
 #include "base/clock.h"
 #include "views/escape.h"
+#include "views/table.h"
 
 #include <math.h>
 
 enum {
     NAME_WIDTH = 24,
     PLACE_WIDTH = 10,
-    COUNT_WIDTH = 25,
+    COUNT_WIDTH = 24,
 };
 
 // As the kernel counted it: clocks are in nanoseconds.
@@ -57,6 +58,14 @@ static void put_title(struct buffer *out, const struct count_table *table, u64 n
     put_text(out, ":\n");
 }
 
+struct count_line {
+    const char *name;
+    u64 place;
+    const char *count, *coverage;
+};
+
+#define ROW struct count_line
+
 void put_op_count_table(struct buffer *out, const struct count_table *table, u64 now,
                         const struct ocount_style *style)
 {
@@ -69,21 +78,22 @@ void put_op_count_table(struct buffer *out, const struct count_table *table, u64
     vec_each (row, &table->rows)
         width = MAX(width, (int)printable_width(row->name) + 4);
     enum count_place place = table->layout.place;
-    put_format(out, "\t%-*s", width, "Event");
-    if (place != PLACE_ALL)
-        put_padded(out, place == PLACE_CPU ? "CPU" : "Task ID", -PLACE_WIDTH);
-    put_format(out, "%-*s%% time counted\n", COUNT_WIDTH, "Count");
+    const struct table_column columns[] = {
+        {CELL(TEXT, name), NULL, "Event", -width, "\t"},
+        {CELL(COUNT, place), NULL, place == PLACE_CPU ? "CPU" : "Task ID", -PLACE_WIDTH,
+         .needs = place == PLACE_ALL ? JSON_ONLY : 0},
+        {CELL(TEXT, count), NULL, "Count", -COUNT_WIDTH},
+        {CELL(TEXT, coverage), NULL, "% time counted", 0, " "},
+        {0},
+    };
+    put_table_heading(out, columns);
     vec_each (row, &table->rows) {
-        put_char(out, '\t');
-        put_padded(out, row->name, -width);
-        if (place != PLACE_ALL)
-            put_format(out, "%-*" PRIu64, PLACE_WIDTH, row->rank);
-        size_t start = out->size;
+        autobuffer struct buffer count = {0};
         if (row->state == COUNT_UNSUPPORTED)
-            put_text(out, "<not supported>");
+            put_text(&count, "<not supported>");
         else
-            put_grouped(out, count_of(row));
-        put_repeated(out, ' ', MAX(COUNT_WIDTH - (ptrdiff_t)(out->size - start), 1));
-        put_format(out, "%.2f\n", coverage_of(row));
+            put_grouped(&count, count_of(row));
+        autofree char *coverage = xasprintf("%.2f", coverage_of(row));
+        put_table_row(out, columns, &(ROW){row->name, row->rank, buffer_string(&count), coverage});
     }
 }
