@@ -10,13 +10,9 @@
 static int open_dummy(pid_t tid, int cpu, int output)
 {
     struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof attr,
-        .config = PERF_COUNT_SW_DUMMY,
+        DUMMY_EVENT_ATTR,
         .disabled = 1,
         .inherit = output >= 0,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
     };
     return perf_event_open(&attr, tid, cpu, output,
                            output < 0 ? 0 : PERF_FLAG_FD_OUTPUT | PERF_FLAG_FD_NO_GROUP);

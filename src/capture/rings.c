@@ -23,16 +23,9 @@ static size_t page_size(void)
 static int add_ring(struct rings *rings, int cpu, const struct ring_request *request)
 {
     struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof attr,
-        .config = PERF_COUNT_SW_DUMMY,
-        .disabled = 1,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
-        .watermark = 1,
-        .wakeup_watermark = rings->size / WAKE_AT_PART,
-        .use_clockid = 1,
-        .clockid = request->clock,
+        DUMMY_EVENT_ATTR, .disabled = 1,
+        .watermark = 1,   .wakeup_watermark = rings->size / WAKE_AT_PART,
+        .use_clockid = 1, .clockid = request->clock,
     };
     int fd = perf_event_open(&attr, 0, cpu, -1, 0);
     if (fd < 0)

@@ -62,14 +62,10 @@ void uprobe_guard_thread(struct uprobe_guard *guard, const struct event_list *ev
         keep_everywhere(guard, events, notes))
         return;
     struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof attr,
-        .config = PERF_COUNT_SW_DUMMY,
+        DUMMY_EVENT_ATTR,
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_READ,
         .disabled = 1,
         .inherit = 1,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
     };
     int fd = perf_event_open(&attr, thread.tid, -1, -1, 0);
     if (fd >= 0)

@@ -28,13 +28,9 @@ struct error *witnesses_open(struct witnesses *witnesses, const int_vec *cpus)
 struct error *witnesses_post(struct witnesses *witnesses, pid_t tid, enum inheritance proves)
 {
     struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof attr,
-        .config = PERF_COUNT_SW_DUMMY,
+        DUMMY_EVENT_ATTR,
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_ID,
         .inherit = 1,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
         .sample_id_all = 1,
         .context_switch = 1,
         .use_clockid = 1,

@@ -41,7 +41,13 @@ MAKES_ERROR struct error *remedy_sysctl(struct error *error, const char *name, i
 // The kind of container we are in, for the caller to free; or NULL.
 char *container_kind(void);
 
-// The system call. Returns a close-on-exec descriptor, or -1 and sets errno.
+// How the attr starts of an event that counts nothing, and needs no more rights than any event
+// does.
+#define DUMMY_EVENT_ATTR \
+    .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1, .exclude_hv = 1
+
+// The system call, which also sets the attr's size. Returns a close-on-exec descriptor, or -1 and
+// sets errno.
 int perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group,
                     unsigned long flags);
 // Whether we can open this event on our own user code: 0, or the errno.
