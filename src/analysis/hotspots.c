@@ -173,7 +173,7 @@ u32 function_at_place(struct frames *frames, struct images *images, const char *
     if (!mark || !starts_with(mark, "+0x") || !parse_u64(mark + 1, &address))
         return NO_ID;
     vec_each (image, &images->list) {
-        if (!slice_is((struct slice){word, mark}, (*image)->name) ||
+        if (!*image || !slice_is((struct slice){word, mark}, (*image)->name) ||
             !image_offset(*image, address, &offset))
             continue;
         u32 frame = frames_intern(frames, *image, offset, false);

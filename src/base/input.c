@@ -161,6 +161,8 @@ static struct error *copy_decoded(struct input *input, int spool)
     if (*units != MARK)
         swab(input->window.at, units, (ssize_t)size);
     autofree u8 *text = size % 2 ? NULL : u16_to_u8(units, size / 2, NULL, &size);
+    if (!text && size % 2 == 0 && errno == ENOMEM)
+        out_of_memory();
     return text ? spool_write(input, spool, text, size)
                 : error_remedy(error_new("%s is damaged UTF-16", input->name), "Save it as UTF-8.");
 }
@@ -220,12 +222,17 @@ void input_trim(struct input *input)
         madvise((void *)input->mapping, (position - kept) / MIB * MIB, MADV_DONTNEED);
 }
 
-void input_deinit(struct input *input)
+void input_close(struct input *input)
 {
     if (!input->name)
         return;
     let_go(input);
     close_fd(&input->fd);
+}
+
+void input_deinit(struct input *input)
+{
+    input_close(input);
     free(take(input->name));
 }
 

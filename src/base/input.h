@@ -20,6 +20,8 @@ struct input {
 
 // "-" is standard input. Call input_deinit() whether or not this works.
 MUST_CHECK struct error *input_open(struct input *input, const char *path);
+// Lets go of the file. Its `name`, `status` and `size` stay until input_deinit().
+void input_close(struct input *input);
 void input_deinit(struct input *input);
 
 // Gives a pipe that has not been read from a `mapping`, by copying it to a nameless file.

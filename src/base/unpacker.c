@@ -4,6 +4,7 @@
 #include <lzma.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #define STEP (256 * KIB)
 #define XZ_MEMORY_MAX (256 * MIB)
@@ -36,6 +37,8 @@ static enum unpacked step_gzip(struct unpacker *unpacker, struct transfer *trans
     stream->next_out = transfer->out.dst;
     stream->avail_out = transfer->out.size;
     int result = inflate(stream, Z_NO_FLUSH);
+    if (result == Z_MEM_ERROR)
+        out_of_memory();
     transfer->in.pos = transfer->in.size - stream->avail_in;
     transfer->out.pos = transfer->out.size - stream->avail_out;
     return result == Z_STREAM_END                    ? UNPACKED_WHOLE
@@ -53,6 +56,8 @@ static enum unpacked step_xz(struct unpacker *unpacker, struct transfer *transfe
     stream->next_out = transfer->out.dst;
     stream->avail_out = transfer->out.size;
     lzma_ret result = lzma_code(stream, LZMA_RUN);
+    if (result == LZMA_MEM_ERROR)
+        out_of_memory();
     transfer->in.pos = transfer->in.size - stream->avail_in;
     transfer->out.pos = transfer->out.size - stream->avail_out;
     return result == LZMA_STREAM_END                       ? UNPACKED_WHOLE
@@ -60,11 +65,19 @@ static enum unpacked step_xz(struct unpacker *unpacker, struct transfer *transfe
                                                            : UNPACKED_DAMAGE;
 }
 
+size_t zstd_checked(size_t result)
+{
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        out_of_memory();
+    return result;
+}
+
 static enum unpacked step_zstd(struct unpacker *unpacker, struct transfer *transfer)
 {
     if (!unpacker->zstd && !(unpacker->zstd = ZSTD_createDCtx()))
         out_of_memory();
-    size_t awaited = ZSTD_decompressStream(unpacker->zstd, &transfer->out, &transfer->in);
+    size_t awaited =
+        zstd_checked(ZSTD_decompressStream(unpacker->zstd, &transfer->out, &transfer->in));
     return ZSTD_isError(awaited) ? UNPACKED_DAMAGE : awaited ? UNPACKED_PART : UNPACKED_WHOLE;
 }
 

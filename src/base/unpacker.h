@@ -28,3 +28,7 @@ const char *unpacker_format(const struct unpacker *unpacker);
 // from those bytes once it does neither.
 MUST_CHECK enum unpacked unpacker_step(struct unpacker *unpacker, struct bytes *packed,
                                        struct buffer *plain);
+
+// Wrap every call that unpacks zstd in this. It ends the program if zstd ran out of memory, so an
+// error in the result that it returns is the data's.
+size_t zstd_checked(size_t result);

@@ -1,6 +1,7 @@
 #include "perfdata/inflater.h"
 
 #include "base/parallel.h"
+#include "base/unpacker.h"
 
 #include <zstd.h>
 
@@ -27,7 +28,7 @@ static struct piece inflate_piece(ZSTD_DCtx *zstd, struct bytes deflated, void *
 {
     ZSTD_inBuffer in = {deflated.at, deflated.left, 0};
     ZSTD_outBuffer out = {room, PIECE_MOST, 0};
-    bool failed = ZSTD_isError(ZSTD_decompressStream(zstd, &out, &in));
+    bool failed = ZSTD_isError(zstd_checked(ZSTD_decompressStream(zstd, &out, &in)));
     return (struct piece){deflated.at, in.pos, out.pos,
                           !failed && (in.pos < in.size || out.pos == out.size), failed};
 }

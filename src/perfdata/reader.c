@@ -1,6 +1,7 @@
 #include "perfdata/reader.h"
 
 #include "base/new_file.h"
+#include "base/unpacker.h"
 #include "perfdata/features.h"
 
 #include <zstd.h>
@@ -174,8 +175,8 @@ static struct error *accept_section(struct reader *reader)
         return NULL;
     u64 size = ZSTD_getFrameContentSize(section.at, section.left);
     if (size > MIN(EXTENSION_MOST, MIB + NAMES_RATIO_MOST * section.left) ||
-        ZSTD_decompress(buffer_reserve(&reader->pieces, size), size, section.at, section.left) !=
-            size) {
+        zstd_checked(ZSTD_decompress(buffer_reserve(&reader->pieces, size), size, section.at,
+                                     section.left)) != size) {
         note_warning(reader->notes, "%s: its stored source lines are damaged", reader->input.name);
         return NULL;
     }
@@ -412,13 +413,20 @@ struct error *reader_open_bare(struct reader *reader, const char *path, const st
     return NULL;
 }
 
-void reader_deinit(struct reader *reader)
+void reader_close(struct reader *reader)
 {
     inflater_deinit(&reader->inflater);
-    header_deinit(&reader->header);
-    input_deinit(&reader->input);
-    block_release(reader->inflated.block);
+    reader->inflater = (struct inflater){0};
+    input_close(&reader->input);
+    block_release(take(reader->inflated.block));
     buffer_free(&reader->pieces);
     buffer_free(&reader->chunks);
     vec_free(&reader->index);
+}
+
+void reader_deinit(struct reader *reader)
+{
+    reader_close(reader);
+    header_deinit(&reader->header);
+    input_deinit(&reader->input);
 }

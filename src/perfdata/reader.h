@@ -52,6 +52,8 @@ MUST_CHECK struct error *reader_open(struct reader *reader, const char *path, st
 // Opens a file of nothing but records, which belong to the recording that `head` reads.
 MUST_CHECK struct error *reader_open_bare(struct reader *reader, const char *path,
                                           const struct reader *head);
+// Lets go of the file and the buffers. The header and the counts stay until reader_deinit().
+void reader_close(struct reader *reader);
 void reader_deinit(struct reader *reader);
 
 // The same as `source.next`. Damage ends the records with a warning, not an error.

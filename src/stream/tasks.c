@@ -1,10 +1,13 @@
 #include "stream/tasks.h"
 
+#include "base/clock.h"
 #include "perfdata/features.h"
 #include "symbols/jit/elf.h"
 #include "symbols/kernel.h"
 #include "symbols/member.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -86,6 +89,7 @@ static void apply_comm(struct tasks *tasks, const struct comm_record *record, u1
     thread->comm = intern_text(&tasks->comms, record->comm);
     thread->named = true;
     thread->exited = false; // another thread of its process called exec and took its number
+    thread->ended = 0;
     if (misc & PERF_RECORD_MISC_COMM_EXEC) {
         thread->process->started = tasks->jits.now;
         thread->process->program = NULL;
@@ -136,6 +140,7 @@ static void apply_exit(struct tasks *tasks, const struct task_record *record)
     if (!thread || thread->exited)
         return;
     thread->exited = true;
+    thread->ended = tasks->jits.now;
     if (thread->pid == thread->tid && thread->process->jit)
         thread->process->jit->exited = true;
     i32 *slot = &tasks->exited[tasks->exit_count++ % EXITED_KEPT];
@@ -303,9 +308,9 @@ static bool apply_build_id(struct tasks *tasks, const struct record *record)
     struct build_id_entry entry;
     if (!get_build_id_entry(&bytes, &entry))
         return false;
-    const char *path = intern_text(&tasks->images->strings, list_build_id(tasks, &entry));
+    const char *path = list_build_id(tasks, &entry);
     vec_each (image, &tasks->images->list)
-        if ((*image)->key.path == path && !(*image)->build_id.size)
+        if (*image && !(*image)->build_id.size && streq((*image)->key.path, path))
             (*image)->build_id = entry.id;
     return true;
 }
@@ -354,17 +359,92 @@ bool tasks_apply(struct tasks *tasks, const struct record *record)
     return whole;
 }
 
+// ---- Forgetting
+
+// After its exit is recorded, a thread is sampled in its own code for a moment at most, but for as
+// long as the kernel takes to free its memory. A live stream lags by less than that, too.
+#define MAPPINGS_KEPT (100 * MILLISECOND)
+#define THREADS_KEPT (60 * SECOND)
+
+static bool ended_before(const struct tasks *tasks, const struct thread *thread, u64 age)
+{
+    return thread->ended && tasks->jits.now > thread->ended + age;
+}
+
+// Its exit may have been lost, or have happened on a CPU that is not recorded.
+static bool has_vanished(const struct tasks *tasks, const struct thread *thread)
+{
+    return tasks->images->live && thread->tid > 0 && kill(thread->tid, 0) != 0 && errno == ESRCH;
+}
+
+static void forget_ended_threads(struct tasks *tasks)
+{
+    for (size_t i = tasks->threads.count; i-- > 0;) {
+        struct thread *thread = tasks->threads.items[i];
+        bool leads_others = thread->pid == thread->tid && thread->process->threads > 1;
+        if (!thread->exited)
+            thread->ended = has_vanished(tasks, thread) ? thread->ended ?: tasks->jits.now : 0;
+        if (ended_before(tasks, thread, THREADS_KEPT) && !leads_others)
+            forget_thread(tasks, thread);
+    }
+}
+
+static void use_images(const struct space *space)
+{
+    vec_each (mapping, &space->mappings)
+        image_use(mapping->image);
+}
+
+static void use_process(const struct process *process)
+{
+    use_images(&process->space);
+    if (process->program)
+        image_use(process->program);
+    if (process->jit)
+        image_use(process->jit->image);
+}
+
+static void empty_process(struct tasks *tasks, struct process *process)
+{
+    tasks->mapping_count -= process->space.mappings.count;
+    space_deinit(&process->space);
+    *process = (struct process){.threads = process->threads};
+}
+
+void tasks_forget(struct tasks *tasks, struct interner *comms)
+{
+    forget_ended_threads(tasks);
+    *comms = tasks->comms;
+    tasks->comms = (struct interner){0};
+    vec_each (thread, &tasks->threads) {
+        (*thread)->comm = intern_text(&tasks->comms, (*thread)->comm);
+        (*thread)->process->may_run = false;
+    }
+    vec_each (each, &tasks->threads) {
+        const struct thread *thread = *each;
+        if (thread->process->may_run ||
+            (thread->exited && ended_before(tasks, thread, MAPPINGS_KEPT)))
+            continue;
+        thread->process->may_run = true;
+        use_process(thread->process);
+    }
+    vec_each (thread, &tasks->threads)
+        if (!(*thread)->process->may_run)
+            empty_process(tasks, (*thread)->process);
+    use_images(&tasks->kernel);
+}
+
 u64 tasks_footprint(const struct tasks *tasks)
 {
     enum {
         UPKEEP = 256 // for each: its name, and its places in tables
     };
     return tasks->threads.count * (sizeof(struct thread) + UPKEEP) +
-           tasks->images->list.count * (sizeof(struct image) + UPKEEP) +
+           tasks->images->count * (sizeof(struct image) + UPKEEP) +
            tasks->jits.list.count * (sizeof(struct jit) + UPKEEP);
 }
 
-void tasks_deinit(struct tasks *tasks)
+void tasks_drop_threads(struct tasks *tasks)
 {
     vec_each (thread, &tasks->threads) {
         leave_process(tasks, *thread);
@@ -372,6 +452,12 @@ void tasks_deinit(struct tasks *tasks)
     }
     vec_free(&tasks->threads);
     map_deinit(&tasks->by_tid);
+    memset(tasks->recent, 0, sizeof tasks->recent);
+}
+
+void tasks_deinit(struct tasks *tasks)
+{
+    tasks_drop_threads(tasks);
     space_deinit(&tasks->kernel);
     jits_deinit(&tasks->jits);
     interner_deinit(&tasks->comms);

@@ -8,17 +8,19 @@
 struct process {
     struct space space;
     size_t threads;
-    const struct image *program; // the first file that it mapped code from since its exec, or NULL
-    u64 program_bias;            // of that mapping
-    u64 started;                 // the time of its fork or exec, or 0
-    struct jit *jit;             // NULL unless it has a runtime or compiled code
+    struct image *program; // the first file that it mapped code from since its exec, or NULL
+    u64 program_bias;      // of that mapping
+    u64 started;           // the time of its fork or exec, or 0
+    struct jit *jit;       // NULL unless it has a runtime or compiled code
+    bool may_run;          // for tasks_forget()
 };
 
 struct thread {
     i32 pid, tid;
-    const char *comm; // interned: equal names are equal pointers, which outlive the thread
+    const char *comm; // interned: equal names are equal pointers, until tasks_forget()
     struct process *process;
     bool named, exited;
+    u64 ended; // the time of its exit, or at which it was found to be gone without one; or 0
 };
 
 enum {
@@ -46,6 +48,12 @@ struct tasks {
 
 void tasks_init(struct tasks *tasks, const struct header *header, struct images *images);
 void tasks_deinit(struct tasks *tasks);
+// Drops the threads and mappings that no record to come can be about, and calls image_use() for
+// the images that are still mapped. The names of threads are interned anew: all that were handed
+// out until now move to `comms`, which the caller deinitialises.
+void tasks_forget(struct tasks *tasks, struct interner *comms);
+// Frees the threads and their mappings, once no more records are to come. Names stay.
+void tasks_drop_threads(struct tasks *tasks);
 // Roughly how many bytes the threads and their images take, mappings aside.
 u64 tasks_footprint(const struct tasks *tasks);
 

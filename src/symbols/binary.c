@@ -3,9 +3,18 @@
 #include "base/file.h"
 #include "symbols/unpack.h"
 
+#include <elfutils/libdw.h>
 #include <errno.h>
 
 const char *const plt_section_names[] = {".plt", ".plt.sec", ".plt.got", ".iplt", NULL};
+
+// Neither library publishes its error numbers. Their texts are never translated here.
+void check_elf_memory(void)
+{
+    if (streq(elf_errmsg(0) ?: "", "out of memory") ||
+        streq(dwarf_errmsg(0) ?: "", "out of memory"))
+        out_of_memory();
+}
 
 struct bytes binary_contents(const struct binary *binary)
 {
@@ -84,6 +93,7 @@ static struct binary *describe(struct binary *binary)
     GElf_Ehdr header;
     if (!binary->elf || elf_kind(binary->elf) != ELF_K_ELF || !gelf_getehdr(binary->elf, &header) ||
         has_bomb_of_strings(binary)) {
+        check_elf_memory();
         binary_destroy(binary);
         errno = ENOEXEC;
         return NULL;
@@ -97,6 +107,7 @@ static struct binary *describe(struct binary *binary)
         lay_out_module(binary);
     else
         read_segments(binary);
+    check_elf_memory();
     return binary;
 }
 
@@ -112,11 +123,19 @@ struct binary *binary_from_fd(int fd, const char *path)
     if (fd < 0)
         return NULL;
     struct binary *binary = binary_create(path);
+    errno = 0;
     if (fstat(fd, &binary->status) == 0)
         binary->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    // libelf carries on silently if it cannot map the file, which must then be read whole.
+    bool is_starved = elf_cntl(binary->elf, ELF_C_FDREAD) != 0 && errno == ENOMEM;
     elf_cntl(binary->elf, ELF_C_FDDONE);
     close_fd(&fd);
-    return describe(binary);
+    if (!is_starved)
+        return describe(binary);
+    binary_destroy(binary);
+    elf_errno(); // which clears it
+    errno = ENOMEM;
+    return NULL;
 }
 
 struct binary *binary_open(const char *path)

@@ -34,6 +34,7 @@ struct binary {
     u64 entry;
     u64 base;     // where it starts in the file that was mapped: 0, unless it is a member of that
     bool damaged; // found so far
+    bool starved; // a section did not fit in memory, so what seems damaged may not be
     segment_vec segments;
     u64_vec placed; // of a module: the link address of each section, or 0 if it has none
 
@@ -46,7 +47,7 @@ struct binary {
 };
 
 // These return NULL for anything but an ELF file, with errno at ENOEXEC if there was a file to
-// read. A binary holds no descriptor.
+// read, or at ENOMEM if it does not fit. A binary holds no descriptor.
 struct binary *binary_open(const char *path);
 // These two take over `fd` and `data`.
 struct binary *binary_from_fd(int fd, const char *path);
@@ -55,6 +56,10 @@ struct binary *binary_from_memory(void *data, size_t size, const char *name);
 // not matter what becomes of it afterwards.
 struct binary *binary_read(const char *path);
 void binary_destroy(struct binary *binary);
+
+// Call it before taking a failure of libelf or libdw for a fault of the file. It ends the program
+// if the latest failure on this thread was for lack of memory.
+void check_elf_memory(void);
 
 struct bytes binary_contents(const struct binary *binary);
 

@@ -1,6 +1,7 @@
 #include "symbols/dwarf_open.h"
 
 #include "base/parallel.h"
+#include "base/unpacker.h"
 #include "symbols/unpack.h"
 
 #include <endian.h>
@@ -31,6 +32,7 @@ struct stored_section {
     u32 method; // of compression, or 0
     u64 plain_size;
     u8 *copy; // inflated or relocated
+    bool starved;
 };
 
 static struct stored_section describe_section(const struct binary *binary, Elf_Scn *section,
@@ -76,9 +78,11 @@ static void find_sections(const struct binary *binary, u32 wanted, const char *s
 static bool inflate_bytes(unsigned method, struct bytes packed, void *plain, size_t size)
 {
     if (method == COMPRESSED_BY_ZSTD)
-        return ZSTD_decompress(plain, size, packed.at, packed.left) == size;
+        return zstd_checked(ZSTD_decompress(plain, size, packed.at, packed.left)) == size;
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-    bool whole = inflater && method == ELFCOMPRESS_ZLIB &&
+    if (!inflater)
+        out_of_memory();
+    bool whole = method == ELFCOMPRESS_ZLIB &&
                  libdeflate_zlib_decompress(inflater, packed.at, packed.left, plain, size, NULL) ==
                      LIBDEFLATE_SUCCESS;
     libdeflate_free_decompressor(inflater);
@@ -105,7 +109,8 @@ static void inflate_section(void *sections, size_t index)
     struct stored_section *section = (struct stored_section *)sections + index;
     if (!section->method || section->bytes.overrun)
         return;
-    section->copy = malloc(section->plain_size + 1);
+    section->copy = malloc(section->plain_size + 1); // a recorder can do without it
+    section->starved = !section->copy;
     if (section->copy &&
         inflate_bytes(section->method, section->bytes, section->copy, section->plain_size))
         section->bytes = (struct bytes){section->copy, section->plain_size, section->bytes.swap};
@@ -174,6 +179,7 @@ static struct debug_sections read_sections(struct binary *binary, u32 wanted, co
     struct debug_sections sections;
     for (int kind = 0; kind < DEBUG_SECTION_COUNT; kind++) {
         binary->damaged |= stored[kind].bytes.overrun;
+        binary->starved |= stored[kind].starved;
         sections.of[kind] = stored[kind].bytes;
         if (stored[kind].copy)
             vec_push(&binary->buffers, stored[kind].copy);
@@ -214,7 +220,7 @@ Dwarf *dwarf_over(struct binary *binary, const struct debug_sections *sections)
     vec_push(&binary->views, view);
     GElf_Ehdr header;
     if (!gelf_getehdr(binary->elf, &header) || !gelf_newehdr(view, gelf_getclass(binary->elf)))
-        return NULL;
+        out_of_memory(); // the header has been read before, so nothing else can go wrong
     header.e_phnum = header.e_shnum = 0;
     header.e_shstrndx = 1;
     bool made = gelf_update_ehdr(view, &header) &&
@@ -224,7 +230,11 @@ Dwarf *dwarf_over(struct binary *binary, const struct debug_sections *sections)
         if (sections->of[kind].left)
             made =
                 add_section(view, SHT_PROGBITS, kind * sizeof *section_names, sections->of[kind]);
-    return made ? dwarf_begin_elf(view, DWARF_C_READ, NULL) : NULL;
+    Dwarf *dwarf = made ? dwarf_begin_elf(view, DWARF_C_READ, NULL) : NULL;
+    check_elf_memory();
+    if (dwarf)
+        dwarf_new_oom_handler(dwarf, (Dwarf_OOM)out_of_memory);
+    return dwarf;
 }
 
 Dwarf *dwarf_open_shared(struct binary *shared)

@@ -10,10 +10,27 @@ enum {
     WORTH_THREADS = 64
 };
 
+static void hold(struct frames *frames, struct image *image)
+{
+    vec_extend(&frames->by_image, image->id + 1, 0);
+    struct image_index *index = &frames->by_image.items[image->id];
+    if (!index->held)
+        image->holders++;
+    index->held = image;
+}
+
+// Compiled code may belong to any process that this one was forked from.
+void frames_hold(struct frames *frames, struct image *image)
+{
+    hold(frames, image);
+    for (const struct jit *jit = image->jit; jit; jit = jit->parent)
+        hold(frames, jit->image);
+}
+
 u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_return)
 {
     u32 id = frames->list.count;
-    vec_extend(&frames->by_image, image->id + 1, 0);
+    frames_hold(frames, image);
     frames->by_image.items[image->id].image = image;
     map_set(&frames->by_image.items[image->id].frames[is_return], offset, id);
     vec_push(&frames->list,
@@ -21,16 +38,25 @@ u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_r
     return id;
 }
 
+u32 frames_copy(struct frames *frames, const struct frame *frame)
+{
+    struct image *image = frame->image;
+    vec_extend(&frames->by_image, image->id + 1, 0);
+    u32 id = map_get(&frames->by_image.items[image->id].frames[frame->is_return], frame->offset);
+    if (id == NO_ID || frames->list.items[id].code != frame->code) {
+        id = frames_add(frames, image, frame->offset, frame->is_return);
+        frames->list.items[id].code = frame->code;
+    }
+    return id;
+}
+
 u32 frames_intern_jit(struct frames *frames, struct image *image, u64 address, bool is_return)
 {
     const struct jit_code *code = jit_timed_code(image->jit, address - is_return);
-    vec_extend(&frames->by_image, image->id + 1, 0);
-    u32 id = map_get(&frames->by_image.items[image->id].frames[is_return], address);
-    if (id == NO_ID || frames->list.items[id].code != code) {
-        id = frames_add(frames, image, address, is_return);
-        frames->list.items[id].code = code;
+    size_t count = frames->list.count;
+    u32 id = frames_copy(frames, &(struct frame){address, image, code, .is_return = is_return});
+    if (id == count)
         jit_hit(image->jit, address - is_return);
-    }
     return id;
 }
 
@@ -134,6 +160,7 @@ static void store_answer(struct frames *frames, const struct answer *answer,
 static struct site jit_site(struct frames *frames, const struct frame *frame)
 {
     const struct jit_code *code = frame_jit_code(frame);
+    frames_hold(frames, frame->image); // whose parent may be known only now
     const struct jit_line *line =
         code && frames->detail.lines ? jit_code_line(code, frame_code_offset(frame)) : NULL;
     struct site site = {NO_ID, line ? line->line : 0, line ? line->file : NULL};
@@ -250,6 +277,8 @@ void frames_deinit(struct frames *frames)
         map_deinit(&index->frames[true]);
         map_deinit(&index->functions);
         map_deinit(&index->inlined);
+        if (index->held)
+            index->held->holders--;
     }
     vec_free(&frames->by_image);
     vec_free(&frames->list);

@@ -2,6 +2,9 @@
 //
 // A *frame* is an offset in an image. Resolving it gives its *sites*: the inlined calls there,
 // innermost first, and last the real function. From here on the program passes integers around.
+//
+// A table of frames holds the images that it refers to, so no sweep takes its names away. It must
+// be deinitialised before those images are.
 #pragma once
 
 #include "symbols/image.h"
@@ -38,6 +41,7 @@ struct image_index {
     struct map frames[2]; // by offset, for each value of is_return
     struct map functions; // by start
     struct map inlined;   // by name
+    struct image *held;   // or NULL
 };
 
 struct frames {
@@ -53,6 +57,11 @@ struct frames {
 };
 
 void frames_deinit(struct frames *frames);
+
+// Keeps an image that may have no frames for as long as the table.
+void frames_hold(struct frames *frames, struct image *image);
+// The same place as a frame of another table of the same images.
+u32 frames_copy(struct frames *frames, const struct frame *frame);
 
 u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_return);
 // An address in JIT memory gets another frame whenever other code has come there.

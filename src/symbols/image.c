@@ -10,6 +10,8 @@
 #include "symbols/ranges.h"
 #include "symbols/reach.h"
 
+#include <assert.h>
+
 void images_init(struct images *images, const struct symbol_options *options, struct notes *notes)
 {
     *images = (struct images){
@@ -18,6 +20,7 @@ void images_init(struct images *images, const struct symbol_options *options, st
         .release = "",
         .kernel_anchor = "_text",
         .server = {notes, PTHREAD_MUTEX_INITIALIZER},
+        .sharing.lock = PTHREAD_MUTEX_INITIALIZER,
         .kallsyms.lock = PTHREAD_MUTEX_INITIALIZER,
         .module_files.lock = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -35,22 +38,49 @@ static void image_destroy(struct image *image)
     symtab_deinit(&image->local.functions);
     symtab_deinit(&image->local.data);
     pinned_release(&image->local.container);
-    binary_destroy(image->local.binary);
-    binary_destroy(image->local.debug);
-    binary_destroy(image->local.shared_debug);
+    interner_deinit(&image->local.made_names);
+    if (!image->local.lender) {
+        binary_destroy(image->local.binary);
+        binary_destroy(image->local.debug);
+        binary_destroy(image->local.shared_debug);
+    }
     free(image);
+}
+
+void images_sweep(struct images *images, void (*leaves)(void *context, const struct image *image),
+                  void *context)
+{
+    assert(!images->first); // or it may have lent its files
+    vec_each (slot, &images->list) {
+        struct image *image = *slot;
+        if (!image || !image_is_doomed(image))
+            continue;
+        assert(!image->jit); // see jits_sweep()
+        leaves(context, image);
+        pins_forget(&images->pins, &image->key, image->local.copied_early);
+        images->containers -= image->local.container.root >= 0;
+        images->copied -= image->local.copied;
+        images->count--;
+        pool_release(&images->keys, image->identity);
+        pool_release(&images->names, image->key.path);
+        pool_release(&images->names, image->name);
+        image_destroy(take(*slot));
+    }
 }
 
 void images_deinit(struct images *images)
 {
     kernel_release_symbols(images);
     vec_each (image, &images->list)
-        image_destroy(*image);
+        if (*image)
+            image_destroy(*image);
     vec_free(&images->list);
     pins_deinit(&images->pins);
     server_deinit(&images->server);
     string_vec_free(&images->module_files.paths);
-    interner_deinit(&images->keys);
+    sharing_deinit(&images->sharing);
+    pool_deinit(&images->keys);
+    pool_deinit(&images->names);
     interner_deinit(&images->strings);
 }
 
@@ -74,22 +104,29 @@ static struct image *find_or_add(struct images *images, const struct image_key *
     put_bytes(&identity, key->build_id.bytes, sizeof key->build_id.bytes);
     put_u64(&identity, key->inode);
     put_text(&identity, key->path);
-    u32 id = intern_bytes(&images->keys, identity.data, identity.size);
-    if (id < images->list.count)
-        return images->list.items[id];
+    const char *known = pool_find(&images->keys, identity.data, identity.size);
+    if (known) {
+        image_use(images->list.items[pool_id(known)]);
+        return images->list.items[pool_id(known)];
+    }
 
+    const char *held = pool_hold(&images->keys, identity.data, identity.size);
     autofree char *name = short_name(key);
     struct image image = {
         .all = images,
-        .id = id,
+        .id = pool_id(held),
         .key = *key,
-        .name = intern_text(&images->strings, name),
+        .identity = held,
+        .used_in = images->epoch,
+        .name = pool_hold_text(&images->names, name),
         .level = level,
         .build_id = key->build_id,
         .local.container = NOT_PINNED,
     };
-    image.key.path = intern_text(&images->strings, key->path);
-    return *vec_push(&images->list, xmemdup(&image, sizeof image));
+    image.key.path = pool_hold_text(&images->names, key->path);
+    images->count++;
+    vec_extend(&images->list, image.id + 1, 0);
+    return images->list.items[image.id] = xmemdup(&image, sizeof image);
 }
 
 struct image *images_get(struct images *images, const struct image_key *key)
@@ -127,13 +164,32 @@ static void place_as_recorded(const struct image *image, struct binary *binary)
             binary->base = recorded->items->offset - segment->offset;
 }
 
+static void seek_binary(struct image *image)
+{
+    struct image *lender = sharing_find_by_identity(image);
+    struct binary *own = lender ? NULL : locate_binary(image);
+    if (own)
+        place_as_recorded(image, own);
+    image->local.lender = lender = lender ?: sharing_find_by_file(image, own);
+    image->local.binary = lender ? lender->local.binary : own;
+    if (lender)
+        binary_destroy(own);
+    else
+        sharing_offer(image);
+}
+
+// The image that has its tables.
+static struct image *owner_of(struct image *image)
+{
+    image_binary(image);
+    return image->local.lender ?: image;
+}
+
 struct binary *image_binary(struct image *image)
 {
     if (!image->local.sought_binary) {
         image->local.sought_binary = true;
-        image->local.binary = locate_binary(image);
-        if (image->local.binary)
-            place_as_recorded(image, image->local.binary);
+        seek_binary(image);
         image->unidentified = image->local.binary && !image->build_id.size;
         if (image->unidentified)
             image->build_id = image->local.binary->build_id;
@@ -174,7 +230,9 @@ struct binary *image_debug(struct image *image)
     if (!image->local.sought_debug) {
         image->local.sought_debug = true;
         struct binary *binary = image_binary(image);
-        if (binary ? !binary_has_dwarf(binary) : is_placed_without_binary(image))
+        if (image->local.lender)
+            image->local.debug = image_debug(image->local.lender);
+        else if (binary ? !binary_has_dwarf(binary) : is_placed_without_binary(image))
             image->local.debug = locate_debug(image, binary);
     }
     return image->local.debug;
@@ -189,6 +247,7 @@ static struct binary *dwarf_file(struct image *image)
 
 struct binary *image_shared_debug(struct image *image)
 {
+    image = owner_of(image);
     struct binary *file = dwarf_file(image);
     if (!image->local.sought_shared_debug && file && has_shared_debug(file))
         image->local.shared_debug = locate_shared_debug(image, file);
@@ -203,8 +262,18 @@ static bool may_warn(struct image *image)
     return first;
 }
 
+void image_warn_of_memory(struct image *image)
+{
+    if (may_warn(image))
+        note_warning(image->all->notes,
+                     "there is not enough memory to read %s, so its names, inlined calls or lines "
+                     "may be missing.\nFree some, or raise the limit with 'ulimit -v'.",
+                     image->name);
+}
+
 void image_warn_of_damage(struct image *image, const char *path)
 {
+    check_elf_memory();
     if (may_warn(image))
         note_warning(image->all->notes,
                      "%s is damaged, so names, inlined calls or lines in %s may be missing.\n"
@@ -217,7 +286,9 @@ static void warn_of_damaged_files(struct image *image)
     const struct binary *files[] = {image->local.binary, image->local.debug,
                                     image->local.shared_debug};
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
-        if (files[i] && files[i]->damaged)
+        if (files[i] && files[i]->starved)
+            image_warn_of_memory(image);
+        else if (files[i] && files[i]->damaged)
             image_warn_of_damage(image, files[i]->path);
 }
 
@@ -262,7 +333,7 @@ static bool name_by_range(struct image *image, u64 offset, u64 link_address,
     *function = (struct symbol){
         .start = offset - (link_address - range.start),
         .size = range.size,
-        .name = arena_strdup(&image->local.functions.names, name),
+        .name = intern_text(&owner_of(image)->local.made_names, name),
         .nameless = true,
     };
     return true;
@@ -273,6 +344,7 @@ static struct symtab *local_functions(struct image *image)
     if (!image->local.loaded_functions) {
         image->local.loaded_functions = true;
         elf_symbols_load(&image->local.functions, image_binary(image), image_debug(image));
+        check_elf_memory();
         warn_of_damaged_files(image);
     }
     return &image->local.functions;
@@ -316,6 +388,7 @@ static void settle_end(struct image *image, struct symbol *symbol)
 
 static const struct symbol *local_function_at(struct image *image, u64 link_address)
 {
+    image = owner_of(image);
     struct symbol *symbol;
     while ((symbol = symtab_find(local_functions(image), link_address)) && symbol->open_ended)
         settle_end(image, symbol);
@@ -326,6 +399,7 @@ static const struct symbol *local_function_at(struct image *image, u64 link_addr
 
 const struct symbol *image_symbol_at(struct image *image, u64 link_address)
 {
+    image = owner_of(image);
     const struct symbol *function = local_function_at(image, link_address);
     if (function || !image_binary(image))
         return function;
@@ -377,6 +451,7 @@ void image_find_sources(struct image *image, u64 offset, bool with_lines, source
         return;
     }
     bool is_placed = image_link_address(image, offset, &link_address);
+    image = owner_of(image);
     const struct go_table *go = image->local.binary ? binary_go_table(image->local.binary) : NULL;
     if (is_placed && go && go_table_find_sources(go, link_address, with_lines, found))
         return;

@@ -4,14 +4,19 @@
 // A place in an image is an *offset*: in its file if it has one, and otherwise the address itself.
 // What is known about an image comes from the recording if it is stored there, and otherwise from
 // files, which are found and read when first needed. One thread at a time may use an image.
+//
+// Images last as long as their `struct images`, unless that is swept. Time is then divided into
+// *epochs*, and an image goes once it has been out of use for a whole one and nobody holds it.
 #pragma once
 
 #include "base/interner.h"
 #include "base/notes.h"
+#include "base/pool.h"
 #include "symbols/kallsyms.h"
 #include "symbols/oracle.h"
 #include "symbols/pin.h"
 #include "symbols/server.h"
+#include "symbols/sharing.h"
 #include "symbols/sources.h"
 
 #include <semaphore.h>
@@ -44,10 +49,13 @@ static inline u64 file_number(u64 inode, u32 part)
 
 struct image {
     struct images *all;
-    u32 id;
+    u32 id; // which a later image gets once this one has been swept away
     struct image_key key;
-    const char *name; // short: "libc.so.6", "[ext4]"
-    char level;       // as reports show it: '.' user, 'k' kernel, 'g' and 'u' guest, 'H' hypervisor
+    const char *identity; // the key as bytes, in `all->keys`
+    u64 used_in;          // the latest epoch in which it was mapped or asked for
+    atomic_uint holders;  // any thread may let go of it
+    const char *name;     // short: "libc.so.6", "[ext4]"
+    char level; // as reports show it: '.' user, 'k' kernel, 'g' and 'u' guest, 'H' hypervisor
     struct build_id build_id; // as recorded, or once its file is open, as found
     bool unidentified;        // its file is open, but the recording gave no build id for it
 
@@ -78,6 +86,10 @@ struct image {
         bool warned, shift_known, unlisted;
         struct pinned container; // the way into it, for the first images that have one
         struct binary *binary, *debug, *shared_debug;
+        size_t copied, copied_early; // its part in the `copied` of the images and of the pins
+        struct image *lender;        // which owns those files and has the tables: see sharing.h
+        struct images *_Atomic lent_to;
+        struct interner made_names;    // of functions that no table has
         struct symtab functions, data; // by link address
         struct sources *sources;
         const char *debug_package, *debug_server; // see packages.h
@@ -97,13 +109,18 @@ struct symbol_options {
 struct images {
     struct symbol_options options;
     struct notes *notes;
-    VEC(struct image *) list;
-    struct interner keys, strings;
+    VEC(struct image *) list; // by id; sweeping leaves NULLs
+    size_t count;             // without those
+    u64 epoch;
+    struct pool keys, names;
+    struct interner strings; // that are never released
     struct pins pins;
     struct server server;
     atomic_size_t containers; // images that hold the way into one
     atomic_size_t copied;     // bytes of files that are held in memory
     struct jits *jits;        // or NULL
+    struct images *first;     // of the recordings that are merged, or NULL
+    struct sharing sharing;   // in use in that one
 
     // About the recording.
     bool live;             // its processes are running on this machine now
@@ -112,6 +129,7 @@ struct images {
     const char *release;   // of its kernel, or ""
     const char *directory; // where its file lies, or NULL
     u64 size;              // of that file
+    bool has_archive;      // unpacked in that directory; known only when merging
     const char *kernel_anchor;
     struct image *kernel;
     bool prefetch_kernel; // read its names in the background as soon as it is mapped
@@ -119,7 +137,7 @@ struct images {
     struct {
         pthread_mutex_t lock;
         pthread_t thread;
-        bool loading, loaded;
+        bool loading, loaded, borrowed;
         sem_t hurry;                        // ends the thread's wait
         atomic_bool begun, ended, unwanted; // its reading
         int failure;
@@ -144,6 +162,29 @@ struct image *images_get_plain(struct images *images, const char *name, char lev
 // The same, with one function of that name covering all of it.
 struct image *images_get_labelled(struct images *images, const char *name, char level);
 
+// Keeps an image through the next sweep.
+static inline void image_use(struct image *image)
+{
+    image->used_in = image->all->epoch;
+}
+
+// To sweep: add one to `epoch`, call image_use() for all that is mapped, and then images_sweep().
+// In between, these tell whether an image was out of use for the whole of the epoch that has just
+// ended, and whether it is about to go.
+static inline bool image_is_idle(const struct image *image)
+{
+    return image->used_in + 1 < image->all->epoch;
+}
+
+static inline bool image_is_doomed(const struct image *image)
+{
+    return image_is_idle(image) && !image->holders;
+}
+
+// Releases the doomed images with their files, tables and pins, each after a call of `leaves`.
+void images_sweep(struct images *images, void (*leaves)(void *context, const struct image *image),
+                  void *context);
+
 // Its file, or NULL.
 struct binary *image_binary(struct image *image);
 // That of its file, if that is open and no part of the kernel; or 0.
@@ -158,6 +199,8 @@ struct binary *image_debug(struct image *image);
 struct binary *image_shared_debug(struct image *image);
 // Says that `path`, one of its files, is damaged. An image gets one such warning.
 void image_warn_of_damage(struct image *image, const char *path);
+// The same for a file that does not fit in memory.
+void image_warn_of_memory(struct image *image);
 
 // Where its files' tables have what is at an offset. False if it has no files.
 MUST_CHECK bool image_link_address(struct image *image, u64 offset, u64 *link_address);

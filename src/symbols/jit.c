@@ -60,8 +60,10 @@ void jits_init(struct jits *jits, struct images *images)
 struct jit *jits_get(struct jits *jits, i32 pid)
 {
     u32 index = map_intern(&jits->by_pid, (u32)pid, jits->list.count);
-    if (index < jits->list.count)
+    if (index < jits->list.count) {
+        image_use(jits->list.items[index]->image);
         return jits->list.items[index];
+    }
     autofree char *path = map_path(pid);
     struct jit *jit = *vec_push(&jits->list, xcalloc(1, sizeof *jit));
     jit->all = jits;
@@ -155,20 +157,50 @@ void jit_mapped_dump(struct jit *jit, const char *path, u64 started)
         enter(jit, path);
 }
 
-void jits_deinit(struct jits *jits)
+static void jit_destroy(struct jit *jit)
 {
+    jit_table_deinit(&jit->stored_dump);
+    jit_table_deinit(&jit->stored_map);
+    jit_dump_deinit(&jit->dump);
+    jit_table_deinit(&jit->stored_dated);
+    jit_map_deinit(&jit->map);
+    map_deinit(&jit->stored_orders);
+    vec_free(&jit->addresses);
+    vec_free(&jit->new_addresses);
+    free(jit);
+}
+
+// Whether a process stays is settled first, since another thread may let go of its image meanwhile.
+void jits_sweep(struct jits *jits)
+{
+    u64 ended = jits->images->epoch - 1;
+    vec_each (each, &jits->list) {
+        const struct jit *jit = *each;
+        bool stays =
+            !image_is_doomed(jit->image) || jit->addresses.count || jit->new_addresses.count;
+        for (; stays && jit; jit = jit->parent)
+            jit->image->used_in = MAX(jit->image->used_in, ended);
+    }
+    size_t kept = 0;
+    map_clear(&jits->by_pid);
     vec_each (each, &jits->list) {
         struct jit *jit = *each;
-        jit_table_deinit(&jit->stored_dump);
-        jit_table_deinit(&jit->stored_map);
-        jit_dump_deinit(&jit->dump);
-        jit_table_deinit(&jit->stored_dated);
-        jit_map_deinit(&jit->map);
-        map_deinit(&jit->stored_orders);
-        vec_free(&jit->addresses);
-        vec_free(&jit->new_addresses);
-        free(jit);
+        if (image_is_idle(jit->image)) {
+            growth_forget(&jits->homes.growth, jit->pid);
+            jit->image->jit = NULL;
+            jit_destroy(jit);
+        } else {
+            map_set(&jits->by_pid, (u32)jit->pid, kept);
+            jits->list.items[kept++] = jit;
+        }
     }
+    jits->list.count = kept;
+}
+
+void jits_deinit(struct jits *jits)
+{
+    vec_each (jit, &jits->list)
+        jit_destroy(*jit);
     jit_homes_deinit(&jits->homes);
     vec_free(&jits->list);
     vec_free(&jits->picks);

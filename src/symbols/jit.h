@@ -39,7 +39,7 @@ struct jit {
 // Without a code, it stands for what is known of the process.
 struct jit_pick {
     struct jit *jit;
-    const struct jit_code *code;
+    struct jit_code *code;
 };
 
 struct jits {
@@ -68,6 +68,9 @@ void jits_pin_mapping(struct jits *jits, i32 pid, const char *path);
 struct jit *jits_get(struct jits *jits, i32 pid);
 // Reads what running processes have added to their files. `finished` is for the last call.
 void jits_catch_up(struct jits *jits, bool finished);
+// Releases the processes whose images are doomed, unless a child or a recording needs their code.
+// Call it before images_sweep().
+void jits_sweep(struct jits *jits);
 void jits_deinit(struct jits *jits);
 
 // What becomes of its process. `started` is the time of its fork or exec, or 0.

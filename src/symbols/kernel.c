@@ -55,7 +55,18 @@ void kernel_prefetch_symbols(struct images *images)
         return;
     free(images->kallsyms.path);
     images->kallsyms.path = kernel_list_path(images);
-    images->kallsyms.loading = thread_start(&images->kallsyms.thread, load, images) == 0;
+    if (!images->first || images->first == images) // later recordings mostly borrow the list
+        images->kallsyms.loading = thread_start(&images->kallsyms.thread, load, images) == 0;
+}
+
+static bool borrow_list(struct images *images)
+{
+    const struct images *lender = sharing_get(images, "kallsyms", images->kallsyms.path ?: "");
+    if (lender) {
+        images->kallsyms.symbols = lender->kallsyms.symbols;
+        images->kallsyms.failure = lender->kallsyms.failure;
+    }
+    return images->kallsyms.borrowed = lender;
 }
 
 // Where the list has the symbol by which the recording says where the kernel was; or 0.
@@ -103,8 +114,9 @@ static struct kallsyms *await_symbols(struct images *images)
         kernel_prefetch_symbols(images);
         if (images->kallsyms.loading)
             pthread_join(images->kallsyms.thread, NULL);
-        else
+        else if (!borrow_list(images))
             load(images);
+        sharing_put(images, "kallsyms", images->kallsyms.path ?: "", images);
         images->kallsyms.loading = false;
         images->kallsyms.loaded = true;
         explain_absence(images);
@@ -120,7 +132,8 @@ void kernel_release_symbols(struct images *images)
     if (images->kallsyms.loading)
         pthread_join(images->kallsyms.thread, NULL);
     oracle_deinit(&images->kallsyms.oracle);
-    kallsyms_deinit(&images->kallsyms.symbols);
+    if (!images->kallsyms.borrowed)
+        kallsyms_deinit(&images->kallsyms.symbols);
     free(images->kallsyms.path);
 }
 
@@ -203,7 +216,7 @@ static bool ask_the_kernel(struct image *image, u64 address, struct symbol *func
     pthread_mutex_lock(&images->kallsyms.lock);
     struct oracle *oracle = &images->kallsyms.oracle;
     bool found =
-        oracle_open(oracle) && oracle_ask(oracle, address, &image->local.functions.names, function);
+        oracle_open(oracle) && oracle_ask(oracle, address, &image->local.made_names, function);
     pthread_mutex_unlock(&images->kallsyms.lock);
     return found;
 }

@@ -12,13 +12,16 @@ static void try_the_process(struct search *search)
     struct images *images = image->all;
     struct pinned *pinned = &image->local.container;
     *pinned = pins_take(&images->pins, &image->key);
+    image->local.copied_early = pinned->copied;
     if (pinned->copy)
         search_try_open(search, take(pinned->copy));
     if (pinned->file >= 0)
         search_try(search, "/proc/self/fd/%d", pinned->file);
     close_fd(&pinned->file);
-    if (pinned->root >= 0 && ++images->containers > images->pins.capacity / 2)
+    if (pinned->root >= 0 && ++images->containers > images->pins.capacity / 2) {
         pinned_release(pinned);
+        images->containers--;
+    }
     if (image->seen.pid <= 0)
         return;
     search_try(search, "/proc/%d/root%s", image->seen.pid, image->key.path);

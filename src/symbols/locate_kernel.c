@@ -63,6 +63,8 @@ static void list_module_files(struct images *images)
 
 static const string_vec *module_files(struct images *images)
 {
+    sharing_put(images, "modules", images->release, images);
+    images = sharing_get(images, "modules", images->release) ?: images;
     pthread_mutex_lock(&images->module_files.lock);
     if (!images->module_files.listed && *images->release && !strchr(images->release, '/'))
         list_module_files(images);

@@ -36,7 +36,7 @@ static u64 member_size(struct bytes header, u64 left)
 
 static struct binary *read_member(int fd, const char *path, u64 base, u64 size)
 {
-    void *contents = size <= UNPACKED_MOST ? malloc(size) : NULL;
+    void *contents = size <= UNPACKED_MOST ? xmalloc(size) : NULL;
     if (contents && pread(fd, contents, size, (off_t)base) == (ssize_t)size)
         return binary_from_memory(contents, size, path);
     free(contents);

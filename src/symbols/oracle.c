@@ -18,18 +18,18 @@ bool oracle_open(struct oracle *oracle)
 }
 
 // "ext4_lookup+0x1c/0x240 [ext4]", or a bare number.
-static bool parse_answer(char *answer, u64 address, struct arena *names, struct symbol *function)
+static bool parse_answer(char *answer, u64 address, struct interner *names, struct symbol *function)
 {
     char *plus = strchr(answer, '+'), *slash;
     if (!plus)
         return false;
     u64 offset = strtoull(plus + 1, &slash, 16);
     *function = (struct symbol){address - offset, *slash ? strtoull(slash + 1, NULL, 16) : 0,
-                                arena_copy(names, answer, plus - answer)};
+                                interned(names, intern_bytes(names, answer, plus - answer))};
     return offset < function->size;
 }
 
-bool oracle_ask(struct oracle *oracle, u64 address, struct arena *names, struct symbol *function)
+bool oracle_ask(struct oracle *oracle, u64 address, struct interner *names, struct symbol *function)
 {
     const struct bpf_map *variables = bpf_object__find_map_by_name(oracle->object, ".bss");
     int program = bpf_program__fd(bpf_object__next_program(oracle->object, NULL));

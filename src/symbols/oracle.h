@@ -2,6 +2,7 @@
 // That takes microseconds where listing kallsyms takes 50 ms, and it knows what was loaded since.
 #pragma once
 
+#include "base/interner.h"
 #include "symbols/symtab.h"
 
 // Zero-initialise one.
@@ -12,6 +13,6 @@ struct oracle {
 
 MUST_CHECK bool oracle_open(struct oracle *oracle);
 // For an oracle that is open. The name is put in `names`.
-MUST_CHECK bool oracle_ask(struct oracle *oracle, u64 address, struct arena *names,
+MUST_CHECK bool oracle_ask(struct oracle *oracle, u64 address, struct interner *names,
                            struct symbol *function);
 void oracle_deinit(struct oracle *oracle);

@@ -77,13 +77,21 @@ static void reach_surroundings(struct pins *pins, const struct mapped_file *file
     fds->directory = open(directory, O_PATH | O_CLOEXEC);
 }
 
+static void let_go(struct pins *pins, size_t slot)
+{
+    struct pin *pin = &pins->ring[slot];
+    if (map_get(&pins->slots, pin->identity) == slot)
+        map_remove(&pins->slots, pin->identity);
+    pins->copied -= pin->fds.copied;
+    pinned_release(&pin->fds);
+    pin->fds = NOT_PINNED;
+}
+
 static void hold(struct pins *pins, struct pin pin)
 {
     size_t slot = pins->count % pins->capacity;
-    if (pins->count++ >= pins->capacity) {
-        map_remove(&pins->slots, pins->ring[slot].identity);
-        pinned_release(&pins->ring[slot].fds);
-    }
+    if (pins->count++ >= pins->capacity)
+        let_go(pins, slot);
     pins->ring[slot] = pin;
     map_set(&pins->slots, pin.identity, slot);
 }
@@ -125,16 +133,16 @@ static u32 find_edition(const struct pins *pins, const struct mapped_file *file)
     return nanoseconds_of(status.st_ctim) > pins->began ? edition_of(&status) : 0;
 }
 
-static struct binary *copy_early(struct pins *pins, const struct mapped_file *file, int fd)
+static void copy_early(struct pins *pins, const struct mapped_file *file, struct pinned *fds)
 {
     struct stat status;
     if (file->build_id.size || is_distribution_path(file->path) || is_shared_memory(file->path) ||
-        fstat(fd, &status) != 0 || (u64)status.st_size > EARLY_COPY_MAX ||
+        fstat(fds->file, &status) != 0 || (u64)status.st_size > EARLY_COPY_MAX ||
         pins->copied + status.st_size > EARLY_COPIES_MAX)
-        return NULL;
-    pins->copied += status.st_size;
-    autofree char *path = xasprintf("/proc/self/fd/%d", fd);
-    return binary_read(path);
+        return;
+    pins->copied += fds->copied = status.st_size;
+    autofree char *path = xasprintf("/proc/self/fd/%d", fds->file);
+    fds->copy = binary_read(path);
 }
 
 void images_watch(struct images *images)
@@ -156,7 +164,7 @@ u32 images_pin_mapping(struct images *images, const struct mapped_file *file)
     pthread_mutex_lock(&pins->lock);
     if (map_get(&pins->slots, pin.identity) == NO_ID && (pin.fds.file = reach(file)) >= 0) {
         reach_surroundings(pins, file, &pin.fds);
-        pin.fds.copy = copy_early(pins, file, pin.fds.file);
+        copy_early(pins, file, &pin.fds);
         hold(pins, pin);
     }
     pthread_mutex_unlock(&pins->lock);
@@ -174,4 +182,14 @@ struct pinned pins_take(struct pins *pins, const struct image_key *key)
     }
     pthread_mutex_unlock(&pins->lock);
     return fds;
+}
+
+void pins_forget(struct pins *pins, const struct image_key *key, size_t copied)
+{
+    pthread_mutex_lock(&pins->lock);
+    u32 slot = map_get(&pins->slots, identity_of(key->path, &key->build_id, key->inode));
+    if (slot != NO_ID)
+        let_go(pins, slot);
+    pins->copied -= copied;
+    pthread_mutex_unlock(&pins->lock);
 }

@@ -44,6 +44,7 @@ struct pinned {
     // Only for a process that has mounts of its own: where the file's debug data may be.
     int directory, root;
     struct binary *copy; // of a small file that has no build id, or NULL
+    size_t copied;       // what that counts for in the pins' `copied`
 };
 
 #define NOT_PINNED ((struct pinned){-1, -1, -1})
@@ -57,7 +58,7 @@ struct pins {
     } ring[PINS_MOST];
     size_t capacity, count; // `count` is of all there ever were
     u64 our_mounts;         // the inode of our mount namespace
-    u64 copied;             // bytes, of all there ever were
+    u64 copied;             // bytes, of the copies that pins and images still have
     u64 began;              // by the clock that files are stamped by
     struct map slots;       // by identity
 };
@@ -68,3 +69,5 @@ void pins_deinit(struct pins *pins);
 bool pins_is_edition(const struct pins *pins, const struct stat *status, u32 edition);
 // For the caller to release.
 struct pinned pins_take(struct pins *pins, const struct image_key *key);
+// For an image that goes, having taken so many bytes: the next mapping of its file is pinned anew.
+void pins_forget(struct pins *pins, const struct image_key *key, size_t copied);

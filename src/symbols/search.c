@@ -19,7 +19,7 @@ bool is_distribution_path(const char *path)
 
 static struct binary *open_candidate(const struct search *search, const char *path)
 {
-    const struct image *image = search->image;
+    struct image *image = search->image;
     struct images *images = image->all;
     struct stat status;
     if (image->key.kind == IMAGE_MODULE &&
@@ -31,6 +31,7 @@ static struct binary *open_candidate(const struct search *search, const char *pa
         return binary_open(path);
     struct binary *copy = binary_read(path);
     images->copied += copy ? status.st_size : 0;
+    image->local.copied += copy ? status.st_size : 0;
     return copy;
 }
 
@@ -42,12 +43,26 @@ static const char *why_unread(int failure)
                                                    : strerror(failure);
 }
 
+// The file may well be the right one, so it must not pass for missing.
+static void warn_of_shortage(const struct search *search, int failure)
+{
+    if (failure == ENOMEM)
+        image_warn_of_memory(search->image);
+    else if (failure == EMFILE || failure == ENFILE)
+        note_warning(search->image->all->notes,
+                     "too many files are open, so names in %s may be missing.\n"
+                     "Raise the limit with 'ulimit -n'.",
+                     search->image->name);
+}
+
 // Call it straight after opening the candidate, which it takes over.
 static void judge(struct search *search, const char *path, struct binary *candidate)
 {
     const char *objection = NULL;
     if (!candidate) {
-        objection = why_unread(errno);
+        int failure = errno;
+        objection = why_unread(failure);
+        warn_of_shortage(search, failure);
     } else if (search->build_id.size && !candidate->build_id.size && candidate->damaged) {
         objection = DAMAGED;
     } else if (search->build_id.size && !build_id_equal(&search->build_id, &candidate->build_id)) {
@@ -122,8 +137,8 @@ static bool has_its_inode(const struct binary *candidate, const struct image *im
 static bool shares_its_path(const struct image *image)
 {
     vec_each (other, &image->all->list)
-        if ((*other)->key.path == image->key.path && (*other)->key.inode && image->key.inode &&
-            (u32)(*other)->key.inode != (u32)image->key.inode)
+        if (*other && (*other)->key.path == image->key.path && (*other)->key.inode &&
+            image->key.inode && (u32)(*other)->key.inode != (u32)image->key.inode)
             return true;
     return false;
 }
@@ -247,8 +262,8 @@ void search_try_server(struct search *search, enum kept_kind kind)
     // A recorder must keep up with its samples, so it never waits for the network.
     if (search->found || images->live)
         return;
-    autofree char *fetched =
-        server_fetch(&images->server, &search->build_id, kind, search->image->name);
+    autofree char *fetched = server_fetch(&(images->first ?: images)->server, &search->build_id,
+                                          kind, search->image->name);
     if (fetched)
         try_path(search, fetched);
 }

@@ -66,7 +66,10 @@ struct sources {
 // Notes a failure, which libdw reports as a negative result.
 static bool found(struct sources *sources, ptrdiff_t result)
 {
-    sources->binary->damaged |= result < 0;
+    if (result < 0) {
+        check_elf_memory();
+        sources->binary->damaged = true;
+    }
     return result == 0;
 }
 
@@ -322,6 +325,7 @@ struct sources *sources_create(struct image *image, struct binary *binary, struc
                                 .splits = {image, sections}};
     if (shared && (sources->shared = dwarf_open_shared(shared)))
         dwarf_setalt(dwarf, sources->shared);
+    binary->starved |= shared && shared->starved;
 
     Dwarf_Die die;
     u8 type;

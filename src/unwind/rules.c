@@ -32,6 +32,7 @@ static struct image_cfi *cfi_of(struct rules *rules, struct image *image)
     struct image_cfi *cfi = &rules->by_image.items[image->id];
     if (!cfi->opened_eh) {
         cfi->eh = dwarf_getcfi_elf(image_binary(image)->elf);
+        check_elf_memory();
         cfi->is_go = is_go_program(image_binary(image));
     }
     cfi->opened_eh = true;
@@ -52,6 +53,7 @@ static Dwarf_Frame *read_row(struct rules *rules, struct image *image, u64 link_
     }
     if (cfi->mended.cfi && dwarf_cfi_addrframe(cfi->mended.cfi, link_address, &row) == 0)
         return row;
+    check_elf_memory();
     if (!cfi->opened_debug)
         open_debug_frame(cfi, image);
     return cfi->debug && dwarf_cfi_addrframe(cfi->debug, link_address, &row) == 0 ? row : NULL;
@@ -154,7 +156,8 @@ static bool precedes_function(const struct frame *frame, u64 link_address, struc
 // address.
 static bool is_morestack(const struct binary *binary, u64 link_address)
 {
-    static const u8 call[] = {0x41, 0xff, 0xd2}, skip[] = {0x49, 0xff, 0xc2}; // call *%r10; inc %r10
+    static const u8 call[] = {0x41, 0xff, 0xd2},
+                    skip[] = {0x49, 0xff, 0xc2}; // call *%r10; inc %r10
     enum {
         BETWEEN_MAX = 64
     };
@@ -205,10 +208,26 @@ static struct rule derive(struct rules *rules, const struct arch *arch, const st
     return rule;
 }
 
+// A key for a frame in a file that does not depend on its id; or 0.
+static u64 place_of(const struct frame *frame)
+{
+    enum {
+        OFFSET_BITS = 39,
+        IMAGE_BITS = 24
+    };
+    u64 image = frame->image->id;
+    if (frame->image->key.kind != IMAGE_FILE || frame->offset >> OFFSET_BITS || image >> IMAGE_BITS)
+        return 0;
+    return (image << OFFSET_BITS | frame->offset) << 1 | frame->is_return;
+}
+
 struct rule rules_derive(struct rules *rules, const struct arch *arch, u32 frame)
 {
+    const struct frame *place = &rules->frames->list.items[frame];
+    u32 former = map_get(&rules->former_by_place, place_of(place));
     vec_extend(&rules->by_frame, frame + 1, RULE_UNASKED);
-    return rules->by_frame.items[frame] = derive(rules, arch, &rules->frames->list.items[frame]);
+    return rules->by_frame.items[frame] =
+               former == NO_ID ? derive(rules, arch, place) : rules->former.items[former];
 }
 
 Dwarf_Frame *rules_row(struct rules *rules, u32 id)
@@ -223,17 +242,52 @@ Dwarf_Frame *rules_row(struct rules *rules, u32 id)
     return rules->rows.items[index];
 }
 
-void rules_deinit(struct rules *rules)
+static void free_rows(struct rules *rules)
 {
     vec_each (row, &rules->rows)
         free(*row);
-    vec_each (cfi, &rules->by_image) {
-        dwarf_cfi_end(cfi->eh);
-        mended_eh_frame_deinit(&cfi->mended);
-        dwarf_end(cfi->dwarf);
-    }
     vec_free(&rules->rows);
+    map_deinit(&rules->row_by_frame);
+}
+
+// The frames' images outlast the coming sweep, and the next one follows another call of this. So
+// no key is left when its image's id is given to another.
+void rules_forget_frames(struct rules *rules)
+{
+    free_rows(rules);
+    map_deinit(&rules->former_by_place);
+    vec_free(&rules->former);
+    for (size_t id = 0; id < rules->by_frame.count; id++) {
+        u64 place = place_of(&rules->frames->list.items[id]);
+        if (place && rules->by_frame.items[id].kind != RULE_UNASKED) {
+            map_set(&rules->former_by_place, place, rules->former.count);
+            vec_push(&rules->former, rules->by_frame.items[id]);
+        }
+    }
+    vec_free(&rules->by_frame);
+}
+
+static void close_cfi(struct image_cfi *cfi)
+{
+    dwarf_cfi_end(cfi->eh);
+    mended_eh_frame_deinit(&cfi->mended);
+    dwarf_end(cfi->dwarf);
+    *cfi = (struct image_cfi){0};
+}
+
+void rules_forget_image(struct rules *rules, const struct image *image)
+{
+    if (image->id < rules->by_image.count)
+        close_cfi(&rules->by_image.items[image->id]);
+}
+
+void rules_deinit(struct rules *rules)
+{
+    free_rows(rules);
+    vec_each (cfi, &rules->by_image)
+        close_cfi(cfi);
     vec_free(&rules->by_image);
     vec_free(&rules->by_frame);
-    map_deinit(&rules->row_by_frame);
+    vec_free(&rules->former);
+    map_deinit(&rules->former_by_place);
 }

@@ -31,7 +31,7 @@ enum stack_link {
 
 struct rule {
     u8 kind;
-    u8 link;               // enum stack_link
+    u8 link; // enum stack_link
     bool has_row : 1;
     bool has_code : 1;     // its instructions are at hand
     bool is_signal : 1;    // the kernel has a handler return to it, and its caller was interrupted
@@ -67,9 +67,17 @@ struct rules {
     VEC(struct image_cfi) by_image;
     struct map row_by_frame;
     VEC(Dwarf_Frame *) rows;
+
+    // Those of the frames that were last forgotten, which will mostly come again.
+    VEC(struct rule) former;
+    struct map former_by_place;
 };
 
 void rules_deinit(struct rules *rules);
+// Call it before the frames are replaced, and sweep while they still hold their images.
+void rules_forget_frames(struct rules *rules);
+// Call it for an image that is about to go.
+void rules_forget_image(struct rules *rules, const struct image *image);
 
 struct rule rules_derive(struct rules *rules, const struct arch *arch, u32 frame);
 

@@ -397,12 +397,30 @@ enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct 
     return end;
 }
 
+static void drop_guesses(struct walker *walker)
+{
+    if (walker->guesser)
+        guesser_deinit(walker->guesser);
+    free(take(walker->guesser));
+    skid_destroy(take(walker->skid));
+}
+
+void walker_forget_frames(struct walker *walker)
+{
+    rules_forget_frames(&walker->rules);
+    drop_guesses(walker);
+}
+
+void walker_forget_image(struct walker *walker, const struct image *image)
+{
+    rules_forget_image(&walker->rules, image);
+    if (image->id < walker->cuts_by_image.count)
+        walker->cuts_by_image.items[image->id] = 0;
+}
+
 void walker_deinit(struct walker *walker)
 {
     rules_deinit(&walker->rules);
-    if (walker->guesser)
-        guesser_deinit(walker->guesser);
-    free(walker->guesser);
+    drop_guesses(walker);
     vec_free(&walker->cuts_by_image);
-    skid_destroy(walker->skid);
 }

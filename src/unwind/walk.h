@@ -54,7 +54,12 @@ struct walker {
     u64 last_sp;           // of the outermost frame that the latest walk reached on its first stack
 };
 
+// It may be deinitialised twice.
 void walker_deinit(struct walker *walker);
+// Drops all that goes by the ids of frames. See rules_forget_frames().
+void walker_forget_frames(struct walker *walker);
+// Call it for an image that is about to go.
+void walker_forget_image(struct walker *walker, const struct image *image);
 
 // A sample's stack pointer, or 0.
 u64 walk_first_sp(const struct arch *arch, const struct registers *registers);

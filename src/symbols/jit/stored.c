@@ -74,6 +74,18 @@ static void pick_newcomers(struct jit *jit)
     }
 }
 
+void jits_reset_stored(struct jits *jits)
+{
+    vec_each (each, &jits->picks)
+        if (each->code)
+            each->code->stored = false;
+    vec_free(&jits->picks);
+    vec_each (jit, &jits->list) {
+        vec_free(&(*jit)->addresses);
+        vec_free(&(*jit)->new_addresses);
+    }
+}
+
 // ---- Writing
 
 static void put_lines(struct buffer *out, const struct jit_code *code)

@@ -9,3 +9,5 @@ void jit_hit(struct jit *jit, u64 address);
 size_t jits_put_stored(struct buffer *out, struct jits *jits, size_t first);
 // Takes one entry; false if it is damaged. What is already there is passed over.
 MUST_CHECK bool jits_get_stored(struct bytes *bytes, struct jits *jits);
+// For the start of another file: nothing counts as hit or as stored any more.
+void jits_reset_stored(struct jits *jits);
