@@ -141,7 +141,8 @@ def test_without_privileges_totals_are_true_and_no_stack_is_made_up(unprivileged
     stacks = check_total(unprivileged, truth)
     if "time in the kernel is not sampled" not in result.stderr:
         pytest.skip("every user may sample this kernel")
-    assert "stacks unknown ]\n  Waiting: the kernel gives no stacks without" in result.stderr
+    assert "stacks unknown ]" in result.stderr
+    assert "Waiting: the kernel gives no stacks without privileges" in result.stderr
     waiting = having(stacks, SLEEPING) + having(stacks, QUEUED)
     assert {stack[1:-1] for stack in waiting} == {(UNKNOWN,)}
     blocked = sum(truth[phase] for phase in PHASES[1:])

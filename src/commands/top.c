@@ -172,6 +172,12 @@ static struct error *run(struct invocation *call)
     call->notes->verbosity = settings.verbosity;
     settings.top.hides_unsampled = call->as_perf;
     TRY(choose_display(&settings, call));
+    bool has_fields = false;
+    vec_each (event, &settings.request.events)
+        has_fields |= event->attr.type == PERF_TYPE_TRACEPOINT;
+    // A mistaken key is better named before anything is opened, where that can be told.
+    scoped(columns_deinit) struct columns trial = {0};
+    TRY(has_fields ? NULL : choose_columns(&trial, &settings.top, NULL));
     const struct symbol_options *symbols = &settings.top.symbols;
     struct live_options how = {.backlog = BACKLOG,
                                .names_kernel = !symbols->kallsyms && !symbols->vmlinux,

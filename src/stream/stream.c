@@ -444,7 +444,8 @@ static size_t fill_plain_batch(struct stream *stream)
     return moment - stream->plain_batch;
 }
 
-// Adds to a batch that starts with a sample the ones that are next in order.
+// Adds to a batch that starts with a sample the ones that are next in order. What is at an address
+// of compiled code changes with time alone, so such a sample can only be the first.
 static size_t fill_batch(struct stream *stream)
 {
     struct moment *moment = stream->batch + 1;
@@ -456,10 +457,11 @@ static size_t fill_batch(struct stream *stream)
         struct sample *sample = &moment->sample;
         if (!decode_sample(stream->header, &moment->record, sample) || splits_group(stream, sample))
             break;
-        hold_for_batch(stream, order_take(&stream->order)->block);
         moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+        if (unlikely(moment->thread->process->jit))
+            break;
+        hold_for_batch(stream, order_take(&stream->order)->block);
         moment->frame = NO_ID;
-        stream->tasks.jits.now = sample->time;
         take_in_sample(stream, moment++);
     }
     return moment - stream->batch;

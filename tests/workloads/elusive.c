@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -66,13 +67,17 @@ static void in_threads(void)
 
 static void in_processes(void)
 {
+    long *sum = mmap(NULL, sizeof *sum, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     for (int i = 0; i < rounds; i++) {
         first();
-        if (fork() == 0)
-            _exit(second(NULL) != NULL);
+        if (fork() == 0) {
+            second(NULL);
+            *sum += second_time;
+            _exit(0);
+        }
         wait(NULL);
     }
-    second_time = 2 * first_time;
+    second_time = *sum;
 }
 
 // The kernel runs no BPF program while it copies a map's value.
