@@ -23,6 +23,10 @@ declare -A PACKAGES=(
     [java]="default-jdk-headless"
 )
 
+# Programs that Debian 12 lacks are unpacked here, and never installed.
+RUNTIMES=${XDG_CACHE_HOME:-$HOME/.cache}/stethos-runtimes
+PATH=$RUNTIMES/bin:$PATH
+
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
@@ -58,24 +62,80 @@ need_node_modules() {
     [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --silent --ignore-scripts
 }
 
-# The runtimes that the JIT tests profile. Debian 12's Python is too old to name its functions, so
-# newer ones come from conda-forge where there is a micromamba; without, their tests are skipped.
+# from_conda_forge NAME PACKAGE PROGRAM: puts the package's program on PATH as NAME. Without
+# micromamba or the package, the tests that need the program are skipped.
+from_conda_forge() {
+    [[ ! -x $RUNTIMES/bin/$1 ]] && command -v micromamba >/dev/null || return 0
+    echo "Installing $2 into $RUNTIMES" >&2
+    mkdir -p "$RUNTIMES/bin"
+    if micromamba create -qy -p "$RUNTIMES/$1" -c conda-forge "$2" >&2; then
+        ln -sf "$RUNTIMES/$1/bin/$3" "$RUNTIMES/bin/$1"
+    fi
+}
+
+# The runtimes that the tests profile. Debian 12's Python is too old to name its functions, and
+# Go's tables have changed since its 1.19.
 need_runtimes() {
     command -v node >/dev/null || need nodejs
     command -v javac >/dev/null || need java
-    command -v micromamba >/dev/null || return 0
-    local version home=${XDG_CACHE_HOME:-$HOME/.cache}/stethos-runtimes
-    mkdir -p "$home/bin"
-    PATH=$home/bin:$PATH
-    for version in 3.12 3.13; do
-        [[ ! -x $home/bin/python$version ]] || continue
-        echo "Installing Python $version into $home" >&2
-        if micromamba create -qy -p "$home/$version" -c conda-forge "python=$version" >&2; then
-            ln -sf "$home/$version/bin/python$version" "$home/bin"
-        fi
+    from_conda_forge python3.12 python=3.12 python3.12
+    from_conda_forge python3.13 python=3.13 python3.13
+    from_conda_forge go1.26 go-nocgo=1.26 go
+}
+
+# unpack_backport PACKAGE DIRECTORY: a package of Debian 13's backports and all that it depends on.
+# They come from the mirror that apt already uses, and apt's own state is left alone.
+unpack_backport() {
+    local state=$2/apt mirror suite deb
+    # shellcheck disable=SC2016  # apt expands it
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm')
+    [[ $mirror ]] || return 1
+    mkdir -p "$state"/{lists,archives}/partial "$state/none"
+    : >"$state/status"
+    for suite in trixie trixie-backports; do
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror%%$'\n'*} $suite main"
+    done >"$state/sources.list"
+    cat >"$state/conf" <<END
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+APT::Install-Recommends "false";
+APT::Sandbox::User "$(id -un)";
+Dir::Etc::SourceList "$state/sources.list";
+Dir::Etc::SourceParts "$state/none";
+Dir::State "$state";
+Dir::State::status "$state/status";
+Dir::Cache "$state";
+END
+    apt-get -c "$state/conf" -qq update &&
+        apt-get -c "$state/conf" -qq install --download-only -t trixie-backports "$1" || return 1
+    for deb in "$state"/archives/*.deb; do
+        dpkg-deb --extract "$deb" "$2" || return 1
     done
-    # Go's tables change with its releases, and Debian 12 has 1.19.
-    if [[ ! -x $home/bin/go1.26 ]] && micromamba create -qy -p "$home/go" -c conda-forge go-nocgo=1.26 >&2; then
-        ln -sf "$home/go/bin/go" "$home/bin/go1.26"
+    rm -r "$state"
+}
+
+# The newest perf that Debian has, as newer-perf. It runs with the loader and libraries of Debian 13.
+need_newer_perf() {
+    [[ ! -x $RUNTIMES/bin/newer-perf ]] && is_debian_12 || return 0
+    local root=$RUNTIMES/newer-perf libraries
+    echo "Unpacking perf from Debian 13's backports into $root" >&2
+    rm -rf "$root"
+    if ! unpack_backport linux-perf "$root" >&2; then
+        echo "Debian 13's backports are not to be had from apt's mirror, so there is no newer-perf." >&2
+        return
     fi
+    libraries=$root/usr/lib/$(uname -m)-linux-gnu
+    mkdir -p "$RUNTIMES/bin"
+    cat >"$RUNTIMES/bin/newer-perf" <<END
+#!/bin/sh
+export PERF_EXEC_PATH="$root/usr/lib/perf-core"
+exec "$libraries"/ld-linux-*.so.? --library-path "$libraries" --argv0 perf "$root/usr/bin/perf" "\$@"
+END
+    chmod +x "$RUNTIMES/bin/newer-perf"
+}
+
+# Other profilers, which must read what we write.
+need_peers() {
+    from_conda_forge samply samply samply
+    need_newer_perf
 }
