@@ -31,14 +31,16 @@ from support.terminals import Terminal  # noqa: E402
 
 PERF_LIMITS = ["timeout", "--kill-after=5", "300", "prlimit", f"--as={4 << 30}"]
 HARM = re.compile(r"^E .*(Sanitizer|runtime error:|exited with -|TimeoutExpired)", re.M)
-SECOND_CHANCES_MOST = 4
+SECOND_TRIES_MAX = 4
+QUICK_MACHINE = "x86_64-6.12"  # the only one that ./dev test boots
 
 
 def pytest_configure(config):
     """Makes the directory of compiled programs, which any user may read, once for all workers."""
-    # A shell's background jobs ignore these, and so would every program that the tests start.
+    # Background jobs and nohup ignore these, and so would every program that the tests start.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     if "STETHOS_TEST_PROGRAMS" not in os.environ:
         directory = tempfile.mkdtemp(prefix="stethos-programs-")
         os.chmod(directory, 0o755)
@@ -51,12 +53,23 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("guest"))
 
 
-def pytest_terminal_summary(terminalreporter):
-    """Lists in $STETHOS_SECOND_CHANCES the tests that may have failed by an unlucky sample."""
-    stats, path = terminalreporter.stats, os.environ.get("STETHOS_SECOND_CHANCES")
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """Says in each report whether chance may explain a failure. It never explains a crash."""
+    report = (yield).get_result()
+    is_sampled = item.get_closest_marker("sampled") is not None
+    report.may_be_chance = is_sampled and not HARM.search(report.longreprtext)
+
+
+def pytest_terminal_summary(terminalreporter, exitstatus):
+    """Lists the failed tests in $STETHOS_SECOND_TRIES, if chance may explain them all."""
+    stats, path = terminalreporter.stats, os.environ.get("STETHOS_SECOND_TRIES")
     failed = stats.get("failed", [])
-    is_harm = any(HARM.search(each.longreprtext) for each in failed)
-    if path and len(failed) <= SECOND_CHANCES_MOST and not is_harm and "error" not in stats:
+    if not path or exitstatus != pytest.ExitCode.TESTS_FAILED or "error" in stats:
+        return
+    # A worker that dies leaves a report without the attribute.
+    is_chance = all(getattr(each, "may_be_chance", False) for each in failed)
+    if is_chance and len(failed) <= SECOND_TRIES_MAX:
         names = (re.sub(r"@[\w.-]+$", "", each.nodeid) for each in failed)
         Path(path).write_text("".join(f"{name}\n" for name in names))
 
@@ -85,10 +98,13 @@ def shared():
 def runners(binary, tmp_path_factory):
     """For fixtures that outlive a test: `with runners("perf", directory) as perf:`."""
     programs = {"stethos": [binary], "perf": [*PERF_LIMITS, "perf"], "any": []}
+    programs["newer-perf"] = [*PERF_LIMITS, "newer-perf"]
 
     def make(kind, directory):
         if kind == "perf" and not shutil.which("perf"):
             pytest.skip("perf is not installed")
+        if kind == "newer-perf" and not shutil.which(kind):
+            pytest.skip("this needs newer-perf, which './dev peers' takes from Debian's backports")
         home = tmp_path_factory.mktemp("home")
         return contextlib.closing(Runner(programs[kind], directory, home))
 
@@ -106,6 +122,13 @@ def stethos(runners, tmp_path):
 def perf(runners, tmp_path):
     """Runs perf, the oracle, within limits of time and memory."""
     with runners("perf", tmp_path) as runner:
+        yield runner
+
+
+@pytest.fixture
+def newer_perf(runners, tmp_path):
+    """Like `perf`, but the newest that Debian has."""
+    with runners("newer-perf", tmp_path) as runner:
         yield runner
 
 
@@ -166,6 +189,8 @@ def machines(binary, tmp_path_factory):
 def guest_fixture(names):
     """Runs a test once in each of these machines. support/guests.py shows how to use it."""
     marks = {name: [pytest.mark.guest, pytest.mark.xdist_group(name)] for name in names}
+    for name in set(names) - {QUICK_MACHINE}:
+        marks[name].append(pytest.mark.thorough)
 
     @pytest.fixture(params=[pytest.param(name, marks=marks[name]) for name in names])
     def fixture(request, machines, build):

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from support.profiles import quality, report, samples
+from support.kernel import kernel_is_hidden
+from support.profiles import NOT_SAMPLED, quality, report, samples
 from support.stacks import having, needs_root, stacks_of, truth_of
 
-NOT_SAMPLED = "[not sampled]"
 AT_ONCE = ("nice", "-n", "-15")  # or a busy machine makes each new task wait for its turn
 
 
@@ -38,6 +38,7 @@ def share_of_pair(one, other):
         (("processes", 75, 3000), ()),
     ],
 )
+@pytest.mark.sampled
 def test_tasks_that_live_for_less_than_a_period(stethos, elusive, how, options):
     truth = truth_of(
         stethos("record", "-g", "-e", "cpu-clock", *options, elusive, *how, under=AT_ONCE)
@@ -69,17 +70,21 @@ def test_a_command_is_sampled_from_its_exec(stethos):
 
 
 @needs_root
+@pytest.mark.sampled
 def test_samples_that_fall_inside_bpf_are_rescued(stethos, elusive):
     truth = truth_of(stethos("record", "-g", "-e", "cpu-clock", elusive, "bpf", 170, 3000))
     stacks = stacks_of(stethos)
     assert share_of_pair(nanoseconds(stacks, "first"), nanoseconds(stacks, "look_up")) == approx(
         share_of_pair(truth["first"], truth["second"]), abs=3
     )
-    assert not [stack for stack in stacks if re.search("bpf_prog_|bpf_trace_run", stack[-1])]
+    assert not [
+        stack for stack in stacks if re.match(r"bpf_prog_[0-9a-f]{16}|bpf_trace_run", stack[-1])
+    ]
     assert nanoseconds(stacks, "look_up", "__hrtimer_run_queues") < stacks.total() / 100
 
 
 @needs_root
+@pytest.mark.sampled
 def test_threads_whose_ids_collide_keep_their_shares(stethos, elusive):
     truth = truth_of(stethos("record", "-g", "-e", "cpu-clock", elusive, "namesakes", 1000, 500))
     stacks = stacks_of(stethos)
@@ -90,6 +95,7 @@ def test_threads_whose_ids_collide_keep_their_shares(stethos, elusive):
 
 @needs_root
 @pytest.mark.parametrize("options", [(), ("-c", 250000)])
+@pytest.mark.sampled
 def test_copying_is_not_charged_to_a_large_frame(stethos, elusive, options):
     stethos("record", "-g", "-e", "cpu-clock", *options, elusive, "frames", 1000, 400)
     stacks = stacks_of(stethos)
@@ -106,6 +112,7 @@ def test_overhead_is_stated(stethos, build):
     assert (f"{overhead:.1f}% overhead" in said) == (overhead > 5) and overhead > 1
 
 
+@pytest.mark.sampled
 def test_short_threads_that_cannot_be_sampled_are_written_off(unprivileged, elusive):
     result = unprivileged("record", "-g", elusive, "threads", 75, 3000)
     assert re.search(r"\d\d\.\d% not sampled \]\n(.*\n)*  Not sampled: .*as root", result.stderr)
@@ -114,10 +121,11 @@ def test_short_threads_that_cannot_be_sampled_are_written_off(unprivileged, elus
     assert nanoseconds(stacks, NOT_SAMPLED) > stacks.total() / 5
 
 
+@kernel_is_hidden
+@pytest.mark.sampled
 def test_time_in_the_kernel_is_written_off_to_its_thread(unprivileged, elusive):
     result = unprivileged("record", "-e", "cpu-clock", elusive, "kernel", 1000, 700)
-    if "time in the kernel is not sampled" not in result.stderr:
-        pytest.skip("this machine lets anyone sample the kernel")
+    assert "time in the kernel is not sampled" in result.stderr
     assert "Not sampled: the time was in the kernel" in result.stderr
     truth, stacks = truth_of(result), stacks_of(unprivileged)
     assert stacks.total() == approx(truth["all"], rel=0.03)

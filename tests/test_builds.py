@@ -56,6 +56,7 @@ def test_programs_with_other_functions_stay_apart(made, build):
 
 
 @pytest.mark.parametrize("options", [[], ["--reverse"]])
+@pytest.mark.sampled
 def test_a_flame_graph_shows_little_change(made, options):
     svg = made("flame", "-n", *options, "--diff", "old.data", "new.data", "-o", "-").stdout
     titles = re.findall(r"<title>(.*?)</title>", svg)

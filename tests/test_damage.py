@@ -131,7 +131,12 @@ def test_a_repaired_copy_still_says_that_it_was_cut(stethos, perf, large, tmp_pa
 def test_a_copy_by_perf_is_not_taken_for_damage(stethos, perf, build):
     data = stethos("record", "--no-compress", "-o", "-", build("known_split.c", "-O2"), 30).data
     result = stethos("script", "-F", "time", input=perf("inject", "-b", input=data).data)
-    assert not result.stderr and result.stdout.split() == times(stethos, input=data)
+    assert not result.stderr and result.stdout.split() == times(stethos, input=data) != []
+
+
+def test_the_newest_perf_reads_every_form(stethos, newer_perf, recorded, tmp_path):
+    (tmp_path / "perf.data").write_bytes(recorded)
+    assert times(newer_perf) == times(stethos) != []
 
 
 def index_of(run, data):

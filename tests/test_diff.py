@@ -36,6 +36,7 @@ def line_of(text, symbol):
     return re.search(rf"^.*\] {symbol}\b", text, re.M)[0].replace("~", " ").split()
 
 
+@pytest.mark.sampled
 def test_a_rebuilt_program_compares_by_name(stethos, files):
     found = rows(stethos, files.old, files.new)
     changes = {name: found[name][1]["change"] for name in ("sixty", "thirty", "ten", "fresh")}
@@ -55,6 +56,7 @@ def test_figures_are_perfs(stethos, perf, files, how):
         assert line_of(ours, symbol) == line_of(theirs, symbol)
 
 
+@pytest.mark.sampled
 def test_noise_is_marked(stethos, files):
     text = stethos("diff", "-s", "sym", files.old, files.old, files.new).stdout
     assert re.search(r"Baseline/0 +Delta Abs/1 +Delta Abs/2 +Symbol", text)

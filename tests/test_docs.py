@@ -43,6 +43,7 @@ def test_a_pages_examples(stethos, page):
 
 def test_the_examples_of_the_man_pages(stethos, tmp_path):
     stethos("manual", ".")
+    assert (tmp_path / "stethos-record.1").exists()
     for page in tmp_path.glob("*.1"):
         examples = page.read_text().split(".SH EXAMPLES")[1].split(".SH")[0]
         assert not mistakes(stethos, re.sub(r"\\&|\\", "", examples.replace(r"\(aq", "'")))

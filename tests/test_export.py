@@ -78,7 +78,9 @@ def pprof(run):
 
 @pytest.fixture
 def samply():
-    return shutil.which("samply") or pytest.skip("samply is not on PATH")
+    return shutil.which("samply") or pytest.skip(
+        "this needs samply, which './dev peers' takes from conda-forge"
+    )
 
 
 def test_pprof_has_our_weights_inlines_and_lines(stethos, made, pprof):
@@ -116,6 +118,8 @@ def test_speedscope_holds_every_stack(stethos, made):
 
 
 @pytest.mark.parametrize("kind", ["speedscope", "chrome"])
+@pytest.mark.thorough
+@pytest.mark.sampled
 def test_speedscope_itself_shows_the_split(stethos, made, browser, tmp_path, kind):
     stethos("export", "--format", kind, "-o", "out.json", made / "split.data")
     browser.open(MODULES / "speedscope/dist/release/index.html")
@@ -164,6 +168,8 @@ def test_firefox_tables_are_whole(stethos, made):
     assert all(each["samples"]["time"] == sorted(each["samples"]["time"]) for each in threads)
 
 
+@pytest.mark.thorough
+@pytest.mark.sampled
 def test_the_firefox_profilers_own_loader_shows_the_split(stethos, made, run):
     program = MODULES / ".bin/profiler-cli"
     if not program.exists():

@@ -303,11 +303,13 @@ def test_the_cache_leaves_a_small_disk_alone(on_small_disk, build):
 
 @pytest.mark.parametrize("kind", ["threads", "forks"])
 def test_every_task_of_a_storm_is_seen(stethos, build, kind):
-    stethos("record", "-g", "-e", "page-faults", "-c", 1, build(STORM), kind, 2000)
+    # The storm yields to the recorder, so that other work on the machine causes no loss.
+    storm = ["chrt", "--idle", 0, build(STORM), kind, 2000]
+    stethos("record", "-g", "-e", "page-faults", "-c", 1, *storm)
     said = quality(stethos)
     tasks = set(stethos("script", "-G", "-F", "tid").stdout.split())
-    assert len(tasks) == 2001 or said["lost"]
-    assert said["truncated_percent"] < 1 or said["lost"]
+    assert len(tasks) == 2001 and not said["lost"]
+    assert said["truncated_percent"] < 1
 
 
 def test_attaching_to_two_thousand_threads(stethos, run, build):

@@ -48,6 +48,7 @@ def has_xor(stethos, function, *options):
 
 
 @pytest.mark.parametrize("replace", ["cp {} app", "rm app; cp {} app"])
+@pytest.mark.sampled
 def test_programs_run_in_turn_from_one_path_have_their_own_names(stethos, build, tmp_path, replace):
     shutil.copy(adds(build, NO_ID), tmp_path / "app")
     script = f"./app 100; {replace.format(xors(build, NO_ID))}; ./app 100"
@@ -57,6 +58,7 @@ def test_programs_run_in_turn_from_one_path_have_their_own_names(stethos, build,
     assert has_xor(stethos, "xors") and not has_xor(stethos, "adds")
 
 
+@pytest.mark.sampled
 def test_a_large_one_written_over_at_once_never_takes_the_next_ones_names(stethos, build, tmp_path):
     os.truncate(shutil.copy(adds(build, NO_ID), tmp_path / "app"), 20 << 20)
     stethos(*RECORD, "sh", "-c", f"./app 50; cp {xors(build, NO_ID)} app; ./app 50")
@@ -73,6 +75,7 @@ def test_a_file_without_a_build_id_is_known_by_its_contents(stethos, build, tmp_
     assert "was not found" in stethos("annotate", "--stdio", "xors", status=1).stderr
 
 
+@pytest.mark.sampled
 def test_perfs_recording_of_a_replaced_program_gets_a_warning(stethos, perf, build, tmp_path):
     shutil.copy(adds(build, NO_ID), tmp_path / "app")
     script = f"./app 100; mv app old; cp {xors(build, NO_ID)} app; ./app 100"
@@ -185,6 +188,7 @@ def pack(run, archive, libraries):
 
 
 @pytest.mark.parametrize("name, count", [("app.apk", 2), ("bundle", 1)])
+@pytest.mark.sampled
 def test_libraries_mapped_from_inside_another_file(stethos, run, build, tmp_path, name, count):
     functions = [("xors", "^="), ("adds", "+=")][:count]
     flags = ["-O2", "-shared", "-fPIC", "-nostdlib"]

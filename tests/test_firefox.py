@@ -4,7 +4,7 @@ import pytest
 
 from support.firefox import ENTER, started
 from support.pages import AXIS, LABELS, ROW
-from support.profiles import folded, report, share
+from support.profiles import folded, report, shown_share
 
 pytestmark = pytest.mark.xdist_group("firefox")
 
@@ -33,7 +33,7 @@ def test_the_page_zooms_searches_and_chooses_a_range(firefox, stethos, stacks, t
     firefox.wait_for('!document.querySelector("#details h3")')
 
     firefox.press("/thirty" + ENTER + "3")
-    assert firefox.text("#matched") == f"{share(stacks, 'thirty'):.1f}% in 1 function"
+    assert firefox.text("#matched") == f"{shown_share(stacks, 'thirty'):.1f}% in 1 function"
     assert firefox.text("tbody .name") == "thirty"
     firefox.press("4")
     assert "x = x *" in firefox.text("#source")
@@ -54,7 +54,7 @@ def test_the_flame_graph_zooms_and_keeps_that(firefox, stethos, stacks, tmp_path
         .find((box) => box.firstChild.textContent.startsWith("thirty "))
         .querySelector("rect").getBoundingClientRect()"""
     box, window = firefox.evaluate(thirty), firefox.evaluate("innerWidth")
-    assert 100 * box["width"] / window == pytest.approx(share(stacks, "thirty"), abs=2)
+    assert 100 * box["width"] / window == pytest.approx(shown_share(stacks, "thirty"), abs=2)
     firefox.click((box["x"] + 5, box["y"] + 5))
     assert firefox.evaluate(thirty)["width"] > 0.95 * window
     assert "thirty" in firefox.text("#details") and firefox.evaluate("window.problems") == []

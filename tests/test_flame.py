@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.profiles import THREADS, folded, report, share
+from support.profiles import THREADS, folded, report, shown_share
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -26,6 +26,7 @@ def boxes(svg):
     return shares
 
 
+@pytest.mark.sampled
 def test_one_command_from_program_to_picture(stethos, split, tmp_path):
     stethos("flame", "--", split, 300)
     assert [path.name for path in tmp_path.iterdir()] == ["flame.svg"]
@@ -40,8 +41,8 @@ def test_graph_stacks_and_report_agree(stethos, split):
     stacks, shares = folded(stethos("collapse").stdout), boxes(stethos("flame").data)
     rows = {row["symbol"]: row for row in report(stethos, "-g", "none")["events"][0]["rows"]}
     for function in ("main", "sixty", "thirty", "ten"):
-        assert share(stacks, function) == pytest.approx(rows[function]["children"]["percent"])
-        assert shares[function] == pytest.approx(share(stacks, function), abs=0.01)
+        assert shown_share(stacks, function) == pytest.approx(rows[function]["children"]["percent"])
+        assert shares[function] == pytest.approx(shown_share(stacks, function), abs=0.01)
 
 
 def test_input_is_the_named_file_then_standard_input_then_perf_data(stethos, build, tmp_path):

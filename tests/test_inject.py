@@ -74,6 +74,7 @@ def test_our_own_recording_keeps_its_stored_names(stethos, perf, program, tmp_pa
 
 
 @pytest.mark.parametrize("recorder", ["perf", "stethos", "stethos without the jitdump"])
+@pytest.mark.sampled
 def test_jit_code_is_named_by_time_in_both_tools(stethos, perf, build, recorder):
     tool = perf if recorder == "perf" else stethos
     tool("record", "-g", "-k", "mono", *tiny_jit(build, REUSE))
@@ -109,6 +110,7 @@ def test_jit_through_pipes(stethos, perf, build):
         assert shares(tool(*FLAT, "-i", "-", input=injected))["piped"] > 80
 
 
+@pytest.mark.sampled
 def test_node(stethos, perf):
     perf("record", "-g", "-k", 1, runtime("node"), "--perf-prof", WORKLOADS / "hot.js", 400)
     stethos("inject", "--jit", "-i", "perf.data", "-o", "jit.data")

@@ -43,6 +43,7 @@ BY_LLD = ["-buildmode=pie", "-ldflags=-linkmode=external -extldflags=-fuse-ld=ll
 
 
 @pytest.mark.parametrize("go, flags", [("go", []), ("go", BY_LLD), ("go1.26", [])])
+@pytest.mark.thorough
 def test_stripped_go_has_the_calls_and_lines_of_its_dwarf(stethos, run, tmp_path, go, flags):
     need(go)
     write(tmp_path, app_go=GO)

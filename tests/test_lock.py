@@ -1,6 +1,7 @@
 """lock, on a workload of our own and on recordings written by hand."""
 
 import json
+import os
 
 import pytest
 
@@ -147,14 +148,14 @@ def test_futex_waits_can_be_recorded_and_filtered(stethos, build):
 
 
 @as_root
-def test_the_kernels_locks_are_measured_live(stethos, build):
-    if "lock:contention_begin" not in stethos("list", "lock:*", status=None).stdout:
+def test_the_kernels_locks_are_measured_live(stethos, perf, build):
+    if "lock:contention_begin" not in perf("list", "lock:*").stdout:
         pytest.skip("this kernel has no contention tracepoints")
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("the workload's threads need two CPUs to meet")
     rows = json.loads(
-        stethos("lock", "contention", "-bv", "--json", build(*WORKLOAD), "faults", 5000).stdout
+        stethos("lock", "contention", "-bv", "--json", build(*WORKLOAD), "faults", 20000).stdout
     )["rows"]
-    if not rows:
-        pytest.skip("the workload's threads never met")
     mapping = [row for row in rows if row["type"].startswith("rwsem")]
     assert mapping and not [
         row for row in mapping if "down_" in row["caller"] or "rwsem" in row["caller"]

@@ -39,6 +39,7 @@ def test_a_program_built_without_tables(stethos, build, flags):
     assert {"main", "interrupted"} < set(way)
 
 
+@pytest.mark.sampled
 def test_inferred_stacks_are_those_that_the_tables_give(stethos, perf, tmp_path):
     command = [sys.executable, WORKLOADS / "interpreter.py", 3]
     perf("record", "-N", "-e", "cpu-clock:u", "--call-graph", "dwarf,16384", *command)
@@ -79,6 +80,7 @@ def calling(body, how="kernel"):
 
 @pytest.mark.parametrize("kind", ASSEMBLY)
 @pytest.mark.parametrize("user", ["stethos", "unprivileged"])
+@pytest.mark.sampled
 def test_hand_written_assembly(request, build, user, kind):
     stethos = request.getfixturevalue(user)
     stethos("record", "-g", build(calling(ASSEMBLY[kind]), "-O2"))
@@ -115,6 +117,7 @@ def test_advice_names_a_file_that_is_gone(stethos, perf, build, tmp_path):
 @pytest.mark.parametrize(
     "link", [["-Wl,--no-eh-frame-hdr"], ["-static"]], ids=["dynamic", "static"]
 )
+@pytest.mark.sampled
 def test_a_terminator_amid_the_tables(stethos, run, build, tmp_path, link):
     """As BOLT leaves one. Here it takes the place of the first function's entry."""
     program = build("spin.c", "-O2", *link)
@@ -131,6 +134,7 @@ def test_a_terminator_amid_the_tables(stethos, run, build, tmp_path, link):
 
 
 @needs_root
+@pytest.mark.sampled
 def test_new_threads_are_whole_from_their_first_instruction(stethos, build):
     source = """#include <pthread.h>
         void *nothing(void *given) { return given; }

@@ -190,6 +190,7 @@ int main(void) { entry(); }
 
 
 @pytest.mark.parametrize("kind", ["library", "static"])
+@pytest.mark.sampled
 def test_nameless_code_is_grouped_and_not_charged_to_a_neighbour(
     stethos, run, build, tmp_path, kind
 ):
@@ -459,7 +460,9 @@ def read_mutants(stethos, recorded, target, parts):
     """Yields each mutant's stacks in app and its warnings."""
     contents = target.read_bytes()
     places = sections(contents)
-    for part in (name for name in places if re.fullmatch(parts, name) and places[name]):
+    chosen = [name for name in places if re.fullmatch(parts, name) and places[name]]
+    assert chosen
+    for part in chosen:
         for seed in range(ROUNDS):
             print(f"{part}, seed {seed}")
             target.write_bytes(mutate(contents, places[part], f"{part} {seed}"))

@@ -78,6 +78,7 @@ def test_applications_are_broken_down_by_image(session):
     assert "samples" not in session.report("-n").stdout
 
 
+@pytest.mark.sampled
 def test_counts_are_perfs_and_lines_are_addr2lines(session, perf, run):
     text = session.report("-l", "-dg", "./split", "-f", "-x").stdout
     assert re.search(r"^vma +samples +% +linenr info +symbol name$", text, re.M)
@@ -113,6 +114,7 @@ def test_choosing_and_ordering_symbols(session):
     assert (int(last[2]), last[4]) == (images(session.report("-x").stdout)["split"][0], "100.000")
 
 
+@pytest.mark.sampled
 def test_the_call_graph(session):
     blocks = re.split(r"^-{79}\n", session.report("-c", "split").stdout, flags=re.M)
     (block,) = [each for each in blocks if re.search(r"^\d.* work$", each, re.M)]
@@ -363,8 +365,8 @@ def test_mistakes_are_named(session, stethos, words, said):
 def test_advice_on_lost_samples_names_only_oprofiles_options(stethos, build):
     # The recorder is stopped for a while, so the ring overflows on any machine.
     split = build("known_split.c", "-O2", "-g")
-    script = f"kill -STOP $PPID; {split} 200; kill -CONT $PPID; {split} 10"
+    script = f"kill -STOP $PPID; {split} 600; kill -CONT $PPID; {split} 10"
     recorded = stethos("operf", "-g", "-e", "TIMER:20000", "sh", "-c", script)
     for said in recorded.stderr, stethos("opreport").stderr:
-        assert re.search(r"lost \(\d+: give operf's --events a higher count\)", said)
+        assert re.search(r"Lost: [\d,]+ records: give operf's --events a higher count", said)
         assert not re.search(r" -[mF]\b|--symfs", said)

@@ -152,7 +152,9 @@ def test_the_same_holds_where_files_cannot_be_nameless(oldest_guest):
     """The directory that a guest shares is on 9p, which has no O_TMPFILE."""
     script = f"""
         cd $(mktemp -d -p {oldest_guest.machine.share})
-        stethos record true; stethos record -g seq 100000 >/dev/null; stethos flame -o out
+        stethos record true
+        touch -d @1 perf.data # the host's clock stamped it, and the guest's lags behind
+        stethos record -g seq 100000 >/dev/null; stethos flame -o out
         stethos flame -o out 2>&1 | grep -E 'cut|damaged' || true
         stethos stat -o counts sh -c 'kill -9 $PPID' || true
         ls -A; stat -c %a perf.data; tail -n 1 out

@@ -13,6 +13,7 @@ from support import ROOT
 
 pytestmark = pytest.mark.xdist_group("packages")
 COMPLETIONS = ROOT / "packaging" / "completions"
+pytestmark = pytest.mark.thorough
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root")
 
 

@@ -119,7 +119,8 @@ def test_definitions_are_perfs(stethos, perf, variants, compiler):
     probes += ["parse $params", "parse ID=request->handle.id text:string %di"]
     probes += ["twice", f"parse:{LOOP}"] if compiler == "gcc -O0" else ["parse+3"]
     for probe in probes:
-        assert definitions(stethos, program, probe) == definitions(perf, program, probe), probe
+        ours = definitions(stethos, program, probe)
+        assert ours and ours == definitions(perf, program, probe), probe
 
 
 def test_probes_stay_until_removed_and_serve_every_tool(stethos, perf, own, variants):

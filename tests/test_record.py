@@ -37,6 +37,7 @@ def has_samples(stethos, count, path="perf.data"):
     return lambda: sample_count(stethos("report", "--stats", "-i", path, status=None)) >= count
 
 
+@pytest.mark.sampled
 def test_known_shares_and_whole_stacks(stethos, split):
     said = stethos("record", "-g", split, 600).stderr
     assert re.search(

@@ -21,6 +21,7 @@ def whole_ways_to_c(stethos):
 
 @needs_root
 @pytest.mark.parametrize("how", ["heap-handler", "local-handler"])
+@pytest.mark.sampled
 def test_a_handler_on_its_own_stack(stethos, build, how):
     stethos("record", "-g", "-F", 1000, build("switches.c", "-O2"), how, 400)
     for way in whole_ways_to_c(stethos):
@@ -52,6 +53,7 @@ def cgo(request, runners, tmp_path_factory):
 
 
 @needs_root
+@pytest.mark.sampled
 def test_c_that_go_calls(stethos, cgo):
     stethos("record", "-g", cgo, 500)
     stacks = having(stacks_of(stethos), "c_inner")

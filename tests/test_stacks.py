@@ -97,6 +97,7 @@ def test_one_word_that_changes_deep_in_a_stack_is_seen(stethos, build):
 
 
 @needs_root
+@pytest.mark.sampled
 def test_skipped_samples_keep_their_weight(stethos, spin):
     said = stethos("record", "-g", spin, "recursion", 300, 2000, 1000).stderr
     assert "very deep stacks skipped" in said
@@ -193,6 +194,7 @@ def test_cut_stacks_hang_under_one_root(unprivileged, spin):
 
 
 @pytest.mark.parametrize("user", ["stethos", "unprivileged"])
+@pytest.mark.sampled
 def test_pages_that_were_never_touched_do_not_end_a_stack(request, spin, user):
     stethos = request.getfixturevalue(user)
     stethos("record", "-g", spin, "recursion", 1000, 3, 12000)
@@ -375,6 +377,7 @@ def test_a_deep_32_bit_stack(stethos, build):
     assert is_whole(way, "main", *["recurse"] * 500, "a", "b")
 
 
+@pytest.mark.sampled
 def test_cpp_while_it_throws(stethos, build):
     source = r"""
         #include <functional>
@@ -408,6 +411,7 @@ def go(runners, tmp_path_factory):
 
 
 @pytest.mark.parametrize("by", ["debug_frame", "pointers"])
+@pytest.mark.sampled
 def test_go(stethos, go, by):
     stethos("record", "-g", go / by, 250, 50)
     stacks = stacks_of(stethos)
@@ -417,6 +421,7 @@ def test_go(stethos, go, by):
     assert "skipped_deep_samples" not in quality(stethos)
 
 
+@pytest.mark.sampled
 def test_an_interpreter_is_whole(stethos):
     stethos("record", "-g", sys.executable, WORKLOADS / "interpreter.py", 5)
     stacks = stacks_of(stethos)
@@ -425,6 +430,7 @@ def test_an_interpreter_is_whole(stethos):
     assert share(stacks, "Py_BytesMain") >= 98 and share(stacks, "[truncated]") <= 1
 
 
+@pytest.mark.sampled
 def test_a_compiler_is_whole(stethos):
     compiler = ["g++", "-O2", "-c", WORKLOADS / "compile_me.cc"]
     stethos("record", "-g", "-F", 1000, "timeout", 3, *compiler, status=None)

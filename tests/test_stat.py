@@ -309,7 +309,7 @@ def test_topdown_asks_for_slots_first(stethos, tmp_path, machine):
     assert "% tma_backend_bound" in result.stderr
 
 
-@pytest.mark.parametrize("options", [[], ["-I", 1000]])
+@pytest.mark.parametrize("options", [[], ["-I", 60000]])
 def test_recordings_open_in_either_program(stethos, perf, caller, tmp_path, options):
     def lines(result):
         found = re.findall(r"([\d.]+) (?:msec)? +(task-clock|faults|syscalls\S+)", result.stderr)

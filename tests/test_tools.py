@@ -1,5 +1,6 @@
 """The project's own tools."""
 
+import shutil
 import sys
 
 import pytest
@@ -35,6 +36,27 @@ def test_layers_are_checked(run, tmp_path, folder, header, complaint):
     check = [sys.executable, ROOT / "tools/check_layers.py", "."]
     errors = run(*check, status=FAILURE if complaint else 0).stderr
     assert complaint in errors if complaint else errors == ""
+
+
+@pytest.mark.parametrize(
+    "tests, count",
+    [
+        (["@sampled\ndef test_a(): assert False"], 1),
+        (["def test_a(): assert False"], 0),
+        (["@sampled\ndef test_a(): assert False", "def test_b(): assert False"], 0),
+        (["@sampled\ndef test_a(run): run('sh', '-c', 'kill -SEGV $$')"], 0),
+        ([f"@sampled\ndef test_{name}(): assert False" for name in "abcde"], 0),
+    ],
+    ids=["marked", "unmarked", "mixed", "crash", "many"],
+)
+def test_only_chance_earns_a_second_try(run, tmp_path, tests, count):
+    shutil.copy(ROOT / "tests/conftest.py", tmp_path)
+    lines = ["import pytest", "sampled = pytest.mark.sampled", *tests]
+    (tmp_path / "test_it.py").write_text("\n".join(lines))
+    (tmp_path / "list").touch()
+    env = {"PYTHONPATH": ROOT / "tests", "STETHOS_SECOND_TRIES": "list"}
+    run(sys.executable, "-m", "pytest", "--basetemp", "inner", env=env, status=1)
+    assert (tmp_path / "list").read_text() == "test_it.py::test_a\n" * count
 
 
 def test_a_sanitizer_report_fails_a_test_whatever_the_status(run, build):

@@ -1,10 +1,12 @@
 """top, on processes of our own. tests/guest/test_top_machine.py has the whole machine."""
 
+import os
 import re
 import signal
 
 import pytest
 
+from support.kernel import PARANOIA
 from support.running import FAILURE
 from support.runtimes import map_of
 
@@ -78,6 +80,7 @@ def share(text, name):
     return float(found[1]) if found else 0
 
 
+@pytest.mark.sampled
 def test_text_has_the_known_split_and_fades_by_an_eighth(stethos, split):
     result = stethos("top", "-p", split.pid, "-n", "-d", 0.2, "--iterations", 8, "-E", 1000)
     shown = pictures(result)
@@ -102,9 +105,9 @@ def test_kernel_or_user_code_can_be_left_out(stethos, run):
     options = ["top", "-p", copier.pid, "-d", 0.3, "--iterations", 2]
     user = stethos(*options, "-K").stdout
     assert "[.]" in user and " 0% kernel" in user
-    kernel = stethos(*options, "-U", status=None)
-    if kernel.returncode:
+    if os.geteuid() != 0 and PARANOIA > 1:
         pytest.skip("this user may not sample the kernel")
+    kernel = stethos(*options, "-U")
     assert "[k]" in kernel.stdout and "[.]" not in kernel.stdout
 
 

@@ -58,6 +58,7 @@ def test_rows_are_those_of_the_text(browse, stethos, recordings):
     assert screen.leave("q", "q") == 0
 
 
+@pytest.mark.sampled
 def test_call_graphs_open_close_and_turn_round(browse):
     screen = browse("split", "--no-inline")
     screen.press("/", "WORK", "Enter", until="Search: WORK")
@@ -73,6 +74,7 @@ def test_call_graphs_open_close_and_turn_round(browse):
     screen.press("End", "PPage", "NPage", "C", "Home", until=r"^\+ .*\] sixty")
 
 
+@pytest.mark.sampled
 def test_zooms_narrow_the_rows_and_come_off_in_turn(browse):
     screen = browse("threads", "--no-children")
     assert WIDE in screen.text()

@@ -10,7 +10,7 @@ import pytest
 
 from support import ROOT
 from support.pages import AXIS, ROW, Page
-from support.profiles import THREADS, folded, report, share
+from support.profiles import THREADS, folded, report, shown_share
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -77,7 +77,7 @@ def test_one_command_from_program_to_page(stethos, build, show, tmp_path):
 def test_the_graph_zooms_and_back_undoes_it(made, show):
     page, stacks = show("split.html"), stacks_of(made, "split")
     depth = page.depth_of("work") + 1
-    assert page.frame(depth) == ("sixty", pytest.approx(share(stacks, "sixty"), abs=0.06))
+    assert page.frame(depth) == ("sixty", pytest.approx(shown_share(stacks, "sixty"), abs=0.06))
     assert page.frame(depth, x=700, click=True)[0] == "thirty"
     assert page.frame(depth)[0] == "thirty" == page.text("#details h3")
     assert re.search(r"CALLERS work [\d.]+% CALLEES spin", page.text("#details"))
@@ -95,7 +95,8 @@ def test_a_search_gives_its_share_and_survives_a_reload(made, show):
     plain = page.pixel("#graph", 300, 17 + ROW * depth)
     page.press("/", *"^(sixty|ten)$")
     assert page.pixel("#graph", 300, 17 + ROW * depth) != plain
-    expected = f"{share(stacks, 'sixty') + share(stacks, 'ten'):.1f}% in 2 functions, as a pattern"
+    both = shown_share(stacks, "sixty") + shown_share(stacks, "ten")
+    expected = f"{both:.1f}% in 2 functions, as a pattern"
     page.press("Enter", "3", "d")
     assert "theme=dark" in page.url()
     page.run("await page.reload()")
@@ -115,7 +116,7 @@ def test_dragging_in_the_timeline_filters_as_time_does(made, show):
     times = page.chosen_times()
     event = report(made, "-i", "phases.data", "--time", times, "-g", "none")["events"][0]
     assert page.samples() == event["samples"] and page.samples() < whole
-    expected = share(stacks_of(made, "phases", "--time", times), "first")
+    expected = shown_share(stacks_of(made, "phases", "--time", times), "first")
     assert page.table()["first"][1] == pytest.approx(expected, abs=1)
     page.click("#magnify")
     assert "window=" in page.url()
@@ -134,7 +135,7 @@ def test_dragging_in_the_heat_map_filters_too(made, show):
 
 def test_the_table_sorts_and_counts_a_recursion_once(made, show):
     page, stacks = show("deep.html"), stacks_of(made, "deep")
-    assert page.table()["again"][1] == pytest.approx(share(stacks, "again"), abs=0.06)
+    assert page.table()["again"][1] == pytest.approx(shown_share(stacks, "again"), abs=0.06)
     assert list(page.table())[0] == "second"
     page.click("th >> text=Function")
     assert page.texts("tbody .name") == sorted(page.texts("tbody .name"))
@@ -177,7 +178,9 @@ def test_states_and_threads_can_be_chosen(made, show):
     (label,) = [text for text in page.texts("#thread option") if text.startswith("waiter")]
     stacks = stacks_of(made, "waits", f"--tid={label.split()[1]}")
     page.choose("#thread", label)
-    assert page.table()["[sleeping]"][1] == pytest.approx(share(stacks, "[sleeping]"), abs=0.06)
+    assert page.table()["[sleeping]"][1] == pytest.approx(
+        shown_share(stacks, "[sleeping]"), abs=0.06
+    )
     page.choose("#state", "Running")
     assert "[sleeping]" not in page.table()
     page.choose("#state", "All states")
@@ -228,11 +231,13 @@ def test_two_recordings_merge_or_compare(made, show):
     made("view", "--diff", "phases.data", "deep.data")
     page = show("profile.html", "#tab=functions&search=^first$")
     change = re.search(r"−([\d.]+) first", page.text("tbody"))[1]
-    assert float(change) == pytest.approx(share(before, "first") - share(after, "first"), abs=0.06)
+    assert float(change) == pytest.approx(
+        shown_share(before, "first") - shown_share(after, "first"), abs=0.06
+    )
     page.choose("#against", "Compare with…")
     page.choose("#origin", "All recordings")
     page.run('await page.focus("#functions")')
-    assert page.table()["first"][1] == pytest.approx(share(before + after, "first"), abs=0.06)
+    assert page.table()["first"][1] == pytest.approx(shown_share(before + after, "first"), abs=0.06)
 
 
 def test_hostile_names_stay_text_and_events_apart(made, show):

@@ -85,6 +85,7 @@ def test_a_baseline_set_from_a_range_has_only_that(made, page):
     assert page.samples() == samples_of(made, "new.data")
 
 
+@pytest.mark.sampled
 def test_a_renamed_program_has_each_function_once(page):
     page.press("3", "/", *"same", "Enter")
     assert page.texts("tbody .name") == ["same"]
@@ -98,6 +99,7 @@ def change_of_line(page, text):
     return float(line.split()[1].replace("−", "-")), int(line.split()[2])
 
 
+@pytest.mark.sampled
 def test_lines_follow_their_functions(page):
     page.press("4")
     assert change_of_line(page, "int turn") == (pytest.approx(-25, abs=8), 18)
@@ -105,6 +107,7 @@ def test_lines_follow_their_functions(page):
     assert "changed since" not in page.text("#source")
 
 
+@pytest.mark.sampled
 def test_lines_are_found_by_their_text_where_both_sources_remain(made, browser):
     made("view", "-o", "moved.html", "--diff", "new.data", "moved.data")
     page = Page(browser, made.directory / "moved.html", "#tab=source")
@@ -112,6 +115,7 @@ def test_lines_are_found_by_their_text_where_both_sources_remain(made, browser):
 
 
 @pytest.mark.parametrize("name", ["steady", "svc-new"])
+@pytest.mark.sampled
 def test_a_thread_is_compared_with_its_like(page, name):
     page.choose("#thread", next(text for text in page.texts("#thread option") if name in text))
     assert page.text("#baseline") == f"Baseline: old.data, {name.replace('new', 'old')}"

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support.pages import AXIS, ROW, Page
-from support.profiles import folded, report, share
+from support.profiles import folded, report, shown_share
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -115,7 +115,7 @@ def test_text_in_a_name_is_matched_literally(made, show, name, text):
     (function,) = {frame for stack in stacks for frame in stack if text in frame}
     page = show(name)
     page.press("/", *text)
-    assert page.text("#matched") == f"{share(stacks, function):.1f}% in 1 function"
+    assert page.text("#matched") == f"{shown_share(stacks, function):.1f}% in 1 function"
 
 
 def test_back_undoes_one_step(show):

@@ -9,6 +9,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 from support.counting import wait_for
+from support.kernel import PARANOIA, kernel_is_hidden
 from support.profiles import quality, report, sample_count, share
 from support.running import FAILURE
 from support.stacks import (
@@ -69,6 +70,7 @@ def check_total(stethos, truth):
     ],
     ids=["plain", "more fields", "in a container", "without BPF"],
 )
+@pytest.mark.sampled
 def test_wall_clock_shares_are_true(stethos, waits, options, under):
     truth = truth_of(stethos("record", "--wall", *options, waits, 10, under=under))
     stacks = check_total(stethos, truth)
@@ -81,6 +83,7 @@ def test_wall_clock_shares_are_true(stethos, waits, options, under):
 
 
 @needs_root
+@pytest.mark.sampled
 def test_a_quarter_spinning_and_three_quarters_asleep(stethos, build):
     source = r"""
         #include <stdio.h>
@@ -114,6 +117,7 @@ def test_waiting_for_a_cpu_is_told_from_sleeping(stethos, run, build, waits):
 
 
 @needs_root
+@pytest.mark.sampled
 def test_off_cpu_has_only_waiting_and_perf_reads_it(stethos, perf, waits):
     truth = truth_of(stethos("record", "--off-cpu", waits, 3))
     stacks = stacks_of(stethos)
@@ -135,12 +139,14 @@ def test_other_events_stay_apart_from_waiting(stethos, waits):
     assert having(stacks_of(stethos, "-e", "offcpu-time"), "sleeps")
 
 
+@pytest.mark.sampled
 def test_without_privileges_totals_are_true_and_no_stack_is_made_up(unprivileged, waits):
     result = unprivileged("record", "--wall", waits, 10)
     truth = truth_of(result)
     stacks = check_total(unprivileged, truth)
-    if "time in the kernel is not sampled" not in result.stderr:
+    if PARANOIA < 2:
         pytest.skip("every user may sample this kernel")
+    assert "time in the kernel is not sampled" in result.stderr
     assert "stacks unknown ]" in result.stderr
     assert "Waiting: the kernel gives no stacks without privileges" in result.stderr
     waiting = having(stacks, SLEEPING) + having(stacks, QUEUED)
@@ -150,10 +156,10 @@ def test_without_privileges_totals_are_true_and_no_stack_is_made_up(unprivileged
     assert "without privileges" in unprivileged("collapse").stderr
 
 
+@kernel_is_hidden
 def test_time_in_a_hidden_kernel_goes_to_no_function(unprivileged):
     copies = ["dd", "if=/dev/zero", "of=/dev/null", "bs=16M", "count=200"]
-    if "is not sampled" not in unprivileged("record", "--wall", *copies).stderr:
-        pytest.skip("every user may sample this kernel")
+    assert "is not sampled" in unprivileged("record", "--wall", *copies).stderr
     stacks = stacks_of(unprivileged)
     assert share(stacks - having(stacks, UNKNOWN), "[running, stack unknown]") > 90
 

@@ -11,6 +11,7 @@ from support.profiles import (
     names,
     quality,
     sample_count,
+    sampled,
     samples,
     self_shares,
     share,
@@ -70,6 +71,7 @@ def test_a_cgroup_is_recorded_alone(newest_guest):
     assert sample_count(newest_guest("stethos report --stats")) == 7
 
 
+@pytest.mark.sampled
 def test_a_user_gets_whole_user_stacks_and_one_hint(guest):
     split = build_split(guest)
     said = guest(f"stethos record -g -F 500 {split} 50", unprivileged=True).stderr
@@ -89,7 +91,7 @@ def test_a_hidden_kernel_is_one_labelled_frame(newest_guest, level):
     said = newest_guest(f"stethos record -g -F 500 {work}", unprivileged=True).stderr
     assert said.count("kptr_restrict=") == 1
     stacks = folded(newest_guest("stethos collapse", unprivileged=True).stdout)
-    ((hottest, _),) = stacks.most_common(1)
+    ((hottest, _),) = sampled(stacks).most_common(1)
     assert "kernel" in hottest[-1] and "read" in hottest[-2]
 
 
@@ -106,6 +108,7 @@ def test_a_full_disk_keeps_what_was_written(oldest_guest):
     assert "sixty" in self_shares(reader(oldest_guest), "symbol")
 
 
+@pytest.mark.sampled
 def test_cycles_are_sampled_and_unwound_on_a_pmu(arm_guest):
     split = build_split(arm_guest)
     arm_guest(f"stethos record -g -c 99991 {split} 100 3")

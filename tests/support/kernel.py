@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -11,6 +12,9 @@ import pytest
 from support.pictures import SVG
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracepoints need root")
+# Read from the kernel, so that no test takes the word of the program that it judges.
+PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+kernel_is_hidden = pytest.mark.skipif(PARANOIA < 2, reason="every user may sample this kernel")
 WORKLOAD = ("known_kernel.c", "-O2", "-g", "-pthread")
 MS = 10**6
 

@@ -2,6 +2,8 @@
 
 import re
 
+from support.profiles import NOT_SAMPLED
+
 
 def images(text):
     """{application: (samples, {image: samples})} of a summary with one column."""
@@ -15,10 +17,14 @@ def images(text):
 
 
 def symbols(text):
-    """{name: samples} of a list of symbols without addresses, added up over applications."""
+    """{name: samples} of a list of symbols without addresses, added up over applications.
+
+    The row for time that was not sampled is left out.
+    """
     found = {}
-    for count, name in re.findall(r"^(\d+) +[\d.e-]+ .*?(\S+)$", text, re.M):
-        found[name] = found.get(name, 0) + int(count)
+    for count, name in re.findall(r"^(\d+) +[\d.e-]+ .*?(\[not sampled]|\S+)$", text, re.M):
+        if name != NOT_SAMPLED:
+            found[name] = found.get(name, 0) + int(count)
     return found
 
 

@@ -5,6 +5,8 @@ import dataclasses
 import json
 import re
 
+NOT_SAMPLED = "[not sampled]"
+
 # Spins on each of its arguments' milliseconds of CPU time, in a thread named after the argument.
 THREADS = r"""
 #define _GNU_SOURCE
@@ -61,8 +63,18 @@ def folded(text):
     return stacks
 
 
+def sampled(stacks):
+    """Without the entry for time that has no samples, which is most of it in an emulator."""
+    return collections.Counter({s: w for s, w in stacks.items() if s[-1] != NOT_SAMPLED})
+
+
 def share(stacks, function):
-    """The percentage of the weight that is on stacks with this function."""
+    """The percentage of the sampled weight that is on stacks with this function."""
+    return shown_share(sampled(stacks), function)
+
+
+def shown_share(stacks, function):
+    """The same of all the weight, as the views show it."""
     return (
         100 * sum(weight for stack, weight in stacks.items() if function in stack) / stacks.total()
     )

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from support.profiles import folded
+from support.profiles import folded, sampled
 
 ENTRY_POINTS = {
     "_start",
@@ -30,7 +30,8 @@ def having(stacks, *frames):
 
 
 def whole_share(stacks):
-    """The percentage of the weight whose stack starts at a thread's entry point."""
+    """The percentage of the sampled weight whose stack starts at a thread's entry point."""
+    stacks = sampled(stacks)
     return 100 * sum(w for stack, w in stacks.items() if stack[1] in ENTRY_POINTS) / stacks.total()
 
 
