@@ -3,9 +3,9 @@
 #pragma once
 
 #include "analysis/latency/bands.h"
-#include "analysis/latency/distribution.h"
 #include "analysis/latency/pending.h"
 #include "arch/syscalls/choice.h"
+#include "base/statistics.h"
 #include "events/tracepoint.h"
 #include "profile/stacks.h"
 #include "stream/stream.h"

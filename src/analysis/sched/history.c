@@ -1,7 +1,5 @@
 #include "analysis/sched/history.h"
 
-#include <math.h>
-
 static bool allows(const int_vec *chosen, int number)
 {
     return !chosen->count || int_vec_has(chosen, number);
@@ -33,9 +31,7 @@ static void add_turn(struct turn_sums *sums, const struct turn *turn, char waite
     *(waited_as == 'R'   ? &sums->preempted
       : waited_as == 'D' ? &sums->blocked
                          : &sums->sleep) += known_or_zero(turn->wait);
-    double off = (double)run - sums->mean; // Welford's method
-    sums->mean += off / (double)sums->count;
-    sums->squares += off * ((double)run - sums->mean);
+    series_add(&sums->runs, (double)run);
 }
 
 // False if none of the turn is in the span.
@@ -107,15 +103,13 @@ static void on_end(void *context, struct sched_task *task)
     *own = (struct turn_sums){0};
     if (!sums.count)
         return;
-    double count = (double)sums.count;
     sums.comm = task->comm;
     sums.tid = task->tid;
     sums.pid = task->pid;
     sums.parent = task->parent;
     sums.cpu = task->cpu;
     sums.average = sums.run / sums.count;
-    if (sums.count > 1 && sums.run)
-        sums.deviation = 100 * sqrt(sums.squares / (count - 1) / count) / sums.mean;
+    sums.deviation = series_noise(&sums.runs);
     turn_sums_vec *all = task->tid ? &history->tasks : &history->idle;
     vec_push(all, sums);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/sched/scheduler.h"
+#include "base/statistics.h"
 
 struct turn {
     const struct sched_switch *change; // that ended it
@@ -15,7 +16,7 @@ struct turn_sums {
     u64 run, least, average, most;
     u64 sleep, blocked, preempted, delay;
     double deviation; // the standard error of the average, as a percentage of it
-    double mean, squares;
+    struct series runs;
 };
 
 typedef VEC(struct turn_sums) turn_sums_vec;
