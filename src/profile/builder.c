@@ -60,13 +60,9 @@ static size_t put_stack(struct profile_builder *builder, const struct moment *mo
 {
     struct trace *trace = &builder->trace;
     stream_trace(builder->stream, moment, trace);
-    u64 limit = builder->request->max_stack ?: UINT64_MAX;
-    size_t left = MIN(trace->steps.count, limit), depth = 0;
-    u32 *stack = tallier_stack(builder->tallier, left + 2);
-    if (trace->truncated && left == trace->steps.count)
-        stack[depth++] = builder->profile->truncated;
-    while (left)
-        stack[depth++] = trace->steps.items[--left].frame;
+    struct stack_cut cut = {builder->profile->truncated, builder->request->max_stack};
+    u32 *stack = tallier_stack(builder->tallier, trace->steps.count + 2);
+    size_t depth = trace_frames(trace, cut, stack);
     u32 mark = builder->profile->marks[attr_state(&moment->sample.event->attr)];
     if (mark != NO_ID)
         stack[depth++] = mark;

@@ -2,13 +2,13 @@
 
 #include "events/event.h"
 #include "profile/measures.h"
+#include "profile/named_frames.h"
 
 struct folder {
     struct folded *folded;
     const struct profile *profile;
     u32_vec name_by_site;
-    struct map node_by_stack; // keyed by the thread's node too
-    u32_vec pending;
+    struct translation translation;
     u32_vec node_by_context;
     struct buffer name;
 };
@@ -16,28 +16,26 @@ struct folder {
 static void folder_deinit(struct folder *folder)
 {
     vec_free(&folder->name_by_site);
-    map_deinit(&folder->node_by_stack);
-    vec_free(&folder->pending);
+    translation_deinit(&folder->translation);
     vec_free(&folder->node_by_context);
     buffer_free(&folder->name);
 }
 
-static u32 name_of_site(struct folder *folder, const struct frame *frame, u32 id,
-                        enum code_kind kind)
+static u32 name_of(struct folder *folder, const struct named_frame *named, enum code_kind kind)
 {
+    u32 id = named->site_id;
     if (folder->name_by_site.items[id] != NO_ID)
         return folder->name_by_site.items[id];
-    struct frames *frames = folder->profile->frames;
-    const struct site *site = &frames->sites.items[id];
+    const struct frame *frame = named->frame;
+    const struct site *site = named->site;
     struct buffer *name = &folder->name;
     name->size = 0;
     if (site->function != NO_ID) {
-        struct slice function = slice_of(frames_function_name(frames, site->function));
+        struct slice function = slice_of(named_frame_function(named));
         function = without_java_prefix(function, kind);
         put_bytes(name, function.at, slice_size(function));
     } else {
-        const char *image = path_base(frame->image->key.path);
-        put_format(name, *image == '[' ? "%s" : "[%s]", image);
+        put_unknown_function(name, path_base(frame->image->key.path));
         if (folder->folded->labels.addresses && ends_with(buffer_string(name), "]")) {
             name->size--;
             put_format(name, " <%" PRIx64 ">]", frame->offset);
@@ -63,37 +61,14 @@ enum code_kind code_kind_of(const struct profile *profile, const struct frame *f
     return image->key.kind == IMAGE_JIT ? CODE_JIT : inlined ? CODE_INLINED : CODE_USER;
 }
 
-static u32 push_frame(struct folder *folder, u32 node, u32 id)
+static inline u32 push_name(void *context, u32 node, const struct named_frame *named)
 {
-    const struct frame *frame = &folder->profile->frames->list.items[id];
-    for (u32 i = frame->site_count; i-- > 0;) {
-        enum code_kind kind = code_kind_of(folder->profile, frame, i + 1 < frame->site_count);
-        u32 name = name_of_site(folder, frame, frame->first_site + i, kind);
-        // A run of kernel frames that have no names says no more than one does.
-        const struct function *function = frame_function(folder->profile->frames, frame);
-        bool is_blank = kind == CODE_KERNEL && (!function || function->symbol.nameless);
-        if (!is_blank || folder->folded->stacks.nodes.items[node].top != name)
-            node = folded_push(folder->folded, node, name, kind);
-    }
-    return node;
-}
-
-// Goes down to a part of the stack that is already folded, and folds the rest on the way back.
-static u32 fold_stack(struct folder *folder, u32 thread, u32 stack)
-{
-    const struct stack_node *nodes = folder->profile->stacks.nodes.items;
-    u32 node = NO_ID;
-    for (; stack != EMPTY_STACK; stack = nodes[stack].caller) {
-        if ((node = map_get(&folder->node_by_stack, pair_key(thread, stack))) != NO_ID)
-            break;
-        vec_push(&folder->pending, stack);
-    }
-    for (node = node == NO_ID ? thread : node; folder->pending.count;) {
-        stack = vec_pop(&folder->pending);
-        node = push_frame(folder, node, nodes[stack].top);
-        map_set(&folder->node_by_stack, pair_key(thread, stack), node);
-    }
-    return node;
+    struct folder *folder = context;
+    enum code_kind kind = code_kind_of(folder->profile, named->frame, named->inline_depth);
+    u32 name = name_of(folder, named, kind);
+    return named_frame_repeats(named, &folder->folded->stacks, node, name)
+               ? node
+               : folded_push(folder->folded, node, name, kind);
 }
 
 static u32 fold_thread(struct folder *folder, u32 id)
@@ -154,13 +129,15 @@ struct error *folded_from_profile(struct folded *folded, const struct profile *p
     vec_each (event, &profile->header->events)
         if (!chosen[(*event)->index] && profile->totals.items[(*event)->index].selected.samples)
             recording_hide_event(profile->recording, (*event)->name);
-    scoped(folder_deinit) struct folder folder = {folded, profile};
+    scoped(folder_deinit) struct folder folder = {
+        folded, profile, .translation = {profile->frames, &profile->stacks}};
     vec_extend(&folder.name_by_site, profile->frames->sites.count, 0xff);
     autovec u32_vec node_by_tally = {0};
     vec_each (tally, &profile->tallies) {
         u32 node = NO_ID;
         if (chosen[profile_context(profile, tally->context)->event])
-            node = fold_stack(&folder, fold_thread(&folder, tally->context), tally->stack);
+            node = translate_stack(&folder.translation, fold_thread(&folder, tally->context),
+                                   tally->stack, push_name, &folder);
         if (node != NO_ID && !folded->keeps_order)
             folded_add(folded, (struct folded_sample){node, NO_TIME, tally->weight});
         vec_push(&node_by_tally, node);

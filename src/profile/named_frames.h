@@ -16,7 +16,6 @@
 #pragma once
 
 #include "profile/stacks.h"
-#include "stream/stream.h"
 
 #include <assert.h>
 
@@ -128,13 +127,21 @@ static inline bool frame_walk_next(struct frame_walk *walk)
 // Puts what a named frame becomes on top of a translated stack, and returns the new stack.
 typedef u32 named_frame_pusher(void *context, u32 stack, const struct named_frame *named);
 
-// stacks_push() for a pusher. A run of blank frames that become the same item says no more than one
-// does, so it makes one.
+// Whether to leave out a named frame that becomes `item`. A run of blank frames that become the
+// same item says no more than one does.
+static inline bool named_frame_repeats(const struct named_frame *named, const struct stacks *stacks,
+                                       u32 stack, u32 item)
+{
+    return stack != EMPTY_STACK && stacks->nodes.items[stack].top == item &&
+           named_frame_is_blank(named);
+}
+
+// stacks_push(), unless it repeats.
 static inline u32 push_named_frame(struct stacks *stacks, u32 stack, u32 item,
                                    const struct named_frame *named)
 {
-    bool repeats = stack != EMPTY_STACK && stacks->nodes.items[stack].top == item;
-    return repeats && named_frame_is_blank(named) ? stack : stacks_push(stacks, stack, item);
+    return named_frame_repeats(named, stacks, stack, item) ? stack
+                                                           : stacks_push(stacks, stack, item);
 }
 
 static inline u32 translate_frame(struct frames *frames, u32 id, u32 stack,

@@ -11,17 +11,6 @@ const struct trace_field *event_field(const struct stream *stream,
     return tracepoint_field(tracepoint, dot ? dot + 1 : name);
 }
 
-u32 profile_intern_trace(struct profile *profile, const struct trace *trace, u64 most)
-{
-    size_t left = MIN(trace->steps.count, most ?: UINT64_MAX);
-    u32 stack = EMPTY_STACK;
-    if (trace->truncated && left == trace->steps.count)
-        stack = stacks_push(&profile->stacks, stack, profile->truncated);
-    while (left)
-        stack = stacks_push(&profile->stacks, stack, trace->steps.items[--left].frame);
-    return stack;
-}
-
 void profile_init(struct profile *profile, struct stream *stream)
 {
     profile->stream = stream;

@@ -108,9 +108,6 @@ MUST_CHECK struct error *profile_load(struct profile *profile, struct stream *st
                                       const struct profile_request *request);
 void profile_deinit(struct profile *profile);
 
-// Interns the innermost `most` frames of a trace, or with 0 all of them.
-u32 profile_intern_trace(struct profile *profile, const struct trace *trace, u64 most);
-
 static inline const struct context *profile_context(const struct profile *profile, u32 id)
 {
     return (const struct context *)interned(&profile->contexts, id);

@@ -1,18 +1,10 @@
 #include "profile/stacks.h"
 
-#include "stream/stream.h"
-
 u32 stacks_intern_trace(struct stacks *stacks, const struct trace *trace, struct stack_cut cut)
 {
-    size_t left = MIN(trace->steps.count, cut.depth_max ?: UINT64_MAX), depth = 0;
-    vec_reserve(&stacks->scratch, left + 1);
+    vec_reserve(&stacks->scratch, trace->steps.count + 1);
     u32 *frames = stacks->scratch.items;
-    if (trace->truncated && left == trace->steps.count)
-        frames[depth++] = cut.truncated;
-    while (left--)
-        if (!cut.user_only || !trace->steps.items[left].in_kernel)
-            frames[depth++] = trace->steps.items[left].frame;
-    return stacks_intern(stacks, frames, depth);
+    return stacks_intern(stacks, frames, trace_frames(trace, cut, frames));
 }
 
 void stack_path(const struct stacks *stacks, u32 stack, u32_vec *path)

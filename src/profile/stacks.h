@@ -7,10 +7,9 @@
 #pragma once
 
 #include "base/pairs.h"
+#include "stream/stream.h"
 
 #define EMPTY_STACK NO_ID
-
-struct trace;
 
 struct stack_node {
     u32 caller; // the stack without its top
@@ -64,7 +63,20 @@ struct stack_cut {
     bool user_only;
 };
 
-// The stack of a call chain's frames.
+// Lists a call chain's frames from the root, and returns how many. `frames` has room for one more
+// than the steps that are kept.
+static inline size_t trace_frames(const struct trace *trace, struct stack_cut cut, u32 *frames)
+{
+    size_t left = MIN(trace->steps.count, cut.depth_max ?: UINT64_MAX), depth = 0;
+    if (trace->truncated && left == trace->steps.count)
+        frames[depth++] = cut.truncated;
+    while (left--)
+        if (!cut.user_only || !trace->steps.items[left].in_kernel)
+            frames[depth++] = trace->steps.items[left].frame;
+    return depth;
+}
+
+// The stack of those frames.
 u32 stacks_intern_trace(struct stacks *stacks, const struct trace *trace, struct stack_cut cut);
 
 // Replaces `path` with the items of a stack, the root first.

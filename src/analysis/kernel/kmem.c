@@ -66,7 +66,8 @@ static u32 tally_of(struct kmem *kmem, const struct moment *moment)
     struct profile *profile = &kmem->profile;
     struct trace *trace = &kmem->trace;
     stream_trace(kmem->stream, moment, trace);
-    u32 stack = profile_intern_trace(profile, trace, 0);
+    u32 stack =
+        stacks_intern_trace(&profile->stacks, trace, (struct stack_cut){profile->truncated});
     struct context context = {.comm = moment->thread->comm};
     u32 context_id = intern_bytes(&profile->contexts, &context, sizeof context);
     u32 tally = map_intern(&kmem->tallies, pair_key(context_id, stack), profile->tallies.count);

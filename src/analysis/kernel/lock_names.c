@@ -1,6 +1,8 @@
 // What locks, and the functions that take them, are called.
 #include "analysis/kernel/locks.h"
 
+#include "profile/named_frames.h"
+
 // The flags of lock:contention_begin.
 enum {
     SPIN = 1 << 0,
@@ -71,13 +73,8 @@ struct error *check_lock_types(const string_vec *wanted)
 u32 user_stack_of(struct locks *locks, const struct moment *moment)
 {
     stream_trace(locks->stream, moment, &locks->trace);
-    locks->frames.count = 0;
-    vec_reserve(&locks->frames, 1);
-    vec_each (step, &locks->trace.steps)
-        if (!step->in_kernel)
-            vec_push(&locks->frames, step->frame);
-    return intern_bytes(&locks->user_stacks, locks->frames.items,
-                        locks->frames.count * sizeof(u32));
+    return stacks_intern_trace(&locks->user_stacks, &locks->trace,
+                               (struct stack_cut){locks->truncated, .user_only = true});
 }
 
 static bool is_threading_library(const struct image *image)
@@ -90,24 +87,25 @@ static bool is_threading_library(const struct image *image)
     return false;
 }
 
-// Adds the names of a stack's functions, inlined ones too, and returns how many of the first are in
-// the threading library.
+// Adds the names of a stack's functions, and returns how many of the first are in the threading
+// library. What that inlined is left out, so that a short listing still reaches the program.
 static size_t name_frames(struct locks *locks, u32 stack, string_vec *names)
 {
-    struct frames *frames = &locks->stream->frames;
-    frames_resolve(frames);
-    const struct interned *ids = &locks->user_stacks.entries.items[stack];
     size_t in_library = 0;
-    for (size_t i = 0; i < ids->size / sizeof(u32); i++) {
-        const struct frame *frame = &frames->list.items[((const u32 *)ids->data)[i]];
-        bool extends_library = in_library == names->count && is_threading_library(frame->image);
-        for (size_t site = extends_library ? frame->site_count - 1U : 0; site < frame->site_count;
-             site++) {
-            u32 function = frame_sites(frames, frame)[site].function;
-            vec_push(names, xstrdup(function == NO_ID ? frame->image->name
-                                                      : frames_function_name(frames, function)));
-        }
-        in_library = extends_library ? names->count : in_library;
+    struct frame_walk walk = frame_walk_stack(&locks->stream->frames, &locks->user_stacks, stack);
+    while (frame_walk_next(&walk)) {
+        const struct image *image = walk.named.frame->image;
+        bool extends_library = in_library == names->count && is_threading_library(image);
+        if (extends_library && walk.named.inline_depth)
+            continue;
+        const char *function = named_frame_function(&walk.named);
+        struct buffer name = {0};
+        if (function)
+            put_text(&name, function);
+        else
+            put_unknown_function(&name, image->name);
+        vec_push(names, buffer_take(&name));
+        in_library += extends_library;
     }
     return in_library;
 }
@@ -120,8 +118,8 @@ void describe_user_stack(struct locks *locks, struct lock_row *row)
     called += starts_with(called, "__GI_") ? strlen("__GI_") : 0;
     autofree char *type = xstrndup(called, strcspn(called, "@"));
     row->type = intern_text(&locks->texts, type + strspn(type, "_"));
-    row->caller = intern_text(&locks->texts,
-                              in_library < names.count ? names.items[in_library] : "[unknown]");
+    bool has_caller = in_library < names.count && !streq(names.items[in_library], "[truncated]");
+    row->caller = intern_text(&locks->texts, has_caller ? names.items[in_library] : "[unknown]");
 }
 
 void locks_stack(struct locks *locks, const struct lock_row *row, string_vec *frames)

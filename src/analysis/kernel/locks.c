@@ -355,6 +355,7 @@ struct error *locks_read(struct locks *locks, struct stream *stream)
         {0},
     };
     locks->stream = stream;
+    locks->truncated = stream_label(stream, "[truncated]");
     locks->callers = (struct callers){stream, locking_functions, locks->request->stack_skip};
     stream_expect_naming(stream);
     scoped(handlers_deinit) struct handlers handlers = {table, locks, .other = on_record};
@@ -377,13 +378,12 @@ void locks_deinit(struct locks *locks)
     vec_free(&locks->threads);
     vec_free(&locks->rows);
     vec_free(&locks->row_by_key);
-    vec_free(&locks->frames);
     vec_free(&locks->trace.steps);
     callers_deinit(&locks->callers);
     interner_deinit(&locks->keys);
     interner_deinit(&locks->groups);
     interner_deinit(&locks->texts);
-    interner_deinit(&locks->user_stacks);
+    stacks_deinit(&locks->user_stacks);
     map_deinit(&locks->thread_by_key);
     map_deinit(&locks->name_by_address);
     kallsyms_deinit(&locks->variables);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/kernel/callers.h"
+#include "profile/stacks.h"
 #include "stream/handlers.h"
 
 #define CONTENTION_EVENT "lock:contention_begin"
@@ -74,9 +75,11 @@ struct locks {
 
     struct stream *stream;
     struct callers callers;
-    struct interner keys, groups, texts, user_stacks;
+    struct interner keys, groups, texts;
+    struct stacks user_stacks; // of frames
+    u32 truncated;             // the frame at the root of those that were cut short
     struct map thread_by_key, name_by_address;
-    u32_vec row_by_key, frames;
+    u32_vec row_by_key;
     struct kallsyms variables;
     struct trace trace;
     u64 lost_at;

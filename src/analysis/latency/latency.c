@@ -190,12 +190,8 @@ static u32 note_stack(struct latency *latency, const struct moment *moment)
     if (!latency->plan->slowest || !event_has_stacks(moment->sample.event))
         return EMPTY_STACK;
     stream_trace(latency->stream, moment, &latency->trace);
-    u32 stack = EMPTY_STACK;
-    if (latency->trace.truncated)
-        stack = stacks_push(&latency->stacks, stack, stream_label(latency->stream, "[truncated]"));
-    for (size_t i = latency->trace.steps.count; i--;)
-        stack = stacks_push(&latency->stacks, stack, latency->trace.steps.items[i].frame);
-    return stack;
+    u32 truncated = latency->trace.truncated ? stream_label(latency->stream, "[truncated]") : NO_ID;
+    return stacks_intern_trace(&latency->stacks, &latency->trace, (struct stack_cut){truncated});
 }
 
 static void abandon_starts(struct latency *latency)

@@ -1,5 +1,6 @@
 // Calls, faults and other events in the layout of `perf trace`.
 #include "base/clock.h"
+#include "profile/named_frames.h"
 #include "views/escape.h"
 #include "views/syscalls/values.h"
 #include "views/syscalls/view.h"
@@ -89,17 +90,16 @@ static bool put_function(const struct trace_view *view, const struct frame *fram
 static void put_stack(const struct trace_view *view, const struct trace *stack)
 {
     struct buffer *text = &view->out->text;
-    vec_each (step, &stack->steps) {
-        const struct frame *frame = frame_at(view, step->frame);
-        const struct site *sites = frame_sites(&view->follower->stream->frames, frame);
-        for (u32 i = 0; i < frame->site_count; i++) {
-            put_repeated(text, ' ', STACK_INDENT);
-            if (!put_function(view, frame, sites + i))
-                put_format(text, "[%#" PRIx64 "]", frame->offset);
-            put_text(text, " (");
-            put_printable(text, i + 1 < frame->site_count ? "inlined" : frame->image->key.path);
-            put_text(text, ")\n");
-        }
+    struct frame_walk walk =
+        frame_walk_steps(&view->follower->stream->frames, stack->steps.items, stack->steps.count);
+    while (frame_walk_next(&walk)) {
+        const struct frame *frame = walk.named.frame;
+        put_repeated(text, ' ', STACK_INDENT);
+        if (!put_function(view, frame, walk.named.site))
+            put_format(text, "[%#" PRIx64 "]", frame->offset);
+        put_text(text, " (");
+        put_printable(text, walk.named.inline_depth ? "inlined" : frame->image->key.path);
+        put_text(text, ")\n");
     }
     if (stack->truncated)
         put_format(text, "%*s[truncated]\n", STACK_INDENT, "");

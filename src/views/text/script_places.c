@@ -1,5 +1,6 @@
 // The parts of `script`'s lines that name code.
 #include "analysis/columns.h"
+#include "profile/named_frames.h"
 #include "symbols/kernel.h"
 #include "views/escape.h"
 #include "views/text/script.h"
@@ -62,18 +63,17 @@ static void describe_site(struct script *script, struct buffer *text, const stru
     put_text(text, inlined ? " (inlined)" : "");
 }
 
-// One site of a frame; or with `whole`, the real function at the innermost line.
-static inline void put_site(struct script *script, const struct frame *frame, u32 index, bool whole,
+// With `whole`, a real function is shown at the line of the innermost call that it inlined.
+static inline void put_site(struct script *script, const struct named_frame *named, bool whole,
                             u32 fields)
 {
-    const struct site *sites = frame_sites(&script->stream->frames, frame);
-    u32 id = map_intern(&script->slice_index,
-                        pair_key(frame->first_site + index, (fields & PLACE_FIELDS) | whole),
-                        script->slices.count);
+    u32 id =
+        map_intern(&script->slice_index, pair_key(named->site_id, (fields & PLACE_FIELDS) | whole),
+                   script->slices.count);
     if (unlikely(id == script->slices.count)) {
         u32 start = script->slice_text.size;
-        describe_site(script, &script->slice_text, frame, sites + index,
-                      whole ? sites : sites + index, fields);
+        describe_site(script, &script->slice_text, named->frame, named->site,
+                      whole ? frame_sites(named->frames, named->frame) : named->site, fields);
         vec_push(&script->slices, (struct text_slice){start, script->slice_text.size - start});
     }
     struct text_slice slice = script->slices.items[id];
@@ -89,8 +89,8 @@ static const struct frame *resolved(struct script *script, u32 frame)
 
 void script_put_place(struct script *script, u32 id, u32 fields)
 {
-    const struct frame *frame = resolved(script, id);
-    put_site(script, frame, frame->site_count - 1, true, fields);
+    struct named_frame real = named_frame_at(&script->stream->frames, resolved(script, id), 0);
+    put_site(script, &real, true, fields);
 }
 
 void script_put_branch_end(struct script *script, const struct moment *moment, u64 address,
@@ -125,16 +125,12 @@ const step_vec *script_steps(struct script *script, const struct moment *moment)
 static void put_steps(struct script *script, const struct step *steps, size_t depth, u32 fields)
 {
     struct buffer *text = &script->out->text;
-    struct frames *frames = &script->stream->frames;
-    frames_resolve(frames);
-    for (const struct step *step = steps; step < steps + depth; step++) {
-        const struct frame *frame = &frames->list.items[step->frame];
-        for (u32 i = 0; i < frame->site_count; i++) {
-            put_char(text, '\t');
-            put_hex(text, step->address, 16, ' ');
-            put_site(script, frame, i, false, fields);
-            put_char(text, '\n');
-        }
+    struct frame_walk walk = frame_walk_steps(&script->stream->frames, steps, depth);
+    while (frame_walk_next(&walk)) {
+        put_char(text, '\t');
+        put_hex(text, walk.step->address, 16, ' ');
+        put_site(script, &walk.named, false, fields);
+        put_char(text, '\n');
     }
 }
 

@@ -1,5 +1,6 @@
 #include "views/text/kernel/sched.h"
 
+#include "profile/named_frames.h"
 #include "views/escape.h"
 #include "views/text/quality.h"
 
@@ -128,14 +129,11 @@ static void put_stack(struct printer *printer, const struct moment *moment)
 {
     struct frames *frames = &printer->stream->frames;
     stream_trace(printer->stream, moment, &printer->trace);
-    frames_resolve(frames);
-    u64 shown = 0;
-    vec_each (step, &printer->trace.steps) {
-        const struct function *function = frame_function(frames, &frames->list.items[step->frame]);
-        const char *name = function
-                               ? frames_function_name(frames, function - frames->functions.items)
-                               : "[unknown]";
-        if (step->in_kernel && is_scheduler(name))
+    const step_vec *steps = &printer->trace.steps;
+    struct frame_walk walk = frame_walk_steps(frames, steps->items, steps->count);
+    for (u64 shown = 0; frame_walk_next(&walk);) {
+        const char *name = named_frame_function(&walk.named) ?: "[unknown]";
+        if (walk.step->in_kernel && is_scheduler(name))
             continue;
         if (shown++ == printer->style->max_stack)
             break;
