@@ -12,6 +12,7 @@ ROWS = [
     ["analysis"],
     ["profile", "record"],
     ["stream"],
+    ["runtimes"],
     ["capture", "unwind", "probes"],
     ["events", "perfdata", "symbols"],
     ["host", "arch"],

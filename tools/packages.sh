@@ -68,7 +68,8 @@ from_conda_forge() {
     [[ ! -x $RUNTIMES/bin/$1 ]] && command -v micromamba >/dev/null || return 0
     echo "Installing $2 into $RUNTIMES" >&2
     mkdir -p "$RUNTIMES/bin"
-    if micromamba create -qy -p "$RUNTIMES/$1" -c conda-forge "$2" >&2; then
+    # shellcheck disable=SC2086  # PACKAGE may be several
+    if micromamba create -qy -p "$RUNTIMES/$1" -c conda-forge $2 >&2; then
         ln -sf "$RUNTIMES/$1/bin/$3" "$RUNTIMES/bin/$1"
     fi
 }
@@ -81,6 +82,11 @@ need_runtimes() {
     from_conda_forge python3.12 python=3.12 python3.12
     from_conda_forge python3.13 python=3.13 python3.13
     from_conda_forge go1.26 go-nocgo=1.26 go
+}
+
+# The versions between the oldest and the newest, which only the slow tests use.
+need_slow_runtimes() {
+    need_runtimes
 }
 
 # unpack_backport PACKAGE DIRECTORY: a package of Debian 13's backports and all that it depends on.
