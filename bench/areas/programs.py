@@ -29,7 +29,7 @@ DIGESTS = "md5 sha1 sha256 sha512 sha3-256 blake2b512"
 
 @dataclass(frozen=True)
 class Program:
-    """What runs for longer than it is watched. A server also has a client, which is not recorded."""
+    """It runs for longer than it is watched. A server also has a client, which is not recorded."""
 
     command: Sequence[Word]
     client: Sequence[Word] = ()

@@ -96,15 +96,16 @@ static u64 saved_registers(const struct arch *arch)
 
 // Only stack pointers, and registers that the caller wants back, are worth a note.
 static void store(const struct arch *arch, struct path *path, struct value address,
-                  struct value value)
+                  u8 number)
 {
+    struct value value = path->registers[number];
     for (size_t i = 0; i < path->store_count; i++)
         if (same_value(path->stores[i].address, address)) {
             path->stores[i].value = value;
             return;
         }
-    bool matters = !value.loads && value.base < DWARF_REGISTER_COUNT &&
-                   (value.base == arch->sp || saved_registers(arch) >> value.base & 1);
+    bool matters = (value.base == arch->sp && !value.loads) ||
+                   (value.base != BASE_UNKNOWN && saved_registers(arch) >> number & 1);
     if (matters && address.base != BASE_UNKNOWN && path->store_count < STORES_MAX) {
         path->stores[path->store_count].address = address;
         path->stores[path->store_count++].value = value;
@@ -127,7 +128,7 @@ static void apply(struct search *search, struct path *path, const struct effects
          move++) {
         struct value sum = plus(path->registers[move->base], move->offset);
         if (move->kind == MOVE_STORE)
-            store(arch, path, sum, path->registers[move->reg]);
+            store(arch, path, sum, move->reg);
         else
             path->registers[move->reg] = move->kind == MOVE_ADD ? sum : load(path, sum);
         if (move->reg == arch->sp && move->kind != MOVE_STORE)

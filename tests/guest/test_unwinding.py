@@ -71,3 +71,11 @@ def test_a_handler_on_its_own_stack(x86_guest):
     switches = x86_guest.build("switches.c", "-O2")
     x86_guest(f"stethos record -g -F 100 {switches} heap-handler 2000")
     assert whole_share(having(stacks_in(x86_guest), "handler", "c")) > 40
+
+
+def test_code_without_tables_or_frame_pointers(arm_guest):
+    flags = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fomit-frame-pointer"]
+    spin = arm_guest.build("spin.c", "-O2", *flags)
+    arm_guest(f"stethos record -g -F 100 {spin} recursion 300 5 5000")
+    [way] = callers(stacks_in(arm_guest), "c")
+    assert way[0] == "_start" and way[-8:] == ("main", *["recurse"] * 5, "a", "b")
