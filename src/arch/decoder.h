@@ -29,6 +29,8 @@ struct move {
         MOVE_ADD,   // reg = base + offset
         MOVE_LOAD,  // reg = *(base + offset)
         MOVE_STORE, // *(base + offset) = reg
+        MOVE_SET,   // reg = offset
+        MOVE_SCALE, // reg += base * offset
     } kind;
     u8 reg, base;
     i32 offset;

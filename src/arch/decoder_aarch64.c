@@ -139,7 +139,16 @@ static void add_calculation(struct effects *effects, const cs_insn *instruction)
                     id == ARM64_INS_CCMP || id == ARM64_INS_CCMN;
     u8 reg = whole_register(&operands[0]), base = whole_register(&operands[1]);
     i32 amount = adds ? (i32)(operands[2].imm << operands[2].shift.value) : 0;
-    if ((adds || id == ARM64_INS_MOV) && reg != NO_REGISTER && base != NO_REGISTER)
+    // A frame's size is put in a register first if it is too large for an instruction.
+    u8 by = (id == ARM64_INS_ADD || id == ARM64_INS_SUB) && !operands[2].shift.value
+                ? whole_register(&operands[2])
+                : NO_REGISTER;
+    if (reg != NO_REGISTER && by != NO_REGISTER && reg == base)
+        effects_add(effects, (struct move){MOVE_SCALE, reg, by, id == ARM64_INS_SUB ? -1 : 1});
+    else if (reg != NO_REGISTER && (id == ARM64_INS_MOV || id == ARM64_INS_MOVZ) &&
+             operands[1].type == ARM64_OP_IMM && !operands[1].shift.value)
+        effects_add(effects, (struct move){MOVE_SET, reg, reg, (i32)operands[1].imm});
+    else if ((adds || id == ARM64_INS_MOV) && reg != NO_REGISTER && base != NO_REGISTER)
         effects_add(effects,
                     (struct move){MOVE_ADD, reg, base, id == ARM64_INS_SUB ? -amount : amount});
     else if (!compares)

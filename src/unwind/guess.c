@@ -78,27 +78,36 @@ static const struct inference *infer_once(const struct guess *guess, const struc
     return &guesser->inferences.items[index];
 }
 
-// A new thread starts just after the system call that made it, in code that would return if it were
-// the parent's.
-static bool follows_clone(const struct guess *guess, const struct machine *machine)
+// Whether some bytes are among so many before the machine's position.
+static bool comes_after(const struct guess *guess, const struct machine *machine, size_t within,
+                        const char *bytes, size_t size)
 {
-    enum {
-        LOOK_BACK = 64,
-        AFTER_MAX = 20
-    };
-    // "mov $NUMBER, %eax" for clone3 and clone, and musl's "mov $NUMBER, %al".
-    static const char *const numbers[] = {"\xb8\xb3\x01", "\xb8\x38", "\xb0\x38"};
     const struct binary *binary = image_binary(guess->mapping->image);
     u64 address;
     if (!binary_link_address(binary, position_of(guess, machine).offset, &address))
         return false;
-    struct bytes code = binary_bytes_at(binary, address - LOOK_BACK);
-    if (code.left < LOOK_BACK || !memmem(code.at + LOOK_BACK - AFTER_MAX, AFTER_MAX, "\x0f\x05", 2))
-        return false;
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        if (memmem(code.at, LOOK_BACK, numbers[i], strlen(numbers[i])))
-            return true;
-    return false;
+    struct bytes code = binary_bytes_at(binary, address - within);
+    return code.left >= within && memmem(code.at, within, bytes, size);
+}
+
+// A new thread starts just after the system call that made it, in code that would return if it were
+// the parent's.
+static bool follows_clone(const struct guess *guess, const struct machine *machine)
+{
+    return comes_after(guess, machine, 20, "\x0f\x05", 2) &&      // syscall
+           (comes_after(guess, machine, 64, "\xb8\xb3\x01", 3) || // mov $SYS_clone3, %eax
+            comes_after(guess, machine, 64, "\xb8\x38", 2) ||     // mov $SYS_clone, %eax
+            comes_after(guess, machine, 64, "\xb0\x38", 2));      // mov $SYS_clone, %al
+}
+
+// A thread's first function never returns, and clears the frame pointer to say so.
+static bool has_cleared_frame_pointer(const struct guess *guess, const struct machine *machine)
+{
+    const struct arch *arch = machine->arch;
+    return machine->known >> arch->fp & 1 && machine->registers[arch->fp] == 0 &&
+           (arch->has_link_register
+                ? comes_after(guess, machine, 64, "\x1d\x00\x80\xd2", 4) // mov x29, #0
+                : comes_after(guess, machine, 64, "\x31\xed", 2));       // xor %ebp, %ebp
 }
 
 enum guessed step_by_code(const struct guess *guess, struct machine *machine)
@@ -119,12 +128,8 @@ enum guessed step_by_code(const struct guess *guess, struct machine *machine)
     }
     if (guess->interrupted && follows_clone(guess, machine))
         return GUESSED_ROOT;
-    // A thread's first function never returns, and clears the frame pointer to say so.
-    bool has_cleared = machine->known >> arch->fp & 1 && machine->registers[arch->fp] == 0;
-    return inference->how != INFERRED_FROM_RETURN && has_cleared && !guess->interrupted &&
-                   !machine->ran_off_copy && !guess->guesser->inferrer.lacks_decoder
-               ? GUESSED_ROOT
-               : GUESSED_NOTHING;
+    return !guess->interrupted && has_cleared_frame_pointer(guess, machine) ? GUESSED_ROOT
+                                                                            : GUESSED_NOTHING;
 }
 
 // ---- By a scan

@@ -67,6 +67,12 @@ static struct value plus(struct value value, i32 offset)
     return value;
 }
 
+static struct value plus_scaled(struct value value, struct value by, i32 scale)
+{
+    return by.base == BASE_ZERO && !by.loads ? plus(value, (i32)((u32)by.offsets[0] * (u32)scale))
+                                             : unknown;
+}
+
 // a - b, if they differ by a constant.
 static bool distance(struct value a, struct value b, i32 *difference)
 {
@@ -95,8 +101,7 @@ static u64 saved_registers(const struct arch *arch)
 }
 
 // Only stack pointers, and registers that the caller wants back, are worth a note.
-static void store(const struct arch *arch, struct path *path, struct value address,
-                  u8 number)
+static void store(const struct arch *arch, struct path *path, struct value address, u8 number)
 {
     struct value value = path->registers[number];
     for (size_t i = 0; i < path->store_count; i++)
@@ -129,10 +134,16 @@ static void apply(struct search *search, struct path *path, const struct effects
         struct value sum = plus(path->registers[move->base], move->offset);
         if (move->kind == MOVE_STORE)
             store(arch, path, sum, move->reg);
+        else if (move->kind == MOVE_SET)
+            path->registers[move->reg] = (struct value){BASE_ZERO, .offsets = {move->offset}};
+        else if (move->kind == MOVE_SCALE)
+            path->registers[move->reg] =
+                plus_scaled(path->registers[move->reg], path->registers[move->base], move->offset);
         else
             path->registers[move->reg] = move->kind == MOVE_ADD ? sum : load(path, sum);
         if (move->reg == arch->sp && move->kind != MOVE_STORE)
-            path->is_leaving = move->base != arch->sp || move->offset > 0;
+            path->is_leaving =
+                (move->base != arch->sp && move->kind != MOVE_SCALE) || move->offset > 0;
     }
     clobber(search, path, effects->clobbered);
 }
@@ -374,7 +385,11 @@ static enum inferred infer_from_start(const struct search *model, u64 start, u64
     else if (distance(cfa, end->registers[arch->fp], &size))
         row->cfa = (struct value){arch->fp, .offsets = {size}};
     bool has_popped_caller = row->cfa.base == arch->sp && size < pushed_by_call(arch);
-    return has_popped_caller || row->pc.base == BASE_UNKNOWN ? INFERRED_ROOT : INFERRED_FROM_START;
+    if (has_popped_caller)
+        return INFERRED_ROOT;
+    if (row->pc.base == BASE_UNKNOWN) // it was never saved, unless that was done out of our sight
+        return row->cfa.base == arch->sp && size == 0 ? INFERRED_ROOT : INFERRED_NOTHING;
+    return INFERRED_FROM_START;
 }
 
 static bool lowers_stack(const struct arch *arch, const struct effects *effects)

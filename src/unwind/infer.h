@@ -13,6 +13,7 @@ enum {
     VALUE_LOADS_MAX = 2,
     // Besides DWARF's registers, a value may start from:
     BASE_CFA = DWARF_REGISTER_COUNT, // the caller's stack pointer
+    BASE_ZERO,
     BASE_OPAQUE, // and up: a stack pointer that was aligned or moved by alloca()
     BASE_UNKNOWN = UINT8_MAX,
 };
