@@ -33,6 +33,7 @@ FRESH_START = f"""
     mkdir -m 777 /tmp/test /tmp/home-0 /tmp/home-{NOBODY}
     echo 2 >/proc/sys/kernel/perf_event_paranoid
     echo 0 >/proc/sys/kernel/kptr_restrict
+    echo 100000 >/proc/sys/kernel/perf_event_max_sample_rate # which slow samples lower
 """
 
 
