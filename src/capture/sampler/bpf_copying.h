@@ -26,6 +26,13 @@ struct {
     __uint(value_size, sizeof(struct piece));
 } scratch SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, SCRATCH_COUNT);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct linking));
+} linkings SEC(".maps");
+
 // What this CPU's last copy held.
 struct recall {
     __u64 thread;
@@ -312,6 +319,7 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
     recall->start = hashed_from;
     recall->end = copying.failure ? 0 : copying.at;
     if (!copying.failure)
-        copying.failure = copy_linked_stacks(context, shared, piece, slot, copying.at, now);
+        copying.failure = copy_linked_stacks(context, shared, piece, slot, element(&linkings, room),
+                                             copying.at, now);
     return copying.failure ? COPY_LOST : COPY_SENT;
 }

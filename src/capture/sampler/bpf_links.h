@@ -15,10 +15,10 @@ enum {
     CGO_FRAME_WORDS = 8,
 };
 
+// This lies in a map, whose contents the verifier does not follow. On the stack, kernels before 6.7
+// would remove the code that the first turn of a loop does not reach, and 6.12 would try every
+// combination of the counts until it gave up.
 struct linking {
-    void *context;
-    struct piece *piece;
-    const struct process_links *links;
     __u64 segment;              // the outermost of __morestack's frame pointers so far
     __u64 top;                  // of the last of the thread's stacks, if known
     __u64 at, end;              // what is left of the present stack
@@ -26,6 +26,14 @@ struct linking {
     __u64 began;
     __u64 hops, gap, pages;
     long failure;
+};
+
+// What the loops get. Pointers cannot be kept in a map.
+struct link_loop {
+    void *context;
+    struct piece *piece;
+    const struct process_links *links;
+    struct linking *linking;
 };
 
 // Go saves the goroutine, and how much of its stack is in use. A goroutine starts with the bounds
@@ -49,18 +57,20 @@ __noinline int is_morestack_frame(__u64 fp, __u64 marker)
     return caller - marker + (1 << 30) < 1U << 31 && (__u8)user_word(caller) == 0xc3;
 }
 
-static long try_goroutine(__u32 index, struct linking *linking)
+static long try_goroutine(__u32 index, struct link_loop *loop)
 {
+    struct linking *linking = loop->linking;
     __u64 pair = linking->from + 8 * (index + 1);
     linking->next = goroutine_sp(pair);
     linking->next_end = linking->next + user_word(pair);
     return linking->next != 0;
 }
 
-static long search_word(__u32 index, struct linking *linking)
+static long search_word(__u32 index, struct link_loop *loop)
 {
-    const __u64 *markers = linking->links->markers;
-    __u64 word = ((const __u64 *)linking->piece->bytes)[index % (COPIER_PAGE / 8)];
+    struct linking *linking = loop->linking;
+    const __u64 *markers = loop->links->markers;
+    __u64 word = ((const __u64 *)loop->piece->bytes)[index % (COPIER_PAGE / 8)];
     if (!word)
         return 0;
     linking->from = linking->at + 8 * (__u64)index;
@@ -69,7 +79,7 @@ static long search_word(__u32 index, struct linking *linking)
         linking->next = linking->from < sp && sp < linking->end ? 0 : sp; // on the same stack
         linking->next_end = sp + LINKED_BLIND_BYTES;
     } else if (word == markers[MARKER_CGO] || word == markers[MARKER_CGO_BEFORE]) {
-        bpf_loop(CGO_FRAME_WORDS, try_goroutine, linking, 0);
+        bpf_loop(CGO_FRAME_WORDS, try_goroutine, loop, 0);
     } else if (word == markers[MARKER_SEGMENT]) {
         linking->next = linking->segment;
         linking->next_end = linking->next + LINKED_BLIND_BYTES;
@@ -81,9 +91,10 @@ static long search_word(__u32 index, struct linking *linking)
 }
 
 // Sends a page of a linked stack, and searches a page of any. Returns nonzero to stop.
-static long link_page(__u32 index, struct linking *linking)
+static long link_page(__u32 index, struct link_loop *loop)
 {
-    struct piece *piece = linking->piece;
+    struct linking *linking = loop->linking;
+    struct piece *piece = loop->piece;
     struct piece_head *head = &piece->head;
     if (linking->at >= linking->end || linking->gap >= LINKED_GAP_PAGES) {
         if (!linking->next || ++linking->hops > LINKED_STACKS_MAX)
@@ -108,11 +119,11 @@ static long link_page(__u32 index, struct linking *linking)
         head->offset = at - head->start;
         head->size = size;
         head->cost = bpf_ktime_get_ns() - linking->began;
-        linking->failure = bpf_perf_event_output(linking->context, &outlets, BPF_F_CURRENT_CPU,
-                                                 piece, sizeof *head + size);
+        linking->failure = bpf_perf_event_output(loop->context, &outlets, BPF_F_CURRENT_CPU, piece,
+                                                 sizeof *head + size);
     }
     if (!linking->next) {
-        bpf_loop(size / 8, search_word, linking, 0);
+        bpf_loop(size / 8, search_word, loop, 0);
         if (linking->next) // the frame that links them may reach into the next page
             linking->end = linking->hops ? at + size + 1 : 0;
     }
@@ -123,33 +134,24 @@ static long link_page(__u32 index, struct linking *linking)
 // For after the stack from `sp` to `end` has been sent. Returns nonzero if the ring is full.
 static __always_inline long copy_linked_stacks(void *context, const struct sampler_state *shared,
                                                struct piece *piece, struct stack_slot *slot,
-                                               __u64 end, __u64 began)
+                                               struct linking *linking, __u64 end, __u64 began)
 {
     __u32 process = bpf_get_current_pid_tgid() >> 32;
     const struct process_links *links = &shared->links[process % LINKED_PROCESSES];
-    if (links->process != process)
+    if (!linking || links->process != process)
         return 0;
     __u64 sp = piece->head.sp & ~7ULL;
     __u64 fp = piece->head.fp, marker = links->markers[MARKER_SEGMENT];
-    // Before 6.7 the verifier follows one turn of a loop, and removes the code that this does not
-    // reach. So it must not know where the counts start.
-    __u64 zero = *(volatile __u32 *)&piece->head.unchanged;
-    struct linking linking = {
-        .context = context,
-        .piece = piece,
-        .links = links,
-        .segment = marker && is_morestack_frame(fp, marker) ? fp : zero,
+    *linking = (struct linking){
+        .segment = marker && is_morestack_frame(fp, marker) ? fp : 0,
         .top = slot->linked_top,
         .at = sp,
         .end = end,
-        .next = zero,
-        .next_end = zero,
         .began = began,
-        .hops = zero,
-        .gap = zero,
     };
     piece->head.start = sp;
-    bpf_loop(LINKED_PAGES_MAX, link_page, &linking, 0);
-    slot->linked_size = linking.pages * COPIER_PAGE;
-    return linking.failure;
+    struct link_loop loop = {context, piece, links, linking};
+    bpf_loop(LINKED_PAGES_MAX, link_page, &loop, 0);
+    slot->linked_size = linking->pages * COPIER_PAGE;
+    return linking->failure;
 }
