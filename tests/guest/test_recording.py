@@ -111,7 +111,8 @@ def test_a_full_disk_keeps_what_was_written(oldest_guest):
 @pytest.mark.sampled
 def test_cycles_are_sampled_and_unwound_on_a_pmu(arm_guest):
     split = build_split(arm_guest)
-    arm_guest(f"stethos record -g -c 99991 {split} 100 3")
+    # With a shorter period, the emulator takes so long over a sample that the kernel throttles.
+    arm_guest(f"stethos record -g -c 999983 {split} 100 3")
     assert re.match("cycles", arm_guest("stethos evlist").stdout)
     stacks = folded(arm_guest("stethos collapse").stdout)
     assert share(stacks, "_start") > 99 and share(stacks, "sixty") == pytest.approx(60, abs=8)
