@@ -167,7 +167,7 @@ def test_compiled_code_is_named_as_its_map_grows(terminal, run, build):
         map_of(program.pid).unlink()
 
 
-def test_it_starts_afresh_after_very_many_binaries(terminal, run, build):
+def test_a_view_is_closed_when_forgetting_is_overdue(terminal, run, build):
     program, sleeper = run.start(build(MAPPER, "-O1")), run.start("sleep", 1000)
     screen = terminal("top", "-p", f"{sleeper.pid},{program.pid}", "-d", 0.1)
     screen.wait(r"\] idle")

@@ -56,7 +56,7 @@ static const struct option options[] = {
 
 static void settings_deinit(struct settings *settings)
 {
-    filter_deinit(&settings->input.filter);
+    input_settings_deinit(&settings->input);
 }
 
 static struct error *check_copy(const struct settings *settings)

@@ -110,7 +110,7 @@ const struct option report_options[] = {
 
 static void settings_deinit(struct report_settings *settings)
 {
-    filter_deinit(&settings->input.filter);
+    input_settings_deinit(&settings->input);
     source_search_deinit(&settings->search);
     string_vec_free(&settings->sort);
     string_vec_free(&settings->fields);

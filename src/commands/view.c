@@ -39,7 +39,7 @@ static const struct option options[] = {
 
 static void settings_deinit(struct settings *settings)
 {
-    filter_deinit(&settings->input.filter);
+    input_settings_deinit(&settings->input);
     event_list_free(&settings->request.events);
     source_search_deinit(&settings->search);
 }

@@ -76,6 +76,8 @@ static u32 add(struct profile_builder *builder, const struct context *context, u
     if (profile->contexts.entries.count == 0 ||
         memcmp(context, &builder->context, sizeof *context) != 0) {
         builder->context = *context;
+        if (context->program)
+            frames_hold(profile->frames, context->program);
         builder->context_id = intern_bytes(&profile->contexts, context, sizeof *context);
     }
     return tallier_add(builder->tallier, builder->context_id, frame, depth, weight);
@@ -216,6 +218,20 @@ void profile_builder_rotate(struct profile_builder *builder, struct profile *nex
     start_profile(builder, next);
 }
 
+void profile_builder_hand_over(struct profile_builder *builder, struct profile *finished)
+{
+    struct profile *profile = builder->profile;
+    error_free(finish(&builder->sink));
+    *finished = *profile;
+    finished->names = xmalloc(sizeof *finished->names);
+    finished->frames = &finished->names->frames;
+    stream_forget(builder->stream, finished->names);
+    access_namer_deinit(&builder->namer);
+    builder->namer = (struct access_namer){0};
+    *profile = (struct profile){0};
+    start_profile(builder, profile);
+}
+
 // The number of samples is rounded up or down at random, so that on average it is exact.
 static struct weight thin_out(struct profile_builder *builder, struct weight weight, double chance)
 {
@@ -225,10 +241,26 @@ static struct weight thin_out(struct profile_builder *builder, struct weight wei
         kept, kept ? (u64)((unsigned __int128)weight.period * kept / weight.samples) : 0};
 }
 
-static struct context copy_context(struct profile_builder *builder, struct context context)
+static u32 copy_frame(struct profile_builder *builder, const struct profile *old, u32 id)
 {
+    struct frames *frames = builder->profile->frames;
+    return old->frames == frames ? id : frames_copy(frames, &old->frames->list.items[id]);
+}
+
+static struct context copy_context(struct profile_builder *builder, const struct profile *old,
+                                   u32 id)
+{
+    struct context context = *profile_context(old, id);
+    struct interner *comms = &builder->stream->tasks.comms;
+    if (context.comm)
+        context.comm = intern_text(comms, context.comm);
     if (context.last_comm)
-        context.last_comm = update_last_comm(builder, context.tid, *context.last_comm);
+        context.last_comm =
+            update_last_comm(builder, context.tid, intern_text(comms, *context.last_comm));
+    if (builder->request->parts & CONTEXT_BRANCH) {
+        context.from = copy_frame(builder, old, context.from);
+        context.to = copy_frame(builder, old, context.to);
+    }
     for (size_t i = 0; i < CONTEXT_FIELDS_MOST; i++)
         if (context.fields[i])
             context.fields[i] = intern_text(&builder->profile->texts, context.fields[i]);
@@ -237,14 +269,15 @@ static struct context copy_context(struct profile_builder *builder, struct conte
     return context;
 }
 
-static size_t copy_stack(struct profile_builder *builder, const struct stacks *stacks, u32 stack)
+static size_t copy_stack(struct profile_builder *builder, const struct profile *old, u32 stack)
 {
+    const struct stacks *stacks = &old->stacks;
     size_t depth = 0;
     for (u32 node = stack; node != EMPTY_STACK; node = stacks->nodes.items[node].caller)
         depth++;
     u32 *frame = tallier_stack(builder->tallier, depth) + depth;
     for (u32 node = stack; node != EMPTY_STACK; node = stacks->nodes.items[node].caller)
-        *--frame = stacks->nodes.items[node].top;
+        *--frame = copy_frame(builder, old, stacks->nodes.items[node].top);
     return depth;
 }
 
@@ -257,9 +290,9 @@ void profile_builder_carry_over(struct profile_builder *builder, const struct pr
         struct weight weight = thin_out(builder, tally->weight, chance);
         if (!weight.samples)
             continue;
-        struct context context = copy_context(builder, *profile_context(old, tally->context));
-        add(builder, &context, tally->frame, copy_stack(builder, &old->stacks, tally->stack),
-            weight);
+        struct context context = copy_context(builder, old, tally->context);
+        add(builder, &context, copy_frame(builder, old, tally->frame),
+            copy_stack(builder, old, tally->stack), weight);
         weight_add(&profile->totals.items[context.event].all, weight);
         weight_add(&profile->totals.items[context.event].selected, weight);
     }

@@ -34,7 +34,11 @@ void profile_builder_deinit(struct profile_builder *builder);
 
 // Finishes the profile, with its frames resolved, and goes on with `next`, which must be zeroed.
 void profile_builder_rotate(struct profile_builder *builder, struct profile *next);
-// Adds each sample of a finished profile of the same frames, by this chance. Samples fade by being
+// Finishes the profile, moves it to `finished` and starts another in its place. The stream forgets
+// (stream/forget.h), and `finished` keeps the frames, names and binaries that it needs until it is
+// deinitialised. No other profile of that stream's frames may be used afterwards.
+void profile_builder_hand_over(struct profile_builder *builder, struct profile *finished);
+// Adds each sample of a finished profile of the same stream, by this chance. Samples fade by being
 // dropped at random rather than by losing weight, so shares stay unbiased however thinly the
 // samples are spread over stacks, and memory follows the rate, not the time.
 void profile_builder_carry_over(struct profile_builder *builder, const struct profile *old,

@@ -6,6 +6,7 @@
 struct merger {
     struct profile *profile;
     const struct profile *more;
+    struct function_index *index;
     u32_vec events, functions, frames, contexts;
 };
 
@@ -69,13 +70,7 @@ enum match {
     MATCH_COUNT
 };
 
-struct function_index {
-    struct interner keys;
-    u32_vec by_key;
-    struct buffer key;
-};
-
-static void function_index_deinit(struct function_index *index)
+void function_index_deinit(struct function_index *index)
 {
     interner_deinit(&index->keys);
     vec_free(&index->by_key);
@@ -117,12 +112,14 @@ static u32 find_function(struct function_index *index, const struct frames *fram
 static void merge_functions(struct merger *merger)
 {
     struct frames *frames = merger->profile->frames;
-    scoped(function_index_deinit) struct function_index index = {0};
-    for (u32 id = frames->functions.count; id-- > 0;)
-        for (enum match match = BY_PLACE; match < MATCH_COUNT; match++)
-            *function_slot(&index, &frames->functions.items[id], match) = id;
+    struct function_index *index = merger->index;
+    for (; index->count < frames->functions.count; index->count++)
+        for (enum match match = BY_PLACE; match < MATCH_COUNT; match++) {
+            u32 *slot = function_slot(index, &frames->functions.items[index->count], match);
+            *slot = MIN(*slot, index->count);
+        }
     vec_each (function, &merger->more->frames->functions) {
-        u32 id = find_function(&index, frames, function);
+        u32 id = find_function(index, frames, function);
         if (id == NO_ID) {
             id = frames->functions.count;
             vec_push(&frames->functions, *function);
@@ -178,9 +175,10 @@ static u32 moved_stack(u32 stack, u32 first_node)
     return stack == EMPTY_STACK ? stack : first_node + stack;
 }
 
-void profile_merge(struct profile *profile, const struct profile *more)
+void profile_merge(struct profile *profile, const struct profile *more,
+                   struct function_index *index)
 {
-    scoped(merger_deinit) struct merger merger = {profile, more};
+    scoped(merger_deinit) struct merger merger = {profile, more, index};
     merge_events(&merger);
     merge_functions(&merger);
     merge_frames(&merger);

@@ -34,4 +34,7 @@ void profile_deinit(struct profile *profile)
     arena_deinit(&profile->last_comms);
     vec_free(&profile->tallies);
     vec_free(&profile->totals);
+    if (profile->names)
+        handover_deinit(profile->names);
+    free(take(profile->names));
 }

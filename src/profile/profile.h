@@ -6,6 +6,7 @@
 #include "profile/access.h"
 #include "profile/stacks.h"
 #include "stream/filter.h"
+#include "stream/forget.h"
 #include "stream/recording.h"
 
 enum {
@@ -16,7 +17,7 @@ enum {
 struct context {
     const char *comm;
     const char *const *last_comm;            // with the tid: the thread's name at its last sample
-    const struct image *program;             // that its process runs, or NULL
+    struct image *program;                   // that its process runs, or NULL
     const char *fields[CONTEXT_FIELDS_MOST]; // as text; NULL if its event has no such field
     const struct access *access;
     u32 event;
@@ -91,7 +92,8 @@ struct profile {
     struct stream *stream;
     struct recording *recording; // of that; NULL for a live one
     const struct header *header;
-    struct frames *frames; // resolved
+    struct frames *frames;  // resolved
+    struct handover *names; // owned; has the frames once the stream has forgotten them, or NULL
     struct stacks stacks;
     struct interner contexts, texts, accesses;
     struct arena last_comms;

@@ -426,3 +426,9 @@ void accounts_deinit(struct accounts *accounts)
     vec_free(&accounts->list);
     map_deinit(&accounts->by_tid);
 }
+
+void accounts_renew_names(struct accounts *accounts)
+{
+    vec_each (account, &accounts->list)
+        account->comm = intern_text(&accounts->stream->tasks.comms, account->comm);
+}

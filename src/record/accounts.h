@@ -79,3 +79,5 @@ void accounts_close(struct accounts *accounts, u64 now, const struct workload *w
 void accounts_settle(struct accounts *accounts);
 // The facts from now on are those of the next file.
 void accounts_turn_page(struct accounts *accounts);
+// Call it when the stream forgets.
+void accounts_renew_names(struct accounts *accounts);

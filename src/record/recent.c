@@ -1,6 +1,7 @@
 #include "record/recent.h"
 
 #include "record/prologue.h"
+#include "stream/forget.h"
 
 void recent_init(struct recent *recent, size_t size_max, struct header *header,
                  struct images *images, struct bytes unwound)
@@ -26,6 +27,17 @@ void recent_start_file(struct recent *recent)
     recent->frames = (struct frames){.notes = recent->images->notes};
     recent->dropped = recent->released = recent->first_time = recent->last_time = 0;
     recent->has_gap = true;
+    recent_forget(recent);
+}
+
+bool recent_has_passed(const struct recent *recent, u64 time)
+{
+    return recent->time >= time;
+}
+
+void recent_forget(struct recent *recent)
+{
+    stream_forget(&recent->past, NULL);
 }
 
 static struct record take_oldest(struct recent *recent)
@@ -35,6 +47,7 @@ static struct record take_oldest(struct recent *recent)
     u64 time;
     if (record_time(recent->past.header, &record, &time))
         recent->time = MAX(recent->time, time);
+    recent->past.tasks.jits.now = recent->time;
     if (record.type != PERF_RECORD_SAMPLE)
         (void)!tasks_apply(&recent->past.tasks, &record); // the recorder has done so before
     return record;

@@ -43,3 +43,7 @@ void recent_trim(struct recent *recent);
 void recent_release(struct recent *recent, struct buffer *out);
 // What is released next goes to another file.
 void recent_start_file(struct recent *recent);
+// Whether all the records that were held at `time` have gone.
+bool recent_has_passed(const struct recent *recent, u64 time);
+// Forgets the binaries and tasks that ended before the records that are held.
+void recent_forget(struct recent *recent);

@@ -162,8 +162,10 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
         spool_release_recent(&recorder->spool);
 
     u64 now = clock_now(), size = recorder->spool.writer.size;
-    if (tick->is_snapshot || now - recorder->flushed_at >= FLUSH_EVERY)
+    if (tick->is_snapshot || now - recorder->flushed_at >= FLUSH_EVERY) {
         TRY(flush(recorder));
+        spool_forget_idle(&recorder->spool);
+    }
     recorder->wants_switch =
         (switching->size && size >= switching->size) ||
         (switching->interval && now - recorder->switched_at >= switching->interval);

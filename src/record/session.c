@@ -201,13 +201,19 @@ static struct error *finish(struct live_session *session)
     return NULL;
 }
 
+static void renew_books(struct sink *sink)
+{
+    accounts_renew_names(&container_of(sink, struct live_session, bookkeeper)->accounts);
+}
+
 static struct error *run(struct stream *stream)
 {
     struct live_session *session = container_of(stream, struct live_session, stream);
     session->bookkeeper = (struct sink){.records = keep_books,
                                         .takes = TAKES_EVERY_RECORD,
                                         .needs_no_frame = true,
-                                        .next = stream->sinks};
+                                        .next = stream->sinks,
+                                        .renew = renew_books};
     stream->sinks = &session->bookkeeper;
     TRY(sinks_begin(stream));
     TRY(start(session));

@@ -5,7 +5,9 @@
 #include "record/destination.h"
 #include "record/prologue.h"
 #include "stream/compiled.h"
+#include "stream/forget.h"
 #include "stream/rewrite.h"
+#include "symbols/jit/stored.h"
 #include "symbols/keep.h"
 #include "symbols/stored.h"
 
@@ -15,6 +17,7 @@
 // Reading debug data stops after this long. The lines that were not stored are read later, from
 // the binary.
 #define SOURCES_TIME_MOST (3 * SECOND)
+#define IDLE_SOURCES_TIME_MAX (SECOND / 2) // while samples wait
 
 static struct error *begin_file(struct spool *spool)
 {
@@ -64,6 +67,7 @@ void spool_deinit(struct spool *spool)
     header_deinit(&spool->header);
     string_vec_free(&spool->finished);
     buffer_free(&spool->unwound);
+    interner_deinit(&spool->build_ids);
 }
 
 // ---- Records
@@ -129,12 +133,10 @@ struct error *spool_flush(struct spool *spool, const struct recorder_facts *fact
     return writer_flush(&spool->writer);
 }
 
-static void add_sources(struct spool *spool)
+static void add_sources(struct spool *spool, const struct frames *frames, u64 time_max)
 {
     autobuffer struct buffer sources = {0};
-    const struct frames *frames = kept_frames(spool);
-    if (!stored_put_sources(&sources, frames, image_needs_its_sources,
-                            clock_now() + SOURCES_TIME_MOST))
+    if (!stored_put_sources(&sources, frames, image_needs_its_sources, clock_now() + time_max))
         note_warning(spool->stream->frames.notes,
                      "there was too much debug data to store every inlined call and line.\n"
                      "The rest is read from the binaries; 'stethos archive' packs them.");
@@ -142,29 +144,70 @@ static void add_sources(struct spool *spool)
         writer_add_final_chunk(&spool->writer, CHUNK_SOURCES, &sources);
 }
 
-static void add_fingerprints(struct spool *spool)
+static void add_fingerprints(struct spool *spool, const struct frames *frames)
 {
     autobuffer struct buffer fingerprints = {0};
-    stored_put_fingerprints(&fingerprints, &spool->stream->frames);
+    stored_put_fingerprints(&fingerprints, frames);
     if (fingerprints.size)
         writer_add_final_chunk(&spool->writer, CHUNK_FINGERPRINTS, &fingerprints);
 }
 
-static void list_build_ids(struct spool *spool)
+static void add_build_ids(struct spool *spool, const struct frames *frames)
 {
-    struct buffer *section = header_set_feature(&spool->header, FEATURE_BUILD_ID);
-    const struct frames *frames = kept_frames(spool);
+    autobuffer struct buffer entry = {0};
     for (size_t id = 0; id < frames->by_image.count; id++) {
         struct image *image = frames_image(frames, id);
         if (!image)
             continue;
         image_identify_running(image);
         u16 mode = image_is_in_kernel(image) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
-        if (image->build_id.size)
-            put_build_id_entry(section,
-                               &(struct build_id_entry){image->key.path, image->build_id, mode});
+        if (!image->build_id.size)
+            continue;
+        entry.size = 0;
+        put_build_id_entry(&entry,
+                           &(struct build_id_entry){image->key.path, image->build_id, mode});
+        intern_bytes(&spool->build_ids, entry.data, entry.size);
     }
+}
+
+// What the end of the file says about the binaries that these frames are in.
+static void describe_binaries(struct spool *spool, const struct frames *frames, u64 time_max)
+{
+    add_sources(spool, frames, time_max);
+    add_fingerprints(spool, frames);
+    add_build_ids(spool, frames);
+}
+
+static void list_build_ids(struct spool *spool)
+{
+    struct buffer *section = header_set_feature(&spool->header, FEATURE_BUILD_ID);
+    vec_each (entry, &spool->build_ids.entries)
+        put_bytes(section, entry->data, entry->size);
     spool->header.features[FEATURE_BUILD_ID].present = section->size;
+    interner_deinit(&spool->build_ids);
+}
+
+// With --overwrite, the binaries that go were last in use before the previous call. So that must be
+// older than any record that is held.
+void spool_forget_idle(struct spool *spool)
+{
+    struct stream *stream = spool->stream;
+    bool overwrites = spool->options.recent_bytes;
+    if (!stream_has_grown(stream, 1) ||
+        (overwrites && !recent_has_passed(&spool->recent, spool->forgot_at)))
+        return;
+    scoped(handover_deinit) struct handover idle;
+    stream_forget_idle(stream, &idle);
+    spool->forgot_at = stream->tasks.jits.now;
+    if (overwrites) {
+        recent_forget(&spool->recent);
+        return;
+    }
+    describe_binaries(spool, &idle.frames, IDLE_SOURCES_TIME_MAX);
+    if (!spool->options.no_cache)
+        frames_keep_files(&idle.frames);
+    frames_resolve(&stream->frames);
+    spool->named = stream->frames.functions.count; // the file has them under their old ids
 }
 
 // ---- Files
@@ -207,8 +250,7 @@ struct error *spool_finish(struct spool *spool, const struct recorder_facts *fac
     spool_release_recent(spool);
     TRY(spool_flush(spool, facts));
     compiled_finish(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
-    add_sources(spool);
-    add_fingerprints(spool);
+    describe_binaries(spool, kept_frames(spool), SOURCES_TIME_MOST);
     autobuffer struct buffer chunk = {0};
     put_recorder_facts(&chunk, facts);
     writer_add_final_chunk(&spool->writer, CHUNK_QUALITY, &chunk);
@@ -224,6 +266,9 @@ struct error *spool_finish(struct spool *spool, const struct recorder_facts *fac
 struct error *spool_carry_on(struct spool *spool)
 {
     TRY(begin_file(spool));
+    jits_reset_stored(&spool->stream->tasks.jits);
+    stream_forget(spool->stream, NULL);
+    spool->forgot_at = spool->stream->tasks.jits.now;
     if (spool->options.recent_bytes)
         recent_start_file(&spool->recent);
     else

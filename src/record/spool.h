@@ -27,6 +27,8 @@ struct spool {
     // The rest is private.
     struct new_file file;
     struct buffer unwound;
+    struct interner build_ids; // the entries of the file's list
+    u64 forgot_at;             // by the stream's clock
     u64 facts_due;             // the count of samples at which they are next written
     size_t named;              // functions that the file has
     size_t jit_named;          // and pieces of compiled code
@@ -47,8 +49,12 @@ size_t spool_pending(const struct spool *spool);
 
 // Writes the pending records, after the names that they need.
 MUST_CHECK struct error *spool_flush(struct spool *spool, const struct recorder_facts *facts);
+// If the stream has grown, puts what the file needs of the binaries that are no longer in use into
+// it, and lets the stream forget those. Call it from a tick, straight after a flush.
+void spool_forget_idle(struct spool *spool);
 // Releases the recent samples that are being held back, for the next flush.
 void spool_release_recent(struct spool *spool);
 MUST_CHECK struct error *spool_finish(struct spool *spool, const struct recorder_facts *facts);
-// After spool_finish(), starts another file with all that is known of the tasks.
+// After spool_finish(), has the stream forget, and starts another file with all that is known of
+// the tasks.
 MUST_CHECK struct error *spool_carry_on(struct spool *spool);

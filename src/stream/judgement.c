@@ -6,10 +6,6 @@
 #include "perfdata/states.h"
 #include "symbols/jit/doubt.h"
 
-enum {
-    RUNTIME_SHARE_LEAST = 20 // one sample in so many makes a process worth advice
-};
-
 static bool is_wait(const struct stream *stream, u32 event)
 {
     return attr_state(&stream->header->events.items[event]->attr) > STATE_RUNNING;
@@ -64,13 +60,17 @@ static void count_unnamed(struct stream *stream, const struct frame_hits *hits, 
         return;
     quality->unnamed += hits->samples;
     by_image[frame->image->id] += hits->samples;
-    if (!quality->most_unnamed || by_image[frame->image->id] > by_image[quality->most_unnamed->id])
+    if (by_image[frame->image->id] > quality->most_unnamed_samples) {
         quality->most_unnamed = frame->image;
+        quality->most_unnamed_samples = by_image[frame->image->id];
+    }
 }
 
 static void judge_names(struct stream *stream, struct quality *quality)
 {
     autofree u64 *by_image = xcalloc(stream->images.list.count, sizeof *by_image);
+    if (quality->most_unnamed) // among the frames that have been forgotten
+        by_image[quality->most_unnamed->id] = quality->most_unnamed_samples;
     quality->knows_unnamed = stream->shown.hits.count <= stream->frames.resolved &&
                              !stream->frames.defers_kernel && !stream->skips_frames;
     scoped(map_deinit) struct map doubted = {0};

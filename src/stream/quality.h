@@ -31,7 +31,8 @@ enum unsampled_cause {
 };
 
 enum {
-    RATED_EVENTS_MAX = 4
+    RATED_EVENTS_MAX = 4,
+    RUNTIME_SHARE_LEAST = 20, // one sample in so many makes a process worth advice
 };
 
 // What only the recorder can know. It is stored in the recording.
@@ -83,6 +84,7 @@ struct quality {
     u64 ambiguous;              // at addresses that a perf map gives several names, with no times
     bool knows_unnamed;         // every sampled frame has been looked up
     struct image *most_unnamed; // the one with the most of those
+    u64 most_unnamed_samples;
     const struct runtime *runtime, *mute_runtime; // the busiest; and that did not name its code
     u64 damaged_records, unknown_records;
     bool cut_short;

@@ -259,14 +259,27 @@ struct error *recording_open(struct recording *recording, const char *path,
     return catch_up(recording);
 }
 
-const struct quality *recording_quality(struct recording *recording)
+static const struct quality *own_quality(struct recording *recording)
 {
     recording->stream.quality.cut_short = recording->reader.cut_short;
     recording->stream.quality.unknown_records = recording->reader.unknown_records;
+    return stream_quality(&recording->stream);
+}
+
+// The sum starts from the last, so that where they differ the earlier has its way.
+const struct quality *recording_quality(struct recording *recording)
+{
     if (!recording->merged)
-        return stream_quality(&recording->stream);
-    recording->merged_quality = *stream_quality(&recording->stream);
-    quality_add(&recording->merged_quality, recording_quality(recording->merged));
+        return own_quality(recording);
+    autovec VEC(const struct quality *) all = {0};
+    for (struct recording *each = recording; each; each = each->merged)
+        vec_push(&all, own_quality(each));
+    recording->merged_quality = *vec_pop(&all);
+    while (all.count) {
+        struct quality sum = *vec_pop(&all);
+        quality_add(&sum, &recording->merged_quality);
+        recording->merged_quality = sum;
+    }
     return &recording->merged_quality;
 }
 
@@ -278,13 +291,28 @@ void recording_hide_event(struct recording *recording, const char *name)
                 shown_event(&recording->stream.shown, (*event)->index)->is_hidden = true;
 }
 
+void recording_close_file(struct recording *recording)
+{
+    stream_close(&recording->stream);
+    joiner_deinit(&recording->joiner);
+    recording->joiner = (struct joiner){0};
+    directory_deinit(&recording->directory);
+    reader_close(&recording->reader);
+}
+
+static void close_one(struct recording *recording)
+{
+    recording_close_file(recording);
+    stream_deinit(&recording->stream);
+    reader_deinit(&recording->reader);
+}
+
 void recording_close(struct recording *recording)
 {
-    stream_deinit(&recording->stream);
-    joiner_deinit(&recording->joiner);
-    directory_deinit(&recording->directory);
-    reader_deinit(&recording->reader);
-    if (recording->merged)
-        recording_close(recording->merged);
-    free(take(recording->merged));
+    close_one(recording);
+    while (recording->merged) {
+        autofree struct recording *next = recording->merged;
+        recording->merged = next->merged;
+        close_one(next);
+    }
 }

@@ -26,6 +26,9 @@ struct recording {
 // "-" is standard input. Do not move it afterwards, and close it whether or not this works.
 MUST_CHECK struct error *recording_open(struct recording *recording, const char *path,
                                         const struct stream_options *options, struct notes *notes);
+// Once it has been read, lets go of its file and its tasks. The header, the names and the quality
+// stay until recording_close().
+void recording_close_file(struct recording *recording);
 // A zeroed one is left alone.
 void recording_close(struct recording *recording);
 

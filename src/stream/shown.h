@@ -32,7 +32,7 @@ static inline struct shown_event *shown_event(struct shown *shown, u32 event)
     return &shown->events.items[event];
 }
 
-static inline void shown_add_hit(struct shown *shown, u32 event, u32 frame)
+static inline void shown_add_hits(struct shown *shown, u32 event, u32 frame, u64 samples)
 {
     vec_extend(&shown->hits, (size_t)frame + 1, 0);
     struct frame_hits *hits = &shown->hits.items[frame];
@@ -42,13 +42,18 @@ static inline void shown_add_hit(struct shown *shown, u32 event, u32 frame)
         vec_extend(&shown->other_hits, (size_t)index + 1, 0);
         hits = &shown->other_hits.items[index];
     }
-    *hits = (struct frame_hits){event, frame, hits->samples + 1};
+    *hits = (struct frame_hits){event, frame, hits->samples + samples};
+}
+
+static inline void shown_drop_hits(struct shown *shown)
+{
+    vec_free(&shown->hits);
+    vec_free(&shown->other_hits);
+    map_deinit(&shown->other_by_key);
 }
 
 static inline void shown_deinit(struct shown *shown)
 {
     vec_free(&shown->events);
-    vec_free(&shown->hits);
-    vec_free(&shown->other_hits);
-    map_deinit(&shown->other_by_key);
+    shown_drop_hits(shown);
 }

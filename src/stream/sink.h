@@ -54,6 +54,9 @@ struct sink {
     bool needs_no_frame; // of a sample's instruction, which saves a reader of tracepoints much time
     enum sink_wish wish;
     struct sink *next; // gets each batch after this one; or NULL
+    // The stream is forgetting (stream/forget.h): the names of threads that the sink keeps must be
+    // interned in the tasks' `comms` again. May be NULL.
+    void (*renew)(struct sink *sink);
 };
 
 // Runs the stream's source to its end, or until a sink has had enough. `filter` may be NULL, and

@@ -64,14 +64,21 @@ static void release_batch(struct stream *stream)
         block_release(stream->batch_blocks[--stream->batch_block_count]);
 }
 
-void stream_deinit(struct stream *stream)
+void stream_close(struct stream *stream)
 {
-    block_release(stream->held);
+    block_release(take(stream->held));
     release_batch(stream);
-    tracepoints_deinit(&stream->tracepoints);
     buffer_free(&stream->own_records);
     order_deinit(&stream->order);
     walker_deinit(&stream->walker);
+    tasks_drop_threads(&stream->tasks);
+    frames_close(&stream->frames);
+}
+
+void stream_deinit(struct stream *stream)
+{
+    stream_close(stream);
+    tracepoints_deinit(&stream->tracepoints);
     tasks_deinit(&stream->tasks);
     frames_deinit(&stream->frames);
     if (stream->header)
@@ -199,7 +206,7 @@ static inline void take_in_sample(struct stream *stream, struct moment *moment)
         shown->samples++;
         shown->period += sample->period;
         shown->stackless += stackless ? sample->period : 0;
-        shown_add_hit(&stream->shown, sample->event->index, moment->frame);
+        shown_add_hits(&stream->shown, sample->event->index, moment->frame, 1);
     }
     if (unlikely(moment->thread->process->jit))
         moment->thread->process->jit->samples++;

@@ -55,6 +55,11 @@ enum {
     BATCH_MAX = 32
 };
 
+// How much of each thing that piles up a stream has.
+struct footprint {
+    size_t images, copied, frames, comms;
+};
+
 struct stream {
     const char *name; // of its source, for messages
     struct header *header;
@@ -99,6 +104,7 @@ struct stream {
     VEC(struct counter_state) counters;
     struct moment group; // the sample whose counters are being yielded
     size_t group_next;
+    struct footprint kept; // when it last forgot
 };
 
 struct counter_state {
@@ -108,6 +114,8 @@ struct counter_state {
 // Do not move a stream afterwards.
 void stream_init(struct stream *stream, struct header *header, struct record_source *source,
                  const struct stream_options *options, struct notes *notes);
+// Frees what only running needs. Its frames, names and quality stay until stream_deinit().
+void stream_close(struct stream *stream);
 void stream_deinit(struct stream *stream);
 
 // ---- For stream/sink.c

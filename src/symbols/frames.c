@@ -270,16 +270,22 @@ const char *frames_function_name(struct frames *frames, u32 id)
     return function->shown;
 }
 
-void frames_deinit(struct frames *frames)
+void frames_close(struct frames *frames)
 {
     vec_each (index, &frames->by_image) {
         map_deinit(&index->frames[false]);
         map_deinit(&index->frames[true]);
         map_deinit(&index->functions);
         map_deinit(&index->inlined);
+    }
+}
+
+void frames_deinit(struct frames *frames)
+{
+    frames_close(frames);
+    vec_each (index, &frames->by_image)
         if (index->held)
             index->held->holders--;
-    }
     vec_free(&frames->by_image);
     vec_free(&frames->list);
     vec_free(&frames->sites);

@@ -56,6 +56,8 @@ struct frames {
     struct interner names;
 };
 
+// Frees what only adding and resolving need. Neither may be done afterwards.
+void frames_close(struct frames *frames);
 void frames_deinit(struct frames *frames);
 
 // Keeps an image that may have no frames for as long as the table.

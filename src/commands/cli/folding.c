@@ -40,7 +40,7 @@ const struct option comparison_options[] = {
 
 void folding_settings_deinit(struct folding_settings *settings)
 {
-    filter_deinit(&settings->input.filter);
+    input_settings_deinit(&settings->input);
 }
 
 // ---- One input

@@ -5,14 +5,10 @@
 #include "stream/filter.h"
 #include "stream/recording.h"
 
-enum {
-    INPUTS_MOST = 500
-};
-
 // Zero-initialise it.
 struct input_settings {
     const char *path;
-    const char *more_paths[INPUTS_MOST - 1]; // see merging.h
+    const char **more_paths; // see merging.h
     size_t more_count;
     bool force;
     struct symbol_options symbols;

@@ -7,6 +7,9 @@
 // In place of `input_options`: -i may be repeated.
 extern const struct option merging_options[];
 
+// Frees the filter and the list of paths.
+void input_settings_deinit(struct input_settings *input);
+
 // The same as an -i for each word.
 MUST_CHECK struct error *input_settings_add(struct input_settings *input, char *const *words);
 

@@ -13,6 +13,7 @@
 enum {
     TEXT_MARGIN = 16, // lines around a table's rows
     ROWS_USUAL = 25,
+    OVERDUE = 8, // times the growth after which the stream would usually forget
 };
 
 static struct session *session_of(struct sink *sink)
@@ -48,10 +49,56 @@ static void describe_status(struct session *session, u64 now)
     session->source.status = buffer_string(text);
 }
 
+static void tabulate(struct session *session)
+{
+    histogram_build(&session->histogram, session->shown,
+                    &(struct histogram_options){
+                        .columns = session->columns,
+                        .children = session->settings->children && session->request.stacks,
+                        .graphs = session->request.stacks,
+                        .join_groups = true,
+                    });
+}
+
+static void close_views(struct session *session)
+{
+    while (session->ui.views.count > 1)
+        ui_pop(&session->ui);
+}
+
+static void start_annotator(struct session *session)
+{
+    struct top_settings *settings = session->settings;
+    session->annotator = (struct annotator){
+        &session->live->stream.frames, {&settings->search, session->notes}, settings->intel_syntax};
+}
+
+// Only the frames of samples that have yet to fade are taken along. The picture on the screen keeps
+// the old ones until it is replaced.
+static void forget(struct session *session)
+{
+    scoped(profile_deinit) struct profile past;
+    profile_builder_hand_over(&session->builder, &past);
+    profile_builder_carry_over(&session->builder, &past, 1);
+    if (!session->shown->names) {
+        session->shown->names = take(past.names);
+        session->shown->frames = session->annotator.frames = past.frames;
+    }
+}
+
+// Views above the browser refer to functions by their ids, so forgetting waits until they are left
+// unless it is overdue.
 static void build_histogram(struct session *session)
 {
     struct stream *stream = &session->live->stream;
     jits_catch_up(&stream->tasks.jits, false);
+    if (session->pictures && session->ui.views.count <= 1 && stream_has_grown(stream, 1))
+        forget(session);
+    if (session->shown->names) {
+        close_views(session);
+        annotator_deinit(&session->annotator);
+        start_annotator(session);
+    }
     frames_rename_jit(&stream->frames);
     histogram_deinit(&session->histogram);
     struct profile *spent = session->shown;
@@ -62,13 +109,7 @@ static void build_histogram(struct session *session)
     profile_builder_carry_over(&session->builder, session->shown,
                                session->settings->zeroes ? 0 : SURVIVAL);
     session->source.quality = stream_quality(stream);
-    histogram_build(&session->histogram, session->shown,
-                    &(struct histogram_options){
-                        .columns = session->columns,
-                        .children = session->settings->children && session->request.stacks,
-                        .graphs = session->request.stacks,
-                        .join_groups = true,
-                    });
+    tabulate(session);
 }
 
 static void print_picture(struct session *session)
@@ -155,8 +196,7 @@ static struct error *begin(struct sink *sink, struct stream *stream)
 {
     struct session *session = session_of(sink);
     struct top_settings *settings = session->settings;
-    session->annotator = (struct annotator){
-        &stream->frames, {&settings->search, session->notes}, settings->intel_syntax};
+    start_annotator(session);
     build_histogram(session);
     TRY(open_display(session));
     ui_refresh(&session->ui);
@@ -184,6 +224,13 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
 {
     struct session *session = session_of(sink);
     u64 now = clock_now();
+    if (stream_has_grown(&session->live->stream, OVERDUE)) {
+        histogram_deinit(&session->histogram);
+        forget(session);
+        close_views(session);
+        tabulate(session);
+        ui_refresh(&session->ui);
+    }
     if (now >= session->due && !session->frozen) {
         if (tick->is_cut)
             show_picture(session, now);
