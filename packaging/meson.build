@@ -16,7 +16,7 @@ if meson.can_run_host_binaries()
   )
 endif
 
-# The names of src/commands/cli/guise.c, in a directory that a user may put on PATH.
+# The names of src/commands/cli/aliases.c, in a directory that a user may put on PATH.
 guises = [
   'perf',
   'operf',

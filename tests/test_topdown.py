@@ -41,7 +41,7 @@ def test_slots_leads_only_where_it_exists(stethos, tmp_path):
 
 
 def test_the_shares_join_the_group_of_slots(stethos, tmp_path):
-    """Here the events are software ones in disguise, which the kernel does open."""
+    """Here the events are software ones in alias, which the kernel does open."""
     env = sysfs(tmp_path, {"cpu": {**INTEL["cpu"], "type": 1}})
     write_tree(env["SYSFS_PATH"], {"bus/event_source/devices/cpu/events/slots": "event=2"})
     text = stethos("stat", "-vv", "-e", "topdown-retiring", "true", env=env, status=None).stderr

@@ -13,7 +13,7 @@ ROWS = [
     ["profile", "record"],
     ["stream"],
     ["runtimes"],
-    ["capture", "unwind", "probes"],
+    ["benchmarks", "capture", "unwind", "probes"],
     ["events", "perfdata", "symbols"],
     ["host", "arch"],
     ["base"],

@@ -6,7 +6,7 @@
 
 #include <elf.h>
 
-struct builder {
+struct annotation_builder {
     struct annotation *annotation;
     struct annotator *annotator;
     const struct hot_function *hot;
@@ -18,7 +18,7 @@ struct builder {
     struct buffer text;
 };
 
-static void builder_deinit(struct builder *builder)
+static void builder_deinit(struct annotation_builder *builder)
 {
     code_deinit(&builder->code);
     interner_deinit(&builder->line_keys);
@@ -41,7 +41,7 @@ static const char *shown_name(struct annotator *annotator, const char *name)
 // ---- Lines
 
 // Compiled code is not found by its address, which other code may have had too.
-static struct source jit_source(const struct builder *builder, u64 offset)
+static struct source jit_source(const struct annotation_builder *builder, u64 offset)
 {
     const struct frames *frames = builder->annotator->frames;
     const struct jit_code *code = frames->functions.items[builder->hot->function].code;
@@ -49,7 +49,7 @@ static struct source jit_source(const struct builder *builder, u64 offset)
     return line ? (struct source){NULL, line->file, line->line} : (struct source){0};
 }
 
-static struct source source_at(struct builder *builder, u64 offset)
+static struct source source_at(struct annotation_builder *builder, u64 offset)
 {
     if (builder->annotation->image->jit)
         return jit_source(builder, offset);
@@ -58,7 +58,7 @@ static struct source source_at(struct builder *builder, u64 offset)
     return builder->steps.items[0];
 }
 
-static u32 intern_line(struct builder *builder, struct source source)
+static u32 intern_line(struct annotation_builder *builder, struct source source)
 {
     struct annotation *annotation = builder->annotation;
     struct annotator *annotator = builder->annotator;
@@ -80,7 +80,7 @@ static u32 intern_line(struct builder *builder, struct source source)
 }
 
 // Adds a weight to the line at an offset, and returns that line or NO_ID.
-static u32 charge_line(struct builder *builder, u64 offset, struct weight weight)
+static u32 charge_line(struct annotation_builder *builder, u64 offset, struct weight weight)
 {
     struct annotation *annotation = builder->annotation;
     struct source source = source_at(builder, offset);
@@ -98,7 +98,7 @@ static u32 charge_line(struct builder *builder, u64 offset, struct weight weight
 // ---- Instructions
 
 // Puts "11c0 <c+0x10>". Returns the name, unless it is that of the annotated function.
-static const char *put_address(struct builder *builder, u64 address)
+static const char *put_address(struct annotation_builder *builder, u64 address)
 {
     const struct annotation *annotation = builder->annotation;
     bool is_own = address - annotation->address < builder->code.bytes.left;
@@ -118,7 +118,7 @@ static const char *put_address(struct builder *builder, u64 address)
     return is_own ? NULL : name;
 }
 
-static void describe(struct builder *builder, struct instruction *instruction,
+static void describe(struct annotation_builder *builder, struct instruction *instruction,
                      struct decoded decoded)
 {
     // Until a module is linked, what it lacks seems to be at the next instruction, or at this one.
@@ -149,7 +149,7 @@ static void describe(struct builder *builder, struct instruction *instruction,
 
 // Every sample marks the start of an instruction, so none is decoded across one. That puts an x86
 // listing back in step after data or patched code.
-static void add_instructions(struct builder *builder)
+static void add_instructions(struct annotation_builder *builder)
 {
     struct annotation *annotation = builder->annotation;
     const struct spot *spot = builder->hot->spots, *last = spot + builder->hot->spot_count;
@@ -230,7 +230,7 @@ void annotation_build(struct annotation *annotation, struct annotator *annotator
         .weight = hot->weight,
         .whole = hot->whole,
     };
-    scoped(builder_deinit) struct builder builder = {annotation, annotator, hot};
+    scoped(builder_deinit) struct annotation_builder builder = {annotation, annotator, hot};
     annotation->no_code = code_read(&builder.code, function->image, &function->symbol)
                               ?: prepare_decoder(annotator, builder.code.arch);
     if (annotation->no_code) {

@@ -9,7 +9,7 @@
 
 #include "analysis/hotspots.h"
 #include "arch/decoder.h"
-#include "symbols/source_files.h"
+#include "symbols/dwarf/source_files.h"
 
 // What annotations share. Zero-initialise all but the first four, and keep it while they live.
 struct annotator {

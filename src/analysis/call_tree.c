@@ -15,7 +15,7 @@ struct bundle {
     struct weight total;
 };
 
-struct grower {
+struct tree_builder {
     struct call_tree *tree;
     const struct call_tree_options *options;
     const struct forest_node *forest;
@@ -26,20 +26,20 @@ struct grower {
     struct map bundle_by_label;
 };
 
-static struct weight weight_of(const struct grower *grower, u32 first, u32 end)
+static struct weight weight_of(const struct tree_builder *tree_builder, u32 first, u32 end)
 {
-    return (struct weight){grower->before[end].samples - grower->before[first].samples,
-                           grower->before[end].period - grower->before[first].period};
+    return (struct weight){tree_builder->before[end].samples - tree_builder->before[first].samples,
+                           tree_builder->before[end].period - tree_builder->before[first].period};
 }
 
 // The first of a cursor's visits that ends at `node` or after it.
-static u32 first_from(const struct grower *grower, struct cursor cursor, u32 node)
+static u32 first_from(const struct tree_builder *tree_builder, struct cursor cursor, u32 node)
 {
-    if (grower->visits[cursor.end - 1].last < node)
+    if (tree_builder->visits[cursor.end - 1].last < node)
         return cursor.end;
-    while (cursor.first < cursor.end && grower->visits[cursor.first].last < node) {
+    while (cursor.first < cursor.end && tree_builder->visits[cursor.first].last < node) {
         u32 middle = cursor.first + (cursor.end - cursor.first) / 2;
-        if (grower->visits[middle].last < node)
+        if (tree_builder->visits[middle].last < node)
             cursor.first = middle + 1;
         else
             cursor.end = middle;
@@ -48,53 +48,57 @@ static u32 first_from(const struct grower *grower, struct cursor cursor, u32 nod
 }
 
 // Moves a cursor one call on, into `next`. Returns the weight that goes no further.
-static struct weight advance(struct grower *grower, struct cursor cursor)
+static struct weight advance(struct tree_builder *tree_builder, struct cursor cursor)
 {
-    const struct forest_node *forest = grower->forest;
-    if (!grower->options->callers_first) {
+    const struct forest_node *forest = tree_builder->forest;
+    if (!tree_builder->options->callers_first) {
         if ((cursor.node = forest[cursor.node].parent) == NO_ID)
-            return weight_of(grower, cursor.first, cursor.end);
-        vec_push(&grower->next, cursor);
+            return weight_of(tree_builder, cursor.first, cursor.end);
+        vec_push(&tree_builder->next, cursor);
         return (struct weight){0};
     }
-    u32 child = cursor.node + 1, going_on = first_from(grower, cursor, child);
-    struct weight ended = weight_of(grower, cursor.first, going_on);
+    u32 child = cursor.node + 1, going_on = first_from(tree_builder, cursor, child);
+    struct weight ended = weight_of(tree_builder, cursor.first, going_on);
     for (cursor.first = going_on; cursor.first < cursor.end;) {
-        while (forest[child].end <= grower->visits[cursor.first].last)
+        while (forest[child].end <= tree_builder->visits[cursor.first].last)
             child = forest[child].end;
         cursor.first =
-            vec_push(&grower->next, (struct cursor){child, cursor.first,
-                                                    first_from(grower, cursor, forest[child].end)})
+            vec_push(&tree_builder->next,
+                     (struct cursor){child, cursor.first,
+                                     first_from(tree_builder, cursor, forest[child].end)})
                 ->end;
     }
     return ended;
 }
 
-static bool all_agree(const struct grower *grower)
+static bool all_agree(const struct tree_builder *tree_builder)
 {
-    vec_each (cursor, &grower->next)
-        if (grower->forest[cursor->node].label != grower->forest[grower->next.items->node].label)
+    vec_each (cursor, &tree_builder->next)
+        if (tree_builder->forest[cursor->node].label !=
+            tree_builder->forest[tree_builder->next.items->node].label)
             return false;
-    return grower->next.count > 0;
+    return tree_builder->next.count > 0;
 }
 
 // Takes labels for as long as the node's cursors keep together, and leaves them in `next`.
-static void take_run(struct grower *grower, struct branch_node *node, struct bundle bundle)
+static void take_run(struct tree_builder *tree_builder, struct branch_node *node,
+                     struct bundle bundle)
 {
-    node->first_label = grower->tree->labels.count;
-    grower->next.count = 0;
+    node->first_label = tree_builder->tree->labels.count;
+    tree_builder->next.count = 0;
     for (u32 i = 0; i < bundle.count; i++)
-        vec_push(&grower->next, grower->waiting.items[bundle.first + i]);
+        vec_push(&tree_builder->next, tree_builder->waiting.items[bundle.first + i]);
     do {
-        cursor_vec spent = grower->here;
-        grower->here = grower->next;
-        grower->next = spent;
-        grower->next.count = 0;
-        vec_push(&grower->tree->labels, grower->forest[grower->here.items->node].label);
+        cursor_vec spent = tree_builder->here;
+        tree_builder->here = tree_builder->next;
+        tree_builder->next = spent;
+        tree_builder->next.count = 0;
+        vec_push(&tree_builder->tree->labels,
+                 tree_builder->forest[tree_builder->here.items->node].label);
         node->label_count++;
-        vec_each (cursor, &grower->here)
-            weight_add(&node->self, advance(grower, *cursor));
-    } while (node->self.samples == 0 && all_agree(grower));
+        vec_each (cursor, &tree_builder->here)
+            weight_add(&node->self, advance(tree_builder, *cursor));
+    } while (node->self.samples == 0 && all_agree(tree_builder));
 }
 
 static int heaviest_first(const void *left, const void *right)
@@ -104,84 +108,86 @@ static int heaviest_first(const void *left, const void *right)
 }
 
 // Makes a child of each bundle in `next` that is heavy enough, and files its cursors away.
-static void branch_out(struct grower *grower, struct branch_node *node, u32 id)
+static void branch_out(struct tree_builder *tree_builder, struct branch_node *node, u32 id)
 {
-    struct map *by_label = &grower->bundle_by_label;
-    grower->bundles.count = 0;
-    vec_each (cursor, &grower->next) {
-        u32 label = grower->forest[cursor->node].label;
-        u32 index = map_intern(by_label, label, grower->bundles.count);
-        if (index == grower->bundles.count)
-            vec_push(&grower->bundles, (struct bundle){label});
-        grower->bundles.items[index].count++;
-        weight_add(&grower->bundles.items[index].total,
-                   weight_of(grower, cursor->first, cursor->end));
+    struct map *by_label = &tree_builder->bundle_by_label;
+    tree_builder->bundles.count = 0;
+    vec_each (cursor, &tree_builder->next) {
+        u32 label = tree_builder->forest[cursor->node].label;
+        u32 index = map_intern(by_label, label, tree_builder->bundles.count);
+        if (index == tree_builder->bundles.count)
+            vec_push(&tree_builder->bundles, (struct bundle){label});
+        tree_builder->bundles.items[index].count++;
+        weight_add(&tree_builder->bundles.items[index].total,
+                   weight_of(tree_builder, cursor->first, cursor->end));
     }
     u64 by_share = (u64)((double)(node->total.period - node->self.period) *
-                         grower->options->least_share / 100);
+                         tree_builder->options->least_share / 100);
     size_t heavy = 0;
-    vec_each (bundle, &grower->bundles) {
+    vec_each (bundle, &tree_builder->bundles) {
         map_remove(by_label, bundle->label);
-        if (bundle->total.period >= MAX(grower->options->least, by_share))
-            grower->bundles.items[heavy++] = *bundle;
+        if (bundle->total.period >= MAX(tree_builder->options->least, by_share))
+            tree_builder->bundles.items[heavy++] = *bundle;
     }
-    node->child_count = grower->bundles.count = heavy;
-    node->first_child = grower->tree->nodes.count;
-    vec_sort(&grower->bundles, heaviest_first);
-    vec_each (bundle, &grower->bundles) {
-        map_set(by_label, bundle->label, grower->by_node.count);
-        vec_push(&grower->by_node, (struct bundle){.first = grower->waiting.count});
-        vec_push(&grower->tree->nodes, (struct branch_node){.parent = id, .total = bundle->total});
-        vec_extend(&grower->waiting, grower->waiting.count + bundle->count, 0);
+    node->child_count = tree_builder->bundles.count = heavy;
+    node->first_child = tree_builder->tree->nodes.count;
+    vec_sort(&tree_builder->bundles, heaviest_first);
+    vec_each (bundle, &tree_builder->bundles) {
+        map_set(by_label, bundle->label, tree_builder->by_node.count);
+        vec_push(&tree_builder->by_node, (struct bundle){.first = tree_builder->waiting.count});
+        vec_push(&tree_builder->tree->nodes,
+                 (struct branch_node){.parent = id, .total = bundle->total});
+        vec_extend(&tree_builder->waiting, tree_builder->waiting.count + bundle->count, 0);
     }
-    for (size_t i = 0; heavy && i < grower->next.count; i++) {
-        u32 child = map_get(by_label, grower->forest[grower->next.items[i].node].label);
-        struct bundle *bundle = child == NO_ID ? NULL : &grower->by_node.items[child];
+    for (size_t i = 0; heavy && i < tree_builder->next.count; i++) {
+        u32 child = map_get(by_label, tree_builder->forest[tree_builder->next.items[i].node].label);
+        struct bundle *bundle = child == NO_ID ? NULL : &tree_builder->by_node.items[child];
         if (bundle)
-            grower->waiting.items[bundle->first + bundle->count++] = grower->next.items[i];
+            tree_builder->waiting.items[bundle->first + bundle->count++] =
+                tree_builder->next.items[i];
     }
-    vec_each (bundle, &grower->bundles)
+    vec_each (bundle, &tree_builder->bundles)
         map_remove(by_label, bundle->label);
 }
 
-static void start(struct grower *grower, const struct forest_path *paths, u32 count)
+static void start(struct tree_builder *tree_builder, const struct forest_path *paths, u32 count)
 {
     for (u32 i = 0; i < count; i++) {
-        const struct visit *visit = &grower->visits[i];
-        u32 node = grower->options->callers_first ? visit->outermost : visit->innermost;
-        grower->before[i + 1] = grower->before[i];
-        weight_add(&grower->before[i + 1], paths[visit->path].weight);
-        if (i == 0 || vec_last(&grower->next)->node != node)
-            vec_push(&grower->next, (struct cursor){node, i});
-        vec_last(&grower->next)->end = i + 1;
+        const struct visit *visit = &tree_builder->visits[i];
+        u32 node = tree_builder->options->callers_first ? visit->outermost : visit->innermost;
+        tree_builder->before[i + 1] = tree_builder->before[i];
+        weight_add(&tree_builder->before[i + 1], paths[visit->path].weight);
+        if (i == 0 || vec_last(&tree_builder->next)->node != node)
+            vec_push(&tree_builder->next, (struct cursor){node, i});
+        vec_last(&tree_builder->next)->end = i + 1;
     }
-    vec_push(&grower->tree->nodes,
-             (struct branch_node){.parent = NO_ID, .total = grower->before[count]});
-    vec_push(&grower->by_node, (struct bundle){0});
+    vec_push(&tree_builder->tree->nodes,
+             (struct branch_node){.parent = NO_ID, .total = tree_builder->before[count]});
+    vec_push(&tree_builder->by_node, (struct bundle){0});
 }
 
 void call_tree_build(struct call_tree *tree, const struct forest_node *forest,
                      const struct forest_path *paths, const struct visit *visits, u32 count,
                      const struct call_tree_options *options)
 {
-    struct grower grower = {tree, options, forest, visits,
-                            xcalloc(count + 1, sizeof *grower.before)};
+    struct tree_builder tree_builder = {tree, options, forest, visits,
+                                        xcalloc(count + 1, sizeof *tree_builder.before)};
     tree->nodes.count = tree->labels.count = 0;
-    start(&grower, paths, count);
+    start(&tree_builder, paths, count);
     for (u32 id = 0; id < tree->nodes.count; id++) {
         struct branch_node node = tree->nodes.items[id];
         if (id)
-            take_run(&grower, &node, grower.by_node.items[id]);
-        branch_out(&grower, &node, id);
+            take_run(&tree_builder, &node, tree_builder.by_node.items[id]);
+        branch_out(&tree_builder, &node, id);
         tree->nodes.items[id] = node;
     }
-    free(grower.before);
-    vec_free(&grower.here);
-    vec_free(&grower.next);
-    vec_free(&grower.waiting);
-    vec_free(&grower.bundles);
-    vec_free(&grower.by_node);
-    map_deinit(&grower.bundle_by_label);
+    free(tree_builder.before);
+    vec_free(&tree_builder.here);
+    vec_free(&tree_builder.next);
+    vec_free(&tree_builder.waiting);
+    vec_free(&tree_builder.bundles);
+    vec_free(&tree_builder.by_node);
+    map_deinit(&tree_builder.bundle_by_label);
 }
 
 void call_tree_deinit(struct call_tree *tree)

@@ -252,10 +252,10 @@ struct error *columns_add(struct columns *columns, const char *name, const struc
     }
 
     if (column.type->describe == describe_field) {
-        while (column.field < CONTEXT_FIELDS_MOST && columns->request.fields[column.field])
+        while (column.field < CONTEXT_FIELDS_MAX && columns->request.fields[column.field])
             column.field++;
-        if (column.field == CONTEXT_FIELDS_MOST)
-            return error_new("at most %d fields can be sorted by", CONTEXT_FIELDS_MOST);
+        if (column.field == CONTEXT_FIELDS_MAX)
+            return error_new("at most %d fields can be sorted by", CONTEXT_FIELDS_MAX);
         columns->request.fields[column.field] = column.name;
     }
     column.is_field = column.type->describe == describe_field;

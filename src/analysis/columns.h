@@ -5,7 +5,7 @@
 #include "profile/profile.h"
 
 enum {
-    COLUMNS_MOST = 64,
+    COLUMNS_MAX = 64,
     LEVEL_LENGTH = sizeof "[.] " - 1
 };
 

@@ -79,7 +79,7 @@ static void add_rows(struct difference *difference, size_t side, struct compared
 {
     autobuffer struct buffer room = {0};
     vec_each (row, &table->sweep) {
-        const char *cells[COLUMNS_MOST];
+        const char *cells[COLUMNS_MAX];
         size_t count = 0;
         vec_each (column, &histogram->options.columns->list)
             cells[count++] =
@@ -165,7 +165,7 @@ void difference_match(struct difference *difference, bool children)
         memset(&table->rows, 0, sizeof table->rows);
         table->row_keys = (struct interner){0};
         vec_each (row, &apart.rows) {
-            const char *cells[COLUMNS_MOST];
+            const char *cells[COLUMNS_MAX];
             for (size_t i = 0; i < difference->keys.count; i++)
                 cells[i] = common_text(difference, &difference->keys.items[i], row->cells[i]);
             struct compared_row *joined = find_row(difference, table, cells);

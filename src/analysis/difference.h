@@ -6,7 +6,7 @@
 #include "profile/builds.h"
 
 enum {
-    COMPARED_MOST = SIDES_MAX
+    COMPARED_MAX = SIDES_MAX
 };
 
 struct formula {
@@ -26,9 +26,9 @@ struct compared_row {
 
 // The rows of one event.
 struct compared_table {
-    struct perf_event_attr attr;       // the baseline's
-    const char *events[COMPARED_MOST]; // what each recording calls it; NULL if it lacks it
-    struct weight wholes[COMPARED_MOST];
+    struct perf_event_attr attr;      // the baseline's
+    const char *events[COMPARED_MAX]; // what each recording calls it; NULL if it lacks it
+    struct weight wholes[COMPARED_MAX];
     VEC(struct compared_row) rows;
     struct interner row_keys;
 };

@@ -1,6 +1,6 @@
 #include "analysis/flame_layout.h"
 
-struct mason {
+struct box_placer {
     struct flame_layout *layout;
     const struct folded *folded;
     size_t most;
@@ -26,65 +26,65 @@ static int leftmost_first(const void *a, const void *b)
 }
 
 // Keeps the widest, and from then on takes only boxes that are wider than one that was dropped.
-static void thin_out(struct mason *mason)
+static void thin_out(struct box_placer *box_placer)
 {
-    struct flame_layout *layout = mason->layout;
-    if (layout->boxes.count <= mason->most)
+    struct flame_layout *layout = box_placer->layout;
+    if (layout->boxes.count <= box_placer->most)
         return;
     vec_sort(&layout->boxes, widest_first);
-    mason->dropped = layout->boxes.items[mason->most];
-    layout->boxes.count = mason->most;
+    box_placer->dropped = layout->boxes.items[box_placer->most];
+    layout->boxes.count = box_placer->most;
     layout->pruned = true;
 }
 
-static void close_above(struct mason *mason, size_t depth)
+static void close_above(struct box_placer *box_placer, size_t depth)
 {
-    while (mason->open.count > depth) {
-        struct flame_box box = vec_pop(&mason->open);
-        const struct flame_amount *laid = &mason->laid, before = box.amount;
+    while (box_placer->open.count > depth) {
+        struct flame_box box = vec_pop(&box_placer->open);
+        const struct flame_amount *laid = &box_placer->laid, before = box.amount;
         box.amount = (struct flame_amount){
             {laid->weight.samples - before.weight.samples, laid->weight.period - box.start},
             laid->waiting - before.waiting,
             laid->base - before.base,
         };
-        if (box.depth == 0 || widest_first(&box, &mason->dropped) < 0)
-            vec_push(&mason->layout->boxes, box);
+        if (box.depth == 0 || widest_first(&box, &box_placer->dropped) < 0)
+            vec_push(&box_placer->layout->boxes, box);
         else if (box.amount.weight.period)
-            mason->layout->pruned = true;
-        if (mason->layout->boxes.count / 2 > mason->most)
-            thin_out(mason);
+            box_placer->layout->pruned = true;
+        if (box_placer->layout->boxes.count / 2 > box_placer->most)
+            thin_out(box_placer);
     }
 }
 
-static void lay(struct mason *mason, u32 node, struct weight weight, u64 base)
+static void lay(struct box_placer *box_placer, u32 node, struct weight weight, u64 base)
 {
-    const struct stack_node *links = mason->folded->stacks.nodes.items;
-    u32 depth = mason->depths[node], shared = depth;
+    const struct stack_node *links = box_placer->folded->stacks.nodes.items;
+    u32 depth = box_placer->depths[node], shared = depth;
     for (u32 at = node;
-         shared && (shared >= mason->open.count || mason->open.items[shared].node != at);
+         shared && (shared >= box_placer->open.count || box_placer->open.items[shared].node != at);
          at = links[at].caller)
         shared--;
-    close_above(mason, shared + 1);
-    vec_reserve(&mason->open, depth + 1);
-    mason->open.count = depth + 1;
+    close_above(box_placer, shared + 1);
+    vec_reserve(&box_placer->open, depth + 1);
+    box_placer->open.count = depth + 1;
     for (u32 at = node; depth > shared; at = links[at].caller, depth--)
-        mason->open.items[depth] =
-            (struct flame_box){at, depth, mason->laid.weight.period, mason->laid};
+        box_placer->open.items[depth] =
+            (struct flame_box){at, depth, box_placer->laid.weight.period, box_placer->laid};
 
-    weight_add(&mason->laid.weight, weight);
-    mason->laid.base += base;
-    if (mason->waits[node])
-        mason->laid.waiting += weight.period;
+    weight_add(&box_placer->laid.weight, weight);
+    box_placer->laid.base += base;
+    if (box_placer->waits[node])
+        box_placer->laid.waiting += weight.period;
 }
 
-static void lay_by_name(struct mason *mason)
+static void lay_by_name(struct box_placer *box_placer)
 {
     autovec u32_vec order = {0};
-    folded_order(mason->folded, &order);
+    folded_order(box_placer->folded, &order);
     vec_each (id, &order) {
-        const struct folded_node *node = &mason->folded->nodes.items[*id];
+        const struct folded_node *node = &box_placer->folded->nodes.items[*id];
         if (node->self.period || node->self.samples || node->base)
-            lay(mason, *id, node->self, node->base);
+            lay(box_placer, *id, node->self, node->base);
     }
 }
 
@@ -98,17 +98,17 @@ void flame_lay_out(struct flame_layout *layout, const struct folded *folded, u64
         waits[node] = folded->nodes.items[node].kind >= CODE_SLEEPING ||
                       (caller != EMPTY_STACK && waits[caller]);
     }
-    struct mason mason = {layout, folded, most, .depths = depths, .waits = waits};
-    mason.dropped.amount.weight.period = MAX(least, 1) - 1;
-    vec_push(&mason.open, (struct flame_box){NO_ID});
+    struct box_placer box_placer = {layout, folded, most, .depths = depths, .waits = waits};
+    box_placer.dropped.amount.weight.period = MAX(least, 1) - 1;
+    vec_push(&box_placer.open, (struct flame_box){NO_ID});
     vec_each (sample, &folded->samples)
-        lay(&mason, sample->node, sample->weight, 0);
+        lay(&box_placer, sample->node, sample->weight, 0);
     if (!folded->keeps_order)
-        lay_by_name(&mason);
-    close_above(&mason, 0);
-    vec_free(&mason.open);
+        lay_by_name(&box_placer);
+    close_above(&box_placer, 0);
+    vec_free(&box_placer.open);
 
-    thin_out(&mason);
+    thin_out(&box_placer);
     vec_sort(&layout->boxes, leftmost_first);
     vec_each (box, &layout->boxes)
         layout->rows = MAX(layout->rows, box->depth + 1);

@@ -6,9 +6,9 @@
 
 enum {
     USUAL_ROWS = 50,
-    USUAL_COLUMNS_MOST = 150,
+    USUAL_COLUMNS_MAX = 150,
     POINTS_A_COLUMN = 10, // with fewer, a column shows no distribution
-    SURVEYED_MOST = 100000,
+    SURVEYED_MAX = 100000,
 };
 
 // Where a share falls exactly between two values, the scale makes room for the higher.
@@ -35,7 +35,7 @@ double heat_value_row(const struct heat_map *map, double value)
                             : (value - map->least) / map->row_step;
 }
 
-struct survey {
+struct heat_range {
     double first, last; // times
     // Of the values in range:
     double lowest, lowest_positive, highest;
@@ -54,11 +54,12 @@ static bool is_too_high(const struct heat_request *request, double value)
     return request->most && value > request->most;
 }
 
-static struct survey survey_points(const heat_point_vec *points, const struct heat_request *request)
+static struct heat_range survey_points(const heat_point_vec *points,
+                                       const struct heat_request *request)
 {
-    struct survey survey = {INFINITY, -INFINITY, INFINITY, INFINITY, -INFINITY, .whole = true};
+    struct heat_range survey = {INFINITY, -INFINITY, INFINITY, INFINITY, -INFINITY, .whole = true};
     autovec VEC(double) some = {0};
-    size_t stride = points->count / SURVEYED_MOST + 1;
+    size_t stride = points->count / SURVEYED_MAX + 1;
     vec_each (point, points) {
         double value = point->value;
         survey.first = MIN(survey.first, point->seconds);
@@ -79,28 +80,28 @@ static struct survey survey_points(const heat_point_vec *points, const struct he
     return survey;
 }
 
-static struct error *choose_columns(struct heat_map *map, const struct survey *survey,
+static struct error *choose_columns(struct heat_map *map, const struct heat_range *survey,
                                     const struct heat_request *request)
 {
     double span = survey->last - survey->first;
-    double wanted = fmax(fmin((double)survey->count / POINTS_A_COLUMN, USUAL_COLUMNS_MOST), 25);
+    double wanted = fmax(fmin((double)survey->count / POINTS_A_COLUMN, USUAL_COLUMNS_MAX), 25);
     double usual = span > 0 ? round_step(span / wanted) : 1;
     if (request->of_offsets) // a second, unless that makes only a few columns, or far too many
         usual = span < 5 ? fmin(round_step(span / 50 + 0.02), 1) : fmax(round_step(span / 3600), 1);
     map->column_seconds = request->column_seconds ?: usual;
     double columns = floor(span / map->column_seconds + SLACK) + 1;
-    if (request->columns_most)
-        columns = fmin(columns, (double)request->columns_most);
-    if (!(columns <= HEAT_COLUMNS_MOST))
+    if (request->columns_max)
+        columns = fmin(columns, (double)request->columns_max);
+    if (!(columns <= HEAT_COLUMNS_MAX))
         return error_remedy(error_new("%g seconds in steps of %g make more than %d columns", span,
-                                      map->column_seconds, HEAT_COLUMNS_MOST),
+                                      map->column_seconds, HEAT_COLUMNS_MAX),
                             "Check --unitstime, or raise --stepsec.");
     map->columns = (u32)columns;
     return NULL;
 }
 
 // Whether most values would be pressed into the bottom rows of a linear scale.
-static bool suits_logarithms(const struct survey *survey, const struct heat_request *request)
+static bool suits_logarithms(const struct heat_range *survey, const struct heat_request *request)
 {
     bool is_free = !request->linear && !request->least && !request->most && !request->row_step;
     return is_free && survey->lowest >= 0 && survey->median > 0 &&
@@ -117,7 +118,7 @@ static double scale_offsets(struct heat_map *map, const struct heat_request *req
     return rows;
 }
 
-static double scale_logarithmically(struct heat_map *map, const struct survey *survey,
+static double scale_logarithmically(struct heat_map *map, const struct heat_range *survey,
                                     const struct heat_request *request)
 {
     double lowest = isfinite(survey->lowest_positive) ? survey->lowest_positive : 1;
@@ -128,7 +129,7 @@ static double scale_logarithmically(struct heat_map *map, const struct survey *s
     return rows + map->open_top;
 }
 
-static double scale_linearly(struct heat_map *map, const struct survey *survey,
+static double scale_linearly(struct heat_map *map, const struct heat_range *survey,
                              const struct heat_request *request)
 {
     map->least = request->least ?: survey->lowest < 0 ? -round_step(-survey->lowest) : 0;
@@ -186,7 +187,7 @@ struct error *heat_map_init(struct heat_map *map, const heat_point_vec *points,
         map->lowest = MIN(map->lowest, point->value);
         map->highest = MAX(map->highest, point->value);
     }
-    struct survey survey = survey_points(points, request);
+    struct heat_range survey = survey_points(points, request);
     map->open_top = is_too_high(request, map->lowest);
     if (survey.count == 0 && !map->open_top)
         return nothing_in_range(map);
@@ -195,8 +196,8 @@ struct error *heat_map_init(struct heat_map *map, const heat_point_vec *points,
     double rows = map->of_offsets    ? scale_offsets(map, request)
                   : map->logarithmic ? scale_logarithmically(map, &survey, request)
                                      : scale_linearly(map, &survey, request);
-    if (!(rows - map->open_top <= HEAT_ROWS_MOST) || !isnormal(map->row_step))
-        return error_remedy(error_new("the heat map would have more than %d rows", HEAT_ROWS_MOST),
+    if (!(rows - map->open_top <= HEAT_ROWS_MAX) || !isnormal(map->row_step))
+        return error_remedy(error_new("the heat map would have more than %d rows", HEAT_ROWS_MAX),
                             "Raise --steplat, or lower --rows or --maxlat.");
     map->rows = (u32)rows;
     map->counts = xcalloc((size_t)map->columns * map->rows, sizeof *map->counts);

@@ -5,8 +5,8 @@
 #include "base/vec.h"
 
 enum {
-    HEAT_COLUMNS_MOST = 10000,
-    HEAT_ROWS_MOST = 1000
+    HEAT_COLUMNS_MAX = 10000,
+    HEAT_ROWS_MAX = 1000
 };
 
 struct heat_point {
@@ -22,7 +22,7 @@ struct heat_request {
     double row_step;
     double column_seconds;
     u64 rows;
-    u64 columns_most; // later points are left out
+    u64 columns_max; // later points are left out
     bool logarithmic, linear;
     bool of_offsets; // a point's value is how far into its column it falls, in milliseconds
 };

@@ -20,7 +20,7 @@ struct level {
     u32 node, row;
 };
 
-struct builder {
+struct histogram_builder {
     struct histogram *histogram;
     struct frames *frames;
     u32_vec table_by_measure, step_by_site, self_key_by_frame, key_by_node;
@@ -31,7 +31,7 @@ struct builder {
     VEC(struct level) levels;
 };
 
-static void builder_deinit(struct builder *builder)
+static void builder_deinit(struct histogram_builder *builder)
 {
     vec_free(&builder->table_by_measure);
     vec_free(&builder->step_by_site);
@@ -60,7 +60,7 @@ static char *title_of(const struct histogram *histogram, const struct table *tab
     return buffer_take(&title);
 }
 
-static void make_tables(struct builder *builder)
+static void make_tables(struct histogram_builder *builder)
 {
     struct histogram *histogram = builder->histogram;
     const struct histogram_options *options = &histogram->options;
@@ -92,7 +92,7 @@ static void make_tables(struct builder *builder)
 
 // ---- The forest
 
-static u32 step_of(struct builder *builder, const struct named_frame *named)
+static u32 step_of(struct histogram_builder *builder, const struct named_frame *named)
 {
     u32 *step = &builder->step_by_site.items[named->site_id];
     if (*step != NO_ID)
@@ -103,8 +103,9 @@ static u32 step_of(struct builder *builder, const struct named_frame *named)
     bool is_row = histogram->options.children &&
                   frame != &builder->frames->list.items[histogram->profile->truncated];
     struct step_key key = {
-        is_row ? vocabulary_code_key(&histogram->vocabulary, frame, site) : NO_ID,
-        histogram->options.graphs ? vocabulary_label(&histogram->vocabulary, frame, site) : 0,
+        is_row ? histogram_keys_code_key(&histogram->histogram_keys, frame, site) : NO_ID,
+        histogram->options.graphs ? histogram_keys_label(&histogram->histogram_keys, frame, site)
+                                  : 0,
     };
     *step = pairs_intern(&builder->step_index, key.label, key.code_key, builder->steps.count);
     if (*step == builder->steps.count)
@@ -112,9 +113,9 @@ static u32 step_of(struct builder *builder, const struct named_frame *named)
     return *step;
 }
 
-static inline u32 push_step(void *context, u32 stack, const struct named_frame *named)
+static inline u32 push_step(void *context, stack_id stack, const struct named_frame *named)
 {
-    struct builder *builder = context;
+    struct histogram_builder *builder = context;
     u32 step = step_of(builder, named);
     // As in perf, an unknown frame is shown by its address, so none is blank.
     return named->site->function == NO_ID
@@ -123,7 +124,7 @@ static inline u32 push_step(void *context, u32 stack, const struct named_frame *
 }
 
 // Lays the stacks out in preorder. Returns each one's node, for the caller to free.
-static u32 *lay_out_forest(struct builder *builder, const struct stacks *stacks)
+static u32 *lay_out_forest(struct histogram_builder *builder, const struct stacks *stacks)
 {
     const struct stack_node *nodes = stacks->nodes.items;
     u32 count = stacks->nodes.count, next_root = 0;
@@ -148,7 +149,7 @@ static u32 *lay_out_forest(struct builder *builder, const struct stacks *stacks)
 }
 
 // Returns the node for each of the profile's stacks, for the caller to free.
-static u32 *grow_forest(struct builder *builder)
+static u32 *grow_forest(struct histogram_builder *builder)
 {
     const struct stacks *of_frames = &builder->histogram->profile->stacks;
     u32 *translated = xcalloc(of_frames->nodes.count, sizeof *translated);
@@ -165,14 +166,14 @@ static u32 *grow_forest(struct builder *builder)
 // ---- Paths
 
 // A sample belongs to the real function, at the innermost line.
-static u32 self_key_of(struct builder *builder, u32 id)
+static u32 self_key_of(struct histogram_builder *builder, u32 id)
 {
     u32 *key = &builder->self_key_by_frame.items[id];
     if (*key == NO_ID) {
         const struct frame *frame = &builder->frames->list.items[id];
         const struct site *sites = frame_sites(builder->frames, frame);
         struct site site = {sites[frame->site_count - 1].function, sites->line, sites->file};
-        *key = vocabulary_code_key(&builder->histogram->vocabulary, frame, &site);
+        *key = histogram_keys_code_key(&builder->histogram->histogram_keys, frame, &site);
     }
     return *key;
 }
@@ -197,7 +198,7 @@ static u32 *order_tallies(const struct histogram *histogram, const u32 *node_by_
     return order;
 }
 
-static void gather_paths(struct builder *builder)
+static void gather_paths(struct histogram_builder *builder)
 {
     struct histogram *histogram = builder->histogram;
     const struct profile *profile = histogram->profile;
@@ -211,8 +212,8 @@ static void gather_paths(struct builder *builder)
         u32 measure = histogram->measures.by_event.items[context->event];
         u32 *context_key = &context_keys.items[tally->context];
         if (*context_key == NO_ID)
-            *context_key = vocabulary_context_key(&histogram->vocabulary, context,
-                                                  builder->table_by_measure.items[measure]);
+            *context_key = histogram_keys_context_key(&histogram->histogram_keys, context,
+                                                      builder->table_by_measure.items[measure]);
         struct forest_path path = {node_of(node_by_stack, tally), *context_key,
                                    self_key_of(builder, tally->frame), measure};
         if (i == 0 ||
@@ -224,7 +225,7 @@ static void gather_paths(struct builder *builder)
 
 // ---- Rows
 
-static u32 row_of(struct builder *builder, const struct forest_path *path, u32 code_key)
+static u32 row_of(struct histogram_builder *builder, const struct forest_path *path, u32 code_key)
 {
     struct histogram *histogram = builder->histogram;
     u32 id = pairs_intern(&builder->row_index, code_key, path->context_key, histogram->rows.count);
@@ -240,7 +241,7 @@ static u32 row_of(struct builder *builder, const struct forest_path *path, u32 c
 }
 
 // Makes `levels` those of a path. Neighbours in preorder share most of theirs.
-static void descend(struct builder *builder, u32 index)
+static void descend(struct histogram_builder *builder, u32 index)
 {
     const struct forest_node *forest = builder->histogram->forest.items;
     const struct forest_path *path = &builder->histogram->paths.items[index];
@@ -260,13 +261,13 @@ static void descend(struct builder *builder, u32 index)
     }
 }
 
-static u32 member_of(const struct builder *builder, const struct forest_path *path)
+static u32 member_of(const struct histogram_builder *builder, const struct forest_path *path)
 {
     u32 table = builder->table_by_measure.items[path->measure];
     return path->measure - builder->histogram->tables.items[table].first_measure;
 }
 
-static void weigh_path(struct builder *builder, u32 index)
+static void weigh_path(struct histogram_builder *builder, u32 index)
 {
     struct histogram *histogram = builder->histogram;
     const struct forest_path *path = &histogram->paths.items[index];
@@ -287,7 +288,7 @@ static void weigh_path(struct builder *builder, u32 index)
     }
 }
 
-static struct visit *visit_of(struct builder *builder, u32 index, u32 id, u32 outermost)
+static struct visit *visit_of(struct histogram_builder *builder, u32 index, u32 id, u32 outermost)
 {
     struct histogram *histogram = builder->histogram;
     struct row *row = &histogram->rows.items[id];
@@ -304,7 +305,7 @@ static struct visit *visit_of(struct builder *builder, u32 index, u32 id, u32 ou
 }
 
 // The row that a sample was taken in shows its whole stack; the others, the part from them on.
-static void note_visits(struct builder *builder, u32 index)
+static void note_visits(struct histogram_builder *builder, u32 index)
 {
     const struct forest_path *path = &builder->histogram->paths.items[index];
     descend(builder, index);
@@ -322,7 +323,7 @@ static void note_visits(struct builder *builder, u32 index)
 }
 
 // Only the rows heavy enough to show a graph keep their visits.
-static void gather_visits(struct builder *builder)
+static void gather_visits(struct histogram_builder *builder)
 {
     struct histogram *histogram = builder->histogram;
     size_t count = 0;
@@ -343,7 +344,7 @@ static void gather_visits(struct builder *builder)
 // Neither job writes what the other reads.
 static void finish_rows(void *context, size_t job)
 {
-    struct builder *builder = context;
+    struct histogram_builder *builder = context;
     if (job == 0)
         histogram_rank(builder->histogram);
     else
@@ -353,12 +354,12 @@ static void finish_rows(void *context, size_t job)
 static void make_rows(struct histogram *histogram)
 {
     struct frames *frames = histogram->profile->frames;
-    scoped(builder_deinit) struct builder builder = {histogram, frames};
+    scoped(builder_deinit) struct histogram_builder builder = {histogram, frames};
     vec_extend(&builder.step_by_site, frames->sites.count, 0xff);
     vec_extend(&builder.self_key_by_frame, frames->list.count, 0xff);
     make_tables(&builder);
     gather_paths(&builder);
-    vocabulary_close(&histogram->vocabulary);
+    histogram_keys_close(&histogram->histogram_keys);
     for (u32 index = 0; index < histogram->paths.count; index++)
         weigh_path(&builder, index);
     parallel_for(histogram->options.graphs ? 2 : 1, finish_rows, &builder);
@@ -370,7 +371,7 @@ void histogram_build(struct histogram *histogram, const struct profile *profile,
     *histogram = (struct histogram){
         .options = *options,
         .profile = profile,
-        .vocabulary = {profile->frames, options->columns, options->labels, options->full_paths},
+        .histogram_keys = {profile->frames, options->columns, options->labels, options->full_paths},
     };
     measures_init(&histogram->measures, profile->header, options->split_events);
     make_rows(histogram);
@@ -399,5 +400,5 @@ void histogram_deinit(struct histogram *histogram)
     vec_free(&histogram->visits);
     vec_free(&histogram->paths);
     measures_deinit(&histogram->measures);
-    vocabulary_deinit(&histogram->vocabulary);
+    histogram_keys_deinit(&histogram->histogram_keys);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
-#include "analysis/vocabulary.h"
+#include "analysis/histogram_keys.h"
 #include "profile/measures.h"
 
 struct histogram_options {
@@ -47,7 +47,7 @@ struct histogram {
     struct histogram_options options;
     const struct profile *profile;
     struct measures measures;
-    struct vocabulary vocabulary;
+    struct histogram_keys histogram_keys;
     VEC(struct table) tables;
     VEC(struct row) rows;
     VEC(struct share) shares;
@@ -65,7 +65,7 @@ static inline struct cell histogram_cell(const struct histogram *histogram, cons
                                          const struct column *column)
 {
     u32 key = column->type->kind == COLUMN_OF_CODE ? row->code_key : row->context_key;
-    return vocabulary_cells(&histogram->vocabulary, key)[column->place];
+    return histogram_keys_cells(&histogram->histogram_keys, key)[column->place];
 }
 
 static inline const struct share *row_shares(const struct histogram *histogram,
@@ -93,11 +93,11 @@ table_look_ahead(const struct histogram *histogram, const struct table *table, s
     const struct row *const *rows = table->rows.items + next;
     __builtin_prefetch(rows[3 * AHEAD]);
     __builtin_prefetch(row_shares(histogram, rows[2 * AHEAD]));
-    __builtin_prefetch(&histogram->vocabulary.keys.entries.items[rows[2 * AHEAD]->code_key]);
-    __builtin_prefetch(vocabulary_cells(&histogram->vocabulary, rows[AHEAD]->code_key));
+    __builtin_prefetch(&histogram->histogram_keys.keys.entries.items[rows[2 * AHEAD]->code_key]);
+    __builtin_prefetch(histogram_keys_cells(&histogram->histogram_keys, rows[AHEAD]->code_key));
 }
 
-// Builds the graph under a row. Its labels are those of the vocabulary.
+// Builds the graph under a row. Its labels are those of the histogram's keys.
 void histogram_call_tree(const struct histogram *histogram, const struct row *row,
                          const struct call_tree_options *options, struct call_tree *tree);
 

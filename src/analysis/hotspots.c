@@ -6,17 +6,17 @@
 #include "symbols/demangle.h"
 
 enum {
-    CANDIDATES_MOST = 12
+    CANDIDATES_MAX = 12
 };
 
-struct entry {
+struct hotspot_entry {
     u32 measure, function;
     struct spot spot;
 };
 
 static int compare_entries(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
+    const struct hotspot_entry *a = left, *b = right;
     return COMPARE(pair_key(a->measure, a->function), pair_key(b->measure, b->function))
                ?: COMPARE(a->spot.offset, b->spot.offset);
 }
@@ -45,7 +45,7 @@ static void build(struct hotspots *hotspots, const struct profile *profile,
     struct frames *frames = profile->frames;
     *hotspots = (struct hotspots){frames};
     measures_init(&hotspots->measures, profile->header, false);
-    autovec VEC(struct entry) entries = {0};
+    autovec VEC(struct hotspot_entry) entries = {0};
     scoped(pairs_deinit) struct pairs known = {0};
     vec_each (tally, &profile->tallies) {
         const struct frame *frame = &frames->list.items[tally->frame];
@@ -56,8 +56,8 @@ static void build(struct hotspots *hotspots, const struct profile *profile,
             hotspots->measures.by_event.items[profile_context(profile, tally->context)->event];
         u32 id = pairs_intern(&known, tally->frame, measure, entries.count);
         if (id == entries.count)
-            vec_push(&entries,
-                     (struct entry){measure, function - frames->functions.items, {frame->offset}});
+            vec_push(&entries, (struct hotspot_entry){
+                                   measure, function - frames->functions.items, {frame->offset}});
         weight_add(&entries.items[id].spot.weight, tally->weight);
     }
     vec_sort(&entries, compare_entries);
@@ -86,7 +86,7 @@ void hotspots_build(struct hotspots *hotspots, const struct profile *profile)
 }
 
 const struct hot_function *hotspots_build_one(struct hotspots *hotspots,
-                                              const struct profile *profile, u32 function,
+                                              const struct profile *profile, function_id function,
                                               u32 event)
 {
     build(hotspots, profile, &profile->frames->functions.items[function]);
@@ -176,7 +176,7 @@ u32 function_at_place(struct frames *frames, struct images *images, const char *
         if (!*image || !slice_is((struct slice){word, mark}, (*image)->name) ||
             !image_offset(*image, address, &offset))
             continue;
-        u32 frame = frames_intern(frames, *image, offset, false);
+        frame_id frame = frames_intern(frames, *image, offset, false);
         frames_resolve(frames);
         const struct function *function = frame_function(frames, &frames->list.items[frame]);
         if (function)
@@ -204,17 +204,16 @@ typedef VEC(struct hot_function) function_vec;
 static struct error *list_candidates(struct error *error, const struct hotspots *hotspots,
                                      const struct hot_function *candidates, size_t count)
 {
-    for (const struct hot_function *hot = candidates;
-         hot < candidates + MIN(count, CANDIDATES_MOST); hot++) {
+    for (const struct hot_function *hot = candidates; hot < candidates + MIN(count, CANDIDATES_MAX);
+         hot++) {
         const struct function *function = function_of(hotspots, hot);
         error = error_remedy(error, "%8.2f%%  %s@%#" PRIx64 "  in %s",
                              percent(hot->weight.period, hot->whole.period),
                              frames_function_name(hotspots->frames, hot->function),
                              address_of(function), function->image->key.path);
     }
-    return count > CANDIDATES_MOST
-               ? error_remedy(error, "    and %zu more", count - CANDIDATES_MOST)
-               : error;
+    return count > CANDIDATES_MAX ? error_remedy(error, "    and %zu more", count - CANDIDATES_MAX)
+                                  : error;
 }
 
 static struct error *unknown_name(const struct hotspots *hotspots, const char *word,

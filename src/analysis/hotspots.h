@@ -12,7 +12,7 @@ struct spot {
 
 // The samples of one function, of one measure. One without any can be annotated too.
 struct hot_function {
-    u32 function; // among the frames' functions; a real one
+    function_id function; // among the frames' functions; a real one
     u32 measure;
     struct weight weight;
     struct weight whole;      // of the measure
@@ -31,7 +31,7 @@ struct hotspots {
 void hotspots_build(struct hotspots *hotspots, const struct profile *profile);
 // The same for one function. Returns its samples, if any, of the measure that `event` is part of.
 const struct hot_function *hotspots_build_one(struct hotspots *hotspots,
-                                              const struct profile *profile, u32 function,
+                                              const struct profile *profile, function_id function,
                                               u32 event);
 void hotspots_deinit(struct hotspots *hotspots);
 

@@ -11,7 +11,7 @@ enum {
     DAY = 24 * 3600
 };
 
-struct tracer {
+struct trace_reader {
     struct latency_trace *trace;
     struct line_reader *reader;
     struct notes *notes;
@@ -156,7 +156,8 @@ static bool is_heading(struct slice line)
 
 // ---- Columns
 
-static struct error *find_column(const struct tracer *tracer, struct slice name, size_t *column)
+static struct error *find_column(const struct trace_reader *tracer, struct slice name,
+                                 size_t *column)
 {
     u64 number;
     for (*column = 0; *column < FIELDS_MAX && slice_size(name); ++*column) {
@@ -173,7 +174,7 @@ static struct error *find_column(const struct tracer *tracer, struct slice name,
 }
 
 // A column that is not named like a time or a latency is the first that is left.
-static struct error *choose_columns(struct tracer *tracer)
+static struct error *choose_columns(struct trace_reader *tracer)
 {
     struct trace_columns *columns = &tracer->columns;
     const char *wanted = tracer->trace->columns;
@@ -201,7 +202,7 @@ static struct error *choose_columns(struct tracer *tracer)
 // ---- Units
 
 // Times without a unit are seconds, unless they are whole numbers that make no sense as seconds.
-static const struct time_unit *guess_time_unit(const struct tracer *tracer)
+static const struct time_unit *guess_time_unit(const struct trace_reader *tracer)
 {
     const double epoch_min = 0.9e9, epoch_max = 2.2e9; // the years 1998 to 2039, in seconds
     const heat_point_vec *points = &tracer->trace->points;
@@ -233,13 +234,13 @@ static const struct time_unit *guess_time_unit(const struct tracer *tracer)
     return unit;
 }
 
-static const struct time_unit *unit_of_column(const struct tracer *tracer, size_t column)
+static const struct time_unit *unit_of_column(const struct trace_reader *tracer, size_t column)
 {
     return unit_of_heading(tracer->headings[column]) ?: tracer->units[column];
 }
 
 // Spreadsheets write some numbers that could mean two things.
-static void warn_of_spreadsheet(const struct tracer *tracer, bool time_has_unit)
+static void warn_of_spreadsheet(const struct trace_reader *tracer, bool time_has_unit)
 {
     const double day_min = 36526, day_max = 51136; // the years 2000 to 2039
     const heat_point_vec *points = &tracer->trace->points;
@@ -258,7 +259,8 @@ static void warn_of_spreadsheet(const struct tracer *tracer, bool time_has_unit)
                      name, tracer->origin);
 }
 
-static void put_column(struct tracer *tracer, const char *role, size_t column, const char *unit)
+static void put_column(struct trace_reader *tracer, const char *role, size_t column,
+                       const char *unit)
 {
     struct buffer *text = &tracer->trace->reading;
     if (slice_size(tracer->headings[column]))
@@ -268,7 +270,7 @@ static void put_column(struct tracer *tracer, const char *role, size_t column, c
     put_format(text, "%s%s", unit ? ", in " : "", unit ?: "");
 }
 
-static struct error *settle_units(struct tracer *tracer)
+static struct error *settle_units(struct trace_reader *tracer)
 {
     struct latency_trace *trace = tracer->trace;
     if (tracer->has_clock_times && trace->time_unit && !streq(trace->time_unit, "s"))
@@ -290,7 +292,7 @@ static struct error *settle_units(struct tracer *tracer)
 
 // ---- Lines
 
-static bool parse_time(struct tracer *tracer, struct slice field, long double *time)
+static bool parse_time(struct trace_reader *tracer, struct slice field, long double *time)
 {
     bool is_first = tracer->trace->points.count == 0;
     if ((is_first || !tracer->has_clock_times) && parse_number(field, time)) {
@@ -318,7 +320,7 @@ static bool has_local_date(struct slice field)
            strchr("/.-", field.at[digits]) && memchr(rest.at, field.at[digits], slice_size(rest));
 }
 
-static struct error *read_point(struct tracer *tracer, struct slice line)
+static struct error *read_point(struct trace_reader *tracer, struct slice line)
 {
     struct line_reader *reader = tracer->reader;
     heat_point_vec *points = &tracer->trace->points;
@@ -352,14 +354,14 @@ static struct error *read_point(struct tracer *tracer, struct slice line)
     return NULL;
 }
 
-static void tracer_deinit(struct tracer *tracer)
+static void tracer_deinit(struct trace_reader *tracer)
 {
     buffer_free(&tracer->heading_line);
     buffer_free(&tracer->fault);
 }
 
 // A row that has a unit in brackets or alone, and names no column.
-static bool take_units(struct tracer *tracer, struct slice line)
+static bool take_units(struct trace_reader *tracer, struct slice line)
 {
     struct slice fields[FIELDS_MAX];
     const struct time_unit *units[FIELDS_MAX];
@@ -381,7 +383,7 @@ static bool take_units(struct tracer *tracer, struct slice line)
 }
 
 // A comment is taken for the headings only if it names both columns.
-static bool take_heading(struct tracer *tracer, struct slice line)
+static bool take_heading(struct trace_reader *tracer, struct slice line)
 {
     struct slice fields[FIELDS_MAX];
     if (*line.at == '#') {
@@ -406,7 +408,7 @@ static bool take_heading(struct tracer *tracer, struct slice line)
 struct error *latency_trace_read(struct latency_trace *trace, struct line_reader *reader,
                                  struct notes *notes)
 {
-    scoped(tracer_deinit) struct tracer tracer = {trace, reader, notes};
+    scoped(tracer_deinit) struct trace_reader tracer = {trace, reader, notes};
     u64 columns_from = UINT64_MAX; // the number of the heading line that they were chosen by
     for (struct slice line; line_reader_next(reader, &line);) {
         if (!has_content(line) || (trace->points.count == 0 && take_heading(&tracer, line)) ||

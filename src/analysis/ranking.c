@@ -5,17 +5,17 @@
 // and the rows by their class's rank and that address.
 #include "analysis/histogram.h"
 
-struct contender {
+struct candidate_row {
     u32 class; // and later its rank
     u32 row;
     u64 address;
 };
 
-struct contest {
+struct ranking {
     const struct histogram *histogram;
     const struct table *table;
-    VEC(struct contender) all;
-    VEC(struct contender) classes; // the first row of each
+    VEC(struct candidate_row) all;
+    VEC(struct candidate_row) classes; // the first row of each
 };
 
 // Names come before bare addresses.
@@ -34,13 +34,13 @@ static int compare_cells(const struct column_type *type, struct cell a, struct c
 // Of rows with the same total, a caller comes before what it calls.
 static int compare_classes(const void *left, const void *right, void *context)
 {
-    const struct contest *contest = context;
-    const struct histogram *histogram = contest->histogram;
+    const struct ranking *ranking = context;
+    const struct histogram *histogram = ranking->histogram;
     const struct histogram_options *options = &histogram->options;
-    const struct row *a = &histogram->rows.items[((const struct contender *)left)->row];
-    const struct row *b = &histogram->rows.items[((const struct contender *)right)->row];
+    const struct row *a = &histogram->rows.items[((const struct candidate_row *)left)->row];
+    const struct row *b = &histogram->rows.items[((const struct candidate_row *)right)->row];
     const struct share *x = row_shares(histogram, a), *y = row_shares(histogram, b);
-    u32 members = contest->table->member_count;
+    u32 members = ranking->table->member_count;
     int order = 0;
     for (u32 i = 0; options->children && !order && i < members; i++)
         order = COMPARE(y[i].total.period, x[i].total.period);
@@ -55,22 +55,22 @@ static int compare_classes(const void *left, const void *right, void *context)
     return order;
 }
 
-static int compare_contenders(const void *left, const void *right)
+static int compare_candidate_rows(const void *left, const void *right)
 {
-    const struct contender *a = left, *b = right;
+    const struct candidate_row *a = left, *b = right;
     return COMPARE(a->class, b->class) ?: COMPARE(a->address, b->address);
 }
 
 // Puts all that decides a row's place but for a bare address in its last column, which is returned.
-static u64 describe_class(const struct contest *contest, const struct row *row,
+static u64 describe_class(const struct ranking *ranking, const struct row *row,
                           struct buffer *class)
 {
-    const struct histogram *histogram = contest->histogram;
+    const struct histogram *histogram = ranking->histogram;
     const struct columns *columns = histogram->options.columns;
     u64 address = 0;
     class->size = 0;
     put_u32(class, histogram->options.children && histogram->options.graphs ? row->depth : 0);
-    for (u32 i = 0; i < contest->table->member_count; i++) {
+    for (u32 i = 0; i < ranking->table->member_count; i++) {
         put_u64(class, row_shares(histogram, row)[i].self.period);
         put_u64(class, row_shares(histogram, row)[i].total.period);
     }
@@ -87,35 +87,35 @@ static u64 describe_class(const struct contest *contest, const struct row *row,
     return address;
 }
 
-static void classify(struct contest *contest)
+static void classify(struct ranking *ranking)
 {
     scoped(interner_deinit) struct interner classes = {0};
     autobuffer struct buffer class = {0};
-    vec_each (row, &contest->table->sweep) {
-        struct contender contender = {.row = *row - contest->histogram->rows.items,
-                                      .address = describe_class(contest, *row, &class)};
-        contender.class = intern_bytes(&classes, class.data, class.size);
-        vec_push(&contest->all, contender);
-        if (contender.class == contest->classes.count)
-            vec_push(&contest->classes, contender);
+    vec_each (row, &ranking->table->sweep) {
+        struct candidate_row candidate_row = {.row = *row - ranking->histogram->rows.items,
+                                              .address = describe_class(ranking, *row, &class)};
+        candidate_row.class = intern_bytes(&classes, class.data, class.size);
+        vec_push(&ranking->all, candidate_row);
+        if (candidate_row.class == ranking->classes.count)
+            vec_push(&ranking->classes, candidate_row);
     }
 }
 
 static void rank_table(const struct histogram *histogram, struct table *table)
 {
-    struct contest contest = {histogram, table};
-    classify(&contest);
-    vec_sort_with(&contest.classes, compare_classes, &contest);
-    autofree u32 *ranks = xcalloc(contest.classes.count, sizeof *ranks);
-    vec_each (first, &contest.classes)
-        ranks[first->class] = first - contest.classes.items;
-    vec_each (contender, &contest.all)
-        contender->class = ranks[contender->class];
-    vec_sort(&contest.all, compare_contenders);
-    vec_each (contender, &contest.all)
-        vec_push(&table->rows, &histogram->rows.items[contender->row]);
-    vec_free(&contest.all);
-    vec_free(&contest.classes);
+    struct ranking ranking = {histogram, table};
+    classify(&ranking);
+    vec_sort_with(&ranking.classes, compare_classes, &ranking);
+    autofree u32 *ranks = xcalloc(ranking.classes.count, sizeof *ranks);
+    vec_each (first, &ranking.classes)
+        ranks[first->class] = first - ranking.classes.items;
+    vec_each (candidate_row, &ranking.all)
+        candidate_row->class = ranks[candidate_row->class];
+    vec_sort(&ranking.all, compare_candidate_rows);
+    vec_each (candidate_row, &ranking.all)
+        vec_push(&table->rows, &histogram->rows.items[candidate_row->row]);
+    vec_free(&ranking.all);
+    vec_free(&ranking.classes);
 }
 
 void histogram_rank(struct histogram *histogram)

@@ -1,4 +1,4 @@
-// The vocabulary of every other file: sized integers and a few small macros.
+// What every other file uses: sized integers and a few small macros.
 #pragma once
 
 #include <inttypes.h>
@@ -17,6 +17,22 @@ typedef int64_t i64;
 
 // Tables hand out small integer ids. This one stands for "no entry".
 #define NO_ID UINT32_MAX
+
+// Ids and addresses that must not be mixed up. They are enumerations, so arithmetic works on them
+// as on integers, but the compiler refuses one kind where another is expected.
+#define DISTINCT_TYPE(name, max) \
+    typedef enum {               \
+        name##_max = (max)       \
+    } name
+DISTINCT_TYPE(frame_id, UINT32_MAX);
+DISTINCT_TYPE(function_id, UINT32_MAX);
+DISTINCT_TYPE(stack_id, UINT32_MAX);
+DISTINCT_TYPE(process_addr, UINT64_MAX); // as a running process has it
+DISTINCT_TYPE(file_offset, UINT64_MAX);  // in the file that was mapped there
+DISTINCT_TYPE(link_addr, UINT64_MAX);    // as a binary's symbols and debug data have it
+
+// The struct that a pointer to one of its members lies in.
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)

@@ -4,7 +4,7 @@
 
 struct build_id build_id_of(const void *bytes, size_t size)
 {
-    struct build_id id = {.size = bytes ? MIN(size, BUILD_ID_MOST) : 0};
+    struct build_id id = {.size = bytes ? MIN(size, BUILD_ID_MAX) : 0};
     if (id.size)
         memcpy(id.bytes, bytes, id.size);
     return id;

@@ -4,16 +4,16 @@
 #include "base/bytes.h"
 
 enum {
-    BUILD_ID_MOST = 20
+    BUILD_ID_MAX = 20
 };
 
 struct build_id {
     u8 size; // 0 when unknown
-    u8 bytes[BUILD_ID_MOST];
+    u8 bytes[BUILD_ID_MAX];
 };
 
 struct build_id_text {
-    char hex[2 * BUILD_ID_MOST + 1];
+    char hex[2 * BUILD_ID_MAX + 1];
 };
 
 // An id that is too long is cut, as perf cuts it.

@@ -39,8 +39,8 @@ bool line_reader_next(struct line_reader *reader, struct slice *line)
 {
     struct input *input = reader->input;
     const char *end = NULL;
-    for (size_t seen = 0; !end && seen <= LINE_SIZE_MOST && input_want(input, seen + 1);) {
-        *line = unread(input, LINE_SIZE_MOST + 1);
+    for (size_t seen = 0; !end && seen <= LINE_SIZE_MAX && input_want(input, seen + 1);) {
+        *line = unread(input, LINE_SIZE_MAX + 1);
         end = memchr(line->at + seen, reader->terminator, slice_size(*line) - seen);
         seen = slice_size(*line);
     }
@@ -50,7 +50,7 @@ bool line_reader_next(struct line_reader *reader, struct slice *line)
         input_trim(input);
     if (unlikely(!end)) {
         *line = unread(input, SIZE_MAX);
-        if ((reader->overlong = slice_size(*line) > LINE_SIZE_MOST))
+        if ((reader->overlong = slice_size(*line) > LINE_SIZE_MAX))
             return false;
         if (input->is_cut) { // so this line may lack the end of a number
             reader->number--;
@@ -68,7 +68,7 @@ size_t line_reader_peek(struct line_reader *reader, struct slice *lines, size_t 
 {
     input_want(reader->input, MIB);
     size_t count = 0;
-    for (struct slice rest = unread(reader->input, LINE_SIZE_MOST);
+    for (struct slice rest = unread(reader->input, LINE_SIZE_MAX);
          rest.at < rest.end && count < most;) {
         const char *end = memchr(rest.at, reader->terminator, slice_size(rest));
         lines[count] = slice_trim_end((struct slice){rest.at, end ?: rest.end});
@@ -86,7 +86,7 @@ struct error *line_reader_finish(const struct line_reader *reader, const char *e
         return error_errno(input->failure, "cannot read %s", input->name);
     if (reader->overlong)
         return error_remedy(error_new("line %" PRIu64 " of %s is longer than %zu MB",
-                                      reader->number, input->name, LINE_SIZE_MOST / MIB),
+                                      reader->number, input->name, LINE_SIZE_MAX / MIB),
                             "Check that this is the right file.");
     if (input->is_cut)
         note_warning(notes, "%s is cut short: line %" PRIu64 " is the last that could be unpacked",

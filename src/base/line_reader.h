@@ -5,7 +5,7 @@
 #include "base/notes.h"
 #include "base/slice.h"
 
-#define LINE_SIZE_MOST (64 * MIB)
+#define LINE_SIZE_MAX (64 * MIB)
 
 struct line_reader {
     struct input *input;

@@ -27,26 +27,27 @@ __attribute__((constructor)) static void note_beginning(void)
 
 // ---- What has the name already
 
-struct occupant {
+struct existing_file {
     bool exists; // and is a regular file
     struct stat status;
     int fd; // -1 if it may not be read
 };
 
-static void occupant_deinit(struct occupant *occupant)
+static void existing_file_deinit(struct existing_file *existing_file)
 {
-    close_fd(&occupant->fd);
+    close_fd(&existing_file->fd);
 }
 
-static struct occupant occupant_of(int directory, const char *name)
+static struct existing_file existing_file_of(int directory, const char *name)
 {
-    struct occupant occupant = {.fd = -1};
-    struct stat *status = &occupant.status;
+    struct existing_file existing_file = {.fd = -1};
+    struct stat *status = &existing_file.status;
     if (fstatat(directory, name, status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status->st_mode)) {
-        occupant.fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        occupant.exists = occupant.fd < 0 ? errno != ENOENT : fstat(occupant.fd, status) == 0;
+        existing_file.fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        existing_file.exists =
+            existing_file.fd < 0 ? errno != ENOENT : fstat(existing_file.fd, status) == 0;
     }
-    return occupant;
+    return existing_file;
 }
 
 void new_files_spare(const struct stat *input)
@@ -87,15 +88,15 @@ static struct error *refuse(const char *what, const char *path)
                         "Give the output another name, or remove that file first.");
 }
 
-static struct error *check_expendable(const struct occupant *occupant, const char *path)
+static struct error *check_expendable(const struct existing_file *existing_file, const char *path)
 {
-    if (!occupant->exists || !occupant->status.st_size)
+    if (!existing_file->exists || !existing_file->status.st_size)
         return NULL;
-    if (occupant->fd < 0)
+    if (existing_file->fd < 0)
         return refuse("what may be a recording, the unreadable", path);
-    if (is_recording(occupant->fd))
+    if (is_recording(existing_file->fd))
         return refuse("the recording", path);
-    return is_input(&occupant->status) ? refuse("the input", path) : NULL;
+    return is_input(&existing_file->status) ? refuse("the input", path) : NULL;
 }
 
 static bool keeps_backup(const struct new_file *file)
@@ -103,13 +104,15 @@ static bool keeps_backup(const struct new_file *file)
     return file->kind == FILE_LOG || file->kind == FILE_RECORDING;
 }
 
-static struct error *check_name(const struct new_file *file, const struct occupant *occupant)
+static struct error *check_name(const struct new_file *file,
+                                const struct existing_file *existing_file)
 {
-    TRY(file->kind == FILE_RECORDING ? NULL : check_expendable(occupant, file->path));
-    if (!keeps_backup(file) || !occupant->exists || !occupant->status.st_size)
+    TRY(file->kind == FILE_RECORDING ? NULL : check_expendable(existing_file, file->path));
+    if (!keeps_backup(file) || !existing_file->exists || !existing_file->status.st_size)
         return NULL;
     autofree char *path = xasprintf("%s" BACKUP_SUFFIX, file->path);
-    scoped(occupant_deinit) struct occupant backup = occupant_of(file->directory, path_base(path));
+    scoped(existing_file_deinit) struct existing_file backup =
+        existing_file_of(file->directory, path_base(path));
     if (file->kind != FILE_RECORDING)
         return check_expendable(&backup, path);
     return backup.exists && is_input(&backup.status) ? refuse("the input", path) : NULL;
@@ -117,13 +120,14 @@ static struct error *check_name(const struct new_file *file, const struct occupa
 
 // Whether its writer is still at work, or was when we began. If not, it is now locked, so that no
 // other run moves it while we do.
-static bool is_of_overlapping_run(const struct occupant *occupant)
+static bool is_of_overlapping_run(const struct existing_file *existing_file)
 {
-    if (!occupant->exists)
+    if (!existing_file->exists)
         return false;
-    u64 changed = occupant->status.st_mtim.tv_sec * SECOND + occupant->status.st_mtim.tv_nsec;
+    u64 changed =
+        existing_file->status.st_mtim.tv_sec * SECOND + existing_file->status.st_mtim.tv_nsec;
     return (changed > process.began && changed <= clock_read(CLOCK_REALTIME)) ||
-           (flock(occupant->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK);
+           (flock(existing_file->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK);
 }
 
 // ---- Creating
@@ -195,9 +199,9 @@ static struct error *create_nameless(struct new_file *file)
 {
     if (file->directory < 0)
         return error_writing(errno, file->path);
-    scoped(occupant_deinit) struct occupant occupant =
-        occupant_of(file->directory, path_base(file->path));
-    TRY(check_name(file, &occupant));
+    scoped(existing_file_deinit) struct existing_file existing_file =
+        existing_file_of(file->directory, path_base(file->path));
+    TRY(check_name(file, &existing_file));
     file->mode = file->kind == FILE_PLAIN ? 0666 : 0600;
     file->fd = open_nameless(file->directory, file->mode);
     return file->fd < 0 ? error_writing(errno, file->path) : NULL;
@@ -236,7 +240,7 @@ void new_file_deinit(struct new_file *file)
 
 // Lets nobody at the file who could not get at the one before. Under an access control list, the
 // group's bits are a mask and say nothing of the group. Returns 0 or an errno.
-static int limit_access(int fd, mode_t mode, const struct occupant *before)
+static int limit_access(int fd, mode_t mode, const struct existing_file *before)
 {
     struct stat status;
     if (fstat(fd, &status) != 0)
@@ -256,7 +260,7 @@ static int limit_access(int fd, mode_t mode, const struct occupant *before)
 }
 
 // The copy takes over the descriptor's number, which the caller may have passed on.
-static int copy_as(struct new_file *file, const char *name, const struct occupant *before)
+static int copy_as(struct new_file *file, const char *name, const struct existing_file *before)
 {
     mode_t mode = file->mode & (before->exists ? before->status.st_mode : ~0u);
     autoclose int copy =
@@ -277,7 +281,7 @@ static int copy_as(struct new_file *file, const char *name, const struct occupan
 
 // Gives the file a name that nothing has, and locks it for as long as it is open. Returns 0 or an
 // errno: EEXIST if the name is taken.
-static int link_as(struct new_file *file, const char *name, const struct occupant *before)
+static int link_as(struct new_file *file, const char *name, const struct existing_file *before)
 {
     autofree char *self = xasprintf("/proc/self/fd/%d", file->fd);
     flock(file->fd, LOCK_EX | LOCK_NB);
@@ -288,12 +292,12 @@ static int link_as(struct new_file *file, const char *name, const struct occupan
 }
 
 // The name is never missing, and the occupant stays if anything fails.
-static struct error *replace(struct new_file *file, const struct occupant *occupant,
+static struct error *replace(struct new_file *file, const struct existing_file *existing_file,
                              const char *backup)
 {
     const char *name = path_base(file->path);
     autofree char *passing = passing_name();
-    int directory = file->directory, failure = link_as(file, passing, occupant);
+    int directory = file->directory, failure = link_as(file, passing, existing_file);
     if (failure)
         return error_writing(failure, file->path);
     struct error *error = NULL;
@@ -310,7 +314,7 @@ static struct error *step_aside(struct new_file *file, struct notes *notes)
 {
     for (unsigned number = 1;; number++) {
         autofree char *path = xasprintf("%s.%u", file->path, number);
-        int failure = link_as(file, path_base(path), &(struct occupant){0});
+        int failure = link_as(file, path_base(path), &(struct existing_file){0});
         if (failure == EEXIST)
             continue;
         if (failure)
@@ -322,31 +326,32 @@ static struct error *step_aside(struct new_file *file, struct notes *notes)
     }
 }
 
-static bool still_has(const struct occupant *occupant, int directory, const char *name)
+static bool still_has(const struct existing_file *existing_file, int directory, const char *name)
 {
     struct stat status;
     return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-           (!occupant->exists || is_same_file(&status, &occupant->status));
+           (!existing_file->exists || is_same_file(&status, &existing_file->status));
 }
 
 static struct error *take_name(struct new_file *file, struct notes *notes)
 {
     const char *name = path_base(file->path);
     autofree char *backup = xasprintf("%s" BACKUP_SUFFIX, file->path);
-    scoped(occupant_deinit) struct occupant occupant = occupant_of(file->directory, name);
-    if (!occupant.exists) {
-        int failure = link_as(file, name, &occupant);
+    scoped(existing_file_deinit) struct existing_file existing_file =
+        existing_file_of(file->directory, name);
+    if (!existing_file.exists) {
+        int failure = link_as(file, name, &existing_file);
         if (failure != EEXIST)
             return failure ? error_writing(failure, file->path) : NULL;
-        occupant = occupant_of(file->directory, name); // a link, or a newcomer
+        existing_file = existing_file_of(file->directory, name); // a link, or a newcomer
     }
-    TRY(check_name(file, &occupant));
+    TRY(check_name(file, &existing_file));
     if (!keeps_backup(file))
-        return replace(file, &occupant, NULL);
-    if (is_of_overlapping_run(&occupant) || !still_has(&occupant, file->directory, name))
+        return replace(file, &existing_file, NULL);
+    if (is_of_overlapping_run(&existing_file) || !still_has(&existing_file, file->directory, name))
         return step_aside(file, notes);
-    bool is_worth_keeping = occupant.exists && occupant.status.st_size;
-    return replace(file, &occupant, is_worth_keeping ? backup : NULL);
+    bool is_worth_keeping = existing_file.exists && existing_file.status.st_size;
+    return replace(file, &existing_file, is_worth_keeping ? backup : NULL);
 }
 
 struct error *new_file_publish(struct new_file *file, struct notes *notes)

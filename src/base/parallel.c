@@ -5,16 +5,16 @@
 #include <stdatomic.h>
 
 enum {
-    MOST_THREADS = 16
+    THREADS_MAX = 16
 };
 
 unsigned parallel_width(void)
 {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return MOST_THREADS; // more CPUs than the set holds
+        return THREADS_MAX; // more CPUs than the set holds
     int count = CPU_COUNT(&allowed);
-    return MIN(count, MOST_THREADS);
+    return MIN(count, THREADS_MAX);
 }
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
@@ -47,7 +47,7 @@ static void *run_loop(void *argument)
 void parallel_for(size_t count, void (*work)(void *context, size_t index), void *context)
 {
     struct loop loop = {.work = work, .context = context, .count = count};
-    pthread_t helpers[MOST_THREADS];
+    pthread_t helpers[THREADS_MAX];
     size_t width = parallel_width(), started = 0;
     while (started + 1 < MIN(width, count) && thread_start(&helpers[started], run_loop, &loop) == 0)
         started++;

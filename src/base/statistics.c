@@ -117,7 +117,7 @@ void distribution_add(struct distribution *distribution, u64 value)
     distribution->least = distribution->count ? MIN(distribution->least, value) : value;
     distribution->most = MAX(distribution->most, value);
     distribution->total += value;
-    if (++distribution->count <= EXACT_MOST) {
+    if (++distribution->count <= EXACT_MAX) {
         vec_push(&distribution->values, value);
         return;
     }

@@ -45,7 +45,7 @@ double sorted_percentile(const double *values, size_t count, double share);
 double sorted_median(const double *values, size_t count);
 
 enum {
-    EXACT_MOST = 10000 // beyond so many, a distribution's percentiles are within 0.4%
+    EXACT_MAX = 10000 // beyond so many, a distribution's percentiles are within 0.4%
 };
 
 // Any number of durations, in bounded memory. Zero-initialise one.

@@ -6,7 +6,7 @@
 
 enum {
     LONGEST = 96,
-    MOST_SHOWN = 4
+    SHOWN_MAX = 4
 };
 
 // Edits that turn one text into the other. Swapping neighbours is one edit; case is none.
@@ -46,7 +46,7 @@ void suggest(struct suggestions *suggestions, const char *known)
         string_vec_free(nearest);
         suggestions->distance = distance;
     }
-    if (distance == suggestions->distance && nearest->count < MOST_SHOWN &&
+    if (distance == suggestions->distance && nearest->count < SHOWN_MAX &&
         !string_vec_has(nearest, known))
         vec_push(nearest, xstrdup(known));
 }

@@ -11,10 +11,10 @@
 #include <unistd.h>
 
 enum {
-    MOST_KEPT = 512
+    KEPT_MAX = 512
 };
 
-struct run {
+struct counting_run {
     struct counting *counting;
     struct workload workload;
     struct counters counters;
@@ -25,7 +25,7 @@ struct run {
     u64 on_since, on_before; // while the events are on, since when; and how long they were before
 };
 
-static void run_deinit(struct run *run)
+static void run_deinit(struct counting_run *run)
 {
     workload_deinit(&run->workload);
     residence_close(&run->residence);
@@ -40,7 +40,8 @@ static u64 nanoseconds(struct timeval time)
 }
 
 // False once the thread is gone, and its time with it.
-static bool read_cpu_time(const struct run *run, const struct count_tally *tally, u64 *value)
+static bool read_cpu_time(const struct counting_run *run, const struct count_tally *tally,
+                          u64 *value)
 {
     struct cpu_time time = run->round.usage;
     bool known = tally->cpu >= 0 ? cpu_busy_time(tally->cpu, &time)
@@ -52,7 +53,7 @@ static bool read_cpu_time(const struct run *run, const struct count_tally *tally
     return known;
 }
 
-static void add_tally(struct run *run, u32 event, int cpu, pid_t tid, u64 id)
+static void add_tally(struct counting_run *run, u32 event, int cpu, pid_t tid, u64 id)
 {
     struct count_tally *tally =
         vec_push(&run->round.tallies,
@@ -65,7 +66,7 @@ static void add_tally(struct run *run, u32 event, int cpu, pid_t tid, u64 id)
 }
 
 // Tool events have no counters, and any other event without them needs a row to say so.
-static void add_stand_ins(struct run *run, u32 index)
+static void add_stand_ins(struct counting_run *run, u32 index)
 {
     const struct target *target = run->counting->target;
     const struct event *event = &run->counting->events->items[index];
@@ -80,7 +81,7 @@ static void add_stand_ins(struct run *run, u32 index)
     }
 }
 
-static void prepare_round(struct run *run)
+static void prepare_round(struct counting_run *run)
 {
     const struct counting *counting = run->counting;
     autofree bool *has_counters = xcalloc(counting->events->families, sizeof(bool));
@@ -96,7 +97,7 @@ static void prepare_round(struct run *run)
         vec_push(&run->round.topology, cpu_place_of(cpu));
 }
 
-static void read_tallies(struct run *run)
+static void read_tallies(struct counting_run *run)
 {
     struct count_round *round = &run->round;
     residence_read(&run->residence);
@@ -119,7 +120,7 @@ static void read_tallies(struct run *run)
 }
 
 // A group gets all its counters or none. The kernel accepts one that would fit an empty PMU.
-static void find_starved_group(struct run *run)
+static void find_starved_group(struct counting_run *run)
 {
     const struct event_list *events = run->counting->events;
     autofree struct reading *sums = xcalloc(events->families, sizeof *sums);
@@ -137,14 +138,14 @@ static void find_starved_group(struct run *run)
     }
 }
 
-static void note_switch(struct run *run, bool on)
+static void note_switch(struct counting_run *run, bool on)
 {
     u64 now = clock_now();
     run->on_before += run->on_since ? now - run->on_since : 0;
     run->on_since = on ? now : 0;
 }
 
-static void take_round(struct run *run)
+static void take_round(struct counting_run *run)
 {
     struct count_round *round = &run->round;
     note_switch(run, run->on_since);
@@ -165,7 +166,7 @@ static void take_round(struct run *run)
 }
 
 // Waits until `deadline`, which may be UINT64_MAX, and returns false if the run ends before that.
-static bool wait_until(struct run *run, u64 deadline)
+static bool wait_until(struct counting_run *run, u64 deadline)
 {
     struct counting *counting = run->counting;
     struct pollfd sources[] = {
@@ -195,7 +196,7 @@ static bool wait_until(struct run *run, u64 deadline)
     }
 }
 
-static struct error *count_to_the_end(struct run *run)
+static struct error *count_to_the_end(struct counting_run *run)
 {
     struct counting *counting = run->counting;
     u64 end = counting->timeout ? run->started + counting->timeout : UINT64_MAX;
@@ -222,7 +223,7 @@ static void keep_tracepoints(struct counting *counting, const struct counters *c
     vec_each (counter, counters) {
         bool wanted =
             counter->event != previous && counting->events->items[counter->event].tracepoint;
-        if (wanted && counting->kept.count < MOST_KEPT)
+        if (wanted && counting->kept.count < KEPT_MAX)
             vec_push(&counting->kept, fcntl(counter->fd, F_DUPFD_CLOEXEC, 0));
         previous = counter->event;
     }
@@ -230,7 +231,7 @@ static void keep_tracepoints(struct counting *counting, const struct counters *c
 
 struct error *counting_run(struct counting *counting, char *const *argv)
 {
-    scoped(run_deinit) struct run run = {.counting = counting};
+    scoped(run_deinit) struct counting_run run = {.counting = counting};
     if (*argv) {
         TRY(workload_prepare(&run.workload, argv, counting->divert_output));
         target_set_command(counting->target, run.workload.pid);

@@ -5,7 +5,7 @@
 #include "base/parallel.h"
 #include "capture/copier.h"
 #include "capture/sampler/tickers.h"
-#include "symbols/pin.h"
+#include "symbols/files/pin.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -394,8 +394,8 @@ struct error *drain_start(struct drain *drain, const struct rings *rings,
         .running = true,
         .rings = rings,
         .header = header,
-        .spare = xmalloc(RECORD_MOST),
-        .mended = xmalloc(RECORD_MOST),
+        .spare = xmalloc(RECORD_MAX),
+        .mended = xmalloc(RECORD_MAX),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     int failure =

@@ -7,13 +7,13 @@
 
 #include <errno.h>
 
-struct attempt {
+struct open_attempt {
     struct event *event;
     struct placement at;
     struct notes *notes;
 };
 
-static int try_open(const struct attempt *attempt, struct perf_event_attr *attr)
+static int try_open(const struct open_attempt *attempt, struct perf_event_attr *attr)
 {
     const struct placement *at = &attempt->at;
     int fd = perf_event_open(attr, at->pid, at->cpu, at->group, at->flags), number = errno;
@@ -56,7 +56,7 @@ static const char *drop_newest_feature(struct perf_event_attr *attr)
 }
 
 // Opens the event as it is, or else without what an older kernel or a simpler PMU lacks.
-static int open_compatibly(const struct attempt *attempt)
+static int open_compatibly(const struct open_attempt *attempt)
 {
     struct event *event = attempt->event;
     int fd = try_open(attempt, &event->attr), number = errno;
@@ -84,7 +84,7 @@ static int open_compatibly(const struct attempt *attempt)
     return fd;
 }
 
-static int open_precisely(const struct attempt *attempt)
+static int open_precisely(const struct open_attempt *attempt)
 {
     struct event *event = attempt->event;
     if (!event->most_precise)
@@ -96,7 +96,7 @@ static int open_precisely(const struct attempt *attempt)
     }
 }
 
-static int open_as_permitted(const struct attempt *attempt)
+static int open_as_permitted(const struct open_attempt *attempt)
 {
     struct event *event = attempt->event;
     int fd = open_precisely(attempt);
@@ -145,7 +145,7 @@ static void forgo_precision(struct event *event)
 
 int event_negotiate(struct event *event, struct placement at, bool sampling, struct notes *notes)
 {
-    const struct attempt attempt = {event, at, notes};
+    const struct open_attempt attempt = {event, at, notes};
     struct perf_event_attr *attr = &event->attr;
     if (attr->exclude_kernel && attr->sample_type & PERF_SAMPLE_CALLCHAIN &&
         attr->type != PERF_TYPE_TRACEPOINT)

@@ -12,12 +12,12 @@ enum {
     QUIET_RING = 512 * KIB, // for small samples at a known rate
     BUSY_RING = 8 * MIB,
     DEEP_RING = 16 * MIB, // a copy may take a little over half of a ring
-    DEEP_RING_LEAST = 256 * KIB,
-    ALL_RINGS_MOST = 256 * MIB, // or on a large machine, this part of its memory:
+    DEEP_RING_MIN = 256 * KIB,
+    ALL_RINGS_MAX = 256 * MIB, // or on a large machine, this part of its memory:
     MEMORY_PART = 32,
     // A ring should hold this part of a second's samples, to ride out a reader that has to wait.
     RING_HOLDS_PART = 100,
-    RING_HOLDS_LEAST = 4, // samples
+    RING_HOLDS_MIN = 4, // samples
 };
 
 static enum call_graph call_graph_of(const struct sampling_request *request,
@@ -29,7 +29,7 @@ static enum call_graph call_graph_of(const struct sampling_request *request,
 bool sampling_wants_copier(const struct sampling_request *request, const struct event *event)
 {
     return call_graph_of(request, event) == CALL_GRAPH_DWARF && !event->terms.stack_size &&
-           !request->stack_size && (!request->ring_size || request->ring_size >= DEEP_RING_LEAST);
+           !request->stack_size && (!request->ring_size || request->ring_size >= DEEP_RING_MIN);
 }
 
 static u64 kernel_rate_limit(void)
@@ -76,7 +76,7 @@ struct ring_request sampling_rings(const struct sampling_request *request,
         busy |= call_graph_of(request, event) == CALL_GRAPH_DWARF || event->terms.period ||
                 attr_samples_each(&event->attr);
     u64 budget = lockable_bytes(cpus), page = sysconf(_SC_PAGESIZE);
-    u64 most = MAX(ALL_RINGS_MOST, sysconf(_SC_PHYS_PAGES) * page / MEMORY_PART);
+    u64 most = MAX(ALL_RINGS_MAX, sysconf(_SC_PHYS_PAGES) * page / MEMORY_PART);
     rings.size = request->has_copier ? DEEP_RING : busy ? BUSY_RING : QUIET_RING;
     for (; rings.size > page; rings.size /= 2)
         if ((rings.size + page) * cpus <= budget &&
@@ -132,9 +132,9 @@ static void fit_stack_to_ring(const struct plan *plan, struct event *event, bool
 {
     struct perf_event_attr *attr = &event->attr;
     bool rate_given = !attr->freq || plan->request->frequency || event->terms.frequency;
-    u64 held = rate_given && attr->freq ? MAX(attr->sample_freq / RING_HOLDS_PART, RING_HOLDS_LEAST)
-                                        : RING_HOLDS_LEAST;
-    u64 fitting = MAX(plan->ring_size / held, MIN(8 * KIB, plan->ring_size / RING_HOLDS_LEAST));
+    u64 held = rate_given && attr->freq ? MAX(attr->sample_freq / RING_HOLDS_PART, RING_HOLDS_MIN)
+                                        : RING_HOLDS_MIN;
+    u64 fitting = MAX(plan->ring_size / held, MIN(8 * KIB, plan->ring_size / RING_HOLDS_MIN));
     u64 wanted = attr->sample_stack_user, rate = attr->sample_freq;
     if (!size_given && plan->ring_size < BUSY_RING / 2)
         attr->sample_stack_user = MIN(wanted, fitting / sizeof(u64) * sizeof(u64));
@@ -184,8 +184,8 @@ static struct error *set_call_graph(const struct plan *plan, struct event *event
                                    PERF_SAMPLE_BRANCH_HW_INDEX;
     } else if (kind == CALL_GRAPH_DWARF) {
         u64 size = event->terms.stack_size ?: plan->request->stack_size;
-        if (size > STACK_COPY_MOST)
-            return error_new("a sample holds at most %d bytes of stack", STACK_COPY_MOST);
+        if (size > STACK_COPY_MAX)
+            return error_new("a sample holds at most %d bytes of stack", STACK_COPY_MAX);
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user |= arch_unwind_registers(arch_native());
         if (plan->request->has_copier && sampling_wants_copier(plan->request, event)) {

@@ -28,7 +28,7 @@ struct sampling_request {
 // What the kernel copies of each stack, unless told otherwise. A record holds 64 KB in all.
 enum {
     STACK_COPY_USUAL = 60 * KIB,
-    STACK_COPY_MOST = 65528
+    STACK_COPY_MAX = 65528
 };
 
 #define FREQUENCY_MAX UINT64_MAX // whatever the kernel allows

@@ -6,7 +6,7 @@
 #include "views/text/quality.h"
 #include "views/tui/browser.h"
 
-struct settings {
+struct annotate_settings {
     struct input_settings input;
     struct source_search search;
     struct annotation_style style;
@@ -29,7 +29,7 @@ static struct error *option_basis(void *field, const char *text)
     return error_new("'%s' is not local-period, local-hits, global-period or global-hits", text);
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct annotate_settings
 #define NO_TYPES "Samples are not traced to data types."
 #define IN_PROCESS "Code is disassembled in process; leave it out."
 static const struct option options[] = {
@@ -76,13 +76,13 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct annotate_settings *settings)
 {
     filter_deinit(&settings->input.filter);
     source_search_deinit(&settings->search);
 }
 
-static struct error *parse(struct invocation *call, struct settings *settings)
+static struct error *parse(struct invocation *call, struct annotate_settings *settings)
 {
     TRY(invocation_parse(call, settings));
     call->notes->verbosity = settings->verbosity;
@@ -104,7 +104,8 @@ static struct error *parse(struct invocation *call, struct settings *settings)
 }
 
 // Why an annotation lacks what was asked for, or NULL.
-static struct error *shortcoming(struct annotation *annotation, const struct settings *settings)
+static struct error *shortcoming(struct annotation *annotation,
+                                 const struct annotate_settings *settings)
 {
     if (settings->style.source_only)
         return annotation->lines.count
@@ -116,8 +117,8 @@ static struct error *shortcoming(struct annotation *annotation, const struct set
     return error && reason->remedy ? error_remedy(error, "%s", reason->remedy) : error;
 }
 
-struct listing {
-    const struct settings *settings;
+struct annotate_output {
+    const struct annotate_settings *settings;
     struct annotator *annotator;
     struct output out;
     struct json json;
@@ -125,10 +126,10 @@ struct listing {
 };
 
 // A function without code still has its lines to show, if it has any.
-static struct error *show_function(struct listing *listing, const struct hot_function *hot,
+static struct error *show_function(struct annotate_output *listing, const struct hot_function *hot,
                                    const char *event)
 {
-    const struct settings *settings = listing->settings;
+    const struct annotate_settings *settings = listing->settings;
     scoped(annotation_deinit) struct annotation annotation;
     annotation_build(&annotation, listing->annotator, hot);
     struct error *error = shortcoming(&annotation, settings);
@@ -148,10 +149,10 @@ static struct error *show_function(struct listing *listing, const struct hot_fun
     return NULL;
 }
 
-static struct error *show_all(const struct settings *settings, struct annotator *annotator,
+static struct error *show_all(const struct annotate_settings *settings, struct annotator *annotator,
                               const struct hotspots *hotspots, const struct quality *quality)
 {
-    struct listing listing = {settings, annotator, .json.out = &listing.out.text};
+    struct annotate_output listing = {settings, annotator, .json.out = &listing.out.text};
     output_open_paged(&listing.out);
     if (settings->colour != CHOICE_UNSET)
         listing.out.colour = settings->colour == CHOICE_YES;
@@ -178,7 +179,7 @@ static struct error *show_all(const struct settings *settings, struct annotator 
 }
 
 // Without a name, the hottest function lies on top of a list of them all.
-static struct error *browse(struct ui *ui, const struct settings *settings,
+static struct error *browse(struct ui *ui, const struct annotate_settings *settings,
                             struct annotator *annotator, const struct hotspots *hotspots,
                             const struct profile *profile)
 {
@@ -210,7 +211,7 @@ static struct error *choose(struct hotspots *hotspots, const struct profile *pro
                             const char *word, struct notes *notes)
 {
     struct error *error = hotspots_choose(hotspots, word);
-    u32 function =
+    function_id function =
         error ? function_at_place(profile->frames, &profile->recording->stream.images, word)
               : NO_ID;
     if (function == NO_ID)
@@ -225,8 +226,8 @@ static struct error *choose(struct hotspots *hotspots, const struct profile *pro
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.style.source = true,
-                                                        .input.no_inline = true};
+    scoped(settings_deinit) struct annotate_settings settings = {.style.source = true,
+                                                                 .input.no_inline = true};
     TRY(parse(call, &settings));
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings.input, call, false, &recording));

@@ -1,17 +1,17 @@
-#include "commands/cli/merging.h"
-#include "symbols/kernel.h"
-#include "symbols/search.h"
+#include "commands/input/merging.h"
+#include "symbols/files/search.h"
+#include "symbols/kernel/kernel.h"
 #include "views/export/tar.h"
 
 #include <unistd.h>
 
-struct settings {
+struct archive_settings {
     struct input_settings input;
     const char *output;
     int verbosity;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct archive_settings
 static const struct option options[] = {
     OPTION_GROUP(input_options, input, NULL),
     OPTION('o', "output", output, "FILE",
@@ -101,7 +101,7 @@ static struct error *write_archive(struct invocation *call, struct recording *re
     const struct stream *stream = &recording->stream;
     scoped(output_abandon) struct output out = {0};
     TRY(open_output(&out, path));
-    TRY(recording_trace_all(recording));
+    TRY(recording_walk_all(recording));
 
     scoped(archive_deinit) struct archive archive = {.notes = call->notes,
                                                      .time = input->status.st_mtime};
@@ -127,7 +127,7 @@ static struct error *write_archive(struct invocation *call, struct recording *re
 
 static struct error *run(struct invocation *call)
 {
-    struct settings settings = {0};
+    struct archive_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     if (*call->words && !settings.input.path)
         settings.input.path = *call->words++;

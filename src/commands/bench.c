@@ -11,7 +11,7 @@
 
 #define NOISY 5.0 // per cent of spread
 
-struct settings {
+struct bench_settings {
     struct bench_request request;
     bool simple, json, locks_memory;
 };
@@ -68,7 +68,7 @@ static struct error *option_function(void *field, const char *text)
                : error_new("the only function is 'default', the C library's");
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct bench_settings
 
 // After a benchmark's name, -f and -r may mean something else.
 static const struct option common_options[] = {
@@ -212,7 +212,7 @@ static struct error *check_names(const struct invocation *call, const char *coll
 }
 
 // The words after the names have the options of that one benchmark, or only the common ones.
-static struct error *parse_rest(struct invocation *call, struct settings *settings,
+static struct error *parse_rest(struct invocation *call, struct bench_settings *settings,
                                 const char *collection, const char *name)
 {
     struct command command = *call->command;
@@ -235,7 +235,7 @@ static struct error *parse_rest(struct invocation *call, struct settings *settin
     return invocation_parse(&rest, settings);
 }
 
-static struct error *run_entry(const struct entry *entry, const struct settings *settings,
+static struct error *run_entry(const struct entry *entry, const struct bench_settings *settings,
                                const struct invocation *call, struct output *out, struct json *json)
 {
     autofree char *name = xasprintf("%s/%s", entry->collection, entry->name);
@@ -270,8 +270,9 @@ static struct error *run_entry(const struct entry *entry, const struct settings 
     return NULL;
 }
 
-static struct error *run_entries(const struct invocation *call, const struct settings *settings,
-                                 const char *collection, const char *name)
+static struct error *run_entries(const struct invocation *call,
+                                 const struct bench_settings *settings, const char *collection,
+                                 const char *name)
 {
     scoped(output_abandon) struct output out;
     output_open_fd(&out, STDOUT_FILENO);
@@ -300,7 +301,7 @@ static struct error *show_list(const char *collection)
     return output_close(&out);
 }
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct bench_settings *settings)
 {
     vec_free(&settings->request.cpus);
 }
@@ -312,7 +313,7 @@ static const char *take_name(struct invocation *call)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct bench_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     const char *collection = take_name(call);
     bool is_all = collection && streq(collection, "all");

@@ -6,13 +6,13 @@
 
 #include <unistd.h>
 
-struct settings {
+struct buildid_list_settings {
     struct input_settings input;
     bool with_hits, kernel;
     int verbosity;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct buildid_list_settings
 static const struct option options[] = {
     OPTION_GROUP(input_options, input, NULL),
     OPTION_FLAG('H', "with-hits", with_hits, "Only the binaries that samples were taken in"),
@@ -47,7 +47,7 @@ static struct error *list_hit(struct buffer *text, struct recording *recording)
     return NULL;
 }
 
-static struct error *list_recording(struct buffer *text, struct settings *settings,
+static struct error *list_recording(struct buffer *text, struct buildid_list_settings *settings,
                                     struct invocation *call)
 {
     scoped(recording_close) struct recording recording = {0};
@@ -62,7 +62,8 @@ static struct error *list_recording(struct buffer *text, struct settings *settin
     return NULL;
 }
 
-static struct error *list(struct buffer *text, struct settings *settings, struct invocation *call)
+static struct error *list(struct buffer *text, struct buildid_list_settings *settings,
+                          struct invocation *call)
 {
     struct binary *binary = settings->input.path ? binary_open(settings->input.path) : NULL;
     if (!settings->kernel && !binary)
@@ -78,7 +79,7 @@ static struct error *list(struct buffer *text, struct settings *settings, struct
 
 static struct error *run(struct invocation *call)
 {
-    struct settings settings = {0};
+    struct buildid_list_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
     struct output out;

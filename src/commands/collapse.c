@@ -1,4 +1,4 @@
-#include "commands/cli/folding.h"
+#include "commands/input/folding.h"
 #include "views/text/folded.h"
 
 #include <unistd.h>
@@ -8,7 +8,7 @@ struct ids {
     int_vec *filter;
 };
 
-struct settings {
+struct collapse_settings {
     struct folding_settings folding;
     struct folded_labels labels;
     struct ids pids, tids;
@@ -25,7 +25,7 @@ static struct error *option_label_or_filter(void *field, const char *text)
     return text ? option_ids(ids->filter, text) : NULL;
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct collapse_settings
 static const struct option label_options[] = {
     OPTION_WITH(ATTACHED, 0, "pid", pids, "PIDS", "Name threads COMM-PID; or keep only these",
                 option_label_or_filter),
@@ -61,13 +61,14 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct collapse_settings *settings)
 {
     folding_settings_deinit(&settings->folding);
 }
 
 // Other commands take `--pid 12`. Here the word after it is a file, as the Perl script has it.
-static struct error *check_operands(const struct invocation *call, const struct settings *settings)
+static struct error *check_operands(const struct invocation *call,
+                                    const struct collapse_settings *settings)
 {
     for (char **word = call->words; *word && (settings->labels.pid || settings->labels.tid); word++)
         if (!(*word)[strspn(*word, "0123456789,")] && access(*word, F_OK) != 0)
@@ -92,7 +93,7 @@ static void normalise(struct folded *folded, struct notes *notes)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {
+    scoped(settings_deinit) struct collapse_settings settings = {
         .pids = {&settings.labels.pid, &settings.folding.input.filter.pids},
         .tids = {&settings.labels.tid, &settings.folding.input.filter.tids},
         .output = "-",

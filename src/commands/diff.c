@@ -7,10 +7,10 @@
 #include <math.h>
 
 enum {
-    OFFENDERS_NAMED_MOST = 10
+    OFFENDERS_NAMED_MAX = 10
 };
 
-struct settings {
+struct diff_settings {
     struct input_settings input;
     struct difference_style style;
     string_vec sort;
@@ -48,7 +48,7 @@ static struct error *option_limit(void *field, const char *text)
                : error_new("'%s' is not a percentage", text);
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct diff_settings
 #define NO_BRANCHES "Branch stacks are not compared."
 static const struct option options[] = {
     OPTION('s', "sort", sort, "KEYS", "What tells rows apart: any of report's keys (dso,symbol)"),
@@ -85,13 +85,13 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct diff_settings *settings)
 {
     filter_deinit(&settings->input.filter);
     string_vec_free(&settings->sort);
 }
 
-static struct error *choose_columns(struct columns *columns, const struct settings *settings,
+static struct error *choose_columns(struct columns *columns, const struct diff_settings *settings,
                                     const struct recording *recording)
 {
     if (!settings->sort.count || settings->sort.items[0][0] == '+') {
@@ -111,7 +111,7 @@ static struct error *choose_columns(struct columns *columns, const struct settin
     return NULL;
 }
 
-static struct error *add_recording(struct invocation *call, const struct settings *settings,
+static struct error *add_recording(struct invocation *call, const struct diff_settings *settings,
                                    struct difference *difference, size_t side)
 {
     // Opening fits the filter's spans to the recording, so each gets its own.
@@ -179,20 +179,20 @@ static struct error *check_overlap(struct invocation *call, const struct differe
                                "'stethos report' shows the names that there are.");
 }
 
-struct gate {
-    const struct settings *settings;
+struct diff_gate {
+    const struct diff_settings *settings;
     const struct difference *difference;
     struct error *failure;
     size_t offenders;
 };
 
 // Without `cells`, it is the whole that is checked.
-static void check_row(struct gate *gate, const struct compared_table *table, size_t side,
+static void check_row(struct diff_gate *gate, const struct compared_table *table, size_t side,
                       const struct compared_row *row)
 {
     double limit = gate->settings->fail_above;
     struct change change = change_of(&gate->settings->style.formula, table, row->weights, side);
-    if (change.is_noise || change.growth <= limit || gate->offenders++ >= OFFENDERS_NAMED_MOST)
+    if (change.is_noise || change.growth <= limit || gate->offenders++ >= OFFENDERS_NAMED_MAX)
         return;
     autobuffer struct buffer name = {0};
     for (size_t key = 0; row->cells && key < gate->difference->keys.count; key++)
@@ -204,9 +204,9 @@ static void check_row(struct gate *gate, const struct compared_table *table, siz
         table->events[side], gate->difference->paths[side]);
 }
 
-static struct error *check_gate(const struct settings *settings, struct difference *difference)
+static struct error *check_gate(const struct diff_settings *settings, struct difference *difference)
 {
-    struct gate gate = {settings, difference};
+    struct diff_gate gate = {settings, difference};
     vec_each (table, &difference->tables)
         for (size_t side = 1; side < difference->count; side++) {
             if (!table->events[side])
@@ -216,14 +216,14 @@ static struct error *check_gate(const struct settings *settings, struct differen
                 if (difference_shows(&settings->style, row))
                     check_row(&gate, table, side, row);
         }
-    return gate.offenders > OFFENDERS_NAMED_MOST
-               ? error_remedy(gate.failure, "and %zu more", gate.offenders - OFFENDERS_NAMED_MOST)
+    return gate.offenders > OFFENDERS_NAMED_MAX
+               ? error_remedy(gate.failure, "and %zu more", gate.offenders - OFFENDERS_NAMED_MAX)
                : gate.failure;
 }
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.order = 1, .fail_above = NAN};
+    scoped(settings_deinit) struct diff_settings settings = {.order = 1, .fail_above = NAN};
     TRY(invocation_parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
     settings.style.quiet = settings.verbosity < 0;
@@ -233,8 +233,8 @@ static struct error *run(struct invocation *call)
     char *usual[] = {"perf.data.old", named ? call->words[0] : "perf.data"};
     scoped(difference_deinit) struct difference difference = {
         named < 2 ? usual : call->words, MAX(named, 2), settings.any_events, call->notes};
-    if (difference.count > COMPARED_MOST)
-        return usage_error(call, error_new("at most %d recordings can be compared", COMPARED_MOST));
+    if (difference.count > COMPARED_MAX)
+        return usage_error(call, error_new("at most %d recordings can be compared", COMPARED_MAX));
     if (settings.order >= difference.count)
         return usage_error(call, error_new("-o: the files are 0 to %zu", difference.count - 1));
     if (settings.style.separator && !*settings.style.separator)

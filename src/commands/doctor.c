@@ -1,13 +1,13 @@
 #include "commands/cli/command.h"
-#include "views/text/checkup.h"
+#include "views/text/diagnosis.h"
 
 #include <unistd.h>
 
-struct settings {
+struct doctor_settings {
     bool json;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct doctor_settings
 static const struct option options[] = {
     OPTION_FLAG('j', "json", json, "Print JSON"),
     {0},
@@ -15,15 +15,15 @@ static const struct option options[] = {
 
 static struct error *run(struct invocation *call)
 {
-    struct settings settings = {0};
+    struct doctor_settings settings = {0};
     TRY(invocation_parse(call, &settings));
-    scoped(checkup_deinit) struct checkup checkup = {0};
-    checkup_run(&checkup);
-    call->status = checkup.can_measure ? 0 : STATUS_FAILED;
+    scoped(diagnosis_deinit) struct diagnosis diagnosis = {0};
+    diagnosis_run(&diagnosis);
+    call->status = diagnosis.can_measure ? 0 : STATUS_FAILED;
 
     struct output out;
     output_open_fd(&out, STDOUT_FILENO);
-    (settings.json ? show_checkup_json : show_checkup)(&out, &checkup);
+    (settings.json ? show_diagnosis_json : show_diagnosis)(&out, &diagnosis);
     return output_close(&out);
 }
 

@@ -1,12 +1,12 @@
 #include "commands/cli/input_options.h"
 #include "views/text/about.h"
 
-struct settings {
+struct evlist_settings {
     struct input_settings input;
     struct event_list_style style;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct evlist_settings
 static const struct option options[] = {
     OPTION_GROUP(input_options, input, NULL),
     OPTION_FLAG('F', "freq", style.frequency, "Show each event's frequency or period"),
@@ -18,7 +18,7 @@ static const struct option options[] = {
 
 static struct error *run(struct invocation *call)
 {
-    struct settings settings = {0};
+    struct evlist_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     if (settings.style.groups && (settings.style.verbose || settings.style.frequency))
         return usage_error(call, error_new("-g does not go with -v or -F"));

@@ -1,5 +1,5 @@
 #include "commands/cli/record_options.h"
-#include "commands/cli/timelines.h"
+#include "commands/input/timelines.h"
 #include "record/injector.h"
 #include "views/export/formats.h"
 
@@ -21,7 +21,7 @@ static const struct format formats[] = {
     {"perf", "perf.plain.data"},
 };
 
-struct settings {
+struct export_settings {
     struct input_settings input;
     const struct format *format;
     const char *output;
@@ -40,7 +40,7 @@ static struct error *option_format(void *field, const char *text)
     return error_new("'%s' is not " FORMAT_NAMES, text);
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct export_settings
 static const struct option options[] = {
     OPTION_PARSED(0, "format", format, "FORMAT", FORMAT_NAMES, option_format),
     OPTION_GROUP(merging_options, input, NULL),
@@ -54,12 +54,12 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct export_settings *settings)
 {
     input_settings_deinit(&settings->input);
 }
 
-static struct error *check_copy(const struct settings *settings)
+static struct error *check_copy(const struct export_settings *settings)
 {
     const struct input_settings *input = &settings->input;
     const struct filter *filter = &input->filter;
@@ -75,7 +75,7 @@ static struct error *check_copy(const struct settings *settings)
                                               : NULL;
 }
 
-static struct error *copy(struct invocation *call, struct settings *settings,
+static struct error *copy(struct invocation *call, struct export_settings *settings,
                           struct recording *recording)
 {
     struct error *error = check_copy(settings);
@@ -88,7 +88,7 @@ static struct error *copy(struct invocation *call, struct settings *settings,
 }
 
 static struct error *convert(struct invocation *call, const struct format *format,
-                             struct settings *settings, struct recording *recording)
+                             struct export_settings *settings, struct recording *recording)
 {
     scoped(output_abandon) struct output out = {0};
     TRY(output_open_file(&out, settings->output));
@@ -111,7 +111,7 @@ static struct error *convert(struct invocation *call, const struct format *forma
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct export_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     TRY(input_settings_add(&settings.input, call->words));
     call->notes->verbosity = settings.verbosity;

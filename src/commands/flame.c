@@ -1,12 +1,12 @@
 #include "views/svg/flame.h"
-#include "commands/cli/folding.h"
 #include "commands/cli/picture_options.h"
-#include "commands/cli/subject.h"
+#include "commands/input/folding.h"
+#include "commands/input/subject.h"
 #include "profile/builds.h"
 
 #define COLOUR_BOOK "palette.map"
 
-struct settings {
+struct flame_settings {
     struct folding_settings folding;
     struct record_request request;
     const char *output;
@@ -15,7 +15,7 @@ struct settings {
     int verbosity;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct flame_settings
 static const struct option drawing_options[] = {
     OPTION_FLAG(0, "reverse", folding.reversed, "Merge stacks from their leaves"),
     OPTION_FLAG(0, "flamechart", chart, "Keep the samples in order, from left to right"),
@@ -41,7 +41,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct flame_settings *settings)
 {
     folding_settings_deinit(&settings->folding);
     event_list_free(&settings->request.events);
@@ -57,7 +57,8 @@ static struct error *check_drawable(const struct folded *folded)
     return NULL;
 }
 
-static struct error *draw(struct invocation *call, struct settings *settings, struct output *out)
+static struct error *draw(struct invocation *call, struct flame_settings *settings,
+                          struct output *out)
 {
     bool to_file = !streq(settings->output, "-");
     scoped(fold_quality_deinit) struct fold_quality quality = {.said_later = to_file};
@@ -94,7 +95,7 @@ static struct error *draw(struct invocation *call, struct settings *settings, st
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct flame_settings settings = {0};
     scoped(subject_deinit) struct drawn_subject subject = {&settings.folding.input,
                                                            &settings.request};
     TRY(subject_parse(&subject, call, &settings));

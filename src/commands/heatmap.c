@@ -1,11 +1,11 @@
 #include "analysis/latency_trace.h"
 #include "analysis/trace_headings.h"
 #include "base/clock.h"
-#include "commands/cli/folding.h"
 #include "commands/cli/picture_options.h"
+#include "commands/input/folding.h"
 #include "views/svg/heat_map.h"
 
-struct settings {
+struct heatmap_settings {
     struct folding_settings folding;
     struct latency_trace trace;
     struct heat_request request;
@@ -23,7 +23,7 @@ static struct error *option_time_unit(void *field, const char *text)
     return NULL;
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct heatmap_settings
 static const struct option latency_options[] = {
     OPTION(0, "columns", trace.columns, "TIME,LATENCY",
            "Those columns, by heading or number from 1"),
@@ -47,7 +47,7 @@ static const struct option options[] = {
     OPTION(0, "title", style.title, "TEXT", "The heading"),
     OPTION_PARSED(0, "stepsec", request.column_seconds, "SECONDS", "The time that a column spans",
                   option_above_zero),
-    OPTION_PARSED(0, "maxcol", request.columns_most, "N", "Draw only the first N columns",
+    OPTION_PARSED(0, "maxcol", request.columns_max, "N", "Draw only the first N columns",
                   option_pixels),
     OPTION_PARSED(0, "rows", request.rows, "N", "The number of rows (about 50)", option_pixels),
     OPTION_PARSED(0, "boxsize", style.box_size, "PIXELS", "The width and height of a cell",
@@ -62,13 +62,13 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct heatmap_settings *settings)
 {
     folding_settings_deinit(&settings->folding);
     latency_trace_deinit(&settings->trace);
 }
 
-static struct error *read_latencies(struct settings *settings, struct invocation *call,
+static struct error *read_latencies(struct heatmap_settings *settings, struct invocation *call,
                                     struct line_reader *text)
 {
     const char *option = option_beyond_text(&settings->folding, &(struct folded_labels){0});
@@ -80,7 +80,7 @@ static struct error *read_latencies(struct settings *settings, struct invocation
     return NULL;
 }
 
-static struct error *read_samples(struct settings *settings, struct invocation *call,
+static struct error *read_samples(struct heatmap_settings *settings, struct invocation *call,
                                   struct stack_source *source, struct buffer *subtitle)
 {
     struct heat_request *request = &settings->request;
@@ -109,7 +109,7 @@ static struct error *read_samples(struct settings *settings, struct invocation *
     return NULL;
 }
 
-static struct error *parse(struct invocation *call, struct settings *settings)
+static struct error *parse(struct invocation *call, struct heatmap_settings *settings)
 {
     TRY(invocation_parse(call, settings));
     const struct heat_request *request = &settings->request;
@@ -128,7 +128,7 @@ static struct error *parse(struct invocation *call, struct settings *settings)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.folding.threads_only = true};
+    scoped(settings_deinit) struct heatmap_settings settings = {.folding.threads_only = true};
     TRY(parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
 

@@ -1,13 +1,13 @@
 #include "commands/cli/input_options.h"
 #include "record/injector.h"
 
-struct settings {
+struct inject_settings {
     struct input_settings input;
     struct inject_request request;
     int verbosity;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct inject_settings
 #define NO_TRACES "Instruction traces are not decoded."
 #define NO_GUESTS "Record inside the guest."
 #define OWN_MAPPINGS "Use -b. 'stethos record' puts a build id in every mapping."
@@ -37,7 +37,7 @@ static const struct option options[] = {
 
 static struct error *run(struct invocation *call)
 {
-    struct settings settings = {.request.path = "-"};
+    struct inject_settings settings = {.request.path = "-"};
     TRY(invocation_parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
     scoped(injector_deinit) struct injector injector = {0};

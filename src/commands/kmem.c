@@ -1,5 +1,5 @@
 #include "views/text/kernel/kmem.h"
-#include "commands/cli/tabling.h"
+#include "commands/input/table_job.h"
 #include "stream/handlers.h"
 #include "views/svg/flame.h"
 
@@ -7,12 +7,12 @@
 
 // ---- record
 
-struct record_choice {
+struct kmem_record_choice {
     struct record_settings record;
     bool slab, page;
 };
 
-#define SETTINGS struct record_choice
+#define SETTINGS struct kmem_record_choice
 static const struct option recording_options[] = {
     OPTION_FLAG(0, "slab", slab, "Only the slab allocator: kmalloc() and caches"),
     OPTION_FLAG(0, "page", page, "Only the page allocator"),
@@ -37,7 +37,7 @@ static struct error *choose_events(struct record_request *request, void *setting
         {PAGE_EVENT, true, PRESET_KERNEL_STACKS | PRESET_NEEDED},
         {"kmem:mm_page_free", true, PRESET_NO_STACKS},
     };
-    const struct record_choice *choice = settings;
+    const struct kmem_record_choice *choice = settings;
     preset_narrow_target(&request->target);
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
         if (choice->slab == choice->page || events[i].of_pages == choice->page)
@@ -47,7 +47,7 @@ static struct error *choose_events(struct record_request *request, void *setting
 
 static struct error *run_record(struct invocation *call)
 {
-    struct record_choice choice = {.record.request.target.all_cpus = true};
+    struct kmem_record_choice choice = {.record.request.target.all_cpus = true};
     return record_with_preset(call, &choice.record, choose_events);
 }
 
@@ -68,14 +68,14 @@ static const struct command kmem_record = {
 
 // ---- stat and flame
 
-struct settings {
+struct kmem_settings {
     struct table_settings table;
     struct kmem_request request;
     struct kmem_style style;
     const char *title;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct kmem_settings
 static const struct option reading_options[] = {
     OPTION_FLAG(0, "slab", request.slab, "The slab allocator: the default, if it was recorded"),
     OPTION_FLAG(0, "page", request.page, "The page allocator"),
@@ -109,7 +109,7 @@ static const struct option flame_options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct kmem_settings *settings)
 {
     filter_deinit(&settings->table.input.filter);
     string_vec_free(&settings->style.order);
@@ -122,12 +122,12 @@ static struct error *need_allocators(const struct recording *recording,
     return request->page ? need_tracepoint(&recording->stream, PAGE_EVENT, KMEM_RECORDER) : NULL;
 }
 
-static struct error *read_kmem(struct invocation *call, struct settings *settings,
-                               struct tabling *tabling, struct kmem *kmem)
+static struct error *read_kmem(struct invocation *call, struct kmem_settings *settings,
+                               struct table_job *table_job, struct kmem *kmem)
 {
-    struct recording *recording = &tabling->recording;
+    struct recording *recording = &table_job->recording;
     struct kmem_request *request = &settings->request;
-    TRY(tabling_open(tabling, call, &settings->table, NULL, KMEM_RECORDER));
+    TRY(table_job_open(table_job, call, &settings->table, NULL, KMEM_RECORDER));
     if (!request->slab && !request->page) {
         request->page = stream_find_tracepoint(&recording->stream, PAGE_EVENT) &&
                         !stream_find_tracepoint(&recording->stream, SLAB_EVENT);
@@ -145,36 +145,36 @@ static struct error *read_kmem(struct invocation *call, struct settings *setting
         !(header_sample_types(recording->stream.header) & PERF_SAMPLE_CALLCHAIN))
         note_warning(call->notes,
                      "the recording has no stacks: 'stethos " KMEM_RECORDER "' records them");
-    return tabling_begin(tabling, &settings->table);
+    return table_job_begin(table_job, &settings->table);
 }
 
 static struct error *run_stat(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.style.lines = UINT64_MAX};
+    scoped(settings_deinit) struct kmem_settings settings = {.style.lines = UINT64_MAX};
     TRY(invocation_parse(call, &settings));
-    scoped(tabling_deinit) struct tabling tabling = {0};
+    scoped(table_job_deinit) struct table_job table_job = {0};
     scoped(kmem_deinit) struct kmem kmem = {0};
-    TRY(read_kmem(call, &settings, &tabling, &kmem));
-    sheet_open(&tabling.sheet, &tabling.out, settings.table.json);
-    print_kmem(&tabling.sheet, &kmem, &settings.style);
-    return tabling_end(&tabling, call);
+    TRY(read_kmem(call, &settings, &table_job, &kmem));
+    sheet_open(&table_job.sheet, &table_job.out, settings.table.json);
+    print_kmem(&table_job.sheet, &kmem, &settings.style);
+    return table_job_end(&table_job, call);
 }
 
 static struct error *run_flame(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.request.stacks = true,
-                                                        .table.output = "kmem.svg"};
+    scoped(settings_deinit) struct kmem_settings settings = {.request.stacks = true,
+                                                             .table.output = "kmem.svg"};
     TRY(invocation_parse(call, &settings));
     const struct kmem_request *request = &settings.request;
     if (request->slab && request->page)
         return usage_error(call,
                            error_new("slabs are made of pages, so a graph shows --slab or --page"));
-    scoped(tabling_deinit) struct tabling tabling = {0};
+    scoped(table_job_deinit) struct table_job table_job = {0};
     scoped(kmem_deinit) struct kmem kmem = {0};
-    TRY(read_kmem(call, &settings, &tabling, &kmem));
+    TRY(read_kmem(call, &settings, &table_job, &kmem));
     if (!kmem.profile.tallies.count)
         return error_new("nothing %s in %s", request->live ? "is still held" : "was allocated",
-                         tabling.recording.reader.input.name);
+                         table_job.recording.reader.input.name);
     scoped(folded_deinit) struct folded folded = {0};
     TRY(folded_from_profile(&folded, &kmem.profile, NULL));
     struct flame_style style = {.title = settings.title
@@ -182,8 +182,8 @@ static struct error *run_flame(struct invocation *call)
                                                               : "Kernel memory allocated",
                                 .subtitle = request->slab ? "slab allocator" : "page allocator",
                                 .count_name = "bytes"};
-    draw_flame_graph(&tabling.out, &folded, &style);
-    TRY(tabling_end(&tabling, call));
+    draw_flame_graph(&table_job.out, &folded, &style);
+    TRY(table_job_end(&table_job, call));
     if (!streq(settings.table.output, "-"))
         console_say(call->console, "[ stethos kmem flame: wrote %s ]", settings.table.output);
     return NULL;

@@ -1,9 +1,9 @@
 #include "views/text/latency.h"
 #include "base/clock.h"
 #include "commands/cli/input_options.h"
-#include "commands/cli/merging.h"
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
+#include "commands/input/merging.h"
 #include "commands/latency/plan.h"
 #include "perfdata/features.h"
 #include "views/svg/heat_map.h"
@@ -11,10 +11,10 @@
 #include <unistd.h>
 
 enum {
-    HEAT_POINTS_MOST = 1 << 21
+    HEAT_POINTS_MAX = 1 << 21
 };
 
-struct settings {
+struct latency_settings {
     struct timing_request timing;
     struct record_request request;
     struct input_settings input;
@@ -23,7 +23,7 @@ struct settings {
     int verbosity;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct latency_settings
 static const struct option options[] = {
     OPTION('x', "exec", timing.program.executable, "PATH",
            "The function is in this program or library"),
@@ -55,9 +55,9 @@ static const struct option options[] = {
     {0},
 };
 
-struct session {
+struct latency_session {
     struct sink sink;
-    struct settings settings;
+    struct latency_settings settings;
     struct latency_plan plan;
     struct latency latency;
     struct output out, picture;
@@ -66,7 +66,7 @@ struct session {
     bool is_bound;
 };
 
-static void session_deinit(struct session *session)
+static void session_deinit(struct latency_session *session)
 {
     struct timing_request *timing = &session->settings.timing;
     string_vec_free(&timing->syscalls);
@@ -92,7 +92,7 @@ static bool has_target(const struct target_request *target)
     return target_chooses_tasks(target) || target->cpus || target->cgroups || target->all_cpus;
 }
 
-static struct error *check_settings(const struct settings *settings, bool has_command)
+static struct error *check_settings(const struct latency_settings *settings, bool has_command)
 {
     const struct timing_request *timing = &settings->timing;
     const struct program_request *program = &timing->program;
@@ -117,13 +117,13 @@ static struct error *check_settings(const struct settings *settings, bool has_co
         return error_new("-o and --heatmap need different files");
     if (settings->nanoseconds && !settings->raw)
         return error_new("--ns needs --raw");
-    return timing->slowest > LATENCY_SLOWEST_MOST
-               ? error_new("--slowest takes up to %d", LATENCY_SLOWEST_MOST)
+    return timing->slowest > LATENCY_SLOWEST_MAX
+               ? error_new("--slowest takes up to %d", LATENCY_SLOWEST_MAX)
                : NULL;
 }
 
 // The function comes among the options, and before any command.
-static struct error *parse(struct invocation *call, struct settings *settings)
+static struct error *parse(struct invocation *call, struct latency_settings *settings)
 {
     TRY(invocation_parse(call, settings));
     if (*call->words && !call->after_dashes && !subjects_given(&settings->timing)) {
@@ -138,19 +138,19 @@ static struct error *parse(struct invocation *call, struct settings *settings)
 // ---- Results
 
 // Beyond its limit the picture is of an even sample, so that memory stays flat.
-static void add_heat(struct session *session, const struct span_of_time *span)
+static void add_heat(struct latency_session *session, const struct span_of_time *span)
 {
     struct heat_point point = {(double)span->end / SECOND, (double)span_length(span)};
     u64 slot = hash_u64(span->end) % session->latency.spans;
-    if (session->heat.count < HEAT_POINTS_MOST)
+    if (session->heat.count < HEAT_POINTS_MAX)
         vec_push(&session->heat, point);
-    else if (slot < HEAT_POINTS_MOST)
+    else if (slot < HEAT_POINTS_MAX)
         session->heat.items[slot] = point;
 }
 
 static void on_span(void *context, const struct span_of_time *span)
 {
-    struct session *session = context;
+    struct latency_session *session = context;
     if (session->settings.heatmap)
         add_heat(session, span);
     if (!session->settings.raw)
@@ -163,7 +163,8 @@ static void on_span(void *context, const struct span_of_time *span)
     output_drain(&session->out);
 }
 
-static struct error *draw(struct session *session, struct invocation *call, const char *subject)
+static struct error *draw(struct latency_session *session, struct invocation *call,
+                          const char *subject)
 {
     scoped(heat_map_deinit) struct heat_map map = {0};
     TRY(heat_map_init(&map, &session->heat, &(struct heat_request){.logarithmic = true}));
@@ -178,9 +179,9 @@ static struct error *draw(struct session *session, struct invocation *call, cons
     return NULL;
 }
 
-static struct error *conclude(struct session *session, struct invocation *call)
+static struct error *conclude(struct latency_session *session, struct invocation *call)
 {
-    const struct settings *settings = &session->settings;
+    const struct latency_settings *settings = &session->settings;
     struct latency *latency = &session->latency;
     const char *subject = plan_subject(&session->plan, &settings->timing);
     latency_finish(latency);
@@ -201,12 +202,12 @@ static struct error *conclude(struct session *session, struct invocation *call)
 
 // ---- The sink
 
-static struct session *session_of(struct sink *sink)
+static struct latency_session *session_of(struct sink *sink)
 {
-    return container_of(sink, struct session, sink);
+    return container_of(sink, struct latency_session, sink);
 }
 
-static struct error *bind_events(struct session *session)
+static struct error *bind_events(struct latency_session *session)
 {
     const struct stream *stream = session->latency.stream;
     const char *machine = feature_string(stream->header, FEATURE_ARCH);
@@ -225,7 +226,7 @@ static struct error *begin(struct sink *sink, struct stream *stream)
 }
 
 // Printing a call would make more of them. But our thread may well end someone else's wait.
-static bool is_own_call(const struct session *session, const struct moment *moment)
+static bool is_own_call(const struct latency_session *session, const struct moment *moment)
 {
     enum latency_kind kind = session->plan.kind;
     return session->own_pid && moment->record.type == PERF_RECORD_SAMPLE &&
@@ -235,7 +236,7 @@ static bool is_own_call(const struct session *session, const struct moment *mome
 
 static struct error *time_calls(struct sink *sink, const struct moment *moments, size_t count)
 {
-    struct session *session = session_of(sink);
+    struct latency_session *session = session_of(sink);
     TRY(session->is_bound || moments->kind == MOMENT_OTHER ? NULL : bind_events(session));
     for (const struct moment *moment = moments; session->is_bound && moment < moments + count;
          moment++)
@@ -259,9 +260,9 @@ static struct error *end(struct sink *sink)
 
 // ---- Sources
 
-static struct error *measure(struct session *session, struct invocation *call)
+static struct error *measure(struct latency_session *session, struct invocation *call)
 {
-    struct settings *settings = &session->settings;
+    struct latency_settings *settings = &session->settings;
     TRY(plan_live(&session->plan, &settings->timing, &settings->request, call->notes));
     session->own_pid = getpid();
     settings->request.owns_stdout = (settings->raw || settings->json) && !settings->output;
@@ -278,7 +279,7 @@ static struct error *measure(struct session *session, struct invocation *call)
     return conclude(session, call);
 }
 
-static struct error *read_recording(struct session *session, struct invocation *call)
+static struct error *read_recording(struct latency_session *session, struct invocation *call)
 {
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&session->settings.input, call, false, &recording));
@@ -289,8 +290,8 @@ static struct error *read_recording(struct session *session, struct invocation *
 
 static struct error *run(struct invocation *call)
 {
-    scoped(session_deinit) struct session session = {0};
-    const struct settings *settings = &session.settings;
+    scoped(session_deinit) struct latency_session session = {0};
+    const struct latency_settings *settings = &session.settings;
     TRY(parse(call, &session.settings));
     session.sink = (struct sink){begin, time_calls, flush, end, TAKES_EVERY_RECORD};
     session.latency = (struct latency){&session.plan, .on_span = on_span, .context = &session};

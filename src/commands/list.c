@@ -1,14 +1,14 @@
 #include "commands/cli/command.h"
 #include "views/text/catalogue.h"
 
-struct settings {
+struct list_settings {
     struct catalogue_query query;
     struct catalogue_style style;
     const char *output;
     struct catalogue catalogue;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct list_settings
 static const struct option options[] = {
     OPTION_FLAG('v', "long-desc", query.with_formats,
                 "Show tracepoints' fields and PMU events' terms"),
@@ -26,7 +26,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct list_settings *settings)
 {
     string_vec_free(&settings->query.patterns);
     catalogue_deinit(&settings->catalogue);
@@ -34,7 +34,7 @@ static void settings_deinit(struct settings *settings)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct list_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     settings.style.encodings |= settings.query.with_formats;
     for (char **word = call->words; *word; word++)

@@ -39,12 +39,12 @@ struct error *add_lock_events(struct record_request *request, bool futexes, bool
     return preset_add(request, "lock:contention_end", PRESET_NEEDED | PRESET_KERNEL_STACKS);
 }
 
-struct record_choice {
+struct lock_record_choice {
     struct record_settings record;
     bool futexes;
 };
 
-#define SETTINGS struct record_choice
+#define SETTINGS struct lock_record_choice
 static const struct option recording_options[] = {
     OPTION_FLAG(0, "user", futexes, "The program's own waits on futexes, with its stacks"),
     OPTION_GROUP(record_options, record, NULL),
@@ -54,12 +54,12 @@ static const struct option recording_options[] = {
 
 static struct error *choose_events(struct record_request *request, void *settings)
 {
-    return add_lock_events(request, ((struct record_choice *)settings)->futexes, true);
+    return add_lock_events(request, ((struct lock_record_choice *)settings)->futexes, true);
 }
 
 static struct error *run_record(struct invocation *call)
 {
-    struct record_choice choice = {0};
+    struct lock_record_choice choice = {0};
     return record_with_preset(call, &choice.record, choose_events);
 }
 
@@ -131,24 +131,24 @@ static struct error *need_locks(const struct stream *stream, bool futexes)
 }
 
 struct error *read_locks(struct invocation *call, struct lock_settings *settings,
-                         struct tabling *tabling, struct locks *locks)
+                         struct table_job *table_job, struct locks *locks)
 {
-    TRY(tabling->stream ? NULL
-                        : tabling_open(tabling, call, &settings->table, NULL, "lock record"));
-    TRY(need_locks(tabling->stream, settings->request.futexes));
+    TRY(table_job->stream ? NULL
+                          : table_job_open(table_job, call, &settings->table, NULL, "lock record"));
+    TRY(need_locks(table_job->stream, settings->request.futexes));
     locks->request = &settings->request;
-    TRY(locks_read(locks, tabling->stream));
-    TRY(need_locks(tabling->stream, settings->request.futexes));
+    TRY(locks_read(locks, table_job->stream));
+    TRY(need_locks(table_job->stream, settings->request.futexes));
     settings->table.to_stderr = call->as_perf && !settings->table.json;
-    TRY(tabling_begin(tabling, &settings->table));
-    sheet_open(&tabling->sheet, &tabling->out, settings->table.json);
+    TRY(table_job_begin(table_job, &settings->table));
+    sheet_open(&table_job->sheet, &table_job->out, settings->table.json);
     return NULL;
 }
 
-struct error *finish_locks(struct invocation *call, struct tabling *tabling,
+struct error *finish_locks(struct invocation *call, struct table_job *table_job,
                            const struct locks *locks)
 {
-    TRY(tabling_end(tabling, call));
+    TRY(table_job_end(table_job, call));
     const struct lock_flaws *flaws = &locks->flaws;
     if (!locks->threads.count)
         console_say(
@@ -168,12 +168,12 @@ struct error *finish_locks(struct invocation *call, struct tabling *tabling,
 
 // ---- report and info
 
-struct settings {
+struct lock_command_settings {
     struct lock_settings lock;
     bool combine, threads, map;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct lock_command_settings
 static const struct option report_options[] = {
     OPTION_GROUP(lock_table_options, lock, NULL),
     OPTION_FLAG('c', "combine-locks", combine,
@@ -189,14 +189,14 @@ static const struct option info_options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct lock_command_settings *settings)
 {
     lock_settings_deinit(&settings->lock);
 }
 
 static struct error *run_report(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {
+    scoped(settings_deinit) struct lock_command_settings settings = {
         .lock = {.request.acquisitions = true, .style.entries = UINT64_MAX}};
     struct lock_settings *lock = &settings.lock;
     TRY(invocation_parse(call, &settings));
@@ -205,26 +205,27 @@ static struct error *run_report(struct invocation *call)
     TRY(settle_lock_style(call, lock, "acquired",
                           "acquired,contended,avg_wait,wait_total,wait_max,wait_min"));
     lock->request.grouping = lock->by_thread ? BY_THREAD : settings.combine ? BY_CLASS : BY_LOCK;
-    scoped(tabling_deinit) struct tabling tabling = {0};
+    scoped(table_job_deinit) struct table_job table_job = {0};
     scoped(locks_deinit) struct locks locks = {0};
-    TRY(read_locks(call, lock, &tabling, &locks));
-    print_lock_report(&tabling.sheet, &locks, &lock->style);
-    return finish_locks(call, &tabling, &locks);
+    TRY(read_locks(call, lock, &table_job, &locks));
+    print_lock_report(&table_job.sheet, &locks, &lock->style);
+    return finish_locks(call, &table_job, &locks);
 }
 
 static struct error *run_info(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.lock.request.acquisitions = true};
+    scoped(settings_deinit) struct lock_command_settings settings = {.lock.request.acquisitions =
+                                                                         true};
     TRY(invocation_parse(call, &settings));
-    scoped(tabling_deinit) struct tabling tabling = {0};
+    scoped(table_job_deinit) struct table_job table_job = {0};
     scoped(locks_deinit) struct locks locks = {0};
-    TRY(read_locks(call, &settings.lock, &tabling, &locks));
+    TRY(read_locks(call, &settings.lock, &table_job, &locks));
     if (settings.threads || !settings.map)
-        print_lock_threads(&tabling.sheet, &locks);
-    sheet_text(&tabling.sheet, "%s", settings.threads == settings.map ? "\n" : "");
+        print_lock_threads(&table_job.sheet, &locks);
+    sheet_text(&table_job.sheet, "%s", settings.threads == settings.map ? "\n" : "");
     if (settings.map || !settings.threads)
-        print_lock_map(&tabling.sheet, &locks);
-    return finish_locks(call, &tabling, &locks);
+        print_lock_map(&table_job.sheet, &locks);
+    return finish_locks(call, &table_job, &locks);
 }
 
 static const struct command lock_report = {

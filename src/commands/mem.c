@@ -3,8 +3,8 @@
 #include "events/memory.h"
 
 enum {
-    USUAL_LEAST_LATENCY = 30,
-    LEAST_LATENCY_MOST = 0xffff
+    USUAL_LDLAT = 30,
+    LDLAT_MAX = 0xffff
 };
 
 static struct error *option_operations(void *field, const char *text)
@@ -84,12 +84,12 @@ static struct error *choose_events(struct record_request *request, void *context
     request->sampling.weights = true;
     if (request->events.count && !settings->operations && !settings->least_latency)
         return NULL;
-    if (settings->least_latency > LEAST_LATENCY_MOST)
-        return error_status(error_new("--ldlat: the most is %d", LEAST_LATENCY_MOST), STATUS_USAGE);
+    if (settings->least_latency > LDLAT_MAX)
+        return error_status(error_new("--ldlat: the most is %d", LDLAT_MAX), STATUS_USAGE);
 
     scoped(string_vec_free) string_vec events = {0};
     memory_events(&events, settings->operations ?: MEMORY_LOADS | MEMORY_STORES,
-                  settings->least_latency ?: USUAL_LEAST_LATENCY);
+                  settings->least_latency ?: USUAL_LDLAT);
     if (events.count == 0)
         return error_remedy(
             error_new("this machine cannot sample %s: that takes Intel's PEBS or AMD's IBS, which "

@@ -13,7 +13,7 @@ struct interval {
     u64 length, most;
 };
 
-struct settings {
+struct ocount_settings {
     struct op_common common;
     struct event_list events;
     struct target_request target;
@@ -40,7 +40,7 @@ static struct error *option_interval(void *field, const char *text)
     return NULL;
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct ocount_settings
 static const struct option options[] = {
     OPTION('p', "process-list", target.pids, "PIDS", "Count running processes, until Ctrl-C"),
     OPTION(0, "tree", target.trees, "PIDS", TREE_HELP),
@@ -62,12 +62,12 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct ocount_settings *settings)
 {
     event_list_free(&settings->events);
 }
 
-static struct error *check(const struct settings *settings, bool has_command)
+static struct error *check(const struct ocount_settings *settings, bool has_command)
 {
     const struct target_request *target = &settings->target;
     int targets =
@@ -91,7 +91,7 @@ static char *describe_target(const struct target_request *target, const char *co
                               : xstrdup(command);
 }
 
-struct session {
+struct ocount_session {
     struct event_list *events;
     const struct event *stand_in; // a clock, shown only if cycles cannot be counted; or NULL
     struct notes *notes;
@@ -104,7 +104,7 @@ struct session {
     struct output out;
 };
 
-static void session_deinit(struct session *session)
+static void session_deinit(struct ocount_session *session)
 {
     counting_deinit(&session->counting);
     count_table_clear(&session->table);
@@ -119,7 +119,7 @@ static bool is_cycles(const struct event *event)
            (event->attr.config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
 }
 
-static struct error *choose_events(struct session *session)
+static struct error *choose_events(struct ocount_session *session)
 {
     struct event_list *events = session->events;
     bool is_default = !events->count, has_cycles = false;
@@ -133,7 +133,7 @@ static struct error *choose_events(struct session *session)
     return NULL;
 }
 
-static bool lacks_cycles(const struct session *session)
+static bool lacks_cycles(const struct ocount_session *session)
 {
     vec_each (event, session->events)
         if (is_cycles(event) && event->unsupported)
@@ -142,7 +142,7 @@ static bool lacks_cycles(const struct session *session)
 }
 
 // Drops the rows of cycles or those of their stand-in.
-static void choose_rows(struct session *session)
+static void choose_rows(struct ocount_session *session)
 {
     bool lacks = lacks_cycles(session);
     if (lacks)
@@ -160,7 +160,7 @@ static void choose_rows(struct session *session)
 
 static struct error *show_round(void *context, const struct count_round *round)
 {
-    struct session *session = context;
+    struct ocount_session *session = context;
     count_table_add(&session->table, round, &session->earlier);
     count_table_finish(&session->table);
     choose_rows(session);
@@ -178,7 +178,7 @@ static struct error *show_round(void *context, const struct count_round *round)
 }
 
 // The other counts have been shown, but a script must not take the run for complete.
-static struct error *check_support(const struct session *session)
+static struct error *check_support(const struct ocount_session *session)
 {
     vec_each (event, session->events)
         if (event->unsupported && !is_cycles(event))
@@ -187,7 +187,7 @@ static struct error *check_support(const struct session *session)
     return NULL;
 }
 
-static struct error *count(struct session *session, const struct settings *settings,
+static struct error *count(struct ocount_session *session, const struct ocount_settings *settings,
                            struct invocation *call)
 {
     TRY(output_open_file(&session->out, settings->output ?: "-"));
@@ -205,7 +205,7 @@ static struct error *count(struct session *session, const struct settings *setti
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct ocount_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     bool done;
     TRY(op_common_apply(call, &settings.common, &done));
@@ -219,7 +219,7 @@ static struct error *run(struct invocation *call)
     enum count_place place = settings.by_cpu      ? PLACE_CPU
                              : settings.by_thread ? PLACE_THREAD
                                                   : PLACE_ALL;
-    scoped(session_deinit) struct session session = {
+    scoped(session_deinit) struct ocount_session session = {
         .events = &settings.events,
         .notes = call->notes,
         .table = {&settings.events, .layout.place = place},

@@ -4,7 +4,7 @@
 
 #define LINES_REMEDY "Compile with -g or install the debug package; or use --assembly."
 
-struct settings {
+struct opannotate_settings {
     struct op_input input;
     struct opannotate_style style;
     struct source_search search;
@@ -29,7 +29,7 @@ static struct error *option_objdump(void *field, const char *text)
                : error_new("code is disassembled in process, and only -Mintel and -Matt apply");
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct opannotate_settings
 static const struct option options[] = {
     OPTION_FLAG('s', "source", style.source, "Annotate source files"),
     OPTION_FLAG('a', "assembly", style.assembly,
@@ -50,7 +50,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct opannotate_settings *settings)
 {
     op_input_deinit(&settings->input);
     source_search_deinit(&settings->search);
@@ -59,7 +59,8 @@ static void settings_deinit(struct settings *settings)
     string_vec_free(&settings->style.files_out);
 }
 
-static struct error *settle(struct settings *settings, char **words, struct op_spec *spec)
+static struct error *settle(struct opannotate_settings *settings, char **words,
+                            struct op_spec *spec)
 {
     if (!settings->style.source && !settings->style.assembly)
         return error_new("choose --source, --assembly or both");
@@ -87,10 +88,10 @@ static struct error *no_files(const struct op_sources *sources)
 }
 
 // Or the listing of a stripped program would seem to be all about its libraries.
-static void warn_of_stripped_programs(const struct census *census, struct notes *notes)
+static void warn_of_stripped_programs(const struct op_samples *op_samples, struct notes *notes)
 {
     scoped(op_rows_deinit) struct op_rows rows;
-    op_rows_build(&rows, census, &census->counts, BY_APPLICATION | BY_IMAGE | BY_FILE);
+    op_rows_build(&rows, op_samples, &op_samples->counts, BY_APPLICATION | BY_IMAGE | BY_FILE);
     const struct op_row *heaviest = NULL;
     vec_each (row, &rows) {
         if (row->place.image != row->place.application || row->place.file)
@@ -101,7 +102,7 @@ static void warn_of_stripped_programs(const struct census *census, struct notes 
     }
     if (heaviest)
         note_warning(notes, "%s has no line numbers.\n" LINES_REMEDY,
-                     census_text(census, heaviest->place.image));
+                     op_samples_text(op_samples, heaviest->place.image));
 }
 
 static struct error *show(const struct op_sources *sources, const char *output_directory)
@@ -109,7 +110,7 @@ static struct error *show(const struct op_sources *sources, const char *output_d
     if (!sources->style->assembly && !sources->chosen.count)
         return no_files(sources);
     if (sources->style->source)
-        warn_of_stripped_programs(sources->census, sources->annotator->files.notes);
+        warn_of_stripped_programs(sources->op_samples, sources->annotator->files.notes);
     if (output_directory)
         return write_annotated_tree(output_directory, sources);
     struct output out;
@@ -130,7 +131,7 @@ static struct error *show(const struct op_sources *sources, const char *output_d
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct opannotate_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     bool done;
     TRY(op_common_apply(call, &settings.input.common, &done));
@@ -150,7 +151,7 @@ static struct error *run(struct invocation *call)
         .without_text = !settings.style.source,
     };
     scoped(op_sources_deinit) struct op_sources sources;
-    op_sources_init(&sources, &profile.census, &settings.style, &annotator);
+    op_sources_init(&sources, &profile.op_samples, &settings.style, &annotator);
     error = show(&sources, settings.output_directory);
     source_files_warn_of_missing(&annotator.files, "Point to it with --search-dirs.");
     return error;

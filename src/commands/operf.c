@@ -1,4 +1,4 @@
-#include "analysis/oprofile/census.h"
+#include "analysis/oprofile/samples.h"
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
 #include "commands/oprofile/common.h"
@@ -15,7 +15,7 @@ enum {
     USUAL_COUNT_WITH_STACKS = 1000000,
 };
 
-struct settings {
+struct operf_settings {
     struct op_common common;
     struct record_request request;
     const char *session_directory;
@@ -45,7 +45,7 @@ static struct error *option_vmlinux(void *field, const char *path)
     return error;
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct operf_settings
 static const struct option options[] = {
     OPTION('p', "pid", request.target.pids, "PID", "Profile a running process, until Ctrl-C"),
     OPTION(0, "tree", request.target.trees, "PID", TREE_HELP),
@@ -67,7 +67,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct operf_settings *settings)
 {
     event_list_free(&settings->request.events);
     free(settings->vmlinux);
@@ -75,7 +75,7 @@ static void settings_deinit(struct settings *settings)
 
 static struct error *complete_request(struct record_request *request, void *context)
 {
-    const struct settings *settings = context;
+    const struct operf_settings *settings = context;
     request->sampling.call_graph = settings->call_graph ? CALL_GRAPH_DWARF : CALL_GRAPH_UNSET;
     if (!request->events.count)
         request->sampling.period = settings->call_graph ? USUAL_COUNT_WITH_STACKS : USUAL_COUNT;
@@ -83,7 +83,7 @@ static struct error *complete_request(struct record_request *request, void *cont
 }
 
 // The words that the reports look for, then the command.
-static void spell_out(const struct settings *settings, char *const *command, string_vec *line)
+static void spell_out(const struct operf_settings *settings, char *const *command, string_vec *line)
 {
     string_vec_split(line, "stethos operf", " ");
     if (settings->by_thread)
@@ -98,19 +98,19 @@ static void spell_out(const struct settings *settings, char *const *command, str
     vec_push(line, NULL);
 }
 
-struct run {
+struct operf_run {
     struct invocation *call;
     struct new_session session;
 };
 
-static void run_deinit(struct run *run)
+static void run_deinit(struct operf_run *run)
 {
     new_session_deinit(&run->session);
 }
 
 static struct error *begin(const struct recorder *recorder, void *context)
 {
-    struct run *run = context;
+    struct operf_run *run = context;
     TRY(new_session_begin(&run->session));
     if (!*run->call->words)
         console_say(run->call->console, "operf: Press Ctl-c or 'kill -SIGINT %d' to stop profiling",
@@ -139,7 +139,7 @@ static void say_done(struct invocation *call, const struct quality *quality)
 
 static struct error *profile(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct operf_settings settings = {0};
     struct record_request *request = &settings.request;
     TRY(record_parse_preset(call, &settings, request, complete_request));
     bool done;
@@ -151,7 +151,7 @@ static struct error *profile(struct invocation *call)
         return usage_error(call,
                            error_new("name one of a command, --pid, --tree and --system-wide"));
 
-    scoped(run_deinit) struct run run = {call};
+    scoped(run_deinit) struct operf_run run = {call};
     TRY(new_session_init(&run.session, settings.session_directory, settings.append));
     request->output.path = run.session.path;
     scoped(string_vec_free) string_vec line = {0};

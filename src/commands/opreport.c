@@ -1,7 +1,7 @@
 #include "commands/oprofile/input.h"
 #include "views/text/oprofile/report.h"
 
-struct settings {
+struct opreport_settings {
     struct op_input input;
     struct opreport_style style;
     const char *output;
@@ -29,7 +29,7 @@ static struct error *option_order(void *field, const char *text)
     return NULL;
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct opreport_settings
 static const struct option options[] = {
     OPTION_FLAG('l', "symbols", style.symbols, "List symbols instead of images"),
     OPTION_FLAG('d', "details", style.details, "List each symbol's instructions"),
@@ -52,7 +52,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct opreport_settings *settings)
 {
     op_input_deinit(&settings->input);
 }
@@ -82,7 +82,7 @@ static struct error *read_specs(char **words, struct op_spec *before, struct op_
 }
 
 // An option that is about symbols asks for them.
-static struct error *settle(struct settings *settings, bool is_differential)
+static struct error *settle(struct opreport_settings *settings, bool is_differential)
 {
     struct opreport_style *style = &settings->style;
     struct op_request *request = &settings->input.request;
@@ -105,7 +105,7 @@ static struct error *settle(struct settings *settings, bool is_differential)
     return NULL;
 }
 
-static struct error *open_output(struct output *out, const struct settings *settings)
+static struct error *open_output(struct output *out, const struct opreport_settings *settings)
 {
     if (settings->output)
         return output_open_file(out, settings->output);
@@ -113,8 +113,9 @@ static struct error *open_output(struct output *out, const struct settings *sett
     return NULL;
 }
 
-static struct error *show_difference(const struct settings *settings, const struct census *before,
-                                     const struct census *after)
+static struct error *show_difference(const struct opreport_settings *settings,
+                                     const struct op_samples *before,
+                                     const struct op_samples *after)
 {
     scoped(op_rows_deinit) struct op_rows old, new;
     op_rows_build(&old, before, &before->counts, OF_SYMBOLS);
@@ -129,7 +130,7 @@ static struct error *show_difference(const struct settings *settings, const stru
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct opreport_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     bool done, is_differential = false;
     TRY(op_common_apply(call, &settings.input.common, &done));
@@ -143,18 +144,18 @@ static struct error *run(struct invocation *call)
     TRY(op_profile_load(&profile, &settings.input, call));
     if (is_differential) {
         TRY(op_profile_load(&baseline, &settings.input, call));
-        return show_difference(&settings, &baseline.census, &profile.census);
+        return show_difference(&settings, &baseline.op_samples, &profile.op_samples);
     }
 
     struct output out;
     TRY(open_output(&out, &settings));
     autofree char *words = op_command_line(call), *title = xasprintf("opreport%s", words);
     if (settings.xml)
-        print_op_xml(&out, &profile.census, &settings.style, title);
+        print_op_xml(&out, &profile.op_samples, &settings.style, title);
     else if (settings.style.symbols)
-        print_op_symbols(&out, &profile.census, &settings.style);
+        print_op_symbols(&out, &profile.op_samples, &settings.style);
     else
-        print_op_images(&out, &profile.census, &settings.style);
+        print_op_images(&out, &profile.op_samples, &settings.style);
     return output_close(&out);
 }
 

@@ -10,7 +10,7 @@
 #define USUAL_FUNCTIONS "!_*"
 #define USUAL_VARIABLES "!__k???tab_* & !__crc_*"
 
-struct settings {
+struct probe_settings {
     struct program_request program;
     struct probe_options probing;
     struct variable_query variables;
@@ -32,7 +32,7 @@ static struct error *option_filter(void *field, const char *text)
     return text ? name_filter_check(text) : NULL;
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct probe_settings
 static const struct option options[] = {
     OPTION_PARSED('a', "add", additions, "PROBE", "Add a probe", option_whole),
     OPTION_PARSED('d', "del", deletions, "[GROUP:]EVENT", "Remove the probes that match",
@@ -68,7 +68,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct probe_settings *settings)
 {
     string_vec_free(&settings->additions);
     string_vec_free(&settings->definitions);
@@ -77,7 +77,7 @@ static void settings_deinit(struct settings *settings)
 }
 
 // Operands are one probe, which may come after the path of its program or module.
-static void take_operands(struct settings *settings, char **words)
+static void take_operands(struct probe_settings *settings, char **words)
 {
     struct program_request *program = &settings->program;
     if (*words && (**words == '/' || starts_with(*words, "./")) && !program->executable &&
@@ -92,7 +92,7 @@ static void take_operands(struct settings *settings, char **words)
         vec_push(&settings->additions, buffer_take(&probe));
 }
 
-static struct error *check_settings(const struct settings *settings)
+static struct error *check_settings(const struct probe_settings *settings)
 {
     const struct program_request *program = &settings->program;
     int jobs = (settings->additions.count || settings->deletions.count) + !!settings->list +
@@ -121,7 +121,7 @@ static bool is_named(const struct probe *probe, const char *filter)
     return name_filter_selects(filter, strchr(filter, ':') ? full : probe->event);
 }
 
-static struct error *list_probes(const struct settings *settings, struct output *out)
+static struct error *list_probes(const struct probe_settings *settings, struct output *out)
 {
     scoped(probes_deinit) struct probes probes = {0};
     TRY(registry_read(&probes));
@@ -177,8 +177,8 @@ static struct error *define_all(struct probes *probes, struct program *program,
     return NULL;
 }
 
-static struct error *show_definitions(const struct settings *settings, struct program *program,
-                                      struct output *out)
+static struct error *show_definitions(const struct probe_settings *settings,
+                                      struct program *program, struct output *out)
 {
     struct probe_options probing = settings->probing;
     probing.is_only_shown = true;
@@ -193,7 +193,7 @@ static struct error *show_definitions(const struct settings *settings, struct pr
     return NULL;
 }
 
-static struct error *add_probes(const struct settings *settings, struct program *program,
+static struct error *add_probes(const struct probe_settings *settings, struct program *program,
                                 struct output *out)
 {
     scoped(probes_deinit) struct probes existing = {0}, probes = {0};
@@ -215,7 +215,7 @@ static struct error *add_probes(const struct settings *settings, struct program 
 
 // ---- Looking
 
-static struct error *list_functions(const struct settings *settings, struct program *program,
+static struct error *list_functions(const struct probe_settings *settings, struct program *program,
                                     struct output *out)
 {
     const char *filter = *settings->functions ? settings->functions : settings->filter;
@@ -246,7 +246,7 @@ static struct error *show_lines(const char *text, struct program *program, struc
     return NULL;
 }
 
-static struct error *show_variables(const struct settings *settings, struct program *program,
+static struct error *show_variables(const struct probe_settings *settings, struct program *program,
                                     struct output *out)
 {
     struct variable_query query = settings->variables;
@@ -254,15 +254,15 @@ static struct error *show_variables(const struct settings *settings, struct prog
     query.no_inlines = settings->probing.no_inlines;
     vec_each (text, &settings->points) {
         scoped(probe_request_deinit) struct probe_request request = {0};
-        autovec sighting_vec sightings = {0};
+        autovec listing_entry_vec listing_entries = {0};
         TRY(probe_request_parse(&request, *text));
-        TRY(survey_variables(program, &request, &query, &sightings));
-        print_sightings(out, *text, &sightings);
+        TRY(survey_variables(program, &request, &query, &listing_entries));
+        print_listing_entries(out, *text, &listing_entries);
     }
     return NULL;
 }
 
-static struct error *do_job(const struct settings *settings, struct notes *notes,
+static struct error *do_job(const struct probe_settings *settings, struct notes *notes,
                             struct output *out)
 {
     if (settings->list)
@@ -289,8 +289,8 @@ static struct error *do_job(const struct settings *settings, struct notes *notes
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.probing.most = PROBES_USUAL_MOST,
-                                                        .demangle = true};
+    scoped(settings_deinit) struct probe_settings settings = {.probing.most = PROBES_USUAL_MAX,
+                                                              .demangle = true};
     TRY(invocation_parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
     take_operands(&settings, call->words);

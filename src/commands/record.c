@@ -89,7 +89,7 @@ static struct error *say_quality_of_kept(struct invocation *call, const char *pa
         return NULL;
     scoped(recording_close) struct recording recording = {0};
     TRY(recording_open(&recording, path, &(struct stream_options){0}, NULL));
-    TRY(recording_trace_all(&recording));
+    TRY(recording_walk_all(&recording));
     frames_resolve(&recording.stream.frames);
     say_quality(call, recording_quality(&recording));
     return NULL;

@@ -1,10 +1,10 @@
 #include "commands/report.h"
 
 #include "base/parse.h"
-#include "commands/cli/guise.h"
+#include "commands/cli/aliases.h"
 #include "events/event.h"
 #include "views/text/about.h"
-#include "views/text/family.h"
+#include "views/text/task_tree.h"
 #include "views/tui/browser.h"
 
 static struct error *option_widths(void *field, const char *text)
@@ -354,12 +354,12 @@ static struct error *show_counts(struct invocation *call, const struct report_se
 static struct error *show_tasks(struct invocation *call, const struct report_settings *settings,
                                 struct recording *recording)
 {
-    scoped(family_deinit) struct family family = {0};
-    TRY(family_read(&family, &recording->stream));
+    scoped(task_tree_deinit) struct task_tree task_tree = {0};
+    TRY(task_tree_read(&task_tree, &recording->stream));
     warn_of_quality(call, recording, true);
     struct output out;
     open_output(&out, settings, recording);
-    print_family(&out, &family);
+    print_task_tree(&out, &task_tree);
     return output_close(&out);
 }
 

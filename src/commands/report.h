@@ -4,8 +4,8 @@
 #include "commands/cli/annotation_options.h"
 #include "commands/cli/display_options.h"
 #include "commands/cli/graph_options.h"
-#include "commands/cli/merging.h"
 #include "commands/cli/screen_options.h"
+#include "commands/input/merging.h"
 #include "views/text/report.h"
 
 struct report_settings {

@@ -1,11 +1,11 @@
 #include "views/text/script.h"
-#include "commands/cli/guise.h"
+#include "commands/cli/aliases.h"
 #include "commands/cli/input_options.h"
 #include "views/text/about.h"
 
 #include <unistd.h>
 
-struct settings {
+struct script_settings {
     struct input_settings input;
     struct script_style style;
     bool header, header_only, json;
@@ -17,7 +17,7 @@ static struct error *option_fields(void *field, const char *text)
     return field_choice_parse(field, text);
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct script_settings
 #define NO_SCRIPTS "Pipe 'stethos script --json' into a program instead."
 #define NO_GUESTS "Record inside the guest."
 #define NOT_SHOWN "'stethos report --stats' counts those records."
@@ -88,12 +88,12 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct script_settings *settings)
 {
     filter_deinit(&settings->input.filter);
 }
 
-static struct error *check_settings(const struct settings *settings)
+static struct error *check_settings(const struct script_settings *settings)
 {
     const struct script_style *style = &settings->style;
     if (style->relative_time && style->delta_time)
@@ -109,13 +109,13 @@ static struct error *check_settings(const struct settings *settings)
 struct script_sink {
     struct sink sink;
     struct script *script;
-    const struct settings *settings;
+    const struct script_settings *settings;
 };
 
 static struct error *print_moments(struct sink *sink, const struct moment *moments, size_t count)
 {
     struct script_sink *printer = container_of(sink, struct script_sink, sink);
-    const struct settings *settings = printer->settings;
+    const struct script_settings *settings = printer->settings;
     for (const struct moment *moment = moments; moment < moments + count; moment++) {
         if (moment->kind != MOMENT_OTHER)
             (settings->json ? script_print_json : script_print_sample)(printer->script, moment);
@@ -136,7 +136,7 @@ static struct error *flush(struct sink *sink, const struct tick *tick)
     return NULL;
 }
 
-static struct error *print_records(struct script *script, const struct settings *settings)
+static struct error *print_records(struct script *script, const struct script_settings *settings)
 {
     const struct filter *filter = &settings->input.filter;
     if (!settings->json && script_suits_bulk(script))
@@ -149,7 +149,7 @@ static struct error *print_records(struct script *script, const struct settings 
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct script_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
     struct error *error = check_settings(&settings);

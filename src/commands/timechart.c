@@ -11,12 +11,12 @@
 
 // ---- record
 
-struct record_choice {
+struct chart_record_choice {
     struct record_settings record;
     bool power_only, tasks_only, io_only;
 };
 
-#define SETTINGS struct record_choice
+#define SETTINGS struct chart_record_choice
 static const struct option recording_options[] = {
     OPTION_FLAG('P', "power-only", power_only, "Only the CPUs' idle states and frequencies"),
     OPTION_FLAG('T', "tasks-only", tasks_only, "Only the scheduler"),
@@ -44,7 +44,7 @@ static struct error *add_call(struct record_request *request, const char *prefix
 
 static struct error *choose_events(struct record_request *request, void *settings)
 {
-    const struct record_choice *choice = settings;
+    const struct chart_record_choice *choice = settings;
     if (choice->power_only + choice->tasks_only + choice->io_only > 1)
         return error_status(error_new("-P, -T and -I exclude each other"), STATUS_USAGE);
     preset_narrow_target(&request->target);
@@ -67,7 +67,7 @@ static struct error *choose_events(struct record_request *request, void *setting
 
 static struct error *run_record(struct invocation *call)
 {
-    struct record_choice choice = {.record.request.target.all_cpus = true};
+    struct chart_record_choice choice = {.record.request.target.all_cpus = true};
     return record_with_preset(call, &choice.record, choose_events);
 }
 
@@ -89,7 +89,7 @@ static const struct command timechart_record = {
 
 // ---- Drawing
 
-struct settings {
+struct timechart_settings {
     struct table_settings table;
     struct chart_style style;
     struct chart chart;
@@ -122,7 +122,7 @@ static struct error *option_highlight(void *field, const char *text)
     return NULL;
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct timechart_settings
 static const struct option options[] = {
     OPTION_GROUP(input_options, table.input, NULL),
     OPTION('o', "output", table.output, "FILE",
@@ -132,13 +132,13 @@ static const struct option options[] = {
     OPTION_FLAG('T', "tasks-only", style.tasks_only, "Only the tasks"),
     OPTION('p', "process", style.processes, "NAME|PID",
            "Only this process's threads, or this thread; may be repeated"),
-    OPTION('n', "proc-num", style.tasks_least, "N", "Show at least the N busiest tasks (15)"),
+    OPTION('n', "proc-num", style.tasks_min, "N", "Show at least the N busiest tasks (15)"),
     OPTION_PARSED(0, "highlight", style, "NAME|TIME",
                   "Mark that task's turns, or those at least that long", option_highlight),
     OPTION_PARSED(0, "time", table.input.filter, "START,END",
                   "Only this span, in seconds or as in 10%-20%", option_time),
     OPTION_FLAG(0, "io-skip-eagain", chart.skips_eagain, "Leave out calls that failed with EAGAIN"),
-    OPTION_PARSED(0, "io-min-time", style.call_least, "TIME", "Draw a shorter call this long (1ms)",
+    OPTION_PARSED(0, "io-min-time", style.call_min, "TIME", "Draw a shorter call this long (1ms)",
                   option_length),
     OPTION_PARSED(0, "io-merge-dist", chart.merge_distance, "TIME",
                   "Join calls of one kind that are this close (1us)", option_length),
@@ -148,25 +148,25 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct timechart_settings *settings)
 {
     filter_deinit(&settings->table.input.filter);
     string_vec_free(&settings->style.processes);
     chart_deinit(&settings->chart);
 }
 
-static struct error *check_settings(const struct settings *settings)
+static struct error *check_settings(const struct timechart_settings *settings)
 {
     const struct chart_style *style = &settings->style;
     if (style->power_only && (style->tasks_only || style->processes.count))
         return error_new("-P draws no tasks, so it excludes -T and -p");
-    if (style->width < CHART_WIDTH_LEAST || style->width > CHART_WIDTH_MOST)
-        return error_new("--width must be from %d to %d", CHART_WIDTH_LEAST, CHART_WIDTH_MOST);
+    if (style->width < CHART_WIDTH_MIN || style->width > CHART_WIDTH_MAX)
+        return error_new("--width must be from %d to %d", CHART_WIDTH_MIN, CHART_WIDTH_MAX);
     return settings->table.input.filter.spans.count > 1 ? error_new("--time takes one span here")
                                                         : NULL;
 }
 
-static struct error *fit_span(struct settings *settings)
+static struct error *fit_span(struct timechart_settings *settings)
 {
     const struct filter *filter = &settings->table.input.filter;
     struct chart_style *style = &settings->style;
@@ -183,9 +183,9 @@ static struct error *fit_span(struct settings *settings)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {
+    scoped(settings_deinit) struct timechart_settings settings = {
         .table.output = "output.svg",
-        .style = {.tasks_least = 15, .call_least = MILLISECOND},
+        .style = {.tasks_min = 15, .call_min = MILLISECOND},
         .chart.merge_distance = MICROSECOND,
     };
     TRY(invocation_parse(call, &settings));
@@ -194,18 +194,18 @@ static struct error *run(struct invocation *call)
     struct error *error = check_settings(&settings);
     if (error)
         return usage_error(call, error);
-    scoped(tabling_deinit) struct tabling tabling = {0};
-    TRY(tabling_open(&tabling, call, &settings.table, NULL, CHART_RECORDER));
-    TRY(chart_read(&settings.chart, &tabling.recording.stream));
+    scoped(table_job_deinit) struct table_job table_job = {0};
+    TRY(table_job_open(&table_job, call, &settings.table, NULL, CHART_RECORDER));
+    TRY(chart_read(&settings.chart, &table_job.recording.stream));
     TRY(fit_span(&settings));
 
     autobuffer struct buffer subtitle = {0};
-    put_format(&subtitle, "%s: ", tabling.recording.reader.input.name);
-    put_quality_briefly(&subtitle, recording_quality(&tabling.recording));
+    put_format(&subtitle, "%s: ", table_job.recording.reader.input.name);
+    put_quality_briefly(&subtitle, recording_quality(&table_job.recording));
     settings.style.subtitle = buffer_string(&subtitle);
-    TRY(tabling_begin(&tabling, &settings.table));
-    TRY(draw_timechart(&tabling.out, &settings.chart, &settings.style));
-    TRY(tabling_end(&tabling, call));
+    TRY(table_job_begin(&table_job, &settings.table));
+    TRY(draw_timechart(&table_job.out, &settings.chart, &settings.style));
+    TRY(table_job_end(&table_job, call));
     if (settings.chart.scheduler.switches)
         warn_of_sched_flaws(call, &settings.chart.scheduler);
     if (!streq(settings.table.output, "-"))

@@ -1,8 +1,8 @@
 #include "base/clock.h"
 #include "base/parse.h"
+#include "commands/cli/aliases.h"
 #include "commands/cli/annotation_options.h"
 #include "commands/cli/event_options.h"
-#include "commands/cli/guise.h"
 #include "commands/cli/input_options.h"
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
@@ -15,10 +15,10 @@ enum {
     BACKLOG = 32 * MIB,
     BUDGET = 4000,
     BUDGET_WITH_STACKS = 2000,
-    RATE_LEAST = 99
+    RATE_MIN = 99
 };
 
-struct settings {
+struct top_command_settings {
     struct record_request request;
     struct top_settings top;
     struct input_settings names;
@@ -33,7 +33,7 @@ static struct error *option_delay(void *field, const char *text)
                : error_new("'%s' is not a number of seconds from 0.1 to 3600", text);
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct top_command_settings
 #define RECORD_IT "Use 'stethos record' and 'stethos report'."
 static const struct option options[] = {
     OPTION_GROUP(event_options, request.events, NULL),
@@ -59,7 +59,7 @@ static const struct option options[] = {
     OPTION_PARSED(0, "max-stack", top.max_stack, "N", "Use only the innermost N frames",
                   option_positive),
     OPTION(0, "percent-limit", top.style.percent_limit, "PERCENT", "Leave out lighter rows"),
-    OPTION('E', "entries", top.style.rows_most, "N", "Write text, with N rows in each table"),
+    OPTION('E', "entries", top.style.rows_max, "N", "Write text, with N rows in each table"),
     OPTION(0, "iterations", top.iterations, "N", "Write text, and stop after N pictures"),
     OPTION_PARSED(0, "comms", top.filter.comms, "NAMES", "Only threads with these names",
                   option_names),
@@ -97,7 +97,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct top_command_settings *settings)
 {
     event_list_free(&settings->request.events);
     filter_deinit(&settings->top.filter);
@@ -116,12 +116,12 @@ static void choose_rate(struct record_request *request)
                       : online.count;
     bool unwinds = request->sampling.call_graph == CALL_GRAPH_DWARF || request->waiting.wall;
     u64 rate = (unwinds ? BUDGET_WITH_STACKS : BUDGET) / MAX(cpus, 1);
-    request->sampling.usual_frequency = MAX(rate, RATE_LEAST);
+    request->sampling.usual_frequency = MAX(rate, RATE_MIN);
 }
 
-static struct error *parse(struct invocation *call, struct settings *settings)
+static struct error *parse(struct invocation *call, struct top_command_settings *settings)
 {
-    *settings = (struct settings){.top = {.children = true, .delay = 2 * SECOND}};
+    *settings = (struct top_command_settings){.top = {.children = true, .delay = 2 * SECOND}};
     TRY(record_parse(call, settings, &settings->request));
     if (*call->words)
         return usage_error(call,
@@ -132,7 +132,8 @@ static struct error *parse(struct invocation *call, struct settings *settings)
     return NULL;
 }
 
-static struct error *choose_display(struct settings *settings, const struct invocation *call)
+static struct error *choose_display(struct top_command_settings *settings,
+                                    const struct invocation *call)
 {
     struct top_settings *top = &settings->top;
     const struct record_request *request = &settings->request;
@@ -146,9 +147,9 @@ static struct error *choose_display(struct settings *settings, const struct invo
     top->style.graph = (struct graph_style){has_stacks ? GRAPH_ABSOLUTE : GRAPH_NONE,
                                             .threshold = 0.5, .callers_first = top->children};
     return screen_settle(&top->screen,
-                         top->iterations        ? "--iterations"
-                         : top->style.rows_most ? "-E"
-                                                : NULL,
+                         top->iterations       ? "--iterations"
+                         : top->style.rows_max ? "-E"
+                                               : NULL,
                          call);
 }
 
@@ -167,7 +168,7 @@ static struct error *choose_columns(struct columns *columns, const struct top_se
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings;
+    scoped(settings_deinit) struct top_command_settings settings;
     TRY(parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
     settings.top.hides_unsampled = call->as_perf;
@@ -187,7 +188,7 @@ static struct error *run(struct invocation *call)
     TRY(live_session_open(&live, &settings.request, call->words, how, call->notes));
     scoped(columns_deinit) struct columns columns = {0};
     TRY(choose_columns(&columns, &settings.top, &live.stream));
-    return session_run(&(struct session){&settings.top, &columns, &live, call->notes});
+    return session_run(&(struct top_session){&settings.top, &columns, &live, call->notes});
 }
 
 static const struct command top = {

@@ -46,7 +46,7 @@ static const struct option options[] = {
     OPTION_FLAG(0, "failure", following.failures_only, "Only calls that fail"),
     OPTION_PARSED(0, "duration", following.longer_than, "MS", "Only calls that take longer",
                   option_milliseconds),
-    OPTION_PARSED(0, "max-events", following.events_most, "N", "Stop after N calls and events",
+    OPTION_PARSED(0, "max-events", following.events_max, "N", "Stop after N calls and events",
                   option_positive),
     OPTION_PARSED(0, "filter-pids", selection.excluded, "PID,...",
                   "Leave out these processes or threads", option_ids),
@@ -116,7 +116,7 @@ static struct error *settle(struct invocation *call, struct trace_settings *sett
     TRY(shows_the_rest ? NULL : trace_selection_check(selection));
     if (!traces_calls(selection) && (following->failures_only || following->longer_than))
         return error_new("--failure and --duration choose among calls, and none are traced");
-    if (settings->summary_only && (following->events_most || settings->request.sampling.call_graph))
+    if (settings->summary_only && (following->events_max || settings->request.sampling.call_graph))
         return error_remedy(error_new("-s shows no lines, so it excludes stacks and --max-events"),
                             "Use -S.");
     if (style->json && settings->tool_stats)

@@ -1,13 +1,13 @@
 #include "commands/cli/annotation_options.h"
-#include "commands/cli/subject.h"
-#include "commands/cli/timelines.h"
+#include "commands/input/subject.h"
+#include "commands/input/timelines.h"
 #include "views/html/browser.h"
 #include "views/html/page.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-struct settings {
+struct view_settings {
     struct input_settings input;
     struct record_request request;
     struct source_search search;
@@ -17,7 +17,7 @@ struct settings {
     int verbosity;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct view_settings
 static const struct option options[] = {
     OPTION_GROUP(merging_options, input, NULL),
     OPTION('o', "output", output, "FILE",
@@ -37,7 +37,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct view_settings *settings)
 {
     input_settings_deinit(&settings->input);
     event_list_free(&settings->request.events);
@@ -93,7 +93,8 @@ static struct error *check_comparable(const struct timeline *timeline, const cha
                         "Record both with the same -e, and with --wall in both or neither.");
 }
 
-static struct error *draw(struct invocation *call, struct settings *settings, struct output *out)
+static struct error *draw(struct invocation *call, struct view_settings *settings,
+                          struct output *out)
 {
     scoped(recording_close) struct recording recording = {0};
     scoped(timeline_deinit) struct timeline timeline = {.matches_builds = true};
@@ -126,7 +127,7 @@ static struct error *draw(struct invocation *call, struct settings *settings, st
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {
+    scoped(settings_deinit) struct view_settings settings = {
         .output = "profile.html", .open = true, .source = true};
     struct input_settings *input = &settings.input;
     scoped(subject_deinit) struct drawn_subject subject = {input, &settings.request};

@@ -23,7 +23,7 @@ enum notation {
     BITS
 };
 
-struct field {
+struct attr_field {
     const char *name;
     u64 value;
     enum notation notation;
@@ -39,7 +39,7 @@ static bool put_nth_name(struct buffer *out, const char *names, u64 index)
     return *names;
 }
 
-static void put_value(struct buffer *out, const struct field *field)
+static void put_value(struct buffer *out, const struct attr_field *field)
 {
     if (field->notation == BITS) {
         for (u64 left = field->value; left; left &= left - 1) {
@@ -64,7 +64,7 @@ void put_attr_fields(struct buffer *out, const struct perf_event_attr *attr, con
     bool hardware = attr->type == PERF_TYPE_HARDWARE, software = attr->type == PERF_TYPE_SOFTWARE;
     // clang-format off
 #define PLAIN(name) {#name, attr->name}
-    const struct field fields[] = {
+    const struct attr_field fields[] = {
         {"type", attr->type, DECIMAL, TYPES, "PERF_TYPE_"},
         PLAIN(size),
         {"config", attr->config, HEX, hardware ? HARDWARE_EVENTS : software ? SOFTWARE_EVENTS : NULL,

@@ -34,7 +34,7 @@ static const struct {
     {"metricgroups", ENTRY_METRIC_GROUP},
 };
 
-struct survey {
+struct event_survey {
     struct catalogue *catalogue;
     const struct catalogue_query *query;
     struct pmu_list pmus;
@@ -82,7 +82,7 @@ static bool matches(const struct catalogue_query *query, const char *name)
     return false;
 }
 
-static bool is_wanted(const struct survey *survey, const struct catalogue_entry *entry)
+static bool is_wanted(const struct event_survey *survey, const struct catalogue_entry *entry)
 {
     const struct catalogue_query *query = survey->query;
     return wants_all(query, entry->kind) ||
@@ -92,7 +92,7 @@ static bool is_wanted(const struct survey *survey, const struct catalogue_entry 
 }
 
 // Copies the entry and its strings, if it is wanted.
-static void offer(struct survey *survey, struct catalogue_entry entry)
+static void offer(struct event_survey *survey, struct catalogue_entry entry)
 {
     if (!is_wanted(survey, &entry))
         return;
@@ -105,13 +105,13 @@ static void offer(struct survey *survey, struct catalogue_entry entry)
 }
 
 // Where we may not ask the kernel, a core PMU is taken to have them all.
-static bool cpu_has(const struct survey *survey, u32 type, u64 config)
+static bool cpu_has(const struct event_survey *survey, u32 type, u64 config)
 {
     int number = perf_event_probe(type, config);
     return !number || (!refusal_means_unsupported(number) && survey->pmus.cores);
 }
 
-static void survey_generic(struct survey *survey)
+static void survey_generic(struct event_survey *survey)
 {
     for (const struct generic_event *event = generic_events; event->name; event++) {
         bool hardware = event->type == PERF_TYPE_HARDWARE;
@@ -134,7 +134,7 @@ static void survey_generic(struct survey *survey)
     }
 }
 
-static void survey_pmu(struct survey *survey, const struct pmu *pmu)
+static void survey_pmu(struct event_survey *survey, const struct pmu *pmu)
 {
     scoped(string_vec_free) string_vec names = {0};
     pmu_alias_names(pmu, &names);
@@ -156,7 +156,7 @@ static void offer_vendor(void *survey, const char *pmu, const char *name, const 
           (struct catalogue_entry){ENTRY_VENDOR, name, .description = description, .pmu = pmu});
 }
 
-static void survey_forms(struct survey *survey)
+static void survey_forms(struct event_survey *survey)
 {
     offer(survey,
           (struct catalogue_entry){ENTRY_FORM, "rNNN",
@@ -176,7 +176,7 @@ static void survey_forms(struct survey *survey)
                                    .description = "A hardware breakpoint: accesses to an address"});
 }
 
-static struct error *survey_tracepoints(struct survey *survey)
+static struct error *survey_tracepoints(struct event_survey *survey)
 {
     autofree char *tracefs = NULL;
     TRY(tracefs_find(&tracefs));
@@ -192,7 +192,7 @@ static struct error *survey_tracepoints(struct survey *survey)
     return NULL;
 }
 
-static bool cpu_can_count(const struct survey *survey, const struct metric *metric)
+static bool cpu_can_count(const struct event_survey *survey, const struct metric *metric)
 {
     scoped(string_vec_free) string_vec names = {0};
     string_vec_split(&names, metric->events, ",");
@@ -204,7 +204,7 @@ static bool cpu_can_count(const struct survey *survey, const struct metric *metr
     return metric_is_offered(metric);
 }
 
-static void survey_metrics(struct survey *survey)
+static void survey_metrics(struct event_survey *survey)
 {
     const char *previous = "";
     for (const struct metric *metric = metrics; metric->name; metric++) {
@@ -219,7 +219,7 @@ static void survey_metrics(struct survey *survey)
     }
 }
 
-static void survey_metric_groups(struct survey *survey)
+static void survey_metric_groups(struct event_survey *survey)
 {
     const char *previous = "";
     for (const struct metric *metric = metrics; metric->name; metric++)
@@ -230,7 +230,7 @@ static void survey_metric_groups(struct survey *survey)
 struct error *catalogue_fill(struct catalogue *catalogue, const struct catalogue_query *query,
                              struct notes *notes)
 {
-    struct survey survey = {catalogue, query, {0}};
+    struct event_survey survey = {catalogue, query, {0}};
     pmu_list_read(&survey.pmus);
     survey_generic(&survey);
     if (wants_some(query, ENTRY_PMU))

@@ -2,7 +2,7 @@
 #include "events/grammar.h"
 
 enum {
-    MOST_PRECISE = 3
+    PRECISION_MAX = 3
 };
 
 // The first of u, k and h excludes every level, and each then lets its own back in. G and H do the
@@ -41,7 +41,7 @@ static struct error *apply(struct event *event, char letter)
         apply_side(event, letter);
         return NULL;
     case 'p':
-        if (event->attr.precise_ip == MOST_PRECISE)
+        if (event->attr.precise_ip == PRECISION_MAX)
             return error_new("ppp is as precise as an event can be");
         event->attr.precise_ip++;
         return NULL;

@@ -53,7 +53,7 @@ struct error *remedy_sysctl(struct error *error, const char *name, i64 value)
                         container ? "  # on the host" : "");
 }
 
-static const char *activity(enum access access)
+static const char *activity(enum access_right access)
 {
     static const char *const activities[] = {
         "recording tracepoint fields",
@@ -64,7 +64,7 @@ static const char *activity(enum access access)
     return activities[access - ACCESS_RAW_TRACEPOINTS];
 }
 
-struct error *permissions_check(const struct permissions *permissions, enum access access)
+struct error *permissions_check(const struct permissions *permissions, enum access_right access)
 {
     if (!permissions->has_perf_events)
         return error_remedy(error_new("this kernel has no performance events"),

@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 // What may be measured. Each value is the highest perf_event_paranoid that allows it.
-enum access {
+enum access_right {
     ACCESS_RAW_TRACEPOINTS = -1, // the fields of tracepoints that fire in the kernel
     ACCESS_WHOLE_CPUS = 0,
     ACCESS_KERNEL = 1,
@@ -28,7 +28,7 @@ struct permissions permissions_read(void);
 bool permissions_capable(const struct permissions *permissions, int capability);
 // NULL if it is allowed; otherwise why not, with the command that would allow it.
 MUST_CHECK struct error *permissions_check(const struct permissions *permissions,
-                                           enum access access);
+                                           enum access_right access);
 // The same for seeing addresses in /proc/kallsyms.
 MUST_CHECK struct error *permissions_check_kernel_names(const struct permissions *permissions);
 // Bytes that this user's ring buffers may lock in all, or UINT64_MAX.

@@ -16,7 +16,7 @@ static struct error *explained(const char *cause, const char *remedy)
     return error_remedy(error_new("%s", cause), "%s", remedy);
 }
 
-static enum access access_needed(const struct refusal *refusal)
+static enum access_right access_needed(const struct refusal *refusal)
 {
     const struct perf_event_attr *attr = refusal->attr;
     if (attr->type == PERF_TYPE_TRACEPOINT && attr->sample_type & PERF_SAMPLE_RAW &&

@@ -20,9 +20,9 @@ enum {
     ENTRY_FIELDS_SIZE = 64,
     EXIT_FIELDS_SIZE = 24,
     CLIPS_MAGIC = 0x70696c63, // "clip"
-    CLIP_MOST = 4096,         // bytes
-    STRINGS_MOST = 64,        // of an argv
-    ELEMENTS_MOST = 16,       // of any other array
+    CLIP_MAX = 4096,          // bytes
+    STRINGS_MAX = 64,         // of an argv
+    ELEMENTS_MAX = 16,        // of any other array
 };
 
 enum clips_flag {

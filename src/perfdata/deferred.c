@@ -98,7 +98,7 @@ static struct record join(const struct record *record, const struct sample *samp
                           const u64 *chain, bool swap)
 {
     size_t kept = sample->chain.left - 2 * sizeof(u64), bare = record->size - 2 * sizeof(u64);
-    size_t added = chain ? MIN(1 + chain[0], (RECORD_MOST - bare) / sizeof(u64)) : 0;
+    size_t added = chain ? MIN(1 + chain[0], (RECORD_MAX - bare) / sizeof(u64)) : 0;
     struct block *block = block_create(bare + added * sizeof(u64));
     put_part(block, record->data, sample->chain_start);
     put_word(block, kept / sizeof(u64) + added, swap);

@@ -16,7 +16,7 @@ enum {
 #define EVENT_UPDATE_STETHOS UINT64_C(0x31736f6874657473) // "stethos1"
 
 // The largest chunk, and the largest feature section once inflated.
-#define EXTENSION_MOST GIB
+#define EXTENSION_MAX GIB
 
 enum chunk_tag {
     CHUNK_VERSION = 1,

@@ -132,7 +132,7 @@ bool get_build_id_entry(struct bytes *section, struct build_id_entry *entry)
         return false;
     *entry = (struct build_id_entry){
         .path = get_cstring(&body),
-        .id = build_id_of(id, misc & MISC_BUILD_ID_SIZE ? id[BUILD_ID_MOST] : BUILD_ID_MOST),
+        .id = build_id_of(id, misc & MISC_BUILD_ID_SIZE ? id[BUILD_ID_MAX] : BUILD_ID_MAX),
         .cpumode = misc & PERF_RECORD_MISC_CPUMODE_MASK,
     };
     return true;
@@ -145,7 +145,7 @@ void put_build_id_entry(struct buffer *section, const struct build_id_entry *ent
     put_u16(section, entry->cpumode | MISC_BUILD_ID_SIZE);
     put_u16(section, sizeof(struct perf_event_header) + sizeof(u32) + BUILD_ID_FIELD + path_size);
     put_u32(section, (u32)-1); // the host
-    put_bytes(section, entry->id.bytes, BUILD_ID_MOST);
+    put_bytes(section, entry->id.bytes, BUILD_ID_MAX);
     put_bytes(section, (u8[4]){entry->id.size}, 4);
     size_t start = section->size;
     put_cstring(section, entry->path);

@@ -27,7 +27,7 @@ struct file_header {
 
 enum {
     PIPE_HEADER_SIZE = 16,
-    RECORD_MOST = UINT16_MAX
+    RECORD_MAX = UINT16_MAX
 };
 
 // Records that a recorder adds to the kernel's.

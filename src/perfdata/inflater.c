@@ -7,12 +7,12 @@
 
 enum {
     HEAD = sizeof(struct perf_event_header),
-    PIECE_MOST = 128 * KIB, // so that it is read while still in the cache
+    PIECE_MAX = 128 * KIB, // so that it is read while still in the cache
     WORTH_A_THREAD = 128 * KIB,
 };
 
 // What one call of zstd did. In a batch, the bytes follow.
-struct piece {
+struct packed_piece {
     const u8 *source;
     u32 source_size, size;
     bool has_more, failed;
@@ -24,13 +24,13 @@ static struct bytes contents(const struct record *record, bool swap)
     return record->type == RECORD_COMPRESSED2 ? get_slice(&body, get_u64(&body)) : body;
 }
 
-static struct piece inflate_piece(ZSTD_DCtx *zstd, struct bytes deflated, void *room)
+static struct packed_piece inflate_piece(ZSTD_DCtx *zstd, struct bytes deflated, void *room)
 {
     ZSTD_inBuffer in = {deflated.at, deflated.left, 0};
-    ZSTD_outBuffer out = {room, PIECE_MOST, 0};
+    ZSTD_outBuffer out = {room, PIECE_MAX, 0};
     bool failed = ZSTD_isError(zstd_checked(ZSTD_decompressStream(zstd, &out, &in)));
-    return (struct piece){deflated.at, in.pos, out.pos,
-                          !failed && (in.pos < in.size || out.pos == out.size), failed};
+    return (struct packed_piece){deflated.at, in.pos, out.pos,
+                                 !failed && (in.pos < in.size || out.pos == out.size), failed};
 }
 
 // ---- On the other thread
@@ -38,8 +38,8 @@ static struct piece inflate_piece(ZSTD_DCtx *zstd, struct bytes deflated, void *
 // False if that is the end.
 static bool send_record(struct inflater *inflater, struct bytes deflated, struct buffer *batch)
 {
-    for (struct piece piece = {.has_more = true}; piece.has_more;) {
-        char *place = buffer_reserve(batch, sizeof piece + PIECE_MOST);
+    for (struct packed_piece piece = {.has_more = true}; piece.has_more;) {
+        char *place = buffer_reserve(batch, sizeof piece + PIECE_MAX);
         piece = inflate_piece(inflater->zstd, deflated, place + sizeof piece);
         get_bytes(&deflated, piece.source_size);
         memcpy(place, &piece, sizeof piece);
@@ -100,8 +100,8 @@ static bool await_piece(struct inflater *inflater)
 
 bool inflater_fill(struct inflater *inflater, struct window *window)
 {
-    u8 *room = window_reserve(window, PIECE_MOST);
-    struct piece piece;
+    u8 *room = window_reserve(window, PIECE_MAX);
+    struct packed_piece piece;
     if (await_piece(inflater)) {
         memcpy(&piece, get_bytes(&inflater->batch, sizeof piece), sizeof piece);
         memcpy(room, get_bytes(&inflater->batch, piece.size), piece.size);

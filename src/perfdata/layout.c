@@ -38,7 +38,7 @@ static struct error *read_events(struct reader *reader, struct bytes file, struc
                                  u64 entry_size)
 {
     if (entry_size < PERF_ATTR_SIZE_VER0 + sizeof(struct file_section) || attrs.overrun ||
-        attrs.left < entry_size || attrs.left / entry_size > EVENTS_MOST)
+        attrs.left < entry_size || attrs.left / entry_size > EVENTS_MAX)
         return damaged(reader, "its list of events cannot be read");
     u64 id_bytes = 0;
     while (attrs.left >= entry_size) {

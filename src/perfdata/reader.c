@@ -8,12 +8,12 @@
 
 enum {
     HEAD = sizeof(struct perf_event_header),
-    TRACING_DATA_MOST = 256 * MIB,
+    TRACING_DATA_MAX = 256 * MIB,
     // Beyond a free allowance, data that unpacks to more than these multiples is a bomb. The
     // likest real records, copies of an idle 64 KB stack, reach about a thousand.
     FREE_ALLOWANCE = 32 * MIB,
-    RECORDS_RATIO_MOST = 4000,
-    NAMES_RATIO_MOST = 200,
+    RECORDS_RATIO_MAX = 4000,
+    NAMES_RATIO_MAX = 200,
 };
 
 // Ends the records early. The caller keeps what came before.
@@ -92,7 +92,7 @@ static void inflate_more(struct reader *reader)
     struct inflater *inflater = &reader->inflater;
     if (!inflater_fill(inflater, &reader->inflated))
         give_up(reader, "compressed data cannot be unpacked");
-    if (inflater->inflated_size > FREE_ALLOWANCE + RECORDS_RATIO_MOST * inflater->deflated_size)
+    if (inflater->inflated_size > FREE_ALLOWANCE + RECORDS_RATIO_MAX * inflater->deflated_size)
         give_up(reader, "compressed data unpacks to absurdly much");
 }
 
@@ -163,7 +163,7 @@ static struct error *accept_pieces(struct reader *reader)
     if (rest.left && rest.left < pieces->size)
         memmove(pieces->data, rest.at, rest.left);
     pieces->size = rest.left;
-    if (pieces->size > EXTENSION_MOST)
+    if (pieces->size > EXTENSION_MAX)
         give_up(reader, "its names exceed 1 GiB");
     return NULL;
 }
@@ -174,7 +174,7 @@ static struct error *accept_section(struct reader *reader)
     if (section.overrun)
         return NULL;
     u64 size = ZSTD_getFrameContentSize(section.at, section.left);
-    if (size > MIN(EXTENSION_MOST, MIB + NAMES_RATIO_MOST * section.left) ||
+    if (size > MIN(EXTENSION_MAX, MIB + NAMES_RATIO_MAX * section.left) ||
         zstd_checked(ZSTD_decompress(buffer_reserve(&reader->pieces, size), size, section.at,
                                      section.left)) != size) {
         note_warning(reader->notes, "%s: its stored source lines are damaged", reader->input.name);
@@ -224,7 +224,7 @@ static struct error *accept_update(struct reader *reader, struct bytes body)
         return NULL;
     struct bytes piece = get_slice(&body, get_u32(&body));
     put_bytes(&reader->pieces, piece.at, piece.left);
-    if ((reader->pieces_size += piece.left) > MIB + NAMES_RATIO_MOST * reader->position)
+    if ((reader->pieces_size += piece.left) > MIB + NAMES_RATIO_MAX * reader->position)
         give_up(reader, "its names unpack to absurdly much");
     return accept_pieces(reader);
 }
@@ -234,7 +234,7 @@ static void pass_trailing_bytes(struct reader *reader, u64 size, struct buffer *
 {
     struct input *input = &reader->input;
     bool fits = size <= stored_left(reader);
-    if (fits && kept && size <= TRACING_DATA_MOST && input_want(input, size))
+    if (fits && kept && size <= TRACING_DATA_MAX && input_want(input, size))
         put_bytes(kept, input->window.at, size);
     if (fits && input_skip(input, size)) {
         reader->position += size;
@@ -276,7 +276,7 @@ static struct error *accept_synthetic(struct reader *reader, struct record *reco
     record->type = 0;
     switch (type) {
     case RECORD_ATTR:
-        if (header->events.count < EVENTS_MOST)
+        if (header->events.count < EVENTS_MAX)
             accept_attr(header, body);
         else
             give_up(reader, "it names more than 65,536 events");

@@ -17,7 +17,7 @@
 #define UNSEALED UINT64_MAX
 
 enum {
-    EVENTS_MOST = 1 << 16
+    EVENTS_MAX = 1 << 16
 };
 
 struct reader {

@@ -44,10 +44,10 @@ const char *record_type_name(u32 type)
 static void decode_file_identity(struct bytes *body, u16 misc, struct mapping_record *mapping)
 {
     if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-        const u8 *field = get_bytes(body, 4 + BUILD_ID_MOST);
+        const u8 *field = get_bytes(body, 4 + BUILD_ID_MAX);
         // While one session asks for build ids, the kernel sets the flag on the records of others
         // too, which hold a device number here.
-        if (field && field[0] <= BUILD_ID_MOST && load_u32(field) == field[0] &&
+        if (field && field[0] <= BUILD_ID_MAX && load_u32(field) == field[0] &&
             load_u32(field + 4) > UINT8_MAX)
             mapping->build_id = build_id_of(field + 4, field[0]);
         return;
@@ -145,7 +145,7 @@ static void encode_file_identity(struct buffer *out, const struct mapping_record
 {
     if (mapping->build_id.size) {
         put_bytes(out, (u8[4]){mapping->build_id.size}, 4);
-        put_bytes(out, mapping->build_id.bytes, BUILD_ID_MOST);
+        put_bytes(out, mapping->build_id.bytes, BUILD_ID_MAX);
         return;
     }
     put_u32(out, mapping->major);

@@ -115,7 +115,7 @@ static inline void get_origin(struct bytes *body, u64 type, struct sample *sampl
 
 static inline struct bytes get_words(struct bytes *body, u64 count)
 {
-    return get_slice(body, MIN(count, RECORD_MOST) * sizeof(u64));
+    return get_slice(body, MIN(count, RECORD_MAX) * sizeof(u64));
 }
 
 static size_t time_words(u64 format)
@@ -135,7 +135,7 @@ static struct bytes get_counts(struct bytes *body, u64 format)
     struct bytes ahead = *body;
     u64 members = get_u64(&ahead);
     return get_words(body,
-                     1 + time_words(format) + MIN(members, RECORD_MOST) * reading_words(format));
+                     1 + time_words(format) + MIN(members, RECORD_MAX) * reading_words(format));
 }
 
 bool sample_count(const struct sample *sample, size_t index, struct count *count)
@@ -153,7 +153,7 @@ bool sample_count(const struct sample *sample, size_t index, struct count *count
 static struct bytes get_branches(struct bytes *body, u64 type)
 {
     u64 count = get_u64(body);
-    count = MIN(count, RECORD_MOST);
+    count = MIN(count, RECORD_MAX);
     get_u64_if(body, type & PERF_SAMPLE_BRANCH_HW_INDEX, 0);
     struct bytes branches = get_slice(body, count * sizeof(struct perf_branch_entry));
     get_words(body, type & BRANCH_HAS_COUNTERS ? count : 0);

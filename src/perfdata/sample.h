@@ -12,7 +12,8 @@ struct registers {
 
 struct sample {
     const struct recorded_event *event;
-    u64 ip, time, address, id, period;
+    process_addr ip, address;
+    u64 time, id, period;
     i32 pid, tid, cpu; // -1 when not recorded
     u16 misc;
 

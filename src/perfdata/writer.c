@@ -12,13 +12,13 @@
 
 enum {
     // Fits in one record even if zstd cannot shrink it.
-    PIECE_MOST = 60 * KIB,
+    PIECE_MAX = 60 * KIB,
     // perf unpacks each compressed record into a buffer of this size, after the part of a record
     // that the one before left over.
-    INFLATED_MOST = 256 * KIB,
+    INFLATED_MAX = 256 * KIB,
     // Of records, before compression. Damage or a cut costs up to a span. Each frame starts
     // knowing nothing, so smaller ones would make larger files.
-    SPAN_SIZE = 4 * PIECE_MOST,
+    SPAN_SIZE = 4 * PIECE_MAX,
     FRAME_SIZE = 8 * MIB,
     ZSTD_METHOD = 1,
     FINAL_CHUNKS_LEVEL = 6,
@@ -53,8 +53,8 @@ void writer_add_final_chunk(struct writer *writer, enum chunk_tag tag,
 static void put_chunk_records(struct buffer *out, const struct writer *writer)
 {
     const u64_vec *ids = &writer->header->events.items[0]->ids;
-    for (size_t done = 0; done < writer->chunks.size; done += PIECE_MOST) {
-        size_t size = MIN(writer->chunks.size - done, PIECE_MOST);
+    for (size_t done = 0; done < writer->chunks.size; done += PIECE_MAX) {
+        size_t size = MIN(writer->chunks.size - done, PIECE_MAX);
         size_t start = record_begin(out, RECORD_EVENT_UPDATE, 0);
         put_u64(out, EVENT_UPDATE_STETHOS);
         put_u64(out, ids->count ? ids->items[0] : 0);
@@ -68,9 +68,9 @@ static void put_chunk_records(struct buffer *out, const struct writer *writer)
 static void put_compressed(struct writer *writer, const char *data, size_t size, bool ends_frame)
 {
     struct perf_event_header head = {.type = RECORD_COMPRESSED};
-    char *record = buffer_reserve(&writer->out, RECORD_MOST);
+    char *record = buffer_reserve(&writer->out, RECORD_MAX);
     ZSTD_inBuffer in = {data, size, 0};
-    ZSTD_outBuffer out = {record + sizeof head, RECORD_MOST - sizeof head, 0};
+    ZSTD_outBuffer out = {record + sizeof head, RECORD_MAX - sizeof head, 0};
     if (ZSTD_compressStream2(writer->zstd, &out, &in, ends_frame ? ZSTD_e_end : ZSTD_e_flush) != 0)
         out_of_memory();               // the room is ample, so nothing else can go wrong
     head.size = sizeof head + out.pos; // unpadded, because all of it is fed to zstd
@@ -122,7 +122,7 @@ static void put_records(struct writer *writer, struct bytes records)
     if (!writer->zstd)
         put_bytes(&writer->out, records.at, records.left);
     while (writer->zstd && records.left) {
-        size_t size = MIN(records.left, PIECE_MOST);
+        size_t size = MIN(records.left, PIECE_MAX);
         const char *piece = get_bytes(&records, size);
         put_compressed(writer, piece, size, !records.left && !writer->in_frame);
     }
@@ -160,7 +160,7 @@ static void set_compression_feature(struct writer *writer)
 {
     u64 stored = writer->size - writer->header->data.offset;
     u32 ratio = stored ? (writer->plain_size + stored / 2) / stored : 0;
-    u32 fields[] = {0, ZSTD_METHOD, writer->options.compression, ratio, INFLATED_MOST};
+    u32 fields[] = {0, ZSTD_METHOD, writer->options.compression, ratio, INFLATED_MAX};
     put_bytes(header_set_feature(writer->header, FEATURE_COMPRESSED), fields, sizeof fields);
 }
 
@@ -212,7 +212,7 @@ static struct error *put_pipe_events(struct buffer *out, const struct header *he
         size_t start = record_begin(out, RECORD_ATTR, 0);
         put_stored_attr(out, &(*event)->attr, attr_size);
         put_bytes(out, (*event)->ids.items, (*event)->ids.count * sizeof(u64));
-        if (out->size - start > RECORD_MOST)
+        if (out->size - start > RECORD_MAX)
             return error_remedy(error_new("a pipe cannot describe so many threads and CPUs"),
                                 "Record to a file instead.");
         record_end(out, start);
@@ -246,7 +246,7 @@ static void add_early_features(struct writer *writer)
         if (!section->present)
             continue;
         if (writer->options.piped &&
-            (feature == FEATURE_TRACING_DATA || section->data.size <= PIECE_MOST)) {
+            (feature == FEATURE_TRACING_DATA || section->data.size <= PIECE_MAX)) {
             put_pipe_feature(&writer->out, feature, &section->data);
             continue;
         }

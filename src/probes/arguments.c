@@ -9,8 +9,8 @@
 #define NAME_PARTS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$"
 
 enum {
-    ARGUMENT_NAME_MOST = 28, // the kernel takes 32, and repeats get a suffix
-    LISTED_MOST = 60
+    ARGUMENT_NAME_MAX = 28, // the kernel takes 32, and repeats get a suffix
+    LISTED_MAX = 60
 };
 
 // [NAME=]ROOT[->MEMBER | .MEMBER | [INDEX]]...[:TYPE][@user]
@@ -21,13 +21,13 @@ struct word {
 
 // The value that an expression has reached. Its root is located late, once it is known which of the
 // root's bytes are wanted, since those of a structure may be spread over several registers.
-struct walk {
+struct member_walk {
     struct program *program;
     struct point *point;
     struct variable root;
     bool is_located;
     struct fetch fetch;
-    struct type type;
+    struct variable_type type;
     u64 bit_offset; // from the root or from `fetch`
     u32 bit_size;
     const char *last_name;
@@ -58,8 +58,8 @@ static struct error *error_listing(struct error *error, const char *lead, const 
     autobuffer struct buffer list = {0};
     for (size_t i = 0; i < names->count; i++) {
         suggest(&near, names->items[i]);
-        if (i <= LISTED_MOST)
-            put_format(&list, "%s%s", i ? ", " : "", i < LISTED_MOST ? names->items[i] : "…");
+        if (i <= LISTED_MAX)
+            put_format(&list, "%s%s", i ? ", " : "", i < LISTED_MAX ? names->items[i] : "…");
     }
     error = error_suggest(error, &near, "");
     return list.size ? error_remedy(error, "%s %s.", lead, buffer_string(&list)) : error;
@@ -67,7 +67,7 @@ static struct error *error_listing(struct error *error, const char *lead, const 
 
 // ---- Walking
 
-static struct error *settle(struct walk *walk, u64 size)
+static struct error *settle(struct member_walk *walk, u64 size)
 {
     u64 bytes = walk->bit_offset / 8;
     walk->bit_offset %= 8;
@@ -81,7 +81,7 @@ static struct error *settle(struct walk *walk, u64 size)
     return NULL;
 }
 
-static struct error *follow_pointer(struct walk *walk, struct shape pointer)
+static struct error *follow_pointer(struct member_walk *walk, struct shape pointer)
 {
     TRY(settle(walk, pointer.size));
     if (walk->fetch.in_memory && walk->program->arch->word_size != sizeof(void *))
@@ -93,7 +93,7 @@ static struct error *follow_pointer(struct walk *walk, struct shape pointer)
 }
 
 // Either of "->" and "." follows a pointer, which also serves references.
-static struct error *step_to_member(struct walk *walk, const char *name)
+static struct error *step_to_member(struct member_walk *walk, const char *name)
 {
     struct shape shape = type_shape(walk->type);
     TRY(shape.kind == SHAPE_POINTER ? follow_pointer(walk, shape) : NULL);
@@ -116,7 +116,7 @@ static struct error *step_to_member(struct walk *walk, const char *name)
         name, &names);
 }
 
-static struct error *step_to_element(struct walk *walk, int index)
+static struct error *step_to_element(struct member_walk *walk, int index)
 {
     struct shape shape = type_shape(walk->type);
     u64 size = type_shape(shape.element).size;
@@ -131,7 +131,7 @@ static struct error *step_to_element(struct walk *walk, int index)
     return NULL;
 }
 
-static struct error *take_steps(struct walk *walk, const char *at)
+static struct error *take_steps(struct member_walk *walk, const char *at)
 {
     while (*at) {
         bool is_index = *at == '[';
@@ -156,7 +156,8 @@ static bool is_text(struct shape shape)
            element.kind == SHAPE_NUMBER && element.size == 1;
 }
 
-static struct error *read_as_string(struct walk *walk, struct shape shape, const char *expression)
+static struct error *read_as_string(struct member_walk *walk, struct shape shape,
+                                    const char *expression)
 {
     if (!is_text(shape) && !(shape.kind == SHAPE_POINTER && !type_shape(shape.element).kind))
         return error_new("'%s' is of type %s, which holds no string", expression,
@@ -168,7 +169,7 @@ static struct error *read_as_string(struct walk *walk, struct shape shape, const
 }
 
 // The kernel reads a field of bits from a container, whose first byte is the one that is fetched.
-static struct error *read_as_bits(struct walk *walk, u32 width, const char **type)
+static struct error *read_as_bits(struct member_walk *walk, u32 width, const char **type)
 {
     u64 first = walk->fetch.shift + walk->bit_offset, container = 8;
     while (container < first + width)
@@ -180,7 +181,7 @@ static struct error *read_as_bits(struct walk *walk, u32 width, const char **typ
     return NULL;
 }
 
-static struct error *read_as_number(struct walk *walk, struct shape shape, const char **type)
+static struct error *read_as_number(struct member_walk *walk, struct shape shape, const char **type)
 {
     const char *cast = *type;
     bool is_whole = shape.kind == SHAPE_NUMBER || shape.kind == SHAPE_POINTER;
@@ -236,7 +237,7 @@ static bool has_argument(const argument_vec *arguments, const char *name)
 static const char *make_up_name(struct arena *arena, const argument_vec *arguments,
                                 const char *from)
 {
-    char *stem = arena_format(arena, "%.*s", ARGUMENT_NAME_MOST, from + (*from == '$'));
+    char *stem = arena_format(arena, "%.*s", ARGUMENT_NAME_MAX, from + (*from == '$'));
     for (char *letter = stem; *letter; letter++)
         *letter = *letter == '$' || !strchr(NAME_PARTS, *letter) ? '_' : *letter;
     const char *name = stem;
@@ -245,7 +246,8 @@ static const char *make_up_name(struct arena *arena, const argument_vec *argumen
     return name;
 }
 
-static struct error *add_walk(struct walk *walk, const struct word *word, argument_vec *arguments)
+static struct error *add_walk(struct member_walk *walk, const struct word *word,
+                              argument_vec *arguments)
 {
     struct program *program = walk->program;
     walk->type = walk->root.type;
@@ -293,7 +295,7 @@ static struct error *add_result(struct program *program, struct point *point,
                          : program->arch->has_link_register ? "%x0"
                                                             : "%ax";
     own.expression = *word->steps ? word->expression : result;
-    struct walk walk = {program, point, {"$retval"}, .is_located = true, .fetch = {result}};
+    struct member_walk walk = {program, point, {"$retval"}, .is_located = true, .fetch = {result}};
     walk.root.type = returned_type(program, point);
     struct shape shape = type_shape(walk.root.type);
     if (shape.is_float || (shape.kind == SHAPE_STRUCTURE && shape.size > sizeof(u64))) {
@@ -321,7 +323,8 @@ static struct error *add_all(struct program *program, struct point *point, const
         struct word each = {NULL, variable->name, variable->name, "", word->cast};
         if (!variable->is_parameter && streq(word->root, "$params"))
             continue;
-        struct error *error = add_walk(&(struct walk){program, point, *variable}, &each, arguments);
+        struct error *error =
+            add_walk(&(struct member_walk){program, point, *variable}, &each, arguments);
         if (error && variable->is_parameter)
             note_warning(program->notes, "%s, so it is left out", error->cause);
         error_free(error);
@@ -329,7 +332,7 @@ static struct error *add_all(struct program *program, struct point *point, const
     return NULL;
 }
 
-static struct error *find_root(struct walk *walk, bool is_return, const char *name)
+static struct error *find_root(struct member_walk *walk, bool is_return, const char *name)
 {
     autovec variable_vec variables = {0};
     TRY(variables_at(walk->program, walk->point, &variables));
@@ -372,7 +375,7 @@ struct error *arguments_add(struct program *program, struct point *point, bool i
                          : error_new("$retval needs a probe on FUNCTION%%return");
     if (!*word.root || *word.root == '$')
         return add_raw(program, &word, arguments);
-    struct walk walk = {program, point};
+    struct member_walk walk = {program, point};
     TRY(find_root(&walk, is_return, word.root));
     return add_walk(&walk, &word, arguments);
 }

@@ -10,8 +10,8 @@
 #include <errno.h>
 
 enum {
-    STEM_MOST = 48,       // of the 63 bytes that a name may have, which leaves room for suffixes
-    INSTANCES_MOST = 4096 // the kernel's limit
+    STEM_MAX = 48,       // of the 63 bytes that a name may have, which leaves room for suffixes
+    INSTANCES_MAX = 4096 // the kernel's limit
 };
 
 struct definer {
@@ -28,7 +28,7 @@ static const char *to_identifier(struct arena *arena, const char *text, size_t l
 {
     autobuffer struct buffer name = {0};
     bool owes_gap = isdigit((u8)*text);
-    for (size_t i = 0; i < length && name.size < STEM_MOST; i++) {
+    for (size_t i = 0; i < length && name.size < STEM_MAX; i++) {
         bool is_kept = isalnum((u8)text[i]) || text[i] == '_';
         if (is_kept && owes_gap)
             put_char(&name, '_');
@@ -47,7 +47,7 @@ static const char *usual_group(struct arena *arena, const struct program *progra
     size_t length = 0;
     while (isalnum((u8)base[length]) || base[length] == '_')
         length++;
-    return arena_format(arena, "probe_%.*s", (int)MIN(length, STEM_MOST), base);
+    return arena_format(arena, "probe_%.*s", (int)MIN(length, STEM_MAX), base);
 }
 
 static const char *usual_event(const struct definer *definer, const struct point *point)
@@ -162,7 +162,7 @@ static struct error *add_probe(const struct definer *definer, const struct point
     probe.in_kernel = definer->program->kind != PROGRAM_USER;
     probe.is_return = request->is_return && !point->is_exit;
     if (probe.in_kernel && probe.is_return && definer->options->pairs_calls)
-        probe.instances = INSTANCES_MOST;
+        probe.instances = INSTANCES_MAX;
     probe.fetches = arena_strdup(arena, buffer_string(&fetches));
     probe.fields = arena_strdup(arena, buffer_string(&fields));
     probe.function = point->function ? arena_strdup(arena, point->function) : NULL;
@@ -336,7 +336,7 @@ static struct error *define_points(const struct definer *definer)
     TRY(points_find(definer->program, request, options->no_inlines, &points));
     TRY(request->is_return || options->pairs_calls ? keep_real_copies(definer, &points) : NULL);
     TRY(request->is_return ? choose_returns(definer, &points) : NULL);
-    size_t most = options->most ?: PROBES_USUAL_MOST;
+    size_t most = options->most ?: PROBES_USUAL_MAX;
     if (points.count > most)
         return error_remedy(error_new("%s is in %zu places, and the limit is %zu",
                                       request->function ?: request->file, points.count, most),

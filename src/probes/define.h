@@ -6,7 +6,7 @@
 #include "probes/syntax.h"
 
 enum {
-    PROBES_USUAL_MOST = 128
+    PROBES_USUAL_MAX = 128
 };
 
 // The fields that `pairs_calls` adds to a program's probes. Their sum is the stack pointer that

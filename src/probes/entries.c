@@ -3,7 +3,7 @@
 #include "base/parallel.h"
 
 enum {
-    ORIGINS_MOST = 16
+    ORIGINS_MAX = 16
 };
 
 const char *entry_string(Dwarf_Die *entry, unsigned attribute)
@@ -60,7 +60,7 @@ const char *entry_file(Dwarf_Die *entry)
 char *entry_qualified_name(Dwarf_Die *entry)
 {
     Dwarf_Die declaration = *entry;
-    for (int steps = 0; steps < ORIGINS_MOST; steps++)
+    for (int steps = 0; steps < ORIGINS_MAX; steps++)
         if (!entry_follow(&declaration, DW_AT_abstract_origin, &declaration) &&
             !entry_follow(&declaration, DW_AT_specification, &declaration))
             break;
@@ -95,7 +95,7 @@ static bool find_function(Dwarf_Die *parent, u64 address, bool everywhere, int d
             return true;
         }
         if ((everywhere || tag == DW_TAG_namespace || tag == DW_TAG_module) &&
-            depth < NESTING_MOST && find_function(&child, address, everywhere, depth + 1, found))
+            depth < NESTING_MAX && find_function(&child, address, everywhere, depth + 1, found))
             return true;
     }
     return false;
@@ -122,18 +122,18 @@ void scopes_at(Dwarf_Die *unit, u64 address, entry_vec *scopes)
         return;
     do
         vec_push(scopes, scope);
-    while (scopes->count < NESTING_MOST && step_inwards(&scope, address));
+    while (scopes->count < NESTING_MAX && step_inwards(&scope, address));
 }
 
 // ---- By name
 
-struct tour {
+struct die_walk {
     entry_visitor *visit;
     void *context;
     bool structures_hold_code; // Rust describes a type's methods inside it
 };
 
-static void visit_children(const struct tour *tour, Dwarf_Die *parent, Dwarf_Die *function,
+static void visit_children(const struct die_walk *die_walk, Dwarf_Die *parent, Dwarf_Die *function,
                            int depth)
 {
     Dwarf_Die child;
@@ -143,23 +143,23 @@ static void visit_children(const struct tour *tour, Dwarf_Die *parent, Dwarf_Die
         bool is_structure =
             tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
         if (is_function || is_structure || (tag == DW_TAG_variable && !function))
-            tour->visit(&child, function, tour->context);
+            die_walk->visit(&child, function, die_walk->context);
         bool may_hold_more = is_function || tag == DW_TAG_namespace || tag == DW_TAG_module ||
-                             (is_structure && (function || tour->structures_hold_code)) ||
+                             (is_structure && (function || die_walk->structures_hold_code)) ||
                              (function && entry_is_block(&child));
-        if (may_hold_more && depth < NESTING_MOST)
-            visit_children(tour, &child, is_function ? &child : function, depth + 1);
+        if (may_hold_more && depth < NESTING_MAX)
+            visit_children(die_walk, &child, is_function ? &child : function, depth + 1);
     }
 }
 
 void unit_visit(Dwarf_Die *unit, entry_visitor *visit, void *context)
 {
-    struct tour tour = {visit, context, dwarf_srclang(unit) == DW_LANG_Rust};
-    visit_children(&tour, unit, NULL, 0);
+    struct die_walk die_walk = {visit, context, dwarf_srclang(unit) == DW_LANG_Rust};
+    visit_children(&die_walk, unit, NULL, 0);
 }
 
 // A name is either spelled out where it is used, or is there as its offset in a table of strings.
-struct sieve {
+struct name_filter {
     const char *name;
     bool as_ending; // of a longer string
     struct bytes strings;
@@ -168,38 +168,41 @@ struct sieve {
     bool *passed;
 };
 
-static void sieve_prime(struct sieve *sieve)
+static void name_filter_init(struct name_filter *name_filter)
 {
-    const u8 *strings = sieve->strings.at, *end = strings + sieve->strings.left;
-    size_t size = strlen(sieve->name) + 1;
-    sieve->may_start[load_u16(sieve->name)] = true;
-    for (const u8 *at = strings; at && (at = memmem(at, end - at, sieve->name, size)); at += size) {
+    const u8 *strings = name_filter->strings.at, *end = strings + name_filter->strings.left;
+    size_t size = strlen(name_filter->name) + 1;
+    name_filter->may_start[load_u16(name_filter->name)] = true;
+    for (const u8 *at = strings; at && (at = memmem(at, end - at, name_filter->name, size));
+         at += size) {
         const u8 *start = at;
         do
-            sieve->may_start[(u16)(start - strings)] = true;
-        while (sieve->as_ending && start > strings && *--start);
+            name_filter->may_start[(u16)(start - strings)] = true;
+        while (name_filter->as_ending && start > strings && *--start);
     }
 }
 
-static bool is_reference(const struct sieve *sieve, u32 offset)
+static bool is_reference(const struct name_filter *name_filter, u32 offset)
 {
-    if (offset >= sieve->strings.left)
+    if (offset >= name_filter->strings.left)
         return false;
-    const char *string = (const char *)sieve->strings.at + offset;
-    return sieve->as_ending ? ends_with(string, sieve->name) : streq(string, sieve->name);
+    const char *string = (const char *)name_filter->strings.at + offset;
+    return name_filter->as_ending ? ends_with(string, name_filter->name)
+                                  : streq(string, name_filter->name);
 }
 
 static void sift_piece(void *context, size_t index)
 {
-    struct sieve *sieve = context;
-    struct bytes piece = sieve->pieces.items[index];
-    size_t size = strlen(sieve->name) + 1;
+    struct name_filter *name_filter = context;
+    struct bytes piece = name_filter->pieces.items[index];
+    size_t size = strlen(name_filter->name) + 1;
     bool passed = piece.overrun || piece.swap;
     for (size_t at = 0; !passed && at + sizeof(u32) <= piece.left; at++)
-        if (unlikely(sieve->may_start[load_u16(piece.at + at)]))
-            passed = is_reference(sieve, load_u32(piece.at + at)) ||
-                     (size <= piece.left - at && memcmp(piece.at + at, sieve->name, size) == 0);
-    sieve->passed[index] = passed;
+        if (unlikely(name_filter->may_start[load_u16(piece.at + at)]))
+            passed =
+                is_reference(name_filter, load_u32(piece.at + at)) ||
+                (size <= piece.left - at && memcmp(piece.at + at, name_filter->name, size) == 0);
+    name_filter->passed[index] = passed;
 }
 
 typedef struct bytes piece_finder(struct program *program, Dwarf_Die *unit);
@@ -208,20 +211,20 @@ typedef struct bytes piece_finder(struct program *program, Dwarf_Die *unit);
 static void sift(struct program *program, const char *name, enum debug_section strings,
                  piece_finder *piece_of, entry_vec *units)
 {
-    autofree struct sieve *sieve = xcalloc(1, sizeof *sieve);
+    autofree struct name_filter *name_filter = xcalloc(1, sizeof *name_filter);
     autofree bool *passed = xcalloc(program->units.count, sizeof *passed);
-    sieve->name = name;
-    sieve->as_ending = strings == DEBUG_LINE_STR;
-    sieve->strings = program->sections.of[strings];
-    sieve->passed = passed;
-    sieve_prime(sieve);
+    name_filter->name = name;
+    name_filter->as_ending = strings == DEBUG_LINE_STR;
+    name_filter->strings = program->sections.of[strings];
+    name_filter->passed = passed;
+    name_filter_init(name_filter);
     vec_each (unit, &program->units)
-        vec_push(&sieve->pieces, piece_of(program, unit));
-    parallel_for(sieve->pieces.count, sift_piece, sieve);
+        vec_push(&name_filter->pieces, piece_of(program, unit));
+    parallel_for(name_filter->pieces.count, sift_piece, name_filter);
     for (size_t i = 0; i < program->units.count; i++)
         if (passed[i])
             vec_push(units, program->units.items[i]);
-    vec_free(&sieve->pieces);
+    vec_free(&name_filter->pieces);
 }
 
 // Whether a unit may get names by way of an index, another unit or another file.

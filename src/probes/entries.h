@@ -8,7 +8,7 @@
 typedef VEC(Dwarf_Die) entry_vec;
 
 enum {
-    NESTING_MOST = 400
+    NESTING_MAX = 400
 };
 
 #define each_child(child, parent) \

@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-#define SOURCE_MOST (256 * MIB)
+#define SOURCE_MAX (256 * MIB)
 
 bool file_matches(const char *path, const char *wanted)
 {
@@ -18,12 +18,12 @@ bool file_matches(const char *path, const char *wanted)
 }
 
 // False for the row that only ends a sequence.
-static bool read_row(Dwarf_Lines *table, size_t index, struct row *row, bool *is_statement)
+static bool read_row(Dwarf_Lines *table, size_t index, struct probe_line *row, bool *is_statement)
 {
     Dwarf_Line *line = dwarf_onesrcline(table, index);
     Dwarf_Addr address = 0;
     bool is_end = true;
-    *row = (struct row){.file = dwarf_linesrc(line, NULL, NULL)};
+    *row = (struct probe_line){.file = dwarf_linesrc(line, NULL, NULL)};
     dwarf_lineaddr(line, &address);
     dwarf_lineno(line, &row->line);
     dwarf_linecol(line, &row->column);
@@ -42,8 +42,9 @@ static void add_declaration(Dwarf_Die *entry, Dwarf_Die *enclosing, void *contex
     struct declarations *wanted = context;
     u64 address = dwarf_tag(entry) == DW_TAG_subprogram ? entry_address(entry) : 0;
     if (address && file_matches(entry_file(entry), wanted->file))
-        vec_push(wanted->rows, (struct row){address, entry_file(entry),
-                                            (int)entry_number(entry, DW_AT_decl_line, 0), -1});
+        vec_push(wanted->rows,
+                 (struct probe_line){address, entry_file(entry),
+                                     (int)entry_number(entry, DW_AT_decl_line, 0), -1});
 }
 
 void rows_of_file(Dwarf_Die *unit, const char *file, row_vec *rows)
@@ -52,7 +53,7 @@ void rows_of_file(Dwarf_Die *unit, const char *file, row_vec *rows)
     size_t count;
     if (dwarf_getsrclines(unit, &table, &count) != 0)
         return;
-    struct row row, previous = {0};
+    struct probe_line row, previous = {0};
     bool is_statement, matches = false;
     for (size_t i = 0; i < count; i++) {
         if (!read_row(table, i, &row, &is_statement)) {
@@ -70,7 +71,7 @@ void rows_of_file(Dwarf_Die *unit, const char *file, row_vec *rows)
 
 // A line may start where a function that it calls was inlined, so the innermost will not do. It
 // belongs to the function that was declared last before it; of two copies, the one that holds it.
-static void consider_owner(Dwarf_Die *scope, struct row *row, u64 *best, int depth)
+static void consider_owner(Dwarf_Die *scope, struct probe_line *row, u64 *best, int depth)
 {
     u64 declared = entry_number(scope, DW_AT_decl_line, 0);
     u64 merit = 2 * declared +
@@ -83,11 +84,11 @@ static void consider_owner(Dwarf_Die *scope, struct row *row, u64 *best, int dep
     Dwarf_Die child;
     each_child (&child, scope)
         if ((entry_is_block(&child) || dwarf_tag(&child) == DW_TAG_inlined_subroutine) &&
-            depth < NESTING_MOST && entry_touches(&child, row->address))
+            depth < NESTING_MAX && entry_touches(&child, row->address))
             consider_owner(&child, row, best, depth + 1);
 }
 
-static bool find_owner(Dwarf_Die *unit, struct row *row)
+static bool find_owner(Dwarf_Die *unit, struct probe_line *row)
 {
     autovec entry_vec scopes = {0};
     scopes_at(unit, row->address, &scopes);
@@ -99,7 +100,7 @@ static bool find_owner(Dwarf_Die *unit, struct row *row)
 }
 
 // Cold code lies apart, often before the function's entry.
-static bool comes_before(struct row *a, struct row *b)
+static bool comes_before(struct probe_line *a, struct probe_line *b)
 {
     u64 entry = entry_address(&a->owner);
     return a->address - entry < b->address - entry || (a->address == b->address && a < b);
@@ -116,7 +117,7 @@ void rows_of_line(Dwarf_Die *unit, const row_vec *rows, int line, row_vec *chose
 
     struct map first_by_owner = {0};
     for (u32 i = 0; i < candidates.count; i++) {
-        struct row *row = &candidates.items[i];
+        struct probe_line *row = &candidates.items[i];
         u32 first = map_intern(&first_by_owner, (uintptr_t)row->owner.addr, i);
         if (comes_before(row, &candidates.items[first]))
             map_set(&first_by_owner, (uintptr_t)row->owner.addr, i);
@@ -143,7 +144,7 @@ u64 prologue_end(Dwarf_Die *unit, Dwarf_Die *function, u64 entry)
     if (dwarf_getsrclines(unit, &table, &count) != 0)
         return entry;
     for (size_t i = 0; i < count; i++) {
-        struct row row;
+        struct probe_line row;
         bool is_statement, is_marked = false;
         if (!read_row(table, i, &row, &is_statement) || row.address < entry)
             continue;
@@ -163,7 +164,7 @@ static int read_source(struct source_text *text, const char *path)
 {
     autoclose int fd = open_regular(path);
     text->path = path;
-    return fd < 0 ? errno : read_all(fd, &text->contents, SOURCE_MOST);
+    return fd < 0 ? errno : read_all(fd, &text->contents, SOURCE_MAX);
 }
 
 // Tries the path under the directory, with fewer and fewer of its leading parts.

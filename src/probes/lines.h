@@ -3,7 +3,7 @@
 
 #include "probes/entries.h"
 
-struct row {
+struct probe_line {
     u64 address;
     const char *file;
     int line, column;
@@ -11,7 +11,7 @@ struct row {
     Dwarf_Die owner; // set by rows_of_line(): the function or inlined copy that it belongs to
 };
 
-typedef VEC(struct row) row_vec;
+typedef VEC(struct probe_line) row_vec;
 
 // Whether `path` is `wanted`, or ends with it after a slash.
 bool file_matches(const char *path, const char *wanted);

@@ -9,10 +9,10 @@
 
 // gcc starts a kernel function's lists after the call that ftrace patches, and an endbr64.
 enum {
-    PATCH_SITE_MOST = 9
+    PATCH_SITE_MAX = 9
 };
 
-struct site {
+struct probe_site {
     struct program *program;
     const struct point *point;
     Dwarf_Attribute attribute; // that the expression is from
@@ -41,7 +41,7 @@ void fetch_follow(struct program *program, struct fetch *fetch)
     fetch->in_memory = true;
 }
 
-static bool in_register(struct site *site, u64 number, i64 offset, struct fetch *fetch)
+static bool in_register(struct probe_site *site, u64 number, i64 offset, struct fetch *fetch)
 {
     const struct arch *arch = site->program->arch;
     if (number >= arch->register_count) {
@@ -78,7 +78,7 @@ static struct fetch in_module(struct program *program, const char *name)
 // A module's data goes by `name`, which is NULL unless the address is that variable's own. A
 // program's goes by its distance from where the probed code's segment would start if it held the
 // whole file.
-static bool at_address(struct site *site, u64 address, const char *name, struct fetch *fetch)
+static bool at_address(struct probe_site *site, u64 address, const char *name, struct fetch *fetch)
 {
     struct program *program = site->program;
     u64 offset;
@@ -98,10 +98,10 @@ static bool at_address(struct site *site, u64 address, const char *name, struct 
     return true;
 }
 
-static bool frame_base(struct site *site, struct fetch *fetch);
+static bool frame_base(struct probe_site *site, struct fetch *fetch);
 
 // The operations that start an expression.
-static bool push(struct site *site, Dwarf_Op *op, const char *name, struct fetch *fetch)
+static bool push(struct probe_site *site, Dwarf_Op *op, const char *name, struct fetch *fetch)
 {
     Dwarf_Attribute operand;
     Dwarf_Addr address;
@@ -135,7 +135,7 @@ static bool push(struct site *site, Dwarf_Op *op, const char *name, struct fetch
 }
 
 // Evaluates an expression without pieces, to the place that it describes.
-static bool evaluate(struct site *site, Dwarf_Op *ops, size_t count, const char *name,
+static bool evaluate(struct probe_site *site, Dwarf_Op *ops, size_t count, const char *name,
                      struct fetch *fetch)
 {
     if (count == 1 && ops->atom >= DW_OP_reg0 && ops->atom <= DW_OP_reg31)
@@ -164,7 +164,7 @@ static bool evaluate(struct site *site, Dwarf_Op *ops, size_t count, const char 
 
 bool frame_locate(struct program *program, const struct point *point, struct fetch *fetch)
 {
-    struct site site = {program, point};
+    struct probe_site site = {program, point};
     const struct arch *arch = program->arch;
     if (point->is_exit ||
         (point->is_entry && point->symbol && point->address == point->symbol->start))
@@ -180,9 +180,9 @@ bool frame_locate(struct program *program, const struct point *point, struct fet
     return true;
 }
 
-static bool frame_base(struct site *site, struct fetch *fetch)
+static bool frame_base(struct probe_site *site, struct fetch *fetch)
 {
-    struct site own = {site->program, site->point};
+    struct probe_site own = {site->program, site->point};
     struct point real = {.address = site->point->address};
     Dwarf_Op *ops;
     size_t count;
@@ -198,7 +198,7 @@ static bool frame_base(struct site *site, struct fetch *fetch)
 }
 
 // The first entry of the list that starts at the point, or up to `slack` bytes after it.
-static bool entry_starting(struct site *site, u64 slack, Dwarf_Op **ops, size_t *count)
+static bool entry_starting(struct probe_site *site, u64 slack, Dwarf_Op **ops, size_t *count)
 {
     Dwarf_Addr base, start, end;
     ptrdiff_t at = 0;
@@ -210,7 +210,7 @@ static bool entry_starting(struct site *site, u64 slack, Dwarf_Op **ops, size_t 
 
 // Several statements may share an address, and gcc gives all but the last an empty range. The first
 // of those has a parameter as it was passed.
-static bool expression_at(struct site *site, const struct variable *variable, Dwarf_Op **ops,
+static bool expression_at(struct probe_site *site, const struct variable *variable, Dwarf_Op **ops,
                           size_t *count)
 {
     const struct point *point = site->point;
@@ -221,7 +221,7 @@ static bool expression_at(struct site *site, const struct variable *variable, Dw
     bool is_patched = is_passed && !point->is_inlined && site->program->kind != PROGRAM_USER;
     return (is_passed && entry_starting(site, 0, ops, count)) ||
            dwarf_getlocation_addr(&site->attribute, point->address, ops, count, 1) == 1 ||
-           entry_starting(site, is_patched ? PATCH_SITE_MOST : 0, ops, count);
+           entry_starting(site, is_patched ? PATCH_SITE_MAX : 0, ops, count);
 }
 
 // Narrows an expression to the piece that holds the byte at `offset`, which becomes relative to it.
@@ -254,7 +254,7 @@ static bool read_constant(struct program *program, const struct variable *variab
     return true;
 }
 
-static bool locate(struct site *site, const struct variable *variable, u64 offset, u64 size,
+static bool locate(struct probe_site *site, const struct variable *variable, u64 offset, u64 size,
                    struct fetch *fetch)
 {
     Dwarf_Op *ops;
@@ -281,7 +281,7 @@ struct error *variable_locate(struct program *program, const struct point *point
                               const struct variable *variable, u64 offset, u64 size,
                               struct fetch *fetch)
 {
-    struct site site = {program, point};
+    struct probe_site site = {program, point};
     return locate(&site, variable, offset, size, fetch)
                ? NULL
                : variable_unreadable(program, point, variable->name, site.trouble);
@@ -302,7 +302,7 @@ bool variable_is_readable(struct program *program, const struct point *point,
     struct fetch fetch;
     struct shape shape = type_shape(variable->type);
     bool is_whole = shape.kind == SHAPE_NUMBER || shape.kind == SHAPE_POINTER;
-    return locate(&(struct site){program, point}, variable, 0,
+    return locate(&(struct probe_site){program, point}, variable, 0,
                   is_whole ? MIN(shape.size, sizeof(u64)) : 0, &fetch) &&
            fetch_text(program, &fetch, false);
 }

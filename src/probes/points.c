@@ -201,7 +201,7 @@ struct error *points_find_entries(struct program *program, const struct probe_re
 
 // ---- Lines
 
-static struct point point_of_row(struct program *program, struct row *row)
+static struct point point_of_row(struct program *program, struct probe_line *row)
 {
     return (struct point){
         row->address,

@@ -5,7 +5,7 @@
 #include "host/workload.h"
 #include "probes/syntax.h"
 #include "symbols/demangle.h"
-#include "symbols/elf_symbols.h"
+#include "symbols/elf/symbols.h"
 
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>

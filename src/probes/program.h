@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "symbols/dwarf_open.h"
+#include "symbols/dwarf/open.h"
 #include "symbols/image.h"
 
 #include <sys/utsname.h>

@@ -220,21 +220,21 @@ static const char *ranges_of(struct program *program, const struct point *point,
     return arena_format(&program->arena, "%s+[%s]", name ?: function->name, buffer_string(&ranges));
 }
 
-static int compare_sightings(const void *left, const void *right)
+static int compare_listing_entries(const void *left, const void *right)
 {
-    const struct variable_sighting *a = left, *b = right;
+    const struct variable_listing_entry *a = left, *b = right;
     return COMPARE(a->is_readable, b->is_readable) ?: strcmp(a->type, b->type) ?: strcmp(a->name, b->name);
 }
 
 static struct error *survey_point(struct program *program, struct point *point,
-                                  const struct variable_query *query, sighting_vec *found)
+                                  const struct variable_query *query, listing_entry_vec *found)
 {
     autovec variable_vec variables = {0};
     TRY(variables_at(program, point, &variables));
     if (query->with_globals)
         variables_of_unit(point, &variables);
     const char *label = point_label(program, point);
-    autovec sighting_vec own = {0};
+    autovec listing_entry_vec own = {0};
     vec_each (variable, &variables) {
         bool is_readable =
             variable_is_readable(program, point, variable) ||
@@ -242,21 +242,21 @@ static struct error *survey_point(struct program *program, struct point *point,
         if ((is_readable || query->with_ranges) &&
             name_filter_selects(query->filter, variable->name))
             vec_push(&own,
-                     (struct variable_sighting){
+                     (struct variable_listing_entry){
                          label, type_name(program, variable->type), variable->name, is_readable,
                          query->with_ranges ? ranges_of(program, point, variable) : NULL});
     }
-    vec_sort(&own, compare_sightings);
-    vec_each (sighting, &own)
-        if (sighting == own.items || compare_sightings(sighting - 1, sighting))
-            vec_push(found, *sighting);
+    vec_sort(&own, compare_listing_entries);
+    vec_each (listing_entry, &own)
+        if (listing_entry == own.items || compare_listing_entries(listing_entry - 1, listing_entry))
+            vec_push(found, *listing_entry);
     if (!own.count)
-        vec_push(found, (struct variable_sighting){label});
+        vec_push(found, (struct variable_listing_entry){label});
     return NULL;
 }
 
 struct error *survey_variables(struct program *program, const struct probe_request *request,
-                               const struct variable_query *query, sighting_vec *found)
+                               const struct variable_query *query, listing_entry_vec *found)
 {
     if (request->marker || request->arguments.count)
         return error_new("-V takes a function or a line, and no arguments");

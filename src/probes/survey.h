@@ -21,14 +21,14 @@ MUST_CHECK struct error *survey_lines(struct program *program, const struct prob
                                       struct line_survey *survey);
 void line_survey_deinit(struct line_survey *survey);
 
-struct variable_sighting {
+struct variable_listing_entry {
     const char *point;       // "parse+41"; the same pointer for the same point
     const char *type, *name; // NULL at a point that has none
     bool is_readable;
     const char *ranges; // "parse+[0-45,50-120]", if asked for
 };
 
-typedef VEC(struct variable_sighting) sighting_vec;
+typedef VEC(struct variable_listing_entry) listing_entry_vec;
 
 struct variable_query {
     const char *filter;
@@ -37,7 +37,8 @@ struct variable_query {
 
 MUST_CHECK struct error *survey_variables(struct program *program,
                                           const struct probe_request *request,
-                                          const struct variable_query *query, sighting_vec *found);
+                                          const struct variable_query *query,
+                                          listing_entry_vec *found);
 
 // Fills in `about` for probes that were read from the kernel.
 void survey_probes(struct probes *probes, const struct program_request *kernel);

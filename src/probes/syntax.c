@@ -10,8 +10,8 @@
 #define PUNCTUATION BLANKS "@:+%;="
 
 enum {
-    EVENT_NAME_MOST = 63,
-    FILTER_DEPTH_MOST = 64
+    EVENT_NAME_MAX = 63,
+    FILTER_DEPTH_MAX = 64
 };
 
 // ---- Names
@@ -133,11 +133,11 @@ static bool is_source_file(const char *name)
 
 static struct error *check_event_name(const char *name)
 {
-    if (name && is_identifier(name) && strlen(name) <= EVENT_NAME_MOST)
+    if (name && is_identifier(name) && strlen(name) <= EVENT_NAME_MAX)
         return NULL;
     return error_remedy(error_new("'%s' cannot name an event or a group", name ?: ""),
                         "Use up to %d letters, digits and '_', and start with no digit.",
-                        EVENT_NAME_MOST);
+                        EVENT_NAME_MAX);
 }
 
 static struct error *scan_event(struct probe_request *request, const char **at)
@@ -276,7 +276,7 @@ static bool term(struct filtering *filtering)
     while (takes(filtering, "!"))
         negated = !negated;
     if (takes(filtering, "(")) {
-        selected = ++filtering->depth < FILTER_DEPTH_MOST && any_of(filtering);
+        selected = ++filtering->depth < FILTER_DEPTH_MAX && any_of(filtering);
         filtering->malformed |= !takes(filtering, ")");
         filtering->depth--;
     } else {

@@ -3,19 +3,19 @@
 #include <bpf/btf.h>
 
 enum {
-    DEPTH_MOST = 32,
-    MEMBERS_MOST = 1 << 16
+    DEPTH_MAX = 32,
+    MEMBERS_MAX = 1 << 16
 };
 
 // ---- DWARF
 
-struct type type_of_entry(Dwarf_Die *entry)
+struct variable_type type_of_entry(Dwarf_Die *entry)
 {
-    struct type type = {0};
-    return entry_follow(entry, DW_AT_type, &type.entry) ? type : (struct type){0};
+    struct variable_type type = {0};
+    return entry_follow(entry, DW_AT_type, &type.entry) ? type : (struct variable_type){0};
 }
 
-static bool peel(struct type *type)
+static bool peel(struct variable_type *type)
 {
     if (!type->entry.addr || dwarf_peel_type(&type->entry, &type->entry) != 0)
         return false;
@@ -30,7 +30,7 @@ static bool is_pointer_tag(int tag)
 }
 
 // One entry describes all the dimensions of an array.
-static struct shape array_shape(struct type type)
+static struct shape array_shape(struct variable_type type)
 {
     struct shape shape = {SHAPE_ARRAY, .element = type_of_entry(&type.entry)};
     Dwarf_Word size = 0;
@@ -48,7 +48,7 @@ static struct shape array_shape(struct type type)
     return shape;
 }
 
-static struct shape dwarf_shape(struct type type)
+static struct shape dwarf_shape(struct variable_type type)
 {
     if (!peel(&type))
         return (struct shape){SHAPE_VOID};
@@ -63,7 +63,7 @@ static struct shape dwarf_shape(struct type type)
         return (struct shape){SHAPE_STRUCTURE, size};
     if (tag != DW_TAG_base_type && tag != DW_TAG_enumeration_type)
         return (struct shape){SHAPE_VOID};
-    struct type underlying = type_of_entry(&type.entry);
+    struct variable_type underlying = type_of_entry(&type.entry);
     u64 encoding =
         entry_number(peel(&underlying) ? &underlying.entry : &type.entry, DW_AT_encoding, 0);
     return (struct shape){SHAPE_NUMBER, size,
@@ -87,7 +87,7 @@ static bool place_member(Dwarf_Die *entry, struct member *member)
     return true;
 }
 
-static void dwarf_members(struct program *program, struct type type, member_vec *members)
+static void dwarf_members(struct program *program, struct variable_type type, member_vec *members)
 {
     if (!peel(&type))
         return;
@@ -104,9 +104,9 @@ static void dwarf_members(struct program *program, struct type type, member_vec 
     }
 }
 
-static void put_dwarf_name(struct buffer *out, struct type type, int depth)
+static void put_dwarf_name(struct buffer *out, struct variable_type type, int depth)
 {
-    if (!type.entry.addr || depth > DEPTH_MOST) {
+    if (!type.entry.addr || depth > DEPTH_MAX) {
         put_text(out, "void");
         return;
     }
@@ -128,18 +128,18 @@ static void put_dwarf_name(struct buffer *out, struct type type, int depth)
 
 // ---- BTF
 
-static struct type btf_sibling(struct type type, u32 id)
+static struct variable_type btf_sibling(struct variable_type type, u32 id)
 {
-    return (struct type){.btf = type.btf, .id = id};
+    return (struct variable_type){.btf = type.btf, .id = id};
 }
 
-static const struct btf_type *btf_peeled(struct type type)
+static const struct btf_type *btf_peeled(struct variable_type type)
 {
     int id = btf__resolve_type(type.btf, type.id);
     return btf__type_by_id(type.btf, MAX(id, 0));
 }
 
-static struct shape btf_shape(struct type type)
+static struct shape btf_shape(struct variable_type type)
 {
     const struct btf_type *bare = btf_peeled(type);
     i64 size = btf__resolve_size(type.btf, type.id);
@@ -160,7 +160,7 @@ static struct shape btf_shape(struct type type)
     return shape;
 }
 
-static void btf_list_members(struct type type, member_vec *members)
+static void btf_list_members(struct variable_type type, member_vec *members)
 {
     const struct btf_type *bare = btf_peeled(type);
     for (u32 i = 0; btf_is_composite(bare) && i < btf_vlen(bare); i++) {
@@ -173,7 +173,7 @@ static void btf_list_members(struct type type, member_vec *members)
     }
 }
 
-static void put_btf_name(struct buffer *out, struct type type)
+static void put_btf_name(struct buffer *out, struct variable_type type)
 {
     const struct btf_type *own = btf__type_by_id(type.btf, type.id);
     if (btf_is_ptr(own) || btf_is_mod(own) || btf_is_array(own)) {
@@ -193,13 +193,13 @@ static void put_btf_name(struct buffer *out, struct type type)
 
 // ---- Either
 
-struct shape type_shape(struct type type)
+struct shape type_shape(struct variable_type type)
 {
     return type.btf ? btf_shape(type) : dwarf_shape(type);
 }
 
 // A structure's own members come first, since they hide those of its bases.
-static void add_members(struct program *program, struct type type, u64 base, int depth,
+static void add_members(struct program *program, struct variable_type type, u64 base, int depth,
                         member_vec *members, size_t *budget)
 {
     autovec member_vec own = {0};
@@ -214,16 +214,16 @@ static void add_members(struct program *program, struct type type, u64 base, int
             vec_push(members, *member);
     }
     vec_each (member, &own)
-        if (!member->name && depth < DEPTH_MOST && *budget)
+        if (!member->name && depth < DEPTH_MAX && *budget)
             add_members(program, member->type, member->bit_offset, depth + 1, members, budget);
 }
 
-void type_members(struct program *program, struct type type, member_vec *members)
+void type_members(struct program *program, struct variable_type type, member_vec *members)
 {
-    add_members(program, type, 0, 0, members, &(size_t){MEMBERS_MOST});
+    add_members(program, type, 0, 0, members, &(size_t){MEMBERS_MAX});
 }
 
-const char *type_name(struct program *program, struct type type)
+const char *type_name(struct program *program, struct variable_type type)
 {
     autobuffer struct buffer name = {0};
     if (type.btf)

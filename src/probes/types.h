@@ -4,7 +4,7 @@
 #include "probes/entries.h"
 
 // Zeroed, it is void.
-struct type {
+struct variable_type {
     Dwarf_Die entry;
     unsigned dimension; // of a DWARF array: how many are already indexed
     const struct btf *btf;
@@ -24,12 +24,12 @@ struct shape {
     enum shape_kind kind;
     u64 size;
     bool is_signed, is_float;
-    struct type element; // what it points to or is an array of
+    struct variable_type element; // what it points to or is an array of
 };
 
 struct member {
     const char *name;
-    struct type type;
+    struct variable_type type;
     u64 bit_offset;
     u32 bit_size; // 0 unless it is a bit field
 };
@@ -37,9 +37,9 @@ struct member {
 typedef VEC(struct member) member_vec;
 
 // The type of a variable or a member, or what a function returns.
-struct type type_of_entry(Dwarf_Die *entry);
-struct shape type_shape(struct type type);
+struct variable_type type_of_entry(Dwarf_Die *entry);
+struct shape type_shape(struct variable_type type);
 // Appends a structure's members, with those of its bases and its unnamed parts.
-void type_members(struct program *program, struct type type, member_vec *members);
+void type_members(struct program *program, struct variable_type type, member_vec *members);
 // "struct file*", as perf writes it.
-const char *type_name(struct program *program, struct type type);
+const char *type_name(struct program *program, struct variable_type type);

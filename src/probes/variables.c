@@ -39,7 +39,7 @@ static void add_scope(Dwarf_Die *scope, u64 address, int depth, variable_vec *va
     if (entry_follow(scope, DW_AT_abstract_origin, &other))
         add_declared(&other, from, variables);
     each_child (&other, scope)
-        if (entry_is_block(&other) && depth < NESTING_MOST && dwarf_haspc(&other, address) > 0)
+        if (entry_is_block(&other) && depth < NESTING_MAX && dwarf_haspc(&other, address) > 0)
             add_scope(&other, address, depth + 1, variables);
 }
 
@@ -95,7 +95,7 @@ static void add_parameters(const struct btf *btf, const struct btf_type *prototy
     bool is_plain = btf__resolve_size(btf, prototype->type) <= 2 * (i64)sizeof(u64);
     for (u32 i = 0; i < btf_vlen(prototype); i++) {
         const struct btf_param *parameter = btf_params(prototype) + i;
-        struct type type = {.btf = btf, .id = parameter->type};
+        struct variable_type type = {.btf = btf, .id = parameter->type};
         is_plain &= type_shape(type).size <= sizeof(u64);
         if (parameter->name_off)
             vec_push(variables, (struct variable){btf__name_by_offset(btf, parameter->name_off),
@@ -118,11 +118,11 @@ struct error *variables_at(struct program *program, struct point *point, variabl
     return NULL;
 }
 
-struct type returned_type(struct program *program, struct point *point)
+struct variable_type returned_type(struct program *program, struct point *point)
 {
     if (point_find_scope(program, point))
         return type_of_entry(&point->scope);
     const struct btf_type *prototype = prototype_of(program, point);
-    return prototype ? (struct type){.btf = program_btf(program), .id = prototype->type}
-                     : (struct type){0};
+    return prototype ? (struct variable_type){.btf = program_btf(program), .id = prototype->type}
+                     : (struct variable_type){0};
 }

@@ -15,7 +15,7 @@ struct fetch {
 
 struct variable {
     const char *name;
-    struct type type;
+    struct variable_type type;
     bool is_parameter;
     Dwarf_Die entry;
     u32 slot; // for a parameter known from BTF, the N of $argN
@@ -31,7 +31,7 @@ void variables_of_unit(struct point *point, variable_vec *variables);
 MUST_CHECK bool variable_find_global(struct program *program, struct point *point, const char *name,
                                      struct variable *variable);
 // What the point's function returns; void if that is not known.
-struct type returned_type(struct program *program, struct point *point);
+struct variable_type returned_type(struct program *program, struct point *point);
 
 // Finds the `size` bytes that start `offset` bytes into a variable.
 MUST_CHECK struct error *variable_locate(struct program *program, const struct point *point,

@@ -1,11 +1,11 @@
 #include "profile/access.h"
 
 #include "symbols/demangle.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 enum {
-    SEGMENTS_MOST = 8, // mappings from a binary's code to the end of its data
-    STACK_GROWTH_MOST = 8 * MIB,
+    SEGMENTS_MAX = 8, // mappings from a binary's code to the end of its data
+    STACK_GROWTH_MAX = 8 * MIB,
 };
 
 void access_namer_deinit(struct access_namer *namer)
@@ -26,7 +26,7 @@ bool access_is(const struct sample *sample, unsigned operations)
            (union perf_mem_data_src){sample->data_source}.mem_op & operations;
 }
 
-struct place {
+struct data_place {
     const char *variable, *object;
     u64 offset, region;
 };
@@ -72,7 +72,7 @@ static const struct mapping *code_beside(const struct space *space, const struct
     if (is_file && mapping < last && is_code(mapping + 1) &&
         streq(mapping[1].image->key.path, mapping->image->key.path))
         return mapping + 1;
-    for (ptrdiff_t back = 0; back <= MIN(mapping - first, SEGMENTS_MOST); back++)
+    for (ptrdiff_t back = 0; back <= MIN(mapping - first, SEGMENTS_MAX); back++)
         if (is_code(mapping - back))
             return mapping - back;
     return NULL;
@@ -84,21 +84,22 @@ static const struct mapping *stack_above(const struct space *space, u64 address)
     size_t next = vec_upper_bound(&space->mappings, start, address);
     const struct mapping *above =
         next < space->mappings.count ? &space->mappings.items[next] : NULL;
-    return above && above->start - address <= STACK_GROWTH_MOST &&
+    return above && above->start - address <= STACK_GROWTH_MAX &&
                    streq(above->image->key.path, "[stack]")
                ? above
                : NULL;
 }
 
-static struct place place_in_process(struct access_namer *namer, struct stream *stream,
-                                     struct space *space, u64 address)
+static struct data_place place_in_process(struct access_namer *namer, struct stream *stream,
+                                          struct space *space, u64 address)
 {
     const struct mapping *mapping = space_find(space, address) ?: stack_above(space, address);
     if (!mapping)
-        return (struct place){.object = "[unknown]"};
+        return (struct data_place){.object = "[unknown]"};
     bool moves =
         streq(mapping->image->key.path, "[stack]") || streq(mapping->image->key.path, "[heap]");
-    struct place place = {.object = mapping->image->name, .region = moves ? 0 : mapping->start};
+    struct data_place place = {.object = mapping->image->name,
+                               .region = moves ? 0 : mapping->start};
     const struct mapping *code = code_beside(space, mapping);
     const struct symbol *symbol = code ? variable_near(code, address, &place.offset) : NULL;
     if (!symbol)
@@ -106,27 +107,28 @@ static struct place place_in_process(struct access_namer *namer, struct stream *
     const char *name = stream->frames.detail.mangled
                            ? symbol->name
                            : demangled(namer, &stream->images, symbol->name);
-    return (struct place){name, code->image->name, place.offset};
+    return (struct data_place){name, code->image->name, place.offset};
 }
 
-static struct place place_in_kernel(struct access_namer *namer, struct stream *stream, u64 address)
+static struct data_place place_in_kernel(struct access_namer *namer, struct stream *stream,
+                                         u64 address)
 {
     autofree char *name = kernel_name_variable(&stream->images, &namer->kernel_variables, address);
     const struct mapping *mapping = space_find(&stream->tasks.kernel, address);
     if (!name)
-        return (struct place){.object = mapping ? mapping->image->name : "[unknown]"};
+        return (struct data_place){.object = mapping ? mapping->image->name : "[unknown]"};
     char *plus = strchr(name, '+');
     u64 offset = plus ? strtoull(plus, NULL, 16) : 0;
     *strchrnul(name, '+') = '\0';
-    return (struct place){intern_text(&stream->images.strings, name),
-                          (mapping ? mapping->image : stream->images.kernel)->name, offset};
+    return (struct data_place){intern_text(&stream->images.strings, name),
+                               (mapping ? mapping->image : stream->images.kernel)->name, offset};
 }
 
 struct access access_of(struct access_namer *namer, struct stream *stream,
                         const struct moment *moment, unsigned parts)
 {
     const struct sample *sample = &moment->sample;
-    struct place place = {0};
+    struct data_place place = {0};
     if (parts & (ACCESS_ADDRESS | ACCESS_OBJECT | ACCESS_REGION))
         place =
             sample->address > INT64_MAX

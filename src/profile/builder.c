@@ -1,6 +1,6 @@
 #include "profile/builder.h"
 
-#include "profile/tallier.h"
+#include "profile/aggregator.h"
 
 // ---- Samples
 
@@ -45,7 +45,7 @@ static struct context context_of(struct profile_builder *builder, const struct m
         .tid = request->parts & CONTEXT_TID ? sample->tid : 0,
         .cpu = request->parts & CONTEXT_CPU ? sample->cpu : 0,
     };
-    for (size_t i = 0; i < CONTEXT_FIELDS_MOST && request->fields[i]; i++)
+    for (size_t i = 0; i < CONTEXT_FIELDS_MAX && request->fields[i]; i++)
         context.fields[i] = field_text(builder, sample, request->fields[i]);
     if (request->parts & CONTEXT_ACCESS) {
         struct stream *stream = builder->stream;
@@ -55,21 +55,21 @@ static struct context context_of(struct profile_builder *builder, const struct m
     return context;
 }
 
-// Gives the tallier the sample's stack, and returns its depth.
+// Gives the aggregator the sample's stack, and returns its depth.
 static size_t put_stack(struct profile_builder *builder, const struct moment *moment)
 {
-    struct trace *trace = &builder->trace;
-    stream_trace(builder->stream, moment, trace);
+    struct callchain *callchain = &builder->callchain;
+    stream_callchain(builder->stream, moment, callchain);
     struct stack_cut cut = {builder->profile->truncated, builder->request->max_stack};
-    u32 *stack = tallier_stack(builder->tallier, trace->steps.count + 2);
-    size_t depth = trace_frames(trace, cut, stack);
+    u32 *stack = aggregator_stack(builder->aggregator, callchain->steps.count + 2);
+    size_t depth = trace_frames(callchain, cut, stack);
     u32 mark = builder->profile->marks[attr_state(&moment->sample.event->attr)];
     if (mark != NO_ID)
         stack[depth++] = mark;
     return depth;
 }
 
-static u32 add(struct profile_builder *builder, const struct context *context, u32 frame,
+static u32 add(struct profile_builder *builder, const struct context *context, frame_id frame,
                size_t depth, struct weight weight)
 {
     struct profile *profile = builder->profile;
@@ -80,7 +80,7 @@ static u32 add(struct profile_builder *builder, const struct context *context, u
             frames_hold(profile->frames, context->program);
         builder->context_id = intern_bytes(&profile->contexts, context, sizeof *context);
     }
-    return tallier_add(builder->tallier, builder->context_id, frame, depth, weight);
+    return aggregator_add(builder->aggregator, builder->context_id, frame, depth, weight);
 }
 
 static void add_branches(struct profile_builder *builder, const struct moment *moment,
@@ -157,14 +157,14 @@ static void start_profile(struct profile_builder *builder, struct profile *profi
 {
     builder->profile = profile;
     profile_init(profile, builder->stream);
-    builder->tallier = tallier_create(builder->request->then);
+    builder->aggregator = aggregator_create(builder->request->then);
 }
 
 // Gives the profile what has been tallied, and drops all that refers to it.
 static void close_profile(struct profile_builder *builder)
 {
     if (builder->profile)
-        tallier_finish(take(builder->tallier), take(builder->profile));
+        aggregator_finish(take(builder->aggregator), take(builder->profile));
     map_clear(&builder->thread_by_tid);
     builder->last_comms.count = 0;
 }
@@ -195,7 +195,7 @@ void profile_builder_init(struct profile_builder *builder, struct profile *profi
 void profile_builder_deinit(struct profile_builder *builder)
 {
     close_profile(builder);
-    vec_free(&builder->trace.steps);
+    vec_free(&builder->callchain.steps);
     buffer_free(&builder->text);
     access_namer_deinit(&builder->namer);
     map_deinit(&builder->thread_by_tid);
@@ -261,7 +261,7 @@ static struct context copy_context(struct profile_builder *builder, const struct
         context.from = copy_frame(builder, old, context.from);
         context.to = copy_frame(builder, old, context.to);
     }
-    for (size_t i = 0; i < CONTEXT_FIELDS_MOST; i++)
+    for (size_t i = 0; i < CONTEXT_FIELDS_MAX; i++)
         if (context.fields[i])
             context.fields[i] = intern_text(&builder->profile->texts, context.fields[i]);
     if (context.access)
@@ -269,13 +269,13 @@ static struct context copy_context(struct profile_builder *builder, const struct
     return context;
 }
 
-static size_t copy_stack(struct profile_builder *builder, const struct profile *old, u32 stack)
+static size_t copy_stack(struct profile_builder *builder, const struct profile *old, stack_id stack)
 {
     const struct stacks *stacks = &old->stacks;
     size_t depth = 0;
     for (u32 node = stack; node != EMPTY_STACK; node = stacks->nodes.items[node].caller)
         depth++;
-    u32 *frame = tallier_stack(builder->tallier, depth) + depth;
+    u32 *frame = aggregator_stack(builder->aggregator, depth) + depth;
     for (u32 node = stack; node != EMPTY_STACK; node = stacks->nodes.items[node].caller)
         *--frame = copy_frame(builder, old, stacks->nodes.items[node].top);
     return depth;

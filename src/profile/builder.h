@@ -15,8 +15,8 @@ struct profile_builder {
     struct profile *profile; // NULL once it is finished
     struct stream *stream;
     const struct profile_request *request;
-    struct trace trace;
-    struct tallier *tallier;
+    struct callchain callchain;
+    struct aggregator *aggregator;
     struct context context; // the last one
     u32 context_id;
     struct buffer text;

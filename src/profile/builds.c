@@ -56,7 +56,7 @@ void builds_add_profile(struct builds *builds, size_t side, const struct profile
 // ---- Functions
 
 // The functions that have one stable name.
-struct family {
+struct name_family {
     u64 sides;
     bool differs;  // a side lacks a member that another has
     bool is_joint; // a side has several members
@@ -77,9 +77,9 @@ static void match_functions(struct builds *builds, const struct interner *stable
                             const u32_vec *family_ids, bool may_join)
 {
     struct build_name *functions = builds->functions.list.items;
-    autofree struct family *families = xcalloc(stable->entries.count, sizeof *families);
+    autofree struct name_family *families = xcalloc(stable->entries.count, sizeof *families);
     for (size_t id = 0; id < family_ids->count; id++) {
-        struct family *family = &families[family_ids->items[id]];
+        struct name_family *family = &families[family_ids->items[id]];
         family->differs |= family->sides && family->sides != functions[id].sides;
         family->is_joint |= (family->sides & functions[id].sides) != 0;
         family->sides |= functions[id].sides;

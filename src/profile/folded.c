@@ -85,7 +85,7 @@ void warn_of_other_events(struct notes *notes, const char *shown, const char *ot
 
 // ---- Filling
 
-u32 folded_push(struct folded *folded, u32 stack, u32 name, enum code_kind kind)
+u32 folded_push(struct folded *folded, stack_id stack, u32 name, enum code_kind kind)
 {
     u32 node = stacks_push(&folded->stacks, stack, name);
     if (node == folded->nodes.count)
@@ -119,7 +119,7 @@ u64 folded_unit(const struct folded *folded)
 
 void folded_refine(struct folded *folded, u32 decimals, u64 count)
 {
-    const u64 most = FOLDED_WEIGHT_MOST / 1000; // with room for what is yet to come
+    const u64 most = FOLDED_WEIGHT_MAX / 1000; // with room for what is yet to come
     for (; folded->decimals < decimals; folded->decimals++) {
         if (MAX(folded->whole.period, folded->whole_base) > most / 10 ||
             count > most / 10 / folded_unit(folded))

@@ -4,7 +4,7 @@
 #include "base/slice.h"
 #include "profile/profile.h"
 
-#define FOLDED_WEIGHT_MOST UINT64_C(1000000000000000000) // of all stacks together
+#define FOLDED_WEIGHT_MAX UINT64_C(1000000000000000000) // of all stacks together
 #define NO_TIME UINT64_MAX
 
 enum code_kind {
@@ -81,7 +81,7 @@ static inline const char *folded_name(const struct folded *folded, u32 node)
 
 // ---- Filling
 
-u32 folded_push(struct folded *folded, u32 stack, u32 name, enum code_kind kind);
+u32 folded_push(struct folded *folded, stack_id stack, u32 name, enum code_kind kind);
 void folded_add(struct folded *folded, struct folded_sample sample);
 void folded_add_base(struct folded *folded, u32 node, u64 weight);
 

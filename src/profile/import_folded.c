@@ -3,7 +3,7 @@
 #include "base/bytes.h"
 
 enum {
-    DECIMALS_MOST = 9,
+    DECIMALS_MAX = 9,
     PAIRS_THAT_SUGGEST_A_DIFF = 10
 };
 
@@ -12,7 +12,7 @@ struct decimal {
     u32 billionths;
 };
 
-struct importer {
+struct folded_importer {
     struct folded *folded;
     const struct import_request *request;
     struct folded_path path;
@@ -20,7 +20,7 @@ struct importer {
     u32_vec ends;      // where each of its frames ends in that
 };
 
-static void importer_deinit(struct importer *importer)
+static void importer_deinit(struct folded_importer *importer)
 {
     vec_free(&importer->path.nodes);
     vec_free(&importer->ends);
@@ -67,17 +67,17 @@ static bool take_count(struct slice *line, struct decimal *count)
 
 static u32 decimals_of(struct decimal count)
 {
-    u32 decimals = count.billionths ? DECIMALS_MOST : 0;
+    u32 decimals = count.billionths ? DECIMALS_MAX : 0;
     for (u32 rest = count.billionths; rest && rest % 10 == 0; rest /= 10)
         decimals--;
     return decimals;
 }
 
-// In the units of `folded`; above FOLDED_WEIGHT_MOST if it is too large for them.
+// In the units of `folded`; above FOLDED_WEIGHT_MAX if it is too large for them.
 static u64 weight_of(const struct folded *folded, struct decimal count)
 {
     u64 unit = folded_unit(folded);
-    return count.whole > FOLDED_WEIGHT_MOST / unit
+    return count.whole > FOLDED_WEIGHT_MAX / unit
                ? UINT64_MAX
                : count.whole * unit + (count.billionths * unit + 500000000) / 1000000000;
 }
@@ -183,7 +183,7 @@ static struct slice innermost(struct slice stack, u64 most)
 }
 
 // Folded text is mostly sorted, so most of a line repeats the one before and need not be read.
-static u32 node_of(struct importer *importer, struct slice stack)
+static u32 node_of(struct folded_importer *importer, struct slice stack)
 {
     struct folded *folded = importer->folded;
     size_t same = common_length(importer->last, stack);
@@ -208,7 +208,8 @@ struct error *import_folded(struct folded *folded, struct line_reader *reader,
                             const struct import_request *request)
 {
     TRY(input_map(reader->input));
-    scoped(importer_deinit) struct importer importer = {folded, request, .last = slice_of("")};
+    scoped(importer_deinit) struct folded_importer importer = {folded, request,
+                                                               .last = slice_of("")};
     folded->bare_counts = true;
     folded->has_base =
         request->counts ? request->counts == 2 : has_two_counts(reader, request->notes);
@@ -225,8 +226,8 @@ struct error *import_folded(struct folded *folded, struct line_reader *reader,
         }
         folded_refine(folded, MAX(decimals_of(count), decimals_of(base)), count.whole | base.whole);
         u64 weight = weight_of(folded, count), base_weight = weight_of(folded, base);
-        if (weight > FOLDED_WEIGHT_MOST - folded->whole.period ||
-            base_weight > FOLDED_WEIGHT_MOST - folded->whole_base)
+        if (weight > FOLDED_WEIGHT_MAX - folded->whole.period ||
+            base_weight > FOLDED_WEIGHT_MAX - folded->whole_base)
             return error_too_heavy(reader);
         u32 node =
             node_of(&importer, request->max_stack ? innermost(line, request->max_stack) : line);

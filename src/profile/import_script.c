@@ -4,17 +4,17 @@
 
 enum {
     LINES_TO_JUDGE_BY = 40,
-    EVENTS_NAMED_MOST = 12
+    EVENTS_NAMED_MAX = 12
 };
 
 // Where in the text the reading is.
-enum place {
+enum script_place {
     BETWEEN_SAMPLES,
     IN_CHAIN,    // so an indented line is no heading
     AFTER_BLANK, // or after a sample on one line
 };
 
-struct importer {
+struct script_importer {
     struct folded *folded;
     const struct import_request *request;
     struct line_reader *reader;
@@ -26,7 +26,7 @@ struct importer {
     bool indents; // its frames
 
     // The sample being read.
-    enum place place;
+    enum script_place place;
     bool wanted;
     bool doubtful;   // its heading may be any other text, until a frame follows
     bool only_ip;    // its one frame is from its heading
@@ -41,7 +41,7 @@ struct importer {
     struct buffer name;
 };
 
-static void importer_deinit(struct importer *importer)
+static void importer_deinit(struct script_importer *importer)
 {
     script_names_deinit(&importer->names);
     interner_deinit(&importer->events);
@@ -67,7 +67,7 @@ static struct slice without_core_type(struct slice event)
     return (struct slice){event.at, slice_find(event, "/") ?: event.end};
 }
 
-static bool is_chosen_event(struct importer *importer, struct slice event)
+static bool is_chosen_event(struct script_importer *importer, struct slice event)
 {
     const char *wanted = importer->request->event;
     event = wanted && starts_with(wanted, "cpu_") ? event : without_core_type(event);
@@ -94,7 +94,7 @@ static bool passes(const struct filter *filter, const struct script_heading *hea
            filter_selects_task(filter, comm, heading->pid, heading->tid);
 }
 
-static struct error *check_fields(const struct importer *importer,
+static struct error *check_fields(const struct script_importer *importer,
                                   const struct script_heading *heading)
 {
     const struct filter *filter = importer->request->filter;
@@ -111,14 +111,14 @@ static struct error *check_fields(const struct importer *importer,
 
 // ---- Samples
 
-static struct error *end_sample(struct importer *importer)
+static struct error *end_sample(struct script_importer *importer)
 {
     struct folded *folded = importer->folded;
     if (importer->doubtful)
         line_reader_skip(importer->reader, importer->heading_line);
     if (!importer->wanted || importer->doubtful)
         return NULL;
-    if (importer->sample.weight.period > FOLDED_WEIGHT_MOST - folded->whole.period)
+    if (importer->sample.weight.period > FOLDED_WEIGHT_MAX - folded->whole.period)
         return error_too_heavy(importer->reader);
     size_t left = MIN(importer->calls.count, importer->request->max_stack ?: UINT64_MAX), depth = 0;
     struct folded_call thread = {importer->thread, CODE_TASK};
@@ -131,7 +131,7 @@ static struct error *end_sample(struct importer *importer)
 }
 
 // Returns whether the line is a frame.
-static bool add_frame(struct importer *importer, struct slice text)
+static bool add_frame(struct script_importer *importer, struct slice text)
 {
     struct named_line line = script_name_line(&importer->names, text);
     if (line.count == 0)
@@ -148,7 +148,8 @@ static bool add_frame(struct importer *importer, struct slice text)
     return true;
 }
 
-static struct error *begin_sample(struct importer *importer, const struct script_heading *heading)
+static struct error *begin_sample(struct script_importer *importer,
+                                  const struct script_heading *heading)
 {
     TRY(end_sample(importer));
     importer->calls.count = 0;
@@ -209,7 +210,7 @@ static bool is_unindented_source(struct slice line)
 
 // In such text, a frame without its binary is known only by following a heading. It takes a digit
 // to tell an address from a word such as "added".
-static bool is_unindented_frame(const struct importer *importer, struct slice line)
+static bool is_unindented_frame(const struct script_importer *importer, struct slice line)
 {
     struct slice rest = line, address = slice_take_first(&rest);
     while (address.at < address.end && !is_digit(*address.at))
@@ -218,7 +219,7 @@ static bool is_unindented_frame(const struct importer *importer, struct slice li
                                      !importer->indents && slice_size(address));
 }
 
-static void add_source(struct importer *importer, struct slice line)
+static void add_source(struct script_importer *importer, struct slice line)
 {
     if (!importer->calls.count || importer->dropped)
         return;
@@ -230,7 +231,7 @@ static void add_source(struct importer *importer, struct slice line)
         *call = script_add_source(&importer->names, *call, line);
 }
 
-static struct error *read_line(struct importer *importer, struct slice line)
+static struct error *read_line(struct script_importer *importer, struct slice line)
 {
     bool indented = is_blank(*line.at), in_sample = importer->place != BETWEEN_SAMPLES;
     bool may_be_heading = !indented || (*line.at == ' ' && importer->place != IN_CHAIN);
@@ -254,11 +255,11 @@ static struct error *read_line(struct importer *importer, struct slice line)
     return NULL;
 }
 
-static struct error *account_for_events(struct importer *importer)
+static struct error *account_for_events(struct script_importer *importer)
 {
     const char *name = importer->reader->input->name, *wanted = importer->request->event;
     autobuffer struct buffer others = {0};
-    for (u32 id = 0; id < MIN(importer->events.entries.count, EVENTS_NAMED_MOST); id++)
+    for (u32 id = 0; id < MIN(importer->events.entries.count, EVENTS_NAMED_MAX); id++)
         if (id != importer->event)
             put_format(&others, "%s%s", others.size ? ", " : "", interned(&importer->events, id));
     if (wanted && importer->event == NO_ID)
@@ -283,7 +284,7 @@ static struct error *account_for_events(struct importer *importer)
 struct error *import_script(struct folded *folded, struct line_reader *reader,
                             const struct import_request *request)
 {
-    scoped(importer_deinit) struct importer importer = {
+    scoped(importer_deinit) struct script_importer importer = {
         folded, request, reader, .names = {folded, request->images}, .event = NO_ID,
     };
     for (struct slice line; line_reader_next(reader, &line);) {

@@ -159,7 +159,7 @@ static void merge_contexts(struct merger *merger)
             context.comm = intern_text(&profile->recording->stream.tasks.comms, context.comm);
         if (context.last_comm)
             context.last_comm = arena_copy(&profile->last_comms, context.last_comm, sizeof(char *));
-        for (size_t i = 0; i < CONTEXT_FIELDS_MOST; i++)
+        for (size_t i = 0; i < CONTEXT_FIELDS_MAX; i++)
             if (context.fields[i])
                 context.fields[i] = intern_text(&profile->texts, context.fields[i]);
         if (context.access)
@@ -170,7 +170,7 @@ static void merge_contexts(struct merger *merger)
     }
 }
 
-static u32 moved_stack(u32 stack, u32 first_node)
+static u32 moved_stack(stack_id stack, u32 first_node)
 {
     return stack == EMPTY_STACK ? stack : first_node + stack;
 }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "profile/timeline.h"
-#include "symbols/source_files.h"
+#include "symbols/dwarf/source_files.h"
 
 struct build_line {
     struct image *image; // the build whose sources `file` and `number` refer to

@@ -39,7 +39,7 @@ static inline struct named_frame named_frame_at(struct frames *frames, const str
 // Its function's name as people read it, or NULL if the function is unknown.
 static inline const char *named_frame_function(const struct named_frame *named)
 {
-    u32 function = named->site->function;
+    function_id function = named->site->function;
     return function == NO_ID ? NULL : frames_function_name(named->frames, function);
 }
 
@@ -52,7 +52,7 @@ static inline void put_unknown_function(struct buffer *out, const char *binary)
 // Whether it is in the kernel, and the kernel gives it no name.
 static inline bool named_frame_is_blank(const struct named_frame *named)
 {
-    u32 function = named->site->function;
+    function_id function = named->site->function;
     return image_is_in_kernel(named->frame->image) &&
            (function == NO_ID || named->frames->functions.items[function].symbol.nameless);
 }
@@ -81,14 +81,14 @@ static inline struct frame_walk frame_walk_steps(struct frames *frames, const st
 
 // Over an interned stack of frames.
 static inline struct frame_walk frame_walk_stack(struct frames *frames, const struct stacks *stacks,
-                                                 u32 stack)
+                                                 stack_id stack)
 {
     frames_resolve(frames);
     return (struct frame_walk){{frames}, .stacks = stacks, .stack = stack, .frame = NO_ID};
 }
 
 // Over one resolved frame.
-static inline struct frame_walk frame_walk_one(struct frames *frames, u32 frame)
+static inline struct frame_walk frame_walk_one(struct frames *frames, frame_id frame)
 {
     return (struct frame_walk){{frames}, .stack = EMPTY_STACK, .frame = frame};
 }
@@ -125,26 +125,26 @@ static inline bool frame_walk_next(struct frame_walk *walk)
 // Their frames must be resolved. They are inline so that the pusher is too.
 
 // Puts what a named frame becomes on top of a translated stack, and returns the new stack.
-typedef u32 named_frame_pusher(void *context, u32 stack, const struct named_frame *named);
+typedef u32 named_frame_pusher(void *context, stack_id stack, const struct named_frame *named);
 
 // Whether to leave out a named frame that becomes `item`. A run of blank frames that become the
 // same item says no more than one does.
 static inline bool named_frame_repeats(const struct named_frame *named, const struct stacks *stacks,
-                                       u32 stack, u32 item)
+                                       stack_id stack, u32 item)
 {
     return stack != EMPTY_STACK && stacks->nodes.items[stack].top == item &&
            named_frame_is_blank(named);
 }
 
 // stacks_push(), unless it repeats.
-static inline u32 push_named_frame(struct stacks *stacks, u32 stack, u32 item,
+static inline u32 push_named_frame(struct stacks *stacks, stack_id stack, u32 item,
                                    const struct named_frame *named)
 {
     return named_frame_repeats(named, stacks, stack, item) ? stack
                                                            : stacks_push(stacks, stack, item);
 }
 
-static inline u32 translate_frame(struct frames *frames, u32 id, u32 stack,
+static inline u32 translate_frame(struct frames *frames, u32 id, stack_id stack,
                                   named_frame_pusher *push, void *context)
 {
     const struct frame *frame = &frames->list.items[id];
@@ -176,7 +176,7 @@ struct translation {
 };
 
 // Translates one stack, on top of `root`: a translated stack, or EMPTY_STACK.
-static inline u32 translate_stack(struct translation *translation, u32 root, u32 stack,
+static inline u32 translate_stack(struct translation *translation, u32 root, stack_id stack,
                                   named_frame_pusher *push, void *context)
 {
     const struct stack_node *nodes = translation->stacks->nodes.items;

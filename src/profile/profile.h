@@ -10,19 +10,19 @@
 #include "stream/recording.h"
 
 enum {
-    CONTEXT_FIELDS_MOST = 8
+    CONTEXT_FIELDS_MAX = 8
 };
 
 // What is known about a sample besides its stack. Only what was asked for is kept; the rest is 0.
 struct context {
     const char *comm;
-    const char *const *last_comm;            // with the tid: the thread's name at its last sample
-    struct image *program;                   // that its process runs, or NULL
-    const char *fields[CONTEXT_FIELDS_MOST]; // as text; NULL if its event has no such field
+    const char *const *last_comm;           // with the tid: the thread's name at its last sample
+    struct image *program;                  // that its process runs, or NULL
+    const char *fields[CONTEXT_FIELDS_MAX]; // as text; NULL if its event has no such field
     const struct access *access;
     u32 event;
     i32 pid, tid, cpu;
-    u32 from, to; // the frames at the ends of a branch
+    frame_id from, to; // the frames at the ends of a branch
     u32 cycles;
     u8 prediction; // enum prediction
     bool in_transaction, aborted;
@@ -57,8 +57,8 @@ static inline void weight_add(struct weight *sum, struct weight more)
 
 struct tally {
     u32 context;
-    u32 frame; // of the sampled instruction, which need not be the top of the stack
-    u32 stack; // of frames; EMPTY_STACK if stacks were not asked for
+    frame_id frame; // of the sampled instruction, which need not be the top of the stack
+    stack_id stack; // of frames; EMPTY_STACK if stacks were not asked for
     struct weight weight;
 };
 
@@ -75,7 +75,7 @@ struct profile_request {
     unsigned access_parts; // enum access_part
     unsigned operations;   // PERF_MEM_OP_ bits: other accesses are passed over. 0 for all
     // Tracepoint fields, as FIELD or EVENT.FIELD, or "trace" for a sample's whole text.
-    const char *fields[CONTEXT_FIELDS_MOST];
+    const char *fields[CONTEXT_FIELDS_MAX];
     bool stacks;
     u64 max_stack; // 0 for no limit
     const struct filter *filter;
@@ -99,8 +99,9 @@ struct profile {
     struct arena last_comms;
     tally_vec tallies;
     VEC(struct event_total) totals; // for each event
-    u32 truncated;                  // the frame at the root of every stack that was cut short
-    u32 marks[STATE_COUNT]; // the frame on top of every stack that waits; NO_ID in other states
+    frame_id truncated;             // the frame at the root of every stack that was cut short
+    frame_id
+        marks[STATE_COUNT]; // the frame on top of every stack that waits; NO_ID in other states
 };
 
 // For a caller that fills in the tallies itself.

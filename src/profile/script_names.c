@@ -4,7 +4,7 @@
 
 enum {
     PAGE = 4096,
-    SEARCHES_MOST = 16
+    SEARCHES_MAX = 16
 };
 
 void script_names_deinit(struct script_names *names)
@@ -108,7 +108,7 @@ static bool find_offset(struct script_names *names, struct image *image,
     if (is_at(image, *offset = address - known->bias, frame))
         return true;
     struct stat status;
-    if (known->searches == SEARCHES_MOST || stat(image->key.path, &status) != 0)
+    if (known->searches == SEARCHES_MAX || stat(image->key.path, &status) != 0)
         return false;
     for (*offset = address % PAGE; *offset < (u64)status.st_size; *offset += PAGE) {
         if (is_at(image, *offset, frame)) {

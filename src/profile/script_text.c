@@ -7,7 +7,7 @@
 enum {
     ADDRESS_WIDTH = 16, // perf pads these fields on the left
     PERIOD_WIDTH = 10,
-    WORDS_BEFORE_EVENT_MOST = 24,
+    WORDS_BEFORE_EVENT_MAX = 24,
 };
 
 static bool all_are(struct slice text, int (*test)(int))
@@ -101,7 +101,7 @@ bool parse_script_heading(struct slice line, bool bare, struct script_heading *h
 {
     struct slice none = {line.end, line.end}, rest = line, event = none;
     *heading = (struct script_heading){none, none, none, -1, -1, -1, -1, 1};
-    for (int i = 0; i < WORDS_BEFORE_EVENT_MOST && rest.at < rest.end; i++) {
+    for (int i = 0; i < WORDS_BEFORE_EVENT_MAX && rest.at < rest.end; i++) {
         struct slice word = slice_take_first(&rest), before = {line.at, word.at};
         if (!slice_ends(word, ":"))
             continue;

@@ -1,13 +1,14 @@
 #include "profile/stacks.h"
 
-u32 stacks_intern_trace(struct stacks *stacks, const struct trace *trace, struct stack_cut cut)
+stack_id stacks_intern_callchain(struct stacks *stacks, const struct callchain *callchain,
+                                 struct stack_cut cut)
 {
-    vec_reserve(&stacks->scratch, trace->steps.count + 1);
+    vec_reserve(&stacks->scratch, callchain->steps.count + 1);
     u32 *frames = stacks->scratch.items;
-    return stacks_intern(stacks, frames, trace_frames(trace, cut, frames));
+    return stacks_intern(stacks, frames, trace_frames(callchain, cut, frames));
 }
 
-void stack_path(const struct stacks *stacks, u32 stack, u32_vec *path)
+void stack_path(const struct stacks *stacks, stack_id stack, u32_vec *path)
 {
     size_t depth = 0;
     for (u32 at = stack; at != EMPTY_STACK; at = stacks->nodes.items[at].caller)

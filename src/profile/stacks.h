@@ -12,7 +12,7 @@
 #define EMPTY_STACK NO_ID
 
 struct stack_node {
-    u32 caller; // the stack without its top
+    stack_id caller; // the stack without its top
     u32 top;
 };
 
@@ -30,7 +30,7 @@ struct stacks {
 };
 
 // The stack that has `top` on top of `stack`.
-static inline u32 stacks_push(struct stacks *stacks, u32 stack, u32 top)
+static inline stack_id stacks_push(struct stacks *stacks, stack_id stack, u32 top)
 {
     u32 id = stack == EMPTY_STACK ? pairs_intern(&stacks->roots, top, 0, stacks->nodes.count)
                                   : pairs_intern(&stacks->callees, stack, top, stacks->nodes.count);
@@ -41,14 +41,14 @@ static inline u32 stacks_push(struct stacks *stacks, u32 stack, u32 top)
 
 // The stack of these items, the root first. Consecutive stacks mostly share their start, which then
 // needs no looking up.
-static inline u32 stacks_intern(struct stacks *stacks, const u32 *items, size_t depth)
+static inline stack_id stacks_intern(struct stacks *stacks, const u32 *items, size_t depth)
 {
     size_t at = 0, known = MIN(depth, stacks->last.count);
     vec_reserve(&stacks->last, depth);
     struct stack_level *last = stacks->last.items;
     while (at < known && last[at].top == items[at])
         at++;
-    u32 stack = at ? last[at - 1].stack : EMPTY_STACK;
+    stack_id stack = at ? last[at - 1].stack : EMPTY_STACK;
     for (; at < depth; stacks->last.count = ++at) {
         stack = stacks_push(stacks, stack, items[at]);
         last[at] = (struct stack_level){stack, items[at]};
@@ -65,22 +65,24 @@ struct stack_cut {
 
 // Lists a call chain's frames from the root, and returns how many. `frames` has room for one more
 // than the steps that are kept.
-static inline size_t trace_frames(const struct trace *trace, struct stack_cut cut, u32 *frames)
+static inline size_t trace_frames(const struct callchain *callchain, struct stack_cut cut,
+                                  u32 *frames)
 {
-    size_t left = MIN(trace->steps.count, cut.depth_max ?: UINT64_MAX), depth = 0;
-    if (trace->truncated && left == trace->steps.count)
+    size_t left = MIN(callchain->steps.count, cut.depth_max ?: UINT64_MAX), depth = 0;
+    if (callchain->truncated && left == callchain->steps.count)
         frames[depth++] = cut.truncated;
     while (left--)
-        if (!cut.user_only || !trace->steps.items[left].in_kernel)
-            frames[depth++] = trace->steps.items[left].frame;
+        if (!cut.user_only || !callchain->steps.items[left].in_kernel)
+            frames[depth++] = callchain->steps.items[left].frame;
     return depth;
 }
 
 // The stack of those frames.
-u32 stacks_intern_trace(struct stacks *stacks, const struct trace *trace, struct stack_cut cut);
+stack_id stacks_intern_callchain(struct stacks *stacks, const struct callchain *callchain,
+                                 struct stack_cut cut);
 
 // Replaces `path` with the items of a stack, the root first.
-void stack_path(const struct stacks *stacks, u32 stack, u32_vec *path);
+void stack_path(const struct stacks *stacks, stack_id stack, u32_vec *path);
 
 // Frees what only interning needs. Nothing more may be interned.
 void stacks_close(struct stacks *stacks);

@@ -91,8 +91,8 @@ static void add_own_losses(const struct live_session *session, struct reading *s
 // The kernel reports a loss only when it next writes, so the last ones are known by count alone.
 static void record_losses(struct live_session *session, struct reading *sums)
 {
-    struct feeder *feeder = session->request->feeder;
-    sums[0].lost += feeder ? feeder->missed(feeder) : 0;
+    struct bpf_source *bpf_source = session->request->bpf_source;
+    sums[0].lost += bpf_source ? bpf_source->missed(bpf_source) : 0;
     add_own_losses(session, sums);
     vec_each (each, &session->header.events) {
         const struct recorded_event *event = *each;

@@ -1,8 +1,8 @@
 #include "record/injector.h"
 
 #include "perfdata/features.h"
+#include "record/compiled.h"
 #include "record/destination.h"
-#include "stream/compiled.h"
 
 #include <limits.h>
 
@@ -149,8 +149,8 @@ static struct error *flush(struct injector *injector)
 static struct error *prepare_for_sample(struct injector *injector, const struct moment *moment)
 {
     struct stream *stream = &injector->recording->stream;
-    stream_trace(stream, moment, &injector->trace);
-    step_vec *steps = &injector->trace.steps;
+    stream_callchain(stream, moment, &injector->callchain);
+    step_vec *steps = &injector->callchain.steps;
     vec_push(steps, (struct step){moment->sample.ip, moment->frame});
     struct bytes branches = moment->sample.branches;
     for (struct branch branch; get_branch(&branches, &branch);) {
@@ -245,6 +245,6 @@ void injector_deinit(struct injector *injector)
     buffer_free(&injector->chunks);
     buffer_free(&injector->records);
     buffer_free(&injector->build_ids);
-    vec_free(&injector->trace.steps);
+    vec_free(&injector->callchain.steps);
     vec_free(&injector->seen_images);
 }

@@ -27,7 +27,7 @@ struct injector {
     struct new_file file;
     struct writer writer;
     struct buffer records;
-    struct trace trace;
+    struct callchain callchain;
     struct jitted jitted;
     size_t jit_stored;
     size_t seen_frames;

@@ -2,8 +2,8 @@
 
 #include "base/new_file.h"
 #include "perfdata/features.h"
-#include "symbols/jit.h"
 #include "symbols/jit/elf.h"
+#include "symbols/jit/jit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,7 +77,7 @@ struct error *jitted_map(struct jitted *jitted, const struct frame *frame,
     const struct jit_code *code =
         frame->code && frame->code->name && frame->code->from_dump ? frame->code : NULL;
     struct space *space = shown_in(jitted, sample->pid);
-    const struct mapping *shown = space_find(space, frame_code_offset(frame));
+    const struct mapping *shown = space_find(space, (process_addr)frame_code_offset(frame));
     if ((shown ? shown->bias : 0) == (uintptr_t)code)
         return NULL;
     if (!code) { // it has moved away

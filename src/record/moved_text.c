@@ -1,7 +1,7 @@
 #include "record/moved_text.h"
 
-#include "symbols/binary.h"
-#include "symbols/jit.h"
+#include "symbols/elf/binary.h"
+#include "symbols/jit/jit.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -137,7 +137,8 @@ struct error *live_session_open_events(struct live_session *session)
         sampling_rate_limit(&request->sampling, &request->events);
     TRY(open_counters_and_sampler(session));
     session->copier.state = request->sampling.has_copier ? session->sampler.state : NULL;
-    TRY(request->feeder ? request->feeder->attach(request->feeder, &session->counters) : NULL);
+    TRY(request->bpf_source ? request->bpf_source->attach(request->bpf_source, &session->counters)
+                            : NULL);
     if (session->counters.user_only)
         explain_user_only(session->notes);
     return NULL;

@@ -18,7 +18,7 @@ void recent_deinit(struct recent *recent)
     buffer_free(&recent->records);
     frames_deinit(&recent->frames);
     stream_deinit(&recent->past);
-    vec_free(&recent->trace.steps);
+    vec_free(&recent->callchain.steps);
 }
 
 void recent_start_file(struct recent *recent)
@@ -98,8 +98,8 @@ static void keep_frames(struct recent *recent, const struct record *record)
     moment.thread = tasks_thread(&past->tasks, sample->pid, sample->tid);
     moment.frame = stream_locate(past, moment.thread, sample_cpumode(sample), sample->ip, false);
     keep_frame(recent, moment.frame);
-    stream_trace(past, &moment, &recent->trace);
-    vec_each (step, &recent->trace.steps)
+    stream_callchain(past, &moment, &recent->callchain);
+    vec_each (step, &recent->callchain.steps)
         keep_frame(recent, step->frame);
     struct bytes branches = sample->branches;
     for (struct branch branch; get_branch(&branches, &branch);) {

@@ -18,7 +18,7 @@ struct recent {
     size_t start; // the records before it have gone
     struct images *images;
     struct stream past;
-    struct trace trace;
+    struct callchain callchain;
     u64 time;     // of the last record that has gone
     u64 lost;     // by the kernel, in the time that was dropped
     bool has_gap; // the file does not know the tasks as `past` does

@@ -71,7 +71,7 @@ static void write_sample(struct recorder *recorder, const struct moment *moment)
     const struct recorded_event *event = moment->sample.event;
     struct buffer *out = spool_place(&recorder->spool, moment->sample.time);
     if (event_has_stacks(event)) // which also notes the frames to be named
-        stream_trace(stream, moment, &recorder->trace);
+        stream_callchain(stream, moment, &recorder->callchain);
     struct bytes branches = moment->sample.branches;
     for (struct branch branch; get_branch(&branches, &branch);) {
         stream_locate_any(stream, moment->thread, branch.from);
@@ -79,7 +79,8 @@ static void write_sample(struct recorder *recorder, const struct moment *moment)
     }
     size_t start = out->size;
     if (is_unwound(&event->attr))
-        rewrite_sample(out, moment, &recorder->trace, recorder->request->sampling.user_registers);
+        rewrite_sample(out, moment, &recorder->callchain,
+                       recorder->request->sampling.user_registers);
     else
         put_bytes(out, moment->record.data, moment->record.size);
     if (attr_state(&event->attr) == STATE_RUNNING) // whose period the stream has corrected
@@ -169,7 +170,7 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
     recorder->wants_switch =
         (switching->size && size >= switching->size) ||
         (switching->interval && now - recorder->switched_at >= switching->interval);
-    if (request->size_most && size >= request->size_most) {
+    if (request->size_max && size >= request->size_max) {
         note_warning(recorder->session.stream.notes,
                      "the recording has reached --max-size, so it ends here");
         sink->wish = SINK_STOPS;
@@ -206,6 +207,6 @@ void recorder_deinit(struct recorder *recorder)
     vec_each (runs, &recorder->held)
         buffer_free(&runs->chunk);
     vec_free(&recorder->held);
-    vec_free(&recorder->trace.steps);
+    vec_free(&recorder->callchain.steps);
     recorder->request = NULL;
 }

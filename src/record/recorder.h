@@ -22,7 +22,7 @@ struct recorder {
     struct sink sink;
     struct record_request *request;
     char *const *command_line;
-    struct trace trace;
+    struct callchain callchain;
     VEC(struct held_runs) held;
     u64 flushed_at, switched_at; // 0 until sampling has begun
     bool wants_switch;

@@ -1,8 +1,8 @@
 // What the user has asked to be measured, and where a recording of it is to go.
 #pragma once
 
+#include "capture/bpf_source.h"
 #include "capture/control.h"
-#include "capture/feeder.h"
 #include "capture/sampling.h"
 #include "record/spool.h"
 #include "stream/waits.h"
@@ -22,9 +22,9 @@ struct record_request {
     struct control_request control;
     struct switch_request switching;
     struct spool_options output;
-    struct feeder *feeder; // or NULL
-    u64 maps_timeout;      // for reading the mappings of one running process; 0 for none
+    struct bpf_source *bpf_source; // or NULL
+    u64 maps_timeout;              // for reading the mappings of one running process; 0 for none
     bool no_inherit, overwrite, dry_run;
     bool owns_stdout; // so the command's goes to standard error
-    u64 size_most;    // stop at this size; 0 for never
+    u64 size_max;     // stop at this size; 0 for never
 };

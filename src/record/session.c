@@ -8,7 +8,7 @@
 #include "record/facts.h"
 #include "record/opening.h"
 #include "record/prologue.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 #include <poll.h>
 #include <signal.h>

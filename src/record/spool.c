@@ -2,13 +2,13 @@
 
 #include "base/clock.h"
 #include "perfdata/features.h"
+#include "record/compiled.h"
 #include "record/destination.h"
 #include "record/prologue.h"
-#include "stream/compiled.h"
 #include "stream/forget.h"
 #include "stream/rewrite.h"
+#include "symbols/files/keep.h"
 #include "symbols/jit/stored.h"
-#include "symbols/keep.h"
 #include "symbols/stored.h"
 
 #include <errno.h>
@@ -16,7 +16,7 @@
 
 // Reading debug data stops after this long. The lines that were not stored are read later, from
 // the binary.
-#define SOURCES_TIME_MOST (3 * SECOND)
+#define SOURCES_TIME_MAX (3 * SECOND)
 #define IDLE_SOURCES_TIME_MAX (SECOND / 2) // while samples wait
 
 static struct error *begin_file(struct spool *spool)
@@ -237,7 +237,7 @@ static struct error *close_file(struct spool *spool)
     TRY(options->stamped ? stamp_file(&spool->file, options->path) : NULL);
     vec_push(finished, xstrdup(spool->file.path ?: options->path));
     new_file_deinit(&spool->file);
-    if (options->files_most && finished->count > options->files_most) {
+    if (options->files_max && finished->count > options->files_max) {
         unlink(finished->items[0]);
         free(finished->items[0]);
         memmove(finished->items, finished->items + 1, --finished->count * sizeof(char *));
@@ -250,7 +250,7 @@ struct error *spool_finish(struct spool *spool, const struct recorder_facts *fac
     spool_release_recent(spool);
     TRY(spool_flush(spool, facts));
     compiled_finish(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
-    describe_binaries(spool, kept_frames(spool), SOURCES_TIME_MOST);
+    describe_binaries(spool, kept_frames(spool), SOURCES_TIME_MAX);
     autobuffer struct buffer chunk = {0};
     put_recorder_facts(&chunk, facts);
     writer_add_final_chunk(&spool->writer, CHUNK_QUALITY, &chunk);

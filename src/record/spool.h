@@ -11,7 +11,7 @@ struct spool_options {
     int compression;
     bool no_cache;    // keep no copies of the binaries
     bool stamped;     // each file is called PATH.TIMESTAMP
-    u64 files_most;   // of those, only the newest are kept; 0 for all
+    u64 files_max;    // of those, only the newest are kept; 0 for all
     u64 recent_bytes; // keep only this much of the newest samples until asked for them; 0 for all
 };
 

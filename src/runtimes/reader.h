@@ -141,7 +141,7 @@ u64 runtime_symbol(const struct runtime_process *process, const char *name);
 u32 runtime_frame(struct runtime_process *process, const struct language_frame *frame);
 
 // For `step`: says that the native frame in hand runs this frame. Add the innermost first.
-void runtime_add(struct runtime_walk *walk, u32 frame);
+void runtime_add(struct runtime_walk *walk, frame_id frame);
 // For `step`: moves the machine to the caller, whose `sp` must lie above the present one, or at it
 // for an interrupted frame. It strips a signature from `return_address`, and returns STEP_TAKEN.
 enum runtime_step runtime_step_to(struct runtime_walk *walk, u64 return_address, u64 sp, u64 fp);
@@ -151,7 +151,7 @@ enum runtime_step runtime_step_to(struct runtime_walk *walk, u64 return_address,
 size_t runtime_native_at(const struct runtime_walk *walk, u64 stack_address);
 // For `splice`: says that the native frame of that index runs this frame. Add the innermost first:
 // an index below the one before counts as that one.
-void runtime_splice(struct runtime_walk *walk, size_t native, u32 frame);
+void runtime_splice(struct runtime_walk *walk, size_t native, frame_id frame);
 // For `splice`, when its frames were not read at the sample's moment: leaves out the native user
 // frames, all but the sampled instruction, so that no stack is shown that never existed.
 void runtime_drop_natives(struct runtime_walk *walk);

@@ -155,7 +155,7 @@ static bool selects_symbol(const struct filter *filter, struct frames *frames, u
     frames_resolve(frames);
     const struct frame *frame = &frames->list.items[id];
     for (size_t i = 0; i < frame->site_count; i++) {
-        u32 function = frame_sites(frames, frame)[i].function;
+        function_id function = frame_sites(frames, frame)[i].function;
         if (function != NO_ID &&
             (string_vec_has(&filter->symbols, frames->functions.items[function].symbol.name) ||
              string_vec_has(&filter->symbols, frames_function_name(frames, function))))

@@ -101,7 +101,7 @@ static void use_culprits(struct stream *stream)
     if (quality->most_cut)
         image_use(quality->most_cut);
     vec_each (jit, &stream->tasks.jits.list)
-        if ((*jit)->runtime && (*jit)->samples > quality->samples / RUNTIME_SHARE_LEAST)
+        if ((*jit)->runtime && (*jit)->samples > quality->samples / RUNTIME_SHARE_MIN)
             image_use((*jit)->image);
 }
 

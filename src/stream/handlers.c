@@ -14,7 +14,7 @@ static struct integer_field place_integer(const struct trace_field *field, size_
 static struct error *bind_fields(struct handler_binding *binding)
 {
     struct traced *traced = &binding->traced;
-    for (size_t i = 0; i < TRACED_FIELDS_MOST && binding->handler->fields[i]; i++) {
+    for (size_t i = 0; i < TRACED_FIELDS_MAX && binding->handler->fields[i]; i++) {
         const char *name = binding->handler->fields[i];
         bool optional = *name == '?';
         const struct trace_field *field = tracepoint_field(traced->tracepoint, name + optional);

@@ -15,21 +15,21 @@
 #include "stream/sink.h"
 
 enum {
-    TRACED_FIELDS_MOST = 8
+    TRACED_FIELDS_MAX = 8
 };
 
 struct traced {
     const struct moment *moment;
     const struct tracepoint *tracepoint;
-    const struct trace_field *fields[TRACED_FIELDS_MOST]; // NULL for one that it lacks
-    u64 values[TRACED_FIELDS_MOST];                       // of those that are integers; else 0
+    const struct trace_field *fields[TRACED_FIELDS_MAX]; // NULL for one that it lacks
+    u64 values[TRACED_FIELDS_MAX];                       // of those that are integers; else 0
 };
 
 struct trace_handler {
     const char *event;
     void (*handle)(void *context, const struct traced *event);
-    const char *fields[TRACED_FIELDS_MOST]; // "name"; "?name" if a kernel may lack it
-    const char *unless;                     // an event that, if recorded, takes this one's place
+    const char *fields[TRACED_FIELDS_MAX]; // "name"; "?name" if a kernel may lack it
+    const char *unless;                    // an event that, if recorded, takes this one's place
 };
 
 struct integer_field {
@@ -43,7 +43,7 @@ struct handler_binding {
     const struct trace_handler *handler; // NULL if none wants the event
     struct traced traced;
     size_t size_needed, integer_count;
-    struct integer_field integers[TRACED_FIELDS_MOST];
+    struct integer_field integers[TRACED_FIELDS_MAX];
 };
 
 struct handlers {

@@ -32,7 +32,7 @@ enum unsampled_cause {
 
 enum {
     RATED_EVENTS_MAX = 4,
-    RUNTIME_SHARE_LEAST = 20, // one sample in so many makes a process worth advice
+    RUNTIME_SHARE_MIN = 20, // one sample in so many makes a process worth advice
 };
 
 // What only the recorder can know. It is stored in the recording.

@@ -15,14 +15,14 @@ static bool is_in_proportion(const struct recording *recording)
 {
     enum {
         FREE_ALLOWANCE = 96 * MIB,
-        TASKS_RATIO_MOST = 50,
-        MAPPINGS_RATIO_MOST = 1000
+        TASKS_RATIO_MAX = 50,
+        MAPPINGS_RATIO_MAX = 1000
     };
     const struct tasks *tasks = &recording->stream.tasks;
     u64 size = MAX(recording->reader.position, recording->reader.input.size);
-    return tasks_footprint(tasks) <= FREE_ALLOWANCE + TASKS_RATIO_MOST * size &&
+    return tasks_footprint(tasks) <= FREE_ALLOWANCE + TASKS_RATIO_MAX * size &&
            tasks->mapping_count * sizeof(struct mapping) <=
-               FREE_ALLOWANCE + MAPPINGS_RATIO_MOST * size;
+               FREE_ALLOWANCE + MAPPINGS_RATIO_MAX * size;
 }
 
 static bool accept_chunk(struct recording *recording, enum chunk_tag tag, struct bytes chunk)
@@ -181,25 +181,25 @@ static struct error *run(struct stream *stream)
     return sinks_end(stream);
 }
 
-struct tracing_sink {
+struct walking_sink {
     struct sink sink;
     struct stream *stream;
-    struct trace trace;
+    struct callchain callchain;
 };
 
-static struct error *trace_each(struct sink *sink, const struct moment *moments, size_t count)
+static struct error *walk_each(struct sink *sink, const struct moment *moments, size_t count)
 {
-    struct tracing_sink *tracing = container_of(sink, struct tracing_sink, sink);
+    struct walking_sink *walking = container_of(sink, struct walking_sink, sink);
     for (size_t i = 0; i < count; i++)
-        stream_trace(tracing->stream, &moments[i], &tracing->trace);
+        stream_callchain(walking->stream, &moments[i], &walking->callchain);
     return NULL;
 }
 
-struct error *recording_trace_all(struct recording *recording)
+struct error *recording_walk_all(struct recording *recording)
 {
-    struct tracing_sink tracing = {{.records = trace_each}, &recording->stream};
-    struct error *error = stream_run(&recording->stream, NULL, &tracing.sink);
-    vec_free(&tracing.trace.steps);
+    struct walking_sink walking = {{.records = walk_each}, &recording->stream};
+    struct error *error = stream_run(&recording->stream, NULL, &walking.sink);
+    vec_free(&walking.callchain.steps);
     return error;
 }
 

@@ -44,7 +44,7 @@ static inline struct recording *recording_of(struct stream *stream)
 }
 
 // Reads to the end and walks every stack, after which the stream has all the frames.
-MUST_CHECK struct error *recording_trace_all(struct recording *recording);
+MUST_CHECK struct error *recording_walk_all(struct recording *recording);
 
 // Of the recording together with those merged into it.
 const struct quality *recording_quality(struct recording *recording);

@@ -10,21 +10,21 @@ void rewrite_attr(struct perf_event_attr *attr, bool registers)
     attr->exclude_callchain_user = 0;
 }
 
-void rewrite_chain(struct buffer *out, const struct moment *moment, const struct trace *trace,
-                   size_t room)
+void rewrite_chain(struct buffer *out, const struct moment *moment,
+                   const struct callchain *callchain, size_t room)
 {
     // What the kernel found stays as it is, but for a user part that a walk has replaced: without
     // frame pointers, that is any words of the stack.
     struct bytes kernel = moment->sample.chain;
     if (is_unwound(&moment->sample.event->attr))
         kernel = chain_kernel_part(kernel);
-    const struct step *first = trace->steps.items + trace->first_walked;
-    size_t count = trace->steps.count - trace->first_walked;
+    const struct step *first = callchain->steps.items + callchain->first_walked;
+    size_t count = callchain->steps.count - callchain->first_walked;
     size_t most = (room - kernel.left) / sizeof(u64) - 3; // less the count and two markers
     u64 limit = moment->sample.event->attr.sample_max_stack;
-    bool truncated = trace->truncated || count > most;
-    if (limit && trace->steps.count >= limit) { // cut on request, which is no fault
-        count = limit > trace->first_walked ? limit - trace->first_walked : 0;
+    bool truncated = callchain->truncated || count > most;
+    if (limit && callchain->steps.count >= limit) { // cut on request, which is no fault
+        count = limit > callchain->first_walked ? limit - callchain->first_walked : 0;
         truncated = false;
     }
     count = MIN(count, most);
@@ -40,8 +40,8 @@ void rewrite_chain(struct buffer *out, const struct moment *moment, const struct
         put_u64(out, PERF_CONTEXT_USER);
 }
 
-void rewrite_sample(struct buffer *out, const struct moment *moment, const struct trace *trace,
-                    bool registers)
+void rewrite_sample(struct buffer *out, const struct moment *moment,
+                    const struct callchain *callchain, bool registers)
 {
     const struct record *record = &moment->record;
     const struct sample *sample = &moment->sample;
@@ -50,7 +50,7 @@ void rewrite_sample(struct buffer *out, const struct moment *moment, const struc
     size_t middle = middle_end - sample->chain_end, tail = record->size - sample->user_end;
     size_t start = out->size;
     put_bytes(out, record->data, sample->chain_start);
-    rewrite_chain(out, moment, trace, RECORD_MOST - sample->chain_start - middle - tail);
+    rewrite_chain(out, moment, callchain, RECORD_MAX - sample->chain_start - middle - tail);
     put_bytes(out, record->data + sample->chain_end, middle);
     put_bytes(out, record->data + sample->user_end, tail);
     record_end(out, start);

@@ -13,8 +13,8 @@ static inline bool is_unwound(const struct perf_event_attr *attr)
 // the user asked for them.
 void rewrite_attr(struct perf_event_attr *attr, bool registers);
 // Appends `trace` as a sample's chain field, in at most `room` bytes.
-void rewrite_chain(struct buffer *out, const struct moment *moment, const struct trace *trace,
-                   size_t room);
+void rewrite_chain(struct buffer *out, const struct moment *moment,
+                   const struct callchain *callchain, size_t room);
 // Appends the sample with `trace` as its chain.
-void rewrite_sample(struct buffer *out, const struct moment *moment, const struct trace *trace,
-                    bool registers);
+void rewrite_sample(struct buffer *out, const struct moment *moment,
+                    const struct callchain *callchain, bool registers);

@@ -32,7 +32,7 @@ static inline struct shown_event *shown_event(struct shown *shown, u32 event)
     return &shown->events.items[event];
 }
 
-static inline void shown_add_hits(struct shown *shown, u32 event, u32 frame, u64 samples)
+static inline void shown_add_hits(struct shown *shown, u32 event, frame_id frame, u64 samples)
 {
     vec_extend(&shown->hits, (size_t)frame + 1, 0);
     struct frame_hits *hits = &shown->hits.items[frame];

@@ -7,11 +7,11 @@
 #include "stream/waits.h"
 
 // The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
-#define TICK_MOST (10 * MILLISECOND)
+#define TICK_MAX (10 * MILLISECOND)
 
 enum {
     CACHE_LINE = 64,
-    PREFETCH_MOST = 4 * KIB,
+    PREFETCH_MAX = 4 * KIB,
 };
 
 static const char *name_kernel_address(void *context, u64 address, u64 *start)
@@ -117,8 +117,8 @@ void stream_expect_naming(struct stream *stream)
     stream->images.prefetch_kernel = !stream->has_kernel_names && !stream->frames.defers_kernel;
 }
 
-u32 stream_locate(struct stream *stream, struct thread *thread, u16 cpumode, u64 address,
-                  bool is_return)
+frame_id stream_locate(struct stream *stream, struct thread *thread, u16 cpumode,
+                       process_addr address, bool is_return)
 {
     const struct mapping *mapping = NULL;
     if (cpumode == PERF_RECORD_MISC_USER)
@@ -129,7 +129,7 @@ u32 stream_locate(struct stream *stream, struct thread *thread, u16 cpumode, u64
                          mapping ? address - mapping->bias : address, is_return);
 }
 
-u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address)
+frame_id stream_locate_any(struct stream *stream, struct thread *thread, process_addr address)
 {
     bool in_kernel = !space_find(&thread->process->space, address) &&
                      (address > INT64_MAX || (address > INT32_MAX && address <= UINT32_MAX &&
@@ -139,7 +139,7 @@ u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address)
                          false);
 }
 
-u32 stream_label(struct stream *stream, const char *name)
+frame_id stream_label(struct stream *stream, const char *name)
 {
     return frames_intern(&stream->frames, images_get_labelled(&stream->images, name, '.'), 0,
                          false);
@@ -163,7 +163,7 @@ static void count_throttling(struct stream *stream, const struct record *record,
     if (record->type == PERF_RECORD_THROTTLE)
         stream->quality.throttles += is_covered;
     else if (is_covered && state->throttled_at && time > state->throttled_at)
-        stream->quality.throttled_time += MIN(time - state->throttled_at, TICK_MOST);
+        stream->quality.throttled_time += MIN(time - state->throttled_at, TICK_MAX);
     state->throttled_at = record->type == PERF_RECORD_THROTTLE ? time : 0;
 }
 
@@ -213,7 +213,7 @@ static inline void take_in_sample(struct stream *stream, struct moment *moment)
     // A walk's loads depend on each other, so each would wait for memory by itself. This CPU's next
     // sample lies right after this one, and most likely has as much stack.
     const u8 *next = moment->record.data + moment->record.size;
-    for (size_t at = 0; at < MIN(sample->stack.left, PREFETCH_MOST); at += CACHE_LINE)
+    for (size_t at = 0; at < MIN(sample->stack.left, PREFETCH_MAX); at += CACHE_LINE)
         __builtin_prefetch(next + at);
 }
 

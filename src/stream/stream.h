@@ -17,9 +17,6 @@ struct filter;
 struct sink;
 struct waits;
 
-// The struct that a pointer to one of its members lies in.
-#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-
 enum moment_kind {
     MOMENT_SELECTED,   // a sample that the filter lets through
     MOMENT_UNSELECTED, // one that it leaves out, but that counts towards the total of percentages
@@ -31,12 +28,12 @@ struct moment {
     struct record record;
     struct sample sample;  // only the task, time and CPU unless the record is a sample
     struct thread *thread; // NULL for a record that is not the kernel's
-    u32 frame;             // of a sample's instruction
+    frame_id frame;        // of a sample's instruction
     enum moment_kind kind;
 };
 
 // A sample's call chain, innermost first.
-struct trace {
+struct callchain {
     step_vec steps;
     size_t first_walked; // of the steps, those from here on were found in a copy of the stack
     bool truncated;      // known to stop short of the thread's entry point
@@ -99,7 +96,7 @@ struct stream {
     struct order order;
     struct block *held;
     bool owes_round, drained;
-    struct quality judgement;
+    struct quality shown_quality;
     struct map counter_by_id;
     VEC(struct counter_state) counters;
     struct moment group; // the sample whose counters are being yielded
@@ -140,13 +137,13 @@ const struct recorded_event *stream_find_tracepoint(const struct stream *stream,
 void stream_expect_naming(struct stream *stream);
 
 // The frame of an address in a thread. `cpumode` is a PERF_RECORD_MISC_ mode.
-u32 stream_locate(struct stream *stream, struct thread *thread, u16 cpumode, u64 address,
-                  bool is_return);
+frame_id stream_locate(struct stream *stream, struct thread *thread, u16 cpumode,
+                       process_addr address, bool is_return);
 // The same for an address of unknown mode, such as the end of a branch.
-u32 stream_locate_any(struct stream *stream, struct thread *thread, u64 address);
+frame_id stream_locate_any(struct stream *stream, struct thread *thread, process_addr address);
 
 // A frame that is only a name, such as "[truncated]".
-u32 stream_label(struct stream *stream, const char *name);
+frame_id stream_label(struct stream *stream, const char *name);
 
 // The kind of process that a sample's registers are of; NULL if there are none that can be walked.
 static inline const struct arch *stream_arch(const struct stream *stream,
@@ -157,7 +154,8 @@ static inline const struct arch *stream_arch(const struct stream *stream,
 
 // Finds a sample's call chain: from its chain, its branch stack or its copy of the stack. One that
 // has none gets its instruction alone.
-void stream_trace(struct stream *stream, const struct moment *moment, struct trace *trace);
+void stream_callchain(struct stream *stream, const struct moment *moment,
+                      struct callchain *callchain);
 
 // Whether the filter leaves out some times or CPUs.
 bool stream_shows_a_stretch(const struct stream *stream);

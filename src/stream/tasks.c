@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "perfdata/features.h"
+#include "symbols/elf/member.h"
 #include "symbols/jit/elf.h"
-#include "symbols/kernel.h"
-#include "symbols/member.h"
+#include "symbols/kernel/kernel.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "perfdata/record.h"
-#include "symbols/jit.h"
+#include "symbols/jit/jit.h"
 #include "symbols/space.h"
 
 struct process {

@@ -9,8 +9,8 @@
 #define SETTLE_EVERY SECOND
 
 enum {
-    PERIODS_UNCHARGED_MOST = 16, // a thread that has run for longer is not being sampled
-    SAMPLE_HEAD_MOST = 256,
+    PERIODS_UNCHARGED_MAX = 16, // a thread that has run for longer is not being sampled
+    SAMPLE_HEAD_MAX = 256,
 };
 
 // ---- Writing
@@ -83,7 +83,7 @@ static void settle(struct waits *waits, struct waiter *waiter, bool ends)
 {
     advance(waits, waiter);
     if (waiter->uncharged &&
-        (ends || waiter->uncharged / PERIODS_UNCHARGED_MOST > clock_period(waits))) {
+        (ends || waiter->uncharged / PERIODS_UNCHARGED_MAX > clock_period(waits))) {
         waiter->unsampled += waiter->uncharged;
         waiter->uncharged = 0;
     }
@@ -181,14 +181,14 @@ static struct waiter *runner(struct waits *waits, const struct moment *moment)
 // A wait belongs to the innermost user frame, since the kernel's is always the scheduler.
 void waits_note_stop(struct waits *waits, struct waiter *waiter, const struct moment *moment)
 {
-    const step_vec *steps = &waits->trace.steps;
+    const step_vec *steps = &waits->callchain.steps;
     size_t user = 0;
     while (user < steps->count && steps->items[user].in_kernel)
         user++;
     waiter->place = steps->items[user < steps->count ? user : 0];
     waiter->chain.size = 0;
     if (waiter->place.address)
-        rewrite_chain(&waiter->chain, moment, &waits->trace, RECORD_MOST - SAMPLE_HEAD_MOST);
+        rewrite_chain(&waiter->chain, moment, &waits->callchain, RECORD_MAX - SAMPLE_HEAD_MAX);
 }
 
 static void take_stop(struct waits *waits, const struct moment *moment)
@@ -196,7 +196,7 @@ static void take_stop(struct waits *waits, const struct moment *moment)
     struct waiter *waiter = runner(waits, moment);
     if (!waiter)
         return;
-    stream_trace(waits->stream, moment, &waits->trace);
+    stream_callchain(waits->stream, moment, &waits->callchain);
     waits_note_stop(waits, waiter, moment);
 }
 
@@ -307,6 +307,6 @@ void waits_deinit(struct waits *waits)
     vec_free(&waits->waiters);
     map_deinit(&waits->by_tid);
     bpf_close(&waits->sleepers);
-    vec_free(&waits->trace.steps);
+    vec_free(&waits->callchain.steps);
     vec_free(&waits->toggles);
 }

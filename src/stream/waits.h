@@ -45,7 +45,7 @@ struct waits {
 
     VEC(struct waiter) waiters;
     struct map by_tid;
-    struct trace trace;
+    struct callchain callchain;
     u64 now, settled;
     bool counting;
     u64_vec toggles; // when `counting` is to change, oldest first

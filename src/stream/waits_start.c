@@ -147,10 +147,10 @@ static void read_stack(struct waits *waits, const struct sleeper *sleeper, struc
     for (size_t size = 64 * KIB; arch && size <= 16 * MIB; size *= 4) {
         sleeper_read(sleeper, walk_first_sp(arch, &sample->user), size, stack);
         sample->stack = bytes_of(stack->data, stack->size);
-        waits->trace.steps.count = 0;
+        waits->callchain.steps.count = 0;
         if (stack->size < size ||
             walk_stack(&waits->stream->walker, arch, &moment->thread->process->space, sample,
-                       &waits->trace.steps) != WALK_COPY_ENDED)
+                       &waits->callchain.steps) != WALK_COPY_ENDED)
             break;
     }
 }
@@ -172,7 +172,7 @@ static void place_sleeper(struct waits *waits, struct waiter *waiter, const stru
                         bytes_of(sleeper->registers, sizeof sleeper->registers)},
     };
     read_stack(waits, sleeper, &moment, &stack);
-    stream_trace(waits->stream, &moment, &waits->trace);
+    stream_callchain(waits->stream, &moment, &waits->callchain);
     waits_note_stop(waits, waiter, &moment);
 }
 

@@ -1,7 +1,7 @@
 #include "symbols/code.h"
 
 #include "base/file.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -88,8 +88,8 @@ struct error *code_read(struct code *code, struct image *image, const struct sym
         return error_new("a recording does not hold the code that a runtime compiled");
     if (image->key.kind == IMAGE_OTHER || function->size == UINT64_MAX)
         return error_new("the recording does not say what code %s holds", image->name);
-    if (function->size > FUNCTION_CODE_MOST)
-        return error_new("the function is longer than %zu MB", FUNCTION_CODE_MOST / MIB);
+    if (function->size > FUNCTION_CODE_MAX)
+        return error_new("the function is longer than %zu MB", FUNCTION_CODE_MAX / MIB);
     return (image_is_in_kernel(image) ? read_kernel : read_file_code)(code, function);
 }
 

@@ -5,7 +5,7 @@
 #include "symbols/image.h"
 
 enum {
-    FUNCTION_CODE_MOST = 16 * MIB
+    FUNCTION_CODE_MAX = 16 * MIB
 };
 
 struct code {

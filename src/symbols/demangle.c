@@ -14,7 +14,7 @@
 // Back references let a short name expand without end, so the demangler is left in mid-flight at
 // this length. Its callback forms keep their state on the stack.
 enum {
-    DEMANGLED_MOST = 64 * KIB
+    DEMANGLED_MAX = 64 * KIB
 };
 
 struct expansion {
@@ -26,7 +26,7 @@ static void append(const char *piece, size_t size, void *context)
 {
     struct expansion *expansion = context;
     put_bytes(&expansion->text, piece, size);
-    if (expansion->text.size > DEMANGLED_MOST)
+    if (expansion->text.size > DEMANGLED_MAX)
         longjmp(expansion->too_long, 1);
 }
 

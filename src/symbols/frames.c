@@ -27,7 +27,7 @@ void frames_hold(struct frames *frames, struct image *image)
         hold(frames, jit->image);
 }
 
-u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_return)
+frame_id frames_add(struct frames *frames, struct image *image, file_offset offset, bool is_return)
 {
     u32 id = frames->list.count;
     frames_hold(frames, image);
@@ -50,7 +50,7 @@ u32 frames_copy(struct frames *frames, const struct frame *frame)
     return id;
 }
 
-u32 frames_intern_jit(struct frames *frames, struct image *image, u64 address, bool is_return)
+frame_id frames_intern_jit(struct frames *frames, struct image *image, u64 address, bool is_return)
 {
     const struct jit_code *code = jit_timed_code(image->jit, address - is_return);
     size_t count = frames->list.count;
@@ -69,7 +69,7 @@ const struct jit_code *frame_jit_code(const struct frame *frame)
 
 // What the images say about one frame, before it is numbered.
 struct answer {
-    u32 frame;
+    frame_id frame;
     u32 first_source, source_count;
     struct symbol function; // without a name if there is none
 };
@@ -146,7 +146,7 @@ static void store_answer(struct frames *frames, const struct answer *answer,
                  (struct site){number_function(frames, &index->inlined, name, &inlined), call->line,
                                call->file});
     }
-    u32 function = NO_ID;
+    function_id function = NO_ID;
     if (answer->function.name)
         function = number_function(frames, &index->functions, answer->function.start,
                                    &(struct function){frame->image, answer->function});
@@ -260,7 +260,7 @@ void frames_resolve_kernel(struct frames *frames)
     frames_resolve(frames);
 }
 
-const char *frames_function_name(struct frames *frames, u32 id)
+const char *frames_function_name(struct frames *frames, function_id id)
 {
     struct function *function = &frames->functions.items[id];
     if (!function->shown) {

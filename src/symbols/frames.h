@@ -18,13 +18,13 @@ struct function {
 };
 
 struct site {
-    u32 function; // NO_ID if unknown
+    function_id function; // NO_ID if unknown
     u32 line;
     const char *file; // NULL if unknown or not asked for
 };
 
 struct frame {
-    u64 offset;
+    file_offset offset;
     struct image *image;
     const struct jit_code *code; // what a jitdump had there when the frame was seen, or NULL
     u32 first_site;
@@ -65,12 +65,12 @@ void frames_hold(struct frames *frames, struct image *image);
 // The same place as a frame of another table of the same images.
 u32 frames_copy(struct frames *frames, const struct frame *frame);
 
-u32 frames_add(struct frames *frames, struct image *image, u64 offset, bool is_return);
+frame_id frames_add(struct frames *frames, struct image *image, file_offset offset, bool is_return);
 // An address in JIT memory gets another frame whenever other code has come there.
-u32 frames_intern_jit(struct frames *frames, struct image *image, u64 address, bool is_return);
+frame_id frames_intern_jit(struct frames *frames, struct image *image, u64 address, bool is_return);
 
-static inline u32 frames_intern(struct frames *frames, struct image *image, u64 offset,
-                                bool is_return)
+static inline frame_id frames_intern(struct frames *frames, struct image *image, file_offset offset,
+                                     bool is_return)
 {
     if (unlikely(image->jit))
         return frames_intern_jit(frames, image, offset, is_return);
@@ -97,7 +97,7 @@ void frames_rename_jit(struct frames *frames);
 const struct jit_code *frame_jit_code(const struct frame *frame);
 
 // A function's name as people read it. Only the names that are shown get demangled.
-const char *frames_function_name(struct frames *frames, u32 id);
+const char *frames_function_name(struct frames *frames, function_id id);
 
 static inline const struct site *frame_sites(const struct frames *frames, const struct frame *frame)
 {
@@ -108,12 +108,12 @@ static inline const struct site *frame_sites(const struct frames *frames, const 
 static inline const struct function *frame_function(const struct frames *frames,
                                                     const struct frame *frame)
 {
-    u32 function = frame_sites(frames, frame)[frame->site_count - 1].function;
+    function_id function = frame_sites(frames, frame)[frame->site_count - 1].function;
     return function == NO_ID ? NULL : &frames->functions.items[function];
 }
 
 // The offset whose source a frame stands for.
-static inline u64 frame_code_offset(const struct frame *frame)
+static inline file_offset frame_code_offset(const struct frame *frame)
 {
     return frame->offset - frame->is_return;
 }

@@ -1,14 +1,14 @@
 #include "symbols/image.h"
 
 #include "host/kernel.h"
-#include "symbols/elf_symbols.h"
-#include "symbols/fingerprint.h"
-#include "symbols/go_table.h"
-#include "symbols/jit.h"
-#include "symbols/kernel.h"
-#include "symbols/locate.h"
-#include "symbols/ranges.h"
-#include "symbols/reach.h"
+#include "symbols/elf/fingerprint.h"
+#include "symbols/elf/go_table.h"
+#include "symbols/elf/ranges.h"
+#include "symbols/elf/reach.h"
+#include "symbols/elf/symbols.h"
+#include "symbols/files/locate.h"
+#include "symbols/jit/jit.h"
+#include "symbols/kernel/kernel.h"
 
 #include <assert.h>
 
@@ -292,7 +292,7 @@ static void warn_of_damaged_files(struct image *image)
             image_warn_of_damage(image, files[i]->path);
 }
 
-bool image_link_address(struct image *image, u64 offset, u64 *link_address)
+bool image_link_address(struct image *image, file_offset offset, link_addr *link_address)
 {
     struct binary *binary = image_binary(image);
     *link_address = offset - image->local.slide;
@@ -304,7 +304,7 @@ bool image_link_address(struct image *image, u64 offset, u64 *link_address)
                   : segments_link_address(&image->stored.segments, offset, link_address);
 }
 
-bool image_offset(struct image *image, u64 link_address, u64 *offset)
+bool image_offset(struct image *image, link_addr link_address, file_offset *offset)
 {
     const struct binary *binary = image_is_in_kernel(image) ? NULL : image_binary(image);
     vec_each (segment, binary ? &binary->segments : &image->stored.segments) {
@@ -316,14 +316,14 @@ bool image_offset(struct image *image, u64 link_address, u64 *offset)
     return false;
 }
 
-u64 image_shown_address(struct image *image, u64 offset)
+u64 image_shown_address(struct image *image, file_offset offset)
 {
-    u64 link_address;
+    link_addr link_address;
     return image_link_address(image, offset, &link_address) ? link_address : offset;
 }
 
 // Code that has no symbol is still told apart from its neighbours, and named by where it starts.
-static bool name_by_range(struct image *image, u64 offset, u64 link_address,
+static bool name_by_range(struct image *image, u64 offset, link_addr link_address,
                           struct symbol *function)
 {
     struct unwind_range range;
@@ -386,7 +386,7 @@ static void settle_end(struct image *image, struct symbol *symbol)
         symbol->size = binary_code_reach(binary, symbol->start, symbol->size);
 }
 
-static const struct symbol *local_function_at(struct image *image, u64 link_address)
+static const struct symbol *local_function_at(struct image *image, link_addr link_address)
 {
     image = owner_of(image);
     struct symbol *symbol;
@@ -397,7 +397,7 @@ static const struct symbol *local_function_at(struct image *image, u64 link_addr
     return symbol;
 }
 
-const struct symbol *image_symbol_at(struct image *image, u64 link_address)
+const struct symbol *image_symbol_at(struct image *image, link_addr link_address)
 {
     image = owner_of(image);
     const struct symbol *function = local_function_at(image, link_address);
@@ -412,7 +412,7 @@ const struct symbol *image_symbol_at(struct image *image, u64 link_address)
 
 static bool find_in_binary(struct image *image, u64 offset, struct symbol *function)
 {
-    u64 link_address;
+    link_addr link_address;
     if (!image_link_address(image, offset, &link_address))
         return false;
     const struct symbol *symbol = local_function_at(image, link_address);
@@ -423,7 +423,7 @@ static bool find_in_binary(struct image *image, u64 offset, struct symbol *funct
     return true;
 }
 
-bool image_find_function(struct image *image, u64 offset, struct symbol *function)
+bool image_find_function(struct image *image, file_offset offset, struct symbol *function)
 {
     const struct symbol_options *options = &image->all->options;
     bool overridden = image_is_in_kernel(image) && (options->kallsyms || options->vmlinux);
@@ -441,9 +441,9 @@ bool image_find_function(struct image *image, u64 offset, struct symbol *functio
     return found || stored;
 }
 
-void image_find_sources(struct image *image, u64 offset, bool with_lines, source_vec *found)
+void image_find_sources(struct image *image, file_offset offset, bool with_lines, source_vec *found)
 {
-    u64 link_address;
+    link_addr link_address;
     u32 first = map_get(&image->stored.first_source, offset);
     if (first != NO_ID) {
         while (vec_push(found, image->stored.sources.items[first++])->function)

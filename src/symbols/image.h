@@ -12,12 +12,12 @@
 #include "base/interner.h"
 #include "base/notes.h"
 #include "base/pool.h"
-#include "symbols/kallsyms.h"
-#include "symbols/oracle.h"
-#include "symbols/pin.h"
-#include "symbols/server.h"
-#include "symbols/sharing.h"
-#include "symbols/sources.h"
+#include "symbols/dwarf/sources.h"
+#include "symbols/files/pin.h"
+#include "symbols/files/server.h"
+#include "symbols/files/sharing.h"
+#include "symbols/kernel/kallsyms.h"
+#include "symbols/kernel/ksym_lookup.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -143,7 +143,7 @@ struct images {
         int failure;
         char *path;
         struct kallsyms symbols;
-        struct oracle oracle;
+        struct ksym_lookup ksym_lookup;
     } kallsyms;
 
     struct {
@@ -203,17 +203,20 @@ void image_warn_of_damage(struct image *image, const char *path);
 void image_warn_of_memory(struct image *image);
 
 // Where its files' tables have what is at an offset. False if it has no files.
-MUST_CHECK bool image_link_address(struct image *image, u64 offset, u64 *link_address);
+MUST_CHECK bool image_link_address(struct image *image, file_offset offset,
+                                   link_addr *link_address);
 // The reverse, for code in a file.
-MUST_CHECK bool image_offset(struct image *image, u64 link_address, u64 *offset);
+MUST_CHECK bool image_offset(struct image *image, link_addr link_address, file_offset *offset);
 // The link address if it is known, and else the offset: the address to show for it.
-u64 image_shown_address(struct image *image, u64 offset);
+u64 image_shown_address(struct image *image, file_offset offset);
 // The function or variable at a link address, by its files; or NULL.
-const struct symbol *image_symbol_at(struct image *image, u64 link_address);
+const struct symbol *image_symbol_at(struct image *image, link_addr link_address);
 // The function at an offset, with its `start` as an offset too.
-MUST_CHECK bool image_find_function(struct image *image, u64 offset, struct symbol *function);
+MUST_CHECK bool image_find_function(struct image *image, file_offset offset,
+                                    struct symbol *function);
 // Appends the inlined calls at an offset, innermost first, and then the real function.
-void image_find_sources(struct image *image, u64 offset, bool with_lines, source_vec *found);
+void image_find_sources(struct image *image, file_offset offset, bool with_lines,
+                        source_vec *found);
 
 static inline bool image_is_in_kernel(const struct image *image)
 {

@@ -1,7 +1,8 @@
 #include "symbols/space.h"
 
 // Puts `mapping`, if there is one, in place of the range, keeping what sticks out at either end.
-static void replace(struct space *space, u64 start, u64 end, const struct mapping *mapping)
+static void replace(struct space *space, process_addr start, process_addr end,
+                    const struct mapping *mapping)
 {
     if (start >= end)
         return;
@@ -31,7 +32,7 @@ void space_map(struct space *space, const struct mapping *mapping)
     replace(space, mapping->start, mapping->end, mapping);
 }
 
-void space_unmap(struct space *space, u64 start, u64 end)
+void space_unmap(struct space *space, process_addr start, process_addr end)
 {
     replace(space, start, end, NULL);
 }

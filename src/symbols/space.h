@@ -4,7 +4,7 @@
 #include "symbols/image.h"
 
 struct mapping {
-    u64 start, end;
+    process_addr start, end;
     u64 bias; // an address less this is the offset in the image
     struct image *image;
     bool executable;
@@ -17,12 +17,12 @@ struct space {
 
 // Replaces whatever was in the range.
 void space_map(struct space *space, const struct mapping *mapping);
-void space_unmap(struct space *space, u64 start, u64 end);
+void space_unmap(struct space *space, process_addr start, process_addr end);
 void space_copy(struct space *to, const struct space *from);
 void space_deinit(struct space *space);
 
 // The mapping at an address, or NULL. Valid until the space changes.
-static inline const struct mapping *space_find(struct space *space, u64 address)
+static inline const struct mapping *space_find(struct space *space, process_addr address)
 {
     const struct mapping *mappings = space->mappings.items;
     size_t at = space->recent;

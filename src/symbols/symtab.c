@@ -49,9 +49,9 @@ struct symbol *symtab_find(struct symtab *table, u64 address)
     size_t after = vec_upper_bound(&table->symbols, start, address);
     // Assembly code sometimes has small symbols inside a large one.
     enum {
-        NESTED_MOST = 8
+        NESTED_MAX = 8
     };
-    for (size_t back = 1; back <= MIN(after, NESTED_MOST); back++)
+    for (size_t back = 1; back <= MIN(after, NESTED_MAX); back++)
         if (address - symbols[after - back].start < symbols[after - back].size)
             return &symbols[after - back];
     return NULL;

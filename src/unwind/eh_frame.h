@@ -3,7 +3,7 @@
 // instructions that do nothing.
 #pragma once
 
-#include "symbols/binary.h"
+#include "symbols/elf/binary.h"
 
 #include <elfutils/libdw.h>
 

@@ -1,6 +1,6 @@
 #include "unwind/go.h"
 
-#include "symbols/go_table.h"
+#include "symbols/elf/go_table.h"
 
 // mcall and morestack start the thread's own stack afresh.
 static const char *const roots[] = {"goexit",    "mstart", "rt0_go", "mcall",
@@ -38,7 +38,7 @@ static struct rule rule_for_size(const struct arch *arch, i32 size)
                          .return_offset = -word, .fp_offset = saves_pointer ? -2 * word : 0};
 }
 
-bool go_rule(const struct frame *frame, u64 link_address, struct rule *rule)
+bool go_rule(const struct frame *frame, link_addr link_address, struct rule *rule)
 {
     struct binary *binary = image_binary(frame->image);
     const struct arch *arch = binary->arch;

@@ -1,6 +1,6 @@
 #include "unwind/guess.h"
 
-#include "symbols/jit.h"
+#include "symbols/jit/jit.h"
 
 enum {
     SCAN_MAX = 16 * KIB
@@ -10,7 +10,7 @@ const u8 *call_before(const struct arch *arch, struct space *space, u64 address)
 {
     const struct mapping *mapping = space_find(space, address - 1);
     struct binary *binary = mapping && mapping->executable ? image_binary(mapping->image) : NULL;
-    u64 link_address;
+    link_addr link_address;
     if (!binary || !binary_link_address(binary, address - 1 - mapping->bias, &link_address))
         return NULL;
     struct bytes code = binary_bytes_at(binary, link_address + 1 - sizeof(u64));
@@ -60,7 +60,8 @@ bool can_be_returned_to(const struct guess *guess, const struct arch *arch, u64 
     const struct mapping *mapping = space_find(guess->space, pc - 1);
     if (!mapping || !mapping->executable || !image_binary(mapping->image))
         return mapping && mapping->executable;
-    u32 frame = frames_intern(guess->rules->frames, mapping->image, pc - 1 - mapping->bias, false);
+    frame_id frame =
+        frames_intern(guess->rules->frames, mapping->image, pc - 1 - mapping->bias, false);
     struct rule rule = rules_find(guess->rules, arch, frame);
     return rule.is_signal || (guess->trusts_slot && rule.precedes_function) ||
            rule.kind == RULE_ROOT;

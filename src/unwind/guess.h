@@ -25,7 +25,7 @@ struct guess {
     struct rules *rules;
     struct space *space;
     const struct mapping *mapping; // or NULL
-    u32 frame;
+    frame_id frame;
     bool interrupted;
     bool trusts_slot; // so a function's address there was planted, and is not just a variable
 };

@@ -17,7 +17,7 @@ enum {
 static const struct value unknown = {BASE_UNKNOWN};
 
 // One way through the code, and what it has done so far.
-struct path {
+struct code_path {
     u64 address;
     struct value registers[DWARF_REGISTER_COUNT];
     struct {
@@ -30,7 +30,7 @@ struct path {
     bool is_leaving;         // the last thing it did to the stack pointer was to raise it
 };
 
-struct search {
+struct frame_search {
     struct inferrer *inferrer;
     struct decoder *decoder;
     const struct arch *arch;
@@ -40,14 +40,14 @@ struct search {
     u64 goal; // the link address to reach, or 0 for any return
     int nesting;
 
-    VEC(struct path) waiting;
+    VEC(struct code_path) waiting;
     struct map seen;
     u8 opaque_count;
     bool has_tail_call; // through a register, which is second best to a return
-    struct path found;
+    struct code_path found;
 };
 
-static void search_deinit(struct search *search)
+static void search_deinit(struct frame_search *search)
 {
     vec_free(&search->waiting);
     map_deinit(&search->seen);
@@ -85,7 +85,7 @@ static struct value stored_at(struct value address)
     return address.base == BASE_UNKNOWN || address.loads++ == VALUE_LOADS_MAX ? unknown : address;
 }
 
-static struct value load(const struct path *path, struct value address)
+static struct value load(const struct code_path *path, struct value address)
 {
     for (size_t i = path->store_count; i--;)
         if (same_value(path->stores[i].address, address))
@@ -101,7 +101,7 @@ static u64 saved_registers(const struct arch *arch)
 }
 
 // Only stack pointers, and registers that the caller wants back, are worth a note.
-static void store(const struct arch *arch, struct path *path, struct value address, u8 number)
+static void store(const struct arch *arch, struct code_path *path, struct value address, u8 number)
 {
     struct value value = path->registers[number];
     for (size_t i = 0; i < path->store_count; i++)
@@ -117,7 +117,7 @@ static void store(const struct arch *arch, struct path *path, struct value addre
     }
 }
 
-static void clobber(struct search *search, struct path *path, u64 registers)
+static void clobber(struct frame_search *search, struct code_path *path, u64 registers)
 {
     for (; registers; registers &= registers - 1)
         path->registers[__builtin_ctzll(registers)] = unknown;
@@ -126,7 +126,8 @@ static void clobber(struct search *search, struct path *path, u64 registers)
         sp->base = BASE_OPAQUE + search->opaque_count++ % (BASE_UNKNOWN - BASE_OPAQUE);
 }
 
-static void apply(struct search *search, struct path *path, const struct effects *effects)
+static void apply(struct frame_search *search, struct code_path *path,
+                  const struct effects *effects)
 {
     const struct arch *arch = search->arch;
     for (const struct move *move = effects->moves; move < effects->moves + effects->move_count;
@@ -148,7 +149,7 @@ static void apply(struct search *search, struct path *path, const struct effects
     clobber(search, path, effects->clobbered);
 }
 
-static void pass_call(struct search *search, struct path *path, u64 callee)
+static void pass_call(struct frame_search *search, struct code_path *path, u64 callee)
 {
     const struct arch *arch = search->arch;
     if (path->call_count == 0)
@@ -162,9 +163,9 @@ static void pass_call(struct search *search, struct path *path, u64 callee)
     clobber(search, path, result | link);
 }
 
-static struct path path_from(u64 address)
+static struct code_path path_from(u64 address)
 {
-    struct path path = {address};
+    struct code_path path = {address};
     for (size_t number = 0; number < DWARF_REGISTER_COUNT; number++)
         path.registers[number].base = number;
     return path;
@@ -180,15 +181,15 @@ static i32 pushed_by_call(const struct arch *arch)
 // A call may never return, and what follows it is then another function. So paths that pass fewer
 // calls go first, and a return is believed only if the frame that it implies makes sense.
 
-static bool run(struct search *search, struct path start);
+static bool run(struct frame_search *search, struct code_path start);
 
-static struct search search_like(const struct search *model, u64 goal)
+static struct frame_search search_like(const struct frame_search *model, u64 goal)
 {
-    return (struct search){model->inferrer, model->decoder, model->arch, model->image,
-                           model->binary,   model->bias,    goal,        model->nesting + 1};
+    return (struct frame_search){model->inferrer, model->decoder, model->arch, model->image,
+                                 model->binary,   model->bias,    goal,        model->nesting + 1};
 }
 
-static bool stub_returns(const struct search *search, u64 stub)
+static bool stub_returns(const struct frame_search *search, u64 stub)
 {
     static const char *const endings[] = {"abort",     "exit",           "_fail",
                                           "throw",     "_Unwind_Resume", "longjmp",
@@ -202,21 +203,21 @@ static bool stub_returns(const struct search *search, u64 stub)
     return true;
 }
 
-static bool callee_returns(const struct search *search, u64 callee)
+static bool callee_returns(const struct frame_search *search, u64 callee)
 {
     struct map *known = &search->inferrer->returns;
     u64 key = pair_key(search->image->id, callee - search->bias);
     u32 returns = map_get(known, key);
     if (returns != NO_ID || search->nesting >= NESTING_MAX)
         return returns == true;
-    scoped(search_deinit) struct search inner = search_like(search, 0);
+    scoped(search_deinit) struct frame_search inner = search_like(search, 0);
     returns = binary_in_plt(search->binary, callee) ? stub_returns(search, callee)
                                                     : run(&inner, path_from(callee));
     map_set(known, key, returns);
     return returns;
 }
 
-static bool all_callees_return(const struct search *search, const struct path *path)
+static bool all_callees_return(const struct frame_search *search, const struct code_path *path)
 {
     for (size_t i = 0; i < path->call_count; i++)
         if (i == CALLS_MAX || !path->callees[i] ||
@@ -228,7 +229,7 @@ static bool all_callees_return(const struct search *search, const struct path *p
 
 // The stack is aligned at a call, unless its author knows that the callee does not care. Such a
 // callee is close at hand, and can be seen to return.
-static bool can_return(const struct search *search, const struct path *path)
+static bool can_return(const struct frame_search *search, const struct code_path *path)
 {
     const struct arch *arch = search->arch;
     struct value sp = path->registers[arch->sp];
@@ -242,21 +243,21 @@ static bool can_return(const struct search *search, const struct path *path)
     return size > 0 && (size % CALL_ALIGNMENT == 0 || all_callees_return(search, path));
 }
 
-static bool starts_function(const struct search *search, u64 address)
+static bool starts_function(const struct frame_search *search, u64 address)
 {
     struct symbol function;
     return image_find_function(search->image, address - search->bias, &function) &&
            !function.nameless && function.start == address - search->bias;
 }
 
-static void postpone(struct search *search, const struct path *path, u64 address)
+static void postpone(struct frame_search *search, const struct code_path *path, u64 address)
 {
     if (search->waiting.count < PATHS_MAX && map_get(&search->seen, address) == NO_ID)
         vec_push(&search->waiting, *path)->address = address;
 }
 
 // Follows a path up to its next call or its end. True if that is what was sought.
-static bool follow(struct search *search, struct path *path)
+static bool follow(struct frame_search *search, struct code_path *path)
 {
     for (u32 step; (step = search->seen.count) < STEPS_MAX;) {
         if (path->address == search->goal)
@@ -301,16 +302,16 @@ static bool follow(struct search *search, struct path *path)
     return false;
 }
 
-static bool run(struct search *search, struct path start)
+static bool run(struct frame_search *search, struct code_path start)
 {
     vec_push(&search->waiting, start);
     while (search->waiting.count) {
-        struct path *best = search->waiting.items;
+        struct code_path *best = search->waiting.items;
         vec_each (each, &search->waiting)
             best = each->cost < best->cost ? each : best;
         if (search->has_tail_call && best->cost >= DOUBTFUL_CALL)
             break;
-        struct path path = *best;
+        struct code_path path = *best;
         *best = vec_pop(&search->waiting);
         if (follow(search, &path)) {
             search->found = path;
@@ -323,24 +324,24 @@ static bool run(struct search *search, struct path start)
 // ---- From here to a return
 
 // The callee of the call that ends at an address, or 0.
-static u64 callee_before(const struct search *search, u64 address)
+static u64 callee_before(const struct frame_search *search, u64 address)
 {
     struct bytes code = binary_bytes_at(search->binary, address - sizeof(u64));
     i64 away = code.left >= sizeof(u64) ? search->arch->call_distance(code.at) : 0;
     return away ? address + away : 0;
 }
 
-static bool infer_from_return(const struct search *model, u64 address, bool interrupted,
+static bool infer_from_return(const struct frame_search *model, u64 address, bool interrupted,
                               struct inferred_row *row)
 {
-    scoped(search_deinit) struct search search = search_like(model, 0);
+    scoped(search_deinit) struct frame_search search = search_like(model, 0);
     const struct arch *arch = search.arch;
-    struct path start = path_from(address);
+    struct code_path start = path_from(address);
     if (!interrupted)
         pass_call(&search, &start, callee_before(&search, address));
     if ((!interrupted && starts_function(&search, address)) || !run(&search, start))
         return false;
-    const struct path *end = &search.found;
+    const struct code_path *end = &search.found;
     row->cfa = plus(end->registers[arch->sp], pushed_by_call(arch));
     row->pc = arch->has_link_register ? end->registers[arch->return_column]
                                       : stored_at(end->registers[arch->sp]);
@@ -351,7 +352,7 @@ static bool infer_from_return(const struct search *model, u64 address, bool inte
 // ---- From a start to here
 
 // Where a register's value at the start is now.
-static struct value find_saved(const struct arch *arch, const struct path *path, u8 number)
+static struct value find_saved(const struct arch *arch, const struct code_path *path, u8 number)
 {
     struct value first = {number}, cfa = {arch->sp, .offsets = {pushed_by_call(arch)}};
     if (same_value(path->registers[number], first))
@@ -364,14 +365,14 @@ static struct value find_saved(const struct arch *arch, const struct path *path,
     return unknown;
 }
 
-static enum inferred infer_from_start(const struct search *model, u64 start, u64 address,
+static enum inferred infer_from_start(const struct frame_search *model, u64 start, u64 address,
                                       struct inferred_row *row)
 {
-    scoped(search_deinit) struct search search = search_like(model, address);
+    scoped(search_deinit) struct frame_search search = search_like(model, address);
     const struct arch *arch = search.arch;
     if (!run(&search, path_from(start)))
         return INFERRED_NOTHING;
-    const struct path *end = &search.found;
+    const struct code_path *end = &search.found;
     for (size_t number = 0; number < DWARF_REGISTER_COUNT; number++)
         row->registers[number] = find_saved(arch, end, number);
     row->pc = arch->has_link_register
@@ -401,7 +402,7 @@ static bool lowers_stack(const struct arch *arch, const struct effects *effects)
 
 // The first of each run of instructions that make room on the stack. Wherever decoding starts, it
 // soon falls into step with x86's instructions.
-static void find_prologues(const struct search *search, u64 from, u64 to, u64_vec *starts)
+static void find_prologues(const struct frame_search *search, u64 from, u64 to, u64_vec *starts)
 {
     for (u64 at = from, latest = 0; at < to;) {
         struct bytes code = binary_bytes_at(search->binary, at);
@@ -419,7 +420,8 @@ static void find_prologues(const struct search *search, u64 from, u64 to, u64_ve
 
 // Without a symbol, the nearest prologue that leads here with the stack aligned. Pushing a call's
 // arguments looks like a prologue too, but keeps an alignment that it would have to bring about.
-static bool infer_from_any_start(const struct search *search, u64 address, struct inferred_row *row)
+static bool infer_from_any_start(const struct frame_search *search, u64 address,
+                                 struct inferred_row *row)
 {
     for (u64 reach = KIB, tried_from = address; reach <= LOOK_BACK_MAX; reach *= 8) {
         autovec u64_vec starts = {0};
@@ -435,8 +437,8 @@ static bool infer_from_any_start(const struct search *search, u64 address, struc
 
 // ---- Positions
 
-static bool prepare(struct inferrer *inferrer, struct position position, struct search *search,
-                    u64 *address)
+static bool prepare(struct inferrer *inferrer, struct position position,
+                    struct frame_search *search, u64 *address)
 {
     const struct binary *binary = image_binary(position.image);
     u64 within = position.offset - !position.interrupted;
@@ -447,7 +449,8 @@ static bool prepare(struct inferrer *inferrer, struct position position, struct 
         &inferrer->decoders[arch->has_link_register ? 2 : arch->word_size == sizeof(u32)];
     if (!*decoder && !inferrer->lacks_decoder)
         inferrer->lacks_decoder = !succeeded(decoder_create(arch, false, decoder));
-    *search = (struct search){inferrer, *decoder, arch, position.image, binary, *address - within};
+    *search =
+        (struct frame_search){inferrer, *decoder, arch, position.image, binary, *address - within};
     *address += !position.interrupted;
     return *decoder;
 }
@@ -455,7 +458,7 @@ static bool prepare(struct inferrer *inferrer, struct position position, struct 
 enum inferred infer_row(struct inferrer *inferrer, struct position position,
                         struct inferred_row *row)
 {
-    struct search search;
+    struct frame_search search;
     u64 address;
     if (!prepare(inferrer, position, &search, &address))
         return INFERRED_NOTHING;
@@ -474,7 +477,7 @@ enum inferred infer_row(struct inferrer *inferrer, struct position position,
 bool infer_row_after_call(struct inferrer *inferrer, struct position position, u64 start,
                           struct inferred_row *row)
 {
-    struct search search;
+    struct frame_search search;
     u64 address;
     return prepare(inferrer, position, &search, &address) &&
            infer_from_start(&search, start + search.bias, address, row) == INFERRED_FROM_START;

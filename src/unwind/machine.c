@@ -3,7 +3,7 @@
 #include <dwarf.h>
 
 enum {
-    OPERANDS_MOST = 32,
+    OPERANDS_MAX = 32,
     POPPED_MAX = 512, // bytes
 };
 
@@ -35,7 +35,7 @@ bool machine_load_elsewhere(struct machine *machine, u64 address, u64 *value)
 struct evaluation {
     struct machine *machine;
     u64 cfa;
-    u64 operands[OPERANDS_MOST];
+    u64 operands[OPERANDS_MAX];
     size_t depth;
     bool failed;
     bool is_value; // the result is the register's value, not the address that holds it
@@ -43,7 +43,7 @@ struct evaluation {
 
 static void push(struct evaluation *state, u64 value)
 {
-    state->failed |= state->depth == OPERANDS_MOST;
+    state->failed |= state->depth == OPERANDS_MAX;
     if (!state->failed)
         state->operands[state->depth++] = value;
 }

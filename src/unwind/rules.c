@@ -1,16 +1,16 @@
 #include "unwind/rules.h"
 
-#include "symbols/dwarf_open.h"
-#include "symbols/jit.h"
+#include "symbols/dwarf/open.h"
+#include "symbols/elf/ranges.h"
 #include "symbols/jit/elf.h"
-#include "symbols/ranges.h"
+#include "symbols/jit/jit.h"
 #include "unwind/go.h"
 
 #include <dwarf.h>
 
 // The dynamic linker starts with a few dozen bytes of assembly that have no unwind data.
 enum {
-    ENTRY_CODE_MOST = 128
+    ENTRY_CODE_MAX = 128
 };
 
 static void open_debug_frame(struct image_cfi *cfi, struct image *image)
@@ -40,7 +40,7 @@ static struct image_cfi *cfi_of(struct rules *rules, struct image *image)
 }
 
 // The row for the caller to free, or NULL.
-static Dwarf_Frame *read_row(struct rules *rules, struct image *image, u64 link_address)
+static Dwarf_Frame *read_row(struct rules *rules, struct image *image, link_addr link_address)
 {
     struct image_cfi *cfi = cfi_of(rules, image);
     Dwarf_Frame *row;
@@ -59,14 +59,14 @@ static Dwarf_Frame *read_row(struct rules *rules, struct image *image, u64 link_
     return cfi->debug && dwarf_cfi_addrframe(cfi->debug, link_address, &row) == 0 ? row : NULL;
 }
 
-enum whereabouts {
+enum text_position {
     UNCHANGED,
     UNDEFINED,
     IN_FRAME,
     ELSEWHERE
 };
 
-static enum whereabouts find_register(Dwarf_Frame *row, int number, i32 *offset)
+static enum text_position find_register(Dwarf_Frame *row, int number, i32 *offset)
 {
     Dwarf_Op room[3], *ops;
     size_t count;
@@ -86,7 +86,7 @@ static struct rule boil_down(Dwarf_Frame *row, const struct arch *arch)
     int return_column = dwarf_frame_info(row, NULL, NULL, &is_signal);
     struct rule rule = {RULE_GENERAL, is_signal ? LINK_SIGNAL : LINK_NONE, .has_row = true,
                         .is_signal = is_signal};
-    enum whereabouts ra = find_register(row, return_column, &rule.return_offset);
+    enum text_position ra = find_register(row, return_column, &rule.return_offset);
     if (ra == UNDEFINED)
         return (struct rule){.kind = RULE_ROOT};
 
@@ -109,7 +109,8 @@ static struct rule boil_down(Dwarf_Frame *row, const struct arch *arch)
 
 // The frame is a caller's, so its address is one short of the trampoline; or it is in the
 // trampoline.
-static bool is_sigreturn(const struct binary *binary, const struct arch *arch, u64 link_address)
+static bool is_sigreturn(const struct binary *binary, const struct arch *arch,
+                         link_addr link_address)
 {
     const u64 starts[] = {link_address + 1, link_address,
                           link_address - (arch->has_link_register ? 4 : 7)};
@@ -141,7 +142,7 @@ static struct rule derive_from_jitdump(const struct arch *arch, const struct fra
     return rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP ? rule : (struct rule){RULE_NONE};
 }
 
-static bool precedes_function(const struct frame *frame, u64 link_address, struct rule rule)
+static bool precedes_function(const struct frame *frame, link_addr link_address, struct rule rule)
 {
     struct unwind_range range;
     struct symbol function;
@@ -154,7 +155,7 @@ static bool precedes_function(const struct frame *frame, u64 link_address, struc
 
 // libgcc's __morestack calls the rest of its caller, which starts one byte after its own return
 // address.
-static bool is_morestack(const struct binary *binary, u64 link_address)
+static bool is_morestack(const struct binary *binary, link_addr link_address)
 {
     static const u8 call[] = {0x41, 0xff, 0xd2},
                     skip[] = {0x49, 0xff, 0xc2}; // call *%r10; inc %r10
@@ -167,7 +168,8 @@ static bool is_morestack(const struct binary *binary, u64 link_address)
            memmem(code.at, BETWEEN_MAX, skip, sizeof skip);
 }
 
-static struct rule derive_from_binary(struct rules *rules, struct image *image, u64 link_address)
+static struct rule derive_from_binary(struct rules *rules, struct image *image,
+                                      link_addr link_address)
 {
     const struct binary *binary = image_binary(image);
     const struct arch *arch = binary->arch;
@@ -177,7 +179,7 @@ static struct rule derive_from_binary(struct rules *rules, struct image *image, 
     if (row)
         return boil_down(row, arch);
     if (binary->entry && image->key.kind == IMAGE_FILE &&
-        link_address - binary->entry < ENTRY_CODE_MOST)
+        link_address - binary->entry < ENTRY_CODE_MAX)
         return (struct rule){.kind = RULE_ROOT};
     if (binary_in_plt(binary, link_address)) {
         i32 pushed = arch->has_link_register ? 0 : arch->word_size;
@@ -192,7 +194,7 @@ static struct rule derive(struct rules *rules, const struct arch *arch, const st
     if (frame->code && frame->code->unwind && !(runtime && runtime->known_frames))
         return derive_from_jitdump(arch, frame);
     struct binary *binary = image_binary(frame->image);
-    u64 link_address;
+    link_addr link_address;
     if (!binary || binary->arch != arch ||
         !binary_link_address(binary, frame->offset, &link_address))
         return (struct rule){.kind = RULE_NONE};
@@ -221,7 +223,7 @@ static u64 place_of(const struct frame *frame)
     return (image << OFFSET_BITS | frame->offset) << 1 | frame->is_return;
 }
 
-struct rule rules_derive(struct rules *rules, const struct arch *arch, u32 frame)
+struct rule rules_derive(struct rules *rules, const struct arch *arch, frame_id frame)
 {
     const struct frame *place = &rules->frames->list.items[frame];
     u32 former = map_get(&rules->former_by_place, place_of(place));
@@ -235,7 +237,7 @@ Dwarf_Frame *rules_row(struct rules *rules, u32 id)
     u32 index = map_intern(&rules->row_by_frame, id, rules->rows.count);
     if (index == rules->rows.count) {
         const struct frame *frame = &rules->frames->list.items[id];
-        u64 link_address;
+        link_addr link_address;
         bool placed = binary_link_address(image_binary(frame->image), frame->offset, &link_address);
         vec_push(&rules->rows, placed ? read_row(rules, frame->image, link_address) : NULL);
     }

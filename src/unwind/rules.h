@@ -79,9 +79,9 @@ void rules_forget_frames(struct rules *rules);
 // Call it for an image that is about to go.
 void rules_forget_image(struct rules *rules, const struct image *image);
 
-struct rule rules_derive(struct rules *rules, const struct arch *arch, u32 frame);
+struct rule rules_derive(struct rules *rules, const struct arch *arch, frame_id frame);
 
-static inline struct rule rules_find(struct rules *rules, const struct arch *arch, u32 frame)
+static inline struct rule rules_find(struct rules *rules, const struct arch *arch, frame_id frame)
 {
     if (likely(frame < rules->by_frame.count && rules->by_frame.items[frame].kind != RULE_UNASKED))
         return rules->by_frame.items[frame];

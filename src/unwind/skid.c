@@ -54,7 +54,7 @@ static bool may_lead_there(struct route *route, u64 address, int jumps_left)
     const struct mapping *mapping = space_find(route->space, address);
     struct binary *binary = mapping ? image_binary(mapping->image) : NULL;
     struct symbol function;
-    u64 link_address;
+    link_addr link_address;
     if (!binary || !image_find_function(mapping->image, address - mapping->bias, &function) ||
         !binary_link_address(binary, function.start, &link_address) || --route->functions_left < 0)
         return true;

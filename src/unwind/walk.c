@@ -156,7 +156,7 @@ static bool step_over_link(struct walk *walk, struct rule rule)
     return true;
 }
 
-static inline bool step_by_table(struct walk *walk, struct rule rule, u32 frame)
+static inline bool step_by_table(struct walk *walk, struct rule rule, frame_id frame)
 {
     struct machine *machine = &walk->machine;
     if (unlikely(rule.kind == RULE_SIGCONTEXT))
@@ -244,13 +244,13 @@ static enum walk_end walk_frames(struct walk *walk)
     struct machine *machine = &walk->machine;
     const struct arch *arch = machine->arch;
     bool interrupted = true, guessed = false, has_left = false;
-    for (size_t depth = 0; depth < WALK_FRAMES_MOST; depth++) {
+    for (size_t depth = 0; depth < WALK_FRAMES_MAX; depth++) {
         u64 pc = machine->pc, sp = machine->registers[arch->sp], fp = machine->registers[arch->fp];
         const struct mapping *mapping = space_find(walk->space, pc - !interrupted);
         if (unlikely(!(mapping && mapping->executable) && depth > 0))
             return guessed ? WALK_NO_RULE : pc ? WALK_BAD_FRAME : WALK_WHOLE;
         *(likely(!has_left) ? &walker->last_sp : &notes->linked_sp) = sp;
-        u32 frame;
+        frame_id frame;
         struct rule rule = enter(walk, mapping, interrupted, guessed, &frame);
         if (rule.kind == RULE_ROOT)
             return WALK_WHOLE;
@@ -320,7 +320,7 @@ static bool follow_chain(struct walk *walk, struct bytes chain)
             break;
         if (rule.hides_caller)
             add_hidden_caller(walk, address + 1);
-        u32 frame = vec_push(walk->steps, step_at(walker, mapping, address))->frame;
+        frame_id frame = vec_push(walk->steps, step_at(walker, mapping, address))->frame;
         rule = rules_find(&walker->rules, walk->machine.arch, frame);
         if (rule.kind != RULE_NONE && !rule.links_frames)
             return rule.kind == RULE_ROOT;

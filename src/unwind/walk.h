@@ -8,13 +8,13 @@
 
 // What still fits in a record beside the kernel's part of the chain and a tracepoint's fields.
 enum {
-    WALK_FRAMES_MOST = 7000
+    WALK_FRAMES_MAX = 7000
 };
 
 // A caller's address is its return address less one, which lies within the call.
 struct step {
-    u64 address;
-    u32 frame;
+    process_addr address;
+    frame_id frame;
     bool in_kernel;
 };
 

@@ -60,10 +60,11 @@ void write_site(struct json *json, struct frames *frames, u64 address, const str
     }
 }
 
-void write_stack(struct json *json, struct frames *frames, const struct trace *trace)
+void write_stack(struct json *json, struct frames *frames, const struct callchain *callchain)
 {
     json_open(json, "stack", '[');
-    struct frame_walk walk = frame_walk_steps(frames, trace->steps.items, trace->steps.count);
+    struct frame_walk walk =
+        frame_walk_steps(frames, callchain->steps.items, callchain->steps.count);
     while (frame_walk_next(&walk)) {
         json_open(json, NULL, '{');
         write_site(json, frames, walk.step->address, walk.named.frame, walk.named.site,
@@ -71,5 +72,5 @@ void write_stack(struct json *json, struct frames *frames, const struct trace *t
         json_close(json, '}');
     }
     json_close(json, ']');
-    json_bool(json, "truncated", trace->truncated);
+    json_bool(json, "truncated", callchain->truncated);
 }

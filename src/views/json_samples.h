@@ -11,4 +11,4 @@ void write_trace_fields(struct json *json, const struct tracepoint *tracepoint, 
 void write_site(struct json *json, struct frames *frames, u64 address, const struct frame *frame,
                 const struct site *site, const struct site *line);
 // "stack" and "truncated"
-void write_stack(struct json *json, struct frames *frames, const struct trace *trace);
+void write_stack(struct json *json, struct frames *frames, const struct callchain *callchain);

@@ -12,12 +12,12 @@ enum {
 };
 
 // A name with less in its brackets.
-struct outline {
+struct name_outline {
     struct buffer text;
     u32_vec scopes; // where each starts in the text; the last is the function
 };
 
-static void outline_deinit(struct outline *outline)
+static void outline_deinit(struct name_outline *outline)
 {
     buffer_free(&outline->text);
     vec_free(&outline->scopes);
@@ -86,14 +86,15 @@ static struct slice token_at(const char *at)
     return token;
 }
 
-static const char *scope_at(struct outline *outline, size_t index)
+static const char *scope_at(struct name_outline *outline, size_t index)
 {
     return buffer_string(&outline->text) + outline->scopes.items[index];
 }
 
 // In brackets, a path loses all but its last word, and what is more than `depth_max` deep is left
 // out. Rust's leading `<Type as Trait>` always stays. Fails if the brackets do not pair.
-static bool draw_outline(struct outline *outline, const char *name, int depth_max, const char *mark)
+static bool draw_outline(struct name_outline *outline, const char *name, int depth_max,
+                         const char *mark)
 {
     struct buffer *text = &outline->text;
     text->size = outline->scopes.count = 0;
@@ -127,7 +128,7 @@ static bool is_hash(const char *scope)
 }
 
 // Where the function's own name starts: a closure or a hash belongs to what comes before it.
-static size_t own_scope(struct outline *outline)
+static size_t own_scope(struct name_outline *outline)
 {
     size_t own = outline->scopes.count - 1;
     own -= own && starts_with(scope_at(outline, own), "operator()") &&
@@ -138,8 +139,8 @@ static size_t own_scope(struct outline *outline)
 }
 
 // Puts `kept` bytes of the outline, a mark, and its scopes from `first` on, if all that fits.
-static bool put_with_gap(struct buffer *out, struct outline *outline, size_t kept, size_t first,
-                         size_t room, const char *mark)
+static bool put_with_gap(struct buffer *out, struct name_outline *outline, size_t kept,
+                         size_t first, size_t room, const char *mark)
 {
     size_t used = characters_in(outline->text.data, kept) + strlen("~::");
     if (used > room || !fits(scope_at(outline, first), room - used))
@@ -150,8 +151,8 @@ static bool put_with_gap(struct buffer *out, struct outline *outline, size_t kep
 }
 
 // Many functions are called "run", so the end of the class's name is worth more than a gap.
-static bool put_with_class(struct buffer *out, struct outline *outline, size_t own, size_t room,
-                           const char *mark)
+static bool put_with_class(struct buffer *out, struct name_outline *outline, size_t own,
+                           size_t room, const char *mark)
 {
     const char *class = scope_at(outline, own - 1), *function = scope_at(outline, own);
     size_t length = 0, used = strlen("~::") + characters_in(function, strlen(function));
@@ -167,7 +168,7 @@ void put_shortened(struct buffer *out, const char *name, size_t room, const char
 {
     if (!room)
         return;
-    scoped(outline_deinit) struct outline outline = {0};
+    scoped(outline_deinit) struct name_outline outline = {0};
     bool has_scopes = strstr(name, "::");
     for (int depth = DEPTH_MAX; depth >= 0; depth--) {
         const char *last = outline.scopes.count ? buffer_string(&outline.text) : name;

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import ROOT
-from support.guises import LINKS
+from support.aliases import LINKS
 
 pytestmark = pytest.mark.slow
 

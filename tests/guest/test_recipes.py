@@ -10,7 +10,7 @@ import shlex
 
 import pytest
 
-from support.guises import LINKS
+from support.aliases import LINKS
 from support.probing import LOADER, MODULE_FLAGS, awk_pairs
 
 pytestmark = pytest.mark.slow

@@ -91,7 +91,7 @@ static void a_median_lies_between_the_middle_two(void **state)
 static void many_values_stay_within_the_stated_error(void **state)
 {
     scoped(distribution_deinit) struct distribution distribution = {0};
-    while (distribution.count < EXACT_MOST)
+    while (distribution.count < EXACT_MAX)
         distribution_add(&distribution, (distribution.count + 1) * 1001);
     assert_int_equal(distribution_percentile(&distribution, 0.99), 9900 * 1001);
     while (distribution.count < 100000)

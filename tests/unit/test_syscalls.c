@@ -31,7 +31,7 @@ static void check_table(const struct syscall_table *table, syscall_names names)
     for (int number = 0; number < SYSCALL_NUMBERS; number++) {
         const struct signature *call = syscall_find(table, number);
         assert_string_equal(call ? call->name : "", names[number] ?: "");
-        for (size_t i = 0; call && i < ARGUMENTS_MOST && call->arguments[i].name; i++) {
+        for (size_t i = 0; call && i < ARGUMENTS_MAX && call->arguments[i].name; i++) {
             const struct type *type = &syscall_types[call->arguments[i].type];
             assert_int_not_equal(type->form, FORM_ABSENT);
             assert_in_range(type->chosen_by, 0, i);

@@ -26,7 +26,7 @@ static const struct share {
     {MISSES(ITLB), LOADS(ITLB), "of all iTLB cache accesses"},
 };
 
-struct place {
+struct figure_place {
     const struct count_table *table;
     struct count_row *rows, *end;
 };
@@ -53,7 +53,7 @@ static bool comparable(const struct count_row *a, const struct count_row *b)
 }
 
 // The count of an event to set `row` against, from its own group if possible; or 0.
-static double partner(const struct place *place, const struct count_row *row, u64 kind)
+static double partner(const struct figure_place *place, const struct count_row *row, u64 kind)
 {
     double found = 0;
     for (const struct count_row *other = place->rows; other < place->end; other++)
@@ -63,7 +63,7 @@ static double partner(const struct place *place, const struct count_row *row, u6
     return found;
 }
 
-static double clock_seconds(const struct place *place, const struct count_row *row)
+static double clock_seconds(const struct figure_place *place, const struct count_row *row)
 {
     for (const struct count_row *other = place->rows; other < place->end; other++)
         if (attr_is_clock(&other->event->attr) && !other->event->tool && same_cgroup(row, other))
@@ -88,7 +88,7 @@ static void add_rate(struct count_row *row, double seconds)
                  (struct figure){.decimals = 3, .label = labels[step]});
 }
 
-static void derive_instructions(const struct place *place, struct count_row *row)
+static void derive_instructions(const struct figure_place *place, struct count_row *row)
 {
     add_quotient(row, row->value.mean, partner(place, row, HARDWARE(CPU_CYCLES)),
                  (struct figure){.decimals = 2, .label = "insn per cycle"});
@@ -99,7 +99,7 @@ static void derive_instructions(const struct place *place, struct count_row *row
                      (struct figure){.decimals = 2, .label = "stalled cycles per insn"});
 }
 
-static void derive_usual(const struct place *place, struct count_row *row)
+static void derive_usual(const struct figure_place *place, struct count_row *row)
 {
     double value = row->value.mean;
     u64 kind = kind_of(row);
@@ -124,7 +124,7 @@ static void derive_usual(const struct place *place, struct count_row *row)
 }
 
 // What a letter of a formula stands for in this place, or NaN.
-static double operand(const struct place *place, const struct metric_use *use, char letter)
+static double operand(const struct figure_place *place, const struct metric_use *use, char letter)
 {
     if (letter == 't')
         return place->table->elapsed.mean * SECOND;
@@ -136,7 +136,8 @@ static double operand(const struct place *place, const struct metric_use *use, c
     return sum;
 }
 
-static double evaluate(const struct place *place, const struct metric_use *use, const char *sum)
+static double evaluate(const struct figure_place *place, const struct metric_use *use,
+                       const char *sum)
 {
     double total = 0;
     for (const char *at = sum; *at; at++)
@@ -146,7 +147,7 @@ static double evaluate(const struct place *place, const struct metric_use *use, 
 }
 
 // A metric stands beside the first event of its formula.
-static void derive_metric(const struct place *place, const struct metric_use *use)
+static void derive_metric(const struct figure_place *place, const struct metric_use *use)
 {
     const struct metric *metric = use->metric;
     struct count_row *row = place->rows;
@@ -161,7 +162,7 @@ static void derive_metric(const struct place *place, const struct metric_use *us
 
 void figures_derive(const struct count_table *table, struct count_row *rows, size_t count)
 {
-    const struct place place = {table, rows, rows + count};
+    const struct figure_place place = {table, rows, rows + count};
     if (table->metrics)
         vec_each (use, table->metrics)
             derive_metric(&place, use);

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 
 // A tally's share of one run, and the sum of those in a row.
-struct amount {
+struct count_amount {
     double value, enabled, running;
     int_vec cpus;
     bool is_unscaled;
@@ -69,13 +69,13 @@ static u32 row_of(struct count_table *table, const struct count_round *round,
     return index;
 }
 
-static struct amount amount_of(const struct count_round *round, const struct count_round *earlier,
-                               size_t index)
+static struct count_amount amount_of(const struct count_round *round,
+                                     const struct count_round *earlier, size_t index)
 {
     struct reading now = round->tallies.items[index].reading, before = {0};
     if (earlier && index < earlier->tallies.count)
         before = earlier->tallies.items[index].reading;
-    return (struct amount){
+    return (struct count_amount){
         .value = (double)(now.value - MIN(before.value, now.value)),
         .enabled = (double)(now.enabled - MIN(before.enabled, now.enabled)),
         .running = (double)(now.running - MIN(before.running, now.running)),
@@ -86,7 +86,7 @@ static struct amount amount_of(const struct count_round *round, const struct cou
 // multiplexing but must not be made up for. Only the time that none of the family ran is missing.
 // For one core type alone, a file does not tell which time that is.
 static void share_out_time(const struct event_list *events, const struct count_round *round,
-                           struct amount *amounts)
+                           struct count_amount *amounts)
 {
     scoped(map_deinit) struct map first_of = {0}; // by family and thread
     autofree double *running = xcalloc(round->tallies.count, sizeof *running);
@@ -107,7 +107,7 @@ static void share_out_time(const struct event_list *events, const struct count_r
     }
 }
 
-static void add_to_row(struct count_row *row, struct amount *sum, u64 runs)
+static void add_to_row(struct count_row *row, struct count_amount *sum, u64 runs)
 {
     int_vec_normalise(&sum->cpus);
     row->cpus = (int)sum->cpus.count;
@@ -135,16 +135,16 @@ void count_table_add(struct count_table *table, const struct count_round *round,
                      const struct count_round *earlier)
 {
     add_times(table, round, earlier);
-    autofree struct amount *amounts = xcalloc(round->tallies.count, sizeof *amounts);
+    autofree struct count_amount *amounts = xcalloc(round->tallies.count, sizeof *amounts);
     for (size_t i = 0; i < round->tallies.count; i++)
         amounts[i] = amount_of(round, earlier, i);
     share_out_time(table->events, round, amounts);
 
-    autovec VEC(struct amount) sums = {0};
+    autovec VEC(struct count_amount) sums = {0};
     for (size_t i = 0; i < round->tallies.count; i++) {
         const struct count_tally *tally = &round->tallies.items[i];
         const struct event *event = &table->events->items[tally->event];
-        struct amount part = amounts[i];
+        struct count_amount part = amounts[i];
         if (!table->layout.unscaled && !part.is_unscaled && part.running > 0 &&
             part.running < part.enabled)
             part.value *= part.enabled / part.running;
@@ -153,7 +153,7 @@ void count_table_add(struct count_table *table, const struct count_round *round,
         struct count_row *row = &table->rows.items[index];
         row->state = MAX(row->state, event->unsupported ? COUNT_UNSUPPORTED : COUNT_NOT_COUNTED);
         vec_extend(&sums, table->rows.count, 0);
-        struct amount *sum = &sums.items[index];
+        struct count_amount *sum = &sums.items[index];
         sum->value += part.value * event->scale;
         sum->enabled += part.enabled;
         sum->running += part.running;

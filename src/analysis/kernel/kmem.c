@@ -7,7 +7,7 @@
 enum {
     ZERO_SIZE_POINTER = 16, // what kmalloc(0) gives
     USUAL_PAGE = 4096,
-    PAGE_MOST = MIB,
+    PAGE_MAX = MIB,
 };
 
 static void add(struct amount *amount, u64 bytes)
@@ -64,15 +64,16 @@ static void charge(struct kmem *kmem, struct allocator *allocator, const struct 
 static u32 tally_of(struct kmem *kmem, const struct moment *moment)
 {
     struct profile *profile = &kmem->profile;
-    struct trace *trace = &kmem->trace;
-    stream_trace(kmem->stream, moment, trace);
-    u32 stack =
-        stacks_intern_trace(&profile->stacks, trace, (struct stack_cut){profile->truncated});
+    struct callchain *callchain = &kmem->callchain;
+    stream_callchain(kmem->stream, moment, callchain);
+    stack_id stack = stacks_intern_callchain(&profile->stacks, callchain,
+                                             (struct stack_cut){profile->truncated});
     struct context context = {.comm = moment->thread->comm};
     u32 context_id = intern_bytes(&profile->contexts, &context, sizeof context);
     u32 tally = map_intern(&kmem->tallies, pair_key(context_id, stack), profile->tallies.count);
     if (tally == profile->tallies.count)
-        vec_push(&profile->tallies, (struct tally){context_id, trace->steps.items->frame, stack});
+        vec_push(&profile->tallies,
+                 (struct tally){context_id, callchain->steps.items->frame, stack});
     return tally;
 }
 
@@ -187,7 +188,7 @@ static u64 page_bytes(struct kmem *kmem, const struct traced *event)
 {
     u64 page = event->tracepoint->set->page_size, order = event->values[PAGE_ORDER];
     if (order < PAGE_ORDERS)
-        return (page && page <= PAGE_MOST ? page : USUAL_PAGE) << order;
+        return (page && page <= PAGE_MAX ? page : USUAL_PAGE) << order;
     kmem->stream->quality.damaged_records++;
     return 0;
 }
@@ -362,5 +363,5 @@ void kmem_deinit(struct kmem *kmem)
     map_deinit(&kmem->flags_by_bits);
     map_deinit(&kmem->tallies);
     vec_free(&kmem->node_by_cpu);
-    vec_free(&kmem->trace.steps);
+    vec_free(&kmem->callchain.steps);
 }

@@ -82,7 +82,7 @@ struct kmem {
     struct interner keys, texts;
     struct map flags_by_bits, tallies;
     int_vec node_by_cpu;
-    struct trace trace;
+    struct callchain callchain;
 };
 
 MUST_CHECK struct error *kmem_read(struct kmem *kmem, struct stream *stream);

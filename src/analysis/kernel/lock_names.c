@@ -72,9 +72,9 @@ struct error *check_lock_types(const string_vec *wanted)
 
 u32 user_stack_of(struct locks *locks, const struct moment *moment)
 {
-    stream_trace(locks->stream, moment, &locks->trace);
-    return stacks_intern_trace(&locks->user_stacks, &locks->trace,
-                               (struct stack_cut){locks->truncated, .user_only = true});
+    stream_callchain(locks->stream, moment, &locks->callchain);
+    return stacks_intern_callchain(&locks->user_stacks, &locks->callchain,
+                                   (struct stack_cut){locks->truncated, .user_only = true});
 }
 
 static bool is_threading_library(const struct image *image)
@@ -89,7 +89,7 @@ static bool is_threading_library(const struct image *image)
 
 // Adds the names of a stack's functions, and returns how many of the first are in the threading
 // library. What that inlined is left out, so that a short listing still reaches the program.
-static size_t name_frames(struct locks *locks, u32 stack, string_vec *names)
+static size_t name_frames(struct locks *locks, stack_id stack, string_vec *names)
 {
     size_t in_library = 0;
     struct frame_walk walk = frame_walk_stack(&locks->stream->frames, &locks->user_stacks, stack);

@@ -1,11 +1,11 @@
 #include "analysis/kernel/locks.h"
 
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 #include <linux/futex.h>
 
 enum {
-    ATTEMPTS_MOST = 64, // by one thread at once; the oldest must have lost its end
+    ATTEMPTS_MAX = 64, // by one thread at once; the oldest must have lost its end
     LOCK_IS_MUTEX = 1 << 5,
     LOCKDEP_TRIED = 1 << 0,
     LOCKDEP_READ = 1 << 1,
@@ -104,7 +104,7 @@ static u32 row_of(struct locks *locks, const struct moment *moment, u64 address,
     // Where they do not choose the row, names can load while the recording is read.
     bool names_matter = (request->grouping != BY_LOCK && !by_thread) || request->locks.count ||
                         request->functions.count;
-    u32 stack = names_matter ? stack_of(locks, moment) : 0;
+    stack_id stack = names_matter ? stack_of(locks, moment) : 0;
     u64 key[] = {address_matters ? address : 0, (uintptr_t)type,
                  pair_key(stack, by_thread  ? sample->tid
                                  : is_futex ? sample->pid
@@ -163,8 +163,8 @@ static void drop_attempt(struct lock_thread *thread, struct attempt *attempt)
 static struct attempt *begin_attempt(struct locks *locks, struct lock_thread *thread, u64 address,
                                      u32 row)
 {
-    struct attempt *stale = thread->attempts.count == ATTEMPTS_MOST ? thread->attempts.items
-                                                                    : find_attempt(thread, address);
+    struct attempt *stale = thread->attempts.count == ATTEMPTS_MAX ? thread->attempts.items
+                                                                   : find_attempt(thread, address);
     if (stale) {
         locks->flaws.unfinished += stale->since && stale->row != NO_ID;
         drop_attempt(thread, stale);
@@ -378,7 +378,7 @@ void locks_deinit(struct locks *locks)
     vec_free(&locks->threads);
     vec_free(&locks->rows);
     vec_free(&locks->row_by_key);
-    vec_free(&locks->trace.steps);
+    vec_free(&locks->callchain.steps);
     callers_deinit(&locks->callers);
     interner_deinit(&locks->keys);
     interner_deinit(&locks->groups);

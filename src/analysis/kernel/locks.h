@@ -33,7 +33,7 @@ struct lock_row {
     const char *name; // or NULL
     const char *type, *caller, *comm;
     i32 pid, tid;
-    u32 stack; // see locks_stack()
+    stack_id stack; // see locks_stack()
 
     u64 measured;
 };
@@ -81,7 +81,7 @@ struct locks {
     struct map thread_by_key, name_by_address;
     u32_vec row_by_key;
     struct kallsyms variables;
-    struct trace trace;
+    struct callchain callchain;
     u64 lost_at;
     bool has_source;
 };

@@ -24,7 +24,7 @@ struct value_source {
 struct latency_role {
     const struct latency_edge *edge; // NULL if it does not play this one
     u64 seed;                        // of its keys
-    struct value_source key[LATENCY_FIELDS_MOST], by[LATENCY_FIELDS_MOST];
+    struct value_source key[LATENCY_FIELDS_MAX], by[LATENCY_FIELDS_MAX];
 };
 
 struct latency_binding {

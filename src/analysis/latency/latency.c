@@ -8,7 +8,7 @@ enum {
 };
 
 // A sample, and what is known of its event.
-struct sighting {
+struct bound_sample {
     const struct moment *moment;
     const struct latency_binding *binding;
     const struct latency_role *role;
@@ -28,7 +28,7 @@ static bool is_narrow(const struct sample *sample)
 
 // ---- Keys
 
-static u64 key_part(const struct sighting *seen, const struct value_source *source)
+static u64 key_part(const struct bound_sample *seen, const struct value_source *source)
 {
     const struct sample *sample = &seen->moment->sample;
     const char *comm = seen->moment->thread->comm;
@@ -47,7 +47,7 @@ static u64 key_part(const struct sighting *seen, const struct value_source *sour
 }
 
 // The number that a system call has at its exit.
-static i64 final_number(const struct latency *latency, const struct sighting *seen)
+static i64 final_number(const struct latency *latency, const struct bound_sample *seen)
 {
     const struct sample *sample = &seen->moment->sample;
     const struct syscall_table *tables = latency->plan->syscalls.syscalls.tables;
@@ -57,11 +57,11 @@ static i64 final_number(const struct latency *latency, const struct sighting *se
 
 // A call in a program is also known by its place on the stack, so one that never returns, as after
 // a longjmp, does not throw the others out of step.
-static u64 key_of(const struct latency *latency, const struct sighting *seen)
+static u64 key_of(const struct latency *latency, const struct bound_sample *seen)
 {
     const struct latency_binding *binding = seen->binding;
     const struct sample *sample = &seen->moment->sample;
-    u64 parts[LATENCY_FIELDS_MOST + 2] = {seen->role->seed};
+    u64 parts[LATENCY_FIELDS_MAX + 2] = {seen->role->seed};
     if (binding->syscall)
         parts[1] = final_number(latency, seen);
     else if (binding->frame)
@@ -76,7 +76,7 @@ static u64 key_of(const struct latency *latency, const struct sighting *seen)
 // ---- Groups
 
 static void put_syscall(struct buffer *out, const struct latency *latency,
-                        const struct sighting *seen)
+                        const struct bound_sample *seen)
 {
     const struct sample *sample = &seen->moment->sample;
     i64 number = seen->binding->syscall ? (i64)number_in(seen->binding->syscall, sample) : -1;
@@ -89,7 +89,7 @@ static void put_syscall(struct buffer *out, const struct latency *latency,
 }
 
 static void put_value(struct buffer *out, const struct latency *latency,
-                      const struct sighting *seen, const struct value_source *source)
+                      const struct bound_sample *seen, const struct value_source *source)
 {
     const struct sample *sample = &seen->moment->sample;
     u64 device;
@@ -134,13 +134,13 @@ static void put_value(struct buffer *out, const struct latency *latency,
 // NO_ID once there are too many.
 static u32 intern_bounded(struct interner *interner, const struct buffer *values)
 {
-    return interner->entries.count < LATENCY_GROUPS_MOST
+    return interner->entries.count < LATENCY_GROUPS_MAX
                ? intern_bytes(interner, values->data, values->size)
                : interner_find(interner, values->data, values->size);
 }
 
 // For each field: whether the start has it, and then its text.
-static u32 note_start_values(struct latency *latency, const struct sighting *seen)
+static u32 note_start_values(struct latency *latency, const struct bound_sample *seen)
 {
     struct buffer *values = &latency->scratch;
     values->size = 0;
@@ -161,7 +161,7 @@ static u32 intern_others(struct latency *latency)
 }
 
 static u32 intern_group(struct latency *latency, const struct start *start,
-                        const struct sighting *seen)
+                        const struct bound_sample *seen)
 {
     if (!latency->plan->by.count)
         return 0;
@@ -189,9 +189,11 @@ static u32 note_stack(struct latency *latency, const struct moment *moment)
 {
     if (!latency->plan->slowest || !event_has_stacks(moment->sample.event))
         return EMPTY_STACK;
-    stream_trace(latency->stream, moment, &latency->trace);
-    u32 truncated = latency->trace.truncated ? stream_label(latency->stream, "[truncated]") : NO_ID;
-    return stacks_intern_trace(&latency->stacks, &latency->trace, (struct stack_cut){truncated});
+    stream_callchain(latency->stream, moment, &latency->callchain);
+    u32 truncated =
+        latency->callchain.truncated ? stream_label(latency->stream, "[truncated]") : NO_ID;
+    return stacks_intern_callchain(&latency->stacks, &latency->callchain,
+                                   (struct stack_cut){truncated});
 }
 
 static void abandon_starts(struct latency *latency)
@@ -200,7 +202,7 @@ static void abandon_starts(struct latency *latency)
     pending_deinit(&latency->pending);
 }
 
-static void begin_span(struct latency *latency, const struct sighting *seen)
+static void begin_span(struct latency *latency, const struct bound_sample *seen)
 {
     const struct sample *sample = &seen->moment->sample;
     enum latency_kind kind = latency->plan->kind;
@@ -208,7 +210,7 @@ static void begin_span(struct latency *latency, const struct sighting *seen)
     bool may_nest = kind == LATENCY_OF_CALLS || kind == LATENCY_OF_EVENTS;
     if (!may_nest && pending_pop(&latency->pending, key, &(struct start){0}))
         latency->unended++;
-    if (pending_count(&latency->pending) >= LATENCY_PENDING_MOST)
+    if (pending_count(&latency->pending) >= LATENCY_PENDING_MAX)
         abandon_starts(latency);
     pending_push(&latency->pending, key,
                  (struct start){sample->time, seen->moment->thread->comm, sample->pid, sample->tid,
@@ -228,7 +230,7 @@ static void rank_span(struct latency *latency, const struct span_of_time *span)
     }
 }
 
-static void end_span(struct latency *latency, const struct sighting *seen)
+static void end_span(struct latency *latency, const struct bound_sample *seen)
 {
     struct span_of_time span = {.end = seen->moment->sample.time};
     if (!pending_pop(&latency->pending, key_of(latency, seen), &span.start)) {
@@ -253,7 +255,7 @@ static void end_span(struct latency *latency, const struct sighting *seen)
         latency->on_span(latency->context, &span);
 }
 
-static bool is_wanted_syscall(const struct latency *latency, const struct sighting *as_end)
+static bool is_wanted_syscall(const struct latency *latency, const struct bound_sample *as_end)
 {
     const struct sample *sample = &as_end->moment->sample;
     i64 number = (i64)number_in(as_end->binding->syscall, sample);
@@ -272,13 +274,13 @@ void latency_see(struct latency *latency, const struct moment *moment)
         sample->event->index >= latency->bindings.count)
         return;
     const struct latency_binding *binding = &latency->bindings.items[sample->event->index];
-    struct sighting as_end = {moment, binding, &binding->roles[1]};
+    struct bound_sample as_end = {moment, binding, &binding->roles[1]};
     if (binding->syscall && !is_wanted_syscall(latency, &as_end))
         return;
     if (binding->roles[1].edge)
         end_span(latency, &as_end);
     if (binding->roles[0].edge)
-        begin_span(latency, &(struct sighting){moment, binding, &binding->roles[0]});
+        begin_span(latency, &(struct bound_sample){moment, binding, &binding->roles[0]});
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -302,7 +304,7 @@ void latency_deinit(struct latency *latency)
     vec_free(&latency->groups);
     vec_free(&latency->slowest);
     vec_free(&latency->bindings);
-    vec_free(&latency->trace.steps);
+    vec_free(&latency->callchain.steps);
     stacks_deinit(&latency->stacks);
     pending_deinit(&latency->pending);
     interner_deinit(&latency->start_values);

@@ -11,10 +11,10 @@
 #include "stream/stream.h"
 
 enum {
-    LATENCY_FIELDS_MOST = 8,
-    LATENCY_GROUPS_MOST = 10000, // the rest are lumped together
-    LATENCY_PENDING_MOST = 1 << 20,
-    LATENCY_SLOWEST_MOST = 1000,
+    LATENCY_FIELDS_MAX = 8,
+    LATENCY_GROUPS_MAX = 10000, // the rest are lumped together
+    LATENCY_PENDING_MAX = 1 << 20,
+    LATENCY_SLOWEST_MAX = 1000,
 };
 
 enum latency_kind {
@@ -76,7 +76,7 @@ struct latency {
     struct pending pending;
     struct interner start_values, group_values;
     struct buffer scratch;
-    struct trace trace;
+    struct callchain callchain;
 };
 
 // Checks that the stream's events include starts and ends, with the fields that the plan needs.

@@ -10,7 +10,7 @@ struct start {
     const char *comm;
     i32 pid, tid;
     u32 values; // what --by took from it
-    u32 stack;
+    stack_id stack;
     u32 below; // private
 };
 

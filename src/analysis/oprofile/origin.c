@@ -1,4 +1,4 @@
-#include "analysis/oprofile/census.h"
+#include "analysis/oprofile/samples.h"
 
 #include "base/file.h"
 #include "events/generic.h"
@@ -13,15 +13,16 @@ static double megahertz_of(const char *processor)
     return line && (line = strchr(line, ':')) ? strtod(line + 1, NULL) : 0;
 }
 
-struct op_origin census_read_origin(struct census *census, struct recording *recording)
+struct op_origin op_samples_read_origin(struct op_samples *op_samples, struct recording *recording)
 {
     const struct header *header = recording->stream.header;
-    if (!census->processor) {
-        intern(&census->texts, "");
+    if (!op_samples->processor) {
+        intern(&op_samples->texts, "");
         const char *processor = feature_string(header, FEATURE_CPUDESC);
-        census->machine = intern_text(&census->texts, feature_string(header, FEATURE_ARCH));
-        census->processor = *processor ? intern_text(&census->texts, processor) : census->machine;
-        census->megahertz = megahertz_of(processor);
+        op_samples->machine = intern_text(&op_samples->texts, feature_string(header, FEATURE_ARCH));
+        op_samples->processor =
+            *processor ? intern_text(&op_samples->texts, processor) : op_samples->machine;
+        op_samples->megahertz = megahertz_of(processor);
     }
     struct op_origin origin = {0};
     struct bytes words = header_feature(header, FEATURE_CMDLINE);
@@ -33,7 +34,7 @@ struct op_origin census_read_origin(struct census *census, struct recording *rec
         origin.by_cpu |= streq(word, OP_SEPARATE_CPU);
         if (starts_with(word, OP_VMLINUX))
             recording->stream.images.options.vmlinux =
-                intern_text(&census->texts, word + strlen(OP_VMLINUX));
+                intern_text(&op_samples->texts, word + strlen(OP_VMLINUX));
     }
     return origin;
 }
@@ -52,28 +53,29 @@ static bool are_modifiers(const char *text)
 }
 
 // "NAME:MASK:u" has a mask, and "NAME:u" has none.
-u32 census_intern_event(struct census *census, const char *name, const struct perf_event_attr *attr)
+u32 op_samples_intern_event(struct op_samples *op_samples, const char *name,
+                            const struct perf_event_attr *attr)
 {
     autofree char *copy = xstrdup(name);
     char *rest = copy;
     const char *own = attr->type == PERF_TYPE_TRACEPOINT ? take(rest) : strsep(&rest, ":");
     const char *mask = rest && !are_modifiers(rest) ? strsep(&rest, ":") : OP_NO_MASK;
     u64 count = attr->freq ? 0 : attr->sample_period;
-    if (!op_spec_selects_event(census->spec, own, mask, count))
+    if (!op_spec_selects_event(op_samples->spec, own, mask, count))
         return NO_ID;
     autofree char *description = xasprintf("%s%s", describe_event(attr),
                                            attr->exclude_kernel ? "; user code only"
                                            : attr->exclude_user ? "; kernel code only"
                                                                 : "");
     struct op_event event = {
-        intern_text(&census->texts, own),
-        intern_text(&census->texts, census->request->merge & MERGE_MASKS ? "all" : mask),
-        intern_text(&census->texts, description),
+        intern_text(&op_samples->texts, own),
+        intern_text(&op_samples->texts, op_samples->request->merge & MERGE_MASKS ? "all" : mask),
+        intern_text(&op_samples->texts, description),
         count,
     };
-    vec_each (known, &census->events)
+    vec_each (known, &op_samples->events)
         if (memcmp(known, &event, offsetof(struct op_event, period)) == 0)
-            return known - census->events.items;
-    vec_push(&census->events, event);
-    return census->events.count - 1;
+            return known - op_samples->events.items;
+    vec_push(&op_samples->events, event);
+    return op_samples->events.count - 1;
 }

@@ -21,36 +21,37 @@ static int compare_places(const void *left, const void *right)
                ?: COMPARE(pair_key(a->file, a->line), pair_key(b->file, b->line));
 }
 
-void op_rows_build(struct op_rows *rows, const struct census *census, const op_count_vec *counts,
-                   unsigned grouping)
+void op_rows_build(struct op_rows *rows, const struct op_samples *op_samples,
+                   const op_count_vec *counts, unsigned grouping)
 {
-    *rows = (struct op_rows){.census = census, .grouping = grouping};
+    *rows = (struct op_rows){.op_samples = op_samples, .grouping = grouping};
     autovec op_count_vec reduced = {0};
     vec_each (count, counts)
         vec_push(&reduced, *count)->place = reduce(count->place, grouping);
     vec_sort(&reduced, compare_places);
-    size_t size = census->columns.count * sizeof(u64);
+    size_t size = op_samples->columns.count * sizeof(u64);
     u32 first_event = NO_ID;
-    vec_each (column, &census->columns)
+    vec_each (column, &op_samples->columns)
         first_event = MIN(first_event, column->event);
     vec_each (count, &reduced) {
         if (!rows->count || compare_places(&vec_last(rows)->place, &count->place) != 0)
             vec_push(rows, (struct op_row){count->place,
                                            memset(arena_alloc(&rows->arena, size), 0, size)});
         vec_last(rows)->samples[count->column] += count->samples;
-        if (census->columns.items[count->column].event == first_event)
+        if (op_samples->columns.items[count->column].event == first_event)
             vec_last(rows)->weight += count->samples;
     }
 }
 
-void op_rows_with_callers(struct op_rows *rows, const struct census *census, unsigned grouping)
+void op_rows_with_callers(struct op_rows *rows, const struct op_samples *op_samples,
+                          unsigned grouping)
 {
     autovec op_count_vec counts = {0};
-    vec_each (count, &census->counts)
+    vec_each (count, &op_samples->counts)
         vec_push(&counts, *count);
-    vec_each (arc, &census->callees)
+    vec_each (arc, &op_samples->callees)
         vec_push(&counts, *arc)->samples = 0;
-    op_rows_build(rows, census, &counts, grouping);
+    op_rows_build(rows, op_samples, &counts, grouping);
 }
 
 void op_rows_deinit(struct op_rows *rows)
@@ -97,20 +98,20 @@ const struct op_row *op_rows_find(const struct op_rows *rows, struct op_place pl
 // ---- Order
 
 struct sorter {
-    const struct census *census;
+    const struct op_samples *op_samples;
     const struct op_order *order;
 };
 
-static int compare_texts(const struct census *census, u32 a, u32 b)
+static int compare_texts(const struct op_samples *op_samples, u32 a, u32 b)
 {
-    return a == b ? 0 : strcmp(census_text(census, a), census_text(census, b));
+    return a == b ? 0 : strcmp(op_samples_text(op_samples, a), op_samples_text(op_samples, b));
 }
 
-static int compare_by(const struct census *census, enum op_sort_key key, const struct op_row *a,
-                      const struct op_row *b)
+static int compare_by(const struct op_samples *op_samples, enum op_sort_key key,
+                      const struct op_row *a, const struct op_row *b)
 {
-    const struct op_symbol *first = &census->symbols.items[a->place.symbol];
-    const struct op_symbol *second = &census->symbols.items[b->place.symbol];
+    const struct op_symbol *first = &op_samples->symbols.items[a->place.symbol];
+    const struct op_symbol *second = &op_samples->symbols.items[b->place.symbol];
     switch (key) {
     case SORT_SAMPLES:
         return COMPARE(b->weight, a->weight);
@@ -119,12 +120,12 @@ static int compare_by(const struct census *census, enum op_sort_key key, const s
     case SORT_SYMBOL:
         return strcmp(first->name, second->name);
     case SORT_LINE:
-        return compare_texts(census, first->file, second->file)
+        return compare_texts(op_samples, first->file, second->file)
                    ?: COMPARE(first->line, second->line);
     case SORT_IMAGE:
-        return compare_texts(census, a->place.image, b->place.image);
+        return compare_texts(op_samples, a->place.image, b->place.image);
     default:
-        return compare_texts(census, a->place.application, b->place.application);
+        return compare_texts(op_samples, a->place.application, b->place.application);
     }
 }
 
@@ -137,22 +138,22 @@ static int compare_rows(const void *left, const void *right, void *context)
     const struct sorter *sorter = context;
     int order = 0;
     for (size_t i = 0; !order && i < sorter->order->count; i++)
-        order = compare_by(sorter->census, sorter->order->keys[i], a, b);
+        order = compare_by(sorter->op_samples, sorter->order->keys[i], a, b);
     for (size_t i = 0; !order && i < ARRAY_SIZE(usual); i++)
-        order = compare_by(sorter->census, usual[i], a, b);
+        order = compare_by(sorter->op_samples, usual[i], a, b);
     order = order ?: compare_places(&a->place, &b->place);
     return sorter->order->reversed ? -order : order;
 }
 
-void op_sort(op_row_list *list, const struct census *census, const struct op_order *order)
+void op_sort(op_row_list *list, const struct op_samples *op_samples, const struct op_order *order)
 {
-    vec_sort_with(list, compare_rows, (&(struct sorter){census, order}));
+    vec_sort_with(list, compare_rows, (&(struct sorter){op_samples, order}));
 }
 
-bool op_row_reaches(const struct op_row *row, const struct census *census, const u64 *wholes,
-                    double threshold)
+bool op_row_reaches(const struct op_row *row, const struct op_samples *op_samples,
+                    const u64 *wholes, double threshold)
 {
-    for (size_t i = 0; i < census->columns.count; i++)
+    for (size_t i = 0; i < op_samples->columns.count; i++)
         if (percent(row->samples[i], wholes[i]) >= threshold)
             return true;
     return false;
@@ -160,7 +161,7 @@ bool op_row_reaches(const struct op_row *row, const struct census *census, const
 
 // ---- Differential profiles
 
-static struct error *check_columns(const struct census *before, const struct census *after)
+static struct error *check_columns(const struct op_samples *before, const struct op_samples *after)
 {
     if (before->columns.count != after->columns.count)
         return error_remedy(error_new("the profiles have %zu and %zu columns, which do not compare",
@@ -181,13 +182,14 @@ static struct error *check_columns(const struct census *before, const struct cen
 static u32 key_of(struct interner *keys, const struct op_rows *rows, const struct op_row *row,
                   bool by_application)
 {
-    const struct census *census = rows->census;
+    const struct op_samples *op_samples = rows->op_samples;
     const struct op_place *place = &row->place;
     autobuffer struct buffer key = {0};
-    put_cstring(&key, path_base(census_text(census, by_application ? place->application : 0)));
-    put_cstring(&key, path_base(census_text(
-                          census, place->image == place->application ? 0 : place->image)));
-    put_cstring(&key, census->symbols.items[place->symbol].name);
+    put_cstring(&key,
+                path_base(op_samples_text(op_samples, by_application ? place->application : 0)));
+    put_cstring(&key, path_base(op_samples_text(
+                          op_samples, place->image == place->application ? 0 : place->image)));
+    put_cstring(&key, op_samples->symbols.items[place->symbol].name);
     // Symbols that share all that are matched in turn.
     while (interner_find(keys, key.data, key.size) != NO_ID)
         put_char(&key, '+');
@@ -202,13 +204,13 @@ static bool has_several_applications(const struct op_rows *rows)
 struct error *op_pair_up(const struct op_rows *before, const struct op_rows *after,
                          const struct op_order *order, op_pair_vec *pairs)
 {
-    TRY(check_columns(before->census, after->census));
+    TRY(check_columns(before->op_samples, after->op_samples));
     bool by_application = has_several_applications(before) || has_several_applications(after);
     scoped(interner_deinit) struct interner old_keys = {0}, new_keys = {0};
     autovec op_row_list old = op_rows_within(before, (struct op_place){0}, 0);
     autovec op_row_list new = op_rows_within(after, (struct op_place){0}, 0);
-    op_sort(&old, before->census, order);
-    op_sort(&new, after->census, order);
+    op_sort(&old, before->op_samples, order);
+    op_sort(&new, after->op_samples, order);
     vec_each (row, &old)
         key_of(&old_keys, before, *row, by_application);
     vec_each (row, &new) {

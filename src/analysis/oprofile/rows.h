@@ -1,8 +1,8 @@
-// A census added up by some parts of its places. Every OProfile report is such rows, each perhaps
-// followed by the rows of a finer grouping that lie within it.
+// A set of samples added up by some parts of its places. Every OProfile report is such rows, each
+// perhaps followed by the rows of a finer grouping that lie within it.
 #pragma once
 
-#include "analysis/oprofile/census.h"
+#include "analysis/oprofile/samples.h"
 
 enum op_grouping {
     BY_APPLICATION = 1 << 0,
@@ -26,7 +26,7 @@ struct op_row {
 struct op_rows {
     struct op_row *items; // by place, part by part. The vec_ macros apply.
     size_t count, capacity;
-    const struct census *census;
+    const struct op_samples *op_samples;
     unsigned grouping;
     struct arena arena;
 };
@@ -34,10 +34,11 @@ struct op_rows {
 // Some rows, in any order. Free it with vec_free().
 typedef VEC(const struct op_row *) op_row_list;
 
-void op_rows_build(struct op_rows *rows, const struct census *census, const op_count_vec *counts,
-                   unsigned grouping);
+void op_rows_build(struct op_rows *rows, const struct op_samples *op_samples,
+                   const op_count_vec *counts, unsigned grouping);
 // The same for all its counts, with empty rows for the code that only calls other code.
-void op_rows_with_callers(struct op_rows *rows, const struct census *census, unsigned grouping);
+void op_rows_with_callers(struct op_rows *rows, const struct op_samples *op_samples,
+                          unsigned grouping);
 void op_rows_deinit(struct op_rows *rows);
 
 // The rows that agree with `place` in some parts, which must be the first that they are grouped by.
@@ -62,10 +63,10 @@ struct op_order {
     bool reversed;
 };
 
-void op_sort(op_row_list *list, const struct census *census, const struct op_order *order);
+void op_sort(op_row_list *list, const struct op_samples *op_samples, const struct op_order *order);
 // Whether any column has at least that percentage of its whole.
-bool op_row_reaches(const struct op_row *row, const struct census *census, const u64 *wholes,
-                    double threshold);
+bool op_row_reaches(const struct op_row *row, const struct op_samples *op_samples,
+                    const u64 *wholes, double threshold);
 
 // A symbol of a differential profile. Either row may be NULL.
 struct op_pair {

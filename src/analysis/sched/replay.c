@@ -3,23 +3,26 @@
 static struct replay_part *part_of(struct replay *replay, const struct sched_task *task)
 {
     struct replay_part *part = task_item(&replay->parts, task);
-    if (!part->actor) {
-        vec_push(&replay->troupe.actors, (struct actor){task->comm, task->tid});
-        part->actor = replay->troupe.actors.count;
+    if (!part->replayed_task) {
+        vec_push(&replay->replay_script.replayed_tasks,
+                 (struct replayed_task){task->comm, task->tid});
+        part->replayed_task = replay->replay_script.replayed_tasks.count;
     }
     return part;
 }
 
-static void add_act(struct replay *replay, const struct sched_task *task, enum act_kind kind,
-                    u64 amount)
+static void add_atom(struct replay *replay, const struct sched_task *task, enum atom_kind kind,
+                     u64 amount)
 {
     struct replay_part *part = part_of(replay, task);
-    struct actor *actor = &replay->troupe.actors.items[part->actor - 1];
+    struct replayed_task *replayed_task =
+        &replay->replay_script.replayed_tasks.items[part->replayed_task - 1];
     part->written_until = replay->scheduler.now;
-    if (kind == ACT_RUN && actor->acts.count && vec_last(&actor->acts)->kind == ACT_RUN)
-        vec_last(&actor->acts)->amount += amount;
+    if (kind == ATOM_RUN && replayed_task->atoms.count &&
+        vec_last(&replayed_task->atoms)->kind == ATOM_RUN)
+        vec_last(&replayed_task->atoms)->amount += amount;
     else
-        vec_push(&actor->acts, (struct act){kind, amount});
+        vec_push(&replayed_task->atoms, (struct atom){kind, amount});
 }
 
 // Writes what is not yet written of the task's present state.
@@ -30,7 +33,7 @@ static void catch_up(void *context, struct sched_task *task)
         return;
     u64 time = replay->scheduler.now - MAX(task->since, part_of(replay, task)->written_until);
     if (time)
-        add_act(replay, task, task->state == TASK_RUNNING ? ACT_RUN : ACT_SLEEP, time);
+        add_atom(replay, task, task->state == TASK_RUNNING ? ATOM_RUN : ATOM_SLEEP, time);
 }
 
 static void on_wakeup(void *context, struct sched_task *task, struct sched_task *waker,
@@ -42,16 +45,16 @@ static void on_wakeup(void *context, struct sched_task *task, struct sched_task 
     if (by_interrupt || waker->state != TASK_RUNNING)
         return;
     catch_up(replay, waker);
-    add_act(replay, task, ACT_WAIT, 0);
-    add_act(replay, waker, ACT_WAKE, part_of(replay, task)->actor - 1);
+    add_atom(replay, task, ATOM_WAIT, 0);
+    add_atom(replay, waker, ATOM_WAKE, part_of(replay, task)->replayed_task - 1);
 }
 
 static void on_end(void *context, struct sched_task *task)
 {
     struct replay *replay = context;
     struct replay_part *part = task_item(&replay->parts, task);
-    if (part->actor)
-        replay->troupe.actors.items[part->actor - 1].name = task->comm;
+    if (part->replayed_task)
+        replay->replay_script.replayed_tasks.items[part->replayed_task - 1].name = task->comm;
     *part = (struct replay_part){0};
 }
 
@@ -62,19 +65,20 @@ struct error *replay_read(struct replay *replay, struct stream *stream)
     replay->scheduler = (struct scheduler){&observer, replay};
     TRY(scheduler_read(&replay->scheduler, stream, NULL));
     // A last sleep only lasts until the recording ends.
-    vec_each (actor, &replay->troupe.actors)
-        if (actor->acts.count && vec_last(&actor->acts)->kind == ACT_SLEEP)
-            actor->acts.count--;
-    if (replay->troupe.actors.count > ACTORS_MOST)
+    vec_each (replayed_task, &replay->replay_script.replayed_tasks)
+        if (replayed_task->atoms.count && vec_last(&replayed_task->atoms)->kind == ATOM_SLEEP)
+            replayed_task->atoms.count--;
+    if (replay->replay_script.replayed_tasks.count > REPLAYED_TASKS_MAX)
         return error_remedy(error_new("the recording has %zu tasks, and at most %d can be replayed",
-                                      replay->troupe.actors.count, ACTORS_MOST),
+                                      replay->replay_script.replayed_tasks.count,
+                                      REPLAYED_TASKS_MAX),
                             "Record for a shorter time, or with -p.");
     return NULL;
 }
 
 void replay_deinit(struct replay *replay)
 {
-    troupe_deinit(&replay->troupe);
+    replay_script_deinit(&replay->replay_script);
     scheduler_deinit(&replay->scheduler);
     vec_free(&replay->parts);
 }

@@ -1,19 +1,19 @@
-// Turns a recording into a script for a troupe. A sleep that another task ended becomes a wait for
+// Turns a recording into a script for a replay. A sleep that another task ended becomes a wait for
 // that task; one that an interrupt ended keeps its length. Each wait is for something that came
 // before its end in the recording, so the script cannot deadlock.
 #pragma once
 
 #include "analysis/sched/scheduler.h"
-#include "host/troupe.h"
+#include "benchmarks/replay.h"
 
 struct replay_part {
-    u32 actor; // its index plus one; 0 until the task does something
+    u32 replayed_task; // its index plus one; 0 until the task does something
     u64 written_until;
 };
 
 // Zero-initialise it.
 struct replay {
-    struct troupe troupe;
+    struct replay_script replay_script;
     struct scheduler scheduler;
     VEC(struct replay_part) parts;
 };

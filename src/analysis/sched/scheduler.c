@@ -1,6 +1,6 @@
 #include "analysis/sched/scheduler.h"
 
-#include "analysis/sched/roster.h"
+#include "analysis/sched/task_table.h"
 #include "base/clock.h"
 #include "host/cpus.h"
 

@@ -7,7 +7,7 @@
 #include "perfdata/clips.h"
 
 enum {
-    RESULT = ARGUMENTS_MOST // its place among the values
+    RESULT = ARGUMENTS_MAX // its place among the values
 };
 
 enum call_end {
@@ -21,7 +21,7 @@ struct call {
     bool narrow;
     bool has_arguments, has_entered, has_returned;
     i64 number;
-    u64 values[ARGUMENTS_MOST + 1];
+    u64 values[ARGUMENTS_MAX + 1];
     u64 entered, returned;
     i32 pid, tid, cpu;
     const char *comm;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    DESCRIPTORS_MOST = 1 << 16,
+    DESCRIPTORS_MAX = 1 << 16,
     STANDARD_STREAMS = 3,
 };
 
@@ -24,7 +24,7 @@ void descriptors_exit(struct descriptors *all, i32 pid)
     if (id == NO_ID)
         return;
     struct descriptor_table *table = &all->tables.items[id];
-    forget(table, 0, DESCRIPTORS_MOST);
+    forget(table, 0, DESCRIPTORS_MAX);
     vec_free(&table->by_number);
     *table = vec_pop(&all->tables);
     map_set(&all->by_pid, (u32)table->pid, id);
@@ -49,7 +49,7 @@ static struct descriptor_table *table_of(struct descriptors *all, i32 pid)
 // NULL for a number that we do not follow.
 static struct descriptor *slot(struct descriptor_table *table, u32 fd)
 {
-    if (fd >= DESCRIPTORS_MOST)
+    if (fd >= DESCRIPTORS_MAX)
         return NULL;
     vec_extend(&table->by_number, fd + 1, 0);
     return &table->by_number.items[fd];
@@ -107,7 +107,7 @@ static void put_clip(struct buffer *clips, u32 fd, const struct descriptor *desc
 
 void descriptors_enter(struct descriptors *all, const struct call *call, struct buffer *clips)
 {
-    for (size_t i = 0; i < ARGUMENTS_MOST && call->signature->arguments[i].name; i++) {
+    for (size_t i = 0; i < ARGUMENTS_MAX && call->signature->arguments[i].name; i++) {
         u32 fd = call->values[i];
         if (syscall_types[call->signature->arguments[i].type].form == FORM_DESCRIPTOR)
             put_clip(clips, fd, look_up(all, call->pid, fd, call->entered), call->entered);
@@ -122,9 +122,9 @@ void descriptors_return(struct descriptors *all, const struct call *call, struct
     struct descriptor_table *table = table_of(all, call->pid);
     if (classes & CLASS_EXECUTES) { // which of the others were to be closed is not known
         if (!call_failed(call))
-            forget(table, STANDARD_STREAMS, DESCRIPTORS_MOST);
+            forget(table, STANDARD_STREAMS, DESCRIPTORS_MAX);
     } else if (!call->has_arguments) {
-        forget(table, 0, DESCRIPTORS_MOST);
+        forget(table, 0, DESCRIPTORS_MAX);
     } else if (classes & CLASS_CLOSES) {
         forget(table, fd, call->signature->arguments[1].name ? (u32)call->values[1] : fd);
     } else if (!call_failed(call) && call_type(call, RESULT) == TYPE_FD && slot(table, result)) {

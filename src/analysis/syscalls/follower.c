@@ -1,7 +1,7 @@
 #include "analysis/syscalls/follower.h"
 
 // A thread, and the call that it is in.
-struct caller {
+struct calling_thread {
     struct call call;
     bool in_call, begun; // the view has been told
     bool has_clips, tentative;
@@ -28,24 +28,24 @@ static const struct signature unknown_call = {
 
 // ---- Threads
 
-static struct caller *find_caller(const struct follower *follower, i32 tid)
+static struct calling_thread *find_caller(const struct follower *follower, i32 tid)
 {
     u32 id = map_get(&follower->by_tid, (u32)tid);
     return id == NO_ID ? NULL : follower->callers.items[id];
 }
 
-static struct caller *caller_of(struct follower *follower, i32 tid)
+static struct calling_thread *caller_of(struct follower *follower, i32 tid)
 {
     u32 id = map_intern(&follower->by_tid, (u32)tid, follower->callers.count);
     if (unlikely(id == follower->callers.count))
-        (*vec_push(&follower->callers, xcalloc(1, sizeof(struct caller))))->call.tid = tid;
+        (*vec_push(&follower->callers, xcalloc(1, sizeof(struct calling_thread))))->call.tid = tid;
     return follower->callers.items[id];
 }
 
-static void remove_caller(struct follower *follower, struct caller *caller)
+static void remove_caller(struct follower *follower, struct calling_thread *caller)
 {
     u32 id = map_get(&follower->by_tid, (u32)caller->call.tid);
-    struct caller *last = follower->callers.items[id] = vec_pop(&follower->callers);
+    struct calling_thread *last = follower->callers.items[id] = vec_pop(&follower->callers);
     map_set(&follower->by_tid, (u32)last->call.tid, id);
     map_remove(&follower->by_tid, (u32)caller->call.tid);
     buffer_free(&caller->clips);
@@ -85,7 +85,7 @@ static bool outcome_is_wanted(const struct follower_options *options, const stru
 
 static void tell_of_unshown(struct follower *follower)
 {
-    struct caller *caller = take(follower->unshown);
+    struct calling_thread *caller = take(follower->unshown);
     if (!caller)
         return;
     caller->begun = true;
@@ -102,13 +102,13 @@ static void drop_kernel_frames(step_vec *steps)
 }
 
 // NULL if the sample has none. At the return of a call, the kernel's part is always the same.
-static const struct trace *stack_of(struct follower *follower, const struct moment *moment,
-                                    bool of_call)
+static const struct callchain *stack_of(struct follower *follower, const struct moment *moment,
+                                        bool of_call)
 {
     if (likely(!moment || !event_has_stacks(moment->sample.event)))
         return NULL;
-    struct trace *stack = &follower->stack;
-    stream_trace(follower->stream, moment, stack);
+    struct callchain *stack = &follower->stack;
+    stream_callchain(follower->stream, moment, stack);
     if (of_call)
         drop_kernel_frames(&stack->steps);
     u64 most = moment->sample.event->attr.sample_max_stack ?: UINT64_MAX;
@@ -120,7 +120,7 @@ static const struct trace *stack_of(struct follower *follower, const struct mome
 }
 
 // Makes way for something that is to be shown, unless its stack is too shallow.
-static bool admit(struct follower *follower, const struct trace *stack)
+static bool admit(struct follower *follower, const struct callchain *stack)
 {
     if ((stack ? stack->steps.count : 0) < follower->options->min_stack)
         return false;
@@ -130,7 +130,8 @@ static bool admit(struct follower *follower, const struct trace *stack)
 }
 
 // `moment` is that of the return, or NULL.
-static void end_call(struct follower *follower, struct caller *caller, const struct moment *moment)
+static void end_call(struct follower *follower, struct calling_thread *caller,
+                     const struct moment *moment)
 {
     const struct call *call = &caller->call;
     if (follower->unshown == caller)
@@ -143,7 +144,7 @@ static void end_call(struct follower *follower, struct caller *caller, const str
         tally_call(&follower->tally, call);
     if (!wanted || !follower->view || follower_has_had_enough(follower))
         return;
-    const struct trace *stack = stack_of(follower, moment, true);
+    const struct callchain *stack = stack_of(follower, moment, true);
     if (admit(follower, stack))
         follower->view->call(follower->view, call,
                              caller->begun || !call->has_entered ? CALL_CONTINUED : CALL_WHOLE,
@@ -151,7 +152,7 @@ static void end_call(struct follower *follower, struct caller *caller, const str
 }
 
 // Its return will never be seen.
-static void abandon_call(struct follower *follower, struct caller *caller)
+static void abandon_call(struct follower *follower, struct calling_thread *caller)
 {
     if (caller && caller->in_call)
         end_call(follower, caller, NULL);
@@ -193,7 +194,7 @@ static bool seems_narrow(const struct thread *thread)
     return false;
 }
 
-static void begin_call(const struct follower *follower, struct caller *caller,
+static void begin_call(const struct follower *follower, struct calling_thread *caller,
                        const struct moment *moment, const struct report *report)
 {
     struct call *call = &caller->call;
@@ -214,13 +215,13 @@ static void begin_call(const struct follower *follower, struct caller *caller,
 
 static void enter(struct follower *follower, const struct moment *moment)
 {
-    u64 arguments[ARGUMENTS_MOST];
+    u64 arguments[ARGUMENTS_MAX];
     struct report report;
-    if (!read_report(follower, moment->sample.raw, arguments, ARGUMENTS_MOST, &report)) {
+    if (!read_report(follower, moment->sample.raw, arguments, ARGUMENTS_MAX, &report)) {
         follower->stream->quality.damaged_records++;
         return;
     }
-    struct caller *caller = caller_of(follower, moment->sample.tid);
+    struct calling_thread *caller = caller_of(follower, moment->sample.tid);
     struct call *call = &caller->call;
     abandon_call(follower, caller);
     begin_call(follower, caller, moment, &report);
@@ -246,7 +247,7 @@ static void enter(struct follower *follower, const struct moment *moment)
 }
 
 // A thread that executes a program takes the id of its process, and the others are gone by then.
-static struct caller *find_executor(const struct follower *follower, i32 pid)
+static struct calling_thread *find_executor(const struct follower *follower, i32 pid)
 {
     vec_each (each, &follower->callers)
         if ((*each)->in_call && (*each)->call.pid == pid &&
@@ -256,7 +257,7 @@ static struct caller *find_executor(const struct follower *follower, i32 pid)
 }
 
 // After an exec, the tracepoint has the number of the new program's ABI.
-static bool is_return_of(const struct caller *caller, const struct report *report)
+static bool is_return_of(const struct calling_thread *caller, const struct report *report)
 {
     return caller && caller->in_call && !(report->flags & CLIPS_ORPHAN) &&
            (report->number == caller->call.number || report->number == SYSCALL_FORGOTTEN ||
@@ -264,10 +265,10 @@ static bool is_return_of(const struct caller *caller, const struct report *repor
 }
 
 // Finds the call that a return belongs to, or makes one of it alone. NULL if it is of no call.
-static struct caller *match_return(struct follower *follower, const struct moment *moment,
-                                   const struct report *report, i64 result)
+static struct calling_thread *match_return(struct follower *follower, const struct moment *moment,
+                                           const struct report *report, i64 result)
 {
-    struct caller *caller = caller_of(follower, moment->sample.tid), *executor;
+    struct calling_thread *caller = caller_of(follower, moment->sample.tid), *executor;
     if (likely(is_return_of(caller, report)))
         return caller;
     abandon_call(follower, caller);
@@ -291,7 +292,7 @@ static void leave(struct follower *follower, const struct moment *moment)
         follower->stream->quality.damaged_records++;
         return;
     }
-    struct caller *caller = match_return(follower, moment, &report, (i64)result);
+    struct calling_thread *caller = match_return(follower, moment, &report, (i64)result);
     if (!caller)
         return;
     struct call *call = &caller->call;
@@ -346,7 +347,7 @@ static void see_event(struct follower *follower, const struct moment *moment, en
     if (role == ROLE_RUNTIME) {
         add_runtime(follower, sample);
     } else if (follower->view) {
-        const struct trace *stack = stack_of(follower, moment, false);
+        const struct callchain *stack = stack_of(follower, moment, false);
         frames_resolve(&follower->stream->frames);
         if (admit(follower, stack))
             follower->view->event(follower->view, moment, role, stack);
@@ -373,7 +374,7 @@ static void see_task(struct follower *follower, const struct record *record)
     struct task_record task;
     if (!decode_task(follower->stream->header, record, &task))
         return;
-    struct caller *caller = find_caller(follower, task.tid);
+    struct calling_thread *caller = find_caller(follower, task.tid);
     abandon_call(follower, caller);
     if (caller)
         remove_caller(follower, caller);
@@ -417,7 +418,7 @@ void follower_see(struct follower *follower, const struct moment *moment, enum e
 
 void follower_catch_up(struct follower *follower, u64 time)
 {
-    const struct caller *caller = follower->unshown;
+    const struct calling_thread *caller = follower->unshown;
     if (caller && !caller->tentative && caller->call.entered < time &&
         !follower_has_had_enough(follower))
         tell_of_unshown(follower);

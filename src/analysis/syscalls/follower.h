@@ -28,17 +28,17 @@ enum call_stage {
 // A `stack` is resolved, or NULL.
 struct follower_view {
     void (*call)(struct follower_view *view, const struct call *call, enum call_stage stage,
-                 const struct trace *stack);
+                 const struct callchain *stack);
     void (*event)(struct follower_view *view, const struct moment *moment, enum event_role role,
-                  const struct trace *stack);
+                  const struct callchain *stack);
     // `when` is NULL for the total.
     void (*loss)(struct follower_view *view, const struct sample *when, u64 count);
 };
 
 struct follower_options {
     bool failures_only;
-    u64 longer_than;                       // nanoseconds
-    u64 events_most, max_stack, min_stack; // 0 for any
+    u64 longer_than;                      // nanoseconds
+    u64 events_max, max_stack, min_stack; // 0 for any
     bool tallies;
     const int_vec *excluded; // processes and threads
 };
@@ -58,11 +58,11 @@ struct follower {
     u64 named_by_kernel;
 
     // The rest is private.
-    VEC(struct caller *) callers;
+    VEC(struct calling_thread *) callers;
     struct map by_tid;
-    struct caller *unshown; // whose entry is the latest thing to have happened
+    struct calling_thread *unshown; // whose entry is the latest thing to have happened
     struct buffer exit_clips;
-    struct trace stack;
+    struct callchain stack;
 };
 
 void follower_deinit(struct follower *follower);
@@ -76,5 +76,5 @@ void follower_finish(struct follower *follower);
 
 static inline bool follower_has_had_enough(const struct follower *follower)
 {
-    return follower->options->events_most && follower->shown >= follower->options->events_most;
+    return follower->options->events_max && follower->shown >= follower->options->events_max;
 }

@@ -7,7 +7,7 @@
 #include "arch/syscalls/types.h"
 
 enum {
-    ARGUMENTS_MOST = 6,
+    ARGUMENTS_MAX = 6,
     SYSCALL_NUMBERS = 512, // every number that has a name is below this
 };
 
@@ -51,7 +51,7 @@ struct signature {
     const char *name;
     u32 classes;
     enum type_id result;
-    struct argument arguments[ARGUMENTS_MOST];
+    struct argument arguments[ARGUMENTS_MAX];
     u8 abis; // a bit for each ABI that it is for; 0 for all that have none of their own
 };
 

@@ -29,7 +29,7 @@ struct draft {
     __u64 dentry_copy[32], mount_copy[64];
     __u32 path_size;
 
-    __u8 bytes[DRAFT_FULL + sizeof(struct clip) + 2 * CLIP_MOST] __attribute__((aligned(8)));
+    __u8 bytes[DRAFT_FULL + sizeof(struct clip) + 2 * CLIP_MAX] __attribute__((aligned(8)));
 };
 
 // Keeps the compiler from moving a check away from the register that the verifier watches.

@@ -7,8 +7,8 @@
 #include <linux/magic.h>
 
 enum {
-    STEPS_MOST = 48, // components of a path, and the mounts between them
-    COMPONENT_MOST = 256,
+    STEPS_MAX = 48, // components of a path, and the mounts between them
+    COMPONENT_MAX = 256,
     FAMILY_UNIX = 1,
     FAMILY_INET = 2,
     FAMILY_INET6 = 10,
@@ -63,10 +63,10 @@ __noinline int climb(struct draft *draft)
     __u64 at = (__u64)draft->used + sizeof(struct clip) + draft->path_size;
     OPAQUE(at);
     struct dentry *parent = DENTRY(draft)->d_parent;
-    if (parent == draft->dentry || draft->path_size > CLIP_MOST || at > DRAFT_FULL + CLIP_MOST)
+    if (parent == draft->dentry || draft->path_size > CLIP_MAX || at > DRAFT_FULL + CLIP_MAX)
         return -1;
     long size =
-        bpf_probe_read_kernel_str(draft->bytes + at, COMPONENT_MOST, DENTRY(draft)->d_name.name);
+        bpf_probe_read_kernel_str(draft->bytes + at, COMPONENT_MAX, DENTRY(draft)->d_name.name);
     draft->path_size += size > 0 ? size : 0;
     enter_dentry(draft, parent);
     return size > 0 ? 0 : -1;
@@ -79,7 +79,7 @@ static __always_inline void clip_path(struct draft *draft, struct clip *clip)
     int end = 0;
     draft->path_size = 0;
 #pragma nounroll
-    for (int i = 0; i < STEPS_MOST && !end; i++)
+    for (int i = 0; i < STEPS_MAX && !end; i++)
         end = climb(draft);
     clip->flags = (deleted ? CLIP_DELETED : 0) | (end > 0 ? 0 : CLIP_CUT);
     keep_clip(draft, clip, draft->path_size);
@@ -136,7 +136,7 @@ static __always_inline void clip_pseudo(struct draft *draft, struct clip *clip, 
         return;
     }
     name->inode = BPF_CORE_READ(inode, i_ino);
-    long size = bpf_probe_read_kernel_str(name + 1, COMPONENT_MOST, DENTRY(draft)->d_name.name);
+    long size = bpf_probe_read_kernel_str(name + 1, COMPONENT_MAX, DENTRY(draft)->d_name.name);
     clip->kind = CLIP_PSEUDO;
     keep_clip(draft, clip, sizeof *name + (size > 0 ? size : 0));
 }

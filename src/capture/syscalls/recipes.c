@@ -1,7 +1,7 @@
 #include "capture/syscalls/recipes.h"
 
 _Static_assert(TAP_SLOTS == SYSCALL_NUMBERS + 1, "a recipe for each slot");
-_Static_assert((int)TAP_RESULT == (int)ARGUMENTS_MOST, "the result follows the arguments");
+_Static_assert((int)TAP_RESULT == (int)ARGUMENTS_MAX, "the result follows the arguments");
 
 // Where another argument decides, the alternative that is a pointer is copied on the off chance.
 static enum type_id type_to_copy(enum type_id id)
@@ -46,7 +46,7 @@ static struct tap_step step_for(const struct argument *argument, u8 index, enum 
 static void write_recipe(struct tap_recipe *recipe, const struct signature *call, enum abi abi)
 {
     struct tap_step *before = recipe->steps[0], *after = recipe->steps[1];
-    for (size_t i = 0; i < ARGUMENTS_MOST && call->arguments[i].name; i++) {
+    for (size_t i = 0; i < ARGUMENTS_MAX && call->arguments[i].name; i++) {
         const struct argument *argument = &call->arguments[i];
         struct tap_step step = step_for(argument, i, abi);
         if (step.action == TAP_END)

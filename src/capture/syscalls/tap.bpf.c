@@ -8,12 +8,12 @@ const volatile struct tap_settings settings;
 struct tap_recipes recipes;
 
 enum {
-    LEVELS_MOST = 33, // of pid namespaces
+    LEVELS_MAX = 33, // of pid namespaces
     LOWEST_ADDRESS = 4096,
-    ADDRESS_MOST = 128,
+    ADDRESS_MAX = 128,
 };
 
-struct caller {
+struct tap_caller {
     __u64 arguments[6];
     __u64 entered;
     __s64 number;
@@ -26,7 +26,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, int);
-    __type(value, struct caller);
+    __type(value, struct tap_caller);
 } callers SEC(".maps");
 
 // Verdicts on the tasks that were there before us.
@@ -126,7 +126,7 @@ __noinline int visible_id(__u64 address)
     const char *first = __builtin_preserve_access_index((const char *)&pid->numbers);
     __u32 deepest = BPF_CORE_READ(pid, level);
 #pragma nounroll
-    for (__u32 level = 0; level < LEVELS_MOST && level <= deepest; level++) {
+    for (__u32 level = 0; level < LEVELS_MAX && level <= deepest; level++) {
         const struct upid *id = (const void *)(first + level * bpf_core_type_size(struct upid));
         if (BPF_CORE_READ(id, ns, ns.inum) == settings.pid_namespace)
             return BPF_CORE_READ(id, nr);
@@ -144,15 +144,15 @@ __noinline int first_verdict(void)
     return verdict ? *verdict : tid && chosen && chosen->everyone ? TAP_FOLLOWED : TAP_IGNORED;
 }
 
-static __always_inline struct caller *caller_of(struct task_struct *task)
+static __always_inline struct tap_caller *caller_of(struct task_struct *task)
 {
     return bpf_task_storage_get(&callers, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
 // NULL unless it is followed or waiting.
-static __always_inline struct caller *current_caller(struct task_struct *task)
+static __always_inline struct tap_caller *current_caller(struct task_struct *task)
 {
-    struct caller *caller = caller_of(task);
+    struct tap_caller *caller = caller_of(task);
     if (caller && caller->verdict == TAP_UNDECIDED)
         caller->verdict = first_verdict();
     return caller && caller->verdict != TAP_IGNORED ? caller : NULL;
@@ -164,12 +164,12 @@ int on_fork(__u64 *context)
 {
     const struct tap_scope *chosen = element(&scope, 0);
     struct task_struct *task = bpf_get_current_task_btf();
-    const struct caller *parent = caller_of(task);
+    const struct tap_caller *parent = caller_of(task);
     if (!chosen || (chosen->listing && parent && parent->verdict == TAP_UNDECIDED &&
                     first_verdict() == TAP_IGNORED))
         return 0;
     bool inherits = current_caller(task) && chosen->inherit;
-    struct caller *child = caller_of((struct task_struct *)context[1]);
+    struct tap_caller *child = caller_of((struct task_struct *)context[1]);
     if (child)
         child->verdict = inherits ? TAP_FOLLOWED : TAP_IGNORED;
     return 0;
@@ -183,7 +183,7 @@ __noinline int clip_memory(struct draft *draft, __u64 address, __u64 size)
     if (!draft || !size || address < LOWEST_ADDRESS)
         return false;
     struct clip *clip = begin_clip(draft, CLIP_MEMORY, address);
-    size = at_most(size, CLIP_MOST);
+    size = at_most(size, CLIP_MAX);
     if (!clip || bpf_probe_read_user(clip + 1, size, (const void *)address) != 0) {
         draft->incomplete = true;
         return false;
@@ -199,9 +199,9 @@ __noinline int clip_string(struct draft *draft, __u64 key, __u64 address)
     struct clip *clip = begin_clip(draft, CLIP_MEMORY, key);
     if (!clip)
         return 0;
-    long size = bpf_probe_read_user_str(clip + 1, CLIP_MOST + 1, (const void *)address);
+    long size = bpf_probe_read_user_str(clip + 1, CLIP_MAX + 1, (const void *)address);
     if (size >= 0) // some kernels do not count the NUL of an empty string
-        keep_clip(draft, clip, at_most(size ?: 1, CLIP_MOST));
+        keep_clip(draft, clip, at_most(size ?: 1, CLIP_MAX));
     else
         draft->incomplete = true;
     return 0;
@@ -229,7 +229,7 @@ __noinline int clip_listed_string(struct draft *draft, __u64 place)
 __noinline int clip_strings(struct draft *draft, __u64 address)
 {
 #pragma nounroll
-    for (int i = 0; draft && i <= STRINGS_MOST; i++)
+    for (int i = 0; draft && i <= STRINGS_MAX; i++)
         if (!clip_listed_string(draft, address + i * draft->word_size))
             break;
     return 0;
@@ -240,16 +240,16 @@ __noinline int clip_segment(struct draft *draft, __u64 place)
     if (!draft)
         return 0;
     __u64 word = draft->word_size, size = peek(place + word, word);
-    return clip_memory(draft, peek(place, word), at_most(size, settings.buffer_most));
+    return clip_memory(draft, peek(place, word), at_most(size, settings.buffer_max));
 }
 
 __noinline int clip_vector(struct draft *draft, __u64 address, __u64 count)
 {
-    count = at_most(count, ELEMENTS_MOST);
+    count = at_most(count, ELEMENTS_MAX);
     if (!draft || !clip_memory(draft, address, count * 2 * draft->word_size))
         return 0;
 #pragma nounroll
-    for (__u64 i = 0; i < ELEMENTS_MOST && i < count; i++)
+    for (__u64 i = 0; i < ELEMENTS_MAX && i < count; i++)
         clip_segment(draft, address + i * 2 * draft->word_size);
     return 0;
 }
@@ -260,14 +260,13 @@ __noinline int clip_message(struct draft *draft, __u64 address)
     if (!draft || !clip_memory(draft, address, 7 * draft->word_size))
         return 0;
     __u64 word = draft->word_size;
-    clip_memory(draft, peek(address, word), at_most(peek(address + word, 4), ADDRESS_MOST));
+    clip_memory(draft, peek(address, word), at_most(peek(address + word, 4), ADDRESS_MAX));
     return clip_vector(draft, peek(address + 2 * word, word), peek(address + 3 * word, word));
 }
 
 static __always_inline __u64 bytes_of(__u64 count, __u64 size)
 {
-    return size ? at_most((__u32)count, ELEMENTS_MOST) * size
-                : at_most(count, settings.buffer_most);
+    return size ? at_most((__u32)count, ELEMENTS_MAX) * size : at_most(count, settings.buffer_max);
 }
 
 __noinline int take_step(struct draft *draft, __u32 action, __u32 argument, __u32 size)
@@ -296,9 +295,9 @@ __noinline int take_step(struct draft *draft, __u32 action, __u32 argument, __u3
     case TAP_TEXT:
         return clip_memory(draft, value, result);
     case TAP_ADDRESS:
-        return clip_memory(draft, value, at_most((__u32)next, ADDRESS_MOST));
+        return clip_memory(draft, value, at_most((__u32)next, ADDRESS_MAX));
     case TAP_FILLED_ADDRESS:
-        return clip_memory(draft, value, at_most(peek(next, 4), ADDRESS_MOST));
+        return clip_memory(draft, value, at_most(peek(next, 4), ADDRESS_MAX));
     case TAP_VECTOR:
         return clip_vector(draft, value, next);
     case TAP_MESSAGE:
@@ -336,7 +335,7 @@ static __always_inline const struct tap_recipe *recipe_of(__s64 number, bool nar
     return narrow ? &recipes.of[1][slot] : &recipes.of[0][slot];
 }
 
-static __always_inline struct draft *begin_draft(const struct caller *caller,
+static __always_inline struct draft *begin_draft(const struct tap_caller *caller,
                                                  const struct task_struct *task, bool exits)
 {
     struct draft *draft = element(&drafts, exits);
@@ -370,7 +369,7 @@ int on_entry(__u64 *context)
     bool narrow = is_narrow(task);
     __s64 number = (__s32)context[1];
     const struct tap_recipe *recipe = recipe_of(number, narrow);
-    struct caller *caller = recipe->wanted ? current_caller(task) : NULL;
+    struct tap_caller *caller = recipe->wanted ? current_caller(task) : NULL;
     if (!caller || (caller->verdict == TAP_WAITING && !recipe->executes))
         return 0;
     caller->number = number;
@@ -394,7 +393,7 @@ int on_entry(__u64 *context)
 
 // For an exit whose entry we passed over: whether to report it. A child's return from fork is no
 // call of its own, and a return from a signal handler leaves the number at -1.
-static __always_inline bool adopt(struct caller *caller, const struct task_struct *task,
+static __always_inline bool adopt(struct tap_caller *caller, const struct task_struct *task,
                                   const struct pt_regs *registers, __s64 result)
 {
     bool narrow = is_narrow(task);
@@ -410,7 +409,7 @@ static __always_inline bool adopt(struct caller *caller, const struct task_struc
     return true;
 }
 
-static __always_inline void clip_outcome(struct draft *draft, const struct caller *caller,
+static __always_inline void clip_outcome(struct draft *draft, const struct tap_caller *caller,
                                          struct task_struct *task, const struct pt_regs *registers)
 {
     const struct tap_recipe *recipe = recipe_of(caller->number, caller->flags & CLIPS_NARROW);
@@ -430,7 +429,7 @@ int on_exit(__u64 *context)
     struct task_struct *task = bpf_get_current_task_btf();
     const struct pt_regs *registers = (const void *)context[0];
     __s64 result = context[1];
-    struct caller *caller = current_caller(task);
+    struct tap_caller *caller = current_caller(task);
     if (!caller || (!caller->in_call && !adopt(caller, task, registers, result)))
         return 0;
     caller->in_call = false;

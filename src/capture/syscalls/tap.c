@@ -90,9 +90,9 @@ static void pose_as_tracepoints(const struct tap *tap, struct event_list *events
     }
 }
 
-static struct error *attach(struct feeder *feeder, const struct counters *counters)
+static struct error *attach(struct bpf_source *bpf_source, const struct counters *counters)
 {
-    struct tap *tap = (struct tap *)feeder;
+    struct tap *tap = (struct tap *)bpf_source;
     TRY(follow_target(tap, counters));
     TRY(connect_outlets(tap, counters));
     TRY(bpf_attach_raw(&tap->bpf, "on_exit", NULL));
@@ -103,9 +103,9 @@ static struct error *attach(struct feeder *feeder, const struct counters *counte
 }
 
 // The kernel passes over a program that is already running on the same CPU.
-static u64 count_missed(struct feeder *feeder)
+static u64 count_missed(struct bpf_source *bpf_source)
 {
-    struct tap *tap = (struct tap *)feeder;
+    struct tap *tap = (struct tap *)bpf_source;
     u64 missed = 0;
     for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
         struct bpf_prog_info facts = {0};
@@ -123,7 +123,7 @@ static struct error *load(struct tap *tap, struct notes *notes)
     if (stat("/proc/self/ns/pid", &namespace) != 0)
         return error_errno(errno, "cannot tell which pid namespace this is");
     const struct tap_settings settings = {namespace.st_ino, tap->ids[0], tap->ids[1],
-                                          tap->request.buffer_most, tap->request.times_only};
+                                          tap->request.buffer_max, tap->request.times_only};
     autofree struct tap_recipes *recipes = xcalloc(1, sizeof *recipes);
     write_recipes(recipes, tap->request.choice);
     if (bpf_map__set_initial_value(bpf_map_named(&tap->bpf, ".rodata"), &settings,

@@ -4,12 +4,12 @@
 // Without it they are the tracepoints themselves, which know only registers.
 //
 //     TRY(tap_open(&tap, &wanted, &request.sampling, &request.events, notes));
-//     request.feeder = tap_feeder(&tap);
+//     request.bpf_source = tap_bpf_source(&tap);
 #pragma once
 
 #include "arch/syscalls/choice.h"
 #include "capture/bpf_object.h"
-#include "capture/feeder.h"
+#include "capture/bpf_source.h"
 #include "capture/sampling.h"
 
 #define ENTRY_EVENT "raw_syscalls:sys_enter"
@@ -18,7 +18,7 @@
 struct tap_request {
     const struct syscall_choice *choice;
     const int_vec *excluded; // processes and threads
-    u64 buffer_most;         // bytes to copy of each buffer
+    u64 buffer_max;          // bytes to copy of each buffer
     bool times_only;         // only the results and durations matter
     bool for_file;           // the events must pass for the tracepoints
     bool no_bpf;
@@ -26,7 +26,7 @@ struct tap_request {
 
 // Zero-initialise it.
 struct tap {
-    struct feeder feeder;
+    struct bpf_source bpf_source;
     struct tap_request request;
     bool inherits;
     struct bpf bpf;
@@ -41,7 +41,7 @@ MUST_CHECK struct error *tap_open(struct tap *tap, const struct tap_request *req
 void tap_close(struct tap *tap);
 
 // NULL without BPF.
-static inline struct feeder *tap_feeder(struct tap *tap)
+static inline struct bpf_source *tap_bpf_source(struct tap *tap)
 {
-    return tap->bpf.object ? &tap->feeder : NULL;
+    return tap->bpf.object ? &tap->bpf_source : NULL;
 }

@@ -52,7 +52,7 @@ enum tap_verdict {
 struct tap_settings {
     __u32 pid_namespace; // the inode of ours
     __u16 entry_type, exit_type;
-    __u16 buffer_most;
+    __u16 buffer_max;
     __u8 times_only; // one sample for each call, without clips
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "commands/cli/options.h"
-#include "symbols/source_files.h"
+#include "symbols/dwarf/source_files.h"
 
 #define SOURCE_REMEDY "Point to it with --source-dir DIR or --prefix-map OLD=NEW."
 

@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/suggest.h"
-#include "commands/cli/guise.h"
+#include "commands/cli/aliases.h"
 #include "commands/cli/help.h"
 
 // The linker marks both ends of the section that COMMAND() fills.
@@ -82,7 +82,7 @@ const struct command *command_named(const char *name)
 
 static struct error *no_such_command(const char *name)
 {
-    struct error *error = guise_refuse_command(name);
+    struct error *error = alias_refuse_command(name);
     if (!error) {
         struct suggestions near = {.typed = name};
         for (size_t i = 0; i < command_count(); i++)
@@ -136,8 +136,8 @@ static struct error *enter_subcommand(struct invocation *call)
 struct error *command_dispatch(char **argv, struct console *console, int *status)
 {
     autovec word_vec line = {0}; // a copy, because parsing rearranges it
-    struct disguise as;
-    TRY(guise_translate(argv, &line, &as));
+    struct invoked_as as;
+    TRY(alias_translate(argv, &line, &as));
     char **words = line.items;
     if (help_is_for_shell(words))
         return help_shell(NULL, words);

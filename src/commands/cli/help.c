@@ -2,7 +2,7 @@
 
 #include "arch/decoder.h"
 #include "events/vendor.h"
-#include "symbols/server.h"
+#include "symbols/files/server.h"
 #include "views/output.h"
 #include "views/tui/terminal.h"
 
@@ -113,7 +113,7 @@ static bool is_taken(const struct option *table, const struct option *option, bo
     return false;
 }
 
-struct showing {
+struct option_walk {
     const struct option *table;
     option_visitor *visit;
     void *context;
@@ -122,21 +122,21 @@ struct showing {
 // A command may give a shared option's letter or name another meaning.
 static void visit_what_is_left(void *context, const char *heading, const struct option *option)
 {
-    const struct showing *showing = context;
+    const struct option_walk *option_walk = context;
     struct option left = option ? *option : (struct option){0};
-    if (option && is_taken(showing->table, option, true, &(bool){false}))
+    if (option && is_taken(option_walk->table, option, true, &(bool){false}))
         left.letter = 0;
-    if (option && is_taken(showing->table, option, false, &(bool){false}))
+    if (option && is_taken(option_walk->table, option, false, &(bool){false}))
         left.name = NULL;
     if (heading || left.letter || left.name)
-        showing->visit(showing->context, heading, option ? &left : NULL);
+        option_walk->visit(option_walk->context, heading, option ? &left : NULL);
 }
 
 void options_each_shown(const struct option *table, option_visitor *visit, void *context)
 {
-    struct showing showing = {table, visit, context};
-    visit_options(table, visit_what_is_left, &showing);
-    visit_groups(table, visit_what_is_left, &showing);
+    struct option_walk option_walk = {table, visit, context};
+    visit_options(table, visit_what_is_left, &option_walk);
+    visit_groups(table, visit_what_is_left, &option_walk);
 }
 
 struct error *help_command(const struct command *command)

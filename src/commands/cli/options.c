@@ -11,19 +11,19 @@ struct spelling {
     bool negated;
 };
 
-struct parser {
+struct option_parser {
     VEC(struct spelling) spellings;
     char **next;
 };
 
-static void parser_deinit(struct parser *parser)
+static void parser_deinit(struct option_parser *parser)
 {
     vec_each (spelling, &parser->spellings)
         free(spelling->name);
     vec_free(&parser->spellings);
 }
 
-static void add_spellings(struct parser *parser, const struct option *option, char *settings)
+static void add_spellings(struct option_parser *parser, const struct option *option, char *settings)
 {
     for (; option->kind != OPTION_KIND_END; option++) {
         char *field = settings + option->offset;
@@ -49,7 +49,7 @@ static bool takes_value(const struct option *option)
 }
 
 // `value` is what was attached to the option, or NULL.
-static struct error *apply(struct parser *parser, const struct spelling *spelling,
+static struct error *apply(struct option_parser *parser, const struct spelling *spelling,
                            const char *shown, const char *value)
 {
     const struct option *option = spelling->option;
@@ -72,7 +72,7 @@ static struct error *apply(struct parser *parser, const struct spelling *spellin
     return error ? error_context(error, "%s", shown) : NULL;
 }
 
-static struct error *unknown_option(const struct parser *parser, const char *shown,
+static struct error *unknown_option(const struct option_parser *parser, const char *shown,
                                     const char *typed)
 {
     struct suggestions near = {.typed = typed};
@@ -88,7 +88,7 @@ static bool same_meaning(const struct spelling *a, const struct spelling *b)
            a->option->parse == b->option->parse;
 }
 
-static struct error *find_long(const struct parser *parser, const char *name,
+static struct error *find_long(const struct option_parser *parser, const char *name,
                                const struct spelling **found)
 {
     const struct spelling *first = NULL, *rival = NULL, *refused = NULL;
@@ -114,7 +114,7 @@ static struct error *find_long(const struct parser *parser, const char *name,
     return *found ? NULL : unknown_option(parser, shown, name);
 }
 
-static struct error *parse_long(struct parser *parser, const char *word)
+static struct error *parse_long(struct option_parser *parser, const char *word)
 {
     const char *equals = strchrnul(word, '=');
     autofree char *name = xstrndup(word, equals - word);
@@ -124,7 +124,7 @@ static struct error *parse_long(struct parser *parser, const char *word)
     return apply(parser, spelling, shown, *equals ? equals + 1 : NULL);
 }
 
-static const struct spelling *find_letter(const struct parser *parser, char letter)
+static const struct spelling *find_letter(const struct option_parser *parser, char letter)
 {
     vec_each (spelling, &parser->spellings)
         if (spelling->option->letter == letter)
@@ -132,7 +132,7 @@ static const struct spelling *find_letter(const struct parser *parser, char lett
     return NULL;
 }
 
-static struct error *parse_letters(struct parser *parser, const char *word)
+static struct error *parse_letters(struct option_parser *parser, const char *word)
 {
     // "-stdio" would otherwise be read as "-s tdio".
     vec_each (spelling, &parser->spellings)
@@ -154,7 +154,7 @@ static struct error *parse_letters(struct parser *parser, const char *word)
 
 struct error *options_parse(const struct option *table, void *settings, struct arguments *arguments)
 {
-    scoped(parser_deinit) struct parser parser = {.next = arguments->words};
+    scoped(parser_deinit) struct option_parser parser = {.next = arguments->words};
     add_spellings(&parser, table, settings);
 
     char **operand = arguments->words;

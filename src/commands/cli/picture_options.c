@@ -6,16 +6,16 @@
 #include <unistd.h>
 
 enum {
-    PIXELS_MOST = 100000,
-    WIDTH_LEAST = 50
+    PIXELS_MAX = 100000,
+    WIDTH_MIN = 50
 };
 
 struct error *option_pixels(void *field, const char *text)
 {
     u64 *pixels = field;
-    return parse_u64(text, pixels) && *pixels >= 1 && *pixels <= PIXELS_MOST
+    return parse_u64(text, pixels) && *pixels >= 1 && *pixels <= PIXELS_MAX
                ? NULL
-               : error_new("'%s' is not a whole number from 1 to %d", text, PIXELS_MOST);
+               : error_new("'%s' is not a whole number from 1 to %d", text, PIXELS_MAX);
 }
 
 struct error *option_font_size(void *field, const char *text)
@@ -37,7 +37,7 @@ struct error *option_above_zero(void *field, const char *text)
 static struct error *option_width(void *field, const char *text)
 {
     TRY(option_pixels(field, text));
-    return *(u64 *)field >= WIDTH_LEAST ? NULL : error_new("the least is %d", WIDTH_LEAST);
+    return *(u64 *)field >= WIDTH_MIN ? NULL : error_new("the least is %d", WIDTH_MIN);
 }
 
 static struct error *option_cutoff(void *field, const char *text)

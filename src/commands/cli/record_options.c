@@ -10,7 +10,7 @@
 
 enum {
     USUAL_LEVEL = 3,
-    COMPRESSION_MOST = 22,
+    COMPRESSION_MAX = 22,
     COMPRESSION_NONE = -1,
     COMPRESSION_ANY = -2,
 };
@@ -138,8 +138,8 @@ static struct error *option_registers(void *field, const char *text)
 static struct error *option_compression(void *field, const char *text)
 {
     int *level = field;
-    if (text && !(parse_int(text, level) && *level >= 0 && *level <= COMPRESSION_MOST))
-        return error_new("'%s' is not a level from 0 to %d", text, COMPRESSION_MOST);
+    if (text && !(parse_int(text, level) && *level >= 0 && *level <= COMPRESSION_MAX))
+        return error_new("'%s' is not a level from 0 to %d", text, COMPRESSION_MAX);
     *level = !text ? COMPRESSION_ANY : *level ?: COMPRESSION_NONE;
     return NULL;
 }
@@ -240,15 +240,14 @@ const struct option record_output_options[] = {
                 "Compress with zstd, which is the default", option_compression),
     OPTION_ACTION(0, "no-compress", output.compression, "Do not, for readers that cannot unpack it",
                   option_no_compression),
-    OPTION_PARSED(0, "max-size", size_most, "SIZE", "Stop once the file is this large",
-                  option_size),
+    OPTION_PARSED(0, "max-size", size_max, "SIZE", "Stop once the file is this large", option_size),
     OPTION_FLAG(0, "overwrite", overwrite,
                 "Keep only the newest samples, as many as -m holds, and write them at the end or "
                 "on SIGUSR2"),
     OPTION_WITH(ATTACHED, 0, "switch-output", switching, "WHEN",
                 "Start a new FILE.TIMESTAMP on SIGUSR2, at a size (100M) or after a time (30s)",
                 option_switching),
-    OPTION_PARSED(0, "switch-max-files", output.files_most, "N", "Keep only the newest N of those",
+    OPTION_PARSED(0, "switch-max-files", output.files_max, "N", "Keep only the newest N of those",
                   option_positive),
     OPTION_FLAG(0, "timestamp-filename", output.stamped, "Call the file FILE.TIMESTAMP"),
     OPTION_FLAG(0, "dry-run", dry_run, "Open the events, and then do nothing"),
@@ -292,7 +291,7 @@ static struct error *check_request(struct record_request *request, bool as_perf)
         return error_new("-F and -c exclude each other");
     if (request->sampling.all_user && request->sampling.all_kernel)
         return error_new("--all-user and --all-kernel exclude each other");
-    if (request->output.files_most && !switches)
+    if (request->output.files_max && !switches)
         return error_new("--switch-max-files needs --switch-output");
     TRY(check_waiting(request));
     request->output.stamped |= switches;

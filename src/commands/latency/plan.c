@@ -8,7 +8,7 @@
 #define BLOCK_ENDS "block:block_rq_complete"
 
 enum {
-    FILTERED_SYSCALLS_MOST = 64 // more are quicker to choose among here than in the kernel
+    FILTERED_SYSCALLS_MAX = 64 // more are quicker to choose among here than in the kernel
 };
 
 // "NAME", or "START=END".
@@ -17,8 +17,8 @@ static struct error *add_field(struct latency_plan *plan, latency_field_vec *fie
 {
     char *end = arena_strdup(&plan->arena, word), *start = strsep(&end, "=");
     vec_push(fields, (struct latency_field){start, {start, end ?: start}});
-    return fields->count > LATENCY_FIELDS_MOST
-               ? error_new("--key and --by take up to %d fields each", LATENCY_FIELDS_MOST)
+    return fields->count > LATENCY_FIELDS_MAX
+               ? error_new("--key and --by take up to %d fields each", LATENCY_FIELDS_MAX)
                : NULL;
 }
 
@@ -169,7 +169,7 @@ static struct error *add_syscalls(struct latency_plan *plan, const struct timing
     }
     live->sampling.user_registers = 1; // any will do: they come with the width of the process
     return add_tracepoints(plan, &live->events, SYSCALL_STARTS, SYSCALL_ENDS,
-                           count && count <= FILTERED_SYSCALLS_MOST ? buffer_string(&filter) : NULL,
+                           count && count <= FILTERED_SYSCALLS_MAX ? buffer_string(&filter) : NULL,
                            notes);
 }
 

@@ -1,7 +1,7 @@
 #include "commands/cli/target_options.h"
 #include "commands/lock/lock.h"
 
-struct settings {
+struct lock_contention_settings {
     struct lock_settings lock;
     struct record_request record;
     bool live, by_lock;
@@ -9,7 +9,7 @@ struct settings {
     const char *separator;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct lock_contention_settings
 static const struct option options[] = {
     OPTION_GROUP(lock_table_options, lock, NULL),
     OPTION_FLAG('l', "lock-addr", by_lock, "A row for each lock"),
@@ -41,13 +41,13 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct lock_contention_settings *settings)
 {
     lock_settings_deinit(&settings->lock);
     event_list_free(&settings->record.events);
 }
 
-static struct error *check_settings(const struct settings *settings)
+static struct error *check_settings(const struct lock_contention_settings *settings)
 {
     const struct lock_settings *lock = &settings->lock;
     if (settings->by_lock && lock->by_thread)
@@ -62,7 +62,7 @@ static struct error *check_settings(const struct settings *settings)
     return check_lock_types(&lock->request.types);
 }
 
-static struct error *parse(struct invocation *call, struct settings *settings)
+static struct error *parse(struct invocation *call, struct lock_contention_settings *settings)
 {
     struct lock_settings *lock = &settings->lock;
     const struct target_request *target = &settings->record.target;
@@ -83,12 +83,12 @@ static struct error *parse(struct invocation *call, struct settings *settings)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.lock.style.entries = UINT64_MAX,
-                                                        .max_stack = 8};
+    scoped(settings_deinit) struct lock_contention_settings settings = {
+        .lock.style.entries = UINT64_MAX, .max_stack = 8};
     struct lock_settings *lock = &settings.lock;
     TRY(parse(call, &settings));
     scoped(live_session_deinit) struct live_session live = {0};
-    scoped(tabling_deinit) struct tabling tabling = {0};
+    scoped(table_job_deinit) struct table_job table_job = {0};
     if (settings.live) {
         settings.record.owns_stdout = lock->table.json || settings.separator;
         TRY(add_lock_events(&settings.record, lock->request.futexes, false));
@@ -99,17 +99,17 @@ static struct error *run(struct invocation *call)
             call->notes));
         live.stream.images.options = *symbols;
         live.stream.frames.detail.inlines = true;
-        tabling.stream = &live.stream;
+        table_job.stream = &live.stream;
     }
     scoped(locks_deinit) struct locks locks = {0};
-    TRY(read_locks(call, lock, &tabling, &locks));
+    TRY(read_locks(call, lock, &table_job, &locks));
     call->status = live.status;
     enum lock_grouping grouping = lock->request.grouping;
     if (grouping == BY_STACK || (grouping == BY_CALLER && locks.source == LOCKS_FUTEX))
         lock->style.max_stack = settings.max_stack;
-    tabling.sheet.separator = settings.separator;
-    print_contention(&tabling.sheet, &locks, &lock->style);
-    return finish_locks(call, &tabling, &locks);
+    table_job.sheet.separator = settings.separator;
+    print_contention(&table_job.sheet, &locks, &lock->style);
+    return finish_locks(call, &table_job, &locks);
 }
 
 const struct command lock_contention = {

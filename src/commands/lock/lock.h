@@ -1,6 +1,6 @@
 #pragma once
 
-#include "commands/cli/tabling.h"
+#include "commands/input/table_job.h"
 #include "views/text/kernel/locks.h"
 
 // Zero-initialise it.
@@ -24,9 +24,9 @@ MUST_CHECK struct error *add_lock_events(struct record_request *request, bool fu
 // Settles the order and the fields, from these usual ones where none were given.
 MUST_CHECK struct error *settle_lock_style(struct invocation *call, struct lock_settings *settings,
                                            const char *key, const char *fields);
-// Runs the tabling's stream, or else the recording, and opens the sheet. Zero-initialise the last
+// Runs the job's stream, or else the recording, and opens the sheet. Zero-initialise the last
 // two.
 MUST_CHECK struct error *read_locks(struct invocation *call, struct lock_settings *settings,
-                                    struct tabling *tabling, struct locks *locks);
-MUST_CHECK struct error *finish_locks(struct invocation *call, struct tabling *tabling,
+                                    struct table_job *table_job, struct locks *locks);
+MUST_CHECK struct error *finish_locks(struct invocation *call, struct table_job *table_job,
                                       const struct locks *locks);

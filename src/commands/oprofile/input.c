@@ -100,7 +100,7 @@ static struct error *add_recording(struct op_profile *profile, const struct op_i
     if (error && error->number == EACCES)
         return error_remedy(error, "Recordings are private: read it as the user who made it.");
     TRY(error);
-    TRY(census_add(&profile->census, recording));
+    TRY(op_samples_add(&profile->op_samples, recording));
     warn_of_flaws(call, recording);
     *samples += recording->stream.quality.samples;
     if (!profile->keeps_recordings)
@@ -112,7 +112,7 @@ struct error *op_profile_load(struct op_profile *profile, const struct op_input 
                               struct invocation *call)
 {
     struct op_spec *spec = &profile->spec;
-    profile->census = (struct census){&input->request, spec};
+    profile->op_samples = (struct op_samples){&input->request, spec};
     if (!spec->sessions.count)
         vec_push(&spec->sessions, xstrdup("current"));
     vec_each (name, &spec->sessions) {
@@ -124,8 +124,8 @@ struct error *op_profile_load(struct op_profile *profile, const struct op_input 
     u64 samples = 0;
     vec_each (path, &profile->paths)
         TRY(add_recording(profile, input, call, *path, &samples));
-    if (profile->census.counts.count)
-        return census_finish(&profile->census);
+    if (profile->op_samples.counts.count)
+        return op_samples_finish(&profile->op_samples);
     return samples || !profile->paths.count
                ? error_remedy(
                      error_new("no sample matches the specification and the options"),
@@ -139,7 +139,7 @@ void op_profile_deinit(struct op_profile *profile)
     while (profile->recordings.count)
         close_last(profile);
     vec_free(&profile->recordings);
-    census_deinit(&profile->census);
+    op_samples_deinit(&profile->op_samples);
     op_spec_deinit(&profile->spec);
     string_vec_free(&profile->paths);
 }

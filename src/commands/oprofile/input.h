@@ -1,7 +1,7 @@
-// What opreport and opannotate share: from a profile specification to a census.
+// What opreport and opannotate share: from a profile specification to a set of samples.
 #pragma once
 
-#include "analysis/oprofile/census.h"
+#include "analysis/oprofile/samples.h"
 #include "commands/oprofile/common.h"
 
 // Zero-initialise it.
@@ -21,7 +21,7 @@ void op_input_deinit(struct op_input *input);
 // Zero-initialise it, add words to its specification, and load it.
 struct op_profile {
     struct op_spec spec;
-    struct census census;
+    struct op_samples op_samples;
     bool keeps_recordings; // open, for their code
     string_vec paths;
     VEC(struct recording *) recordings;

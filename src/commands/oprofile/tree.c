@@ -52,7 +52,7 @@ static bool may_replace(const struct op_sources *sources, int directory, const c
         return false;
     autoclose int fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     autobuffer struct buffer old = {0};
-    return fd >= 0 && read_all(fd, &old, 4 * (size_t)SOURCE_FILE_MOST) == 0 &&
+    return fd >= 0 && read_all(fd, &old, 4 * (size_t)SOURCE_FILE_MAX) == 0 &&
            strstr(buffer_string(&old), "*/\n\n\n" OP_LISTING_MARK);
 }
 

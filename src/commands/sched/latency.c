@@ -1,14 +1,14 @@
 #include "commands/sched/sched.h"
 #include "views/text/kernel/sched.h"
 
-struct settings {
+struct sched_latency_settings {
     struct table_settings table;
     const char *sort;
     bool by_task;
     int_vec cpus;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct sched_latency_settings
 static const struct option options[] = {
     OPTION('s', "sort", sort, "KEY,...",
            "By avg, max, p99, total, switch, runtime or pid (avg,max,switch,runtime)"),
@@ -18,14 +18,14 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct sched_latency_settings *settings)
 {
     vec_free(&settings->cpus);
 }
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct sched_latency_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     scoped(string_vec_free) string_vec order = {0};
     split_keys(&order, settings.sort, "avg,max,switch,runtime");
@@ -33,15 +33,15 @@ static struct error *run(struct invocation *call)
     if (error)
         return usage_error(call, error_context(error, "--sort"));
 
-    scoped(tabling_deinit) struct tabling tabling = {0};
-    TRY(tabling_open(&tabling, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
+    scoped(table_job_deinit) struct table_job table_job = {0};
+    TRY(table_job_open(&table_job, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
     scoped(latencies_deinit) struct latencies latencies = {settings.by_task, &settings.cpus};
-    TRY(latencies_read(&latencies, &tabling.recording.stream));
+    TRY(latencies_read(&latencies, &table_job.recording.stream));
     TRY(need_switches(&latencies.scheduler, SCHED_RECORDER));
-    TRY(tabling_begin(&tabling, &settings.table));
-    sheet_open(&tabling.sheet, &tabling.out, settings.table.json);
-    print_latencies(&tabling.sheet, &latencies, &order);
-    TRY(tabling_end(&tabling, call));
+    TRY(table_job_begin(&table_job, &settings.table));
+    sheet_open(&table_job.sheet, &table_job.out, settings.table.json);
+    print_latencies(&table_job.sheet, &latencies, &order);
+    TRY(table_job_end(&table_job, call));
     warn_of_sched_flaws(call, &latencies.scheduler);
     return NULL;
 }

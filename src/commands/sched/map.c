@@ -1,12 +1,12 @@
 #include "commands/sched/sched.h"
 #include "views/text/kernel/sched.h"
 
-struct settings {
+struct sched_map_settings {
     struct table_settings table;
     struct map_style style;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct sched_map_settings
 static const struct option options[] = {
     OPTION_FLAG(0, "compact", style.compact, "Only CPUs that have had a switch, in that order"),
     OPTION_PARSED(0, "cpus", style.cpus, "CPUS", "Only switches on these CPUs", option_cpus),
@@ -20,7 +20,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct sched_map_settings *settings)
 {
     vec_free(&settings->style.cpus);
     vec_free(&settings->style.coloured_cpus);
@@ -30,18 +30,18 @@ static void settings_deinit(struct settings *settings)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct sched_map_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     if (settings.style.fuzzy && !settings.style.names.count)
         return usage_error(call, error_new("--fuzzy-name needs --task-name"));
-    scoped(tabling_deinit) struct tabling tabling = {0};
-    TRY(tabling_open(&tabling, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
-    TRY(tabling_begin(&tabling, &settings.table));
+    scoped(table_job_deinit) struct table_job table_job = {0};
+    TRY(table_job_open(&table_job, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
+    TRY(table_job_begin(&table_job, &settings.table));
     scoped(scheduler_deinit) struct scheduler scheduler = {0};
-    TRY(print_sched_map(&tabling.out, settings.table.json, &settings.style, &scheduler,
-                        &tabling.recording));
+    TRY(print_sched_map(&table_job.out, settings.table.json, &settings.style, &scheduler,
+                        &table_job.recording));
     TRY(need_switches(&scheduler, SCHED_RECORDER));
-    TRY(tabling_end(&tabling, call));
+    TRY(table_job_end(&table_job, call));
     warn_of_sched_flaws(call, &scheduler);
     return NULL;
 }

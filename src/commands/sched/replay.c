@@ -1,25 +1,25 @@
 #include "analysis/sched/replay.h"
 #include "commands/sched/sched.h"
 
-struct settings {
+struct sched_replay_settings {
     struct table_settings table;
     u64 repeat;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct sched_replay_settings
 static const struct option options[] = {
     OPTION('r', "repeat", repeat, "N", "Do it N times (10); 0 is until Ctrl-C"),
     OPTION_GROUP(table_options, table, NULL),
     {0},
 };
 
-struct cast_row {
+struct replay_row {
     const char *type, *comm;
     i32 tid;
     u64 index, events;
 };
 
-#define ROW struct cast_row
+#define ROW struct replay_row
 static const struct table_column cast_columns[] = {
     {CELL(TEXT, type), "type"},
     {CELL(COUNT, index), NULL, NULL, 6, " "},
@@ -46,31 +46,33 @@ static const struct table_column round_columns[] = {
     {0},
 };
 
-static void print_cast(struct sheet *sheet, const struct troupe *troupe)
+static void print_cast(struct sheet *sheet, const struct replay_script *replay_script)
 {
-    u64 counts[ACT_WAKE + 1] = {0};
-    vec_each (actor, &troupe->actors)
-        vec_each (act, &actor->acts)
-            counts[act->kind]++;
+    u64 counts[ATOM_WAKE + 1] = {0};
+    vec_each (replayed_task, &replay_script->replayed_tasks)
+        vec_each (atom, &replayed_task->atoms)
+            counts[atom->kind]++;
     sheet_text(sheet,
                "nr_run_events:        %" PRIu64 "\nnr_sleep_events:      %" PRIu64
                "\nnr_wakeup_events:     %" PRIu64 "\n",
-               counts[ACT_RUN], counts[ACT_SLEEP] + counts[ACT_WAIT], counts[ACT_WAKE]);
-    vec_each (actor, &troupe->actors)
+               counts[ATOM_RUN], counts[ATOM_SLEEP] + counts[ATOM_WAIT], counts[ATOM_WAKE]);
+    vec_each (replayed_task, &replay_script->replayed_tasks)
         sheet_row(sheet, NULL, cast_columns,
-                  &(struct cast_row){"task", actor->name, actor->tid, actor - troupe->actors.items,
-                                     actor->acts.count});
+                  &(struct replay_row){"task", replayed_task->name, replayed_task->tid,
+                                       replayed_task - replay_script->replayed_tasks.items,
+                                       replayed_task->atoms.count});
     sheet_rule(sheet, 60);
 }
 
-static struct error *perform(struct sheet *sheet, const struct troupe *troupe, u64 repeat)
+static struct error *perform(struct sheet *sheet, const struct replay_script *replay_script,
+                             u64 repeat)
 {
-    struct performance sum = {0}, one;
+    struct replay_times sum = {0}, one;
     for (u64 round = 1; repeat == 0 || round <= repeat; round++) {
         output_flush(sheet->out);
         if (sheet->out->failure)
             break;
-        TRY(troupe_perform(troupe, &one));
+        TRY(replay_script_run(replay_script, &one));
         sum.elapsed += one.elapsed;
         sum.cpu_time += one.cpu_time;
         sheet_row(sheet, NULL, round_columns,
@@ -82,19 +84,19 @@ static struct error *perform(struct sheet *sheet, const struct troupe *troupe, u
 
 static struct error *run(struct invocation *call)
 {
-    struct settings settings = {.repeat = 10, .table.output = "-"};
+    struct sched_replay_settings settings = {.repeat = 10, .table.output = "-"};
     TRY(invocation_parse(call, &settings));
-    scoped(tabling_deinit) struct tabling tabling = {0};
-    TRY(tabling_open(&tabling, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
+    scoped(table_job_deinit) struct table_job table_job = {0};
+    TRY(table_job_open(&table_job, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
     scoped(replay_deinit) struct replay replay = {0};
-    TRY(replay_read(&replay, &tabling.recording.stream));
+    TRY(replay_read(&replay, &table_job.recording.stream));
     TRY(need_switches(&replay.scheduler, SCHED_RECORDER));
     warn_of_sched_flaws(call, &replay.scheduler);
-    TRY(tabling_begin(&tabling, &settings.table));
-    struct sheet sheet = {&tabling.out, settings.table.json, .json.out = &tabling.out.text};
-    print_cast(&sheet, &replay.troupe);
-    TRY(perform(&sheet, &replay.troupe, settings.repeat));
-    return tabling_end(&tabling, call);
+    TRY(table_job_begin(&table_job, &settings.table));
+    struct sheet sheet = {&table_job.out, settings.table.json, .json.out = &table_job.out.text};
+    print_cast(&sheet, &replay.replay_script);
+    TRY(perform(&sheet, &replay.replay_script, settings.repeat));
+    return table_job_end(&table_job, call);
 }
 
 const struct command sched_replay = {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/sched/scheduler.h"
-#include "commands/cli/tabling.h"
+#include "commands/input/table_job.h"
 
 #define SCHED_RECORDER "sched record"
 

@@ -6,7 +6,7 @@ enum {
     LOWEST_PRIORITY = 139
 };
 
-struct settings {
+struct sched_timehist_settings {
     struct table_settings table;
     struct timehist_style style;
     int_vec priorities;
@@ -21,7 +21,7 @@ static struct error *option_priorities(void *field, const char *text)
                            LOWEST_PRIORITY);
 }
 
-#define SETTINGS struct settings
+#define SETTINGS struct sched_timehist_settings
 static const struct option options[] = {
     OPTION_FLAG('s', "summary", style.summary_only, "Only each task's sums"),
     OPTION_FLAG('S', "with-summary", style.with_summary, "End with those"),
@@ -49,7 +49,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct sched_timehist_settings *settings)
 {
     filter_deinit(&settings->table.input.filter);
     vec_free(&settings->priorities);
@@ -57,20 +57,20 @@ static void settings_deinit(struct settings *settings)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.style = {.stacks = true, .max_stack = 5},
-                                                        .table.input.no_inline = true};
+    scoped(settings_deinit) struct sched_timehist_settings settings = {
+        .style = {.stacks = true, .max_stack = 5}, .table.input.no_inline = true};
     TRY(invocation_parse(call, &settings));
     const struct timehist_style *style = &settings.style;
     if (style->summary_only && (style->wakeups || style->next))
         return usage_error(call, error_new("-s shows no events, so it excludes -w and -n: use -S"));
-    scoped(tabling_deinit) struct tabling tabling = {0};
-    TRY(tabling_open(&tabling, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
-    TRY(tabling_begin(&tabling, &settings.table));
+    scoped(table_job_deinit) struct table_job table_job = {0};
+    TRY(table_job_open(&table_job, call, &settings.table, SWITCH_EVENT, SCHED_RECORDER));
+    TRY(table_job_begin(&table_job, &settings.table));
     scoped(history_deinit) struct history history = {&settings.table.input.filter,
                                                      &settings.priorities, settings.idle_only};
-    TRY(print_timehist(&tabling.out, settings.table.json, style, &history, &tabling.recording));
+    TRY(print_timehist(&table_job.out, settings.table.json, style, &history, &table_job.recording));
     TRY(need_switches(&history.scheduler, SCHED_RECORDER));
-    TRY(tabling_end(&tabling, call));
+    TRY(table_job_end(&table_job, call));
     warn_of_sched_flaws(call, &history.scheduler);
     return NULL;
 }

@@ -2,16 +2,16 @@
 #include "base/file.h"
 #include "commands/stat/settings.h"
 
-#include "capture/count_file.h"
 #include "capture/counting.h"
 #include "host/interrupt.h"
 #include "host/permissions.h"
 #include "host/workload.h"
+#include "record/counts/file.h"
 
 #include <signal.h>
 #include <unistd.h>
 
-struct session {
+struct stat_session {
     struct stat_settings *settings;
     struct notes *notes;
     struct target target;
@@ -20,7 +20,7 @@ struct session {
     struct count_writer recording;
 };
 
-static void session_deinit(struct session *session)
+static void session_deinit(struct stat_session *session)
 {
     counting_deinit(&session->counting);
     count_writer_deinit(&session->recording);
@@ -60,7 +60,7 @@ static struct error *run_hook(const char *option, const char *script)
     return error_new("the %s command failed with status %d", option, shell.status);
 }
 
-static struct error *run_once(struct session *session, char *const *argv)
+static struct error *run_once(struct stat_session *session, char *const *argv)
 {
     TRY(run_hook("--pre", session->settings->before));
     if (session->settings->sync)
@@ -69,21 +69,21 @@ static struct error *run_once(struct session *session, char *const *argv)
     return run_hook("--post", session->settings->after);
 }
 
-static bool wants_run(const struct session *session, int done)
+static bool wants_run(const struct stat_session *session, int done)
 {
     int runs = session->settings->runs;
     return (!runs || done < runs) && !session->counting.stopped;
 }
 
 // A run that was cut short would only spoil the mean of those before it.
-static bool is_spoilt(const struct session *session, const struct count_table *table)
+static bool is_spoilt(const struct stat_session *session, const struct count_table *table)
 {
     return session->counting.stopped && table->elapsed.count;
 }
 
-static struct error *hear_round(void *context, const struct count_round *round)
+static struct error *measure_round(void *context, const struct count_round *round)
 {
-    struct session *session = context;
+    struct stat_session *session = context;
     struct display *display = &session->settings->display;
     if (session->settings->records)
         TRY(count_writer_add(&session->recording, round));
@@ -92,9 +92,9 @@ static struct error *hear_round(void *context, const struct count_round *round)
                : display_round(display, round);
 }
 
-static struct error *repeat(struct session *session, char *const *argv)
+static struct error *repeat(struct stat_session *session, char *const *argv)
 {
-    session->counting.listener = hear_round;
+    session->counting.listener = measure_round;
     session->counting.context = session;
     for (int done = 0; wants_run(session, done); done++)
         TRY(run_once(session, argv));
@@ -103,8 +103,8 @@ static struct error *repeat(struct session *session, char *const *argv)
     return display_total(&session->settings->display);
 }
 
-struct contender {
-    struct session *session;
+struct compared_command {
+    struct stat_session *session;
     const char *line;
     string_vec argv;
     struct count_table table;
@@ -122,37 +122,40 @@ static void split_command(const char *line, string_vec *argv)
     vec_push(argv, NULL);
 }
 
-static struct error *hear_contender(void *context, const struct count_round *round)
+static struct error *measure_compared_command(void *context, const struct count_round *round)
 {
-    struct contender *contender = context;
-    if (!is_spoilt(contender->session, &contender->table))
-        count_table_add(&contender->table, round, NULL);
+    struct compared_command *compared_command = context;
+    if (!is_spoilt(compared_command->session, &compared_command->table))
+        count_table_add(&compared_command->table, round, NULL);
     return NULL;
 }
 
 // The order is reversed on every other pass, so that neither drift nor going first favours one.
-static struct error *take_turns(struct session *session, struct contender *contenders, size_t count)
+static struct error *take_turns(struct stat_session *session,
+                                struct compared_command *compared_commands, size_t count)
 {
     struct counting *counting = &session->counting;
-    counting->listener = hear_contender;
+    counting->listener = measure_compared_command;
     for (int done = 0; wants_run(session, done); done++) {
         for (size_t turn = 0; turn < count && !counting->stopped; turn++) {
-            struct contender *contender = &contenders[done % 2 ? count - 1 - turn : turn];
+            struct compared_command *compared_command =
+                &compared_commands[done % 2 ? count - 1 - turn : turn];
             int before = counting->status;
-            counting->context = contender;
+            counting->context = compared_command;
             counting->status = 0;
-            TRY(run_once(session, contender->argv.items));
+            TRY(run_once(session, compared_command->argv.items));
             if (counting->status && !counting->stopped)
-                note_warning(session->notes, "'%s' failed with status %d", contender->line,
+                note_warning(session->notes, "'%s' failed with status %d", compared_command->line,
                              counting->status);
             counting->status = counting->status ?: before;
         }
     }
     for (size_t i = 0; i < count; i++)
-        count_table_finish(&contenders[i].table);
-    for (size_t i = 1; i < count && contenders[i].table.elapsed.count; i++) {
-        struct comparison comparison = {.before = contenders[0].line, .after = contenders[i].line};
-        comparison_fill(&comparison, &contenders[0].table, &contenders[i].table);
+        count_table_finish(&compared_commands[i].table);
+    for (size_t i = 1; i < count && compared_commands[i].table.elapsed.count; i++) {
+        struct comparison comparison = {.before = compared_commands[0].line,
+                                        .after = compared_commands[i].line};
+        comparison_fill(&comparison, &compared_commands[0].table, &compared_commands[i].table);
         struct error *error = display_comparison(&session->settings->display, &comparison);
         vec_free(&comparison.rows);
         TRY(error);
@@ -160,18 +163,19 @@ static struct error *take_turns(struct session *session, struct contender *conte
     return NULL;
 }
 
-static struct error *compare(struct session *session, char *const *lines)
+static struct error *compare(struct stat_session *session, char *const *lines)
 {
-    autovec VEC(struct contender) contenders = {0};
+    autovec VEC(struct compared_command) compared_commands = {0};
     for (; *lines; lines++) {
-        struct contender contender = {session, *lines, .table = session->settings->display.total};
-        split_command(*lines, &contender.argv);
-        vec_push(&contenders, contender);
+        struct compared_command compared_command = {session, *lines,
+                                                    .table = session->settings->display.total};
+        split_command(*lines, &compared_command.argv);
+        vec_push(&compared_commands, compared_command);
     }
-    struct error *error = take_turns(session, contenders.items, contenders.count);
-    vec_each (contender, &contenders) {
-        string_vec_free(&contender->argv);
-        count_table_clear(&contender->table);
+    struct error *error = take_turns(session, compared_commands.items, compared_commands.count);
+    vec_each (compared_command, &compared_commands) {
+        string_vec_free(&compared_command->argv);
+        count_table_clear(&compared_command->table);
     }
     return error;
 }
@@ -194,7 +198,7 @@ static void explain_starvation(struct notes *notes, const struct event *leader)
 }
 
 // These stay out of a stream that a program is going to parse.
-static void give_hints(const struct session *session)
+static void give_hints(const struct stat_session *session)
 {
     const struct display *display = &session->settings->display;
     if (!is_for_people(&display->style) && display->out.fd == STDERR_FILENO)
@@ -211,7 +215,7 @@ static void give_hints(const struct session *session)
     }
 }
 
-static struct error *start_recording(struct session *session, char **command_line)
+static struct error *start_recording(struct stat_session *session, char **command_line)
 {
     struct stat_settings *settings = session->settings;
     enum count_place place = settings->display.layout.place;
@@ -235,7 +239,8 @@ static struct error *start_recording(struct session *session, char **command_lin
 
 struct error *stat_measure(struct stat_settings *settings, struct invocation *call)
 {
-    scoped(session_deinit) struct session session = {.settings = settings, .notes = call->notes};
+    scoped(session_deinit) struct stat_session session = {.settings = settings,
+                                                          .notes = call->notes};
     struct display *display = &settings->display;
     TRY(target_resolve(&session.target, &settings->target, *call->words != NULL, call->notes));
     TRY(stat_choose_events(settings, &session.target, call->notes));

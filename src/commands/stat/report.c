@@ -1,17 +1,17 @@
 #include "commands/stat/settings.h"
 
-#include "capture/count_file.h"
+#include "record/counts/file.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct settings {
+struct stat_report_settings {
     const char *input, *output;
     struct display display;
     struct count_reader reader;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct stat_report_settings
 static const struct option options[] = {
     OPTION('i', "input", input, "FILE", "Read FILE; - is standard input"),
     OPTION('o', "output", output, "FILE", "Write to FILE, not standard error"),
@@ -29,7 +29,7 @@ static const struct command report_command = {
     .options = options,
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct stat_report_settings *settings)
 {
     display_deinit(&settings->display);
     count_reader_deinit(&settings->reader);
@@ -54,7 +54,7 @@ static struct error *check_place(enum count_place place, const struct count_roun
 static struct error *hear_round(void *context, const struct count_round *round)
 {
     static const enum count_place places[] = {PLACE_CPU, PLACE_ALL, PLACE_SOCKET, PLACE_DIE};
-    struct settings *settings = context;
+    struct stat_report_settings *settings = context;
     struct count_layout *layout = &settings->display.total.layout;
     layout->place = layout->place ?: places[settings->reader.settings.place];
     layout->unscaled |= settings->reader.settings.unscaled;
@@ -64,7 +64,7 @@ static struct error *hear_round(void *context, const struct count_round *round)
 
 struct error *stat_report(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {0};
+    scoped(settings_deinit) struct stat_report_settings settings = {0};
     call->command = &report_command;
     TRY(invocation_parse(call, &settings));
     struct stat input;

@@ -16,9 +16,9 @@ enum {
     OVERDUE = 8, // times the growth after which the stream would usually forget
 };
 
-static struct session *session_of(struct sink *sink)
+static struct top_session *session_of(struct sink *sink)
 {
-    return container_of(sink, struct session, sink);
+    return container_of(sink, struct top_session, sink);
 }
 
 static bool has_stacks(const struct header *header)
@@ -31,7 +31,7 @@ static bool has_stacks(const struct header *header)
 
 // ---- Pictures
 
-static void describe_status(struct session *session, u64 now)
+static void describe_status(struct top_session *session, u64 now)
 {
     const struct target *target = &session->live->target;
     struct buffer *text = &session->status;
@@ -49,7 +49,7 @@ static void describe_status(struct session *session, u64 now)
     session->source.status = buffer_string(text);
 }
 
-static void tabulate(struct session *session)
+static void tabulate(struct top_session *session)
 {
     histogram_build(&session->histogram, session->shown,
                     &(struct histogram_options){
@@ -60,13 +60,13 @@ static void tabulate(struct session *session)
                     });
 }
 
-static void close_views(struct session *session)
+static void close_views(struct top_session *session)
 {
     while (session->ui.views.count > 1)
         ui_pop(&session->ui);
 }
 
-static void start_annotator(struct session *session)
+static void start_annotator(struct top_session *session)
 {
     struct top_settings *settings = session->settings;
     session->annotator = (struct annotator){
@@ -75,7 +75,7 @@ static void start_annotator(struct session *session)
 
 // Only the frames of samples that have yet to fade are taken along. The picture on the screen keeps
 // the old ones until it is replaced.
-static void forget(struct session *session)
+static void forget(struct top_session *session)
 {
     scoped(profile_deinit) struct profile past;
     profile_builder_hand_over(&session->builder, &past);
@@ -88,7 +88,7 @@ static void forget(struct session *session)
 
 // Views above the browser refer to functions by their ids, so forgetting waits until they are left
 // unless it is overdue.
-static void build_histogram(struct session *session)
+static void build_histogram(struct top_session *session)
 {
     struct stream *stream = &session->live->stream;
     jits_catch_up(&stream->tasks.jits, false);
@@ -112,20 +112,20 @@ static void build_histogram(struct session *session)
     tabulate(session);
 }
 
-static void print_picture(struct session *session)
+static void print_picture(struct top_session *session)
 {
     struct report_style style = session->settings->style;
     struct winsize size = {0};
     bool on_terminal = terminal_is_ours() && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
-    if (!style.rows_most)
-        style.rows_most = size.ws_row ? MAX(size.ws_row - TEXT_MARGIN, 5) : ROWS_USUAL;
+    if (!style.rows_max)
+        style.rows_max = size.ws_row ? MAX(size.ws_row - TEXT_MARGIN, 5) : ROWS_USUAL;
     put_format(&session->out.text, "%s# stethos top: %s\n", on_terminal ? CLEAR_SCREEN : "",
                session->source.status);
     print_report(&session->out, &session->histogram, session->source.quality, &style);
     output_flush(&session->out);
 }
 
-static void show_picture(struct session *session, u64 now)
+static void show_picture(struct top_session *session, u64 now)
 {
     build_histogram(session);
     describe_status(session, now);
@@ -141,14 +141,14 @@ static void show_picture(struct session *session, u64 now)
 
 // ---- Keys
 
-static struct session *session_behind(struct view *view)
+static struct top_session *session_behind(struct view *view)
 {
     return ((struct browser *)view)->source->context;
 }
 
 static void toggle_freezing(struct view *view, int key)
 {
-    struct session *session = session_behind(view);
+    struct top_session *session = session_behind(view);
     session->frozen ^= true;
     session->shown_at = clock_now();
     session->new_samples = session->new_in_kernel = 0;
@@ -170,7 +170,7 @@ static const struct binding bindings[] = {
 
 // ---- The sink
 
-static struct error *open_display(struct session *session)
+static struct error *open_display(struct top_session *session)
 {
     const struct top_settings *settings = session->settings;
     output_open_fd(&session->out, STDOUT_FILENO);
@@ -194,7 +194,7 @@ static struct error *open_display(struct session *session)
 
 static struct error *begin(struct sink *sink, struct stream *stream)
 {
-    struct session *session = session_of(sink);
+    struct top_session *session = session_of(sink);
     struct top_settings *settings = session->settings;
     start_annotator(session);
     build_histogram(session);
@@ -210,7 +210,7 @@ static struct error *begin(struct sink *sink, struct stream *stream)
 
 static struct error *add_samples(struct sink *sink, const struct moment *moments, size_t count)
 {
-    struct session *session = session_of(sink);
+    struct top_session *session = session_of(sink);
     if (session->frozen)
         return NULL;
     for (const struct moment *moment = moments; moment < moments + count; moment++) {
@@ -222,7 +222,7 @@ static struct error *add_samples(struct sink *sink, const struct moment *moments
 
 static struct error *attend(struct sink *sink, const struct tick *tick)
 {
-    struct session *session = session_of(sink);
+    struct top_session *session = session_of(sink);
     u64 now = clock_now();
     if (stream_has_grown(&session->live->stream, OVERDUE)) {
         histogram_deinit(&session->histogram);
@@ -248,7 +248,7 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
 }
 
 // The last picture of a target that has ended stays until the user leaves.
-static void show_the_end(struct session *session)
+static void show_the_end(struct top_session *session)
 {
     if (session->new_samples || !session->pictures)
         show_picture(session, clock_now());
@@ -259,7 +259,7 @@ static void show_the_end(struct session *session)
     ui_run(&session->ui);
 }
 
-struct error *session_run(struct session *session)
+struct error *session_run(struct top_session *session)
 {
     struct top_settings *settings = session->settings;
     struct stream *stream = &session->live->stream;

@@ -22,7 +22,7 @@ struct top_settings {
 };
 
 // Zero-initialise all but the first four.
-struct session {
+struct top_session {
     struct top_settings *settings;
     const struct columns *columns;
     struct live_session *live;
@@ -47,4 +47,4 @@ struct session {
 };
 
 // Shows the live session until the user, a signal or the target's end stops it.
-MUST_CHECK struct error *session_run(struct session *session);
+MUST_CHECK struct error *session_run(struct top_session *session);

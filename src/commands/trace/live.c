@@ -18,7 +18,8 @@ static void survey(struct trace_session *session, struct live_session *live)
     const struct trace_settings *settings = session->settings;
     if (live->target.kind == TARGET_CPUS)
         name_running_processes(&live->stream.tasks);
-    if (settings->request.feeder || !session->follower.view || !traces_calls(&settings->selection))
+    if (settings->request.bpf_source || !session->follower.view ||
+        !traces_calls(&settings->selection))
         return;
     vec_each (thread, &live->target.threads)
         if (thread == live->target.threads.items || thread->pid != thread[-1].pid)

@@ -1,14 +1,14 @@
 #include "commands/cli/presets.h"
 #include "commands/trace/settings.h"
 
-struct settings {
+struct trace_record_settings {
     struct record_settings record;
     struct trace_selection selection;
     struct trace_source source;
     struct notes *notes;
 };
 
-#define SETTINGS struct settings
+#define SETTINGS struct trace_record_settings
 static const struct option options[] = {
     OPTION_GROUP(trace_selection_options, selection, NULL),
     OPTION_WITH(OPTIONAL, 0, "pf", selection.faults, "all|maj|min", "Page faults too (maj)",
@@ -24,7 +24,7 @@ static const struct option options[] = {
     {0},
 };
 
-static void settings_deinit(struct settings *settings)
+static void settings_deinit(struct trace_record_settings *settings)
 {
     trace_source_close(&settings->source);
     trace_selection_deinit(&settings->selection);
@@ -32,7 +32,7 @@ static void settings_deinit(struct settings *settings)
 
 static struct error *choose(struct record_request *request, void *context)
 {
-    struct settings *settings = context;
+    struct trace_record_settings *settings = context;
     struct trace_selection *selection = &settings->selection;
     if (request->waiting.off_cpu || request->waiting.wall)
         return error_new("--off-cpu and --wall belong to 'stethos record'");
@@ -44,7 +44,7 @@ static struct error *choose(struct record_request *request, void *context)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct settings settings = {.notes = call->notes};
+    scoped(settings_deinit) struct trace_record_settings settings = {.notes = call->notes};
     return record_with_preset(call, &settings.record, choose);
 }
 

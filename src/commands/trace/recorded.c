@@ -1,5 +1,5 @@
 // Tracing from a recording.
-#include "commands/cli/merging.h"
+#include "commands/input/merging.h"
 #include "commands/trace/session.h"
 #include "perfdata/features.h"
 

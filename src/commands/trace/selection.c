@@ -76,7 +76,7 @@ static struct error *option_filter(void *field, const char *text)
 static struct error *option_string_limit(void *field, const char *text)
 {
     TRY(option_positive(field, text));
-    return *(u64 *)field <= CLIP_MOST ? NULL : error_new("the most is %d", CLIP_MOST);
+    return *(u64 *)field <= CLIP_MAX ? NULL : error_new("the most is %d", CLIP_MAX);
 }
 
 struct error *option_faults(void *field, const char *text)
@@ -201,13 +201,13 @@ struct error *trace_source_open(struct trace_source *source, struct trace_select
         const struct tap_request wanted = {
             .choice = &source->choice,
             .excluded = &selection->excluded,
-            .buffer_most = selection->string_limit ?: USUAL_STRING_LIMIT,
+            .buffer_max = selection->string_limit ?: USUAL_STRING_LIMIT,
             .times_only = selection->times_only,
             .for_file = for_file,
             .no_bpf = selection->no_bpf,
         };
         TRY(tap_open(&source->tap, &wanted, &request->sampling, &request->events, notes));
-        request->feeder = tap_feeder(&source->tap);
+        request->bpf_source = tap_bpf_source(&source->tap);
         vec_push(&source->roles, ROLE_ENTRY);
         vec_push(&source->roles, ROLE_EXIT);
     }

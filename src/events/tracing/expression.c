@@ -9,7 +9,7 @@
 // Bounds the recursion of both parsing and evaluation. An expanded ilog2() needs about 70.
 #define DEEPEST 256
 
-struct parser {
+struct expression_parser {
     const char *at;
     struct arena *arena;
     const struct tracepoint *tracepoint;
@@ -61,10 +61,10 @@ static const struct helper {
     {"__builtin_expect", OP_CAST, "EE"},
 };
 
-static const struct expression *parse_expression(struct parser *parser);
-static const struct expression *parse_unary(struct parser *parser);
+static const struct expression *parse_expression(struct expression_parser *parser);
+static const struct expression *parse_unary(struct expression_parser *parser);
 
-static const struct expression *fail(struct parser *parser)
+static const struct expression *fail(struct expression_parser *parser)
 {
     static const struct expression stand_in = {.operation = OP_NUMBER};
     parser->failed = true;
@@ -72,27 +72,27 @@ static const struct expression *fail(struct parser *parser)
     return &stand_in;
 }
 
-static char peek(struct parser *parser)
+static char peek(struct expression_parser *parser)
 {
     while (isspace((u8)*parser->at))
         parser->at++;
     return *parser->at;
 }
 
-static bool accept(struct parser *parser, const char *token)
+static bool accept(struct expression_parser *parser, const char *token)
 {
     bool found = peek(parser) == *token && starts_with(parser->at, token);
     parser->at += found ? strlen(token) : 0;
     return found;
 }
 
-static void expect(struct parser *parser, const char *token)
+static void expect(struct expression_parser *parser, const char *token)
 {
     if (!accept(parser, token))
         fail(parser);
 }
 
-static const char *parse_word(struct parser *parser)
+static const char *parse_word(struct expression_parser *parser)
 {
     peek(parser);
     const char *start = parser->at;
@@ -102,7 +102,7 @@ static const char *parse_word(struct parser *parser)
 }
 
 // Joins adjacent literals.
-static const char *parse_string(struct parser *parser)
+static const char *parse_string(struct expression_parser *parser)
 {
     autobuffer struct buffer text = {0};
     expect(parser, "\"");
@@ -117,7 +117,7 @@ static const char *parse_string(struct parser *parser)
     return arena_strdup(parser->arena, buffer_string(&text));
 }
 
-static const struct trace_field *parse_field(struct parser *parser)
+static const struct trace_field *parse_field(struct expression_parser *parser)
 {
     const struct trace_field *field = tracepoint_field(parser->tracepoint, parse_word(parser));
     if (!field)
@@ -125,7 +125,7 @@ static const struct trace_field *parse_field(struct parser *parser)
     return field;
 }
 
-static const struct expression *node(struct parser *parser, struct expression made)
+static const struct expression *node(struct expression_parser *parser, struct expression made)
 {
     bool is_constant = made.operation >= OP_CAST;
     for (size_t i = 0; i < ARRAY_SIZE(made.operands) && made.operands[i]; i++) {
@@ -142,19 +142,19 @@ static const struct expression *node(struct parser *parser, struct expression ma
     return arena_copy(parser->arena, &made, sizeof made);
 }
 
-static const struct expression *number(struct parser *parser, u64 value)
+static const struct expression *number(struct expression_parser *parser, u64 value)
 {
     return node(parser, (struct expression){OP_NUMBER, .number = value});
 }
 
-static const struct expression *combine(struct parser *parser, enum operation operation,
+static const struct expression *combine(struct expression_parser *parser, enum operation operation,
                                         const struct expression *a, const struct expression *b)
 {
     return node(parser, (struct expression){operation, .operands = {a, b}});
 }
 
 // `, {1, "ONE"}, {2, "TWO"}`. An enumerator that the kernel left as a name gets the value -1.
-static const struct value_name *parse_table(struct parser *parser)
+static const struct value_name *parse_table(struct expression_parser *parser)
 {
     const struct value_name *first = NULL, **link = &first;
     while (accept(parser, ",") && accept(parser, "{")) {
@@ -173,7 +173,7 @@ static const struct value_name *parse_table(struct parser *parser)
     return first;
 }
 
-static const struct expression *parse_call(struct parser *parser, const char *name)
+static const struct expression *parse_call(struct expression_parser *parser, const char *name)
 {
     const struct helper *helper = helpers;
     while (!streq(helper->name, name))
@@ -203,7 +203,7 @@ static const struct expression *parse_call(struct parser *parser, const char *na
 }
 
 // Reads what may be a type, and the ")" after it; or returns NULL and reads nothing.
-static const char *parse_type(struct parser *parser)
+static const char *parse_type(struct expression_parser *parser)
 {
     peek(parser);
     const char *start = parser->at, *end = start;
@@ -219,12 +219,12 @@ static const char *parse_type(struct parser *parser)
     return arena_copy(parser->arena, start, end - start);
 }
 
-static unsigned size_of_type(const struct parser *parser, const char *type)
+static unsigned size_of_type(const struct expression_parser *parser, const char *type)
 {
     return c_type_size(type, parser->tracepoint->set->long_size);
 }
 
-static const struct expression *parse_sizeof(struct parser *parser)
+static const struct expression *parse_sizeof(struct expression_parser *parser)
 {
     const char *type = parse_type(parser);
     if (type)
@@ -236,7 +236,7 @@ static const struct expression *parse_sizeof(struct parser *parser)
 }
 
 // After a "(". Typedefs are unknown here, so `(name)` is a cast if an operand follows it.
-static const struct expression *parse_parenthesised(struct parser *parser)
+static const struct expression *parse_parenthesised(struct expression_parser *parser)
 {
     const char *start = parser->at, *type = parse_type(parser);
     if (type) {
@@ -252,7 +252,7 @@ static const struct expression *parse_parenthesised(struct parser *parser)
     return inner;
 }
 
-static const struct expression *parse_primary(struct parser *parser)
+static const struct expression *parse_primary(struct expression_parser *parser)
 {
     if (accept(parser, "REC->") || accept(parser, "(REC)->"))
         return node(parser, (struct expression){OP_FIELD, .field = parse_field(parser)});
@@ -276,7 +276,8 @@ static const struct expression *parse_primary(struct parser *parser)
 }
 
 // A fixed place in a fixed array is a field like any other, and as quick to read.
-static const struct expression *element(struct parser *parser, const struct trace_field *array,
+static const struct expression *element(struct expression_parser *parser,
+                                        const struct trace_field *array,
                                         const struct expression *index)
 {
     if (array->place != TRACE_FIXED || index->operation != OP_NUMBER || index->number > UINT16_MAX)
@@ -288,7 +289,7 @@ static const struct expression *element(struct parser *parser, const struct trac
     return node(parser, (struct expression){OP_FIELD, .field = field});
 }
 
-static const struct expression *parse_postfix(struct parser *parser)
+static const struct expression *parse_postfix(struct expression_parser *parser)
 {
     const struct expression *array = parse_primary(parser);
     if (!accept(parser, "["))
@@ -300,7 +301,7 @@ static const struct expression *parse_postfix(struct parser *parser)
     return array->operation == OP_FIELD ? element(parser, array->field, index) : fail(parser);
 }
 
-static const struct expression *parse_unary(struct parser *parser)
+static const struct expression *parse_unary(struct expression_parser *parser)
 {
     const struct expression *result;
     if (++parser->depth > DEEPEST)
@@ -319,7 +320,7 @@ static const struct expression *parse_unary(struct parser *parser)
     return result;
 }
 
-static const struct binary *peek_binary(struct parser *parser)
+static const struct binary *peek_binary(struct expression_parser *parser)
 {
     char first = peek(parser);
     for (size_t i = 0; i < ARRAY_SIZE(binaries); i++)
@@ -329,7 +330,7 @@ static const struct binary *peek_binary(struct parser *parser)
 }
 
 // Takes the operators that bind tighter than `precedence`.
-static const struct expression *parse_binary(struct parser *parser, int precedence)
+static const struct expression *parse_binary(struct expression_parser *parser, int precedence)
 {
     const struct expression *left = parse_unary(parser);
     for (const struct binary *next;
@@ -340,7 +341,7 @@ static const struct expression *parse_binary(struct parser *parser, int preceden
     return left;
 }
 
-static const struct expression *parse_expression(struct parser *parser)
+static const struct expression *parse_expression(struct expression_parser *parser)
 {
     const struct expression *condition = parse_binary(parser, 0);
     if (!accept(parser, "?"))
@@ -357,7 +358,7 @@ static const struct expression *parse_expression(struct parser *parser)
 bool expressions_parse(struct arena *arena, const struct tracepoint *tracepoint, const char *text,
                        expression_vec *list)
 {
-    struct parser parser = {.at = text, .arena = arena, .tracepoint = tracepoint};
+    struct expression_parser parser = {.at = text, .arena = arena, .tracepoint = tracepoint};
     do
         vec_push(list, parse_expression(&parser));
     while (accept(&parser, ","));

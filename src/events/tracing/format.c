@@ -18,7 +18,7 @@
 // Offsets and lengths within a sample have 16 bits.
 #define LARGEST_SAMPLE (64 * KIB)
 // Several times what any kernel has, and few enough to search one by one.
-#define MOST_FIELDS 1024
+#define FIELDS_MAX 1024
 
 unsigned c_type_size(const char *type, unsigned long_size)
 {
@@ -117,7 +117,7 @@ static bool parse_layout(struct tracepoints *set, const char *system, char *line
 {
     autovec VEC(struct trace_field) fields = {0};
     bool has_id = false;
-    for (char *line; (line = strsep(&lines, "\n")) && fields.count < MOST_FIELDS;) {
+    for (char *line; (line = strsep(&lines, "\n")) && fields.count < FIELDS_MAX;) {
         const char *key = trim(strsep(&line, ":"));
         struct trace_field field;
         if (!line)

@@ -3,14 +3,14 @@
 
 #include <ctype.h>
 
-struct printer {
+struct format_printer {
     struct buffer *out;
     const struct tracepoints *set;
     struct bytes raw;
     const struct conversion *conversion;
 };
 
-static void put_string(const struct printer *printer, struct bytes text)
+static void put_string(const struct format_printer *printer, struct bytes text)
 {
     const struct conversion *conversion = printer->conversion;
     size_t size = MIN(text.left, (size_t)conversion->precision);
@@ -20,7 +20,7 @@ static void put_string(const struct printer *printer, struct bytes text)
     put_repeated(printer->out, ' ', conversion->left ? padding : 0);
 }
 
-static void put_name(const struct printer *printer, const char *name)
+static void put_name(const struct format_printer *printer, const char *name)
 {
     put_string(printer, bytes_of(name, strlen(name)));
 }
@@ -59,7 +59,8 @@ static void put_integer(struct buffer *out, const struct conversion *conversion,
 }
 
 // An entry with a negative value names the absence of all flags.
-static void put_flags(const struct printer *printer, const struct expression *call, u64 value)
+static void put_flags(const struct format_printer *printer, const struct expression *call,
+                      u64 value)
 {
     const char *separator = "";
     for (const struct value_name *flag = call->names; flag; flag = flag->next) {
@@ -80,7 +81,8 @@ static void put_flags(const struct printer *printer, const struct expression *ca
     }
 }
 
-static void put_symbolic(const struct printer *printer, const struct expression *call, u64 value)
+static void put_symbolic(const struct format_printer *printer, const struct expression *call,
+                         u64 value)
 {
     const struct value_name *entry = call->names;
     while (entry && entry->value != value)
@@ -134,7 +136,8 @@ static void put_cpumask(struct buffer *out, struct bytes mask, unsigned long_siz
 }
 
 // A field given to %s holds text, or the address of one of the kernel's constant strings.
-static void put_field_as_string(const struct printer *printer, const struct trace_field *field)
+static void put_field_as_string(const struct format_printer *printer,
+                                const struct trace_field *field)
 {
     struct bytes contents = trace_field_bytes(field, printer->raw);
     if (field->kind != TRACE_INTEGER || field->size != printer->set->long_size) {
@@ -149,7 +152,7 @@ static void put_field_as_string(const struct printer *printer, const struct trac
         put_text(printer->out, printer->set->strings.items[index]);
 }
 
-static void put_as_string(const struct printer *printer, const struct expression *expression)
+static void put_as_string(const struct format_printer *printer, const struct expression *expression)
 {
     const struct expression *const *operands = expression->operands;
     const struct bytes *raw = &printer->raw;
@@ -193,7 +196,7 @@ static int count_from(const struct expression *expression, const struct bytes *r
     return count < 0 ? otherwise : MIN(count, WIDEST_CONVERSION);
 }
 
-static void put_conversion(struct printer printer, const struct kernel_namer *namer)
+static void put_conversion(struct format_printer printer, const struct kernel_namer *namer)
 {
     const struct conversion *conversion = printer.conversion;
     struct conversion sized;
@@ -254,7 +257,7 @@ void put_tracepoint(struct buffer *out, const struct tracepoint *tracepoint, str
         for (size_t i = 0; i < format->count; i++) {
             const struct conversion *conversion = &format->conversions[i];
             put_bytes(out, conversion->before, conversion->before_size);
-            put_conversion((struct printer){out, tracepoint->set, raw, conversion}, namer);
+            put_conversion((struct format_printer){out, tracepoint->set, raw, conversion}, namer);
         }
         return;
     }

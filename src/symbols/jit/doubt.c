@@ -1,13 +1,13 @@
 #include "symbols/jit/doubt.h"
 
-#include "symbols/jit.h"
+#include "symbols/jit/jit.h"
 
 // A frame that a map names, and the table of that map.
 struct claim {
     const struct jit_table *table;
     u64 address;
     const char *name; // NULL once it is in doubt
-    u32 frame;
+    frame_id frame;
 };
 
 typedef VEC(struct claim) claim_vec;

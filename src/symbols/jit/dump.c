@@ -3,14 +3,14 @@
 #include "symbols/jit/lines.h"
 
 #define MAGIC 0x4a695444U
-#define RECORD_SIZE_MOST (64 * MIB)
+#define RECORD_SIZE_MAX (64 * MIB)
 #define V8_PADDING 0xdeadbeefU // how it signs the header
 
 enum {
     HEADER_SIZE = 40,
     RECORD_HEAD_SIZE = 16,
     LOAD_HEAD_SIZE = 56,
-    TYPE_MOST = 255, // later versions may add some
+    TYPE_MAX = 255, // later versions may add some
     FLAG_CYCLE_TIMES = 1
 };
 
@@ -138,7 +138,7 @@ static bool starts_load(struct bytes bytes)
     get_bytes(&bytes, 2 * sizeof(u64)); // the time and the task
     u64 start = get_u64(&bytes), again = get_u64(&bytes), code_size = get_u64(&bytes);
     return start && start == again && code_size && code_size < size - LOAD_HEAD_SIZE &&
-           size - LOAD_HEAD_SIZE - code_size <= JIT_NAME_MOST;
+           size - LOAD_HEAD_SIZE - code_size <= JIT_NAME_MAX;
 }
 
 // Moves `rest` past the whole records. After damage, it carries on from the next load.
@@ -153,7 +153,7 @@ static void take_records(struct jit_dump *dump, struct bytes *rest, bool finishe
         struct bytes ahead = *rest;
         u32 type = get_u32(&ahead), size = get_u32(&ahead);
         u64 time = get_u64(&ahead) * dump->timed;
-        bool plausible = type <= TYPE_MOST && size >= RECORD_HEAD_SIZE && size <= RECORD_SIZE_MOST;
+        bool plausible = type <= TYPE_MAX && size >= RECORD_HEAD_SIZE && size <= RECORD_SIZE_MAX;
         if (plausible && size > rest->left && !finished)
             return;
         struct bytes body = get_slice(&ahead, size - RECORD_HEAD_SIZE);
@@ -202,9 +202,9 @@ void jit_dump_read(struct jit_dump *dump, bool finished, struct notes *notes)
 // The name comes right before them, which shows that this is still the same file.
 bool jit_dump_instructions(struct jit_dump *dump, const struct jit_code *code, struct buffer *out)
 {
-    char name[JIT_NAME_MOST + 1];
+    char name[JIT_NAME_MAX + 1];
     size_t length = strlen(code->name) + 1;
-    if (code->bytes_at < length || code->size > RECORD_SIZE_MOST ||
+    if (code->bytes_at < length || code->size > RECORD_SIZE_MAX ||
         !jit_file_open(&dump->file, NULL) ||
         !jit_file_read_at(&dump->file, name, length, code->bytes_at - length) ||
         memcmp(name, code->name, length) != 0 ||

@@ -18,7 +18,7 @@ enum section {
 
 enum {
     DWARF_VERSION = 4,
-    FRAMED_CODE_MOST = 16 * MIB
+    FRAMED_CODE_MAX = 16 * MIB
 };
 
 struct maker {
@@ -255,7 +255,7 @@ struct build_id jit_put_elf(struct buffer *out, const struct arch *arch,
     add_string(&maker, "");
     put_repeated(out, 0, JIT_ELF_TEXT);
     put_text_section(&maker, instructions);
-    if (code->unwind && code->size <= FRAMED_CODE_MOST)
+    if (code->unwind && code->size <= FRAMED_CODE_MAX)
         put_frames(&maker, code->unwind);
     put_symbol(&maker);
     if (code->line_count) {

@@ -1,7 +1,7 @@
 #include "symbols/jit/file.h"
 
 #include "base/file.h"
-#include "symbols/unpack.h"
+#include "symbols/elf/unpack.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define READ_SIZE (256 * KIB)
-#define SIZE_MOST (16 * GIB)
+#define BYTES_MAX (16 * GIB)
 #define CLOCK_SLACK_SECONDS 2
 
 void jit_file_init(struct jit_file *file)
@@ -34,7 +34,7 @@ static const char *objection(const struct jit_author *author, const struct stat 
         return "it is a symbolic link";
     if (!S_ISREG(status->st_mode))
         return "it is not a regular file";
-    if ((u64)status->st_size > SIZE_MOST)
+    if ((u64)status->st_size > BYTES_MAX)
         return "it is larger than 16 GiB";
     // Some file systems count no blocks.
     if (status->st_blocks && is_bomb((u64)status->st_blocks * S_BLKSIZE, status->st_size))

@@ -95,7 +95,7 @@ static bool find_home(i32 pid, const char *dump, struct jit_home *home)
 
 static struct jit_home *find_held(struct jit_homes *homes, i32 pid, bool of_dump)
 {
-    for (size_t i = 0; i < MIN(homes->count, JIT_HOMES_MOST); i++)
+    for (size_t i = 0; i < MIN(homes->count, JIT_HOMES_MAX); i++)
         if (homes->ring[i].pid == pid && homes->ring[i].of_dump == of_dump)
             return &homes->ring[i];
     return NULL;
@@ -106,8 +106,8 @@ void jit_homes_hold(struct jit_homes *homes, i32 pid, const char *dump)
     struct jit_home home;
     pthread_mutex_lock(&homes->lock);
     if (!find_held(homes, pid, dump) && find_home(pid, dump, &home)) {
-        struct jit_home *slot = &homes->ring[homes->count % JIT_HOMES_MOST];
-        if (homes->count++ >= JIT_HOMES_MOST)
+        struct jit_home *slot = &homes->ring[homes->count % JIT_HOMES_MAX];
+        if (homes->count++ >= JIT_HOMES_MAX)
             close_fd(&slot->directory);
         *slot = home;
         if (!dump)
@@ -132,7 +132,7 @@ bool jit_homes_take(struct jit_homes *homes, i32 pid, const char *dump, struct j
 
 void jit_homes_deinit(struct jit_homes *homes)
 {
-    for (size_t i = 0; i < MIN(homes->count, JIT_HOMES_MOST); i++)
+    for (size_t i = 0; i < MIN(homes->count, JIT_HOMES_MAX); i++)
         close_fd(&homes->ring[i].directory);
     growth_deinit(&homes->growth);
 }

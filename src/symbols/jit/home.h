@@ -24,12 +24,12 @@ struct jit_home {
 };
 
 enum {
-    JIT_HOMES_MOST = 64 // beyond this, the oldest is let go
+    JIT_HOMES_MAX = 64 // beyond this, the oldest is let go
 };
 
 struct jit_homes {
     pthread_mutex_t lock;
-    struct jit_home ring[JIT_HOMES_MOST];
+    struct jit_home ring[JIT_HOMES_MAX];
     size_t count;             // of all there ever were
     struct map_growth growth; // of the maps in those that were held
 };

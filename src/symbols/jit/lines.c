@@ -7,7 +7,7 @@ enum {
     FREED_BYTES = 16
 };
 
-struct line_reader {
+struct jit_line_reader {
     struct bytes rest;
     u64 base, size;
     const char *script; // for V8: the function's own file
@@ -32,7 +32,7 @@ static bool is_text(const char *text, size_t length)
 
 // Node 20 writes a name from memory that it has freed, so its length is right but its start is
 // noise, NULs included. It ends where the next entry's address follows.
-static const char *get_v8_file(struct line_reader *reader)
+static const char *get_v8_file(struct jit_line_reader *reader)
 {
     struct bytes *rest = &reader->rest;
     const char *name = (const char *)rest->at;
@@ -66,7 +66,8 @@ bool jit_read_lines(struct jit_table *table, struct jit_code *code, struct bytes
     if (get_u64(&record) != code->start)
         return !record.overrun;
     autofree char *script = from_v8 && !record.swap ? script_of(code->name) : NULL;
-    struct line_reader reader = {record, code->start + (from_v8 ? V8_BIAS : 0), code->size, script};
+    struct jit_line_reader reader = {record, code->start + (from_v8 ? V8_BIAS : 0), code->size,
+                                     script};
     struct bytes *rest = &reader.rest;
     autovec VEC(struct jit_line) lines = {0};
     const char *file = "";

@@ -5,7 +5,7 @@
 
 #define BLANKS " \t"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define LINE_MOST MIB
+#define LINE_LENGTH_MAX MIB
 
 static bool scan_field(const char **line, u64 *value)
 {
@@ -106,7 +106,7 @@ void jit_map_read(struct jit_map *map, bool finished, struct notes *notes)
     map->line_count = map->file.position ? map->line_count : 0;
     while (jit_file_read(&map->file)) {
         take_lines(map, false, notes);
-        if ((map->abandoned = map->file.unread.size > LINE_MOST)) {
+        if ((map->abandoned = map->file.unread.size > LINE_LENGTH_MAX)) {
             complain(map, notes);
             return;
         }

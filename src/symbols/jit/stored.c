@@ -1,6 +1,6 @@
 #include "symbols/jit/stored.h"
 
-enum entry_kind {
+enum jit_entry_kind {
     ENTRY_PROCESS,
     ENTRY_MAP,
     ENTRY_DUMP

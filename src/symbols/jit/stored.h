@@ -1,7 +1,7 @@
 // The compiled code that a recording stores: only what its samples hit. See docs/jit.md.
 #pragma once
 
-#include "symbols/jit.h"
+#include "symbols/jit/jit.h"
 
 // Call it for the first hit on an address, and again if other code has come there.
 void jit_hit(struct jit *jit, u64 address);

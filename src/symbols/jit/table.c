@@ -6,7 +6,7 @@
 enum {
     LEVEL_BITS = 4,
     PROBES_MAX = 16384, // buckets of one size that are looked at for a range
-    PIECES_MOST = 256   // in a bucket; only a file made to waste our time has more
+    PIECES_MAX = 256    // in a bucket; only a file made to waste our time has more
 };
 
 static unsigned shift_of(unsigned level)
@@ -44,7 +44,7 @@ static void add_piece(struct jit_table *table, u64 key, struct jit_code *code)
     for (size_t count = 1; kept->next != NO_ID;) {
         struct jit_piece *other = &table->pieces.items[kept->next];
         trim(other, &piece);
-        if (other->start < other->end && count++ < PIECES_MOST)
+        if (other->start < other->end && count++ < PIECES_MAX)
             kept = other;
         else
             kept->next = other->next;
@@ -124,12 +124,12 @@ const struct jit_code *jit_table_overlap(const struct jit_table *table, u64 star
 
 const char *jit_table_name(struct jit_table *table, const char *name)
 {
-    return arena_copy(&table->arena, name, strnlen(name, JIT_NAME_MOST));
+    return arena_copy(&table->arena, name, strnlen(name, JIT_NAME_MAX));
 }
 
 const char *jit_table_file(struct jit_table *table, const char *file)
 {
-    return interned(&table->files, intern_bytes(&table->files, file, strnlen(file, JIT_NAME_MOST)));
+    return interned(&table->files, intern_bytes(&table->files, file, strnlen(file, JIT_NAME_MAX)));
 }
 
 void jit_table_set_lines(struct jit_table *table, struct jit_code *code,

@@ -6,7 +6,7 @@
 #include "base/interner.h"
 
 enum {
-    JIT_NAME_MOST = 4096 // longer names of functions and files are cut
+    JIT_NAME_MAX = 4096 // longer names of functions and files are cut
 };
 
 struct jit_line {

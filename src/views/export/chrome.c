@@ -8,7 +8,7 @@
 // Above any pid. Multiples of it keep apart the ids of recordings, and those of state tracks.
 #define ID_STEP INT64_C(10000000)
 
-struct exporter {
+struct chrome_exporter {
     struct output *out;
     struct json json;
     const struct timeline *timeline;
@@ -17,12 +17,12 @@ struct exporter {
     u64 flows;
 };
 
-enum lane {
+enum chrome_lane {
     LANE_STACKS,
     LANE_STATES
 };
 
-static void exporter_deinit(struct exporter *exporter)
+static void exporter_deinit(struct chrome_exporter *exporter)
 {
     vec_free(&exporter->open);
     vec_free(&exporter->path);
@@ -33,8 +33,8 @@ static void write_microseconds(struct json *json, const char *key, u64 time)
     json_fixed(json, key, time, 3);
 }
 
-static struct json *open_event(struct exporter *exporter, const struct track *track, enum lane lane,
-                               const char *phase, const char *name, u64 time)
+static struct json *open_event(struct chrome_exporter *exporter, const struct track *track,
+                               enum chrome_lane lane, const char *phase, const char *name, u64 time)
 {
     struct json *json = &exporter->json;
     i64 first_id = track->origin * ID_STEP * 2;
@@ -58,7 +58,7 @@ static void close_with(struct json *json, const char *argument, const char *valu
     json_close(json, '}');
 }
 
-static void write_names(struct exporter *exporter, const struct track *track)
+static void write_names(struct chrome_exporter *exporter, const struct track *track)
 {
     autobuffer struct buffer process = {0};
     put_with_origin(&process, exporter->timeline, track, track->process_name);
@@ -73,8 +73,8 @@ static void write_names(struct exporter *exporter, const struct track *track)
 
 // ---- Stacks
 
-static void write_edge(struct exporter *exporter, const struct track *track, const char *phase,
-                       u32 id, u64 time)
+static void write_edge(struct chrome_exporter *exporter, const struct track *track,
+                       const char *phase, u32 id, u64 time)
 {
     const struct routine *routine = &exporter->timeline->routines.list.items[id];
     struct json *json = open_event(exporter, track, LANE_STACKS, phase, routine->name, time);
@@ -84,7 +84,8 @@ static void write_edge(struct exporter *exporter, const struct track *track, con
 }
 
 // Ends the slices that the stack does not share, and begins the rest of it.
-static void move_to(struct exporter *exporter, const struct track *track, u32 stack, u64 time)
+static void move_to(struct chrome_exporter *exporter, const struct track *track, u32 stack,
+                    u64 time)
 {
     u32_vec *open = &exporter->open, *path = &exporter->path;
     stack_path(&exporter->timeline->routines.stacks, stack, path);
@@ -105,7 +106,7 @@ static u64 sample_length(const struct recorded_event *event, const struct timed_
                                                          : MILLISECOND;
 }
 
-static void write_stacks(struct exporter *exporter, const struct track *track)
+static void write_stacks(struct chrome_exporter *exporter, const struct track *track)
 {
     const struct timeline *timeline = exporter->timeline;
     u64 reached = timeline->origins.items[track->origin].start;
@@ -127,7 +128,7 @@ static void write_stacks(struct exporter *exporter, const struct track *track)
     move_to(exporter, track, EMPTY_STACK, reached);
 }
 
-static void write_instants(struct exporter *exporter, const struct track *track)
+static void write_instants(struct chrome_exporter *exporter, const struct track *track)
 {
     const struct timeline *timeline = exporter->timeline;
     vec_each (sample, &track->samples) {
@@ -160,8 +161,8 @@ static u32 choose_sliced(const struct timeline *timeline)
 
 // ---- States
 
-static void write_flow(struct exporter *exporter, const struct track *track, const char *phase,
-                       u64 time)
+static void write_flow(struct chrome_exporter *exporter, const struct track *track,
+                       const char *phase, u64 time)
 {
     struct json *json = open_event(exporter, track, LANE_STATES, phase, "wakeup", time);
     json_string(json, "cat", "wakeup");
@@ -170,7 +171,7 @@ static void write_flow(struct exporter *exporter, const struct track *track, con
     json_close(json, '}');
 }
 
-static void write_states(struct exporter *exporter, const struct track *track)
+static void write_states(struct chrome_exporter *exporter, const struct track *track)
 {
     vec_each (span, &track->spans) {
         struct json *json = open_event(exporter, track, LANE_STATES, "X",
@@ -195,7 +196,7 @@ static void write_states(struct exporter *exporter, const struct track *track)
 
 void export_chrome(struct output *out, const struct timeline *timeline)
 {
-    scoped(exporter_deinit) struct exporter exporter = {
+    scoped(exporter_deinit) struct chrome_exporter exporter = {
         out, {&out->text}, timeline, choose_sliced(timeline)};
     struct json *json = &exporter.json;
     json_open(json, NULL, '{');

@@ -25,7 +25,7 @@ enum {
 };
 // clang-format on
 
-struct exporter {
+struct pprof_exporter {
     struct output *out;
     const struct timeline *timeline;
     u32_vec columns; // for each measure that has samples, its pair of values; else NO_ID
@@ -35,7 +35,7 @@ struct exporter {
     struct buffer message, part, text;
 };
 
-static void exporter_deinit(struct exporter *exporter)
+static void exporter_deinit(struct pprof_exporter *exporter)
 {
     vec_free(&exporter->columns);
     interner_deinit(&exporter->strings);
@@ -65,7 +65,7 @@ static void put_nested(struct buffer *out, unsigned field, struct buffer *conten
 }
 
 // Strings must be UTF-8.
-static u32 string_id(struct exporter *exporter, const char *text)
+static u32 string_id(struct pprof_exporter *exporter, const char *text)
 {
     size_t known = exporter->strings.entries.count;
     u32 id = intern(&exporter->strings, text);
@@ -78,7 +78,7 @@ static u32 string_id(struct exporter *exporter, const char *text)
 
 // ---- Code
 
-static u32 mapping_id(struct exporter *exporter, const struct image *image)
+static u32 mapping_id(struct pprof_exporter *exporter, const struct image *image)
 {
     size_t fresh = exporter->mappings.count + 1;
     u32 id = map_intern(&exporter->mappings, (uintptr_t)image, fresh);
@@ -97,7 +97,7 @@ static u32 mapping_id(struct exporter *exporter, const struct image *image)
 }
 
 // A line has no file of its own, so a function is listed once for each file that it has code in.
-static u32 function_id(struct exporter *exporter, u32 routine_id, const char *path)
+static u32 find_function_id(struct pprof_exporter *exporter, u32 routine_id, const char *path)
 {
     u32 file = string_id(exporter, path ?: "");
     size_t fresh = exporter->functions.count + 1;
@@ -114,22 +114,22 @@ static u32 function_id(struct exporter *exporter, u32 routine_id, const char *pa
     return id;
 }
 
-static u32 location_id(struct exporter *exporter, u32 frame_id)
+static u32 location_id(struct pprof_exporter *exporter, u32 wanted)
 {
     size_t fresh = exporter->locations.count + 1;
-    u32 id = map_intern(&exporter->locations, frame_id, fresh);
+    u32 id = map_intern(&exporter->locations, wanted, fresh);
     if (id != fresh)
         return id;
     struct frames *frames = exporter->timeline->profile.frames;
-    const struct frame *frame = &frames->list.items[frame_id];
+    const struct frame *frame = &frames->list.items[wanted];
     autobuffer struct buffer location = {0}, line = {0};
     put_number(&location, LOCATION_ID, id);
     put_number(&location, LOCATION_MAPPING, mapping_id(exporter, frame->image));
     put_number(&location, LOCATION_ADDRESS, frame_code_offset(frame));
-    for (struct frame_walk walk = frame_walk_one(frames, frame_id); frame_walk_next(&walk);) {
+    for (struct frame_walk walk = frame_walk_one(frames, wanted); frame_walk_next(&walk);) {
         const struct site *site = walk.named.site;
         u32 routine = exporter->timeline->routines.by_site.items[walk.named.site_id];
-        put_number(&line, LINE_FUNCTION, function_id(exporter, routine, site->file));
+        put_number(&line, LINE_FUNCTION, find_function_id(exporter, routine, site->file));
         put_number(&line, LINE_NUMBER, site->line);
         put_nested(&location, LOCATION_LINE, &line);
     }
@@ -138,7 +138,7 @@ static u32 location_id(struct exporter *exporter, u32 frame_id)
 }
 
 // pprof takes the first mapping for the program's.
-static void write_main_mapping(struct exporter *exporter)
+static void write_main_mapping(struct pprof_exporter *exporter)
 {
     const char *title = timeline_title(exporter->timeline);
     const struct image *chosen = NULL;
@@ -154,7 +154,8 @@ static void write_main_mapping(struct exporter *exporter)
 
 // ---- Samples
 
-static void add_label(struct exporter *exporter, const char *key, const char *text, i64 number)
+static void add_label(struct pprof_exporter *exporter, const char *key, const char *text,
+                      i64 number)
 {
     if (text ? !*text : number <= 0)
         return;
@@ -164,7 +165,7 @@ static void add_label(struct exporter *exporter, const char *key, const char *te
     put_nested(&exporter->message, SAMPLE_LABEL, &exporter->part);
 }
 
-static void write_sample(struct exporter *exporter, const struct track *track,
+static void write_sample(struct pprof_exporter *exporter, const struct track *track,
                          const struct tally *tally, struct weight weight)
 {
     const struct timeline *timeline = exporter->timeline;
@@ -190,7 +191,7 @@ static void write_sample(struct exporter *exporter, const struct track *track,
     output_drain(exporter->out);
 }
 
-static void write_samples(struct exporter *exporter)
+static void write_samples(struct pprof_exporter *exporter)
 {
     const struct timeline *timeline = exporter->timeline;
     autofree struct weight *weights = xcalloc(timeline->profile.tallies.count, sizeof *weights);
@@ -220,7 +221,7 @@ static char *type_name(const struct measure *measure)
     return name;
 }
 
-static void write_type(struct exporter *exporter, unsigned field, const char *name,
+static void write_type(struct pprof_exporter *exporter, unsigned field, const char *name,
                        const char *unit)
 {
     put_number(&exporter->message, TYPE_NAME, string_id(exporter, name));
@@ -228,7 +229,7 @@ static void write_type(struct exporter *exporter, unsigned field, const char *na
     put_nested(&exporter->out->text, field, &exporter->message);
 }
 
-static void write_measure(struct exporter *exporter, const struct measure *measure,
+static void write_measure(struct pprof_exporter *exporter, const struct measure *measure,
                           struct weight total, struct interner *names)
 {
     autofree char *plain = type_name(measure);
@@ -246,7 +247,7 @@ static void write_measure(struct exporter *exporter, const struct measure *measu
     put_number(&exporter->out->text, PROFILE_DEFAULT_TYPE, string_id(exporter, name));
 }
 
-static void write_types(struct exporter *exporter)
+static void write_types(struct pprof_exporter *exporter)
 {
     const struct measures *measures = &exporter->timeline->measures;
     scoped(interner_deinit) struct interner names = {0};
@@ -260,7 +261,7 @@ static void write_types(struct exporter *exporter)
 
 void export_pprof(struct output *out, const struct timeline *timeline)
 {
-    scoped(exporter_deinit) struct exporter exporter = {out, timeline};
+    scoped(exporter_deinit) struct pprof_exporter exporter = {out, timeline};
     string_id(&exporter, "");
     write_types(&exporter);
     write_main_mapping(&exporter);

@@ -3,19 +3,19 @@
 #include "views/json.h"
 
 // A stack, and the weight of the samples in a row that had it.
-struct run {
+struct sample_run {
     u32 stack;
     u64 period;
 };
 
-typedef VEC(struct run) run_vec;
+typedef VEC(struct sample_run) run_vec;
 
 static void add_run(run_vec *runs, u32 stack, u64 period)
 {
     if (runs->count && vec_last(runs)->stack == stack)
         vec_last(runs)->period += period;
     else
-        vec_push(runs, (struct run){stack, period});
+        vec_push(runs, (struct sample_run){stack, period});
 }
 
 static void write_profile(struct output *out, struct json *json, const struct timeline *timeline,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "profile/timeline.h"
-#include "symbols/source_files.h"
+#include "symbols/dwarf/source_files.h"
 #include "views/output.h"
 
 struct page_style {

@@ -10,7 +10,7 @@
 
 enum {
     CONTEXT_LINES = 2, // of text, on each side of a line that has samples
-    LINE_BYTES_MOST = 240,
+    LINE_BYTES_MAX = 240,
 };
 
 struct line {
@@ -251,7 +251,7 @@ static void describe_text(struct json *json, const struct source_file *file,
                                (text = source_file_line(file, number));
              next = ++number) {
             autofree char *key = xasprintf("%" PRIu64, number);
-            json_bytes(json, key, text, strnlen(text, LINE_BYTES_MOST));
+            json_bytes(json, key, text, strnlen(text, LINE_BYTES_MAX));
         }
     }
 }

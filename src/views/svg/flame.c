@@ -16,13 +16,13 @@ enum {
     USUAL_WIDTH = 1200,
     SIDE = 10,
     PADDING = 3,
-    CAPTION_MIN = 3,    // letters of a name that is shortened
-    BOXES_MOST = 25000, // a browser stays quick with this many
+    CAPTION_MIN = 3,   // letters of a name that is shortened
+    BOXES_MAX = 25000, // a browser stays quick with this many
 };
 
 #define NARROWEST 0.1 // pixels
 
-struct picture {
+struct flame_picture {
     struct buffer *text;
     const struct folded *folded;
     const struct flame_style *style;
@@ -40,13 +40,13 @@ struct picture {
 };
 
 // From the earlier profile to the later.
-static double change_of(const struct picture *picture, u64 shown, u64 base)
+static double change_of(const struct flame_picture *picture, u64 shown, u64 base)
 {
     double scaled = (double)base * picture->base_scale;
     return picture->style->negated ? scaled - (double)shown : (double)shown - scaled;
 }
 
-static void take_stock(struct picture *picture)
+static void take_stock(struct flame_picture *picture)
 {
     const struct folded *folded = picture->folded;
     u64 whole = folded->whole.period;
@@ -59,16 +59,16 @@ static void take_stock(struct picture *picture)
         picture->vanished += now ? 0 : node->base;
     }
     double total = picture->style->total * (double)folded_unit(picture->folded);
-    picture->full = MAX(MAX(whole, 1), (u64)fmin(total, (double)FOLDED_WEIGHT_MOST));
+    picture->full = MAX(MAX(whole, 1), (u64)fmin(total, (double)FOLDED_WEIGHT_MAX));
 }
 
-static bool unit_is_unknown(const struct picture *picture)
+static bool unit_is_unknown(const struct flame_picture *picture)
 {
     return picture->folded->bare_counts && !picture->style->count_name &&
            !folded_may_count_samples(picture->folded);
 }
 
-static void measure(struct picture *picture)
+static void measure(struct flame_picture *picture)
 {
     const struct flame_style *style = picture->style;
     picture->width = (double)(style->width ?: USUAL_WIDTH);
@@ -80,7 +80,7 @@ static void measure(struct picture *picture)
     double pixels = cutoff->given ? cutoff->pixels : NARROWEST;
     double share = fmin(pixels / (picture->width - 2 * SIDE) + cutoff->percent / 100, 1);
     flame_lay_out(&picture->layout, picture->folded, (u64)ceil(share * (double)picture->full),
-                  cutoff->given ? SIZE_MAX : BOXES_MOST);
+                  cutoff->given ? SIZE_MAX : BOXES_MAX);
     picture->all = picture->layout.boxes.items[0].amount;
 
     picture->shows_waiting = picture->all.waiting && palette_is_usual(style->palette) &&
@@ -94,7 +94,7 @@ static void measure(struct picture *picture)
 
 // ---- Tooltips
 
-static void put_count(const struct picture *picture, u64 weight)
+static void put_count(const struct flame_picture *picture, u64 weight)
 {
     const struct flame_style *style = picture->style;
     double scaled = round((double)weight * style->factor);
@@ -115,7 +115,7 @@ static void put_time(struct buffer *text, u64 time)
     put_format(text, "%.2f %s", (double)time / (double)unit, unit == SECOND ? "s" : "ms");
 }
 
-static void put_weight(const struct picture *picture, struct weight weight)
+static void put_weight(const struct flame_picture *picture, struct weight weight)
 {
     struct buffer *text = picture->text;
     const struct flame_style *style = picture->style;
@@ -136,13 +136,13 @@ static void put_weight(const struct picture *picture, struct weight weight)
 }
 
 // What is too small to be seen has no sign of its own.
-static void put_change(const struct picture *picture, u64 shown, u64 base)
+static void put_change(const struct flame_picture *picture, u64 shown, u64 base)
 {
     double change = 100 * change_of(picture, shown, base) / (double)picture->full;
     put_format(picture->text, "%+.2f%%", fabs(change) < 0.005 ? 0 : change);
 }
 
-static void put_waiting(const struct picture *picture, const struct flame_amount *amount)
+static void put_waiting(const struct flame_picture *picture, const struct flame_amount *amount)
 {
     u64 running = amount->weight.period - amount->waiting;
     double share = percent(amount->waiting, amount->weight.period);
@@ -156,7 +156,7 @@ static void put_waiting(const struct picture *picture, const struct flame_amount
                running && amount->waiting ? fmin(fmax(share, 1), 99) : share);
 }
 
-static void put_amount(const struct picture *picture, const struct flame_box *box)
+static void put_amount(const struct flame_picture *picture, const struct flame_box *box)
 {
     struct buffer *text = picture->text;
     const struct flame_amount *amount = &box->amount;
@@ -178,13 +178,13 @@ static void put_amount(const struct picture *picture, const struct flame_box *bo
 
 // ---- Boxes
 
-static struct folded_node node_of(const struct picture *picture, const struct flame_box *box)
+static struct folded_node node_of(const struct flame_picture *picture, const struct flame_box *box)
 {
     return box->node == NO_ID ? (struct folded_node){.kind = CODE_TASK}
                               : picture->folded->nodes.items[box->node];
 }
 
-static u32 colour_of(struct picture *picture, const struct flame_box *box, bool waits)
+static u32 colour_of(struct flame_picture *picture, const struct flame_box *box, bool waits)
 {
     const struct flame_style *style = picture->style;
     struct folded_node node = node_of(picture, box);
@@ -203,8 +203,8 @@ static u32 colour_of(struct picture *picture, const struct flame_box *box, bool 
 
 // A function that both runs and waits has each colour in proportion, and at least a pixel of
 // running.
-static void paint_box(struct picture *picture, const struct flame_box *box, double x, double y,
-                      double width)
+static void paint_box(struct flame_picture *picture, const struct flame_box *box, double x,
+                      double y, double width)
 {
     struct buffer *text = picture->text;
     u64 period = box->amount.weight.period, waiting = box->amount.waiting;
@@ -222,7 +222,7 @@ static void paint_box(struct picture *picture, const struct flame_box *box, doub
     put_format(text, " class=\"running\" data-share=\"%.3g\"/>", share);
 }
 
-static void draw_box(struct picture *picture, const struct flame_box *box)
+static void draw_box(struct flame_picture *picture, const struct flame_box *box)
 {
     struct buffer *text = picture->text, *name = &picture->name;
     struct slice shown = slice_of("all");
@@ -271,7 +271,7 @@ static void open_bar(struct buffer *text, const char *id, double y, double heigh
     put_text(text, "/>\n");
 }
 
-static void put_subtitle(struct buffer *out, const struct picture *picture)
+static void put_subtitle(struct buffer *out, const struct flame_picture *picture)
 {
     put_text(out, picture->style->subtitle ?: "");
     if (unit_is_unknown(picture) && !out->size)
@@ -288,7 +288,7 @@ static void put_subtitle(struct buffer *out, const struct picture *picture)
 }
 
 // The colours that the boxes have been given, about the middle of the picture.
-static void draw_legend(const struct picture *picture)
+static void draw_legend(const struct flame_picture *picture)
 {
     const u32 functions = ~(1U << CODE_TASK | 1U << CODE_SLEEPING | 1U << CODE_RUNNABLE);
     const struct {
@@ -321,7 +321,7 @@ static void draw_legend(const struct picture *picture)
                fmax((picture->width - x) / 2, SIDE), buffer_string(&row));
 }
 
-static void draw_bars(const struct picture *picture, u32 paper)
+static void draw_bars(const struct flame_picture *picture, u32 paper)
 {
     struct buffer *text = picture->text;
     const struct flame_style *style = picture->style;
@@ -346,7 +346,7 @@ static void draw_bars(const struct picture *picture, u32 paper)
     put_text(text, "</g>\n");
 }
 
-static void open_page(const struct picture *picture, u32 paper)
+static void open_page(const struct flame_picture *picture, u32 paper)
 {
     struct buffer *text = picture->text;
     const struct flame_style *style = picture->style;
@@ -372,7 +372,7 @@ static void open_page(const struct picture *picture, u32 paper)
 void draw_flame_graph(struct output *out, const struct folded *folded,
                       const struct flame_style *style)
 {
-    struct picture picture = {&out->text, folded, style};
+    struct flame_picture picture = {&out->text, folded, style};
     take_stock(&picture);
     measure(&picture);
     u32 paper = style->paper.given ? style->paper.colour : palette_paper(style->palette);

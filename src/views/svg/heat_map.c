@@ -17,7 +17,7 @@ enum {
 static const u32 shades[] = {0xffeeb8, 0xfedb8b, 0xfdc061, 0xfba044, 0xf67d33,
                              0xe85628, 0xcc3226, 0xa31729, 0x6e0a27};
 
-struct picture {
+struct heat_picture {
     struct buffer *text;
     const struct heat_map *map;
     const struct heat_style *style;
@@ -61,7 +61,7 @@ static void put_span(struct buffer *out, double from, double to, double step, co
         put_format(out, "%s%s", *unit ? " " : "", streq(unit, "us") ? "µs" : unit);
 }
 
-static const char *take_words(struct picture *picture)
+static const char *take_words(struct heat_picture *picture)
 {
     const char *words = buffer_string(&picture->words);
     picture->words.size = 0;
@@ -77,7 +77,7 @@ static void put_left_out(struct buffer *out, u64 count, const char *where)
     }
 }
 
-static void draw_headings(struct picture *picture)
+static void draw_headings(struct heat_picture *picture)
 {
     const struct heat_map *map = picture->map;
     const char *usual = map->of_offsets ? "Sub-second Offset Heat Map" : "Latency Heat Map";
@@ -109,7 +109,7 @@ static void draw_line(struct buffer *text, const char *class, double x, double y
     put_format(text, " class=\"%s\"/>\n", class);
 }
 
-static void draw_time_axis(struct picture *picture)
+static void draw_time_axis(struct heat_picture *picture)
 {
     const struct heat_map *map = picture->map;
     double per_second = picture->cell_width / map->column_seconds;
@@ -131,14 +131,14 @@ static double next_mark(const struct heat_map *map, double value, double step)
     return map->logarithmic ? round_step(value * 1.5) : value + step;
 }
 
-static void draw_value_axis(struct picture *picture)
+static void draw_value_axis(struct heat_picture *picture)
 {
     const struct heat_map *map = picture->map;
     double em = picture->em, rows = map->rows - map->open_top, last_y = INFINITY;
     double step = round_step(3 * em / picture->cell_height * map->row_step);
     double decade = heat_value_row(map, 10 * map->least) * picture->cell_height;
     double next = map->logarithmic ? round_step(map->least) : ceil(map->least / step) * step;
-    for (u32 marks = 0; marks < HEAT_ROWS_MOST; marks++) {
+    for (u32 marks = 0; marks < HEAT_ROWS_MAX; marks++) {
         double value = next;
         next = next_mark(map, value, step);
         double row = heat_value_row(map, value), y = picture->bottom - row * picture->cell_height;
@@ -164,7 +164,7 @@ static void draw_value_axis(struct picture *picture)
 // ---- Cells
 
 // When a few cells hold far more than the rest, even steps would leave all those in one shade.
-static void choose_shades(struct picture *picture)
+static void choose_shades(struct heat_picture *picture)
 {
     const struct heat_map *map = picture->map;
     u64 used = 0;
@@ -178,7 +178,7 @@ static void choose_shades(struct picture *picture)
     }
 }
 
-static u32 shade_of(const struct picture *picture, u32 count)
+static u32 shade_of(const struct heat_picture *picture, u32 count)
 {
     size_t i = ARRAY_SIZE(shades) - 1;
     while (picture->least_counts[i] > count)
@@ -186,7 +186,7 @@ static u32 shade_of(const struct picture *picture, u32 count)
     return shades[i];
 }
 
-static void draw_legend(struct picture *picture)
+static void draw_legend(struct heat_picture *picture)
 {
     double em = picture->em, x = picture->right + 1.5 * em, y = picture->top + 1.5 * em;
     put_format(&picture->words, "%ss", picture->noun);
@@ -206,7 +206,7 @@ static void draw_legend(struct picture *picture)
     }
 }
 
-static void put_place(struct picture *picture, u32 column, u32 row)
+static void put_place(struct heat_picture *picture, u32 column, u32 row)
 {
     const struct heat_map *map = picture->map;
     struct buffer *words = &picture->words;
@@ -221,7 +221,7 @@ static void put_place(struct picture *picture, u32 column, u32 row)
     put_text(words, is_open ? " and higher" : "");
 }
 
-static void draw_column(struct picture *picture, u32 column)
+static void draw_column(struct heat_picture *picture, u32 column)
 {
     const struct heat_map *map = picture->map;
     const u32 *counts = map->counts + (size_t)column * map->rows;
@@ -249,7 +249,7 @@ static void draw_column(struct picture *picture, u32 column)
     }
 }
 
-static void measure(struct picture *picture)
+static void measure(struct heat_picture *picture)
 {
     const struct heat_map *map = picture->map;
     double box = (double)picture->style->box_size, em = picture->em;
@@ -266,7 +266,7 @@ static void measure(struct picture *picture)
 void draw_heat_map(struct output *out, const struct heat_map *map, const struct heat_style *style)
 {
     struct buffer *text = &out->text;
-    struct picture picture = {
+    struct heat_picture picture = {
         .text = text,
         .map = map,
         .style = style,

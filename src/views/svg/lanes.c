@@ -14,7 +14,7 @@ enum {
 };
 
 // How much of one pixel's time was spent in each layer: the highlighted bars, then each kind.
-typedef float shares[1 + LANE_KINDS_MOST];
+typedef float shares[1 + LANE_KINDS_MAX];
 
 static u32 layer_of(const struct lane *lane, const struct bar *bar)
 {
@@ -89,7 +89,7 @@ void draw_lane(struct output *out, const struct axis *axis, const struct lane *l
     double reached = 0;
     vec_each (bar, lane->bars) {
         struct bar shown = *bar;
-        shown.end = MAX(shown.end, shown.start + lane->length_least);
+        shown.end = MAX(shown.end, shown.start + lane->length_min);
         if (!axis_cut(axis, &shown))
             continue;
         double from = axis_x(axis, shown.start), to = axis_x(axis, shown.end);

@@ -5,7 +5,7 @@
 #include "views/output.h"
 
 enum {
-    LANE_KINDS_MOST = 8
+    LANE_KINDS_MAX = 8
 };
 
 struct axis {
@@ -38,7 +38,7 @@ struct lane {
     const bar_vec *bars;
     int top, height;
     const char *const *classes; // for each kind of bar, from the bottom of a pixel up
-    u64 length_least;
+    u64 length_min;
     void (*describe)(const void *context, const struct bar *bar, struct bar_look *look);
     const void *context;
     bool (*is_highlighted)(const void *context, const struct bar *bar); // or NULL

@@ -17,20 +17,20 @@ enum {
 };
 
 // Its shades lie between two colours.
-struct family {
+struct colour_family {
     u32 from, to;
 };
 
-static const struct family hot = {0xe8462a, 0xf7cb32}, mem = {0x2fc24f, 0x35dfd0},
-                           io = {0x8585d6, 0xb0b0f5}, red = {0xe8524a, 0xfb8f88},
-                           green = {0x4cc24c, 0x8cee80}, blue = {0x7583e0, 0x9fb0fa},
-                           aqua = {0x45b8bd, 0x7fe0e0}, yellow = {0xc9c23c, 0xece45a},
-                           purple = {0xc468cc, 0xe598ee}, orange = {0xe07c14, 0xfaa63a},
-                           grey = {0xbebec3, 0xbebec3};
+static const struct colour_family hot = {0xe8462a, 0xf7cb32}, mem = {0x2fc24f, 0x35dfd0},
+                                  io = {0x8585d6, 0xb0b0f5}, red = {0xe8524a, 0xfb8f88},
+                                  green = {0x4cc24c, 0x8cee80}, blue = {0x7583e0, 0x9fb0fa},
+                                  aqua = {0x45b8bd, 0x7fe0e0}, yellow = {0xc9c23c, 0xece45a},
+                                  purple = {0xc468cc, 0xe598ee}, orange = {0xe07c14, 0xfaa63a},
+                                  grey = {0xbebec3, 0xbebec3};
 
-static const struct family *by_kind(const char *name, enum code_kind kind)
+static const struct colour_family *by_kind(const char *name, enum code_kind kind)
 {
-    static const struct family families[] = {
+    static const struct colour_family families[] = {
         [CODE_USER] = {0xea6e3c, 0xfbbd48},     [CODE_INLINED] = {0xf5c573, 0xfde49a},
         [CODE_KERNEL] = {0x6ca2dc, 0x98c8f2},   [CODE_JIT] = {0x70be6c, 0xa4df88},
         [CODE_TASK] = {0xcdbeaf, 0xd9cabb},     [CODE_UNKNOWN] = {0xbebec3, 0xbebec3},
@@ -40,32 +40,32 @@ static const struct family *by_kind(const char *name, enum code_kind kind)
     return &families[kind];
 }
 
-static const struct family *for_chain(const char *name, enum code_kind kind)
+static const struct colour_family *for_chain(const char *name, enum code_kind kind)
 {
     return kind == CODE_WAKER ? &aqua : &blue;
 }
 
 // What the palettes for runtimes have in common.
-static const struct family *for_native(const char *name, enum code_kind kind)
+static const struct colour_family *for_native(const char *name, enum code_kind kind)
 {
     return kind == CODE_KERNEL ? &orange : strstr(name, "::") ? &yellow : &red;
 }
 
-static const struct family *for_java(const char *name, enum code_kind kind)
+static const struct colour_family *for_java(const char *name, enum code_kind kind)
 {
     bool is_java = kind == CODE_JIT || strstr(name, ":::") ||
                    (kind == CODE_USER && *name != '[' && strchr(name, '/'));
     return kind == CODE_INLINED ? &aqua : is_java ? &green : for_native(name, kind);
 }
 
-static const struct family *for_js(const char *name, enum code_kind kind)
+static const struct colour_family *for_js(const char *name, enum code_kind kind)
 {
     bool has_source = strchr(name, '/') && (kind == CODE_JIT || strstr(name, ".js"));
     bool is_builtin = kind == CODE_JIT || (strchr(name, ':') && !strstr(name, "::"));
     return has_source ? &green : is_builtin ? &aqua : for_native(name, kind);
 }
 
-static const struct family *for_perl(const char *name, enum code_kind kind)
+static const struct colour_family *for_perl(const char *name, enum code_kind kind)
 {
     return strstr(name, "Perl") || strstr(name, ".pl") ? &green : for_native(name, kind);
 }
@@ -73,8 +73,8 @@ static const struct family *for_perl(const char *name, enum code_kind kind)
 static const struct palette {
     const char *name;
     u32 paper;
-    const struct family *family; // or else:
-    const struct family *(*choose)(const char *name, enum code_kind kind);
+    const struct colour_family *family; // or else:
+    const struct colour_family *(*choose)(const char *name, enum code_kind kind);
 } palettes[] = {
     {"kind", PAPER_PLAIN, .choose = by_kind},
     {"hot", PAPER_YELLOW, &hot},
@@ -130,7 +130,7 @@ u32 palette_paper(const struct palette *palette)
     return (palette ?: palettes)->paper;
 }
 
-static u32 blend(struct family family, double share)
+static u32 blend(struct colour_family family, double share)
 {
     u32 colour = 0;
     for (int shift = 0; shift < 24; shift += 8) {
@@ -142,9 +142,9 @@ static u32 blend(struct family family, double share)
 
 u32 palette_colour(const struct palette *palette, const char *name, enum code_kind kind, bool waits)
 {
-    static const struct family waiting = {0xa5a5dc, 0xc3bef5};
+    static const struct colour_family waiting = {0xa5a5dc, 0xc3bef5};
     palette = palette ?: palettes;
-    const struct family *family = palette->family ?: palette->choose(name, kind);
+    const struct colour_family *family = palette->family ?: palette->choose(name, kind);
     if (streq(name, "-") || streq(name, "--")) // these divide a stack
         family = &grey;
     else if (palette == palettes && waits && kind != CODE_TASK && kind < CODE_SLEEPING)
@@ -154,7 +154,7 @@ u32 palette_colour(const struct palette *palette, const char *name, enum code_ki
 
 u32 colour_of_change(double change)
 {
-    static const struct family more = {0xf3e3df, 0xf0483c}, less = {0xe0e6f3, 0x5583ee};
+    static const struct colour_family more = {0xf3e3df, 0xf0483c}, less = {0xe0e6f3, 0x5583ee};
     return change == 0 ? 0xe9e7e3 : blend(change > 0 ? more : less, fmin(fabs(change), 1));
 }
 

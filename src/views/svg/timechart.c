@@ -18,13 +18,13 @@ enum {
     LANE = 16,
     POWER_LANE = 12,
     GAP = 3,
-    NAME_MOST = 20, // bytes
+    NAME_LENGTH_MAX = 20, // bytes
     TURN_COLOURS = 6,
     WAKEUPS_APART = 24, // pixels, within one lane
 
     // Beyond the least number of tasks, one is shown if it is busy for one part in so many.
     BUSY_PART = 1000,
-    TASKS_USUAL_MOST = 200,
+    TASKS_USUAL_MAX = 200,
 };
 
 struct shown_task {
@@ -33,7 +33,7 @@ struct shown_task {
     bool is_there; // within the axis
 };
 
-struct picture {
+struct chart_picture {
     struct output *out;
     const struct chart *chart;
     const struct chart_style *style;
@@ -45,16 +45,16 @@ struct picture {
     int y;
 };
 
-static const char *const state_classes[LANE_KINDS_MOST] = {[TASK_RUNNING] = "running",
-                                                           [TASK_RUNNABLE] = "runnable",
-                                                           [TASK_SLEEPING] = "sleeping",
-                                                           [TASK_BLOCKED] = "blocked"};
-static const char *const state_names[LANE_KINDS_MOST] = {[TASK_RUNNING] = "running",
-                                                         [TASK_RUNNABLE] = "waiting for a CPU",
-                                                         [TASK_SLEEPING] = "sleeping",
-                                                         [TASK_BLOCKED] = "blocked on I/O"};
-static const char *const call_classes[LANE_KINDS_MOST] = {"read", "write", "sync",  "receive",
-                                                          "send", "poll",  "failed"};
+static const char *const state_classes[LANE_KINDS_MAX] = {[TASK_RUNNING] = "running",
+                                                          [TASK_RUNNABLE] = "runnable",
+                                                          [TASK_SLEEPING] = "sleeping",
+                                                          [TASK_BLOCKED] = "blocked"};
+static const char *const state_names[LANE_KINDS_MAX] = {[TASK_RUNNING] = "running",
+                                                        [TASK_RUNNABLE] = "waiting for a CPU",
+                                                        [TASK_SLEEPING] = "sleeping",
+                                                        [TASK_BLOCKED] = "blocked on I/O"};
+static const char *const call_classes[LANE_KINDS_MAX] = {"read", "write", "sync",  "receive",
+                                                         "send", "poll",  "failed"};
 
 // ---- Choosing
 
@@ -70,14 +70,14 @@ static bool is_named(const struct chart_style *style, const struct chart_task *t
 }
 
 // Threads often have names of their own, so to name a process's first is to ask for them all.
-static void find_named_processes(const struct picture *picture, struct map *pids)
+static void find_named_processes(const struct chart_picture *picture, struct map *pids)
 {
     vec_each (task, &picture->chart->tasks)
         if (task->tid == task->pid && is_named(picture->style, task))
             map_set(pids, (u32)task->pid, 0);
 }
 
-static struct shown_task weigh(const struct picture *picture, const struct chart_task *task)
+static struct shown_task weigh(const struct chart_picture *picture, const struct chart_task *task)
 {
     struct shown_task shown = {task - picture->chart->tasks.items};
     vec_each (each, picture->of_calls ? &task->calls : &task->states) {
@@ -108,7 +108,7 @@ static int by_process(const void *a, const void *b, void *tasks)
     return COMPARE(one->pid, other->pid) ?: COMPARE(one->tid, other->tid) ?: COMPARE(one, other);
 }
 
-static void choose_tasks(struct picture *picture)
+static void choose_tasks(struct chart_picture *picture)
 {
     const struct chart_style *style = picture->style;
     scoped(map_deinit) struct map pids = {0};
@@ -124,8 +124,8 @@ static void choose_tasks(struct picture *picture)
     vec_sort(&picture->tasks, busiest_first);
     picture->candidates = picture->tasks.count;
     u64 enough = (picture->axis.end - picture->axis.start) / BUSY_PART;
-    size_t count = MIN(style->processes.count ? SIZE_MAX : style->tasks_least, picture->candidates);
-    while (style->tasks_least && count < MIN(picture->candidates, TASKS_USUAL_MOST) &&
+    size_t count = MIN(style->processes.count ? SIZE_MAX : style->tasks_min, picture->candidates);
+    while (style->tasks_min && count < MIN(picture->candidates, TASKS_USUAL_MAX) &&
            picture->tasks.items[count].busy >= enough)
         count++;
     picture->tasks.count = count;
@@ -145,7 +145,7 @@ static void describe_turn(const void *context, const struct bar *bar, struct bar
 {
     static const char *const classes[TURN_COLOURS] = {"turn0", "turn1", "turn2",
                                                       "turn3", "turn4", "turn5"};
-    const struct picture *picture = context;
+    const struct chart_picture *picture = context;
     const struct chart_task *task = &picture->chart->tasks.items[bar->detail];
     look->class = classes[(u32)task->tid % TURN_COLOURS];
     look->caption = task->comm;
@@ -154,7 +154,7 @@ static void describe_turn(const void *context, const struct bar *bar, struct bar
 
 static bool highlights_turn(const void *context, const struct bar *bar)
 {
-    const struct picture *picture = context;
+    const struct chart_picture *picture = context;
     return is_highlighted(picture->style, &picture->chart->tasks.items[bar->detail], bar);
 }
 
@@ -193,19 +193,21 @@ static void describe_call(const void *context, const struct bar *bar, struct bar
 
 // ---- Rows
 
-static void draw_text(struct picture *picture, const char *class, u64 x, int y, const char *words)
+static void draw_text(struct chart_picture *picture, const char *class, u64 x, int y,
+                      const char *words)
 {
     autofree char *attribute = xasprintf("class=\"%s\"", class);
     svg_text(&picture->out->text, attribute, (double)x, y, words);
 }
 
-static void draw_heading(struct picture *picture, const char *words)
+static void draw_heading(struct chart_picture *picture, const char *words)
 {
     picture->y += HEADING;
     draw_text(picture, "heading", 10, picture->y - 8, words);
 }
 
-static void draw_row(struct picture *picture, const char *name, const char *sum, struct lane lane)
+static void draw_row(struct chart_picture *picture, const char *name, const char *sum,
+                     struct lane lane)
 {
     struct buffer *text = &picture->out->text;
     lane.top = picture->y;
@@ -219,7 +221,7 @@ static void draw_row(struct picture *picture, const char *name, const char *sum,
     picture->y += lane.height + GAP;
 }
 
-static char *share_of(const struct picture *picture, const bar_vec *bars, const char *word)
+static char *share_of(const struct chart_picture *picture, const bar_vec *bars, const char *word)
 {
     u64 sum = 0;
     vec_each (each, bars) {
@@ -229,7 +231,7 @@ static char *share_of(const struct picture *picture, const bar_vec *bars, const 
     return xasprintf("%.0f%% %s", percent(sum, picture->axis.end - picture->axis.start), word);
 }
 
-static void draw_frequencies(struct picture *picture, const bar_vec *levels)
+static void draw_frequencies(struct chart_picture *picture, const bar_vec *levels)
 {
     u32 highest = 1;
     vec_each (level, levels)
@@ -253,9 +255,9 @@ static void draw_frequencies(struct picture *picture, const bar_vec *levels)
     put_text(text, "\"/>\n");
 }
 
-static void draw_cpus(struct picture *picture)
+static void draw_cpus(struct chart_picture *picture)
 {
-    static const char *const nap_classes[LANE_KINDS_MOST] = {"nap"};
+    static const char *const nap_classes[LANE_KINDS_MAX] = {"nap"};
     draw_heading(picture, "CPUs");
     vec_each (cpu, &picture->chart->cpus) {
         autofree char *name = xasprintf("CPU %td", cpu - picture->chart->cpus.items);
@@ -282,19 +284,19 @@ static void put_moved(struct buffer *text, u64 bytes)
     put_format(text, "%.1f %cB", size, *prefix);
 }
 
-static void draw_tasks(struct picture *picture)
+static void draw_tasks(struct chart_picture *picture)
 {
     draw_heading(picture, picture->of_calls ? "Tasks' I/O" : "Tasks");
     vec_each (shown, &picture->tasks) {
         const struct chart_task *task = &picture->chart->tasks.items[shown->index];
-        autofree char *name = xasprintf("%.*s %d", NAME_MOST, task->comm, task->tid);
+        autofree char *name = xasprintf("%.*s %d", NAME_LENGTH_MAX, task->comm, task->tid);
         autobuffer struct buffer sum = {0};
         picture->top_by_task.items[shown->index] = picture->y;
         if (picture->of_calls) {
             put_moved(&sum, shown->bytes);
             draw_row(picture, name, buffer_string(&sum),
                      (struct lane){&task->calls, .height = LANE, call_classes,
-                                   picture->style->call_least, describe_call});
+                                   picture->style->call_min, describe_call});
         } else {
             put_cell(&sum, CELL_DURATION, &shown->running, 0);
             draw_row(picture, name, buffer_string(&sum),
@@ -306,7 +308,7 @@ static void draw_tasks(struct picture *picture)
 }
 
 // A dot where a task was woken, and a line from the task that woke it. In a crowd none is drawn.
-static void draw_wakeups(struct picture *picture, const struct chart_task *task, int middle)
+static void draw_wakeups(struct chart_picture *picture, const struct chart_task *task, int middle)
 {
     const struct axis *axis = &picture->axis;
     u64 apart = (axis->end - axis->start) / (u64)axis->width * WAKEUPS_APART;
@@ -331,12 +333,12 @@ static void draw_wakeups(struct picture *picture, const struct chart_task *task,
                    buffer_string(&lines), buffer_string(&dots));
 }
 
-static void draw_legend(struct picture *picture)
+static void draw_legend(struct chart_picture *picture)
 {
     const char *const *classes = picture->of_calls ? call_classes : state_classes;
     const char *const *names = picture->of_calls ? call_classes : state_names;
     u64 x = 10;
-    for (size_t kind = 0; kind < LANE_KINDS_MOST && picture->tasks.count; kind++) {
+    for (size_t kind = 0; kind < LANE_KINDS_MAX && picture->tasks.count; kind++) {
         if (!classes[kind])
             continue;
         put_format(&picture->out->text,
@@ -349,7 +351,7 @@ static void draw_legend(struct picture *picture)
         draw_text(picture, "key", x, 64, "• woken");
 }
 
-static void draw_notes(struct picture *picture)
+static void draw_notes(struct chart_picture *picture)
 {
     autofree char *choice =
         xasprintf("The %zu busiest of %zu tasks are shown: choose with -n or -p.",
@@ -362,7 +364,7 @@ static void draw_notes(struct picture *picture)
 }
 
 // It is drawn last, because the script keeps it in the window, over the rows that scroll past.
-static void draw_head(struct picture *picture, const char *marks)
+static void draw_head(struct chart_picture *picture, const char *marks)
 {
     struct buffer *text = &picture->out->text;
     put_format(text, "<svg id=\"head\" height=\"%d\" data-left=\"%d\" data-right=\"%d\"%s>\n", TOP,
@@ -374,7 +376,7 @@ static void draw_head(struct picture *picture, const char *marks)
     put_format(text, "%s</svg>\n", marks);
 }
 
-static struct error *plan(struct picture *picture)
+static struct error *plan(struct chart_picture *picture)
 {
     const struct chart *chart = picture->chart;
     const struct chart_style *style = picture->style;
@@ -396,14 +398,14 @@ static struct error *plan(struct picture *picture)
     return NULL;
 }
 
-static int height_of(const struct picture *picture)
+static int height_of(const struct chart_picture *picture)
 {
     int cpu = LANE + GAP + (picture->has_naps + picture->has_frequencies) * (POWER_LANE + GAP);
     return TOP + (picture->shows_cpus ? HEADING + cpu * (int)picture->chart->cpus.count : 0) +
            (picture->tasks.count ? HEADING + (LANE + GAP) * (int)picture->tasks.count : 0) + BOTTOM;
 }
 
-static void picture_deinit(struct picture *picture)
+static void picture_deinit(struct chart_picture *picture)
 {
     vec_free(&picture->tasks);
     vec_free(&picture->top_by_task);
@@ -412,7 +414,7 @@ static void picture_deinit(struct picture *picture)
 struct error *draw_timechart(struct output *out, const struct chart *chart,
                              const struct chart_style *style)
 {
-    scoped(picture_deinit) struct picture picture = {
+    scoped(picture_deinit) struct chart_picture picture = {
         out,
         chart,
         style,

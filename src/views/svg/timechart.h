@@ -6,9 +6,9 @@
 #include "views/output.h"
 
 enum {
-    CHART_WIDTH_LEAST = 600,
+    CHART_WIDTH_MIN = 600,
     CHART_WIDTH_USUAL = 1400,
-    CHART_WIDTH_MOST = 100000,
+    CHART_WIDTH_MAX = 100000,
 };
 
 struct chart_style {
@@ -17,10 +17,10 @@ struct chart_style {
     u64 start, end;
     bool power_only, tasks_only;
     string_vec processes; // names and ids; empty for the busiest
-    u64 tasks_least;
+    u64 tasks_min;
     const char *highlighted_name; // or NULL
     u64 highlighted_length;       // of a turn; or 0
-    u64 call_least;               // a shorter call is drawn this long
+    u64 call_min;                 // a shorter call is drawn this long
     const char *subtitle;
 };
 

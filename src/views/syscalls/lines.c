@@ -87,7 +87,7 @@ static bool put_function(const struct trace_view *view, const struct frame *fram
     return false;
 }
 
-static void put_stack(const struct trace_view *view, const struct trace *stack)
+static void put_stack(const struct trace_view *view, const struct callchain *stack)
 {
     struct buffer *text = &view->out->text;
     struct frame_walk walk =
@@ -144,7 +144,7 @@ static void put_outcome(struct trace_view *view, const struct call *call)
 }
 
 static void print_call(struct follower_view *base, const struct call *call, enum call_stage stage,
-                       const struct trace *stack)
+                       const struct callchain *stack)
 {
     struct trace_view *view = (struct trace_view *)base;
     struct buffer *text = &view->out->text;
@@ -186,7 +186,7 @@ static void put_fault(const struct trace_view *view, const struct moment *moment
     put_place(view, moment->frame, sample->ip, verbose, true);
     put_text(text, "] => ");
     if (verbose && kind == 'x') {
-        u32 frame = stream_locate_any(stream, moment->thread, sample->address);
+        frame_id frame = stream_locate_any(stream, moment->thread, sample->address);
         frames_resolve(&stream->frames);
         put_place(view, frame, sample->address, true, true);
     } else { // data has no frames, which would pile up
@@ -217,7 +217,7 @@ static void put_event(const struct trace_view *view, const struct moment *moment
 }
 
 static void print_event(struct follower_view *base, const struct moment *moment,
-                        enum event_role role, const struct trace *stack)
+                        enum event_role role, const struct callchain *stack)
 {
     const struct trace_view *view = (struct trace_view *)base;
     const struct sample *sample = &moment->sample;

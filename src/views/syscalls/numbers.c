@@ -86,7 +86,7 @@ static void put_word(struct buffer *out, const struct type *type, enum abi abi, 
         put_flags(out, type, abi, value);
 }
 
-void write_number(struct pen *pen, const char *name, const struct type *type, enum abi abi,
+void write_number(struct value_writer *pen, const char *name, const struct type *type, enum abi abi,
                   u64 value)
 {
     unsigned stray = 64 - 8 * type->size[abi];

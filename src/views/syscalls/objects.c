@@ -33,7 +33,7 @@ static void write_outcome(struct json *json, const struct call *call, struct buf
 }
 
 static void write_call(struct follower_view *base, const struct call *call, enum call_stage stage,
-                       const struct trace *stack)
+                       const struct callchain *stack)
 {
     struct trace_view *view = (struct trace_view *)base;
     struct json json = {.out = &view->out->text};
@@ -64,7 +64,7 @@ static void write_call(struct follower_view *base, const struct call *call, enum
 }
 
 static void write_event(struct follower_view *base, const struct moment *moment,
-                        enum event_role role, const struct trace *stack)
+                        enum event_role role, const struct callchain *stack)
 {
     struct trace_view *view = (struct trace_view *)base;
     struct json json = {.out = &view->out->text};

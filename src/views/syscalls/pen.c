@@ -2,7 +2,7 @@
 
 #include "views/escape.h"
 
-static struct buffer *begin_text(struct pen *pen, const char *name)
+static struct buffer *begin_text(struct value_writer *pen, const char *name)
 {
     if (pen->needs_comma)
         put_text(pen->out, ", ");
@@ -14,7 +14,7 @@ static struct buffer *begin_text(struct pen *pen, const char *name)
     return pen->out;
 }
 
-void pen_open(struct pen *pen, const char *name, char bracket)
+void pen_open(struct value_writer *pen, const char *name, char bracket)
 {
     if (pen->json)
         json_open(pen->json, name, bracket);
@@ -23,7 +23,7 @@ void pen_open(struct pen *pen, const char *name, char bracket)
     pen->needs_comma = false;
 }
 
-void pen_close(struct pen *pen, char bracket)
+void pen_close(struct value_writer *pen, char bracket)
 {
     if (pen->json)
         json_close(pen->json, bracket);
@@ -32,14 +32,14 @@ void pen_close(struct pen *pen, char bracket)
     pen->needs_comma = true;
 }
 
-void pen_more(struct pen *pen, bool cut)
+void pen_more(struct value_writer *pen, bool cut)
 {
     pen->cut |= cut;
     if (!pen->json)
         put_text(begin_text(pen, NULL), "...");
 }
 
-void pen_signed(struct pen *pen, const char *name, i64 value)
+void pen_signed(struct value_writer *pen, const char *name, i64 value)
 {
     if (pen->json)
         json_i64(pen->json, name, value);
@@ -47,7 +47,7 @@ void pen_signed(struct pen *pen, const char *name, i64 value)
         put_signed(begin_text(pen, name), value, 0);
 }
 
-void pen_unsigned(struct pen *pen, const char *name, u64 value)
+void pen_unsigned(struct value_writer *pen, const char *name, u64 value)
 {
     if (pen->json)
         json_u64(pen->json, name, value);
@@ -55,7 +55,7 @@ void pen_unsigned(struct pen *pen, const char *name, u64 value)
         put_decimal(begin_text(pen, name), value, 0, ' ');
 }
 
-void pen_string(struct pen *pen, const char *name, struct bytes bytes, bool cut)
+void pen_string(struct value_writer *pen, const char *name, struct bytes bytes, bool cut)
 {
     pen->cut |= cut;
     if (pen->json) {
@@ -69,7 +69,7 @@ void pen_string(struct pen *pen, const char *name, struct bytes bytes, bool cut)
         put_text(pen->out, "...");
 }
 
-void pen_pointer(struct pen *pen, const char *name, u64 address)
+void pen_pointer(struct value_writer *pen, const char *name, u64 address)
 {
     if (pen->json && address) {
         json_open(pen->json, name, '{');
@@ -85,7 +85,7 @@ void pen_pointer(struct pen *pen, const char *name, u64 address)
     }
 }
 
-void pen_descriptor(struct pen *pen, const char *name, i32 fd, const struct clipping *what)
+void pen_descriptor(struct value_writer *pen, const char *name, i32 fd, const struct clipping *what)
 {
     pen->scratch.size = 0;
     if (what)
@@ -106,19 +106,19 @@ void pen_descriptor(struct pen *pen, const char *name, i32 fd, const struct clip
     }
 }
 
-struct buffer *pen_begin_word(struct pen *pen, const char *name)
+struct buffer *pen_begin_word(struct value_writer *pen, const char *name)
 {
     pen->scratch.size = 0;
     return pen->json ? &pen->scratch : begin_text(pen, name);
 }
 
-void pen_end_word(struct pen *pen, const char *name)
+void pen_end_word(struct value_writer *pen, const char *name)
 {
     if (pen->json)
         json_string(pen->json, name, buffer_string(&pen->scratch));
 }
 
-void pen_word(struct pen *pen, const char *name, const char *word)
+void pen_word(struct value_writer *pen, const char *name, const char *word)
 {
     put_text(pen_begin_word(pen, name), word);
     pen_end_word(pen, name);

@@ -8,7 +8,7 @@ enum {
     TIMED = 1 << 0 // the entry of at least one call was seen
 };
 
-struct row {
+struct summary_row {
     const char *name;
     u64 calls, errors, total, least, average, most, median, tail;
     double deviation;
@@ -16,10 +16,10 @@ struct row {
 
 static void put_deviation(struct buffer *out, const void *row)
 {
-    put_format(out, "%9.2f%%", ((const struct row *)row)->deviation);
+    put_format(out, "%9.2f%%", ((const struct summary_row *)row)->deviation);
 }
 
-#define ROW struct row
+#define ROW struct summary_row
 static const struct table_column columns[] = {
     {CELL(TEXT, name), "name", .width = -23, .before = "   "},
     {CELL(COUNT, calls), "calls", .width = 8, .before = " "},
@@ -42,10 +42,11 @@ static const char heading[] =
 // clang-format on
 
 // What perf calls stddev is the standard error of the mean.
-static struct row row_of(struct call_tally *call, const char *name)
+static struct summary_row row_of(struct call_tally *call, const char *name)
 {
     struct distribution *times = &call->times;
-    struct row row = {name, call->calls, call->failures, .deviation = series_noise(&call->spread)};
+    struct summary_row row = {name, call->calls, call->failures,
+                              .deviation = series_noise(&call->spread)};
     row.total = row.least = row.average = row.most = row.median = row.tail = CELL_UNKNOWN;
     if (times->count) {
         row.total = times->total;
@@ -73,7 +74,7 @@ static void show_call(struct sheet *sheet, struct call_tally *call, bool with_er
 {
     autobuffer struct buffer name = {0};
     put_call_name(&name, call->signature, call->number);
-    struct row row = row_of(call, buffer_string(&name));
+    struct summary_row row = row_of(call, buffer_string(&name));
     if (!sheet->is_json) {
         sheet->shows = call->times.count ? TIMED : 0;
         sheet_row(sheet, NULL, columns, &row);

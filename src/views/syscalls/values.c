@@ -6,14 +6,14 @@
 #include <linux/netlink.h>
 
 // One argument being decoded.
-struct decoder {
-    struct pen *pen;
+struct value_decoder {
+    struct value_writer *pen;
     const struct call *call;
     enum call_end end; // when its memory and descriptors were copied
     unsigned word;     // bytes
 };
 
-static struct bytes memory(const struct decoder *decoder, u64 address, u64 size)
+static struct bytes memory(const struct value_decoder *decoder, u64 address, u64 size)
 {
     return call_memory(decoder->call, decoder->end, address, size);
 }
@@ -23,8 +23,8 @@ static u64 get_sized(struct bytes *bytes, unsigned size)
     return size == 8 ? get_u64(bytes) : size == 4 ? get_u32(bytes) : get_u16(bytes);
 }
 
-static void write_scalar(const struct decoder *decoder, const char *name, const struct type *type,
-                         u64 value)
+static void write_scalar(const struct value_decoder *decoder, const char *name,
+                         const struct type *type, u64 value)
 {
     if (type->form != FORM_DESCRIPTOR) {
         write_number(decoder->pen, name, type, decoder->call->abi, value);
@@ -44,16 +44,16 @@ static void write_scalar(const struct decoder *decoder, const char *name, const 
 
 // ---- Text and bytes
 
-static struct bytes find_string(const struct decoder *decoder, u64 address, bool *cut)
+static struct bytes find_string(const struct value_decoder *decoder, u64 address, bool *cut)
 {
-    struct bytes text = memory(decoder, address, CLIP_MOST);
+    struct bytes text = memory(decoder, address, CLIP_MAX);
     const u8 *end = text.left ? memchr(text.at, '\0', text.left) : NULL;
     text.left = end ? (size_t)(end - text.at) : text.left;
     *cut = !end;
     return text;
 }
 
-static bool write_string(const struct decoder *decoder, const char *name, u64 address)
+static bool write_string(const struct value_decoder *decoder, const char *name, u64 address)
 {
     bool cut;
     struct bytes text = find_string(decoder, address, &cut);
@@ -62,7 +62,8 @@ static bool write_string(const struct decoder *decoder, const char *name, u64 ad
     return !text.overrun;
 }
 
-static bool write_buffer(const struct decoder *decoder, const char *name, u64 address, u64 size)
+static bool write_buffer(const struct value_decoder *decoder, const char *name, u64 address,
+                         u64 size)
 {
     struct bytes start =
         size ? memory(decoder, address, size) : (struct bytes){.overrun = !address};
@@ -73,19 +74,19 @@ static bool write_buffer(const struct decoder *decoder, const char *name, u64 ad
 
 // The pointers of a list, as far as they were copied.
 struct string_list {
-    u64 addresses[STRINGS_MOST];
+    u64 addresses[STRINGS_MAX];
     size_t count;
     bool ends, lacks_some;
 };
 
-static void read_list(const struct decoder *decoder, u64 address, struct string_list *list)
+static void read_list(const struct value_decoder *decoder, u64 address, struct string_list *list)
 {
     for (list->count = list->lacks_some = 0;; address += decoder->word) {
         struct bytes place = memory(decoder, address, decoder->word);
         u64 string = get_sized(&place, decoder->word);
         list->ends = !string && !place.overrun;
         list->lacks_some |= place.overrun || (string && memory(decoder, string, 1).overrun);
-        if (!string || list->count == STRINGS_MOST)
+        if (!string || list->count == STRINGS_MAX)
             return;
         list->addresses[list->count++] = string;
     }
@@ -93,10 +94,10 @@ static void read_list(const struct decoder *decoder, u64 address, struct string_
 
 // What was not resident when a program was executed is found on that program's stack, unless an
 // interpreter has been put in front of it.
-static void prefer_new_argv(struct decoder *decoder, struct string_list *list)
+static void prefer_new_argv(struct value_decoder *decoder, struct string_list *list)
 {
     u64 argv = clips_key(decoder->call->clips[ON_EXIT], CLIP_ARGV);
-    struct decoder after = *decoder;
+    struct value_decoder after = *decoder;
     struct string_list fresh;
     after.end = ON_EXIT;
     after.word = argv > UINT32_MAX ? 8 : 4;
@@ -107,7 +108,7 @@ static void prefer_new_argv(struct decoder *decoder, struct string_list *list)
     }
 }
 
-static bool write_strings(struct decoder decoder, const char *name, u64 address)
+static bool write_strings(struct value_decoder decoder, const char *name, u64 address)
 {
     struct string_list list;
     read_list(&decoder, address, &list);
@@ -128,8 +129,8 @@ static bool write_strings(struct decoder decoder, const char *name, u64 address)
 // ---- Structs
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the table of types nests
-static void write_fields(const struct decoder *decoder, const char *name, const struct type *type,
-                         struct bytes contents)
+static void write_fields(const struct value_decoder *decoder, const char *name,
+                         const struct type *type, struct bytes contents)
 {
     enum abi abi = decoder->call->abi;
     bool is_tuple = type->form == FORM_TUPLE;
@@ -151,8 +152,8 @@ static void write_fields(const struct decoder *decoder, const char *name, const 
         pen_close(decoder->pen, is_tuple ? ']' : '}');
 }
 
-static bool write_struct(const struct decoder *decoder, const char *name, const struct type *type,
-                         u64 address)
+static bool write_struct(const struct value_decoder *decoder, const char *name,
+                         const struct type *type, u64 address)
 {
     size_t size = type->size[decoder->call->abi];
     struct bytes contents = memory(decoder, address, size);
@@ -162,8 +163,8 @@ static bool write_struct(const struct decoder *decoder, const char *name, const 
     return true;
 }
 
-static bool write_array(const struct decoder *decoder, const char *name, const struct type *type,
-                        u64 address, u32 count)
+static bool write_array(const struct value_decoder *decoder, const char *name,
+                        const struct type *type, u64 address, u32 count)
 {
     size_t size = type->size[decoder->call->abi];
     struct bytes contents = memory(decoder, address, count * size);
@@ -180,7 +181,7 @@ static bool write_array(const struct decoder *decoder, const char *name, const s
 
 // ---- Sockets and vectors
 
-static void write_inet_address(struct pen *pen, int family, struct bytes rest)
+static void write_inet_address(struct value_writer *pen, int family, struct bytes rest)
 {
     char text[INET6_ADDRSTRLEN];
     const void *port = get_bytes(&rest, sizeof(u16));
@@ -192,7 +193,7 @@ static void write_inet_address(struct pen *pen, int family, struct bytes rest)
     pen_word(pen, "addr", inet_ntop(family, address, text, sizeof text));
 }
 
-static void write_unix_address(struct pen *pen, struct bytes rest)
+static void write_unix_address(struct value_writer *pen, struct bytes rest)
 {
     if (!rest.left)
         return;
@@ -204,9 +205,10 @@ static void write_unix_address(struct pen *pen, struct bytes rest)
     pen_string(pen, abstract ? "abstract" : "path", rest, false);
 }
 
-static bool write_address(const struct decoder *decoder, const char *name, u64 address, u32 size)
+static bool write_address(const struct value_decoder *decoder, const char *name, u64 address,
+                          u32 size)
 {
-    struct pen *pen = decoder->pen;
+    struct value_writer *pen = decoder->pen;
     struct bytes rest = memory(decoder, address, size);
     u16 family = get_u16(&rest);
     if (rest.overrun)
@@ -229,11 +231,12 @@ static bool write_address(const struct decoder *decoder, const char *name, u64 a
 }
 
 // Of buffers that the kernel fills, only as much counts as the result says.
-static bool write_vector(const struct decoder *decoder, const char *name, u64 address, u64 count)
+static bool write_vector(const struct value_decoder *decoder, const char *name, u64 address,
+                         u64 count)
 {
-    struct pen *pen = decoder->pen;
+    struct value_writer *pen = decoder->pen;
     size_t size = (size_t)2 * decoder->word;
-    struct bytes list = memory(decoder, address, MIN(count, ELEMENTS_MOST) * size);
+    struct bytes list = memory(decoder, address, MIN(count, ELEMENTS_MAX) * size);
     u64 filled = decoder->end == ON_EXIT ? decoder->call->values[RESULT] : UINT64_MAX;
     if (list.overrun)
         return false;
@@ -253,7 +256,7 @@ static bool write_vector(const struct decoder *decoder, const char *name, u64 ad
     return true;
 }
 
-static bool write_message(const struct decoder *decoder, const char *name, u64 address)
+static bool write_message(const struct value_decoder *decoder, const char *name, u64 address)
 {
     enum {
         NAME,
@@ -265,7 +268,7 @@ static bool write_message(const struct decoder *decoder, const char *name, u64 a
         FLAGS,
         WORDS
     };
-    struct pen *pen = decoder->pen;
+    struct value_writer *pen = decoder->pen;
     struct bytes contents = memory(decoder, address, (u64)WORDS * decoder->word);
     u64 words[WORDS];
     for (size_t i = 0; i < WORDS; i++)
@@ -287,21 +290,21 @@ static bool write_message(const struct decoder *decoder, const char *name, u64 a
 // ---- Arguments
 
 // The path of getcwd() counts its NUL, and that of readlink() has none.
-static bool write_text(const struct decoder *decoder, const char *name, u64 address, u64 size)
+static bool write_text(const struct value_decoder *decoder, const char *name, u64 address, u64 size)
 {
     struct bytes text = memory(decoder, address, size);
     bool has_nul = text.left == size && size && !text.at[size - 1];
     return write_buffer(decoder, name, address, size - has_nul);
 }
 
-static bool follow(const struct decoder *decoder, size_t index, const struct type *type)
+static bool follow(const struct value_decoder *decoder, size_t index, const struct type *type)
 {
     const struct call *call = decoder->call;
     const struct argument *argument = &call->signature->arguments[index];
     const char *name = argument->name;
     u64 address = call->values[index], next = call->values[index + 1];
     bool is_filled = argument->direction == DIRECTION_OUT;
-    if (index + 1 < ARGUMENTS_MOST && syscall_types[argument[1].type].size[call->abi] == 4 &&
+    if (index + 1 < ARGUMENTS_MAX && syscall_types[argument[1].type].size[call->abi] == 4 &&
         !type_is_followed(&syscall_types[argument[1].type]))
         next = (u32)next;
     u64 count = is_filled ? MIN(call->values[RESULT], next) : next;
@@ -344,12 +347,12 @@ static bool came_late(const struct call *call, u64 address, const struct type *t
            !call_memory(call, ON_EXIT, address, 1).overrun;
 }
 
-void write_arguments(struct pen *pen, const struct call *call, bool news_only)
+void write_arguments(struct value_writer *pen, const struct call *call, bool news_only)
 {
-    struct decoder decoder = {pen, call, ON_ENTRY, abi_word_size(call->abi)};
+    struct value_decoder decoder = {pen, call, ON_ENTRY, abi_word_size(call->abi)};
     const struct argument *arguments = call->signature->arguments;
     pen->needs_comma = pen->cut = false;
-    for (size_t i = 0; call->has_arguments && i < ARGUMENTS_MOST && arguments[i].name; i++) {
+    for (size_t i = 0; call->has_arguments && i < ARGUMENTS_MAX && arguments[i].name; i++) {
         const struct type *type = &syscall_types[call_type(call, i)];
         enum direction direction = arguments[i].direction;
         u64 value = call->values[i];
@@ -369,9 +372,9 @@ void write_arguments(struct pen *pen, const struct call *call, bool news_only)
     }
 }
 
-void write_result(struct pen *pen, const struct call *call)
+void write_result(struct value_writer *pen, const struct call *call)
 {
     pen->needs_comma = false;
-    write_scalar(&(struct decoder){pen, call, ON_EXIT}, NULL,
+    write_scalar(&(struct value_decoder){pen, call, ON_EXIT}, NULL,
                  &syscall_types[call_type(call, RESULT)], call->values[RESULT]);
 }

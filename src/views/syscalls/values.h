@@ -4,6 +4,6 @@
 #include "views/syscalls/pen.h"
 
 // With `news_only`, just those that could not be shown before it returned.
-void write_arguments(struct pen *pen, const struct call *call, bool news_only);
+void write_arguments(struct value_writer *pen, const struct call *call, bool news_only);
 // The result of a call that has not failed.
-void write_result(struct pen *pen, const struct call *call);
+void write_result(struct value_writer *pen, const struct call *call);

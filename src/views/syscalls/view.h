@@ -21,7 +21,7 @@ struct trace_view {
     const struct trace_style *style;
     const struct follower *follower;
     struct notes *notes;
-    struct pen pen;
+    struct value_writer pen;
 };
 
 extern const struct follower_view trace_as_lines, trace_as_json;

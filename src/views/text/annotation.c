@@ -7,14 +7,14 @@ enum {
     MNEMONIC_WIDTH = 6,
     RAW_WIDTH = 3 * 8,
     NUMBER_WIDTH = 4,
-    GAP_SHOWN_MOST = 12, // lines without code between two that have some
+    GAP_SHOWN_MAX = 12, // lines without code between two that have some
 };
 
 // Percentages from which a share is worth a look, and worth a second one.
 #define WARM 0.5
 #define HOT 5.0
 
-struct printer {
+struct annotation_printer {
     struct output *out;
     struct buffer *text;
     const struct annotation *annotation;
@@ -39,12 +39,12 @@ void put_instruction(struct buffer *out, const struct instruction *instruction)
     put_printable(out, instruction->operands);
 }
 
-static double share_of(const struct printer *printer, struct weight weight)
+static double share_of(const struct annotation_printer *printer, struct weight weight)
 {
     return annotation_share(printer->annotation, weight, printer->style->basis);
 }
 
-static void put_weight(const struct printer *printer, struct weight weight, int width)
+static void put_weight(const struct annotation_printer *printer, struct weight weight, int width)
 {
     double share = share_of(printer, weight);
     if (share >= WARM)
@@ -61,7 +61,7 @@ static void put_weight(const struct printer *printer, struct weight weight, int 
 }
 
 // The first column, which is blank without a weight.
-static void start_row(const struct printer *printer, const struct weight *weight)
+static void start_row(const struct annotation_printer *printer, const struct weight *weight)
 {
     if (weight)
         put_weight(printer, *weight, printer->width);
@@ -70,18 +70,18 @@ static void start_row(const struct printer *printer, const struct weight *weight
     put_text(printer->text, " :");
 }
 
-static void end_row(const struct printer *printer)
+static void end_row(const struct annotation_printer *printer)
 {
     put_char(printer->text, '\n');
     output_drain(printer->out);
 }
 
-static void put_file_name(const struct printer *printer, const char *name)
+static void put_file_name(const struct annotation_printer *printer, const char *name)
 {
     put_printable(printer->text, printer->style->full_paths ? name : path_base(name));
 }
 
-static void put_place(const struct printer *printer, const struct annotated_line *line)
+static void put_place(const struct annotation_printer *printer, const struct annotated_line *line)
 {
     put_file_name(printer, line->file_name);
     put_char(printer->text, ':');
@@ -96,7 +96,7 @@ static int heaviest_first(const void *left, const void *right)
 
 typedef VEC(struct annotated_line) line_vec;
 
-static void print_summary(const struct printer *printer)
+static void print_summary(const struct annotation_printer *printer)
 {
     autovec line_vec lines = {0};
     vec_each (line, &printer->annotation->lines)
@@ -116,7 +116,7 @@ static void print_summary(const struct printer *printer)
         put_format(printer->text, " Nothing higher than %.1f%%\n", WARM);
 }
 
-static void print_heading(const struct printer *printer, const char *event)
+static void print_heading(const struct annotation_printer *printer, const char *event)
 {
     const struct annotation *annotation = printer->annotation;
     const struct annotation_style *style = printer->style;
@@ -144,7 +144,8 @@ static void print_heading(const struct printer *printer, const char *event)
 }
 
 // "stir() inlined from inlines.c:"
-static void print_origin(const struct printer *printer, const struct annotated_line *line)
+static void print_origin(const struct annotation_printer *printer,
+                         const struct annotated_line *line)
 {
     start_row(printer, NULL);
     put_char(printer->text, ' ');
@@ -159,7 +160,7 @@ static void print_origin(const struct printer *printer, const struct annotated_l
     end_row(printer);
 }
 
-static void put_number(const struct printer *printer, u32 number)
+static void put_number(const struct annotation_printer *printer, u32 number)
 {
     put_char(printer->text, ' ');
     size_t start = printer->text->size;
@@ -169,7 +170,7 @@ static void put_number(const struct printer *printer, u32 number)
 }
 
 // Its weight comes last, so that the first column adds up to the function's.
-static void print_line(const struct printer *printer, const struct annotated_line *line)
+static void print_line(const struct annotation_printer *printer, const struct annotated_line *line)
 {
     start_row(printer, NULL);
     put_number(printer, line->number);
@@ -187,7 +188,8 @@ static void print_line(const struct printer *printer, const struct annotated_lin
     end_row(printer);
 }
 
-static void print_instruction(const struct printer *printer, const struct instruction *instruction)
+static void print_instruction(const struct annotation_printer *printer,
+                              const struct instruction *instruction)
 {
     struct buffer *text = printer->text;
     start_row(printer, &instruction->weight);
@@ -208,7 +210,7 @@ static void print_instruction(const struct printer *printer, const struct instru
     end_row(printer);
 }
 
-static void print_listing(const struct printer *printer)
+static void print_listing(const struct annotation_printer *printer)
 {
     const struct annotation *annotation = printer->annotation;
     vec_each (row, &annotation->rows) {
@@ -230,7 +232,8 @@ static int in_reading_order(const void *left, const void *right)
                ?: strcmp(a->file_name, b->file_name) ?: COMPARE(a->number, b->number);
 }
 
-static void print_source_row(const struct printer *printer, const struct annotated_line *line)
+static void print_source_row(const struct annotation_printer *printer,
+                             const struct annotated_line *line)
 {
     start_row(printer, line->weight.samples ? &line->weight : NULL);
     put_number(printer, line->number);
@@ -241,9 +244,10 @@ static void print_source_row(const struct printer *printer, const struct annotat
     end_row(printer);
 }
 
-static void print_gap(const struct printer *printer, const struct annotated_line *before, u32 next)
+static void print_gap(const struct annotation_printer *printer, const struct annotated_line *before,
+                      u32 next)
 {
-    if (next - before->number > GAP_SHOWN_MOST + 1 && before->text) {
+    if (next - before->number > GAP_SHOWN_MAX + 1 && before->text) {
         start_row(printer, NULL);
         put_text(printer->text, " ...");
         end_row(printer);
@@ -254,7 +258,7 @@ static void print_gap(const struct printer *printer, const struct annotated_line
         print_source_row(printer, &line);
 }
 
-static void print_source(const struct printer *printer)
+static void print_source(const struct annotation_printer *printer)
 {
     autovec line_vec lines = {0};
     vec_each (line, &printer->annotation->lines)
@@ -277,7 +281,8 @@ static void print_source(const struct printer *printer)
 void print_annotation(struct output *out, const struct annotation *annotation, const char *event,
                       const struct annotation_style *style)
 {
-    struct printer printer = {out, &out->text, annotation, style, style->show_period ? 12 : 8};
+    struct annotation_printer printer = {out, &out->text, annotation, style,
+                                         style->show_period ? 12 : 8};
     if (style->summary)
         print_summary(&printer);
     print_heading(&printer, event);

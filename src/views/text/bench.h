@@ -1,7 +1,7 @@
 // What a microbenchmark measured: in perf's words, as one bare number, or as JSON.
 #pragma once
 
-#include "host/bench/benchmarks.h"
+#include "benchmarks/benchmarks.h"
 #include "views/json.h"
 
 // What a benchmark is known by.

@@ -5,7 +5,7 @@
 #define MARGIN "            "
 #define GAP "          "
 
-struct printer {
+struct graph_printer {
     struct output *out;
     const struct histogram *histogram;
     const struct graph_style *style;
@@ -23,7 +23,7 @@ void print_percent(struct output *out, double share)
         output_colour(out, COLOUR_PLAIN);
 }
 
-static void print_value(const struct printer *printer, struct weight weight, u64 whole)
+static void print_value(const struct graph_printer *printer, struct weight weight, u64 whole)
 {
     if (printer->style->value == GRAPH_PERCENT)
         print_percent(printer->out, percent(weight.period, whole));
@@ -32,15 +32,16 @@ static void print_value(const struct printer *printer, struct weight weight, u64
                     printer->style->value == GRAPH_COUNT ? weight.samples : weight.period, 0, ' ');
 }
 
-static void put_label(const struct printer *printer, const struct branch_node *node, u32 index)
+static void put_label(const struct graph_printer *printer, const struct branch_node *node,
+                      u32 index)
 {
     u32 label = printer->tree->labels.items[node->first_label + index];
     autobuffer struct buffer room = {0};
     put_printable(&printer->out->text,
-                  label_text(&printer->histogram->vocabulary.labels.items[label], &room));
+                  label_text(&printer->histogram->histogram_keys.labels.items[label], &room));
 }
 
-static void start_line(const struct printer *printer, const char *text)
+static void start_line(const struct graph_printer *printer, const char *text)
 {
     output_drain(printer->out);
     put_bytes(&printer->out->text, printer->indent.data, printer->indent.size);
@@ -49,7 +50,8 @@ static void start_line(const struct printer *printer, const char *text)
 
 // ---- Trees
 
-static void print_children(struct printer *printer, const struct branch_node *parent, u64 whole)
+static void print_children(struct graph_printer *printer, const struct branch_node *parent,
+                           u64 whole)
 {
     struct buffer *text = &printer->out->text;
     bool fractal = printer->style->layout == GRAPH_FRACTAL;
@@ -82,7 +84,7 @@ static void print_children(struct printer *printer, const struct branch_node *pa
 }
 
 // Calls that all of a row's weight goes through need no percentage, and no level of their own.
-static void print_tree(struct printer *printer, u64 row_whole, u64 table_whole)
+static void print_tree(struct graph_printer *printer, u64 row_whole, u64 table_whole)
 {
     const struct branch_node *top = printer->tree->nodes.items;
     bool printed = false;
@@ -105,7 +107,7 @@ static void print_tree(struct printer *printer, u64 row_whole, u64 table_whole)
 
 // ---- Whole chains
 
-static void print_path(const struct printer *printer, const struct branch_node *node)
+static void print_path(const struct graph_printer *printer, const struct branch_node *node)
 {
     struct buffer *text = &printer->out->text;
     bool flat = printer->style->layout == GRAPH_FLAT;
@@ -130,7 +132,7 @@ static u64 least_weight(const struct graph_style *style, u64 whole)
     return (u64)((double)whole * style->threshold / 100);
 }
 
-static void print_chains(const struct printer *printer, u64 whole)
+static void print_chains(const struct graph_printer *printer, u64 whole)
 {
     struct buffer *text = &printer->out->text;
     bool flat = printer->style->layout == GRAPH_FLAT;
@@ -170,7 +172,7 @@ void print_call_graph(struct output *out, const struct histogram *histogram, con
     if (style->layout == GRAPH_NONE || row->visit_count == 0)
         return;
     call_graph_build(histogram, row, style, tree);
-    struct printer printer = {out, histogram, style, tree};
+    struct graph_printer printer = {out, histogram, style, tree};
     u64 whole = histogram->tables.items[row->table].wholes->period;
     if (style->layout == GRAPH_FLAT || style->layout == GRAPH_FOLDED)
         print_chains(&printer, whole);

@@ -8,7 +8,7 @@
 
 enum {
     COUNT_WIDTH = 18,
-    LEAST_UNIT_WIDTH = 4,
+    UNIT_WIDTH_MIN = 4,
     NAME_WIDTH = 32,
     CGROUP_WIDTH = 16,
     FIGURE_WIDTH = 38,
@@ -21,7 +21,7 @@ static const int place_widths[] = {
     [PLACE_DIE] = 12, [PLACE_SOCKET] = 6, [PLACE_NODE] = 6,
 };
 
-struct columns {
+struct count_widths {
     int unit;
     bool cgroup;
 };
@@ -41,9 +41,9 @@ char *count_text(enum count_state state, double value, int decimals, bool groupe
     return buffer_take(&text);
 }
 
-static struct columns columns_of(const struct count_table *table)
+static struct count_widths columns_of(const struct count_table *table)
 {
-    struct columns columns = {.unit = LEAST_UNIT_WIDTH};
+    struct count_widths columns = {.unit = UNIT_WIDTH_MIN};
     vec_each (event, table->events) {
         columns.unit = MAX(columns.unit, (int)printable_width(event->unit ?: ""));
         columns.cgroup |= event->cgroup != NULL;
@@ -51,7 +51,8 @@ static struct columns columns_of(const struct count_table *table)
     return columns;
 }
 
-static void put_interval_heading(struct buffer *out, enum count_place place, struct columns columns)
+static void put_interval_heading(struct buffer *out, enum count_place place,
+                                 struct count_widths columns)
 {
     put_format(out, "#%15s ", "time");
     if (place == PLACE_THREAD)
@@ -101,7 +102,7 @@ static void put_noise(struct buffer *out, const struct series *series)
 }
 
 static void put_row(struct buffer *out, const struct count_page *page, const struct count_row *row,
-                    struct columns columns, const struct count_style *style)
+                    struct count_widths columns, const struct count_style *style)
 {
     put_line_start(out, page, row);
     autofree char *count =
@@ -170,7 +171,7 @@ void put_counts_text(struct buffer *out, const struct count_page *page,
                      const struct count_style *style)
 {
     const struct count_table *table = page->table;
-    struct columns columns = columns_of(table);
+    struct count_widths columns = columns_of(table);
     if (!page->is_interval) {
         put_text(out, "\n Performance counter stats for ");
         put_printable(out, page->title);

@@ -18,19 +18,19 @@ enum part {
     PART_NOISE, // a column of its own where a mark would spoil a number
 };
 
-struct shown_column {
+struct difference_column {
     enum part part;
     size_t index; // of its recording, or key
     char *heading;
     int width; // negative to align on the left
 };
 
-struct printer {
+struct difference_printer {
     struct output *out;
     const struct difference *difference;
     const struct difference_style *style;
     const struct compared_table *table;
-    VEC(struct shown_column) columns;
+    VEC(struct difference_column) columns;
     struct buffer room;
 };
 
@@ -44,18 +44,18 @@ static const struct {
     [FORMULA_WEIGHTED] = {"wdiff", "Weighted diff", 14},
 };
 
-static void add_column(struct printer *printer, enum part part, size_t index, const char *heading,
-                       int width)
+static void add_column(struct difference_printer *printer, enum part part, size_t index,
+                       const char *heading, int width)
 {
     char *full = part != PART_KEY && printer->difference->count > 2
                      ? xasprintf("%s/%zu", heading, index)
                      : xstrdup(heading);
     width = MAX(width, (int)printable_width(full));
     vec_push(&printer->columns,
-             (struct shown_column){part, index, full, part >= PART_KEY ? -width : width});
+             (struct difference_column){part, index, full, part >= PART_KEY ? -width : width});
 }
 
-static void choose_columns(struct printer *printer)
+static void choose_columns(struct difference_printer *printer)
 {
     const struct difference *difference = printer->difference;
     const struct difference_style *style = printer->style;
@@ -81,7 +81,7 @@ static void choose_columns(struct printer *printer)
         add_column(printer, PART_NOISE, side, "Noise", 0);
 }
 
-static void put_formula(struct buffer *text, const struct printer *printer,
+static void put_formula(struct buffer *text, const struct difference_printer *printer,
                         const struct compared_row *row, size_t side)
 {
     const struct formula *formula = &printer->style->formula;
@@ -108,7 +108,8 @@ static void put_change(struct buffer *text, const struct formula *formula, doubl
 }
 
 // Puts a cell's text in `room`. Returns its change, if it shows one.
-static struct change describe(struct printer *printer, const struct shown_column *column,
+static struct change describe(struct difference_printer *printer,
+                              const struct difference_column *column,
                               const struct compared_row *row)
 {
     const struct compared_table *table = printer->table;
@@ -137,7 +138,7 @@ static struct change describe(struct printer *printer, const struct shown_column
     return (struct change){0};
 }
 
-static void print_row(struct printer *printer, const struct compared_row *row)
+static void print_row(struct difference_printer *printer, const struct compared_row *row)
 {
     struct output *out = printer->out;
     const char *separator = printer->style->separator;
@@ -167,7 +168,7 @@ static void print_row(struct printer *printer, const struct compared_row *row)
     output_drain(out);
 }
 
-static void print_preamble(const struct printer *printer)
+static void print_preamble(const struct difference_printer *printer)
 {
     const struct difference *difference = printer->difference;
     const struct compared_table *table = printer->table;
@@ -195,7 +196,7 @@ static void print_preamble(const struct printer *printer)
     put_text(text, "#\n");
 }
 
-static void print_headings(const struct printer *printer)
+static void print_headings(const struct difference_printer *printer)
 {
     struct buffer *text = &printer->out->text;
     const char *separator = printer->style->separator;
@@ -220,7 +221,7 @@ void print_difference(struct output *out, const struct difference *difference,
                       const struct difference_style *style)
 {
     vec_each (table, &difference->tables) {
-        struct printer printer = {out, difference, style, table};
+        struct difference_printer printer = {out, difference, style, table};
         choose_columns(&printer);
         if (!style->quiet) {
             print_preamble(&printer);

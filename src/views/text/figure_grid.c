@@ -6,7 +6,7 @@
 #include "views/export/fields.h"
 
 enum {
-    LEAST_WIDTH = 16
+    WIDTH_MIN = 16
 };
 
 struct grid {
@@ -18,7 +18,7 @@ struct grid {
 static void put_cell(struct grid *grid, const char *label, const char *text)
 {
     if (grid->aligned)
-        put_padded(grid->line.out, text, 2 + (int)MAX(strlen(label), LEAST_WIDTH));
+        put_padded(grid->line.out, text, 2 + (int)MAX(strlen(label), WIDTH_MIN));
     else
         field_text(&grid->line, label, text);
 }

@@ -6,7 +6,7 @@
 
 enum {
     BAR_WIDTH = 40,
-    HISTOGRAMS_MOST = 8
+    HISTOGRAMS_MAX = 8
 };
 
 struct summary {
@@ -149,9 +149,9 @@ static void print_text(struct sheet *sheet, struct latency *latency, const char 
         autofree char *label = label_of(latency, group->values, subject);
         struct summary summary = summarise(&group->times, label);
         sheet_row(sheet, NULL, columns, &summary);
-        is_estimated |= summary.count > EXACT_MOST;
+        is_estimated |= summary.count > EXACT_MAX;
     }
-    for (size_t i = 0; i < MIN(latency->groups.count, HISTOGRAMS_MOST); i++) {
+    for (size_t i = 0; i < MIN(latency->groups.count, HISTOGRAMS_MAX); i++) {
         const struct latency_group *group = &latency->groups.items[i];
         autofree char *label = label_of(latency, group->values, subject);
         print_histogram(sheet->out, group->bands, label);
@@ -162,10 +162,10 @@ static void print_text(struct sheet *sheet, struct latency *latency, const char 
     put_unpaired(&remarks, latency);
     put_text(&remarks, remarks.size ? "\n" : "");
     if (is_estimated)
-        put_format(&remarks, "Percentiles of over %d values are within 0.4%%.\n", EXACT_MOST);
-    if (latency->groups.count > HISTOGRAMS_MOST)
+        put_format(&remarks, "Percentiles of over %d values are within 0.4%%.\n", EXACT_MAX);
+    if (latency->groups.count > HISTOGRAMS_MAX)
         put_format(&remarks, "Histograms are for the first %d rows; --json has all.\n",
-                   HISTOGRAMS_MOST);
+                   HISTOGRAMS_MAX);
     if (remarks.size)
         sheet_text(sheet, "\n%s", buffer_string(&remarks));
 }
@@ -189,7 +189,7 @@ static void write_group(struct json *json, const struct latency *latency,
     json_open(json, NULL, '{');
     write_values(json, latency, group->values);
     write_cells(json, columns, &summary);
-    json_bool(json, "exact", summary.count <= EXACT_MOST);
+    json_bool(json, "exact", summary.count <= EXACT_MAX);
     json_open(json, "histogram", '[');
     for (size_t band = 0; band < BANDS; band++) {
         if (!group->bands[band])

@@ -77,20 +77,22 @@ static void put_between(struct buffer *out, const char *before, const char *text
     put_text(out, after);
 }
 
-void print_sightings(struct output *out, const char *where, const sighting_vec *sightings)
+void print_listing_entries(struct output *out, const char *where,
+                           const listing_entry_vec *listing_entries)
 {
     put_between(&out->text, "Available variables at ", where, "\n");
-    vec_each (sighting, sightings) {
-        if (sighting == sightings->items || sighting->point != sighting[-1].point)
-            put_between(&out->text, "\t@<", sighting->point, ">\n");
+    vec_each (listing_entry, listing_entries) {
+        if (listing_entry == listing_entries->items ||
+            listing_entry->point != listing_entry[-1].point)
+            put_between(&out->text, "\t@<", listing_entry->point, ">\n");
         put_text(&out->text, "\t\t");
-        if (sighting->ranges)
-            put_text(&out->text, sighting->is_readable ? "[VAL]\t" : "[INV]\t");
-        if (sighting->name)
-            put_between(&out->text, "", sighting->type, "\t");
-        put_printable(&out->text, sighting->name ?: "(No matched variables)");
-        if (sighting->ranges)
-            put_between(&out->text, "\t@<", sighting->ranges, ">");
+        if (listing_entry->ranges)
+            put_text(&out->text, listing_entry->is_readable ? "[VAL]\t" : "[INV]\t");
+        if (listing_entry->name)
+            put_between(&out->text, "", listing_entry->type, "\t");
+        put_printable(&out->text, listing_entry->name ?: "(No matched variables)");
+        if (listing_entry->ranges)
+            put_between(&out->text, "\t@<", listing_entry->ranges, ">");
         put_char(&out->text, '\n');
         output_drain(out);
     }

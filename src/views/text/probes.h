@@ -7,4 +7,5 @@
 void print_added_probes(struct output *out, const struct probes *probes, bool is_dry_run);
 void print_probe(struct output *out, const struct probe *probe);
 void print_line_survey(struct output *out, const struct line_survey *survey);
-void print_sightings(struct output *out, const char *where, const sighting_vec *sightings);
+void print_listing_entries(struct output *out, const char *where,
+                           const listing_entry_vec *listing_entries);

@@ -2,8 +2,8 @@
 
 #include "arch/decoder.h"
 #include "base/clock.h"
+#include "symbols/files/packages.h"
 #include "symbols/jit/runtimes.h"
-#include "symbols/packages.h"
 #include "views/escape.h"
 
 #include <math.h>
@@ -282,7 +282,7 @@ static void advise_on_stacks(const struct adviser *adviser)
     if (worst == WALK_NO_COPY) {
         put_text(out, "the stack was not in memory, as during exec or while it is paged in");
     } else if (worst == WALK_TOO_DEEP) {
-        put_format(out, "stacks are deeper than the limit of %d frames", WALK_FRAMES_MOST);
+        put_format(out, "stacks are deeper than the limit of %d frames", WALK_FRAMES_MAX);
     } else if (worst == WALK_NO_RULE || worst == WALK_BAD_FRAME) {
         advise_on_tables(out, quality, worst);
     } else if (worst == WALK_NO_FILE) {

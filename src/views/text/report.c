@@ -29,7 +29,7 @@ struct shown_column {
     bool is_shortened;
 };
 
-struct printer {
+struct report_printer {
     struct output *out;
     const struct histogram *histogram;
     const struct report_style *style;
@@ -60,7 +60,8 @@ static bool is_elided(const struct histogram *histogram, const struct filter *fi
 }
 
 // Fits a column to the rows. Returns false if none has anything in it.
-static bool measure(const struct printer *printer, struct shown_column *shown, bool *has_addresses)
+static bool measure(const struct report_printer *printer, struct shown_column *shown,
+                    bool *has_addresses)
 {
     const char *previous = NULL;
     vec_each (row, &printer->table->sweep) {
@@ -76,7 +77,7 @@ static bool measure(const struct printer *printer, struct shown_column *shown, b
     return previous || !shown->column->is_field;
 }
 
-static bool shows_time(const struct printer *printer)
+static bool shows_time(const struct report_printer *printer)
 {
     const struct measure *measures = printer->histogram->measures.list.items;
     return event_is_time(measures[printer->table->first_measure].first);
@@ -90,7 +91,7 @@ static int window_width(const struct output *out)
 }
 
 // On a terminal, functions' names give way so that rows fit the window. Programs get them whole.
-static void fit_window(struct printer *printer)
+static void fit_window(struct report_printer *printer)
 {
     int window = printer->style->separator ? 0 : window_width(printer->out), used = 0;
     vec_each (shown, &printer->columns)
@@ -105,7 +106,7 @@ static void fit_window(struct printer *printer)
     }
 }
 
-static void choose_columns(struct printer *printer)
+static void choose_columns(struct report_printer *printer)
 {
     const struct histogram *histogram = printer->histogram;
     const struct columns *columns = histogram->options.columns;
@@ -137,7 +138,7 @@ static void choose_columns(struct printer *printer)
     fit_window(printer);
 }
 
-static void put_symbol(const struct printer *printer, const struct shown_column *shown,
+static void put_symbol(const struct report_printer *printer, const struct shown_column *shown,
                        const char *cell, int width)
 {
     autobuffer struct buffer name = {0};
@@ -150,7 +151,7 @@ static void put_symbol(const struct printer *printer, const struct shown_column 
 }
 
 // A separator inside a value would shift the columns, so it becomes a dot.
-static void put_value(const struct printer *printer, const struct shown_column *shown,
+static void put_value(const struct report_printer *printer, const struct shown_column *shown,
                       const char *value, int width)
 {
     const char *separator = printer->style->separator;
@@ -170,12 +171,12 @@ static void put_value(const struct printer *printer, const struct shown_column *
     put_padded(&printer->out->text, copy, width);
 }
 
-static int heading_width(const struct printer *printer, const struct shown_column *shown)
+static int heading_width(const struct report_printer *printer, const struct shown_column *shown)
 {
     return shown == vec_last(&printer->columns) ? MIN(shown->width, RULE_MAX) : shown->width;
 }
 
-static void print_headings(const struct printer *printer)
+static void print_headings(const struct report_printer *printer)
 {
     struct buffer *text = &printer->out->text;
     const char *separator = printer->style->separator;
@@ -196,7 +197,7 @@ static void print_headings(const struct printer *printer)
 }
 
 // With a separator, weights keep to the left of their columns.
-static void print_weights(struct printer *printer, const struct shown_column *shown,
+static void print_weights(struct report_printer *printer, const struct shown_column *shown,
                           const struct share *shares)
 {
     struct buffer *text = &printer->out->text;
@@ -228,7 +229,7 @@ static void print_weights(struct printer *printer, const struct shown_column *sh
         put_repeated(text, ' ', shown->width - used);
 }
 
-static void print_row(struct printer *printer, const struct row *row)
+static void print_row(struct report_printer *printer, const struct row *row)
 {
     const char *separator = printer->style->separator;
     vec_each (shown, &printer->columns) {
@@ -249,7 +250,7 @@ static void print_row(struct printer *printer, const struct row *row)
     put_char(&printer->out->text, '\n');
 }
 
-static void print_time(const struct printer *printer)
+static void print_time(const struct report_printer *printer)
 {
     const struct histogram *histogram = printer->histogram;
     const char *before = "# That is in nanoseconds: ";
@@ -269,7 +270,7 @@ static void print_time(const struct printer *printer)
     put_text(&printer->out->text, ".\n");
 }
 
-static void print_title(const struct printer *printer)
+static void print_title(const struct report_printer *printer)
 {
     struct buffer *text = &printer->out->text;
     const struct table *table = printer->table;
@@ -291,7 +292,7 @@ static void print_title(const struct printer *printer)
     put_text(text, "#\n");
 }
 
-static void print_preamble(const struct printer *printer, const struct quality *quality)
+static void print_preamble(const struct report_printer *printer, const struct quality *quality)
 {
     struct buffer *text = &printer->out->text;
     if (printer->style->mention_header)
@@ -314,7 +315,7 @@ static void print_preamble(const struct printer *printer, const struct quality *
 
 // A table's rows in batches, which take about equally long.
 struct batches {
-    const struct printer *printer;
+    const struct report_printer *printer;
     VEC(size_t) starts; // and then the end of the last
     struct relay relay;
     atomic_bool abandoned;
@@ -324,7 +325,7 @@ static void print_batch(void *context, size_t index)
 {
     struct batches *batches = context;
     struct output out = {0};
-    struct printer printer = *batches->printer;
+    struct report_printer printer = *batches->printer;
     printer.out = &out;
     printer.room = (struct buffer){0};
     scoped(call_tree_deinit) struct call_tree tree = {0};
@@ -345,7 +346,7 @@ static void print_batch(void *context, size_t index)
     buffer_free(&printer.room);
 }
 
-static void print_rows(const struct printer *printer)
+static void print_rows(const struct report_printer *printer)
 {
     enum {
         ROW_COST = 16, // of its line, in visits of its graph
@@ -353,7 +354,7 @@ static void print_rows(const struct printer *printer)
     };
     const struct table *table = printer->table;
     struct batches batches = {printer, .relay = RELAY_TO(printer->out)};
-    size_t at = 0, end = MIN(table->rows.count, printer->style->rows_most ?: SIZE_MAX);
+    size_t at = 0, end = MIN(table->rows.count, printer->style->rows_max ?: SIZE_MAX);
     for (size_t cost = BATCH_COST;
          at < end && report_shows(printer->histogram, table->rows.items[at], printer->style);
          at++) {
@@ -371,7 +372,7 @@ static void print_rows(const struct printer *printer)
 void print_report(struct output *out, const struct histogram *histogram,
                   const struct quality *quality, const struct report_style *style)
 {
-    struct printer printer = {out, histogram, style};
+    struct report_printer printer = {out, histogram, style};
     if (!style->quiet)
         print_preamble(&printer, quality);
     vec_each (table, &histogram->tables) {

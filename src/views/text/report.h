@@ -6,7 +6,7 @@
 struct report_style {
     struct graph_style graph;
     double percent_limit;
-    u64 rows_most;         // of each table; 0 for all
+    u64 rows_max;          // of each table; 0 for all
     const char *separator; // between columns, or NULL
     int_vec widths;        // of the columns in turn, where not 0
     bool quiet;            // rows only

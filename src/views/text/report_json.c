@@ -2,7 +2,7 @@
 #include "views/text/quality.h"
 #include "views/text/report.h"
 
-struct writer {
+struct report_writer {
     struct json json;
     const struct histogram *histogram;
     struct call_tree tree;
@@ -18,8 +18,8 @@ static void write_weight(struct json *json, const char *key, struct weight weigh
     json_close(json, '}');
 }
 
-static void write_branches(struct writer *writer, const char *key, const struct branch_node *parent,
-                           u64 whole)
+static void write_branches(struct report_writer *writer, const char *key,
+                           const struct branch_node *parent, u64 whole)
 {
     struct json *json = &writer->json;
     json_open(json, key, '[');
@@ -31,7 +31,7 @@ static void write_branches(struct writer *writer, const char *key, const struct 
             u32 label = writer->tree.labels.items[node->first_label + at];
             json_string(
                 json, NULL,
-                label_text(&writer->histogram->vocabulary.labels.items[label], &writer->room));
+                label_text(&writer->histogram->histogram_keys.labels.items[label], &writer->room));
         }
         json_close(json, ']');
         write_weight(json, "total", node->total, whole);
@@ -41,7 +41,7 @@ static void write_branches(struct writer *writer, const char *key, const struct 
     json_close(json, ']');
 }
 
-static void write_cells(struct writer *writer, const struct row *row)
+static void write_cells(struct report_writer *writer, const struct row *row)
 {
     const struct columns *columns = writer->histogram->options.columns;
     vec_each (column, &columns->list) {
@@ -59,8 +59,8 @@ static void write_cells(struct writer *writer, const struct row *row)
     }
 }
 
-static void write_row(struct writer *writer, const struct table *table, const struct row *row,
-                      const struct report_style *style)
+static void write_row(struct report_writer *writer, const struct table *table,
+                      const struct row *row, const struct report_style *style)
 {
     const struct share *share = row_shares(writer->histogram, row);
     json_open(&writer->json, NULL, '{');
@@ -79,7 +79,7 @@ static void write_row(struct writer *writer, const struct table *table, const st
 void print_report_json(struct output *out, const struct histogram *histogram,
                        const struct quality *quality, const struct report_style *style)
 {
-    struct writer writer = {{.out = &out->text}, histogram};
+    struct report_writer writer = {{.out = &out->text}, histogram};
     struct json *json = &writer.json;
     json_open(json, NULL, '{');
     write_quality(json, "quality", quality);

@@ -12,7 +12,7 @@ void script_deinit(struct script *script)
     vec_each (event, &script->events)
         free(event->label);
     vec_free(&script->events);
-    vec_free(&script->trace.steps);
+    vec_free(&script->callchain.steps);
     vec_free(&script->held);
     vec_free(&script->held_steps);
     buffer_free(&script->scratch);

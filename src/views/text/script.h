@@ -44,7 +44,7 @@ struct script {
     struct stream *stream;
     const struct script_style *style;
 
-    struct trace trace;
+    struct callchain callchain;
     struct buffer scratch;
     VEC(struct script_event) events;
     struct line_owner owner;

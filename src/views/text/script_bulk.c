@@ -13,14 +13,14 @@ enum {
     FORMATTERS = 4
 };
 
-struct item {
+struct bulk_item {
     struct moment moment;
     struct thread thread; // as it was then
 };
 
 struct formatter {
     struct bulk *bulk;
-    struct item *items;
+    struct bulk_item *items;
     size_t count;
     u64 turn;
     sem_t filled, emptied;
@@ -129,8 +129,8 @@ static struct error *gather(struct sink *sink, const struct moment *moments, siz
         if (event_is_dummy(moment->sample.event))
             continue; // only a damaged file has samples of it
         struct formatter *formatter = next_formatter(bulk);
-        struct item *item = &formatter->items[formatter->count++];
-        *item = (struct item){*moment, *moment->thread};
+        struct bulk_item *item = &formatter->items[formatter->count++];
+        *item = (struct bulk_item){*moment, *moment->thread};
         item->moment.thread = &item->thread;
         block_hold(moment->record.block);
         TRY(formatter->count == BATCH_SAMPLES ? send(bulk, formatter) : NULL);

@@ -54,7 +54,7 @@ void script_print_json(struct script *script, const struct moment *moment)
     if (event_has_stacks(sample->event) && !script->style->hide_stacks) {
         script_steps(script, moment);
         frames_resolve(frames);
-        write_stack(&json, frames, &script->trace);
+        write_stack(&json, frames, &script->callchain);
     }
     if (sample->branches.left)
         write_branches(&json, sample->branches);

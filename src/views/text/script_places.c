@@ -1,13 +1,13 @@
 // The parts of `script`'s lines that name code.
 #include "analysis/columns.h"
 #include "profile/named_frames.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 #include "views/escape.h"
 #include "views/text/script.h"
 
 enum {
     PLACE_FIELDS = FIELD_SYM | FIELD_SYMOFF | FIELD_DSO | FIELD_DSOFF | FIELD_SRCLINE,
-    HELD_STEPS_MOST = 1 << 20,
+    HELD_STEPS_MAX = 1 << 20,
 };
 
 static void put_symbol(struct buffer *text, struct frames *frames, const struct frame *frame,
@@ -81,7 +81,7 @@ static inline void put_site(struct script *script, const struct named_frame *nam
         put_bytes(&script->out->text, script->slice_text.data + slice.start, slice.size);
 }
 
-static const struct frame *resolved(struct script *script, u32 frame)
+static const struct frame *resolved(struct script *script, frame_id frame)
 {
     frames_resolve(&script->stream->frames);
     return &script->stream->frames.list.items[frame];
@@ -115,8 +115,8 @@ void script_put_branch_end(struct script *script, const struct moment *moment, u
 
 const step_vec *script_steps(struct script *script, const struct moment *moment)
 {
-    step_vec *steps = &script->trace.steps;
-    stream_trace(script->stream, moment, &script->trace);
+    step_vec *steps = &script->callchain.steps;
+    stream_callchain(script->stream, moment, &script->callchain);
     if (script->style->max_stack)
         steps->count = MIN(steps->count, script->style->max_stack);
     return steps;
@@ -169,7 +169,7 @@ static void release_stacks(struct script *script)
 void script_drain(struct script *script, bool wait)
 {
     if (unlikely(script->held.count)) {
-        if (!wait && script->held_steps.count < HELD_STEPS_MOST &&
+        if (!wait && script->held_steps.count < HELD_STEPS_MAX &&
             kernel_symbols_pending(&script->stream->images))
             return;
         release_stacks(script);

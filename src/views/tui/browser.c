@@ -282,7 +282,7 @@ static const struct frame *current_frame(struct browser *browser)
     u32 label = row ? current_line(browser).label : NO_ID;
     if (label != NO_ID)
         return &histogram->profile->frames->list
-                    .items[histogram->vocabulary.labels.items[label].frame];
+                    .items[histogram->histogram_keys.labels.items[label].frame];
     return row && histogram_column(histogram, "symbol srcline") ? row_frame(histogram, row) : NULL;
 }
 
@@ -310,7 +310,8 @@ static void show_name(struct view *view, int key)
     autobuffer struct buffer room = {0};
     const char *name = NULL;
     if (browser->cursor.line)
-        name = label_text(&histogram->vocabulary.labels.items[current_line(browser).label], &room);
+        name =
+            label_text(&histogram->histogram_keys.labels.items[current_line(browser).label], &room);
     else if (column->type->kind >= COLUMN_OF_CONTEXT)
         name = cell_text(column, histogram_cell(histogram, row, column), &room);
     show_text(view->ui, "Name", name ?: "");

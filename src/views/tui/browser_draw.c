@@ -179,7 +179,7 @@ static void draw_call(struct painter *painter, struct pen *pen, const struct out
     pen_text(pen, INK_PLAIN, sign_of(line));
     pen_field(pen, ink_of_share(share), line->is_head ? buffer_string(&value) : "",
               -(int)value.size - 1);
-    const struct label *label = &painter->histogram->vocabulary.labels.items[line->label];
+    const struct label *label = &painter->histogram->histogram_keys.labels.items[line->label];
     draw_name(painter, pen, label_text(label, &painter->room), pen->right - pen->x);
 }
 

@@ -89,9 +89,9 @@ static void run_search(struct flames *flames)
     flames->found_period = 0;
     if (!flames->search)
         return;
-    flames->found = xcalloc(histogram->vocabulary.labels.count, sizeof *flames->found);
-    vec_each (label, &histogram->vocabulary.labels)
-        flames->found[label - histogram->vocabulary.labels.items] =
+    flames->found = xcalloc(histogram->histogram_keys.labels.count, sizeof *flames->found);
+    vec_each (label, &histogram->histogram_keys.labels)
+        flames->found[label - histogram->histogram_keys.labels.items] =
             label->text && strcasestr(label->text, flames->search);
     u32 node = 0, found_until = 0;
     for (const struct running_sum *sum = flames->sums.items + 1; sum <= vec_last(&flames->sums);
@@ -106,7 +106,8 @@ static void run_search(struct flames *flames)
 
 static const struct label *label_of(const struct flames *flames, u32 node)
 {
-    return &flames->histogram->vocabulary.labels.items[flames->histogram->forest.items[node].label];
+    return &flames->histogram->histogram_keys.labels
+                .items[flames->histogram->forest.items[node].label];
 }
 
 static const struct frame *frame_of(const struct flames *flames, u32 node)

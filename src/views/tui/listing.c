@@ -2,7 +2,7 @@
 #include "views/tui/listing_state.h"
 
 enum {
-    GAP_FILLED_MOST = 20 // lines without code that the source alone shows between two with
+    GAP_FILLED_MAX = 20 // lines without code that the source alone shows between two with
 };
 
 static struct listing *listing_of(struct view *view)
@@ -49,7 +49,7 @@ static void list_source(struct listing *listing)
     vec_each (index, &order) {
         const struct annotated_line *line = &lines[*index];
         if (!previous || !streq(previous->file_name, line->file_name) ||
-            line->number - previous->number > GAP_FILLED_MOST)
+            line->number - previous->number > GAP_FILLED_MAX)
             vec_push(&listing->rows, (struct shown_row){{ROW_ORIGIN, *index}});
         else
             for (u32 number = previous->number + 1; line->text && number < line->number; number++)
@@ -310,7 +310,7 @@ static void mention_gaps(struct listing *listing)
 }
 
 struct error *listing_open(struct ui *ui, const struct listing_source *source,
-                           const struct profile *profile, u32 function, u32 event)
+                           const struct profile *profile, function_id function, u32 event)
 {
     if (!source->annotator)
         return error_remedy(error_new("merged recordings may be of different builds"),

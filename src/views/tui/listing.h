@@ -12,7 +12,8 @@ struct listing_source {
 // Shows a real function's samples of the measure that `event` is part of, and follows the profile
 // if that changes. If there is nothing to list, it says why instead.
 MUST_CHECK struct error *listing_open(struct ui *ui, const struct listing_source *source,
-                                      const struct profile *profile, u32 function, u32 event);
+                                      const struct profile *profile, function_id function,
+                                      u32 event);
 // The same for the function that a frame is in. It is the user who hears why not.
 void listing_open_frame(struct ui *ui, const struct listing_source *source,
                         const struct profile *profile, const struct frame *frame, u32 event);

@@ -67,7 +67,7 @@ static bool is_open(const struct outline *outline, u64 key, u32 *inherited, bool
 static void add_children(const struct outline *outline, struct row_outline *laid,
                          const struct branch_node *parent, struct outline_line above, u32 inherited)
 {
-    const struct label *labels = outline->histogram->vocabulary.labels.items;
+    const struct label *labels = outline->histogram->histogram_keys.labels.items;
     bool is_row = above.label == NO_ID;
     for (u32 i = 0; i < MIN(parent->child_count, outline->style.limit ?: UINT32_MAX); i++) {
         const struct branch_node *node = &laid->tree.nodes.items[parent->first_child + i];

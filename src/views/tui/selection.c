@@ -18,7 +18,8 @@ static bool is_of_context(const struct zoom *zoom)
 
 bool selection_has_context(const struct selection *selection, u32 context_key)
 {
-    const struct cell *cells = vocabulary_cells(&selection->histogram->vocabulary, context_key);
+    const struct cell *cells =
+        histogram_keys_cells(&selection->histogram->histogram_keys, context_key);
     vec_each (zoom, &selection->zooms)
         if (is_of_context(zoom) && cells[zoom->column->place].text != zoom->interned)
             return false;
@@ -77,7 +78,7 @@ void selection_update(struct selection *selection)
 {
     const struct histogram *histogram = selection->histogram;
     const struct table *table = selected_table(selection);
-    const struct interner *texts = &histogram->vocabulary.texts;
+    const struct interner *texts = &histogram->histogram_keys.texts;
     vec_each (zoom, &selection->zooms) {
         u32 id = interner_find(texts, zoom->text, strlen(zoom->text));
         zoom->interned = id == NO_ID ? NULL : interned(texts, id);

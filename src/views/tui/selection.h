@@ -47,5 +47,5 @@ static inline const struct frame *row_frame(const struct histogram *histogram,
                                             const struct row *row)
 {
     return &histogram->profile->frames->list
-                .items[histogram->vocabulary.frame_by_key.items[row->code_key]];
+                .items[histogram->histogram_keys.frame_by_key.items[row->code_key]];
 }

@@ -10,14 +10,14 @@ enum {
     OF_BLOCKS = 1 << 0,
 };
 
-struct printer {
+struct kmem_printer {
     struct sheet *sheet;
     struct kmem *kmem;
     const struct kmem_style *style;
 };
 
 // Sorts and prints at most the wanted number of rows, and then `more` if there are others.
-static void print_rows(const struct printer *printer, const char *key,
+static void print_rows(const struct kmem_printer *printer, const char *key,
                        const struct table_column *columns, struct kmem_table *table,
                        const char *usual_order, const char *more)
 {
@@ -123,8 +123,8 @@ static const struct table_column slab_summary_columns[] = {
 };
 #undef ROW
 
-static void print_slab_table(const struct printer *printer, const char *key, const char *heading,
-                             struct kmem_table *table)
+static void print_slab_table(const struct kmem_printer *printer, const char *key,
+                             const char *heading, struct kmem_table *table)
 {
     sheet_rule(printer->sheet, RULE);
     sheet_text(printer->sheet,
@@ -135,7 +135,7 @@ static void print_slab_table(const struct printer *printer, const char *key, con
                "| ...       | ...   \n");
 }
 
-static void print_slab(const struct printer *printer)
+static void print_slab(const struct kmem_printer *printer)
 {
     struct allocator *slab = &printer->kmem->slab;
     if (printer->kmem->request.by_caller)
@@ -156,7 +156,7 @@ static int compare_flags(const void *a, const void *b)
 }
 
 // Returns the width of the longest short form.
-static int print_flag_legend(const struct printer *printer)
+static int print_flag_legend(const struct kmem_printer *printer)
 {
     int width = 0;
     vec_sort(&printer->kmem->flags, compare_flags);
@@ -176,7 +176,7 @@ static int print_flag_legend(const struct printer *printer)
     return width;
 }
 
-static void print_page_table(const struct printer *printer, bool of_blocks, int flags_width)
+static void print_page_table(const struct kmem_printer *printer, bool of_blocks, int flags_width)
 {
     struct sheet *sheet = printer->sheet;
     struct allocator *page = &printer->kmem->page;
@@ -243,7 +243,7 @@ static void print_orders(struct sheet *sheet, const struct kmem *kmem)
         json_close(&sheet->json, ']');
 }
 
-static void print_pages(const struct printer *printer)
+static void print_pages(const struct kmem_printer *printer)
 {
     const struct kmem_request *request = &printer->kmem->request;
     const struct allocator *page = &printer->kmem->page;
@@ -277,8 +277,8 @@ struct error *kmem_check_keys(const struct kmem_request *request, const string_v
     return NULL;
 }
 
-static void print_allocator(const struct printer *printer, const char *key,
-                            void (*print)(const struct printer *printer))
+static void print_allocator(const struct kmem_printer *printer, const char *key,
+                            void (*print)(const struct kmem_printer *printer))
 {
     if (printer->sheet->is_json)
         json_open(&printer->sheet->json, key, '{');
@@ -289,7 +289,7 @@ static void print_allocator(const struct printer *printer, const char *key,
 
 void print_kmem(struct sheet *sheet, struct kmem *kmem, const struct kmem_style *style)
 {
-    const struct printer printer = {sheet, kmem, style};
+    const struct kmem_printer printer = {sheet, kmem, style};
     if (kmem->request.slab)
         print_allocator(&printer, "slab", print_slab);
     if (kmem->request.page)

@@ -13,22 +13,22 @@ enum {
 };
 
 // A task's name as it is shown, kept because it is printed millions of times.
-struct label {
+struct task_label {
     const char *comm;
     i32 tid, pid;
     struct buffer text;
     size_t width;
 };
 
-struct printer {
+struct timehist_printer {
     struct sheet sheet;
     struct buffer *text;
     const struct timehist_style *style;
     struct history *history;
     struct stream *stream;
     int cpus;
-    VEC(struct label) labels;
-    struct trace trace;
+    VEC(struct task_label) labels;
+    struct callchain callchain;
 };
 
 static void put_name(struct buffer *out, const char *comm, i32 tid, i32 pid)
@@ -40,11 +40,11 @@ static void put_name(struct buffer *out, const char *comm, i32 tid, i32 pid)
         put_format(out, "[%d]", tid);
 }
 
-static void put_task(struct printer *printer, const struct sched_task *task, int width)
+static void put_task(struct timehist_printer *printer, const struct sched_task *task, int width)
 {
-    struct label *label = task_item(&printer->labels, task);
+    struct task_label *label = task_item(&printer->labels, task);
     if (label->comm != task->comm || label->tid != task->tid || label->pid != task->pid) {
-        *label = (struct label){task->comm, task->tid, task->pid, label->text};
+        *label = (struct task_label){task->comm, task->tid, task->pid, label->text};
         label->text.size = 0;
         put_name(&label->text, task->comm, task->tid, task->pid);
         label->width = printable_width(buffer_string(&label->text));
@@ -55,7 +55,7 @@ static void put_task(struct printer *printer, const struct sched_task *task, int
 
 // ---- Lines
 
-static void print_heading(struct printer *printer)
+static void print_heading(struct timehist_printer *printer)
 {
     static const char rule[] = "------------------------------";
     static const char *const lines[][8] = {
@@ -81,7 +81,7 @@ static void print_heading(struct printer *printer)
     }
 }
 
-static void begin_line(struct printer *printer, u64 time, char mark)
+static void begin_line(struct timehist_printer *printer, u64 time, char mark)
 {
     struct buffer *text = printer->text;
     int here = printer->history->scheduler.cpu;
@@ -93,7 +93,7 @@ static void begin_line(struct printer *printer, u64 time, char mark)
         put_char(text, (char)(cpu == here ? mark : ' '));
 }
 
-static void end_line(struct printer *printer)
+static void end_line(struct timehist_printer *printer)
 {
     if (printer->sheet.is_json)
         json_close(&printer->sheet.json, '}');
@@ -102,7 +102,7 @@ static void end_line(struct printer *printer)
     output_drain(printer->sheet.out);
 }
 
-static struct json *begin_object(struct printer *printer, const char *type, u64 time,
+static struct json *begin_object(struct timehist_printer *printer, const char *type, u64 time,
                                  const struct sched_task *task)
 {
     struct json *json = &printer->sheet.json;
@@ -125,11 +125,11 @@ static bool is_scheduler(const char *function)
            starts_with(function, "__traceiter_");
 }
 
-static void put_stack(struct printer *printer, const struct moment *moment)
+static void put_stack(struct timehist_printer *printer, const struct moment *moment)
 {
     struct frames *frames = &printer->stream->frames;
-    stream_trace(printer->stream, moment, &printer->trace);
-    const step_vec *steps = &printer->trace.steps;
+    stream_callchain(printer->stream, moment, &printer->callchain);
+    const step_vec *steps = &printer->callchain.steps;
     struct frame_walk walk = frame_walk_steps(frames, steps->items, steps->count);
     for (u64 shown = 0; frame_walk_next(&walk);) {
         const char *name = named_frame_function(&walk.named) ?: "[unknown]";
@@ -146,7 +146,7 @@ static void put_stack(struct printer *printer, const struct moment *moment)
     }
 }
 
-static bool has_stack(const struct printer *printer, const struct sched_switch *change)
+static bool has_stack(const struct timehist_printer *printer, const struct sched_switch *change)
 {
     return printer->style->stacks && change->out->tid && change->in &&
            event_has_stacks(change->moment->sample.event);
@@ -163,7 +163,7 @@ static const struct table_column turn_columns[] = {
 
 static void write_turn(void *context, const struct turn *turn)
 {
-    struct printer *printer = context;
+    struct timehist_printer *printer = context;
     const struct sched_switch *change = turn->change;
     struct json *json = begin_object(printer, "turn", turn->time, change->out);
     write_cells(json, turn_columns, turn);
@@ -193,7 +193,7 @@ static void put_priority(struct buffer *text, const struct sched_switch *change)
 
 static void print_turn(void *context, const struct turn *turn)
 {
-    struct printer *printer = context;
+    struct timehist_printer *printer = context;
     const struct timehist_style *style = printer->style;
     const struct sched_switch *change = turn->change;
     struct buffer *text = printer->text;
@@ -225,18 +225,18 @@ static void print_turn(void *context, const struct turn *turn)
 }
 
 // "ACTOR      verb: TASK", which the caller ends.
-static void begin_event(struct printer *printer, const char *verb, char mark,
-                        const struct sched_task *task, const struct sched_task *actor)
+static void begin_event(struct timehist_printer *printer, const char *verb, char mark,
+                        const struct sched_task *task, const struct sched_task *replayed_task)
 {
     u64 now = printer->history->scheduler.now;
     if (printer->sheet.is_json) {
         struct json *json = begin_object(printer, verb, now, task);
-        json_string(json, "by_comm", actor->comm);
-        json_i64(json, "by_tid", actor->tid);
+        json_string(json, "by_comm", replayed_task->comm);
+        json_i64(json, "by_tid", replayed_task->tid);
         return;
     }
     begin_line(printer, now, mark);
-    put_task(printer, actor, NAME_WIDTH);
+    put_task(printer, replayed_task, NAME_WIDTH);
     put_repeated(printer->text, ' ', 1 + TIMES_WIDTH + (printer->style->priority ? 10 : 0));
     put_text(printer->text, verb);
     put_text(printer->text, ": ");
@@ -253,7 +253,7 @@ static void print_wakeup(void *printer, const struct sched_task *task,
 static void print_migration(void *context, const struct sched_task *task,
                             const struct sched_task *mover, i32 from, i32 to)
 {
-    struct printer *printer = context;
+    struct timehist_printer *printer = context;
     begin_event(printer, "migrated", 'm', task, mover);
     sheet_text(&printer->sheet, " cpu %d => %d", from, to);
     if (printer->sheet.is_json) {
@@ -265,7 +265,7 @@ static void print_migration(void *context, const struct sched_task *task,
 
 static void print_loss(void *context, u64 count)
 {
-    struct printer *printer = context;
+    struct timehist_printer *printer = context;
     const struct scheduler *scheduler = &printer->history->scheduler;
     if (printer->sheet.is_json)
         json_u64(begin_object(printer, "lost", scheduler->now, NULL), "events", count);
@@ -371,7 +371,7 @@ static void print_summary_heading(struct sheet *sheet, bool of_idleness)
     sheet_rule(sheet, 117);
 }
 
-static void print_summary(struct printer *printer, struct recording *recording)
+static void print_summary(struct timehist_printer *printer, struct recording *recording)
 {
     struct history *history = printer->history;
     struct sheet *sheet = &printer->sheet;
@@ -409,7 +409,7 @@ static void print_summary(struct printer *printer, struct recording *recording)
 struct error *print_timehist(struct output *out, bool as_json, const struct timehist_style *style,
                              struct history *history, struct recording *recording)
 {
-    struct printer printer = {
+    struct timehist_printer printer = {
         {out, as_json, .json.out = &out->text}, &out->text, style, history, &recording->stream,
         recorded_cpu_count(recording)};
     if (!style->summary_only) {
@@ -428,6 +428,6 @@ struct error *print_timehist(struct output *out, bool as_json, const struct time
     vec_each (label, &printer.labels)
         buffer_free(&label->text);
     vec_free(&printer.labels);
-    vec_free(&printer.trace.steps);
+    vec_free(&printer.callchain.steps);
     return error;
 }

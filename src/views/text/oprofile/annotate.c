@@ -11,38 +11,39 @@ enum {
 static bool is_chosen(const struct op_sources *sources, u32 file)
 {
     const struct opannotate_style *style = sources->style;
-    const char *name = census_text(sources->census, file);
+    const char *name = op_samples_text(sources->op_samples, file);
     return (!style->files.count || path_matches_any(&style->files, name)) &&
            !(file && path_matches_any(&style->files_out, name));
 }
 
-static u64 start_of(const struct census *census, const struct op_row *row)
+static u64 start_of(const struct op_samples *op_samples, const struct op_row *row)
 {
-    const struct op_symbol *symbol = &census->symbols.items[row->place.symbol];
+    const struct op_symbol *symbol = &op_samples->symbols.items[row->place.symbol];
     return pair_key(symbol->file, symbol->line);
 }
 
-static int by_start(const void *left, const void *right, void *census)
+static int by_start(const void *left, const void *right, void *op_samples)
 {
     const struct op_row *a = *(const struct op_row *const *)left;
     const struct op_row *b = *(const struct op_row *const *)right;
-    return COMPARE(start_of(census, a), start_of(census, b)) ?: COMPARE(b->weight, a->weight);
+    return COMPARE(start_of(op_samples, a), start_of(op_samples, b))
+               ?: COMPARE(b->weight, a->weight);
 }
 
-void op_sources_init(struct op_sources *sources, const struct census *census,
+void op_sources_init(struct op_sources *sources, const struct op_samples *op_samples,
                      const struct opannotate_style *style, struct annotator *annotator)
 {
-    *sources = (struct op_sources){census, style, annotator};
-    op_rows_build(&sources->files, census, &census->counts, BY_FILE);
-    op_rows_build(&sources->lines, census, &census->counts, BY_FILE | BY_LINE);
-    op_rows_build(&sources->symbols, census, &census->counts, BY_SYMBOL);
+    *sources = (struct op_sources){op_samples, style, annotator};
+    op_rows_build(&sources->files, op_samples, &op_samples->counts, BY_FILE);
+    op_rows_build(&sources->lines, op_samples, &op_samples->counts, BY_FILE | BY_LINE);
+    op_rows_build(&sources->symbols, op_samples, &op_samples->counts, BY_SYMBOL);
     vec_each (file, &sources->files)
         if (file->place.file && is_chosen(sources, file->place.file) &&
-            op_row_reaches(file, census, census->totals.items, style->threshold))
+            op_row_reaches(file, op_samples, op_samples->totals.items, style->threshold))
             vec_push(&sources->chosen, file);
-    op_sort(&sources->chosen, census, &(struct op_order){0});
+    op_sort(&sources->chosen, op_samples, &(struct op_order){0});
     sources->starts = op_rows_within(&sources->symbols, (struct op_place){0}, 0);
-    vec_sort_with(&sources->starts, by_start, (void *)census);
+    vec_sort_with(&sources->starts, by_start, (void *)op_samples);
 }
 
 void op_sources_deinit(struct op_sources *sources)
@@ -57,24 +58,25 @@ void op_sources_deinit(struct op_sources *sources)
 const struct source_file *op_source_file(const struct op_sources *sources,
                                          const struct op_row *file)
 {
-    const struct census *census = sources->census;
+    const struct op_samples *op_samples = sources->op_samples;
     return source_files_get(&sources->annotator->files,
-                            census->image_of_file.items[file->place.file],
-                            census_text(census, file->place.file));
+                            op_samples->image_of_file.items[file->place.file],
+                            op_samples_text(op_samples, file->place.file));
 }
 
-static void put_counts(struct buffer *out, const struct census *census, const u64 *samples)
+static void put_counts(struct buffer *out, const struct op_samples *op_samples, const u64 *samples)
 {
-    put_op_counts(out, census, samples, census->totals.items, COUNT_WIDTH);
+    put_op_counts(out, op_samples, samples, op_samples->totals.items, COUNT_WIDTH);
 }
 
 // What stands before each line. `row` may be NULL.
-static void put_margin(struct buffer *out, const struct census *census, const struct op_row *row)
+static void put_margin(struct buffer *out, const struct op_samples *op_samples,
+                       const struct op_row *row)
 {
     if (row)
-        put_counts(out, census, row->samples);
+        put_counts(out, op_samples, row->samples);
     else
-        put_repeated(out, ' ', (ptrdiff_t)census->columns.count * COLUMN_WIDTH);
+        put_repeated(out, ' ', (ptrdiff_t)op_samples->columns.count * COLUMN_WIDTH);
     put_char(out, ':');
 }
 
@@ -92,11 +94,11 @@ void put_op_introduction(struct buffer *out, const struct op_sources *sources)
     else if (!style->assembly && !style->files.count && !style->files_out.count)
         put_text(out, " * Output all files\n");
     put_text(out, " * \n");
-    put_op_header(out, sources->census, " * ");
+    put_op_header(out, sources->op_samples, " * ");
     const struct op_row *lineless = op_rows_find(&sources->files, (struct op_place){0});
     if (lineless && !style->assembly) {
         put_text(out, " * \n * Samples in code without line numbers: ");
-        put_counts(out, sources->census, lineless->samples);
+        put_counts(out, sources->op_samples, lineless->samples);
         out->data[out->size - 1] = '\n';
     }
     put_text(out, " */\n");
@@ -106,20 +108,20 @@ void put_op_file_total(struct buffer *out, const struct op_sources *sources,
                        const struct op_row *file)
 {
     put_text(out, "/* \n * Total samples for file : \"");
-    put_printable(out, census_text(sources->census, file->place.file));
+    put_printable(out, op_samples_text(sources->op_samples, file->place.file));
     put_text(out, "\"\n * \n * ");
-    put_counts(out, sources->census, file->samples);
+    put_counts(out, sources->op_samples, file->samples);
     out->size--;
     put_text(out, "\n */\n\n\n");
 }
 
-static void put_symbol_total(struct buffer *out, const struct census *census,
+static void put_symbol_total(struct buffer *out, const struct op_samples *op_samples,
                              const struct op_row *symbol)
 {
     put_text(out, " /* ");
-    put_printable(out, census->symbols.items[symbol->place.symbol].name);
+    put_printable(out, op_samples->symbols.items[symbol->place.symbol].name);
     put_text(out, " total: ");
-    put_counts(out, census, symbol->samples);
+    put_counts(out, op_samples, symbol->samples);
     put_text(out, "*/");
 }
 
@@ -127,24 +129,25 @@ static void put_symbol_total(struct buffer *out, const struct census *census,
 void put_op_file_lines(struct buffer *out, const struct op_sources *sources,
                        const struct op_row *file)
 {
-    const struct census *census = sources->census;
+    const struct op_samples *op_samples = sources->op_samples;
     const struct source_file *text = op_source_file(sources, file);
     autovec op_row_list lines = op_rows_within(&sources->lines, file->place, BY_FILE);
     const struct op_row *const *starts = sources->starts.items;
     size_t next_line = 0, next_start = 0;
     for (u32 number = 1; number <= text->line_starts.count; number++) {
         bool has_samples = next_line < lines.count && lines.items[next_line]->place.line == number;
-        put_margin(out, census, has_samples ? lines.items[next_line++] : NULL);
+        put_margin(out, op_samples, has_samples ? lines.items[next_line++] : NULL);
         put_source_text(out, source_file_line(text, number));
         u64 here = pair_key(file->place.file, number);
-        for (; next_start < sources->starts.count && start_of(census, starts[next_start]) <= here;
+        for (;
+             next_start < sources->starts.count && start_of(op_samples, starts[next_start]) <= here;
              next_start++)
-            if (start_of(census, starts[next_start]) == here)
-                put_symbol_total(out, census, starts[next_start]);
+            if (start_of(op_samples, starts[next_start]) == here)
+                put_symbol_total(out, op_samples, starts[next_start]);
         put_char(out, '\n');
     }
     for (; next_line < lines.count; next_line++) {
-        put_margin(out, census, lines.items[next_line]);
+        put_margin(out, op_samples, lines.items[next_line]);
         put_format(out, "/* line %u, whose text was not found */\n",
                    lines.items[next_line]->place.line);
     }
@@ -156,30 +159,30 @@ static void print_listing(struct output *out, const struct op_sources *sources,
                           const struct op_rows *details, const struct op_row *row,
                           const struct annotation *annotation)
 {
-    const struct census *census = sources->census;
-    const struct op_symbol *symbol = &census->symbols.items[row->place.symbol];
+    const struct op_samples *op_samples = sources->op_samples;
+    const struct op_symbol *symbol = &op_samples->symbols.items[row->place.symbol];
     struct buffer *text = &out->text;
-    put_margin(text, census, NULL);
+    put_margin(text, op_samples, NULL);
     put_char(text, '\n');
-    put_margin(text, census, NULL);
-    put_printable(text, census_text(census, symbol->image));
+    put_margin(text, op_samples, NULL);
+    put_printable(text, op_samples_text(op_samples, symbol->image));
     put_format(text, ":\n%016" PRIx64 " <", annotation->address);
     put_printable(text, symbol->name);
     put_text(text, ">:");
-    put_symbol_total(text, census, row);
+    put_symbol_total(text, op_samples, row);
     put_char(text, '\n');
     vec_each (listed, &annotation->rows) {
         if (listed->kind == ROW_INSTRUCTION) {
             const struct instruction *instruction = &annotation->instructions.items[listed->index];
             struct op_place place = row->place;
             place.address = symbol->address + (instruction->address - annotation->address);
-            put_margin(text, census, op_rows_find(details, place));
+            put_margin(text, op_samples, op_rows_find(details, place));
             put_hex(text, instruction->address, 8, ' ');
             put_text(text, ":\t");
             put_instruction(text, instruction);
         } else if (listed->kind == ROW_LINE && sources->style->source) {
             const struct annotated_line *line = &annotation->lines.items[listed->index];
-            put_margin(text, census, NULL);
+            put_margin(text, op_samples, NULL);
             put_source_text(text, line->text ?: line->file_name);
             if (!line->text)
                 put_format(text, ":%u", line->number);
@@ -194,7 +197,7 @@ static void print_listing(struct output *out, const struct op_sources *sources,
 static bool print_symbol(struct output *out, const struct op_sources *sources,
                          const struct op_rows *details, const struct op_row *row)
 {
-    const struct op_symbol *symbol = &sources->census->symbols.items[row->place.symbol];
+    const struct op_symbol *symbol = &sources->op_samples->symbols.items[row->place.symbol];
     u64 start = symbol->frames->functions.items[symbol->function].symbol.start;
     autovec op_row_list list = op_rows_within(details, row->place, BY_SYMBOL);
     autovec VEC(struct spot) spots = {0};
@@ -216,16 +219,16 @@ static bool print_symbol(struct output *out, const struct op_sources *sources,
 
 size_t print_op_assembly(struct output *out, const struct op_sources *sources)
 {
-    const struct census *census = sources->census;
+    const struct op_samples *op_samples = sources->op_samples;
     scoped(op_rows_deinit) struct op_rows details;
-    op_rows_build(&details, census, &census->counts, BY_SYMBOL | BY_ADDRESS);
+    op_rows_build(&details, op_samples, &op_samples->counts, BY_SYMBOL | BY_ADDRESS);
     autovec op_row_list list = op_rows_within(&sources->symbols, (struct op_place){0}, 0);
-    op_sort(&list, census, &(struct op_order){0});
+    op_sort(&list, op_samples, &(struct op_order){0});
     size_t shown = 0;
     vec_each (row, &list) {
-        const struct op_symbol *symbol = &census->symbols.items[(*row)->place.symbol];
+        const struct op_symbol *symbol = &op_samples->symbols.items[(*row)->place.symbol];
         if (!out->failure && symbol->function != NO_ID && is_chosen(sources, symbol->file) &&
-            op_row_reaches(*row, census, census->totals.items, sources->style->threshold))
+            op_row_reaches(*row, op_samples, op_samples->totals.items, sources->style->threshold))
             shown += print_symbol(out, sources, &details, *row);
     }
     return shown;

@@ -14,9 +14,9 @@ struct opannotate_style {
 // The first words of the comment that says how a listing was made, by which one is recognised.
 #define OP_LISTING_MARK "/* \n * Command line: opannotate"
 
-// A census by source file.
+// A set of samples by source file.
 struct op_sources {
-    const struct census *census;
+    const struct op_samples *op_samples;
     const struct opannotate_style *style;
     struct annotator *annotator;
     struct op_rows files, lines, symbols;
@@ -24,8 +24,8 @@ struct op_sources {
     op_row_list starts; // the symbols, by the line that they start at
 };
 
-// The census's recordings must still be open.
-void op_sources_init(struct op_sources *sources, const struct census *census,
+// The samples' recordings must still be open.
+void op_sources_init(struct op_sources *sources, const struct op_samples *op_samples,
                      const struct opannotate_style *style, struct annotator *annotator);
 void op_sources_deinit(struct op_sources *sources);
 const struct source_file *op_source_file(const struct op_sources *sources,

@@ -12,10 +12,10 @@ void put_op_percent(struct buffer *out, double share)
         put_format(out, "%7.*f", share < 99.99995 ? 4 : 3, share);
 }
 
-void put_op_counts(struct buffer *out, const struct census *census, const u64 *samples,
+void put_op_counts(struct buffer *out, const struct op_samples *op_samples, const u64 *samples,
                    const u64 *wholes, int width)
 {
-    for (size_t i = 0; i < census->columns.count; i++) {
+    for (size_t i = 0; i < op_samples->columns.count; i++) {
         put_decimal(out, samples[i], width, ' ');
         put_char(out, ' ');
         put_op_percent(out, percent(samples[i], wholes[i]));
@@ -23,15 +23,15 @@ void put_op_counts(struct buffer *out, const struct census *census, const u64 *s
     }
 }
 
-static bool has_several_events(const struct census *census)
+static bool has_several_events(const struct op_samples *op_samples)
 {
-    vec_each (column, &census->columns)
-        if (column->event != census->columns.items->event)
+    vec_each (column, &op_samples->columns)
+        if (column->event != op_samples->columns.items->event)
             return true;
     return false;
 }
 
-void put_op_column_name(struct buffer *out, const struct census *census,
+void put_op_column_name(struct buffer *out, const struct op_samples *op_samples,
                         const struct op_column *column)
 {
     size_t start = out->size;
@@ -40,8 +40,8 @@ void put_op_column_name(struct buffer *out, const struct census *census,
                    column->tid != OP_ALL ? column->tid : column->tgid);
     if (column->cpu != OP_ALL)
         put_format(out, "cpu:%d ", column->cpu);
-    const struct op_event *event = &census->events.items[column->event];
-    if (out->size > start && !has_several_events(census)) {
+    const struct op_event *event = &op_samples->events.items[column->event];
+    if (out->size > start && !has_several_events(op_samples)) {
         out->size--;
         return;
     }
@@ -59,7 +59,7 @@ static void put_event(struct buffer *out, const struct op_event *event)
     make_printable(out, start);
 }
 
-static void put_column(struct buffer *out, const struct census *census,
+static void put_column(struct buffer *out, const struct op_samples *op_samples,
                        const struct op_column *column)
 {
     if (column->tgid != OP_ALL)
@@ -69,31 +69,31 @@ static void put_column(struct buffer *out, const struct census *census,
         put_text(out, "Samples");
     if (column->cpu != OP_ALL)
         put_format(out, " on CPU %d", column->cpu);
-    if (has_several_events(census)) {
+    if (has_several_events(op_samples)) {
         put_text(out, ", of ");
-        put_printable(out, census->events.items[column->event].name);
+        put_printable(out, op_samples->events.items[column->event].name);
     }
 }
 
-void put_op_header(struct buffer *out, const struct census *census, const char *prefix)
+void put_op_header(struct buffer *out, const struct op_samples *op_samples, const char *prefix)
 {
     put_format(out, "%sCPU: ", prefix);
-    put_printable(out, census->processor);
-    if (census->megahertz > 0)
-        put_format(out, ", speed %.0f MHz (estimated)", census->megahertz);
+    put_printable(out, op_samples->processor);
+    if (op_samples->megahertz > 0)
+        put_format(out, ", speed %.0f MHz (estimated)", op_samples->megahertz);
     put_char(out, '\n');
-    vec_each (event, &census->events) {
+    vec_each (event, &op_samples->events) {
         if (!event->samples)
             continue;
         put_text(out, prefix);
         put_event(out, event);
         put_char(out, '\n');
     }
-    vec_each (column, &census->columns) {
+    vec_each (column, &op_samples->columns) {
         if (column->tgid == OP_ALL && column->cpu == OP_ALL)
             continue;
         put_text(out, prefix);
-        put_column(out, census, column);
+        put_column(out, op_samples, column);
         put_char(out, '\n');
     }
 }

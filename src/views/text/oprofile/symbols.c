@@ -13,7 +13,7 @@ enum {
     RULE_WIDTH = 79,
 };
 
-struct printer {
+struct op_printer {
     struct output *out;
     struct buffer *text;
     const struct opreport_style *style;
@@ -23,8 +23,8 @@ struct printer {
 };
 
 // One line of the table.
-struct entry {
-    const struct census *census;
+struct op_entry {
+    const struct op_samples *op_samples;
     struct op_place place; // with the address and the line to show
     const u64 *samples, *wholes;
     u64 *running;          // the samples so far, for each column
@@ -35,27 +35,27 @@ struct entry {
 
 // ---- Fields
 
-static void start_line(struct printer *printer, const char *indent)
+static void start_line(struct op_printer *printer, const char *indent)
 {
     put_text(printer->text, indent);
     printer->due = printer->text->size;
 }
 
 // Ends a field. One that is too long takes its room from those after it.
-static void end_field(struct printer *printer, int width)
+static void end_field(struct op_printer *printer, int width)
 {
     printer->due += width;
     put_repeated(printer->text, ' ',
                  MAX((ptrdiff_t)printer->due - (ptrdiff_t)printer->text->size, 1));
 }
 
-static void put_field(struct printer *printer, const char *text, int width)
+static void put_field(struct op_printer *printer, const char *text, int width)
 {
     put_printable(printer->text, text);
     end_field(printer, width);
 }
 
-static void end_line(struct printer *printer)
+static void end_line(struct op_printer *printer)
 {
     while (printer->text->data[printer->text->size - 1] == ' ')
         printer->text->size--;
@@ -63,16 +63,16 @@ static void end_line(struct printer *printer)
     output_drain(printer->out);
 }
 
-static void print_headings(struct printer *printer, const struct census *census)
+static void print_headings(struct op_printer *printer, const struct op_samples *op_samples)
 {
     const struct opreport_style *style = printer->style;
     if (style->no_header)
         return;
-    put_op_header(printer->text, census, "");
+    put_op_header(printer->text, op_samples, "");
     start_line(printer, "");
     if (style->addresses)
         put_field(printer, "vma", printer->address_digits + 1);
-    for (size_t i = 0; i < census->columns.count; i++) {
+    for (size_t i = 0; i < op_samples->columns.count; i++) {
         put_field(printer, "samples", FIGURE_WIDTH);
         if (style->accumulated)
             put_field(printer, "cum. samples", RUNNING_COUNT_WIDTH);
@@ -101,7 +101,7 @@ static void put_change(struct buffer *text, double change)
         put_format(text, "%+.*f", fabs(change) < 100 ? 4 : 2, change);
 }
 
-static void put_figures(struct printer *printer, const struct entry *entry, size_t column)
+static void put_figures(struct op_printer *printer, const struct op_entry *entry, size_t column)
 {
     u64 samples = entry->samples[column], whole = entry->wholes[column];
     u64 running = entry->running ? entry->running[column] += samples : samples;
@@ -123,24 +123,24 @@ static void put_figures(struct printer *printer, const struct entry *entry, size
     }
 }
 
-static void put_path_field(struct printer *printer, const char *path)
+static void put_path_field(struct op_printer *printer, const char *path)
 {
     put_field(printer, printer->style->long_names ? path : op_short_name(path), NAME_WIDTH);
 }
 
-static void print_entry(struct printer *printer, const struct entry *entry)
+static void print_entry(struct op_printer *printer, const struct op_entry *entry)
 {
-    const struct census *census = entry->census;
+    const struct op_samples *op_samples = entry->op_samples;
     const struct op_place *place = &entry->place;
     start_line(printer, entry->indent ?: "");
     if (printer->style->addresses) {
         put_hex(printer->text, place->address, printer->address_digits, '0');
         end_field(printer, printer->address_digits + 1);
     }
-    for (size_t column = 0; column < census->columns.count; column++)
+    for (size_t column = 0; column < op_samples->columns.count; column++)
         put_figures(printer, entry, column);
     if (printer->style->lines && place->file) {
-        const char *file = census_text(census, place->file);
+        const char *file = op_samples_text(op_samples, place->file);
         put_printable(printer->text, printer->style->long_names ? file : path_base(file));
         put_format(printer->text, ":%u", place->line);
         end_field(printer, LINE_WIDTH);
@@ -149,79 +149,79 @@ static void print_entry(struct printer *printer, const struct entry *entry)
     }
     if (!entry->is_detail) {
         if (printer->shows_images)
-            put_path_field(printer, census_text(census, place->image));
+            put_path_field(printer, op_samples_text(op_samples, place->image));
         if (printer->shows_applications)
-            put_path_field(printer, census_text(census, place->application));
-        put_printable(printer->text, census->symbols.items[place->symbol].name);
+            put_path_field(printer, op_samples_text(op_samples, place->application));
+        put_printable(printer->text, op_samples->symbols.items[place->symbol].name);
         put_text(printer->text, entry->suffix ?: "");
     }
     end_line(printer);
 }
 
-static struct entry entry_of_symbol(const struct census *census, const struct op_row *row,
-                                    u32 index)
+static struct op_entry entry_of_symbol(const struct op_samples *op_samples,
+                                       const struct op_row *row, u32 index)
 {
-    const struct op_symbol *symbol = &census->symbols.items[index];
+    const struct op_symbol *symbol = &op_samples->symbols.items[index];
     u32 application =
-        census->request->merge & MERGE_LIBRARIES ? symbol->image : row->place.application;
-    return (struct entry){
-        census,
+        op_samples->request->merge & MERGE_LIBRARIES ? symbol->image : row->place.application;
+    return (struct op_entry){
+        op_samples,
         {application, symbol->image, index, symbol->address, symbol->file, symbol->line},
         row->samples,
-        census->totals.items,
+        op_samples->totals.items,
     };
 }
 
 // Columns that would say the same in every row are left out.
-static void fit_columns(struct printer *printer, const struct op_rows *rows)
+static void fit_columns(struct op_printer *printer, const struct op_rows *rows)
 {
-    const struct census *census = rows->census;
+    const struct op_samples *op_samples = rows->op_samples;
     vec_each (row, rows) {
         printer->shows_images |= row->place.image != rows->items->place.image;
         printer->shows_applications |= row->place.application != rows->items->place.application &&
-                                       !(census->request->merge & MERGE_LIBRARIES);
-        if (census->symbols.items[row->place.symbol].address > UINT32_MAX)
+                                       !(op_samples->request->merge & MERGE_LIBRARIES);
+        if (op_samples->symbols.items[row->place.symbol].address > UINT32_MAX)
             printer->address_digits = 16;
     }
 }
 
 // ---- Symbols
 
-static void print_details(struct printer *printer, const struct op_rows *details,
+static void print_details(struct op_printer *printer, const struct op_rows *details,
                           const struct op_row *symbol)
 {
-    const struct census *census = details->census;
+    const struct op_samples *op_samples = details->op_samples;
     autovec op_row_list list = op_rows_within(details, symbol->place, OF_SYMBOLS);
-    autofree u64 *running = xcalloc(census->columns.count, sizeof *running);
-    const u64 *wholes = printer->style->global_percent ? census->totals.items : symbol->samples;
+    autofree u64 *running = xcalloc(op_samples->columns.count, sizeof *running);
+    const u64 *wholes = printer->style->global_percent ? op_samples->totals.items : symbol->samples;
     vec_each (row, &list)
-        print_entry(printer, &(struct entry){census, (*row)->place, (*row)->samples, wholes,
-                                             running, .indent = "  ", .is_detail = true});
+        print_entry(printer, &(struct op_entry){op_samples, (*row)->place, (*row)->samples, wholes,
+                                                running, .indent = "  ", .is_detail = true});
 }
 
-static void print_rule(struct printer *printer)
+static void print_rule(struct op_printer *printer)
 {
     put_repeated(printer->text, '-', RULE_WIDTH);
     put_char(printer->text, '\n');
 }
 
 // A symbol's callers, lightest first; or its callees and its own samples, heaviest first.
-static void print_arcs(struct printer *printer, const struct op_rows *arcs,
+static void print_arcs(struct op_printer *printer, const struct op_rows *arcs,
                        const struct op_row *symbol, bool are_callees)
 {
-    const struct census *census = arcs->census;
+    const struct op_samples *op_samples = arcs->op_samples;
     autovec op_row_list list = op_rows_within(arcs, symbol->place, OF_SYMBOLS);
     if (are_callees)
         vec_push(&list, symbol);
-    op_sort(&list, census, &(struct op_order){.reversed = !are_callees});
-    autofree u64 *sums = xcalloc(census->columns.count, sizeof *sums);
+    op_sort(&list, op_samples, &(struct op_order){.reversed = !are_callees});
+    autofree u64 *sums = xcalloc(op_samples->columns.count, sizeof *sums);
     vec_each (row, &list)
-        for (size_t i = 0; i < census->columns.count; i++)
+        for (size_t i = 0; i < op_samples->columns.count; i++)
             sums[i] += (*row)->samples[i];
     vec_each (row, &list) {
         bool is_self = *row == symbol;
-        struct entry entry =
-            entry_of_symbol(census, *row, is_self ? symbol->place.symbol : (*row)->place.address);
+        struct op_entry entry = entry_of_symbol(
+            op_samples, *row, is_self ? symbol->place.symbol : (*row)->place.address);
         entry.wholes = printer->style->global_percent ? entry.wholes : sums;
         entry.indent = "  ";
         entry.suffix = is_self ? " [self]" : NULL;
@@ -229,30 +229,31 @@ static void print_arcs(struct printer *printer, const struct op_rows *arcs,
     }
 }
 
-void print_op_symbols(struct output *out, const struct census *census,
+void print_op_symbols(struct output *out, const struct op_samples *op_samples,
                       const struct opreport_style *style)
 {
     scoped(op_rows_deinit) struct op_rows symbols, details = {0}, callers, callees;
-    op_rows_with_callers(&symbols, census, OF_SYMBOLS);
-    op_rows_build(&callers, census, &census->callers, OF_ARCS);
-    op_rows_build(&callees, census, &census->callees, OF_ARCS);
+    op_rows_with_callers(&symbols, op_samples, OF_SYMBOLS);
+    op_rows_build(&callers, op_samples, &op_samples->callers, OF_ARCS);
+    op_rows_build(&callees, op_samples, &op_samples->callees, OF_ARCS);
     if (style->details)
-        op_rows_build(&details, census, &census->counts, OF_DETAILS);
+        op_rows_build(&details, op_samples, &op_samples->counts, OF_DETAILS);
     autovec op_row_list list = op_rows_within(&symbols, (struct op_place){0}, 0);
-    op_sort(&list, census, &style->order);
+    op_sort(&list, op_samples, &style->order);
 
-    struct printer printer = {out, &out->text, style, style->call_graph, .address_digits = 8};
+    struct op_printer printer = {out, &out->text, style, style->call_graph, .address_digits = 8};
     fit_columns(&printer, &symbols);
-    print_headings(&printer, census);
+    print_headings(&printer, op_samples);
     if (style->call_graph)
         print_rule(&printer);
-    autofree u64 *running = xcalloc(census->columns.count, sizeof *running);
+    autofree u64 *running = xcalloc(op_samples->columns.count, sizeof *running);
     vec_each (row, &list) {
-        if (out->failure || !op_row_reaches(*row, census, census->totals.items, style->threshold))
+        if (out->failure ||
+            !op_row_reaches(*row, op_samples, op_samples->totals.items, style->threshold))
             continue;
         if (style->call_graph)
             print_arcs(&printer, &callers, *row, false);
-        struct entry entry = entry_of_symbol(census, *row, (*row)->place.symbol);
+        struct op_entry entry = entry_of_symbol(op_samples, *row, (*row)->place.symbol);
         entry.running = running;
         print_entry(&printer, &entry);
         if (style->details)
@@ -268,18 +269,18 @@ void print_op_symbols(struct output *out, const struct census *census,
 
 static double share_in(const struct op_rows *rows, const struct op_row *row, size_t column)
 {
-    return row ? percent(row->samples[column], rows->census->totals.items[column]) : 0;
+    return row ? percent(row->samples[column], rows->op_samples->totals.items[column]) : 0;
 }
 
 void print_op_difference(struct output *out, const struct op_rows *before,
                          const struct op_rows *after, const op_pair_vec *pairs,
                          const struct opreport_style *style)
 {
-    struct printer printer = {out, &out->text, style, .shows_change = true, .address_digits = 8};
+    struct op_printer printer = {out, &out->text, style, .shows_change = true, .address_digits = 8};
     fit_columns(&printer, before);
     fit_columns(&printer, after);
-    print_headings(&printer, after->census);
-    size_t columns = after->census->columns.count;
+    print_headings(&printer, after->op_samples);
+    size_t columns = after->op_samples->columns.count;
     autofree u64 *none = xcalloc(columns, sizeof *none), *running = xcalloc(columns, sizeof *none);
     autofree double *changes = xcalloc(columns, sizeof *changes);
     vec_each (pair, pairs) {
@@ -293,10 +294,10 @@ void print_op_difference(struct output *out, const struct op_rows *before,
             largest = fmax(largest, fmax(old, new));
         }
         const struct op_row *row = pair->after ?: pair->before;
-        struct entry entry =
-            entry_of_symbol((pair->after ? after : before)->census, row, row->place.symbol);
+        struct op_entry entry =
+            entry_of_symbol((pair->after ? after : before)->op_samples, row, row->place.symbol);
         entry.samples = pair->after ? entry.samples : none;
-        entry.wholes = after->census->totals.items;
+        entry.wholes = after->op_samples->totals.items;
         entry.running = running;
         entry.changes = changes;
         if (largest >= style->threshold)

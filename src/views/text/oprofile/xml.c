@@ -8,10 +8,10 @@ struct mention {
     struct buffer details;
 };
 
-struct writer {
+struct xml_writer {
     struct output *out;
     struct buffer *text;
-    const struct census *census;
+    const struct op_samples *op_samples;
     const struct opreport_style *style;
     struct op_rows applications, images, symbols, details, callers, callees;
     bool has_classes;
@@ -34,7 +34,7 @@ static void put_class_name(struct buffer *text, const struct op_column *column)
     put_format(text, "e%u", column->event);
 }
 
-static bool has_samples(const struct writer *writer, const struct op_row *row)
+static bool has_samples(const struct xml_writer *writer, const struct op_row *row)
 {
     for (size_t i = writer->first; row && i < writer->end; i++)
         if (row->samples[i])
@@ -42,9 +42,9 @@ static bool has_samples(const struct writer *writer, const struct op_row *row)
     return false;
 }
 
-static void put_counts(const struct writer *writer, struct buffer *text, const u64 *samples)
+static void put_counts(const struct xml_writer *writer, struct buffer *text, const u64 *samples)
 {
-    const struct op_column *columns = writer->census->columns.items;
+    const struct op_column *columns = writer->op_samples->columns.items;
     scoped(map_deinit) struct map by_class = {0};
     autovec VEC(struct op_count) sums = {0};
     for (size_t i = writer->first; i < writer->end; i++) {
@@ -63,16 +63,16 @@ static void put_counts(const struct writer *writer, struct buffer *text, const u
     }
 }
 
-static void put_line(const struct writer *writer, struct buffer *text, u32 file, u32 line)
+static void put_line(const struct xml_writer *writer, struct buffer *text, u32 file, u32 line)
 {
     if (!writer->style->lines || !file)
         return;
-    put_attribute(text, "file", census_text(writer->census, file));
+    put_attribute(text, "file", op_samples_text(writer->op_samples, file));
     put_format(text, " line=\"%u\"", line);
 }
 
 // They are kept for the table at the end, and the symbol gets their range.
-static void add_details(struct writer *writer, const struct op_row *symbol)
+static void add_details(struct xml_writer *writer, const struct op_row *symbol)
 {
     u32 id = symbol->place.symbol, *count = &writer->mentions.items[id].detail_count,
         first = *count;
@@ -82,7 +82,7 @@ static void add_details(struct writer *writer, const struct op_row *symbol)
         if (!has_samples(writer, *row))
             continue;
         put_format(text, "<detaildata id=\"%u\" vmaoffset=\"%" PRIx64 "\"", (*count)++,
-                   (*row)->place.address - writer->census->symbols.items[id].address);
+                   (*row)->place.address - writer->op_samples->symbols.items[id].address);
         put_line(writer, text, (*row)->place.file, (*row)->place.line);
         put_text(text, ">\n");
         put_counts(writer, text, (*row)->samples);
@@ -92,13 +92,13 @@ static void add_details(struct writer *writer, const struct op_row *symbol)
         put_format(writer->text, " detaillo=\"%u\" detailhi=\"%u\"", first, *count - 1);
 }
 
-static void start_symbol(const struct writer *writer, u32 id)
+static void start_symbol(const struct xml_writer *writer, u32 id)
 {
     writer->mentions.items[id].is_used = true;
     put_format(writer->text, "<symbol idref=\"%u\"", id);
 }
 
-static void write_arcs(const struct writer *writer, const struct op_rows *arcs,
+static void write_arcs(const struct xml_writer *writer, const struct op_rows *arcs,
                        const struct op_row *symbol, const char *element)
 {
     autovec op_row_list list = op_rows_within(arcs, symbol->place, OF_SYMBOLS);
@@ -116,7 +116,7 @@ static void write_arcs(const struct writer *writer, const struct op_rows *arcs,
     put_format(writer->text, "</%s>\n", element);
 }
 
-static bool calls_others(const struct writer *writer, const struct op_row *symbol)
+static bool calls_others(const struct xml_writer *writer, const struct op_row *symbol)
 {
     autovec op_row_list list = op_rows_within(&writer->callees, symbol->place, OF_SYMBOLS);
     vec_each (row, &list)
@@ -126,22 +126,22 @@ static bool calls_others(const struct writer *writer, const struct op_row *symbo
 }
 
 // An application's own symbols come before its modules, and in a thread it is a module too.
-static void write_image(struct writer *writer, const struct op_row *image, bool as_module)
+static void write_image(struct xml_writer *writer, const struct op_row *image, bool as_module)
 {
-    const struct census *census = writer->census;
+    const struct op_samples *op_samples = writer->op_samples;
     autovec op_row_list list =
         op_rows_within(&writer->symbols, image->place, BY_APPLICATION | BY_IMAGE);
     size_t kept = 0;
     vec_each (row, &list)
         if ((has_samples(writer, *row) || calls_others(writer, *row)) &&
-            op_row_reaches(*row, census, census->totals.items, writer->style->threshold))
+            op_row_reaches(*row, op_samples, op_samples->totals.items, writer->style->threshold))
             list.items[kept++] = *row;
     if ((list.count = kept) == 0)
         return;
-    op_sort(&list, census, &writer->style->order);
+    op_sort(&list, op_samples, &writer->style->order);
     if (as_module) {
         put_text(writer->text, "<module");
-        put_attribute(writer->text, "name", census_text(census, image->place.image));
+        put_attribute(writer->text, "name", op_samples_text(op_samples, image->place.image));
         put_text(writer->text, ">\n");
         put_counts(writer, writer->text, image->samples);
     }
@@ -161,10 +161,11 @@ static void write_image(struct writer *writer, const struct op_row *image, bool 
     put_text(writer->text, as_module ? "</module>\n" : "");
 }
 
-static void write_images(struct writer *writer, const struct op_row *application, bool in_thread)
+static void write_images(struct xml_writer *writer, const struct op_row *application,
+                         bool in_thread)
 {
     autovec op_row_list list = op_rows_within(&writer->images, application->place, BY_APPLICATION);
-    op_sort(&list, writer->census, &(struct op_order){0});
+    op_sort(&list, writer->op_samples, &(struct op_order){0});
     for (int own = 1; own >= 0; own--)
         vec_each (image, &list)
             if (((*image)->place.image == application->place.application) == own)
@@ -172,9 +173,9 @@ static void write_images(struct writer *writer, const struct op_row *application
 }
 
 // Moves on to the next run of columns, before `limit`, that share their process or thread.
-static bool next_task(struct writer *writer, size_t limit, bool by_thread)
+static bool next_task(struct xml_writer *writer, size_t limit, bool by_thread)
 {
-    const struct op_column *columns = writer->census->columns.items;
+    const struct op_column *columns = writer->op_samples->columns.items;
     for (writer->first = writer->end; writer->end < limit; writer->end++)
         if (columns[writer->end].tgid != columns[writer->first].tgid ||
             (by_thread && columns[writer->end].tid != columns[writer->first].tid))
@@ -182,16 +183,16 @@ static bool next_task(struct writer *writer, size_t limit, bool by_thread)
     return writer->first < limit;
 }
 
-static void write_process(struct writer *writer, const struct op_row *application)
+static void write_process(struct xml_writer *writer, const struct op_row *application)
 {
-    const struct op_column *columns = writer->census->columns.items;
+    const struct op_column *columns = writer->op_samples->columns.items;
     i32 tgid = columns[writer->first].tgid;
     if (tgid == OP_ALL)
         put_text(writer->text, "<binary");
     else
         put_format(writer->text, "<process pid=\"%d\"", tgid);
     put_attribute(writer->text, "name",
-                  census_text(writer->census, application->place.application));
+                  op_samples_text(writer->op_samples, application->place.application));
     put_text(writer->text, ">\n");
     put_counts(writer, writer->text, application->samples);
     if (tgid == OP_ALL) {
@@ -212,32 +213,32 @@ static void write_process(struct writer *writer, const struct op_row *applicatio
     put_text(writer->text, "</process>\n");
 }
 
-static void write_setup(struct writer *writer, const char *title)
+static void write_setup(struct xml_writer *writer, const char *title)
 {
-    const struct census *census = writer->census;
+    const struct op_samples *op_samples = writer->op_samples;
     struct buffer *text = writer->text;
     put_text(text, "<?xml version=\"1.0\" ?>\n<profile schemaversion=\"3.1\"");
-    put_attribute(text, "cputype", census->machine);
-    put_attribute(text, "processor", census->processor);
-    put_format(text, " mhz=\"%.0f\"", census->megahertz);
+    put_attribute(text, "cputype", op_samples->machine);
+    put_attribute(text, "processor", op_samples->processor);
+    put_format(text, " mhz=\"%.0f\"", op_samples->megahertz);
     put_attribute(text, "title", title);
     put_format(text, ">\n<options debuginfo=\"%s\" details=\"%s\"/>\n<setup>\n",
                writer->style->lines ? "true" : "false", writer->style->details ? "true" : "false");
-    vec_each (event, &census->events) {
-        put_format(text, "<eventsetup id=\"%td\"", event - census->events.items);
+    vec_each (event, &op_samples->events) {
+        put_format(text, "<eventsetup id=\"%td\"", event - op_samples->events.items);
         put_attribute(text, "eventname", event->name);
         put_attribute(text, "unitmask", event->mask);
         put_format(text, " setupcount=\"%" PRIu64 "\"/>\n", op_event_count(event));
     }
     put_text(text, "</setup>\n");
-    vec_each (column, &census->columns)
+    vec_each (column, &op_samples->columns)
         writer->has_classes |= column->cpu != OP_ALL || column->event != 0;
     if (!writer->has_classes)
         return;
     put_text(text, "<classes>\n");
     scoped(map_deinit) struct map seen = {0};
-    vec_each (column, &census->columns) {
-        u32 id = column - census->columns.items;
+    vec_each (column, &op_samples->columns) {
+        u32 id = column - op_samples->columns.items;
         if (map_intern(&seen, pair_key(column->cpu, column->event), id) != id)
             continue;
         put_text(text, "<class name=\"");
@@ -249,15 +250,15 @@ static void write_setup(struct writer *writer, const char *title)
     put_text(text, "</classes>\n");
 }
 
-static void write_tables(const struct writer *writer)
+static void write_tables(const struct xml_writer *writer)
 {
-    const struct census *census = writer->census;
+    const struct op_samples *op_samples = writer->op_samples;
     struct buffer *text = writer->text;
     put_text(text, "<symboltable>\n");
-    vec_each (symbol, &census->symbols) {
-        if (!writer->mentions.items[symbol - census->symbols.items].is_used)
+    vec_each (symbol, &op_samples->symbols) {
+        if (!writer->mentions.items[symbol - op_samples->symbols.items].is_used)
             continue;
-        put_format(text, "<symboldata id=\"%td\"", symbol - census->symbols.items);
+        put_format(text, "<symboldata id=\"%td\"", symbol - op_samples->symbols.items);
         put_attribute(text, "name", symbol->name);
         put_line(writer, text, symbol->file, symbol->line);
         put_format(text, " startingaddr=\"%08" PRIx64 "\"/>\n", symbol->address);
@@ -275,24 +276,24 @@ static void write_tables(const struct writer *writer)
     put_text(text, writer->style->details ? "</detailtable>\n</profile>\n" : "</profile>\n");
 }
 
-void print_op_xml(struct output *out, const struct census *census,
+void print_op_xml(struct output *out, const struct op_samples *op_samples,
                   const struct opreport_style *style, const char *title)
 {
-    struct writer writer = {out, &out->text, census, style};
-    op_rows_with_callers(&writer.symbols, census, OF_SYMBOLS);
-    op_rows_with_callers(&writer.images, census, BY_APPLICATION | BY_IMAGE);
-    op_rows_build(&writer.applications, census, &census->counts, BY_APPLICATION);
+    struct xml_writer writer = {out, &out->text, op_samples, style};
+    op_rows_with_callers(&writer.symbols, op_samples, OF_SYMBOLS);
+    op_rows_with_callers(&writer.images, op_samples, BY_APPLICATION | BY_IMAGE);
+    op_rows_build(&writer.applications, op_samples, &op_samples->counts, BY_APPLICATION);
     if (style->details)
-        op_rows_build(&writer.details, census, &census->counts, OF_DETAILS);
-    op_rows_build(&writer.callers, census, &census->callers, OF_ARCS);
-    op_rows_build(&writer.callees, census, &census->callees, OF_ARCS);
-    vec_extend(&writer.mentions, census->symbols.count, 0);
+        op_rows_build(&writer.details, op_samples, &op_samples->counts, OF_DETAILS);
+    op_rows_build(&writer.callers, op_samples, &op_samples->callers, OF_ARCS);
+    op_rows_build(&writer.callees, op_samples, &op_samples->callees, OF_ARCS);
+    vec_extend(&writer.mentions, op_samples->symbols.count, 0);
 
     write_setup(&writer, title);
     autovec op_row_list list = op_rows_within(&writer.applications, (struct op_place){0}, 0);
-    op_sort(&list, census, &(struct op_order){0});
+    op_sort(&list, op_samples, &(struct op_order){0});
     vec_each (application, &list)
-        for (writer.end = 0; next_task(&writer, census->columns.count, false);)
+        for (writer.end = 0; next_task(&writer, op_samples->columns.count, false);)
             if (has_samples(&writer, *application))
                 write_process(&writer, *application);
     write_tables(&writer);

@@ -1,0 +1,22 @@
+// Standing in for another tool, when stethos is called by its name. See docs/perf.md.
+#pragma once
+
+#include "commands/cli/options.h"
+
+typedef VEC(char *) word_vec;
+
+struct invoked_as {
+    bool perf;
+    bool filter; // one of the Perl scripts
+};
+
+// Turns a command line, from the program's name on, into the words that would follow "stethos",
+// and a NULL.
+MUST_CHECK struct error *alias_translate(char **argv, word_vec *words, struct invoked_as *as);
+
+// If perf has this command and we do not, the error that says so.
+MUST_CHECK struct error *alias_refuse_command(const char *name);
+
+// Refusals of flags that several of perf's commands share: those that begin and end at an event,
+// and with them those of report and top.
+extern const struct option absent_switch_options[], absent_table_options[];

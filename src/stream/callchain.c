@@ -1,0 +1,228 @@
+// From a sample to its call chain.
+#include "stream/stream.h"
+
+#include "capture/copier.h"
+#include "capture/drain.h"
+
+#include "unwind/skid.h"
+#include <assert.h>
+
+struct chain_builder {
+    struct stream *stream;
+    const struct moment *moment;
+    struct callchain *callchain;
+    const struct interruption *interruption; // or NULL
+};
+
+static inline void add_step(const struct chain_builder *chain_builder, u16 cpumode, u64 address,
+                            bool is_return)
+{
+    frame_id frame = stream_locate(chain_builder->stream, chain_builder->moment->thread, cpumode,
+                                   address, is_return);
+    vec_push(&chain_builder->callchain->steps,
+             (struct step){address, frame, cpumode == PERF_RECORD_MISC_KERNEL});
+}
+
+static u16 mode_after(u64 marker)
+{
+    switch (marker) {
+    case PERF_CONTEXT_HV:
+        return PERF_RECORD_MISC_HYPERVISOR;
+    case PERF_CONTEXT_KERNEL:
+        return PERF_RECORD_MISC_KERNEL;
+    case PERF_CONTEXT_USER:
+        return PERF_RECORD_MISC_USER;
+    case PERF_CONTEXT_GUEST_KERNEL:
+        return PERF_RECORD_MISC_GUEST_KERNEL;
+    case PERF_CONTEXT_GUEST_USER:
+        return PERF_RECORD_MISC_GUEST_USER;
+    default:
+        return PERF_RECORD_MISC_CPUMODE_UNKNOWN;
+    }
+}
+
+static void blame_last_frame(const struct chain_builder *chain_builder)
+{
+    struct stream *stream = chain_builder->stream;
+    const step_vec *steps = &chain_builder->callchain->steps;
+    if (!steps->count)
+        return;
+    struct image *image = stream->frames.list.items[vec_last(steps)->frame].image;
+    const struct image *worst = stream->quality.most_cut;
+    u64_vec *cuts = &stream->walker.cuts_by_image;
+    vec_extend(cuts, image->id + 1, 0);
+    if (++cuts->items[image->id] > (worst ? cuts->items[worst->id] : 0))
+        stream->quality.most_cut = image;
+}
+
+// Returns whether the chain has a user part.
+static bool add_chain(const struct chain_builder *chain_builder, bool with_user, bool unwound)
+{
+    u16 mode = PERF_RECORD_MISC_USER;
+    bool has_user = false, first = true;
+    for (struct bytes chain = chain_builder->moment->sample.chain; chain.left;) {
+        u64 address = get_u64(&chain);
+        if (address >= (u64)PERF_CONTEXT_MAX) {
+            mode = mode_after(address);
+            first = true;
+            continue;
+        }
+        bool is_user = mode == PERF_RECORD_MISC_USER;
+        has_user |= is_user;
+        if (is_user && !with_user)
+            break;
+        // Kernel addresses are taken as they are, since an interrupted one looks like any other.
+        add_step(chain_builder, mode, address, is_user && !first && !unwound);
+        first = false;
+    }
+    // Our recorder ends a chain that it could not finish with a second, empty user part.
+    chain_builder->callchain->truncated = unwound && has_user && first;
+    if (unlikely(chain_builder->callchain->truncated))
+        blame_last_frame(chain_builder);
+    return has_user;
+}
+
+// In call stack mode the branch records are the calls that have not returned, innermost first.
+static void add_branch_calls(const struct chain_builder *chain_builder)
+{
+    struct bytes branches = chain_builder->moment->sample.branches;
+    struct branch call;
+    for (bool innermost = true; get_branch(&branches, &call); innermost = false) {
+        if (innermost)
+            add_step(chain_builder, PERF_RECORD_MISC_USER, call.to, false);
+        add_step(chain_builder, PERF_RECORD_MISC_USER, call.from, false);
+    }
+}
+
+static void add_walk(const struct chain_builder *chain_builder, const struct arch *arch)
+{
+    const struct sample *sample = &chain_builder->moment->sample;
+    struct stream *stream = chain_builder->stream;
+    struct space *space = &chain_builder->moment->thread->process->space;
+    step_vec *steps = &chain_builder->callchain->steps;
+    enum walk_end end =
+        unlikely(sample_may_skid(arch, sample))
+            ? walk_skidded(&stream->walker, arch, space, sample, chain_builder->interruption, steps)
+            : walk_stack(&stream->walker, arch, space, sample, steps);
+    stream->quality.walk_ends[end != WALK_WHOLE && !sample->stack.left ? WALK_NO_COPY : end]++;
+    stream->quality.inferred += stream->walker.latest.inferred;
+    if (end != WALK_WHOLE && end != WALK_COPY_ENDED && sample->stack.left)
+        blame_last_frame(chain_builder);
+    chain_builder->callchain->truncated = end != WALK_WHOLE;
+    chain_builder->callchain->outgrew = end == WALK_COPY_ENDED;
+}
+
+static inline void build_callchain(struct stream *stream, const struct moment *moment,
+                                   const struct interruption *interruption,
+                                   struct callchain *callchain)
+{
+    const struct chain_builder chain_builder = {stream, moment, callchain, interruption};
+    const struct sample *sample = &moment->sample;
+    const struct recorded_event *event = sample->event;
+    const struct arch *arch = NULL;
+    if (event->attr.sample_type & PERF_SAMPLE_STACK_USER && !stream->header->swap)
+        arch = stream_arch(stream, &sample->user);
+    bool by_branches =
+        sample->branches.left && event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
+    bool unwound = event->index < stream->unwound.count && stream->unwound.items[event->index];
+
+    callchain->steps.count = 0;
+    callchain->outgrew = false;
+    bool has_user = add_chain(&chain_builder, !arch && !by_branches, unwound);
+    callchain->first_walked = callchain->steps.count;
+    if (arch)
+        add_walk(&chain_builder, arch);
+    else if (by_branches && has_user)
+        add_branch_calls(&chain_builder);
+    if (callchain->steps.count == 0) {
+        frame_id frame =
+            moment->frame != NO_ID
+                ? moment->frame
+                : stream_locate(stream, moment->thread, sample_cpumode(sample), sample->ip, false);
+        vec_push(
+            &callchain->steps,
+            (struct step){sample->ip, frame, sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL});
+        callchain->first_walked = 1;
+    }
+    if (event != stream->header->events.items[event->index])
+        return; // a thread's stop, which counts when it has become a wait
+    struct shown_event *shown = shown_event(&stream->shown, event->index);
+    shown->stacks += (arch || unwound) && !moment_is_stand_in(moment);
+    shown->truncated += callchain->truncated;
+}
+
+// ---- While recording
+
+static void offer_other_parts(struct stack_parts *more, const struct stack_copy *copy, u64 sp)
+{
+    static_assert((int)LINKED_STACKS_MAX <= (int)STACK_PARTS_MAX,
+                  "a walk takes all that is copied");
+    more->red_zone = (struct stack_part){copy->start, (const u8 *)(copy + 1),
+                                         MIN(sp - copy->start, copy->own_size)};
+    struct bytes links = stack_copy_links(copy);
+    struct linked_stack stack;
+    for (const u8 *bytes;
+         more->count < STACK_PARTS_MAX && (bytes = get_linked_stack(&links, &stack));)
+        more->others[more->count++] =
+            (struct stack_part){stack.start, bytes, stack.size, stack.from};
+}
+
+static void teach_copier(struct copier *copier, const struct stack_copy *copy,
+                         const struct walker *walker, const struct callchain *callchain)
+{
+    enum stack_link link = walker->latest.link;
+    if (link == LINK_SIGNAL || link == LINK_CGO || link == LINK_SEGMENT)
+        copier_learn_link(copier, copy,
+                          link == LINK_SIGNAL ? MARKER_SIGNAL
+                          : link == LINK_CGO  ? MARKER_CGO
+                                              : MARKER_SEGMENT,
+                          walker->latest.link_marker);
+    if (walker->latest.linked_sp)
+        copier_learn_linked_root(copier, copy, callchain->truncated ? 0 : walker->latest.linked_sp);
+    if (callchain->outgrew && !walker->latest.linked_sp)
+        copier_learn(copier, copy, 0);
+    else if (!callchain->truncated || link)
+        copier_learn(copier, copy, walker->last_sp);
+}
+
+static void build_live_callchain(struct stream *stream, const struct moment *moment,
+                                 struct callchain *callchain)
+{
+    struct copier *copier = stream->copier;
+    const struct stack_copy *copy = drain_stack_copy(&moment->record);
+    const struct arch *arch = stream_arch(stream, &moment->sample.user);
+    u64 sp = arch ? walk_first_sp(arch, &moment->sample.user) : 0;
+    if (!copy || !arch) {
+        const struct sample *sample = &moment->sample;
+        build_callchain(stream, moment, NULL, callchain);
+        if (callchain->outgrew)
+            copier_bridge_gap(copier, sample->tid, sp + sample->stack.left,
+                              sp + sample->event->attr.sample_stack_user);
+        return;
+    }
+    struct moment whole = *moment;
+    struct sample *sample = &whole.sample;
+    sample->stack = stack_copy_from(copy, sample_may_skid(arch, sample) ? copy->sp : sp);
+    if (copy->size == 0 && sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL) {
+        sample->user.abi = PERF_SAMPLE_REGS_ABI_NONE; // they are of a program that is gone
+        sample->chain = chain_kernel_part(sample->chain);
+    }
+    stream->quality.facts.skipped += copy->stands_for - 1;
+    struct stack_parts *more = &stream->walker.more;
+    offer_other_parts(more, copy, sample_may_skid(arch, sample) ? copy->sp : sp);
+    build_callchain(stream, &whole, &(struct interruption){copy->pc, copy->sp, copy->fp},
+                    callchain);
+    more->count = more->red_zone.size = 0;
+    if (sample->user.abi)
+        teach_copier(copier, copy, &stream->walker, callchain);
+}
+
+void stream_callchain(struct stream *stream, const struct moment *moment,
+                      struct callchain *callchain)
+{
+    stream->tasks.jits.now = moment->sample.time; // which may be before the end of its batch
+    if (stream->copier)
+        build_live_callchain(stream, moment, callchain);
+    else
+        build_callchain(stream, moment, NULL, callchain);
+}

@@ -1,7 +1,0 @@
-// Where functions begin and end according to the unwind tables, which stripping spares.
-#pragma once
-
-#include "symbols/binary.h"
-
-MUST_CHECK bool binary_unwind_range(struct binary *binary, u64 link_address,
-                                    struct unwind_range *range);
