@@ -33,6 +33,7 @@ def passing_samples(stethos, path):
     return found
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("way", [(), ("--switch-output=1s",), ("--overwrite", "-m", "32")])
 def test_binaries_that_were_forgotten_keep_their_names(stethos, build, tmp_path, way):
     churn = build("churn.c", "-O1", "-g")
@@ -45,6 +46,7 @@ def test_binaries_that_were_forgotten_keep_their_names(stethos, build, tmp_path,
     assert len(whole) > 0.9 * len(stacks)
 
 
+@pytest.mark.sampled
 def test_a_recording_lists_the_build_ids_of_forgotten_binaries(stethos, build):
     stethos(*RECORD, build("churn.c", "-O1", "-g"), 700, SPINS)
     listed = set(re.findall(r"copy\d+", stethos("buildid-list").stdout))

@@ -29,9 +29,9 @@ def forget_binaries(bench: Bench) -> Iterator[Verdict]:
     """record -g while 20,000 distinct binaries come and go"""
     churn = bench.runner.directory / "churn"
     subprocess.run(["cc", "-O1", "-g", "-o", churn, WORKLOADS / "churn.c"], check=True)
-    for way in ("--switch-output=10s", "--overwrite"):
-        words: list[Word] = ["record", "-g", way, "-o", "churn.data", "--", churn, 20000, 200000]
-        yield memory_under(timing(bench, *words), 80, f" with {way}")
+    for way, when in (["--switch-output=10s"], " with --switch-output"), ([], " in one file"):
+        words: list[Word] = ["record", "-g", *way, "-o", "churn.data", "--", churn, 20000, 200000]
+        yield memory_under(timing(bench, *words), 80, when)
 
 
 ROWS = [merge_many, forget_binaries]

@@ -32,7 +32,8 @@ static void on_crash(int number)
 // A sanitizer's handler stays.
 static void catch_crash(int number)
 {
-    struct sigaction before, action = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND | SA_NODEFER};
+    struct sigaction before,
+        action = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND | SA_NODEFER};
     if (sigaction(number, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
         sigaction(number, &action, NULL);
 }
