@@ -29,7 +29,8 @@ def forget_binaries(bench: Bench) -> Iterator[Verdict]:
     """record -g while 20,000 distinct binaries come and go"""
     churn = bench.runner.directory / "churn"
     subprocess.run(["cc", "-O1", "-g", "-o", churn, WORKLOADS / "churn.c"], check=True)
-    for way, when in (["--switch-output=10s"], " with --switch-output"), ([], " in one file"):
+    ways: dict[str, list[Word]] = {" in files of 10 s": ["--switch-output=10s"], " in one file": []}
+    for when, way in ways.items():
         words: list[Word] = ["record", "-g", *way, "-o", "churn.data", "--", churn, 20000, 200000]
         yield memory_under(timing(bench, *words), 80, when)
 
