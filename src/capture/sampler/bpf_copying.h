@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/sampler/bpf_links.h"
+#include "capture/sampler/python/bpf_frames.h"
 
 enum {
     LOOK_UP_EVERY = 256, // samples, since a mapping can change
@@ -321,5 +322,7 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
     if (!copying.failure)
         copying.failure = copy_linked_stacks(context, shared, piece, slot, element(&linkings, room),
                                              copying.at, now);
+    if (!copying.failure)
+        copying.failure = send_python_frames(context, shared, piece, now);
     return copying.failure ? COPY_LOST : COPY_SENT;
 }

@@ -1,7 +1,7 @@
 // What the sampler's BPF program and its loader agree on.
 #pragma once
 
-#include <linux/types.h>
+#include "capture/sampler/python/shared.h"
 
 enum {
     COPIER_PAGE = 4096,
@@ -88,4 +88,5 @@ struct sampler_state {
     struct process_links links[LINKED_PROCESSES];
     __u64 exiting[EXITING_SLOTS];
     struct stack_slot slots[STACK_SLOTS];
+    struct python_state python;
 };

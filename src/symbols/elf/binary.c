@@ -254,15 +254,24 @@ u64 binary_section_base(const struct binary *binary, size_t section)
     return section < binary->placed.count ? binary->placed.items[section] : 0;
 }
 
+GElf_Sym binary_symbol(const struct binary *binary, const char *wanted)
+{
+    static const char *const tables[] = {".dynsym", ".symtab"};
+    for (size_t which = 0; which < ARRAY_SIZE(tables); which++) {
+        GElf_Shdr header;
+        Elf_Data *table = elf_getdata(binary_section(binary, tables[which], &header), NULL);
+        GElf_Sym symbol;
+        for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
+            if (symbol.st_shndx != SHN_UNDEF &&
+                streq(elf_strptr(binary->elf, header.sh_link, symbol.st_name) ?: "", wanted))
+                return symbol;
+    }
+    return (GElf_Sym){0};
+}
+
 u64 binary_symbol_address(const struct binary *binary, const char *wanted)
 {
-    GElf_Shdr header;
-    Elf_Data *table = elf_getdata(binary_section(binary, ".symtab", &header), NULL);
-    GElf_Sym symbol;
-    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
-        if (streq(elf_strptr(binary->elf, header.sh_link, symbol.st_name) ?: "", wanted))
-            return symbol.st_value;
-    return 0;
+    return binary_symbol(binary, wanted).st_value;
 }
 
 bool binary_in_plt(const struct binary *binary, link_addr link_address)

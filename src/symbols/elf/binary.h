@@ -82,7 +82,9 @@ struct bytes binary_section_bytes(const struct binary *binary, const char *name)
 bool binary_has_dwarf(const struct binary *binary);
 // What to add to the value of a symbol in that section to get its link address.
 u64 binary_section_base(const struct binary *binary, size_t section);
-// The link address of a symbol of any kind, or 0.
+// A symbol of any kind that it defines, or zeros.
+GElf_Sym binary_symbol(const struct binary *binary, const char *wanted);
+// The link address of one, or 0.
 u64 binary_symbol_address(const struct binary *binary, const char *wanted);
 
 // Whether a link address lies in one of the linker's tables of stubs.

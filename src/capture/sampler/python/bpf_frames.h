@@ -1,0 +1,100 @@
+// Sends notes of the current thread's Python frames after the copy of its stack.
+#pragma once
+
+#include "capture/sampler/bpf_pieces.h"
+
+#define PYTHON_FUNCTION __noinline
+#include "capture/sampler/python/scan.h"
+
+_Static_assert(sizeof(struct python_scan) <= sizeof(struct piece), "a scan borrows a piece's room");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, PYTHON_TARGETS_MAX);
+    __uint(key_size, sizeof(__u64));
+    __uint(value_size, sizeof(struct python_target));
+} python_targets SEC(".maps");
+
+static __always_inline bool python_fetch(struct python_scan *scan, void *to, __u32 size,
+                                         __u64 address)
+{
+    return bpf_probe_read_user(to, size, (const void *)address) == 0;
+}
+
+static __always_inline struct python_memo *python_memo(struct python_scan *scan)
+{
+    struct sampler_state *shared = element(&state, 0);
+    return shared ? &shared->python.memo : NULL;
+}
+
+static __always_inline __u64 kernel_word(__u64 address)
+{
+    __u64 word = 0;
+    bpf_probe_read_kernel(&word, sizeof word, (const void *)address);
+    return word;
+}
+
+// False if the current process is no target.
+__noinline int python_begin(struct python_scan *scan)
+{
+    struct sampler_state *shared = element(&state, 0);
+    if (!scan || !shared)
+        return false;
+    const struct python_state *python = &shared->python;
+    __u64 task = bpf_get_current_task(), memory = kernel_word(task + python->task_memory);
+    struct memory_bounds bounds;
+    if (bpf_probe_read_kernel(&bounds, sizeof bounds, (const void *)memory + python->memory_bounds))
+        return false;
+    __u64 key = python_program_key(&bounds);
+    const struct python_target *target = bpf_map_lookup_elem(&python_targets, &key);
+    key = python_family_key(&bounds);
+    if (!target && !(target = bpf_map_lookup_elem(&python_targets, &key)))
+        return false;
+    scan->target = *target;
+    scan->target.runtime += bounds.start_code;
+    // On Arm the kernel's note of the thread pointer is only as new as the last context switch.
+    __u64 descriptor = kernel_word(task + python->task_robust_list)
+                           ?: kernel_word(task + python->task_thread_pointer);
+    __u64 ids = bpf_get_current_pid_tgid();
+    python_scan_begin(scan, ids >> 32 ^ bounds.start_stack, (__u32)ids, descriptor);
+    return true;
+}
+
+struct python_sending {
+    void *context;
+    struct python_scan *scan;
+    __u64 began;
+    long failure;
+};
+
+// Returns nonzero to stop.
+static long python_send_step(__u32 index, struct python_sending *sending)
+{
+    struct python_scan *scan = sending->scan;
+    bool goes_on = python_scan_step(scan);
+    __u64 size = python_at_most(scan->size, sizeof scan->notes);
+    if (goes_on && size < PYTHON_NOTES_FULL)
+        return 0;
+    scan->head.size = size;
+    scan->head.cost = bpf_ktime_get_ns() - sending->began;
+    sending->failure = bpf_perf_event_output(sending->context, &outlets, BPF_F_CURRENT_CPU, scan,
+                                             sizeof scan->head + size);
+    scan->head.offset += size;
+    scan->size = 0;
+    return !goes_on || sending->failure ? 1 : 0;
+}
+
+// For after all other pieces have been sent. Returns nonzero if the ring is full.
+static __always_inline long send_python_frames(void *context, const struct sampler_state *shared,
+                                               struct piece *piece, __u64 began)
+{
+    struct python_scan *scan = (void *)piece;
+    if (!shared->python.task_memory || !python_begin(scan))
+        return 0;
+    scan->head.linked_from = PYTHON_NOTES;
+    scan->head.start = scan->head.offset = 0;
+    // Before 6.7 the verifier would take a constant here for the outcome.
+    struct python_sending sending = {context, scan, began, *(volatile __u64 *)&scan->size};
+    bpf_loop(PYTHON_STEPS_MAX, python_send_step, &sending, 0);
+    return sending.failure;
+}
