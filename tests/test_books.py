@@ -44,11 +44,12 @@ def test_tasks_that_live_for_less_than_a_period(stethos, elusive, how, options):
         stethos("record", "-g", "-e", "cpu-clock", *options, elusive, *how, under=AT_ONCE)
     )
     stacks = stacks_of(stethos)
-    first, second = nanoseconds(stacks, "first"), nanoseconds(stacks, "second")
+    # Only their loops, since a new task's page faults come before it can read its clock.
+    first, second = nanoseconds(stacks, "first", "count"), nanoseconds(stacks, "second", "count")
     assert share_of_pair(first, second) == approx(
         share_of_pair(truth["first"], truth["second"]), abs=3
     )
-    assert first + second == approx(truth["first"] + truth["second"], rel=0.06)
+    assert 0.7 < (first + second) / (truth["first"] + truth["second"]) < 1.03
 
 
 @needs_root
