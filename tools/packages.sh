@@ -8,14 +8,14 @@ declare -A PACKAGES=(
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         golang-go rustc gfortran gnat ocaml-nox libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod
-        tmux musl-tools libboost-context-dev libpcl1-dev libst-dev"
+        tmux musl-tools libboost-context-dev libpcl1-dev libst-dev libpython3-dev"
     [guest]="bc iproute2 iputils-ping iperf qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [package]="dpkg-dev libbz2-dev"
     [sanitizers]="libclang-rt-14-dev llvm"
     [shells]="zsh fish man-db"
     [bench]="g++ strace linux-perf libc6-dbg time gdb golang-go rustc musl-tools openssl x264
-        postgresql redis-server nginx-light wrk"
+        postgresql redis-server nginx-light wrk gunicorn python3-flask"
     [lint]="git clang-format clang-tidy libcmocka-dev libtraceevent-dev black flake8 mypy shellcheck"
     [browser]="chromium firefox-esr fonts-dejavu-core"
     [node]="npm"
@@ -79,14 +79,23 @@ from_conda_forge() {
 need_runtimes() {
     command -v node >/dev/null || need nodejs
     command -v javac >/dev/null || need java
+    from_conda_forge python3.8 python=3.8 python3.8
     from_conda_forge python3.12 python=3.12 python3.12
     from_conda_forge python3.13 python=3.13 python3.13
+    from_conda_forge python3.15 python=3.15 python3.15
     from_conda_forge go1.26 go-nocgo=1.26 go
 }
 
 # The versions between the oldest and the newest, which only the slow tests use.
 need_slow_runtimes() {
     need_runtimes
+    local minor
+    for minor in 7 9 10 14; do
+        from_conda_forge "python3.$minor" "python=3.$minor" "python3.$minor"
+    done
+    for minor in 13 14; do
+        from_conda_forge "python3.${minor}t" "python-freethreading=3.$minor" "python3.${minor}t"
+    done
 }
 
 # unpack_backport PACKAGE DIRECTORY: a package of Debian 13's backports and all that it depends on.
@@ -143,5 +152,6 @@ END
 # Other profilers, which must read what we write.
 need_peers() {
     from_conda_forge samply samply samply
+    from_conda_forge py-spy py-spy py-spy
     need_newer_perf
 }
