@@ -246,7 +246,8 @@ static void take_record(void *context, const u8 *data, size_t size)
 // The first rounds are short, so that what walks find out about stacks soon serves later copies.
 static u64 round_length(const struct drain *drain, u64 now)
 {
-    return MIN((now - drain->began) / 8, drain->options.round_longest);
+    u64 longest = drain->round_max ?: UINT64_MAX;
+    return MIN((now - drain->began) / 8, MIN(longest, drain->options.round_longest));
 }
 
 // Empties every ring once. A round is one or more such passes.

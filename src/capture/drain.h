@@ -38,6 +38,7 @@ struct drain {
     struct drain_losses *losses; // for each event
     _Atomic u64 copy_time;       // nanoseconds that BPF has spent on copying stacks
     _Atomic u64 repaid_time;     // those of them that no sample stands for
+    _Atomic u64 round_max;       // its reader may set this to have shorter rounds; or 0
 
     // The rest is private.
     struct drain_options options;

@@ -8,6 +8,7 @@
 #include "record/facts.h"
 #include "record/opening.h"
 #include "record/prologue.h"
+#include "runtimes/readers.h"
 #include "symbols/kernel/kernel.h"
 
 #include <poll.h>
@@ -40,12 +41,15 @@ static struct error *keep_books(struct sink *sink, const struct moment *moments,
 // Delivers so many rounds, or with SIZE_MAX all that is left; and what the stream has made itself.
 static struct error *deliver(struct live_session *session, size_t rounds)
 {
+    session->runtimes.round++;
     for (struct delivery delivery; rounds || stream_has_own_records(&session->stream);) {
         TRY(sinks_deliver(&session->stream, &delivery));
         if (delivery.ended_stream)
             break;
         rounds -= delivery.ended_round;
     }
+    // A record waits for the end of its round and of the next.
+    session->drain.round_max = runtimes_lag_max(&session->runtimes) / 2;
     return NULL;
 }
 
@@ -240,10 +244,22 @@ static void open_stream(struct live_session *session)
     stream->name = "what was measured";
     stream->run = run;
     stream->copier = &session->copier;
+    stream->options.shown_frames = session->options.shown_frames;
     stream->images.live = true;
     stream->walker.vector_granule = arch_native_vector_granule();
     if (session->options.names_kernel && may_sample_kernel(session->request))
         kernel_prefetch_symbols(&stream->images);
+}
+
+static void follow_runtimes(struct live_session *session)
+{
+    struct stream *stream = &session->stream;
+    if (!(header_sample_types(stream->raw_header) & PERF_SAMPLE_STACK_USER))
+        return;
+    session->runtimes =
+        (struct runtimes){runtime_readers, &stream->languages, &stream->frames, &stream->images,
+                          session->sampler.state ? &session->sampler : NULL};
+    stream->tasks.runtimes = &session->runtimes;
 }
 
 struct error *live_session_open(struct live_session *session, struct record_request *request,
@@ -273,6 +289,7 @@ struct error *live_session_open(struct live_session *session, struct record_requ
         describe_events(&session->opened, &session->counters);
         waits_connect(&session->waits, &session->stream, &session->opened, &session->counters);
     }
+    follow_runtimes(session);
     return load_formats(&session->stream.tracepoints, &request->events);
 }
 
@@ -281,6 +298,9 @@ void live_session_deinit(struct live_session *session)
     if (!session->request)
         return;
     drain_deinit(&session->drain);
+    if (session->stream.tasks.runtimes) // whose readers may use the sampler to the last
+        tasks_drop_threads(&session->stream.tasks);
+    runtimes_deinit(&session->runtimes);
     counters_close(&session->counters);
     sampler_close(&session->sampler);
     copier_deinit(&session->copier);

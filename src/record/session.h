@@ -14,6 +14,7 @@
 #include "host/workload.h"
 #include "record/accounts.h"
 #include "record/request.h"
+#include "runtimes/runtimes.h"
 #include "stream/sink.h"
 
 struct live_options {
@@ -22,6 +23,7 @@ struct live_options {
     bool names_kernel;  // so its names are read ahead
     bool names_nothing; // so mapped files need not be held
     bool shows_the_end; // of its targets, which therefore needs no message
+    enum frame_choice shown_frames;
 };
 
 struct live_session {
@@ -42,6 +44,7 @@ struct live_session {
     struct control control;
     struct sampler sampler;
     struct copier copier;
+    struct runtimes runtimes;
     struct header header; // of the events as sinks see them
     struct header opened; // as the kernel writes them, if waits make that differ
     struct drain drain;

@@ -28,6 +28,7 @@ static struct error *begin_file(struct spool *spool)
     if (options->stamped && (!spool->file.path || spool->file.in_place))
         return error_new("only regular files can have timestamps or be switched");
     spool->facts_due = 0;
+    language_table_start_file(&spool->stream->languages);
     spool->named = spool->jit_named = spool->first_time = spool->last_time = 0;
     spool->header.features[FEATURE_BUILD_ID].present = false;
     spool->header.features[FEATURE_SAMPLE_TIME].present = false;
@@ -115,6 +116,10 @@ static void add_names(struct spool *spool)
     spool->named = frames->functions.count;
     if (names.size)
         writer_add_chunk(&spool->writer, CHUNK_NAMES, &names);
+    names.size = 0;
+    language_table_store(&spool->stream->languages, &names);
+    if (names.size)
+        writer_add_chunk(&spool->writer, CHUNK_LANGUAGES, &names);
 }
 
 struct error *spool_flush(struct spool *spool, const struct recorder_facts *facts)

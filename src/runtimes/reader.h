@@ -19,8 +19,7 @@
 #include "perfdata/sample.h"
 #include "runtimes/memory.h"
 #include "symbols/language.h"
-#include "symbols/space.h"
-#include "unwind/machine.h"
+#include "unwind/walk.h"
 
 struct runtimes;
 struct sampler;
@@ -41,6 +40,9 @@ struct runtime_process {
     void *state;      // the reader's, NULL at first
     void **shared;    // the reader's for all of its processes, NULL at first
     char version[32]; // the reader sets it as soon as it knows: "3.13.1"
+
+    // Answers runtime_symbol() for a process that a test has made up; or NULL.
+    u64 (*made_up_symbol)(const struct runtime_process *process, const char *name);
 
     struct runtimes *all; // private
 };
@@ -65,6 +67,7 @@ struct placed_frame {
 struct runtime_walk {
     struct runtime_process *process;
     const struct sample *sample;
+    const char *thread_name;
     const struct stack_copy *copy; // what BPF sent with the sample, or NULL
     u64 round; // memory that is read while this stays the same is newer than the sample
     bool was_found_waiting;           // when recording began, so this is no real sample
@@ -81,8 +84,8 @@ struct runtime_walk {
 
     // The rest is private.
     VEC(struct placed_frame) placed;
-    u32 label;
-    size_t cut_at;
+    enum walk_end end;  // WALK_WHOLE until it is cut
+    size_t last_native; // that stays, or SIZE_MAX
     bool drops_natives;
 };
 
@@ -141,7 +144,7 @@ u64 runtime_symbol(const struct runtime_process *process, const char *name);
 u32 runtime_frame(struct runtime_process *process, const struct language_frame *frame);
 
 // For `step`: says that the native frame in hand runs this frame. Add the innermost first.
-void runtime_add(struct runtime_walk *walk, frame_id frame);
+void runtime_add(struct runtime_walk *walk, u32 frame);
 // For `step`: moves the machine to the caller, whose `sp` must lie above the present one, or at it
 // for an interrupted frame. It strips a signature from `return_address`, and returns STEP_TAKEN.
 enum runtime_step runtime_step_to(struct runtime_walk *walk, u64 return_address, u64 sp, u64 fp);
@@ -151,12 +154,12 @@ enum runtime_step runtime_step_to(struct runtime_walk *walk, u64 return_address,
 size_t runtime_native_at(const struct runtime_walk *walk, u64 stack_address);
 // For `splice`: says that the native frame of that index runs this frame. Add the innermost first:
 // an index below the one before counts as that one.
-void runtime_splice(struct runtime_walk *walk, size_t native, frame_id frame);
-// For `splice`, when its frames were not read at the sample's moment: leaves out the native user
-// frames, all but the sampled instruction, so that no stack is shown that never existed.
+void runtime_splice(struct runtime_walk *walk, size_t native, u32 frame);
+// For `splice`, when its frames were not read at the sample's moment: keeps them apart from the
+// native and kernel frames. A view shows the one or the other, and so no stack that never existed.
 void runtime_drop_natives(struct runtime_walk *walk);
 
 // Ends the stack with a label, which the quality line counts. In `step` it follows the frame in
-// hand, with all that was added to that. In `splice` it follows the last frame that was spliced, or
-// if there is none the whole native stack.
+// hand, with all that was added to that. In `splice` it follows the last frame that was spliced. If
+// there is none, the native stack stays, with the label at its innermost frame in the runtime.
 enum runtime_step runtime_cut(struct runtime_walk *walk, enum runtime_cut why);

@@ -3,6 +3,7 @@
 
 #include "capture/copier.h"
 #include "capture/drain.h"
+#include "runtimes/runtimes.h"
 
 #include "unwind/skid.h"
 #include <assert.h>
@@ -94,22 +95,46 @@ static void add_branch_calls(const struct chain_builder *chain_builder)
     }
 }
 
+// The runtime whose reader takes part in the walk that follows, or NULL.
+static struct runtime_process *involve_runtime(const struct chain_builder *chain_builder,
+                                               const struct arch *arch)
+{
+    struct stream *stream = chain_builder->stream;
+    const struct moment *moment = chain_builder->moment;
+    struct process *process = moment->thread->process;
+    if (unlikely(!process->sought_runtime) && process->program && !moment->thread->exited) {
+        process->sought_runtime = true;
+        runtimes_see_program(stream->tasks.runtimes, &process->runtime, moment->thread->pid,
+                             &process->space, process->program);
+    }
+    return unlikely(process->runtime) && arch == process->runtime->arch &&
+                   runtimes_begin_walk(process->runtime, &stream->walker, &moment->sample,
+                                       drain_stack_copy(&moment->record), moment->thread->comm)
+               ? process->runtime
+               : NULL;
+}
+
 static void add_walk(const struct chain_builder *chain_builder, const struct arch *arch)
 {
     const struct sample *sample = &chain_builder->moment->sample;
     struct stream *stream = chain_builder->stream;
     struct space *space = &chain_builder->moment->thread->process->space;
     step_vec *steps = &chain_builder->callchain->steps;
+    struct runtime_process *runtime =
+        stream->tasks.runtimes ? involve_runtime(chain_builder, arch) : NULL;
     enum walk_end end =
         unlikely(sample_may_skid(arch, sample))
             ? walk_skidded(&stream->walker, arch, space, sample, chain_builder->interruption, steps)
             : walk_stack(&stream->walker, arch, space, sample, steps);
+    bool outgrew = end == WALK_COPY_ENDED;
+    if (unlikely(runtime))
+        end = runtimes_end_walk(runtime, &stream->walker, steps, end);
     stream->quality.walk_ends[end != WALK_WHOLE && !sample->stack.left ? WALK_NO_COPY : end]++;
     stream->quality.inferred += stream->walker.latest.inferred;
     if (end != WALK_WHOLE && end != WALK_COPY_ENDED && sample->stack.left)
         blame_last_frame(chain_builder);
     chain_builder->callchain->truncated = end != WALK_WHOLE;
-    chain_builder->callchain->outgrew = end == WALK_COPY_ENDED;
+    chain_builder->callchain->outgrew = outgrew;
 }
 
 static inline void build_callchain(struct stream *stream, const struct moment *moment,
@@ -144,11 +169,7 @@ static inline void build_callchain(struct stream *stream, const struct moment *m
             (struct step){sample->ip, frame, sample_cpumode(sample) == PERF_RECORD_MISC_KERNEL});
         callchain->first_walked = 1;
     }
-    if (event != stream->header->events.items[event->index])
-        return; // a thread's stop, which counts when it has become a wait
-    struct shown_event *shown = shown_event(&stream->shown, event->index);
-    shown->stacks += (arch || unwound) && !moment_is_stand_in(moment);
-    shown->truncated += callchain->truncated;
+    callchain->was_walked = arch || unwound;
 }
 
 // ---- While recording
@@ -217,12 +238,64 @@ static void build_live_callchain(struct stream *stream, const struct moment *mom
         teach_copier(copier, copy, &stream->walker, callchain);
 }
 
-void stream_callchain(struct stream *stream, const struct moment *moment,
-                      struct callchain *callchain)
+// ---- With the frames of languages
+
+static void find_chain(struct stream *stream, const struct moment *moment,
+                       struct callchain *callchain)
 {
     stream->tasks.jits.now = moment->sample.time; // which may be before the end of its batch
     if (stream->copier)
         build_live_callchain(stream, moment, callchain);
     else
         build_callchain(stream, moment, NULL, callchain);
+    callchain->language = unlikely(stream->languages.places.entries.count)
+                              ? steps_language(&stream->frames, &callchain->steps)
+                              : LANGUAGE_NONE;
+    if (unlikely(callchain->language) && moment->thread->process->jit)
+        moment->thread->process->jit->is_read = true;
+}
+
+// A recorder's quality is that of what its file will show by default.
+void stream_trace_ahead(struct stream *stream, struct moment *moment)
+{
+    const struct stream_options *options = &stream->options;
+    struct callchain *callchain = &stream->ahead;
+    if (!event_has_stacks(moment->sample.event))
+        return;
+    find_chain(stream, moment, callchain);
+    stream->ahead_of = moment->record.data;
+    if (!callchain->language || (!options->shown_frames && !stream->images.live))
+        return;
+    u32 leaf = steps_leaf(&stream->frames, &callchain->steps, callchain->language,
+                          options->shown_frames ?: FRAMES_LANGUAGE, options->hides_inlined,
+                          sample_cpumode(&moment->sample) == PERF_RECORD_MISC_KERNEL);
+    moment->frame = leaf == NO_ID ? moment->frame : leaf;
+}
+
+static void copy_chain(struct callchain *to, const struct callchain *from)
+{
+    step_vec steps = to->steps;
+    vec_reserve(&steps, from->steps.count);
+    steps.count = from->steps.count;
+    memcpy(steps.items, from->steps.items, steps.count * sizeof *steps.items);
+    *to = *from;
+    to->steps = steps;
+}
+
+void stream_callchain(struct stream *stream, const struct moment *moment,
+                      struct callchain *callchain)
+{
+    const struct recorded_event *event = moment->sample.event;
+    if (unlikely(stream->ahead_of) && stream->ahead_of == moment->record.data)
+        copy_chain(callchain, &stream->ahead);
+    else
+        find_chain(stream, moment, callchain);
+    if (event != stream->header->events.items[event->index])
+        return; // a thread's stop, which counts when it has become a wait
+    struct shown_event *shown = shown_event(&stream->shown, event->index);
+    shown->stacks += callchain->was_walked && !moment_is_stand_in(moment);
+    shown->truncated += callchain->truncated;
+    if (unlikely(callchain->language) && stream->options.shown_frames)
+        steps_choose(&stream->frames, &callchain->steps, callchain->language,
+                     stream->options.shown_frames, stream->options.hides_inlined);
 }

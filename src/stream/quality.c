@@ -35,6 +35,8 @@ static const size_t stored_fields[] = {
     FIELD(walk_ends[WALK_RED_ZONE]),
     FIELD(walk_ends[WALK_NO_FILE]),
     FIELD(inferred),
+    FIELD(walk_ends[WALK_UNREADABLE]),
+    FIELD(walk_ends[WALK_CHANGED]),
 };
 
 void put_recorder_facts(struct buffer *out, const struct recorder_facts *facts)
@@ -126,6 +128,7 @@ void quality_add(struct quality *sum, const struct quality *more)
     sum->knows_unnamed &= more->knows_unnamed;
     sum->runtime = sum->runtime ?: more->runtime;
     sum->mute_runtime = sum->mute_runtime ?: more->mute_runtime;
+    sum->unread_runtime = sum->unread_runtime ?: more->unread_runtime;
     sum->damaged_records += more->damaged_records;
     sum->unknown_records += more->unknown_records;
     sum->cut_short |= more->cut_short;

@@ -86,6 +86,7 @@ struct quality {
     struct image *most_unnamed; // the one with the most of those
     u64 most_unnamed_samples;
     const struct runtime *runtime, *mute_runtime; // the busiest; and that did not name its code
+    const char *unread_runtime;                   // why the recorder could not read one, or NULL
     u64 damaged_records, unknown_records;
     bool cut_short;
 

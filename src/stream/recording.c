@@ -43,6 +43,8 @@ static bool accept_chunk(struct recording *recording, enum chunk_tag tag, struct
             if (!jits_get_stored(&chunk, &stream->tasks.jits))
                 return false;
         return true;
+    case CHUNK_LANGUAGES:
+        return language_table_read(&stream->languages, chunk);
     case CHUNK_QUALITY: {
         // The last of them is in the feature section, which is read first.
         struct recorder_facts facts = get_recorder_facts(chunk);

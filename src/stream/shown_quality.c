@@ -31,7 +31,7 @@ static void judge_runtimes(const struct jits *jits, struct quality *quality)
     quality->runtime = quality->mute_runtime = NULL;
     vec_each (each, &jits->list) {
         const struct jit *jit = *each;
-        if (!jit->runtime)
+        if (!jit->runtime || jit->is_read)
             continue;
         if (jit->samples > most) {
             most = jit->samples;
@@ -157,5 +157,6 @@ const struct quality *stream_quality(struct stream *stream)
         quality->charged = quality->facts.charged;
     }
     judge_names(stream, quality);
+    quality->unread_runtime = stream->languages.notice;
     return quality;
 }

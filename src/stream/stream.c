@@ -80,6 +80,8 @@ void stream_deinit(struct stream *stream)
     stream_close(stream);
     tracepoints_deinit(&stream->tracepoints);
     tasks_deinit(&stream->tasks);
+    language_table_deinit(&stream->languages);
+    vec_free(&stream->ahead.steps);
     frames_deinit(&stream->frames);
     if (stream->header)
         images_deinit(&stream->images);
@@ -125,6 +127,12 @@ frame_id stream_locate(struct stream *stream, struct thread *thread, u16 cpumode
         mapping = space_find(&thread->process->space, address);
     else if (cpumode == PERF_RECORD_MISC_KERNEL)
         mapping = space_find(&stream->tasks.kernel, address);
+    if (unlikely(!mapping && is_language_address(address))) {
+        frame_id frame =
+            language_table_locate(&stream->languages, &stream->frames, &stream->images, address);
+        if (frame != NO_ID)
+            return frame;
+    }
     return frames_intern(&stream->frames, mapping ? mapping->image : stream->unknown[cpumode],
                          mapping ? address - mapping->bias : address, is_return);
 }
@@ -188,6 +196,11 @@ static inline enum moment_kind apply_filter(struct stream *stream, struct moment
                                                                      : MOMENT_UNSELECTED;
 }
 
+static inline bool may_have_languages(const struct stream *stream, const struct process *process)
+{
+    return process->runtime || stream->languages.is_read;
+}
+
 static inline void take_in_sample(struct stream *stream, struct moment *moment)
 {
     const struct sample *sample = &moment->sample;
@@ -201,6 +214,8 @@ static inline void take_in_sample(struct stream *stream, struct moment *moment)
     moment->frame = stackless ? stream_label(stream, state_without_stack(stackless))
                               : stream_locate(stream, moment->thread, sample_cpumode(sample),
                                               sample->ip, false);
+    if (unlikely(may_have_languages(stream, moment->thread->process)) && !stackless)
+        stream_trace_ahead(stream, moment);
     if ((moment->kind = apply_filter(stream, moment)) == MOMENT_SELECTED) {
         struct shown_event *shown = shown_event(&stream->shown, sample->event->index);
         shown->samples++;
@@ -396,6 +411,7 @@ static bool splits_group(const struct stream *stream, const struct sample *sampl
 struct error *stream_next(struct stream *stream, struct moment *moment)
 {
     release_batch(stream);
+    stream->ahead_of = NULL;
     if (unlikely(stream->unsampled.runs.count) && stream->images.live &&
         next_unsampled(stream, moment))
         return NULL;
@@ -465,7 +481,8 @@ static size_t fill_batch(struct stream *stream)
         if (!decode_sample(stream->header, &moment->record, sample) || splits_group(stream, sample))
             break;
         moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
-        if (unlikely(moment->thread->process->jit))
+        const struct process *process = moment->thread->process;
+        if (unlikely(process->jit || may_have_languages(stream, process)))
             break;
         hold_for_batch(stream, order_take(&stream->order)->block);
         moment->frame = NO_ID;

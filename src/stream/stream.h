@@ -6,11 +6,13 @@
 
 #include "events/tracepoint.h"
 #include "perfdata/sample.h"
+#include "stream/language_frames.h"
 #include "stream/order.h"
 #include "stream/quality.h"
 #include "stream/shown.h"
 #include "stream/tasks.h"
 #include "stream/unsampled.h"
+#include "symbols/language_table.h"
 
 struct copier;
 struct filter;
@@ -35,14 +37,18 @@ struct moment {
 // A sample's call chain, innermost first.
 struct callchain {
     step_vec steps;
-    size_t first_walked; // of the steps, those from here on were found in a copy of the stack
-    bool truncated;      // known to stop short of the thread's entry point
-    bool outgrew;        // because the copy of the stack ended
+    size_t first_walked;    // of the steps, those from here on were found in a copy of the stack
+    bool was_walked;        // now or by its recorder, and not by the kernel alone
+    bool truncated;         // known to stop short of the thread's entry point
+    bool outgrew;           // because the copy of the stack ended
+    enum language language; // of the frames that were found among the native ones
 };
 
 struct stream_options {
     struct symbol_options symbols;
     struct frame_detail detail;
+    enum frame_choice shown_frames;
+    bool hides_inlined;           // of a language's frames
     bool hides_unsampled;         // even from sinks that take stand-ins, as perf has no such entry
     bool split_groups;            // yield a sample for each counter that a group's leader read
     struct buffer *copied_chunks; // for copying a recording: gets the chunks of our extension
@@ -66,6 +72,7 @@ struct stream {
     struct images images;
     struct frames frames;
     struct tasks tasks;
+    struct language_table languages;
     struct walker walker;
     struct quality quality; // of all that has passed; stream_quality() gives that of what is shown
     struct shown shown;
@@ -101,7 +108,9 @@ struct stream {
     VEC(struct counter_state) counters;
     struct moment group; // the sample whose counters are being yielded
     size_t group_next;
-    struct footprint kept; // when it last forgot
+    struct callchain ahead; // see stream_trace_ahead()
+    const u8 *ahead_of;     // the record that it is of, or NULL
+    struct footprint kept;  // when it last forgot
 };
 
 struct counter_state {
@@ -156,6 +165,10 @@ static inline const struct arch *stream_arch(const struct stream *stream,
 // has none gets its instruction alone.
 void stream_callchain(struct stream *stream, const struct moment *moment,
                       struct callchain *callchain);
+
+// For stream.c. Where a language's frames may decide what a sample is charged to, its chain is
+// found as it is taken in, and kept for stream_callchain(). Such a sample starts its batch.
+void stream_trace_ahead(struct stream *stream, struct moment *moment);
 
 // Whether the filter leaves out some times or CPUs.
 bool stream_shows_a_stretch(const struct stream *stream);

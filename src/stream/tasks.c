@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "perfdata/features.h"
+#include "runtimes/runtimes.h"
 #include "symbols/elf/member.h"
 #include "symbols/jit/elf.h"
 #include "symbols/kernel/kernel.h"
@@ -41,6 +42,7 @@ static void leave_process(struct tasks *tasks, struct thread *thread)
     struct process *process = take(thread->process);
     if (process && --process->threads == 0) {
         tasks->mapping_count -= process->space.mappings.count;
+        runtimes_drop(&process->runtime);
         space_deinit(&process->space);
         free(process);
     }
@@ -93,6 +95,8 @@ static void apply_comm(struct tasks *tasks, const struct comm_record *record, u1
     if (misc & PERF_RECORD_MISC_COMM_EXEC) {
         thread->process->started = tasks->jits.now;
         thread->process->program = NULL;
+        thread->process->sought_runtime = false;
+        runtimes_drop(&thread->process->runtime);
         if (thread->process->jit)
             jit_exec(thread->process->jit);
     }
@@ -104,6 +108,7 @@ static void inherit(struct process *child, i32 pid, const struct process *parent
     space_copy(&child->space, &parent->space);
     child->program = parent->program;
     child->program_bias = parent->program_bias;
+    child->sought_runtime = parent->sought_runtime;
     if (!parent->jit)
         return;
     child->jit = jit_fork(parent->jit, pid);
@@ -131,7 +136,22 @@ static void apply_fork(struct tasks *tasks, const struct task_record *record, u1
         child->process->started = tasks->jits.now;
         inherit(child->process, child->pid, parent->process);
         tasks->mapping_count += child->process->space.mappings.count;
+        if (parent->process->runtime)
+            child->process->runtime =
+                runtimes_fork(parent->process->runtime, child->pid, &child->process->space);
     }
+}
+
+// A leader may exit before the other threads do.
+static bool has_ended(const struct tasks *tasks, const struct thread *leaver)
+{
+    const struct thread *leader = tasks_find(tasks, leaver->pid);
+    if (leader && !leader->exited)
+        return false;
+    vec_each (thread, &tasks->threads)
+        if ((*thread)->process == leaver->process && !(*thread)->exited)
+            return false;
+    return true;
 }
 
 static void apply_exit(struct tasks *tasks, const struct task_record *record)
@@ -143,6 +163,8 @@ static void apply_exit(struct tasks *tasks, const struct task_record *record)
     thread->ended = tasks->jits.now;
     if (thread->pid == thread->tid && thread->process->jit)
         thread->process->jit->exited = true;
+    if (thread->process->runtime && has_ended(tasks, thread))
+        runtimes_drop(&thread->process->runtime);
     i32 *slot = &tasks->exited[tasks->exit_count++ % EXITED_KEPT];
     struct thread *oldest = tasks->exit_count > EXITED_KEPT ? tasks_find(tasks, *slot) : NULL;
     *slot = record->tid;
@@ -299,6 +321,12 @@ static void apply_user_mapping(struct tasks *tasks, const struct mapping_record 
         process->program = images_get(tasks->images, &key);
         process->program_bias = record->start - record->offset;
     }
+    const struct mapping *mapping = tasks->runtimes && key.kind == IMAGE_FILE
+                                        ? space_find(&process->space, record->start)
+                                        : NULL;
+    if (mapping)
+        runtimes_see_mapping(tasks->runtimes, &process->runtime, record->pid, &process->space,
+                             mapping);
 }
 
 // In a pipe, a binary's build id comes after its mapping and before its first sample.
@@ -407,6 +435,7 @@ static void use_process(const struct process *process)
 static void empty_process(struct tasks *tasks, struct process *process)
 {
     tasks->mapping_count -= process->space.mappings.count;
+    runtimes_drop(&process->runtime);
     space_deinit(&process->space);
     *process = (struct process){.threads = process->threads};
 }

@@ -5,6 +5,9 @@
 #include "symbols/jit/jit.h"
 #include "symbols/space.h"
 
+struct runtime_process;
+struct runtimes;
+
 struct process {
     struct space space;
     size_t threads;
@@ -12,7 +15,9 @@ struct process {
     u64 program_bias;      // of that mapping
     u64 started;           // the time of its fork or exec, or 0
     struct jit *jit;       // NULL unless it has a runtime or compiled code
-    bool may_run;          // for tasks_forget()
+    struct runtime_process *runtime; // NULL unless it is live and has one that we read
+    bool sought_runtime;             // in its program
+    bool may_run;                    // for tasks_forget()
 };
 
 struct thread {
@@ -33,6 +38,7 @@ struct tasks {
     const struct header *header;
     struct space kernel;
     struct jits jits;
+    struct runtimes *runtimes; // NULL unless stacks are walked live
     VEC(struct thread *) threads;
     struct map by_tid;
     struct thread *recent[RECENT_THREADS]; // by the low bits of their ids

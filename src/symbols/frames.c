@@ -289,6 +289,7 @@ void frames_deinit(struct frames *frames)
     vec_free(&frames->by_image);
     vec_free(&frames->list);
     vec_free(&frames->sites);
+    vec_free(&frames->by_place);
     vec_free(&frames->functions);
     interner_deinit(&frames->names);
 }

@@ -30,6 +30,7 @@ struct frame {
     u32 first_site;
     u16 site_count;
     bool is_return; // the offset follows a call, which is the code to name
+    u8 machinery;   // see stream/language_frames.c
 };
 
 struct frame_detail {
@@ -54,6 +55,7 @@ struct frames {
     VEC(struct function) functions;
     VEC(struct image_index) by_image;
     struct interner names;
+    u32_vec by_place; // see language_table_locate()
 };
 
 // Frees what only adding and resolving need. Neither may be done afterwards.

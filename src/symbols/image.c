@@ -443,6 +443,11 @@ bool image_find_function(struct image *image, file_offset offset, struct symbol 
 
 void image_find_sources(struct image *image, file_offset offset, bool with_lines, source_vec *found)
 {
+    if (image->language) {
+        const char *file = with_lines && image->is_source ? image->key.path : NULL;
+        vec_push(found, (struct source){NULL, file, file ? offset & LANGUAGE_LINE_MASK : 0});
+        return;
+    }
     link_addr link_address;
     u32 first = map_get(&image->stored.first_source, offset);
     if (first != NO_ID) {

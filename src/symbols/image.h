@@ -18,6 +18,7 @@
 #include "symbols/files/sharing.h"
 #include "symbols/kernel/kallsyms.h"
 #include "symbols/kernel/ksym_lookup.h"
+#include "symbols/language.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -60,6 +61,11 @@ struct image {
     bool unidentified;        // its file is open, but the recording gave no build id for it
 
     struct jit *jit; // of a JIT image: it has the names, which depend on the time
+
+    // Of one that holds a language's frames: see language_table.h. Its kind is IMAGE_OTHER.
+    enum language language;
+    bool is_source; // its path is that of their source file
+    u8 reader;      // of a program: 0, or what runtimes_see_program() has found
 
     // Its latest mapping. A kernel's `start` is that of the symbol that `all->kernel_anchor` names.
     struct {

@@ -5,7 +5,7 @@
 
 // Recordings hold these numbers.
 enum language {
-    LANGUAGE_NONE, // of a label, which says why a stack ends
+    LANGUAGE_NONE, // native code
     LANGUAGE_PYTHON,
     LANGUAGE_JAVA,
     LANGUAGE_JAVASCRIPT,
@@ -27,3 +27,23 @@ struct language_frame {
     bool inlined;         // into the frame that calls it
     bool is_machinery;    // a stub or an adapter, which `--frames language` hides
 };
+
+// From its lowest bit up, the offset of such a frame in its image is its line, these marks, and a
+// hash of its function.
+enum {
+    LANGUAGE_LINE_MASK = (1 << 22) - 1,
+    LANGUAGE_INLINED = 1 << 22,
+    LANGUAGE_MACHINERY = 1 << 23,
+    LANGUAGE_LABEL = 1 << 24,
+    // The frames beyond this one were not read at the moment of those before it.
+    LANGUAGE_DIVIDER = LANGUAGE_LABEL | LANGUAGE_MACHINERY,
+    LANGUAGE_FUNCTION_SIZE = 1 << 25,
+};
+
+// "Python". Not for LANGUAGE_NONE.
+static inline const char *language_name(enum language language)
+{
+    return language == LANGUAGE_PYTHON ? "Python"
+           : language == LANGUAGE_JAVA ? "Java"
+                                       : "JavaScript";
+}

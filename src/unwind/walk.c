@@ -243,15 +243,29 @@ static enum walk_end walk_frames(struct walk *walk)
     struct walk_notes *notes = &walker->latest;
     struct machine *machine = &walk->machine;
     const struct arch *arch = machine->arch;
-    bool interrupted = true, guessed = false, has_left = false;
+    bool interrupted = true, guessed = false, guided = false, has_left = false;
     for (size_t depth = 0; depth < WALK_FRAMES_MAX; depth++) {
         u64 pc = machine->pc, sp = machine->registers[arch->sp], fp = machine->registers[arch->fp];
         const struct mapping *mapping = space_find(walk->space, pc - !interrupted);
         if (unlikely(!(mapping && mapping->executable) && depth > 0))
-            return guessed ? WALK_NO_RULE : pc ? WALK_BAD_FRAME : WALK_WHOLE;
+            return guessed ? WALK_NO_RULE : pc || guided ? WALK_BAD_FRAME : WALK_WHOLE;
         *(likely(!has_left) ? &walker->last_sp : &notes->linked_sp) = sp;
         frame_id frame;
         struct rule rule = enter(walk, mapping, interrupted, guessed, &frame);
+        if (unlikely(walker->guide)) {
+            struct walk_guide *guide = walker->guide;
+            enum guidance guidance =
+                guide->step(guide, machine, mapping, interrupted, walk->steps->count - 1);
+            if (guidance == GUIDE_ENDS)
+                return guide->end;
+            guided = guidance == GUIDE_STEPPED;
+            if (guided && !has_moved_out(machine, sp, interrupted))
+                return WALK_BAD_FRAME;
+            if (guided) {
+                interrupted = guessed = false;
+                continue;
+            }
+        }
         if (rule.kind == RULE_ROOT)
             return WALK_WHOLE;
         if (unlikely(walk->doubts_first_rule && depth == 0))
@@ -361,7 +375,10 @@ static enum walk_end attempt(struct walk *walk, const struct arch *arch,
     walk->walker->latest = (struct walk_notes){0};
     walk->steps->count = first_step;
     walk->link = 0;
-    return start_machine(&walk->machine, &sample->user, walk->thorough ? UINT64_MAX : few)
+    struct walk_guide *guide = walk->walker->guide;
+    if (unlikely(guide))
+        guide->begin(guide, first_step);
+    return start_machine(&walk->machine, &sample->user, walk->thorough || guide ? UINT64_MAX : few)
                ? walk_frames(walk)
                : WALK_BAD_FRAME;
 }

@@ -30,7 +30,25 @@ enum walk_end {
     WALK_OTHER_STACK, // it leads to a stack that was not copied
     WALK_RED_ZONE,    // it needs what lies just below the stack pointer
     WALK_NO_FILE,     // the binary that has the tables is missing
+    WALK_UNREADABLE,  // a runtime's memory was gone, or could not be read
+    WALK_CHANGED,     // it had changed since the sample
     WALK_END_COUNT,
+};
+
+enum guidance {
+    GUIDE_PASSES,  // the walk takes this step
+    GUIDE_STEPPED, // the guide has moved the machine to the caller
+    GUIDE_ENDS,
+};
+
+// Someone who knows frames that unwind tables do not. The walk then starts with all registers.
+struct walk_guide {
+    // Comes before each attempt at the walk, whose steps start at that index.
+    void (*begin)(struct walk_guide *guide, size_t first_step);
+    // Comes for each frame that the machine is in, which is the step of that index.
+    enum guidance (*step)(struct walk_guide *guide, struct machine *machine,
+                          const struct mapping *mapping, bool interrupted, size_t step);
+    enum walk_end end; // for GUIDE_ENDS
 };
 
 // What a walk found out, besides its frames.
@@ -49,6 +67,7 @@ struct walker {
     struct image *unknown;   // for an address that is not mapped
     bool thorough;           // take every step by libdw's full rows: slow, and a check on the rules
     struct stack_parts more; // for the caller to fill in before a walk, and to empty after
+    struct walk_guide *guide; // likewise; or NULL
     struct walk_notes latest;
     u64_vec cuts_by_image; // for the caller's count of where stacks were cut
     u64 last_sp;           // of the outermost frame that the latest walk reached on its first stack

@@ -59,6 +59,18 @@ struct error *option_existing(void *field, const char *path)
                                    : error_errno(errno, "cannot read %s", path);
 }
 
+struct error *option_frames(void *field, const char *text)
+{
+    static const char *const names[] = {
+        [FRAMES_LANGUAGE] = "language", [FRAMES_ALL] = "all", [FRAMES_NATIVE] = "native"};
+    for (enum frame_choice choice = FRAMES_LANGUAGE; choice < ARRAY_SIZE(names); choice++)
+        if (streq(text, names[choice])) {
+            *(enum frame_choice *)field = choice;
+            return NULL;
+        }
+    return error_new("'%s' is not language, all or native", text);
+}
+
 #define SETTINGS struct input_settings
 
 const struct option input_options[] = {
@@ -79,6 +91,7 @@ const struct option locating_options[] = {
 };
 
 const struct option naming_options[] = {
+    OPTION_FRAMES(frames),
     OPTION_FLAG(0, "no-inline", no_inline, "Leave out inlined calls"),
     OPTION_FLAG(0, "no-demangle", no_demangle, "Show names as the linker has them"),
     OPTION_ALWAYS(0, "demangle-kernel", NULL),
@@ -128,6 +141,8 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
     struct stream_options options = {
         .symbols = input->symbols,
         .detail = {.inlines = !input->no_inline, .mangled = input->no_demangle},
+        .shown_frames = input->copied_chunks ? FRAMES_RECORDED : frames_chosen(input->frames, call),
+        .hides_inlined = input->no_inline,
         .hides_unsampled = call->as_perf,
         .split_groups = !input->copied_chunks,
         .copied_chunks = input->copied_chunks,

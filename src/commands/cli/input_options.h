@@ -13,6 +13,7 @@ struct input_settings {
     bool force;
     struct symbol_options symbols;
     bool no_inline, no_demangle;
+    enum frame_choice frames; // 0 for the usual
     struct filter filter;
     struct buffer *copied_chunks; // see struct stream_options
 };
@@ -28,7 +29,20 @@ option_parser option_names;
 option_parser option_cpus;
 option_parser option_ids;
 option_parser option_existing; // the path of a file that can be read
+option_parser option_frames;   // enum frame_choice
 option_parser option_time;     // on a `struct filter`
+
+#define OPTION_FRAMES(field)                                                                 \
+    OPTION_PARSED(0, "frames", field, "WHICH",                                               \
+                  "In Python, Java or JavaScript: language (no interpreter), all or native", \
+                  option_frames)
+
+// What --frames means, given or not.
+static inline enum frame_choice frames_chosen(enum frame_choice given,
+                                              const struct invocation *call)
+{
+    return given ?: call->as_perf ? FRAMES_ALL : FRAMES_LANGUAGE;
+}
 
 // Opens the named file, or else perf.data. Standard input comes before that if it has data and
 // `prefer_stdin` is set; without it, only if there is no perf.data.

@@ -28,6 +28,7 @@ struct jit {
     u64 dump_read_at, map_read_at;
     bool has_code; // it has mapped memory for some
     bool hit;      // a sample or its stack was in its code
+    bool is_read;  // its stacks have had a language's frames
     bool entered, executed, exited;
 
     // For jit/stored.c: the addresses hit, and how many codes of each table were held against them.
