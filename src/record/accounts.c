@@ -372,6 +372,8 @@ void accounts_start(struct accounts *accounts, struct stream *stream,
         read_account(accounts, account);
         account->settled = account->stated;
         account->is_stated = false;
+        if (counters->target->kind == TARGET_COMMAND) // which has run a little before its exec
+            accounts->usage_at_start = account->stated;
     }
 }
 
@@ -408,6 +410,7 @@ void accounts_close(struct accounts *accounts, u64 now, const struct workload *w
         struct cpu_time usage = {nanoseconds(workload->usage.ru_utime),
                                  nanoseconds(workload->usage.ru_stime)};
         statement->usage = usage.user + usage.system;
+        statement->usage -= MIN(accounts->usage_at_start, statement->usage);
         if (statement->usage > accounts->times.user + accounts->times.system)
             accounts->times = accounts->counters->user_only ? usage : accounts->times;
     }

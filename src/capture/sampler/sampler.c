@@ -1,6 +1,8 @@
 #include "capture/sampler/sampler.h"
 
 #include "base/clock.h"
+#include "base/file.h"
+#include "base/parallel.h"
 #include "capture/copier.h"
 #include "capture/sampler/tickers.h"
 #include "host/permissions.h"
@@ -11,6 +13,8 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
@@ -22,6 +26,7 @@ enum {
     // lowers perf_event_max_sample_rate for the whole machine, and leaves it so. This is about 10
     // µs.
     HARDWARE_ALLOWANCE_MAX = 64 * KIB,
+    LATE_MILLISECONDS = 50,
     FOLLOWED_SPARE = 32768, // tasks, beyond those that are there at the start
 };
 
@@ -64,7 +69,7 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
     choose_program(sampler, "on_tracepoint", traces);
     choose_program(sampler, "on_probe", probes);
     choose_program(sampler, "on_tick", uses.ticker);
-    choose_program(sampler, "on_timer_end", uses.ticker && ticker_may_be_timer(uses.ticker));
+    choose_program(sampler, "on_timer_end", false); // see sampler_load_later()
     choose_program(sampler, "on_fork", follows);
     choose_program(sampler, "on_exec", follows);
     choose_program(sampler, "on_exit", follows);
@@ -88,8 +93,62 @@ struct error *sampler_load(struct sampler *sampler, struct notes *notes)
     return NULL;
 }
 
+// A second copy of the object, which uses the first one's maps.
+static struct error *load_and_attach(struct late_program *late)
+{
+    TRY(bpf_open(&late->bpf, sampler_bpf, sizeof sampler_bpf - 1));
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, late->bpf.object)
+        bpf_program__set_autoload(program, streq(bpf_program__name(program), late->name));
+    struct bpf_map *map;
+    bpf_object__for_each_map(map, late->bpf.object)
+    {
+        struct bpf_map *first = bpf_map_named(late->first, bpf_map__name(map));
+        size_t size = 0;
+        const void *constants = bpf_map__initial_value(first, &size);
+        int failure = -(constants ? bpf_map__set_initial_value(map, constants, size)
+                                  : bpf_map__reuse_fd(map, bpf_map__fd(first)));
+        if (failure)
+            return error_errno(failure, "cannot share the maps of the BPF program");
+    }
+    TRY(bpf_load(&late->bpf, late->notes));
+    return bpf_attach_raw(&late->bpf, late->name, late->tracepoint);
+}
+
+static void *load_unless_closed(void *argument)
+{
+    struct late_program *late = argument;
+    if (poll(&(struct pollfd){late->closing, POLLIN}, 1, LATE_MILLISECONDS) != 0)
+        return NULL;
+    struct error *error = load_and_attach(late);
+    if (error)
+        note_detail(late->notes, "doing without %s: %s", late->name, error->cause);
+    error_free(error);
+    return NULL;
+}
+
+struct error *sampler_load_later(struct sampler *sampler, const char *name, const char *tracepoint,
+                                 struct notes *notes)
+{
+    struct late_program *late = &sampler->late;
+    *late = (struct late_program){name, tracepoint, &sampler->bpf, notes, eventfd(0, EFD_CLOEXEC)};
+    int failure = late->closing < 0 ? errno : thread_start(&late->thread, load_unless_closed, late);
+    if (!failure)
+        return NULL;
+    close_fd(&late->closing);
+    late->name = NULL;
+    return error_errno(failure, "cannot start a thread");
+}
+
 void sampler_close(struct sampler *sampler)
 {
+    struct late_program *late = &sampler->late;
+    if (late->name) {
+        eventfd_write(late->closing, 1);
+        pthread_join(late->thread, NULL);
+        close_fd(&late->closing);
+        bpf_close(&late->bpf);
+    }
     if (sampler->state)
         munmap(sampler->state, sizeof *sampler->state);
     bpf_close(&sampler->bpf);

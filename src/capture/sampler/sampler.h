@@ -19,10 +19,21 @@ struct sampler_uses {
     bool ticks_have_stacks;     // which it is to copy
 };
 
+// See sampler_load_later().
+struct late_program {
+    const char *name, *tracepoint; // NULL if there is none
+    const struct bpf *first;
+    struct notes *notes;
+    int closing; // an eventfd
+    pthread_t thread;
+    struct bpf bpf;
+};
+
 // Zero-initialise it.
 struct sampler {
     struct bpf bpf;
     struct sampler_state *state; // shared with the program; NULL until it is loaded
+    struct late_program late;
     bool copies_stacks;
     u32 ticker;      // the index of that event, or NO_ID
     u64 tick_period; // of its timers, or 0 if that is the event's own
@@ -48,7 +59,13 @@ static inline bool sampler_ticks(const struct sampler *sampler, const struct eve
            events->items[index].family == events->items[sampler->ticker].family;
 }
 
-// For the sampler's own files. Only a program that is loaded has a descriptor.
+// For the sampler's own files. Verifying a program that copies stacks takes as long as the rest of
+// a start. This loads one a little later, on a thread, and attaches it to a raw tracepoint. A run
+// that is over by then does without.
+MUST_CHECK struct error *sampler_load_later(struct sampler *sampler, const char *name,
+                                            const char *tracepoint, struct notes *notes);
+
+// Only a program that is loaded has a descriptor.
 static inline int sampler_program_fd(const struct sampler *sampler, const char *name)
 {
     return bpf_program__fd(bpf_program_named(&sampler->bpf, name));

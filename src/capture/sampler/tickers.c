@@ -42,12 +42,6 @@ const struct event *ticker_choose(const struct event_list *events, const struct 
     return chosen;
 }
 
-bool ticker_may_be_timer(const struct event *event)
-{
-    return attr_is_clock(&event->attr) ||
-           perf_event_probe(event->attr.type, event->attr.config) != 0;
-}
-
 // ---- Opening
 
 static struct perf_event_attr without_tracking(struct perf_event_attr attr)
@@ -181,7 +175,8 @@ struct error *tickers_attach(struct sampler *sampler, struct counters *counters,
     vec_each (ring, &rings->list)
         if (int_vec_has(&counters->target->cpus, ring->cpu))
             TRY(open_rescue_outlet(sampler, counters, ring));
-    return bpf_attach_raw(&sampler->bpf, "on_timer_end", "hrtimer_expire_exit");
+    return sampler_load_later(sampler, "on_timer_end", "hrtimer_expire_exit",
+                              counters->options.notes);
 }
 
 // ---- Samples

@@ -16,8 +16,6 @@
 
 // The event that tickers can sample for this target, or NULL.
 const struct event *ticker_choose(const struct event_list *events, const struct target *target);
-// Cycles become a timer on a machine that has no counters.
-bool ticker_may_be_timer(const struct event *event);
 
 // Takes the place of counters_open() for a sampler that has a ticker.
 MUST_CHECK struct error *tickers_open(struct sampler *sampler, struct counters *counters,
