@@ -17,7 +17,7 @@ if meson.can_run_host_binaries()
 endif
 
 # The names of src/commands/cli/aliases.c, in a directory that a user may put on PATH.
-guises = [
+aliases = [
   'perf',
   'operf',
   'opreport',
@@ -28,7 +28,7 @@ guises = [
   'difffolded.pl',
   'trace2heatmap.pl',
 ]
-foreach name : guises
+foreach name : aliases
   install_symlink(name, install_dir: 'libexec/stethos', pointing_to: '../..' / get_option('bindir') / 'stethos')
 endforeach
 
