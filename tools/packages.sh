@@ -83,13 +83,18 @@ need_runtimes() {
     from_conda_forge python3.12 python=3.12 python3.12
     from_conda_forge python3.13 python=3.13 python3.13
     from_conda_forge python3.15 python=3.15 python3.15
+    from_conda_forge java11 openjdk=11 java
+    from_conda_forge java25 openjdk=25 java
     from_conda_forge go1.26 go-nocgo=1.26 go
 }
 
 # The versions between the oldest and the newest, which only the slow tests use.
 need_slow_runtimes() {
     need_runtimes
-    local minor
+    local major minor
+    for major in 17 20 21 22 23 24; do
+        from_conda_forge "java$major" "openjdk=$major" java
+    done
     for minor in 7 9 10 14; do
         from_conda_forge "python3.$minor" "python=3.$minor" "python3.$minor"
     done
