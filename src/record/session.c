@@ -256,10 +256,16 @@ static void follow_runtimes(struct live_session *session)
     struct stream *stream = &session->stream;
     if (!(header_sample_types(stream->raw_header) & PERF_SAMPLE_STACK_USER))
         return;
-    session->runtimes =
-        (struct runtimes){runtime_readers, &stream->languages, &stream->frames, &stream->images,
-                          session->sampler.state ? &session->sampler : NULL};
+    session->runtimes = (struct runtimes){runtime_readers,
+                                          &stream->languages,
+                                          &stream->frames,
+                                          &stream->images,
+                                          session->sampler.state ? &session->sampler : NULL,
+                                          &session->rings,
+                                          &session->counters};
     stream->tasks.runtimes = &session->runtimes;
+    if (session->target.kind != TARGET_TASKS)
+        runtimes_expect(&session->runtimes, session->command);
 }
 
 struct error *live_session_open(struct live_session *session, struct record_request *request,

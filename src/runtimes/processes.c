@@ -81,6 +81,8 @@ static struct followed *create(struct runtimes *runtimes, const struct runtime_p
     struct runtime_process *process = &followed->process;
     process->arch = arch_native();
     process->sampler = runtimes->sampler;
+    process->rings = runtimes->rings;
+    process->counters = runtimes->counters;
     process->state = NULL;
     process->shared = &runtimes->shared[index];
     process->all = runtimes;

@@ -21,6 +21,8 @@
 #include "symbols/language.h"
 #include "unwind/walk.h"
 
+struct counters;
+struct rings;
 struct runtimes;
 struct sampler;
 struct stack_copy;
@@ -36,6 +38,8 @@ struct runtime_process {
     struct binary *binary;       // that file, also from a container; NULL for a made-up process
     u64 load_bias;               // a link address in that file plus this is the address in memory
     struct sampler *sampler;     // if the BPF program is loaded; or NULL
+    const struct rings *rings;   // that its samples come through; NULL for a made-up process
+    const struct counters *counters;
 
     void *state;      // the reader's, NULL at first
     void **shared;    // the reader's for all of its processes, NULL at first
@@ -112,6 +116,9 @@ struct runtime_reader {
     const char *symbol;   // a program of any other name has it too if it exports this; or NULL
     u64 lag_max;          // nanoseconds by which it wants samples at the latest; 0 for the usual
 
+    // Called before a command is launched, with each program of such a name that it may run. It is
+    // for what BPF must know by the program's first instruction.
+    void (*expect)(struct sampler *sampler, const struct binary *program);
     // Called when the code of such a file is mapped, which in a launched process is before it has
     // run or been relocated; for a running process, when recording starts; and in a forked child.
     // After ATTACH_NOT_MINE, another file of the process may be tried.

@@ -21,7 +21,9 @@ struct runtimes {
     struct frames *frames;
     struct images *images;
     struct sampler *sampler; // or NULL
-    u64 round;               // see struct runtime_walk
+    const struct rings *rings;
+    const struct counters *counters;
+    u64 round; // see struct runtime_walk
 
     void *shared[READERS_MAX];
     u64 lag_max, lag_wanted_at; // see runtimes_lag_max()
@@ -38,6 +40,9 @@ void runtimes_deinit(struct runtimes *runtimes);
 bool reader_owns_file(const struct runtime_reader *reader, const char *name);
 // How many nanoseconds a round may take, for the readers that have had work of late; 0 if any.
 u64 runtimes_lag_max(struct runtimes *runtimes);
+
+// Call it before a command is released. See `expect` in struct runtime_reader.
+void runtimes_expect(const struct runtimes *runtimes, char *const *command);
 
 // ---- What becomes of a process. `slot` is where it keeps its runtime, which is NULL at first.
 

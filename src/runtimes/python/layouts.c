@@ -15,6 +15,7 @@
 enum {
     MINOR_FIRST = 8,
     MINOR_PUBLISHING = 13,
+    MINOR_LAST_FREE_THREADED = 14, // no later one has been tested
 };
 
 // From 3.13 on, `_PyRuntime` starts with a table of the offsets, and these are places in that.
@@ -115,7 +116,8 @@ enum python_verdict python_choose_layout(u32 version, struct bytes runtime,
     else
         snprintf(build->version, sizeof build->version, "%u.%u", major, minor);
     if (major != 3 || minor < MINOR_FIRST || minor >= ARRAY_SIZE(layouts) ||
-        (level && level < RELEASE_CANDIDATE))
+        (level && level < RELEASE_CANDIDATE) ||
+        (is_free_threaded && minor > MINOR_LAST_FREE_THREADED))
         return PYTHON_UNKNOWN;
 
     struct python_target *target = &build->target;
