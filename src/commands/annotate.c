@@ -60,6 +60,7 @@ static const struct option options[] = {
     OPTION_PARSED('d', NULL, input.filter.dsos, "NAMES", NULL, option_names),
     OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
     OPTION_GROUP(locating_options, input, "Names"),
+    OPTION_FRAMES(input.frames),
     OPTION_FLAG(0, "no-demangle", input.no_demangle, "Show names as the linker has them"),
     OPTION_ALWAYS(0, "demangle-kernel", NULL),
     OPTION_ALWAYS('m', "modules", NULL),
@@ -107,6 +108,9 @@ static struct error *parse(struct invocation *call, struct annotate_settings *se
 static struct error *shortcoming(struct annotation *annotation,
                                  const struct annotate_settings *settings)
 {
+    if (annotation->image->language)
+        return annotation->lines.count ? NULL
+                                       : error_new("%s has no line numbers", annotation->name);
     if (settings->style.source_only)
         return annotation->lines.count
                    ? NULL
@@ -231,6 +235,7 @@ static struct error *run(struct invocation *call)
     TRY(parse(call, &settings));
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings.input, call, false, &recording));
+    recording.stream.options.hides_inlined = false; // an inlined method has lines of its own
     // The text of one function needs no other names, and it is seldom the kernel's.
     struct frames *frames = &recording.stream.frames;
     frames->defers_kernel = settings.symbol && !settings.json &&

@@ -56,6 +56,7 @@ static const struct option options[] = {
     OPTION(0, "fonttype", style.font, "FONT", "The font (sans-serif)"),
     OPTION_PARSED(0, "fontsize", style.font_size, "PIXELS", "Its size (12)", option_font_size),
     OPTION('e', "event", folding.event, "EVENT", "Of a recording's events, show this one"),
+    OPTION_FRAMES(folding.input.frames),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     {OPTION_KIND_GROUP, .help = "For latencies", .group = latency_options},
     OPTION_GROUP(filter_options, folding.input, "For samples"),

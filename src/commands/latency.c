@@ -41,6 +41,7 @@ static const struct option options[] = {
     OPTION(0, "by", timing.by, "FIELDS",
            "Split by comm, pid, tid, cpu, a field, or a function's variable or retval"),
     OPTION(0, "slowest", timing.slowest, "N", "Show the N slowest, with their stacks"),
+    OPTION_FRAMES(input.frames),
     OPTION(0, "heatmap", heatmap, "FILE", "Also draw them over time, as SVG"),
     OPTION_FLAG(0, "raw", raw, "Print when each ended and how long it took, in microseconds"),
     OPTION_FLAG(0, "ns", nanoseconds, "With --raw, in nanoseconds"),
@@ -271,7 +272,9 @@ static struct error *measure(struct latency_session *session, struct invocation 
     scoped(live_session_deinit) struct live_session live = {0};
     TRY(live_session_open(
         &live, &settings->request, call->words,
-        (struct live_options){.names_kernel = settings->timing.slowest, .shows_the_end = true},
+        (struct live_options){.names_kernel = settings->timing.slowest,
+                              .shows_the_end = true,
+                              .shown_frames = frames_chosen(settings->input.frames, call)},
         call->notes));
     live.stream.frames.detail.inlines = true;
     TRY(stream_run(&live.stream, NULL, &session->sink));

@@ -81,6 +81,7 @@ static const struct command lock_record = {
 #define SETTINGS struct lock_settings
 const struct option lock_file_options[] = {
     OPTION_GROUP(table_options, table, NULL),
+    OPTION_FRAMES(table.input.frames),
     OPTION(0, "output", table.output, "FILE", "Write to FILE"),
     OPTION_PARSED(0, "kallsyms", table.input.symbols.kallsyms, "FILE",
                   "Name the kernel from a copy of /proc/kallsyms", option_existing),

@@ -88,7 +88,8 @@ static struct error *say_quality_of_kept(struct invocation *call, const char *pa
     if (streq(path, "-") || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return NULL;
     scoped(recording_close) struct recording recording = {0};
-    TRY(recording_open(&recording, path, &(struct stream_options){0}, NULL));
+    TRY(recording_open(&recording, path, &(struct stream_options){.shown_frames = FRAMES_LANGUAGE},
+                       NULL));
     TRY(recording_walk_all(&recording));
     frames_resolve(&recording.stream.frames);
     say_quality(call, recording_quality(&recording));

@@ -156,6 +156,7 @@ static struct error *run(struct invocation *call)
     if (error)
         return usage_error(call, error);
     scoped(recording_close) struct recording recording = {0};
+    settings.input.frames = settings.input.frames ?: FRAMES_ALL;
     TRY(input_settings_open(&settings.input, call, false, &recording));
     TRY(field_choice_check(&settings.style.fields, recording.stream.header, call->notes));
     struct frame_detail *detail = &recording.stream.frames.detail;

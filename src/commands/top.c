@@ -68,6 +68,7 @@ static const struct option options[] = {
     OPTION_PARSED(0, "symbols", top.filter.symbols, "NAMES", "Only samples in these functions",
                   option_names),
     OPTION_GROUP(locating_options, names, "Names and sources"),
+    OPTION_FRAMES(names.frames),
     OPTION_FLAG(0, "no-demangle", top.no_demangle, "Show names as the linker has them"),
     OPTION_PARSED('M', "disassembler-style", top.intel_syntax, "STYLE",
                   "att (the default) or intel", option_syntax),
@@ -182,7 +183,8 @@ static struct error *run(struct invocation *call)
     const struct symbol_options *symbols = &settings.top.symbols;
     struct live_options how = {.backlog = BACKLOG,
                                .names_kernel = !symbols->kallsyms && !symbols->vmlinux,
-                               .shows_the_end = true};
+                               .shows_the_end = true,
+                               .shown_frames = frames_chosen(settings.names.frames, call)};
     settings.request.sampling.cpu = true; // in case the rows are told apart by it
     scoped(live_session_deinit) struct live_session live = {0};
     TRY(live_session_open(&live, &settings.request, call->words, how, call->notes));

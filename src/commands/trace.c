@@ -35,6 +35,7 @@ static const struct option display_options[] = {
                   option_positive),
     OPTION_PARSED(0, "min-stack", following.min_stack, "N",
                   "Show only what has a stack of N frames or more", option_positive),
+    OPTION_FRAMES(input.frames),
     OPTION_FLAG(0, "tool_stats", tool_stats, "Count how descriptors got their names"),
     {0},
 };

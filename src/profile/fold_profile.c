@@ -56,6 +56,8 @@ enum code_kind code_kind_of(const struct profile *profile, const struct frame *f
         return CODE_RUNNABLE;
     if (image_is_in_kernel(image))
         return CODE_KERNEL;
+    if (image->language && !(frame->offset & LANGUAGE_LABEL))
+        return CODE_PYTHON + image->language - LANGUAGE_PYTHON;
     if (image->key.kind == IMAGE_UNKNOWN || image->key.kind == IMAGE_OTHER)
         return CODE_UNKNOWN;
     return image->key.kind == IMAGE_JIT ? CODE_JIT : inlined ? CODE_INLINED : CODE_USER;

@@ -15,8 +15,9 @@ void folded_deinit(struct folded *folded)
 
 u32 folded_intern_call(struct folded *folded, struct buffer *name, enum code_kind kind)
 {
+    bool is_jit = kind == CODE_JIT || code_is_language(kind);
     put_text(name, kind == CODE_KERNEL && folded->labels.kernel ? "_[k]"
-                   : kind == CODE_JIT && folded->labels.jit     ? "_[j]"
+                   : is_jit && folded->labels.jit               ? "_[j]"
                                                                 : "");
     return intern_bytes(&folded->names, buffer_string(name), name->size);
 }

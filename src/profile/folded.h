@@ -15,9 +15,17 @@ enum code_kind {
     CODE_TASK,
     CODE_UNKNOWN,
     CODE_WAKER,
+    CODE_PYTHON, // these are in the order of enum language
+    CODE_JAVA,
+    CODE_JAVASCRIPT,
     CODE_SLEEPING, // these two are no code, but marks on top of a stack that waits
     CODE_RUNNABLE,
 };
+
+static inline bool code_is_language(enum code_kind kind)
+{
+    return kind >= CODE_PYTHON && kind <= CODE_JAVASCRIPT;
+}
 
 enum code_kind code_kind_of(const struct profile *profile, const struct frame *frame, bool inlined);
 

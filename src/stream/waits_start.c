@@ -144,7 +144,9 @@ static void read_stack(struct waits *waits, const struct sleeper *sleeper, struc
 {
     struct sample *sample = &moment->sample;
     const struct arch *arch = stream_arch(waits->stream, &sample->user);
-    for (size_t size = 64 * KIB; arch && size <= 16 * MIB; size *= 4) {
+    // This walk has no runtime's help, and may stop for that reason at the first of its frames.
+    size_t least = moment->thread->process->runtime ? MIB : 64 * KIB;
+    for (size_t size = least; arch && size <= 16 * MIB; size *= 4) {
         sleeper_read(sleeper, walk_first_sp(arch, &sample->user), size, stack);
         sample->stack = bytes_of(stack->data, stack->size);
         waits->callchain.steps.count = 0;

@@ -84,6 +84,9 @@ static struct error *read_kernel(struct code *code, const struct symbol *functio
 struct error *code_read(struct code *code, struct image *image, const struct symbol *function)
 {
     code->image = image;
+    if (image->language)
+        return error_new("a %s function has lines, but no instructions",
+                         language_name(image->language));
     if (image->jit)
         return error_new("a recording does not hold the code that a runtime compiled");
     if (image->key.kind == IMAGE_OTHER || function->size == UINT64_MAX)

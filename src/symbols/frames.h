@@ -114,6 +114,13 @@ static inline const struct function *frame_function(const struct frames *frames,
     return function == NO_ID ? NULL : &frames->functions.items[function];
 }
 
+// Whether it is a language's frame that its runtime inlined into the next. It is the same function
+// as when it is called.
+static inline bool frame_is_inlined_method(const struct frame *frame)
+{
+    return frame->image->language && frame->offset & LANGUAGE_INLINED;
+}
+
 // The offset whose source a frame stands for.
 static inline file_offset frame_code_offset(const struct frame *frame)
 {

@@ -49,10 +49,11 @@ void write_site(struct json *json, struct frames *frames, u64 address, const str
     json_address(json, "ip", address);
     json_string(json, "symbol",
                 site->function == NO_ID ? NULL : frames_function_name(frames, site->function));
-    if (real)
+    if (real && !frame->image->language)
         json_u64(json, "offset", frame->offset - real->symbol.start);
     json_string(json, "dso", frame->image->key.path);
-    if (site != frame_sites(frames, frame) + frame->site_count - 1)
+    if (site != frame_sites(frames, frame) + frame->site_count - 1 ||
+        frame_is_inlined_method(frame))
         json_bool(json, "inlined", true);
     if (line->file) {
         json_string(json, "file", line->file);

@@ -95,7 +95,8 @@ static struct error *run(struct invocation *call)
         const struct symbol_options *symbols = &lock->table.input.symbols;
         TRY(live_session_open(
             &live, &settings.record, call->words,
-            (struct live_options){.names_kernel = !symbols->kallsyms && !symbols->vmlinux},
+            (struct live_options){.names_kernel = !symbols->kallsyms && !symbols->vmlinux,
+                                  .shown_frames = frames_chosen(lock->table.input.frames, call)},
             call->notes));
         live.stream.images.options = *symbols;
         live.stream.frames.detail.inlines = true;

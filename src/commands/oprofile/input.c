@@ -95,6 +95,7 @@ static struct error *add_recording(struct op_profile *profile, const struct op_i
     struct recording *recording = *vec_push(&profile->recordings, xcalloc(1, sizeof *recording));
     struct stream_options options = {
         .symbols = {.symfs = input->root, .directories = &input->image_paths},
+        .shown_frames = FRAMES_NATIVE,
         .split_groups = true};
     struct error *error = recording_open(recording, path, &options, call->notes);
     if (error && error->number == EACCES)

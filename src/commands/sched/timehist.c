@@ -46,6 +46,7 @@ static const struct option options[] = {
                   option_time),
     OPTION_GROUP(table_options, table, NULL),
     OPTION_GROUP(locating_options, table.input, "Names"),
+    OPTION_FRAMES(table.input.frames),
     {0},
 };
 

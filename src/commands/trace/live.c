@@ -33,9 +33,9 @@ struct error *trace_live(struct invocation *call, struct trace_settings *setting
     scoped(trace_source_close) struct trace_source source = {0};
     TRY(trace_source_open(&source, selection, request, false, call->notes));
     request->owns_stdout = streq(trace_session_path(settings) ?: "", "-");
-    struct live_options options = {ROUND, BACKLOG,
-                                   .names_kernel = selection->events.count || selection->faults,
-                                   .shows_the_end = true};
+    struct live_options options = {
+        ROUND, BACKLOG, .names_kernel = selection->events.count || selection->faults,
+        .shows_the_end = true, .shown_frames = frames_chosen(settings->input.frames, call)};
     options.names_nothing = !options.names_kernel && !request->sampling.call_graph;
     scoped(live_session_deinit) struct live_session live = {0};
     TRY(live_session_open(&live, request, call->words, options, call->notes));

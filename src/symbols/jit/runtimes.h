@@ -4,10 +4,12 @@
 #include "base/base.h"
 
 struct runtime {
+    const char *name;
     const char *files[3]; // patterns for the program or library
     const char *for_names;
     const char *for_stacks; // or NULL
-    bool interprets;        // its only compiled code is a trampoline for each function, on request
+    bool is_read;           // by a reader in runtimes/, which needs none of that
+    bool interprets;        // it may well have no compiled code at all
     bool known_frames;      // its frames are walked better without the unwind data that it writes
 };
 

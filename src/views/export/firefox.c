@@ -24,6 +24,9 @@ static const struct {
     [CODE_TASK] = {"Other", "grey"},
     [CODE_UNKNOWN] = {"Unknown", "grey"},
     [CODE_WAKER] = {"Waker", "blue"},
+    [CODE_PYTHON] = {"Python", "blue"},
+    [CODE_JAVA] = {"Java", "green"},
+    [CODE_JAVASCRIPT] = {"JavaScript", "green"},
     [CODE_SLEEPING] = {"Sleeping", "lightblue"},
     [CODE_RUNNABLE] = {"Waiting for CPU", "purple"},
 };

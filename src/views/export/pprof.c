@@ -125,7 +125,7 @@ static u32 location_id(struct pprof_exporter *exporter, u32 wanted)
     autobuffer struct buffer location = {0}, line = {0};
     put_number(&location, LOCATION_ID, id);
     put_number(&location, LOCATION_MAPPING, mapping_id(exporter, frame->image));
-    put_number(&location, LOCATION_ADDRESS, frame_code_offset(frame));
+    put_number(&location, LOCATION_ADDRESS, frame->image->language ? 0 : frame_code_offset(frame));
     for (struct frame_walk walk = frame_walk_one(frames, wanted); frame_walk_next(&walk);) {
         const struct site *site = walk.named.site;
         u32 routine = exporter->timeline->routines.by_site.items[walk.named.site_id];

@@ -187,6 +187,12 @@ static const char *kind_name(const struct routine *routine)
         return "kernel";
     case CODE_JIT:
         return "jit";
+    case CODE_PYTHON:
+        return "python";
+    case CODE_JAVA:
+        return "java";
+    case CODE_JAVASCRIPT:
+        return "javascript";
     case CODE_SLEEPING:
         return "sleeping";
     case CODE_RUNNABLE:

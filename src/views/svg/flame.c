@@ -34,7 +34,8 @@ struct flame_picture {
     u64 vanished;           // of the base, in stacks that now have no weight
     double width, height;   // pixels, as are these:
     double em, letter, row, top, foot;
-    bool shows_waiting;               // in its colours
+    bool shows_waiting; // in its colours
+    bool has_legend;
     u32 kinds_running, kinds_waiting; // a bit for each kind of code that is drawn so
     struct buffer name, caption;
 };
@@ -83,11 +84,14 @@ static void measure(struct flame_picture *picture)
                   cutoff->given ? SIZE_MAX : BOXES_MAX);
     picture->all = picture->layout.boxes.items[0].amount;
 
-    picture->shows_waiting = picture->all.waiting && palette_is_usual(style->palette) &&
-                             !style->book && !picture->folded->has_base;
+    bool shows_kinds =
+        palette_is_usual(style->palette) && !style->book && !picture->folded->has_base;
+    picture->has_legend = picture->shows_waiting = shows_kinds && picture->all.waiting;
+    vec_each (node, &picture->folded->nodes)
+        picture->has_legend |= shows_kinds && code_is_language(node->kind);
 
     bool has_subtitle = style->subtitle || picture->folded->has_base || unit_is_unknown(picture);
-    picture->top = round(picture->em * (3.5 + 1.5 * has_subtitle + 1.5 * picture->shows_waiting));
+    picture->top = round(picture->em * (3.5 + 1.5 * has_subtitle + 1.5 * picture->has_legend));
     picture->foot = round(picture->em * 2.5);
     picture->height = picture->top + picture->layout.rows * picture->row + picture->foot;
 }
@@ -299,6 +303,9 @@ static void draw_legend(const struct flame_picture *picture)
         {"running", CODE_USER},
         {"running inlined", CODE_INLINED},
         {"running JIT code", CODE_JIT},
+        {"running Python", CODE_PYTHON},
+        {"running Java", CODE_JAVA},
+        {"running JavaScript", CODE_JAVASCRIPT},
         {"running in the kernel", CODE_KERNEL},
         {"waiting", CODE_USER, true},
         {"asleep", CODE_SLEEPING, true},
@@ -337,7 +344,7 @@ static void draw_bars(const struct flame_picture *picture, u32 paper)
     svg_text(text, "id=\"subtitle\"", width / 2, 3.9 * em, buffer_string(&subtitle));
     svg_text(text, "id=\"unzoom\"", SIDE, 2.2 * em, "");
     svg_text(text, "id=\"search\"", width - SIDE, 2.2 * em, "");
-    if (picture->shows_waiting)
+    if (picture->has_legend)
         draw_legend(picture);
     put_text(text, "</g>\n");
     open_bar(text, "foot", picture->height - picture->foot, picture->foot, paper);

@@ -35,7 +35,8 @@ static const struct colour_family *by_kind(const char *name, enum code_kind kind
         [CODE_KERNEL] = {0x6ca2dc, 0x98c8f2},   [CODE_JIT] = {0x70be6c, 0xa4df88},
         [CODE_TASK] = {0xcdbeaf, 0xd9cabb},     [CODE_UNKNOWN] = {0xbebec3, 0xbebec3},
         [CODE_WAKER] = {0x55bcc0, 0x85dede},    [CODE_SLEEPING] = {0x8c8cd7, 0x8c8cd7},
-        [CODE_RUNNABLE] = {0xf08296, 0xf08296},
+        [CODE_RUNNABLE] = {0xf08296, 0xf08296}, [CODE_PYTHON] = {0x4fbfa0, 0x8fe3c4},
+        [CODE_JAVA] = {0x86c45a, 0xbce584},     [CODE_JAVASCRIPT] = {0xc3cc3f, 0xe2e878},
     };
     return &families[kind];
 }
@@ -53,14 +54,15 @@ static const struct colour_family *for_native(const char *name, enum code_kind k
 
 static const struct colour_family *for_java(const char *name, enum code_kind kind)
 {
-    bool is_java = kind == CODE_JIT || strstr(name, ":::") ||
+    bool is_java = kind == CODE_JIT || kind == CODE_JAVA || strstr(name, ":::") ||
                    (kind == CODE_USER && *name != '[' && strchr(name, '/'));
     return kind == CODE_INLINED ? &aqua : is_java ? &green : for_native(name, kind);
 }
 
 static const struct colour_family *for_js(const char *name, enum code_kind kind)
 {
-    bool has_source = strchr(name, '/') && (kind == CODE_JIT || strstr(name, ".js"));
+    bool has_source =
+        kind == CODE_JAVASCRIPT || (strchr(name, '/') && (kind == CODE_JIT || strstr(name, ".js")));
     bool is_builtin = kind == CODE_JIT || (strchr(name, ':') && !strstr(name, "::"));
     return has_source ? &green : is_builtin ? &aqua : for_native(name, kind);
 }

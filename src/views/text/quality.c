@@ -285,6 +285,10 @@ static void advise_on_stacks(const struct adviser *adviser)
         put_format(out, "stacks are deeper than the limit of %d frames", WALK_FRAMES_MAX);
     } else if (worst == WALK_NO_RULE || worst == WALK_BAD_FRAME) {
         advise_on_tables(out, quality, worst);
+    } else if (worst == WALK_UNREADABLE) {
+        put_text(out, "a runtime's frames could not be read, as when its process has just ended");
+    } else if (worst == WALK_CHANGED) {
+        put_text(out, "a runtime's frames had changed by the time that they were read");
     } else if (worst == WALK_NO_FILE) {
         put_culprit(out, "mostly in ", quality->most_cut,
                     quality->has_facts ? ", which could not be read while recording"
@@ -335,6 +339,23 @@ static void advise_on_names(const struct adviser *adviser)
     } else {
         put_text(out, "mostly at addresses that no recorded mapping covers");
     }
+}
+
+// A recording that has walked stacks and no frames of a runtime that we read was either made by
+// another tool, or says why.
+static void advise_on_runtime(const struct adviser *adviser)
+{
+    const struct quality *quality = adviser->quality;
+    const struct runtime *runtime = quality->mute_runtime;
+    struct buffer *out = about(adviser, "Unnamed");
+    if (!runtime->is_read)
+        put_format(out, "stethos does not read %s's frames", runtime->name);
+    else if (!quality->unread_runtime && !(quality->has_facts && quality->facts.stack_limit))
+        put_format(out, "'stethos record -g' reads %s's frames", runtime->name);
+    else
+        put_format(out, "%s's frames were not read", runtime->name);
+    if (runtime->for_names)
+        put_format(out, "; %s", runtime->for_names);
 }
 
 static void advise_on_unsampled(const struct adviser *adviser)
@@ -413,8 +434,10 @@ static void advise(const struct adviser *adviser)
         advise_on_stacks(adviser);
     if (quality->knows_unnamed && unnamed_share(quality) >= NOTABLE)
         advise_on_names(adviser);
+    if (quality->unread_runtime)
+        put_printable(about(adviser, "Runtime"), quality->unread_runtime);
     if (quality->mute_runtime)
-        put_text(about(adviser, "Unnamed"), quality->mute_runtime->for_names);
+        advise_on_runtime(adviser);
     if (ambiguous_share(quality) >= NOTABLE)
         put_text(about(adviser, "In doubt"),
                  quality->has_facts ? "a perf map named addresses twice at once, and the later "
@@ -489,6 +512,8 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
         json_u64(json, "waited_ns", quality->waited);
         json_u64(json, "waited_without_stack_ns", quality->waited_stackless);
     }
+    if (quality->unread_runtime)
+        json_string(json, "unread_runtime", quality->unread_runtime);
     json_u64(json, "damaged_records", quality->damaged_records);
     json_u64(json, "unknown_records", quality->unknown_records);
     json_bool(json, "cut_short", quality->cut_short);
@@ -500,5 +525,5 @@ bool quality_is_doubtful(const struct quality *quality)
     return quality_lost(quality) || quality->damaged_records || quality->unknown_records ||
            throttled_share(quality) >= NOTABLE || truncated_share(quality) >= NOTABLE ||
            quality->facts.wait_flaws & WAITS_LACK_STACKS || shared_counters(quality) ||
-           quality->unsampled || ambiguous_share(quality) >= NOTABLE;
+           quality->unsampled || quality->unread_runtime || ambiguous_share(quality) >= NOTABLE;
 }

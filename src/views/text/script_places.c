@@ -19,7 +19,7 @@ static void put_symbol(struct buffer *text, struct frames *frames, const struct 
         return;
     }
     put_printable(text, frames_function_name(frames, site->function));
-    if (with_offset && real && real->symbol.size != UINT64_MAX) {
+    if (with_offset && real && !frame->image->language && real->symbol.size != UINT64_MAX) {
         put_text(text, "+0x");
         put_hex(text, frame->offset - real->symbol.start, 0, ' ');
     }
@@ -29,7 +29,8 @@ static void put_image(struct buffer *text, const struct frame *frame, u32 fields
 {
     put_char(text, '(');
     put_printable(text, frame->image->key.path);
-    if (fields & FIELD_DSOFF && frame->image->key.kind != IMAGE_UNKNOWN) {
+    if (fields & FIELD_DSOFF && frame->image->key.kind != IMAGE_UNKNOWN &&
+        !frame->image->language) {
         put_text(text, "+0x");
         put_hex(text, frame->offset, 0, ' ');
     }

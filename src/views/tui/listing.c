@@ -305,7 +305,7 @@ static void mention_gaps(struct listing *listing)
     vec_each (line, &annotation->lines)
         if (line->file && !line->file->path && line->weight.samples)
             ui_say(listing->view.ui, "Not found (use --source-dir): %s", line->file_name);
-    if (annotation->no_code)
+    if (annotation->no_code && !annotation->image->language)
         ui_say(listing->view.ui, "Cannot disassemble: %s", annotation->no_code->cause);
 }
 

@@ -1,6 +1,8 @@
 // Unpacks what payload.c wrote. Times are microseconds from the start of their recording.
 
-/** @typedef {"program" | "library" | "kernel" | "jit" | "unknown" | "sleeping" | "runnable"} Kind */
+/** @typedef {"python" | "java" | "javascript"} Language */
+/** @typedef {"program" | "library" | "kernel" | "jit" | Language} Code */
+/** @typedef {Code | "unknown" | "sleeping" | "runnable"} Kind */
 /** @typedef {{name: string, binary: string, file: number, kind: Kind, inlined: boolean}} Routine */
 /**
  * @typedef {object} Line  where samples were taken, by the newest build's sources
