@@ -1,4 +1,5 @@
 // Lists the followed threads as they stopped, and reports their wake-ups.
+#include "capture/bpf_task_types.h"
 #include "capture/sleepers_shared.h"
 
 #include <asm/ptrace.h>
@@ -12,35 +13,9 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-#define RELOCATED __attribute__((preserve_access_index))
-
 enum {
     NAMESPACE_LEVELS = 33
 };
-
-struct ns_common {
-    unsigned inum;
-} RELOCATED;
-
-struct pid_namespace {
-    struct ns_common ns;
-} RELOCATED;
-
-struct upid {
-    int nr;
-    struct pid_namespace *ns;
-} RELOCATED;
-
-struct pid {
-    unsigned level;
-    struct upid numbers[1];
-} RELOCATED;
-
-struct task_struct {
-    int pid;
-    struct mm_struct *mm;
-    struct pid *thread_pid;
-} RELOCATED;
 
 struct iteration {
     void **output;

@@ -87,9 +87,9 @@ static struct error *draw(struct invocation *call, struct flame_settings *settin
     TRY(output_close(out));
     if (to_file)
         console_say(call->console, "[ stethos flame: wrote %s ]", settings->output);
-    if (to_file && quality.full.size)
+    if (to_file && quality.brief.size)
         console_say(call->console, "[ stethos flame: %s ]%s", buffer_string(&quality.brief),
-                    buffer_string(&quality.full) + quality.brief.size);
+                    buffer_string(&quality.remedies));
     return NULL;
 }
 

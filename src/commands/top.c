@@ -37,7 +37,8 @@ static struct error *option_delay(void *field, const char *text)
 #define RECORD_IT "Use 'stethos record' and 'stethos report'."
 static const struct option options[] = {
     OPTION_GROUP(event_options, request.events, NULL),
-    OPTION_GROUP(rate_options, request, NULL),
+    OPTION_GROUP(sampling_options, request, NULL),
+    OPTION_GROUP(waiting_options, request, NULL),
     OPTION_FLAG('i', NULL, request.no_inherit, NULL),
     OPTION_FLAG('K', "hide_kernel_symbols", request.sampling.all_user, "Sample only user code"),
     OPTION_FLAG('U', "hide_user_symbols", request.sampling.all_kernel, "Sample only the kernel"),

@@ -2,7 +2,7 @@
 // in the running kernel, so neither order nor completeness matters.
 #pragma once
 
-#include <linux/types.h>
+#include "capture/bpf_task_types.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -10,53 +10,12 @@
 struct pt_regs {
     unsigned long di, si, dx, r10, r8, r9, bx, cx, bp, orig_ax, sp;
 };
-
-struct thread_info {
-    __u32 status;
-};
 #else
 struct pt_regs {
     __u64 regs[31], sp, orig_x0;
     __s32 syscallno;
 };
-
-struct thread_info {
-    unsigned long flags;
-};
 #endif
-
-// ---- Tasks
-
-struct ns_common {
-    unsigned inum;
-};
-
-struct pid_namespace {
-    struct ns_common ns;
-};
-
-struct upid {
-    int nr;
-    struct pid_namespace *ns;
-};
-
-struct pid {
-    unsigned level;
-    struct upid numbers[1];
-};
-
-struct mm_struct {
-    unsigned long env_end;
-};
-
-struct task_struct {
-    struct thread_info thread_info;
-    int pid;
-    struct task_struct *group_leader;
-    struct pid *thread_pid;
-    struct mm_struct *mm;
-    struct files_struct *files;
-};
 
 // ---- Files
 

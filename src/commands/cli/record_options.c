@@ -194,11 +194,16 @@ const struct option sampling_options[] = {
     {0},
 };
 
-const struct option rate_options[] = {
-    {OPTION_KIND_GROUP, .group = sampling_options},
+const struct option waiting_options[] = {
     OPTION_FLAG(0, "off-cpu", waiting.off_cpu,
                 "Record the time that threads wait, and where they stopped"),
     OPTION_FLAG(0, "wall", waiting.wall, "Record all their time, running and waiting"),
+    {0},
+};
+
+const struct option rate_options[] = {
+    {OPTION_KIND_GROUP, .group = sampling_options},
+    {OPTION_KIND_GROUP, .group = waiting_options},
     OPTION_GROUP(control_options, control, NULL),
     OPTION_GROUP(target_options, target, "What to record, if not the command"),
     {0},

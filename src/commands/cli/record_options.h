@@ -6,6 +6,8 @@
 
 // For an OPTION_GROUP on a `struct record_request`: the rate and the stacks.
 extern const struct option sampling_options[];
+// --off-cpu and --wall.
+extern const struct option waiting_options[];
 // For the same: those, waiting, and the target.
 extern const struct option rate_options[];
 // For the same: what else a sample holds.

@@ -187,7 +187,7 @@ static void report_quality(struct invocation *call, struct recording *recording,
     warn_of_quality(call, recording, !quality || !quality->said_later);
     if (quality) {
         put_quality_briefly(&quality->brief, recording_quality(recording));
-        put_quality(&quality->full, recording_quality(recording));
+        put_remedies(&quality->remedies, recording_quality(recording), REMEDY_INDENT);
     }
 }
 

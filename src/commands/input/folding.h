@@ -49,13 +49,13 @@ void stack_source_close(struct stack_source *source);
 // The quality of inputs that are all recordings.
 struct fold_quality {
     bool said_later; // so it needs no warning now
-    struct buffer brief, full;
+    struct buffer brief, remedies;
 };
 
 static inline void fold_quality_deinit(struct fold_quality *quality)
 {
     buffer_free(&quality->brief);
-    buffer_free(&quality->full);
+    buffer_free(&quality->remedies);
 }
 
 // Folds the inputs, and compares them with the baseline. `quality` may be NULL.

@@ -3,83 +3,15 @@
 #include "views/escape.h"
 
 enum {
-    ROOT = 0, // which is nobody's child or sibling, so it also ends those lists
-    INDENT_MAX = 100,
+    INDENT_MAX = 100
 };
-
-static u32 add_member(struct task_tree *task_tree, const struct thread *thread, u32 parent)
-{
-    u32 id = task_tree->members.count;
-    vec_push(&task_tree->members,
-             (struct task_node){thread->pid, thread->tid, .comm = thread->comm});
-    struct task_node *members = task_tree->members.items, *elder = &members[parent];
-    members[id].parent = parent;
-    members[id].depth = elder->depth + 1;
-    *(elder->last_child ? &members[elder->last_child].next_sibling : &elder->first_child) = id;
-    elder->last_child = id;
-    map_set(&task_tree->by_tid, (u32)thread->tid, id);
-    return id;
-}
-
-// Finds or adds a thread, and brings its name up to date.
-static u32 meet(struct task_tree *task_tree, const struct thread *thread)
-{
-    if (!thread || thread->tid < 0)
-        return ROOT;
-    u32 id = map_get(&task_tree->by_tid, (u32)thread->tid);
-    if (id == NO_ID)
-        return add_member(task_tree, thread, ROOT);
-    task_tree->members.items[id].comm = thread->comm;
-    return id;
-}
-
-struct task_tree_sink {
-    struct sink sink;
-    struct task_tree *task_tree;
-    const struct stream *stream;
-};
-
-static struct error *meet_each(struct sink *sink, const struct moment *moments, size_t count)
-{
-    struct task_tree_sink *reader = container_of(sink, struct task_tree_sink, sink);
-    struct task_tree *task_tree = reader->task_tree;
-    const struct header *header = reader->stream->header;
-    const struct tasks *tasks = &reader->stream->tasks;
-    for (const struct moment *now = moments; now < moments + count; now++) {
-        struct task_record task;
-        struct comm_record comm;
-        if (now->record.type == PERF_RECORD_SAMPLE)
-            meet(task_tree, now->thread);
-        else if (now->record.type == PERF_RECORD_COMM && decode_comm(header, &now->record, &comm))
-            meet(task_tree, tasks_find(tasks, comm.tid));
-        else if (now->record.type == PERF_RECORD_FORK && decode_task(header, &now->record, &task) &&
-                 tasks_find(tasks, task.tid))
-            add_member(task_tree, tasks_find(tasks, task.tid),
-                       meet(task_tree, tasks_find(tasks, task.parent_tid)));
-    }
-    return NULL;
-}
-
-struct error *task_tree_read(struct task_tree *task_tree, struct stream *stream)
-{
-    vec_push(&task_tree->members, (struct task_node){.tid = -1});
-    struct task_tree_sink reader = {
-        {.records = meet_each, .takes = TAKES_OTHER_RECORDS}, task_tree, stream};
-    return stream_run(stream, NULL, &reader.sink);
-}
-
-void task_tree_deinit(struct task_tree *task_tree)
-{
-    vec_free(&task_tree->members);
-    map_deinit(&task_tree->by_tid);
-}
 
 // Depth first.
 static u32 member_after(const struct task_node *members, u32 id)
 {
     if (members[id].first_child)
         return members[id].first_child;
-    while (id != ROOT && !members[id].next_sibling)
+    while (id != TASK_TREE_ROOT && !members[id].next_sibling)
         id = members[id].parent;
     return members[id].next_sibling;
 }
@@ -88,7 +20,7 @@ void print_task_tree(struct output *out, const struct task_tree *task_tree)
 {
     const struct task_node *members = task_tree->members.items;
     put_text(&out->text, "#      pid      tid     ppid  comm\n");
-    for (u32 id = ROOT; (id = member_after(members, id)) != ROOT;) {
+    for (u32 id = TASK_TREE_ROOT; (id = member_after(members, id)) != TASK_TREE_ROOT;) {
         const struct task_node *member = &members[id];
         put_format(&out->text, "  %8d %8d %8d |", member->pid, member->tid,
                    members[member->parent].tid);

@@ -1,23 +1,7 @@
-// Every thread of a recording under the one that started it: report --tasks.
+// The layout of report --tasks.
 #pragma once
 
-#include "stream/sink.h"
+#include "analysis/task_tree.h"
 #include "views/output.h"
-
-struct task_node {
-    i32 pid, tid;
-    const char *comm; // its last; valid while the recording is open
-    u32 parent, first_child, last_child, next_sibling;
-    u32 depth;
-};
-
-// Zero-initialise one.
-struct task_tree {
-    VEC(struct task_node) members; // the first stands for the parent of those that have none
-    struct map by_tid;             // the latest to have that id
-};
-
-MUST_CHECK struct error *task_tree_read(struct task_tree *task_tree, struct stream *stream);
-void task_tree_deinit(struct task_tree *task_tree);
 
 void print_task_tree(struct output *out, const struct task_tree *task_tree);
