@@ -4,7 +4,7 @@
 declare -A PACKAGES=(
     [build]="gcc libc6-dev clang meson ninja-build pkgconf libelf-dev libdw-dev libdebuginfod-dev
         libzstd-dev liblzma-dev zlib1g-dev libdeflate-dev libbpf-dev libxxhash-dev libiberty-dev
-        libpfm4-dev libcapstone-dev libzydis-dev libncurses-dev libunistring-dev"
+        libpfm4-dev libcapstone-dev libzydis-dev libncurses-dev libunistring-dev libsqlite3-dev"
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         golang-go rustc gfortran gnat ocaml-nox libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod

@@ -1,16 +1,17 @@
 #include "commands/cli/record_options.h"
+#include "commands/input/databases.h"
 #include "commands/input/timelines.h"
 #include "record/injector.h"
 #include "views/export/formats.h"
 
 #include <unistd.h>
 
-#define FORMAT_NAMES "pprof, speedscope, firefox, chrome or perf"
+#define FORMAT_NAMES "pprof, speedscope, firefox, chrome, sqlite or perf"
 
 struct format {
     const char *name, *path;
-    void (*write)(struct output *out, const struct timeline *timeline); // NULL for a copy
-    bool needs_times;
+    void (*write)(struct output *out, const struct timeline *timeline); // or NULL
+    bool needs_times, is_copy;
 };
 
 static const struct format formats[] = {
@@ -18,7 +19,8 @@ static const struct format formats[] = {
     {"speedscope", "profile.speedscope.json", export_speedscope},
     {"firefox", "profile.firefox.json", export_firefox, true},
     {"chrome", "profile.trace.json", export_chrome, true},
-    {"perf", "perf.plain.data"},
+    {"sqlite", "profile.sqlite"},
+    {"perf", "perf.plain.data", .is_copy = true},
 };
 
 struct export_settings {
@@ -92,11 +94,18 @@ static struct error *convert(struct invocation *call, const struct format *forma
 {
     scoped(output_abandon) struct output out = {0};
     TRY(output_open_file(&out, settings->output));
+    if (!format->write && isatty(out.fd))
+        return error_remedy(error_new("a database cannot go to a terminal"),
+                            "Name a file with -o.");
     if (format->write == export_pprof || ends_with(settings->output, ".gz")) {
         if (isatty(out.fd))
             return error_remedy(error_new("compressed data cannot go to a terminal"),
                                 "Name a file with -o.");
         output_compress(&out);
+    }
+    if (!format->write) {
+        TRY(export_sqlite(&settings->input, call, settings->max_stack, recording, &out));
+        return output_close(&out);
     }
     scoped(timeline_deinit) struct timeline timeline = {0};
     TRY(load_timeline(&settings->input, call, settings->max_stack, recording, &timeline));
@@ -121,8 +130,8 @@ static struct error *run(struct invocation *call)
     settings.output = settings.output ?: format->path;
 
     scoped(recording_close) struct recording recording = {0};
-    TRY(format->write ? convert(call, format, &settings, &recording)
-                      : copy(call, &settings, &recording));
+    TRY(format->is_copy ? copy(call, &settings, &recording)
+                        : convert(call, format, &settings, &recording));
     bool to_file = !streq(settings.output, "-");
     warn_of_quality(call, &recording, !to_file);
     if (to_file) {
@@ -142,6 +151,7 @@ static const struct command export = {
         "  speedscope  profile.speedscope.json  speedscope\n"
         "  firefox     profile.firefox.json     the Firefox Profiler, samply load\n"
         "  chrome      profile.trace.json       Perfetto, chrome://tracing\n"
+        "  sqlite      profile.sqlite           sqlite3, pandas: the tables of 'stethos sql'\n"
         "  perf        perf.plain.data          whatever reads an uncompressed perf.data\n"
         "The last also repairs the file of a recorder that was killed.",
     .examples = "stethos export --format pprof && go tool pprof -top profile.pb.gz\n"

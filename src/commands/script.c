@@ -18,7 +18,7 @@ static struct error *option_fields(void *field, const char *text)
 }
 
 #define SETTINGS struct script_settings
-#define NO_SCRIPTS "Pipe 'stethos script --json' into a program instead."
+#define NO_SCRIPTS "Ask with 'stethos sql', or pipe 'stethos script --json' into a program."
 #define NO_GUESTS "Record inside the guest."
 #define NOT_SHOWN "'stethos report --stats' counts those records."
 #define NO_TRACES "Instruction traces are not decoded."
