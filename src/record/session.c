@@ -264,8 +264,7 @@ static void follow_runtimes(struct live_session *session)
                                           &session->rings,
                                           &session->counters};
     stream->tasks.runtimes = &session->runtimes;
-    if (session->target.kind != TARGET_TASKS)
-        runtimes_expect(&session->runtimes, session->command);
+    runtimes_expect(&session->runtimes, &session->target, session->command);
 }
 
 struct error *live_session_open(struct live_session *session, struct record_request *request,

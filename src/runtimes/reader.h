@@ -116,9 +116,9 @@ struct runtime_reader {
     const char *symbol;   // a program of any other name has it too if it exports this; or NULL
     u64 lag_max;          // nanoseconds by which it wants samples at the latest; 0 for the usual
 
-    // Called before a command is launched, with each program of such a name that it may run. It is
-    // for what BPF must know by the program's first instruction.
-    void (*expect)(struct sampler *sampler, const struct binary *program);
+    // For what BPF must know by the first sample. It is called before that, with each file of such
+    // a name that a target has loaded, or that a command may run; `pid` is then 0.
+    void (*expect)(struct sampler *sampler, const struct binary *file, i32 pid, u64 load_bias);
     // Called when the code of such a file is mapped, which in a launched process is before it has
     // run or been relocated; for a running process, when recording starts; and in a forked child.
     // After ATTACH_NOT_MINE, another file of the process may be tried.

@@ -10,6 +10,8 @@
 #include "symbols/language_table.h"
 #include "unwind/walk.h"
 
+struct target;
+
 enum {
     READERS_MAX = 8
 };
@@ -41,8 +43,9 @@ bool reader_owns_file(const struct runtime_reader *reader, const char *name);
 // How many nanoseconds a round may take, for the readers that have had work of late; 0 if any.
 u64 runtimes_lag_max(struct runtimes *runtimes);
 
-// Call it before a command is released. See `expect` in struct runtime_reader.
-void runtimes_expect(const struct runtimes *runtimes, char *const *command);
+// Call it before the events start. See `expect` in struct runtime_reader.
+void runtimes_expect(const struct runtimes *runtimes, const struct target *target,
+                     char *const *command);
 
 // ---- What becomes of a process. `slot` is where it keeps its runtime, which is NULL at first.
 

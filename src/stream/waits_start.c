@@ -169,6 +169,8 @@ static void place_sleeper(struct waits *waits, struct waiter *waiter, const stru
     struct moment moment = {
         .thread = tasks_thread(&waits->stream->tasks, waiter->pid, waiter->tid),
         .sample.event = &stops,
+        .sample.pid = waiter->pid,
+        .sample.tid = waiter->tid,
         .sample.chain = bytes_of(chain.data, chain.size),
         .sample.user = {sleeper->abi, (UINT64_C(1) << SLEEPER_REGISTERS) - 1,
                         bytes_of(sleeper->registers, sizeof sleeper->registers)},

@@ -52,11 +52,14 @@ static void count_in_family(struct runtime_process *process, int change)
     }
 }
 
-static void expect(struct sampler *sampler, const struct binary *program)
+static void expect(struct sampler *sampler, const struct binary *file, i32 pid, u64 load_bias)
 {
     struct python_build build;
-    if (has_copier(sampler) && python_recognise(program, &build) == PYTHON_READABLE)
-        python_enlist_program(sampler, program, &build.target);
+    if (!has_copier(sampler) || python_recognise(file, &build) != PYTHON_READABLE ||
+        python_enlist_program(sampler, file, &build.target) || !pid)
+        return;
+    build.target.runtime += load_bias;
+    python_enlist_family(sampler, pid, &build.target); // which attach() takes over
 }
 
 static enum attach_result recognise(struct runtime_process *process)
