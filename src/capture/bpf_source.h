@@ -9,4 +9,6 @@ struct bpf_source {
     struct error *(*attach)(struct bpf_source *bpf_source, const struct counters *counters);
     // Samples that never reached a ring, so that the kernel has not counted them as lost.
     u64 (*missed)(struct bpf_source *bpf_source);
+    // Whether it makes samples of the system call of that number.
+    bool (*reports_call)(const struct bpf_source *bpf_source, size_t number);
 };

@@ -118,6 +118,8 @@ static bool take_with_copy(struct drain *drain, const struct record *record)
     if (!copy.stands_for || !decode_sample(drain->header, record, &sample) ||
         !attr_needs_copier(&sample.event->attr) || !sample.user.abi || sample.tid != copy.tid)
         return false;
+    if (sample.event->index == drain->options.sampler->call_exits)
+        assembly->copy.stands_for = 0; // a thread that moves between the two programs has none
     drain->copy_time += copy.cost;
     repay_copying(drain, &sample, &copy);
     if (copy.stands_for) {

@@ -137,6 +137,10 @@ struct error *live_session_open_events(struct live_session *session)
         sampling_rate_limit(&request->sampling, &request->events);
     TRY(open_counters_and_sampler(session));
     session->copier.state = request->sampling.has_copier ? session->sampler.state : NULL;
+    for (size_t call = 0; request->bpf_source && session->copier.state && call < CALL_NUMBERS;
+         call++)
+        session->copier.state->passed_calls[call] =
+            !request->bpf_source->reports_call(request->bpf_source, call);
     TRY(request->bpf_source ? request->bpf_source->attach(request->bpf_source, &session->counters)
                             : NULL);
     if (session->counters.user_only)

@@ -66,6 +66,27 @@ int on_probe(void *context)
     return copy_for_tracing(context, SCRATCH_PROBE);
 }
 
+// Where the kernel's struct pt_regs has the number of the system call.
+#ifdef __TARGET_ARCH_x86
+#define CALL_NUMBER_AT 120
+#else
+#define CALL_NUMBER_AT 280
+#endif
+
+// The samples of capture/syscalls/ are made by a program of their own, which runs after this one.
+SEC("raw_tracepoint")
+int on_call_exit(struct bpf_raw_tracepoint_args *context)
+{
+    struct sampler_state *shared = element(&state, 0);
+    __u32 number = CALL_NUMBERS;
+    bpf_probe_read_kernel(&number, sizeof number, (const char *)context->args[0] + CALL_NUMBER_AT);
+    __u64 index = number;
+    barrier_var(index);
+    if (shared && (index >= CALL_NUMBERS || !shared->passed_calls[index]))
+        copy_for_tracing(context, SCRATCH_PROBE);
+    return 0;
+}
+
 // ---- Tickers: see capture/sampler/tickers.h
 
 #ifdef __TARGET_ARCH_x86

@@ -42,6 +42,11 @@ static bool is_probe(const struct event *event)
     return is_traced(&event->attr) || (event->pmu && ends_with(event->pmu, "probe"));
 }
 
+static bool is_written_by_bpf(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT;
+}
+
 static void choose_program(struct sampler *sampler, const char *name, bool is_needed)
 {
     bpf_program__set_autoload(bpf_program_named(&sampler->bpf, name), is_needed);
@@ -53,21 +58,28 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
     TRY(bpf_open(&sampler->bpf, sampler_bpf, sizeof sampler_bpf - 1));
     sampler->copies_stacks = uses.copies_stacks;
     sampler->ticker = uses.ticker ? (u32)(uses.ticker - events->items) : NO_ID;
+    sampler->call_exits = NO_ID;
     bool traces = false, probes = false, samples = false, counts = false;
     vec_each (event, events) {
         if (!uses.copies_stacks || event->terms.call_graph == CALL_GRAPH_NO ||
             (uses.ticker && event->family == uses.ticker->family))
             continue;
+        if (is_written_by_bpf(&event->attr) && streq(event->name, "raw_syscalls:sys_exit")) {
+            sampler->call_exits = event - events->items;
+            continue;
+        }
         traces |= is_traced(&event->attr);
         probes |= is_probe(event);
         samples |= !is_probe(event);
         counts |= !is_probe(event) && !event_interrupts(event);
     }
-    bool follows = (probes || uses.ticker) && target->kind != TARGET_CPUS;
+    bool calls = sampler->call_exits != NO_ID;
+    bool follows = (probes || calls || uses.ticker) && target->kind != TARGET_CPUS;
     choose_program(sampler, "on_sample", samples);
     choose_program(sampler, "on_each_sample", counts);
     choose_program(sampler, "on_tracepoint", traces);
     choose_program(sampler, "on_probe", probes);
+    choose_program(sampler, "on_call_exit", calls);
     choose_program(sampler, "on_tick", uses.ticker);
     choose_program(sampler, "on_timer_end", false); // see sampler_load_later()
     choose_program(sampler, "on_fork", follows);
@@ -88,8 +100,10 @@ struct error *sampler_load(struct sampler *sampler, struct notes *notes)
     if (state == MAP_FAILED)
         return error_errno(errno, "cannot share memory with the BPF program");
     sampler->state = state;
-    // A probe of user code can be interrupted, so that one copy starts in the middle of another.
-    sampler->state->may_recall = sampler_program_fd(sampler, "on_probe") < 0;
+    // A probe of user code or of a call's exit can be interrupted, so that one copy starts in the
+    // middle of another.
+    sampler->state->may_recall =
+        sampler_program_fd(sampler, "on_probe") < 0 && sampler->call_exits == NO_ID;
     return NULL;
 }
 
@@ -280,7 +294,7 @@ static struct error *copy_stacks(struct sampler *sampler, const struct counters 
     vec_each (counter, counters) {
         const struct event *event = &events->items[counter->event];
         if (!attr_needs_copier(&event->attr) || event == twinned ||
-            sampler_ticks(sampler, events, counter->event))
+            counter->event == sampler->call_exits || sampler_ticks(sampler, events, counter->event))
             continue;
         bool needs_twin = is_traced(&event->attr) && event->attr.inherit && counter->tid >= 0;
         if (needs_twin && attach_to_twin(sampler, counter, event))
@@ -288,7 +302,10 @@ static struct error *copy_stacks(struct sampler *sampler, const struct counters 
         else if (needs_twin ? errno != ESRCH : !attach_to(sampler, counter->fd, event))
             return error_errno(errno, "cannot attach BPF to %s", event->name);
     }
-    return NULL;
+    return sampler->call_exits != NO_ID &&
+                   attr_needs_copier(&events->items[sampler->call_exits].attr)
+               ? bpf_attach_raw(&sampler->bpf, "on_call_exit", "sys_exit")
+               : NULL;
 }
 
 struct error *sampler_attach(struct sampler *sampler, struct counters *counters,

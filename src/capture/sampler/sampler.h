@@ -36,6 +36,7 @@ struct sampler {
     struct late_program late;
     bool copies_stacks;
     u32 ticker;      // the index of that event, or NO_ID
+    u32 call_exits;  // the index of the event that capture/syscalls/ writes those to, or NO_ID
     u64 tick_period; // of its timers, or 0 if that is the event's own
 };
 

@@ -12,6 +12,7 @@ enum {
     LINKED_STACKS_MAX = 16,
     LINKED_PROCESSES = 1024,
     EXITING_SLOTS = 4096,
+    CALL_NUMBERS = 512,
     INTERRUPT_FRAMES_MAX = 20,
 };
 
@@ -86,6 +87,7 @@ struct sampler_state {
     __u64 interrupt_entry;       // the outermost frame of a timer's interrupt, or 0 until known
     __u64 unused[3];             // the rest changes all the time, so it gets other cache lines
     struct process_links links[LINKED_PROCESSES];
+    __u8 passed_calls[CALL_NUMBERS]; // system calls whose exits need no stack
     __u64 exiting[EXITING_SLOTS];
     struct stack_slot slots[STACK_SLOTS];
     struct python_state python;

@@ -163,6 +163,11 @@ static bool is_needed(const struct tap_request *request, size_t slot)
     return needed;
 }
 
+static bool reports_call(const struct bpf_source *bpf_source, size_t number)
+{
+    return is_needed(&((const struct tap *)bpf_source)->request, MIN(number, SYSCALL_NUMBERS));
+}
+
 // A filter cannot tell 32-bit calls from others, so it passes the numbers of both. A return from a
 // signal handler has the number -1. Empty if everything passes.
 static void put_filter(struct buffer *out, const struct tap_request *request)
@@ -231,7 +236,8 @@ struct error *tap_open(struct tap *tap, const struct tap_request *request,
                        const struct sampling_request *sampling, struct event_list *events,
                        struct notes *notes)
 {
-    *tap = (struct tap){{attach, count_missed}, *request, .first_event = events->count};
+    *tap =
+        (struct tap){{attach, count_missed, reports_call}, *request, .first_event = events->count};
     TRY(request->for_file ? find_ids(tap) : NULL);
     struct error *why = request->no_bpf ? NULL : load(tap, notes);
     if (why || request->no_bpf)
@@ -242,7 +248,7 @@ struct error *tap_open(struct tap *tap, const struct tap_request *request,
     // As in perf, a call's stack is taken at its exit, and starts where it entered the kernel.
     struct event *entry = &events->items[tap->first_event], *exit = entry + 1;
     entry->terms.call_graph = CALL_GRAPH_NO;
-    exit->terms.stack_size = sampling->stack_size ?: STACK_COPY;
+    exit->terms.stack_size = sampling->stack_size ?: tap->bpf.object ? 0 : STACK_COPY;
     exit->attr.exclude_callchain_kernel = 1;
     exit->family = entry->family;
     events->families--;

@@ -135,7 +135,9 @@ static void print_heading(const struct annotation_printer *printer, const char *
     put_repeated(text, '-', (ptrdiff_t)(text->size - start) + TAB_STOP / 2);
     end_row(printer);
     start_row(printer, NULL);
-    put_format(text, " %016" PRIx64 " <", annotation->address);
+    if (!annotation->image->language)
+        put_format(text, " %016" PRIx64, annotation->address);
+    put_text(text, " <");
     put_printable(text, annotation->name);
     put_format(text, ">:  // %.2f%% of the recording",
                annotation_share(annotation, annotation->weight,

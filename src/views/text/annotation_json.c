@@ -58,7 +58,7 @@ void write_annotation(struct json *json, const struct annotation *annotation, co
     json_string(json, "event", event);
     json_string(json, "symbol", annotation->name);
     json_string(json, "dso", annotation->image->key.path);
-    json_address(json, "address", annotation->address);
+    json_address(json, "address", annotation->image->language ? 0 : annotation->address);
     write_weight(json, annotation->weight,
                  annotation_share(annotation, annotation->weight,
                                   (struct share_basis){true, style->basis.hits}));
