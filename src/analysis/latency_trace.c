@@ -1,6 +1,7 @@
 #include "analysis/latency_trace.h"
 
 #include "analysis/trace_headings.h"
+#include "base/clock.h"
 
 #include <math.h>
 #include <time.h>
@@ -201,6 +202,23 @@ static struct error *choose_columns(struct trace_reader *tracer)
 
 // ---- Units
 
+// `latency --raw` names no unit. But through a pipe, its last time is what this machine's clock
+// showed while the trace was being read, and that can be so in only one unit. NULL if in neither.
+static const struct time_unit *unit_of_live_trace(const struct trace_reader *tracer)
+{
+    const struct latency_trace *trace = tracer->trace;
+    if (tracer->has_fractions || tracer->heading_number || trace->columns)
+        return NULL;
+    for (const char *const *each = (const char *const[]){"us", "ns", NULL}; *each; each++) {
+        const struct time_unit *unit = time_unit_called(slice_of(*each));
+        double last =
+            ((double)tracer->origin + vec_last(&trace->points)->seconds) * SECOND / unit->ticks;
+        if (last >= (double)trace->began && last <= (double)clock_now())
+            return unit;
+    }
+    return NULL;
+}
+
 // Times without a unit are seconds, unless they are whole numbers that make no sense as seconds.
 static const struct time_unit *guess_time_unit(const struct trace_reader *tracer)
 {
@@ -279,9 +297,10 @@ static struct error *settle_units(struct trace_reader *tracer)
                             "Leave out --unitstime.");
     const struct time_unit *time = trace->time_unit ? time_unit_called(slice_of(trace->time_unit))
                                                     : unit_of_column(tracer, tracer->columns.time);
-    const struct time_unit *latency = unit_of_column(tracer, tracer->columns.latency);
+    const struct time_unit *live = unit_of_live_trace(tracer);
+    const struct time_unit *latency = unit_of_column(tracer, tracer->columns.latency) ?: live;
     warn_of_spreadsheet(tracer, time);
-    time = tracer->has_clock_times ? NULL : time ?: guess_time_unit(tracer);
+    time = tracer->has_clock_times ? NULL : time ?: live ?: guess_time_unit(tracer);
     vec_each (point, &trace->points)
         point->seconds /= time ? time->ticks : 1;
     trace->latency_unit = trace->latency_unit ?: latency ? latency->name : NULL;

@@ -11,6 +11,7 @@ struct latency_trace {
     const char *columns;      // "TIME,LATENCY", each a heading or a number from 1
     const char *time_unit;    // which time_unit_called() must know
     const char *latency_unit; // any text
+    u64 began;                // by clock_now(), before the input was opened
 
     heat_point_vec points;
     struct buffer reading; // which columns and units were used, for a person

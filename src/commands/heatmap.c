@@ -92,6 +92,8 @@ static struct error *read_samples(struct heatmap_settings *settings, struct invo
         return usage_error(
             call,
             error_new("%s has samples, to which the options for latencies do not apply", name));
+    // The times of stand-ins are spread evenly, so they would fill in the program's pauses.
+    source->recording.stream.options.hides_unsampled = true;
     scoped(folded_deinit) struct folded folded = {.keeps_order = true};
     TRY(stack_source_fold(source, &settings->folding, call, &folded));
     if (source->kind == SOURCE_RECORDING)
@@ -129,7 +131,8 @@ static struct error *parse(struct invocation *call, struct heatmap_settings *set
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct heatmap_settings settings = {.folding.threads_only = true};
+    scoped(settings_deinit) struct heatmap_settings settings = {.folding.threads_only = true,
+                                                                .trace.began = clock_now()};
     TRY(parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
 
