@@ -1,6 +1,7 @@
 """Stacks of precise events, whose instruction is older than their stack pointer."""
 
 import random
+import statistics
 import struct
 
 import pytest
@@ -38,6 +39,10 @@ def skid(path, precise=True, keep_interrupt=False):
             (frames,) = struct.unpack_from("<Q", data, chain)
             places.append((at + 8, chain + 8 * (frames + 2 + IP_INDEX), chain, at + length))
         at += length
+    # The program's own only. The loader calls through pointers, which no code can rule out.
+    addresses = [struct.unpack_from("<Q", data, ip)[0] for ip, *_ in places]
+    middle = statistics.median(addresses)
+    places = [place for place, ip in zip(places, addresses) if abs(ip - middle) < 4096]
     ips = [bytes(data[ip : ip + 8]) for ip, *_ in places]
     assert all(data[place[1] : place[1] + 8] == ip for place, ip in zip(places, ips))
     choice = random.Random(1).choice
