@@ -106,6 +106,8 @@ def test_damage_says_what_it_cost(stethos, large, tmp_path):
     read = result.stdout.split()
     assert read and read == whole[: len(read)] and quality(stethos)["cut_short"]
     assert f"{len(whole) - len(read)} of its {len(whole)} samples" in result.stderr
+    heading = stethos("report", "--stdio", "-g", "none").stdout
+    assert "; the recording is damaged" in heading and "cut short" not in heading
 
 
 def test_damage_after_the_data_costs_no_sample(stethos, large, tmp_path):

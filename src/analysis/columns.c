@@ -81,6 +81,8 @@ void put_source_line(struct buffer *text, const struct subject *subject)
     const struct function *function = frame_function(subject->frames, frame);
     if (subject->site->file)
         put_format(text, "%s:%u", shown_file(subject), subject->site->line);
+    else if (streq(frame->image->name, UNSAMPLED_LABEL))
+        put_text(text, UNSAMPLED_LABEL);
     else if (function)
         put_format(
             text, "%s+%" PRIu64,

@@ -228,6 +228,16 @@ static struct error *choose(struct hotspots *hotspots, const struct profile *pro
     return NULL;
 }
 
+// Time that was not sampled counts in the whole, but has no code to list.
+static void drop_unsampled(struct hotspots *hotspots)
+{
+    size_t kept = 0;
+    vec_each (hot, &hotspots->functions)
+        if (!streq(hotspots->frames->functions.items[hot->function].image->name, UNSAMPLED_LABEL))
+            hotspots->functions.items[kept++] = *hot;
+    hotspots->functions.count = kept;
+}
+
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct annotate_settings settings = {.style.source = true,
@@ -253,6 +263,8 @@ static struct error *run(struct invocation *call)
         hotspots_deinit(&hotspots);
         hotspots_build(&hotspots, &profile);
     }
+    if (!settings.symbol)
+        drop_unsampled(&hotspots);
     warn_of_quality(call, &recording, true);
     if (hotspots.functions.count == 0)
         return error_remedy(error_new("no sample is in a known function"),

@@ -31,6 +31,7 @@ static struct error *advance(struct directory *directory, struct directory_part 
         part->time = 0;
     if (reader != head && !part->next.type) {
         head->cut_short |= reader->cut_short;
+        head->damaged |= reader->damaged;
         head->unknown_records += reader->unknown_records;
         for (size_t type = 0; type < RECORD_TYPE_COUNT; type++)
             head->type_counts[type] += reader->type_counts[type];

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #include <math.h>
+#include <unistd.h>
 
 #define STATE_EVERY (250 * MILLISECOND)
 // Reading a thread's clock or a counter takes about a five-hundredth of this.
@@ -204,7 +205,7 @@ static enum unsampled_cause find_cause(const struct accounts *accounts,
     for (enum unsampled_cause other = cause; other < ARRAY_SIZE(estimates); other++)
         cause = MIN(estimates[other], balance->missing) > estimates[cause] ? other : cause;
     if (estimates[cause] >= balance->missing / 4)
-        return cause;
+        return cause == UNSAMPLED_SHORT_LIVES && geteuid() == 0 ? UNSAMPLED_NO_TICKER : cause;
     if (balance->missing < 3 * sqrt((double)accounts->samples + 1) * balance->period)
         return UNSAMPLED_BY_CHANCE;
     return user_only ? UNSAMPLED_IN_KERNEL

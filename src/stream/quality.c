@@ -132,5 +132,6 @@ void quality_add(struct quality *sum, const struct quality *more)
     sum->damaged_records += more->damaged_records;
     sum->unknown_records += more->unknown_records;
     sum->cut_short |= more->cut_short;
+    sum->is_damaged |= more->is_damaged;
     add_facts(&sum->facts, &more->facts);
 }

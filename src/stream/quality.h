@@ -28,6 +28,7 @@ enum unsampled_cause {
     UNSAMPLED_MULTIPLEXED,
     UNSAMPLED_BY_CHANCE, // there are too few samples for their sum to be near the truth
     UNSAMPLED_IN_BPF,    // or uninterrupted: a hardware counter's dropped samples leave no trace
+    UNSAMPLED_NO_TICKER, // short lives, although the recorder was root
 };
 
 enum {
@@ -88,7 +89,7 @@ struct quality {
     const struct runtime *runtime, *mute_runtime; // the busiest; and that did not name its code
     const char *unread_runtime;                   // why the recorder could not read one, or NULL
     u64 damaged_records, unknown_records;
-    bool cut_short;
+    bool cut_short, is_damaged; // damage ends the reading, so that too is cut short
 
     bool has_facts;
     struct recorder_facts facts;

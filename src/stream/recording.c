@@ -264,6 +264,7 @@ struct error *recording_open(struct recording *recording, const char *path,
 static const struct quality *own_quality(struct recording *recording)
 {
     recording->stream.quality.cut_short = recording->reader.cut_short;
+    recording->stream.quality.is_damaged = recording->reader.damaged;
     recording->stream.quality.unknown_records = recording->reader.unknown_records;
     return stream_quality(&recording->stream);
 }

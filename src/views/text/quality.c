@@ -197,7 +197,8 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality)
     if (quality->unknown_records)
         put_count(out, "; skipped ", quality->unknown_records, "unknown record");
     if (quality->cut_short)
-        put_text(out, "; the recording was cut short");
+        put_text(out, quality->is_damaged ? "; the recording is damaged"
+                                          : "; the recording was cut short");
 }
 
 // ---- Causes and remedies
@@ -370,6 +371,8 @@ static void advise_on_unsampled(const struct adviser *adviser)
         [UNSAMPLED_BY_CHANCE] = "with so few samples, that can be chance: ",
         [UNSAMPLED_IN_BPF] =
             "the kernel drops a counter's samples while BPF runs: use -e cpu-clock",
+        [UNSAMPLED_NO_TICKER] = "threads ended before their timers fired: a timer for each CPU "
+                                "needs BPF, and an event in no group or cgroup",
     };
     u64 cause = adviser->quality->facts.unsampled_cause;
     struct buffer *out = about(adviser, "Not sampled");
