@@ -67,9 +67,9 @@ static u64 make_code(struct fake *fake, u64 type, int number)
 
 static void make_frames(struct fake *fake)
 {
-    const struct python_target *target = &fake->build.target;
+    struct python_target *target = &fake->build.target;
     const struct python_layout *layout = &target->layout;
-    u64 type = allocate(fake, 64), previous = 0;
+    u64 type = target->code_type = allocate(fake, 64), previous = 0;
     poke(fake, type + 24, make_string(fake, "code") + layout->string_data, 8);
     if (target->minor >= 12) {
         previous = allocate(fake, 128);
@@ -140,9 +140,11 @@ static enum python_end scan(struct fake *fake, void (*between)(struct fake *, st
         &codes, {&fake->build.target, &memory, memo, 1}, write_down, &fake->seen};
     autobuffer struct buffer notes = {0};
     python_scan_thread(&naming.remote, 1, DESCRIPTOR + 0x2e0, &notes);
-    if (between) { // this time it has nothing to describe
-        notes.size = 0;
-        python_scan_thread(&naming.remote, 1, DESCRIPTOR + 0x2e0, &notes);
+    if (between) {
+        for (int i = 0; i < 3; i++) { // until it has nothing to describe
+            notes.size = 0;
+            python_scan_thread(&naming.remote, 1, DESCRIPTOR + 0x2e0, &notes);
+        }
         between(fake, &notes);
     }
     autovec python_frame_vec frames = {0};

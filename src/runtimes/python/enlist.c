@@ -58,7 +58,7 @@ static bool find_kernel_offsets(struct python_state *state)
 static bool enlist(struct sampler *sampler, u64 key, struct python_target target, u64 start_code)
 {
     struct python_state *state = &sampler->state->python;
-    target.runtime -= start_code;
+    python_move(&target, -start_code);
     return (state->task_memory || find_kernel_offsets(state)) &&
            bpf_map_update_elem(sampler_map_fd(sampler, "python_targets"), &key, &target, 0) == 0;
 }

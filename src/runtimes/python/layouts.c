@@ -167,10 +167,12 @@ enum python_verdict python_recognise(const struct binary *binary, struct python_
     build->loop_start = loop.st_value;
     build->loop_size = loop.st_size;
     build->target.runtime = binary_symbol_address(binary, "_PyRuntime");
+    build->target.code_type = binary_symbol_address(binary, "PyCode_Type");
     enum python_verdict verdict = python_choose_layout(
         version_of(binary), binary_bytes_at(binary, build->target.runtime), build);
     // Py_TRACE_REFS, which brings this function, made every object longer until 3.13.
     bool has_long_objects = build->target.minor < MINOR_PUBLISHING &&
                             binary_symbol_address(binary, "_Py_PrintReferences");
-    return build->target.runtime && !has_long_objects ? verdict : PYTHON_UNKNOWN;
+    return build->target.runtime && build->target.code_type && !has_long_objects ? verdict
+                                                                                 : PYTHON_UNKNOWN;
 }

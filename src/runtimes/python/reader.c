@@ -58,7 +58,7 @@ static void expect(struct sampler *sampler, const struct binary *file, i32 pid, 
     if (!has_copier(sampler) || python_recognise(file, &build) != PYTHON_READABLE ||
         python_enlist_program(sampler, file, &build.target) || !pid)
         return;
-    build.target.runtime += load_bias;
+    python_move(&build.target, load_bias);
     python_enlist_family(sampler, pid, &build.target); // which attach() takes over
 }
 
@@ -72,7 +72,7 @@ static enum attach_result recognise(struct runtime_process *process)
         return verdict == PYTHON_ABSENT ? ATTACH_NOT_MINE : ATTACH_UNSUPPORTED;
     python.is_enlisted = has_copier(process->sampler) &&
                          python_enlist_program(process->sampler, process->binary, &build->target);
-    build->target.runtime += process->load_bias;
+    python_move(&build->target, process->load_bias);
     build->loop_start += process->load_bias;
     if (has_copier(process->sampler) && !python.is_enlisted)
         python.family = python_enlist_family(process->sampler, process->pid, &build->target);

@@ -79,13 +79,15 @@ void python_describe_again(const struct python_remote *remote, const struct pyth
     struct python_scan scan;
     struct source source;
     begin(&scan, &source, remote, 0, 0);
+    if (!python_identify(&scan, frame->address) ||
+        (frame->identity != scan.identity && frame->identity != scan.bare_identity))
+        return;
+    scan.identity = frame->identity;
     // An object that has been freed keeps its fields for a while, but they lead nowhere. Its first
     // word, which counted references, then links it to other free blocks or is zero.
-    if (!python_identify(&scan, frame->address) || scan.identity != frame->identity)
-        return;
     u64 references = python_field(scan.code_bytes, 0);
     bool counts_first = remote->target->layout.object_type == 8;
-    if (counts_first && (!references || (references >> 32 && (i32)references >= 0)))
+    if (counts_first && (!references || (references >> 32 && !(references >> 48))))
         return;
     if (python_describe(&scan))
         put_bytes(notes, scan.notes, scan.size);

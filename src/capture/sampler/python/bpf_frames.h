@@ -51,7 +51,7 @@ __noinline int python_begin(struct python_scan *scan)
     if (!target && !(target = bpf_map_lookup_elem(&python_targets, &key)))
         return false;
     scan->target = *target;
-    scan->target.runtime += bounds.start_code;
+    python_move(&scan->target, bounds.start_code);
     // On Arm the kernel's note of the thread pointer is only as new as the last context switch.
     __u64 descriptor = kernel_word(task + python->task_robust_list)
                            ?: kernel_word(task + python->task_thread_pointer);

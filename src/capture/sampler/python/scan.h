@@ -1,7 +1,7 @@
 // Scans the frames of one CPython thread, which is not running meanwhile, and makes notes of them.
 // BPF does that at a sample and runtimes/python/ does it from outside, both with this code.
 //
-// The notes hold the names too, the first time that a code object is seen: by the time they are
+// The notes hold the names too, the first times that a code object is seen: by the time they are
 // read, the object may have been freed or the process may have ended.
 //
 //     python_scan_begin(scan, …);
@@ -35,9 +35,9 @@ struct python_scan {
     __u64 call, frame;
     __u64 checkpoint; // a frame that was passed, and that only a loop would lead to again
     __u64 phase, count;
-    __u64 has_entered;                       // the latest frame was called from C
-    __u64 code_type;                         // or 0 until one is met
-    __u64 code, identity, copies;            // of the latest code object
+    __u64 has_entered;            // the latest frame was called from C
+    __u64 code, identity, copies; // of the latest code object
+    __u64 bare_identity; // without its strings, which BPF cannot read if they are not in memory
     __u64 string, string_size, string_width; // where its characters are, in bytes
     __u8 frame_bytes[PYTHON_OBJECT_MAX], code_bytes[PYTHON_OBJECT_MAX];
     __u8 string_bytes[PYTHON_OBJECT_MAX];
@@ -148,30 +148,31 @@ PYTHON_INLINE bool python_note_string(struct python_scan *scan, __u16 kind, __u1
                              scan->string_width);
 }
 
-// Generated names differ at their ends.
-PYTHON_FUNCTION __u64 python_hash_string(struct python_scan *scan, __u16 field)
+// Adds its end, where generated names differ, to the identity.
+PYTHON_FUNCTION int python_mix_string(struct python_scan *scan, __u16 field)
 {
     __u64 tail[3] = {0};
     if (!scan || !python_find_string(scan, field))
-        return 0;
+        return false;
     __u64 size = python_at_most(scan->string_size, sizeof tail);
-    python_fetch(scan, tail, size, scan->string + scan->string_size - size);
-    return python_mix(python_mix(python_mix(scan->string_size, tail[0]), tail[1]), tail[2]);
+    if (!python_fetch(scan, tail, size, scan->string + scan->string_size - size))
+        return false;
+    __u64 identity = python_mix(scan->identity, scan->string_size);
+    scan->identity = python_mix(python_mix(python_mix(identity, tail[0]), tail[1]), tail[2]);
+    return true;
 }
 
-// It goes by the name, because a program that embeds the interpreter may have moved the type.
-PYTHON_FUNCTION int python_is_code_type(struct python_scan *scan, __u64 type)
+// A program that embeds the interpreter may have a copy of the type, which shares its name.
+PYTHON_INLINE bool python_is_code_type(struct python_scan *scan, __u64 type)
 {
-    if (!scan || !type)
-        return false;
-    if (type == scan->code_type)
+    if (type == scan->target.code_type)
         return true;
-    __u64 name = 0; // the pointer to it follows the header that types share with bytes
-    python_fetch(scan, &name, sizeof "code",
-                 python_word(scan, type + scan->target.layout.bytes_size + 8));
-    if (name != ('c' | 'o' << 8 | 'd' << 16 | 'e' << 24))
+    __u64 name_at =
+        scan->target.layout.bytes_size + 8; // after the header that it shares with bytes
+    __u64 name = python_word(scan, type + name_at);
+    if (!name || name != python_word(scan, scan->target.code_type + name_at))
         return false;
-    scan->code_type = type;
+    scan->target.code_type = type;
     return true;
 }
 
@@ -192,13 +193,13 @@ PYTHON_FUNCTION int python_identify(struct python_scan *scan, __u64 code)
 #pragma GCC unroll 8
     for (int i = 0; i < 8; i++)
         identity = python_mix(identity, fields[i]);
+    scan->code = code;
+    scan->identity = scan->bare_identity = identity;
     // Freed code is often followed by other code with all the same addresses. From 3.12 on, a
     // serial number among those fields tells them apart.
-    if (scan->target.minor < 12)
-        identity = python_mix(python_mix(identity, python_hash_string(scan, layout->code_name)),
-                              python_hash_string(scan, layout->code_file));
-    scan->code = code;
-    scan->identity = identity;
+    if (scan->target.minor < 12 &&
+        !(python_mix_string(scan, layout->code_name) && python_mix_string(scan, layout->code_file)))
+        scan->identity = scan->bare_identity;
     scan->copies = layout->code_copies ? python_field(scan->code_bytes, layout->code_copies) : 0;
     return true;
 }
@@ -220,15 +221,20 @@ PYTHON_FUNCTION int python_describe(struct python_scan *scan)
     return false;
 }
 
+// More than once, because some samples are dropped on their way.
 PYTHON_INLINE void python_describe_if_new(struct python_scan *scan)
 {
+    enum {
+        TIMES = 3
+    };
     struct python_memo *memo = python_memo(scan);
     if (!memo)
         return;
     __u64 mark = python_mix(scan->identity, scan->process);
     __u64 *slot = &memo->described[mark % PYTHON_DESCRIBED_SLOTS];
-    if (*slot != mark && python_describe(scan))
-        *slot = mark;
+    __u64 times = (*slot ^ mark) <= TIMES ? *slot ^ mark : 0;
+    if (times < TIMES && python_describe(scan))
+        *slot = mark ^ (times + 1);
 }
 
 // ---- Frames
@@ -358,7 +364,7 @@ PYTHON_INLINE void python_scan_begin(struct python_scan *scan, __u64 process, __
     scan->descriptor = descriptor;
     scan->phase = PYTHON_SEEKING;
     scan->size = scan->count = scan->interpreter = scan->thread_state = 0;
-    scan->checkpoint = scan->has_entered = scan->code_type = scan->code = scan->identity = 0;
+    scan->checkpoint = scan->has_entered = scan->code = scan->identity = 0;
 }
 
 // False once the notes have their end, which takes at most PYTHON_STEPS_MAX steps.

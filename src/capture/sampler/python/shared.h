@@ -37,11 +37,17 @@ struct python_layout {
 
 // One interpreter in memory.
 struct python_target {
-    __u64 runtime; // the address of `_PyRuntime`; see `struct python_state`
+    __u64 runtime, code_type; // where `_PyRuntime` and `PyCode_Type` are
     struct python_layout layout;
     __u16 minor;
     __u16 string_kind_bit;
 };
+
+static inline void python_move(struct python_target *target, __u64 distance)
+{
+    target->runtime += distance;
+    target->code_type += distance;
+}
 
 enum python_note_kind {
     // Before the first frame of a code object, its description. `value` bytes follow each note.
@@ -72,7 +78,7 @@ struct python_note {
 
 // What scans remember, only to save work.
 struct python_memo {
-    __u64 described[PYTHON_DESCRIBED_SLOTS]; // identities, each mixed with its process
+    __u64 described[PYTHON_DESCRIBED_SLOTS]; // identities, each mixed with its process and a count
     __u64 threads[PYTHON_THREAD_SLOTS];      // the addresses of thread states
 };
 
