@@ -56,7 +56,7 @@ void hotspot_forget_blobs(struct hotspot *vm);
 
 // The site of the call that returns to `pc`, or NULL.
 struct code_site *blob_site_at(const struct blob *blob, u64 pc);
-// The site that best describes the instruction at `pc`, or NULL.
+// The first site after an instruction in a method's body, or NULL.
 struct code_site *blob_site_near(const struct blob *blob, u64 pc);
 
 // What runs at a site, or with none the blob itself: frames from the innermost, and then NO_ID.

@@ -20,8 +20,11 @@ struct run {
     struct {
         struct term address, value;
     } stores[STORES_MAX];
-    u64 branches[BRANCHES_MAX]; // that it has passed without taking them
+    u64 branches[BRANCHES_MAX]; // that it has met
     size_t store_count, branch_count;
+
+    struct code_site *site; // the first that it has come to, or else the next after where it is
+    bool has_site;
 
     u64 window; // the address of `code`
     u8 code[256];
@@ -36,20 +39,24 @@ enum ending {
 
 static struct term plus(struct term term, u64 offset)
 {
-    return term.is_loaded && offset
-               ? unknown
-               : (struct term){term.base, term.is_loaded, (i32)((u32)term.offset + (u32)offset)};
+    term.offsets[term.loads] = (i32)((u32)term.offsets[term.loads] + (u32)offset);
+    return term;
+}
+
+static bool is_same(struct term a, struct term b)
+{
+    return a.base == b.base && a.loads == b.loads &&
+           memcmp(a.offsets, b.offsets, sizeof a.offsets) == 0;
 }
 
 static struct term load(const struct run *run, struct term address)
 {
-    if (address.is_loaded || address.base == NO_REGISTER)
+    if (address.base == NO_REGISTER)
         return unknown;
     for (size_t i = run ? run->store_count : 0; i--;)
-        if (run->stores[i].address.base == address.base &&
-            run->stores[i].address.offset == address.offset)
+        if (is_same(run->stores[i].address, address))
             return run->stores[i].value;
-    return (struct term){address.base, true, address.offset};
+    return address.loads++ == TERM_LOADS_MAX ? unknown : address;
 }
 
 // On both machines a frame ends with the caller's frame pointer and the return address.
@@ -65,7 +72,7 @@ struct way_out way_by_size(const struct arch *arch, u64 size)
 
 struct way_out way_by_frame_pointer(const struct arch *arch)
 {
-    return way_below(NULL, (struct term){arch->fp, .offset = 2 * WORD});
+    return way_below(NULL, (struct term){arch->fp, .offsets = {2 * WORD}});
 }
 
 static struct way_out way_at_return(const struct run *run)
@@ -79,6 +86,8 @@ static struct way_out way_at_return(const struct run *run)
 static void run_init(struct run *run, const struct arch *arch)
 {
     run->arch = arch;
+    run->site = NULL;
+    run->has_site = false;
     run->store_count = run->branch_count = run->code_size = run->window = 0;
     for (size_t number = 0; number < DWARF_REGISTER_COUNT; number++)
         run->registers[number] = (struct term){number};
@@ -98,8 +107,7 @@ static void apply(struct run *run, const struct effects *effects)
         struct term sum = plus(run->registers[move->base], move->offset);
         if (move->kind != MOVE_STORE) {
             run->registers[move->reg] = move->kind == MOVE_ADD ? sum : load(run, sum);
-        } else if ((move->base == run->arch->sp || sum.base == run->arch->sp) && !sum.is_loaded &&
-                   run->store_count < STORES_MAX) {
+        } else if (move->base == run->arch->sp && run->store_count < STORES_MAX) {
             run->stores[run->store_count].address = sum;
             run->stores[run->store_count++].value = run->registers[move->reg];
         }
@@ -108,15 +116,17 @@ static void apply(struct run *run, const struct effects *effects)
         run->registers[__builtin_ctzll(rest)] = unknown;
 }
 
-// A branch is passed the first time and taken the second, which leads out of loops.
-static bool takes_branch(struct run *run, u64 address)
+// A branch goes the usual way the first time, which is back but not ahead. The second time it goes
+// the other way, which leads out of loops.
+static bool takes_branch(struct run *run, u64 address, u64 target)
 {
     for (size_t i = 0; i < run->branch_count; i++)
         if (run->branches[i] == address)
-            return true;
-    if (run->branch_count < BRANCHES_MAX)
-        run->branches[run->branch_count++] = address;
-    return false;
+            return target >= address;
+    if (run->branch_count == BRANCHES_MAX)
+        return false;
+    run->branches[run->branch_count++] = address;
+    return target < address;
 }
 
 static struct effects next_instruction(struct hotspot *vm, struct run *run, u64 pc)
@@ -139,6 +149,10 @@ static enum ending run_on(struct hotspot *vm, struct run *run, const struct blob
             break;
         if (next.flow == FLOW_RETURN)
             return ENDED_AT_RETURN;
+        if (!run->has_site) {
+            run->site = blob_site_near(blob, pc);
+            run->has_site = run->site && blob->code + run->site->offset <= pc + next.size;
+        }
         pc += next.size;
         if (next.flow == FLOW_CALL) {
             if (blob_site_at(blob, pc) || pc >= blob->body_end)
@@ -146,13 +160,14 @@ static enum ending run_on(struct hotspot *vm, struct run *run, const struct blob
             if (arch->has_link_register)
                 run->registers[arch->return_column] = unknown;
             calm = 0;
-        } else if (next.flow == FLOW_JUMP || (next.flow == FLOW_BRANCH && takes_branch(run, pc))) {
+        } else if (next.flow == FLOW_JUMP ||
+                   (next.flow == FLOW_BRANCH && takes_branch(run, pc, next.target))) {
             if ((pc = next.target) < blob->code || pc >= blob->code_end)
                 return ENDED_AT_JUMP;
         } else {
-            i32 before = run->registers[arch->sp].offset;
+            struct term before = run->registers[arch->sp];
             apply(run, &next);
-            calm = run->registers[arch->sp].offset == before ? calm : 0;
+            calm = is_same(run->registers[arch->sp], before) ? calm : 0;
         }
     }
     return ENDED_IN_FRAME;
@@ -168,7 +183,7 @@ static bool has_decoder(struct hotspot *vm)
 static struct exit find_exit(struct hotspot *vm, const struct blob *blob, u64 pc)
 {
     const struct arch *arch = vm->process->arch;
-    struct exit exit = {0};
+    struct exit exit = {.site = blob_site_near(blob, pc)};
     u8 before[WORD];
     if (!remote_read(vm->memory, pc - sizeof before, before, sizeof before))
         return exit;
@@ -178,6 +193,13 @@ static struct exit find_exit(struct hotspot *vm, const struct blob *blob, u64 pc
     struct run run;
     run_init(&run, arch);
     enum ending ending = run_on(vm, &run, blob, pc);
+    if (pc >= blob->body)
+        exit.site = run.has_site || ending == ENDED_IN_FRAME ? run.site : NULL;
+    if (blob->kind == BLOB_ADAPTER) { // which jumps on with more on the stack than it found
+        exit.ways[0] = way_at_return(&run);
+        exit.ways[exit.count++].sp = run.registers[hotspot_caller_sp_register(vm)];
+        return exit;
+    }
     bool expects_frame = pc >= blob->body && pc < blob->body_end;
     if (ending == ENDED_AT_RETURN || (ending == ENDED_AT_JUMP && !expects_frame))
         exit.ways[exit.count++] = way_at_return(&run);
@@ -202,8 +224,13 @@ bool term_evaluate(struct machine *machine, struct term term, u64 *value)
 {
     if (term.base == NO_REGISTER || !machine_get(machine, term.base, value))
         return false;
-    *value += term.offset;
-    return !term.is_loaded || machine_load(machine, *value, value);
+    *value += term.offsets[0];
+    for (size_t i = 1; i <= term.loads; i++) {
+        if (!machine_load(machine, *value, value))
+            return false;
+        *value += term.offsets[i];
+    }
+    return true;
 }
 
 bool way_follow(struct machine *machine, const struct way_out *way, struct caller *caller)

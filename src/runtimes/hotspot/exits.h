@@ -7,15 +7,17 @@
 
 #include "runtimes/hotspot/blobs.h"
 
-// A register's present value plus an offset, or the word that is stored there.
-struct term {
-    u8 base; // NO_REGISTER if it is not known
-    bool is_loaded;
-    i32 offset;
+enum {
+    NO_REGISTER = UINT8_MAX,
+    TERM_LOADS_MAX = 2,
 };
 
-enum {
-    NO_REGISTER = UINT8_MAX
+// A register's present value plus offsets[0]; and then, `loads` times, the word that is stored
+// there plus the next offset.
+struct term {
+    u8 base; // NO_REGISTER if it is not known
+    u8 loads;
+    i32 offsets[TERM_LOADS_MAX + 1];
 };
 
 // How to work out the caller's registers.
@@ -27,6 +29,7 @@ struct exit {
     struct way_out ways[2]; // the likelier first
     u8 count;
     bool follows_call;
+    struct code_site *site; // that best describes the instruction, by where it leads; or NULL
 };
 
 struct caller {

@@ -88,7 +88,7 @@ static void begin(struct runtime_walk *walk)
     struct hotspot *vm = walk->process->state;
     if (unlikely(vm->kept_bytes > KEPT_BYTES_MAX))
         forget_code(vm);
-    hotspot_begin_sample(vm, walk->sample->time);
+    hotspot_begin_sample(vm, walk->was_found_waiting ? clock_now() : walk->sample->time);
     vm->has_java_frames = false;
 }
 

@@ -17,8 +17,6 @@ enum {
     RBX = 3,
     R13 = 13,
     X12 = 12,
-    X13 = 13,
-    X19 = 19,
     X22 = 22,
 };
 
@@ -31,11 +29,6 @@ struct codelet {
 };
 
 static const struct way_out no_way = {{NO_REGISTER}, {NO_REGISTER}, {NO_REGISTER}};
-
-u8 interpreter_caller_sp_register(const struct hotspot *vm)
-{
-    return vm->process->arch->elf_machine != EM_AARCH64 ? R13 : vm->layout.major < 20 ? X13 : X19;
-}
 
 static void add_transition(const struct codelet *codelet, size_t start, size_t end,
                            struct way_out way, bool is_entry)
@@ -72,10 +65,9 @@ static void x86_add_entry(const struct codelet *codelet)
     way = way_by_frame_pointer(arch);
     way.sp = (struct term){R13};
     add_transition(codelet, linked - 2, linked, way, true);
-    // The frame is whole after "push 0; mov [rsp], rsp", or its like with rbp from version 22.
-    size_t whole = after_bytes(codelet, linked, "\x48\x89\x24\x24");
-    if (!whole || whole > linked + EPILOGUE_MAX)
-        whole = after_bytes(codelet, linked, "\x6a\xf7");
+    // The frame is whole after "push 0; mov [rsp], rsp", or in newer versions "push -9".
+    size_t whole = after_bytes(codelet, linked, "\x68\xf7\xff\xff\xff")
+                       ?: after_bytes(codelet, linked, "\x48\x89\x24\x24");
     add_transition(codelet, linked, MAX(whole, linked), interpreter_way_out(arch), true);
 }
 
@@ -85,7 +77,8 @@ static u8 x86_register(u8 prefix, u8 low_bits)
     return prefix & 1 ? 8 + (low_bits & 7) : dwarf[low_bits & 7];
 }
 
-// leave; pop PC; mov rsp, SP; and then "jmp PC" or "push PC; ret", unless it is throwing.
+// leave; pop PC; mov rsp, SP; and then "jmp PC", or "push PC" and a return or a jump, unless it is
+// throwing.
 static void x86_add_exits(const struct codelet *codelet)
 {
     const u8 *code = codelet->code;
@@ -103,9 +96,9 @@ static void x86_add_exits(const struct codelet *codelet)
         way.pc = (struct term){x86_register(is_high, pop)};
         while (end + 2 < MIN(codelet->size, start + EPILOGUE_MAX) &&
                !(code[end] == 0xff && code[end + 1] >> 3 == 0xe0 >> 3) &&
-               !(code[end] == pop - 8 && code[end + 1] == 0xc3))
+               !(code[end] == pop - 8 && (code[end + 1] == 0xc3 || code[end + 1] == 0xff)))
             end++;
-        bool returns = code[end + 1] == 0xc3 || (code[end + 1] & 7) == (pop & 7);
+        bool returns = code[end] == pop - 8 || (code[end + 1] & 7) == (pop & 7);
         add_transition(codelet, popped, end + 2, returns ? way : no_way, false);
         start = end;
     }
@@ -125,7 +118,7 @@ static size_t after_instruction(const struct codelet *codelet, size_t from, u32 
 static void aarch64_add_entry(const struct codelet *codelet)
 {
     const struct arch *arch = codelet->vm->process->arch;
-    u8 caller_sp = interpreter_caller_sp_register(codelet->vm);
+    u8 caller_sp = hotspot_caller_sp_register(codelet->vm);
     struct way_out way = way_without_frame(arch);
     way.sp = (struct term){caller_sp};
     size_t linked = after_instruction(codelet, 0, 0xffc003ff, 0x910003fd), // add x29, sp, #N
@@ -247,6 +240,6 @@ void interpreter_update_bytecode(struct machine *machine, struct interpreted_fra
 struct way_out interpreter_way_out(const struct arch *arch)
 {
     struct way_out way = way_by_frame_pointer(arch);
-    way.sp = (struct term){arch->fp, true, CALLER_SP_AT};
+    way.sp = (struct term){arch->fp, 1, {CALLER_SP_AT}};
     return way;
 }

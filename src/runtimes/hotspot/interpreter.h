@@ -27,7 +27,5 @@ MUST_CHECK bool interpreter_read_frame(struct hotspot *vm, struct machine *machi
                                        struct interpreted_frame *frame);
 // A frame's bytecode is as of its latest call. For one that was interrupted, a register has better.
 void interpreter_update_bytecode(struct machine *machine, struct interpreted_frame *frame);
-// The register in which a caller hands the interpreter its stack pointer.
-u8 interpreter_caller_sp_register(const struct hotspot *vm);
 // The way out of a whole frame.
 struct way_out interpreter_way_out(const struct arch *arch);

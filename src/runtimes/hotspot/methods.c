@@ -73,14 +73,16 @@ static void read_names(struct hotspot *vm, struct java_method *method, u64 pool,
     put_symbol(vm, &name, hotspot_fetch(layout, vm->memory, class, HS_CLASS_NAME));
     drop_serial_numbers(&name);
     char *text = buffer_string(&name);
-    // Java's own stack traces leave these out as well.
-    method->is_machinery = ends_with(text, "$$Lambda") ||
-                           starts_with(text, "java/lang/invoke/LambdaForm$") ||
-                           (starts_with(text, "java/lang/invoke/") && ends_with(text, "$Holder"));
-
     u64 file_index = hotspot_has(layout, HS_POOL_SOURCE_FILE)
                          ? hotspot_fetch(layout, vm->memory, pool, HS_POOL_SOURCE_FILE)
                          : hotspot_fetch(layout, vm->memory, class, HS_CLASS_SOURCE_FILE);
+    // Java's own stack traces leave these out as well. A method handle's intrinsic has a small pool
+    // of its own, which lacks the file.
+    bool is_intrinsic = file_index >= hotspot_fetch(layout, vm->memory, pool, HS_POOL_LENGTH);
+    method->is_machinery =
+        ends_with(text, "$$Lambda") ||
+        (starts_with(text, "java/lang/invoke/") &&
+         (is_intrinsic || strstr(text, "/LambdaForm$") || ends_with(text, "$Holder")));
     if (file_index && !method->is_machinery) {
         put_bytes(&file, text, path_base(text) - text);
         put_constant(vm, &file, pool, file_index);
@@ -173,11 +175,14 @@ static bool read_method(struct hotspot *vm, struct java_method *method)
     return !vm->memory->failed;
 }
 
-static bool is_fresh(const struct hotspot *vm, struct sightings seen)
+// An unloaded method stays readable until its memory is used again. So one is known to be alive
+// only by a sample that was taken after the latest unloading.
+static bool is_fresh(const struct hotspot *vm, const struct java_method *method)
 {
     u64 slack = vm->unloads.counter ? TRUSTED_FOR : 0;
-    return seen.last >= vm->unloads.changed &&
-           (seen.last + slack >= vm->sample_time || vm->is_gone);
+    return method->seen.last >= vm->sample_time ||
+           (method->alive_at >= vm->unloads.changed &&
+            (method->seen.last + slack >= vm->sample_time || vm->is_gone));
 }
 
 static bool is_same(const struct java_method *a, const struct java_method *b)
@@ -190,18 +195,20 @@ struct java_method *hotspot_method(struct hotspot *vm, u64 address)
 {
     u32 index = map_get(&vm->method_by_address, address);
     struct java_method *kept = index == NO_ID ? NULL : vm->methods.items[index];
-    if (likely(kept && is_fresh(vm, kept->seen)))
+    if (likely(kept && is_fresh(vm, kept)))
         return hotspot_was_there(vm, kept->seen) ? kept : NULL;
 
     u64 now = clock_now();
     struct java_method found = {address, .seen = {now, now}, .entry.frames = {NO_ID, NO_ID}};
     if (address % sizeof(u64) || !read_method(vm, &found)) {
         method_deinit(&found);
-        return hotspot_check_gone(vm) && kept && is_fresh(vm, kept->seen) ? kept : NULL;
+        return hotspot_check_gone(vm) && kept && is_fresh(vm, kept) ? kept : NULL;
     }
     hotspot_check_unloads(vm);
     if (kept && is_same(kept, &found)) {
         method_deinit(&found);
+        // Between two unloadings, another class may have come and gone.
+        kept->seen.first = kept->alive_at < vm->unloads.changed_before ? now : kept->seen.first;
         kept->seen.last = now;
     } else if (kept) {
         method_deinit(kept);
@@ -212,6 +219,7 @@ struct java_method *hotspot_method(struct hotspot *vm, u64 address)
         vm->kept_bytes +=
             2 * (sizeof found + strlen(found.name)) + found.lines.capacity * sizeof found.entry;
     }
+    kept->alive_at = vm->sample_time;
     return hotspot_was_there(vm, kept->seen) ? kept : NULL;
 }
 

@@ -17,6 +17,7 @@ struct java_method {
     u64 address, bytecodes; // of its Method, and of its code
     u32 bytecode_count;     // 0 if it is native
     struct sightings seen;
+    u64 alive_at; // the time of the sample that it was last read for
     char *name, *file;
     bool is_machinery;
     struct line_start entry; // its first line, or line 0

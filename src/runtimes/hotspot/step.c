@@ -99,7 +99,7 @@ static bool leads_out_of_adapter(struct search *search)
     struct machine *machine = search->walk->machine;
     struct way_out way = way_without_frame(machine->arch);
     u64 sp = machine->registers[machine->arch->sp], kept;
-    struct term kept_sp = {interpreter_caller_sp_register(search->vm)};
+    struct term kept_sp = {hotspot_caller_sp_register(search->vm)};
     if (leads_out(search, way))
         return true;
     if (term_evaluate(machine, kept_sp, &kept) && kept - sp <= ARGUMENTS_SIZE_MAX)
@@ -114,8 +114,8 @@ static bool find_caller(struct search *search, struct blob *blob, u64 pc)
 {
     const struct arch *arch = search->walk->machine->arch;
     bool interrupted = search->walk->interrupted;
-    if (blob->kind == BLOB_ADAPTER && interrupted)
-        return leads_out_of_adapter(search);
+    if (blob->kind == BLOB_ADAPTER && interrupted && leads_out_of_adapter(search))
+        return true;
     if (blob->kind == BLOB_DISPATCH && interrupted)
         return leads_out(search, way_without_frame(arch));
     if (!interrupted && blob->kind != BLOB_METHOD && blob->frame_size &&
@@ -160,10 +160,14 @@ static enum runtime_step step_in_transition(struct search *search,
                                             const struct transition *transition)
 {
     struct runtime_walk *walk = search->walk;
-    if (!walk->interrupted || !leads_out(search, transition->way))
+    // An intrinsic, such as Math.sin, calls a stub without making a frame.
+    if (walk->interrupted
+            ? !leads_out(search, transition->way)
+            : !transition->is_entry || !leads_out(search, way_without_frame(walk->machine->arch)))
         return cut(search->vm, walk, search->ran_off_copy);
-    struct java_method *method =
-        transition->is_entry ? interpreter_entered_method(search->vm, walk->machine) : NULL;
+    struct java_method *method = transition->is_entry && walk->interrupted
+                                     ? interpreter_entered_method(search->vm, walk->machine)
+                                     : NULL;
     runtime_add(walk, method ? hotspot_method_frame(search->vm, method, BYTECODE_NONE, false)
                              : search->blob->frame);
     return step_to(walk, search->caller);
@@ -207,7 +211,8 @@ static enum runtime_step step_with_care(struct hotspot *vm, struct runtime_walk 
     bool has_caller = find_caller(&search, blob, pc);
     // If it leads nowhere, other code may have been here at the sample.
     bool is_certain = has_caller || (walk->interrupted && blob->seen.first <= vm->sample_time);
-    if ((is_certain && !add_frames(vm, walk, blob, blob_site_near(blob, pc))) || !has_caller)
+    struct code_site *site = blob->kind == BLOB_METHOD ? blob_exit(vm, blob, pc)->site : NULL;
+    if ((is_certain && !add_frames(vm, walk, blob, site)) || !has_caller)
         return cut(vm, walk, search.ran_off_copy);
     return step_to(walk, search.caller);
 }

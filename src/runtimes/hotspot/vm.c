@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 
+#include <elf.h>
 #include <errno.h>
 
 enum {
@@ -12,6 +13,8 @@ enum {
 // No sample is walked this late, so an older one is by another clock.
 #define LAG_MAX (10 * SECOND)
 #define LAG_ASSUMED (100 * MILLISECOND)
+// Classes are not unloaded, replaced and unloaded again this quickly.
+#define ONE_UNLOADING (100 * MILLISECOND)
 
 bool hotspot_find_code(struct hotspot *vm)
 {
@@ -62,6 +65,9 @@ static void find_unload_counter(struct hotspot *vm)
             vm->unloads.counter =
                 start + (rest.at - copy) + hotspot_field(layout, rest, HS_COUNTER_DATA);
             vm->unloads.count = remote_u64(vm->memory, vm->unloads.counter);
+            // When those were unloaded is not known, so samples that have waited long are in doubt.
+            if (vm->unloads.count)
+                vm->unloads.changed = vm->unloads.changed_before = clock_now() - ONE_UNLOADING;
             return;
         }
     }
@@ -70,13 +76,17 @@ static void find_unload_counter(struct hotspot *vm)
 void hotspot_check_unloads(struct hotspot *vm)
 {
     struct unloads *unloads = &vm->unloads;
-    u64 count;
+    u64 now = clock_now(), count;
     if (unloads->counter &&
         remote_read_some(vm->memory, unloads->counter, &count, sizeof count) == sizeof count &&
         count != unloads->count) {
+        u64 noticed = clock_now();
+        unloads->changed_before =
+            noticed - unloads->checked < ONE_UNLOADING ? unloads->changed : noticed;
+        unloads->changed = noticed;
         unloads->count = count;
-        unloads->changed = clock_now();
     }
+    unloads->checked = now;
 }
 
 void hotspot_begin_sample(struct hotspot *vm, u64 time)
@@ -85,10 +95,14 @@ void hotspot_begin_sample(struct hotspot *vm, u64 time)
     vm->sample_time = now - time < LAG_MAX ? time : now - LAG_ASSUMED;
     if (vm->unloads.checked >= vm->sample_time || vm->is_gone)
         return;
-    vm->unloads.checked = now;
     if (!vm->unloads.counter)
         find_unload_counter(vm);
     hotspot_check_unloads(vm);
+}
+
+u8 hotspot_caller_sp_register(const struct hotspot *vm)
+{
+    return vm->process->arch->elf_machine == EM_AARCH64 && vm->layout.major >= 20 ? 19 : 13;
 }
 
 // Up to five bytes, each worth 64 times the one before, of which one below 192 is the last. From

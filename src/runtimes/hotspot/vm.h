@@ -27,6 +27,7 @@ struct unloads {
     u64 searched; // bytes of counters that have been looked through for it
     u64 count;
     u64 checked, changed; // when it was last read, and last found to have changed
+    u64 changed_before;   // a time by which all but the latest unloading had happened
 };
 
 struct hotspot {
@@ -73,5 +74,7 @@ static inline bool hotspot_has_code_at(const struct hotspot *vm, u64 address)
     return address >= vm->code_start && address < vm->code_end;
 }
 
+// DWARF's number for the register in which a caller hands the interpreter its stack pointer.
+u8 hotspot_caller_sp_register(const struct hotspot *vm);
 // The next number in a stream of the VM's debugging information.
 u32 hotspot_get_number(const struct hotspot *vm, struct bytes *stream);
