@@ -7,13 +7,14 @@ input replaces (or None for a word of the command line), and the commands.
 import os
 import re
 import shutil
+import struct
 import time
 
 import pytest
 
-from support import ROOT
+from support import ROOT, WORKLOADS
 from support.layout import unsealed
-from support.runtimes import map_of, tiny_jit
+from support.runtimes import map_of, runtime, tiny_jit
 
 SECONDS = os.environ.get("FUZZ_SECONDS")
 FINDINGS = ROOT / "build-sanitize" / "findings"
@@ -153,6 +154,34 @@ def test_no_input_does_harm(binary, stethos, perf, run, build, tmp_path, target)
 
     for number, seed in enumerate(seeds):
         (tmp_path / "corpus" / str(number)).write_bytes(seed)
+    fuzz(run, fuzzer, target.__name__, settings)
+
+
+# Each is busy for as many milliseconds as its last word says.
+RUNTIMES = {
+    "python3.8": [WORKLOADS / "rounds.py", "steady"],
+    "python3.15": [WORKLOADS / "rounds.py", "steady"],
+    "java": [WORKLOADS / "Known.java", "calls"],
+    "node": [WORKLOADS / "known_shares.js"],
+}
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_no_memory_of_a_runtime_does_harm(binary, run, tmp_path, name):
+    fuzzer = binary.with_name("fuzz-runtimes")
+    if not fuzzer.exists():
+        pytest.skip("only ./dev sanitize and ./dev fuzz build the fuzzer")
+    process = run.start(runtime(name), *RUNTIMES[name], 600_000)
+    while not process.so_far("stdout") and process.poll() is None:
+        time.sleep(0.05)
+    (tmp_path / "corpus").mkdir()
+    for kind in range(5):
+        edits = [struct.pack("<BBHIQ", kind, place, 3, 8, 1) for place in range(1, 4)]
+        (tmp_path / "corpus" / str(kind)).write_bytes(b"".join(edits))
+    fuzz(run, fuzzer, name, {"FUZZ_PID": process.pid})
+
+
+def fuzz(run, fuzzer, name, settings):
     FINDINGS.mkdir(exist_ok=True)
     options = (
         [f"-max_total_time={SECONDS}", f"-seed={int(time.time())}"]
@@ -162,7 +191,7 @@ def test_no_input_does_harm(binary, stethos, perf, run, build, tmp_path, target)
     options += [
         "-close_fd_mask=3",
         "-timeout=20",
-        f"-artifact_prefix={FINDINGS}/{target.__name__}-",
+        f"-artifact_prefix={FINDINGS}/{name}-",
     ]
     result = run(fuzzer, *options, "corpus", env=settings, timeout=int(SECONDS or 0) + 120)
     print(re.search(r"#\d+\sDONE.*", result.stderr)[0])

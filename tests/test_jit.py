@@ -25,10 +25,10 @@ def warnings(result):
 
 
 def record_alone(stethos, *command):
-    """Records, removes what the runtime wrote, and returns the stacks."""
+    """Records, removes what the runtime wrote, and returns the native stacks."""
     stethos(*RECORD, "--", *command)
     assert remove_files_of(stethos) > 0
-    return stacks(stethos)
+    return stacks(stethos, "--frames", "native")
 
 
 # ---- Maps
@@ -221,12 +221,13 @@ def test_node(stethos, flag):
     whole = share(found, "_start", "node::Start", "outer", "middle", "inner")
     assert whole > 0.95 * share(found, "inner ")
     if flag == "--perf-prof":
-        report = stethos("report", "--no-children", "-g", "none", "-s", "srcline").stdout
+        words = ("report", "--frames", "native", "--no-children", "-g", "none", "-s", "srcline")
+        report = stethos(*words).stdout
         assert re.search(r"hot\.js:\d+(?= *$)", report, re.M)[0] == "hot.js:4"
 
 
 def test_node_without_its_flag(stethos):
-    result = stethos(*RECORD, runtime("node"), WORKLOADS / "hot.js", 300)
+    result = stethos("record", runtime("node"), WORKLOADS / "hot.js", 300)
     assert "--perf-basic-prof" in result.stderr
     assert "--perf-basic-prof" in stethos("report").stdout
 
@@ -248,7 +249,7 @@ def test_java(stethos, java):
 
 
 def test_java_without_its_flags(stethos, java):
-    said = stethos(*RECORD, *java, "Hot", 400).stderr
+    said = stethos("record", *java, "Hot", 400).stderr
     assert "-XX:+DumpPerfMapAtExit" in said
     assert "-XX:+PreserveFramePointer" in said
 
@@ -267,7 +268,7 @@ def test_python_and_its_forked_child(stethos, version, flag):
 
 
 def test_python_without_its_flag(stethos):
-    assert "-X perf" in stethos(*RECORD, runtime("python3"), WORKLOADS / "hot.py", 200).stderr
+    assert "-X perf" in stethos("record", runtime("python3"), WORKLOADS / "hot.py", 200).stderr
 
 
 def test_a_native_program_gets_no_advice_on_runtimes(stethos, build):

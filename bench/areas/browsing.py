@@ -138,7 +138,7 @@ def ui_keys(bench: Bench) -> Iterator[Verdict]:
     )
     said = subprocess.run(recorder, cwd=bench.runner.directory, capture_output=True, text=True)
     bench.log(said.stderr.strip().splitlines()[-1])
-    report = bench.stethos("report", "-i", "million.data").words
+    report = bench.stethos("report", "--frames=native", "-i", "million.data").words
     runs = [time_keys(report, bench.runner.directory) for _ in range(3)]
     times = {name: statistics.median(run[name] for run in runs) * 1000 for name in STEPS}
     bench.log(", ".join(f"{name} {each:.0f} ms" for name, each in times.items()))

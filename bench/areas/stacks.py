@@ -23,7 +23,9 @@ def compiled(bench: Bench, name: str) -> Path:
 
 
 def collapse(bench: Bench, *options: Word) -> Stacks:
-    command = bench.stethos("collapse", "--no-inline", "-i", "out.data", *options)
+    command = bench.stethos(
+        "collapse", "--no-inline", "--frames=native", "-i", "out.data", *options
+    )
     lines = bench.runner.run(command, keep_output=True).stdout.splitlines()
     pairs = (line.rsplit(" ", 1) for line in lines)
     return [(stack.split(";")[1:], int(weight)) for stack, weight in pairs]

@@ -21,8 +21,8 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="BPF needs root")
 
 
 def stacks_of(stethos, *options):
-    """{(thread, root, ..., leaf): weight}, of real frames."""
-    return folded(stethos("collapse", "--no-inline", *options).stdout)
+    """{(thread, root, ..., leaf): weight}, of real native frames."""
+    return folded(stethos("collapse", "--no-inline", "--frames", "native", *options).stdout)
 
 
 def having(stacks, *frames):
