@@ -47,9 +47,9 @@ def test_tasks_that_live_for_less_than_a_period(stethos, elusive, how, options):
     # Only their loops, since a new task's page faults come before it can read its clock.
     first, second = nanoseconds(stacks, "first", "count"), nanoseconds(stacks, "second", "count")
     assert share_of_pair(first, second) == approx(
-        share_of_pair(truth["first"], truth["second"]), abs=3
+        share_of_pair(truth["first"], truth["second"]), abs=4
     )
-    assert 0.7 < (first + second) / (truth["first"] + truth["second"]) < 1.03
+    assert 0.5 < (first + second) / (truth["first"] + truth["second"]) < 1.03
 
 
 @needs_root

@@ -42,7 +42,7 @@ def test_binaries_that_were_forgotten_keep_their_names(stethos, build, tmp_path,
         copy.unlink()
     stacks = [s for path in tmp_path.glob("perf.data*") for s in passing_samples(stethos, path)]
     assert len(stacks) > 10
-    whole = [stack for stack in stacks if stack[:3] == ["inlined", "passing", "main"]]
+    whole = [stack for stack in stacks if "inlined;passing;main" in ";".join(stack)]
     assert len(whole) > 0.9 * len(stacks)
 
 

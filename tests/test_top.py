@@ -183,7 +183,7 @@ def test_mistakes_are_named(stethos):
         (["ls"], "name it with -p"),
         (["-d", "0"], "0.1 to 3600"),
         (["-s", "sybmol"], "symbol"),
-        (["-s", "trace"], "stethos record"),
+        (["-s", "mispredict"], "stethos record"),
         (["-K", "-U"], "exclude each other"),
         (["--tui", "-E", 3], "does not go with -E"),
     ):
