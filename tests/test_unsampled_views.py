@@ -25,6 +25,16 @@ def test_it_has_no_code_and_no_instant(unprivileged, elusive):
     drawn = sum(cells(unprivileged("heatmap").data).values())
     assert drawn == quality(unprivileged)["samples"]
 
+    unprivileged("operf", elusive, "kernel", 1000, 200)
+    listing = unprivileged("opannotate", "-a")
+    assert "<count>" in listing.stdout and NOT_SAMPLED not in listing.stderr
+
+
+def test_a_wait_without_a_stack_has_no_code(unprivileged, elusive):
+    unprivileged("record", "--wall", "-g", elusive, "threads", 20, 3000)
+    assert "stack unknown" in unprivileged("collapse").stdout
+    assert "cannot disassemble" not in unprivileged("annotate", "--stdio").stderr
+
 
 @needs_root
 @pytest.mark.sampled

@@ -2,6 +2,7 @@
 #include "commands/cli/display_options.h"
 #include "commands/cli/input_options.h"
 #include "commands/cli/screen_options.h"
+#include "symbols/code.h"
 #include "views/text/annotation.h"
 #include "views/text/quality.h"
 #include "views/tui/browser.h"
@@ -228,12 +229,12 @@ static struct error *choose(struct hotspots *hotspots, const struct profile *pro
     return NULL;
 }
 
-// Time that was not sampled counts in the whole, but has no code to list.
-static void drop_unsampled(struct hotspots *hotspots)
+// Labels count in the whole, but have no code to list.
+static void drop_labels(struct hotspots *hotspots)
 {
     size_t kept = 0;
     vec_each (hot, &hotspots->functions)
-        if (!streq(hotspots->frames->functions.items[hot->function].image->name, UNSAMPLED_LABEL))
+        if (!image_is_label(hotspots->frames->functions.items[hot->function].image))
             hotspots->functions.items[kept++] = *hot;
     hotspots->functions.count = kept;
 }
@@ -264,7 +265,7 @@ static struct error *run(struct invocation *call)
         hotspots_build(&hotspots, &profile);
     }
     if (!settings.symbol)
-        drop_unsampled(&hotspots);
+        drop_labels(&hotspots);
     warn_of_quality(call, &recording, true);
     if (hotspots.functions.count == 0)
         return error_remedy(error_new("no sample is in a known function"),

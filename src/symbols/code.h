@@ -25,3 +25,9 @@ void code_deinit(struct code *code);
 
 // The function or variable at an address that the code mentions, or NULL.
 const struct symbol *code_symbol_at(const struct code *code, u64 address);
+
+// For a function's image: whether it is a label such as [not sampled], which stands for no code.
+static inline bool image_is_label(const struct image *image)
+{
+    return image->key.kind == IMAGE_OTHER && image->level == '.';
+}

@@ -1,5 +1,6 @@
 #include "views/text/oprofile/annotate.h"
 
+#include "symbols/code.h"
 #include "views/escape.h"
 #include "views/text/annotation.h"
 
@@ -198,7 +199,10 @@ static bool print_symbol(struct output *out, const struct op_sources *sources,
                          const struct op_rows *details, const struct op_row *row)
 {
     const struct op_symbol *symbol = &sources->op_samples->symbols.items[row->place.symbol];
-    u64 start = symbol->frames->functions.items[symbol->function].symbol.start;
+    const struct function *function = &symbol->frames->functions.items[symbol->function];
+    if (image_is_label(function->image))
+        return false;
+    u64 start = function->symbol.start;
     autovec op_row_list list = op_rows_within(details, row->place, BY_SYMBOL);
     autovec VEC(struct spot) spots = {0};
     vec_each (detail, &list)
