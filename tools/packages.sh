@@ -85,12 +85,17 @@ need_runtimes() {
     from_conda_forge python3.15 python=3.15 python3.15
     from_conda_forge java11 openjdk=11 java
     from_conda_forge java25 openjdk=25 java
+    from_conda_forge node20 nodejs=20 node
+    from_conda_forge node26 nodejs=26 node
     from_conda_forge go1.26 go-nocgo=1.26 go
 }
 
 # The versions between the oldest and the newest, which only the slow tests use.
 need_slow_runtimes() {
     need_runtimes
+    from_conda_forge node22 nodejs=22 node
+    from_conda_forge node24 nodejs=24 node
+    from_conda_forge node25 nodejs=25 node
     local major minor
     for major in 17 20 21 22 23 24; do
         from_conda_forge "java$major" "openjdk=$major" java
