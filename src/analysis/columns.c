@@ -180,6 +180,11 @@ static const struct column_type types[] = {
     {"mispredict",   "Branch Mispredicted",   CONTEXT, describe_prediction,  CONTEXT_BRANCH},
     {"abort",        "Transaction abort",     CONTEXT, describe_abort,       CONTEXT_BRANCH},
     {"in_tx",        "Branch in transaction", CONTEXT, describe_transaction, CONTEXT_BRANCH},
+    {"cmdline",      "Command Line",          CONTEXT, describe_field, .fact = FACT_CMDLINE},
+    {"cgroup",       "Cgroup",                CONTEXT, describe_field, .fact = FACT_CGROUP},
+    {"host",         "Host",                  CONTEXT, describe_field, .fact = FACT_HOST},
+    {"time",         "Time",                  CONTEXT, describe_field, .fact = FACT_TIME},
+    {"parent",       "Parent symbol",         CONTEXT, describe_field, .fact = FACT_PARENT},
 };
 // clang-format on
 
@@ -238,7 +243,7 @@ struct error *columns_add(struct columns *columns, const char *name, const struc
 {
     struct column column = {find_type(name, true)};
     // Tracepoints have fields called "op" and the like too.
-    bool yields = !column.type || column.type->parts & CONTEXT_ACCESS;
+    bool yields = !column.type || column.type->parts & CONTEXT_ACCESS || column.type->fact;
     const struct trace_field *field = yields && stream ? find_field(stream, name) : NULL;
     column.type = field ? &field_type : column.type ?: find_type(name, false);
     if (!column.type)
@@ -258,7 +263,7 @@ struct error *columns_add(struct columns *columns, const char *name, const struc
             column.field++;
         if (column.field == CONTEXT_FIELDS_MAX)
             return error_new("at most %d fields can be sorted by", CONTEXT_FIELDS_MAX);
-        columns->request.fields[column.field] = column.name;
+        columns->request.fields[column.field] = column.type->fact ?: column.name;
     }
     column.is_field = column.type->describe == describe_field;
     columns->request.parts |= column.type->parts;
@@ -310,6 +315,14 @@ struct error *columns_choose(struct columns *columns, const struct column_choice
     }
     vec_each (name, choice->sort)
         TRY(add_columns(columns, *name, stream));
+    return NULL;
+}
+
+const struct column *columns_find(const struct columns *columns, const char *name)
+{
+    vec_each (column, &columns->list)
+        if (streq(column->name, name))
+            return column;
     return NULL;
 }
 

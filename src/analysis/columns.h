@@ -46,6 +46,7 @@ struct column_type {
     bool right_aligned;
     bool has_level; // the text starts with "[.] " or the like; if that is all, see cell_text()
     unsigned access_parts; // enum access_part
+    const char *fact;      // the FACT_ that it shows, or NULL
 };
 
 struct column {
@@ -77,6 +78,8 @@ struct column_choice {
 
 MUST_CHECK struct error *columns_choose(struct columns *columns, const struct column_choice *choice,
                                         const struct stream *stream);
+// The column of that whole name, or NULL.
+const struct column *columns_find(const struct columns *columns, const char *name);
 void columns_deinit(struct columns *columns);
 
 // "file.c:12", or failing that the function and offset.

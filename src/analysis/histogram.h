@@ -19,6 +19,7 @@ struct histogram_options {
     bool join_groups;       // a group of events shares a table
     bool join_all;          // so do all events
     bool full_paths;
+    const char *symbol_filter; // tables list only the rows with this in their symbol; or NULL
 };
 
 struct share {

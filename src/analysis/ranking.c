@@ -120,8 +120,11 @@ static void rank_table(const struct histogram *histogram, struct table *table)
 
 void histogram_rank(struct histogram *histogram)
 {
+    const char *wanted = histogram->options.symbol_filter;
+    const struct column *symbol = columns_find(histogram->options.columns, "symbol");
     vec_each (row, &histogram->rows)
-        vec_push(&histogram->tables.items[row->table].sweep, row);
+        if (!wanted || strstr(histogram_cell(histogram, row, symbol).text + LEVEL_LENGTH, wanted))
+            vec_push(&histogram->tables.items[row->table].sweep, row);
     vec_each (table, &histogram->tables)
         rank_table(histogram, table);
 }

@@ -77,6 +77,7 @@ static const struct option options[] = {
     OPTION_PARSED('C', NULL, input.filter.comms, "NAMES", NULL, option_names),
     OPTION_PARSED('d', NULL, input.filter.dsos, "NAMES", NULL, option_names),
     OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
+    OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
     OPTION_ALWAYS('m', "modules", NULL),
     OPTION_REFUSED(0, "cycles-hist", NO_BRANCHES),
@@ -121,7 +122,7 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
     for (size_t i = 0; i < input.filter.spans.count; i++)
         spans[i] = settings->input.filter.spans.items[i];
     input.path = difference->paths[side];
-    input.no_inline |= !settings->children;
+    input.no_inline |= !settings->children && !shape_needs_stacks(&input.filter.shape);
     scoped(recording_close) struct recording recording = {0};
     struct error *error = input_settings_open(&input, call, false, &recording);
     if (error && error->number == ENOENT) {
@@ -143,6 +144,11 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
     TRY(profile_load(&profile, &recording.stream, &request));
     if (!recording.stream.quality.samples || (!profile.tallies.count && settings->relative))
         return no_samples(&recording);
+    if (!profile.tallies.count && input.filter.shape.rules.count) {
+        struct error *nothing = no_samples(&recording);
+        note_warning(call->notes, "%s\n%s", nothing->cause, nothing->remedy);
+        error_free(nothing);
+    }
     warn_of_quality(call, &recording, true);
     scoped(histogram_deinit) struct histogram histogram;
     histogram_build(&histogram, &profile,

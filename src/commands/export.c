@@ -52,6 +52,7 @@ static const struct option options[] = {
                   option_positive),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(filter_options, input, "Filters"),
+    OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
     {0},
 };
@@ -68,9 +69,7 @@ static struct error *check_copy(const struct export_settings *settings)
     if (input->more_count)
         return error_remedy(error_new("a perf.data holds addresses, so it cannot merge by name"),
                             "Export each recording by itself, or use another format.");
-    if (filter->comms.count || filter->dsos.count || filter->symbols.count || filter->pids.count ||
-        filter->tids.count || filter->cpus.count || filter->spans.count || settings->max_stack ||
-        input->no_inline || input->no_demangle)
+    if (!filter_is_empty(filter) || settings->max_stack || input->no_inline || input->no_demangle)
         return error_new("--format perf copies every record: it takes no filter, --max-stack, "
                          "--no-inline or --no-demangle");
     return ends_with(settings->output, ".gz") ? error_new("perf cannot read a gzipped recording")
@@ -85,7 +84,8 @@ static struct error *copy(struct invocation *call, struct export_settings *setti
     scoped(injector_deinit) struct injector injector = {0};
     settings->input.copied_chunks = &injector.chunks;
     TRY(input_settings_open(&settings->input, call, true, recording));
-    struct inject_request request = {settings->output, .build_ids = true, .plain = true};
+    struct inject_request request = {settings->output, .build_ids = true, .plain = true,
+                                     .drops_identities = true};
     return injector_run(&injector, recording, &request);
 }
 

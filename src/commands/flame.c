@@ -37,6 +37,7 @@ static const struct option options[] = {
     OPTION_GROUP(subject_options, request, "When recording"),
     OPTION_GROUP(sample_filter_options, folding.input,
                  "Filters; with a FILE, so are -p, -t and -C"),
+    OPTION_SHAPING(folding.input.filter),
     OPTION_GROUP(naming_options, folding.input, "Names"),
     {0},
 };

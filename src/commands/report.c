@@ -1,6 +1,7 @@
 #include "commands/report.h"
 
 #include "base/parse.h"
+#include "base/suggest.h"
 #include "commands/cli/aliases.h"
 #include "events/event.h"
 #include "views/text/about.h"
@@ -19,16 +20,35 @@ static struct error *option_widths(void *field, const char *text)
     return NULL;
 }
 
+static struct error *option_quantum(void *field, const char *text)
+{
+    u64 *quantum = field;
+    bool is_bare = !text[strspn(text, "0123456789")]; // which perf takes for nanoseconds
+    return (is_bare ? parse_u64 : parse_duration)(text, quantum) && *quantum
+               ? NULL
+               : error_new("'%s' is not a length of time such as 100ms", text);
+}
+
 #define SETTINGS struct report_settings
+#define USUAL_PARENTS "^sys_|^do_page_fault" // as in perf
 #define BY_DSO "Use --sort dso to tell the kernel from programs."
-#define NO_TIMES "There is no column of times: use --time, or 'stethos heatmap'."
 const struct option report_options[] = {
     OPTION_GROUP(merging_options, input, NULL),
     OPTION('s', "sort", sort, "KEYS",
            "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
-           "thread_state, trace, or a tracepoint's field (comm,dso,symbol)"),
+           "cmdline, cgroup, host, time, parent, thread_state, trace, or a tracepoint's field "
+           "(comm,dso,symbol)"),
     OPTION('F', "fields", fields, "COLUMNS",
            "The columns in order: sort keys, overhead, overhead_children, sample, period, seconds"),
+    OPTION_FLAG('H', "hierarchy", style.hierarchy, "Nest the rows, with a level for each sort key"),
+    OPTION_PARSED(0, "time-quantum", time_quantum, "TIME", "The step of --sort time (100ms)",
+                  option_quantum),
+    OPTION_PARSED('p', "parent", input.filter.shape, "REGEX",
+                  "Add a column with the innermost matching function of each stack", option_parent),
+    OPTION_ACTION('x', "exclude-other", input.filter.shape, "Leave out the stacks that have none",
+                  option_exclude_other),
+    OPTION(0, "symbol-filter", symbol_filter, "TEXT",
+           "Only rows whose function has TEXT in its name"),
     OPTION_FLAG('n', "show-nr-samples", show_samples, "Add a column of sample counts"),
     OPTION_FLAG(0, "show-total-period", show_period, "Add a column of event counts"),
     OPTION_FLAG(0, "children", children,
@@ -77,22 +97,19 @@ const struct option report_options[] = {
     OPTION_PARSED('d', NULL, input.filter.dsos, "NAMES", NULL, option_names),
     OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
     OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
+    OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
     OPTION_GROUP(source_search_options, search, "Annotating, in the browser"),
     OPTION_PARSED('M', "disassembler-style", intel_syntax, "STYLE", "att (the default) or intel",
                   option_syntax),
     OPTION_REFUSED('D', "dump-raw-trace",
                    "Use --stats, or 'stethos script --show-mmap-events --show-task-events'."),
-    OPTION_REFUSED('H', "hierarchy", "Use --sort with several keys, or --json."),
     OPTION_REFUSED('I', "show-info", "--header shows all but the machine's topology."),
-    OPTION_REFUSED('p', "parent", "Use the call graphs: -g caller."),
-    OPTION_REFUSED('x', "exclude-other", "Use the call graphs: -g caller."),
     OPTION_REFUSED('T', "threads", "Use --sort tid."),
     OPTION_REFUSED('U', "hide-unresolved", "Choose binaries with --dsos."),
     OPTION_REFUSED('m', "modules", "Modules are always named."),
     OPTION_REFUSED(0, "branch-history", "Use -b, or 'stethos script -F brstacksym'."),
     OPTION_REFUSED(0, "total-cycles", "Use -b --sort symbol_from,symbol_to,cycles."),
-    OPTION_REFUSED(0, "symbol-filter", "Use --symbols."),
     OPTION_REFUSED(0, "mmaps", "Use 'stethos script --show-mmap-events'."),
     OPTION_REFUSED(0, "showcpuutilization", BY_DSO),
     OPTION_REFUSED(0, "pretty", "Use --sort tid."),
@@ -100,8 +117,7 @@ const struct option report_options[] = {
     OPTION_REFUSED(0, "socket-filter", "Name the socket's CPUs with --cpu."),
     OPTION_REFUSED(0, "percent-type", "Give it to 'stethos annotate'."),
     OPTION_REFUSED(0, "show-ref-call-graph", "Each event shows its own stacks."),
-    OPTION_REFUSED(0, "ns", NO_TIMES),
-    OPTION_REFUSED(0, "time-quantum", NO_TIMES),
+    OPTION_REFUSED(0, "ns", "Times have nine decimals if --time-quantum needs them."),
     OPTION_REFUSED(0, "disable-order", "Records are always put in order."),
     {OPTION_KIND_GROUP, .group = absent_table_options},
     OPTION_REFUSED(0, "show-cpu-utilization", BY_DSO),
@@ -185,6 +201,15 @@ static struct error *choose_columns(struct columns *columns, const struct report
         .period = settings->show_period,
     };
     TRY(columns_choose(columns, &choice, &recording->stream));
+    if (shape_find(&settings->input.filter.shape, SHAPE_PARENT))
+        TRY(columns_add(columns, "parent", NULL));
+    if (settings->symbol_filter && !columns_find(columns, "symbol"))
+        return error_new("--symbol-filter needs symbol among the --sort keys");
+    if (settings->time_quantum && !columns_find(columns, "time"))
+        return error_new("--time-quantum needs time among the --sort keys");
+    if (columns_find(columns, "time") && !(header_sample_types(header) & PERF_SAMPLE_TIME))
+        return error_remedy(error_new("the recording has no times"), "Record with -T.");
+    columns->request.time_quantum = settings->time_quantum;
     if (settings->memory.wanted || columns->request.parts & CONTEXT_ACCESS)
         TRY(add_memory_columns(columns, &settings->memory, recording));
     if (columns->request.parts & CONTEXT_ACCESS && branches)
@@ -216,7 +241,7 @@ static struct error *fit_to_recording(struct report_settings *settings,
     bool has_stacks = types & PERF_SAMPLE_CALLCHAIN && !*branches;
     if (!has_stacks && settings->graph.given && graph->layout != GRAPH_NONE)
         return error_remedy(error_new("the recording has no call graphs"), "Record with -g.");
-    settings->children &= has_stacks;
+    settings->children &= has_stacks && !settings->style.hierarchy;
     if (!has_stacks)
         graph->layout = GRAPH_NONE;
     if (!settings->graph.order_given)
@@ -247,6 +272,7 @@ static const char *asks_for_text(const struct report_settings *settings)
 {
     enum graph_layout layout = settings->graph.style.layout;
     return settings->json                                   ? "--json"
+           : settings->style.hierarchy                      ? "--hierarchy"
            : settings->stats                                ? "--stats"
            : settings->tasks                                ? "--tasks"
            : settings->header || settings->header_only      ? "--header"
@@ -280,6 +306,21 @@ static void browse(struct ui *ui, const struct report_settings *settings,
     ui_close(ui);
 }
 
+static struct error *check_symbol_filter(const struct histogram *histogram)
+{
+    struct suggestions near = {histogram->options.symbol_filter};
+    if (!near.typed)
+        return NULL;
+    vec_each (table, &histogram->tables)
+        if (table->rows.count)
+            return NULL;
+    struct frames *frames = histogram->profile->frames;
+    for (u32 id = 0; id < frames->functions.count; id++)
+        suggest(&near, frames_function_name(frames, id));
+    return error_suggest(error_new("no row's function has '%s' in its name", near.typed), &near,
+                         "");
+}
+
 static struct error *show_histogram(struct invocation *call, struct report_settings *settings,
                                     struct recording *recording)
 {
@@ -287,6 +328,14 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
     TRY(fit_to_recording(settings, recording, &branches));
     scoped(columns_deinit) struct columns columns = {0};
     TRY(choose_columns(&columns, settings, recording, branches));
+    struct shape *shape = &settings->input.filter.shape;
+    const struct column *parent = columns_find(&columns, "parent");
+    if (((parent && parent->type->fact) || shape_find(shape, SHAPE_EXCLUDE_OTHER)) &&
+        !shape_find(shape, SHAPE_PARENT))
+        TRY(shape_add(shape, SHAPE_PARENT, USUAL_PARENTS));
+    if (branches && shape_needs_stacks(shape))
+        return error_remedy(error_new("branches have no stacks to shape"),
+                            "Add --no-branch-stack.");
     const struct graph_style *graph = &settings->style.graph;
     bool graphs = graph->layout != GRAPH_NONE;
     struct profile_request request = columns.request;
@@ -302,11 +351,7 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
     TRY(input_settings_load(&settings->input, call, recording, &profile, &request));
     settings->style.without_quality = call->as_perf;
     warn_of_quality(call, recording, settings->style.quiet || call->as_perf);
-    if (profile.tallies.count == 0) {
-        struct error *nothing = no_samples(recording);
-        note_warning(call->notes, "%s\n%s", nothing->cause, nothing->remedy);
-        error_free(nothing);
-    }
+    TRY(profile.tallies.count ? NULL : check_filtered(call, recording));
     bool browses = profile.tallies.count && screen_is_wanted(settings->screen);
     double threshold = graph->layout == GRAPH_FRACTAL ? 0 : graph->threshold;
     scoped(histogram_deinit) struct histogram histogram;
@@ -322,7 +367,9 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
                         .join_groups = settings->groups != CHOICE_NO && !settings->json,
                         .join_all = settings->groups == CHOICE_YES,
                         .full_paths = settings->full_paths,
+                        .symbol_filter = settings->symbol_filter,
                     });
+    TRY(call->as_perf ? NULL : check_symbol_filter(&histogram));
     scoped(ui_close) struct ui ui = {0};
     TRY(browses ? screen_open(&ui, settings->screen, call->notes) : NULL);
     if (ui_is_open(&ui)) {
@@ -377,6 +424,9 @@ struct error *report_with(struct invocation *call, struct report_settings preset
     if (settings.json && (describes || settings.groups == CHOICE_YES))
         return usage_error(
             call, error_new("--json does not go with --header, --stats, --tasks or --group"));
+    if (settings.style.hierarchy &&
+        (settings.json || settings.fields.count || settings.style.separator))
+        return usage_error(call, error_new("--hierarchy does not go with --json, --fields or -t"));
     if (settings.stats && settings.tasks)
         return usage_error(call, error_new("--stats and --tasks exclude each other"));
     if (settings.style.separator && !*settings.style.separator)

@@ -11,6 +11,8 @@
 struct report_settings {
     struct input_settings input;
     struct graph_request graph;
+    const char *symbol_filter;
+    u64 time_quantum;
     struct report_style style;
     struct source_search search;
     bool intel_syntax;

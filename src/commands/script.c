@@ -1,6 +1,6 @@
 #include "views/text/script.h"
 #include "commands/cli/aliases.h"
-#include "commands/cli/input_options.h"
+#include "commands/input/merging.h"
 #include "views/text/about.h"
 
 #include <unistd.h>
@@ -23,7 +23,7 @@ static struct error *option_fields(void *field, const char *text)
 #define NOT_SHOWN "'stethos report --stats' counts those records."
 #define NO_TRACES "Instruction traces are not decoded."
 static const struct option options[] = {
-    OPTION_GROUP(input_options, input, NULL),
+    OPTION_GROUP(merging_options, input, NULL),
     OPTION_PARSED('F', "fields", style.fields, "FIELDS",
                   "A list, or changes as +FIELD,-FIELD; after hw:, sw:, trace:, raw: or break: for "
                   "those events only. comm pid tid cpu misc tod time period event trace addr "
@@ -52,6 +52,7 @@ static const struct option options[] = {
     OPTION_PARSED('c', NULL, input.filter.comms, "NAMES", NULL, option_names),
     OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
     OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
+    OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
     OPTION_REFUSED('s', "script", NO_SCRIPTS),
     OPTION_REFUSED('g', "gen-script", NO_SCRIPTS),
@@ -90,7 +91,7 @@ static const struct option options[] = {
 
 static void settings_deinit(struct script_settings *settings)
 {
-    filter_deinit(&settings->input.filter);
+    input_settings_deinit(&settings->input);
 }
 
 static struct error *check_settings(const struct script_settings *settings)
@@ -147,6 +148,39 @@ static struct error *print_records(struct script *script, const struct script_se
     return stream_run(script->stream, filter, &printer.sink);
 }
 
+static struct error *print_recording(struct output *out, struct script_settings *settings,
+                                     struct invocation *call, struct recording *recording)
+{
+    TRY(field_choice_check(&settings->style.fields, recording->stream.header, call->notes));
+    struct frame_detail *detail = &recording->stream.frames.detail;
+    detail->lines = field_choice_names(&settings->style.fields, FIELD_SRCLINE);
+    detail->inlines &= header_sample_types(recording->stream.header) & PERF_SAMPLE_CALLCHAIN &&
+                       !settings->style.hide_stacks;
+    if (isatty(STDOUT_FILENO))
+        recording->progress = recording->stream.frames.notes = NULL;
+    scoped(script_deinit) struct script printer = {out, &recording->stream, &settings->style};
+    if (settings->header || settings->header_only)
+        print_header(out, &recording->reader);
+    struct error *error = settings->header_only ? NULL : print_records(&printer, settings);
+    script_drain(&printer, true);
+    return error;
+}
+
+// Each file's samples follow those of the one before.
+static struct error *print_recordings(struct output *out, struct script_settings *settings,
+                                      struct invocation *call, struct recording *last)
+{
+    TRY(print_recording(out, settings, call, last));
+    for (size_t i = 0; i < settings->input.more_count && !out->failure; i++) {
+        recording_close_file(last);
+        last = last->merged = xcalloc(1, sizeof *last);
+        TRY(input_settings_open_more(&settings->input, call, i, last));
+        if (!filter_misses(&settings->input.filter, last->stream.header))
+            TRY(print_recording(out, settings, call, last));
+    }
+    return NULL;
+}
+
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct script_settings settings = {0};
@@ -158,29 +192,22 @@ static struct error *run(struct invocation *call)
     scoped(recording_close) struct recording recording = {0};
     settings.input.frames = settings.input.frames ?: FRAMES_ALL;
     TRY(input_settings_open(&settings.input, call, false, &recording));
-    TRY(field_choice_check(&settings.style.fields, recording.stream.header, call->notes));
-    struct frame_detail *detail = &recording.stream.frames.detail;
-    detail->lines = field_choice_names(&settings.style.fields, FIELD_SRCLINE);
-    detail->inlines &= header_sample_types(recording.stream.header) & PERF_SAMPLE_CALLCHAIN &&
-                       !settings.style.hide_stacks;
-    if (isatty(STDOUT_FILENO))
-        recording.progress = recording.stream.frames.notes = NULL;
 
     struct output out;
     output_open_paged(&out);
-    scoped(script_deinit) struct script printer = {&out, &recording.stream, &settings.style};
-    if (settings.header || settings.header_only)
-        print_header(&out, &recording.reader);
-    error = settings.header_only ? NULL : print_records(&printer, &settings);
-    script_drain(&printer, true);
+    error = print_recordings(&out, &settings, call, &recording);
     bool read_whole = !out.failure; // the shares of a part would mislead
-    error = error_first(error, output_close(&out));
-    if (!error && !settings.header_only && !recording.stream.quality.samples &&
+    TRY(error_first(error, output_close(&out)));
+    if (!settings.header_only && !recording.stream.quality.samples &&
         recording.reader.header.features[FEATURE_STAT].present)
         note_warning(call->notes, "counts are not printed.\n'stethos stat report' shows them.");
-    if (read_whole)
-        warn_of_quality(call, &recording, true);
-    return error;
+    if (!read_whole)
+        return NULL;
+    warn_of_quality(call, &recording, true);
+    bool has_shown = script_shows_records(&settings.style);
+    for (const struct recording *each = &recording; each; each = each->merged)
+        has_shown |= each->stream.quality.samples > each->stream.filtered_out;
+    return has_shown || !recording.stream.filter ? NULL : check_filtered(call, &recording);
 }
 
 static const struct command script_command = {

@@ -21,6 +21,7 @@ static const struct option options[] = {
                   option_positive),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(filter_options, input, "Filters"),
+    OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
     {0},
 };

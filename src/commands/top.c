@@ -49,10 +49,13 @@ static const struct option options[] = {
                   option_delay),
     OPTION_FLAG('z', "zero", top.zeroes, "Show only new samples, instead of letting old ones fade"),
     OPTION('s', "sort", top.sort, "KEYS",
-           "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu or a "
+           "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
+           "cmdline, cgroup or a "
            "tracepoint's field (dso,symbol)"),
     OPTION(0, "fields", top.fields, "COLUMNS",
            "The columns in order: sort keys, overhead, overhead_children, sample, period"),
+    OPTION_FLAG('H', "hierarchy", top.style.hierarchy,
+                "Write text, with a level for each sort key"),
     OPTION_FLAG('n', "show-nr-samples", top.show_samples, "Add a column of sample counts"),
     OPTION_FLAG(0, "show-total-period", top.show_period, "Add a column of event counts"),
     OPTION_FLAG(0, "children", top.children,
@@ -68,6 +71,8 @@ static const struct option options[] = {
                   option_names),
     OPTION_PARSED(0, "symbols", top.filter.symbols, "NAMES", "Only samples in these functions",
                   option_names),
+    OPTION_GROUP(identity_options, top.filter.shape, NULL),
+    OPTION_SHAPING(top.filter),
     OPTION_GROUP(locating_options, names, "Names and sources"),
     OPTION_FRAMES(names.frames),
     OPTION_FLAG(0, "no-demangle", top.no_demangle, "Show names as the linker has them"),
@@ -79,7 +84,6 @@ static const struct option options[] = {
     OPTION_ALWAYS(0, "no-bpf-event", NULL),
     OPTION_REFUSED('b', "branch-any", RECORD_IT),
     OPTION_REFUSED('j', "branch-filter", RECORD_IT),
-    OPTION_REFUSED('H', "hierarchy", "Use --sort with several keys."),
     OPTION_REFUSED('f', "count-filter", "Use --percent-limit."),
     OPTION_REFUSED('r', "realtime", "If samples are lost, use a larger -m."),
     OPTION_REFUSED(0, "overwrite", "If samples are lost, use a larger -m."),
@@ -143,15 +147,16 @@ static struct error *choose_display(struct top_command_settings *settings,
                       request->waiting.off_cpu;
     vec_each (event, &request->events)
         has_stacks |= event->terms.call_graph > CALL_GRAPH_NO;
-    top->children &= has_stacks;
+    top->children &= has_stacks && !top->style.hierarchy;
     top->style.filter = &top->filter;
     top->style.quiet = settings->verbosity < 0;
     top->style.graph = (struct graph_style){has_stacks ? GRAPH_ABSOLUTE : GRAPH_NONE,
                                             .threshold = 0.5, .callers_first = top->children};
     return screen_settle(&top->screen,
-                         top->iterations       ? "--iterations"
-                         : top->style.rows_max ? "-E"
-                                               : NULL,
+                         top->iterations        ? "--iterations"
+                         : top->style.hierarchy ? "--hierarchy"
+                         : top->style.rows_max  ? "-E"
+                                                : NULL,
                          call);
 }
 

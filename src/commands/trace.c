@@ -5,6 +5,12 @@
 #include "commands/cli/target_options.h"
 #include "commands/trace/settings.h"
 
+static struct error *option_summary_mode(void *field, const char *text)
+{
+    bool total = *(bool *)field = streq(text, "total");
+    return total || streq(text, "thread") ? NULL : error_new("'%s' is not thread or total", text);
+}
+
 #define SETTINGS struct trace_settings
 
 static const struct option capture_options[] = {
@@ -27,6 +33,8 @@ static const struct option display_options[] = {
     OPTION_FLAG(0, "json", style.json, "One object for each call or event, on standard output"),
     OPTION_FLAG('s', "summary", summary_only, "Only a summary of each thread's calls"),
     OPTION_FLAG('S', "with-summary", with_summary, "The calls, and then the summary"),
+    OPTION_PARSED(0, "summary-mode", style.total, "MODE",
+                  "A summary for each thread, or one total for all", option_summary_mode),
     OPTION_FLAG(0, "errno-summary", style.errnos, "Count each kind of error in the summary"),
     OPTION_FLAG(0, "sched", selection.runtimes, "Add each thread's CPU time to the summary"),
     OPTION_FLAG('T', "time", style.full_times, "Times since boot, not since the first event"),
@@ -102,7 +110,7 @@ static struct error *settle(struct invocation *call, struct trace_settings *sett
     struct trace_selection *selection = &settings->selection;
     struct follower_options *following = &settings->following;
     struct trace_style *style = &settings->style;
-    settings->summary_only |= style->errnos && !settings->with_summary;
+    settings->summary_only |= (style->errnos || style->total) && !settings->with_summary;
     settings->summary_only &= !settings->with_summary;
     selection->times_only = settings->summary_only;
     style->runtimes = selection->runtimes;

@@ -29,6 +29,7 @@ enum chunk_tag {
     CHUNK_JIT = 16,          // compiled code that samples hit
     CHUNK_UNSAMPLED,         // CPU time that no sample stands for
     CHUNK_LANGUAGES = 20,    // the frames of languages that the records which follow refer to
+    CHUNK_IDENTITIES,        // the command lines and cgroups of processes
     CHUNK_FINGERPRINTS = 24, // of the code of binaries
     CHUNK_INDEX = 32,        // of the frames: see perfdata/index.h
     CHUNK_CUT,               // this is a copy of a recording that was cut short

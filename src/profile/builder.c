@@ -1,17 +1,50 @@
 #include "profile/builder.h"
 
+#include "base/clock.h"
+#include "perfdata/features.h"
 #include "profile/aggregator.h"
+#include "stream/shaping.h"
+
+#define TIME_QUANTUM_USUAL (100 * MILLISECOND)
 
 // ---- Samples
 
-static const char *field_text(struct profile_builder *builder, const struct sample *sample,
+static void put_fact(struct profile_builder *builder, const struct moment *moment, const char *name)
+{
+    const struct stream *stream = builder->stream;
+    const struct process *process = moment_process(stream, moment);
+    struct buffer *text = &builder->text;
+    if (streq(name, FACT_TIME)) {
+        u64 quantum = builder->request->time_quantum ?: TIME_QUANTUM_USUAL;
+        u64 time = moment->sample.time / quantum * quantum;
+        bool is_fine = quantum % MICROSECOND;
+        put_format(text, "%" PRIu64 ".%0*" PRIu64, time / SECOND, is_fine ? 9 : 6,
+                   time % SECOND / (is_fine ? 1 : MICROSECOND));
+    } else if (streq(name, FACT_PARENT)) {
+        put_text(text, (stream->shaping ? stream->shaping->shaper.parent : NULL) ?: "[other]");
+    } else if (streq(name, FACT_HOST)) {
+        const char *host = feature_string(stream->header, FEATURE_HOSTNAME);
+        put_text(text, *host ? host : "[unknown]");
+    } else if (streq(name, FACT_CGROUP)) {
+        put_cgroup(text, process->cgroup ?: "[unknown]");
+    } else if (process->cmdline) {
+        put_text(text, process->cmdline);
+    } else {
+        put_format(text, "[%s]", moment->thread->comm);
+    }
+}
+
+static const char *field_text(struct profile_builder *builder, const struct moment *moment,
                               const char *name)
 {
+    const struct sample *sample = &moment->sample;
     struct stream *stream = builder->stream;
     const struct tracepoint *tracepoint = stream_tracepoint(stream, sample->event);
     const struct trace_field *field;
     builder->text.size = 0;
-    if (tracepoint && streq(name, "trace"))
+    if (*name == *FACT_TIME)
+        put_fact(builder, moment, name);
+    else if (tracepoint && streq(name, "trace"))
         put_tracepoint(&builder->text, tracepoint, sample->raw, &stream->kernel_namer);
     else if (tracepoint && (field = event_field(stream, sample->event, name)))
         put_trace_field(&builder->text, tracepoint, field, sample->raw, &stream->kernel_namer);
@@ -46,7 +79,7 @@ static struct context context_of(struct profile_builder *builder, const struct m
         .cpu = request->parts & CONTEXT_CPU ? sample->cpu : 0,
     };
     for (size_t i = 0; i < CONTEXT_FIELDS_MAX && request->fields[i]; i++)
-        context.fields[i] = field_text(builder, sample, request->fields[i]);
+        context.fields[i] = field_text(builder, moment, request->fields[i]);
     if (request->parts & CONTEXT_ACCESS) {
         struct stream *stream = builder->stream;
         struct access access = access_of(&builder->namer, stream, moment, request->access_parts);
@@ -190,6 +223,9 @@ void profile_builder_init(struct profile_builder *builder, struct profile *profi
         .request = request,
     };
     start_profile(builder, profile);
+    for (size_t i = 0; stream->images.live && i < CONTEXT_FIELDS_MAX && request->fields[i]; i++)
+        stream->identities.reads_proc |=
+            streq(request->fields[i], FACT_CMDLINE) || streq(request->fields[i], FACT_CGROUP);
 }
 
 void profile_builder_deinit(struct profile_builder *builder)

@@ -1,16 +1,5 @@
 #include "profile/profile.h"
 
-const struct trace_field *event_field(const struct stream *stream,
-                                      const struct recorded_event *event, const char *name)
-{
-    const struct tracepoint *tracepoint = stream_tracepoint(stream, event);
-    const char *dot = strrchr(name, '.');
-    autofree char *prefix = xstrndup(name, dot ? dot - name : 0);
-    if (!tracepoint || !strstr(event->name, prefix))
-        return NULL;
-    return tracepoint_field(tracepoint, dot ? dot + 1 : name);
-}
-
 void profile_init(struct profile *profile, struct stream *stream)
 {
     profile->stream = stream;

@@ -70,12 +70,20 @@ struct tally_sink {
     u32 tally;
 };
 
+// Facts about a sample that are kept as text, like fields. No field can have these names.
+#define FACT_CMDLINE "@cmdline"
+#define FACT_CGROUP "@cgroup"
+#define FACT_HOST "@host"
+#define FACT_TIME "@time"
+#define FACT_PARENT "@parent"
+
 struct profile_request {
     unsigned parts;        // enum context_part
     unsigned access_parts; // enum access_part
     unsigned operations;   // PERF_MEM_OP_ bits: other accesses are passed over. 0 for all
     // Tracepoint fields, as FIELD or EVENT.FIELD, or "trace" for a sample's whole text.
-    const char *fields[CONTEXT_FIELDS_MAX];
+    const char *fields[CONTEXT_FIELDS_MAX]; // or one of the FACT_ names
+    u64 time_quantum;                       // for FACT_TIME; 0 for the usual
     bool stacks;
     u64 max_stack; // 0 for no limit
     const struct filter *filter;
@@ -122,7 +130,3 @@ static inline const struct access *profile_intern_access(struct profile *profile
     u32 id = intern_bytes(&profile->accesses, access, sizeof *access);
     return (const struct access *)interned(&profile->accesses, id);
 }
-
-// The field that FIELD or EVENT.FIELD names in an event, or NULL.
-const struct trace_field *event_field(const struct stream *stream,
-                                      const struct recorded_event *event, const char *name);

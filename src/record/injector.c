@@ -137,7 +137,14 @@ static struct error *flush(struct injector *injector)
     if (injector->header.events.count != stream->header->events.count)
         return error_new("%s adds an event after its first samples, so it cannot be copied",
                          injector->recording->reader.input.name);
-    put_bytes(&writer->chunks, injector->chunks.data, injector->chunks.size);
+    for (struct bytes chunks = bytes_of(injector->chunks.data, injector->chunks.size);
+         chunks.left;) {
+        const u8 *start = chunks.at;
+        enum chunk_tag tag = get_varint(&chunks);
+        get_bytes(&chunks, get_varint(&chunks));
+        if (tag != CHUNK_IDENTITIES || !injector->request->drops_identities)
+            put_bytes(&writer->chunks, start, chunks.at - start);
+    }
     compiled_store(&stream->tasks.jits, writer, &injector->jit_stored);
     writer_add(writer, injector->records.data, injector->records.size);
     injector->chunks.size = injector->records.size = 0;

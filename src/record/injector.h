@@ -12,7 +12,8 @@ struct inject_request {
     bool build_ids;   // of the binaries that samples hit
     bool all_build_ids;
     bool jit;
-    bool plain; // even if the recording is compressed
+    bool plain;            // even if the recording is compressed
+    bool drops_identities; // since command lines may hold secrets
 };
 
 // Zero-initialise it, and open the recording so that its chunks go to `chunks`.

@@ -47,6 +47,8 @@ struct error *spool_open(struct spool *spool, bool keep_registers)
         rewrite_attr(&(*event)->attr, keep_registers);
     }
     spool->stream->tasks.jits.storing = true;
+    spool->stream->identities.reads_proc = spool->stream->images.live;
+    spool->stream->identities.stores = !spool->options.recent_bytes;
     if (spool->options.recent_bytes)
         recent_init(&spool->recent, spool->options.recent_bytes, &spool->header,
                     &spool->stream->images, bytes_of(spool->unwound.data, spool->unwound.size));
@@ -92,6 +94,7 @@ void spool_release_recent(struct spool *spool)
     if (!spool->options.recent_bytes)
         return;
     recent_release(&spool->recent, &spool->writer.records);
+    identities_store_all(&spool->stream->identities, &spool->stream->tasks);
     spool->first_time = spool->recent.first_time;
     spool->last_time = spool->recent.last_time;
 }
@@ -127,6 +130,10 @@ struct error *spool_flush(struct spool *spool, const struct recorder_facts *fact
     recent_trim(&spool->recent);
     compiled_store(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
     add_names(spool);
+    struct buffer *identities = &spool->stream->identities.chunk;
+    if (identities->size)
+        writer_add_chunk(&spool->writer, CHUNK_IDENTITIES, identities);
+    identities->size = 0;
     // These serve only if we are killed, and would be much of a slow recording if each round had
     // them.
     if (spool->writer.records.size && facts->samples >= spool->facts_due) {
@@ -274,11 +281,13 @@ struct error *spool_carry_on(struct spool *spool)
     jits_reset_stored(&spool->stream->tasks.jits);
     stream_forget(spool->stream, NULL);
     spool->forgot_at = spool->stream->tasks.jits.now;
-    if (spool->options.recent_bytes)
+    if (spool->options.recent_bytes) {
         recent_start_file(&spool->recent);
-    else
+    } else {
         prologue_from_tasks(
             &(struct prologue){&spool->writer.records, header_tracking_event(&spool->header)},
             &spool->stream->tasks);
+        identities_store_all(&spool->stream->identities, &spool->stream->tasks);
+    }
     return spool_publish(spool);
 }

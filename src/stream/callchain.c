@@ -4,6 +4,7 @@
 #include "capture/copier.h"
 #include "capture/drain.h"
 #include "runtimes/runtimes.h"
+#include "stream/shaping.h"
 
 #include "unwind/skid.h"
 #include <assert.h>
@@ -286,6 +287,11 @@ void stream_callchain(struct stream *stream, const struct moment *moment,
                       struct callchain *callchain)
 {
     const struct recorded_event *event = moment->sample.event;
+    if (unlikely(stream->shaping) && stream->shaping->callchain_of &&
+        stream->shaping->callchain_of == moment->record.data) {
+        copy_chain(callchain, &stream->shaping->callchain);
+        return;
+    }
     if (unlikely(stream->ahead_of) && stream->ahead_of == moment->record.data)
         copy_chain(callchain, &stream->ahead);
     else

@@ -1,18 +1,12 @@
 #include "stream/filter.h"
 
-#include "base/parse.h"
-#include "perfdata/features.h"
 #include "perfdata/states.h"
-
-enum {
-    WHOLE = 1000000
-};
 
 bool filter_is_empty(const struct filter *filter)
 {
     return !filter->comms.count && !filter->dsos.count && !filter->symbols.count &&
            !filter->pids.count && !filter->tids.count && !filter->cpus.count &&
-           !filter->spans.count;
+           !filter->spans.count && !filter->shape.rules.count;
 }
 
 void filter_deinit(struct filter *filter)
@@ -24,85 +18,51 @@ void filter_deinit(struct filter *filter)
     vec_free(&filter->tids);
     vec_free(&filter->cpus);
     vec_free(&filter->spans);
-}
-
-// Takes "12.5%" off the front of the text.
-static bool scan_share(char **text, u64 *millionths)
-{
-    double share;
-    const char *number = strsep(text, "%");
-    if (!*text || !parse_double(number, &share) || share < 0 || share > 100)
-        return false;
-    *millionths = (u64)(share * WHOLE / 100 + 0.5);
-    return true;
-}
-
-static bool parse_relative(char *text, struct time_span *span)
-{
-    u64 share, slice = 1;
-    span->relative = true;
-    if (!scan_share(&text, &share))
-        return false;
-    if (*text == '-') {
-        text++;
-        span->start = share;
-        return scan_share(&text, &span->end) && !*text;
-    }
-    if (*text && !(*text == '/' && parse_u64(text + 1, &slice)))
-        return false;
-    span->start = share * (slice - 1);
-    span->end = share * slice;
-    return slice >= 1 && slice <= WHOLE && span->end <= WHOLE;
-}
-
-static bool parse_absolute(char *text, struct time_span *span)
-{
-    const char *start = strsep(&text, ",");
-    span->end = UINT64_MAX;
-    return parse_seconds(start, &span->start) &&
-           (!text || !*text || parse_seconds(text, &span->end));
+    shape_deinit(&filter->shape);
 }
 
 struct error *filter_parse_time(struct filter *filter, const char *text)
 {
-    bool relative = strchr(text, '%');
-    scoped(string_vec_free) string_vec pieces = {0};
-    string_vec_split(&pieces, text, relative ? ", " : " ");
-    vec_each (piece, &pieces) {
-        struct time_span span = {0};
-        if (!(relative ? parse_relative : parse_absolute)(*piece, &span) || span.start > span.end)
-            return error_remedy(error_new("'%s' is not a span of time", text),
-                                "Write START,END in seconds as 'stethos script' shows them, or a "
-                                "share such as 10%%/2 or 0%%-10%%.");
-        span.start_share = span.start;
-        span.end_share = span.end;
-        vec_push(&filter->spans, span);
-    }
     filter->time_text = text;
-    return NULL;
+    return time_spans_parse(&filter->spans, text);
 }
 
-struct error *filter_prepare(struct filter *filter, const struct header *header)
+static void widen_range(struct time_range *all, struct time_range *range, bool continues)
+{
+    if (!all->last) {
+        *all = *range;
+    } else if (range->last) {
+        u64 shift = all->to_wall && range->to_wall ? range->to_wall - all->to_wall : 0;
+        range->origin = continues ? all->origin - shift : range->origin;
+        all->first = MIN(all->first, range->first + shift);
+        all->last = MAX(all->last, range->last + shift);
+    }
+}
+
+struct error *filter_prepare(struct filter *filter, const struct header *header, bool continues)
 {
     if (filter->cpus.count && !(header_sample_types(header) & PERF_SAMPLE_CPU))
         return error_remedy(error_new("the recording does not say which CPU each sample is from"),
                             "Record with -a, -C or --sample-cpu.");
     if (filter->spans.count && !(header_sample_types(header) & PERF_SAMPLE_TIME))
         return error_remedy(error_new("the recording has no times"), "Record with -T.");
-    vec_each (span, &filter->spans) {
-        u64 first, last;
-        if (!span->relative)
-            continue;
-        if (!feature_sample_times(header, &first, &last) || last < first)
-            return error_remedy(error_new("the recording does not say at its start how long it is"),
-                                "Give --time in seconds instead of percentages.");
-        double step = (double)(last - first) / WHOLE;
-        // A wait may have begun before the first sample.
-        span->start = span->start_share ? first + (u64)(step * (double)span->start_share) : 0;
-        span->end =
-            span->end_share == WHOLE ? last : first + (u64)(step * (double)span->end_share) - 1;
-    }
+    struct time_range range = time_range_of(header);
+    widen_range(&filter->range, &range, continues);
+    vec_each (span, &filter->spans)
+        TRY(time_span_fit(span, &range));
     return NULL;
+}
+
+bool filter_misses(const struct filter *filter, const struct header *header)
+{
+    struct time_range range = time_range_of(header);
+    vec_each (event, &header->events)
+        if (attr_state(&(*event)->attr) > STATE_RUNNING)
+            range.first = 0; // a wait is sampled at its end
+    vec_each (span, &filter->spans)
+        if (span->start <= range.last && span->end >= range.first)
+            return false;
+    return filter->spans.count && range.last;
 }
 
 bool filter_covers(const struct filter *filter, const struct sample *sample)

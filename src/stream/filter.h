@@ -1,30 +1,32 @@
 // Which samples a report is about. Zero-initialise it; commands/cli/input_options.h fills it in.
 #pragma once
 
+#include "stream/shape.h"
 #include "stream/stream.h"
-
-// A bound is in nanoseconds. Those of a `relative` span are worked out for each recording.
-struct time_span {
-    u64 start, end;
-    bool relative;
-    u64 start_share, end_share; // in millionths
-};
+#include "stream/time_span.h"
 
 struct filter {
     string_vec comms, dsos, symbols;
     int_vec pids, tids, cpus;
-    VEC(struct time_span) spans;
+    time_span_vec spans;
     const char *time_text;
+    struct shape shape; // for the samples that pass all that: see stream/shaping.h
+    struct time_range
+        range; // of all recordings that it has been fitted to, by the first one's clock
 };
 
 // Whether it lets every sample through.
 bool filter_is_empty(const struct filter *filter);
 void filter_deinit(struct filter *filter);
 
-// "1.5,2.5" with either end left out, "10%/2" or "0%-10%"; several, apart by spaces or commas.
+// See time_spans_parse().
 MUST_CHECK struct error *filter_parse_time(struct filter *filter, const char *text);
-// Fits the filter to a recording, or says why it cannot apply.
-MUST_CHECK struct error *filter_prepare(struct filter *filter, const struct header *header);
+// Fits the filter to a recording, or says why it cannot apply. In one that `continues` those before
+// it, offsets count from the start of the first.
+MUST_CHECK struct error *filter_prepare(struct filter *filter, const struct header *header,
+                                        bool continues);
+// Whether the recording that it was last fitted to is known to have nothing within its times.
+bool filter_misses(const struct filter *filter, const struct header *header);
 
 // A sample outside the chosen times and CPUs is as if never taken. One that the other criteria
 // leave out still counts towards the total that percentages refer to.

@@ -133,5 +133,11 @@ void quality_add(struct quality *sum, const struct quality *more)
     sum->unknown_records += more->unknown_records;
     sum->cut_short |= more->cut_short;
     sum->is_damaged |= more->is_damaged;
+    sum->shape = sum->shape ?: more->shape;
+    sum->kept.samples += more->kept.samples;
+    sum->kept.period += more->kept.period;
+    sum->kept.kept_samples += more->kept.kept_samples;
+    sum->kept.kept_period += more->kept.kept_period;
+    sum->kept.is_mixed |= more->kept.is_mixed;
     add_facts(&sum->facts, &more->facts);
 }

@@ -67,6 +67,12 @@ struct event_quality {
     u64 rate; // 0 if it is unknown, or every event is a sample
 };
 
+// How much the rules of stream/shape.h were given, and how much they left.
+struct kept_share {
+    u64 samples, period, kept_samples, kept_period;
+    bool is_mixed; // the periods are of different things
+};
+
 struct quality {
     u64 samples; // with the waits
     u64 first_time, last_time;
@@ -90,6 +96,8 @@ struct quality {
     const char *unread_runtime;                   // why the recorder could not read one, or NULL
     u64 damaged_records, unknown_records;
     bool cut_short, is_damaged; // damage ends the reading, so that too is cut short
+    const char *shape;          // the options that shaped the samples, or NULL
+    struct kept_share kept;
 
     bool has_facts;
     struct recorder_facts facts;

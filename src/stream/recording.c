@@ -45,6 +45,8 @@ static bool accept_chunk(struct recording *recording, enum chunk_tag tag, struct
         return true;
     case CHUNK_LANGUAGES:
         return language_table_read(&stream->languages, chunk);
+    case CHUNK_IDENTITIES:
+        return identities_read(&stream->identities, chunk, &stream->tasks);
     case CHUNK_QUALITY: {
         // The last of them is in the feature section, which is read first.
         struct recorder_facts facts = get_recorder_facts(chunk);

@@ -1,6 +1,7 @@
 #include "stream/sink.h"
 
 #include "stream/filter.h"
+#include "stream/shaping.h"
 
 #include <assert.h>
 
@@ -11,6 +12,8 @@ struct error *stream_run(struct stream *stream, const struct filter *filter, str
     assert(!stream->has_run);
     stream->has_run = true;
     stream->filter = filter && !filter_is_empty(filter) ? filter : NULL;
+    if (stream->filter && filter->shape.rules.count)
+        shaping_begin(stream, &filter->shape);
     stream->sinks = sinks;
     struct error *error = stream->run(stream);
     stream->sinks = NULL;
@@ -20,7 +23,8 @@ struct error *stream_run(struct stream *stream, const struct filter *filter, str
 struct error *sinks_begin(struct stream *stream)
 {
     const struct filter *filter = stream->filter;
-    stream->skips_frames = !filter || (!filter->dsos.count && !filter->symbols.count);
+    stream->skips_frames =
+        !filter || (!filter->dsos.count && !filter->symbols.count && !stream->shaping);
     each_sink (sink, stream) {
         TRY(sink->begin ? sink->begin(sink, stream) : NULL);
         stream->skips_frames &= sink->needs_no_frame;
@@ -60,6 +64,9 @@ struct error *sinks_deliver(struct stream *stream, struct delivery *delivery)
     delivery->size = count * moments->record.size; // near enough
     delivery->changed_tasks = moments->kind == MOMENT_OTHER;
     delivery->ended_round = moments->record.type == RECORD_FINISHED_ROUND;
+    for (size_t i = 0; unlikely(stream->filter) && i < count; i++)
+        stream->filtered_out += moments[i].kind != MOMENT_SELECTED &&
+                                moments[i].kind != MOMENT_OTHER && !moment_is_stand_in(&moments[i]);
     each_sink (sink, stream)
         TRY(give(sink, moments, count, !stream->filter));
     return NULL;

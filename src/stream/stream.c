@@ -4,6 +4,7 @@
 #include "perfdata/features.h"
 #include "perfdata/states.h"
 #include "stream/filter.h"
+#include "stream/shaping.h"
 #include "stream/waits.h"
 
 // The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
@@ -82,6 +83,8 @@ void stream_deinit(struct stream *stream)
     tasks_deinit(&stream->tasks);
     language_table_deinit(&stream->languages);
     vec_free(&stream->ahead.steps);
+    identities_deinit(&stream->identities);
+    shaping_destroy(take(stream->shaping));
     frames_deinit(&stream->frames);
     if (stream->header)
         images_deinit(&stream->images);
@@ -100,6 +103,17 @@ const struct tracepoint *stream_tracepoint(const struct stream *stream,
     if (event->attr.type != PERF_TYPE_TRACEPOINT)
         return NULL;
     return tracepoints_find(&stream->tracepoints, event->attr.config);
+}
+
+const struct trace_field *event_field(const struct stream *stream,
+                                      const struct recorded_event *event, const char *name)
+{
+    const struct tracepoint *tracepoint = stream_tracepoint(stream, event);
+    const char *dot = strrchr(name, '.');
+    autofree char *prefix = xstrndup(name, dot ? dot - name : 0);
+    if (!tracepoint || !strstr(event->name, prefix))
+        return NULL;
+    return tracepoint_field(tracepoint, dot ? dot + 1 : name);
 }
 
 const struct recorded_event *stream_find_tracepoint(const struct stream *stream, const char *name)
@@ -190,10 +204,11 @@ bool stream_shows_a_stretch(const struct stream *stream)
 // A wait that reaches beyond the chosen times is cut to them.
 static inline enum moment_kind apply_filter(struct stream *stream, struct moment *moment)
 {
-    return likely(!stream->filter)                                   ? MOMENT_SELECTED
-           : !filter_clip(stream->filter, &moment->sample)           ? MOMENT_OUTSIDE
-           : filter_selects(stream->filter, &stream->frames, moment) ? MOMENT_SELECTED
-                                                                     : MOMENT_UNSELECTED;
+    return likely(!stream->filter)                                    ? MOMENT_SELECTED
+           : !filter_clip(stream->filter, &moment->sample)            ? MOMENT_OUTSIDE
+           : !filter_selects(stream->filter, &stream->frames, moment) ? MOMENT_UNSELECTED
+           : stream->shaping ? shaping_apply(stream, moment)
+                             : MOMENT_SELECTED;
 }
 
 static inline bool may_have_languages(const struct stream *stream, const struct process *process)
@@ -201,10 +216,17 @@ static inline bool may_have_languages(const struct stream *stream, const struct 
     return process->runtime || stream->languages.is_read;
 }
 
+static inline void update_identities(struct stream *stream, const struct moment *moment)
+{
+    if (unlikely(identities_may_change(&stream->identities)))
+        identities_update(&stream->identities, &stream->tasks, moment->thread, moment->sample.time);
+}
+
 static inline void take_in_sample(struct stream *stream, struct moment *moment)
 {
     const struct sample *sample = &moment->sample;
     count_time(&stream->quality, sample->time);
+    update_identities(stream, moment);
     if (stream->skips_frames) {
         moment->kind = apply_filter(stream, moment);
         return;
@@ -412,6 +434,8 @@ struct error *stream_next(struct stream *stream, struct moment *moment)
 {
     release_batch(stream);
     stream->ahead_of = NULL;
+    if (unlikely(stream->shaping))
+        stream->shaping->callchain_of = NULL;
     if (unlikely(stream->unsampled.runs.count) && stream->images.live &&
         next_unsampled(stream, moment))
         return NULL;
@@ -462,6 +486,7 @@ static size_t fill_plain_batch(struct stream *stream)
         moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
         moment->frame = NO_ID;
         count_time(&stream->quality, sample->time);
+        update_identities(stream, moment);
         moment->kind = apply_filter(stream, moment);
     }
     return moment - stream->plain_batch;
@@ -493,9 +518,9 @@ static size_t fill_batch(struct stream *stream)
 
 struct error *stream_next_batch(struct stream *stream, const struct moment **moments, size_t *count)
 {
-    // Waits and groups turn one record into several, which go one by one.
-    bool has_batches =
-        !stream->waits && !stream->group.record.type && !stream_has_own_records(stream);
+    // Waits and groups turn one record into several, which go one by one. So do shaped samples.
+    bool has_batches = !stream->waits && !stream->shaping && !stream->group.record.type &&
+                       !stream_has_own_records(stream);
     release_batch(stream);
     *moments = stream->plain_batch;
     if (has_batches && stream->skips_frames && (*count = fill_plain_batch(stream)))

@@ -6,6 +6,7 @@
 
 #include "events/tracepoint.h"
 #include "perfdata/sample.h"
+#include "stream/identities.h"
 #include "stream/language_frames.h"
 #include "stream/order.h"
 #include "stream/quality.h"
@@ -16,6 +17,7 @@
 
 struct copier;
 struct filter;
+struct shaping;
 struct sink;
 struct waits;
 
@@ -72,12 +74,15 @@ struct stream {
     struct images images;
     struct frames frames;
     struct tasks tasks;
+    struct identities identities;
+    struct shaping *shaping; // NULL unless the filter has a shape
     struct language_table languages;
     struct walker walker;
     struct quality quality; // of all that has passed; stream_quality() gives that of what is shown
     struct shown shown;
     struct unsampled unsampled;
-    u32_vec unwound; // for each event, whether its recorder walked the user stacks
+    u64 filtered_out; // samples
+    u32_vec unwound;  // for each event, whether its recorder walked the user stacks
 
     // Its source sets these.
     struct record_source *source;
@@ -140,6 +145,9 @@ bool stream_has_own_records(const struct stream *stream);
 // An event's format, or NULL.
 const struct tracepoint *stream_tracepoint(const struct stream *stream,
                                            const struct recorded_event *event);
+// The field that FIELD or EVENT.FIELD names in an event, or NULL.
+const struct trace_field *event_field(const struct stream *stream,
+                                      const struct recorded_event *event, const char *name);
 // The first event that is this tracepoint, or NULL. A pipe's are known only once it has been read.
 const struct recorded_event *stream_find_tracepoint(const struct stream *stream, const char *name);
 // Starts reading the kernel's names, if they are likely to be needed.

@@ -95,6 +95,8 @@ static void apply_comm(struct tasks *tasks, const struct comm_record *record, u1
     if (misc & PERF_RECORD_MISC_COMM_EXEC) {
         thread->process->started = tasks->jits.now;
         thread->process->program = NULL;
+        thread->process->cmdline = NULL;
+        thread->process->identity_due = 0;
         thread->process->sought_runtime = false;
         runtimes_drop(&thread->process->runtime);
         if (thread->process->jit)
@@ -106,6 +108,8 @@ static void apply_comm(struct tasks *tasks, const struct comm_record *record, u1
 static void inherit(struct process *child, i32 pid, const struct process *parent)
 {
     space_copy(&child->space, &parent->space);
+    child->cmdline = parent->cmdline;
+    child->cgroup = parent->cgroup;
     child->program = parent->program;
     child->program_bias = parent->program_bias;
     child->sought_runtime = parent->sought_runtime;
@@ -447,7 +451,10 @@ void tasks_forget(struct tasks *tasks, struct interner *comms)
     tasks->comms = (struct interner){0};
     vec_each (thread, &tasks->threads) {
         (*thread)->comm = intern_text(&tasks->comms, (*thread)->comm);
-        (*thread)->process->may_run = false;
+        struct process *process = (*thread)->process;
+        process->cmdline = process->cmdline ? intern_text(&tasks->comms, process->cmdline) : NULL;
+        process->cgroup = process->cgroup ? intern_text(&tasks->comms, process->cgroup) : NULL;
+        process->may_run = false;
     }
     vec_each (each, &tasks->threads) {
         const struct thread *thread = *each;

@@ -11,10 +11,12 @@ struct runtimes;
 struct process {
     struct space space;
     size_t threads;
-    struct image *program; // the first file that it mapped code from since its exec, or NULL
-    u64 program_bias;      // of that mapping
-    u64 started;           // the time of its fork or exec, or 0
-    struct jit *jit;       // NULL unless it has a runtime or compiled code
+    struct image *program;        // the first file that it mapped code from since its exec, or NULL
+    u64 program_bias;             // of that mapping
+    u64 started;                  // the time of its fork or exec, or 0
+    struct jit *jit;              // NULL unless it has a runtime or compiled code
+    const char *cmdline, *cgroup; // interned as comms are; NULL if unknown. See identities.h
+    u64 identified, identity_due; // live: when those last changed, and when they are next read
     struct runtime_process *runtime; // NULL unless it is live and has one that we read
     bool sought_runtime;             // in its program
     bool may_run;                    // for tasks_forget()

@@ -16,6 +16,10 @@ void tally_deinit(struct syscall_tally *tally)
 
 struct thread_tally *tally_thread(struct syscall_tally *tally, i32 pid, i32 tid, const char *comm)
 {
+    if (tally->is_total) {
+        pid = tid = -1;
+        comm = "total";
+    }
     u32 id = map_intern(&tally->by_tid, (u32)tid, tally->threads.count);
     if (id == tally->threads.count)
         vec_push(&tally->threads, (struct thread_tally){pid, tid});

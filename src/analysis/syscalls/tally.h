@@ -33,6 +33,7 @@ struct thread_tally {
 
 // Zero-initialise it.
 struct syscall_tally {
+    bool is_total; // all threads count as one, whose ids are -1
     VEC(struct thread_tally) threads;
     struct map by_tid;
 };

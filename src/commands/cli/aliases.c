@@ -51,7 +51,6 @@ const struct option absent_switch_options[] = {
 
 const struct option absent_table_options[] = {
     OPTION_REFUSED(0, "ignore-vmlinux", "Name the kernel's symbols with --kallsyms."),
-    OPTION_REFUSED(0, "ignore-callees", "Use --max-stack, or 'stethos flame'."),
     OPTION_REFUSED(0, "asm-raw", "Give it to 'stethos annotate'."),
     OPTION_REFUSED(0, "objdump", "Code is disassembled in process; leave it out."),
     OPTION_REFUSED(0, "group-sort-idx", "Rows are in the order of the group's first event."),

@@ -50,7 +50,16 @@ struct error *option_ids(void *field, const char *text)
 
 struct error *option_time(void *field, const char *text)
 {
-    return filter_parse_time(field, text);
+    const struct filter *filter = field;
+    return filter->spans.count && !filter->time_text ? error_new("it does not go with --since")
+                                                     : filter_parse_time(field, text);
+}
+
+static struct error *option_since(void *field, const char *text)
+{
+    struct filter *filter = field;
+    return filter->spans.count ? error_new("it does not go with --time or another --since")
+                               : time_spans_parse_since(&filter->spans, text);
 }
 
 struct error *option_existing(void *field, const char *path)
@@ -111,8 +120,12 @@ const struct option sample_filter_options[] = {
                   option_names),
     OPTION_PARSED(
         0, "time", filter, "SPAN",
-        "Only START,END in seconds, or a share: 10%/2 is the second tenth, and so is 10%-20%",
+        "Only START,END: in seconds, as +5s,+8s from the start, as 10:02,10:03 or as dates. Or a "
+        "share: 10%/2 is the second tenth, and so is 10%-20%",
         option_time),
+    OPTION_PARSED(0, "since", filter, "WHEN", "Only the last 10m, 2h or so; or from a time or date",
+                  option_since),
+    OPTION_GROUP(identity_options, filter.shape, NULL),
     {0},
 };
 
@@ -163,16 +176,27 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
         return error_remedy(error, "Recordings are private: read it as the user who made it.");
     TRY(error);
     TRY(input->force ? NULL : check_owner(&recording->reader.input));
-    return filter_prepare(&input->filter, recording->stream.header);
+    bool is_listed = string_vec_has(&input->listed, path);
+    TRY(filter_prepare(&input->filter, recording->stream.header, is_listed));
+    if (!is_listed || !input->more_count ||
+        !filter_misses(&input->filter, recording->stream.header))
+        return NULL;
+    recording_close(recording);
+    input->path = input->more_paths[0];
+    memmove(input->more_paths, input->more_paths + 1, --input->more_count * sizeof path);
+    return input_settings_open(input, call, prefer_stdin, recording);
 }
 
 void warn_if_doubtful(struct invocation *call, const struct quality *quality)
 {
-    if (!quality_is_doubtful(quality))
-        return;
     autobuffer struct buffer line = {0};
-    put_quality(&line, quality);
-    note_warning(call->notes, "%s", buffer_string(&line));
+    if (quality_is_doubtful(quality)) {
+        put_quality(&line, quality);
+        note_warning(call->notes, "%s", buffer_string(&line));
+    } else if (quality->kept.kept_samples) {
+        put_kept_share(&line, quality);
+        console_say(call->console, "[ stethos %s: %s ]", call->command->name, buffer_string(&line));
+    }
 }
 
 void warn_of_quality(struct invocation *call, struct recording *recording, bool all)
@@ -184,6 +208,7 @@ void warn_of_quality(struct invocation *call, struct recording *recording, bool 
                          "%s was cut short: its recorder did not finish, or its end is missing.\n"
                          "All its whole records were read.",
                          each->reader.input.name);
+    warn_of_idle_rules(call->notes, recording);
     if (all)
         warn_if_doubtful(call, quality);
 }
@@ -207,14 +232,31 @@ static bool was_recorded_by_pid(const struct header *header)
     return false;
 }
 
+struct error *check_filtered(struct invocation *call, struct recording *recording)
+{
+    struct error *nothing = no_samples(recording);
+    if (recording->stream.filter && recording->stream.quality.samples && !call->as_perf)
+        return nothing;
+    note_warning(call->notes, "%s\n%s", nothing->cause, nothing->remedy);
+    error_free(nothing);
+    return NULL;
+}
+
 struct error *no_samples(struct recording *recording)
 {
     const char *name = recording->reader.input.name;
-    u64 count = recording->stream.quality.samples;
-    if (count)
-        return error_remedy(
-            error_new("none of the %" PRIu64 " samples in %s passes the filters", count, name),
-            "'stethos script' shows their names, ids and times.");
+    u64 count = 0;
+    for (const struct recording *each = recording; each; each = each->merged)
+        count += each->stream.quality.samples;
+    if (count) {
+        struct error *error = explain_empty_filter(
+            error_new("none of the %" PRIu64 " samples in %s%s passes the filters", count, name,
+                      recording->merged ? " and the other files" : ""),
+            recording);
+        return error->remedy
+                   ? error
+                   : error_remedy(error, "'stethos script' shows their names, ids and times.");
+    }
     if (recording->reader.header.features[FEATURE_STAT].present)
         return error_remedy(error_new("%s holds counts, not samples", name),
                             "'stethos stat report' shows them.");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commands/cli/command.h"
+#include "commands/cli/shape_options.h"
 #include "stream/filter.h"
 #include "stream/recording.h"
 
@@ -10,6 +11,7 @@ struct input_settings {
     const char *path;
     const char **more_paths; // see merging.h
     size_t more_count;
+    string_vec listed; // those of the paths that were found in directories
     bool force;
     struct symbol_options symbols;
     bool no_inline, no_demangle;
@@ -45,7 +47,8 @@ static inline enum frame_choice frames_chosen(enum frame_choice given,
 }
 
 // Opens the named file, or else perf.data. Standard input comes before that if it has data and
-// `prefer_stdin` is set; without it, only if there is no perf.data.
+// `prefer_stdin` is set; without it, only if there is no perf.data. Files of a directory that are
+// outside the chosen times are passed over while there are more.
 MUST_CHECK struct error *input_settings_open(struct input_settings *input, struct invocation *call,
                                              bool prefer_stdin, struct recording *recording);
 
@@ -54,5 +57,7 @@ void warn_of_quality(struct invocation *call, struct recording *recording, bool 
 // Gives the quality line and its remedies as a warning, if anything is missing.
 void warn_if_doubtful(struct invocation *call, const struct quality *quality);
 void warn_without_stacks(struct invocation *call, const struct recording *recording);
+// For a command that goes on to show nothing: an error if that is the filters' doing.
+MUST_CHECK struct error *check_filtered(struct invocation *call, struct recording *recording);
 // The error for a recording that has no samples, or none that the filters select.
 MAKES_ERROR struct error *no_samples(struct recording *recording);

@@ -1,6 +1,7 @@
 #include "commands/input/folding.h"
 
 #include "profile/import.h"
+#include "profile/reshape.h"
 #include "views/text/quality.h"
 
 static struct error *option_inline(void *field, const char *text)
@@ -101,7 +102,12 @@ static const char *beyond_script(const struct input_settings *input)
     const struct filter *filter = &input->filter;
     vec_each (span, &filter->spans)
         if (span->relative)
-            return "--time in percentages";
+            return !filter->time_text               ? "--since"
+                   : span->from.kind == BOUND_SHARE ? "--time in percentages"
+                                                    : "--time in other units than seconds";
+    vec_each (rule, &filter->shape.rules)
+        if (rule->kind <= SHAPE_LABEL_CMDLINE)
+            return rule_option(rule->kind);
     return filter->dsos.count        ? "--dsos"
            : filter->symbols.count   ? "--symbols"
            : input->no_demangle      ? "--no-demangle"
@@ -136,6 +142,25 @@ const char *option_beyond_text(const struct folding_settings *settings,
     return beyond_script(&settings->input);
 }
 
+static struct error *shape_text(struct folded *folded, const struct stack_source *source,
+                                const struct shape *shape, struct invocation *call)
+{
+    scoped(folded_deinit) struct folded whole = *folded;
+    *folded = (struct folded){whole.labels, whole.keeps_order};
+    folded_reshape(folded, &whole, shape, source->kind == SOURCE_SCRIPT);
+    if (!folded->nodes.count)
+        return explain_empty_shape(
+            error_new("no stack in %s passes the filters", source->text.input->name), shape,
+            &whole.names);
+    struct quality quality = {
+        .shape = shape->description,
+        .kept = {whole.whole.samples, whole.whole.period, MAX(folded->whole.samples, 1),
+                 folded->whole.period},
+    };
+    warn_if_doubtful(call, &quality);
+    return NULL;
+}
+
 struct error *stack_source_fold(struct stack_source *source, struct folding_settings *settings,
                                 struct invocation *call, struct folded *folded)
 {
@@ -165,7 +190,9 @@ struct error *stack_source_fold(struct stack_source *source, struct folding_sett
         .no_inline = settings->input.no_inline,
         .images = settings->find_inlines ? &images : NULL,
     };
-    return (is_script ? import_script : import_folded)(folded, &source->text, &request);
+    TRY((is_script ? import_script : import_folded)(folded, &source->text, &request));
+    const struct shape *shape = &settings->input.filter.shape;
+    return shape->rules.count ? shape_text(folded, source, shape, call) : NULL;
 }
 
 // ---- Several

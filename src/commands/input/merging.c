@@ -1,23 +1,62 @@
 #include "commands/input/merging.h"
 
+#include "base/file.h"
 #include "profile/merge.h"
 
-static struct error *option_input(void *field, const char *path)
+#include <unistd.h>
+
+static void add_path(struct input_settings *input, const char *path)
 {
-    struct input_settings *input = field;
     if (!input->path) {
         input->path = path;
-        return NULL;
+        return;
     }
     input->more_paths = xreallocarray(input->more_paths, input->more_count + 1, sizeof path);
     input->more_paths[input->more_count++] = path;
+}
+
+static bool is_recording(const char *path)
+{
+    autoclose int fd = open_regular(path);
+    char magic[9] = "";
+    return fd >= 0 && read(fd, magic, 8) == 8 &&
+           (streq(magic, "PERFILE2") || streq(magic, "2ELIFREP"));
+}
+
+// Rotated files have the time in their names, so they come in order. The one that is still being
+// written has none yet, and is the latest.
+static struct error *add_directory(struct input_settings *input, const char *directory)
+{
+    scoped(string_vec_free) string_vec names = {0};
+    list_directory(&names, "%s", directory);
+    size_t before = input->listed.count;
+    for (int is_stamped = 1; is_stamped >= 0; is_stamped--)
+        vec_each (name, &names) {
+            autofree char *path =
+                xasprintf("%s%s%s", directory, ends_with(directory, "/") ? "" : "/", *name);
+            const char *ending = strrchr(*name, '.') ?: ".";
+            if (is_stamped == (strspn(ending + 1, "0123456789") > 0) && is_recording(path))
+                add_path(input, *vec_push(&input->listed, take(path)));
+        }
+    return input->listed.count > before
+               ? NULL
+               : error_new("%s is a directory with no recording that can be read", directory);
+}
+
+static struct error *option_input(void *field, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode) && !is_recording_directory(path))
+        return add_directory(field, path);
+    add_path(field, path);
     return NULL;
 }
 
 #define SETTINGS struct input_settings
 const struct option merging_options[] = {
     {OPTION_KIND_VALUE, 'i', "input", 0, "FILE",
-     "Read FILE instead of perf.data; - is standard input. Several are merged by name",
+     "Read FILE instead of perf.data; - is standard input. Several, or all in a directory, are "
+     "merged by name",
      option_input},
     OPTION_FLAG('f', "force", force, "Read a file that belongs to another user"),
     {0},
@@ -27,6 +66,7 @@ void input_settings_deinit(struct input_settings *input)
 {
     filter_deinit(&input->filter);
     free(take(input->more_paths));
+    string_vec_free(&input->listed);
 }
 
 struct error *input_settings_add(struct input_settings *input, char *const *words)
@@ -47,6 +87,17 @@ static struct error *check_new(struct interner *files, const struct recording *r
                         "Name it once, or its samples would count double.");
 }
 
+struct error *input_settings_open_more(struct input_settings *input, struct invocation *call,
+                                       size_t index, struct recording *recording)
+{
+    struct input_settings next = *input;
+    next.path = input->more_paths[index];
+    next.more_count = 0;
+    TRY(input_settings_open(&next, call, false, recording));
+    input->filter.range = next.filter.range;
+    return NULL;
+}
+
 struct error *input_settings_load(struct input_settings *input, struct invocation *call,
                                   struct recording *first, struct profile *profile,
                                   const struct profile_request *request)
@@ -59,11 +110,17 @@ struct error *input_settings_load(struct input_settings *input, struct invocatio
     scoped(function_index_deinit) struct function_index functions = {0};
     struct recording *last = first;
     for (size_t i = 0; i < input->more_count; i++) {
-        struct input_settings next = *input;
-        next.path = input->more_paths[i];
+        struct recording *previous = last;
         last = last->merged = xcalloc(1, sizeof *last);
-        TRY(input_settings_open(&next, call, false, last));
+        TRY(input_settings_open_more(input, call, i, last));
         TRY(check_new(&files, last));
+        if (string_vec_has(&input->listed, input->more_paths[i]) &&
+            filter_misses(&input->filter, last->stream.header)) {
+            recording_close(last);
+            free(take(previous->merged));
+            last = previous;
+            continue;
+        }
         images_share(&last->stream.images, &first->stream.images);
         last->stream.frames.detail = first->stream.frames.detail;
         scoped(profile_deinit) struct profile more = {0};

@@ -13,6 +13,11 @@ void input_settings_deinit(struct input_settings *input);
 // The same as an -i for each word.
 MUST_CHECK struct error *input_settings_add(struct input_settings *input, char *const *words);
 
+// Opens one of the files after the first, and fits the filter to it.
+MUST_CHECK struct error *input_settings_open_more(struct input_settings *input,
+                                                  struct invocation *call, size_t index,
+                                                  struct recording *recording);
+
 // Loads `first`, which input_settings_open() opened, and merges in the other recordings. Those are
 // closed when it is, and count towards its quality.
 MUST_CHECK struct error *input_settings_load(struct input_settings *input, struct invocation *call,

@@ -30,8 +30,10 @@ static bool names_input(const struct invocation *call)
         if (ends_with(word, endings[i]))
             return true;
     struct stat status;
+    // A bare name may be that of a program, even if there is such a directory here.
     return streq(word, "-") || is_recording_directory(word) ||
-           (stat(word, &status) == 0 && !S_ISDIR(status.st_mode) && access(word, X_OK) != 0);
+           (stat(word, &status) == 0 &&
+            (S_ISDIR(status.st_mode) ? strchr(word, '/') != NULL : access(word, X_OK) != 0));
 }
 
 // What would choose the things to record chooses among those that were.

@@ -139,6 +139,7 @@ struct error *trace_session_open(struct trace_session *session,
     };
     session->follower = (struct follower){&settings->following, choice, stream,
                                           settings->summary_only ? NULL : &session->view.view};
+    session->follower.tally.is_total = settings->style.total;
     const char *path = trace_session_path(settings);
     if (!path && settings->input.path && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO))
         output_open_paged(&session->out);

@@ -26,6 +26,7 @@
 #include "scene.js.h"
 #include "search.js.h"
 #include "selves.js.h"
+#include "shape.js.h"
 #include "state.js.h"
 #include "steps.js.h"
 #include "subsecond.js.h"
@@ -44,11 +45,11 @@ enum {
 static const struct {
     const char *name, *text;
 } modules[] = {
-    MODULE(address),   MODULE(baseline), MODULE(boxes),     MODULE(controls), MODULE(data),
-    MODULE(details),   MODULE(dom),      MODULE(functions), MODULE(graph),    MODULE(labels),
-    MODULE(listing),   MODULE(main),     MODULE(menus),     MODULE(palette),  MODULE(ranges),
-    MODULE(scene),     MODULE(search),   MODULE(selves),    MODULE(state),    MODULE(steps),
-    MODULE(subsecond), MODULE(tracks),   MODULE(weights),   MODULE(words),
+    MODULE(address), MODULE(baseline),  MODULE(boxes),     MODULE(controls), MODULE(data),
+    MODULE(details), MODULE(dom),       MODULE(functions), MODULE(graph),    MODULE(labels),
+    MODULE(listing), MODULE(main),      MODULE(menus),     MODULE(palette),  MODULE(ranges),
+    MODULE(scene),   MODULE(search),    MODULE(selves),    MODULE(shape),    MODULE(state),
+    MODULE(steps),   MODULE(subsecond), MODULE(tracks),    MODULE(weights),  MODULE(words),
 };
 
 static void put_base64(struct buffer *out, const struct buffer *in)

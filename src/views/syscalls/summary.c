@@ -95,8 +95,11 @@ static void print_thread(struct sheet *sheet, const struct trace_style *style,
 {
     put_char(&sheet->out->text, ' ');
     put_printable(&sheet->out->text, thread->comm);
-    sheet_text(sheet, " (%d), %" PRIu64 " events, %.1f%%", thread->tid, thread->events,
-               percent(thread->events, all_events));
+    if (style->total)
+        sheet_text(sheet, ", %" PRIu64 " events", thread->events);
+    else
+        sheet_text(sheet, " (%d), %" PRIu64 " events, %.1f%%", thread->tid, thread->events,
+                   percent(thread->events, all_events));
     if (thread->major_faults)
         sheet_text(sheet, ", %" PRIu64 " majfaults", thread->major_faults);
     if (thread->minor_faults)

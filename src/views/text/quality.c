@@ -171,6 +171,19 @@ static void put_waiting(struct buffer *out, const struct quality *quality)
         put_format(out, ", %.0f%% with no stack", stackless);
 }
 
+static double kept_share(const struct quality *quality)
+{
+    const struct kept_share *kept = &quality->kept;
+    return kept->is_mixed || !kept->period ? percent(kept->kept_samples, kept->samples)
+                                           : percent(kept->kept_period, kept->period);
+}
+
+void put_kept_share(struct buffer *out, const struct quality *quality)
+{
+    put_printable(out, quality->shape);
+    put_share(out, ": ", kept_share(quality), "left");
+}
+
 void put_quality_briefly(struct buffer *out, const struct quality *quality)
 {
     put_samples(out, quality);
@@ -199,6 +212,10 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality)
     if (quality->cut_short)
         put_text(out, quality->is_damaged ? "; the recording is damaged"
                                           : "; the recording was cut short");
+    if (quality->shape) {
+        put_text(out, "; ");
+        put_kept_share(out, quality);
+    }
 }
 
 // ---- Causes and remedies
@@ -520,6 +537,10 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
     json_u64(json, "damaged_records", quality->damaged_records);
     json_u64(json, "unknown_records", quality->unknown_records);
     json_bool(json, "cut_short", quality->cut_short);
+    if (quality->shape) {
+        json_string(json, "shaped_by", quality->shape);
+        json_double(json, "left_percent", kept_share(quality));
+    }
     json_close(json, '}');
 }
 

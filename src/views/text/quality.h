@@ -12,6 +12,8 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality);
 void put_remedies(struct buffer *out, const struct quality *quality, const char *indent);
 // The same, with remedies that OProfile's commands have options for.
 void put_remedies_for_oprofile(struct buffer *out, const struct quality *quality);
+// "--focus main: 43.2% left", which is part of that line. The quality must have a shape.
+void put_kept_share(struct buffer *out, const struct quality *quality);
 // The line and its remedies.
 void put_quality(struct buffer *out, const struct quality *quality);
 void write_quality(struct json *json, const char *key, const struct quality *quality);

@@ -380,11 +380,14 @@ void print_report(struct output *out, const struct histogram *histogram,
             continue;
         printer.table = table;
         choose_columns(&printer);
-        if (!style->quiet) {
+        if (!style->quiet)
             print_title(&printer);
+        if (!style->quiet && !style->hierarchy)
             print_headings(&printer);
-        }
-        print_rows(&printer);
+        if (style->hierarchy)
+            print_hierarchy(out, histogram, table, style);
+        else
+            print_rows(&printer);
         put_text(&out->text, "\n\n");
     }
     vec_free(&printer.columns);

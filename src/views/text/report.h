@@ -9,6 +9,7 @@ struct report_style {
     u64 rows_max;          // of each table; 0 for all
     const char *separator; // between columns, or NULL
     int_vec widths;        // of the columns in turn, where not 0
+    bool hierarchy;        // a level of rows for each key; not with children
     bool quiet;            // rows only
     bool mention_header;
     bool without_quality;
@@ -19,6 +20,10 @@ void print_report(struct output *out, const struct histogram *histogram,
                   const struct quality *quality, const struct report_style *style);
 void print_report_json(struct output *out, const struct histogram *histogram,
                        const struct quality *quality, const struct report_style *style);
+
+// For print_report(): the headings and the nested rows of one table.
+void print_hierarchy(struct output *out, const struct histogram *histogram,
+                     const struct table *table, const struct report_style *style);
 
 static inline bool report_shows(const struct histogram *histogram, const struct row *row,
                                 const struct report_style *style)

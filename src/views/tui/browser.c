@@ -91,7 +91,7 @@ static void refresh(struct view *view)
 {
     struct browser *browser = browser_of(view);
     struct selection *selection = &browser->selection;
-    selection->histogram = browser->outline.histogram = browser->source->histogram;
+    selection->histogram = browser->outline.histogram = browser_reshape(browser);
     outline_forget_graphs(&browser->outline);
     selection_update(selection);
     bool has_menu = (*vec_last(&view->ui->views))->type->is_popup;
@@ -216,6 +216,23 @@ static void toggle_zoom(struct view *view, int key)
     reselect(browser);
 }
 
+static void undo_shape(struct view *view, int key)
+{
+    struct shape *shape = &browser_of(view)->shaped.shape;
+    if (!shape->rules.count) {
+        ui_say(view->ui, "No key has reshaped the stacks");
+        return;
+    }
+    shape_drop_last(shape);
+    ui_refresh(view->ui);
+}
+
+static void toggle_callers(struct view *view, int key)
+{
+    browser_of(view)->selection.lists_callers ^= true;
+    reselect(browser_of(view));
+}
+
 static void widen(struct view *view, int key)
 {
     struct selection *selection = &browser_of(view)->selection;
@@ -225,6 +242,8 @@ static void widen(struct view *view, int key)
         drop_zoom(selection, vec_last(&selection->zooms));
     else if (selection->limit > 0)
         selection->limit = 0;
+    else if (browser_of(view)->shaped.shape.rules.count)
+        undo_shape(view, key);
     else
         ui_say(view->ui, "Everything is on show: q leaves");
     reselect(browser_of(view));
@@ -293,6 +312,71 @@ static void annotate(struct view *view, int key)
         browser_annotate(browser_of(view), frame);
     else
         ui_say(view->ui, "That needs a row, and symbol among the --sort keys");
+}
+
+// ---- Shaping
+
+static const struct shaping_key {
+    int key;
+    enum shape_kind kind;
+    const char *offer; // in the menu
+} shaping_keys[] = {
+    {'O', SHAPE_FOCUS, "Keep only the stacks that have this function"},
+    {'I', SHAPE_IGNORE, "Drop the stacks that have it"},
+    {'X', SHAPE_HIDE, "Take it out of all stacks"},
+    {'S', SHAPE_SHOW_FROM, "Start stacks at it"},
+    {'P', SHAPE_PRUNE_FROM, "End stacks at it"},
+    {'B', SHAPE_COLLAPSE, "Collapse its binary to one frame"},
+    {'R', SHAPE_FOLD_RECURSION},
+    {'W', SHAPE_NO_IDLE},
+};
+
+// The function that the cursor is on, for the caller to free; or NULL. It may be an inlined one, so
+// its frame does not say which it is, but its text does.
+static char *current_function(struct browser *browser)
+{
+    const struct histogram *histogram = browser->selection.histogram;
+    const struct column *symbol = histogram_column(histogram, "symbol");
+    const struct frame *frame = current_frame(browser);
+    if (!frame)
+        return NULL;
+    u32 label = current_line(browser).label;
+    const char *text =
+        label != NO_ID ? histogram->histogram_keys.labels.items[label].text
+        : symbol       ? histogram_cell(histogram, current_row(browser), symbol).text + LEVEL_LENGTH
+                       : NULL;
+    struct frames *frames = histogram->profile->frames;
+    for (size_t i = 0; text && i < frame->site_count; i++) {
+        function_id function = frame_sites(frames, frame)[i].function;
+        const char *name = function == NO_ID ? NULL : frames_function_name(frames, function);
+        if (name && starts_with(text, name) && strchr(" ", text[strlen(name)]))
+            return xstrdup(name);
+    }
+    return NULL;
+}
+
+static void add_shape(struct view *view, int key)
+{
+    struct browser *browser = browser_of(view);
+    const struct shaping_key *chosen = shaping_keys;
+    while (chosen->key != key)
+        chosen++;
+    if (!has_graphs(browser))
+        return;
+    const struct frame *frame = current_frame(browser);
+    autofree char *name = !chosen->offer ? NULL
+                          : chosen->kind == SHAPE_COLLAPSE && frame
+                              ? xstrdup(frame->image->key.path)
+                              : current_function(browser);
+    if (chosen->offer && !name) {
+        ui_say(view->ui, "That needs a function with a name");
+        return;
+    }
+    struct error *error = shape_append(&browser->shaped.shape, chosen->kind, name);
+    if (error)
+        ui_complain(view->ui, error);
+    else
+        ui_refresh(view->ui);
 }
 
 // ---- The rest
@@ -370,6 +454,10 @@ static void offer_menu(struct view *view, int key)
                                                                       : "Expand the call graph")});
     if (browser->selection.histogram->options.graphs)
         vec_push(&items, (struct menu_item){'g', xstrdup("Show the flame graph")});
+    for (size_t i = 0; i < ARRAY_SIZE(shaping_keys); i++)
+        if (function && shaping_keys[i].offer && browser->selection.histogram->options.graphs)
+            vec_push(&items,
+                     (struct menu_item){shaping_keys[i].key, xstrdup(shaping_keys[i].offer)});
     vec_push(&items, (struct menu_item){'q', xstrdup("Exit")});
     show_menu(view->ui, items);
 }
@@ -380,6 +468,8 @@ static void destroy(struct view *view)
     selection_deinit(&browser->selection);
     outline_deinit(&browser->outline);
     vec_free(&browser->widths);
+    browser_drop_shaped(browser);
+    shape_deinit(&browser->shaped.shape);
 }
 
 static const struct binding bindings[] = {
@@ -396,6 +486,11 @@ static const struct binding bindings[] = {
     {{'t', 'd', 'k'}, "t d k", "Zoom into this thread, this DSO or the kernel", toggle_zoom},
     {{'/'}, "/", "Show only the functions whose names contain a text", ask},
     {{'L'}, "L", "Hide the rows under a percentage", ask},
+    {{'O', 'I', 'X'}, "O I X", "Focus on this function, ignore its stacks, or hide it", add_shape},
+    {{'S', 'P', 'B'}, "S P B", "Start or end stacks at it, or collapse its binary", add_shape},
+    {{'R', 'W'}, "R W", "Fold recursion; drop the waits of idle threads", add_shape},
+    {{'u'}, "u", "Undo the last of those eight", undo_shape},
+    {{'o'}, "o", "Open or close the chain of callers in the first row", toggle_callers},
     {{K_ESCAPE}, "Esc", "Undo the search, a zoom or the limit", widen},
     {{'F'}, "F", "Switch to percentages of what is zoomed into", toggle_relative},
     {{K_TAB, K_BACK_TAB}, "Tab Shift-Tab", "Switch events", switch_event},

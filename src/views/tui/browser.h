@@ -26,11 +26,19 @@ struct place {
     size_t row, line;
 };
 
+// The rules that keys have added, and what they make of the source.
+struct browser_shaping {
+    struct shape shape;
+    struct profile profile;
+    struct histogram histogram;
+};
+
 struct browser {
     struct view view;
     const struct browser_source *source;
     struct selection selection;
     struct outline outline;
+    struct browser_shaping shaped;
     struct place top, cursor;
     u64 cursor_key; // of its row, which it follows when the data changes
     int_vec widths; // of the columns: they only grow, so that scrolling does not shake them
@@ -50,4 +58,9 @@ int browser_page(const struct browser *browser);
 const outline_lines *browser_lines(struct browser *browser, size_t row);
 // Moves a place one line down or up, or returns false at that end.
 bool browser_step(struct browser *browser, struct place *place, bool down);
+// The histogram to show, after the source or the shape has changed. The last one is freed.
+const struct histogram *browser_reshape(struct browser *browser);
+void browser_drop_shaped(struct browser *browser);
+// For a title: the rules, if there are any, and what they leave.
+void put_browser_shape(struct buffer *text, const struct browser *browser);
 void browser_draw(struct view *view);

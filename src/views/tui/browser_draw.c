@@ -21,7 +21,8 @@ struct painter {
 
 static bool shows_quality(const struct browser *browser)
 {
-    return quality_is_doubtful(browser->source->quality) || browser->source->quality->cut_short;
+    return quality_is_doubtful(browser->source->quality) || browser->source->quality->cut_short ||
+           browser->source->quality->shape;
 }
 
 int browser_page(const struct browser *browser)
@@ -205,6 +206,7 @@ static void draw_title(struct painter *painter, struct pen pen)
     autobuffer struct buffer text = {0};
     put_event(&text, painter);
     int counts = text_width(buffer_string(&text));
+    put_browser_shape(&text, browser);
     put_selection(&text, &browser->selection, true);
     int width = text_width(buffer_string(&text));
     if (width > counts && width > pen.right)
@@ -249,8 +251,10 @@ void browser_draw(struct view *view)
     if (shows_quality(browser)) {
         struct pen pen = ui_pen(view->ui, y++);
         painter.room.size = 0;
-        put_quality_briefly(&painter.room, browser->source->quality);
-        pen_rest(&pen, INK_HOT, buffer_string(&painter.room));
+        const struct quality *quality = browser->source->quality;
+        bool is_doubtful = quality_is_doubtful(quality) || quality->cut_short;
+        (is_doubtful ? put_quality_briefly : put_kept_share)(&painter.room, quality);
+        pen_rest(&pen, is_doubtful ? INK_HOT : INK_DIM, buffer_string(&painter.room));
     }
     if (!browser->hides_headings) {
         struct pen pen = ui_pen(view->ui, y++);
@@ -274,7 +278,14 @@ void browser_draw(struct view *view)
             draw_call(&painter, &pen, &line);
         } else {
             pen_text(&pen, INK_PLAIN, sign_of(&line));
+            autofree char *note = place.row == 0 && selection->folded
+                                      ? xasprintf(" o: %zu callers ", selection->folded)
+                                      : xstrdup("");
+            pen.right -= (int)strlen(note);
             draw_cells(&painter, &pen, selection->rows.items[place.row]);
+            pen.x = pen.right;
+            pen.right += (int)strlen(note);
+            pen_text(&pen, INK_DIM, note);
         }
         more = y + 1 < view->ui->height && browser_step(browser, &place, true);
     }

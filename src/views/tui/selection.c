@@ -74,6 +74,38 @@ static bool *sift(struct selection *selection)
     return kept;
 }
 
+// Such a chain, as of a runtime that starts the program, would fill the first screen. Its innermost
+// row stays.
+static void fold_callers(struct selection *selection)
+{
+    enum {
+        CHAIN_MIN = 6,
+        TOTAL_MIN = 90, // per cent
+        SELF_MAX = 1,
+    };
+    size_t length = 0;
+    vec_each (row, &selection->rows) {
+        const struct share *share = row_shares(selection->histogram, *row);
+        if (percent(share->total.period, *selection->wholes.items) < TOTAL_MIN ||
+            percent(share->self.period, *selection->wholes.items) >= SELF_MAX)
+            break;
+        length++;
+    }
+    // An inlined call has no samples of its own, even if it is where they are all taken.
+    const struct column *symbol = histogram_column(selection->histogram, "symbol");
+    for (; symbol && length; length--) {
+        const struct row *last = selection->rows.items[length - 1];
+        if (!ends_with(histogram_cell(selection->histogram, last, symbol).text, " (inlined)"))
+            break;
+    }
+    if (length < CHAIN_MIN)
+        return;
+    selection->folded = length - 1;
+    selection->rows.count -= selection->folded;
+    memmove(selection->rows.items, selection->rows.items + selection->folded,
+            selection->rows.count * sizeof(const struct row *));
+}
+
 void selection_update(struct selection *selection)
 {
     const struct histogram *histogram = selection->histogram;
@@ -95,6 +127,9 @@ void selection_update(struct selection *selection)
         if (!kept || kept[*row - histogram->rows.items])
             vec_push(&selection->rows, *row);
     }
+    selection->folded = 0;
+    if (histogram->options.children && !selection->lists_callers && !selection->search)
+        fold_callers(selection);
 }
 
 void put_selection(struct buffer *text, const struct selection *selection, bool of_code)

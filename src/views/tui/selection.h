@@ -19,9 +19,11 @@ struct selection {
     char *search; // or NULL
     double limit; // per cent
     bool relative;
+    bool lists_callers; // even a long chain of them that all hold nearly everything
 
     // Set by selection_update().
     VEC(const struct row *) rows;
+    size_t folded;  // how many such callers the first row stands for
     u64_vec wholes; // for each member of the table: what its percentages are of
 };
 

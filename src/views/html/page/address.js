@@ -2,6 +2,7 @@
 //
 // Functions, threads and events go by name. When the page is made anew, an old address then finds
 // the same ones or none. Whatever else makes no sense is left at its default.
+import { RULES } from "./shape.js";
 import { TABS, defaults, isGraph } from "./state.js";
 import { hashOf } from "./words.js";
 
@@ -76,6 +77,26 @@ function path(names) {
 }
 
 /**
+ * Pairs of a rule and a routine.
+ * @param {Format} routines  a path
+ * @returns {Format}
+ */
+function rules(routines) {
+    /** @type {(shape: number[], part: number) => number[]} */
+    const every = (shape, part) => shape.filter((_, at) => at % 2 === part);
+    return {
+        write: (shape) => `${every(shape, 0).join("")}_${routines.write(every(shape, 1))}`,
+        read(text) {
+            const [digits, names = ""] = text.split("_");
+            const ids = /** @type {number[] | undefined} */ (routines.read(names));
+            const kinds = [...digits].map(Number);
+            if (ids?.length !== kinds.length || !kinds.every((kind) => kind in RULES)) return;
+            return kinds.flatMap((kind, at) => [kind, ids[at]]);
+        },
+    };
+}
+
+/**
  * @template T
  * @param {() => T} make
  */
@@ -112,6 +133,7 @@ function formatsOf({ routines, tracks, measures, events, origins }) {
         compare: flag,
         routine: once(() => byName(routineNames(), "@")),
         zoom: once(() => path(routineNames())),
+        shape: once(() => rules(path(routineNames()))),
         measure: () =>
             byName(
                 measures.map(({ name }, id) => [name, `${id}`]),

@@ -2,6 +2,7 @@
 import { byId, fill, make, swatch } from "./dom.js";
 import { drawMenus } from "./menus.js";
 import { KINDS } from "./palette.js";
+import { RULES } from "./shape.js";
 import { NO_BASELINE, TABS, isGraph } from "./state.js";
 import { count, counted, duration, percent, period } from "./words.js";
 
@@ -61,6 +62,19 @@ function drawBaselineLabel({ data, state, base, baseTasks }) {
 }
 
 /** @param {Scene} scene */
+function drawShapeLabel(scene) {
+    const { data, state } = scene;
+    const label = byId("shape");
+    label.hidden = !state.shape.length;
+    if (label.hidden) return;
+    const rules = state.shape.flatMap((rule, at) =>
+        at % 2 ? [] : `${RULES[rule].name} ${data.routines[state.shape[at + 1]].name}`,
+    );
+    label.title = `${rules.join("\n")}\nUndo the last (u)`;
+    fill(label, make("span", `${percent(scene.shareLeft)} left: ${rules.join(", ")}`));
+}
+
+/** @param {Scene} scene */
 export function drawControls(scene) {
     const { state, search, weights, palette, base } = scene;
     const inputs = [scene.subject, state.inlinedSelf, `${state.baseOrigins}`];
@@ -68,6 +82,7 @@ export function drawControls(scene) {
     scene.keep("legend", [weights, base, palette], () => drawLegend(scene));
     drawRangeLabels(scene);
     drawBaselineLabel(scene);
+    drawShapeLabel(scene);
     for (const tab of document.querySelectorAll("[role=tab]"))
         tab.ariaSelected = `${[state.tab, state.overview].includes(tab.getAttribute("value") ?? "")}`;
     byId("unzoom").hidden = !state.zoom.length || byId("graph").hidden;
@@ -94,6 +109,7 @@ function actionsOf(scene) {
     return {
         range: () => scene.go({ range: [] }),
         baseline: () => scene.go(NO_BASELINE),
+        shape: () => scene.go({ shape: scene.state.shape.slice(0, -2), zoom: [] }),
         unzoom: () => scene.go({ zoom: [], routine: -1 }),
         theme: () => scene.go({ theme: scene.palette.dark ? "light" : "dark" }),
         help: () => /** @type {HTMLDialogElement} */ (byId("keys")).showModal(),
@@ -153,6 +169,7 @@ export function connectControls(scene) {
         h: () => show(scene.state.overview === "heat" ? "timeline" : "heat"),
         i: () => scene.go({ inlinedSelf: !scene.state.inlinedSelf }),
         t: () => byId(scene.state.overview).focus(),
+        u: actions.shape,
         z: actions.magnify,
         Escape: () => widen(scene),
     };

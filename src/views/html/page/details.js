@@ -5,6 +5,7 @@ import { byId, figureTable, fill, make, withBar } from "./dom.js";
 import { changeLabel } from "./functions.js";
 import { fitLabels, routineLabel } from "./labels.js";
 import { linesOf } from "./listing.js";
+import { RULES } from "./shape.js";
 import { baseName, count, counted, percent, timeOption } from "./words.js";
 
 /** @import { Scene } from "./scene.js" */
@@ -89,6 +90,20 @@ function lineList(scene, routine) {
  * @param {Scene} scene
  * @param {number} id
  */
+function ruleButtons(scene, id) {
+    const buttons = RULES.map(({ name, title }, rule) => {
+        const button = make("button.plain", name);
+        button.title = title;
+        button.onclick = () => scene.go({ shape: [...scene.state.shape, rule, id], zoom: [] });
+        return button;
+    });
+    return make("div.rules", ...buttons);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {number} id
+ */
 function describeRoutine(scene, id) {
     const { data, weights, base } = scene;
     const { name, binary, file, inlined } = data.routines[id];
@@ -112,6 +127,7 @@ function describeRoutine(scene, id) {
             figureTable(figures),
             selfIsElsewhere &&
                 make("p.muted", "Its self counts in its callers: press i to see it."),
+            ruleButtons(scene, id),
         ),
         routineList(scene, "Callers", near.callers, nearBefore?.callers),
         routineList(scene, "Callees", near.callees, nearBefore?.callees),

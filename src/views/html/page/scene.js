@@ -4,6 +4,7 @@ import { baselineTasks } from "./baseline.js";
 import { Palette } from "./palette.js";
 import { Search } from "./search.js";
 import { Selves } from "./selves.js";
+import { reshape } from "./shape.js";
 import { NANOSECONDS_A_TICK, Weights, chosenEvents, chosenTracks, whileBusy } from "./weights.js";
 import { count, duration, percent, points } from "./words.js";
 
@@ -20,11 +21,30 @@ export class Scene {
      * @param {(changes: Partial<State>, gesture: unknown) => void} changed
      */
     constructor(data, state, changed) {
-        this.data = data;
+        this.whole = data;
+        this.shaped = { shape: "", data };
         this.state = state;
         this.changed = changed;
         /** @type {Map<string, {inputs: unknown[], value: any}>} */
         this.kept = new Map();
+    }
+
+    /** As the state's rules have shaped it. */
+    get data() {
+        const { shape } = this.state;
+        if (`${shape}` !== this.shaped.shape)
+            this.shaped = { shape: `${shape}`, data: reshape(this.whole, shape) };
+        return this.shaped.data;
+    }
+
+    /** The share of what is chosen that those rules leave. */
+    get shareLeft() {
+        const { whole, choice, weights } = this;
+        return this.keep("left", [weights], () => {
+            const selves = new Selves(whole, false);
+            const all = new Weights(whole, selves, chosenTracks(whole, choice), choice);
+            return all.share(weights.whole);
+        });
     }
 
     /**
@@ -40,10 +60,11 @@ export class Scene {
      * @template T
      * @param {string} name
      * @param {unknown[]} inputs
-     * @param {() => T} make  called if the inputs are not those of the last time
+     * @param {() => T} make  called if the data or the inputs are not those of the last time
      * @returns {T}
      */
     keep(name, inputs, make) {
+        inputs = [this.data, ...inputs];
         let kept = this.kept.get(name);
         if (!kept?.inputs.every((input, at) => input === inputs[at]))
             this.kept.set(name, (kept = { inputs, value: make() }));

@@ -36,6 +36,7 @@ export function defaults(data) {
         routine: -1,
         graph: TABS[0], // the one that the zoom is of
         zoom: /** @type {number[]} */ ([]), // routines, from the root
+        shape: /** @type {number[]} */ ([]), // see reshape()
         window: /** @type {number[]} */ ([]), // the range that the timeline shows
 
         measure: data.measure,
