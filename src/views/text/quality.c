@@ -388,8 +388,8 @@ static void advise_on_unsampled(const struct adviser *adviser)
         [UNSAMPLED_BY_CHANCE] = "with so few samples, that can be chance: ",
         [UNSAMPLED_IN_BPF] =
             "the kernel drops a counter's samples while BPF runs: use -e cpu-clock",
-        [UNSAMPLED_NO_TICKER] = "threads ended before their timers fired: a timer for each CPU "
-                                "needs BPF, and an event in no group or cgroup",
+        [UNSAMPLED_NO_TICKER] =
+            "brief threads are sampled only with BPF, by an event in no group or cgroup",
     };
     u64 cause = adviser->quality->facts.unsampled_cause;
     struct buffer *out = about(adviser, "Not sampled");
