@@ -148,7 +148,7 @@ frame_id stream_locate(struct stream *stream, struct thread *thread, u16 cpumode
             return frame;
     }
     return frames_intern(&stream->frames, mapping ? mapping->image : stream->unknown[cpumode],
-                         mapping ? address - mapping->bias : address, is_return);
+                         address - (mapping ? mapping->bias : 0), is_return);
 }
 
 frame_id stream_locate_any(struct stream *stream, struct thread *thread, process_addr address)

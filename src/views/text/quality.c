@@ -385,7 +385,7 @@ static void advise_on_unsampled(const struct adviser *adviser)
         [UNSAMPLED_LOST] = "samples were lost",
         [UNSAMPLED_THROTTLED] = "sampling was throttled",
         [UNSAMPLED_MULTIPLEXED] = "events took turns on the counters: record fewer at once",
-        [UNSAMPLED_BY_CHANCE] = "with so few samples, that can be chance: ",
+        [UNSAMPLED_BY_CHANCE] = "so small a shortfall can be the chance of sampling: ",
         [UNSAMPLED_IN_BPF] =
             "the kernel drops a counter's samples while BPF runs: use -e cpu-clock",
         [UNSAMPLED_NO_TICKER] =
