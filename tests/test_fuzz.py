@@ -4,6 +4,7 @@ Each target leaves what its commands need in the directory, and returns its seed
 input replaces (or None for a word of the command line), and the commands.
 """
 
+import gzip
 import os
 import re
 import shutil
@@ -86,12 +87,20 @@ def script_text(stethos, perf, run, build):
     stethos("record", "-g", "-F", 999, build("known_split.c", "-O2", "-g"), 3)
     forms = [[], ["--header"], ["-F", "+srcline,+pid,+cpu"], ["-G"]]
     seeds = [stethos("script", *form, status=None).data for form in forms]
-    return seeds, "text", ["collapse text", "collapse --all --tid --addrs --srcline text"]
+    commands = ["collapse text", "collapse --all --tid --addrs --srcline text"]
+    return seeds, "text", [*commands, "report --stdio -i text"]
 
 
 def folded_stacks(stethos, perf, run, build):
     seeds = [FOLDED, b"a;b 1 2\r\na;c 3 1\r\n", FOLDED.decode().encode("utf-16")]
     return seeds, "text", ["flame -o /dev/null text", "flame --flamechart -o /dev/null text"]
+
+
+def pprof(stethos, perf, run, build):
+    stethos("record", "-g", "-F", 999, build("inlines.c", "-O2", "-g"))
+    seeds = [gzip.decompress(stethos("export", "--format", "pprof", "-o", "-").data)]
+    commands = ["report --stdio -i profile", "export --format pprof -o /dev/null profile"]
+    return seeds, "profile", commands
 
 
 def latency_trace(stethos, perf, run, build):
@@ -128,6 +137,7 @@ TARGETS = [
     perf_map,
     script_text,
     folded_stacks,
+    pprof,
     latency_trace,
     event_syntax,
     probe_syntax,

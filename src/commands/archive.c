@@ -137,6 +137,7 @@ static struct error *run(struct invocation *call)
     const char *path = settings.input.path = settings.input.path ?: "perf.data";
 
     scoped(recording_close) struct recording recording = {0};
+    settings.input.only_recordings = true;
     TRY(input_settings_open(&settings.input, call, false, &recording));
     if (!recording_is_one_file(&recording))
         return error_remedy(error_new("%s is a directory of several files", path),

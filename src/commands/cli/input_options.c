@@ -4,6 +4,7 @@
 #include "base/sudo.h"
 #include "host/cpus.h"
 #include "perfdata/features.h"
+#include "profile/foreign/foreign.h"
 #include "views/text/quality.h"
 
 #include <errno.h>
@@ -169,6 +170,9 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
         recording_close(recording);
         error = recording_open(recording, path, &options, call->notes);
     }
+    if (error && error->number == NOT_A_RECORDING && !input->copied_chunks &&
+        !input->only_recordings && !(input->reads_text && input_is_text(&recording->reader.input)))
+        error = recording_import(recording, error, &options, call->notes);
     if (error && error->number == ENOENT)
         return error_remedy(
             error, "Make a recording with 'stethos record -g COMMAND', or name one with -i.");

@@ -13,6 +13,8 @@ struct input_settings {
     size_t more_count;
     string_vec listed; // those of the paths that were found in directories
     bool force;
+    bool only_recordings; // and no other tool's profile
+    bool reads_text;      // itself, so that is left to it as NOT_A_RECORDING
     struct symbol_options symbols;
     bool no_inline, no_demangle;
     enum frame_choice frames; // 0 for the usual
@@ -46,9 +48,10 @@ static inline enum frame_choice frames_chosen(enum frame_choice given,
     return given ?: call->as_perf ? FRAMES_ALL : FRAMES_LANGUAGE;
 }
 
-// Opens the named file, or else perf.data. Standard input comes before that if it has data and
-// `prefer_stdin` is set; without it, only if there is no perf.data. Files of a directory that are
-// outside the chosen times are passed over while there are more.
+// Opens the named file, which may be another tool's profile, or else perf.data. Standard input
+// comes before that if it has data and `prefer_stdin` is set; without it, only if there is no
+// perf.data. Files of a directory that are outside the chosen times are passed over while there are
+// more.
 MUST_CHECK struct error *input_settings_open(struct input_settings *input, struct invocation *call,
                                              bool prefer_stdin, struct recording *recording);
 

@@ -49,6 +49,7 @@ void folding_settings_deinit(struct folding_settings *settings)
 struct error *stack_source_open(struct stack_source *source, struct input_settings *input,
                                 struct invocation *call)
 {
+    input->reads_text = true;
     struct error *error = input_settings_open(input, call, true, &source->recording);
     struct input *file = &source->recording.reader.input;
     if (!input->path && stdin_has_data() && !streq(file->name, "standard input"))
