@@ -48,7 +48,7 @@ def test_functions_have_the_samples_that_report_gives_them(stethos):
         "SELECT state, function, count(*) FROM samples GROUP BY 1, 2 ORDER BY 1 DESC, 2",
         "SELECT DISTINCT state FROM samples ORDER BY state",
         "SELECT id, state FROM samples ORDER BY state DESC, period, id LIMIT 50",
-        "SELECT f.function, count(*) FROM samples JOIN frames f USING (stack) GROUP BY 1 ORDER BY 1",
+        "SELECT f.function, sum(id) FROM samples JOIN frames f USING (stack) GROUP BY 1 ORDER BY 1",
         "SELECT count(*) FROM samples WHERE stack = '1' OR stack = 2.0 OR cpu = NULL",
         "SELECT count(*) FROM frames WHERE function = 'MAIN' COLLATE NOCASE",
         "SELECT stack, count(*) FROM frames WHERE depth IN (2, 0, 99) GROUP BY 1 ORDER BY 1",
@@ -93,6 +93,14 @@ def test_the_manual_s_queries_have_answers(stethos):
         assert ask(stethos, query, *([] if "sys_e" in query else [STACKS, "wall.data"])), query
 
 
+def test_command_lines_are_exported_only_on_request(stethos, tmp_path):
+    stethos("record", "sh", "-c", "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done", "hunter2")
+    assert ask(stethos, "SELECT count(*) FROM processes WHERE cmdline LIKE '% hunter2'") == [(1,)]
+    for request, shown in ([], False), (["--label-cmdline"], True):
+        stethos("export", "--format", "sqlite", *request)
+        assert (b"hunter2" in (tmp_path / "profile.sqlite").read_bytes()) == shown
+
+
 def test_percentiles_are_nearest_ranks(stethos):
     numbers = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n WHERE x < 200)"
     query = f"{numbers} SELECT percentile(x, 50), percentile(x, 99), percentile(NULL, 1) FROM n"
@@ -107,8 +115,8 @@ def test_names_stay_text(stethos):
 
 
 def test_a_table_aligns_and_a_file_may_hold_several_statements(stethos, tmp_path):
-    text = "\ufeffCREATE VIEW v AS SELECT 'ab' name, 1234 n UNION SELECT 'c', 5;\r\nSELECT * FROM v;\r\n"
-    (tmp_path / "q.sql").write_text(text + "-- the end")
+    text = "\ufeffCREATE VIEW v AS SELECT 'ab' name, 1234 n UNION SELECT 'c', 5;\r\n"
+    (tmp_path / "q.sql").write_text(text + "SELECT * FROM v;\r\n-- the end")
     printed = stethos("sql", "-f", "--file", "q.sql", STACKS).stdout
     assert printed == "name     n\nab    1234\nc        5\n"
 

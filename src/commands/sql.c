@@ -80,7 +80,7 @@ static struct error *run(struct invocation *call)
     const char *query = buffer_string(&text);
 
     scoped(recording_close) struct recording recording = {0};
-    scoped(sql_tables_deinit) struct sql_tables tables = {0};
+    scoped(sql_tables_deinit) struct sql_tables tables = {.has_cmdlines = true};
     scoped(database_close) sqlite3 *database = NULL;
     TRY(database_open(&database));
     // Only `frames` has lines, and no query reads a table without naming it.
@@ -110,7 +110,7 @@ static const struct command sql = {
         "  samples    id time pid tid comm cpu stack event period state function binary process\n"
         "  frames     stack depth function binary file line inlined kernel\n"
         "  stacks     stack folded\n"
-        "  processes  process pid comm program first_time last_time host recording\n"
+        "  processes  process pid comm program cmdline cgroup first_time last_time host recording\n"
         "Each tracepoint has a table of its fields too, such as sched_switch.",
     .examples =
         "stethos sql 'SELECT function, count(*) n FROM samples GROUP BY 1 ORDER BY n DESC'\n"

@@ -2,6 +2,7 @@
 
 #include "perfdata/features.h"
 #include "profile/named_frames.h"
+#include "stream/shaping.h"
 
 #include <strings.h>
 
@@ -199,6 +200,8 @@ static const struct sql_column process_columns[] = {
     {"pid", SQL_INTEGER},
     {"comm", SQL_TEXT},
     {"program", SQL_TEXT},
+    {"cmdline", SQL_TEXT},
+    {"cgroup", SQL_TEXT},
     {"first_time", SQL_INTEGER},
     {"last_time", SQL_INTEGER},
     {"host", SQL_TEXT},
@@ -215,6 +218,8 @@ static struct sql_value process_value(const struct relation *relation, size_t ro
         sql_integer_if(process->pid >= 0, process->pid),
         sql_text(process->comm),
         sql_text(process->program),
+        sql_text(process->cmdline),
+        sql_text(process->cgroup),
         sql_integer_if(process->last_time, (i64)process->first_time),
         sql_integer_if(process->last_time, (i64)process->last_time),
         sql_text(process->host),
@@ -252,13 +257,20 @@ static u32 task_of(struct sql_tables *tables, const struct moment *moment)
     return tables->tasks.count - 1;
 }
 
+static void keep_latest(struct sql_tables *tables, const char **kept, const char *now)
+{
+    if (now && !(*kept && streq(*kept, now)))
+        *kept = keep(tables, now);
+}
+
 static void extend_process(struct sql_tables *tables, const struct sql_sample *sample,
                            const struct process *now)
 {
     struct sql_process *process =
         &tables->processes.items[tables->tasks.items[sample->task].process];
-    if (now->program && !(process->program && streq(process->program, now->program->key.path)))
-        process->program = keep(tables, now->program->key.path);
+    keep_latest(tables, &process->program, now->program ? now->program->key.path : NULL);
+    keep_latest(tables, &process->cmdline, tables->has_cmdlines ? now->cmdline : NULL);
+    keep_latest(tables, &process->cgroup, now->cgroup);
     if (sample->has_time) {
         process->first_time = MIN(process->first_time, sample->time);
         process->last_time = MAX(process->last_time, sample->time);
@@ -416,7 +428,7 @@ static struct error *take_sample(struct sink *sink, const struct moment *moment,
         .has_time = sample->event->attr.sample_type & PERF_SAMPLE_TIME,
     };
     vec_push(&tables->samples, row);
-    extend_process(tables, &row, moment->thread->process);
+    extend_process(tables, &row, moment_process(tables->stream, moment));
     if (sample->raw.left)
         add_fields(tables, sample);
     return NULL;

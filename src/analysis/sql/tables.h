@@ -23,7 +23,7 @@ struct sql_task {
 };
 
 struct sql_process {
-    const char *recording, *host, *comm, *program;
+    const char *recording, *host, *comm, *program, *cmdline, *cgroup;
     i32 pid;
     u64 first_time, last_time;
 };
@@ -61,6 +61,7 @@ struct sql_trace {
 struct sql_tables {
     struct tally_sink then;
     struct profile profile;
+    bool has_cmdlines;      // set it to keep them: they may hold secrets
     relation_vec relations; // from sql_tables_finish() on
 
     // The rest is private.

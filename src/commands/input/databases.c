@@ -23,7 +23,8 @@ struct error *load_sql_tables(struct input_settings *input, struct invocation *c
 struct error *export_sqlite(struct input_settings *input, struct invocation *call, u64 max_stack,
                             struct recording *first, struct output *out)
 {
-    scoped(sql_tables_deinit) struct sql_tables tables = {0};
+    scoped(sql_tables_deinit) struct sql_tables tables = {
+        .has_cmdlines = shape_find(&input->filter.shape, SHAPE_LABEL_CMDLINE) != NULL};
     scoped(database_close) sqlite3 *database = NULL;
     TRY(database_open(&database));
     TRY(load_sql_tables(input, call, (struct sql_request){max_stack, true}, first, &tables));
