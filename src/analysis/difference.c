@@ -1,5 +1,7 @@
 #include "analysis/difference.h"
 
+#include "profile/foreign/foreign.h"
+
 #include <math.h>
 
 // Standard errors. Fewer would raise false alarms in every long table.
@@ -99,7 +101,8 @@ struct error *difference_add(struct difference *difference, size_t side,
                      (struct compared_key){intern_text(&difference->texts, column->name),
                                            intern_text(&difference->texts, column->heading),
                                            column->type->has_level});
-    builds_add_profile(&difference->builds, side, histogram->profile, NULL);
+    size_t build = difference->in_baseline ? !difference->in_baseline[side] : side;
+    builds_add_profile(&difference->builds, build, histogram->profile, NULL);
     const char *stranger = NULL;
     bool has_match = false;
     vec_each (table, &histogram->tables) {
@@ -224,6 +227,7 @@ struct change change_of(const struct formula *formula, const struct compared_tab
         variance = period_variance(before, first) + period_variance(after, second);
     }
     bool is_exact = wholes[0].period == wholes[0].samples && wholes[1].period == wholes[1].samples;
+    is_exact &= table->attr.type != FOREIGN_EVENT_TYPE; // whose counts are mostly of samples
     change.is_noise = !is_exact && fabs(gap) <= NOISE_WIDTH * sqrt(variance);
     return change;
 }

@@ -6,7 +6,8 @@
 #include "profile/builds.h"
 
 enum {
-    COMPARED_MAX = SIDES_MAX
+    COMPARED_MAX = SIDES_MAX,
+    POOLED_MAX = 256, // recordings, where they are runs of two programs
 };
 
 struct formula {
@@ -26,9 +27,9 @@ struct compared_row {
 
 // The rows of one event.
 struct compared_table {
-    struct perf_event_attr attr;      // the baseline's
-    const char *events[COMPARED_MAX]; // what each recording calls it; NULL if it lacks it
-    struct weight wholes[COMPARED_MAX];
+    struct perf_event_attr attr;    // the baseline's
+    const char *events[POOLED_MAX]; // what each recording calls it; NULL if it lacks it
+    struct weight wholes[POOLED_MAX];
     VEC(struct compared_row) rows;
     struct interner row_keys;
 };
@@ -38,12 +39,14 @@ struct compared_key {
     bool has_level; // see struct column_type
 };
 
-// Zero-initialise all but the first four.
+// Zero-initialise all but the first part.
 struct difference {
     char *const *paths; // the baseline first
     size_t count;
     bool any_events; // events are paired in order, whatever they are
     struct notes *notes;
+    const bool *in_baseline; // for each, if they are pooled: see analysis/pooled.h. Or NULL
+    bool took_turns;         // so each two in a row are a run of either program
 
     VEC(struct compared_key) keys;
     VEC(struct compared_table) tables;

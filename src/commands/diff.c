@@ -1,13 +1,17 @@
 #include "base/parse.h"
 #include "commands/cli/display_options.h"
+#include "commands/cli/gate_options.h"
 #include "commands/cli/input_options.h"
+#include "commands/input/turns.h"
 #include "views/text/difference.h"
+#include "views/text/pooled.h"
 
 #include <errno.h>
 #include <math.h>
 
 enum {
-    OFFENDERS_NAMED_MAX = 10
+    OFFENDERS_NAMED_MAX = 10,
+    USUAL_RUNS = 10,
 };
 
 struct diff_settings {
@@ -16,7 +20,10 @@ struct diff_settings {
     string_vec sort;
     u64 order;
     double fail_above; // NAN for no gate
-    bool relative, children, any_events, json;
+    bool relative, children, any_events, json, markdown;
+    bool runs_commands;
+    u64 runs; // of each, or 0 to choose
+    const char *events;
     int verbosity;
 };
 
@@ -40,14 +47,6 @@ static struct error *option_formula(void *field, const char *text)
                      text);
 }
 
-static struct error *option_limit(void *field, const char *text)
-{
-    autofree char *number = xstrndup(text, strlen(text) - ends_with(text, "%"));
-    return parse_double(number, field) && *(double *)field >= 0
-               ? NULL
-               : error_new("'%s' is not a percentage", text);
-}
-
 #define SETTINGS struct diff_settings
 #define NO_BRANCHES "Branch stacks are not compared."
 static const struct option options[] = {
@@ -58,8 +57,15 @@ static const struct option options[] = {
         option_formula),
     OPTION('o', "order", order, "N", "Order by the change in file N, or by the baseline for 0 (1)"),
     OPTION_PARSED(0, "fail-above", fail_above, "PERCENT",
-                  "Fail if a row grew by more than PERCENT of the whole, and by more than noise",
+                  "Fail on growth by more than PERCENT of the whole, and by more than noise",
                   option_limit),
+    OPTION_FLAG(0, "run", runs_commands,
+                "Take the two operands as commands, and record them in turn"),
+    OPTION_PARSED('r', "repeat", runs, "N",
+                  "Run each N times (10; with --fail-above, until the verdict is clear)",
+                  option_positive),
+    OPTION('e', "event", events, "EVENTS", "With --run, what to record"),
+    OPTION_FLAG(0, "markdown", markdown, "With --run or vs, write Markdown for a pull request"),
     OPTION_FLAG('b', "baseline-only", style.baseline_only,
                 "Leave out rows that the baseline lacks"),
     OPTION_FLAG('p', "period", style.show_period, "Add columns of event counts"),
@@ -113,7 +119,7 @@ static struct error *choose_columns(struct columns *columns, const struct diff_s
 }
 
 static struct error *add_recording(struct invocation *call, const struct diff_settings *settings,
-                                   struct difference *difference, size_t side)
+                                   struct difference *difference, size_t side, const char *path)
 {
     // Opening fits the filter's spans to the recording, so each gets its own.
     struct input_settings input = settings->input;
@@ -121,7 +127,7 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
         xcalloc(input.filter.spans.count + 1, sizeof *spans);
     for (size_t i = 0; i < input.filter.spans.count; i++)
         spans[i] = settings->input.filter.spans.items[i];
-    input.path = difference->paths[side];
+    input.path = path;
     input.no_inline |= !settings->children && !shape_needs_stacks(&input.filter.shape);
     scoped(recording_close) struct recording recording = {0};
     struct error *error = input_settings_open(&input, call, false, &recording);
@@ -210,6 +216,19 @@ static void check_row(struct diff_gate *gate, const struct compared_table *table
         table->events[side], gate->difference->paths[side]);
 }
 
+// Shares stay as they were when a program slows down evenly.
+static void warn_of_blind_gate(const struct diff_gate *gate, const struct compared_table *table,
+                               size_t side)
+{
+    struct change change = change_of(&(struct formula){FORMULA_RATIO}, table, table->wholes, side);
+    if (gate->settings->style.formula.kind <= FORMULA_DELTA && !change.is_noise &&
+        change.growth > gate->settings->fail_above)
+        note_warning(gate->difference->notes,
+                     "%s has %.1f%% more %s in all, which a gate on shares does not judge.\n"
+                     "To judge totals, give several runs of each with 'vs', or use --run.",
+                     gate->difference->paths[side], change.growth, table->events[side]);
+}
+
 static struct error *check_gate(const struct diff_settings *settings, struct difference *difference)
 {
     struct diff_gate gate = {settings, difference};
@@ -217,6 +236,7 @@ static struct error *check_gate(const struct diff_settings *settings, struct dif
         for (size_t side = 1; side < difference->count; side++) {
             if (!table->events[side])
                 continue;
+            warn_of_blind_gate(&gate, table, side);
             check_row(&gate, table, side, &(struct compared_row){NULL, table->wholes});
             vec_each (row, &table->rows)
                 if (difference_shows(&settings->style, row))
@@ -227,15 +247,140 @@ static struct error *check_gate(const struct diff_settings *settings, struct dif
                : gate.failure;
 }
 
+// ---- Repeated runs
+
+static struct error *check_pooled_options(const struct diff_settings *settings)
+{
+    const struct difference_style *style = &settings->style;
+    if (style->formula.kind || settings->order != 1 || style->baseline_only || style->show_period ||
+        style->show_formula || style->separator)
+        return error_new("repeated runs are compared by their means: leave out -c, -o, -b, -p, -F "
+                         "and -t");
+    if (settings->runs == 1 || settings->runs > POOLED_MAX / 2)
+        return error_new("-r is from 2 to %d: one run cannot show how much runs vary",
+                         POOLED_MAX / 2);
+    return settings->json && settings->markdown ? error_new("choose --json or --markdown") : NULL;
+}
+
+static struct error *conclude(struct invocation *call, const struct diff_settings *settings,
+                              struct difference *difference, const char *before, const char *after)
+{
+    difference_match(difference, settings->children);
+    scoped(pooled_deinit) struct pooled pooled = {difference, {before, after}};
+    pooled_fill(&pooled);
+    if (!pooled.tables.count)
+        return error_new("no event has samples in every run");
+    TRY(check_overlap(call, difference));
+    struct output out;
+    output_open_paged(&out);
+    (settings->json       ? print_pooled_json
+     : settings->markdown ? print_pooled_markdown
+                          : print_pooled)(&out, &pooled, settings->fail_above);
+    TRY(output_close(&out));
+    struct error *failure = NULL;
+    vec_each (table, &pooled.tables)
+        if (!isnan(settings->fail_above))
+            judge_growth(&failure, call->notes, table->event, table->whole.ratio,
+                         settings->fail_above);
+    return failure;
+}
+
+static struct error *check_distinct(char *const *paths, size_t count)
+{
+    scoped(interner_deinit) struct interner files = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct stat status;
+        size_t known = files.entries.count;
+        if (stat(paths[i], &status) == 0 &&
+            intern_bytes(&files, (u64[]){status.st_dev, status.st_ino}, 2 * sizeof(u64)) < known)
+            return error_remedy(error_new("%s is given twice", paths[i]),
+                                "Name it once, or the runs would seem to vary less than they do.");
+    }
+    return NULL;
+}
+
+// The operands are the baseline's recordings, "vs" at index `split`, and the others.
+static struct error *pool_files(struct invocation *call, const struct diff_settings *settings,
+                                size_t split, size_t named)
+{
+    size_t count = named - 1;
+    if (split < 2 || count - split < 2 || count > POOLED_MAX)
+        return usage_error(call,
+                           error_new("'vs' needs two recordings or more on each side, to show "
+                                     "how much runs vary, and at most %d in all",
+                                     POOLED_MAX));
+    char *paths[POOLED_MAX];
+    bool in_baseline[POOLED_MAX];
+    for (size_t i = 0; i < count; i++) {
+        in_baseline[i] = i < split;
+        paths[i] = call->words[i + (i >= split)];
+    }
+    TRY(check_distinct(paths, count));
+    scoped(difference_deinit) struct difference difference = {paths, count, settings->any_events,
+                                                              call->notes, in_baseline};
+    for (size_t i = 0; i < count; i++)
+        TRY(add_recording(call, settings, &difference, i, paths[i]));
+    autofree char *before = xasprintf("%s to %s", paths[0], paths[split - 1]);
+    autofree char *after = xasprintf("%s to %s", paths[split], paths[count - 1]);
+    return conclude(call, settings, &difference, before, after);
+}
+
+static bool is_settled(const struct difference *difference, size_t count, double limit)
+{
+    vec_each (table, &difference->tables)
+        if (!gate_is_settled(pooled_whole(difference, table, count).ratio, count / 2, limit))
+            return false;
+    return true;
+}
+
+// The order is A B B A, so that neither drift nor going first favours one.
+static struct error *take_turns(struct invocation *call, const struct diff_settings *settings)
+{
+    bool until_settled = !settings->runs && !isnan(settings->fail_above);
+    size_t most = 2 * (until_settled ? GATE_RUNS_MAX : settings->runs ?: USUAL_RUNS), done = 0;
+    char *commands[POOLED_MAX];
+    bool in_baseline[POOLED_MAX];
+    scoped(difference_deinit) struct difference difference = {
+        commands, most, settings->any_events, call->notes, in_baseline, .took_turns = true};
+    scoped(turns_deinit) struct turns turns = {settings->events, settings->children};
+    for (; done < most; done++) {
+        if (until_settled && done && done % 2 == 0 &&
+            is_settled(&difference, done, settings->fail_above))
+            break;
+        in_baseline[done] = done % 4 == 0 || done % 4 == 3;
+        commands[done] = call->words[!in_baseline[done]];
+        TRY(turns_record(&turns, commands[done]));
+        struct error *error = add_recording(call, settings, &difference, done, turns.path);
+        if (error)
+            return error_context(error, "'%s'", commands[done]);
+    }
+    difference.count = done;
+    return conclude(call, settings, &difference, call->words[0], call->words[1]);
+}
+
+// ---- The command
+
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct diff_settings settings = {.order = 1, .fail_above = NAN};
     TRY(invocation_parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
     settings.style.quiet = settings.verbosity < 0;
-    size_t named = 0;
-    while (call->words[named])
-        named++;
+    size_t named = 0, split = SIZE_MAX;
+    for (; call->words[named]; named++)
+        split = split == SIZE_MAX && streq(call->words[named], "vs") ? named : split;
+    if (settings.runs_commands ? named != 2 : settings.runs || settings.events)
+        return usage_error(call, error_new("%s", settings.runs_commands
+                                                     ? "--run needs two commands, each in quotes"
+                                                     : "-r and -e are for --run"));
+    if (settings.runs_commands || split != SIZE_MAX) {
+        struct error *error = check_pooled_options(&settings);
+        TRY(error ? usage_error(call, error) : NULL);
+        return settings.runs_commands ? take_turns(call, &settings)
+                                      : pool_files(call, &settings, split, named);
+    }
+    if (settings.markdown)
+        return usage_error(call, error_new("--markdown is for --run and 'vs'"));
     char *usual[] = {"perf.data.old", named ? call->words[0] : "perf.data"};
     scoped(difference_deinit) struct difference difference = {
         named < 2 ? usual : call->words, MAX(named, 2), settings.any_events, call->notes};
@@ -247,7 +392,7 @@ static struct error *run(struct invocation *call)
         return usage_error(call, error_new("-t: the separator is empty"));
 
     for (size_t side = 0; side < difference.count; side++)
-        TRY(add_recording(call, &settings, &difference, side));
+        TRY(add_recording(call, &settings, &difference, side, difference.paths[side]));
     difference_match(&difference, settings.children);
     TRY(check_overlap(call, &difference));
     difference_sort(&difference, &settings.style.formula, settings.order);
@@ -262,13 +407,20 @@ static const struct command diff = {
     .name = "diff",
     .group = GROUP_SHOW,
     .summary = "Compare recordings, and tell real changes from noise",
-    .usage = "[OPTION]... [BASELINE] [FILE]...",
+    .usage = "[OPTION]... [BASELINE] [FILE]...\n"
+             "[OPTION]... BASELINE... vs FILE...\n"
+             "[OPTION]... --run 'COMMAND A' 'COMMAND B'",
     .description =
         "Compares each FILE with BASELINE: by default, perf.data with perf.data.old. Rows are\n"
-        "matched by name, so a rebuilt program compares. A ~ marks a change within sampling noise.",
+        "matched by name, so a rebuilt program compares. A ~ marks a change within sampling "
+        "noise.\n"
+        "Given several runs of each side, with vs or --run, it compares their means, and judges "
+        "noise\n"
+        "by how the runs vary.",
     .examples = "stethos diff                                   # the last two recordings\n"
                 "stethos diff -c ratio --sort symbol old.data new.data\n"
-                "stethos diff --fail-above 5 main.data branch.data    # a gate for CI",
+                "stethos diff main/*.data vs branch/*.data\n"
+                "stethos diff --fail-above 5 --run './old input' './new input'    # a gate for CI",
     .options = options,
     .operands = OPERANDS_WORDS,
     .run = run,

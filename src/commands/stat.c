@@ -2,9 +2,11 @@
 #include "base/parse.h"
 #include "commands/cli/control_options.h"
 #include "commands/cli/event_options.h"
+#include "commands/cli/gate_options.h"
 #include "commands/cli/target_options.h"
 #include "commands/stat/settings.h"
 
+#include <math.h>
 #include <unistd.h>
 
 static struct error *milliseconds(void *field, const char *text)
@@ -50,6 +52,9 @@ static const struct option options[] = {
                   run_count),
     OPTION_FLAG(0, "table", display.style.each_run, "With -r, list the time of each run"),
     OPTION_FLAG(0, "compare", compare, "Take each operand as a command, and compare them"),
+    OPTION_PARSED(0, "fail-above", fail_above, "PERCENT",
+                  "With --compare, run until it is clear, and fail on growth by more than PERCENT",
+                  option_limit),
     OPTION(0, "pre", before, "CMD", "Run this shell command, uncounted, before each run"),
     OPTION(0, "post", after, "CMD", "And this one after"),
     OPTION_FLAG('S', "sync", sync, "Flush the disks before each run"),
@@ -100,8 +105,8 @@ static struct error *run(struct invocation *call)
 {
     if (take_subcommand(call, "report"))
         return stat_report(call);
-    scoped(settings_deinit) struct stat_settings settings = {.runs = RUNS_UNSAID,
-                                                             .log_fd = STDERR_FILENO};
+    scoped(settings_deinit) struct stat_settings settings = {
+        .runs = RUNS_UNSAID, .fail_above = NAN, .log_fd = STDERR_FILENO};
     TRY(invocation_parse(call, &settings));
     if (take_subcommand(call, "report"))
         return usage_error(call, error_new("the options of 'stat report' go after 'report'"));

@@ -11,6 +11,7 @@ void comparison_fill(struct comparison *comparison, const struct count_table *be
                      .name = left->name,
                      .unit = left->event->unit ?: "",
                      .decimals = count_decimals(left),
+                     .is_named = !left->event->is_default,
                      .state = MIN(left->state, right->state),
                      .before = left->value,
                      .after = right->value,

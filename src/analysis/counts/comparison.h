@@ -6,6 +6,7 @@
 struct compared {
     const char *name, *unit;
     int decimals;
+    bool is_named; // by the user, and not as one of a default set
     enum count_state state;
     struct series before, after;
     struct ratio ratio; // after over before
@@ -18,7 +19,7 @@ struct comparison {
     VEC(struct compared) rows; // the events, then the elapsed time
 };
 
-// The tables must be finished, have the same events and outlive the comparison.
+// The tables must have the same events and outlive the comparison.
 void comparison_fill(struct comparison *comparison, const struct count_table *before,
                      const struct count_table *after);
 

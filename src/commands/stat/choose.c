@@ -1,4 +1,5 @@
 // From options to a plan: what is refused, and which events are counted.
+#include "analysis/gate.h"
 #include "commands/stat/settings.h"
 
 #include "events/pmu.h"
@@ -6,6 +7,8 @@
 #include "host/cpus.h"
 
 #include <unistd.h>
+
+#include <math.h>
 
 enum {
     USUAL_COMPARED_RUNS = 10
@@ -34,6 +37,7 @@ static struct error *check_combination(const struct stat_settings *settings, cha
     } mistakes[] = {
         {compare && (!operands[0] || !operands[1]), "--compare needs two commands or more",
          "Quote each one: stethos stat -r 10 --compare 'CMD A' 'CMD B'"},
+        {!compare && !isnan(settings->fail_above), "--fail-above judges a comparison", "Add --compare."},
         {compare && settings->runs == 1, "one run cannot show how much runs vary", "Use -r 2 or more."},
         {compare && (settings->interval || place || settings->records || display->style.only_figures ||
                      display->style.each_run || settings->metric_names.count || settings->topdown),
@@ -77,6 +81,9 @@ struct error *stat_check(struct stat_settings *settings, char *const *operands)
                             "Choose one.");
     settings->target.cgroups = settings->target.cgroups ?: settings->each_cgroup;
     TRY(check_combination(settings, operands));
+    settings->until_settled = settings->runs == RUNS_UNSAID && !isnan(settings->fail_above);
+    if (settings->until_settled)
+        settings->runs = GATE_RUNS_MAX;
     if (settings->runs == RUNS_UNSAID)
         settings->runs = settings->compare ? USUAL_COMPARED_RUNS : 1;
     struct target_request *target = &settings->target;

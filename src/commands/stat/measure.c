@@ -3,11 +3,13 @@
 #include "commands/stat/settings.h"
 
 #include "capture/counting.h"
+#include "commands/cli/gate_options.h"
 #include "host/interrupt.h"
 #include "host/permissions.h"
 #include "host/workload.h"
 #include "record/counts/file.h"
 
+#include <math.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -18,10 +20,12 @@ struct stat_session {
     struct control control;
     struct counting counting;
     struct count_writer recording;
+    struct error *regression; // that the gate has found, or NULL
 };
 
 static void session_deinit(struct stat_session *session)
 {
+    error_free(session->regression);
     counting_deinit(&session->counting);
     count_writer_deinit(&session->recording);
     control_close(&session->control);
@@ -110,24 +114,53 @@ struct compared_command {
     struct count_table table;
 };
 
-// A plain command is run directly, so that no shell is counted with it.
-static void split_command(const char *line, string_vec *argv)
-{
-    string_vec_split(argv, line, " \t");
-    if (!argv->count || strpbrk(line, "|&;<>()$`\\\"'*?[#~{\n") || strchr(*argv->items, '=')) {
-        string_vec_free(argv);
-        string_vec_split(argv, "/bin/sh -c", " ");
-        vec_push(argv, xstrdup(line));
-    }
-    vec_push(argv, NULL);
-}
-
 static struct error *measure_compared_command(void *context, const struct count_round *round)
 {
     struct compared_command *compared_command = context;
     if (!is_spoilt(compared_command->session, &compared_command->table))
         count_table_add(&compared_command->table, round, NULL);
     return NULL;
+}
+
+// The gate judges the events that were named. If none was, it judges the first of the default set,
+// which is CPU time; or with -n, the elapsed time.
+static bool is_gated(const struct comparison *comparison, const struct compared *row)
+{
+    bool any_named = false;
+    vec_each (each, &comparison->rows)
+        any_named |= each->is_named;
+    return any_named ? row->is_named : row == comparison->rows.items;
+}
+
+static bool is_settled(const struct compared_command *commands, size_t count, double limit)
+{
+    bool settled = true;
+    for (size_t i = 1; i < count; i++) {
+        struct comparison comparison = {0};
+        comparison_fill(&comparison, &commands[0].table, &commands[i].table);
+        vec_each (row, &comparison.rows)
+            if (is_gated(&comparison, row) && !isnan(row->ratio.value))
+                settled &= gate_is_settled(row->ratio, comparison.runs, limit);
+        settled &= comparison.runs >= GATE_RUNS_MIN;
+        vec_free(&comparison.rows);
+    }
+    return settled;
+}
+
+static void judge(struct stat_session *session, const struct comparison *comparison)
+{
+    double limit = session->settings->fail_above;
+    vec_each (row, &comparison->rows) {
+        if (isnan(limit) || !is_gated(comparison, row))
+            continue;
+        autofree char *what = xasprintf("%s of '%s'", row->name, comparison->after);
+        if (row->state != COUNT_KNOWN || (isnan(row->ratio.value) && row->after.mean > 0))
+            session->regression = error_remedy(
+                session->regression ?: error_new("the gate cannot pass"), "%s: %s", what,
+                row->state == COUNT_KNOWN ? "the baseline counted none" : "it was not counted");
+        else if (!isnan(row->ratio.value))
+            judge_growth(&session->regression, session->notes, what, row->ratio, limit);
+    }
 }
 
 // The order is reversed on every other pass, so that neither drift nor going first favours one.
@@ -149,6 +182,9 @@ static struct error *take_turns(struct stat_session *session,
                              counting->status);
             counting->status = counting->status ?: before;
         }
+        if (session->settings->until_settled &&
+            is_settled(compared_commands, count, session->settings->fail_above))
+            break;
     }
     for (size_t i = 0; i < count; i++)
         count_table_finish(&compared_commands[i].table);
@@ -157,6 +193,7 @@ static struct error *take_turns(struct stat_session *session,
                                         .after = compared_commands[i].line};
         comparison_fill(&comparison, &compared_commands[0].table, &compared_commands[i].table);
         struct error *error = display_comparison(&session->settings->display, &comparison);
+        judge(session, &comparison);
         vec_free(&comparison.rows);
         TRY(error);
     }
@@ -266,5 +303,5 @@ struct error *stat_measure(struct stat_settings *settings, struct invocation *ca
     TRY((settings->compare ? compare : repeat)(&session, call->words));
     give_hints(&session);
     call->status = session.counting.status;
-    return NULL;
+    return take(session.regression);
 }

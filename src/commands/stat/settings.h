@@ -18,6 +18,8 @@ struct stat_settings {
 
     int runs; // 0 for until interrupted; RUNS_UNSAID if -r was not given
     bool compare, sync;
+    double fail_above;          // NAN for no gate
+    bool until_settled;         // `runs` is only the most
     const char *before, *after; // shell commands around each run
     u64 interval, timeout;      // nanoseconds, or 0
     u64 most_intervals;
