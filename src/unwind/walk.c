@@ -38,7 +38,8 @@ static bool start_machine(struct machine *machine, const struct registers *regis
     return perf_register(registers, arch->perf_pc, &machine->pc) && machine->known & BIT(arch->sp);
 }
 
-static inline bool step_by_rule(struct machine *machine, struct rule rule)
+static inline __attribute__((always_inline)) bool step_by_rule(struct machine *machine,
+                                                               struct rule rule)
 {
     const struct arch *arch = machine->arch;
     u64 cfa, pc;

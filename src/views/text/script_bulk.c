@@ -9,13 +9,15 @@
 #include <semaphore.h>
 
 enum {
-    BATCH_SAMPLES = 2048,
+    BATCH_SAMPLES = 4096,
     FORMATTERS = 4
 };
 
+// Decoding a record again costs less than moving a whole moment to another core.
 struct bulk_item {
-    struct moment moment;
+    struct record record;
     struct thread thread; // as it was then
+    u64 time, period;     // as the filter has cut them
 };
 
 struct formatter {
@@ -68,11 +70,29 @@ bool script_suits_bulk(const struct script *script)
     return true;
 }
 
+static void format_item(struct script *script, struct bulk_item *item, struct moment *plain)
+{
+    const struct header *header = script->stream->header;
+    struct moment other, *moment = plain;
+    if (!decode_plain_sample(header, &item->record, &plain->sample)) {
+        moment = &other;
+        other = (struct moment){.frame = NO_ID};
+        if (!decode_sample(header, &item->record, &other.sample))
+            return;
+    }
+    moment->record = item->record;
+    moment->thread = &item->thread;
+    moment->sample.time = item->time;
+    moment->sample.period = item->period;
+    script_print_sample(script, moment);
+}
+
 static void *format_batches(void *argument)
 {
     struct formatter *formatter = argument;
     const struct script *model = formatter->bulk->script;
     struct output out = {0};
+    struct moment plain = {.frame = NO_ID};
     scoped(script_deinit) struct script script = {&out, model->stream, model->style};
     for (;;) {
         sem_wait(&formatter->filled);
@@ -80,7 +100,7 @@ static void *format_batches(void *argument)
             break;
         relay_begin(&formatter->bulk->relay, &out, formatter->turn);
         for (size_t i = 0; i < formatter->count; i++)
-            script_print_sample(&script, &formatter->items[i].moment);
+            format_item(&script, &formatter->items[i], &plain);
         relay_end(&out);
         formatter->has_failed = out.failure;
         sem_post(&formatter->emptied);
@@ -96,7 +116,7 @@ static void reclaim(struct formatter *formatter)
         return;
     sem_wait(&formatter->emptied);
     for (size_t i = 0; i < formatter->count; i++)
-        block_release(formatter->items[i].moment.record.block);
+        block_release(formatter->items[i].record.block);
     formatter->count = 0;
     formatter->is_busy = false;
 }
@@ -129,9 +149,8 @@ static struct error *gather(struct sink *sink, const struct moment *moments, siz
         if (event_is_dummy(moment->sample.event))
             continue; // only a damaged file has samples of it
         struct formatter *formatter = next_formatter(bulk);
-        struct bulk_item *item = &formatter->items[formatter->count++];
-        *item = (struct bulk_item){*moment, *moment->thread};
-        item->moment.thread = &item->thread;
+        formatter->items[formatter->count++] = (struct bulk_item){
+            moment->record, *moment->thread, moment->sample.time, moment->sample.period};
         block_hold(moment->record.block);
         TRY(formatter->count == BATCH_SAMPLES ? send(bulk, formatter) : NULL);
     }
@@ -140,7 +159,9 @@ static struct error *gather(struct sink *sink, const struct moment *moments, siz
 
 struct error *script_print_in_bulk(struct script *script, const struct filter *filter)
 {
-    struct bulk bulk = {.sink.records = gather, .script = script, .relay = RELAY_TO(script->out)};
+    struct bulk bulk = {.sink = {.records = gather, .needs_no_frame = true},
+                        .script = script,
+                        .relay = RELAY_TO(script->out)};
     for (struct formatter *each = bulk.formatters; each < bulk.formatters + FORMATTERS; each++) {
         *each = (struct formatter){&bulk, xmalloc(BATCH_SAMPLES * sizeof *each->items)};
         sem_init(&each->filled, 0, 0);
