@@ -109,6 +109,7 @@ def test_every_command_agrees_and_says_what_is_left(made, tmp_path):
         assert not re.search(r"\bleaf\b(?!\|)", result.stdout) and "even" in result.stdout
     for command in ["view", "--no-open"], ["export", "--format", "speedscope"]:
         assert said in made(*command, "-o", tmp_path / "out", *options).stderr
+    assert json.loads((tmp_path / "out").read_text())["name"].endswith(said)
     assert sum(sample["period"] for sample in samples(made, *options)) == kept
     assert quality(made, *options)["left_percent"] == pytest.approx(left, abs=0.01)
     rows = report(made, "--no-children", "-g", "none", *options)["events"][0]["rows"]
@@ -234,7 +235,7 @@ def test_an_expression_that_matches_nothing_is_named(made, stethos):
 def test_keys_shape_and_undo(made, terminal):
     screen = terminal("report", "-i", made.directory / "perf.data", "-s", "symbol")
     first = screen.wait(r"\] third +o: \d callers")
-    assert "main" not in first
+    assert "] main" not in first
     screen.press("o", until=r"\] main")
     screen.press("/", "sorts", "Enter", until="Search: sorts")
     left = quality(made, "--focus", "^sorts$")["left_percent"]
@@ -258,7 +259,7 @@ def test_the_page_shapes_and_undoes(made, browser):
     shaped = page.table()
     assert "leaf" not in shaped and "sorts" not in shaped
     for row in expected["events"][0]["rows"]:
-        if row["symbol"] in ("even", "main"):
+        if row["symbol"] in ("even", "main", "spin"):
             shares = row["self"]["percent"], row["children"]["percent"]
             assert shaped[row["symbol"]] == pytest.approx(shares, abs=0.06)
     assert f"{expected['quality']['left_percent']:.1f}% left: Focus odd" in page.text("#shape")

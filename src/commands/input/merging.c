@@ -93,6 +93,8 @@ struct error *input_settings_open_more(struct input_settings *input, struct invo
     struct input_settings next = *input;
     next.path = input->more_paths[index];
     next.more_count = 0;
+    if (!string_vec_has(&input->listed, input->path))
+        next.listed.count = 0; // the first file starts no series, so each counts from its own start
     TRY(input_settings_open(&next, call, false, recording));
     input->filter.range = next.filter.range;
     return NULL;

@@ -1,6 +1,7 @@
 // https://www.speedscope.app/file-format-schema.json
 #include "views/export/formats.h"
 #include "views/json.h"
+#include "views/text/quality.h"
 
 // A stack, and the weight of the samples in a row that had it.
 struct sample_run {
@@ -81,7 +82,14 @@ void export_speedscope(struct output *out, const struct timeline *timeline)
     json_open(&json, NULL, '{');
     json_string(&json, "$schema", "https://www.speedscope.app/file-format-schema.json");
     json_string(&json, "exporter", "stethos@" STETHOS_VERSION);
-    json_string(&json, "name", timeline_title(timeline));
+    const struct quality *quality = recording_quality(timeline->profile.recording);
+    autobuffer struct buffer title = {0};
+    put_text(&title, timeline_title(timeline));
+    if (quality->shape) {
+        put_text(&title, ", ");
+        put_kept_share(&title, quality);
+    }
+    json_string(&json, "name", buffer_string(&title));
     json_open(&json, "shared", '{');
     json_open(&json, "frames", '[');
     vec_each (routine, &timeline->routines.list) {

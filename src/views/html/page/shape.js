@@ -134,6 +134,7 @@ export function reshape(data, shape) {
     };
     const line = leaves.line.slice();
     const tops = leaves.node.map((top, leaf) => {
+        /** @type {number[]} */
         let stack = [];
         for (let node = top; node; node = nodes.parent[node]) stack.push(nodes.routine[node]);
         const mark = stack.length > 1 && isMark(stack[0]) ? stack.splice(0, 1) : [];
@@ -150,12 +151,14 @@ export function reshape(data, shape) {
         const own = lines[line[leaf]];
         const wasTop = whole.at(-1) === own.innermost;
         const stays = wasTop ? stack.at(-1) === own.innermost : stack.includes(own.innermost);
-        if (!stays || !stack.includes(own.real)) {
-            const last = wasTop ? -1 : stack.findLastIndex((id) => routines[id].kind !== "kernel");
-            const callers = last < 0 ? stack : stack.slice(0, last + 1);
-            const innermost = callers[callers.length - 1];
-            const real = callers.findLast((id) => !routines[id].inlined) ?? innermost;
+        if (!stays) {
+            const isOwn = (/** @type {number} */ id) => wasTop || routines[id].kind !== "kernel";
+            const callers = stack.filter(isOwn).reverse();
+            const innermost = callers[0] ?? stack[stack.length - 1];
+            const real = callers.find((id) => !routines[id].inlined) ?? innermost;
             line[leaf] = lineLike({ innermost, real, file: -1, number: 0 });
+        } else if (!stack.includes(own.real)) {
+            line[leaf] = lineLike({ ...own, real: own.innermost });
         }
         return trie.add([...stack, ...mark]);
     });
