@@ -243,7 +243,7 @@ def test_keys_shape_and_undo(made, terminal):
     shaped = screen.wait(rf"{left:.1f}% left by --focus")
     assert "] compare" in shaped and "] leaf" not in shaped
     assert "left by" not in screen.press("u", until=r"\] leaf")
-    assert screen.leave() == 0
+    assert screen.leave("q") == 0
 
 
 @pytest.mark.xdist_group("browser")

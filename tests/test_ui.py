@@ -47,7 +47,7 @@ def shares(text):
 
 def test_rows_are_those_of_the_text(browse, stethos, recordings):
     screen = browse("split")
-    shown = shares(screen.text())
+    shown = shares(screen.press("o", until=r"\] main"))
     rows = {row["symbol"]: row for row in rows_of(stethos, recordings / "split")}
     for name in ("main", "sixty", "thirty", "ten"):
         expected = [rows[name][kind]["percent"] for kind in ("children", "self")]
