@@ -9,7 +9,7 @@ enum {
 };
 
 // The methods of a redefined class are freed without being counted as unloaded.
-#define TRUSTED_FOR (2 * SECOND)
+#define TRUSTED_FOR (10 * SECOND)
 
 // ---- Names
 

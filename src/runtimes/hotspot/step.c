@@ -79,6 +79,15 @@ struct search {
     bool ran_off_copy;
 };
 
+// On aarch64 a callee's frame may lie in the room that an interpreted caller has reserved for its
+// operands. Such a caller is found by its frame pointer, so its stack pointer can be moved up.
+static void keep_order(struct hotspot *vm, struct caller *caller, u64 lowest_sp)
+{
+    const struct blob *blob = caller->sp < lowest_sp ? hotspot_blob(vm, caller->pc) : NULL;
+    if (blob && blob->kind == BLOB_INTERPRETER && caller->fp > lowest_sp)
+        caller->sp = lowest_sp;
+}
+
 static bool leads_out(struct search *search, struct way_out way)
 {
     struct machine machine = *search->walk->machine;
@@ -88,6 +97,7 @@ static bool leads_out(struct search *search, struct way_out way)
         search->ran_off_copy |= machine.ran_off_copy && machine.missed - sp < 64 * KIB;
         return false;
     }
+    keep_order(search->vm, &search->caller, sp + !search->walk->interrupted * WORD);
     return search->caller.sp >= sp + !search->walk->interrupted &&
            can_have_called(search->vm, &machine, search->blob, search->caller, 1);
 }
@@ -145,15 +155,17 @@ static enum runtime_step step_to(struct runtime_walk *walk, struct caller caller
     return runtime_step_to(walk, caller.pc, caller.sp, caller.fp);
 }
 
-static enum runtime_step leave_whole_frame(const struct hotspot *vm, struct runtime_walk *walk,
+static enum runtime_step leave_whole_frame(struct hotspot *vm, struct runtime_walk *walk,
                                            struct way_out way)
 {
     struct machine *machine = walk->machine;
+    u64 lowest_sp = machine->registers[machine->arch->sp] + 2 * sizeof(u64);
     struct caller caller;
     machine->ran_off_copy = false;
-    if (!way_follow(machine, &way, &caller) || caller.sp <= machine->registers[machine->arch->sp])
+    if (!way_follow(machine, &way, &caller))
         return cut(vm, walk, machine->ran_off_copy);
-    return step_to(walk, caller);
+    keep_order(vm, &caller, lowest_sp);
+    return caller.sp < lowest_sp ? cut(vm, walk, false) : step_to(walk, caller);
 }
 
 static enum runtime_step step_in_transition(struct search *search,
@@ -205,8 +217,11 @@ static bool add_frames(struct hotspot *vm, struct runtime_walk *walk, struct blo
 static enum runtime_step step_with_care(struct hotspot *vm, struct runtime_walk *walk,
                                         struct blob *blob, u64 pc)
 {
-    if (!walk->interrupted && is_return_barrier(vm, blob, pc))
+    if (!walk->interrupted && is_return_barrier(vm, blob, pc)) {
+        struct language_frame resumed = {LANGUAGE_JAVA, "[resumed virtual thread]"};
+        runtime_add(walk, runtime_frame(vm->process, &resumed));
         return runtime_cut(walk, CUT_UNREADABLE);
+    }
     struct search search = {vm, walk, blob};
     bool has_caller = find_caller(&search, blob, pc);
     // If it leads nowhere, other code may have been here at the sample.
