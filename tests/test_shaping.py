@@ -162,6 +162,16 @@ def test_idle_waits_go_and_waits_for_locks_stay(stethos, build):
     assert sleepers("--no-idle") & {"has_no_work", "ProcSleep", "main"} == {"ProcSleep", "main"}
 
 
+def test_a_dropped_wait_is_not_drawn_as_running(stethos, build):
+    stethos("record", "--wall", build("known_waits.c", "-O2"), 3, 100)
+
+    def running(*options):
+        trace = json.loads(stethos("export", "--format", "chrome", "-o", "-", *options).stdout)
+        return sum(each["dur"] for each in trace["traceEvents"] if each["name"] == "running")
+
+    assert 0 < running("--ignore", "^sleeps$") < running() + 50e3  # 105 ms of sleep are dropped
+
+
 def test_top_is_shaped(stethos, run, build):
     busy = run.start(build("known_split.c", "-O2"), 1000000)
     words = "top -g -d 0.5 --iterations 2 -E 50 --focus sixty --show-from work -p".split()

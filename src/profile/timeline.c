@@ -65,9 +65,13 @@ void track_add_span(struct track *track, struct state_span span)
         vec_push(&track->spans, span);
 }
 
-// From its first sample to its last, a thread runs whenever it does not wait.
+// From its first sample to its last, a thread runs whenever it does not wait. But where a filter
+// may have dropped waits, it is known to have run only for the periods of the samples that stay.
 static void derive_spans(const struct timeline *timeline, struct track *track)
 {
+    const struct filter *filter = timeline->profile.stream->filter;
+    bool has_gaps = filter && (filter->dsos.count || filter->symbols.count ||
+                               shape_needs_stacks(&filter->shape));
     u64 since = UINT64_MAX;
     vec_each (sample, &track->samples) {
         const struct tally *tally = timeline_tally(timeline, sample);
@@ -76,6 +80,8 @@ static void derive_spans(const struct timeline *timeline, struct track *track)
             continue;
         u64 start = timeline_sample_start(timeline, sample);
         enum span_state waiting = state == STATE_SLEEPING ? SPAN_SLEEPING : SPAN_RUNNABLE;
+        if (has_gaps)
+            since = state == STATE_RUNNING ? start - MIN(sample->period, start) : start;
         track_add_span(track, (struct state_span){since, start, SPAN_RUNNING, -1});
         track_add_span(track, (struct state_span){start, sample->time, waiting, -1});
         since = sample->time;
