@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.areas.programs import free_port, running, wait_for
+from bench.areas.programs import busiest, free_port, running, wait_for
 from bench.rows import WORKLOADS, Bench, Skipped, Verdict, need_root
 from bench.running import Command, Word
 
@@ -40,12 +40,12 @@ def our_stacks(bench: Bench, pid: int) -> tuple[list[Stack], float]:
 
 
 def py_spy_stacks(bench: Bench, pid: int) -> list[Stack]:
-    words: list[Word] = ["py-spy", "record", "-s", "-r", 250, "-d", SECONDS, "-p", pid]
+    words: list[Word] = ["py-spy", "record", "-r", 250, "-d", SECONDS, "-p", pid]
     bench.runner.run(Command("py-spy", [*words, "-f", "raw", "-o", "spy.txt"]))
     stacks = []
     for line in (bench.runner.directory / "spy.txt").read_text().splitlines():
         frames, count = line.rsplit(" ", 1)
-        stack = [label(*each) for each in re.findall(r";([^;]+) \(([^;]+):\d+\)", frames)]
+        stack = [label(*each) for each in re.findall(r"([^;]+) \(([^;]+):\d+\)", frames)]
         stacks += [stack[::-1]] * int(count) if stack else []
     return stacks
 
@@ -67,7 +67,7 @@ def python_flask(bench: Bench) -> Iterator[Verdict]:
         with running(["wrk", "-t1", "-c16", "-d1h", f"http://127.0.0.1:{port}/"], directory):
             time.sleep(2)
             ours, whole = our_stacks(bench, pid)
-            theirs = py_spy_stacks(bench, pid)
+            theirs = py_spy_stacks(bench, busiest(pid))  # it takes the idle parent for busy
     yield Verdict("99% whole", f"{whole:.2f}% of {len(ours):,}", whole >= 99)
     mine, spied = self_shares(ours), self_shares(theirs)
     top = dict.fromkeys([*list(mine)[:10], *list(spied)[:10]])

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "capture/sampler/bpf_links.h"
-#include "capture/sampler/python/bpf_frames.h"
 
 enum {
     LOOK_UP_EVERY = 256, // samples, since a mapping can change
@@ -272,7 +271,8 @@ static __always_inline __u16 weight_of_copy(struct recall *recall, __u64 size, _
 }
 
 enum copy_result {
-    COPY_SENT, // or there is no stack
+    COPY_SENT,
+    COPY_NEEDLESS, // there is no stack
     COPY_SKIPPED,
     COPY_LOST, // the ring is full
 };
@@ -285,7 +285,7 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
     __u32 thread = bpf_get_current_pid_tgid();
     __u64 sp = user_registers()->STACK_POINTER, now = bpf_ktime_get_ns();
     if (!piece || !recall || !thread || !sp)
-        return COPY_SENT;
+        return COPY_NEEDLESS;
     __u32 index = claim_slot(thread, now), most = shared->copy_max;
     barrier_var(index); // or the compiler drops the bound, which the verifier needs
     struct stack_slot *slot = &shared->slots[index % STACK_SLOTS];
@@ -322,7 +322,5 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
     if (!copying.failure)
         copying.failure = copy_linked_stacks(context, shared, piece, slot, element(&linkings, room),
                                              copying.at, now);
-    if (!copying.failure)
-        copying.failure = send_python_frames(context, shared, piece, now);
     return copying.failure ? COPY_LOST : COPY_SENT;
 }

@@ -4,6 +4,7 @@
 // types.
 #include "capture/sampler/bpf_copying.h"
 #include "capture/sampler/bpf_following.h"
+#include "capture/sampler/python/bpf_frames.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -23,20 +24,47 @@ struct {
     __uint(value_size, sizeof(__u32));
 } rescue_outlets SEC(".maps");
 
+// ---- Python's frames
+//
+// Verifying their reader would make every start slower. So the usual programs go on to it by a tail
+// call, and it is loaded only once there is a Python: see sampler_load_sequel().
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} sequel SEC(".maps");
+
+SEC("perf_event")
+int on_stack_sent(void *context)
+{
+    struct sampler_state *shared = element(&state, 0);
+    return !shared || send_python_frames(context, shared, SCRATCH_USUAL);
+}
+
+// Ends a program of that type, and says whether to keep its sample.
+static __always_inline bool conclude(void *context, enum copy_result result)
+{
+    if (result == COPY_SENT)
+        bpf_tail_call(context, &sequel, 0);
+    return result == COPY_SENT || result == COPY_NEEDLESS;
+}
+
 // ---- Events that the kernel counts only for the tasks that they follow
 
 SEC("perf_event")
 int on_sample(void *context)
 {
     struct sampler_state *shared = element(&state, 0);
-    return !shared || copy_stack(context, shared, SCRATCH_USUAL, true) == COPY_SENT;
+    return !shared || conclude(context, copy_stack(context, shared, SCRATCH_USUAL, true));
 }
 
 SEC("perf_event")
 int on_each_sample(void *context)
 {
     struct sampler_state *shared = element(&state, 0);
-    return !shared || copy_stack(context, shared, SCRATCH_USUAL, false) == COPY_SENT;
+    return !shared || conclude(context, copy_stack(context, shared, SCRATCH_USUAL, false));
 }
 
 // ---- Tracepoints and probes. These run for every task, and 0 would hide the event from all
@@ -49,7 +77,8 @@ static __always_inline int copy_for_tracing(void *context, enum scratch room)
     if (!shared || !ticker || !is_followed())
         return 1;
     ticker->is_copying = true;
-    copy_stack(context, shared, room, false);
+    if (copy_stack(context, shared, room, false) == COPY_SENT)
+        send_python_frames(context, shared, room);
     ticker->is_copying = false;
     return 1;
 }
@@ -95,15 +124,23 @@ int on_call_exit(struct bpf_raw_tracepoint_args *context)
 #define INSTRUCTION_POINTER pc
 #endif
 
-static __always_inline bool takes_tick(void *context, struct sampler_state *shared,
-                                       struct ticker_state *ticker)
+static __always_inline enum copy_result copy_for_tick(void *context, struct sampler_state *shared,
+                                                      struct ticker_state *ticker)
 {
     if (!is_followed())
-        return false;
+        return COPY_SKIPPED;
     enum copy_result result =
-        ticks_have_stacks ? copy_stack(context, shared, SCRATCH_USUAL, true) : COPY_SENT;
+        ticks_have_stacks ? copy_stack(context, shared, SCRATCH_USUAL, true) : COPY_NEEDLESS;
     ticker->due += result != COPY_SKIPPED;
-    return result == COPY_SENT;
+    return result;
+}
+
+static __always_inline bool rescues_tick(void *context, struct sampler_state *shared,
+                                         struct ticker_state *ticker)
+{
+    enum copy_result result = copy_for_tick(context, shared, ticker);
+    return result == COPY_SENT ? send_python_frames(context, shared, SCRATCH_USUAL)
+                               : result == COPY_NEEDLESS;
 }
 
 SEC("perf_event")
@@ -114,7 +151,7 @@ int on_tick(struct bpf_perf_event_data *context)
     if (!shared || !ticker)
         return 0;
     ticker->interrupted = context->regs.INSTRUCTION_POINTER;
-    return takes_tick(context, shared, ticker);
+    return conclude(context, copy_for_tick(context, shared, ticker));
 }
 
 // Seen from the timer's tracepoint, the kernel's stack begins with the interrupt's own frames. The
@@ -146,7 +183,7 @@ int on_timer_end(struct bpf_raw_tracepoint_args *context)
         if (!shared->interrupt_entry && (__s64)interrupted < 0)
             find_interrupt_entry(context, shared, interrupted);
     } else if (timer == ticker->timer && !ticker->is_copying &&
-               takes_tick(context, shared, ticker)) {
+               rescues_tick(context, shared, ticker)) {
         bpf_perf_event_output(context, &rescue_outlets, BPF_F_CURRENT_CPU, &(__u32){0},
                               sizeof(__u32));
     }

@@ -81,7 +81,8 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
     choose_program(sampler, "on_probe", probes);
     choose_program(sampler, "on_call_exit", calls);
     choose_program(sampler, "on_tick", uses.ticker);
-    choose_program(sampler, "on_timer_end", false); // see sampler_load_later()
+    choose_program(sampler, "on_timer_end", false);  // see sampler_load_later()
+    choose_program(sampler, "on_stack_sent", false); // see sampler_load_sequel()
     choose_program(sampler, "on_fork", follows);
     choose_program(sampler, "on_exec", follows);
     choose_program(sampler, "on_exit", follows);
@@ -108,16 +109,17 @@ struct error *sampler_load(struct sampler *sampler, struct notes *notes)
 }
 
 // A second copy of the object, which uses the first one's maps.
-static struct error *load_and_attach(struct late_program *late)
+static struct error *load_another(struct bpf *copy, const struct bpf *original, const char *name,
+                                  struct notes *notes)
 {
-    TRY(bpf_open(&late->bpf, sampler_bpf, sizeof sampler_bpf - 1));
+    TRY(bpf_open(copy, sampler_bpf, sizeof sampler_bpf - 1));
     struct bpf_program *program;
-    bpf_object__for_each_program(program, late->bpf.object)
-        bpf_program__set_autoload(program, streq(bpf_program__name(program), late->name));
+    bpf_object__for_each_program(program, copy->object)
+        bpf_program__set_autoload(program, streq(bpf_program__name(program), name));
     struct bpf_map *map;
-    bpf_object__for_each_map(map, late->bpf.object)
+    bpf_object__for_each_map(map, copy->object)
     {
-        struct bpf_map *first = bpf_map_named(late->first, bpf_map__name(map));
+        struct bpf_map *first = bpf_map_named(original, bpf_map__name(map));
         size_t size = 0;
         const void *constants = bpf_map__initial_value(first, &size);
         int failure = -(constants ? bpf_map__set_initial_value(map, constants, size)
@@ -125,7 +127,23 @@ static struct error *load_and_attach(struct late_program *late)
         if (failure)
             return error_errno(failure, "cannot share the maps of the BPF program");
     }
-    TRY(bpf_load(&late->bpf, late->notes));
+    return bpf_load(copy, notes);
+}
+
+struct error *sampler_load_sequel(struct sampler *sampler)
+{
+    if (sampler->sequel.object)
+        return NULL;
+    TRY(load_another(&sampler->sequel, &sampler->bpf, "on_stack_sent", NULL));
+    int fd = bpf_program__fd(bpf_program_named(&sampler->sequel, "on_stack_sent"));
+    return bpf_map_update_elem(sampler_map_fd(sampler, "sequel"), &(u32){0}, &fd, BPF_ANY) == 0
+               ? NULL
+               : error_errno(errno, "cannot connect the BPF programs");
+}
+
+static struct error *load_and_attach(struct late_program *late)
+{
+    TRY(load_another(&late->bpf, late->first, late->name, late->notes));
     return bpf_attach_raw(&late->bpf, late->name, late->tracepoint);
 }
 
@@ -165,6 +183,7 @@ void sampler_close(struct sampler *sampler)
     }
     if (sampler->state)
         munmap(sampler->state, sizeof *sampler->state);
+    bpf_close(&sampler->sequel);
     bpf_close(&sampler->bpf);
     *sampler = (struct sampler){0};
 }

@@ -34,6 +34,7 @@ struct sampler {
     struct bpf bpf;
     struct sampler_state *state; // shared with the program; NULL until it is loaded
     struct late_program late;
+    struct bpf sequel; // see sampler_load_sequel()
     bool copies_stacks;
     u32 ticker;      // the index of that event, or NO_ID
     u32 call_exits;  // the index of the event that capture/syscalls/ writes those to, or NO_ID
@@ -46,6 +47,8 @@ MUST_CHECK struct error *sampler_load(struct sampler *sampler, struct notes *not
 // Call it before the counters start.
 MUST_CHECK struct error *sampler_attach(struct sampler *sampler, struct counters *counters,
                                         struct rings *rings);
+// Lets timers and counters go on to read Python's frames. It does nothing the second time.
+MUST_CHECK struct error *sampler_load_sequel(struct sampler *sampler);
 // Leaves it as if zeroed.
 void sampler_close(struct sampler *sampler);
 

@@ -60,6 +60,7 @@ static bool enlist(struct sampler *sampler, u64 key, struct python_target target
     struct python_state *state = &sampler->state->python;
     python_move(&target, -start_code);
     return (state->task_memory || find_kernel_offsets(state)) &&
+           succeeded(sampler_load_sequel(sampler)) &&
            bpf_map_update_elem(sampler_map_fd(sampler, "python_targets"), &key, &target, 0) == 0;
 }
 

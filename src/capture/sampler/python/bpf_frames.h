@@ -1,7 +1,7 @@
 // Sends notes of the current thread's Python frames after the copy of its stack.
 #pragma once
 
-#include "capture/sampler/bpf_pieces.h"
+#include "capture/sampler/bpf_copying.h"
 
 #define PYTHON_FUNCTION __noinline
 #include "capture/sampler/python/scan.h"
@@ -84,17 +84,20 @@ static long python_send_step(__u32 index, struct python_sending *sending)
     return !goes_on || sending->failure ? 1 : 0;
 }
 
-// For after all other pieces have been sent. Returns nonzero if the ring is full.
-static __always_inline long send_python_frames(void *context, const struct sampler_state *shared,
-                                               struct piece *piece, __u64 began)
+// For after a stack has been sent from that room. False if the ring is full.
+static __always_inline bool send_python_frames(void *context, const struct sampler_state *shared,
+                                               enum scratch room)
 {
-    struct python_scan *scan = (void *)piece;
-    if (!shared->python.task_memory || !python_begin(scan))
-        return 0;
+    struct python_scan *scan = shared->python.task_memory ? element(&scratch, room) : NULL;
+    if (!scan)
+        return true;
+    __u64 began = bpf_ktime_get_ns() - scan->head.cost;
+    if (!python_begin(scan))
+        return true;
     scan->head.linked_from = PYTHON_NOTES;
     scan->head.start = scan->head.offset = 0;
     // Before 6.7 the verifier would take a constant here for the outcome.
     struct python_sending sending = {context, scan, began, *(volatile __u64 *)&scan->size};
     bpf_loop(PYTHON_STEPS_MAX, python_send_step, &sending, 0);
-    return sending.failure;
+    return !sending.failure;
 }
