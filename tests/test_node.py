@@ -51,8 +51,8 @@ def lines_by_function(stethos):
 
 @pytest.mark.parametrize("tier", TIERS)
 def test_shares_and_lines_in_each_tier(stethos, node, tier):
-    # node 24 forgets the lines and the inlined calls of the loops that it unrolls.
-    flags = TIERS[tier] + ["--no-turboshaft-loop-unrolling"] * node.endswith("24")
+    # node 24's Maglev keeps neither lines nor inlined calls.
+    flags = TIERS[tier] + ["--no-maglev"] * node.endswith("24")
     stethos(*RECORD, node, *flags, SHARES, 700, 2000 if tier == "optimised" else 500)
     assert_known_shares(stacks(stethos))
     lines = lines_by_function(stethos)
@@ -174,7 +174,7 @@ def test_the_typescript_compiler_agrees_with_nodes_own_profiler(stethos, node, t
     ours = collections.Counter()
     for stack, part in found.items():
         if not any("CollectGarbage" in frame for frame in stack):
-            names = [frame.removesuffix("_[i]").removesuffix("_[j]") for frame in stack]
+            names = [frame.split(" (")[0] for frame in stack]
             ours[next((name for name in reversed(names) if name in theirs), None)] += part
     del ours[None]
     assert sum(found.values()) > 99

@@ -8,7 +8,7 @@
 
 enum {
     WORD = sizeof(u64),
-    FOOTPRINT_MAX = 32 * MIB,
+    FOOTPRINT_MAX = 16 * MIB,
     PUSHED_WORDS_MAX = 4, // by a builtin that has no frame
     ENTRY_SAVES_AARCH64 = 18 * WORD,
 };
