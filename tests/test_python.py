@@ -214,8 +214,8 @@ def test_a_running_library_in_a_container_is_read_across_fork(stethos, run, buil
     stacks = stacks_of(stethos)
     ways = ways_to(stacks, "burn")
     assert set(ways) == {("main", "fork", "child", "burn"), ("main", "callback", "key", "burn")}
-    running = [stack for stack in stacks if "burn" in stack or "_PyEval_EvalFrameDefault" in stack]
-    assert all("burn" in stack for stack in running)
+    # The loop shows only in stacks without Python's frames, as those after a process has exited.
+    assert all("do_exit" in stack for stack in stacks if "_PyEval_EvalFrameDefault" in stack)
     assert all("host_thread" in stack for stack in stacks if "burn" in stack)
 
 
