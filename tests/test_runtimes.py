@@ -11,6 +11,7 @@ import time
 import pytest
 
 from support import WORKLOADS
+from support.pages import Page
 from support.profiles import quality, samples, self_shares
 from support.runtimes import runtime, share, stacks
 
@@ -99,6 +100,11 @@ def test_pictures_and_exports_know_the_language(stethos, recorded, tmp_path):
     text = stethos("export", "-i", recorded, "--format", "speedscope", "-o", "-").stdout
     files = {each["name"]: each.get("file") for each in json.loads(text)["shared"]["frames"]}
     assert files["spin"] == str(WORKLOADS / "mixed.py")
+
+
+def test_the_pages_source_has_the_hot_lines(stethos, browser, recorded, tmp_path):
+    stethos("view", "-i", recorded, "-o", "page.html")
+    assert "total += i * i" in Page(browser, tmp_path / "page.html", "#tab=source").text("article")
 
 
 def test_merged_recordings_have_one_row_for_it(stethos, recorded):

@@ -169,7 +169,7 @@ static u8 reader_by_symbol(const struct runtimes *runtimes, struct image *progra
     for (u8 index = 0; binary && runtimes->readers[index]; index++) {
         const struct runtime_reader *reader = runtimes->readers[index];
         if (reader->symbol && !reader_owns_file(reader, program->name) &&
-            binary_symbol_address(binary, reader->symbol))
+            binary_exports(binary, reader->symbol))
             return index + 1;
     }
     return NO_READER;

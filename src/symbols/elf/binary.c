@@ -254,19 +254,27 @@ u64 binary_section_base(const struct binary *binary, size_t section)
     return section < binary->placed.count ? binary->placed.items[section] : 0;
 }
 
+static GElf_Sym symbol_in(const struct binary *binary, const char *section, const char *wanted)
+{
+    GElf_Shdr header;
+    Elf_Data *table = elf_getdata(binary_section(binary, section, &header), NULL);
+    GElf_Sym symbol;
+    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
+        if (symbol.st_shndx != SHN_UNDEF &&
+            streq(elf_strptr(binary->elf, header.sh_link, symbol.st_name) ?: "", wanted))
+            return symbol;
+    return (GElf_Sym){0};
+}
+
 GElf_Sym binary_symbol(const struct binary *binary, const char *wanted)
 {
-    static const char *const tables[] = {".dynsym", ".symtab"};
-    for (size_t which = 0; which < ARRAY_SIZE(tables); which++) {
-        GElf_Shdr header;
-        Elf_Data *table = elf_getdata(binary_section(binary, tables[which], &header), NULL);
-        GElf_Sym symbol;
-        for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
-            if (symbol.st_shndx != SHN_UNDEF &&
-                streq(elf_strptr(binary->elf, header.sh_link, symbol.st_name) ?: "", wanted))
-                return symbol;
-    }
-    return (GElf_Sym){0};
+    GElf_Sym exported = symbol_in(binary, ".dynsym", wanted);
+    return exported.st_shndx != SHN_UNDEF ? exported : symbol_in(binary, ".symtab", wanted);
+}
+
+bool binary_exports(const struct binary *binary, const char *wanted)
+{
+    return symbol_in(binary, ".dynsym", wanted).st_shndx != SHN_UNDEF;
 }
 
 u64 binary_symbol_address(const struct binary *binary, const char *wanted)

@@ -84,7 +84,9 @@ bool binary_has_dwarf(const struct binary *binary);
 u64 binary_section_base(const struct binary *binary, size_t section);
 // A symbol of any kind that it defines, or zeros.
 GElf_Sym binary_symbol(const struct binary *binary, const char *wanted);
-// The link address of one, or 0.
+// Whether it defines one for the dynamic linker. That table is much the shorter.
+bool binary_exports(const struct binary *binary, const char *wanted);
+// The link address of a symbol, or 0.
 u64 binary_symbol_address(const struct binary *binary, const char *wanted);
 
 // Whether a link address lies in one of the linker's tables of stubs.

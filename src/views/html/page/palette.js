@@ -8,7 +8,7 @@ export const KINDS = {
     program: { label: "program", hue: 60, chroma: 1.2 },
     library: { label: "library", hue: 185, chroma: 0.72 },
     jit: { label: "JIT", hue: 132, chroma: 1.1 },
-    python: { label: "Python", hue: 158, chroma: 1.15 },
+    python: { label: "Python", hue: 230, chroma: 1.15 },
     java: { label: "Java", hue: 140, chroma: 1.3 },
     javascript: { label: "JavaScript", hue: 108, chroma: 1.3 },
     kernel: { label: "kernel", hue: 278, chroma: 0.8 },
