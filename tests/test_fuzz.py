@@ -45,6 +45,7 @@ def own_section(stethos, perf, run, build):
     compiled = tiny_jit(build, "load 0 zero run 0 5")
     seeds = [piped(stethos, how, "-F", 999, *split) for how in ("-g", "--wall")]
     seeds.append(piped(stethos, "-g", "-F", 999, "sh", "-c", 'exec "$@" >&2', "sh", *compiled))
+    seeds.append(piped(stethos, "-g", "-F", 199, runtime("python3"), WORKLOADS / "hot.py", 60))
     return seeds, "perf.data", [f"script -F +srcline {NO_FILES}", f"flame -o /dev/null {NO_FILES}"]
 
 
