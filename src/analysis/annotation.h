@@ -11,7 +11,8 @@
 #include "arch/decoder.h"
 #include "symbols/dwarf/source_files.h"
 
-// What annotations share. Zero-initialise all but the first four, and keep it while they live.
+// State that annotations share. Fill in the first four fields and zero the rest. It must outlive
+// the annotations.
 struct annotator {
     struct frames *frames;
     struct source_files files;

@@ -13,7 +13,7 @@ struct forest_node {
     u32 end;    // its descendants are the nodes after it and before this one
 };
 
-// A tally, in a histogram's terms.
+// One tally of the profile, translated to the histogram's keys and labels.
 struct forest_path {
     u32 node; // of the forest, or NO_ID without a stack
     u32 context_key, self_key;

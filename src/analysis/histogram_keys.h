@@ -16,7 +16,7 @@ struct label {
     frame_id frame; // the first that had it
 };
 
-// Zero-initialise all but the first four.
+// Fill in the first four fields and zero the rest.
 struct histogram_keys {
     struct frames *frames;
     const struct columns *columns;

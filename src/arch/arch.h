@@ -51,7 +51,8 @@ const struct arch *arch_by_name(const char *name, bool narrow);
 const struct arch *arch_by_elf_machine(unsigned machine);
 const struct arch *arch_native(void);
 
-// That of this thread, which others share unless they change theirs; 0 without SVE.
+// The SVE vector granule of the calling thread, which other threads share unless they change
+// theirs; 0 without SVE.
 u64 arch_native_vector_granule(void);
 
 // The sample_regs_user that walking needs.

@@ -1,9 +1,11 @@
-// A reference-counted run of bytes. Records are never copied on their way through: whoever keeps a
-// pointer to one holds its block. A block belongs to one thread at a time, and NULL stands for
-// memory that outlives everything, such as a mapped file.
+// A reference-counted run of bytes. Records are not copied as they pass through the program, so
+// code that keeps a pointer to one must hold its block. Only one thread at a time may use a block.
+// A NULL block stands for memory that needs no holding, such as a mapped file.
 #pragma once
 
 #include "base/memory.h"
+
+#include <assert.h>
 
 struct block {
     size_t holders;
@@ -46,6 +48,7 @@ static inline size_t window_room(const struct window *window)
 
 static inline void window_append(struct window *window, size_t size)
 {
+    assert(size <= window_room(window));
     window->block->size += size;
     window->left += size;
 }

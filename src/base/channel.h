@@ -1,4 +1,4 @@
-// Batches of bytes on their way from one thread to another, in order. The buffers go round.
+// Carries batches of bytes from one thread to another, in order. Their buffers are reused.
 #pragma once
 
 #include "base/buffer.h"
@@ -20,7 +20,8 @@ struct channel {
 void channel_init(struct channel *channel);
 void channel_deinit(struct channel *channel);
 
-// Waits for room, and leaves an empty buffer in `batch`. By custom, an empty batch is the last.
+// Waits for room, and leaves an empty buffer in `batch`. Callers send an empty batch to mark the
+// end.
 void channel_send(struct channel *channel, struct buffer *batch);
-// Waits for the next batch, which is valid until the one after.
+// Waits for the next batch, which is valid until the next call.
 struct bytes channel_receive(struct channel *channel);

@@ -35,10 +35,10 @@ MAKES_ERROR PRINTF(2, 3) struct error *error_context(struct error *error, const 
 MAKES_ERROR struct error *error_status(struct error *error, int status);
 void error_free(struct error *error);
 
-// Of two results, keeps the earlier failure.
+// Returns the first of two results that is an error, or NULL. If both are, it frees the second.
 MUST_CHECK struct error *error_first(struct error *earlier, struct error *later);
 
-// For a caller that only needs to know whether it worked.
+// Frees the error, if there is one, and returns whether there was none.
 static inline bool succeeded(struct error *error)
 {
     bool fine = !error;

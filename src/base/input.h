@@ -20,7 +20,7 @@ struct input {
 
 // "-" is standard input. Call input_deinit() whether or not this works.
 MUST_CHECK struct error *input_open(struct input *input, const char *path);
-// Lets go of the file. Its `name`, `status` and `size` stay until input_deinit().
+// Closes the file. Its `name`, `status` and `size` stay until input_deinit().
 void input_close(struct input *input);
 void input_deinit(struct input *input);
 
@@ -28,7 +28,7 @@ void input_deinit(struct input *input);
 MUST_CHECK struct error *input_map(struct input *input);
 // Replaces UTF-16 that starts with its byte order mark by UTF-8.
 MUST_CHECK struct error *input_decode_utf16(struct input *input);
-// Lets go of the mapped pages outside the part being read, so that memory use does not follow the
+// Releases the mapped pages outside the part being read, so that memory use does not grow with the
 // file's size. They stay readable.
 void input_trim(struct input *input);
 
@@ -36,7 +36,7 @@ bool input_fill(struct input *input, size_t size);
 // Discards bytes; false if there were too few.
 bool input_skip(struct input *input, u64 size);
 
-// Whether `window` holds `size` bytes, once they have been waited for.
+// Reads until `window` holds `size` bytes, waiting if need be. False if the input ends first.
 static inline bool input_want(struct input *input, size_t size)
 {
     return likely(input->window.left >= size) || input_fill(input, size);

@@ -45,7 +45,7 @@ bool new_file_is_private(const struct new_file *file);
 MUST_CHECK struct error *new_file_publish(struct new_file *file, struct notes *notes);
 // Moves a published file within its directory. Returns 0 or an errno: EEXIST if the name is taken.
 MUST_CHECK int new_file_rename(struct new_file *file, const char *path);
-// Closes the file, which vanishes if it was never published. A zeroed one is left alone.
+// Closes the file, which vanishes if it was never published. Does nothing if it is still zeroed.
 void new_file_deinit(struct new_file *file);
 
 // All of that in an open directory, for contents that are at hand. The last part of `path` is the

@@ -1,5 +1,6 @@
 // How the lower layers tell the user something without printing: warnings, details for -v, and
-// progress. The command supplies the listener. Any thread may call these, and NULL hears nothing.
+// progress. The command supplies the listener. Any thread may call these, and with NULL for the
+// notes they do nothing.
 #pragma once
 
 #include "base/interner.h"
@@ -20,7 +21,7 @@ struct notes {
     struct interner said;
 };
 
-// The same warning is heard once.
+// A warning that repeats an earlier one is dropped.
 PRINTF(2, 3) void note_warning(struct notes *notes, const char *format, ...);
 PRINTF(2, 3) void note_detail(struct notes *notes, const char *format, ...);
 // `total` is 0 when unknown. Cheap enough to call every few milliseconds.

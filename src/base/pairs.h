@@ -1,5 +1,6 @@
-// Gives ids to pairs of ids, where most firsts have only one second. That one is found by indexing,
-// which stays in the cache far better than hashing does. Zero-initialise it.
+// Gives each distinct pair of ids an id. It suits pairs in which most `first` values occur with
+// only one `second`: that pair is found by indexing, which is far kinder to the cache than hashing.
+// Zero-initialise it.
 #pragma once
 
 #include "base/map.h"
@@ -14,7 +15,8 @@ struct pairs {
     struct map others;
 };
 
-// The id of the pair, which becomes `fresh` if it had none. `first` must be a small number.
+// The id of the pair, which becomes `fresh` if it had none. `first` indexes an array, so it must be
+// a densely numbered id and not NO_ID.
 static inline u32 pairs_intern(struct pairs *pairs, u32 first, u32 second, u32 fresh)
 {
     if (unlikely(first >= pairs->earliest.count))

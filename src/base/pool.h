@@ -1,5 +1,5 @@
-// Like an interner, but each entry counts its holders and goes with the last of them. Its id is
-// then given to a later entry. Zero-initialise a pool.
+// Like an interner, but each entry has a reference count and is freed when that reaches zero. Its
+// id is then given to a later entry. Zero-initialise a pool.
 #pragma once
 
 #include "base/map.h"
@@ -13,7 +13,8 @@ struct pool {
 
 // The one copy of the bytes, with a NUL after them, or NULL if there is none.
 const char *pool_find(const struct pool *pool, const void *data, size_t size);
-// The same, made if need be. It stays put until it has been released as often as it was held.
+// The same, but makes the copy if there is none, and holds it. It stays valid until it has been
+// released as often as it was held.
 const char *pool_hold(struct pool *pool, const void *data, size_t size);
 void pool_release(struct pool *pool, const char *copy);
 u32 pool_id(const char *copy);

@@ -35,8 +35,8 @@ struct ratio series_ratio(const struct series *above, const struct series *below
 
 // ---- Percentiles
 //
-// A percentile is the least of the values that a `share` of them, from 0 to 1, do not exceed: the
-// nearest rank. That of no values is 0.
+// Percentiles are by nearest rank: the result is the smallest value such that at least `share` of
+// the values, from 0 to 1, are no greater. It is 0 if there are no values.
 
 // Puts values, of which none is NaN, in the ascending order that the next two need.
 void sort_doubles(double *values, size_t count);

@@ -1,5 +1,5 @@
-// Under sudo, what we make is for the user who ran it. It is made with that user's rights, never
-// made as root and then handed over, so the kernel decides what they may have.
+// Under sudo, new files belong to the user who ran it. They are created with that user's rights,
+// never created as root and then given away, so the kernel checks that the user may have them.
 #pragma once
 
 #include <stdbool.h>

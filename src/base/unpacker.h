@@ -1,4 +1,4 @@
-// Unpacks gzip, zstd or xz, a piece at a time. Several streams in a row are one.
+// Unpacks gzip, zstd or xz, a piece at a time. Concatenated streams are read as one.
 #pragma once
 
 #include "base/buffer.h"
@@ -18,14 +18,14 @@ enum unpacked {
 
 // Whether the bytes start as one of those formats does.
 bool is_packed(struct bytes start);
-// NULL if they do not.
+// Returns NULL if the bytes start as none of those formats does.
 struct unpacker *unpacker_create(struct bytes start);
 void unpacker_destroy(struct unpacker **unpacker);
 // "gzip", "zstd" or "xz", which is also the name of its program.
 const char *unpacker_format(const struct unpacker *unpacker);
 
-// Takes some bytes off `packed`, and appends up to 256 KB to `plain`. There is no more to be had
-// from those bytes once it does neither.
+// Takes some bytes off `packed`, and appends up to 256 KB to `plain`. Call it until it neither
+// takes nor appends anything; it then needs more input.
 MUST_CHECK enum unpacked unpacker_step(struct unpacker *unpacker, struct bytes *packed,
                                        struct buffer *plain);
 

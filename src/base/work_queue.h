@@ -1,4 +1,4 @@
-// Carries work to a second thread, in batches and in order. A job that never fills a batch, or a
+// Passes work to a second thread, in batches and in order. A job that never fills a batch, or a
 // machine with one core, gets no thread: the batches are then consumed where they are made.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-// Fill in the first two and zero the rest.
+// Fill in the first two fields and zero the rest.
 struct work_queue {
     void (*consume)(void *context, struct bytes batch);
     void *context;

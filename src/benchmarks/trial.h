@@ -20,7 +20,7 @@ MUST_CHECK struct error *result_measure(struct bench_result *result,
                                         const struct bench_request *request, trial *run,
                                         void *context, u64 amount);
 
-// What one thread does by itself is timed by this, which stands still while others have its CPU.
+// The clock for benchmarks of one thread. It does not advance while other tasks have the CPU.
 static inline u64 own_time(void)
 {
     return clock_read(CLOCK_THREAD_CPUTIME_ID);

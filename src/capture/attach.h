@@ -1,4 +1,5 @@
-// Attaching to tasks that start others meanwhile. Private to the opening of counters.
+// Attaches to tasks that start new threads while we attach. Only the code that opens counters uses
+// this.
 //
 // A thread that starts while we attach inherits the counters that its parent had by then: all, some
 // or none. Left alone it may be missed, and with counters of its own it may be counted twice.

@@ -26,7 +26,7 @@ MUST_CHECK struct error *bpf_open(struct bpf *bpf, const void *elf, size_t size)
 MUST_CHECK struct error *bpf_load(struct bpf *bpf, struct notes *notes);
 MUST_CHECK struct error *bpf_attach_raw(struct bpf *bpf, const char *program,
                                         const char *tracepoint);
-// A zeroed one is left alone.
+// Does nothing if it is still zeroed.
 void bpf_close(struct bpf *bpf);
 
 static inline struct bpf_program *bpf_program_named(const struct bpf *bpf, const char *name)

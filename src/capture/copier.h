@@ -1,6 +1,7 @@
-// Stacks of any size. The kernel copies at most 64 KB into a sample. For an event that is opened
-// with a sample_stack_user of 0, the sampler's BPF program copies all that the thread is using, and
-// the drain puts its pieces together. This is how walks tell later copies what they need.
+// Copies stacks of any size. The kernel copies at most 64 KB into a sample. For an event that is
+// opened with a sample_stack_user of 0, the sampler's BPF program copies all that the thread is
+// using, and the drain puts its pieces together. The functions here pass what the unwinder learns
+// back to that program, so that later copies hold what a walk needs.
 #pragma once
 
 #include "base/map.h"
@@ -30,7 +31,7 @@ void copier_learn_linked_root(struct copier *copier, const struct stack_copy *co
 void copier_learn_link(struct copier *copier, const struct stack_copy *copy, enum link_marker kind,
                        u64 return_address);
 
-// Without the program. The kernel's copy stops at the first page that is not in memory, such as
-// one in the middle of an array that is never filled. Reading the pages from `gap` to `end` maps
+// For recorders without BPF. The kernel's copy stops at the first page that is not in memory, such
+// as one in the middle of an array that is never filled. Reading the pages from `gap` to `end` maps
 // them to the shared page of zeros, and later copies pass over them.
 void copier_bridge_gap(struct copier *copier, pid_t tid, u64 gap, u64 end);

@@ -70,5 +70,5 @@ void counters_stop(const struct counters *counters);
 // that lost its counter.
 bool counter_read(const struct counters *counters, const struct counter *counter,
                   struct reading *reading);
-// A zeroed one is left alone.
+// Does nothing if it is still zeroed.
 void counters_close(struct counters *counters);

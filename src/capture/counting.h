@@ -29,5 +29,5 @@ struct counting {
 
 // `argv` may be empty. Call interrupt_catch() first.
 MUST_CHECK struct error *counting_run(struct counting *counting, char *const *argv);
-// This can take seconds, so show the results first.
+// Closing the counters can take seconds, so show the results before calling this.
 void counting_deinit(struct counting *counting);

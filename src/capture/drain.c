@@ -7,6 +7,7 @@
 #include "capture/sampler/tickers.h"
 #include "symbols/files/pin.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -316,6 +317,7 @@ static void take_back_blocks(struct drain *drain)
         if (block->holders > 1) {
             drain->lent.items[kept++] = block;
         } else {
+            assert(drain->bytes_out >= block->capacity);
             drain->bytes_out -= block->capacity;
             block_release(block);
         }
@@ -325,6 +327,7 @@ static void take_back_blocks(struct drain *drain)
 
 size_t drain_rounds(struct drain *drain)
 {
+    assert(drain->rings);
     take_back_blocks(drain);
     eventfd_t unused;
     eventfd_read(drain->fd, &unused);
@@ -373,6 +376,7 @@ static struct error *next_record(struct record_source *source, struct record *re
 
 void drain_prepend(struct drain *drain, const void *records, size_t size)
 {
+    assert(drain->rings);
     struct block *block = block_create(size);
     if ((block->size = size))
         memcpy(block->data, records, size);

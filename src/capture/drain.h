@@ -1,5 +1,6 @@
-// Empties the rings on a thread that does nothing slow, so that unwinding, naming and the disk can
-// take their time without a sample being lost. What it gathers comes out as rounds of records.
+// Empties the kernel's rings on a thread of its own. That thread does nothing slow, so unwinding,
+// naming and writing can fall behind without a sample being lost. The drain is a record source,
+// which gives what it has gathered in rounds.
 #pragma once
 
 #include "capture/pieces.h"
@@ -72,13 +73,14 @@ MUST_CHECK struct error *drain_start(struct drain *drain, const struct rings *ri
                                      const struct header *header, struct drain_options options);
 // How many more rounds the source can now give.
 size_t drain_rounds(struct drain *drain);
-// Puts records of our own first. Call it before drain_rounds().
+// Copies records of our own into the source, ahead of those that the next drain_rounds() makes
+// available.
 void drain_prepend(struct drain *drain, const void *records, size_t size);
 // Asks for a round now, instead of when one is due.
 void drain_hurry(struct drain *drain);
 // Empties the rings one last time. The source then gives all that is left, and its end.
 void drain_stop(struct drain *drain);
-// A zeroed one is left alone.
+// Does nothing if it is still zeroed.
 void drain_deinit(struct drain *drain);
 
 // The copy that BPF made for a sample that came from a drain, or NULL.

@@ -8,6 +8,7 @@
 MUST_CHECK struct error *load_formats(struct tracepoints *formats, const struct event_list *events);
 // Adds them to a recording.
 MUST_CHECK struct error *describe_formats(struct header *header, const struct tracepoints *formats);
-// Does both. A recording of counts has no fields, but perf would not open it without them.
+// Loads the formats and adds them to a recording. A recording of counts has no fields, but perf
+// would not open it without them.
 MUST_CHECK struct error *describe_tracepoints(struct header *header,
                                               const struct event_list *events);

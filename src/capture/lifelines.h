@@ -1,6 +1,6 @@
-// Tells whether anything that some threads have started still runs, even if /proc no longer shows
-// whose it is. A lifeline is an inherited event that counts nothing: the kernel hangs it up once
-// its thread and all heirs have ended.
+// Tells whether any descendant of some threads is still running, even one that has since got
+// another parent. A lifeline is an inherited event that counts nothing. Its descriptor polls as
+// hung up once its thread and all that inherited it have ended.
 #pragma once
 
 #include "base/vec.h"
@@ -14,7 +14,7 @@ struct lifelines {
     int cpu;
 };
 
-// Does nothing for a thread that has ended or may not be traced.
+// Opens a lifeline on a thread. Does nothing for a thread that has ended or may not be traced.
 void lifelines_tie(struct lifelines *lifelines, pid_t tid);
 bool lifelines_hold(const struct lifelines *lifelines);
 void lifelines_close(struct lifelines *lifelines);

@@ -53,8 +53,8 @@ static inline size_t assembly_footprint(const struct assembly *assembly)
 // The time in any other record of that event.
 u64 piece_record_time(const struct record *record);
 
-// What a copy cost beyond a small part of the sample's period, which favours no function
-// noticeably.
+// The time that a copy took, less an allowance of a small part of the sample's period. A cost
+// within the allowance does not skew a profile noticeably.
 static inline u64 copy_excess_cost(const struct stack_copy *copy, u64 period)
 {
     return copy->cost - MIN(copy->cost, period / 64);

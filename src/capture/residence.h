@@ -1,8 +1,8 @@
 // How long tasks ran on each type of core.
 //
-// An event of one core type stands still both while its task is on another type and while it waits
-// for a counter, and the kernel reports the two alike. Only the second is to be made up for by
-// scaling. A dummy event on each CPU of the type needs no counter, so its time tells them apart.
+// An event of one core type stops counting in two cases: its task is on another type of core, or it
+// is waiting for a counter. The kernel reports both alike, but only the second may be scaled up. A
+// dummy event on each CPU of the type never waits for a counter, so its time tells the cases apart.
 #pragma once
 
 #include "capture/count_round.h"
@@ -16,8 +16,9 @@ struct residence {
     u64_vec times;
 };
 
-// Switch its counters on after those of `measured` and off before them, and read it first. An event
-// that was never kept waiting then has run for no less than the time here.
+// Switch its counters on after those of `measured` and off before them, and read it first. That
+// way, an event that never waited for a counter has a running time of at least the dummy's, and is
+// not scaled.
 MUST_CHECK struct error *residence_open(struct residence *residence,
                                         const struct counters *measured);
 void residence_read(struct residence *residence);

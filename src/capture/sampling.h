@@ -45,7 +45,7 @@ bool sampling_wants_copier(const struct sampling_request *request, const struct 
 // The kernel's limit on the rate, if that has lowered one that the user left to us; or else 0.
 u64 sampling_rate_limit(const struct sampling_request *request, const struct event_list *events);
 
-// The rings that these events deserve, as far as this user may lock memory.
+// Chooses the size of the rings for these events, within the memory that this user may lock.
 struct ring_request sampling_rings(const struct sampling_request *request,
                                    const struct event_list *events, size_t cpus);
 

@@ -1,6 +1,6 @@
-// What only BPF can tell of waiting threads. A wake-up is the waker's doing, so events that follow
-// a thread miss it. And no event says where a thread stopped before the recording began, though in
-// a program that hangs that is all there is to see.
+// Uses BPF to learn two things about waiting threads that their own events do not report. One is
+// when a thread is woken, which happens in the waker's context. The other is the stack of a thread
+// that was already waiting when the recording began, as in a program that hangs.
 #pragma once
 
 #include "base/buffer.h"
@@ -15,7 +15,8 @@ MUST_CHECK struct error *sleepers_load(struct bpf *bpf, struct notes *notes);
 // is open on every CPU. Its raw data is the thread's id.
 MUST_CHECK struct error *sleepers_watch(struct bpf *bpf, const struct counters *counters,
                                         u32 event);
-// Adds the watched threads, without disturbing them. What it says of a running one is out of date.
+// Adds the watched threads, without disturbing them. The registers and stack of a thread that is
+// running are out of date.
 MUST_CHECK struct error *sleepers_list(const struct bpf *bpf, sleeper_vec *sleepers);
-// Makes `bytes` as many of the `size` at an address of a thread as can be read.
+// Reads up to `size` bytes at an address of a thread into `bytes`: as many as are readable.
 void sleeper_read(const struct sleeper *sleeper, u64 address, size_t size, struct buffer *bytes);

@@ -7,8 +7,8 @@
 //         target_set_command(&target, workload.pid);
 //     }
 //
-// A command given beside another target is not measured: it only says for how long. With neither,
-// the target is every CPU.
+// A command that is given together with another target is not measured, and only sets the duration.
+// With neither, the target is every CPU.
 #pragma once
 
 #include "base/error.h"
@@ -74,8 +74,9 @@ MUST_CHECK struct error *target_resolve(struct target *target, const struct targ
 void target_set_command(struct target *target, pid_t pid);
 // Lists the threads again, and returns how many are new.
 size_t target_rescan(struct target *target);
-// For a list of tasks in the kernel that a hook on forks already keeps up: calls `list` to add the
-// target's threads, and again for those that were forked by any that it had not yet added.
+// Fills a BPF program's list of tasks, to which a hook already adds the children of listed ones.
+// Calls `list` to add the target's threads, and again for any that were forked before their parents
+// had been added.
 MUST_CHECK struct error *target_enlist(struct target *target,
                                        struct error *(*list)(const struct target *, const void *),
                                        const void *context);
@@ -90,6 +91,6 @@ void target_check_bystanders(const struct target *target, struct notes *notes);
 bool target_has_process(const struct target *target, pid_t pid);
 // Whether everything named with -p, -t and --tree has ended. Never blocks.
 bool target_has_ended(struct target *target);
-// Then says that this is why the recording ends.
+// Once it has ended, tells the user that this is why the recording ends.
 void target_note_end(const struct target *target, struct notes *notes);
 void target_deinit(struct target *target);

@@ -34,9 +34,9 @@ MUST_CHECK struct error *witnesses_post(struct witnesses *witnesses, pid_t tid,
                                         enum inheritance proves);
 // Closes a thread's rows, and forgets what they reported.
 void witnesses_dismiss(struct witnesses *witnesses, pid_t tid);
-// Takes in the reports so far. Call it often, since a busy server fills the rings.
+// Reads the witnesses' reports so far. Call it often, since a busy server fills the rings.
 void witnesses_listen(struct witnesses *witnesses);
-// What a thread has inherited, and from which. INHERITED_NOTHING holds only for a thread that had
-// run before the last listening.
+// Returns what a thread has inherited, and sets `source` to the thread that it inherited from.
+// Trust INHERITED_NOTHING only for a thread that had run before the last witnesses_listen().
 enum inheritance witnesses_testify(const struct witnesses *witnesses, pid_t tid, pid_t *source);
 void witnesses_close(struct witnesses *witnesses);

@@ -98,7 +98,8 @@ MUST_CHECK struct error *event_list_add_default(struct event_list *list);
 MUST_CHECK struct error *event_list_filter(struct event_list *list, const char *filter);
 // The error for a filter that the kernel would not take, pointing at the part that is wrong.
 MAKES_ERROR struct error *event_filter_rejected(const struct event *event);
-// Appends an event that leads itself and has only a name. The pointer lasts until the next one.
+// Appends an event that has only a name and is in no group. The pointer is valid until another
+// event is added.
 struct event *event_list_add(struct event_list *list, const char *name);
 // Appends a copy of every event in another list.
 void event_list_append(struct event_list *list, const struct event_list *more);

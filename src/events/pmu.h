@@ -20,7 +20,7 @@ struct pmu_list {
 };
 
 void pmu_list_read(struct pmu_list *pmus);
-// Quicker, on a server with hundreds of others.
+// Reads only the cores' PMUs, which is quicker on a server that has hundreds of others.
 void pmu_list_read_cores(struct pmu_list *pmus);
 void pmu_list_free(struct pmu_list *pmus);
 
@@ -33,7 +33,7 @@ struct pmu_alias {
 };
 
 void pmu_alias_names(const struct pmu *pmu, string_vec *names);
-// Case does not matter.
+// Finds a PMU's named event, ignoring case.
 bool pmu_alias_find(const struct pmu *pmu, const char *name, struct pmu_alias *alias);
 void pmu_alias_free(struct pmu_alias *alias);
 

@@ -40,8 +40,8 @@ bool thread_run_time(pid_t tid, u64 *time);
 // The sum of a process's two times, in which its own part is exact; or 0.
 u64 process_total_time(pid_t pid);
 
-// A descriptor that is readable when it is worth asking whether the process has ended: a pidfd, or
-// where the kernel has none, the ticker below. Call watch_rearm() before each look.
+// A descriptor to poll, which becomes readable when the process may have ended: a pidfd, or where
+// the kernel has none, the ticker below. Call watch_rearm() before each look.
 int process_watch(pid_t pid);
 // Readable many times a second, for an end that the kernel does not announce.
 int watch_ticker(void);

@@ -48,5 +48,5 @@ int workload_wait(struct workload *workload);
 void workload_stop(struct workload *workload);
 // Leaves it to run on by itself. Its status counts as 0 unless it has ended.
 void workload_let_go(struct workload *workload);
-// Stops it and releases everything. A zeroed one is left alone.
+// Stops it and releases everything. Does nothing if it is still zeroed.
 void workload_deinit(struct workload *workload);

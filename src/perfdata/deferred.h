@@ -32,5 +32,5 @@ struct joiner {
 bool header_defers_chains(const struct header *header);
 
 void joiner_init(struct joiner *joiner, const struct header *header, struct record_source *from);
-// A zeroed one is left alone.
+// Does nothing if it is still zeroed.
 void joiner_deinit(struct joiner *joiner);

@@ -20,5 +20,5 @@ bool is_recording_directory(const char *path);
 
 // Opens the files beside the one that `head` reads. Deinitialise it whether or not this works.
 MUST_CHECK struct error *directory_open(struct directory *directory, struct reader *head);
-// A zeroed one is left alone.
+// Does nothing if it is still zeroed.
 void directory_deinit(struct directory *directory);

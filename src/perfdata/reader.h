@@ -52,15 +52,16 @@ MUST_CHECK struct error *reader_open(struct reader *reader, const char *path, st
 // Opens a file of nothing but records, which belong to the recording that `head` reads.
 MUST_CHECK struct error *reader_open_bare(struct reader *reader, const char *path,
                                           const struct reader *head);
-// Lets go of the file and the buffers. The header and the counts stay until reader_deinit().
+// Closes the file and frees the buffers. The header and the counts stay until reader_deinit().
 void reader_close(struct reader *reader);
 void reader_deinit(struct reader *reader);
 
 // The same as `source.next`. Damage ends the records with a warning, not an error.
 MUST_CHECK struct error *reader_next(struct reader *reader, struct record *record);
 
-// A way round reader_next() for the samples that make up nearly all of a recording. The bytes that
-// are at hand, from the next record on; then say how many of them, and how many samples, were used.
+// A fast path for the samples that make up nearly all of a recording. The first function returns
+// the bytes that are ready, from the next record on. The caller then tells the second how many
+// bytes and samples it has used.
 struct window reader_peek(const struct reader *reader);
 void reader_pass_samples(struct reader *reader, size_t size, size_t count);
 

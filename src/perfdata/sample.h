@@ -36,7 +36,8 @@ struct sample {
 const struct recorded_event *record_event(const struct header *header, const struct record *record);
 // False if the record does not say when it happened. Much cheaper than decoding it.
 MUST_CHECK bool record_time(const struct header *header, const struct record *record, u64 *time);
-// Where an event's samples have a time that is ready to load and to order them by; or 0.
+// The offset of the time in an event's samples, if it can be loaded as it is to order them; or else
+// 0.
 size_t sample_time_offset(const struct header *header, const struct recorded_event *event);
 // False if the record is damaged or belongs to no known event.
 MUST_CHECK bool decode_sample(const struct header *header, const struct record *record,

@@ -1,6 +1,6 @@
-// A seal holds the checksum of a run of a recording's bytes, which are believed only if it matches.
-// It has the form of an ID_INDEX record without entries, which means nothing to other readers.
-// See docs/format.md.
+// A seal holds the checksum of a run of a recording's bytes, which are used only if it matches. It
+// has the form of an ID_INDEX record without entries, which means nothing to other readers. See
+// docs/format.md.
 #pragma once
 
 #include "base/bytes.h"
@@ -12,8 +12,9 @@ struct seal {
     u32 size, crc;
 };
 
-// Says that seals are in force. `perf inject` copies seals to where they are no longer true, but
-// leaves this out, because it is an obsolete EVENT_TYPE record. perf 7.3 wants it this large.
+// The record which tells a reader to check the seals. `perf inject` copies seals into a file that
+// they no longer match, but leaves this record out, because it is an obsolete EVENT_TYPE record.
+// perf 7.3 wants it this large.
 extern const struct seal_notice {
     struct perf_event_header header;
     u64 id;

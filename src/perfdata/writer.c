@@ -267,6 +267,7 @@ static struct buffer version_chunk(void)
 struct error *writer_begin(struct writer *writer, const struct writer_options *options,
                            struct header *header)
 {
+    assert(header->events.count);
     *writer = (struct writer){.options = *options, .header = header};
     header->piped = options->piped;
     header->data = (struct file_section){0};

@@ -41,10 +41,11 @@ void writer_deinit(struct writer *writer);
 void writer_add(struct writer *writer, const void *records, size_t size);
 // Queues a chunk of our extension, which goes out ahead of the queued records.
 void writer_add_chunk(struct writer *writer, enum chunk_tag tag, const struct buffer *contents);
-// A chunk for the end of the file, which a reader that can seek sees first.
+// Queues a chunk for the end of the file. A reader that can seek reads it before the records.
 void writer_add_final_chunk(struct writer *writer, enum chunk_tag tag,
                             const struct buffer *contents);
 
-// Writes what is queued as a round: no later record is older than any of the round before.
+// Writes what is queued, as one round. No record that is added afterwards may be older than any
+// record of the round before this one.
 MUST_CHECK struct error *writer_flush(struct writer *writer);
 MUST_CHECK struct error *writer_finish(struct writer *writer);

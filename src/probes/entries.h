@@ -1,4 +1,4 @@
-// Finding one's way among the entries of DWARF.
+// Looks up DWARF entries, their attributes and their scopes.
 #pragma once
 
 #include "probes/program.h"

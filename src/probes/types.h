@@ -1,4 +1,4 @@
-// The types of variables, alike whether DWARF or the kernel's BTF describes them.
+// One interface to the types of variables, whether DWARF or the kernel's BTF describes them.
 #pragma once
 
 #include "probes/entries.h"

@@ -29,7 +29,7 @@ struct profile_builder {
 // `profile` must be zeroed. It and the request must stay where they are until it is finished.
 void profile_builder_init(struct profile_builder *builder, struct profile *profile,
                           struct stream *stream, const struct profile_request *request);
-// Leaves an unfinished profile fit only for profile_deinit().
+// If the profile was not finished, it may afterwards only be passed to profile_deinit().
 void profile_builder_deinit(struct profile_builder *builder);
 
 // Finishes the profile, with its frames resolved, and goes on with `next`, which must be zeroed.
@@ -38,8 +38,9 @@ void profile_builder_rotate(struct profile_builder *builder, struct profile *nex
 // (stream/forget.h), and `finished` keeps the frames, names and binaries that it needs until it is
 // deinitialised. No other profile of that stream's frames may be used afterwards.
 void profile_builder_hand_over(struct profile_builder *builder, struct profile *finished);
-// Adds each sample of a finished profile of the same stream, by this chance. Samples fade by being
-// dropped at random rather than by losing weight, so shares stay unbiased however thinly the
-// samples are spread over stacks, and memory follows the rate, not the time.
+// Copies each sample of a finished profile of the same stream with probability `chance`, from 0 to
+// 1. Samples fade by being dropped at random rather than by losing weight, so shares stay unbiased
+// however thinly the samples are spread over stacks, and memory use depends on the sampling rate
+// and not on the length of the run.
 void profile_builder_carry_over(struct profile_builder *builder, const struct profile *old,
                                 double chance);

@@ -41,7 +41,7 @@ struct folded_sample {
     struct weight weight;
 };
 
-// What names say besides the name.
+// The marks and details to add to names.
 struct folded_labels {
     bool pid, tid;    // "comm-PID", "comm-PID/TID"
     bool kernel, jit; // "name_[k]", "name_[j]"

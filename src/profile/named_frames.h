@@ -1,4 +1,4 @@
-// The way from stacks to names.
+// Turns stacks into names.
 //
 // A frame is a place in code, and stands for several calls if some were inlined there. A *named
 // frame* is one of those calls: a line of a printed stack, or a box of a flame graph. Whatever

@@ -1,5 +1,7 @@
 #include "profile/stacks.h"
 
+#include <assert.h>
+
 stack_id stacks_intern_callchain(struct stacks *stacks, const struct callchain *callchain,
                                  struct stack_cut cut)
 {
@@ -10,6 +12,7 @@ stack_id stacks_intern_callchain(struct stacks *stacks, const struct callchain *
 
 void stack_path(const struct stacks *stacks, stack_id stack, u32_vec *path)
 {
+    assert(stack == EMPTY_STACK || stack < stacks->nodes.count);
     size_t depth = 0;
     for (u32 at = stack; at != EMPTY_STACK; at = stacks->nodes.items[at].caller)
         depth++;

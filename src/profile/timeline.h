@@ -1,5 +1,6 @@
 // Recordings in time, thread by thread: each sample, and the states that each thread went through.
-// The page and the exports are drawn from it. Unlike a profile's, its size follows the samples.
+// The page and the exports are drawn from it. Unlike a profile, it grows with the number of
+// samples.
 //
 //     struct timeline timeline = {0};
 //     struct profile_request request = timeline_request(&timeline);
@@ -78,8 +79,8 @@ struct profile_request timeline_request(struct timeline *timeline);
 void timeline_finish(struct timeline *timeline);
 void timeline_deinit(struct timeline *timeline);
 
-// For whoever knows of states, while a recording is being loaded: finds or makes the track of one
-// of its threads. `comm` is copied, and may be NULL.
+// Finds or makes the track of a thread of the recording that is being loaded, so that the caller
+// can add its states. `comm` is copied, and may be NULL.
 u32 timeline_track(struct timeline *timeline, struct stream *stream, i32 pid, i32 tid,
                    const char *comm);
 // Appends a span, without any part that the one before covers.

@@ -1,16 +1,17 @@
-// Balances the books of a CPU profile: the time that the kernel charged to the target against the
-// time that its samples stand for. What is missing is written off as runs of stand-in samples
-// (stream/unsampled.h), to the threads that lack it where those are known.
+// Finds the CPU time that a profile's samples missed, by comparing their periods with the time that
+// the kernel charged to the target. The missing time is stored as runs of stand-in samples
+// (stream/unsampled.h), for the threads that lack it where those are known.
 //
-// The kernel keeps three accounts, and each leaves something out, so the largest counts:
+// The kernel has three measures of that time. Each leaves something out, so the largest is used:
 //
 //   - the event's own counters, which miss the work of switching tasks and of exiting, and include
 //     time that a virtual machine's host took, which is subtracted;
 //   - the scheduler's clock of each thread, which is gone when the thread is;
 //   - the usage of a command or a tree with all that it has waited for, which is read at the end.
 //
-// A statement of them is taken several times a second. It is settled when the stream has caught up
-// with it, so that both sides are of one instant.
+// A *statement* is a reading of these measures, and is taken several times a second. To *settle* it
+// is to compare it with the samples. That waits until the stream has reached the statement's time,
+// so that both cover the same span.
 #pragma once
 
 #include "capture/drain.h"
@@ -19,7 +20,7 @@
 #include "host/workload.h"
 #include "stream/stream.h"
 
-// One thread's.
+// The CPU time and the sampled time of one thread.
 struct account {
     i32 pid, tid;
     const char *comm;
@@ -31,7 +32,7 @@ struct account {
     bool has_exited;
 };
 
-// Since the start. Times are nanoseconds.
+// The kernel's totals since the start. Times are nanoseconds.
 struct statement {
     u64 time;
     u64 running, enabled, count; // of the event
@@ -77,7 +78,7 @@ void accounts_attend(struct accounts *accounts, u64 now, u64 settled);
 // Takes the last statement, as the counters stop. Settle it once the stream has ended.
 void accounts_close(struct accounts *accounts, u64 now, const struct workload *workload);
 void accounts_settle(struct accounts *accounts);
-// The facts from now on are those of the next file.
+// Call it when a new file starts, so that the recorder's facts count only from then.
 void accounts_turn_page(struct accounts *accounts);
 // Call it when the stream forgets.
 void accounts_renew_names(struct accounts *accounts);

@@ -1,4 +1,4 @@
-// Shows compiled code to perf in the one way that it takes: each piece as an ELF file of its own,
+// Describes compiled code in the only form that perf reads: each piece as an ELF file of its own,
 // mapped over the runtime's memory just before a sample needs it.
 #pragma once
 
@@ -19,7 +19,7 @@ struct jitted {
     struct map shown_by_pid;
 };
 
-// Sees to it that a frame of `sample` shows the code that it had.
+// Adds a mapping if one is needed for perf to find the code that a frame of `sample` was in.
 MUST_CHECK struct error *jitted_map(struct jitted *jitted, const struct frame *frame,
                                     const struct sample *sample);
 // Call these for the recording's own mappings and forks, which change what a reader sees.

@@ -1,8 +1,8 @@
 // For --overwrite: holds the newest records back until they are asked for.
 //
-// Older ones are dropped, but what they did to the tasks is followed in a second stream. That
-// stream describes the tasks as they were before the first record that is kept, so a file's size
-// does not depend on how long its recorder ran.
+// Older ones are dropped, but their mappings, forks and exits are first applied to a second stream.
+// That stream describes the tasks as they were before the first record that is kept, so a file's
+// size does not depend on how long its recorder ran.
 #pragma once
 
 #include "stream/stream.h"
@@ -27,7 +27,7 @@ struct recent {
 // `header` describes the records as they are written. Do not move it afterwards.
 void recent_init(struct recent *recent, size_t size_max, struct header *header,
                  struct images *images, struct bytes unwound);
-// A zeroed one is left alone.
+// Does nothing if it is still zeroed.
 void recent_deinit(struct recent *recent);
 
 // The time of the last record that has been dropped or released, or 0.

@@ -2,6 +2,7 @@
 
 #include "stream/sink.h"
 
+#include <assert.h>
 #include <malloc.h>
 
 typedef VEC(struct frame_hits) hits_vec;
@@ -15,6 +16,7 @@ static struct footprint footprint_of(const struct stream *stream)
 // Forgetting takes time in proportion to what stays, so the steps grow with that.
 bool stream_has_grown(const struct stream *stream, unsigned times)
 {
+    assert(times);
     enum {
         IMAGES_STEP = 128,
         COPIED_STEP = 32 * MIB,
@@ -144,6 +146,7 @@ void stream_forget(struct stream *stream, struct handover *handover)
 
 void stream_forget_idle(struct stream *stream, struct handover *handover)
 {
+    assert(handover);
     *handover = (struct handover){{.detail = stream->frames.detail, .notes = stream->frames.notes}};
     begin_epoch(stream, &handover->comms);
     autovec hits_vec staying = {0};

@@ -1,5 +1,7 @@
 #include "stream/order.h"
 
+#include <assert.h>
+
 static bool goes_first(const struct order_run *a, const struct order_run *b)
 {
     return a->time != b->time ? a->time < b->time : a->serial < b->serial;
@@ -14,6 +16,7 @@ static void note_rival(struct order *order)
 
 void order_settle(struct order *order)
 {
+    assert(order->runs.count);
     struct order_run *runs = order->runs.items;
     struct order_run run = runs->next < runs->end ? *runs : vec_pop(&order->runs);
     size_t at = 0, count = order->runs.count;

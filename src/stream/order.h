@@ -33,7 +33,8 @@ struct order {
     size_t held_bytes; // of this round's records, those that are kept in memory
 };
 
-// Not a record that describes the start, nor one whose time is unknown.
+// Whether a record with this time can be ordered. One that describes the start has a time of 0, and
+// one whose time is unknown has UINT64_MAX.
 static inline bool order_accepts(u64 time)
 {
     return time != 0 && time != UINT64_MAX;
@@ -52,7 +53,8 @@ static inline void order_add(struct order *order, struct timed_record record, si
     vec_push(&order->round, record);
 }
 
-// A source that never ends a round should have one ended for it now.
+// Whether the round holds so much memory that the caller should end it, even though the source has
+// not.
 static inline bool order_is_full(const struct order *order)
 {
     return order->held_bytes > 96 * MIB;

@@ -29,7 +29,7 @@ MUST_CHECK struct error *recording_open(struct recording *recording, const char 
 // Once it has been read, lets go of its file and its tasks. The header, the names and the quality
 // stay until recording_close().
 void recording_close_file(struct recording *recording);
-// A zeroed one is left alone.
+// Does nothing if it is still zeroed.
 void recording_close(struct recording *recording);
 
 static inline bool recording_is_one_file(const struct recording *recording)

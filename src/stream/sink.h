@@ -24,7 +24,8 @@ enum sink_input {
     TAKES_EVERY_RECORD = TAKES_UNSELECTED | TAKES_OUTSIDE | TAKES_OTHER_RECORDS,
 };
 
-// A sink sets one of these to steer the source. Where sinks differ, the later in this list wins.
+// A sink sets one of these to steer the source. If sinks set different ones, the one that comes
+// later in this list applies.
 enum sink_wish {
     SINK_GOES_ON,
     SINK_WANTS_CUT, // a tick at which all the time until then has been delivered; it is then reset

@@ -37,7 +37,8 @@ MUST_CHECK bool unsampled_read(struct unsampled *unsampled, struct bytes chunk,
                                struct tasks *tasks);
 void unsampled_deinit(struct unsampled *unsampled);
 
-// Makes the next stand-in and returns its thread, or NULL when the runs are used up. Their number
-// stays in proportion to the `samples` that were really taken: if need be, each weighs more.
+// Makes the next stand-in and returns its thread, or NULL when the runs are used up. The number of
+// stand-ins is limited in proportion to the `samples` that were really taken. Beyond that limit,
+// each gets a longer period.
 struct thread *unsampled_next(struct unsampled *unsampled, const struct header *header, u64 samples,
                               struct sample *sample);

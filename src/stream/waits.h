@@ -7,8 +7,8 @@
 //            stop, switch out       wake-up           switch in
 //     running ───────┤   sleeping   ───┤   runnable   ───┤ running
 //
-// For --wall the clock's samples share out the time that a thread really ran, so that its periods
-// add up to its life whatever the timer missed.
+// For --wall, the time that a thread really ran is divided among its clock samples. So its periods
+// add up to its lifetime, even if the timer missed some.
 #pragma once
 
 #include "capture/bpf_object.h"
@@ -63,7 +63,7 @@ void waits_connect(struct waits *waits, struct stream *stream, const struct head
 // Takes in the threads that were there when the counters started, at `time`. The stream must know
 // their mappings, and have given nothing later.
 void waits_start(struct waits *waits, const struct counters *counters, u64 time);
-// Time from now on counts, or does not.
+// Call it when the events are switched on or off. Time is counted only while they are on.
 void waits_toggle(struct waits *waits, bool counting, u64 time);
 void waits_deinit(struct waits *waits);
 

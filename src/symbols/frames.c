@@ -4,6 +4,7 @@
 #include "symbols/demangle.h"
 #include "symbols/jit/stored.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 
 enum {
@@ -231,6 +232,7 @@ static void plan_jobs(struct batch *batch)
 
 void frames_resolve(struct frames *frames)
 {
+    assert(frames->resolved <= frames->list.count);
     if (frames->resolved == frames->list.count)
         return;
     struct batch batch = {.frames = frames};
@@ -284,8 +286,10 @@ void frames_deinit(struct frames *frames)
 {
     frames_close(frames);
     vec_each (index, &frames->by_image)
-        if (index->held)
+        if (index->held) {
+            assert(index->held->holders);
             index->held->holders--;
+        }
     vec_free(&frames->by_image);
     vec_free(&frames->list);
     vec_free(&frames->sites);

@@ -60,6 +60,7 @@ void images_sweep(struct images *images, void (*leaves)(void *context, const str
         pins_forget(&images->pins, &image->key, image->local.copied_early);
         images->containers -= image->local.container.root >= 0;
         images->copied -= image->local.copied;
+        assert(images->count);
         images->count--;
         pool_release(&images->keys, image->identity);
         pool_release(&images->names, image->key.path);

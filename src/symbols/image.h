@@ -6,7 +6,8 @@
 // files, which are found and read when first needed. One thread at a time may use an image.
 //
 // Images last as long as their `struct images`, unless that is swept. Time is then divided into
-// *epochs*, and an image goes once it has been out of use for a whole one and nobody holds it.
+// *epochs*, and an image is released once it has been out of use for a whole epoch and nothing
+// holds it.
 #pragma once
 
 #include "base/interner.h"
@@ -42,7 +43,8 @@ struct image_key {
     u32 edition; // that is part of it; see pin.h
 };
 
-// An inode that has held several programs, as editions or as members, is a file for each of them.
+// A number that identifies a file. If one inode has held several programs, in turn or as members of
+// an archive, each gets its own number.
 static inline u64 file_number(u64 inode, u32 part)
 {
     return part ? (u64)part << 32 | (u32)inode : inode;

@@ -1,5 +1,7 @@
 #include "symbols/space.h"
 
+#include <assert.h>
+
 // Puts `mapping`, if there is one, in place of the range, keeping what sticks out at either end.
 static void replace(struct space *space, process_addr start, process_addr end,
                     const struct mapping *mapping)
@@ -39,6 +41,7 @@ void space_unmap(struct space *space, process_addr start, process_addr end)
 
 void space_copy(struct space *to, const struct space *from)
 {
+    assert(to != from);
     to->mappings.count = 0;
     vec_reserve(&to->mappings, from->mappings.count);
     vec_each (mapping, &from->mappings)

@@ -36,9 +36,9 @@ enum guessed {
     GUESSED_ROOT,
 };
 
-// By the instructions around it.
+// Steps out of the frame by following the instructions around its address.
 enum guessed step_by_code(const struct guess *guess, struct machine *machine);
-// By the nearest word on the stack that follows a call from which the code leads to this frame.
+// Steps out by searching the stack for the nearest return address whose call leads to this frame.
 MUST_CHECK bool step_by_scan(const struct guess *guess, struct machine *machine);
 // When all else fails: how compiled code and system calls' wrappers usually keep their frames.
 struct rule customary_rule(const struct guess *guess, struct machine *machine);
@@ -46,8 +46,8 @@ struct rule customary_rule(const struct guess *guess, struct machine *machine);
 // The eight bytes before an address in a binary, if they end with a call; or NULL.
 const u8 *call_before(const struct arch *arch, struct space *space, u64 address);
 
-// After a call, in compiled code whose bytes are not known, or where the kernel or a coroutine's
-// maker has a function return to.
+// Whether an address is plausible as a return address: it follows a call, or is in compiled code
+// whose bytes are not known, or is one that the kernel or a coroutine library puts on the stack.
 bool can_be_returned_to(const struct guess *guess, const struct arch *arch, u64 pc);
 
 void guesser_deinit(struct guesser *guesser);

@@ -1,8 +1,9 @@
 // Works out the frame of code that has no unwind tables from its instructions.
 //
-// The code is run on paper, with each register standing for its unknown first value. Running on
-// from an instruction to a return shows where the return address and the saved registers are taken
-// from. For code that never returns, running from the function's start shows where they were put.
+// The code is executed symbolically, with each register standing for its unknown first value.
+// Running on from an instruction to a return shows where the return address and the saved registers
+// are taken from. For code that never returns, running from the function's start shows where they
+// were put.
 #pragma once
 
 #include "arch/decoder.h"

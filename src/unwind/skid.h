@@ -16,8 +16,8 @@ struct interruption {
     u64 pc, sp, fp;
 };
 
-// Whether the sample's instruction may be of another instant than its stack. The user's registers
-// of a sample in the kernel have been at rest since the thread went there.
+// Whether the sample's instruction may be of another instant than its stack. That is never so for a
+// sample in the kernel, since the user registers have not changed since the thread entered it.
 static inline bool sample_may_skid(const struct arch *arch, const struct sample *sample)
 {
     return (sample->event->attr.precise_ip || sample->misc & PERF_RECORD_MISC_EXACT_IP) &&

@@ -1,5 +1,5 @@
-// A C++ or Rust name has its function at the end, after any amount of scopes and types. So it gives
-// way in the middle, by as few of these steps as make it fit:
+// A C++ or Rust name has its function at the end, after any amount of scopes and types. So it is
+// shortened in the middle, by as few of these steps as make it fit:
 //
 //     std::vector<std::pair<int, app::Row>, std::allocator<…> >::push_back
 //     std::vector<…pair<int, …Row>, …allocator<…> >::push_back     paths in brackets

@@ -75,7 +75,7 @@ void count_table_add(struct count_table *table, const struct count_round *round,
                      const struct count_round *earlier);
 // Puts the rows in order and derives their figures. Nothing can be added afterwards.
 void count_table_finish(struct count_table *table);
-// Leaves it empty, and ready for more.
+// Empties the table, so that runs can be added again.
 void count_table_clear(struct count_table *table);
 
 // The percentage of the time for which a row was really counted.
@@ -87,7 +87,7 @@ static inline double count_coverage(const struct count_row *row)
 // What a place is called in headings and JSON keys: "cpu", "core" and so on.
 const char *count_place_name(enum count_place place);
 
-// A count is whole unless its scale is not.
+// How many decimals to show: none, unless the event's scale makes its count fractional.
 static inline int count_decimals(const struct count_row *row)
 {
     return row->event->scale == (double)(i64)row->event->scale ? 0 : 2;

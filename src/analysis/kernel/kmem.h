@@ -1,5 +1,5 @@
-// What the kernel's slab and page allocators handed out, to whom, and what came back.
-// Memory follows the blocks that are held, and with `by_block`, the distinct addresses.
+// What the kernel's slab and page allocators handed out, to whom, and what came back. Memory use
+// grows with the blocks that are held, and with `by_block`, the distinct addresses.
 #pragma once
 
 #include "analysis/kernel/callers.h"

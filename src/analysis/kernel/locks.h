@@ -1,5 +1,5 @@
 // Waits for the kernel's locks, or for a program's futexes, summed by lock, caller or thread.
-// Memory follows the rows, and the waits that are under way.
+// Memory use grows with the rows, and the waits that are under way.
 #pragma once
 
 #include "analysis/kernel/callers.h"
@@ -46,7 +46,7 @@ struct lock_request {
     string_vec types, locks, functions; // filters
 };
 
-// A thread that is after a lock.
+// A thread's attempt to take a lock, while it is under way.
 struct attempt {
     u64 address;
     u64 since; // 0 unless it is waiting

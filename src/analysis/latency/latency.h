@@ -59,7 +59,7 @@ struct span_of_time {
     const char *values; // its group's
 };
 
-// Set the first four and zero the rest. `on_span` is optional.
+// Fill in the first four fields and zero the rest. `on_span` is optional.
 struct latency {
     const struct latency_plan *plan;
     struct stream *stream;

@@ -53,7 +53,7 @@ static inline bool pending_pop(struct pending *pending, u64 key, struct start *s
     return true;
 }
 
-// Leaves it empty and usable.
+// Frees the starts. More may be added afterwards.
 static inline void pending_deinit(struct pending *pending)
 {
     vec_free(&pending->starts);

@@ -79,7 +79,7 @@ struct op_count {
 
 typedef VEC(struct op_count) op_count_vec;
 
-// Zero-initialise all but the first two.
+// Fill in the first two fields and zero the rest.
 struct op_samples {
     const struct op_request *request;
     const struct op_spec *spec;

@@ -1,5 +1,5 @@
 // What every CPU and every task did over time: the data of `timechart`, and the states of a
-// timeline. Its size follows the events.
+// timeline. It grows with the number of events.
 #pragma once
 
 #include "analysis/sched/scheduler.h"
@@ -50,7 +50,7 @@ struct chart_cpu {
     bar_vec frequencies; // 0, and kilohertz
 };
 
-// Fill in the first two and zero the rest.
+// Fill in the first two fields and zero the rest.
 struct chart {
     bool skips_eagain;
     u64 merge_distance; // calls of one kind that are no further apart become one

@@ -15,7 +15,7 @@ struct latency_row {
     struct map spread; // from a bucket of delays to how many fell in it
 };
 
-// Fill in the first two and zero the rest.
+// Fill in the first two fields and zero the rest.
 struct latencies {
     bool by_task;        // a row for each task, not for each name
     const int_vec *cpus; // only turns on these, unless it is empty

@@ -7,8 +7,8 @@
 //
 // A wakeup may come just before the switch out. The delay is then the whole wait.
 //
-// A time is known only if both of its ends were seen with no loss between them. Memory follows the
-// tasks that are alive.
+// A time is known only if both of its ends were seen with no loss between them. Memory use grows
+// with the tasks that are alive.
 #pragma once
 
 #include "stream/handlers.h"
@@ -89,7 +89,7 @@ struct sched_cpu {
     bool has_switched;
 };
 
-// Fill in the first two and zero the rest.
+// Fill in the first two fields and zero the rest.
 struct scheduler {
     const struct sched_observer *observer;
     void *context;

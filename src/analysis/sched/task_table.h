@@ -1,4 +1,4 @@
-// Who the scheduler's tasks are: finding them by tid, and naming them. Only scheduler.c uses this.
+// Finds the scheduler's tasks by tid, and names them. Only scheduler.c uses this.
 #pragma once
 
 #include "analysis/sched/scheduler.h"

@@ -43,7 +43,7 @@ struct follower_options {
     const int_vec *excluded; // processes and threads
 };
 
-// Zero-initialise all but the first six.
+// Fill in the first six fields and zero the rest.
 struct follower {
     const struct follower_options *options;
     const struct syscall_choice *choice;
@@ -69,9 +69,10 @@ void follower_deinit(struct follower *follower);
 
 // `role` is that of a sample's event.
 void follower_see(struct follower *follower, const struct moment *moment, enum event_role role);
-// Tells of a call that has not returned, if it is the latest thing and was entered before `time`.
+// Reports to the view a call that has not returned, if it is the latest thing and was entered
+// before `time`.
 void follower_catch_up(struct follower *follower, u64 time);
-// Tells of all the calls that have not returned.
+// Reports to the view all the calls that have not returned.
 void follower_finish(struct follower *follower);
 
 static inline bool follower_has_had_enough(const struct follower *follower)

@@ -14,7 +14,7 @@ void syscall_words_free(struct syscall_words *words);
 
 // Whether a word names at least one call of some machine.
 bool syscall_word_is_known(const char *word);
-// The error for one that does not, with the nearest that do.
+// The error for a word that names no call. It suggests the nearest names.
 MAKES_ERROR struct error *syscall_word_unknown(const char *word);
 
 // The words applied to one machine's tables.

@@ -74,7 +74,7 @@ static inline const struct signature *syscall_find(const struct syscall_table *t
     return (u64)number < SYSCALL_NUMBERS ? table->by_number[number] : NULL;
 }
 
-// A call's slot in a table that has one more, for all the numbers beyond.
+// A call's index in a table by number. All numbers that are too large share one extra, last slot.
 static inline size_t syscall_slot(i64 number)
 {
     return MIN((u64)number, SYSCALL_NUMBERS);

@@ -24,7 +24,7 @@ static __always_inline __u64 id_for_loader(const struct sampler_state *shared)
     return ids.pid;
 }
 
-// A task that has announced its exit still has its memory to give back, which can take long.
+// A task is still followed after its exit tracepoint, since freeing its memory can take long.
 static __always_inline __u64 *exiting_entry(struct sampler_state *shared, __u64 *mark)
 {
     __u64 ids = bpf_get_current_pid_tgid();

@@ -1,14 +1,14 @@
 // Samples CPU time with one timer or counter for each CPU, a ticker, instead of one for each
 // thread.
 //
-// A thread's own timer starts with a whole period to run, so a thread that lives for less is never
-// sampled. A ticker runs whoever has the CPU, and BPF drops its samples, in the kernel, unless that
-// is the target. The event is still opened on the target's threads, but only to count and to report
-// their mappings and forks.
+// A thread's own timer first fires after a whole period, so a thread that lives for less is never
+// sampled. A ticker fires whichever task has the CPU, and BPF drops the sample, in the kernel,
+// unless that task is the target's. The event is still opened on the target's threads, but only to
+// count and to report their mappings and forks.
 //
 // The kernel drops a sample if it cannot run its BPF program, which is so while other BPF is
 // active. A timer's sample is then rescued: BPF writes it through another event, and the drain
-// mends it.
+// rewrites it as the ticker's own.
 #pragma once
 
 #include "capture/sampler/sampler.h"

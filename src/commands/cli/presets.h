@@ -45,6 +45,6 @@ bool kernel_has_tracepoint(const char *name);
 void preset_narrow_target(struct target_request *target);
 
 // Fails unless the recording has this tracepoint, naming the command, such as "sched record", that
-// records it. Before it has been read, a pipe is given the benefit of the doubt.
+// records it. A pipe that has not been read yet passes, since its events are not known.
 MUST_CHECK struct error *need_tracepoint(const struct stream *stream, const char *name,
                                          const char *recorder);

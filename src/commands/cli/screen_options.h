@@ -11,7 +11,8 @@ extern const struct option screen_options[];
 // `text_option` names one that was given and that only text can honour, or is NULL.
 MUST_CHECK struct error *screen_settle(enum choice *screen, const char *text_option,
                                        const struct invocation *call);
-// If that was not asked for by name, failing to open it is only a warning: see ui_is_open().
+// Opens the terminal UI. Unless --tui was given, a failure is only a warning, so check
+// ui_is_open().
 MUST_CHECK struct error *screen_open(struct ui *ui, enum choice screen, struct notes *notes);
 
 static inline bool screen_is_wanted(enum choice screen)

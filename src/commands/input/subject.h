@@ -4,7 +4,7 @@
 #include "commands/cli/record_options.h"
 #include "commands/input/merging.h"
 
-// Fill in the first two and zero the rest.
+// Fill in the first two fields and zero the rest.
 struct drawn_subject {
     struct input_settings *input;
     struct record_request *request;

@@ -21,7 +21,7 @@ struct top_settings {
     enum choice screen;
 };
 
-// Zero-initialise all but the first four.
+// Fill in the first four fields and zero the rest.
 struct top_session {
     struct top_settings *settings;
     const struct columns *columns;

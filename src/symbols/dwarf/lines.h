@@ -25,6 +25,6 @@ struct lines {
 MUST_CHECK bool lines_read(struct lines *lines, struct bytes section);
 void lines_deinit(struct lines *lines);
 
-// The row for an address, or NULL. Of twins, the one counts whose rows come soonest after
-// `declared`, the place of the function that is meant.
+// The row for an address, or NULL. If the linker folded several functions onto the address, it
+// takes the one whose rows come soonest after `declared`, the place of the function that is meant.
 const struct line_row *lines_find(const struct lines *lines, u64 address, struct line_row declared);

@@ -1,4 +1,4 @@
-// libdw handles that see only what we show them.
+// Opens libdw handles on sections that we have prepared, instead of on files.
 //
 // Left to itself, libdw inflates every compressed section but cannot inflate zstd, knows neither
 // packages of split units nor a module's relocations, and opens whatever path a file names, FIFO
@@ -26,7 +26,7 @@ enum debug_section {
     DEBUG_SECTION_COUNT
 };
 
-// They last as long as their binary. One that is missing or damaged is empty.
+// The sections are valid as long as their binary is. One that is missing or damaged is empty.
 struct debug_sections {
     struct bytes of[DEBUG_SECTION_COUNT];
 };

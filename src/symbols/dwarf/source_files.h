@@ -26,7 +26,7 @@ struct source_file {
     u32_vec line_starts;
 };
 
-// Zero-initialise all but the first three.
+// Fill in the first three fields and zero the rest.
 struct source_files {
     const struct source_search *search;
     struct notes *notes;

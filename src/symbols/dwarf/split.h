@@ -6,7 +6,7 @@
 
 struct image;
 
-// Zero-initialise all but the first two.
+// Fill in the first two fields and zero the rest.
 struct splits {
     struct image *image;
     struct debug_sections skeletons;

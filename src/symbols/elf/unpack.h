@@ -6,7 +6,7 @@
 
 #define UNPACKED_MAX GIB
 
-// Whether so few bytes stand for more than real code or debug data would: that shrinks some 4
+// Whether data unpacks to implausibly many times its size. Real code and debug data shrink about 4
 // times, and seldom 25. The allowance is for tables of zeros, such as test_bpf.ko's.
 static inline bool is_bomb(u64 packed_size, u64 plain_size)
 {

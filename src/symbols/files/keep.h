@@ -1,4 +1,4 @@
-// What a recording must take with it, and what is put by for it.
+// Decides which debug data a recording must store, and puts its binaries into the cache.
 #pragma once
 
 #include "symbols/files/cache.h"

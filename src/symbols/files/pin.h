@@ -1,4 +1,4 @@
-// Holds on to mapped files from the moment they are mapped. By the time a sample needs one, its
+// Keeps mapped files open from the moment they are mapped. By the time a sample needs one, its
 // process may be gone with its mount namespace, or the file may have been deleted or replaced.
 #pragma once
 
@@ -69,5 +69,6 @@ void pins_deinit(struct pins *pins);
 bool pins_is_edition(const struct pins *pins, const struct stat *status, u32 edition);
 // For the caller to release.
 struct pinned pins_take(struct pins *pins, const struct image_key *key);
-// For an image that goes, having taken so many bytes: the next mapping of its file is pinned anew.
+// Call it when an image is released, with the number of bytes that were copied for it. The next
+// mapping of its file is then pinned anew.
 void pins_forget(struct pins *pins, const struct image_key *key, size_t copied);

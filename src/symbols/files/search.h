@@ -19,12 +19,13 @@ struct search {
     char *wreck;    // and the first that held a damaged file
 };
 
-// The objections that make an impostor and a wreck.
+// The objections that a file is of another build, and that it is damaged. The first path to get
+// each is kept in `impostor` and `wreck`.
 #define ANOTHER_BUILD "another build"
 #define DAMAGED "damaged, or not an ELF file"
 
 PRINTF(2, 3) void search_try(struct search *search, const char *format, ...);
-// A file that is open already, which it takes over.
+// Tries a file that is open already, and takes ownership of it.
 void search_try_open(struct search *search, struct binary *candidate);
 // An absolute path as the recorded process saw it: under --symfs, or in its container.
 PRINTF(2, 3) void search_try_rooted(struct search *search, const char *format, ...);
@@ -45,7 +46,7 @@ struct binary *search_end(struct search *search);
 
 // The objection for an image's own file, by its fingerprint if the recording has that.
 const char *doubt_own_file(struct search *search, struct binary *candidate);
-// The same by what little else there is to go by, if it has no build id.
+// The objection for a file without a build id, from whatever else the recording says about it.
 const char *doubt_unidentified(struct search *search, struct binary *candidate);
 // Where an archive has a binary that its recording gives no build id for, as perf's do not for
 // modules, or for what only stacks pass through.

@@ -1,4 +1,4 @@
-// Which frames a map gives more than one name, with nothing to say which came when.
+// Finds the frames to which a perf map gives several names, with no times to tell which applied.
 #pragma once
 
 #include "symbols/frames.h"

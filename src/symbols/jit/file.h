@@ -23,12 +23,12 @@ struct jit_file {
 void jit_file_init(struct jit_file *file);
 // Also looks for it under the last part of `path` in a directory, which it takes over unless -1.
 void jit_file_enter(struct jit_file *file, int directory, const char *path);
-// Lets go of the file and the directory, and keeps its place.
+// Closes the file and the directory, but remembers how far the file has been read.
 void jit_file_release(struct jit_file *file);
 void jit_file_deinit(struct jit_file *file);
 
-// Opens what has the name now, or else keeps what had it before. If that does not carry on from
-// what was read, reading starts again at position 0. False if there is no file.
+// Opens the file that now has the path, or keeps the open one if there is none. If the file does
+// not continue what was read before, reading starts again at position 0. False if there is no file.
 MUST_CHECK bool jit_file_open(struct jit_file *file, struct notes *notes);
 // Adds to `unread`. False at the end.
 MUST_CHECK bool jit_file_read(struct jit_file *file);

@@ -1,8 +1,8 @@
 // Names for code that a runtime compiled. They come from the recording if it stores them, and
 // otherwise from the process's jitdump and perf map, which are read when first needed.
 //
-// A jitdump says what was at an address at a given time. A map has no times but those at which
-// a recorder sees it grow, and its word may come only as the process exits. See docs/jit.md.
+// A jitdump says what was at an address at a given time. A perf map has no times, so a recorder
+// notes when it grows. A runtime may write its map only as it exits. See docs/jit.md.
 #pragma once
 
 #include "symbols/image.h"
@@ -74,7 +74,8 @@ void jits_catch_up(struct jits *jits, bool finished);
 void jits_sweep(struct jits *jits);
 void jits_deinit(struct jits *jits);
 
-// What becomes of its process. `started` is the time of its fork or exec, or 0.
+// These report the events in the life of its process. `started` is the time of its fork or exec, or
+// 0.
 struct jit *jit_fork(struct jit *parent, i32 pid);
 void jit_set_parent(struct jit *child, struct jit *parent);
 void jit_exec(struct jit *jit);

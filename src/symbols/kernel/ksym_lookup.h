@@ -12,7 +12,7 @@ struct ksym_lookup {
 };
 
 MUST_CHECK bool ksym_lookup_open(struct ksym_lookup *ksym_lookup);
-// For an oracle that is open. The name is put in `names`.
+// The lookup must be open. The name is put in `names`.
 MUST_CHECK bool ksym_lookup_find(struct ksym_lookup *ksym_lookup, u64 address,
                                  struct interner *names, struct symbol *function);
 void ksym_lookup_deinit(struct ksym_lookup *ksym_lookup);

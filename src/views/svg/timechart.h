@@ -1,5 +1,5 @@
 // CPUs and tasks over time, as one SVG file. What is too short to see by itself is summed for each
-// pixel, so the file's size follows the picture's and not the recording's.
+// pixel, so the file's size depends on the picture's and not on the recording's.
 #pragma once
 
 #include "analysis/sched/chart.h"

@@ -5,7 +5,7 @@
 #include "analysis/syscalls/call.h"
 #include "views/json.h"
 
-// Zero-initialise all but the first two.
+// Fill in the first two fields and zero the rest.
 struct value_writer {
     struct buffer *out;
     struct json *json; // NULL for text

@@ -38,7 +38,7 @@ struct held_stack {
     u32 fields;
 };
 
-// Zero-initialise all but the first three.
+// Fill in the first three fields and zero the rest.
 struct script {
     struct output *out;
     struct stream *stream;

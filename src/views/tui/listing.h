@@ -14,6 +14,7 @@ struct listing_source {
 MUST_CHECK struct error *listing_open(struct ui *ui, const struct listing_source *source,
                                       const struct profile *profile, function_id function,
                                       u32 event);
-// The same for the function that a frame is in. It is the user who hears why not.
+// The same for the function that a frame is in. If it cannot be shown, the reason is shown to the
+// user and not returned.
 void listing_open_frame(struct ui *ui, const struct listing_source *source,
                         const struct profile *profile, const struct frame *frame, u32 event);

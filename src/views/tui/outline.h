@@ -24,7 +24,7 @@ struct row_outline {
     u32 laid_out_at;
 };
 
-// Zero-initialise all but the first three.
+// Fill in the first three fields and zero the rest.
 struct outline {
     const struct histogram *histogram;
     struct graph_style style;

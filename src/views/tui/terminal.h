@@ -83,7 +83,7 @@ PRINTF(3, 4) void pen_format(struct pen *pen, enum ink ink, const char *format, 
 // Exactly `width` cells, with the text on the right, or on the left if `width` is negative.
 // A longer text is cut, and shows it.
 void pen_field(struct pen *pen, enum ink ink, const char *text, int width);
-// The same on the left, for a name, which gives way in its middle.
+// The same on the left, for a name, which is shortened in the middle.
 void pen_name(struct pen *pen, enum ink ink, const char *name, int width);
 void pen_repeat(struct pen *pen, enum ink ink, const char *text, int count);
 

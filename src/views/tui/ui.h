@@ -62,16 +62,17 @@ void ui_pop(struct ui *ui);
 
 // Acts on the keys that wait, and redraws if need be. False once the user has left.
 bool ui_attend(struct ui *ui);
-// Does so until then, or until a signal asks us to stop.
+// Calls ui_attend() until the user leaves or a signal asks us to stop.
 void ui_run(struct ui *ui);
 // Tells the views, from the bottom up, that the data has changed.
 void ui_refresh(struct ui *ui);
 
 // Shows a message until the next key.
 PRINTF(2, 3) void ui_say(struct ui *ui, const char *format, ...);
-// Says the error, and frees it.
+// Shows the error as a message, and frees it.
 void ui_complain(struct ui *ui, struct error *error);
-// Reads a line for the top view, which hears nothing if the user thinks better of it.
+// Asks the user for a line and gives it to the top view. If the user cancels, the view is not
+// called.
 void ui_ask(struct ui *ui, const char *question, answer_taker *take_answer);
 // All the warnings so far, each ending its last line.
 void ui_put_warnings(struct ui *ui, struct buffer *text);
