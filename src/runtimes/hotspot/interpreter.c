@@ -188,7 +188,7 @@ static void find_transitions(struct hotspot *vm)
         size_t before = vm->transitions.count;
         if (remote_cstring(vm->memory, hotspot_field(layout, one, HS_CODELET_DESCRIPTION),
                            description, sizeof description) &&
-            starts_with(description, "method entry point"))
+            strstr(description, "method entry point"))
             dialect->add_entry(&codelet);
         if (vm->transitions.count != before + 1) // or else one transition covers it all
             dialect->add_exits(&codelet);
