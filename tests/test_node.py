@@ -14,7 +14,7 @@ from support import ROOT, WORKLOADS
 from support.counting import wait_for
 from support.runtimes import remove_files_of, runtime, share, stacks
 
-RECORD = ("record", "-g", "-F", 4000)
+RECORD = ("record", "-g", "-F", 10000)
 SHARES = WORKLOADS / "known_shares.js"
 OLDEST, NEWEST = "node20", "node26"
 BETWEEN = [pytest.param(f"node{each}", marks=pytest.mark.slow) for each in (22, 24, 25)]
@@ -111,12 +111,13 @@ def test_addons_builtins_and_waits(stethos, run, node, tmp_path):
         function encode() { return JSON.stringify(Array(3000).fill({ hush: "hush-hush" })); }
         function caller() { return relay(回调) + encode(); }
         function nap() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100); }
-        while (process.cpuUsage().user < 400000) caller();
+        for (const end = process.cpuUsage().user + 400000; process.cpuUsage().user < end; )
+            caller();
         nap();"""
     )
     stethos("record", "--wall", "--no-compress", node, "é.js")
     found = stacks(stethos)
-    assert share(found, "caller", "relay", "work_in_c") > 0
+    assert share(found, "caller", "relay", "work_in_c") > 0.9 * share(found, "work_in_c")
     assert share(found, "caller", "relay", "napi_call_function", "回调", "(regular expression)") > 0
     assert share(found, "caller", "encode", "JsonStringify") > 0
     assert share(found, "nap") > 0 or os.geteuid() != 0

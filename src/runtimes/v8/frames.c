@@ -391,6 +391,11 @@ static enum runtime_step step_from_compiled(struct runtime_walk *walk, const str
     if (code->kind == V8_STUB)
         return step_from_builtin(walk, frame);
 
+    // Maglev builds the frame for a call into C++ itself. Its own frame is the next one.
+    if (code->kind == V8_OPTIMISED && !v8_is_pointer(frame->marker) &&
+        stack_word(walk->machine, frame->fp + WORD) - code->start < code->size)
+        return leave_frame(walk, frame);
+
     u64 offset = address - code->start;
     bool has_left = leave_unframed(walk, code);
     bool is_built = !has_left && is_javascript(frame);
