@@ -19,7 +19,7 @@ enum column_kind {
     COLUMN_OF_CODE,
 };
 
-// What a column is asked about.
+// The input from which a column computes its cell.
 struct subject {
     struct frames *frames;
     const struct context *context;
@@ -29,7 +29,7 @@ struct subject {
     bool full_paths;
 };
 
-// What it answers. Rows are the same if these are.
+// The value that a column computes. Samples share a row if all their cells are equal.
 struct cell {
     const char *text; // interned; NULL where the column does not apply
     i64 identity;     // tells apart what has the same text, and orders numbers

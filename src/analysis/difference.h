@@ -39,7 +39,7 @@ struct compared_key {
     bool has_level; // see struct column_type
 };
 
-// Zero-initialise all but the first part.
+// Fill in the first part fields and zero the rest.
 struct difference {
     char *const *paths; // the baseline first
     size_t count;

@@ -82,7 +82,7 @@ static inline u64 row_period(const struct histogram *histogram, const struct row
     return (histogram->options.children ? share->total : share->self).period;
 }
 
-// Rows lie far apart once they are ranked. Asks the cache for those that come after `next`.
+// Prefetches the rows that come after `next`, since ranked rows lie far apart in memory.
 static inline __attribute__((always_inline)) void
 table_look_ahead(const struct histogram *histogram, const struct table *table, size_t next)
 {

@@ -5,6 +5,8 @@
 #include "profile/aggregator.h"
 #include "stream/shaping.h"
 
+#include <assert.h>
+
 #define TIME_QUANTUM_USUAL (100 * MILLISECOND)
 
 // ---- Samples
@@ -95,7 +97,7 @@ static size_t put_stack(struct profile_builder *builder, const struct moment *mo
     stream_callchain(builder->stream, moment, callchain);
     struct stack_cut cut = {builder->profile->truncated, builder->request->max_stack};
     u32 *stack = aggregator_stack(builder->aggregator, callchain->steps.count + 2);
-    size_t depth = trace_frames(callchain, cut, stack);
+    size_t depth = callchain_frames(callchain, cut, stack);
     u32 mark = builder->profile->marks[attr_state(&moment->sample.event->attr)];
     if (mark != NO_ID)
         stack[depth++] = mark;
@@ -188,6 +190,8 @@ static struct error *add_samples(struct sink *sink, const struct moment *moments
 
 static void start_profile(struct profile_builder *builder, struct profile *profile)
 {
+    assert(!builder->aggregator);
+    assert(!profile->tallies.count);
     builder->profile = profile;
     profile_init(profile, builder->stream);
     builder->aggregator = aggregator_create(builder->request->then);
@@ -256,6 +260,7 @@ void profile_builder_rotate(struct profile_builder *builder, struct profile *nex
 
 void profile_builder_hand_over(struct profile_builder *builder, struct profile *finished)
 {
+    assert(builder->profile && finished != builder->profile);
     struct profile *profile = builder->profile;
     error_free(finish(&builder->sink));
     *finished = *profile;
@@ -320,6 +325,9 @@ static size_t copy_stack(struct profile_builder *builder, const struct profile *
 void profile_builder_carry_over(struct profile_builder *builder, const struct profile *old,
                                 double chance)
 {
+    assert(old != builder->profile);
+    assert(old->stream == builder->stream);
+    assert(chance >= 0 && chance <= 1);
     struct profile *profile = builder->profile;
     vec_extend(&profile->totals, old->totals.count, 0);
     vec_each (tally, &old->tallies) {

@@ -1,5 +1,5 @@
-// A stream boiled down: how much weight fell on each distinct stack, in each context.
-// Its size follows the number of distinct stacks, not of samples.
+// The sums of a stream's samples: how much weight fell on each distinct stack, in each context. Its
+// size grows with the number of distinct stacks, not of samples.
 #pragma once
 
 #include "perfdata/states.h"

@@ -7,7 +7,7 @@ stack_id stacks_intern_callchain(struct stacks *stacks, const struct callchain *
 {
     vec_reserve(&stacks->scratch, callchain->steps.count + 1);
     u32 *frames = stacks->scratch.items;
-    return stacks_intern(stacks, frames, trace_frames(callchain, cut, frames));
+    return stacks_intern(stacks, frames, callchain_frames(callchain, cut, frames));
 }
 
 void stack_path(const struct stacks *stacks, stack_id stack, u32_vec *path)

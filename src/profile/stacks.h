@@ -65,8 +65,8 @@ struct stack_cut {
 
 // Lists a call chain's frames from the root, and returns how many. `frames` has room for one more
 // than the steps that are kept.
-static inline size_t trace_frames(const struct callchain *callchain, struct stack_cut cut,
-                                  u32 *frames)
+static inline size_t callchain_frames(const struct callchain *callchain, struct stack_cut cut,
+                                      u32 *frames)
 {
     size_t left = MIN(callchain->steps.count, cut.depth_max ?: UINT64_MAX), depth = 0;
     if (callchain->truncated && left == callchain->steps.count)

@@ -34,7 +34,7 @@ bool filter_covers(const struct filter *filter, const struct sample *sample);
 // The same, but a wait is covered as far as it lies within the times: its period is cut to that,
 // and it ends where its last such part does.
 bool filter_clip(const struct filter *filter, struct sample *sample);
-// That for any stretch of time, given by its end and its length.
+// Clips any stretch of time in the same way, given by its end and its length.
 bool filter_clip_wait(const struct filter *filter, u64 *end, u64 *length);
 bool filter_selects_task(const struct filter *filter, const char *comm, i32 pid, i32 tid);
 bool filter_selects(const struct filter *filter, struct frames *frames,

@@ -22,6 +22,7 @@ struct error *stream_run(struct stream *stream, const struct filter *filter, str
 
 struct error *sinks_begin(struct stream *stream)
 {
+    assert(stream->has_run);
     const struct filter *filter = stream->filter;
     stream->skips_frames =
         !filter || (!filter->dsos.count && !filter->symbols.count && !stream->shaping);

@@ -1,7 +1,7 @@
-// The one road that every record takes, from the kernel or from a file: into time order, past the
-// tasks and mappings that it changes, the waits and the filter, and out to the sinks as a moment
-// whose addresses can be named. A recording or a live session owns the stream; stream/sink.h runs
-// it.
+// Every record passes through a stream, whether it comes from the kernel or from a file. The stream
+// puts records in time order, applies them to its tasks and mappings, turns context switches into
+// waits, and applies the filter. Sinks then get each as a *moment*, whose addresses can be named. A
+// recording or a live session owns the stream; stream/sink.h runs it.
 #pragma once
 
 #include "events/tracepoint.h"
@@ -60,7 +60,7 @@ enum {
     BATCH_MAX = 32
 };
 
-// How much of each thing that piles up a stream has.
+// The sizes of the tables that grow as a stream runs.
 struct footprint {
     size_t images, copied, frames, comms;
 };

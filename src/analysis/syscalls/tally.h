@@ -40,11 +40,11 @@ struct syscall_tally {
 
 void tally_deinit(struct syscall_tally *tally);
 
-// Finds or makes a thread's, and gives it its latest name. Valid until the next one is made.
+// Finds or makes a thread's tally, and gives it its latest name. Valid until the next one is made.
 struct thread_tally *tally_thread(struct syscall_tally *tally, i32 pid, i32 tid, const char *comm);
-// Leaves a thread's id free for another.
+// Ends a thread's tally, so that a later thread with the same id gets a new one.
 void tally_retire(struct syscall_tally *tally, i32 tid);
-// For one that has returned.
+// Counts a call that has returned.
 void tally_call(struct syscall_tally *tally, const struct call *call);
 // Ends the counting, and puts the busiest thread last and each one's costliest call first.
 void tally_sort(struct syscall_tally *tally);

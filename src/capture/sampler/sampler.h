@@ -49,7 +49,7 @@ MUST_CHECK struct error *sampler_attach(struct sampler *sampler, struct counters
                                         struct rings *rings);
 // Lets timers and counters go on to read Python's frames. It does nothing the second time.
 MUST_CHECK struct error *sampler_load_sequel(struct sampler *sampler);
-// Leaves it as if zeroed.
+// Releases everything and zeroes the sampler.
 void sampler_close(struct sampler *sampler);
 
 // How many bytes of stack are copied for a sample of these configured events, on average.
