@@ -11,7 +11,7 @@ from bench.running import Word
 SCHEDULER = "sched:sched_switch,sched:sched_waking,sched:sched_stat_runtime,sched:sched_wakeup_new"
 SLAB = "kmem:kmalloc,kmem:kfree,kmem:kmem_cache_alloc,kmem:kmem_cache_free"
 CONTENTION = "lock:contention_begin,lock:contention_end"
-MEMORY_MOST = 80  # MB, of which most is the part of the file that is being read
+MEMORY_MAX = 80  # MB, of which most is the part of the file that is being read
 
 
 def recording(bench: Bench, mode: str, count: int, *options: Word) -> Path:
@@ -29,7 +29,7 @@ def recording(bench: Bench, mode: str, count: int, *options: Word) -> Path:
 def verdicts(bench: Bench, *words: Word) -> Iterator[Verdict]:
     race = bench.race(words, rounds=5)
     yield race.faster_than_perf(5)
-    yield race.memory_under(MEMORY_MOST)
+    yield race.memory_under(MEMORY_MAX)
 
 
 def volleys(bench: Bench) -> Path:

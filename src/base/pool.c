@@ -4,16 +4,16 @@
 
 #include <assert.h>
 
-struct pooled {
+struct pool_entry {
     u32 id;
     u32 next; // with the same hash, or NO_ID
     size_t holders, size;
     char data[];
 };
 
-static struct pooled *entry_of(const char *copy)
+static struct pool_entry *entry_of(const char *copy)
 {
-    return (struct pooled *)(copy - offsetof(struct pooled, data));
+    return (struct pool_entry *)(copy - offsetof(struct pool_entry, data));
 }
 
 u32 pool_id(const char *copy)
@@ -24,7 +24,7 @@ u32 pool_id(const char *copy)
 const char *pool_find(const struct pool *pool, const void *data, size_t size)
 {
     for (u32 id = map_get(&pool->by_hash, hash_bytes(data, size)); id != NO_ID;) {
-        const struct pooled *entry = pool->entries.items[id];
+        const struct pool_entry *entry = pool->entries.items[id];
         if (entry->size == size && memcmp(entry->data, data, size) == 0)
             return entry->data;
         id = entry->next;
@@ -41,8 +41,8 @@ const char *pool_hold(struct pool *pool, const void *data, size_t size)
     }
     u64 hash = hash_bytes(data, size);
     u32 id = pool->free_ids.count ? vec_pop(&pool->free_ids) : pool->entries.count;
-    struct pooled *entry = xmalloc(sizeof *entry + size + 1);
-    *entry = (struct pooled){id, map_get(&pool->by_hash, hash), .holders = 1, .size = size};
+    struct pool_entry *entry = xmalloc(sizeof *entry + size + 1);
+    *entry = (struct pool_entry){id, map_get(&pool->by_hash, hash), .holders = 1, .size = size};
     memcpy(entry->data, data, size);
     entry->data[size] = '\0';
     map_set(&pool->by_hash, hash, id);
@@ -53,12 +53,12 @@ const char *pool_hold(struct pool *pool, const void *data, size_t size)
 
 void pool_release(struct pool *pool, const char *copy)
 {
-    struct pooled *entry = entry_of(copy);
+    struct pool_entry *entry = entry_of(copy);
     assert(pool->entries.items[entry->id] == entry);
     if (--entry->holders)
         return;
     u64 hash = hash_bytes(entry->data, entry->size);
-    struct pooled *before = pool->entries.items[map_get(&pool->by_hash, hash)];
+    struct pool_entry *before = pool->entries.items[map_get(&pool->by_hash, hash)];
     if (before != entry) {
         while (before->next != entry->id)
             before = pool->entries.items[before->next];

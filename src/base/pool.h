@@ -6,7 +6,7 @@
 #include "base/vec.h"
 
 struct pool {
-    VEC(struct pooled *) entries; // by id; NULL where that is free
+    VEC(struct pool_entry *) entries; // by id; NULL where that is free
     u32_vec free_ids;
     struct map by_hash;
 };

@@ -81,7 +81,7 @@ static struct error *settle(struct member_walk *walk, u64 size)
     return NULL;
 }
 
-static struct error *follow_pointer(struct member_walk *walk, struct shape pointer)
+static struct error *follow_pointer(struct member_walk *walk, struct type_shape pointer)
 {
     TRY(settle(walk, pointer.size));
     if (walk->fetch.in_memory && walk->program->arch->word_size != sizeof(void *))
@@ -95,7 +95,7 @@ static struct error *follow_pointer(struct member_walk *walk, struct shape point
 // Either of "->" and "." follows a pointer, which also serves references.
 static struct error *step_to_member(struct member_walk *walk, const char *name)
 {
-    struct shape shape = type_shape(walk->type);
+    struct type_shape shape = type_shape(walk->type);
     TRY(shape.kind == SHAPE_POINTER ? follow_pointer(walk, shape) : NULL);
     walk->type = shape.kind == SHAPE_ARRAY ? shape.element : walk->type;
     autovec member_vec members = {0};
@@ -118,7 +118,7 @@ static struct error *step_to_member(struct member_walk *walk, const char *name)
 
 static struct error *step_to_element(struct member_walk *walk, int index)
 {
-    struct shape shape = type_shape(walk->type);
+    struct type_shape shape = type_shape(walk->type);
     u64 size = type_shape(shape.element).size;
     if ((shape.kind != SHAPE_POINTER && shape.kind != SHAPE_ARRAY) || !size)
         return error_new("%s has no elements", type_name(walk->program, walk->type));
@@ -149,14 +149,14 @@ static struct error *take_steps(struct member_walk *walk, const char *at)
 
 // ---- Types
 
-static bool is_text(struct shape shape)
+static bool is_text(struct type_shape shape)
 {
-    struct shape element = type_shape(shape.element);
+    struct type_shape element = type_shape(shape.element);
     return (shape.kind == SHAPE_POINTER || shape.kind == SHAPE_ARRAY) &&
            element.kind == SHAPE_NUMBER && element.size == 1;
 }
 
-static struct error *read_as_string(struct member_walk *walk, struct shape shape,
+static struct error *read_as_string(struct member_walk *walk, struct type_shape shape,
                                     const char *expression)
 {
     if (!is_text(shape) && !(shape.kind == SHAPE_POINTER && !type_shape(shape.element).kind))
@@ -181,7 +181,8 @@ static struct error *read_as_bits(struct member_walk *walk, u32 width, const cha
     return NULL;
 }
 
-static struct error *read_as_number(struct member_walk *walk, struct shape shape, const char **type)
+static struct error *read_as_number(struct member_walk *walk, struct type_shape shape,
+                                    const char **type)
 {
     const char *cast = *type;
     bool is_whole = shape.kind == SHAPE_NUMBER || shape.kind == SHAPE_POINTER;
@@ -253,7 +254,7 @@ static struct error *add_walk(struct member_walk *walk, const struct word *word,
     walk->type = walk->root.type;
     walk->last_name = walk->root.name;
     TRY(take_steps(walk, word->steps));
-    struct shape shape = type_shape(walk->type);
+    struct type_shape shape = type_shape(walk->type);
     const char *type = word->cast;
     if (type && streq(type, "auto") && is_text(shape))
         type = "string";
@@ -297,7 +298,7 @@ static struct error *add_result(struct program *program, struct point *point,
     own.expression = *word->steps ? word->expression : result;
     struct member_walk walk = {program, point, {"$retval"}, .is_located = true, .fetch = {result}};
     walk.root.type = returned_type(program, point);
-    struct shape shape = type_shape(walk.root.type);
+    struct type_shape shape = type_shape(walk.root.type);
     if (shape.is_float || (shape.kind == SHAPE_STRUCTURE && shape.size > sizeof(u64))) {
         const char *trouble = arena_format(
             &program->arena, "%s returns a %s, which is not in the register that $retval reads",

@@ -300,7 +300,7 @@ bool variable_is_readable(struct program *program, const struct point *point,
                           const struct variable *variable)
 {
     struct fetch fetch;
-    struct shape shape = type_shape(variable->type);
+    struct type_shape shape = type_shape(variable->type);
     bool is_whole = shape.kind == SHAPE_NUMBER || shape.kind == SHAPE_POINTER;
     return locate(&(struct probe_site){program, point}, variable, 0,
                   is_whole ? MIN(shape.size, sizeof(u64)) : 0, &fetch) &&

@@ -30,9 +30,9 @@ static bool is_pointer_tag(int tag)
 }
 
 // One entry describes all the dimensions of an array.
-static struct shape array_shape(struct variable_type type)
+static struct type_shape array_shape(struct variable_type type)
 {
-    struct shape shape = {SHAPE_ARRAY, .element = type_of_entry(&type.entry)};
+    struct type_shape shape = {SHAPE_ARRAY, .element = type_of_entry(&type.entry)};
     Dwarf_Word size = 0;
     if (shape.element.entry.addr)
         dwarf_aggregate_size(&shape.element.entry, &size);
@@ -48,27 +48,27 @@ static struct shape array_shape(struct variable_type type)
     return shape;
 }
 
-static struct shape dwarf_shape(struct variable_type type)
+static struct type_shape dwarf_shape(struct variable_type type)
 {
     if (!peel(&type))
-        return (struct shape){SHAPE_VOID};
+        return (struct type_shape){SHAPE_VOID};
     int tag = dwarf_tag(&type.entry);
     if (tag == DW_TAG_array_type)
         return array_shape(type);
     Dwarf_Word size = 0;
     dwarf_aggregate_size(&type.entry, &size);
     if (is_pointer_tag(tag))
-        return (struct shape){SHAPE_POINTER, size, .element = type_of_entry(&type.entry)};
+        return (struct type_shape){SHAPE_POINTER, size, .element = type_of_entry(&type.entry)};
     if (tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type)
-        return (struct shape){SHAPE_STRUCTURE, size};
+        return (struct type_shape){SHAPE_STRUCTURE, size};
     if (tag != DW_TAG_base_type && tag != DW_TAG_enumeration_type)
-        return (struct shape){SHAPE_VOID};
+        return (struct type_shape){SHAPE_VOID};
     struct variable_type underlying = type_of_entry(&type.entry);
     u64 encoding =
         entry_number(peel(&underlying) ? &underlying.entry : &type.entry, DW_AT_encoding, 0);
-    return (struct shape){SHAPE_NUMBER, size,
-                          encoding == DW_ATE_signed || encoding == DW_ATE_signed_char,
-                          encoding == DW_ATE_float};
+    return (struct type_shape){SHAPE_NUMBER, size,
+                               encoding == DW_ATE_signed || encoding == DW_ATE_signed_char,
+                               encoding == DW_ATE_float};
 }
 
 // False for a static member, and for a virtual base, whose place is only known at run time.
@@ -139,11 +139,11 @@ static const struct btf_type *btf_peeled(struct variable_type type)
     return btf__type_by_id(type.btf, MAX(id, 0));
 }
 
-static struct shape btf_shape(struct variable_type type)
+static struct type_shape btf_shape(struct variable_type type)
 {
     const struct btf_type *bare = btf_peeled(type);
     i64 size = btf__resolve_size(type.btf, type.id);
-    struct shape shape = {.size = MAX(size, 0)};
+    struct type_shape shape = {.size = MAX(size, 0)};
     if (btf_is_ptr(bare)) {
         shape.kind = SHAPE_POINTER;
         shape.element = btf_sibling(type, bare->type);
@@ -193,7 +193,7 @@ static void put_btf_name(struct buffer *out, struct variable_type type)
 
 // ---- Either
 
-struct shape type_shape(struct variable_type type)
+struct type_shape type_shape(struct variable_type type)
 {
     return type.btf ? btf_shape(type) : dwarf_shape(type);
 }

@@ -11,7 +11,7 @@ struct variable_type {
     u32 id;
 };
 
-enum shape_kind {
+enum type_shape_kind {
     SHAPE_VOID,
     SHAPE_NUMBER,
     SHAPE_POINTER,
@@ -20,8 +20,8 @@ enum shape_kind {
 };
 
 // What a type comes to, under its typedefs and qualifiers.
-struct shape {
-    enum shape_kind kind;
+struct type_shape {
+    enum type_shape_kind kind;
     u64 size;
     bool is_signed, is_float;
     struct variable_type element; // what it points to or is an array of
@@ -38,7 +38,7 @@ typedef VEC(struct member) member_vec;
 
 // The type of a variable or a member, or what a function returns.
 struct variable_type type_of_entry(Dwarf_Die *entry);
-struct shape type_shape(struct variable_type type);
+struct type_shape type_shape(struct variable_type type);
 // Appends a structure's members, with those of its bases and its unnamed parts.
 void type_members(struct program *program, struct variable_type type, member_vec *members);
 // "struct file*", as perf writes it.

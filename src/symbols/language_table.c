@@ -12,7 +12,7 @@ struct language_place {
     u32 marked_line; // the low bits of its offset
 };
 
-enum entry_kind {
+enum language_entry_kind {
     ENTRY_FUNCTION,
     ENTRY_PLACE,
     ENTRY_NOTICE,
@@ -162,7 +162,7 @@ u32 language_table_locate(struct language_table *table, struct frames *frames,
 
 // ---- In recordings: entries, each a kind, a size and that many bytes
 
-static void put_entry(struct buffer *out, enum entry_kind kind, struct buffer *entry)
+static void put_entry(struct buffer *out, enum language_entry_kind kind, struct buffer *entry)
 {
     put_varint(out, kind);
     put_varint(out, entry->size);

@@ -11,14 +11,14 @@ enum {
     WORD = sizeof(u64),
 };
 
-static const struct term unknown = {NO_REGISTER};
+static const struct exit_term unknown = {NO_REGISTER};
 
 // The state of a run on paper.
 struct run {
     const struct arch *arch;
-    struct term registers[DWARF_REGISTER_COUNT];
+    struct exit_term registers[DWARF_REGISTER_COUNT];
     struct {
-        struct term address, value;
+        struct exit_term address, value;
     } stores[STORES_MAX];
     u64 branches[BRANCHES_MAX]; // that it has met
     size_t store_count, branch_count;
@@ -37,19 +37,19 @@ enum ending {
     ENDED_AT_JUMP, // to somewhere unknown, with or without a frame
 };
 
-static struct term plus(struct term term, u64 offset)
+static struct exit_term plus(struct exit_term term, u64 offset)
 {
     term.offsets[term.loads] = (i32)((u32)term.offsets[term.loads] + (u32)offset);
     return term;
 }
 
-static bool is_same(struct term a, struct term b)
+static bool is_same(struct exit_term a, struct exit_term b)
 {
     return a.base == b.base && a.loads == b.loads &&
            memcmp(a.offsets, b.offsets, sizeof a.offsets) == 0;
 }
 
-static struct term load(const struct run *run, struct term address)
+static struct exit_term load(const struct run *run, struct exit_term address)
 {
     if (address.base == NO_REGISTER)
         return unknown;
@@ -60,25 +60,25 @@ static struct term load(const struct run *run, struct term address)
 }
 
 // On both machines a frame ends with the caller's frame pointer and the return address.
-static struct way_out way_below(const struct run *run, struct term end)
+static struct way_out way_below(const struct run *run, struct exit_term end)
 {
     return (struct way_out){load(run, plus(end, -WORD)), end, load(run, plus(end, -2 * WORD))};
 }
 
 struct way_out way_by_size(const struct arch *arch, u64 size)
 {
-    return way_below(NULL, plus((struct term){arch->sp}, size));
+    return way_below(NULL, plus((struct exit_term){arch->sp}, size));
 }
 
 struct way_out way_by_frame_pointer(const struct arch *arch)
 {
-    return way_below(NULL, (struct term){arch->fp, .offsets = {2 * WORD}});
+    return way_below(NULL, (struct exit_term){arch->fp, .offsets = {2 * WORD}});
 }
 
 static struct way_out way_at_return(const struct run *run)
 {
     const struct arch *arch = run->arch;
-    struct term sp = run->registers[arch->sp], fp = run->registers[arch->fp];
+    struct exit_term sp = run->registers[arch->sp], fp = run->registers[arch->fp];
     return arch->has_link_register ? (struct way_out){run->registers[arch->return_column], sp, fp}
                                    : (struct way_out){load(run, sp), plus(sp, WORD), fp};
 }
@@ -90,7 +90,7 @@ static void run_init(struct run *run, const struct arch *arch)
     run->has_site = false;
     run->store_count = run->branch_count = run->code_size = run->window = 0;
     for (size_t number = 0; number < DWARF_REGISTER_COUNT; number++)
-        run->registers[number] = (struct term){number};
+        run->registers[number] = (struct exit_term){number};
 }
 
 struct way_out way_without_frame(const struct arch *arch)
@@ -104,7 +104,7 @@ static void apply(struct run *run, const struct effects *effects)
 {
     for (const struct move *move = effects->moves; move < effects->moves + effects->move_count;
          move++) {
-        struct term sum = plus(run->registers[move->base], move->offset);
+        struct exit_term sum = plus(run->registers[move->base], move->offset);
         if (move->kind != MOVE_STORE) {
             run->registers[move->reg] = move->kind == MOVE_ADD ? sum : load(run, sum);
         } else if (move->base == run->arch->sp && run->store_count < STORES_MAX) {
@@ -165,7 +165,7 @@ static enum ending run_on(struct hotspot *vm, struct run *run, const struct blob
             if ((pc = next.target) < blob->code || pc >= blob->code_end)
                 return ENDED_AT_JUMP;
         } else {
-            struct term before = run->registers[arch->sp];
+            struct exit_term before = run->registers[arch->sp];
             apply(run, &next);
             calm = is_same(run->registers[arch->sp], before) ? calm : 0;
         }
@@ -220,7 +220,7 @@ const struct exit *blob_exit(struct hotspot *vm, struct blob *blob, u64 pc)
     return &blob->exits.items[index];
 }
 
-bool term_evaluate(struct machine *machine, struct term term, u64 *value)
+bool term_evaluate(struct machine *machine, struct exit_term term, u64 *value)
 {
     if (term.base == NO_REGISTER || !machine_get(machine, term.base, value))
         return false;
@@ -233,7 +233,7 @@ bool term_evaluate(struct machine *machine, struct term term, u64 *value)
     return true;
 }
 
-bool way_follow(struct machine *machine, const struct way_out *way, struct caller *caller)
+bool way_follow(struct machine *machine, const struct way_out *way, struct exit_caller *caller)
 {
     if (!term_evaluate(machine, way->sp, &caller->sp) ||
         !term_evaluate(machine, way->pc, &caller->pc))

@@ -14,7 +14,7 @@ enum {
 
 // A register's present value plus offsets[0]; and then, `loads` times, the word that is stored
 // there plus the next offset.
-struct term {
+struct exit_term {
     u8 base; // NO_REGISTER if it is not known
     u8 loads;
     i32 offsets[TERM_LOADS_MAX + 1];
@@ -22,7 +22,7 @@ struct term {
 
 // How to work out the caller's registers.
 struct way_out {
-    struct term pc, sp, fp;
+    struct exit_term pc, sp, fp;
 };
 
 struct exit {
@@ -32,7 +32,7 @@ struct exit {
     struct code_site *site; // that best describes the instruction, by where it leads; or NULL
 };
 
-struct caller {
+struct exit_caller {
     u64 pc, sp, fp;
 };
 
@@ -44,7 +44,7 @@ struct way_out way_by_size(const struct arch *arch, u64 size);
 struct way_out way_by_frame_pointer(const struct arch *arch);
 struct way_out way_without_frame(const struct arch *arch);
 
-MUST_CHECK bool term_evaluate(struct machine *machine, struct term term, u64 *value);
+MUST_CHECK bool term_evaluate(struct machine *machine, struct exit_term term, u64 *value);
 // The caller's frame pointer is 0 if it is not known, since most callers do without.
 MUST_CHECK bool way_follow(struct machine *machine, const struct way_out *way,
-                           struct caller *caller);
+                           struct exit_caller *caller);

@@ -92,7 +92,7 @@ static const struct row {
     {HS_COUNTER_DATA, 4, "PerfDataEntry", "data_offset"},
 };
 
-struct tables {
+struct vm_tables {
     struct hotspot_layout *layout;
     struct remote_memory *memory;
     hotspot_symbol_finder *find;
@@ -100,7 +100,7 @@ struct tables {
 };
 
 // The value of gHotSpotVM`table``part`.
-static u64 exported(const struct tables *tables, const char *table, const char *part)
+static u64 exported(const struct vm_tables *tables, const char *table, const char *part)
 {
     char name[TEXT_MAX];
     snprintf(name, sizeof name, "gHotSpotVM%s%s", table, part);
@@ -130,7 +130,7 @@ static const struct row *find_row(const char *type, const char *field)
     return NULL;
 }
 
-static void read_fields(const struct tables *tables)
+static void read_fields(const struct vm_tables *tables)
 {
     struct remote_memory *memory = tables->memory;
     u64 entry = exported(tables, "Struct", "s"),
@@ -161,7 +161,7 @@ static void read_fields(const struct tables *tables)
     }
 }
 
-static void read_sizes(const struct tables *tables)
+static void read_sizes(const struct vm_tables *tables)
 {
     struct remote_memory *memory = tables->memory;
     u64 entry = exported(tables, "Type", "s"),
@@ -184,7 +184,7 @@ static void read_sizes(const struct tables *tables)
 void hotspot_layout_read(struct hotspot_layout *layout, struct remote_memory *memory,
                          hotspot_symbol_finder *find, void *context)
 {
-    const struct tables tables = {layout, memory, find, context};
+    const struct vm_tables tables = {layout, memory, find, context};
     read_fields(&tables);
     read_sizes(&tables);
     layout->major = hotspot_fetch(layout, memory, 0, HS_THE_MAJOR_VERSION);

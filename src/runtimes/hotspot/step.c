@@ -33,7 +33,7 @@ static bool is_return_barrier(struct hotspot *vm, struct blob *blob, u64 pc)
 
 // What lies beyond the copy of the stack cannot count against it.
 static bool can_have_called(struct hotspot *vm, struct machine *machine, const struct blob *callee,
-                            struct caller caller, int depth)
+                            struct exit_caller caller, int depth)
 {
     bool is_stub = callee->kind == BLOB_STUB;
     u64 word;
@@ -71,24 +71,24 @@ static bool can_have_called(struct hotspot *vm, struct machine *machine, const s
     return can_have_called(vm, machine, blob, caller, depth + 1);
 }
 
-struct search {
+struct return_search {
     struct hotspot *vm;
     struct runtime_walk *walk;
     const struct blob *blob;
-    struct caller caller;
+    struct exit_caller caller;
     bool ran_off_copy;
 };
 
 // On aarch64 a callee's frame may lie in the room that an interpreted caller has reserved for its
 // operands. Such a caller is found by its frame pointer, so its stack pointer can be moved up.
-static void keep_order(struct hotspot *vm, struct caller *caller, u64 lowest_sp)
+static void keep_order(struct hotspot *vm, struct exit_caller *caller, u64 lowest_sp)
 {
     const struct blob *blob = caller->sp < lowest_sp ? hotspot_blob(vm, caller->pc) : NULL;
     if (blob && blob->kind == BLOB_INTERPRETER && caller->fp > lowest_sp)
         caller->sp = lowest_sp;
 }
 
-static bool leads_out(struct search *search, struct way_out way)
+static bool leads_out(struct return_search *search, struct way_out way)
 {
     struct machine machine = *search->walk->machine;
     machine.ran_off_copy = false;
@@ -104,23 +104,23 @@ static bool leads_out(struct search *search, struct way_out way)
 
 // An adapter moves the return address while it lays out the arguments. It has kept the caller's
 // stack pointer where the interpreter expects it, and an interpreted caller needs none.
-static bool leads_out_of_adapter(struct search *search)
+static bool leads_out_of_adapter(struct return_search *search)
 {
     struct machine *machine = search->walk->machine;
     struct way_out way = way_without_frame(machine->arch);
     u64 sp = machine->registers[machine->arch->sp], kept;
-    struct term kept_sp = {hotspot_caller_sp_register(search->vm)};
+    struct exit_term kept_sp = {hotspot_caller_sp_register(search->vm)};
     if (leads_out(search, way))
         return true;
     if (term_evaluate(machine, kept_sp, &kept) && kept - sp <= ARGUMENTS_SIZE_MAX)
         way.sp = kept_sp;
     if (leads_out(search, way))
         return true;
-    way.pc = (struct term){0}; // rax
+    way.pc = (struct exit_term){0}; // rax
     return !machine->arch->has_link_register && leads_out(search, way);
 }
 
-static bool find_caller(struct search *search, struct blob *blob, u64 pc)
+static bool find_caller(struct return_search *search, struct blob *blob, u64 pc)
 {
     const struct arch *arch = search->walk->machine->arch;
     bool interrupted = search->walk->interrupted;
@@ -150,7 +150,7 @@ static enum runtime_step cut(const struct hotspot *vm, struct runtime_walk *walk
                                            : CUT_CHANGED);
 }
 
-static enum runtime_step step_to(struct runtime_walk *walk, struct caller caller)
+static enum runtime_step step_to(struct runtime_walk *walk, struct exit_caller caller)
 {
     return runtime_step_to(walk, caller.pc, caller.sp, caller.fp);
 }
@@ -160,7 +160,7 @@ static enum runtime_step leave_whole_frame(struct hotspot *vm, struct runtime_wa
 {
     struct machine *machine = walk->machine;
     u64 lowest_sp = machine->registers[machine->arch->sp] + 2 * sizeof(u64);
-    struct caller caller;
+    struct exit_caller caller;
     machine->ran_off_copy = false;
     if (!way_follow(machine, &way, &caller))
         return cut(vm, walk, machine->ran_off_copy);
@@ -168,7 +168,7 @@ static enum runtime_step leave_whole_frame(struct hotspot *vm, struct runtime_wa
     return caller.sp < lowest_sp ? cut(vm, walk, false) : step_to(walk, caller);
 }
 
-static enum runtime_step step_in_transition(struct search *search,
+static enum runtime_step step_in_transition(struct return_search *search,
                                             const struct transition *transition)
 {
     struct runtime_walk *walk = search->walk;
@@ -191,7 +191,7 @@ static enum runtime_step step_in_interpreter(struct hotspot *vm, struct runtime_
     struct machine *machine = walk->machine;
     const struct transition *transition = interpreter_transition(vm, machine->pc);
     if (unlikely(transition))
-        return step_in_transition(&(struct search){vm, walk, blob}, transition);
+        return step_in_transition(&(struct return_search){vm, walk, blob}, transition);
     u64 fp;
     struct interpreted_frame frame;
     machine->ran_off_copy = false;
@@ -222,7 +222,7 @@ static enum runtime_step step_with_care(struct hotspot *vm, struct runtime_walk 
         runtime_add(walk, runtime_frame(vm->process, &resumed));
         return runtime_cut(walk, CUT_UNREADABLE);
     }
-    struct search search = {vm, walk, blob};
+    struct return_search search = {vm, walk, blob};
     bool has_caller = find_caller(&search, blob, pc);
     // If it leads nowhere, other code may have been here at the sample.
     bool is_certain = has_caller || (walk->interrupted && blob->seen.first <= vm->sample_time);

@@ -13,7 +13,7 @@ enum {
 
 // A read costs about the same whatever its size, and frames lie side by side, as do a function's
 // objects. So memory is read by windows, which last for one scan.
-struct source {
+struct frame_source {
     const struct python_remote *remote;
     u64 starts[WINDOWS];
     u8 windows[WINDOWS][WINDOW_SIZE];
@@ -21,7 +21,7 @@ struct source {
 
 static inline bool python_fetch(struct python_scan *scan, void *to, __u32 size, __u64 address)
 {
-    struct source *source = scan->source;
+    struct frame_source *source = scan->source;
     struct remote_memory *memory = source->remote->memory;
     u64 offset = address % WINDOW_SIZE, start = address - offset;
     size_t slot = python_mix(0, start) % WINDOWS;
@@ -38,10 +38,10 @@ static inline bool python_fetch(struct python_scan *scan, void *to, __u32 size, 
 
 static inline struct python_memo *python_memo(struct python_scan *scan)
 {
-    return ((struct source *)scan->source)->remote->memo;
+    return ((struct frame_source *)scan->source)->remote->memo;
 }
 
-static void begin(struct python_scan *scan, struct source *source,
+static void begin(struct python_scan *scan, struct frame_source *source,
                   const struct python_remote *remote, i32 tid, u64 descriptor)
 {
     source->remote = remote;
@@ -65,7 +65,7 @@ void python_scan_thread(const struct python_remote *remote, i32 tid, u64 descrip
                         struct buffer *notes)
 {
     struct python_scan scan;
-    struct source source;
+    struct frame_source source;
     begin(&scan, &source, remote, tid, descriptor);
     for (bool goes_on = true; goes_on; scan.size = 0) {
         goes_on = python_scan_step(&scan);
@@ -77,7 +77,7 @@ void python_describe_again(const struct python_remote *remote, const struct pyth
                            struct buffer *notes)
 {
     struct python_scan scan;
-    struct source source;
+    struct frame_source source;
     begin(&scan, &source, remote, 0, 0);
     if (!python_identify(&scan, frame->address) ||
         (frame->identity != scan.identity && frame->identity != scan.bare_identity))

@@ -12,13 +12,13 @@ enum {
 static const u64 BURST = 50 * MILLISECOND;
 
 // The objects of a script mostly lie side by side, so one read serves many.
-struct window {
+struct heap_window {
     u64 start;
     size_t size;
     u8 bytes[WINDOW];
 };
 
-static u64 word_through(struct v8_heap *heap, struct window *window, u64 address)
+static u64 word_through(struct v8_heap *heap, struct heap_window *window, u64 address)
 {
     if (address - window->start >= window->size) {
         window->start = address & -(u64)WINDOW;
@@ -29,7 +29,7 @@ static u64 word_through(struct v8_heap *heap, struct window *window, u64 address
     return get_u64(&word);
 }
 
-static u64 item_through(struct v8_heap *heap, struct window *window, u64 items, u32 index)
+static u64 item_through(struct v8_heap *heap, struct heap_window *window, u64 items, u32 index)
 {
     u64 item = word_through(heap, window, items + index * sizeof(u64)) & ~(u64)WEAK_TAG;
     return v8_is_pointer(item) && item != 1 ? item : 0;
@@ -43,7 +43,7 @@ static bool may_go_on(const struct v8_heap *heap)
 
 u64 v8_find_script_list(struct v8_heap *heap, u64 roots)
 {
-    struct window window = {0};
+    struct heap_window window = {0};
     for (u32 i = 0; i < ROOTS_MAX / sizeof(u64); i++) {
         u64 list = item_through(heap, &window, roots, i);
         if (!window.size)
@@ -61,7 +61,7 @@ static void index_script(struct v8_owners *owners, struct v8_heap *heap, u64 scr
     const struct v8_layout *layout = heap->layout;
     u64 array = v8_peek(heap, script, SCRIPT_FUNCTIONS);
     u32 count = v8_integer(v8_peek(heap, array, ARRAY_LENGTH));
-    struct window items = {0}, functions = {0}, datas = {0};
+    struct heap_window items = {0}, functions = {0}, datas = {0};
     for (u32 i = 0; i < MIN(count, ITEMS_MAX) && may_go_on(heap); i++) {
         u64 shared = item_through(heap, &items, v8_field_address(array, ARRAY_ITEMS), i);
         u64 data =
@@ -95,7 +95,7 @@ u64 v8_find_owner(struct v8_owners *owners, struct v8_heap *heap, u64 script_lis
     owners->functions.count = 0;
     u64 list = remote_u64(heap->memory, script_list);
     u32 count = v8_integer(v8_peek(heap, list, LIST_LENGTH));
-    struct window items = {0};
+    struct heap_window items = {0};
     for (u32 i = MIN(count, ITEMS_MAX);
          i-- > 0 && map_get(&owners->by_bytecode, bytecode) == NO_ID && may_go_on(heap);) {
         u64 script = item_through(heap, &items, v8_field_address(list, LIST_ITEMS), i);

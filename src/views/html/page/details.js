@@ -12,7 +12,7 @@ import { baseName, count, counted, percent, timeOption } from "./words.js";
 
 const ENTRIES_AT_FIRST = 12;
 const ENTRIES_AT_ONCE = 200;
-const LINES_MOST = 5;
+const LINES_MAX = 5;
 const HEADING_LETTERS = 100;
 
 /**
@@ -69,7 +69,7 @@ function lineList(scene, routine) {
     const { data, weights } = scene;
     const entries = linesOf(scene, routine)
         .filter((id) => weights.lines[id])
-        .slice(0, LINES_MOST)
+        .slice(0, LINES_MAX)
         .map((id) => {
             const { file, number } = data.lines[id];
             const { path, text } = data.files[file];

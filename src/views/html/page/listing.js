@@ -6,8 +6,8 @@ import { baseName, percent } from "./words.js";
 
 /** @import { Scene } from "./scene.js" */
 
-const FUNCTIONS_MOST = 40;
-const BARE_LINES_MOST = 10;
+const FUNCTIONS_MAX = 40;
+const BARE_LINES_MAX = 10;
 const CONTEXT = 2; // lines around a hot one
 const HOT_SHARE = 0.01; // of its function
 
@@ -30,7 +30,7 @@ export function linesOf({ data, selves, weights, base }, routine) {
  * @param {number[]} ids  lines, hottest first
  */
 function bareLines({ data, weights }, path, ids) {
-    const hot = ids.filter((id) => weights.lines[id]).slice(0, BARE_LINES_MOST);
+    const hot = ids.filter((id) => weights.lines[id]).slice(0, BARE_LINES_MAX);
     const tags = hot.map((id) => {
         const share = percent(weights.share(weights.lines[id]));
         const tag = make(
@@ -131,7 +131,7 @@ export class Listing {
         const routines = [...known]
             .filter((id) => search?.routines[id] ?? true)
             .sort((a, b) => weights.self[b] - weights.self[a])
-            .filter((id, rank) => rank < FUNCTIONS_MOST || id === state.routine);
+            .filter((id, rank) => rank < FUNCTIONS_MAX || id === state.routine);
         const cards = scene.keep("listing", [weights, base, palette, `${routines}`], () => {
             const made = routines.map((routine) => card(scene, routine));
             const advice = known.size

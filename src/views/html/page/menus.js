@@ -8,7 +8,7 @@ import { chosenTracks } from "./weights.js";
 /** @import { State } from "./state.js" */
 /** @typedef {[label: string, changes: Partial<State>]} Item */
 
-const MENU_MOST = 500;
+const MENU_MAX = 500;
 const EVERYONE = { process: "", pid: -1, thread: -1 };
 
 /**
@@ -48,7 +48,7 @@ function grouped({ trackWeights }, tracks, keyOf) {
         group.tracks.push(track);
         groups.set(key, group);
     }
-    return [...groups.values()].sort((a, b) => b.weight - a.weight).slice(0, MENU_MOST);
+    return [...groups.values()].sort((a, b) => b.weight - a.weight).slice(0, MENU_MAX);
 }
 
 /** @param {Scene} scene */
@@ -60,7 +60,7 @@ function drawTaskMenus(scene) {
     for (const { key: process, tracks } of grouped(scene, everyone, (track) => track.process)) {
         const pids = grouped(scene, tracks, (track) => track.pid).map(({ key }) => key);
         processes.push([`${process} ${pids.length > 1 ? "(all)" : pids[0]}`, { process, pid: -1 }]);
-        for (const pid of pids.length > 1 ? pids.slice(0, MENU_MOST / 10) : [])
+        for (const pid of pids.length > 1 ? pids.slice(0, MENU_MAX / 10) : [])
             processes.push([`\u2003${process} ${pid}`, { process, pid }]);
     }
     drawMenu(scene, "process", processes.length > 2 || choice.process ? processes : [], EVERYONE);

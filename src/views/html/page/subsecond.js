@@ -12,8 +12,8 @@ const LEFT = 72;
 const RIGHT = 92;
 const TOP = 10;
 const BOTTOM = 24;
-const COLUMNS_LEAST = 10;
-const COLUMNS_MOST = 600;
+const COLUMNS_MIN = 10;
+const COLUMNS_MAX = 600;
 const SHADES = 24;
 
 export class HeatMap {
@@ -31,8 +31,8 @@ export class HeatMap {
         const { data, choice, subject, end } = this.scene;
         return this.scene.keep("heat", [subject], () => {
             let column = SECOND;
-            while (end / column < COLUMNS_LEAST && column > 1000) column /= 10;
-            while (end / column > COLUMNS_MOST) column *= 10;
+            while (end / column < COLUMNS_MIN && column > 1000) column /= 10;
+            while (end / column > COLUMNS_MAX) column *= 10;
             const rows = column < SECOND ? 25 : 50;
             const bins = new Bins(0, column / rows, Math.ceil(end / (column / rows)), 1);
             const busy = whileBusy(data, choice);

@@ -17,7 +17,7 @@ const STRIP = 4;
 const WIDE_STRIP = 12; // where the samples are not of time, and so say little about states
 const BIN = 2; // pixels
 const ROWS_SHOWN = 6;
-const WAKEUPS_MOST = 400;
+const WAKEUPS_MAX = 400;
 const TIP_FRAMES = 8;
 const TIP_LETTERS = 70;
 
@@ -243,7 +243,7 @@ export class Timeline {
         for (const [track, y] of heights) {
             const rows = track?.wakeups ?? { first: 0, end: 0 };
             for (let row = rowAt(time, rows, start); row < rows.end && time[row] < end; row++) {
-                if (++count > WAKEUPS_MOST) return;
+                if (++count > WAKEUPS_MAX) return;
                 const x = Math.round(this.xAt(time[row])) + 0.5;
                 path.moveTo(x, heights.get(data.tracks[waker[row] - 1]) ?? y);
                 path.lineTo(x, y);
