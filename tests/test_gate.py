@@ -114,6 +114,7 @@ def test_stat_fails_above_the_limit(stethos, build):
         ("diff --run -r 1 true true", "from 2 to"),
         ("diff --run false true", "'false' failed"),
         ("stat --fail-above 5 true", "Add --compare"),
+        ("stat --compare true true -e page-faults", "Options go first"),
     ],
 )
 def test_mistakes_are_refused(stethos, tmp_path, line, told):

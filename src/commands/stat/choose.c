@@ -30,11 +30,16 @@ static struct error *check_combination(const struct stat_settings *settings, cha
     bool cpus = !tasks && (target->all_cpus || target->cpus || target->cgroups || !*operands);
     bool repeats = settings->runs != RUNS_UNSAID && settings->runs != 1,
          compare = settings->compare;
+    bool has_late_option = false;
+    for (char *const *operand = operands; *operand; operand++)
+        has_late_option |= **operand == '-';
     // clang-format off
     const struct {
         bool holds;
         const char *cause, *remedy;
     } mistakes[] = {
+        {compare && has_late_option, "--compare found an option among its commands",
+         "Options go first, and each command in quotes: stethos stat -e EVENT --compare 'CMD A' 'CMD B'"},
         {compare && (!operands[0] || !operands[1]), "--compare needs two commands or more",
          "Quote each one: stethos stat -r 10 --compare 'CMD A' 'CMD B'"},
         {!compare && !isnan(settings->fail_above), "--fail-above judges a comparison", "Add --compare."},
