@@ -1,7 +1,7 @@
 #include "commands/cli/annotation_options.h"
 #include "commands/cli/display_options.h"
-#include "commands/cli/input_options.h"
 #include "commands/cli/screen_options.h"
+#include "commands/input/joining.h"
 #include "symbols/code.h"
 #include "views/text/annotation.h"
 #include "views/text/quality.h"
@@ -34,7 +34,7 @@ static struct error *option_basis(void *field, const char *text)
 #define NO_TYPES "Samples are not traced to data types."
 #define IN_PROCESS "Code is disassembled in process; leave it out."
 static const struct option options[] = {
-    OPTION_GROUP(input_options, input, NULL),
+    OPTION_GROUP(joining_options, input, NULL),
     OPTION('s', "symbol", symbol, "SYMBOL", "Annotate this function instead of all"),
     OPTION_FLAG(0, "source", style.source,
                 "Mix in the source (the default; --no-source leaves it out)"),
@@ -80,7 +80,7 @@ static const struct option options[] = {
 
 static void settings_deinit(struct annotate_settings *settings)
 {
-    filter_deinit(&settings->input.filter);
+    input_settings_deinit(&settings->input);
     source_search_deinit(&settings->search);
 }
 
@@ -246,6 +246,7 @@ static struct error *run(struct invocation *call)
     TRY(parse(call, &settings));
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings.input, call, false, &recording));
+    TRY(input_settings_join(&settings.input, call, &recording));
     recording.stream.options.hides_inlined = false; // an inlined method has lines of its own
     // The text of one function needs no other names, and it is seldom the kernel's.
     struct frames *frames = &recording.stream.frames;

@@ -1,7 +1,7 @@
 #include "base/parse.h"
 #include "commands/cli/display_options.h"
 #include "commands/cli/gate_options.h"
-#include "commands/cli/input_options.h"
+#include "commands/input/merging.h"
 #include "commands/input/turns.h"
 #include "views/text/difference.h"
 #include "views/text/pooled.h"
@@ -118,6 +118,20 @@ static struct error *choose_columns(struct columns *columns, const struct diff_s
     return NULL;
 }
 
+static bool has_samples(const struct recording *recording)
+{
+    while (recording && !recording->stream.quality.samples)
+        recording = recording->merged;
+    return recording;
+}
+
+static void release_paths(struct input_settings **input)
+{
+    free((*input)->more_paths);
+    string_vec_free(&(*input)->listed);
+}
+
+// A directory is one side: the sum of the recordings in it.
 static struct error *add_recording(struct invocation *call, const struct diff_settings *settings,
                                    struct difference *difference, size_t side, const char *path)
 {
@@ -127,7 +141,8 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
         xcalloc(input.filter.spans.count + 1, sizeof *spans);
     for (size_t i = 0; i < input.filter.spans.count; i++)
         spans[i] = settings->input.filter.spans.items[i];
-    input.path = path;
+    scoped(release_paths) struct input_settings *paths = &input;
+    TRY(input_settings_add(paths, (char *[]){(char *)path, NULL}));
     input.no_inline |= !settings->children && !shape_needs_stacks(&input.filter.shape);
     scoped(recording_close) struct recording recording = {0};
     struct error *error = input_settings_open(&input, call, false, &recording);
@@ -147,8 +162,8 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
     request.filter = &input.filter;
     recording.stream.frames.detail.lines = columns.needs_lines;
     scoped(profile_deinit) struct profile profile = {0};
-    TRY(profile_load(&profile, &recording.stream, &request));
-    if (!recording.stream.quality.samples || (!profile.tallies.count && settings->relative))
+    TRY(input_settings_load(&input, call, &recording, &profile, &request));
+    if (!has_samples(&recording) || (!profile.tallies.count && settings->relative))
         return no_samples(&recording);
     if (!profile.tallies.count && input.filter.shape.rules.count) {
         struct error *nothing = no_samples(&recording);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "commands/cli/picture_options.h"
 #include "commands/input/folding.h"
+#include "commands/input/joining.h"
 #include "views/svg/heat_map.h"
 
 struct heatmap_settings {
@@ -41,7 +42,7 @@ static const struct option latency_options[] = {
 };
 
 static const struct option options[] = {
-    OPTION_GROUP(input_options, folding.input, NULL),
+    OPTION_GROUP(joining_options, folding.input, NULL),
     OPTION('o', "output", output, "FILE",
            "Write to FILE instead of heatmap.svg; - is standard output"),
     OPTION(0, "title", style.title, "TEXT", "The heading"),
@@ -116,10 +117,7 @@ static struct error *parse(struct invocation *call, struct heatmap_settings *set
 {
     TRY(invocation_parse(call, settings));
     const struct heat_request *request = &settings->request;
-    struct input_settings *input = &settings->folding.input;
-    if (call->words[0] && (call->words[1] || input->path))
-        return usage_error(call, error_new("name only one file"));
-    input->path = call->words[0] ?: input->path;
+    TRY(input_settings_add(&settings->folding.input, call->words));
     if (request->most && request->least >= request->most)
         return usage_error(call, error_new("--minlat must be less than --maxlat"));
     if (request->logarithmic && request->linear)
@@ -138,6 +136,9 @@ static struct error *run(struct invocation *call)
 
     scoped(stack_source_close) struct stack_source source = {0};
     TRY(stack_source_open(&source, &settings.folding.input, call));
+    if (source.kind != SOURCE_RECORDING && settings.folding.input.more_count)
+        return usage_error(call, error_new("name only one file, or rotated recordings"));
+    TRY(input_settings_join(&settings.folding.input, call, &source.recording));
     autobuffer struct buffer subtitle = {0};
     TRY(source.kind == SOURCE_OTHER_TEXT ? read_latencies(&settings, call, &source.text)
                                          : read_samples(&settings, call, &source, &subtitle));
@@ -164,7 +165,7 @@ static const struct command heatmap = {
     .name = "heatmap",
     .group = GROUP_SHOW,
     .summary = "Draw latencies, or a recording's samples, over time",
-    .usage = "[OPTION]... [FILE]",
+    .usage = "[OPTION]... [FILE]...",
     .description =
         "Given lines of TIME LATENCY, shows how the latencies were spread at each time. Given a\n"
         "recording or the text of 'perf script', shows when in each second its samples fell.\n"

@@ -1,4 +1,5 @@
 #include "views/text/kernel/kmem.h"
+#include "commands/input/joining.h"
 #include "commands/input/table_job.h"
 #include "stream/handlers.h"
 #include "views/svg/flame.h"
@@ -104,14 +105,14 @@ static const struct option flame_options[] = {
            "Write to FILE instead of kmem.svg; - is standard output"),
     OPTION(0, "title", title, "TEXT", "The heading"),
     {OPTION_KIND_GROUP, .group = reading_options},
-    OPTION_GROUP(input_options, table.input, NULL),
+    OPTION_GROUP(joining_options, table.input, NULL),
     OPTION_GROUP(verbosity_options, table.verbosity, NULL),
     {0},
 };
 
 static void settings_deinit(struct kmem_settings *settings)
 {
-    filter_deinit(&settings->table.input.filter);
+    input_settings_deinit(&settings->table.input);
     string_vec_free(&settings->style.order);
 }
 

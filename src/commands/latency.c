@@ -3,7 +3,7 @@
 #include "commands/cli/input_options.h"
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
-#include "commands/input/merging.h"
+#include "commands/input/joining.h"
 #include "commands/latency/plan.h"
 #include "perfdata/features.h"
 #include "views/svg/heat_map.h"
@@ -47,7 +47,8 @@ static const struct option options[] = {
     OPTION_FLAG(0, "ns", nanoseconds, "With --raw, in nanoseconds"),
     OPTION_FLAG(0, "json", json, "Print the result as JSON"),
     OPTION('o', "output", output, "FILE", "Write to FILE instead of standard output"),
-    OPTION('i', "input", input.path, "FILE", "Read a recording of the events instead"),
+    OPTION_PARSED('i', "input", input, "FILE",
+                  "Read a recording of the events instead, or rotated ones", option_joined_input),
     OPTION_FLAG('f', "force", input.force, "Even if it belongs to another user"),
     OPTION_PARSED(0, "mmap-pages", request.sampling.ring_size, "SIZE",
                   "The kernel's buffer for each CPU, in pages or as in 8M", option_ring_size),
@@ -286,6 +287,7 @@ static struct error *read_recording(struct latency_session *session, struct invo
 {
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&session->settings.input, call, false, &recording));
+    TRY(input_settings_join(&session->settings.input, call, &recording));
     TRY(stream_run(&recording.stream, NULL, &session->sink));
     warn_of_quality(call, &recording, false);
     return conclude(session, call);

@@ -1,6 +1,7 @@
 #include "views/svg/timechart.h"
 #include "base/clock.h"
 #include "base/parse.h"
+#include "commands/input/joining.h"
 #include "commands/sched/sched.h"
 #include "views/text/quality.h"
 
@@ -124,7 +125,7 @@ static struct error *option_highlight(void *field, const char *text)
 
 #define SETTINGS struct timechart_settings
 static const struct option options[] = {
-    OPTION_GROUP(input_options, table.input, NULL),
+    OPTION_GROUP(joining_options, table.input, NULL),
     OPTION('o', "output", table.output, "FILE",
            "Write to FILE instead of output.svg; - is standard output"),
     OPTION('w', "width", style.width, "PIXELS", "A fixed width, instead of the window's"),
@@ -150,7 +151,7 @@ static const struct option options[] = {
 
 static void settings_deinit(struct timechart_settings *settings)
 {
-    filter_deinit(&settings->table.input.filter);
+    input_settings_deinit(&settings->table.input);
     string_vec_free(&settings->style.processes);
     chart_deinit(&settings->chart);
 }

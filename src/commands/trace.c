@@ -3,6 +3,7 @@
 #include "commands/cli/control_options.h"
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
+#include "commands/input/joining.h"
 #include "commands/trace/settings.h"
 
 static struct error *option_summary_mode(void *field, const char *text)
@@ -63,7 +64,8 @@ static const struct option options[] = {
     OPTION_GROUP(target_options, request.target, "What to trace, if not the command"),
     {OPTION_KIND_GROUP, .help = "How to trace", .group = capture_options},
     {OPTION_KIND_GROUP, .help = "What to show", .group = display_options},
-    OPTION('i', "input", input.path, "FILE", "Show a recording; - is standard input"),
+    OPTION_PARSED('i', "input", input, "FILE",
+                  "Show a recording, or rotated ones; - is standard input", option_joined_input),
     OPTION_FLAG('f', "force", input.force, "Read one that belongs to another user"),
     // What these ask of perf is so here.
     OPTION_ALWAYS(0, "sort-events", NULL),
@@ -137,7 +139,7 @@ static void settings_deinit(struct trace_settings *settings)
 {
     trace_selection_deinit(&settings->selection);
     event_list_free(&settings->request.events);
-    filter_deinit(&settings->input.filter);
+    input_settings_deinit(&settings->input);
 }
 
 static struct error *run(struct invocation *call)

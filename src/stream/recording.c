@@ -2,6 +2,7 @@
 
 #include "events/generic.h"
 #include "perfdata/features.h"
+#include "stream/series.h"
 #include "symbols/jit/stored.h"
 #include "symbols/stored.h"
 
@@ -231,6 +232,7 @@ static void describe_origin(struct images *images, const struct reader *reader)
 static struct error *open_records(struct recording *recording, const char *path,
                                   struct notes *notes)
 {
+    *recording = (struct recording){.source.next = next_record, .progress = notes};
     struct reader *reader = &recording->reader;
     autofree char *head = is_recording_directory(path) ? xasprintf("%s/data", path) : NULL;
     TRY(reader_open(reader, head ?: path, notes));
@@ -247,20 +249,34 @@ static struct error *open_records(struct recording *recording, const char *path,
     return NULL;
 }
 
-struct error *recording_open(struct recording *recording, const char *path,
-                             const struct stream_options *options, struct notes *notes)
+static struct error *open_stream(struct recording *recording, const struct stream_options *options,
+                                 struct notes *notes)
 {
-    *recording = (struct recording){
-        .source.next = next_record,
-        .progress = notes,
-    };
-    TRY(open_records(recording, path, notes));
     stream_init(&recording->stream, &recording->reader.header, &recording->source, options, notes);
     recording->stream.name = recording->reader.input.name;
     recording->stream.run = run;
     recording->stream.has_kernel_names = recording->reader.format_version;
     describe_origin(&recording->stream.images, &recording->reader);
     return catch_up(recording);
+}
+
+struct error *recording_open(struct recording *recording, const char *path,
+                             const struct stream_options *options, struct notes *notes)
+{
+    TRY(open_records(recording, path, notes));
+    return open_stream(recording, options, notes);
+}
+
+struct error *recording_open_series(struct recording *recording, const string_vec *paths,
+                                    const struct stream_options *options, struct notes *notes)
+{
+    TRY(open_records(recording, paths->items[0], notes));
+    TRY(series_open(recording, paths));
+    TRY(open_stream(recording, options, notes));
+    struct input *input = &recording->reader.input;
+    free(input->name);
+    recording->stream.name = input->name = xasprintf("%s to %s", paths->items[0], *vec_last(paths));
+    return NULL;
 }
 
 static const struct quality *own_quality(struct recording *recording)
@@ -299,6 +315,7 @@ void recording_hide_event(struct recording *recording, const char *name)
 void recording_close_file(struct recording *recording)
 {
     stream_close(&recording->stream);
+    series_close(recording);
     joiner_deinit(&recording->joiner);
     recording->joiner = (struct joiner){0};
     directory_deinit(&recording->directory);

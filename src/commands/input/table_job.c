@@ -1,6 +1,6 @@
 #include "commands/input/table_job.h"
 
-#include "commands/input/merging.h"
+#include "commands/input/joining.h"
 #include "views/text/quality.h"
 
 #include <errno.h>
@@ -8,7 +8,7 @@
 
 #define SETTINGS struct table_settings
 const struct option table_options[] = {
-    OPTION_GROUP(input_options, input, NULL),
+    OPTION_GROUP(joining_options, input, NULL),
     OPTION_FLAG(0, "json", json, "Write JSON, with times in nanoseconds and sizes in bytes"),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_REFUSED('D', "dump-raw-trace", "Use 'stethos script'."),
@@ -27,6 +27,7 @@ struct error *table_job_open(struct table_job *table_job, struct invocation *cal
             error, "Make a recording with 'stethos %s -- COMMAND', or name one with -i.", recorder);
     }
     TRY(error);
+    TRY(input_settings_join(&settings->input, call, &table_job->recording));
     table_job->stream = &table_job->recording.stream;
     return event ? need_tracepoint(&table_job->recording.stream, event, recorder) : NULL;
 }

@@ -1,5 +1,5 @@
 // Tracing from a recording.
-#include "commands/input/merging.h"
+#include "commands/input/joining.h"
 #include "commands/trace/session.h"
 #include "perfdata/features.h"
 
@@ -99,6 +99,7 @@ struct error *trace_recorded(struct invocation *call, struct trace_settings *set
 {
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings->input, call, false, &recording));
+    TRY(input_settings_join(&settings->input, call, &recording));
     recording.progress = recording.stream.frames.notes = NULL;
     // A pipe describes its events as it goes.
     bool described = !recording.stream.header->piped;
