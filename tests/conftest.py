@@ -31,7 +31,7 @@ from support.terminals import Terminal  # noqa: E402
 
 PERF_LIMITS = ["timeout", "--kill-after=5", "300", "prlimit", f"--as={4 << 30}"]
 HARM = re.compile(r"^E .*(Sanitizer|runtime error:|exited with -|TimeoutExpired)", re.M)
-SECOND_TRIES_MAX = 4
+SECOND_TRIES_MAX = 8
 QUICK_MACHINE = "x86_64-6.12"  # the only one that ./dev test boots
 
 

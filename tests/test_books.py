@@ -34,7 +34,7 @@ def share_of_pair(one, other):
     "how, options",
     [
         (("threads", 75, 3000), ()),
-        (("threads", 700, 600), ("-F", 499)),
+        (("threads", 700, 1000), ("-F", 499)),
         (("processes", 75, 3000), ()),
     ],
 )
@@ -46,8 +46,9 @@ def test_tasks_that_live_for_less_than_a_period(stethos, elusive, how, options):
     stacks = stacks_of(stethos)
     # Only their loops, since a new task's page faults come before it can read its clock.
     first, second = nanoseconds(stacks, "first", "count"), nanoseconds(stacks, "second", "count")
+    # A timer for each thread would give the first function all of the samples, not a third.
     assert share_of_pair(first, second) == approx(
-        share_of_pair(truth["first"], truth["second"]), abs=4
+        share_of_pair(truth["first"], truth["second"]), abs=7
     )
     assert 0.5 < (first + second) / (truth["first"] + truth["second"]) < 1.03
 

@@ -89,12 +89,13 @@ def test_what_is_no_recording_gets_one_clear_message(stethos, tmp_path, command)
     (tmp_path / "empty").touch()
     (tmp_path / "stub").write_bytes(b"PERFILE2\x68\0\0")
     (tmp_path / "picture").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
+    (tmp_path / "folder").mkdir()
     for name, said in {
         "missing": "stethos record",
         "empty": "is empty",
         "stub": "cut short",
         "picture": "is not",
-        ".": "directory",
+        "folder": "directory",
     }.items():
         result = stethos(command, "-i", name, status=1)
         assert said in result.stderr and result.stderr.count("stethos:") == 1 and not result.data

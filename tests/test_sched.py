@@ -49,7 +49,8 @@ def test_timehist_shows_how_long_and_where_a_task_slept(stethos, recorded):
         for turn in lines(stethos, "sched", "timehist", "--max-stack=30", *recorded)
         if turn["comm"] == "napper"
     ]
-    assert sum({"naps", "do_nanosleep"} <= set(turn.get("stack", [])) for turn in turns) == 5
+    sleeps = [turn for turn in turns if turn["state"] == "S"]  # not its preemptions
+    assert sum({"naps", "do_nanosleep"} <= set(turn.get("stack", [])) for turn in sleeps) == 5
     assert sum((turn["wait_ns"] or 0) > 19 * MS for turn in turns) >= 5
     assert re.search(
         r"napper\[\d+/\d+\].* do_nanosleep <- ", stethos("sched", "timehist", *recorded).stdout

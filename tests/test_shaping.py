@@ -176,7 +176,7 @@ def test_top_is_shaped(stethos, run, build):
     busy = run.start(build("known_split.c", "-O2"), 1000000)
     words = "top -g -d 0.5 --iterations 2 -E 50 --focus sixty --show-from work -p".split()
     shown = stethos(*words, busy.pid).stdout
-    assert "sixty" in shown and "% left" in shown and not re.search("thirty|main", shown)
+    assert "sixty" in shown and "% left" in shown and not re.search(r"\b(thirty|main)\b", shown)
 
 
 # ---- perf's flags

@@ -171,7 +171,8 @@ def test_stacks_are_whole_from_the_first_instruction(stethos, spin):
 @needs_root
 def test_without_bpf_only_cut_stacks_are_mentioned(stethos, spin):
     said = stethos("record", "-g", spin, "recursion", 100, 20, 1000, under=WITHOUT_BPF).stderr
-    assert len(said.splitlines()) == 2 and "outgrew" not in said and "BPF" not in said
+    assert "outgrew" not in said and "BPF" not in said
+    assert len([line for line in said.splitlines() if "Not sampled" not in line]) == 2
     assert whole_share(having(stacks_of(stethos), "c")) == 100
     said = stethos("record", "-g", spin, "recursion", 100, 500, 1000, under=WITHOUT_BPF).stderr
     assert "outgrew the 60 KB copied: as root" in said

@@ -45,7 +45,7 @@ def test_layers_are_checked(run, tmp_path, folder, header, complaint):
         (["def test_a(): assert False"], 0),
         (["@sampled\ndef test_a(): assert False", "def test_b(): assert False"], 0),
         (["@sampled\ndef test_a(run): run('sh', '-c', 'kill -SEGV $$')"], 0),
-        ([f"@sampled\ndef test_{name}(): assert False" for name in "abcde"], 0),
+        ([f"@sampled\ndef test_{name}(): assert False" for name in "abcdefghi"], 0),
     ],
     ids=["marked", "unmarked", "mixed", "crash", "many"],
 )

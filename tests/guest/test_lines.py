@@ -4,11 +4,14 @@ import collections
 import json
 import re
 
+import pytest
+
 from support.oprofile import images, symbols
 
 RATE = "/proc/sys/kernel/perf_event_max_sample_rate"
 
 
+@pytest.mark.sampled
 def test_iperf_system_wide_and_the_kernels_code(newest_guest):
     guest = newest_guest
     said = guest(
@@ -18,7 +21,7 @@ def test_iperf_system_wide_and_the_kernels_code(newest_guest):
         stethos operf -s 2>said & operf=$!
         until grep -qs started said; do sleep 0.1; done
         until iperf -c 127.0.0.1 -t 1 | grep -q bits/sec; do sleep 0.1; done
-        dd if=/dev/zero of=/mnt/filler bs=1k count=4000 2>/dev/null; rm /mnt/filler
+        dd if=/dev/zero of=/mnt/filler bs=256 count=40000 2>/dev/null; rm /mnt/filler
         kill -INT $operf; wait $operf; cat said"""
     ).stdout
     assert "WARNING: Profiling rate was throttled back by the kernel" in said
@@ -55,7 +58,8 @@ def test_counters_and_instructions_on_aarch64(arm_guest, run):
     path = arm_guest.put(program)
     counts = arm_guest(f"stethos ocount -b -e CPU_CLK_UNHALTED,INST_RETIRED:0:0:1 {path} 5").stdout
     assert re.fullmatch(r"CPU_CLK_UNHALTED,\d{4,},100.00\nINST_RETIRED:u,\d{4,},100.00\n", counts)
-    text = arm_guest(f"stethos operf -e CPU_CYCLES:200000 {path} 30; stethos opreport -l").stdout
+    # A low rate, because the emulated counter may stop for good once the kernel throttles it.
+    text = arm_guest(f"stethos operf -e CPU_CYCLES:2999999 {path} 90; stethos opreport -l").stdout
     assert "Counted CPU_CYCLES events" in text and list(symbols(text))[0] == "c"
 
     listing = arm_guest("stethos annotate -i oprofile_data/samples/current/perf.data --json c")

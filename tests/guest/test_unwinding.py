@@ -20,7 +20,9 @@ def test_deep_stacks_are_whole(guest):
 
 def test_a_tracepoint_has_deep_stacks(guest):
     spin = guest.build("spin.c", "-O2", "-fomit-frame-pointer")
-    guest(f"stethos record -g -e raw_syscalls:sys_enter {spin} fork 0 500 1000")
+    # The emulated Cortex-A57 faults on a page that a child has not touched, and BPF cannot wait.
+    how = "recursion" if guest.arch == "aarch64" else "fork"
+    guest(f"stethos record -g -e raw_syscalls:sys_enter {spin} {how} 0 500 1000")
     [way] = callers(stacks_in(guest), "c")
     assert way[0] == "_start" and way.count("recurse") == 500
 

@@ -32,7 +32,7 @@ static void test_a_read_stops_where_a_process_has_no_memory(void **unused)
     size_t page = getpagesize();
     char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_int_equal(mprotect(pages + page, page, PROT_NONE), 0);
-    memcpy(pages + page - 6, "ab\0cde", 6);
+    memcpy(pages + page - 6, (char[]){'a', 'b', 0, 'c', 'd', 'e'}, 6);
     struct remote_memory memory = remote_of_process(getpid());
     u64 end = (uintptr_t)pages + page;
     char text[64];
