@@ -61,10 +61,12 @@ def pytest_runtest_makereport(item):
     report.may_be_chance = is_sampled and not HARM.search(report.longreprtext)
 
 
-def pytest_terminal_summary(terminalreporter, exitstatus):
+def pytest_terminal_summary(terminalreporter, exitstatus, config):
     """Lists the failed tests in $STETHOS_SECOND_TRIES, if chance may explain them all."""
     stats, path = terminalreporter.stats, os.environ.get("STETHOS_SECOND_TRIES")
     failed = stats.get("failed", [])
+    if hasattr(config, "workerinput"):  # a worker knows only of its own failures
+        return
     if not path or exitstatus != pytest.ExitCode.TESTS_FAILED or "error" in stats:
         return
     # A worker that dies leaves a report without the attribute.

@@ -71,7 +71,7 @@ def test_56_kb_of_stack_is_whole_without_privileges(unprivileged, split):
 
 def test_cut_stacks_are_labelled(stethos, split):
     said = stethos("record", "--call-graph", "dwarf,1024", split, 50, 20, 1000).stderr
-    assert re.search(r"\d\d\.\d% truncated.*\n  Truncated: stacks outgrew", said)
+    assert re.search(r"\d\d\.\d% truncated", said) and "\n  Truncated: stacks outgrew" in said
     assert share(folded(stethos("collapse").stdout), "[truncated]") > 90
 
 

@@ -55,7 +55,7 @@ def test_only_chance_earns_a_second_try(run, tmp_path, tests, count):
     (tmp_path / "test_it.py").write_text("\n".join(lines))
     (tmp_path / "list").touch()
     env = {"PYTHONPATH": ROOT / "tests", "STETHOS_SECOND_TRIES": "list"}
-    run(sys.executable, "-m", "pytest", "--basetemp", "inner", env=env, status=1)
+    run(sys.executable, "-m", "pytest", "-n", 2, "--basetemp", "inner", env=env, status=1)
     assert (tmp_path / "list").read_text() == "test_it.py::test_a\n" * count
 
 

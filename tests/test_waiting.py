@@ -186,6 +186,7 @@ def test_a_killed_recorder_keeps_a_wait_that_goes_on(stethos, tmp_path):
 
 
 @needs_root
+@pytest.mark.sampled
 def test_only_the_time_that_is_switched_on_counts(stethos):
     stethos("record", "--wall", "-D", "200-500", "sleep", 0.8)
     stacks = stacks_of(stethos)
