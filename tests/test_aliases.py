@@ -40,6 +40,7 @@ def app(build):
     return f"{build('known_split.c', '-O2', '-g', '-fomit-frame-pointer')} 30"
 
 
+@pytest.mark.sampled
 def test_perf_keeps_perfs_messages_and_gives_whole_stacks(shell, stethos, app):
     assert re.fullmatch(r"perf version 6\.12\.\S+\n", shell("perf --version").stdout)
     count = re.fullmatch(WROTE, shell(f"perf record -g {app}").stderr)[1]

@@ -56,6 +56,7 @@ def times(runner, *words, **options):
     return runner("script", "-G", "-F", "time", *words, **options).stdout.split()
 
 
+@pytest.mark.sampled
 def test_no_flipped_bit_goes_unnoticed_or_is_believed(stethos, recorded, tmp_path):
     def read(data):
         (tmp_path / "perf.data").write_bytes(data)
@@ -130,6 +131,7 @@ def test_a_repaired_copy_still_says_that_it_was_cut(stethos, perf, large, tmp_pa
     assert "cut short" in stethos("report", "-i", "second").stderr
 
 
+@pytest.mark.sampled
 def test_a_copy_by_perf_is_not_taken_for_damage(stethos, perf, build):
     data = stethos("record", "--no-compress", "-o", "-", build("known_split.c", "-O2"), 30).data
     result = stethos("script", "-F", "time", input=perf("inject", "-b", input=data).data)

@@ -242,6 +242,7 @@ def test_the_target_may_die_during_the_attach(stethos, run, build, command):
 
 
 @pytest.mark.parametrize("command", ["report", "script", "collapse", "flame"])
+@pytest.mark.sampled
 def test_a_closed_pipe_ends_a_reader_quietly(stethos, split, command):
     stethos("record", "-g", split, 20)
     reading, writing = os.pipe()

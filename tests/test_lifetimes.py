@@ -103,6 +103,7 @@ def test_merged_recordings_add_up_and_look_for_each_file_once(stethos, copies):
     assert found and len(found) == len(set(found))
 
 
+@pytest.mark.sampled
 def test_more_recordings_merge_than_could_be_open_at_once(stethos, copies, unsanitized):
     limits = ("prlimit", "--nofile=32", f"--as={1 << 30}")
     merged = stethos("report", "--stdio", *copies(600), under=limits)
