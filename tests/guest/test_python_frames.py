@@ -13,4 +13,6 @@ def test_python_frames_are_read_at_the_sample(guest):
         for stack in stacks
         if "burn" in stack and "[truncated]" not in stack
     }
-    assert ways == {("callback",), ("descend",) * 1000, ("child",)}
+    assert ways - {("child",)} == {("callback",), ("descend",) * 1000}
+    # The emulated Cortex-A57 hides the outer pages of a child's stack until it touches them.
+    assert ("child",) in ways or guest.arch == "aarch64"

@@ -25,7 +25,7 @@ static bool is_recording(const char *path)
 
 // Rotated files have the time in their names, so they come in order. The one that is still being
 // written has none yet, and is the latest.
-static struct error *add_directory(struct input_settings *input, const char *directory)
+static bool add_directory(struct input_settings *input, const char *directory)
 {
     scoped(string_vec_free) string_vec names = {0};
     list_directory(&names, "%s", directory);
@@ -38,17 +38,16 @@ static struct error *add_directory(struct input_settings *input, const char *dir
             if (is_stamped == (strspn(ending + 1, "0123456789") > 0) && is_recording(path))
                 add_path(input, *vec_push(&input->listed, take(path)));
         }
-    return input->listed.count > before
-               ? NULL
-               : error_new("%s is a directory with no recording that can be read", directory);
+    return input->listed.count > before;
 }
 
 static struct error *option_input(void *field, const char *path)
 {
     struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode) && !is_recording_directory(path))
-        return add_directory(field, path);
-    add_path(field, path);
+    bool is_folder =
+        stat(path, &status) == 0 && S_ISDIR(status.st_mode) && !is_recording_directory(path);
+    if (!is_folder || !add_directory(field, path)) // opening one without recordings says so
+        add_path(field, path);
     return NULL;
 }
 
