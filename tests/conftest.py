@@ -83,6 +83,13 @@ def binary():
 
 
 @pytest.fixture(scope="session")
+def unsanitized(binary):
+    """For a test of memory, or one in which the recorder must keep up with a brief program."""
+    if b"san_init" in binary.read_bytes():
+        pytest.skip("a sanitizer makes stethos far larger and slower")
+
+
+@pytest.fixture(scope="session")
 def build():
     """build("known_split.c", "-O2") or build("int main() {}") is the path of a program."""
     return Compiler(Path(os.environ["STETHOS_TEST_PROGRAMS"]))

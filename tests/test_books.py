@@ -13,6 +13,8 @@ from support.kernel import kernel_is_hidden
 from support.profiles import NOT_SAMPLED, quality, report, samples
 from support.stacks import having, needs_root, stacks_of, truth_of
 
+pytestmark = pytest.mark.sampled
+
 AT_ONCE = ("nice", "-n", "-15")  # or a busy machine makes each new task wait for its turn
 
 
@@ -38,7 +40,6 @@ def share_of_pair(one, other):
         (("processes", 75, 3000), ()),
     ],
 )
-@pytest.mark.sampled
 def test_tasks_that_live_for_less_than_a_period(stethos, elusive, how, options):
     truth = truth_of(
         stethos("record", "-g", "-e", "cpu-clock", *options, elusive, *how, under=AT_ONCE)
@@ -72,7 +73,6 @@ def test_a_command_is_sampled_from_its_exec(stethos):
 
 
 @needs_root
-@pytest.mark.sampled
 def test_samples_that_fall_inside_bpf_are_rescued(stethos, elusive):
     truth = truth_of(stethos("record", "-g", "-e", "cpu-clock", elusive, "bpf", 170, 3000))
     stacks = stacks_of(stethos)
@@ -86,7 +86,6 @@ def test_samples_that_fall_inside_bpf_are_rescued(stethos, elusive):
 
 
 @needs_root
-@pytest.mark.sampled
 def test_threads_whose_ids_collide_keep_their_shares(stethos, elusive):
     truth = truth_of(stethos("record", "-g", "-e", "cpu-clock", elusive, "namesakes", 1000, 500))
     stacks = stacks_of(stethos)
@@ -97,7 +96,6 @@ def test_threads_whose_ids_collide_keep_their_shares(stethos, elusive):
 
 @needs_root
 @pytest.mark.parametrize("options", [(), ("-c", 250000)])
-@pytest.mark.sampled
 def test_copying_is_not_charged_to_a_large_frame(stethos, elusive, options):
     stethos("record", "-g", "-e", "cpu-clock", *options, elusive, "frames", 1000, 400)
     stacks = stacks_of(stethos)
@@ -114,7 +112,6 @@ def test_overhead_is_stated(stethos, build):
     assert (f"{overhead:.1f}% overhead" in said) == (overhead > 5) and overhead > 1
 
 
-@pytest.mark.sampled
 def test_short_threads_that_cannot_be_sampled_are_written_off(unprivileged, elusive):
     result = unprivileged("record", "-g", elusive, "threads", 75, 3000)
     assert re.search(r"\d\d\.\d% not sampled \]\n(.*\n)*  Not sampled: .*as root", result.stderr)
@@ -124,7 +121,6 @@ def test_short_threads_that_cannot_be_sampled_are_written_off(unprivileged, elus
 
 
 @kernel_is_hidden
-@pytest.mark.sampled
 def test_time_in_the_kernel_is_written_off_to_its_thread(unprivileged, elusive):
     result = unprivileged("record", "-e", "cpu-clock", elusive, "kernel", 1000, 700)
     assert "time in the kernel is not sampled" in result.stderr

@@ -14,6 +14,8 @@ from support import NOBODY, WORKLOADS
 from support.counting import wait_for
 from support.runtimes import map_of, remove_files_of, runtime, share, stacks, tiny_jit
 
+pytestmark = pytest.mark.sampled
+
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
 RECORD = ("record", "-g", "-F", 1000)
 REUSE = "load 0 early run 0 100 load 0 late run 0 300"
@@ -34,7 +36,6 @@ def record_alone(stethos, *command):
 # ---- Maps
 
 
-@pytest.mark.sampled
 def test_a_map_is_stored_and_stacks_pass_through_its_code(stethos, build):
     found = record_alone(stethos, *tiny_jit(build, "map 0 one map 1 two run 0 100 run 1 300"))
     assert share(found, "_start", "main", "run", "one") == approx(25, abs=8)
@@ -44,7 +45,6 @@ def test_a_map_is_stored_and_stacks_pass_through_its_code(stethos, build):
 REDEFINED = "map 0 early run 0 100 map 0 middle run 0 100 map 0 late run 0 200"
 
 
-@pytest.mark.sampled
 def test_a_reused_address_has_each_name_of_a_map_in_turn(stethos, build):
     found = record_alone(stethos, *tiny_jit(build, REDEFINED))
     shares = [share(found, name) for name in ("early", "middle", "late")]
@@ -52,7 +52,6 @@ def test_a_reused_address_has_each_name_of_a_map_in_turn(stethos, build):
     assert "in doubt" not in stethos("report").stdout
 
 
-@pytest.mark.sampled
 def test_without_times_the_later_name_wins_and_its_share_is_in_doubt(stethos, perf, build):
     script = "map 1 sure run 1 200 map 0 early run 0 100 map 0 late run 0 100"
     ran = perf("record", "-N", "--no-bpf-event", "-e", "cpu-clock", *tiny_jit(build, script))
@@ -144,7 +143,6 @@ def test_the_map_of_another_users_process_is_read(stethos, build):
     assert share(found, "theirs") > 80
 
 
-@pytest.mark.sampled
 def test_an_unprivileged_recorder_names_compiled_code(unprivileged, build):
     if int(open("/proc/sys/kernel/perf_event_paranoid").read()) > 2:
         pytest.skip("only root may profile here")
@@ -153,7 +151,6 @@ def test_an_unprivileged_recorder_names_compiled_code(unprivileged, build):
 
 
 @as_root
-@pytest.mark.sampled
 def test_a_container_that_has_exited_keeps_its_names(stethos, run, build, tmp_path):
     unshare = ("unshare", "--mount", "--pid", "--fork")
     if run(*unshare, "true", status=None).returncode:
@@ -169,7 +166,6 @@ def test_a_container_that_has_exited_keeps_its_names(stethos, run, build, tmp_pa
 # ---- Jitdumps
 
 
-@pytest.mark.sampled
 def test_a_jitdump_applies_by_time_with_its_lines(stethos, build):
     found = record_alone(stethos, *tiny_jit(build, REUSE))
     assert share(found, "_start", "main", "early") == approx(25, abs=8)
@@ -178,7 +174,6 @@ def test_a_jitdump_applies_by_time_with_its_lines(stethos, build):
     assert re.findall(r"\w+\.tiny:\d+", report)[:2] == ["late.tiny:20", "early.tiny:20"]
 
 
-@pytest.mark.sampled
 def test_moved_code_takes_its_name_along(stethos, build):
     script = "load 0 mover run 0 100 move 0 1 run 1 200 run 0 100"
     found = record_alone(stethos, *tiny_jit(build, script))
@@ -191,7 +186,6 @@ def test_a_jitdumps_unwind_data_finds_the_caller_of_frameless_code(stethos, buil
     assert share(found, "_start", "main", "run", "frameless") > 90
 
 
-@pytest.mark.sampled
 def test_perfs_recordings_need_no_inject_step(stethos, perf, build):
     command = tiny_jit(build, REUSE + " map 1 mapped run 1 100")
     perf("record", "-F", 1000, "-k", "mono", "--call-graph", "dwarf", *command)
@@ -213,7 +207,6 @@ def test_another_clock_is_pointed_out_and_the_last_name_counts(stethos, build):
 
 
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
-@pytest.mark.sampled
 def test_node(stethos, flag):
     flags = (flag, "--interpreted-frames-native-stack", "--no-turbo-inlining")
     found = record_alone(stethos, runtime("node"), *flags, WORKLOADS / "hot.js", 700)
@@ -240,7 +233,6 @@ def java(runners, tmp_path_factory):
     return (runtime("java"), "-cp", directory, "-XX:-Inline")
 
 
-@pytest.mark.sampled
 def test_java(stethos, java):
     found = record_alone(stethos, *java, *JAVA_MAP, "-XX:+PreserveFramePointer", "Hot", 800)
     assert share(found, "Hot.inner") > 30
@@ -257,7 +249,6 @@ def test_java_without_its_flags(stethos, java):
 @pytest.mark.parametrize(
     "version, flag", [("3.12", "perf"), ("3.13", "perf"), ("3.13", "perf_jit")]
 )
-@pytest.mark.sampled
 def test_python_and_its_forked_child(stethos, version, flag):
     python = runtime("python" + version)
     found = record_alone(stethos, python, "-X", flag, WORKLOADS / "hot.py", 300, "fork")

@@ -15,12 +15,6 @@ RECORD = ("record", "-g", "-e", "cpu-clock", "-F", 4000)
 COUNT, SPINS = 2000, 200000
 
 
-@pytest.fixture
-def unsanitized(binary):
-    if b"san_init" in open(binary, "rb").read():
-        pytest.skip("a sanitizer takes far more memory and address space")
-
-
 def passing_samples(stethos, path):
     """The names in the stacks that the copies spun in. Every address in a copy must have one."""
     found = []

@@ -50,7 +50,9 @@ def lines_by_function(stethos):
 
 
 @pytest.mark.parametrize("tier", TIERS)
-def test_shares_and_lines_in_each_tier(stethos, node, tier):
+def test_shares_and_lines_in_each_tier(stethos, node, tier, request):
+    if tier == "optimised":
+        request.getfixturevalue("unsanitized")
     # node 24's Maglev keeps neither lines nor inlined calls.
     flags = TIERS[tier] + ["--no-maglev"] * node.endswith("24")
     stethos(*RECORD, node, *flags, SHARES, 700, 2000 if tier == "optimised" else 500)
@@ -86,7 +88,7 @@ def test_without_privileges(unprivileged):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
-def test_a_worker_of_a_forked_module_in_a_container(stethos, run, tmp_path):
+def test_a_worker_of_a_forked_module_in_a_container(stethos, run, tmp_path, unsanitized):
     unshare = ("unshare", "--mount", "--pid", "--fork")
     if run(*unshare, "true", status=None).returncode:
         pytest.skip("namespaces cannot be made here")
@@ -124,7 +126,7 @@ def test_addons_builtins_and_waits(stethos, run, node, tmp_path):
     assert b"hush" not in (tmp_path / "perf.data").read_bytes()
 
 
-def test_code_that_is_replaced_never_gets_the_wrong_name(stethos, node):
+def test_code_that_is_replaced_never_gets_the_wrong_name(stethos, node, unsanitized):
     stethos(*RECORD, node, "--expose-gc", WORKLOADS / "recompiling.js", 1200)
     samples = stethos("script", "-F", "time,ip,sym").stdout.split("\n\n")
     numbers = [set(re.findall(r"(?:inner|outer)_(\d+)", sample)) for sample in samples]
@@ -133,7 +135,7 @@ def test_code_that_is_replaced_never_gets_the_wrong_name(stethos, node):
     assert in_order == sorted(in_order) and len(set(in_order)) > 3
 
 
-def test_a_map_shows_no_frame_twice(stethos):
+def test_a_map_shows_no_frame_twice(stethos, unsanitized):
     flags = ("--perf-basic-prof", "--interpreted-frames-native-stack")
     stethos(*RECORD, runtime(NEWEST), *flags, SHARES, 700)
     found = stacks(stethos)

@@ -9,6 +9,8 @@ import pytest
 from support.counting import wait_for
 from support.profiles import folded, quality, samples, share
 
+pytestmark = pytest.mark.sampled
+
 OVERWRITE = ["record", "--overwrite", "-m", "128K", "-g"]
 REMAPPER = r"""
 #include <fcntl.h>
@@ -50,7 +52,6 @@ def test_it_reports_and_names_only_what_it_kept(stethos, build, tmp_path):
 
 
 @pytest.mark.parametrize("options", [[], ["--switch-output"]])
-@pytest.mark.sampled
 def test_each_snapshot_has_the_tasks_of_its_time(stethos, build, tmp_path, options):
     for name in ("first", "second"):
         shutil.copy(build(REMAPPER), tmp_path / name)

@@ -16,6 +16,8 @@ from support.profiles import folded, samples
 from support.runtimes import runtime
 from support.stacks import needs_root
 
+pytestmark = pytest.mark.sampled
+
 SCRIPT = WORKLOADS / "known_python.py"
 DEBIAN = "/usr/bin/python3"
 BETWEEN = ["3.9", "3.10", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
@@ -115,7 +117,6 @@ def test_every_stack_is_one_that_the_program_had(played, version):
 
 
 @needs_root
-@pytest.mark.sampled
 @every_version
 def test_shares_are_right_and_stacks_whole(played, version):
     stethos, printed = played(version)
@@ -201,7 +202,6 @@ def test_a_tracepoint_has_the_frames_of_its_moment(stethos):
 
 
 @needs_root
-@pytest.mark.sampled
 def test_a_running_library_in_a_container_is_read_across_fork(stethos, run, build, tmp_path):
     flags = run("/usr/bin/python3-config", "--includes", "--ldflags", "--embed").stdout.split()
     host = build("embeds_python.c", "-O2", "-pthread", *flags)
@@ -237,7 +237,6 @@ def readable_python(unprivileged, version):
     return [program, shutil.copy(SCRIPT, unprivileged.directory)]
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("version", ["debian", *slow("3.8", "3.15", *BETWEEN)])
 def test_without_privileges_shares_are_right_and_no_stack_is_stitched(unprivileged, version):
     command = [*readable_python(unprivileged, version), 1.5, "shares", "flicker"]

@@ -24,6 +24,8 @@ from support.profiles import (
 )
 from support.running import FAILURE
 
+pytestmark = pytest.mark.sampled
+
 FOREVER = 10**8
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracepoints need root")
 
@@ -37,7 +39,6 @@ def has_samples(stethos, count, path="perf.data"):
     return lambda: sample_count(stethos("report", "--stats", "-i", path, status=None)) >= count
 
 
-@pytest.mark.sampled
 def test_known_shares_and_whole_stacks(stethos, split):
     said = stethos("record", "-g", split, 600).stderr
     assert re.search(

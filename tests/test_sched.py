@@ -10,6 +10,8 @@ from support.kernel import MS, WORKLOAD, as_root, by_comm, check_spinners, lines
 from support.running import FAILURE
 from support.tracefiles import START, TraceFile
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.fixture(scope="module")
 def recorded(runners, build, tmp_path_factory):

@@ -9,6 +9,8 @@ import pytest
 from support.pages import Page
 from support.profiles import THREADS, folded, quality, report, samples
 
+pytestmark = pytest.mark.sampled
+
 # Six callers that hold everything, a mutual recursion, an inlined call and a library's callback.
 PROGRAM = r"""
 #include <stdlib.h>

@@ -15,6 +15,8 @@ from support.counting import GETPPID
 from support.profiles import names, quality, samples, share
 from support.stacks import ENTRY_POINTS, callers, having, needs_root, stacks_of, whole_share
 
+pytestmark = pytest.mark.sampled
+
 only_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds x86 code")
 NO_POINTERS = ["-O2", "-fomit-frame-pointer"]
 WITHOUT_BPF = ["setpriv", "--bounding-set=-bpf,-sys_admin"]
@@ -97,7 +99,6 @@ def test_one_word_that_changes_deep_in_a_stack_is_seen(stethos, build):
 
 
 @needs_root
-@pytest.mark.sampled
 def test_skipped_samples_keep_their_weight(stethos, spin):
     said = stethos("record", "-g", spin, "recursion", 300, 2000, 1000).stderr
     assert "very deep stacks skipped" in said
@@ -172,7 +173,7 @@ def test_stacks_are_whole_from_the_first_instruction(stethos, spin):
 def test_without_bpf_only_cut_stacks_are_mentioned(stethos, spin):
     said = stethos("record", "-g", spin, "recursion", 100, 20, 1000, under=WITHOUT_BPF).stderr
     assert "outgrew" not in said and "BPF" not in said
-    assert len([line for line in said.splitlines() if "Not sampled" not in line]) == 2
+    assert "warning" not in said
     assert whole_share(having(stacks_of(stethos), "c")) == 100
     said = stethos("record", "-g", spin, "recursion", 100, 500, 1000, under=WITHOUT_BPF).stderr
     assert "outgrew the 60 KB copied: as root" in said
@@ -195,7 +196,6 @@ def test_cut_stacks_hang_under_one_root(unprivileged, spin):
 
 
 @pytest.mark.parametrize("user", ["stethos", "unprivileged"])
-@pytest.mark.sampled
 def test_pages_that_were_never_touched_do_not_end_a_stack(request, spin, user):
     stethos = request.getfixturevalue(user)
     stethos("record", "-g", spin, "recursion", 1000, 3, 12000)
@@ -378,7 +378,6 @@ def test_a_deep_32_bit_stack(stethos, build):
     assert is_whole(way, "main", *["recurse"] * 500, "a", "b")
 
 
-@pytest.mark.sampled
 def test_cpp_while_it_throws(stethos, build):
     source = r"""
         #include <functional>
@@ -412,7 +411,6 @@ def go(runners, tmp_path_factory):
 
 
 @pytest.mark.parametrize("by", ["debug_frame", "pointers"])
-@pytest.mark.sampled
 def test_go(stethos, go, by):
     stethos("record", "-g", go / by, 250, 50)
     stacks = stacks_of(stethos)
@@ -422,7 +420,6 @@ def test_go(stethos, go, by):
     assert "skipped_deep_samples" not in quality(stethos)
 
 
-@pytest.mark.sampled
 def test_an_interpreter_is_whole(stethos):
     stethos("record", "-g", sys.executable, WORKLOADS / "interpreter.py", 5)
     stacks = stacks_of(stethos)
@@ -431,7 +428,6 @@ def test_an_interpreter_is_whole(stethos):
     assert share(stacks, "Py_BytesMain") >= 98 and share(stacks, "[truncated]") <= 1
 
 
-@pytest.mark.sampled
 def test_a_compiler_is_whole(stethos):
     compiler = ["g++", "-O2", "-c", WORKLOADS / "compile_me.cc"]
     stethos("record", "-g", "-F", 1000, "timeout", 3, *compiler, status=None)

@@ -10,6 +10,8 @@ from support.kernel import PARANOIA
 from support.running import FAILURE
 from support.runtimes import map_of
 
+pytestmark = pytest.mark.sampled
+
 # Spins in before() until SIGUSR1, and then in after().
 PHASES = r"""
 #include <signal.h>
@@ -80,7 +82,6 @@ def share(text, name):
     return float(found[1]) if found else 0
 
 
-@pytest.mark.sampled
 def test_text_has_the_known_split_and_fades_by_an_eighth(stethos, split):
     result = stethos("top", "-p", split.pid, "-n", "-d", 0.2, "--iterations", 8, "-E", 1000)
     shown = pictures(result)

@@ -21,6 +21,8 @@ from support.stacks import (
     whole_share,
 )
 
+pytestmark = pytest.mark.sampled
+
 SLEEPING, QUEUED, UNKNOWN = "[sleeping]", "[waiting for CPU]", "[waiting, stack unknown]"
 ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
 HANGS = r"""
@@ -70,7 +72,6 @@ def check_total(stethos, truth):
     ],
     ids=["plain", "more fields", "in a container", "without BPF"],
 )
-@pytest.mark.sampled
 def test_wall_clock_shares_are_true(stethos, waits, options, under):
     truth = truth_of(stethos("record", "--wall", *options, waits, 10, under=under))
     stacks = check_total(stethos, truth)
@@ -83,7 +84,6 @@ def test_wall_clock_shares_are_true(stethos, waits, options, under):
 
 
 @needs_root
-@pytest.mark.sampled
 def test_a_quarter_spinning_and_three_quarters_asleep(stethos, build):
     source = r"""
         #include <stdio.h>
@@ -117,7 +117,6 @@ def test_waiting_for_a_cpu_is_told_from_sleeping(stethos, run, build, waits):
 
 
 @needs_root
-@pytest.mark.sampled
 def test_off_cpu_has_only_waiting_and_perf_reads_it(stethos, perf, waits):
     truth = truth_of(stethos("record", "--off-cpu", waits, 3))
     stacks = stacks_of(stethos)
@@ -139,7 +138,6 @@ def test_other_events_stay_apart_from_waiting(stethos, waits):
     assert having(stacks_of(stethos, "-e", "offcpu-time"), "sleeps")
 
 
-@pytest.mark.sampled
 def test_without_privileges_totals_are_true_and_no_stack_is_made_up(unprivileged, waits):
     result = unprivileged("record", "--wall", waits, 10)
     truth = truth_of(result)
@@ -186,7 +184,6 @@ def test_a_killed_recorder_keeps_a_wait_that_goes_on(stethos, tmp_path):
 
 
 @needs_root
-@pytest.mark.sampled
 def test_only_the_time_that_is_switched_on_counts(stethos):
     stethos("record", "--wall", "-D", "200-500", "sleep", 0.8)
     stacks = stacks_of(stethos)

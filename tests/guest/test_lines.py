@@ -8,10 +8,11 @@ import pytest
 
 from support.oprofile import images, symbols
 
+pytestmark = pytest.mark.sampled
+
 RATE = "/proc/sys/kernel/perf_event_max_sample_rate"
 
 
-@pytest.mark.sampled
 def test_iperf_system_wide_and_the_kernels_code(newest_guest):
     guest = newest_guest
     said = guest(

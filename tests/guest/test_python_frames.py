@@ -1,7 +1,11 @@
 """CPython's frames under other kernels' verifiers, and on Arm."""
 
+import pytest
+
 from support import WORKLOADS
 from support.profiles import folded
+
+pytestmark = pytest.mark.sampled
 
 
 def test_python_frames_are_read_at_the_sample(guest):

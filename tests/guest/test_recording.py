@@ -17,6 +17,8 @@ from support.profiles import (
     share,
 )
 
+pytestmark = pytest.mark.sampled
+
 SYSCTL = "/proc/sys/kernel"
 LISTENER = r"""
 #include <netinet/in.h>
@@ -71,7 +73,6 @@ def test_a_cgroup_is_recorded_alone(newest_guest):
     assert sample_count(newest_guest("stethos report --stats")) == 7
 
 
-@pytest.mark.sampled
 def test_a_user_gets_whole_user_stacks_and_one_hint(guest):
     split = build_split(guest)
     said = guest(f"stethos record -g -F 500 {split} 50", unprivileged=True).stderr
@@ -108,7 +109,6 @@ def test_a_full_disk_keeps_what_was_written(oldest_guest):
     assert "sixty" in self_shares(reader(oldest_guest), "symbol")
 
 
-@pytest.mark.sampled
 def test_cycles_are_sampled_and_unwound_on_a_pmu(arm_guest):
     split = build_split(arm_guest)
     # With a shorter period, the emulator takes so long over a sample that the kernel throttles.

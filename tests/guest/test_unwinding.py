@@ -5,6 +5,8 @@ import pytest
 from support.profiles import folded, share
 from support.stacks import ENTRY_POINTS, PHASES, callers, having, truth_of, whole_share
 
+pytestmark = pytest.mark.sampled
+
 
 def stacks_in(guest, options="", **how):
     return folded(guest(f"stethos collapse --no-inline {options}", **how).stdout)
@@ -69,7 +71,6 @@ def test_a_user_who_may_sample_the_kernel_gets_the_stacks_of_waits(x86_guest):
     assert whole_share(having(stacks_in(x86_guest, unprivileged=True), "waits_for_pipe")) == 100
 
 
-@pytest.mark.sampled
 def test_a_handler_on_its_own_stack(x86_guest):
     switches = x86_guest.build("switches.c", "-O2")
     x86_guest(f"stethos record -g -F 100 {switches} heap-handler 2000")
