@@ -11,9 +11,9 @@ import pytest
 
 from support import ROOT
 
-pytestmark = pytest.mark.xdist_group("packages")
 COMPLETIONS = ROOT / "packaging" / "completions"
-pytestmark = pytest.mark.thorough
+# One worker takes them all, since they make the packages in one directory.
+pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("packages")]
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root")
 
 
