@@ -29,6 +29,11 @@ static void put_fact(struct profile_builder *builder, const struct moment *momen
         put_text(text, *host ? host : "[unknown]");
     } else if (streq(name, FACT_CGROUP)) {
         put_cgroup(text, process->cgroup ?: "[unknown]");
+    } else if (streq(name, FACT_CGROUP_PATH)) {
+        put_text(text, process->cgroup ?: "");
+    } else if (streq(name, FACT_PROCESS)) {
+        const struct thread *leader = tasks_find(&stream->tasks, moment->sample.pid);
+        put_text(text, (leader && leader->named ? leader : moment->thread)->comm);
     } else if (process->cmdline) {
         put_text(text, process->cmdline);
     } else {
@@ -229,7 +234,7 @@ void profile_builder_init(struct profile_builder *builder, struct profile *profi
     start_profile(builder, profile);
     for (size_t i = 0; stream->images.live && i < CONTEXT_FIELDS_MAX && request->fields[i]; i++)
         stream->identities.reads_proc |=
-            streq(request->fields[i], FACT_CMDLINE) || streq(request->fields[i], FACT_CGROUP);
+            streq(request->fields[i], FACT_CMDLINE) || starts_with(request->fields[i], FACT_CGROUP);
 }
 
 void profile_builder_deinit(struct profile_builder *builder)

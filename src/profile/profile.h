@@ -73,6 +73,9 @@ struct tally_sink {
 // Facts about a sample that are kept as text, like fields. No field can have these names.
 #define FACT_CMDLINE "@cmdline"
 #define FACT_CGROUP "@cgroup"
+#define FACT_CGROUP_PATH "@cgroup-path" // with nothing after it; empty if unknown
+#define FACT_PROCESS "@process"         // the name of its main thread
+#define FACT_LABEL "@="                 // and then the key of a label; empty if it has none
 #define FACT_HOST "@host"
 #define FACT_TIME "@time"
 #define FACT_PARENT "@parent"

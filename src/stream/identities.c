@@ -5,6 +5,7 @@
 #include "host/tasks.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 // Servers put what they are doing into their command lines, and processes move between cgroups.
 #define READ_EVERY SECOND
@@ -13,7 +14,6 @@
 enum {
     CMDLINE_MAX = 16 * KIB,
     CONTAINER_ID_LENGTH = 64,
-    CONTAINER_ID_SHOWN = 12,
 };
 
 void identities_deinit(struct identities *identities)
@@ -143,25 +143,37 @@ void identities_update(struct identities *identities, struct tasks *tasks,
 // ---- Names
 
 // Runtimes name a container's cgroup ID, RUNTIME-ID.scope or RUNTIME/ID.
-void put_cgroup(struct buffer *out, const char *path)
+struct cgroup_owner cgroup_owner(const char *path)
 {
     static const char *const runtimes[][2] = {{"docker", "docker"},
                                               {"libpod", "podman"},
                                               {"crio", "cri-o"},
                                               {"containerd", "containerd"}};
-    put_text(out, path);
-    const char *id = NULL;
+    struct cgroup_owner owner = {""};
     for (const char *at = path; *at; at++) {
         size_t digits = strspn(at, "0123456789abcdef");
-        id = digits == CONTAINER_ID_LENGTH ? at : id;
+        if (digits == CONTAINER_ID_LENGTH)
+            memcpy(owner.container, at, sizeof owner.container - 1);
         at += digits ? digits - 1 : 0;
     }
-    if (id) {
-        const char *runtime = "container";
+    if (*owner.container) {
+        owner.runtime = "container";
         for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
-            runtime = strstr(path, runtimes[i][0]) ? runtimes[i][1] : runtime;
-        put_format(out, " (%s %.*s)", runtime, CONTAINER_ID_SHOWN, id);
-    } else if (ends_with(path, ".service") || ends_with(path, ".scope")) {
-        put_format(out, " (%s)", path_base(path));
+            owner.runtime = strstr(path, runtimes[i][0]) ? runtimes[i][1] : owner.runtime;
     }
+    autofree char *parts = xstrdup(path);
+    for (char *rest = parts, *part; (part = strsep(&rest, "/"));)
+        if (ends_with(part, ".service") || ends_with(part, ".scope"))
+            snprintf(owner.unit, sizeof owner.unit, "%s", part);
+    return owner;
+}
+
+void put_cgroup(struct buffer *out, const char *path)
+{
+    struct cgroup_owner owner = cgroup_owner(path);
+    put_text(out, path);
+    if (*owner.container)
+        put_format(out, " (%s %s)", owner.runtime, owner.container);
+    else if (*owner.unit && ends_with(path, owner.unit))
+        put_format(out, " (%s)", owner.unit);
 }

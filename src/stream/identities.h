@@ -40,5 +40,13 @@ static inline bool identities_may_change(const struct identities *identities)
 void identities_update(struct identities *identities, struct tasks *tasks,
                        const struct thread *thread, u64 time);
 
+// What the path of a cgroup says. Each is empty if it does not.
+struct cgroup_owner {
+    const char *runtime; // "docker"
+    char container[13];  // the start of its id
+    char unit[256];      // of systemd, the innermost: "nginx.service"
+};
+
+struct cgroup_owner cgroup_owner(const char *path);
 // Appends the path, and then the container or systemd unit that it gives: " (docker 3f4e8a1b2c9d)".
 void put_cgroup(struct buffer *out, const char *path);
