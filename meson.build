@@ -38,7 +38,7 @@ libraries = [
 # These are opened with dlopen() by the commands that need them.
 foreach header : [
   'perfmon/pfmlib_perf_event.h', 'elfutils/debuginfod.h', 'capstone/capstone.h', 'curses.h',
-  'Zydis/Zydis.h', 'sqlite3.h',
+  'Zydis/Zydis.h', 'sqlite3.h', 'curl/curl.h',
 ]
   cc.has_header(header, required: true)
 endforeach

@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROWS = [
     ["commands"],
+    ["fleet"],
     ["views"],
     ["analysis"],
     ["profile", "record"],

@@ -4,7 +4,8 @@
 declare -A PACKAGES=(
     [build]="gcc libc6-dev clang meson ninja-build pkgconf libelf-dev libdw-dev libdebuginfod-dev
         libzstd-dev liblzma-dev zlib1g-dev libdeflate-dev libbpf-dev libxxhash-dev libiberty-dev
-        libpfm4-dev libcapstone-dev libzydis-dev libncurses-dev libunistring-dev libsqlite3-dev"
+        libpfm4-dev libcapstone-dev libzydis-dev libncurses-dev libunistring-dev libsqlite3-dev
+        libcurl4-openssl-dev"
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         golang-go rustc gfortran gnat ocaml-nox libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod
@@ -20,6 +21,8 @@ declare -A PACKAGES=(
     [browser]="chromium firefox-esr fonts-dejavu-core"
     [node]="npm"
     [nodejs]="nodejs"
+    [clickhouse]="clickhouse-common tzdata openssl"
+    [zookeeper]="libzookeeper-java"
     [java]="default-jdk-headless"
 )
 
@@ -106,6 +109,35 @@ need_slow_runtimes() {
     for minor in 13 14; do
         from_conda_forge "python3.${minor}t" "python-freethreading=3.$minor" "python3.${minor}t"
     done
+}
+
+# Installing the package clickhouse-server would start a service, so it is only unpacked. The
+# library that it runs on is installed. Debian has both for x86-64 alone.
+need_clickhouse() {
+    [[ $(uname -m) == x86_64 ]] && is_debian_12 || return 0
+    need clickhouse
+    local root=$RUNTIMES/clickhouse-server
+    [[ ! -x $RUNTIMES/bin/clickhouse-server ]] || return 0
+    echo "Unpacking clickhouse-server into $root" >&2
+    mkdir -p "$root" "$RUNTIMES/bin"
+    if (cd "$root" && apt-get -qq -o "APT::Sandbox::User=$(id -un)" download clickhouse-server) >&2; then
+        dpkg-deb --extract "$root"/clickhouse-server_*.deb "$root"
+        rm "$root"/clickhouse-server_*.deb
+        ln -sf "$root/usr/sbin/clickhouse-server" "$RUNTIMES/bin"
+    fi
+}
+
+# What the tests send profiles to, and the official definitions of OTLP to decode them with.
+need_back_ends() {
+    need_clickhouse
+    from_conda_forge otlp-python "python=3.13 opentelemetry-proto=1.45.1" python
+}
+
+# A current ClickHouse, embedded in Node.js, and a ZooKeeper for replicas.
+need_slow_back_ends() {
+    need zookeeper
+    [[ -d $RUNTIMES/chdb/node_modules/chdb ]] ||
+        npm install --silent --ignore-scripts --prefix "$RUNTIMES/chdb" chdb@3.4.0 >&2 || true
 }
 
 # unpack_backport PACKAGE DIRECTORY: a package of Debian 13's backports and all that it depends on.

@@ -158,3 +158,16 @@ void put_json_bytes(struct buffer *out, const char *text, size_t size)
     }
     put_char(out, '"');
 }
+
+void put_base64(struct buffer *out, const struct buffer *in)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t at = 0; at < in->size; at += 3) {
+        size_t count = MIN(in->size - at, 3);
+        u32 bits = 0;
+        for (size_t i = 0; i < count; i++)
+            bits |= (u32)(u8)in->data[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i < 4; i++)
+            put_char(out, i <= count ? digits[bits >> (18 - 6 * i) & 63] : '=');
+    }
+}

@@ -23,3 +23,5 @@ void put_markup(struct buffer *out, const char *text);
 // In quotes, and safe inside an HTML script element. Control characters use JSON's own escapes.
 void put_json_string(struct buffer *out, const char *text);
 void put_json_bytes(struct buffer *out, const char *text, size_t size);
+
+void put_base64(struct buffer *out, const struct buffer *in);

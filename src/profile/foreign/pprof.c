@@ -1,64 +1,15 @@
 // Reads profile.proto. Its parts refer to each other by number and come in any order, so they are
 // listed first, and then read from the strings up to the samples.
+#include "base/protobuf.h"
 #include "profile/foreign/foreign.h"
+#include "profile/foreign/pprof_fields.h"
 
 #include <limits.h>
-
-enum profile_field {
-    PROFILE_SAMPLE_TYPE = 1,
-    PROFILE_SAMPLE,
-    PROFILE_MAPPING,
-    PROFILE_LOCATION,
-    PROFILE_FUNCTION,
-    PROFILE_STRING,
-    PROFILE_DEFAULT_TYPE = 14,
-    PROFILE_FIELD_MAX,
-};
-
-// The numbers of the other messages' fields.
-// clang-format off
-enum { TYPE_NAME = 1, TYPE_UNIT };
-enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
-enum { LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER };
-enum { MAPPING_ID = 1, MAPPING_FILE = 5 };
-enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_LINE = 4 };
-enum { LINE_FUNCTION = 1, LINE_NUMBER };
-enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE };
-enum wire_type { WIRE_VARINT, WIRE_FIXED64, WIRE_BYTES, WIRE_FIXED32 = 5 };
-// clang-format on
 
 enum {
     SCALARS_MAX = 8,
     SAMPLE_TYPES_MAX = 64,
 };
-
-// ---- Protocol buffers
-
-struct proto_field {
-    u64 number, value;
-    enum wire_type type;
-    struct bytes contents;
-};
-
-// False at the end, and at damage, which leaves the message overrun.
-static bool get_field(struct bytes *message, struct proto_field *field)
-{
-    if (!message->left)
-        return false;
-    u64 tag = get_varint(message);
-    *field = (struct proto_field){tag >> 3, .type = tag & 7};
-    if (field->type == WIRE_VARINT)
-        field->value = get_varint(message);
-    else if (field->type == WIRE_BYTES)
-        field->contents = get_slice(message, get_varint(message));
-    else if (field->type == WIRE_FIXED64 || field->type == WIRE_FIXED32)
-        get_bytes(message, field->type == WIRE_FIXED64 ? 8 : 4);
-    else
-        bytes_fail(message);
-    if (!field->number)
-        bytes_fail(message);
-    return !message->overrun;
-}
 
 static bool is_plausible(const struct proto_field *field)
 {

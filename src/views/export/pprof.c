@@ -1,29 +1,14 @@
-// The field numbers are those of profile.proto, in github.com/google/pprof. Ids count from 1, and
-// what they stand for is written in that order, which Parca insists on.
+// Writes profile.proto. Ids count from 1, and what they stand for is written in that order, which
+// Parca insists on.
+#include "base/protobuf.h"
 #include "events/event.h"
+#include "profile/foreign/pprof_fields.h"
 #include "profile/named_frames.h"
 #include "views/escape.h"
 #include "views/export/formats.h"
 #include "views/text/quality.h"
 
 #include <ctype.h>
-
-// clang-format off
-enum {
-    PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
-    PROFILE_STRING, PROFILE_TIME = 9, PROFILE_DURATION, PROFILE_PERIOD_TYPE, PROFILE_PERIOD,
-    PROFILE_COMMENT, PROFILE_DEFAULT_TYPE,
-
-    TYPE_NAME = 1, TYPE_UNIT,
-    SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL,
-    LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER,
-    MAPPING_ID = 1, MAPPING_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID, MAPPING_HAS_FUNCTIONS,
-    MAPPING_HAS_FILES, MAPPING_HAS_LINES, MAPPING_HAS_INLINES,
-    LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE,
-    LINE_FUNCTION = 1, LINE_NUMBER,
-    FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE,
-};
-// clang-format on
 
 struct pprof_exporter {
     struct output *out;
@@ -45,23 +30,6 @@ static void exporter_deinit(struct pprof_exporter *exporter)
     buffer_free(&exporter->message);
     buffer_free(&exporter->part);
     buffer_free(&exporter->text);
-}
-
-// ---- Protocol buffers
-
-static void put_number(struct buffer *out, unsigned field, u64 value)
-{
-    put_varint(out, field << 3);
-    put_varint(out, value);
-}
-
-// Moves `contents` into a field.
-static void put_nested(struct buffer *out, unsigned field, struct buffer *contents)
-{
-    put_varint(out, field << 3 | 2);
-    put_varint(out, contents->size);
-    put_bytes(out, contents->data, contents->size);
-    contents->size = 0;
 }
 
 // Strings must be UTF-8.

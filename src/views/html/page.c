@@ -1,5 +1,6 @@
 #include "views/html/page.h"
 
+#include "views/escape.h"
 #include "views/json.h"
 
 #include <libdeflate.h>
@@ -51,19 +52,6 @@ static const struct {
     MODULE(scene),   MODULE(search),    MODULE(selves),    MODULE(shape),    MODULE(state),
     MODULE(steps),   MODULE(subsecond), MODULE(tracks),    MODULE(weights),  MODULE(words),
 };
-
-static void put_base64(struct buffer *out, const struct buffer *in)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t at = 0; at < in->size; at += 3) {
-        size_t count = MIN(in->size - at, 3);
-        u32 bits = 0;
-        for (size_t i = 0; i < count; i++)
-            bits |= (u32)(u8)in->data[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++)
-            put_char(out, i <= count ? digits[bits >> (18 - 6 * i) & 63] : '=');
-    }
-}
 
 // Puts the text up to a mark, and moves past the mark. False if there was none.
 static bool put_until(struct buffer *out, const char **text, const char *mark)
