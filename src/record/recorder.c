@@ -16,6 +16,11 @@ static struct recorder *recorder_of(struct sink *sink)
     return container_of(sink, struct recorder, sink);
 }
 
+static u64 sample_time_now(const struct recorder *recorder)
+{
+    return clock_read(sampling_clock(&recorder->request->sampling));
+}
+
 // ---- Preparing
 
 static bool keeps_only_recent(const struct record_request *request)
@@ -51,6 +56,8 @@ static struct error *open_output(struct sink *sink, struct stream *stream)
         spool->options.recent_bytes = rings->size * rings->list.count;
     if (request->switching.on_signal || keeps_only_recent(request))
         interrupt_catch_also(SIGUSR2);
+    if (request->waiting.wall)
+        gauge_watch_start(&recorder->gauges, &recorder->session.target, sample_time_now(recorder));
     describe_events_like(&spool->header, stream->header);
     describe_host(&spool->header, recorder->command_line);
     TRY(describe_sampling(&spool->header, &request->events, &stream->tracepoints));
@@ -85,6 +92,8 @@ static void write_sample(struct recorder *recorder, const struct moment *moment)
         put_bytes(out, moment->record.data, moment->record.size);
     if (attr_state(&event->attr) == STATE_RUNNING) // whose period the stream has corrected
         sample_store_period(&moment->sample, out->data + start);
+    if (recorder->request->waiting.wall)
+        gauge_watch_see(&recorder->gauges, moment);
 }
 
 static struct error *write_records(struct sink *sink, const struct moment *moments, size_t count)
@@ -124,9 +133,18 @@ static void store_unsampled(struct recorder *recorder, bool releases)
     recorder->held.count = kept;
 }
 
+static void store_gauges(struct recorder *recorder)
+{
+    autobuffer struct buffer chunk = {0};
+    gauge_watch_store(&recorder->gauges, &chunk, sample_time_now(recorder));
+    writer_add_final_chunk(&recorder->spool.writer, CHUNK_GAUGES, &chunk);
+}
+
 static struct error *finish_file(struct sink *sink)
 {
     struct recorder *recorder = recorder_of(sink);
+    if (recorder->request->waiting.wall)
+        store_gauges(recorder);
     store_unsampled(recorder, true);
     return spool_finish(&recorder->spool, &recorder->session.stream.quality.facts);
 }
@@ -156,6 +174,8 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
     const struct switch_request *switching = &request->switching;
     if (!recorder->switched_at)
         return publish(recorder);
+    if (request->waiting.wall)
+        gauge_watch_attend(&recorder->gauges, sample_time_now(recorder));
     if (tick->is_cut && (recorder->wants_switch || (tick->is_snapshot && switching->on_signal)))
         return switch_files(recorder);
     store_unsampled(recorder, tick->is_snapshot);
@@ -207,6 +227,7 @@ void recorder_deinit(struct recorder *recorder)
     vec_each (runs, &recorder->held)
         buffer_free(&runs->chunk);
     vec_free(&recorder->held);
+    gauge_watch_deinit(&recorder->gauges);
     vec_free(&recorder->callchain.steps);
     recorder->request = NULL;
 }

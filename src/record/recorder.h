@@ -1,6 +1,7 @@
 // Makes a recording: a live session, and the sink that writes its stream to a file.
 #pragma once
 
+#include "record/gauge_watch.h"
 #include "record/session.h"
 
 // Runs of unsampled time, held back with the samples of --overwrite.
@@ -24,6 +25,7 @@ struct recorder {
     char *const *command_line;
     struct callchain callchain;
     VEC(struct held_runs) held;
+    struct gauge_watch gauges;   // for --wall
     u64 flushed_at, switched_at; // 0 until sampling has begun
     bool wants_switch;
 };

@@ -57,6 +57,8 @@ static bool accept_chunk(struct recording *recording, enum chunk_tag tag, struct
     }
     case CHUNK_UNSAMPLED:
         return unsampled_read(&stream->unsampled, chunk, &stream->tasks);
+    case CHUNK_GAUGES:
+        return gauges_read(&recording->gauges, chunk);
     case CHUNK_UNWOUND:
         for (stream->unwound.count = 0; chunk.left;)
             vec_push(&stream->unwound, get_varint(&chunk));
@@ -326,6 +328,7 @@ static void close_one(struct recording *recording)
 {
     recording_close_file(recording);
     stream_deinit(&recording->stream);
+    gauges_deinit(&recording->gauges);
     reader_deinit(&recording->reader);
 }
 

@@ -3,12 +3,14 @@
 
 #include "perfdata/deferred.h"
 #include "perfdata/directory.h"
+#include "stream/gauges.h"
 #include "stream/sink.h"
 
 struct recording {
     struct record_source source;
     struct reader reader;
     struct stream stream;
+    struct gauges gauges;     // complete once it has been read
     struct notes *progress;   // set it to NULL while printing to the terminal
     struct recording *merged; // the next whose profile was added to this one's; owned
 
