@@ -39,6 +39,8 @@ struct mm_struct {
 struct task_struct {
     struct thread_info thread_info;
     int pid;
+    unsigned in_iowait : 1;
+    unsigned flags;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct mm_struct *mm;

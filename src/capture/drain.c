@@ -119,8 +119,12 @@ static bool take_with_copy(struct drain *drain, const struct record *record)
     if (!copy.stands_for || !decode_sample(drain->header, record, &sample) ||
         !attr_needs_copier(&sample.event->attr) || !sample.user.abi || sample.tid != copy.tid)
         return false;
-    if (sample.event->index == drain->options.sampler->call_exits)
-        assembly->copy.stands_for = 0; // a thread that moves between the two programs has none
+    // A thread that moves between the two programs of a call's exit has no copy, nor have most
+    // wakers in a flood. They must not get an earlier one.
+    const struct sampler *sampler = drain->options.sampler;
+    if (sample.event->index == sampler->call_exits ||
+        (sampler->wakeups != NO_ID && sample.event->attr.type == PERF_TYPE_SOFTWARE))
+        assembly->copy.stands_for = 0;
     drain->copy_time += copy.cost;
     repay_copying(drain, &sample, &copy);
     if (copy.stands_for) {

@@ -14,8 +14,15 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 enum {
-    NAMESPACE_LEVELS = 33
+    NAMESPACE_LEVELS = 33,
+    KERNEL_THREAD = 0x200000, // PF_KTHREAD
+    BUDGETS = 8192,
 };
+
+// Copying a waker's stack costs as much as all else that is done for a switch. So each sleeper
+// earns a copy every millisecond, and may save up so many. No sleep that long goes without.
+#define COPY_EVERY 1000000ULL
+#define COPIES_SAVED_MAX 64
 
 struct iteration {
     void **output;
@@ -44,10 +51,34 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 65536);
+    __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(__u8));
 } followed SEC(".maps");
+
+// By the low bits of a sleeper's id: the time up to which its earnings have been spent.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, BUDGETS);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u64));
+} budgets SEC(".maps");
+
+// A wake-up runs with interrupts off, so a CPU has one at a time.
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct wakeup));
+} wakeups SEC(".maps");
+
+// The sampler's program for a waker's stack, if there is one. It goes on to send_wakeup().
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} copier SEC(".maps");
 
 // As the loader knows it; 0 if it cannot see the task.
 static __always_inline __u32 id_of(const struct task_struct *task)
@@ -84,13 +115,51 @@ int on_fork(struct bpf_raw_tracepoint_args *context)
     return 0;
 }
 
-SEC("raw_tracepoint")
-int on_wakeup(struct bpf_raw_tracepoint_args *context)
+static __always_inline bool affords_copy(__u32 sleeper)
 {
-    __u32 tid = id_of((const void *)context->args[0]);
-    if (is_followed(tid))
-        bpf_perf_event_output(context, &outlets, BPF_F_CURRENT_CPU, &tid, sizeof tid);
+    __u64 *spent = bpf_map_lookup_elem(&budgets, &(__u32){sleeper % BUDGETS});
+    __u64 now = bpf_ktime_get_ns(), oldest = now - COPIES_SAVED_MAX * COPY_EVERY;
+    if (!spent || *spent + COPY_EVERY > now)
+        return false;
+    *spent = (*spent > oldest ? *spent : oldest) + COPY_EVERY;
+    return true;
+}
+
+static __always_inline int send(void *context, struct wakeup *wakeup, __u64 size)
+{
+    if (wakeup)
+        bpf_perf_event_output(context, &outlets, BPF_F_CURRENT_CPU, wakeup, size);
     return 0;
+}
+
+SEC("raw_tracepoint")
+int send_wakeup(struct bpf_raw_tracepoint_args *context)
+{
+    return send(context, bpf_map_lookup_elem(&wakeups, &(__u32){0}), sizeof(struct wakeup));
+}
+
+SEC("raw_tracepoint")
+int on_waking(struct bpf_raw_tracepoint_args *context)
+{
+    const struct task_struct *sleeper = (const void *)context->args[0];
+    const struct sleepers_settings *wanted = bpf_map_lookup_elem(&settings, &(__u32){0});
+    struct wakeup *wakeup = bpf_map_lookup_elem(&wakeups, &(__u32){0});
+    if (!wanted || !wakeup || !is_followed(wakeup->tid = id_of(sleeper)))
+        return 0;
+    if (!wanted->has_wakers)
+        return send(context, wakeup, sizeof wakeup->tid);
+
+    const struct task_struct *current = bpf_get_current_task_btf();
+    __u32 waker = wanted->namespace ? id_of(current) : (__u32)current->pid;
+    wakeup->waker = is_followed(waker) ? waker : 0;
+    bpf_get_current_comm(wakeup->comm, sizeof wakeup->comm);
+    wakeup->in_iowait = BPF_CORE_READ_BITFIELD_PROBED(sleeper, in_iowait);
+    wakeup->is_idle = !current->pid;
+    wakeup->is_kernels = (current->flags & KERNEL_THREAD) != 0;
+    wakeup->is_copied = wakeup->waker && affords_copy(wakeup->tid);
+    if (wakeup->is_copied)
+        bpf_tail_call(context, &copier, 0);
+    return send(context, wakeup, sizeof *wakeup);
 }
 
 static __always_inline void take_registers(struct sleeper *sleeper, const void *saved)

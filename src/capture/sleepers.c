@@ -1,6 +1,7 @@
 #include "capture/sleepers.h"
 
 #include "base/file.h"
+#include "capture/copier.h"
 #include "host/pid_namespace.h"
 
 #include "sleepers.bpf.h"
@@ -13,6 +14,9 @@
 struct error *sleepers_load(struct bpf *bpf, struct notes *notes)
 {
     TRY(bpf_open(bpf, sleepers_bpf, sizeof sleepers_bpf - 1));
+    // Each CPU keeps some of an LRU map's entries for itself.
+    bpf_map__set_max_entries(bpf_map_named(bpf, "followed"),
+                             65536 + 256 * MAX(libbpf_num_possible_cpus(), 1));
     return bpf_load(bpf, notes);
 }
 
@@ -30,18 +34,30 @@ static struct error *list_threads(const struct target *target, const void *bpf)
     return NULL;
 }
 
-struct error *sleepers_watch(struct bpf *bpf, const struct counters *counters, u32 event)
+static struct error *borrow_copier(struct bpf *bpf, const struct sampler *sampler)
 {
+    int send = bpf_program__fd(bpf_program_named(bpf, "send_wakeup"));
+    TRY(set(&sampler->bpf, "waker_sequels", WAKER_SEQUEL_SEND, &send));
+    return set(bpf, "copier", 0, &(int){sampler_program_fd(sampler, "on_waker")});
+}
+
+struct error *sleepers_watch(struct bpf *bpf, const struct counters *counters, u32 event,
+                             const struct sampler *sampler)
+{
+    const struct perf_event_attr *attr = &counters->events->items[event].attr;
     struct stat space;
     struct sleepers_settings settings = {in_own_pid_namespace(&space) ? space.st_ino : 0,
-                                         counters->target->kind == TARGET_CPUS};
+                                         counters->target->kind == TARGET_CPUS,
+                                         (attr->sample_type & PERF_SAMPLE_CALLCHAIN) != 0};
     TRY(set(bpf, "settings", 0, &settings));
     vec_each (counter, counters)
         TRY(counter->event == event ? set(bpf, "outlets", counter->cpu, &counter->fd) : NULL);
     if (!settings.all_tasks && !counters->options.no_inherit)
         TRY(bpf_attach_raw(bpf, "on_fork", "sched_process_fork"));
     TRY(target_enlist(counters->target, list_threads, bpf));
-    return bpf_attach_raw(bpf, "on_wakeup", "sched_wakeup");
+    TRY(attr_needs_copier(attr) ? borrow_copier(bpf, sampler) : NULL);
+    // Unlike sched_wakeup, which the sleeper's CPU may be left to do, this is always the waker's.
+    return bpf_attach_raw(bpf, "on_waking", "sched_waking");
 }
 
 struct error *sleepers_list(const struct bpf *bpf, sleeper_vec *sleepers)

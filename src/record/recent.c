@@ -2,6 +2,7 @@
 
 #include "record/prologue.h"
 #include "stream/forget.h"
+#include "stream/wakers.h"
 
 void recent_init(struct recent *recent, size_t size_max, struct header *header,
                  struct images *images, struct bytes unwound)
@@ -101,6 +102,12 @@ static void keep_frames(struct recent *recent, const struct record *record)
     stream_callchain(past, &moment, &recent->callchain);
     vec_each (step, &recent->callchain.steps)
         keep_frame(recent, step->frame);
+    struct waker waker;
+    if (moment_waker(&moment, &waker)) {
+        stream_waker_callchain(past, &waker, &recent->callchain);
+        vec_each (step, &recent->callchain.steps)
+            keep_frame(recent, step->frame);
+    }
     struct bytes branches = sample->branches;
     for (struct branch branch; get_branch(&branches, &branch);) {
         keep_frame(recent, stream_locate_any(past, moment.thread, branch.from));

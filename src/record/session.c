@@ -292,7 +292,8 @@ struct error *live_session_open(struct live_session *session, struct record_requ
     vec_extend(&session->samples, session->header.events.count, 0);
     if (session->waits.on) {
         describe_events(&session->opened, &session->counters);
-        waits_connect(&session->waits, &session->stream, &session->opened, &session->counters);
+        waits_connect(&session->waits, &session->stream, &session->opened, &session->counters,
+                      &session->sampler);
     }
     follow_runtimes(session);
     return load_formats(&session->stream.tracepoints, &request->events);

@@ -5,6 +5,7 @@
 #include "capture/drain.h"
 #include "runtimes/runtimes.h"
 #include "stream/shaping.h"
+#include "stream/wakers.h"
 
 #include "unwind/skid.h"
 #include <assert.h>
@@ -138,6 +139,12 @@ static void add_walk(const struct chain_builder *chain_builder, const struct arc
     chain_builder->callchain->outgrew = outgrew;
 }
 
+static inline bool is_walked_by_recorder(const struct stream *stream,
+                                         const struct recorded_event *event)
+{
+    return event->index < stream->unwound.count && stream->unwound.items[event->index];
+}
+
 static inline void build_callchain(struct stream *stream, const struct moment *moment,
                                    const struct interruption *interruption,
                                    struct callchain *callchain)
@@ -150,7 +157,7 @@ static inline void build_callchain(struct stream *stream, const struct moment *m
         arch = stream_arch(stream, &sample->user);
     bool by_branches =
         sample->branches.left && event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
-    bool unwound = event->index < stream->unwound.count && stream->unwound.items[event->index];
+    bool unwound = is_walked_by_recorder(stream, event);
 
     callchain->steps.count = 0;
     callchain->outgrew = false;
@@ -271,6 +278,26 @@ void stream_trace_ahead(struct stream *stream, struct moment *moment)
                           options->shown_frames ?: FRAMES_LANGUAGE, options->hides_inlined,
                           sample_cpumode(&moment->sample) == PERF_RECORD_MISC_KERNEL);
     moment->frame = leaf == NO_ID ? moment->frame : leaf;
+}
+
+void stream_waker_callchain(struct stream *stream, const struct waker *waker,
+                            struct callchain *callchain)
+{
+    // Only a thread has a user part, and one that has been forgotten has no names for it.
+    struct moment moment = {
+        .thread = waker->kind == WAKER_THREAD ? tasks_find(&stream->tasks, waker->tid) : NULL,
+        .sample.chain = waker->chain,
+    };
+    const struct chain_builder chain_builder = {stream, &moment, callchain};
+    *callchain = (struct callchain){.steps = callchain->steps};
+    callchain->steps.count = 0;
+    add_chain(&chain_builder, moment.thread, is_walked_by_recorder(stream, waker->event));
+    callchain->first_walked = callchain->steps.count;
+    if (unlikely(stream->languages.places.entries.count))
+        callchain->language = steps_language(&stream->frames, &callchain->steps);
+    if (unlikely(callchain->language) && stream->options.shown_frames)
+        steps_choose(&stream->frames, &callchain->steps, callchain->language,
+                     stream->options.shown_frames, stream->options.hides_inlined);
 }
 
 static void copy_chain(struct callchain *to, const struct callchain *from)

@@ -16,6 +16,7 @@ enum copier_use {
 enum wait_flaw {
     WAITS_LACK_STACKS = 1 << 0,  // the kernel could not be sampled
     WAITS_LACK_WAKEUPS = 1 << 1, // so a thread sleeps until it runs
+    WAKERS_ARE_SAMPLED = 1 << 2, // some of their stacks stand for others: see stream/wakeups.c
 };
 
 // The largest part of the CPU time that was not sampled.

@@ -7,6 +7,8 @@
 
 // A killed recorder loses this much of a wait that goes on.
 #define SETTLE_EVERY SECOND
+// A thread that is woken on its way to sleep leaves its CPU within this time, if at all.
+#define EARLY_WAKEUP_MAX MILLISECOND
 
 enum {
     PERIODS_UNCHARGED_MAX = 16, // a thread that has run for longer is not being sampled
@@ -28,7 +30,7 @@ static void put_last_fields(struct buffer *out, u64 type)
 }
 
 static void write_time(struct waits *waits, const struct waiter *waiter, u64 length,
-                       enum thread_state state)
+                       enum thread_state state, const struct waker *waker)
 {
     const struct recorded_event *event = waits->stream->header->events.items[waits->events[state]];
     bool has_stack = state != STATE_RUNNING && waiter->chain.size;
@@ -50,24 +52,30 @@ static void write_time(struct waits *waits, const struct waiter *waiter, u64 len
     else if (type & PERF_SAMPLE_CALLCHAIN)
         put_u64(out, 0);
     put_last_fields(out, type);
+    if (event_has_wakers(event))
+        encode_waker(out, start, waker);
     record_end(out, start);
 }
 
 // ---- Time
 
-static void advance(struct waits *waits, struct waiter *waiter)
+// `waker` is for a thread that sleeps.
+static void advance(struct waits *waits, struct waiter *waiter, struct waker *waker)
 {
     u64 length = waits->counting ? waits->now - waiter->since : 0;
+    bool sleeps_on = waiter->state == STATE_SLEEPING && waker->kind == WAKER_PENDING;
     waiter->since = waits->now;
+    waker->earlier = waiter->slept;
+    waiter->slept = sleeps_on ? waiter->slept + length : 0;
     if (waiter->state == STATE_RUNNING)
         waiter->uncharged += waits->request.wall ? length : 0;
-    else if (length)
-        write_time(waits, waiter, length, waiter->state);
+    else if (length || (waker->earlier && !sleeps_on))
+        write_time(waits, waiter, length, waiter->state, waker);
 }
 
 static void change(struct waits *waits, struct waiter *waiter, enum thread_state state)
 {
-    advance(waits, waiter);
+    advance(waits, waiter, &(struct waker){WAKER_UNKNOWN});
     waiter->state = state;
     if (state == STATE_RUNNING)
         waiter->chain.size = 0;
@@ -81,14 +89,14 @@ static u64 clock_period(const struct waits *waits)
 
 static void settle(struct waits *waits, struct waiter *waiter, bool ends)
 {
-    advance(waits, waiter);
+    advance(waits, waiter, &(struct waker){ends ? WAKER_NONE : WAKER_PENDING});
     if (waiter->uncharged &&
         (ends || waiter->uncharged / PERIODS_UNCHARGED_MAX > clock_period(waits))) {
         waiter->unsampled += waiter->uncharged;
         waiter->uncharged = 0;
     }
     if (waiter->unsampled)
-        write_time(waits, waiter, waiter->unsampled, STATE_RUNNING);
+        write_time(waits, waiter, waiter->unsampled, STATE_RUNNING, NULL);
     waiter->unsampled = 0;
 }
 
@@ -170,7 +178,7 @@ static struct waiter *runner(struct waits *waits, const struct moment *moment)
     if (waiter && waiter->state != STATE_RUNNING)
         waiter->chain.size = 0;
     if (waiter) {
-        advance(waits, waiter);
+        advance(waits, waiter, &(struct waker){WAKER_UNKNOWN});
         waiter->state = STATE_RUNNING;
     }
     return waiter;
@@ -200,12 +208,21 @@ static void take_stop(struct waits *waits, const struct moment *moment)
     waits_note_stop(waits, waiter, moment);
 }
 
-static void take_wakeup(struct waits *waits, const struct sample *sample)
+static void take_wakeup(struct waits *waits, const struct moment *moment)
 {
-    struct bytes raw = sample->raw;
-    struct waiter *waiter = find(waits, get_u32(&raw));
-    if (waiter && waiter->state == STATE_SLEEPING)
-        change(waits, waiter, STATE_RUNNABLE);
+    const struct sample *sample = &moment->sample;
+    struct wakeup wakeup = {0};
+    memcpy(&wakeup, sample->raw.at, MIN(sample->raw.left, sizeof wakeup));
+    struct waiter *waiter = find(waits, wakeup.tid);
+    if (waiter && waiter->state == STATE_RUNNING)
+        waiter->woken_at = waits->now;
+    if (!waiter || waiter->state != STATE_SLEEPING)
+        return;
+    struct waker waker = event_has_stacks(sample->event)
+                             ? wakeups_find_waker(&waits->wakeups, waits->stream, moment, &wakeup)
+                             : (struct waker){WAKER_UNKNOWN};
+    advance(waits, waiter, &waker);
+    waiter->state = STATE_RUNNABLE;
 }
 
 // Where the timer cannot fire, as in the kernel without privileges, a sample says nothing about the
@@ -233,8 +250,11 @@ static void take_switch(struct waits *waits, const struct moment *moment)
     struct waiter *waiter = leaves ? runner(waits, moment) : maker(waits, moment);
     if (!waiter)
         return;
-    if (!leaves && waiter->state == STATE_RUNNING) // it was not seen to leave
+    // One that comes back without having been woken was woken before it left, or not seen to leave.
+    bool woke_early = waiter->woken_at + EARLY_WAKEUP_MAX > waiter->since && !waiter->slept;
+    if (!leaves && (waiter->state == STATE_RUNNING || woke_early))
         waiter->state = STATE_RUNNABLE;
+    waiter->woken_at = leaves ? waiter->woken_at : 0;
     change(waits, waiter,
            !leaves                                      ? STATE_RUNNING
            : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? STATE_RUNNABLE
@@ -271,7 +291,7 @@ static bool take_sample(struct waits *waits, struct moment *moment)
     else if (event == waits->events[STATE_SLEEPING])
         take_stop(waits, moment);
     else if (event == waits->events[STATE_RUNNABLE])
-        take_wakeup(waits, &moment->sample);
+        take_wakeup(waits, moment);
     return event >= waits->events[STATE_SLEEPING];
 }
 
@@ -307,6 +327,7 @@ void waits_deinit(struct waits *waits)
     vec_free(&waits->waiters);
     map_deinit(&waits->by_tid);
     bpf_close(&waits->sleepers);
+    wakeups_deinit(&waits->wakeups);
     vec_free(&waits->callchain.steps);
     vec_free(&waits->toggles);
 }

@@ -1,8 +1,9 @@
 // Accounts for the time that threads do not run: --off-cpu and --wall.
 //
 // Records of context switches say when a thread leaves a CPU and comes back, a sample at each
-// switch says where it stopped, and BPF says when it was woken. None of those is passed on.
-// Each wait becomes one sample instead, at its end, whose period is its length.
+// switch says where it stopped, and BPF says when it was woken and by whom. None of those is passed
+// on. Each wait becomes one sample instead, at its end, whose period is its length. A sleep's
+// sample also names its waker: see stream/wakers.h.
 //
 //            stop, switch out       wake-up           switch in
 //     running ───────┤   sleeping   ───┤   runnable   ───┤ running
@@ -11,13 +12,13 @@
 // add up to its lifetime, even if the timer missed some.
 #pragma once
 
-#include "capture/bpf_object.h"
+#include "capture/sampler/sampler.h"
 #include "capture/sampling.h"
 #include "perfdata/states.h"
-#include "stream/stream.h"
+#include "stream/wakeups.h"
 
 struct wait_request {
-    bool off_cpu, wall;
+    bool off_cpu, wall, no_wakers;
 };
 
 struct waiter {
@@ -26,6 +27,8 @@ struct waiter {
     u64 since;     // its time until then has been dealt with
     u64 uncharged; // running time that its next sample will stand for
     u64 unsampled; // running time that no sample can stand for
+    u64 slept;     // of the sleep that goes on, what has been written
+    u64 woken_at;  // while it still ran, which may have been on its way to sleep; or 0
 
     // Where it stopped, as its samples will say; `chain` is empty if that is unknown.
     struct buffer chain;
@@ -40,6 +43,7 @@ struct waits {
     struct wait_request request;
     struct stream *stream;
     struct bpf sleepers;
+    struct wakeups wakeups;
     u32 events[STATE_COUNT]; // as seen; as opened, the last two give the stops and the wake-ups
     bool keeps_switches, follows_forks;
 
@@ -59,7 +63,7 @@ MUST_CHECK struct error *waits_choose_events(struct waits *waits, struct wait_re
 // Joins the stream. Its header and `opened` both describe the events as they were opened; the
 // stream's is changed to those that sinks will see.
 void waits_connect(struct waits *waits, struct stream *stream, const struct header *opened,
-                   const struct counters *counters);
+                   const struct counters *counters, const struct sampler *sampler);
 // Takes in the threads that were there when the counters started, at `time`. The stream must know
 // their mappings, and have given nothing later.
 void waits_start(struct waits *waits, const struct counters *counters, u64 time);

@@ -29,11 +29,13 @@ static struct error *add_source(struct event_list *events, const char *name, enu
     return NULL;
 }
 
-static struct error *add_wakeups(struct event_list *events)
+static struct error *add_wakeups(struct event_list *events, enum call_graph stacks)
 {
-    TRY(add_source(events, "bpf-output", CALL_GRAPH_NO));
+    TRY(add_source(events, "bpf-output", stacks));
     vec_last(events)->uncore = true; // any task may be the waker
     vec_last(events)->terms.inherit = CHOICE_NO;
+    // Following frame pointers that are not there would fault at each wake-up.
+    vec_last(events)->attr.exclude_callchain_user = stacks == CALL_GRAPH_DWARF;
     return NULL;
 }
 
@@ -69,7 +71,7 @@ struct error *waits_choose_events(struct waits *waits, struct wait_request reque
     TRY(sees_stops ? add_source(events, "context-switches", stacks)
                    : add_source(events, PLACEHOLDER, CALL_GRAPH_NO));
     return keep_sleepers(waits, sleepers_load(&waits->sleepers, notes), notes)
-               ? add_wakeups(events)
+               ? add_wakeups(events, request.no_wakers || !sees_stops ? CALL_GRAPH_NO : stacks)
                : add_source(events, PLACEHOLDER, CALL_GRAPH_NO);
 }
 
@@ -90,7 +92,7 @@ static void describe_state(struct recorded_event *event, enum thread_state state
 }
 
 void waits_connect(struct waits *waits, struct stream *stream, const struct header *opened,
-                   const struct counters *counters)
+                   const struct counters *counters, const struct sampler *sampler)
 {
     waits->stream = stream;
     stream->waits = waits;
@@ -102,13 +104,14 @@ void waits_connect(struct waits *waits, struct stream *stream, const struct head
     struct recorded_event *stops = events[waits->events[STATE_SLEEPING]];
     struct recorded_event *wakeups = events[waits->events[STATE_RUNNABLE]];
     if (waits->sleepers.object)
-        keep_sleepers(waits, sleepers_watch(&waits->sleepers, counters, wakeups->index),
+        keep_sleepers(waits, sleepers_watch(&waits->sleepers, counters, wakeups->index, sampler),
                       counters->options.notes);
     stream->quality.facts.wait_flaws = (event_has_stacks(stops) ? 0 : WAITS_LACK_STACKS) |
                                        (waits->sleepers.object ? 0 : WAITS_LACK_WAKEUPS);
     vec_extend(&stream->unwound, stream->header->events.count, 0);
     stream->unwound.items[stops->index] = stream->unwound.items[wakeups->index] =
         is_unwound(&stops->attr);
+    stops->attr.config2 = waits->sleepers.object && event_has_stacks(wakeups) ? WAKERS_MARK : 0;
     describe_state(stops, STATE_SLEEPING, SLEEPING_EVENT);
     describe_state(wakeups, STATE_RUNNABLE, RUNNABLE_EVENT);
     if (waits->request.wall)

@@ -19,6 +19,12 @@ static bool perf_register(const struct registers *registers, unsigned bit, u64 *
     return registers->mask & BIT(bit) && !slot.overrun;
 }
 
+u64 walk_first_pc(const struct arch *arch, const struct registers *registers)
+{
+    u64 pc;
+    return perf_register(registers, arch->perf_pc, &pc) ? pc : 0;
+}
+
 u64 walk_first_sp(const struct arch *arch, const struct registers *registers)
 {
     u64 sp;

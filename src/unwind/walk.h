@@ -82,6 +82,8 @@ void walker_forget_image(struct walker *walker, const struct image *image);
 
 // A sample's stack pointer, or 0.
 u64 walk_first_sp(const struct arch *arch, const struct registers *registers);
+// The same for the program counter.
+u64 walk_first_pc(const struct arch *arch, const struct registers *registers);
 
 // Appends the frames from the sampled instruction outwards. If the sample's chain has a user part,
 // which the kernel found by frame pointers, that carries on where the copy of the stack cannot.

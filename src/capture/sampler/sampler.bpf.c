@@ -116,6 +116,37 @@ int on_call_exit(struct bpf_raw_tracepoint_args *context)
     return 0;
 }
 
+// ---- Wakers: capture/sleepers.bpf.c comes here by a tail call, and takes the sample afterwards
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(max_entries, WAKER_SEQUEL_COUNT);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} waker_sequels SEC(".maps");
+
+SEC("raw_tracepoint")
+int on_waker(void *context)
+{
+    struct sampler_state *shared = element(&state, 0);
+    struct ticker_state *ticker = element(&tickers, 0);
+    if (shared && ticker && !ticker->is_copying &&
+        copy_stack(context, shared, SCRATCH_PROBE, false) == COPY_SENT)
+        bpf_tail_call(context, &waker_sequels, WAKER_SEQUEL_PYTHON);
+    bpf_tail_call(context, &waker_sequels, WAKER_SEQUEL_SEND);
+    return 0;
+}
+
+SEC("raw_tracepoint")
+int on_waker_sent(void *context)
+{
+    struct sampler_state *shared = element(&state, 0);
+    if (shared)
+        send_python_frames(context, shared, SCRATCH_PROBE);
+    bpf_tail_call(context, &waker_sequels, WAKER_SEQUEL_SEND);
+    return 0;
+}
+
 // ---- Tickers: see capture/sampler/tickers.h
 
 #ifdef __TARGET_ARCH_x86

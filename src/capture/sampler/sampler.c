@@ -58,7 +58,7 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
     TRY(bpf_open(&sampler->bpf, sampler_bpf, sizeof sampler_bpf - 1));
     sampler->copies_stacks = uses.copies_stacks;
     sampler->ticker = uses.ticker ? (u32)(uses.ticker - events->items) : NO_ID;
-    sampler->call_exits = NO_ID;
+    sampler->call_exits = sampler->wakeups = NO_ID;
     bool traces = false, probes = false, samples = false, counts = false;
     vec_each (event, events) {
         if (!uses.copies_stacks || event->terms.call_graph == CALL_GRAPH_NO ||
@@ -66,6 +66,10 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
             continue;
         if (is_written_by_bpf(&event->attr) && streq(event->name, "raw_syscalls:sys_exit")) {
             sampler->call_exits = event - events->items;
+            continue;
+        }
+        if (is_written_by_bpf(&event->attr) && event->always_on) {
+            sampler->wakeups = event - events->items;
             continue;
         }
         traces |= is_traced(&event->attr);
@@ -80,9 +84,11 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
     choose_program(sampler, "on_tracepoint", traces);
     choose_program(sampler, "on_probe", probes);
     choose_program(sampler, "on_call_exit", calls);
+    choose_program(sampler, "on_waker", sampler->wakeups != NO_ID);
     choose_program(sampler, "on_tick", uses.ticker);
     choose_program(sampler, "on_timer_end", false);  // see sampler_load_later()
     choose_program(sampler, "on_stack_sent", false); // see sampler_load_sequel()
+    choose_program(sampler, "on_waker_sent", false); // likewise
     choose_program(sampler, "on_fork", follows);
     choose_program(sampler, "on_exec", follows);
     choose_program(sampler, "on_exit", follows);
@@ -130,15 +136,24 @@ static struct error *load_another(struct bpf *copy, const struct bpf *original, 
     return bpf_load(copy, notes);
 }
 
+static struct error *load_sequel(struct sampler *sampler, struct bpf *sequel, const char *name,
+                                 const char *map, u32 index)
+{
+    TRY(load_another(sequel, &sampler->bpf, name, NULL));
+    int fd = bpf_program__fd(bpf_program_named(sequel, name));
+    return bpf_map_update_elem(sampler_map_fd(sampler, map), &index, &fd, BPF_ANY) == 0
+               ? NULL
+               : error_errno(errno, "cannot connect the BPF programs");
+}
+
 struct error *sampler_load_sequel(struct sampler *sampler)
 {
     if (sampler->sequel.object)
         return NULL;
-    TRY(load_another(&sampler->sequel, &sampler->bpf, "on_stack_sent", NULL));
-    int fd = bpf_program__fd(bpf_program_named(&sampler->sequel, "on_stack_sent"));
-    return bpf_map_update_elem(sampler_map_fd(sampler, "sequel"), &(u32){0}, &fd, BPF_ANY) == 0
-               ? NULL
-               : error_errno(errno, "cannot connect the BPF programs");
+    TRY(load_sequel(sampler, &sampler->sequel, "on_stack_sent", "sequel", 0));
+    return sampler->wakeups == NO_ID ? NULL
+                                     : load_sequel(sampler, &sampler->waker_sequel, "on_waker_sent",
+                                                   "waker_sequels", WAKER_SEQUEL_PYTHON);
 }
 
 static struct error *load_and_attach(struct late_program *late)
@@ -184,6 +199,7 @@ void sampler_close(struct sampler *sampler)
     if (sampler->state)
         munmap(sampler->state, sizeof *sampler->state);
     bpf_close(&sampler->sequel);
+    bpf_close(&sampler->waker_sequel);
     bpf_close(&sampler->bpf);
     *sampler = (struct sampler){0};
 }
@@ -313,7 +329,8 @@ static struct error *copy_stacks(struct sampler *sampler, const struct counters 
     vec_each (counter, counters) {
         const struct event *event = &events->items[counter->event];
         if (!attr_needs_copier(&event->attr) || event == twinned ||
-            counter->event == sampler->call_exits || sampler_ticks(sampler, events, counter->event))
+            counter->event == sampler->call_exits || counter->event == sampler->wakeups ||
+            sampler_ticks(sampler, events, counter->event))
             continue;
         bool needs_twin = is_traced(&event->attr) && event->attr.inherit && counter->tid >= 0;
         if (needs_twin && attach_to_twin(sampler, counter, event))

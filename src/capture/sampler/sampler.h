@@ -34,10 +34,11 @@ struct sampler {
     struct bpf bpf;
     struct sampler_state *state; // shared with the program; NULL until it is loaded
     struct late_program late;
-    struct bpf sequel; // see sampler_load_sequel()
+    struct bpf sequel, waker_sequel; // see sampler_load_sequel()
     bool copies_stacks;
     u32 ticker;      // the index of that event, or NO_ID
     u32 call_exits;  // the index of the event that capture/syscalls/ writes those to, or NO_ID
+    u32 wakeups;     // the same for capture/sleepers.h
     u64 tick_period; // of its timers, or 0 if that is the event's own
 };
 

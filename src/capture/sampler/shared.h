@@ -65,6 +65,13 @@ struct process_links {
     __u64 markers[MARKER_COUNT];
 };
 
+// What follows the copy of a waker's stack.
+enum waker_sequel {
+    WAKER_SEQUEL_PYTHON,
+    WAKER_SEQUEL_SEND,
+    WAKER_SEQUEL_COUNT,
+};
+
 enum following {
     FOLLOW_NOW,
     FOLLOW_FROM_EXEC,

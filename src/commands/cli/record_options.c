@@ -198,6 +198,8 @@ const struct option waiting_options[] = {
     OPTION_FLAG(0, "off-cpu", waiting.off_cpu,
                 "Record the time that threads wait, and where they stopped"),
     OPTION_FLAG(0, "wall", waiting.wall, "Record all their time, running and waiting"),
+    OPTION_FLAG(0, "skip-wakers", waiting.no_wakers,
+                "With either, do not record who ends each wait"),
     {0},
 };
 
@@ -280,6 +282,8 @@ static struct error *check_waiting(const struct record_request *request)
     const char *flag = waiting->wall ? "--wall" : "--off-cpu";
     if (waiting->off_cpu && waiting->wall)
         return error_new("--wall includes what --off-cpu records: give one of them");
+    if (waiting->no_wakers && !waiting->off_cpu && !waiting->wall)
+        return error_new("--skip-wakers needs --wall or --off-cpu");
     if ((waiting->off_cpu || waiting->wall) && (request->target.cpus || request->target.cgroups))
         return error_remedy(
             error_new("%s excludes -C and -G: a thread that ran elsewhere would seem to wait",
