@@ -10,7 +10,7 @@ ROWS = [
     ["commands"],
     ["fleet"],
     ["views"],
-    ["analysis"],
+    ["analysis", "store"],
     ["profile", "record"],
     ["stream"],
     ["runtimes"],

@@ -3,6 +3,7 @@
 #include "analysis/access_columns.h"
 #include "base/suggest.h"
 #include "profile/measures.h"
+#include "stream/summary.h"
 
 static i64 describe_comm(struct buffer *text, const struct subject *subject)
 {
@@ -190,6 +191,7 @@ static const struct column_type types[] = {
 
 static const struct column_type field_type = {
     .kind = CONTEXT, .describe = describe_field, .right_aligned = true};
+static const struct column_type label_type = {.kind = CONTEXT, .describe = describe_field};
 
 static const struct column_type *find_type(const char *name, bool exactly)
 {
@@ -233,6 +235,8 @@ static struct error *unknown_key(const char *name, const struct stream *stream)
         vec_each (tracepoint, &stream->tracepoints.all)
             for (size_t i = 0; i < (*tracepoint)->field_count; i++)
                 suggest(&near, (*tracepoint)->fields[i].name);
+    if (stream && stream->summary)
+        put_text(&known, "the labels that the profiles have, ");
     return error_remedy(error_suggest(error_new("there is no sort key '%s'", name), &near, ""),
                         "The keys are %sand in a report a tracepoint's fields, those of -b and "
                         "those of 'mem report'.",
@@ -245,13 +249,15 @@ struct error *columns_add(struct columns *columns, const char *name, const struc
     // Tracepoints have fields called "op" and the like too.
     bool yields = !column.type || column.type->parts & CONTEXT_ACCESS || column.type->fact;
     const struct trace_field *field = yields && stream ? find_field(stream, name) : NULL;
-    column.type = field ? &field_type : column.type ?: find_type(name, false);
+    bool is_label =
+        !column.type && stream && stream->summary && summary_has_label(stream->summary, name);
+    column.type = field ? &field_type : is_label ? &label_type : column.type ?: find_type(name, false);
     if (!column.type)
         return unknown_key(name, stream);
     if (column.type->kind == COLUMN_SECONDS && stream && !has_time(stream))
         return error_new("no event of this recording measures time, so it has no seconds to show");
-    column.name = field ? arena_strdup(&columns->names, name) : column.type->name;
-    column.heading = field ? field->name : column.type->heading;
+    column.name = field || is_label ? arena_strdup(&columns->names, name) : column.type->name;
+    column.heading = field ? field->name : is_label ? column.name : column.type->heading;
     vec_each (present, &columns->list) {
         if (streq(present->name, column.name))
             return NULL;
@@ -263,7 +269,9 @@ struct error *columns_add(struct columns *columns, const char *name, const struc
             column.field++;
         if (column.field == CONTEXT_FIELDS_MAX)
             return error_new("at most %d fields can be sorted by", CONTEXT_FIELDS_MAX);
-        columns->request.fields[column.field] = column.type->fact ?: column.name;
+        autofree char *label = xasprintf(FACT_LABEL "%s", name);
+        columns->request.fields[column.field] =
+            is_label ? arena_strdup(&columns->names, label) : column.type->fact ?: column.name;
     }
     column.is_field = column.type->describe == describe_field;
     columns->request.parts |= column.type->parts;

@@ -241,8 +241,8 @@ static void drop_labels(struct hotspots *hotspots)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct annotate_settings settings = {.style.source = true,
-                                                                 .input.no_inline = true};
+    scoped(settings_deinit) struct annotate_settings settings = {
+        .style.source = true, .input = {.needs.records = true, .no_inline = true}};
     TRY(parse(call, &settings));
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings.input, call, false, &recording));

@@ -2,6 +2,7 @@
 #include "commands/cli/display_options.h"
 #include "commands/cli/gate_options.h"
 #include "commands/input/merging.h"
+#include "commands/input/sources.h"
 #include "commands/input/turns.h"
 #include "views/text/difference.h"
 #include "views/text/pooled.h"
@@ -47,9 +48,20 @@ static struct error *option_formula(void *field, const char *text)
                      text);
 }
 
+static struct error *option_source(void *field, const char *text)
+{
+    return source_named(text) ? option_string(field, text)
+                              : error_remedy(error_new("%s is not an agent's store", text),
+                                             "Name recordings without -i, the baseline first.");
+}
+
 #define SETTINGS struct diff_settings
 #define NO_BRANCHES "Branch stacks are not compared."
 static const struct option options[] = {
+    OPTION_PARSED('i', "input", input.source, "STORE",
+                  "Compare parts of an agent's store: each is KEY=VALUE, START,END, or a time such "
+                  "as 1d by which to move --since or --time back",
+                  option_source),
     OPTION('s', "sort", sort, "KEYS", "What tells rows apart: any of report's keys (dso,symbol)"),
     OPTION_PARSED(
         'c', "compute", style.formula, "HOW",
@@ -143,6 +155,7 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
         spans[i] = settings->input.filter.spans.items[i];
     scoped(release_paths) struct input_settings *paths = &input;
     TRY(input_settings_add(paths, (char *[]){(char *)path, NULL}));
+    input.needs = (struct input_needs){1, {&settings->sort}};
     input.no_inline |= !settings->children && !shape_needs_stacks(&input.filter.shape);
     scoped(recording_close) struct recording recording = {0};
     struct error *error = input_settings_open(&input, call, false, &recording);
@@ -388,6 +401,9 @@ static struct error *run(struct invocation *call)
         return usage_error(call, error_new("%s", settings.runs_commands
                                                      ? "--run needs two commands, each in quotes"
                                                      : "-r and -e are for --run"));
+    if (settings.input.source && (named < 2 || settings.runs_commands))
+        return usage_error(call, error_new("with -i, name two parts to compare, such as version=1 "
+                                           "version=2, or 09:00,10:00 10:00,11:00"));
     if (settings.runs_commands || split != SIZE_MAX) {
         struct error *error = check_pooled_options(&settings);
         TRY(error ? usage_error(call, error) : NULL);
@@ -424,6 +440,7 @@ static const struct command diff = {
     .summary = "Compare recordings, and tell real changes from noise",
     .usage = "[OPTION]... [BASELINE] [FILE]...\n"
              "[OPTION]... BASELINE... vs FILE...\n"
+             "[OPTION]... -i STORE BASELINE PART...\n"
              "[OPTION]... --run 'COMMAND A' 'COMMAND B'",
     .description =
         "Compares each FILE with BASELINE: by default, perf.data with perf.data.old. Rows are\n"
@@ -435,6 +452,7 @@ static const struct command diff = {
     .examples = "stethos diff                                   # the last two recordings\n"
                 "stethos diff -c ratio --sort symbol old.data new.data\n"
                 "stethos diff main/*.data vs branch/*.data\n"
+                "stethos diff -i /srv/profiles --since 1h 1d 0d  # this hour against yesterday's\n"
                 "stethos diff --fail-above 5 --run './old input' './new input'    # a gate for CI",
     .options = options,
     .operands = OPERANDS_WORDS,

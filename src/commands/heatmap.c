@@ -129,8 +129,8 @@ static struct error *parse(struct invocation *call, struct heatmap_settings *set
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct heatmap_settings settings = {.folding.threads_only = true,
-                                                                .trace.began = clock_now()};
+    scoped(settings_deinit) struct heatmap_settings settings = {
+        .folding = {.input.needs.records = true, .threads_only = true}, .trace.began = clock_now()};
     TRY(parse(call, &settings));
     call->notes->verbosity = settings.verbosity;
 

@@ -432,6 +432,8 @@ struct error *report_with(struct invocation *call, struct report_settings preset
     if (settings.style.separator && !*settings.style.separator)
         return usage_error(call, error_new("-t: the separator is empty"));
     TRY(screen_settle(&settings.screen, asks_for_text(&settings), call));
+    settings.input.needs = (struct input_needs){
+        1, {&settings.sort, &settings.fields}, .records = settings.stats || settings.tasks};
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings.input, call, false, &recording));
     return settings.stats || settings.header_only ? show_counts(call, &settings, &recording)

@@ -190,7 +190,7 @@ static struct error *run(struct invocation *call)
     if (error)
         return usage_error(call, error);
     scoped(recording_close) struct recording recording = {0};
-    settings.input.frames = settings.input.frames ?: FRAMES_ALL;
+    settings.input.usual_frames = FRAMES_ALL;
     TRY(input_settings_open(&settings.input, call, false, &recording));
 
     struct output out;

@@ -1,4 +1,5 @@
 #include "commands/cli/annotation_options.h"
+#include "commands/input/sources.h"
 #include "commands/input/subject.h"
 #include "commands/input/timelines.h"
 #include "views/html/browser.h"
@@ -6,6 +7,10 @@
 
 #include <errno.h>
 #include <unistd.h>
+
+enum {
+    STEPS = 360 // in time, of a store's sums
+};
 
 struct view_settings {
     struct input_settings input;
@@ -22,7 +27,8 @@ static const struct option options[] = {
     OPTION_GROUP(merging_options, input, NULL),
     OPTION('o', "output", output, "FILE",
            "Write to FILE instead of profile.html; - is standard output"),
-    OPTION(0, "diff", base, "BASE", "Start by comparing with the recording BASE"),
+    OPTION(0, "diff", base, "BASE",
+           "Start by comparing with the recording BASE, or with such a part of a store"),
     OPTION(0, "title", title, "TEXT", "The heading, instead of the busiest process"),
     OPTION_FLAG(0, "open", open, "Open a browser if there is one (the default; or --no-open)"),
     OPTION_FLAG(0, "source", source, "Include the text of hot lines (the default; or --no-source)"),
@@ -129,7 +135,7 @@ static struct error *draw(struct invocation *call, struct view_settings *setting
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct view_settings settings = {
-        .output = "profile.html", .open = true, .source = true};
+        .input.needs.steps = STEPS, .output = "profile.html", .open = true, .source = true};
     struct input_settings *input = &settings.input;
     scoped(subject_deinit) struct drawn_subject subject = {input, &settings.request};
     TRY(subject_parse(&subject, call, &settings));
@@ -143,7 +149,8 @@ static struct error *run(struct invocation *call)
     // The output is opened first, so that a long run does not end with nowhere to go.
     scoped(output_abandon) struct output out = {0};
     TRY(output_open_file(&out, settings.output));
-    if (settings.base && !streq(settings.base, "-") && access(settings.base, R_OK) != 0)
+    if (settings.base && !streq(settings.base, "-") && !source_named(settings.base) &&
+        !is_selection(input, settings.base) && access(settings.base, R_OK) != 0)
         return error_errno(errno, "cannot read %s", settings.base);
     settings.request.owns_stdout = streq(settings.output, "-");
     TRY(subject.records ? subject_record(&subject, call, settings.event) : NULL);

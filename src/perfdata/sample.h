@@ -30,7 +30,13 @@ struct sample {
 
     u64 weight, data_source, transaction, physical_address, cgroup, data_page_size, code_page_size;
     u16 instruction_latency, retire_latency;
+    u32 repeats; // more samples that it stands for, and whose periods it has: see stream/summary.h
 };
+
+static inline u64 sample_total(const struct sample *sample)
+{
+    return (u64)sample->repeats + 1;
+}
 
 // The event that a kernel record belongs to, or NULL.
 const struct recorded_event *record_event(const struct header *header, const struct record *record);

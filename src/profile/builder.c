@@ -1,9 +1,9 @@
 #include "profile/builder.h"
 
 #include "base/clock.h"
-#include "perfdata/features.h"
 #include "profile/aggregator.h"
 #include "stream/shaping.h"
+#include "stream/summary.h"
 
 #include <assert.h>
 
@@ -25,12 +25,17 @@ static void put_fact(struct profile_builder *builder, const struct moment *momen
     } else if (streq(name, FACT_PARENT)) {
         put_text(text, (stream->shaping ? stream->shaping->shaper.parent : NULL) ?: "[other]");
     } else if (streq(name, FACT_HOST)) {
-        const char *host = feature_string(stream->header, FEATURE_HOSTNAME);
+        const char *host = moment_host(stream, moment);
         put_text(text, *host ? host : "[unknown]");
     } else if (streq(name, FACT_CGROUP)) {
         put_cgroup(text, process->cgroup ?: "[unknown]");
     } else if (streq(name, FACT_CGROUP_PATH)) {
         put_text(text, process->cgroup ?: "");
+    } else if (starts_with(name, FACT_LABEL)) {
+        const char *key = name + strlen(FACT_LABEL);
+        put_text(text, stream->summary ? summary_label(stream->summary, &moment->sample, key) : "");
+    } else if (streq(name, FACT_PROCESS) && stream->summary) {
+        put_text(text, summary_label(stream->summary, &moment->sample, "process"));
     } else if (streq(name, FACT_PROCESS)) {
         const struct thread *leader = tasks_find(&stream->tasks, moment->sample.pid);
         put_text(text, (leader && leader->named ? leader : moment->thread)->comm);
@@ -147,8 +152,9 @@ static struct error *add_sample(struct profile_builder *builder, const struct mo
     const struct profile_request *request = builder->request;
     const struct sample *sample = &moment->sample;
     u64 branches = sample->branches.left / sizeof(struct perf_branch_entry);
-    struct weight weight = request->parts & CONTEXT_BRANCH ? (struct weight){branches, branches}
-                                                           : (struct weight){1, sample->period};
+    struct weight weight = request->parts & CONTEXT_BRANCH
+                               ? (struct weight){branches, branches}
+                               : (struct weight){sample_total(sample), sample->period};
     if (request->operations && !access_is(sample, request->operations))
         return NULL;
     if (request->parts & CONTEXT_ACCESS)

@@ -54,6 +54,8 @@ enum code_kind code_kind_of(const struct profile *profile, const struct frame *f
         return CODE_SLEEPING;
     if (id == profile->marks[STATE_RUNNABLE])
         return CODE_RUNNABLE;
+    if (image->told_kind)
+        return inlined && image->told_kind - 1 == CODE_USER ? CODE_INLINED : image->told_kind - 1;
     if (image_is_in_kernel(image))
         return CODE_KERNEL;
     if (image->language && !(frame->offset & LANGUAGE_LABEL))
@@ -160,7 +162,8 @@ struct error *keep_sample(struct sink *sink, const struct moment *moment, size_t
     struct sample_keeper *keeper = container_of(sink, struct sample_keeper, then.sink);
     const struct sample *sample = &moment->sample;
     u64 time = sample->event->attr.sample_type & PERF_SAMPLE_TIME ? sample->time : NO_TIME;
-    vec_push(&keeper->folded->samples,
-             (struct folded_sample){keeper->then.tally, time, {1, sample->period}});
+    vec_push(
+        &keeper->folded->samples,
+        (struct folded_sample){keeper->then.tally, time, {sample_total(sample), sample->period}});
     return NULL;
 }

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "perfdata/features.h"
+#include "profile/labelled/labelled.h"
+#include "stream/summary.h"
 
 const char *const span_state_names[] = {"running", "waiting for CPU", "sleeping", "blocked on I/O"};
 
@@ -11,7 +13,9 @@ u32 timeline_track(struct timeline *timeline, struct stream *stream, i32 pid, i3
     struct recording *recording = recording_of(stream);
     if (!timeline->origins.count || vec_last(&timeline->origins)->recording != recording) {
         const char *host = feature_string(recording->stream.header, FEATURE_HOSTNAME);
-        vec_push(&timeline->origins, (struct origin){recording, host, UINT64_MAX});
+        vec_push(&timeline->origins,
+                 (struct origin){recording, host, UINT64_MAX,
+                                 .step = stream->summary ? stream->summary->step : 0});
         map_clear(&timeline->track_by_thread);
         bool is_first = recording == timeline->profile.recording;
         timeline->first_tally = is_first ? 0 : timeline->profile.tallies.count;
@@ -42,8 +46,14 @@ static struct error *take_sample(struct sink *sink, const struct moment *moment,
     track->is_unordered |= moment_is_stand_in(moment);
     if (track->samples.count && !track->is_unordered)
         time = MAX(time, vec_last(&track->samples)->time);
-    vec_push(&track->samples, (struct timed_sample){time, sample->period,
-                                                    timeline->first_tally + timeline->then.tally});
+    vec_push(&track->samples,
+             (struct timed_sample){time, sample->period,
+                                   timeline->first_tally + timeline->then.tally, sample->repeats});
+    const struct summary *summary = timeline->stream->summary;
+    if (summary && !track->process_name) {
+        const char *service = summary_label(summary, sample, LABEL_SERVICE);
+        track->process_name = *service ? service : track->comm;
+    }
     return NULL;
 }
 
@@ -105,7 +115,9 @@ static void name_processes(struct timeline *timeline)
     }
     vec_each (track, &timeline->tracks)
         track->process_name =
-            timeline->tracks.items[map_get(&leaders, pair_key(track->origin, track->pid))].comm;
+            track->process_name
+                ?: timeline->tracks.items[map_get(&leaders, pair_key(track->origin, track->pid))]
+                       .comm;
 }
 
 static int compare_samples(const void *a, const void *b)
@@ -129,10 +141,12 @@ void timeline_finish(struct timeline *timeline)
         struct origin *origin = &timeline->origins.items[track->origin];
         if (track->is_unordered)
             vec_sort(&track->samples, compare_samples);
-        if (!track->spans.count)
+        if (!track->spans.count && !origin->step)
             derive_spans(timeline, track);
         vec_each (sample, &track->samples)
-            cover(origin, timeline_sample_start(timeline, sample), sample->time);
+            cover(origin,
+                  timeline_sample_start(timeline, sample) - MIN(origin->step / 2, sample->time),
+                  sample->time + origin->step / 2);
         vec_each (span, &track->spans)
             cover(origin, span->start, span->end);
         vec_each (wakeup, &track->wakeups)
@@ -189,7 +203,7 @@ const char *timeline_title(const struct timeline *timeline)
 {
     const struct track *busiest = timeline->tracks.items;
     vec_each (track, &timeline->tracks)
-        if (track->pid && (!busiest->pid || track->samples.count > busiest->samples.count))
+        if (track->tid && (!busiest->tid || track->samples.count > busiest->samples.count))
             busiest = track;
     return busiest->process_name;
 }

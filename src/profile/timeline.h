@@ -34,14 +34,15 @@ struct track_wakeup {
 
 struct timed_sample {
     u64 time, period;
-    u32 tally; // of the profile: it has the stack and the event
+    u32 tally;   // of the profile: it has the stack and the event
+    u32 repeats; // see struct sample
 };
 
 // One thread of one recording. Its three lists are in time order, and its spans do not overlap.
 struct track {
     u32 origin;
     i32 pid, tid;
-    const char *comm, *process_name; // their last
+    const char *comm, *process_name; // their last; of sums, the thread's and the service's
     VEC(struct timed_sample) samples;
     bool is_unordered; // until the timeline is finished, since stand-ins come last
     VEC(struct state_span) spans;
@@ -53,6 +54,7 @@ struct origin {
     struct recording *recording;
     const char *host;
     u64 start, end;
+    u64 step; // if its samples are sums, the time around each that it covers; or else 0
 };
 
 struct timeline {
@@ -111,12 +113,14 @@ static inline u32 timeline_stack(const struct timeline *timeline, const struct t
     return timeline->routines.by_stack.items[tally->stack];
 }
 
-// A wait is sampled at its end, and began a period earlier. Any other sample is of one moment.
+// A wait is sampled at its end, and began a period earlier. Any other sample is of one moment,
+// and so is a sum of waits.
 static inline u64 timeline_sample_start(const struct timeline *timeline,
                                         const struct timed_sample *sample)
 {
     const struct tally *tally = timeline_tally(timeline, sample);
-    bool waits = profile_context(&timeline->profile, tally->context)->state > STATE_RUNNING;
+    bool waits = profile_context(&timeline->profile, tally->context)->state > STATE_RUNNING &&
+                 !timeline->profile.stream->summary;
     return sample->time - (waits ? MIN(sample->period, sample->time) : 0);
 }
 

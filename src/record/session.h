@@ -60,4 +60,10 @@ struct live_session {
 MUST_CHECK struct error *live_session_open(struct live_session *session,
                                            struct record_request *request, char *const *command,
                                            struct live_options options, struct notes *notes);
+// For a sink's tick: the next tick is to come at once, with what the kernel has by then.
+static inline void live_session_hurry(struct live_session *session)
+{
+    drain_hurry(&session->drain);
+}
+
 void live_session_deinit(struct live_session *session);

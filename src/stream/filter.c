@@ -6,7 +6,7 @@ bool filter_is_empty(const struct filter *filter)
 {
     return !filter->comms.count && !filter->dsos.count && !filter->symbols.count &&
            !filter->pids.count && !filter->tids.count && !filter->cpus.count &&
-           !filter->spans.count && !filter->shape.rules.count;
+           !filter->spans.count && !filter->where.count && !filter->shape.rules.count;
 }
 
 void filter_deinit(struct filter *filter)
@@ -14,6 +14,7 @@ void filter_deinit(struct filter *filter)
     string_vec_free(&filter->comms);
     string_vec_free(&filter->dsos);
     string_vec_free(&filter->symbols);
+    string_vec_free(&filter->where);
     vec_free(&filter->pids);
     vec_free(&filter->tids);
     vec_free(&filter->cpus);

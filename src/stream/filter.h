@@ -10,6 +10,7 @@ struct filter {
     int_vec pids, tids, cpus;
     time_span_vec spans;
     const char *time_text;
+    string_vec where;   // conditions on labels, which only a source of sums has, and applies itself
     struct shape shape; // for the samples that pass all that: see stream/shaping.h
     struct time_range
         range; // of all recordings that it has been fitted to, by the first one's clock

@@ -1,6 +1,7 @@
 #include "stream/shaping.h"
 
 #include "perfdata/features.h"
+#include "stream/summary.h"
 
 void shaping_begin(struct stream *stream, const struct shape *shape)
 {
@@ -31,6 +32,12 @@ const struct process *moment_process(const struct stream *stream, const struct m
     return (leader ?: moment->thread)->process;
 }
 
+const char *moment_host(const struct stream *stream, const struct moment *moment)
+{
+    return stream->summary ? summary_label(stream->summary, &moment->sample, "host")
+                           : feature_string(stream->header, FEATURE_HOSTNAME);
+}
+
 // ---- Weights
 
 // A negative value, such as a system call's error, weighs nothing. False if there is no such field.
@@ -53,9 +60,9 @@ static void count(struct shaping *shaping, const struct sample *sample, bool is_
     struct kept_share *share = &shaping->share;
     share->is_mixed |=
         first != sample->event && !(attr_state(&first->attr) && attr_state(&sample->event->attr));
-    share->samples++;
+    share->samples += sample_total(sample);
     share->period += sample->period;
-    share->kept_samples += is_kept;
+    share->kept_samples += is_kept ? sample_total(sample) : 0;
     share->kept_period += is_kept ? sample->period : 0;
 }
 
@@ -94,8 +101,7 @@ static bool selects_task(struct stream *stream, const struct moment *moment)
         if (rule->kind > SHAPE_CMDLINE)
             break;
         struct task_verdict *verdict = &stream->shaping->verdicts[rule - shape->rules.items];
-        const char *text = rule->kind == SHAPE_HOST
-                               ? feature_string(stream->header, FEATURE_HOSTNAME)
+        const char *text = rule->kind == SHAPE_HOST      ? moment_host(stream, moment)
                            : rule->kind == SHAPE_CGROUPS ? process->cgroup
                                                          : process->cmdline;
         if (text != verdict->text)

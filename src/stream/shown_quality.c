@@ -72,7 +72,8 @@ static void judge_names(struct stream *stream, struct quality *quality)
     if (quality->most_unnamed) // among the frames that have been forgotten
         by_image[quality->most_unnamed->id] = quality->most_unnamed_samples;
     quality->knows_unnamed = stream->shown.hits.count <= stream->frames.resolved &&
-                             !stream->frames.defers_kernel && !stream->skips_frames;
+                             !stream->frames.defers_kernel && !stream->skips_frames &&
+                             !stream->summary;
     scoped(map_deinit) struct map doubted = {0};
     if (stream->tasks.jits.list.count)
         frames_find_jit_doubts(&stream->frames, &doubted);

@@ -11,6 +11,9 @@ struct error *stream_run(struct stream *stream, const struct filter *filter, str
 {
     assert(!stream->has_run);
     stream->has_run = true;
+    if (filter && filter->where.count && !stream->summary)
+        return error_remedy(error_new("--where chooses by labels, and %s has none", stream->name),
+                            "They come from 'stethos agent'. Use --comms, --cgroups or --host.");
     stream->filter = filter && !filter_is_empty(filter) ? filter : NULL;
     if (stream->filter && filter->shape.rules.count)
         shaping_begin(stream, &filter->shape);
@@ -67,7 +70,10 @@ struct error *sinks_deliver(struct stream *stream, struct delivery *delivery)
     delivery->ended_round = moments->record.type == RECORD_FINISHED_ROUND;
     for (size_t i = 0; unlikely(stream->filter) && i < count; i++)
         stream->filtered_out += moments[i].kind != MOMENT_SELECTED &&
-                                moments[i].kind != MOMENT_OTHER && !moment_is_stand_in(&moments[i]);
+                                        moments[i].kind != MOMENT_OTHER &&
+                                        !moment_is_stand_in(&moments[i])
+                                    ? sample_total(&moments[i].sample)
+                                    : 0;
     each_sink (sink, stream)
         TRY(give(sink, moments, count, !stream->filter));
     return NULL;

@@ -5,6 +5,7 @@
 #include "perfdata/states.h"
 #include "stream/filter.h"
 #include "stream/shaping.h"
+#include "stream/summary.h"
 #include "stream/waits.h"
 
 // The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
@@ -85,6 +86,7 @@ void stream_deinit(struct stream *stream)
     vec_free(&stream->ahead.steps);
     identities_deinit(&stream->identities);
     shaping_destroy(take(stream->shaping));
+    summary_destroy(take(stream->summary));
     frames_deinit(&stream->frames);
     if (stream->header)
         images_deinit(&stream->images);
@@ -220,6 +222,22 @@ static inline void update_identities(struct stream *stream, const struct moment 
 {
     if (unlikely(identities_may_change(&stream->identities)))
         identities_update(&stream->identities, &stream->tasks, moment->thread, moment->sample.time);
+}
+
+// take_in_sample() has counted a sum as one sample, and knows nothing of its stack.
+static void count_sum(struct stream *stream, const struct moment *moment)
+{
+    const struct sample *sample = &moment->sample;
+    const struct summary_row *row = summary_row(stream->summary, sample);
+    stream->quality.samples += sample->repeats;
+    if (moment->kind != MOMENT_SELECTED || stream->skips_frames)
+        return;
+    struct shown_event *shown = shown_event(&stream->shown, sample->event->index);
+    shown->samples += sample->repeats;
+    shown->stacks += row->is_unsampled ? 0 : sample_total(sample);
+    shown->truncated += row->is_truncated ? sample_total(sample) : 0;
+    shown->unsampled += row->is_unsampled ? sample->period : 0;
+    shown->period -= row->is_unsampled ? sample->period : 0;
 }
 
 static inline void take_in_sample(struct stream *stream, struct moment *moment)
@@ -452,6 +470,13 @@ struct error *stream_next(struct stream *stream, struct moment *moment)
         }
         if (moment->record.type != PERF_RECORD_SAMPLE)
             break;
+        if (unlikely(stream->summary)) {
+            moment->thread =
+                summary_apply(stream->summary, &moment->sample, moment->thread->process);
+            take_in_sample(stream, moment);
+            count_sum(stream, moment);
+            break;
+        }
         if (!splits_group(stream, &moment->sample)) {
             take_in_sample(stream, moment);
             break;
@@ -518,9 +543,10 @@ static size_t fill_batch(struct stream *stream)
 
 struct error *stream_next_batch(struct stream *stream, const struct moment **moments, size_t *count)
 {
-    // Waits and groups turn one record into several, which go one by one. So do shaped samples.
-    bool has_batches = !stream->waits && !stream->shaping && !stream->group.record.type &&
-                       !stream_has_own_records(stream);
+    // Waits and groups turn one record into several, which go one by one. So do shaped samples
+    // and sums.
+    bool has_batches = !stream->waits && !stream->shaping && !stream->summary &&
+                       !stream->group.record.type && !stream_has_own_records(stream);
     release_batch(stream);
     *moments = stream->plain_batch;
     if (has_batches && stream->skips_frames && (*count = fill_plain_batch(stream)))

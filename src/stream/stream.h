@@ -19,6 +19,7 @@ struct copier;
 struct filter;
 struct shaping;
 struct sink;
+struct summary;
 struct waits;
 
 enum moment_kind {
@@ -90,6 +91,7 @@ struct stream {
     const struct header *raw_header;             // of the source's records; usually `header`
     struct copier *copier;                       // if the records come from a drain
     struct waits *waits;                         // or NULL
+    struct summary *summary;                     // owned; NULL unless the records are sums
     bool has_kernel_names;                       // stored with it, so none need be read ahead
     struct buffer own_records; // made on the way, as `header` describes them; they come next
 

@@ -220,14 +220,14 @@ static u64 place(struct time_bound bound, const struct time_range *range, u64 ea
 struct error *time_span_fit(struct time_span *span, const struct time_range *range)
 {
     enum bound_kind from = span->from.kind, to = span->to.kind;
+    span->start = span->from.value;
+    span->end = span->to.value;
     if (!span->relative)
         return NULL;
     if (MAX(from, to) >= BOUND_OF_DAY && !range->to_wall)
         return error_remedy(error_new("the recording does not say what time of day it was made"),
                             "Give --time in seconds, or as +5s,+8s. perf stores it only with -k.");
-    bool needs_length =
-        (from != BOUND_SECONDS && from != BOUND_DATE) || (to != BOUND_SECONDS && to != BOUND_DATE);
-    if (needs_length && !range->last)
+    if (time_span_needs_extent(span) && !range->last)
         return error_remedy(
             error_new("the recording does not say at its start how long it is"),
             "Give --time in seconds instead of percentages, offsets or times of day.");
@@ -242,7 +242,22 @@ struct error *time_span_fit(struct time_span *span, const struct time_range *ran
     return NULL;
 }
 
-static void put_wall_time(struct buffer *out, u64 wall)
+bool time_span_needs_extent(const struct time_span *span)
+{
+    enum bound_kind from = span->from.kind, to = span->to.kind;
+    return (from != BOUND_SECONDS && from != BOUND_DATE) ||
+           (to != BOUND_SECONDS && to != BOUND_DATE);
+}
+
+void time_span_fit_wall(struct time_span *span, u64 first, u64 last)
+{
+    const struct time_range range = {first, last, first};
+    u64 day_before = last - MIN(DAY - 1, last - 1);
+    span->start = place(span->from, &range, day_before);
+    span->end = place(span->to, &range, span->start ?: day_before);
+}
+
+void put_wall_time(struct buffer *out, u64 wall)
 {
     time_t seconds = (time_t)(wall / SECOND);
     struct tm local;

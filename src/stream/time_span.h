@@ -42,5 +42,12 @@ MUST_CHECK bool parse_duration(const char *text, u64 *nanoseconds);
 
 struct time_range time_range_of(const struct header *header);
 MUST_CHECK struct error *time_span_fit(struct time_span *span, const struct time_range *range);
+// Whether it depends on when the first and the last sample were taken.
+bool time_span_needs_extent(const struct time_span *span);
+// Fits it to days of samples whose clock counts from 1970. A time of day is the latest one that is
+// not after `last`.
+void time_span_fit_wall(struct time_span *span, u64 first, u64 last);
+// Nanoseconds since 1970 as a local date and time, in a form that a span can have.
+void put_wall_time(struct buffer *out, u64 wall);
 // The range in each way that a span can be written.
 void put_time_range(struct buffer *out, const struct time_range *range);

@@ -69,6 +69,8 @@ struct image {
     bool is_source; // its path is that of their source file
     u8 reader;      // of a program: 0, or what runtimes_see_program() has found
 
+    u8 told_kind; // of one that is only a name: 1 more than its enum code_kind, or 0 if unknown
+
     // Its latest mapping. A kernel's `start` is that of the symbol that `all->kernel_anchor` names.
     struct {
         i32 pid;

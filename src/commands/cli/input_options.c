@@ -2,6 +2,7 @@
 
 #include "base/parse.h"
 #include "base/sudo.h"
+#include "commands/input/sources.h"
 #include "host/cpus.h"
 #include "perfdata/features.h"
 #include "profile/foreign/foreign.h"
@@ -61,6 +62,14 @@ static struct error *option_since(void *field, const char *text)
     struct filter *filter = field;
     return filter->spans.count ? error_new("it does not go with --time or another --since")
                                : time_spans_parse_since(&filter->spans, text);
+}
+
+static struct error *option_where(void *field, const char *text)
+{
+    scoped(conditions_free) condition_vec trial = {0};
+    TRY(conditions_parse(&trial, text));
+    vec_push((string_vec *)field, xstrdup(text));
+    return NULL;
 }
 
 struct error *option_existing(void *field, const char *path)
@@ -126,6 +135,9 @@ const struct option sample_filter_options[] = {
         option_time),
     OPTION_PARSED(0, "since", filter, "WHEN", "Only the last 10m, 2h or so; or from a time or date",
                   option_since),
+    OPTION_PARSED(0, "where", filter.where, "KEY=VALUE",
+                  "Of an agent's profiles, only those with this label; or KEY!=VALUE",
+                  option_where),
     OPTION_GROUP(identity_options, filter.shape, NULL),
     {0},
 };
@@ -155,13 +167,17 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
     struct stream_options options = {
         .symbols = input->symbols,
         .detail = {.inlines = !input->no_inline, .mangled = input->no_demangle},
-        .shown_frames = input->copied_chunks ? FRAMES_RECORDED : frames_chosen(input->frames, call),
+        .shown_frames = input->copied_chunks
+                            ? FRAMES_RECORDED
+                            : frames_chosen(input->frames ?: input->usual_frames, call),
         .hides_inlined = input->no_inline,
         .hides_unsampled = call->as_perf,
         .split_groups = !input->copied_chunks,
         .copied_chunks = input->copied_chunks,
     };
     const char *path = input->path ?: DEFAULT_PATH;
+    if (input->path && (source_named(path) || is_selection(input, path)))
+        return source_open(input, call, path, &options, recording);
     struct error *error = recording_open(recording, from_stdin ? "-" : path, &options, call->notes);
     if (error && from_stdin && !call->as_filter && recording->reader.input.window.left == 0 &&
         !recording->reader.position) {

@@ -6,18 +6,30 @@
 #include "stream/filter.h"
 #include "stream/recording.h"
 
+// What a command looks at, so that a source of sums (input/sources.h) can add up the rest. Zeros
+// ask for all that it has.
+struct input_needs {
+    u32 steps;                 // in time; 1 for none
+    const string_vec *keys[2]; // of columns, some of which may be labels; or NULL
+    bool pids;
+    bool records; // so sums will not do
+};
+
 // Zero-initialise it.
 struct input_settings {
     const char *path;
     const char **more_paths; // see merging.h
     size_t more_count;
-    string_vec listed; // those of the paths that were found in directories
+    string_vec listed;  // those of the paths that were found in directories
+    const char *source; // a store or back end that -i named, or NULL
+    struct input_needs needs;
     bool force;
     bool only_recordings; // and no other tool's profile
     bool reads_text;      // itself, so that is left to it as NOT_A_RECORDING
     struct symbol_options symbols;
     bool no_inline, no_demangle;
-    enum frame_choice frames; // 0 for the usual
+    enum frame_choice frames;       // 0 for the usual
+    enum frame_choice usual_frames; // 0 for that of most commands
     struct filter filter;
     struct buffer *copied_chunks; // see struct stream_options
 };
@@ -48,8 +60,8 @@ static inline enum frame_choice frames_chosen(enum frame_choice given,
     return given ?: call->as_perf ? FRAMES_ALL : FRAMES_LANGUAGE;
 }
 
-// Opens the named file, which may be another tool's profile, or else perf.data. Standard input
-// comes before that if it has data and `prefer_stdin` is set; without it, only if there is no
+// Opens the named file, which may be another tool's profile or a store, or else perf.data. Standard
+// input comes before that if it has data and `prefer_stdin` is set; without it, only if there is no
 // perf.data. Files of a directory that are outside the chosen times are passed over while there are
 // more.
 MUST_CHECK struct error *input_settings_open(struct input_settings *input, struct invocation *call,

@@ -30,7 +30,9 @@ const struct option folding_options[] = {
 _Static_assert(offsetof(SETTINGS, input) == 0, "option_inline() is given the whole");
 
 const struct option comparison_options[] = {
-    OPTION(0, "diff", base, "BASE", "Compare with the stacks in BASE"),
+    OPTION(
+        0, "diff", base, "BASE",
+        "Compare with the stacks in BASE; or of a store, with KEY=VALUE, START,END or 1d before"),
     OPTION_FLAG('n', "normalize", normalise, "Scale the baseline to the same total"),
     OPTION_FLAG('s', "strip-hex", strip_hex, "Make addresses in names alike, as 0x..."),
     OPTION_PARSED(0, "trailing-counts", trailing_counts, "N",
@@ -109,7 +111,8 @@ static const char *beyond_script(const struct input_settings *input)
     vec_each (rule, &filter->shape.rules)
         if (rule->kind <= SHAPE_LABEL_CMDLINE)
             return rule_option(rule->kind);
-    return filter->dsos.count        ? "--dsos"
+    return filter->where.count       ? "--where"
+           : filter->dsos.count      ? "--dsos"
            : filter->symbols.count   ? "--symbols"
            : input->no_demangle      ? "--no-demangle"
            : input->symbols.kallsyms ? "--kallsyms"
@@ -253,6 +256,8 @@ struct error *fold_inputs(struct folding_settings *settings, struct invocation *
 {
     // Recordings are best merged as such, with their qualities. Anything else is folded first.
     struct input_settings *input = &settings->input;
+    input->needs = (struct input_needs){.steps = !folded->keeps_order,
+                                        .pids = folded->labels.pid || folded->labels.tid};
     bool singly = input->more_count && (folded->keeps_order || may_be_text(input->path));
     for (size_t i = 0; i < input->more_count && !singly; i++)
         singly = may_be_text(input->more_paths[i]);

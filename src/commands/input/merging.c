@@ -1,6 +1,7 @@
 #include "commands/input/merging.h"
 
 #include "base/file.h"
+#include "commands/input/sources.h"
 #include "profile/merge.h"
 
 #include <unistd.h>
@@ -43,9 +44,11 @@ static bool add_directory(struct input_settings *input, const char *directory)
 
 static struct error *option_input(void *field, const char *path)
 {
+    struct input_settings *input = field;
     struct stat status;
-    bool is_folder =
-        stat(path, &status) == 0 && S_ISDIR(status.st_mode) && !is_recording_directory(path);
+    input->source = source_named(path) ? path : input->source;
+    bool is_folder = path != input->source && stat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
+                     !is_recording_directory(path);
     if (!is_folder || !add_directory(field, path)) // opening one without recordings says so
         add_path(field, path);
     return NULL;
@@ -55,7 +58,7 @@ static struct error *option_input(void *field, const char *path)
 const struct option merging_options[] = {
     {OPTION_KIND_VALUE, 'i', "input", 0, "FILE",
      "Read FILE instead of perf.data; - is standard input. Several, or all in a directory, are "
-     "merged by name",
+     "merged by name. An agent's store is read too",
      option_input},
     OPTION_FLAG('f', "force", force, "Read a file that belongs to another user"),
     {0},

@@ -2,6 +2,7 @@
 
 #include "commands/cli/event_options.h"
 #include "commands/cli/presets.h"
+#include "commands/input/sources.h"
 
 #include <unistd.h>
 
@@ -31,7 +32,7 @@ static bool names_input(const struct invocation *call)
             return true;
     struct stat status;
     // A bare name may be that of a program, even if there is such a directory here.
-    return streq(word, "-") || is_recording_directory(word) ||
+    return streq(word, "-") || is_recording_directory(word) || source_named(word) ||
            (stat(word, &status) == 0 &&
             (S_ISDIR(status.st_mode) ? strchr(word, '/') != NULL : access(word, X_OK) != 0));
 }
@@ -73,6 +74,8 @@ struct error *subject_parse(struct drawn_subject *subject, struct invocation *ca
         return usage_error(call, error_new("to name the recording, write --keep=FILE"));
     if (subject->records && reads)
         return usage_error(call, error_new("give files to read or something to record, not both"));
+    if (subject->records && subject->input->filter.where.count)
+        return usage_error(call, error_new("--where is for an agent's store, not for recording"));
     if (!subject->records && says_how_to_record(request))
         return usage_error(call, error_new("the options for recording need a command, -p or -a"));
     return NULL;

@@ -20,6 +20,7 @@ struct error *table_job_open(struct table_job *table_job, struct invocation *cal
                              const char *recorder)
 {
     call->notes->verbosity = settings->verbosity;
+    settings->input.needs.records = true;
     struct error *error = input_settings_open(&settings->input, call, false, &table_job->recording);
     if (error && error->number == ENOENT) {
         free(take(error->remedy));

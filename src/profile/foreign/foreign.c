@@ -127,6 +127,13 @@ static bool is_kernel(const struct foreign_profile *profile, u32 binary)
     return streq(interned(&profile->binaries, binary), KERNEL_NAME);
 }
 
+struct image *foreign_image(const struct foreign_profile *profile, struct images *images,
+                            u32 binary)
+{
+    enum image_kind kind = is_kernel(profile, binary) ? IMAGE_KERNEL : IMAGE_OTHER;
+    return images_get(images, &(struct image_key){kind, interned(&profile->binaries, binary)});
+}
+
 static void give_names(const struct foreign_profile *profile, struct images *images)
 {
     autovec VEC(const char *) texts = {0};
@@ -139,9 +146,7 @@ static void give_names(const struct foreign_profile *profile, struct images *ima
     for (u32 place = 0; place < profile->addresses.count; place++) {
         size_t count;
         const struct place_key *key = place_at(profile, place, &count);
-        enum image_kind kind = is_kernel(profile, key->binary) ? IMAGE_KERNEL : IMAGE_OTHER;
-        struct image *image = images_get(
-            images, &(struct image_key){kind, interned(&profile->binaries, key->binary)});
+        struct image *image = foreign_image(profile, images, key->binary);
         image->stored.present = true;
         u64 address = profile->addresses.items[place], start = address >> PLACE_BITS << PLACE_BITS;
         if (map_intern(&named, start, place) == place)
@@ -254,6 +259,8 @@ static struct error *write_sample(struct foreign_writer *out, const struct forei
         put_u64(records, from->period / count + (i < from->period % count));
         put_u64(records, out->chain.count);
         put_bytes(records, chain, out->chain.count * sizeof *chain);
+        if (out->profile->has_tags)
+            put_u64(records, from->tag);
         record_end(records, start);
         if (records->size >= MIB)
             TRY(writer_flush(&out->writer));
@@ -271,7 +278,8 @@ static int compare_samples(const void *left, const void *right)
 static struct error *survey(struct foreign_profile *profile, bool *repeats)
 {
     u64 fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                 PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
+                 PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN |
+                 (profile->has_tags ? PERF_SAMPLE_CGROUP : 0);
     unsigned __int128 words = 0, weight = 0;
     vec_each (sample, &profile->samples) {
         assert(sample->count);
@@ -314,6 +322,23 @@ static struct error *write_recording(struct foreign_profile *profile, int fd)
 
 // ---- Opening
 
+struct error *foreign_open(struct foreign_profile *profile, struct recording *recording,
+                           const struct stream_options *options)
+{
+    struct stream_options own = *options;
+    own.symbols = (struct symbol_options){0};
+    autoclose int fd = memfd_create("imported", MFD_CLOEXEC);
+    if (fd < 0)
+        return error_errno(errno, "cannot convert %s", profile->name);
+    TRY(write_recording(profile, fd));
+    autofree char *path = xasprintf("/proc/self/fd/%d", fd);
+    TRY(recording_open(recording, path, &own, profile->notes));
+    free(recording->reader.input.name);
+    recording->stream.name = recording->reader.input.name = xstrdup(profile->name);
+    give_names(profile, &recording->stream.images);
+    return NULL;
+}
+
 // Leaves the profile without events if the input is of no known format.
 static struct error *read_any(struct foreign_profile *profile, struct input *input)
 {
@@ -345,20 +370,10 @@ struct error *recording_import(struct recording *recording, struct error *refusa
     TRY(error);
     if (options->symbols.kallsyms || options->symbols.vmlinux)
         note_warning(notes, "%s has its own names, so no other file is read for them", name);
-    struct stream_options own = *options;
-    own.symbols = (struct symbol_options){0};
-
-    autoclose int fd = memfd_create("imported", MFD_CLOEXEC);
-    if (fd < 0)
-        return error_errno(errno, "cannot convert %s", name);
-    TRY(write_recording(&profile, fd));
     recording_close(recording);
-    autofree char *path = xasprintf("/proc/self/fd/%d", fd);
-    TRY(recording_open(recording, path, &own, notes));
-    free(recording->reader.input.name);
-    recording->stream.name = recording->reader.input.name = xstrdup(name);
+    *recording = (struct recording){0};
+    TRY(foreign_open(&profile, recording, options));
     recording->reader.input.status = status;
     recording->stream.images.recorded_at = S_ISREG(status.st_mode) ? status.st_mtime : 0;
-    give_names(&profile, &recording->stream.images);
     return NULL;
 }

@@ -26,14 +26,16 @@ struct foreign_sample {
     size_t first, depth; // of its `places` in `chains`, innermost first
     u32 event, comm;
     i32 pid, tid, cpu; // -1 if unknown
+    u32 tag;           // if the profile has tags
 };
 
 #define NO_FOREIGN_TIME UINT64_MAX
 
-// Zero-initialise all but the first two.
+// Zero-initialise all but the first part.
 struct foreign_profile {
     const char *name; // of its file
     struct notes *notes;
+    bool has_tags; // which its records get as their `cgroup`
 
     struct header header;
     struct interner texts;
@@ -62,6 +64,13 @@ static inline u32 foreign_text(struct foreign_profile *profile, struct slice tex
 {
     return intern_bytes(&profile->texts, text.at, strnlen(text.at, slice_size(text)));
 }
+
+// Makes the recording, which must be zeroed or closed. Close it whether or not this works.
+MUST_CHECK struct error *foreign_open(struct foreign_profile *profile, struct recording *recording,
+                                      const struct stream_options *options);
+// The image of a binary, among those of that recording.
+struct image *foreign_image(const struct foreign_profile *profile, struct images *images,
+                            u32 binary);
 
 // ---- Formats
 

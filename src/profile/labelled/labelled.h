@@ -90,6 +90,7 @@ struct labelled_profile {
     struct stacks stacks;
     VEC(struct labelled_interval) intervals;
     VEC(struct labelled_row) rows; // in any order; several may differ only in their weights
+    bool is_damaged; // in an answer: its source lacks profiles that it once had, and has warned
 };
 
 void labelled_deinit(struct labelled_profile *profile);

@@ -22,6 +22,8 @@ struct wall_span {
     u64 start, end;
 };
 
+#define QUERY_EVERY_STEP UINT32_MAX // the finest that the source has
+
 struct profile_query {
     // An interval counts, whole and once, if it overlaps any of these. There is one at least; with
     // no --time or --since it is from 0 to INT64_MAX.

@@ -165,7 +165,8 @@ static void write_samples(struct pprof_exporter *exporter)
     autofree struct weight *weights = xcalloc(timeline->profile.tallies.count, sizeof *weights);
     vec_each (track, &timeline->tracks) {
         vec_each (sample, &track->samples)
-            weight_add(&weights[sample->tally], (struct weight){1, sample->period});
+            weight_add(&weights[sample->tally],
+                       (struct weight){(u64)sample->repeats + 1, sample->period});
         vec_each (sample, &track->samples) {
             if (weights[sample->tally].samples)
                 write_sample(exporter, track, timeline_tally(timeline, sample),

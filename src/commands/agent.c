@@ -1,0 +1,168 @@
+#include "base/parse.h"
+#include "commands/agent/session.h"
+#include "commands/cli/event_options.h"
+#include "commands/cli/input_options.h"
+#include "commands/cli/label_options.h"
+#include "commands/cli/record_options.h"
+#include "commands/cli/target_options.h"
+#include "store/store.h"
+
+#define INTERVAL_MIN (100 * MILLISECOND)
+#define INTERVAL_MAX (600 * SECOND)
+#define USUAL_INTERVAL (10 * SECOND)
+#define USUAL_AGE (14 * 24 * 3600 * SECOND)
+#define ROUND SECOND
+
+enum {
+    USUAL_FREQUENCY = 19, // a prime, so that it keeps step with no program's timer
+    USUAL_SIZE = GIB,
+    RING_SIZE = MIB,
+    BACKLOG = 16 * MIB,
+};
+
+struct agent_settings {
+    struct record_request request;
+    struct label_settings labels;
+    u64 interval;
+    enum frame_choice frames;
+    bool lines;
+    const char *store;
+    struct store_limits limits;
+    int verbosity;
+};
+
+static struct error *option_interval(void *field, const char *text)
+{
+    u64 *interval = field;
+    return parse_duration(text, interval) && *interval >= INTERVAL_MIN && *interval <= INTERVAL_MAX
+               ? NULL
+               : error_new("'%s' is not a time from 100ms to 10m", text);
+}
+
+static struct error *option_store_size(void *field, const char *text)
+{
+    u64 *size = field;
+    return parse_size(text, size) && *size >= STORE_SIZE_MIN
+               ? NULL
+               : error_new("'%s' is not a size such as 500M or 2G, of 64K at least", text);
+}
+
+static struct error *option_store_age(void *field, const char *text)
+{
+    u64 *age = field;
+    return parse_duration(text, age) && *age >= SECOND &&
+                   !strchr("0123456789", text[strlen(text) - 1])
+               ? NULL
+               : error_new("'%s' is not a time such as 12h or 30d, of 1s at least", text);
+}
+
+#define SETTINGS struct agent_settings
+static const struct option options[] = {
+    OPTION_PARSED('F', "freq", request.sampling.frequency, "HZ",
+                  "Samples a second of CPU time (19)", option_positive),
+    OPTION_FLAG(0, "wall", request.waiting.wall, "Also profile the time that threads wait"),
+    OPTION_PARSED(0, "interval", interval, "TIME", "Hand over a profile this often (10s)",
+                  option_interval),
+    OPTION_GROUP(label_options, labels, NULL),
+    OPTION_FLAG(0, "lines", lines,
+                "Keep native code's source lines and inlined calls, which takes more memory"),
+    OPTION_FRAMES(frames),
+    OPTION_PARSED('m', "mmap-pages", request.sampling.ring_size, "SIZE",
+                  "The kernel's buffer for each CPU, in pages or as in 8M", option_ring_size),
+    OPTION(0, "store", store, "DIR",
+           "Keep the profiles in DIR (/var/lib/stethos/store; if not root, "
+           "~/.local/state/stethos/store)"),
+    OPTION_PARSED(0, "store-size", limits.size, "SIZE", "Delete the oldest beyond this size (1G)",
+                  option_store_size),
+    OPTION_PARSED(0, "store-age", limits.age, "TIME", "Delete those older than this (14d)",
+                  option_store_age),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_GROUP(target_options, request.target, "What to profile, if not every CPU or a command"),
+    OPTION_REFUSED(0, "off-cpu", "Use --wall, and read the waits alone with -e offcpu-time."),
+    OPTION_REFUSED('e', "event", "The agent samples CPU time. Use 'stethos record' for others."),
+    {0},
+};
+
+static void settings_deinit(struct agent_settings *settings)
+{
+    event_list_free(&settings->request.events);
+}
+
+static struct error *open_destinations(destination_vec *destinations, struct invocation *call,
+                                       const struct agent_settings *settings)
+{
+    autofree char *path = settings->store ? xstrdup(settings->store) : state_directory("store");
+    struct profile_destination *store;
+    TRY(store_open(path, settings->limits, call->notes, &store));
+    vec_push(destinations, store);
+    console_say(call->console, "[ stethos agent: keeping profiles in %s ]", path);
+    return NULL;
+}
+
+static struct error *close_destinations(destination_vec *destinations)
+{
+    struct error *error = NULL;
+    vec_each (destination, destinations)
+        error = error_first(error, (*destination)->close(*destination));
+    return error;
+}
+
+static void say_total(struct invocation *call, const struct agent_session *session)
+{
+    console_say(call->console,
+                "[ stethos agent: handed over %" PRIu64 " profile%s: %" PRIu64 " samples, %" PRIu64
+                " ns ]",
+                session->profiles, session->profiles == 1 ? "" : "s", session->total.samples,
+                session->total.period);
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct agent_settings settings = {
+        .request.sampling = {.usual_frequency = USUAL_FREQUENCY, .call_graph = CALL_GRAPH_DWARF},
+        .interval = USUAL_INTERVAL,
+        .limits = {USUAL_SIZE, USUAL_AGE},
+    };
+    TRY(record_parse(call, &settings, &settings.request));
+    call->notes->verbosity = settings.verbosity;
+    settings.request.sampling.ring_size = settings.request.sampling.ring_size ?: RING_SIZE;
+    // A clock weighs the same on every machine, and leaves the hardware's counters to others.
+    TRY(option_events(&settings.request.events, "cpu-clock"));
+    struct live_options how = {.round = MIN(ROUND, settings.interval),
+                               .backlog = BACKLOG,
+                               .shown_frames = settings.frames ?: FRAMES_LANGUAGE};
+    scoped(live_session_deinit) struct live_session live = {0};
+    TRY(live_session_open(&live, &settings.request, call->words, how, call->notes));
+    live.stream.frames.detail = (struct frame_detail){settings.lines, settings.lines};
+
+    autovec destination_vec destinations = {0};
+    struct agent_session session = {&live, &settings.labels.labelling, &destinations,
+                                    settings.interval, call->notes};
+    struct error *error = open_destinations(&destinations, call, &settings);
+    if (!error && !(error = agent_session_run(&session)))
+        say_total(call, &session);
+    call->status = live.status;
+    return error_first(error, close_destinations(&destinations));
+}
+
+static const struct command agent = {
+    .name = "agent",
+    .group = GROUP_MEASURE,
+    .summary = "Profile all the time, to look back at any minute later",
+    .usage = "[OPTION]...\n"
+             "[OPTION]... -p PID | --tree PID | -G CGROUP\n"
+             "[OPTION]... -- COMMAND [ARGUMENT]...",
+    .description =
+        "Samples the machine, or a target, at a low rate until it is stopped. Every ten seconds "
+        "it\n"
+        "hands over a profile, labelled with host, service, process, cgroup, container and unit.\n"
+        "Commands that read recordings take its store as -i DIR, with --time, --since and --where.",
+    .examples = "stethos agent --store /srv/profiles --label region=eu\n"
+                "stethos flame -i /srv/profiles --time 03:12,03:13 --where service=api\n"
+                "stethos view -i /srv/profiles --since 1d          # CPU by service over time\n"
+                "stethos diff -i /srv/profiles version=41 version=42",
+    .options = options,
+    .operands = OPERANDS_COMMAND,
+    .run = run,
+};
+COMMAND(agent);
