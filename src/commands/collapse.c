@@ -57,6 +57,7 @@ static const struct option options[] = {
     {OPTION_KIND_GROUP, .help = "Labels", .group = label_options},
     OPTION_GROUP(comparison_options, folding, "Comparing"),
     {OPTION_KIND_GROUP, .help = "Filters", .group = filters},
+    OPTION_WAKERS(folding.input.filter),
     OPTION_SHAPING(folding.input.filter),
     OPTION_GROUP(naming_options, folding.input, "Names"),
     {0},

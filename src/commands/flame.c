@@ -37,6 +37,7 @@ static const struct option options[] = {
     OPTION_GROUP(subject_options, request, "When recording"),
     OPTION_GROUP(sample_filter_options, folding.input,
                  "Filters; with a FILE, so are -p, -t and -C"),
+    OPTION_WAKERS(folding.input.filter),
     OPTION_SHAPING(folding.input.filter),
     OPTION_GROUP(naming_options, folding.input, "Names"),
     {0},
@@ -131,6 +132,7 @@ static const struct command flame = {
         "standard output if that is redirected.",
     .examples = "stethos flame -- python3 app.py\n"
                 "stethos flame --wall -- ./app    # running and waiting\n"
+                "stethos flame --critical-path -- make -j8\n"
                 "stethos flame -p 1234 -o server.svg -- sleep 10\n"
                 "stethos flame --colors java --title API app.folded > app.svg\n"
                 "stethos flame --diff before.data after.data > change.svg",

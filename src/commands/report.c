@@ -97,6 +97,7 @@ const struct option report_options[] = {
     OPTION_PARSED('d', NULL, input.filter.dsos, "NAMES", NULL, option_names),
     OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
     OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
+    OPTION_WAKERS(input.filter),
     OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
     OPTION_GROUP(source_search_options, search, "Annotating, in the browser"),

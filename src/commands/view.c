@@ -38,6 +38,7 @@ static const struct option options[] = {
     OPTION_GROUP(subject_options, request, "When recording"),
     OPTION('e', "event", event, "EVENTS", "The events to sample"),
     OPTION_GROUP(sample_filter_options, input, "Filters"),
+    OPTION_WAKERS(input.filter),
     OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
     OPTION_GROUP(source_search_options, search, "Sources that have moved"),

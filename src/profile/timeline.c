@@ -4,6 +4,7 @@
 #include "perfdata/features.h"
 #include "profile/labelled/labelled.h"
 #include "stream/summary.h"
+#include "stream/wakers.h"
 
 const char *const span_state_names[] = {"running", "waiting for CPU", "sleeping", "blocked on I/O"};
 
@@ -35,6 +36,20 @@ static struct error *begin(struct sink *sink, struct stream *stream)
     return NULL;
 }
 
+static void note_waker(struct timeline *timeline, struct track *track, const struct moment *moment)
+{
+    struct waker waker;
+    if (!moment_waker(moment, &waker) || waker.kind == WAKER_PENDING)
+        return;
+    autobuffer struct buffer entry = {0};
+    put_bytes(&entry, &(struct timeline_waker){track->origin, waker.pid, waker.tid},
+              sizeof(struct timeline_waker));
+    put_waker(&entry, &waker);
+    vec_push(&track->sleeps,
+             (struct track_sleep){vec_last(&track->samples)->time,
+                                  intern_bytes(&timeline->wakers, entry.data, entry.size)});
+}
+
 static struct error *take_sample(struct sink *sink, const struct moment *moment, size_t count)
 {
     struct timeline *timeline = container_of(sink, struct timeline, then.sink);
@@ -49,6 +64,7 @@ static struct error *take_sample(struct sink *sink, const struct moment *moment,
     vec_push(&track->samples,
              (struct timed_sample){time, sample->period,
                                    timeline->first_tally + timeline->then.tally, sample->repeats});
+    note_waker(timeline, track, moment);
     const struct summary *summary = timeline->stream->summary;
     if (summary && !track->process_name) {
         const char *service = summary_label(summary, sample, LABEL_SERVICE);
@@ -81,7 +97,7 @@ static void derive_spans(const struct timeline *timeline, struct track *track)
 {
     const struct filter *filter = timeline->profile.stream->filter;
     bool has_gaps = filter && (filter->dsos.count || filter->symbols.count ||
-                               shape_needs_stacks(&filter->shape));
+                               filter->critical_path || shape_needs_stacks(&filter->shape));
     u64 since = UINT64_MAX;
     vec_each (sample, &track->samples) {
         const struct tally *tally = timeline_tally(timeline, sample);
@@ -162,9 +178,11 @@ void timeline_deinit(struct timeline *timeline)
         vec_free(&track->samples);
         vec_free(&track->spans);
         vec_free(&track->wakeups);
+        vec_free(&track->sleeps);
     }
     vec_free(&timeline->tracks);
     vec_free(&timeline->origins);
+    interner_deinit(&timeline->wakers);
     map_deinit(&timeline->track_by_thread);
     measures_deinit(&timeline->measures);
     routines_deinit(&timeline->routines);

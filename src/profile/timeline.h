@@ -32,13 +32,25 @@ struct track_wakeup {
     u32 waker; // a track, or NO_ID
 };
 
+// Who ended a sleep: see stream/wakers.h.
+struct timeline_waker {
+    u32 origin;
+    i32 pid, tid; // 0 unless it is a recorded thread
+    char label[]; // "[woken by a timer]"
+};
+
+struct track_sleep {
+    u64 end;
+    u32 waker; // among the timeline's
+};
+
 struct timed_sample {
     u64 time, period;
     u32 tally;   // of the profile: it has the stack and the event
     u32 repeats; // see struct sample
 };
 
-// One thread of one recording. Its three lists are in time order, and its spans do not overlap.
+// One thread of one recording. Its lists are in time order, and its spans do not overlap.
 struct track {
     u32 origin;
     i32 pid, tid;
@@ -46,7 +58,8 @@ struct track {
     VEC(struct timed_sample) samples;
     bool is_unordered; // until the timeline is finished, since stand-ins come last
     VEC(struct state_span) spans;
-    VEC(struct track_wakeup) wakeups;
+    VEC(struct track_wakeup) wakeups; // from the scheduler's tracepoints
+    VEC(struct track_sleep) sleeps;   // from a recording that has wakers
 };
 
 // One of the recordings. Each has a clock of its own, so views show times from its `start`.
@@ -62,7 +75,8 @@ struct timeline {
     struct profile profile;
     VEC(struct origin) origins;
     VEC(struct track) tracks;
-    bool matches_builds; // set it to match the first recording's functions with the others'
+    struct interner wakers; // of `struct timeline_waker`
+    bool matches_builds;    // set it to match the first recording's functions with the others'
 
     // From timeline_finish() on.
     struct builds builds;

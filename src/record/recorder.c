@@ -4,6 +4,7 @@
 #include "host/interrupt.h"
 #include "record/description.h"
 #include "stream/rewrite.h"
+#include "stream/wakers.h"
 
 #include <signal.h>
 
@@ -77,7 +78,10 @@ static void write_sample(struct recorder *recorder, const struct moment *moment)
     struct stream *stream = &recorder->session.stream;
     const struct recorded_event *event = moment->sample.event;
     struct buffer *out = spool_place(&recorder->spool, moment->sample.time);
-    if (event_has_stacks(event)) // which also notes the frames to be named
+    struct waker waker;
+    if (moment_waker(moment, &waker)) // finding a chain also notes the frames to be named
+        stream_waker_callchain(stream, &waker, &recorder->callchain);
+    if (event_has_stacks(event))
         stream_callchain(stream, moment, &recorder->callchain);
     struct bytes branches = moment->sample.branches;
     for (struct branch branch; get_branch(&branches, &branch);) {

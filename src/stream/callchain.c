@@ -4,6 +4,7 @@
 #include "capture/copier.h"
 #include "capture/drain.h"
 #include "runtimes/runtimes.h"
+#include "stream/filter.h"
 #include "stream/shaping.h"
 #include "stream/wakers.h"
 
@@ -161,6 +162,7 @@ static inline void build_callchain(struct stream *stream, const struct moment *m
 
     callchain->steps.count = 0;
     callchain->outgrew = false;
+    callchain->waker_steps = 0;
     bool has_user = add_chain(&chain_builder, !arch && !by_branches, unwound);
     callchain->first_walked = callchain->steps.count;
     if (arch)
@@ -331,4 +333,6 @@ void stream_callchain(struct stream *stream, const struct moment *moment,
     if (unlikely(callchain->language) && stream->options.shown_frames)
         steps_choose(&stream->frames, &callchain->steps, callchain->language,
                      stream->options.shown_frames, stream->options.hides_inlined);
+    if (unlikely(stream->filter) && filter_shows_wakers(stream->filter))
+        callchain_add_waker(stream, moment, callchain);
 }

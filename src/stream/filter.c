@@ -6,7 +6,8 @@ bool filter_is_empty(const struct filter *filter)
 {
     return !filter->comms.count && !filter->dsos.count && !filter->symbols.count &&
            !filter->pids.count && !filter->tids.count && !filter->cpus.count &&
-           !filter->spans.count && !filter->where.count && !filter->shape.rules.count;
+           !filter->spans.count && !filter->where.count && !filter->shape.rules.count &&
+           !filter_shows_wakers(filter);
 }
 
 void filter_deinit(struct filter *filter)
@@ -127,9 +128,10 @@ static bool selects_symbol(const struct filter *filter, struct frames *frames, u
 
 bool filter_selects_task(const struct filter *filter, const char *comm, i32 pid, i32 tid)
 {
-    return (!filter->comms.count || string_vec_has(&filter->comms, comm)) &&
-           (!filter->pids.count || int_vec_has(&filter->pids, pid)) &&
-           (!filter->tids.count || int_vec_has(&filter->tids, tid));
+    bool has_ids = (!filter->pids.count || int_vec_has(&filter->pids, pid)) &&
+                   (!filter->tids.count || int_vec_has(&filter->tids, tid));
+    return (has_ids || filter->critical_path) &&
+           (!filter->comms.count || string_vec_has(&filter->comms, comm));
 }
 
 bool filter_selects(const struct filter *filter, struct frames *frames, const struct moment *moment)

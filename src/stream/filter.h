@@ -11,10 +11,17 @@ struct filter {
     time_span_vec spans;
     const char *time_text;
     string_vec where;   // conditions on labels, which only a source of sums has, and applies itself
+    bool wakers;        // sleeps come whole, and their stacks go on into their wakers'
+    bool critical_path; // the same, cut to the stream's `path`; `pids` and `tids` only chose that
     struct shape shape; // for the samples that pass all that: see stream/shaping.h
     struct time_range
         range; // of all recordings that it has been fitted to, by the first one's clock
 };
+
+static inline bool filter_shows_wakers(const struct filter *filter)
+{
+    return filter->wakers || filter->critical_path;
+}
 
 // Whether it lets every sample through.
 bool filter_is_empty(const struct filter *filter);

@@ -131,6 +131,7 @@ void quality_add(struct quality *sum, const struct quality *more)
     sum->unread_runtime = sum->unread_runtime ?: more->unread_runtime;
     sum->damaged_records += more->damaged_records;
     sum->unknown_records += more->unknown_records;
+    sum->path = sum->path ? "the critical path of each recording" : NULL;
     sum->cut_short |= more->cut_short;
     sum->is_damaged |= more->is_damaged;
     sum->shape = sum->shape ?: more->shape;

@@ -99,6 +99,8 @@ struct quality {
     bool cut_short, is_damaged; // damage ends the reading, so that too is cut short
     const char *shape;          // the options that shaped the samples, or NULL
     struct kept_share kept;
+    const char *path;  // says which critical path the samples are of; or NULL
+    bool shows_wakers; // with their stacks
 
     bool has_facts;
     struct recorder_facts facts;

@@ -11,16 +11,13 @@ enum {
     CYCLE_MAX = 32,     // calls in one turn of a recursion
 };
 
-// Where threads wait to be given work, and callers that make such a wait one for a lock.
+// Where threads wait to be given work, unless CONTENDED_FUNCTIONS called them.
 #define IDLE_FUNCTIONS                                                                         \
     "^_*(GI_+)?(libc_)?(epoll_p?wait2?|p?poll|p?select(64)?|accept4?|pause|sigsuspend|"        \
     "sig(timed)?wait(info)?|wait(4|pid|id)|pthread_cond_(timed|clock)?wait(64)?)(@.*)?$|"      \
     "^(do_epoll_wait|do_sys_poll|do_select|inet_csk_accept|do_wait|io_cqring_wait)$|"          \
     "^runtime\\.(stopm|netpoll|sysmon|notetsleepg|templateThread)|Condvar::wait|Parker::park|" \
     "condition_variable::wait|^threading\\.Condition\\.wait"
-#define CONTENDED_FUNCTIONS                                                                    \
-    "^(ProcSleep|LWLockAcquire|SyncRepWaitForLSN|take_gil)|pthread_(mutex|rwlock)_[a-z]*lock|" \
-    "ObjectMonitor::enter|Reentrant[A-Za-z]*Lock"
 
 static const struct {
     const char *option;

@@ -9,6 +9,11 @@
 
 #include <regex.h>
 
+// A wait that has one of these in its stack is for a lock.
+#define CONTENDED_FUNCTIONS                                                                    \
+    "^(ProcSleep|LWLockAcquire|SyncRepWaitForLSN|take_gil)|pthread_(mutex|rwlock)_[a-z]*lock|" \
+    "ObjectMonitor::enter|Reentrant[A-Za-z]*Lock"
+
 // In the order in which options take effect, which is pprof's.
 enum shape_kind {
     SHAPE_HOST,

@@ -3,10 +3,12 @@
 #include "base/clock.h"
 #include "perfdata/features.h"
 #include "perfdata/states.h"
+#include "stream/critical_path.h"
 #include "stream/filter.h"
 #include "stream/shaping.h"
 #include "stream/summary.h"
 #include "stream/waits.h"
+#include "stream/wakers.h"
 
 // The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
 #define TICK_MAX (10 * MILLISECOND)
@@ -86,6 +88,7 @@ void stream_deinit(struct stream *stream)
     vec_free(&stream->ahead.steps);
     identities_deinit(&stream->identities);
     shaping_destroy(take(stream->shaping));
+    critical_path_destroy(take(stream->path));
     summary_destroy(take(stream->summary));
     frames_deinit(&stream->frames);
     if (stream->header)
@@ -204,10 +207,17 @@ bool stream_shows_a_stretch(const struct stream *stream)
 }
 
 // A wait that reaches beyond the chosen times is cut to them.
+static inline bool clip(struct stream *stream, struct moment *moment)
+{
+    return unlikely(filter_shows_wakers(stream->filter))
+               ? wakers_clip(stream, moment)
+               : filter_clip(stream->filter, &moment->sample);
+}
+
 static inline enum moment_kind apply_filter(struct stream *stream, struct moment *moment)
 {
     return likely(!stream->filter)                                    ? MOMENT_SELECTED
-           : !filter_clip(stream->filter, &moment->sample)            ? MOMENT_OUTSIDE
+           : !clip(stream, moment)                                    ? MOMENT_OUTSIDE
            : !filter_selects(stream->filter, &stream->frames, moment) ? MOMENT_UNSELECTED
            : stream->shaping ? shaping_apply(stream, moment)
                              : MOMENT_SELECTED;

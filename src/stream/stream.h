@@ -16,6 +16,7 @@
 #include "symbols/language_table.h"
 
 struct copier;
+struct critical_path;
 struct filter;
 struct shaping;
 struct sink;
@@ -40,10 +41,11 @@ struct moment {
 // A sample's call chain, innermost first.
 struct callchain {
     step_vec steps;
-    size_t first_walked;    // of the steps, those from here on were found in a copy of the stack
-    bool was_walked;        // now or by its recorder, and not by the kernel alone
-    bool truncated;         // known to stop short of the thread's entry point
-    bool outgrew;           // because the copy of the stack ended
+    size_t first_walked; // of the steps, those from here on were found in a copy of the stack
+    bool was_walked;     // now or by its recorder, and not by the kernel alone
+    bool truncated;      // known to stop short of the thread's entry point
+    bool outgrew;        // because the copy of the stack ended
+    u32 waker_steps; // the innermost so many are a waker's, with its label; unshaped chains only
     enum language language; // of the frames that were found among the native ones
 };
 
@@ -76,7 +78,8 @@ struct stream {
     struct frames frames;
     struct tasks tasks;
     struct identities identities;
-    struct shaping *shaping; // NULL unless the filter has a shape
+    struct shaping *shaping;    // NULL unless the filter has a shape
+    struct critical_path *path; // owned; set it before a run whose filter asks for it
     struct language_table languages;
     struct walker walker;
     struct quality quality; // of all that has passed; stream_quality() gives that of what is shown

@@ -1,5 +1,8 @@
 #include "stream/wakers.h"
 
+#include "stream/critical_path.h"
+#include "stream/filter.h"
+
 enum {
     FLAG_IN_IOWAIT = 1
 };
@@ -66,4 +69,53 @@ void put_waker(struct buffer *out, const struct waker *waker)
     else
         put_format(out, "[woken by %s%s]", waker->comm,
                    waker->kind == WAKER_OUTSIDE ? ", not recorded" : "");
+}
+
+// ---- As a stage of the stream
+
+static void drop_stack(struct stream *stream, struct moment *moment)
+{
+    moment->sample.ip = moment->sample.chain.left = 0;
+    moment->frame = stream_label(stream, state_without_stack(STATE_RUNNING));
+    stream->ahead_of = NULL;
+}
+
+bool wakers_clip(struct stream *stream, struct moment *moment)
+{
+    const struct filter *filter = stream->filter;
+    struct sample *sample = &moment->sample;
+    struct waker waker = {WAKER_UNKNOWN};
+    if (moment_waker(moment, &waker))
+        sample->period += waker.earlier;
+    if (!filter->critical_path)
+        return waker.kind != WAKER_PENDING && filter_clip(filter, sample);
+    const struct path_stretch *stretch = critical_path_lookup(stream->path, sample);
+    if (!stretch || (filter->cpus.count && !int_vec_has(&filter->cpus, sample->cpu)))
+        return false;
+    sample->period = stretch->share;
+    sample->time = MIN(sample->time, stream->path->end);
+    if (stretch->loses_stack)
+        drop_stack(stream, moment);
+    return true;
+}
+
+void callchain_add_waker(struct stream *stream, const struct moment *moment,
+                         struct callchain *callchain)
+{
+    struct waker waker;
+    if (!moment_waker(moment, &waker))
+        return;
+    struct callchain beyond = {0};
+    stream_waker_callchain(stream, &waker, &beyond);
+    if (beyond.truncated)
+        vec_push(&beyond.steps, (struct step){.frame = stream_label(stream, "[truncated]")});
+    autobuffer struct buffer label = {0};
+    put_waker(&label, &waker);
+    vec_push(&beyond.steps, (struct step){.frame = stream_label(stream, buffer_string(&label))});
+    callchain->waker_steps = beyond.steps.count;
+    callchain->first_walked += beyond.steps.count;
+    vec_each (step, &callchain->steps)
+        vec_push(&beyond.steps, *step);
+    vec_free(&callchain->steps);
+    callchain->steps = beyond.steps;
 }

@@ -54,3 +54,10 @@ void stream_waker_callchain(struct stream *stream, const struct waker *waker,
                             struct callchain *callchain);
 // "[woken by worker]", "[woken by a timer]" and so on.
 void put_waker(struct buffer *out, const struct waker *waker);
+
+// For stream.c: filter_clip() for a filter that shows wakers. The last part of a sleep stands for
+// all of it, and on a critical path each sample weighs its share of that.
+bool wakers_clip(struct stream *stream, struct moment *moment);
+// For callchain.c: continues a sleep's chain with the label and the stack of its waker.
+void callchain_add_waker(struct stream *stream, const struct moment *moment,
+                         struct callchain *callchain);

@@ -6,6 +6,7 @@
 #include "host/cpus.h"
 #include "perfdata/features.h"
 #include "profile/foreign/foreign.h"
+#include "views/escape.h"
 #include "views/text/quality.h"
 
 #include <errno.h>
@@ -158,8 +159,8 @@ static struct error *check_owner(const struct input *input)
                         "Add -f to read it all the same.");
 }
 
-struct error *input_settings_open(struct input_settings *input, struct invocation *call,
-                                  bool prefer_stdin, struct recording *recording)
+static struct error *open_input(struct input_settings *input, struct invocation *call,
+                                bool prefer_stdin, struct recording *recording)
 {
     prefer_stdin |= call->as_perf;
     bool from_stdin =
@@ -204,7 +205,15 @@ struct error *input_settings_open(struct input_settings *input, struct invocatio
     recording_close(recording);
     input->path = input->more_paths[0];
     memmove(input->more_paths, input->more_paths + 1, --input->more_count * sizeof path);
-    return input_settings_open(input, call, prefer_stdin, recording);
+    return open_input(input, call, prefer_stdin, recording);
+}
+
+struct error *input_settings_open(struct input_settings *input, struct invocation *call,
+                                  bool prefer_stdin, struct recording *recording)
+{
+    TRY(open_input(input, call, prefer_stdin, recording));
+    bool is_stdin = streq(recording->reader.input.name, "standard input");
+    return prepare_wakers(&input->filter, recording, is_stdin ? "-" : input->path ?: DEFAULT_PATH, call->notes);
 }
 
 void warn_if_doubtful(struct invocation *call, const struct quality *quality)
@@ -213,8 +222,11 @@ void warn_if_doubtful(struct invocation *call, const struct quality *quality)
     if (quality_is_doubtful(quality)) {
         put_quality(&line, quality);
         note_warning(call->notes, "%s", buffer_string(&line));
-    } else if (quality->kept.kept_samples) {
-        put_kept_share(&line, quality);
+    } else if (quality->kept.kept_samples || quality->path) {
+        put_printable(&line, quality->path ?: "");
+        put_text(&line, quality->path && quality->kept.kept_samples ? "; " : "");
+        if (quality->kept.kept_samples)
+            put_kept_share(&line, quality);
         console_say(call->console, "[ stethos %s: %s ]", call->command->name, buffer_string(&line));
     }
 }

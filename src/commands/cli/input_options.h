@@ -3,6 +3,7 @@
 
 #include "commands/cli/command.h"
 #include "commands/cli/shape_options.h"
+#include "commands/cli/waker_options.h"
 #include "stream/filter.h"
 #include "stream/recording.h"
 

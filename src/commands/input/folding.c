@@ -111,6 +111,8 @@ static const char *beyond_script(const struct input_settings *input)
     vec_each (rule, &filter->shape.rules)
         if (rule->kind <= SHAPE_LABEL_CMDLINE)
             return rule_option(rule->kind);
+    if (waker_option(filter))
+        return waker_option(filter);
     return filter->where.count       ? "--where"
            : filter->dsos.count      ? "--dsos"
            : filter->symbols.count   ? "--symbols"

@@ -57,6 +57,23 @@ static bool says_how_to_record(const struct record_request *request)
            request->control.delay || request->control.channel || request->output.path;
 }
 
+// What is to be shown decides what is recorded.
+static struct error *record_wakers(struct drawn_subject *subject, struct invocation *call)
+{
+    const struct filter *filter = &subject->input->filter;
+    const char *option = waker_option(filter);
+    struct wait_request *waiting = &subject->request->waiting;
+    const struct target_request *target = &subject->request->target;
+    const char *obstacle = waiting->no_wakers                          ? "--skip-wakers"
+                           : filter->critical_path && waiting->off_cpu ? "--off-cpu"
+                           : target->cpus || target->cgroups           ? "-C or -G"
+                                                                       : NULL;
+    if (option && obstacle)
+        return usage_error(call, error_new("%s does not go with %s", option, obstacle));
+    waiting->wall |= option && !waiting->off_cpu;
+    return NULL;
+}
+
 struct error *subject_parse(struct drawn_subject *subject, struct invocation *call, void *settings)
 {
     struct record_request *request = subject->request;
@@ -76,6 +93,7 @@ struct error *subject_parse(struct drawn_subject *subject, struct invocation *ca
         return usage_error(call, error_new("give files to read or something to record, not both"));
     if (subject->records && subject->input->filter.where.count)
         return usage_error(call, error_new("--where is for an agent's store, not for recording"));
+    TRY(subject->records ? record_wakers(subject, call) : NULL);
     if (!subject->records && says_how_to_record(request))
         return usage_error(call, error_new("the options for recording need a command, -p or -a"));
     return NULL;

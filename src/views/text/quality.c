@@ -106,6 +106,11 @@ static double hidden_share(const struct quality *quality)
     return quality->facts.charged ? 0 : percent(quality->facts.hidden, quality->facts.running);
 }
 
+static bool sampled_wakers(const struct quality *quality)
+{
+    return quality->shows_wakers && quality->facts.wait_flaws & WAKERS_ARE_SAMPLED;
+}
+
 static bool shared_counters(const struct quality *quality)
 {
     return quality->facts.scheduled && quality->facts.scheduled < 995000; // millionths
@@ -203,7 +208,7 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality)
         put_share(out, ", ", overhead_share(quality), "overhead");
     if (quality->waited)
         put_waiting(out, quality);
-    if (shared_counters(quality) || quality->facts.skipped)
+    if (shared_counters(quality) || quality->facts.skipped || sampled_wakers(quality))
         put_text(out, "; estimated");
     if (quality->damaged_records)
         put_count(out, "; skipped ", quality->damaged_records, "damaged record");
@@ -212,6 +217,10 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality)
     if (quality->cut_short)
         put_text(out, quality->is_damaged ? "; the recording is damaged"
                                           : "; the recording was cut short");
+    if (quality->path) {
+        put_text(out, "; ");
+        put_printable(out, quality->path);
+    }
     if (quality->shape) {
         put_text(out, "; ");
         put_kept_share(out, quality);
@@ -409,6 +418,10 @@ static void advise_on_waits(const struct adviser *adviser)
     if (quality->facts.wait_flaws & WAITS_LACK_WAKEUPS)
         put_text(about(adviser, "Waiting"),
                  "wake-ups were not traced, so the wait for a CPU after one counts as sleep");
+    if (sampled_wakers(quality))
+        put_text(about(adviser, "Estimated"),
+                 "of threads that were woken over 1,000 times a second, each waker is known but "
+                 "its callers were sampled");
 }
 
 static void advise_on_sampling(const struct adviser *adviser)
@@ -537,6 +550,8 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
     json_u64(json, "damaged_records", quality->damaged_records);
     json_u64(json, "unknown_records", quality->unknown_records);
     json_bool(json, "cut_short", quality->cut_short);
+    if (quality->path)
+        json_string(json, "critical_path", quality->path);
     if (quality->shape) {
         json_string(json, "shaped_by", quality->shape);
         json_double(json, "left_percent", kept_share(quality));
@@ -549,5 +564,6 @@ bool quality_is_doubtful(const struct quality *quality)
     return quality_lost(quality) || quality->damaged_records || quality->unknown_records ||
            throttled_share(quality) >= NOTABLE || truncated_share(quality) >= NOTABLE ||
            quality->facts.wait_flaws & WAITS_LACK_STACKS || shared_counters(quality) ||
-           quality->unsampled || quality->unread_runtime || ambiguous_share(quality) >= NOTABLE;
+           sampled_wakers(quality) || quality->unsampled || quality->unread_runtime ||
+           ambiguous_share(quality) >= NOTABLE;
 }
