@@ -27,6 +27,7 @@
 #include "scene.js.h"
 #include "search.js.h"
 #include "selves.js.h"
+#include "services.js.h"
 #include "shape.js.h"
 #include "state.js.h"
 #include "steps.js.h"
@@ -46,11 +47,12 @@ enum {
 static const struct {
     const char *name, *text;
 } modules[] = {
-    MODULE(address), MODULE(baseline),  MODULE(boxes),     MODULE(controls), MODULE(data),
-    MODULE(details), MODULE(dom),       MODULE(functions), MODULE(graph),    MODULE(labels),
-    MODULE(listing), MODULE(main),      MODULE(menus),     MODULE(palette),  MODULE(ranges),
-    MODULE(scene),   MODULE(search),    MODULE(selves),    MODULE(shape),    MODULE(state),
-    MODULE(steps),   MODULE(subsecond), MODULE(tracks),    MODULE(weights),  MODULE(words),
+    MODULE(address), MODULE(baseline), MODULE(boxes),     MODULE(controls), MODULE(data),
+    MODULE(details), MODULE(dom),      MODULE(functions), MODULE(graph),    MODULE(labels),
+    MODULE(listing), MODULE(main),     MODULE(menus),     MODULE(palette),  MODULE(ranges),
+    MODULE(scene),   MODULE(search),   MODULE(selves),    MODULE(services), MODULE(shape),
+    MODULE(state),   MODULE(steps),    MODULE(subsecond), MODULE(tracks),   MODULE(weights),
+    MODULE(words),
 };
 
 // Puts the text up to a mark, and moves past the mark. False if there was none.

@@ -130,6 +130,7 @@ static void describe_origins(struct packer *packer, struct json *json)
         autofree char *start = xasprintf("%" PRIu64, origin->start);
         json_string(json, "start", start);
         json_u64(json, "duration", (origin->end - origin->start) / MICROSECOND);
+        json_u64(json, "step", origin->step / MICROSECOND);
         describe_quality(json, stream_quality(&origin->recording->stream));
         json_close(json, '}');
     }
@@ -405,6 +406,14 @@ static u64 tick_of(const struct packer *packer, const struct track *track, u64 t
     TRACK_COLUMN(list, tick_of(packer, track, row->field) - \
                            (row == track->list.items ? 0 : tick_of(packer, track, row[-1].field)))
 
+static bool has_sums(const struct timeline *timeline)
+{
+    vec_each (origin, &timeline->origins)
+        if (origin->step)
+            return true;
+    return false;
+}
+
 static void put_tables(struct buffer *out, struct packer *packer)
 {
     const struct timeline *timeline = packer->timeline;
@@ -415,6 +424,10 @@ static void put_tables(struct buffer *out, struct packer *packer)
     TRACK_COLUMN(samples, timeline_event(timeline, timeline_tally(timeline, row))->index);
     TRACK_COLUMN(samples, packer->leaf_by_tally.items[row->tally]);
     TRACK_COLUMN(samples, row->period);
+    if (has_sums(timeline))
+        TRACK_COLUMN(samples, row->repeats);
+    else
+        end_column(out, packer);
     TIME_COLUMN(spans, start);
     TRACK_COLUMN(spans, tick_of(packer, track, row->end) - tick_of(packer, track, row->start));
     TRACK_COLUMN(spans, row->state);

@@ -3,11 +3,11 @@
 // Functions, threads and events go by name. When the page is made anew, an old address then finds
 // the same ones or none. Whatever else makes no sense is left at its default.
 import { RULES } from "./shape.js";
-import { TABS, defaults, isGraph } from "./state.js";
+import { TABS, defaults, isGraph, overviews } from "./state.js";
 import { hashOf } from "./words.js";
 
 /** @import { Data } from "./data.js" */
-/** @import { State } from "./state.js" */
+/** @import { State, overviews } from "./state.js" */
 /**
  * How a field is written, and read back; `read` gives undefined for nonsense.
  * @typedef {{write: (value: any) => string, read: (text: string) => unknown}} Format
@@ -127,7 +127,7 @@ function formatsOf({ routines, tracks, measures, events, origins }) {
     return {
         tab: () => oneOf(TABS),
         graph: () => oneOf(TABS.filter(isGraph)),
-        overview: () => oneOf(["heat"]),
+        overview: () => oneOf(overviews(data)),
         ascending: flag,
         inlinedSelf: flag,
         compare: flag,

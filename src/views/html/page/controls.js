@@ -3,8 +3,8 @@ import { byId, fill, make, swatch } from "./dom.js";
 import { drawMenus } from "./menus.js";
 import { KINDS } from "./palette.js";
 import { RULES } from "./shape.js";
-import { NO_BASELINE, TABS, isGraph } from "./state.js";
-import { count, counted, duration, percent, period } from "./words.js";
+import { NO_BASELINE, TABS, isGraph, overviews } from "./state.js";
+import { clockTime, count, counted, duration, percent, period } from "./words.js";
 
 /** @import { Kind } from "./data.js" */
 /** @import { Scene } from "./scene.js" */
@@ -28,13 +28,27 @@ function drawLegend({ data, palette, base, weights }) {
     fill(byId("spans"), ...states);
 }
 
+/**
+ * @param {import("./data.js").Origin} origin
+ * @param {number[]} range
+ */
+function rangeLabel(origin, range) {
+    return origin?.step
+        ? range.map((time) => clockTime(origin, time, origin.step)).join(" – ")
+        : period(range);
+}
+
 /** @param {Scene} scene */
-function drawRangeLabels({ state }) {
+function drawRangeLabels({ data, state }) {
     const { range } = state;
     byId("hint").hidden = range.length > 0;
     byId("range").hidden = !range.length;
     if (range.length)
-        fill(byId("range"), period(range), make("span.muted", duration(range[1] - range[0])));
+        fill(
+            byId("range"),
+            rangeLabel(data.origins[state.origins[0]], range),
+            make("span.muted", duration(range[1] - range[0])),
+        );
     const isZoomed = state.window.length > 0 && (!range.length || `${range}` === `${state.window}`);
     fill(byId("magnify"), isZoomed ? "Zoom out" : "Zoom in");
     byId("magnify").hidden = state.overview !== "timeline" || !(isZoomed || range.length);
@@ -52,7 +66,7 @@ function drawBaselineLabel({ data, state, base, baseTasks }) {
                 ? counted(baseOrigins.length, "recording")
                 : data.origins[baseOrigins[0]]?.name),
         baseTasks.label,
-        baseRange.length > 0 && period(baseRange),
+        baseRange.length > 0 && rangeLabel(data.origins[baseOrigins[0]], baseRange),
     ];
     const what = parts.filter(Boolean).join(", ") || "everything";
     fill(
@@ -166,7 +180,7 @@ export function connectControls(scene) {
         "?": actions.help,
         b: () => (scene.state.compare ? actions.baseline() : actions.pin()),
         d: actions.theme,
-        h: () => show(scene.state.overview === "heat" ? "timeline" : "heat"),
+        h: () => show(overviews(scene.data).filter((name) => name !== scene.state.overview)[0]),
         i: () => scene.go({ inlinedSelf: !scene.state.inlinedSelf }),
         t: () => byId(scene.state.overview).focus(),
         u: actions.shape,
@@ -194,11 +208,14 @@ export function connectControls(scene) {
 
 /** @param {Scene} scene */
 export function drawHeadings({ data }) {
-    const [{ name, host, duration: length }] = data.origins;
+    const [{ name, host, start, step, duration: length }] = data.origins;
+    for (const tab of byId("time-bar").querySelectorAll("button"))
+        if (tab.role === "tab") tab.hidden = !overviews(data).includes(tab.value);
+    const date = step ? `from ${new Date(Number(start) / 1e6).toLocaleString("sv")}` : "";
     const several = data.origins.length > 1;
     const facts = several
         ? [`${count(data.origins.length)} recordings`]
-        : [name, host, duration(length)];
+        : [name, host, date, duration(length)];
     document.title = `${data.title} – stethos`;
     fill(byId("title"), data.title);
     fill(byId("about"), facts.filter(Boolean).join(" · "));

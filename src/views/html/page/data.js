@@ -18,6 +18,7 @@
  * @property {string} host
  * @property {string} start  in nanoseconds, by its own clock
  * @property {number} duration
+ * @property {number} step  if its samples are sums, the time around each that it covers; or else 0
  * @property {string} quality
  */
 /** @typedef {{first: number, end: number}} Rows  some rows of a table */
@@ -145,6 +146,7 @@ function readTables(reader, tracks) {
             event: reader.ids(),
             leaf: reader.ids(),
             period: reader.amounts(),
+            repeats: reader.ids(), // how many more samples each stands for; empty if none does
         },
         spans: { start: times("spans"), length: reader.amounts(), state: reader.ids() },
         // A waker is a track plus 1, or 0.

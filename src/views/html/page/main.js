@@ -9,6 +9,7 @@ import { Graph } from "./graph.js";
 import { keepLabelsFitted } from "./labels.js";
 import { Listing } from "./listing.js";
 import { PREFERS_DARK, Scene } from "./scene.js";
+import { Services } from "./services.js";
 import { isGraph } from "./state.js";
 import { Steps } from "./steps.js";
 import { HeatMap } from "./subsecond.js";
@@ -24,7 +25,7 @@ function keepingFocus(overview, view, draw) {
     const focused = document.activeElement;
     const heir = focused?.closest("#details")
         ? "details"
-        : focused?.closest("#timeline, #heat, #time-bar")
+        : focused?.closest("#services, #timeline, #heat, #time-bar")
           ? overview
           : view;
     draw();
@@ -47,6 +48,7 @@ function start(data) {
         draw();
     });
     const panels = {
+        services: new Services(scene),
         timeline: new Timeline(scene),
         heat: new HeatMap(scene),
         graph: new Graph(scene),

@@ -54,24 +54,28 @@ function grouped({ trackWeights }, tracks, keyOf) {
 /** @param {Scene} scene */
 function drawTaskMenus(scene) {
     const { data, choice } = scene;
+    const areSums = data.origins.every(({ step }) => step);
     /** @type {Item[]} */
-    const processes = [["All processes", { process: "", pid: -1 }]];
+    const processes = [[areSums ? "All services" : "All processes", { process: "", pid: -1 }]];
     const everyone = chosenTracks(data, { ...choice, ...EVERYONE });
     for (const { key: process, tracks } of grouped(scene, everyone, (track) => track.process)) {
         const pids = grouped(scene, tracks, (track) => track.pid).map(({ key }) => key);
-        processes.push([`${process} ${pids.length > 1 ? "(all)" : pids[0]}`, { process, pid: -1 }]);
+        const which = areSums ? "" : pids.length > 1 ? " (all)" : ` ${pids[0]}`;
+        processes.push([process + which, { process, pid: -1 }]);
         for (const pid of pids.length > 1 ? pids.slice(0, MENU_MAX / 10) : [])
             processes.push([`\u2003${process} ${pid}`, { process, pid }]);
     }
     drawMenu(scene, "process", processes.length > 2 || choice.process ? processes : [], EVERYONE);
 
+    const label = (/** @type {Track} */ { name, tid, process }) =>
+        areSums ? `${name} of ${process}` : `${name} ${tid}`;
     const threads = grouped(
         scene,
         chosenTracks(data, { ...choice, thread: -1 }),
         (track) => track,
     ).map(
         ({ key }) =>
-            /** @type {Item} */ ([`${key.name} ${key.tid}`, { thread: data.tracks.indexOf(key) }]),
+            /** @type {Item} */ ([label(key), { thread: data.tracks.indexOf(key) }]),
     );
     const offered = threads.length > 1 || choice.thread >= 0;
     drawMenu(scene, "thread", offered ? [["All threads", { thread: -1 }], ...threads] : []);

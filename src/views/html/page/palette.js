@@ -17,6 +17,7 @@ export const KINDS = {
     sleeping: { label: "sleeping", hue: 240, chroma: 0.4 },
 };
 
+const SERIES_HUES = [250, 60, 160, 330, 105, 205, 20, 290, 135];
 const HUE_MORE = 25;
 const HUE_LESS = 250;
 
@@ -100,6 +101,11 @@ export class Palette {
         return kind === "sleeping"
             ? oklch(this.dark ? 0.39 : 0.9, 0.03, hue)
             : oklch(this.dark ? 0.72 : 0.75, chroma * 0.125, hue);
+    }
+
+    /** @param {number} rank  of a service, the busiest being 0 */
+    series(rank) {
+        return oklch(rank % 2 ? 0.78 : 0.68, 0.12, SERIES_HUES[rank]);
     }
 
     /** @param {number} change  from -1, for gone, to 1, for new */

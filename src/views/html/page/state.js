@@ -23,11 +23,19 @@ export function isGraph(tab) {
     return tab === "top-down" || tab === "bottom-up";
 }
 
+/**
+ * The ways to show time, the usual one first. Sums do not say when in a second their samples fell.
+ * @param {Data} data
+ */
+export function overviews(data) {
+    return data.origins.every(({ step }) => step) ? ["services", "timeline"] : ["timeline", "heat"];
+}
+
 /** @param {Data} data */
 export function defaults(data) {
     return {
         tab: TABS[0],
-        overview: "timeline",
+        overview: overviews(data)[0],
         theme: "",
         search: "",
         sort: "self",

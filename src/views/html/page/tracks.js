@@ -172,7 +172,8 @@ export class Timeline {
         if (this.isChosen(row)) pen.fillRect(0, y, 3, rowHeight - 1);
 
         const origin = track && data.origins.length > 1 ? `#${track.origin + 1} ` : "";
-        const note = track ? `${origin}${track.tid}` : `${tracks.length}`;
+        const id = track && !data.origins[track.origin].step ? track.tid : "";
+        const note = track ? `${origin}${id}` : `${tracks.length}`;
         pen.font = `11px ${palette.sans}`;
         pen.fillStyle = palette.muted;
         const noteWidth = pen.measureText(note).width;
@@ -203,7 +204,8 @@ export class Timeline {
         const strip = isTime ? STRIP : WIDE_STRIP;
         const floor = y + this.rowHeight - 1 - (hasStrip ? strip + 1 : 0);
         const room = floor - y - 3;
-        const busy = row.track && isTime ? samples.step * NANOSECONDS_A_TICK : Infinity;
+        const isThread = row.track && !data.origins[row.track.origin].step;
+        const busy = isThread && isTime ? samples.step * NANOSECONDS_A_TICK : Infinity;
         const full = Math.min(this.binsOf(this.rows[0]).samples.peak(), busy);
         const opacity = state.thread < 0 || this.isChosen(row) ? 1 : 0.3;
 
@@ -365,6 +367,8 @@ export class Timeline {
         if (!track) return showTip(event, make("p", counted(row.tracks.length, "thread"), when));
         const { origins } = this.scene.data;
         const origin = origins.length > 1 && ` · ${origins[track.origin].name}`;
+        if (origins[track.origin].step)
+            return showTip(event, make("h3", track.name), make("p.muted", track.process, when));
         showTip(
             event,
             make("h3", track.name),

@@ -106,25 +106,26 @@ export class Weights {
      * @param {Choice} choice
      */
     weighLeaves(tracks, choice) {
-        const { time, event, leaf, period } = this.data.samples;
+        const { time, event, leaf, period, repeats } = this.data.samples;
         const byLeaf = new Float64Array(this.data.leaves.node.length);
         const wanted = chosenEvents(this.data, choice);
         const waits = Uint8Array.from(this.data.events, (each) => +each.waits);
         const [start = -Infinity, end = Infinity] = choice.range;
         let count = 0;
-        for (const { samples } of tracks) {
+        for (const { samples, origin } of tracks) {
+            const areSums = this.data.origins[origin].step > 0;
             const beyond = rowAt(time, samples, end);
             const last = waits.includes(1) ? samples.end : beyond;
             for (let row = rowAt(time, samples, start); row < last; row++) {
                 let weight = period[row];
                 if (!wanted[event[row]]) continue;
-                if (waits[event[row]]) {
+                if (waits[event[row]] && !areSums) {
                     weight = Math.min(weight, (time[row] - start) * NANOSECONDS_A_TICK);
                     weight -= Math.max(time[row] - end, 0) * NANOSECONDS_A_TICK;
                     if (weight <= 0) continue;
                 } else if (row >= beyond) continue;
                 byLeaf[leaf[row]] += weight;
-                count++;
+                count += areSums ? 1 + repeats[row] : 1;
             }
         }
         this.samples = count;
@@ -216,7 +217,8 @@ export class Bins {
     }
 
     /**
-     * A sample of time stands for the period before it; any other, for its moment.
+     * A sample of time stands for the period before it; a sum, for its step; any other, for its
+     * moment.
      * @param {Data} data
      * @param {Track[]} tracks
      * @param {Choice} choice
@@ -226,12 +228,15 @@ export class Bins {
         const { time, event, leaf, period } = data.samples;
         const wanted = chosenEvents(data, choice);
         const ticks = data.measures[choice.measure].isTime ? 1 / NANOSECONDS_A_TICK : 0;
-        for (const { samples } of tracks)
-            for (let row = rowAt(time, samples, this.start); row < samples.end; row++)
+        for (const { samples, origin } of tracks) {
+            const around = data.origins[origin].step / 2;
+            for (let row = rowAt(time, samples, this.start - around); row < samples.end; row++)
                 if (wanted[event[row]]) {
                     const layer = layerByLeaf ? layerByLeaf[leaf[row]] : 0;
-                    this.add(layer, time[row] - period[row] * ticks, time[row], period[row]);
+                    const from = time[row] - (around || period[row] * ticks);
+                    this.add(layer, from, time[row] + around, period[row]);
                 }
+        }
         return this;
     }
 

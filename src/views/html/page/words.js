@@ -60,6 +60,20 @@ export function period([start, end]) {
 }
 
 /**
+ * A time in a store's sums by the local clock, with what it takes to tell it from its neighbours.
+ * @param {{start: string, duration: number}} origin
+ * @param {number} microseconds
+ * @param {number} step
+ */
+export function clockTime({ start, duration: length }, microseconds, step) {
+    const date = new Date(Math.round(Number(start) / 1e6 + microseconds / 1e3));
+    const two = (/** @type {number} */ number) => `${number}`.padStart(2, "0");
+    const day = length > 43200e6 ? `${two(date.getMonth() + 1)}-${two(date.getDate())} ` : "";
+    const seconds = step % 60e6 ? `:${two(date.getSeconds())}` : "";
+    return `${day}${two(date.getHours())}:${two(date.getMinutes())}${seconds}`;
+}
+
+/**
  * The least of 1, 2, 5, 10, 20 and so on that reaches a value.
  * @param {number} value
  */
