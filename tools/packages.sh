@@ -9,7 +9,7 @@ declare -A PACKAGES=(
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         golang-go rustc gfortran gnat ocaml-nox libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod
-        tmux musl-tools libboost-context-dev libpcl1-dev libst-dev libpython3-dev"
+        bolt-16 tmux musl-tools libboost-context-dev libpcl1-dev libst-dev libpython3-dev"
     [guest]="bc iproute2 iputils-ping iperf qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [package]="dpkg-dev libbz2-dev"

@@ -6,12 +6,13 @@
 
 #include <unistd.h>
 
-#define FORMAT_NAMES "pprof, speedscope, firefox, chrome, sqlite or perf"
+#define FORMAT_NAMES "pprof, speedscope, firefox, chrome, sqlite, perf, llvm or bolt"
 
 struct format {
     const char *name, *path;
     void (*write)(struct output *out, const struct timeline *timeline); // or NULL
     bool needs_times, is_copy;
+    struct error *(*write_for_compiler)(struct output *out, const struct execution *execution);
 };
 
 static const struct format formats[] = {
@@ -21,6 +22,8 @@ static const struct format formats[] = {
     {"chrome", "profile.trace.json", export_chrome, true},
     {"sqlite", "profile.sqlite"},
     {"perf", "perf.plain.data", .is_copy = true},
+    {"llvm", "profile.prof", .write_for_compiler = export_llvm},
+    {"bolt", "profile.fdata", .write_for_compiler = export_bolt},
 };
 
 struct export_settings {
@@ -118,6 +121,43 @@ static struct error *convert(struct invocation *call, const struct format *forma
     return output_close(&out);
 }
 
+static struct error *count_executions(struct invocation *call, struct input_settings *input,
+                                      struct recording *last, struct execution *execution)
+{
+    input->frames = FRAMES_NATIVE;
+    TRY(input_settings_open(input, call, true, last));
+    TRY(execution_add(execution, &last->stream, &input->filter));
+    for (size_t i = 0; i < input->more_count; i++) {
+        recording_close_file(last);
+        last = last->merged = xcalloc(1, sizeof *last);
+        TRY(input_settings_open_more(input, call, i, last));
+        TRY(execution_add(execution, &last->stream, &input->filter));
+    }
+    return NULL;
+}
+
+static struct error *feed_compiler(struct invocation *call, struct export_settings *settings,
+                                   struct recording *recording)
+{
+    const struct input_settings *input = &settings->input;
+    if (settings->max_stack || input->no_inline || input->no_demangle || input->frames)
+        return usage_error(call, error_new("--format %s takes no --max-stack, --frames, "
+                                           "--no-inline or --no-demangle",
+                                           settings->format->name));
+    scoped(output_abandon) struct output out = {0};
+    TRY(output_open_file(&out, settings->output));
+    if (ends_with(settings->output, ".gz"))
+        output_compress(&out);
+    scoped(execution_deinit) struct execution execution = {0};
+    TRY(count_executions(call, &settings->input, recording, &execution));
+    TRY(execution.all_samples ? execution_finish(&execution) : no_samples(recording));
+    TRY(settings->format->write_for_compiler(&out, &execution));
+    console_say(call->console, "[ stethos export: %s has %.1f%% of the samples of %s%s ]",
+                execution.image->name, percent(execution.samples, execution.all_samples),
+                execution.event, execution.by_branches ? ", with branch records" : "");
+    return output_close(&out);
+}
+
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct export_settings settings = {0};
@@ -130,8 +170,9 @@ static struct error *run(struct invocation *call)
     settings.output = settings.output ?: format->path;
 
     scoped(recording_close) struct recording recording = {0};
-    TRY(format->is_copy ? copy(call, &settings, &recording)
-                        : convert(call, format, &settings, &recording));
+    TRY(format->is_copy              ? copy(call, &settings, &recording)
+        : format->write_for_compiler ? feed_compiler(call, &settings, &recording)
+                                     : convert(call, format, &settings, &recording));
     bool to_file = !streq(settings.output, "-");
     warn_of_quality(call, &recording, !to_file);
     if (to_file) {
@@ -144,7 +185,7 @@ static struct error *run(struct invocation *call)
 static const struct command export = {
     .name = "export",
     .group = GROUP_SHOW,
-    .summary = "Convert recordings for pprof, speedscope, the Firefox Profiler or Perfetto",
+    .summary = "Convert recordings for pprof, other viewers and compilers",
     .usage = "--format FORMAT [OPTION]... [FILE]...",
     .description =
         "  pprof       profile.pb.gz            go tool pprof, Pyroscope, Parca\n"
@@ -153,7 +194,10 @@ static const struct command export = {
         "  chrome      profile.trace.json       Perfetto, chrome://tracing\n"
         "  sqlite      profile.sqlite           sqlite3, pandas: the tables of 'stethos sql'\n"
         "  perf        perf.plain.data          whatever reads an uncompressed perf.data\n"
-        "The last also repairs the file of a recorder that was killed.",
+        "  llvm        profile.prof             clang -fprofile-sample-use, rustc\n"
+        "  bolt        profile.fdata            llvm-bolt -data\n"
+        "perf also repairs the file of a recorder that was killed. The last two describe one\n"
+        "binary: the busiest program, or the one that --dsos names.",
     .examples = "stethos export --format pprof && go tool pprof -top profile.pb.gz\n"
                 "stethos export --format firefox -o fleet.json.gz web1.data web2.data\n"
                 "stethos export --format perf -i killed.data -o repaired.data",

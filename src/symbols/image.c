@@ -449,13 +449,23 @@ void image_find_sources(struct image *image, file_offset offset, bool with_lines
         vec_push(found, (struct source){NULL, file, file ? offset & LANGUAGE_LINE_MASK : 0});
         return;
     }
-    link_addr link_address;
     u32 first = map_get(&image->stored.first_source, offset);
-    if (first != NO_ID) {
+    if (first == NO_ID)
+        image_read_sources(image, offset, with_lines, found);
+    else
         while (vec_push(found, image->stored.sources.items[first++])->function)
             continue;
-        return;
-    }
+}
+
+const char *image_debug_name(struct image *image, link_addr link_address)
+{
+    struct sources *sources = local_sources(owner_of(image));
+    return sources ? sources_function_name(sources, link_address) : NULL;
+}
+
+void image_read_sources(struct image *image, file_offset offset, bool with_lines, source_vec *found)
+{
+    link_addr link_address;
     bool is_placed = image_link_address(image, offset, &link_address);
     image = owner_of(image);
     const struct go_table *go = image->local.binary ? binary_go_table(image->local.binary) : NULL;

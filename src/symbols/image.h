@@ -227,6 +227,12 @@ MUST_CHECK bool image_find_function(struct image *image, file_offset offset,
 // Appends the inlined calls at an offset, innermost first, and then the real function.
 void image_find_sources(struct image *image, file_offset offset, bool with_lines,
                         source_vec *found);
+// The same from its files, whatever the recording has stored.
+void image_read_sources(struct image *image, file_offset offset, bool with_lines,
+                        source_vec *found);
+// The real function at a link address as its debug data has it, without a suffix such as ".cold";
+// or NULL.
+const char *image_debug_name(struct image *image, link_addr link_address);
 
 static inline bool image_is_in_kernel(const struct image *image)
 {

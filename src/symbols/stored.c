@@ -266,7 +266,7 @@ static void get_image_sources(struct bytes *bytes, struct image *image)
     for (u64 count = get_varint(bytes); count && !bytes->overrun; count--) {
         offset += get_varint(bytes);
         map_set(&image->stored.first_source, offset, image->stored.sources.count);
-        struct source step;
+        struct source step = {0};
         do {
             step.function = get_numbered_string(bytes, &strings);
             step.file = get_numbered_string(bytes, &strings);

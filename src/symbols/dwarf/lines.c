@@ -57,6 +57,12 @@ static void end_sequence(struct line_program *program, struct lines *lines)
     program->row = first_row;
 }
 
+static void add_row(struct line_program *program, struct lines *lines)
+{
+    vec_push(&lines->rows, program->row);
+    program->row.discriminator = 0;
+}
+
 static void run_extended(struct line_program *program, struct lines *lines)
 {
     struct bytes operation = get_slice(&program->code, get_varint(&program->code));
@@ -66,6 +72,8 @@ static void run_extended(struct line_program *program, struct lines *lines)
     else if (opcode == DW_LNE_set_address)
         program->row.address =
             operation.left == sizeof(u64) ? get_u64(&operation) : get_u32(&operation);
+    else if (opcode == DW_LNE_set_discriminator)
+        program->row.discriminator = get_varint(&operation);
 }
 
 static void run_standard(struct line_program *program, struct lines *lines, u8 opcode)
@@ -74,7 +82,7 @@ static void run_standard(struct line_program *program, struct lines *lines, u8 o
     struct line_row *row = &program->row;
     switch (opcode) {
     case DW_LNS_copy:
-        vec_push(&lines->rows, *row);
+        add_row(program, lines);
         break;
     case DW_LNS_advance_pc:
         row->address += get_varint(code) * program->instruction_size;
@@ -115,7 +123,7 @@ bool lines_read(struct lines *lines, struct bytes section)
             u8 step = opcode - program.first_special;
             program.row.address += (u64)step / program.line_range * program.instruction_size;
             program.row.line += program.line_base + step % program.line_range;
-            vec_push(&lines->rows, program.row);
+            add_row(&program, lines);
         } else if (opcode) {
             run_standard(&program, lines, opcode);
         } else {

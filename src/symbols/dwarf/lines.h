@@ -9,7 +9,8 @@
 struct line_row {
     u64 address;
     u32 file, line; // the file is by its number in the unit
-};
+    u32 discriminator;
+} __attribute__((packed, aligned(4)));
 
 struct line_sequence {
     u64 start, end;

@@ -8,7 +8,8 @@
 
 enum {
     NESTING_MAX = 400,
-    ORIGINS_MAX = 16
+    ORIGINS_MAX = 16,
+    ATTRIBUTE_DISCRIMINATOR = 0x2136, // DW_AT_GNU_discriminator, which libdw does not name
 };
 
 // Part of the code of a unit, a function or an inlined call. Spans may nest.
@@ -22,8 +23,9 @@ typedef VEC(struct span) span_vec;
 
 struct inlined_call {
     Dwarf_Die die;
-    const char *name; // found when first needed
-    u32 caller;       // the call that it is part of, or NO_ID
+    const char *name; // found when first needed, like `start_line`
+    u32 start_line;
+    u32 caller; // the call that it is part of, or NO_ID
 };
 
 struct subprogram {
@@ -241,14 +243,15 @@ static const char *full_path(struct sources *sources, struct unit *unit, const c
     return unit->last_path = intern_text(&sources->paths, path);
 }
 
-static struct source place_of(struct sources *sources, struct unit *unit, Dwarf_Word file, u32 line)
+static struct source place_of(struct sources *sources, struct unit *unit, Dwarf_Word file, u32 line,
+                              u32 discriminator)
 {
     Dwarf_Files *files;
     if (!dwarf_hasattr(&unit->die, DW_AT_stmt_list) ||
         !found(sources, dwarf_getsrcfiles(&unit->die, &files, NULL)))
         return (struct source){0};
     return (struct source){NULL, full_path(sources, unit, dwarf_filesrc(files, file, NULL, NULL)),
-                           line};
+                           line, .discriminator = discriminator};
 }
 
 static struct source line_at(struct sources *sources, struct unit *unit,
@@ -262,13 +265,14 @@ static struct source line_at(struct sources *sources, struct unit *unit,
     unit->read_lines = true;
     const struct line_row *row =
         lines_find(&unit->lines, address, subprogram ? subprogram->declared : (struct line_row){0});
-    return row ? place_of(sources, unit, row->file, row->line) : (struct source){0};
+    return row ? place_of(sources, unit, row->file, row->line, row->discriminator)
+               : (struct source){0};
 }
 
 static struct source line_of_call(struct sources *sources, struct unit *unit, Dwarf_Die *call)
 {
     return place_of(sources, unit, number_of(call, DW_AT_call_file),
-                    number_of(call, DW_AT_call_line));
+                    number_of(call, DW_AT_call_line), number_of(call, ATTRIBUTE_DISCRIMINATOR));
 }
 
 static struct unit *find_unit(struct sources *sources, u64 address)
@@ -305,12 +309,16 @@ void sources_find(struct sources *sources, link_addr link_address, bool with_lin
          index != NO_ID; index = subprogram->calls.items[index].caller) {
         struct inlined_call *call = &subprogram->calls.items[index];
         step.function = call->name = call->name ?: name_of(call->die);
+        if (with_lines)
+            step.start_line = call->start_line =
+                call->start_line ?: number_of(&call->die, DW_AT_decl_line);
         if (*step.function)
             vec_push(steps, step);
         else
             sources->binary->damaged = true;
         step = with_lines ? line_of_call(sources, unit, &call->die) : (struct source){0};
     }
+    step.start_line = subprogram ? subprogram->declared.line : 0;
     vec_push(steps, step);
 }
 

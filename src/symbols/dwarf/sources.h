@@ -11,6 +11,10 @@ struct source {
     const char *function; // NULL for the real one, which the symbol table names
     const char *file;     // NULL if unknown or not asked for
     u32 line;
+
+    // Only a binary has these, for compilers: a recording does not store them. 0 if unknown.
+    u32 start_line;    // of the function
+    u32 discriminator; // tells the blocks of one line apart
 };
 
 typedef VEC(struct source) source_vec;

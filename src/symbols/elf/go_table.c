@@ -192,7 +192,7 @@ struct go_function {
     u64 start, end;
     const char *name;
     u32 frame_sizes, files, lines; // lists of values
-    u32 unit;
+    u32 unit, start_line;
     u8 flags;
     struct bytes further_values, data;
 };
@@ -209,7 +209,8 @@ static bool read_function(const struct go_table *table, u64 index, struct go_fun
     function->lines = get_u32(&bytes);
     u64 further_count = get_u32(&bytes);
     function->unit = get_u32(&bytes);
-    get_bytes(&bytes, (table->since_1_20 ? sizeof(u32) : 0) + 1); // its first line, and its role
+    function->start_line = table->since_1_20 ? get_u32(&bytes) : 0;
+    get_u8(&bytes); // its role
     function->flags = get_u8(&bytes);
     get_u8(&bytes);
     u64 data_count = get_u8(&bytes);
@@ -284,9 +285,9 @@ static struct source line_at(const struct go_table *table, const struct go_funct
 }
 
 // The name of the call that was inlined at `*address`, or NULL. That becomes the address of an
-// instruction which stands for the call itself.
+// instruction which stands for the call itself, and `*start_line` that of the inlined function.
 static const char *leave_call(const struct go_table *table, const struct go_function *function,
-                              u64 *address)
+                              u64 *address, u32 *start_line)
 {
     u32 calls = u32_at(function->data, DATA_INLINED_CALLS);
     i32 index =
@@ -298,6 +299,7 @@ static const char *leave_call(const struct go_table *table, const struct go_func
     get_array(&call, table->since_1_20 ? 1 : 3, sizeof(u32));
     const char *name = string_at(table->names, get_u32(&call));
     *address = function->start + get_u32(&call);
+    *start_line = table->since_1_20 ? get_u32(&call) : 0;
     return !call.overrun && *name && *address < function->end ? name : NULL;
 }
 
@@ -311,7 +313,9 @@ bool go_table_find_sources(const struct go_table *table, link_addr link_address,
         struct source step =
             with_lines ? line_at(table, &function, link_address) : (struct source){0};
         if (depth < INLINING_DEPTH_MAX)
-            step.function = leave_call(table, &function, &link_address);
+            step.function = leave_call(table, &function, &link_address, &step.start_line);
+        if (!step.function)
+            step.start_line = function.start_line;
         if (!vec_push(steps, step)->function)
             return true;
     }

@@ -64,10 +64,26 @@ static u32 mapping_id(struct pprof_exporter *exporter, const struct image *image
     return id;
 }
 
-// A line has no file of its own, so a function is listed once for each file that it has code in.
-static u32 find_function_id(struct pprof_exporter *exporter, u32 routine_id, const char *path)
+// Go's compiler finds a call by its distance from this line, which only the binary knows. No other
+// binary is opened for it.
+static u32 start_line(const struct named_frame *named)
 {
-    u32 file = string_id(exporter, path ?: "");
+    const struct frame *frame = named->frame;
+    if (!ends_with(named->site->file ?: "", ".go") || frame->image->key.kind != IMAGE_FILE ||
+        !image_binary(frame->image))
+        return 0;
+    autovec source_vec sources = {0};
+    image_read_sources(frame->image, frame_code_offset(frame), true, &sources);
+    return sources.count == frame->site_count
+               ? sources.items[sources.count - 1 - named->inline_depth].start_line
+               : 0;
+}
+
+// A line has no file of its own, so a function is listed once for each file that it has code in.
+static u32 find_function_id(struct pprof_exporter *exporter, const struct named_frame *named)
+{
+    u32 routine_id = exporter->timeline->routines.by_site.items[named->site_id];
+    u32 file = string_id(exporter, named->site->file ?: "");
     size_t fresh = exporter->functions.count + 1;
     u32 id = map_intern(&exporter->functions, pair_key(routine_id, file), fresh);
     if (id != fresh)
@@ -78,6 +94,7 @@ static u32 find_function_id(struct pprof_exporter *exporter, u32 routine_id, con
     put_number(&function, FUNCTION_NAME, string_id(exporter, routine->name));
     put_number(&function, FUNCTION_SYSTEM_NAME, string_id(exporter, routine->linker_name));
     put_number(&function, FUNCTION_FILE, file);
+    put_number(&function, FUNCTION_START_LINE, start_line(named));
     put_nested(&exporter->out->text, PROFILE_FUNCTION, &function);
     return id;
 }
@@ -95,10 +112,8 @@ static u32 location_id(struct pprof_exporter *exporter, u32 wanted)
     put_number(&location, LOCATION_MAPPING, mapping_id(exporter, frame->image));
     put_number(&location, LOCATION_ADDRESS, frame->image->language ? 0 : frame_code_offset(frame));
     for (struct frame_walk walk = frame_walk_one(frames, wanted); frame_walk_next(&walk);) {
-        const struct site *site = walk.named.site;
-        u32 routine = exporter->timeline->routines.by_site.items[walk.named.site_id];
-        put_number(&line, LINE_FUNCTION, find_function_id(exporter, routine, site->file));
-        put_number(&line, LINE_NUMBER, site->line);
+        put_number(&line, LINE_FUNCTION, find_function_id(exporter, &walk.named));
+        put_number(&line, LINE_NUMBER, walk.named.site->line);
         put_nested(&location, LOCATION_LINE, &line);
     }
     put_nested(&exporter->out->text, PROFILE_LOCATION, &location);
