@@ -127,7 +127,7 @@ function formatsOf({ routines, tracks, measures, events, origins }) {
     return {
         tab: () => oneOf(TABS),
         graph: () => oneOf(TABS.filter(isGraph)),
-        overview: () => oneOf(overviews(data)),
+        overview: () => oneOf(overviews({ origins })),
         ascending: flag,
         inlinedSelf: flag,
         compare: flag,

@@ -154,7 +154,7 @@ export class Services {
         pen.font = `11px ${palette.sans}`;
         rule(LABELS, floor, width - LABELS - RIGHT, 1);
         const top = this.level(this.chart.peak);
-        const gap = roundUp((top * 1000) / 4) / 1000;
+        const gap = roundUp((top * 1000) / 6) / 1000;
         for (let marks = 1; marks * gap <= top; marks++) {
             const y = Math.round(floor - ((floor - TOP) * marks * gap) / top);
             rule(width - RIGHT, y, 4, 1);

@@ -25,10 +25,10 @@ export function isGraph(tab) {
 
 /**
  * The ways to show time, the usual one first. Sums do not say when in a second their samples fell.
- * @param {Data} data
+ * @param {Pick<Data, "origins">} data
  */
-export function overviews(data) {
-    return data.origins.every(({ step }) => step) ? ["services", "timeline"] : ["timeline", "heat"];
+export function overviews({ origins }) {
+    return origins.every(({ step }) => step) ? ["services", "timeline"] : ["timeline", "heat"];
 }
 
 /** @param {Data} data */
