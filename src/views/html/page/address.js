@@ -7,7 +7,7 @@ import { TABS, defaults, isGraph, overviews } from "./state.js";
 import { hashOf } from "./words.js";
 
 /** @import { Data } from "./data.js" */
-/** @import { State, overviews } from "./state.js" */
+/** @import { State } from "./state.js" */
 /**
  * How a field is written, and read back; `read` gives undefined for nonsense.
  * @typedef {{write: (value: any) => string, read: (text: string) => unknown}} Format
