@@ -148,3 +148,12 @@ bool others_can_read(const char *path, const struct stat *status)
     }
     return false;
 }
+
+void make_parents(const char *path)
+{
+    autofree char *part = xstrdup(path);
+    for (char *slash = part; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(part, S_IRWXU);
+    }
+}

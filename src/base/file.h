@@ -32,6 +32,9 @@ PRINTF(2, 3) i64 read_number(i64 otherwise, const char *path_format, ...);
 // Adds the names in a directory, sorted, without those that start with a dot.
 PRINTF(2, 3) bool list_directory(string_vec *names, const char *path_format, ...);
 
+// Tries to make the directories above `path` that are missing, for their owner alone.
+void make_parents(const char *path);
+
 // The error for a failed write to `path`, with the remedy for a full disk or a closed directory.
 MAKES_ERROR struct error *error_writing(int number, const char *path);
 

@@ -5,6 +5,8 @@
 #include "commands/cli/label_options.h"
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
+#include "commands/input/sending.h"
+#include "fleet/forwarder.h"
 #include "store/store.h"
 
 #define INTERVAL_MIN (100 * MILLISECOND)
@@ -28,6 +30,8 @@ struct agent_settings {
     bool lines;
     const char *store;
     struct store_limits limits;
+    string_vec urls;
+    const char *spool;
     int verbosity;
 };
 
@@ -76,6 +80,12 @@ static const struct option options[] = {
                   option_store_size),
     OPTION_PARSED(0, "store-age", limits.age, "TIME", "Delete those older than this (14d)",
                   option_store_age),
+    OPTION_PARSED(0, "to", urls, "URL",
+                  "Send the profiles to clickhouse://HOST:PORT/DATABASE, pyroscope+http://... or "
+                  "otlp+http://..., and keep no store unless --store is given; may be repeated",
+                  option_url),
+    OPTION(0, "spool", spool, "DIR",
+           "Where they wait to be sent (in the --store, or else beside the usual one)"),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(target_options, request.target, "What to profile, if not every CPU or a command"),
     OPTION_REFUSED(0, "off-cpu", "Use --wall, and read the waits alone with -e offcpu-time."),
@@ -86,16 +96,39 @@ static const struct option options[] = {
 static void settings_deinit(struct agent_settings *settings)
 {
     event_list_free(&settings->request.events);
+    string_vec_free(&settings->urls);
 }
 
-static struct error *open_destinations(destination_vec *destinations, struct invocation *call,
-                                       const struct agent_settings *settings)
+static struct error *open_store(destination_vec *destinations, struct invocation *call,
+                                const struct agent_settings *settings)
 {
     autofree char *path = settings->store ? xstrdup(settings->store) : state_directory("store");
     struct profile_destination *store;
     TRY(store_open(path, settings->limits, call->notes, &store));
     vec_push(destinations, store);
     console_say(call->console, "[ stethos agent: keeping profiles in %s ]", path);
+    return NULL;
+}
+
+static struct error *open_destinations(destination_vec *destinations, struct invocation *call,
+                                       const struct agent_settings *settings)
+{
+    if (settings->spool && !settings->urls.count)
+        return usage_error(call, error_new("--spool needs --to"));
+    if (settings->store || !settings->urls.count)
+        TRY(open_store(destinations, call, settings));
+    else if (settings->limits.size != USUAL_SIZE || settings->limits.age != USUAL_AGE)
+        return usage_error(call, error_new("with --to, --store-size and --store-age need --store"));
+    autofree char *spools = settings->spool   ? xstrdup(settings->spool)
+                            : settings->store ? xasprintf("%s/spool", settings->store)
+                                              : state_directory("spool");
+    vec_each (url, &settings->urls) {
+        struct profile_destination *forwarder;
+        const char *shown;
+        TRY(forwarder_open(*url, spools, call->notes, &forwarder, &shown));
+        vec_push(destinations, forwarder);
+        console_say(call->console, "[ stethos agent: sending profiles to %s ]", shown);
+    }
     return NULL;
 }
 
@@ -160,7 +193,8 @@ static const struct command agent = {
     .examples = "stethos agent --store /srv/profiles --label region=eu\n"
                 "stethos flame -i /srv/profiles --time 03:12,03:13 --where service=api\n"
                 "stethos view -i /srv/profiles --since 1d          # CPU by service over time\n"
-                "stethos diff -i /srv/profiles version=41 version=42",
+                "stethos diff -i /srv/profiles version=41 version=42\n"
+                "stethos agent --to clickhouse://db:8123/stethos   # and read that with -i",
     .options = options,
     .operands = OPERANDS_COMMAND,
     .run = run,

@@ -1,5 +1,7 @@
+#include "commands/cli/label_options.h"
 #include "commands/cli/record_options.h"
 #include "commands/input/databases.h"
+#include "commands/input/sending.h"
 #include "commands/input/timelines.h"
 #include "record/injector.h"
 #include "views/export/formats.h"
@@ -30,6 +32,8 @@ struct export_settings {
     struct input_settings input;
     const struct format *format;
     const char *output;
+    string_vec urls;
+    struct label_settings labels;
     u64 max_stack;
     int verbosity;
 };
@@ -53,6 +57,11 @@ static const struct option options[] = {
            "Write to FILE, gzipped if its name ends in .gz; - is standard output"),
     OPTION_PARSED(0, "max-stack", max_stack, "N", "Use only the innermost N frames",
                   option_positive),
+    OPTION_PARSED(0, "to", urls, "URL",
+                  "Instead, send to clickhouse://HOST:PORT/DATABASE, pyroscope+http://... or "
+                  "otlp+http://...; may be repeated",
+                  option_url),
+    OPTION_GROUP(label_options, labels, NULL),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(filter_options, input, "Filters"),
     OPTION_SHAPING(input.filter),
@@ -63,6 +72,7 @@ static const struct option options[] = {
 static void settings_deinit(struct export_settings *settings)
 {
     input_settings_deinit(&settings->input);
+    string_vec_free(&settings->urls);
 }
 
 static struct error *check_copy(const struct export_settings *settings)
@@ -165,6 +175,13 @@ static struct error *run(struct invocation *call)
     TRY(input_settings_add(&settings.input, call->words));
     call->notes->verbosity = settings.verbosity;
     const struct format *format = settings.format;
+    const struct labelling *labelling = &settings.labels.labelling;
+    if (settings.urls.count && (format || settings.output))
+        return usage_error(call, error_new("--to writes no file, so it takes no --format or -o"));
+    if (settings.urls.count)
+        return send_inputs(&settings.input, call, labelling, settings.max_stack, &settings.urls);
+    if (labelling->given_count || labelling->cmdlines)
+        return usage_error(call, error_new("--label and --cmdlines need --to"));
     if (!format)
         return usage_error(call, error_new("choose a --format: " FORMAT_NAMES));
     settings.output = settings.output ?: format->path;
@@ -186,7 +203,8 @@ static const struct command export = {
     .name = "export",
     .group = GROUP_SHOW,
     .summary = "Convert recordings for pprof, other viewers and compilers",
-    .usage = "--format FORMAT [OPTION]... [FILE]...",
+    .usage = "--format FORMAT [OPTION]... [FILE]...\n"
+             "--to URL [OPTION]... [FILE]...",
     .description =
         "  pprof       profile.pb.gz            go tool pprof, Pyroscope, Parca\n"
         "  speedscope  profile.speedscope.json  speedscope\n"
@@ -200,7 +218,8 @@ static const struct command export = {
         "binary: the busiest program, or the one that --dsos names.",
     .examples = "stethos export --format pprof && go tool pprof -top profile.pb.gz\n"
                 "stethos export --format firefox -o fleet.json.gz web1.data web2.data\n"
-                "stethos export --format perf -i killed.data -o repaired.data",
+                "stethos export --format perf -i killed.data -o repaired.data\n"
+                "stethos export --to clickhouse://db:8123/ci --label commit=$GIT_COMMIT",
     .options = options,
     .operands = OPERANDS_WORDS,
     .run = run,

@@ -226,11 +226,16 @@ const char *timeline_title(const struct timeline *timeline)
     return busiest->process_name;
 }
 
+u64 recording_date(const struct recording *recording, u64 start, u64 end)
+{
+    u64 offset, written = (u64)recording->stream.images.recorded_at * SECOND;
+    if (feature_wall_clock_offset(recording->stream.header, &offset))
+        return start + offset;
+    return written - MIN(written, end - start);
+}
+
 u64 timeline_date(const struct timeline *timeline)
 {
     const struct origin *origin = timeline->origins.items;
-    u64 offset, written = (u64)origin->recording->stream.images.recorded_at * SECOND;
-    if (feature_wall_clock_offset(origin->recording->stream.header, &offset))
-        return origin->start + offset;
-    return written - MIN(written, origin->end - origin->start);
+    return recording_date(origin->recording, origin->start, origin->end);
 }

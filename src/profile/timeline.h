@@ -147,5 +147,7 @@ void put_with_origin(struct buffer *out, const struct timeline *timeline, const 
                      const char *name);
 // The name of the busiest process.
 const char *timeline_title(const struct timeline *timeline);
-// When the first recording began, in nanoseconds since 1970; or 0.
+// When a recording whose samples are from `start` to `end` began, in nanoseconds since 1970; or 0.
+u64 recording_date(const struct recording *recording, u64 start, u64 end);
+// The same for the first of a timeline.
 u64 timeline_date(const struct timeline *timeline);

@@ -235,15 +235,6 @@ static struct error *finish(struct profile_destination *destination)
 
 // ---- Opening
 
-static void make_directories(const char *path)
-{
-    autofree char *part = xstrdup(path);
-    for (char *slash = part; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(part, S_IRWXU);
-    }
-}
-
 static bool has_other_files(const char *path)
 {
     scoped(string_vec_free) string_vec names = {0};
@@ -257,7 +248,7 @@ static bool has_other_files(const char *path)
 static struct error *claim_directory(struct store_writer *store)
 {
     const char *path = store->path;
-    make_directories(path);
+    make_parents(path);
     struct stat status;
     if ((mkdir(path, S_IRWXU) != 0 && errno != EEXIST) ||
         (store->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||

@@ -1,5 +1,6 @@
 #include "commands/input/sources.h"
 
+#include "fleet/clickhouse/reader.h"
 #include "profile/labelled/replay.h"
 #include "store/store.h"
 #include "views/escape.h"
@@ -11,7 +12,7 @@ enum {
     VALUES_LISTED_MAX = 12
 };
 
-static const struct profile_source *const sources[] = {&store_source};
+static const struct profile_source *const sources[] = {&clickhouse_source, &store_source};
 
 const struct profile_source *source_named(const char *input)
 {
