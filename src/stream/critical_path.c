@@ -11,6 +11,13 @@
     CONTENDED_FUNCTIONS "|^_*(GI_+)?lll_lock_wait|(Mutex|RwLock)::[a-z]*_contended|" \
                         "^runtime\\.lock2|^_*mutex_lock|^rwsem_down_"
 
+// A thread that ends within this time of waking another was being joined.
+#define JOIN_TO_END_MAX (10 * MILLISECOND)
+
+enum {
+    LOOK_BACK_MAX = 10000 // stretches, for each join
+};
+
 static u64 stretch_start(const struct path_stretch *stretch)
 {
     return stretch->state == STATE_RUNNING ? stretch->end : stretch->end - stretch->length;
@@ -209,14 +216,45 @@ static bool was_awake(struct path_thread *thread, u64 time)
            !(stretch && stretch->state == STATE_SLEEPING && stretch->end > time);
 }
 
+// How far back a thread that was joined is to blame: until the joiner's own affairs have used up
+// the time that it spent waiting for threads. Halving the time from there on would let the two end
+// together. But a joiner that mostly slept was only timing the other. Returns 0 for no limit.
+static u64 blamed_from(const struct path_thread *joiner, const struct path_stretch *join,
+                       u64 earliest)
+{
+    u64 joined = stretch_start(join), time = joined, slack = join->length, slept = 0;
+    const struct path_stretch *first = joiner->stretches.items, *next = join;
+    while (time > earliest + slack && join - next < LOOK_BACK_MAX) {
+        const struct path_stretch *sleep = next > first ? --next : NULL;
+        if (sleep && sleep->state != STATE_SLEEPING)
+            continue;
+        bool is_own = sleep && (sleep->waker == NO_ID || sleep->is_for_lock);
+        u64 awake = time - MIN(time, sleep ? sleep->end : joiner->began);
+        u64 own = awake + (is_own ? sleep->length : 0);
+        slept += MIN(own, slack) - MIN(awake, slack);
+        if (own > slack)
+            return 2 * slept > joined - (time - slack) ? joined : time - MIN(awake, slack);
+        if (!sleep)
+            break;
+        slack += (is_own ? 0 : sleep->length) - own;
+        time = stretch_start(sleep);
+    }
+    return 0;
+}
+
 static void follow_waker(struct path_walk *walk, struct path_stretch *sleep)
 {
     struct path_thread *waker = &walk->path->threads.items[sleep->waker];
     sleep->waker = NO_ID;
     if (waker == walk->thread || !was_awake(waker, walk->time))
         return;
-    if (sleep->is_for_lock && stretch_start(sleep) > vec_last(&walk->detours)->time)
-        vec_push(&walk->detours, (struct detour){walk->thread, stretch_start(sleep)});
+    u64 limit = vec_last(&walk->detours)->time;
+    u64 back_at = sleep->is_for_lock ? stretch_start(sleep)
+                  : thread_end(waker) < walk->time + JOIN_TO_END_MAX
+                      ? blamed_from(walk->thread, sleep, MAX(limit, waker->began))
+                      : 0;
+    if (back_at > limit)
+        vec_push(&walk->detours, (struct detour){walk->thread, back_at});
     // A process wakes its parent after its last record, once its memory has been freed.
     sleep->share += go_back(walk, thread_end(waker));
     walk->thread = waker;

@@ -9,7 +9,8 @@
 //     long        ████████████████████████████          ░ asleep
 //
 // What the holder of a lock did before the lock was wanted delays nobody. So from such a wait, the
-// path comes back to the waiter at the time when it began to wait.
+// path comes back to the waiter at the time when it began to wait. It also comes back from a thread
+// that ends hardly later than the one that joins it, since a flag may have told it to stop.
 //
 // That takes a reading of the whole recording. In a second one, the path is a filter.
 #pragma once

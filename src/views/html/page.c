@@ -33,6 +33,7 @@
 #include "steps.js.h"
 #include "subsecond.js.h"
 #include "tracks.js.h"
+#include "wakers.js.h"
 #include "weights.js.h"
 #include "words.js.h"
 
@@ -51,8 +52,8 @@ static const struct {
     MODULE(details), MODULE(dom),      MODULE(functions), MODULE(graph),    MODULE(labels),
     MODULE(listing), MODULE(main),     MODULE(menus),     MODULE(palette),  MODULE(ranges),
     MODULE(scene),   MODULE(search),   MODULE(selves),    MODULE(services), MODULE(shape),
-    MODULE(state),   MODULE(steps),    MODULE(subsecond), MODULE(tracks),   MODULE(weights),
-    MODULE(words),
+    MODULE(state),   MODULE(steps),    MODULE(subsecond), MODULE(tracks),   MODULE(wakers),
+    MODULE(weights), MODULE(words),
 };
 
 // Puts the text up to a mark, and moves past the mark. False if there was none.

@@ -304,7 +304,7 @@ static void describe_rows(struct json *json, const char *key, size_t *used, size
 static void describe_tracks(struct packer *packer, struct json *json)
 {
     const struct builds *builds = &packer->timeline->builds;
-    size_t samples = 0, spans = 0, wakeups = 0;
+    size_t samples = 0, spans = 0, wakeups = 0, sleeps = 0;
     json_open(json, "tracks", '[');
     vec_each (track, &packer->timeline->tracks) {
         json_open(json, NULL, '{');
@@ -317,6 +317,27 @@ static void describe_tracks(struct packer *packer, struct json *json)
         describe_rows(json, "samples", &samples, track->samples.count);
         describe_rows(json, "spans", &spans, track->spans.count);
         describe_rows(json, "wakeups", &wakeups, track->wakeups.count);
+        describe_rows(json, "sleeps", &sleeps, track->sleeps.count);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void describe_wakers(struct packer *packer, struct json *json)
+{
+    const struct timeline *timeline = packer->timeline;
+    scoped(map_deinit) struct map track_by_thread = {0};
+    vec_each (track, &timeline->tracks)
+        map_set(&track_by_thread, pair_key(track->origin, track->tid),
+                track - timeline->tracks.items);
+    json_open(json, "wakers", '[');
+    vec_each (entry, &timeline->wakers.entries) {
+        const struct timeline_waker *waker = (const struct timeline_waker *)entry->data;
+        json_open(json, NULL, '{');
+        describe_name(packer, json, "label", waker->label);
+        json_i64(json, "track",
+                 waker->tid ? (i32)map_get(&track_by_thread, pair_key(waker->origin, waker->tid))
+                            : -1);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -340,6 +361,7 @@ static void put_description(struct buffer *out, struct packer *packer)
     describe_code(packer, &json);
     describe_files(packer, &json);
     describe_tracks(packer, &json);
+    describe_wakers(packer, &json);
     json_close(&json, '}');
     put_varint(out, text.size);
     put_bytes(out, text.data, text.size);
@@ -433,6 +455,8 @@ static void put_tables(struct buffer *out, struct packer *packer)
     TRACK_COLUMN(spans, row->state);
     TIME_COLUMN(wakeups, time);
     TRACK_COLUMN(wakeups, row->waker == NO_ID ? 0 : row->waker + 1);
+    TIME_COLUMN(sleeps, end);
+    TRACK_COLUMN(sleeps, row->waker);
 }
 
 void put_payload(struct buffer *out, const struct timeline *timeline,

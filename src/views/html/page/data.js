@@ -33,7 +33,9 @@
  * @property {Rows} samples
  * @property {Rows} spans
  * @property {Rows} wakeups
+ * @property {Rows} sleeps
  */
+/** @typedef {{label: string, track: number}} Waker  its track is -1 unless it is a thread here */
 /**
  * @typedef {object} Description
  * @property {string} title
@@ -49,6 +51,7 @@
  * @property {Line[]} lines
  * @property {SourceFile[]} files
  * @property {Track[]} tracks
+ * @property {Waker[]} wakers
  */
 /**
  * The call tree in depth-first order: a node's callees, and theirs, follow it until its `end`.
@@ -135,7 +138,7 @@ function readNodes(reader) {
  * @param {Track[]} tracks
  */
 function readTables(reader, tracks) {
-    const times = (/** @type {"samples" | "spans" | "wakeups"} */ table) =>
+    const times = (/** @type {"samples" | "spans" | "wakeups" | "sleeps"} */ table) =>
         reader.times(tracks.map((track) => track[table]));
     return {
         nodes: readNodes(reader),
@@ -151,6 +154,7 @@ function readTables(reader, tracks) {
         spans: { start: times("spans"), length: reader.amounts(), state: reader.ids() },
         // A waker is a track plus 1, or 0.
         wakeups: { time: times("wakeups"), waker: reader.ids() },
+        sleeps: { end: times("sleeps"), waker: reader.ids() },
     };
 }
 

@@ -6,6 +6,7 @@ import { changeLabel } from "./functions.js";
 import { fitLabels, routineLabel } from "./labels.js";
 import { linesOf } from "./listing.js";
 import { RULES } from "./shape.js";
+import { followWaker, wakerName, weighWakers } from "./wakers.js";
 import { baseName, count, counted, percent, timeOption } from "./words.js";
 
 /** @import { Scene } from "./scene.js" */
@@ -13,6 +14,7 @@ import { baseName, count, counted, percent, timeOption } from "./words.js";
 const ENTRIES_AT_FIRST = 12;
 const ENTRIES_AT_ONCE = 200;
 const LINES_MAX = 5;
+const WAKERS_MAX = 8;
 const HEADING_LETTERS = 100;
 
 /**
@@ -87,6 +89,37 @@ function lineList(scene, routine) {
 }
 
 /**
+ * Who ended the sleeps in a routine. A thread leads to what it did in the chosen time.
+ * @param {Scene} scene
+ * @param {number} routine
+ */
+function wakerList(scene, routine) {
+    const { data, weights, state } = scene;
+    const sums = weighWakers(scene, routine);
+    const ids = [...sums.keys()].filter((id) => sums[id]).sort((a, b) => sums[b] - sums[a]);
+    const entries = ids.slice(0, WAKERS_MAX).map((id) => {
+        const waker = data.wakers[id];
+        const entry = make(
+            waker.track < 0 ? "div.entry" : "button.entry",
+            make("span.name", wakerName(data, waker)),
+            make("b", percent(weights.share(sums[id]))),
+        );
+        if (waker.track >= 0) entry.onclick = () => followWaker(scene, waker, state.range);
+        return withBar(entry, sums[id] / (weights.total[routine] || weights.whole));
+    });
+    const rest = ids.length - entries.length;
+    return (
+        entries.length > 0 &&
+        make(
+            "section.wakers",
+            make("h2", "Woken by"),
+            ...entries,
+            rest > 0 && make("p.muted", `and ${count(rest)} more`),
+        )
+    );
+}
+
+/**
  * @param {Scene} scene
  * @param {number} id
  */
@@ -129,6 +162,7 @@ function describeRoutine(scene, id) {
                 make("p.muted", "Its self counts in its callers: press i to see it."),
             ruleButtons(scene, id),
         ),
+        wakerList(scene, id),
         routineList(scene, "Callers", near.callers, nearBefore?.callers),
         routineList(scene, "Callees", near.callees, nearBefore?.callees),
         lineList(scene, id),
@@ -156,6 +190,7 @@ function summarise(scene) {
         base
             ? routineList(scene, "Largest changes in self", weights.self, base.self, moved)
             : routineList(scene, "Hottest by self", weights.self, undefined),
+        wakerList(scene, ROOT),
     ];
 }
 

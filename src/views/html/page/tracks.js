@@ -4,6 +4,7 @@ import { Pane, make, showTip, swatch } from "./dom.js";
 import { routineLabel } from "./labels.js";
 import { KINDS } from "./palette.js";
 import { chooseRanges } from "./ranges.js";
+import { followWaker, sleepAt, wakerName } from "./wakers.js";
 import { Bins, NANOSECONDS_A_TICK, chosenEvents, chosenTracks } from "./weights.js";
 import { counted, duration, moment, roundUp } from "./words.js";
 
@@ -300,10 +301,18 @@ export class Timeline {
     }
 
     /** @param {MouseEvent} event */
+    sleepAt(event) {
+        const track = event.offsetX >= LABELS && this.rowAt(event)?.track;
+        return track ? sleepAt(this.scene.data, track, this.timeAt(event.offsetX)) : null;
+    }
+
+    /** @param {MouseEvent} event */
     click(event) {
         const { scene } = this;
         const row = this.rowAt(event);
-        if (event.offsetX >= LABELS) scene.go({ range: [] });
+        const sleep = this.sleepAt(event);
+        if (sleep && sleep.waker.track >= 0) followWaker(scene, sleep.waker, sleep.range);
+        else if (event.offsetX >= LABELS) scene.go({ range: [] });
         else if (row)
             scene.go({
                 thread:
@@ -359,7 +368,9 @@ export class Timeline {
     hover(event) {
         const row = this.rowAt(event);
         const onLabel = event.offsetX < LABELS;
-        this.pane.canvas.style.cursor = onLabel ? (row ? "pointer" : "") : "text";
+        const waker = this.sleepAt(event)?.waker;
+        const leadsOn = onLabel ? row : waker && waker.track >= 0;
+        this.pane.canvas.style.cursor = leadsOn ? "pointer" : onLabel ? "" : "text";
         if (!row || event.buttons) return showTip(event);
         const { track } = row;
         const time = this.timeAt(event.offsetX);
@@ -374,6 +385,12 @@ export class Timeline {
             make("h3", track.name),
             make("p.muted", `thread ${track.tid} of ${track.process} ${track.pid}`, origin, when),
             !onLabel && this.describeSpan(track, time),
+            !!waker &&
+                make(
+                    "p",
+                    `Woken by: ${wakerName(this.scene.data, waker)}`,
+                    waker.track >= 0 && make("span.muted", " · click to see what it did meanwhile"),
+                ),
             !onLabel && this.describeSample(track, time),
         );
     }
