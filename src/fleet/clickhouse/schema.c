@@ -13,7 +13,7 @@ enum {
 // Each is a ReplacingMergeTree, which keeps one of the rows that have the same key.
 static const struct table_layout {
     const char *name, *columns;
-    const char *version; // the column whose greatest value wins
+    const char *version; // the column whose greatest value wins; without one, the last row does
     const char *keys;
     const char *shard_key; // rows with one key must be on one shard
     unsigned granularity;
@@ -31,7 +31,7 @@ static const struct table_layout {
      "event String, state UInt8, is_clock UInt8, "
      "stacks Array(UInt64), samples Array(UInt64), periods Array(UInt64), "
      "lost_samples UInt64, dropped_profiles UInt64, dropped_samples UInt64, dropped_period UInt64",
-     "end_ns", "PARTITION BY expires ORDER BY (slot, service, start_ns, sender, sequence, series)",
+     "", "PARTITION BY expires ORDER BY (slot, service, start_ns, sender, sequence, series)",
      "sender", 1024},
 };
 
@@ -87,8 +87,8 @@ static struct error *make_table(struct clickhouse_client *client, const struct t
     autofree char *engine =
         is_replicated
             ? xasprintf("ReplicatedReplacingMergeTree('/clickhouse/tables/{shard}/%s/%s', "
-                        "'{replica}', %s)",
-                        database, table->name, table->version)
+                        "'{replica}'%s%s)",
+                        database, table->name, *table->version ? ", " : "", table->version)
             : xasprintf("ReplacingMergeTree(%s)", table->version);
     return clickhouse_run(
         client,
