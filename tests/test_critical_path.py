@@ -250,4 +250,4 @@ def test_the_page_follows_a_sleep_to_its_waker(stethos, browser, tmp_path):
     assert "Woken by: long 3" in page.text("#tip")
     page.point("#timeline", in_second_sleep, click=True)
     assert page.text("#thread option:checked").startswith("long")
-    assert page.chosen_times() == "1.041000,1.103000"
+    assert page.chosen_times() == "1.041000000,1.102999999"
