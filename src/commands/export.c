@@ -184,6 +184,7 @@ static struct error *run(struct invocation *call)
         return usage_error(call, error_new("--label and --cmdlines need --to"));
     if (!format)
         return usage_error(call, error_new("choose a --format: " FORMAT_NAMES));
+    settings.input.needs.steps = format->write && !format->needs_times;
     settings.output = settings.output ?: format->path;
 
     scoped(recording_close) struct recording recording = {0};
