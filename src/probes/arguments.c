@@ -227,12 +227,12 @@ static struct error *check_cast(const char *cast)
 
 // ---- Arguments
 
-static bool has_argument(const argument_vec *arguments, const char *name)
+static struct probe_argument *find_argument(const argument_vec *arguments, const char *name)
 {
     vec_each (argument, arguments)
         if (argument->name && streq(argument->name, name))
-            return true;
-    return false;
+            return argument;
+    return NULL;
 }
 
 static const char *make_up_name(struct arena *arena, const argument_vec *arguments,
@@ -242,7 +242,7 @@ static const char *make_up_name(struct arena *arena, const argument_vec *argumen
     for (char *letter = stem; *letter; letter++)
         *letter = *letter == '$' || !strchr(NAME_PARTS, *letter) ? '_' : *letter;
     const char *name = stem;
-    for (int repeat = 1; has_argument(arguments, name); repeat++)
+    for (int repeat = 1; find_argument(arguments, name); repeat++)
         name = arena_format(arena, "%s_%d", stem, repeat);
     return name;
 }
@@ -354,16 +354,23 @@ static struct error *find_root(struct member_walk *walk, bool is_return, const c
         "In scope there:", name, &names);
 }
 
+static struct error *check_word(const struct program *program, const struct word *word,
+                                const argument_vec *arguments)
+{
+    TRY(check_cast(word->cast));
+    if (word->name && (!is_identifier(word->name) || find_argument(arguments, word->name)))
+        return error_new("'%s' cannot name this argument: it is %s", word->name,
+                         is_identifier(word->name) ? "taken" : "no identifier");
+    if (word->from_user && program->kind == PROGRAM_USER)
+        return error_new("@user is for probes in the kernel");
+    return NULL;
+}
+
 struct error *arguments_add(struct program *program, struct point *point, bool is_return,
                             const char *text, argument_vec *arguments)
 {
     struct word word = split_word(&program->arena, text);
-    TRY(check_cast(word.cast));
-    if (word.name && (!is_identifier(word.name) || has_argument(arguments, word.name)))
-        return error_new("'%s' cannot name this argument: it is %s", word.name,
-                         is_identifier(word.name) ? "taken" : "no identifier");
-    if (word.from_user && program->kind == PROGRAM_USER)
-        return error_new("@user is for probes in the kernel");
+    TRY(check_word(program, &word, arguments));
     if (!*word.expression)
         return error_new("expected a variable in '%s'", text);
     bool is_all = streq(word.root, "$params") || streq(word.root, "$vars");
@@ -379,6 +386,61 @@ struct error *arguments_add(struct program *program, struct point *point, bool i
     struct member_walk walk = {program, point};
     TRY(find_root(&walk, is_return, word.root));
     return add_walk(&walk, &word, arguments);
+}
+
+bool argument_is_operand(struct program *program, const char *text)
+{
+    const char *root = split_word(&program->arena, text).root;
+    return starts_with(root, "arg") && parse_u64(root + strlen("arg"), &(u64){0});
+}
+
+static struct error *no_such_operand(const struct point *point, const argument_vec *operands,
+                                     const char *name)
+{
+    scoped(string_vec_free) string_vec names = {0};
+    vec_each (operand, operands)
+        vec_push(&names, xstrdup(operand->name));
+    return error_listing(error_new("%%%s has no %s", point->function, name), "It has", name,
+                         &names);
+}
+
+// A marker gives only the size and the sign of an operand, which may be a number or a pointer.
+static struct error *cast_operand(struct program *program, const struct point *point,
+                                  const char *cast, struct probe_argument *operand)
+{
+    bool is_pointer = streq(cast, "string") || streq(cast, "ustring") || strchr(cast, '[');
+    if (is_pointer && *operand->fetch != '%' && program->arch->word_size != sizeof(void *))
+        return variable_unreadable(program, point, operand->name,
+                                   "a 32-bit pointer in memory, which the kernel cannot follow");
+    if (is_pointer)
+        operand->fetch = arena_format(&program->arena, "+0(%s)", operand->fetch);
+    if (strlen(cast) == 1)
+        operand->type = arena_format(&program->arena, "%s%s", cast, operand->type + 1);
+    else if (!streq(cast, "auto"))
+        operand->type = cast;
+    return NULL;
+}
+
+struct error *arguments_add_operand(struct program *program, const struct point *point,
+                                    const argument_vec *operands, const char *text,
+                                    argument_vec *arguments)
+{
+    struct word word = split_word(&program->arena, text);
+    TRY(check_word(program, &word, arguments));
+    const struct probe_argument *operand = find_argument(operands, word.root);
+    if (!operand)
+        return no_such_operand(point, operands, word.root);
+    if (*word.steps)
+        return error_remedy(error_new("a marker does not say what %s points at", word.root),
+                            "Read it as %s:string, or as an array such as %s:u32[4].", word.root,
+                            word.root);
+    struct probe_argument argument = *operand;
+    TRY(cast_operand(program, point, word.cast ?: "auto", &argument));
+    if (word.name)
+        vec_push(arguments, argument)->name = word.name;
+    else
+        *find_argument(arguments, word.root) = argument;
+    return NULL;
 }
 
 bool arguments_await_prologue(struct program *program, struct point *point, const string_vec *words)

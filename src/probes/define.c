@@ -1,10 +1,12 @@
 #include "probes/define.h"
 
 #include "base/suggest.h"
+#include "probes/go.h"
 #include "probes/instructions.h"
 #include "probes/lines.h"
 #include "probes/markers.h"
 #include "probes/variables.h"
+#include "symbols/elf/go_table.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -57,7 +59,8 @@ static const char *usual_event(const struct definer *definer, const struct point
     const char *stem = arena_format(arena, "abs_%" PRIx64, request->offset);
     if (point->function && (request->function || !request->has_offset)) {
         bool tells_overload = request->function && strchr(request->function, '(');
-        const char *end = tells_overload ? NULL : strrchr(point->function, '(');
+        bool is_go_method = strstr(point->function, ".(");
+        const char *end = tells_overload || is_go_method ? NULL : strrchr(point->function, '(');
         stem = to_identifier(arena, point->function,
                              end ? (size_t)(end - point->function) : strlen(point->function));
     }
@@ -139,8 +142,9 @@ static const char *describe(const struct definer *definer, const struct point *p
     if (definer->program->kind != PROGRAM_KERNEL)
         put_format(&text, " in %s", definer->program->name);
     vec_each (argument, arguments)
-        put_format(&text, " %s%s", argument == arguments->items ? "with " : "",
-                   argument->name ?: argument->fetch);
+        if (!streq(argument->name ?: "", GOROUTINE_FIELD))
+            put_format(&text, " %s%s", argument == arguments->items ? "with " : "",
+                       argument->name ?: argument->fetch);
     return arena_strdup(&definer->probes->arena, buffer_string(&text));
 }
 
@@ -176,14 +180,19 @@ static struct error *add_probe(const struct definer *definer, const struct point
 
 // ---- Functions and lines
 
-static void skip_prologue(const struct definer *definer, struct point *point)
+static struct error *skip_prologue(const struct definer *definer, struct point *point)
 {
+    struct program *program = definer->program;
     const struct probe_request *request = definer->request;
     Dwarf_Die unit;
-    if (!request->is_return && !request->has_offset &&
-        arguments_await_prologue(definer->program, point, &request->arguments) &&
+    if (request->is_return || request->has_offset)
+        return NULL;
+    if (goroutine_register(program, point))
+        return point->is_entry && !point->is_inlined ? skip_stack_check(program, point) : NULL;
+    if (arguments_await_prologue(program, point, &request->arguments) &&
         dwarf_diecu(&point->scope, &unit, NULL, NULL))
         point->address = prologue_end(&unit, &point->scope, point->address);
+    return NULL;
 }
 
 static struct error *add_frame(const struct definer *definer, const struct point *point,
@@ -191,6 +200,13 @@ static struct error *add_frame(const struct definer *definer, const struct point
 {
     struct program *program = definer->program;
     struct fetch frame = {"%sp"};
+    const char *goroutine = goroutine_register(program, point);
+    if (goroutine) { // whose structure starts with the two ends of its stack
+        const char *top = arena_format(&program->arena, "+8(%s)", goroutine);
+        vec_push(arguments, (struct probe_argument){FRAME_FIELD, frame.base, "x64"});
+        vec_push(arguments, (struct probe_argument){STACK_TOP_FIELD, top, "x64"});
+        return NULL;
+    }
     if ((!definer->request->is_return || point->is_exit) && !frame_locate(program, point, &frame))
         return error_new("%s has no unwind data, by which to pair its calls", point->function);
     const char *offset = arena_format(&program->arena, "\\%" PRIi64, frame.offset);
@@ -251,7 +267,7 @@ static struct error *add_points(const struct definer *definer, point_vec *points
 {
     struct program *program = definer->program;
     vec_each (point, points)
-        skip_prologue(definer, point);
+        TRY(skip_prologue(definer, point));
     vec_each (word, &definer->request->arguments)
         TRY(add_word(definer, points, *word, arguments));
     // The plain name goes to the places that have the most to tell.
@@ -265,6 +281,10 @@ static struct error *add_points(const struct definer *definer, point_vec *points
                 vec_push(&order, i);
     vec_each (index, &order) {
         const struct point *point = &points->items[*index];
+        const char *goroutine = goroutine_register(program, point);
+        if (goroutine)
+            vec_push(&arguments[*index],
+                     (struct probe_argument){GOROUTINE_FIELD, goroutine, "x64"});
         if (definer->options->pairs_calls && program->kind == PROGRAM_USER)
             TRY(add_frame(definer, point, &arguments[*index]));
         TRY(add_probe(
@@ -298,23 +318,40 @@ static bool may_unwind(const struct point *point)
     return starts_with(name, "_Z") || starts_with(name, "_R");
 }
 
+static struct error *check_go_returns(const struct definer *definer)
+{
+    struct program *program = definer->program;
+    if (definer->options->return_probes)
+        return error_remedy(
+            error_new("a return probe would crash %s: Go moves its stacks", program->name),
+            "Leave out --return-probes.");
+    if (definer->options->pairs_calls &&
+        (!binary_go_table(program->binary) || program->arch->word_size != sizeof(u64)))
+        return error_remedy(
+            error_new("the goroutines of %s cannot be told apart, so its calls cannot be paired",
+                      program->name),
+            "Build it for a 64-bit machine with Go 1.18 or later.");
+    return NULL;
+}
+
 // A return probe replaces the return address on the stack, which upsets whatever else reads it. So
-// where the choice is ours, C++ and Rust get probes on their return instructions instead.
+// Go gets probes on its return instructions instead, as do C++ and Rust where the choice is ours.
 static struct error *choose_returns(const struct definer *definer, point_vec *points)
 {
     struct program *program = definer->program;
     if (program->kind != PROGRAM_USER)
         return NULL;
-    if (binary_section(program->binary, ".go.buildinfo", NULL))
-        return error_remedy(
-            error_new("a return probe would crash %s: Go moves its stacks", program->name),
-            "Probe the lines that return instead; 'stethos probe -L' shows them.");
+    bool is_go = program_is_go(program);
+    TRY(is_go ? check_go_returns(definer) : NULL);
+    const char *remedy = is_go ? "Probe its lines instead; 'stethos probe -L' shows them."
+                               : "If no exception or panic ever passes through it, add "
+                                 "--return-probes.";
     autovec point_vec entries = *points;
     *points = (point_vec){0};
     vec_each (entry, &entries) {
-        if (may_unwind(entry) && definer->options->pairs_calls &&
-            !definer->options->return_probes) {
-            TRY(find_exits(program, entry, points));
+        if (is_go || (may_unwind(entry) && definer->options->pairs_calls &&
+                      !definer->options->return_probes)) {
+            TRY(find_exits(program, entry, remedy, points));
             continue;
         }
         if (may_unwind(entry) && !definer->options->return_probes)
@@ -325,7 +362,7 @@ static struct error *choose_returns(const struct definer *definer, point_vec *po
     return points->count ? NULL
                          : error_remedy(error_new("%s has no instruction that returns",
                                                   definer->request->function),
-                                        RETURN_PROBES_REMEDY);
+                                        "%s", remedy);
 }
 
 static struct error *define_points(const struct definer *definer)
@@ -358,10 +395,15 @@ static struct error *define_marker(const struct definer *definer, const struct m
     struct point point = point_at_address(program, marker->address);
     point.is_entry = false;
     autovec argument_vec arguments = {0};
-    marker_arguments(program, marker, &arguments);
-    vec_each (word, &definer->request->arguments)
-        TRY(arguments_add(program, &point, false, *word, &arguments));
+    autovec argument_vec operands = {0};
+    marker_arguments(program, marker, &operands);
+    vec_each (operand, &operands)
+        vec_push(&arguments, *operand);
     point.function = marker->name;
+    vec_each (word, &definer->request->arguments)
+        TRY(argument_is_operand(program, *word)
+                ? arguments_add_operand(program, &point, &operands, *word, &arguments)
+                : arguments_add(program, &point, false, *word, &arguments));
     const char *provider = to_identifier(arena, marker->provider, strlen(marker->provider));
     TRY(add_probe(definer, &point, &arguments,
                   (struct probe){arena_format(arena, "sdt_%s", provider),
@@ -395,13 +437,27 @@ static struct error *define_markers(const struct definer *definer)
 
 // ---- Requests
 
+static struct error *suggest_marker(struct error *error, const struct definer *definer)
+{
+    const char *name = definer->request->function;
+    autovec marker_vec markers = {0};
+    if (error && error->number == ENOENT && name)
+        markers_list(definer->program, &markers);
+    vec_each (marker, &markers)
+        if (name && streq(marker->name, name))
+            return error_remedy(error, "It has a marker of that name, which is written %%%s.",
+                                name);
+    return error;
+}
+
 static struct error *define(const struct definer *definer)
 {
     if (definer->program->is_stale && !definer->options->is_only_shown)
         return error_remedy(
             error_new("%s is not the build that is running", definer->program->binary->path),
             "Its addresses would be wrong. -D shows them without adding anything.");
-    return definer->request->marker ? define_markers(definer) : define_points(definer);
+    return definer->request->marker ? define_markers(definer)
+                                    : suggest_marker(define_points(definer), definer);
 }
 
 struct error *probes_define(struct probes *probes, struct program *program,

@@ -13,6 +13,10 @@ enum {
 // the call returns with.
 #define FRAME_FIELD "__frame"
 #define FRAME_OFFSET_FIELD "__frame_offset"
+// A goroutine's stack moves, so in Go that pointer counts from this one.
+#define STACK_TOP_FIELD "__stack_top"
+// Every probe in Go code has this field.
+#define GOROUTINE_FIELD "__goroutine"
 
 struct probe_options {
     const struct probes *existing; // events whose names are taken; or NULL

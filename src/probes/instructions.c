@@ -59,7 +59,8 @@ static void search_part(struct exit_search *search, const struct point *entry,
     }
 }
 
-struct error *find_exits(struct program *program, const struct point *entry, point_vec *exits)
+struct error *find_exits(struct program *program, const struct point *entry, const char *remedy,
+                         point_vec *exits)
 {
     autofree char *cold = xasprintf("%s.cold", entry->symbol->name);
     struct exit_search search = {
@@ -75,6 +76,6 @@ struct error *find_exits(struct program *program, const struct point *entry, poi
     if (search.jumps_away)
         note_warning(program->notes,
                      "%s may end by jumping to another function, and such calls are not timed.\n%s",
-                     entry->function, RETURN_PROBES_REMEDY);
+                     entry->function, remedy);
     return NULL;
 }

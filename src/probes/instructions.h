@@ -7,8 +7,7 @@
 // cannot for a program's, which the probe would corrupt.
 MUST_CHECK struct error *check_boundary(struct program *program, const struct point *point);
 
-#define RETURN_PROBES_REMEDY "If no exception or panic ever passes through it, add --return-probes."
-
-// Appends the instructions by which the function that starts at `entry` returns.
+// Appends the instructions by which the function that starts at `entry` returns. If it may also
+// jump away, a warning says so, with `remedy`.
 MUST_CHECK struct error *find_exits(struct program *program, const struct point *entry,
-                                    point_vec *exits);
+                                    const char *remedy, point_vec *exits);

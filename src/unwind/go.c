@@ -10,11 +10,6 @@ static const char *const bridges[] = {"systemstack", "nanotime1", "walltime", "v
 static const char *const cgo_bridges[] = {"asmcgocall", NULL};
 static const char *const injected[] = {"asyncPreempt", "sigpanic", "sigpanic0", NULL};
 
-bool is_go_program(struct binary *binary)
-{
-    return binary_section(binary, ".go.buildinfo", NULL) || binary_go_table(binary);
-}
-
 static bool is_one_of(const char *function, const char *const *names)
 {
     const char *name = starts_with(function, "runtime.") ? function + strlen("runtime.") : "";

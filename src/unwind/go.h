@@ -4,7 +4,6 @@
 
 #include "unwind/rules.h"
 
-bool is_go_program(struct binary *binary);
-// Corrects the rule that was found for a frame of such a program, which may be RULE_NONE. False for
+// Corrects the rule that was found for a frame of a Go program, which may be RULE_NONE. False for
 // code that is not Go's.
 MUST_CHECK bool go_rule(const struct frame *frame, link_addr link_address, struct rule *rule);

@@ -1,6 +1,7 @@
 #include "unwind/rules.h"
 
 #include "symbols/dwarf/open.h"
+#include "symbols/elf/go_table.h"
 #include "symbols/elf/ranges.h"
 #include "symbols/jit/elf.h"
 #include "symbols/jit/jit.h"

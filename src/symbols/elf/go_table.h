@@ -11,6 +11,12 @@ struct go_table;
 // that it gives.
 const struct go_table *binary_go_table(struct binary *binary);
 
+// Of any version.
+static inline bool is_go_program(struct binary *binary)
+{
+    return binary_section(binary, ".go.buildinfo", NULL) || binary_go_table(binary);
+}
+
 void go_table_add_functions(const struct go_table *table, struct symtab *functions);
 // As sources_find() does. False, with nothing appended, for code that is not Go's.
 MUST_CHECK bool go_table_find_sources(const struct go_table *table, link_addr link_address,
