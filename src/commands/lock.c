@@ -17,12 +17,14 @@ static struct error *add_futex_events(struct record_request *request)
     return preset_add(request, "syscalls:sys_exit_futex", PRESET_NEEDED | PRESET_NO_STACKS);
 }
 
-struct error *add_lock_events(struct record_request *request, bool futexes, bool with_lockdep)
+struct error *add_lock_events(struct record_request *request, const struct lock_request *wanted)
 {
-    if (futexes)
-        return add_futex_events(request);
+    if (wanted->futexes) {
+        TRY(add_futex_events(request));
+        return wanted->holders ? preset_add_activity(request) : NULL;
+    }
     bool has_waits = kernel_has_tracepoint(CONTENTION_EVENT);
-    if (kernel_has_tracepoint("lock:lock_acquired") && (with_lockdep || !has_waits)) {
+    if (kernel_has_tracepoint("lock:lock_acquired") && (wanted->acquisitions || !has_waits)) {
         TRY(preset_add(request, LOCKDEP_EVENT,
                        has_waits ? PRESET_NO_STACKS : PRESET_KERNEL_STACKS));
         TRY(preset_add(request, "lock:lock_contended", PRESET_NO_STACKS));
@@ -41,12 +43,13 @@ struct error *add_lock_events(struct record_request *request, bool futexes, bool
 
 struct lock_record_choice {
     struct record_settings record;
-    bool futexes;
+    bool futexes, no_holders;
 };
 
 #define SETTINGS struct lock_record_choice
 static const struct option recording_options[] = {
     OPTION_FLAG(0, "user", futexes, "The program's own waits on futexes, with its stacks"),
+    OPTION_FLAG(0, "no-holders", no_holders, NO_HOLDERS_HELP),
     OPTION_GROUP(record_options, record, NULL),
     {0},
 };
@@ -54,7 +57,12 @@ static const struct option recording_options[] = {
 
 static struct error *choose_events(struct record_request *request, void *settings)
 {
-    return add_lock_events(request, ((struct lock_record_choice *)settings)->futexes, true);
+    const struct lock_record_choice *choice = settings;
+    if (choice->no_holders && !choice->futexes)
+        return error_new("--no-holders needs --user");
+    return add_lock_events(request, &(struct lock_request){.futexes = choice->futexes,
+                                                           .acquisitions = true,
+                                                           .holders = !choice->no_holders});
 }
 
 static struct error *run_record(struct invocation *call)

@@ -80,8 +80,11 @@ static inline struct error *handle(struct handlers *handlers, struct stream *str
     struct handler_binding *binding = &handlers->by_event.items[sample->event->index];
     if (unlikely(!binding->is_bound))
         TRY(bind(handlers, stream, sample->event, binding));
-    if (!binding->handler)
+    if (!binding->handler) {
+        if (handlers->other_sample)
+            handlers->other_sample(handlers->context, moment);
         return NULL;
+    }
     if (unlikely(sample->raw.left < binding->size_needed)) {
         stream->quality.damaged_records++;
         return NULL;

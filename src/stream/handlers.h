@@ -52,6 +52,8 @@ struct handlers {
     const struct filter *filter; // or NULL; only samples that it covers are handled
     // If set, gets the kernel's records that are not samples, such as PERF_RECORD_LOST.
     void (*other)(void *context, const struct moment *moment);
+    // If set, gets the samples that no handler wants, in order among those that one does.
+    void (*other_sample)(void *context, const struct moment *moment);
     const int *stop; // if set, reading ends once it is not 0: an output's `failure`
 
     // The rest is private.

@@ -1,7 +1,7 @@
 // What locks, and the functions that take them, are called.
 #include "analysis/kernel/locks.h"
 
-#include "profile/named_frames.h"
+#include "analysis/library_call.h"
 
 // The flags of lock:contention_begin.
 enum {
@@ -77,55 +77,24 @@ u32 user_stack_of(struct locks *locks, const struct moment *moment)
                                    (struct stack_cut){locks->truncated, .user_only = true});
 }
 
-static bool is_threading_library(const struct image *image)
-{
-    static const char *const names[] = {"libc.so",   "libc-",  "libpthread",
-                                        "libstdc++", "libc++", "ld-musl"};
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (starts_with(image->name, names[i]))
-            return true;
-    return false;
-}
-
-// Adds the names of a stack's functions, and returns how many of the first are in the threading
-// library. What that inlined is left out, so that a short listing still reaches the program.
-static size_t name_frames(struct locks *locks, stack_id stack, string_vec *names)
-{
-    size_t in_library = 0;
-    struct frame_walk walk = frame_walk_stack(&locks->stream->frames, &locks->user_stacks, stack);
-    while (frame_walk_next(&walk)) {
-        const struct image *image = walk.named.frame->image;
-        bool extends_library = in_library == names->count && is_threading_library(image);
-        if (extends_library && walk.named.inline_depth)
-            continue;
-        const char *function = named_frame_function(&walk.named);
-        struct buffer name = {0};
-        if (function)
-            put_text(&name, function);
-        else
-            put_unknown_function(&name, image->name);
-        vec_push(names, buffer_take(&name));
-        in_library += extends_library;
-    }
-    return in_library;
-}
-
 void describe_user_stack(struct locks *locks, struct lock_row *row)
 {
-    scoped(string_vec_free) string_vec names = {0};
-    size_t in_library = name_frames(locks, row->stack, &names);
-    const char *called = in_library ? names.items[in_library - 1] : "futex";
-    called += starts_with(called, "__GI_") ? strlen("__GI_") : 0;
-    autofree char *type = xstrndup(called, strcspn(called, "@"));
-    row->type = intern_text(&locks->texts, type + strspn(type, "_"));
-    bool has_caller = in_library < names.count && !streq(names.items[in_library], "[truncated]");
-    row->caller = intern_text(&locks->texts, has_caller ? names.items[in_library] : "[unknown]");
+    scoped(library_call_deinit) struct library_call call;
+    library_call_init(&call, &locks->stream->frames, &locks->user_stacks, row->stack);
+    const char *caller =
+        call.in_library < call.names.count ? call.names.items[call.in_library] : NULL;
+    row->type = intern_text(&locks->texts, call.called ?: "futex");
+    row->caller =
+        intern_text(&locks->texts, caller && !streq(caller, "[truncated]") ? caller : "[unknown]");
 }
 
 void locks_stack(struct locks *locks, const struct lock_row *row, string_vec *frames)
 {
     if (locks->source == LOCKS_FUTEX) {
-        name_frames(locks, row->stack, frames);
+        scoped(library_call_deinit) struct library_call call;
+        library_call_init(&call, &locks->stream->frames, &locks->user_stacks, row->stack);
+        vec_each (name, &call.names)
+            vec_push(frames, take(*name));
         return;
     }
     const struct caller *caller = &locks->callers.list.items[row->stack];

@@ -207,6 +207,12 @@ enum {
     NAME
 };
 
+static void prepare_for_futexes(struct locks *locks)
+{
+    locks->stream->frames.detail.lines = true; // see library_call_init()
+    locks->has_holders = locks->request->holders && header_has_wakers(locks->stream->header);
+}
+
 // The source is settled at the first sample, by when a pipe has named its events too.
 static bool reads(struct locks *locks, enum lock_source source)
 {
@@ -220,6 +226,8 @@ static bool reads(struct locks *locks, enum lock_source source)
                             ? LOCKS_LOCKDEP
                             : LOCKS_CONTENDED;
         locks->has_source = true;
+        if (locks->source == LOCKS_FUTEX)
+            prepare_for_futexes(locks);
     }
     return locks->source == source;
 }
@@ -310,6 +318,9 @@ static void on_futex(void *context, const struct traced *event)
         return;
     u32 row = row_of(locks, event->moment, event->values[ADDRESS], NULL, (struct bytes){0});
     begin_wait(locks, begin_attempt(locks, thread_of(locks, event->moment), 0, row), event->moment);
+    if (locks->has_holders)
+        holders_begin_wait(&locks->holders, &event->moment->sample, event->values[ADDRESS],
+                           row != NO_ID);
 }
 
 static void on_futex_end(void *context, const struct traced *event)
@@ -318,6 +329,15 @@ static void on_futex_end(void *context, const struct traced *event)
     struct lock_thread *thread = reads(locks, LOCKS_FUTEX) ? thread_of(locks, event->moment) : NULL;
     if (thread && thread->attempts.count)
         end_attempt(locks, thread, thread->attempts.items, event->moment->sample.time);
+    if (locks->has_holders)
+        holders_end_wait(&locks->holders, &event->moment->sample);
+}
+
+static void on_other_sample(void *context, const struct moment *moment)
+{
+    struct locks *locks = context;
+    if (reads(locks, LOCKS_FUTEX) && locks->has_holders)
+        holders_see(&locks->holders, moment);
 }
 
 static void abandon_attempts(struct locks *locks, struct lock_thread *thread)
@@ -331,6 +351,8 @@ static void on_record(void *context, const struct moment *moment)
 {
     struct locks *locks = context;
     struct task_record task;
+    if (locks->has_holders)
+        holders_see(&locks->holders, moment);
     if (moment->record.type == PERF_RECORD_LOST) {
         locks->lost_at = MAX(locks->lost_at, moment->sample.time);
     } else if (moment->record.type == PERF_RECORD_FORK &&
@@ -341,7 +363,7 @@ static void on_record(void *context, const struct moment *moment)
     }
 }
 
-struct error *locks_read(struct locks *locks, struct stream *stream)
+struct sink *locks_sink(struct locks *locks, struct stream *stream)
 {
     static const struct trace_handler table[] = {
         {CONTENTION_EVENT, on_contention, {"lock_addr", "flags"}},
@@ -358,9 +380,16 @@ struct error *locks_read(struct locks *locks, struct stream *stream)
     locks->truncated = stream_label(stream, "[truncated]");
     locks->callers = (struct callers){stream, locking_functions, locks->request->stack_skip};
     stream_expect_naming(stream);
-    scoped(handlers_deinit) struct handlers handlers = {table, locks, .other = on_record};
-    TRY(handlers_read(&handlers, stream));
+    activity_init(&locks->holders.activity, stream);
+    locks->handlers =
+        (struct handlers){table, locks, .other = on_record, .other_sample = on_other_sample};
+    return handlers_sink(&locks->handlers, stream);
+}
+
+void locks_finish(struct locks *locks)
+{
     reads(locks, LOCKS_CONTENDED);
+    holders_finish(&locks->holders);
     vec_each (thread, &locks->threads)
         abandon_attempts(locks, thread);
     vec_each (row, &locks->rows) {
@@ -368,6 +397,12 @@ struct error *locks_read(struct locks *locks, struct stream *stream)
         if (!row->caller)
             name_row(locks, row);
     }
+}
+
+struct error *locks_read(struct locks *locks, struct stream *stream)
+{
+    TRY(stream_run(stream, NULL, locks_sink(locks, stream)));
+    locks_finish(locks);
     return NULL;
 }
 
@@ -379,6 +414,8 @@ void locks_deinit(struct locks *locks)
     vec_free(&locks->rows);
     vec_free(&locks->row_by_key);
     vec_free(&locks->callchain.steps);
+    handlers_deinit(&locks->handlers);
+    holders_deinit(&locks->holders);
     callers_deinit(&locks->callers);
     interner_deinit(&locks->keys);
     interner_deinit(&locks->groups);

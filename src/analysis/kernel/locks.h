@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/kernel/callers.h"
-#include "profile/stacks.h"
+#include "analysis/kernel/holders.h"
 #include "stream/handlers.h"
 
 #define CONTENTION_EVENT "lock:contention_begin"
@@ -42,6 +42,7 @@ struct lock_request {
     enum lock_grouping grouping;
     bool futexes;
     bool acquisitions;                  // lockdep's events are the better ones, if there are both
+    bool holders;                       // of futexes, if the stream has wakers
     u64 stack_skip;                     // frames that are never the caller
     string_vec types, locks, functions; // filters
 };
@@ -72,8 +73,11 @@ struct locks {
     VEC(struct lock_row) rows;
     VEC(struct lock_thread) threads;
     struct lock_flaws flaws;
+    bool has_holders;
+    struct holders holders;
 
     struct stream *stream;
+    struct handlers handlers;
     struct callers callers;
     struct interner keys, groups, texts;
     struct stacks user_stacks; // of frames
@@ -87,6 +91,9 @@ struct locks {
 };
 
 MUST_CHECK struct error *locks_read(struct locks *locks, struct stream *stream);
+// The same in two steps, for a caller that runs the stream into other sinks too.
+struct sink *locks_sink(struct locks *locks, struct stream *stream);
+void locks_finish(struct locks *locks);
 void locks_deinit(struct locks *locks);
 
 // Adds the frames of a row's stack, innermost first, as text.

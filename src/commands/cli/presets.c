@@ -48,6 +48,15 @@ struct error *preset_add(struct record_request *request, const char *name, unsig
     return NULL;
 }
 
+struct error *preset_add_activity(struct record_request *request)
+{
+    if (request->target.cpus || request->target.cgroups)
+        return NULL;
+    request->waiting.off_cpu = true;
+    return event_list_cpu_time(&request->events) ? NULL
+                                                 : event_list_parse(&request->events, "cpu-clock");
+}
+
 void preset_narrow_target(struct target_request *target)
 {
     target->all_cpus &= !target_chooses_tasks(target);

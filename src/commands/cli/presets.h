@@ -40,6 +40,9 @@ enum preset_wish {
 MUST_CHECK struct error *preset_add(struct record_request *request, const char *name,
                                     unsigned wishes);
 bool kernel_has_tracepoint(const char *name);
+// Adds what analysis/activity/activity.h needs: waits, and a clock. It adds nothing for -C and -G,
+// where a thread that ran elsewhere would seem to wait.
+MUST_CHECK struct error *preset_add_activity(struct record_request *request);
 
 // For a preset whose `all_cpus` is on from the start: lets -p, -t and -u take its place.
 void preset_narrow_target(struct target_request *target);

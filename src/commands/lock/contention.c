@@ -4,7 +4,7 @@
 struct lock_contention_settings {
     struct lock_settings lock;
     struct record_request record;
-    bool live, by_lock;
+    bool live, by_lock, no_holders;
     u64 max_stack;
     const char *separator;
 };
@@ -14,7 +14,8 @@ static const struct option options[] = {
     OPTION_GROUP(lock_table_options, lock, NULL),
     OPTION_FLAG('l', "lock-addr", by_lock, "A row for each lock"),
     OPTION_FLAG(0, "user", lock.request.futexes,
-                "A program's own waits on futexes, by lock and stack"),
+                "A program's own waits on futexes, by lock and stack, and who held the locks"),
+    OPTION_FLAG(0, "no-holders", no_holders, NO_HOLDERS_HELP),
     OPTION('Y', "type-filter", lock.request.types, "TYPES",
            "Only these, such as spinlock or rwsem:W"),
     OPTION('L', "lock-filter", lock.request.locks, "LOCKS", "Only these addresses or names"),
@@ -34,7 +35,9 @@ static const struct option options[] = {
     OPTION(0, "tree", record.target.trees, "PID,...", TREE_HELP),
     OPTION(0, "tid", record.target.tids, "TID,...", "Running threads"),
     OPTION('G', "cgroup-filter", record.target.cgroups, "NAME", "A cgroup"),
-    OPTION_REFUSED('o', "lock-owner", "The tracepoints name only waiters; -t shows those."),
+    OPTION_REFUSED('o', "lock-owner",
+                   "The kernel's tracepoints name only waiters; -t shows those. For a program's "
+                   "locks, --user shows the holders."),
     OPTION_REFUSED(0, "lock-cgroup", "Choose one cgroup with -G."),
     OPTION_REFUSED('M', "map-nr-entries",
                    "There is no limit on the number of locks; leave it out."),
@@ -76,6 +79,7 @@ static struct error *parse(struct invocation *call, struct lock_contention_setti
                              : settings->by_lock         ? BY_LOCK
                              : lock->table.verbosity > 0 ? BY_STACK
                                                          : BY_CALLER;
+    lock->request.holders = !settings->no_holders && !lock->by_thread && !settings->separator;
     lock->table.verbosity = MIN(lock->table.verbosity, 0); // -v is for stacks
     call->notes->verbosity = lock->table.verbosity;
     return settle_lock_style(call, lock, "wait_total", "contended,wait_total,wait_max,avg_wait");
@@ -91,7 +95,7 @@ static struct error *run(struct invocation *call)
     scoped(table_job_deinit) struct table_job table_job = {0};
     if (settings.live) {
         settings.record.owns_stdout = lock->table.json || settings.separator;
-        TRY(add_lock_events(&settings.record, lock->request.futexes, false));
+        TRY(add_lock_events(&settings.record, &lock->request));
         const struct symbol_options *symbols = &lock->table.input.symbols;
         TRY(live_session_open(
             &live, &settings.record, call->words,
@@ -110,7 +114,15 @@ static struct error *run(struct invocation *call)
         lock->style.max_stack = settings.max_stack;
     table_job.sheet.separator = settings.separator;
     print_contention(&table_job.sheet, &locks, &lock->style);
-    return finish_locks(call, &table_job, &locks);
+    if (locks.has_holders)
+        print_holders(&table_job.sheet, &locks, &lock->style);
+    TRY(finish_locks(call, &table_job, &locks));
+    if (locks.source == LOCKS_FUTEX && lock->request.holders && !locks.has_holders &&
+        locks.rows.count)
+        note_warning(call->notes,
+                     "the holders are not known, since wake-ups were not recorded.\n"
+                     "That needs BPF, and a command, -p or -a; --no-holders does without.");
+    return NULL;
 }
 
 const struct command lock_contention = {

@@ -19,8 +19,11 @@ void lock_settings_deinit(struct lock_settings *settings);
 
 extern const struct command lock_contention;
 
-MUST_CHECK struct error *add_lock_events(struct record_request *request, bool futexes,
-                                         bool with_lockdep);
+#define NO_HOLDERS_HELP "With --user, leave out who held the locks, which costs less"
+
+// Adds the events that an analysis will need.
+MUST_CHECK struct error *add_lock_events(struct record_request *request,
+                                         const struct lock_request *wanted);
 // Settles the order and the fields, from these usual ones where none were given.
 MUST_CHECK struct error *settle_lock_style(struct invocation *call, struct lock_settings *settings,
                                            const char *key, const char *fields);

@@ -16,5 +16,7 @@ extern const struct table_column lock_figures[];
 
 void print_lock_report(struct sheet *sheet, struct locks *locks, const struct lock_style *style);
 void print_contention(struct sheet *sheet, struct locks *locks, const struct lock_style *style);
+// After that, for the locks of the rows that it showed.
+void print_holders(struct sheet *sheet, struct locks *locks, const struct lock_style *style);
 void print_lock_threads(struct sheet *sheet, struct locks *locks);
 void print_lock_map(struct sheet *sheet, struct locks *locks);
