@@ -6,6 +6,8 @@
 #include "commands/input/joining.h"
 #include "commands/latency/plan.h"
 #include "perfdata/features.h"
+#include "stream/time_span.h"
+#include "views/svg/flame.h"
 #include "views/svg/heat_map.h"
 
 #include <unistd.h>
@@ -19,14 +21,21 @@ struct latency_settings {
     struct record_request request;
     struct input_settings input;
     const char *output, *heatmap;
-    bool raw, nanoseconds, json;
+    bool raw, nanoseconds, json, compares;
     int verbosity;
 };
+
+static struct error *option_threshold(void *field, const char *text)
+{
+    return ends_with(text, "s") && parse_duration(text, field) && *(u64 *)field
+               ? NULL
+               : error_new("'%s' is not a time with its unit, such as 500us, 10ms or 1.5s", text);
+}
 
 #define SETTINGS struct latency_settings
 static const struct option options[] = {
     OPTION('x', "exec", timing.program.executable, "PATH",
-           "The function is in this program or library"),
+           "The function, or --from and --to, are in this program or library"),
     OPTION('m', "module", timing.program.module, "NAME|PATH", "It is in this kernel module"),
     OPTION('k', "vmlinux", timing.program.vmlinux, "PATH", "The kernel's file with debug data"),
     OPTION_FLAG(0, "return-probes", timing.return_probes,
@@ -40,7 +49,16 @@ static const struct option options[] = {
            "Pair those two by these fields instead of tid; START=END if their names differ"),
     OPTION(0, "by", timing.by, "FIELDS",
            "Split by comm, pid, tid, cpu, a field, or a function's variable or retval"),
-    OPTION(0, "slowest", timing.slowest, "N", "Show the N slowest, with their stacks"),
+    OPTION(0, "slowest", timing.slowest, "N",
+           "Show the N slowest: their fields, their stacks, and where they ran and waited"),
+    OPTION_PARSED(
+        0, "above", timing.above, "TIME",
+        "Show where the time went in those that took longer, such as 10ms, and in the rest",
+        option_threshold),
+    OPTION(0, "flame", timing.flame, "FILE", "Draw what happened inside the slow ones, as SVG"),
+    OPTION_FLAG(0, "diff", compares, "Colour that by how they differ from the fast ones"),
+    OPTION_FLAG(0, "no-split", timing.no_split,
+                "Do not record where they ran and waited, which costs less"),
     OPTION_FRAMES(input.frames),
     OPTION(0, "heatmap", heatmap, "FILE", "Also draw them over time, as SVG"),
     OPTION_FLAG(0, "raw", raw, "Print when each ended and how long it took, in microseconds"),
@@ -62,7 +80,7 @@ struct latency_session {
     struct latency_settings settings;
     struct latency_plan plan;
     struct latency latency;
-    struct output out, picture;
+    struct output out, picture, flame;
     heat_point_vec heat;
     pid_t own_pid; // or 0
     bool is_bound;
@@ -79,6 +97,7 @@ static void session_deinit(struct latency_session *session)
     latency_plan_deinit(&session->plan);
     vec_free(&session->heat);
     output_abandon(&session->picture);
+    output_abandon(&session->flame);
 }
 
 // ---- The command line
@@ -94,34 +113,51 @@ static bool has_target(const struct target_request *target)
     return target_chooses_tasks(target) || target->cpus || target->cgroups || target->all_cpus;
 }
 
+static bool are_the_same(const char *path, const char *other)
+{
+    return path && other && streq(path, other);
+}
+
+static struct error *check_results(const struct latency_settings *settings)
+{
+    const struct timing_request *timing = &settings->timing;
+    if (settings->raw && (settings->json || timing->slowest || timing->by.count))
+        return error_new("--raw excludes --json, --slowest and --by");
+    if (are_the_same(settings->output, settings->heatmap) ||
+        are_the_same(settings->output ?: "-", timing->flame) ||
+        are_the_same(settings->heatmap, timing->flame))
+        return error_new("the tables, --heatmap and --flame need different files");
+    if (settings->nanoseconds && !settings->raw)
+        return error_new("--ns needs --raw");
+    if (settings->compares && !(timing->flame && timing->above))
+        return error_new("--diff needs --flame and --above");
+    if (timing->no_split && (timing->flame || !(timing->slowest || timing->above)))
+        return error_new("--no-split needs --slowest or --above, and excludes --flame");
+    return timing->slowest > LATENCY_SLOWEST_MAX
+               ? error_new("--slowest takes up to %d", LATENCY_SLOWEST_MAX)
+               : NULL;
+}
+
 static struct error *check_settings(const struct latency_settings *settings, bool has_command)
 {
     const struct timing_request *timing = &settings->timing;
     const struct program_request *program = &timing->program;
-    bool has_program =
-        program->executable || program->module || program->vmlinux || timing->return_probes;
+    bool needs_function = (program->executable && !timing->from) || program->module ||
+                          program->vmlinux || timing->return_probes;
     if (subjects_given(timing) != 1 || (timing->functions && !*timing->functions))
         return error_new("give one of a function, --syscall, --block, and --from with --to");
     if (!timing->from != !timing->to || (timing->key.count && !timing->from))
         return error_new("--from and --to need each other, and --key needs them");
-    if (has_program && !timing->functions)
+    if (needs_function && !timing->functions)
         return error_new("-x, -m, -k and --return-probes are about a function, and none is named");
     if (program->executable && (program->module || program->vmlinux))
         return error_new("-x excludes -m and -k");
-    if (settings->input.path &&
-        (has_command || has_program || has_target(&settings->request.target)))
+    if (settings->input.path && (has_command || needs_function || program->executable ||
+                                 has_target(&settings->request.target)))
         return error_new("-i excludes a command, a target, -x, -m and -k");
-    if (settings->raw && (settings->json || timing->slowest || timing->by.count))
-        return error_new("--raw excludes --json, --slowest and --by");
     if (settings->input.path ? settings->request.sampling.ring_size : settings->input.force)
         return error_new("-f needs -i, and --mmap-pages excludes it");
-    if (settings->output && settings->heatmap && streq(settings->output, settings->heatmap))
-        return error_new("-o and --heatmap need different files");
-    if (settings->nanoseconds && !settings->raw)
-        return error_new("--ns needs --raw");
-    return timing->slowest > LATENCY_SLOWEST_MAX
-               ? error_new("--slowest takes up to %d", LATENCY_SLOWEST_MAX)
-               : NULL;
+    return check_results(settings);
 }
 
 // The function comes among the options, and before any command.
@@ -133,6 +169,7 @@ static struct error *parse(struct invocation *call, struct latency_settings *set
         TRY(invocation_parse(call, settings));
     }
     call->notes->verbosity = settings->verbosity;
+    settings->timing.lists_only = settings->raw;
     struct error *error = check_settings(settings, *call->words);
     return error ? usage_error(call, error) : NULL;
 }
@@ -155,7 +192,7 @@ static void on_span(void *context, const struct span_of_time *span)
     struct latency_session *session = context;
     if (session->settings.heatmap)
         add_heat(session, span);
-    if (!session->settings.raw)
+    if (!session->settings.raw || span->pace != PACE_SLOW)
         return;
     u64 unit = session->settings.nanoseconds ? 1 : 1000;
     put_decimal(&session->out.text, span->end / unit, 0, ' ');
@@ -165,8 +202,8 @@ static void on_span(void *context, const struct span_of_time *span)
     output_drain(&session->out);
 }
 
-static struct error *draw(struct latency_session *session, struct invocation *call,
-                          const char *subject)
+static struct error *draw_heat(struct latency_session *session, struct invocation *call,
+                               const char *subject)
 {
     scoped(heat_map_deinit) struct heat_map map = {0};
     TRY(heat_map_init(&map, &session->heat, &(struct heat_request){.logarithmic = true}));
@@ -178,6 +215,50 @@ static struct error *draw(struct latency_session *session, struct invocation *ca
                       title, session->heat.count < session->latency.spans ? sampled : NULL, "ns"});
     TRY(output_close(&session->picture));
     console_say(call->console, "[ stethos latency: wrote %s ]", session->settings.heatmap);
+    return NULL;
+}
+
+static void put_flame_subtitle(struct buffer *out, const struct latency *latency, bool compares)
+{
+    put_format(out, "%" PRIu64, latency->counts[PACE_SLOW]);
+    if (latency->plan->above) {
+        put_format(out, " of %" PRIu64 " took over ", latency->spans);
+        put_duration_tersely(out, latency->plan->above);
+    } else {
+        put_text(out, " were timed");
+    }
+    put_text(out, compares ? "; the baseline is as many of the others" : "");
+    u64 lost = quality_lost(&latency->stream->quality);
+    if (lost)
+        put_format(out, "; %" PRIu64 " events were lost", lost);
+}
+
+static struct error *draw_insides(struct latency_session *session, struct invocation *call,
+                                  const char *subject)
+{
+    const char *path = session->settings.timing.flame;
+    struct latency *latency = &session->latency;
+    struct insides *insides = &latency->insides;
+    u64 slow = latency->counts[PACE_SLOW], fast = latency->counts[PACE_FAST];
+    if (!latency->totals[PACE_SLOW]) {
+        note_warning(call->notes, "none took long enough, so %s is not written.\nLower --above.",
+                     path);
+        return NULL;
+    }
+    if (session->settings.compares && !fast)
+        note_warning(call->notes, "all were slow, so %s has no comparison.\nRaise --above.", path);
+    scoped(folded_deinit) struct folded folded = {0};
+    time_split_fold(&insides->pools[PACE_SLOW], &insides->activity, &folded);
+    if (session->settings.compares && fast)
+        time_split_fold_base(&insides->pools[PACE_FAST], &insides->activity,
+                             (double)slow / (double)fast, &folded);
+    autofree char *title = xasprintf("Inside %s", subject);
+    autobuffer struct buffer subtitle = {0};
+    put_flame_subtitle(&subtitle, latency, folded.has_base);
+    draw_flame_graph(&session->flame, &folded,
+                     &(struct flame_style){.title = title, .subtitle = buffer_string(&subtitle)});
+    TRY(output_close(&session->flame));
+    console_say(call->console, "[ stethos latency: wrote %s ]", path);
     return NULL;
 }
 
@@ -194,12 +275,15 @@ static struct error *conclude(struct latency_session *session, struct invocation
                      unpaired.size ? buffer_string(&unpaired) : "None of its events happened.");
     else if (settings->raw && unpaired.size)
         console_say(call->console, "[ stethos latency: %s ]", buffer_string(&unpaired));
-    if (latency->slowest.count && !latency->stacks.nodes.count)
+    if (latency->slowest.count && latency->slowest.items->span.start.stack == EMPTY_STACK)
         note_warning(call->notes, "the recording has no stacks: make it with -g");
     if (settings->json || (!settings->raw && latency->spans))
         print_latency(&session->out, latency, subject, settings->json);
     output_flush(&session->out);
-    return settings->heatmap && latency->spans ? draw(session, call, subject) : NULL;
+    if (!latency->spans)
+        return NULL;
+    TRY(settings->heatmap ? draw_heat(session, call, subject) : NULL);
+    return settings->timing.flame ? draw_insides(session, call, subject) : NULL;
 }
 
 // ---- The sink
@@ -217,7 +301,11 @@ static struct error *bind_events(struct latency_session *session)
     if (session->settings.input.path)
         TRY(plan_recorded(&session->plan, &session->settings.timing,
                           *machine ? machine : arch_native()->name));
-    return latency_bind(&session->latency);
+    TRY(latency_bind(&session->latency));
+    if (session->settings.timing.flame && session->latency.why_unsplit)
+        return error_remedy(error_new("--flame cannot be drawn: %s", session->latency.why_unsplit),
+                            "--slowest shows where the slow ones started.");
+    return NULL;
 }
 
 // A pipe describes its events as it goes, but before its first sample.
@@ -267,13 +355,14 @@ static struct error *measure(struct latency_session *session, struct invocation 
     struct latency_settings *settings = &session->settings;
     TRY(plan_live(&session->plan, &settings->timing, &settings->request, call->notes));
     session->own_pid = getpid();
-    settings->request.owns_stdout = (settings->raw || settings->json) && !settings->output;
+    settings->request.owns_stdout = ((settings->raw || settings->json) && !settings->output) ||
+                                    are_the_same(settings->timing.flame, "-");
     if (!*call->words && call->console->terminal)
         console_say(call->console, "[ stethos latency: timing until Ctrl-C ]");
     scoped(live_session_deinit) struct live_session live = {0};
     TRY(live_session_open(
         &live, &settings->request, call->words,
-        (struct live_options){.names_kernel = settings->timing.slowest,
+        (struct live_options){.names_kernel = session->plan.slowest || session->plan.pools,
                               .shows_the_end = true,
                               .shown_frames = frames_chosen(settings->input.frames, call)},
         call->notes));
@@ -300,10 +389,12 @@ static struct error *run(struct invocation *call)
     TRY(parse(call, &session.settings));
     session.sink = (struct sink){begin, time_calls, flush, end, TAKES_EVERY_RECORD};
     session.latency = (struct latency){&session.plan, .on_span = on_span, .context = &session};
-    // Before the run, so that a bad path does not cost its results. --by may show variables.
+    // Before the run, so that a bad path does not cost its results. Fields may show variables.
     TRY(settings->heatmap ? output_open_file(&session.picture, settings->heatmap) : NULL);
+    TRY(settings->timing.flame ? output_open_file(&session.flame, settings->timing.flame) : NULL);
     TRY(output_open_as(&session.out, settings->output ?: "-",
-                       settings->timing.by.count ? FILE_PRIVATE : FILE_PLAIN));
+                       settings->timing.by.count || settings->timing.slowest ? FILE_PRIVATE
+                                                                             : FILE_PLAIN));
     struct error *error =
         settings->input.path ? read_recording(&session, call) : measure(&session, call);
     if (error && !session.latency.spans) {
@@ -319,13 +410,17 @@ static const struct command latency_command = {
     .summary = "Time a function, a system call, disk requests, or the way between two events",
     .usage = "[-x PROGRAM] FUNCTION,... [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
              "--syscall NAMES | --block [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
-             "--from EVENT --to EVENT [--key FIELDS] [OPTION]... [-- COMMAND [ARGUMENT]...]",
+             "[-x PROGRAM] --from EVENT --to EVENT [--key FIELDS] [OPTION]... [-- COMMAND "
+             "[ARGUMENT]...]",
     .description =
         "Prints the count, mean, percentiles and a histogram when the command ends or on Ctrl-C.\n"
         "Without a command or a target it watches the whole machine. A function is the kernel's\n"
         "unless -x is given, and its probes are removed afterwards.",
     .examples = "stethos latency -x ./app parse -- ./app\n"
                 "stethos latency -x ./app parse --by len --slowest 3 -- ./app\n"
+                "stethos latency -x ./app parse --above 10ms --flame slow.svg -- ./app\n"
+                "stethos latency -x postgres --from %query__start --to %query__done "
+                "--by arg1:string\n"
                 "stethos latency vfs_read -p 1234\n"
                 "stethos latency --syscall read,write -p 1234\n"
                 "stethos latency --block -a --heatmap disk.svg -- sleep 60\n"

@@ -26,7 +26,7 @@ static struct value_source find_source(const struct latency_plan *plan,
 static void put_field_names(struct buffer *out, const struct tracepoint *tracepoint)
 {
     for (size_t i = 0; i < tracepoint->field_count; i++)
-        if (!tracepoint->fields[i].is_common && !starts_with(tracepoint->fields[i].name, "__"))
+        if (field_is_shown(&tracepoint->fields[i]))
             put_format(out, "%s, ", tracepoint->fields[i].name);
     put_text(out, "tid, pid, cpu and comm");
 }
@@ -81,6 +81,8 @@ static struct error *bind_event(struct latency *latency, const struct recorded_e
             tracepoint_field(tracepoint, "__syscall_nr") ?: tracepoint_field(tracepoint, "id");
     binding->frame = tracepoint_field(tracepoint, FRAME_FIELD);
     binding->frame_offset = tracepoint_field(tracepoint, FRAME_OFFSET_FIELD);
+    binding->stack_top = tracepoint_field(tracepoint, STACK_TOP_FIELD);
+    binding->goroutine = tracepoint_field(tracepoint, GOROUTINE_FIELD);
     vec_each (edge, &plan->edges) {
         if (binding->roles[edge->is_end].edge || !edge_names(edge, event->name))
             continue;
@@ -106,7 +108,7 @@ static struct error *check_role(const struct latency *latency, bool is_end)
                         "'stethos evlist' shows its events.");
 }
 
-static struct error *check_split(const struct latency *latency, size_t index)
+static struct error *check_by(const struct latency *latency, size_t index)
 {
     vec_each (binding, &latency->bindings)
         if (binding->roles[0].by[index].origin || binding->roles[1].by[index].origin)
@@ -120,13 +122,39 @@ static struct error *check_split(const struct latency *latency, size_t index)
     return error;
 }
 
+static bool all_have_goroutines(const struct latency *latency)
+{
+    vec_each (binding, &latency->bindings)
+        if ((binding->roles[0].edge || binding->roles[1].edge) && !binding->goroutine)
+            return false;
+    return true;
+}
+
+static const char *why_unsplit(const struct latency *latency)
+{
+    if (latency->plan->kind == LATENCY_OF_BLOCKS)
+        return "a disk request is no thread's time";
+    if (latency->plan->has_own_key)
+        return "with --key, the start and the end need not be in one thread";
+    if (latency->by_goroutine || latency->plan->is_of_goroutines)
+        return "a goroutine's time is not that of any one thread";
+    return stream_has_waits(latency->stream) ? NULL
+                                             : "waits were not recorded, as they are by record "
+                                               "--off-cpu, and live without -C and -G";
+}
+
 struct error *latency_bind(struct latency *latency)
 {
+    const struct latency_plan *plan = latency->plan;
+    activity_init(&latency->insides.activity, latency->stream);
     vec_each (event, &latency->stream->header->events)
         TRY(bind_event(latency, *event));
     TRY(check_role(latency, false));
     TRY(check_role(latency, true));
-    for (size_t i = 0; i < latency->plan->by.count; i++)
-        TRY(check_split(latency, i));
+    for (size_t i = 0; i < plan->by.count; i++)
+        TRY(check_by(latency, i));
+    latency->by_goroutine = !plan->has_own_key && all_have_goroutines(latency);
+    latency->why_unsplit = plan->splits ? why_unsplit(latency) : NULL;
+    latency->is_split = plan->splits && !latency->why_unsplit;
     return NULL;
 }

@@ -29,6 +29,20 @@ struct latency_role {
 
 struct latency_binding {
     const struct tracepoint *tracepoint;
-    struct latency_role roles[2];                             // as a start and as an end
-    const struct trace_field *syscall, *frame, *frame_offset; // each may be NULL
+    struct latency_role roles[2]; // as a start and as an end
+    // Each of these may be NULL.
+    const struct trace_field *syscall, *frame, *frame_offset, *stack_top, *goroutine;
 };
+
+// A start's raw data, in case it turns out to be among the slowest.
+struct kept_fields {
+    const struct latency_binding *binding;
+    struct bytes raw; // points at `data`
+    u8 data[];
+};
+
+// Whether a field is one for people, and not common to all tracepoints or added for pairing.
+static inline bool field_is_shown(const struct trace_field *field)
+{
+    return !field->is_common && !starts_with(field->name, "__");
+}

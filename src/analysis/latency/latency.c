@@ -66,7 +66,13 @@ static u64 key_of(const struct latency *latency, const struct bound_sample *seen
         parts[1] = final_number(latency, seen);
     else if (binding->frame)
         parts[1] = number_in(binding->frame, sample) +
-                   (binding->frame_offset ? number_in(binding->frame_offset, sample) : 0);
+                   (binding->frame_offset ? number_in(binding->frame_offset, sample) : 0) -
+                   (binding->stack_top ? number_in(binding->stack_top, sample) : 0);
+    if (binding->goroutine && (latency->by_goroutine || binding->stack_top)) {
+        parts[2] = sample->pid;
+        parts[3] = number_in(binding->goroutine, sample);
+        return hash_bytes(parts, 4 * sizeof *parts);
+    }
     size_t count = latency->plan->key.count;
     for (size_t i = 0; i < count; i++)
         parts[i + 2] = key_part(seen, &seen->role->key[i]);
@@ -88,6 +94,19 @@ static void put_syscall(struct buffer *out, const struct latency *latency,
         put_format(out, "syscall_%" PRIi64, number);
 }
 
+static void put_field(struct buffer *out, const struct tracepoint *tracepoint,
+                      const struct trace_field *field, struct bytes raw)
+{
+    if (field->kind == TRACE_STRING) {
+        struct bytes text = trace_field_bytes(field, raw);
+        put_bytes(out, text.at, text.left);
+    } else {
+        size_t start = out->size;
+        put_trace_field(out, tracepoint, field, raw, NULL);
+        out->size = start + strlen(buffer_string(out) + start);
+    }
+}
+
 static void put_value(struct buffer *out, const struct latency *latency,
                       const struct bound_sample *seen, const struct value_source *source)
 {
@@ -97,14 +116,7 @@ static void put_value(struct buffer *out, const struct latency *latency,
     case VALUE_ABSENT:
         break;
     case VALUE_FIELD:
-        if (source->field->kind == TRACE_STRING) {
-            struct bytes text = trace_field_bytes(source->field, sample->raw);
-            put_bytes(out, text.at, text.left);
-        } else {
-            size_t start = out->size;
-            put_trace_field(out, seen->binding->tracepoint, source->field, sample->raw, NULL);
-            out->size = start + strlen(buffer_string(out) + start);
-        }
+        put_field(out, seen->binding->tracepoint, source->field, sample->raw);
         break;
     case VALUE_DEVICE:
         device = number_in(source->field, sample);
@@ -183,51 +195,146 @@ static u32 intern_group(struct latency *latency, const struct start *start,
     return id == NO_ID ? intern_others(latency) : id;
 }
 
-// ---- Pairing
+// ---- The slowest
 
-static u32 note_stack(struct latency *latency, const struct moment *moment)
+static struct kept_fields *keep_fields(const struct bound_sample *seen)
 {
-    if (!latency->plan->slowest || !event_has_stacks(moment->sample.event))
-        return EMPTY_STACK;
-    stream_callchain(latency->stream, moment, &latency->callchain);
-    u32 truncated =
-        latency->callchain.truncated ? stream_label(latency->stream, "[truncated]") : NO_ID;
-    return stacks_intern_callchain(&latency->stacks, &latency->callchain,
-                                   (struct stack_cut){truncated});
+    struct bytes raw = seen->moment->sample.raw;
+    struct kept_fields *kept = xmalloc(sizeof *kept + raw.left);
+    *kept = (struct kept_fields){seen->binding, raw};
+    kept->raw.at = raw.left ? memcpy(kept->data, raw.at, raw.left) : kept->data;
+    return kept;
 }
+
+// Such as a system call's arguments, which would otherwise be shown byte by byte.
+static bool put_words(struct buffer *out, const struct trace_field *field, struct bytes raw)
+{
+    if (field->kind != TRACE_ARRAY || field->element_size == 1)
+        return false;
+    struct bytes words = trace_field_bytes(field, raw);
+    put_char(out, '[');
+    for (const char *comma = ""; words.left >= field->element_size; comma = ", ")
+        put_format(out, "%s%#" PRIx64, comma, trace_field_next(field, &words));
+    put_char(out, ']');
+    return true;
+}
+
+static void describe_fields(field_text_vec *texts, const struct latency_binding *binding,
+                            bool is_end, struct bytes raw)
+{
+    const struct tracepoint *tracepoint = binding->tracepoint;
+    for (size_t i = 0; i < tracepoint->field_count; i++) {
+        const struct trace_field *field = &tracepoint->fields[i];
+        bool is_shown = field_is_shown(field) && field != binding->syscall;
+        for (size_t by = 0; by < LATENCY_FIELDS_MAX; by++)
+            is_shown &= binding->roles[is_end].by[by].field != field;
+        if (!is_shown)
+            continue;
+        struct buffer value = {0};
+        if (!put_words(&value, field, raw))
+            put_field(&value, tracepoint, field, raw);
+        vec_push(texts, (struct field_text){field->name, buffer_take(&value),
+                                            field->kind == TRACE_STRING});
+    }
+}
+
+static void slow_span_deinit(struct slow_span *slow)
+{
+    for (size_t is_end = 0; is_end < ARRAY_SIZE(slow->fields); is_end++) {
+        vec_each (field, &slow->fields[is_end])
+            free(field->value);
+        vec_free(&slow->fields[is_end]);
+    }
+    time_split_deinit(&slow->split);
+}
+
+static void rank_span(struct latency *latency, const struct span_of_time *span,
+                      const struct bound_sample *end)
+{
+    size_t at = latency->slowest.count;
+    while (at && span_length(&latency->slowest.items[at - 1].span) < span_length(span))
+        at--;
+    if (at == latency->plan->slowest)
+        return;
+    if (latency->slowest.count == latency->plan->slowest)
+        slow_span_deinit(&vec_pop(&latency->slowest));
+    vec_push(&latency->slowest, (struct slow_span){0});
+    struct slow_span *slow = &latency->slowest.items[at];
+    memmove(slow + 1, slow, (latency->slowest.count - 1 - at) * sizeof *slow);
+    *slow = (struct slow_span){*span};
+    slow->span.start.fields = NULL;
+    describe_fields(&slow->fields[0], span->start.fields->binding, false, span->start.fields->raw);
+    describe_fields(&slow->fields[1], end->binding, true, end->moment->sample.raw);
+    if (latency->is_split)
+        insides_split(&latency->insides, &span->start, span->end, &slow->split);
+}
+
+// ---- Pairing
 
 static void abandon_starts(struct latency *latency)
 {
     latency->unended += pending_count(&latency->pending);
     pending_deinit(&latency->pending);
+    insides_close_all(&latency->insides);
+}
+
+static void close_start(struct latency *latency, struct start *start, u64 time)
+{
+    free(take(start->fields));
+    if (latency->is_split)
+        insides_close(&latency->insides, start, time);
 }
 
 static void begin_span(struct latency *latency, const struct bound_sample *seen)
 {
     const struct sample *sample = &seen->moment->sample;
-    enum latency_kind kind = latency->plan->kind;
+    const struct latency_plan *plan = latency->plan;
     u64 key = key_of(latency, seen);
-    bool may_nest = kind == LATENCY_OF_CALLS || kind == LATENCY_OF_EVENTS;
-    if (!may_nest && pending_pop(&latency->pending, key, &(struct start){0}))
+    struct start start;
+    bool may_nest = plan->kind == LATENCY_OF_CALLS || plan->kind == LATENCY_OF_EVENTS;
+    if (!may_nest && pending_pop(&latency->pending, key, &start)) {
         latency->unended++;
+        close_start(latency, &start, sample->time);
+    }
     if (pending_count(&latency->pending) >= LATENCY_PENDING_MAX)
         abandon_starts(latency);
-    pending_push(&latency->pending, key,
-                 (struct start){sample->time, seen->moment->thread->comm, sample->pid, sample->tid,
-                                note_start_values(latency, seen),
-                                note_stack(latency, seen->moment)});
+    start = (struct start){
+        sample->time,
+        seen->moment->thread->comm,
+        sample->pid,
+        sample->tid,
+        note_start_values(latency, seen),
+        plan->slowest || plan->pools ? activity_stack_of(&latency->insides.activity, seen->moment)
+                                     : EMPTY_STACK,
+        plan->slowest ? keep_fields(seen) : NULL,
+    };
+    if (latency->is_split)
+        insides_open(&latency->insides, &start);
+    pending_push(&latency->pending, key, start);
 }
 
-static void rank_span(struct latency *latency, const struct span_of_time *span)
+static void count_span(struct latency *latency, struct span_of_time *span,
+                       const struct bound_sample *seen)
 {
-    size_t at = latency->slowest.count;
-    if (at < latency->plan->slowest)
-        vec_push(&latency->slowest, *span);
-    for (; at && span_length(&latency->slowest.items[at - 1]) < span_length(span); at--) {
-        if (at < latency->slowest.count)
-            latency->slowest.items[at] = latency->slowest.items[at - 1];
-        latency->slowest.items[at - 1] = *span;
-    }
+    const struct latency_plan *plan = latency->plan;
+    u64 length = span_length(span);
+    u32 id = intern_group(latency, &span->start, seen);
+    span->values = plan->by.count ? interned(&latency->group_values, id) : "";
+    span->pace = !plan->above || length > plan->above ? PACE_SLOW : PACE_FAST;
+    if (id == latency->groups.count)
+        vec_push(&latency->groups, (struct latency_group){span->values});
+    struct latency_group *group = &latency->groups.items[id];
+    distribution_add(&group->times, length);
+    group->bands[band_of(length)]++;
+    latency->spans++;
+    latency->counts[span->pace]++;
+    latency->totals[span->pace] += length;
+    if (span->pace == PACE_SLOW)
+        rank_span(latency, span, seen);
+    if (latency->is_split && plan->pools)
+        insides_pool(&latency->insides, &span->start, span->end, span->pace);
+    if (latency->on_span)
+        latency->on_span(latency->context, span);
 }
 
 static void end_span(struct latency *latency, const struct bound_sample *seen)
@@ -240,19 +347,10 @@ static void end_span(struct latency *latency, const struct bound_sample *seen)
     if (span.end < span.start.time) { // a file that is out of order
         latency->unstarted++;
         latency->unended++;
-        return;
+    } else {
+        count_span(latency, &span, seen);
     }
-    u32 id = intern_group(latency, &span.start, seen);
-    span.values = latency->plan->by.count ? interned(&latency->group_values, id) : "";
-    if (id == latency->groups.count)
-        vec_push(&latency->groups, (struct latency_group){span.values});
-    struct latency_group *group = &latency->groups.items[id];
-    distribution_add(&group->times, span_length(&span));
-    group->bands[band_of(span_length(&span))]++;
-    latency->spans++;
-    rank_span(latency, &span);
-    if (latency->on_span)
-        latency->on_span(latency->context, &span);
+    close_start(latency, &span.start, span.end);
 }
 
 static bool is_wanted_syscall(const struct latency *latency, const struct bound_sample *as_end)
@@ -266,6 +364,8 @@ static bool is_wanted_syscall(const struct latency *latency, const struct bound_
 
 void latency_see(struct latency *latency, const struct moment *moment)
 {
+    if (latency->is_split)
+        insides_see(&latency->insides, moment);
     // Across a gap, an end may belong to a later start than the one that was seen.
     if (moment->record.type == PERF_RECORD_LOST)
         abandon_starts(latency);
@@ -293,8 +393,6 @@ void latency_finish(struct latency *latency)
 {
     abandon_starts(latency);
     vec_sort(&latency->groups, compare_groups);
-    if (latency->stacks.nodes.count)
-        frames_resolve(&latency->stream->frames);
 }
 
 void latency_deinit(struct latency *latency)
@@ -302,10 +400,11 @@ void latency_deinit(struct latency *latency)
     vec_each (group, &latency->groups)
         distribution_deinit(&group->times);
     vec_free(&latency->groups);
+    vec_each (slow, &latency->slowest)
+        slow_span_deinit(slow);
     vec_free(&latency->slowest);
     vec_free(&latency->bindings);
-    vec_free(&latency->callchain.steps);
-    stacks_deinit(&latency->stacks);
+    insides_deinit(&latency->insides);
     pending_deinit(&latency->pending);
     interner_deinit(&latency->start_values);
     interner_deinit(&latency->group_values);

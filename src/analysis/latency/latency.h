@@ -3,11 +3,10 @@
 #pragma once
 
 #include "analysis/latency/bands.h"
-#include "analysis/latency/pending.h"
+#include "analysis/latency/insides.h"
 #include "arch/syscalls/choice.h"
 #include "base/statistics.h"
 #include "events/tracepoint.h"
-#include "profile/stacks.h"
 #include "stream/stream.h"
 
 enum {
@@ -43,7 +42,12 @@ struct latency_plan {
     VEC(struct latency_edge) edges;
     latency_field_vec key, by;
     struct syscall_choice syscalls;
+    bool has_own_key;      // the user's, so a start and its end need not be in one thread
+    bool is_of_goroutines; // known beforehand, as it is for a live function
     size_t slowest;
+    u64 above;   // what takes longer is slow; 0 for everything
+    bool splits; // the time of each, if the events allow that
+    bool pools;  // those splits, for the slow ones and for the fast ones
     struct arena arena;
 };
 
@@ -57,6 +61,21 @@ struct span_of_time {
     struct start start;
     u64 end;
     const char *values; // its group's
+    enum pace pace;
+};
+
+struct field_text {
+    const char *name;
+    char *value;
+    bool is_string;
+};
+
+typedef VEC(struct field_text) field_text_vec;
+
+struct slow_span {
+    struct span_of_time span;
+    field_text_vec fields[2]; // of its start and of its end, apart from those of --by
+    struct time_split split;
 };
 
 // Fill in the first four fields and zero the rest. `on_span` is optional.
@@ -67,16 +86,19 @@ struct latency {
     void *context;
 
     VEC(struct latency_group) groups;
-    VEC(struct span_of_time) slowest; // in order, slowest first
-    struct stacks stacks;             // of frames
+    VEC(struct slow_span) slowest; // in order, slowest first
     u64 spans, unended, unstarted;
+    u64 counts[PACE_COUNT], totals[PACE_COUNT];
+    bool is_split;           // once bound
+    const char *why_unsplit; // if the plan splits, but that cannot be done; else NULL
+    struct insides insides;  // its activity has the stacks, split or not
 
     // The rest is private.
     VEC(struct latency_binding) bindings;
     struct pending pending;
     struct interner start_values, group_values;
     struct buffer scratch;
-    struct callchain callchain;
+    bool by_goroutine;
 };
 
 // Checks that the stream's events include starts and ends, with the fields that the plan needs.

@@ -5,13 +5,22 @@
 #include "base/map.h"
 #include "base/vec.h"
 
+// On which side of --above something took.
+enum pace {
+    PACE_FAST,
+    PACE_SLOW,
+    PACE_COUNT
+};
+
 struct start {
     u64 time;
     const char *comm;
     i32 pid, tid;
     u32 values; // what --by took from it
     stack_id stack;
-    u32 below; // private
+    struct kept_fields *fields; // from malloc(), or NULL. It is the holder's to free
+    u64 counted[PACE_COUNT];    // see insides.h
+    u32 below;                  // private
 };
 
 struct pending {
@@ -45,6 +54,7 @@ static inline bool pending_pop(struct pending *pending, u64 key, struct start *s
     if (index == NO_ID)
         return false;
     *start = pending->starts.items[index];
+    pending->starts.items[index].fields = NULL;
     vec_push(&pending->vacant, index);
     if (start->below == NO_ID)
         map_remove(&pending->top_by_key, key);
@@ -56,6 +66,8 @@ static inline bool pending_pop(struct pending *pending, u64 key, struct start *s
 // Frees the starts. More may be added afterwards.
 static inline void pending_deinit(struct pending *pending)
 {
+    vec_each (start, &pending->starts)
+        free(start->fields);
     vec_free(&pending->starts);
     vec_free(&pending->vacant);
     map_deinit(&pending->top_by_key);

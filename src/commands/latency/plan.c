@@ -1,5 +1,6 @@
 #include "commands/latency/plan.h"
 
+#include "commands/cli/presets.h"
 #include "probes/temporary.h"
 
 #define SYSCALL_STARTS "raw_syscalls:sys_enter"
@@ -11,12 +12,20 @@ enum {
     FILTERED_SYSCALLS_MAX = 64 // more are quicker to choose among here than in the kernel
 };
 
+// "arg1:string" is about a marker's "arg1". Returns the length of that name, or 0.
+static size_t operand_length(const char *word)
+{
+    size_t length = starts_with(word, "arg") ? 3 + strspn(word + 3, "0123456789") : 0;
+    return length > 3 && word[length] == ':' ? length : 0;
+}
+
 // "NAME", or "START=END".
 static struct error *add_field(struct latency_plan *plan, latency_field_vec *fields,
                                const char *word)
 {
     char *end = arena_strdup(&plan->arena, word), *start = strsep(&end, "=");
-    vec_push(fields, (struct latency_field){start, {start, end ?: start}});
+    const char *name = arena_copy(&plan->arena, start, operand_length(start) ?: strlen(start));
+    vec_push(fields, (struct latency_field){start, {name, end ?: name}});
     return fields->count > LATENCY_FIELDS_MAX
                ? error_new("--key and --by take up to %d fields each", LATENCY_FIELDS_MAX)
                : NULL;
@@ -39,7 +48,11 @@ static struct error *choose_fields(struct latency_plan *plan, const struct timin
                  : timing->syscalls.count ? LATENCY_OF_SYSCALLS
                  : timing->blocks         ? LATENCY_OF_BLOCKS
                                           : LATENCY_OF_EVENTS;
+    plan->has_own_key = timing->key.count;
     plan->slowest = timing->slowest;
+    plan->above = timing->above;
+    plan->pools = timing->flame || (timing->above && !timing->lists_only && !timing->no_split);
+    plan->splits = plan->pools || (timing->slowest && !timing->no_split);
     vec_each (word, &timing->key)
         TRY(add_field(plan, &plan->key, *word));
     vec_each (word, &timing->by)
@@ -113,6 +126,14 @@ struct error *plan_recorded(struct latency_plan *plan, const struct timing_reque
 
 // ---- Live
 
+// Gives a field of --by a name that no other has, and returns the probe's argument that fills it.
+static char *argument_for(struct latency_plan *plan, struct latency_field *field, const char *value)
+{
+    const char *name = arena_format(&plan->arena, "__by%td", field - plan->by.items);
+    field->names[0] = field->names[1] = name;
+    return xasprintf("%s=%s%s", name, value, strchr(value, ':') ? "" : ":auto");
+}
+
 // Gives a part to the events that were added last.
 static struct error *cast_events(struct latency_plan *plan, struct event_list *events, bool is_end,
                                  const struct probes *probes)
@@ -130,8 +151,9 @@ static struct error *cast_events(struct latency_plan *plan, struct event_list *e
                      arena_strdup(&plan->arena, event->name),
                      probe ? arena_strdup(&plan->arena, probe->function ?: probe->place) : NULL,
                      is_end});
-        if (!is_end && plan->slowest && !event->terms.call_graph)
-            event->terms.call_graph = CALL_GRAPH_DWARF;
+        bool needs_stack = !is_end && (plan->slowest || plan->pools);
+        if (!event->terms.call_graph)
+            event->terms.call_graph = needs_stack ? CALL_GRAPH_DWARF : CALL_GRAPH_NO;
     }
     return NULL;
 }
@@ -148,6 +170,42 @@ static struct error *add_tracepoints(struct latency_plan *plan, struct event_lis
         TRY(filter ? event_list_filter(events, filter) : NULL);
     }
     return cast_events(plan, events, true, NULL);
+}
+
+// With -x, an event is a probe in that program, unless it says what kind of probe it is.
+static const char *spell_event(struct latency_plan *plan, const struct timing_request *timing,
+                               const char *event)
+{
+    const char *program = timing->program.executable;
+    return program && !names_probe(event)
+               ? arena_format(&plan->arena, "uprobe:%s:%s", program, event)
+               : event;
+}
+
+// What --by names and no field can be called, such as "arg1:string" or "req->kind", is for the
+// starting probe to read.
+static const char *with_expressions(struct latency_plan *plan, const char *probe)
+{
+    vec_each (field, &plan->by) {
+        if (is_identifier(field->shown))
+            continue;
+        if (operand_length(field->shown)) {
+            probe = arena_format(&plan->arena, "%s %s", probe, field->shown);
+            continue;
+        }
+        autofree char *argument = argument_for(plan, field, field->shown);
+        probe = arena_format(&plan->arena, "%s %s", probe, argument);
+    }
+    return probe;
+}
+
+static struct error *add_ends(struct latency_plan *plan, const struct timing_request *timing,
+                              struct event_list *events, struct notes *notes)
+{
+    const char *from = spell_event(plan, timing, timing->from);
+    const char *to = spell_event(plan, timing, timing->to);
+    const char *start = names_probe(from) ? with_expressions(plan, from) : from;
+    return add_tracepoints(plan, events, start, streq(from, to) ? start : to, NULL, notes);
 }
 
 static struct error *add_syscalls(struct latency_plan *plan, const struct timing_request *timing,
@@ -194,11 +252,9 @@ static void add_variables(struct latency_plan *plan, struct probe_request *entry
         if (is_given(entry, word))
             continue;
         bool is_result = starts_with(word, "retval") && strchr("-.[:", word[strlen("retval")]);
-        const char *name = arena_format(&plan->arena, "__by%td", field - plan->by.items);
-        field->names[0] = field->names[1] = name;
+        autofree char *value = xasprintf("%s%s", is_result ? "$" : "", word);
         vec_push(is_result ? &exit->arguments : &entry->arguments,
-                 xasprintf("%s=%s%s%s", name, is_result ? "$" : "", word,
-                           strchr(word, ':') ? "" : ":auto"));
+                 argument_for(plan, field, value));
     }
 }
 
@@ -249,20 +305,20 @@ static struct error *add_functions(struct latency_plan *plan, const struct timin
     struct probe_options options = {.pairs_calls = true, .return_probes = timing->return_probes};
     vec_each (function, &functions)
         TRY(add_function(plan, &program, *function, options, &probes, events));
+    vec_each (probe, &probes.list)
+        plan->is_of_goroutines |= strstr(probe->fields, GOROUTINE_FIELD) != NULL;
     return NULL;
 }
 
-struct error *plan_live(struct latency_plan *plan, const struct timing_request *timing,
-                        struct record_request *live, struct notes *notes)
+static struct error *add_subject(struct latency_plan *plan, const struct timing_request *timing,
+                                 struct record_request *live, struct notes *notes)
 {
-    TRY(choose_fields(plan, timing));
-    live->sampling.cpu = true;
     if (timing->functions)
         return add_functions(plan, timing, &live->events, notes);
     if (timing->syscalls.count)
         return add_syscalls(plan, timing, live, notes);
     if (timing->from)
-        return add_tracepoints(plan, &live->events, timing->from, timing->to, NULL, notes);
+        return add_ends(plan, timing, &live->events, notes);
     struct target_request *target = &live->target;
     if (target_chooses_tasks(target) || target->cpus || target->cgroups)
         return error_remedy(error_new("--block needs the whole machine: a request completes in "
@@ -270,4 +326,20 @@ struct error *plan_live(struct latency_plan *plan, const struct timing_request *
                             "Use -a, and --by comm or --by pid to see who asked.");
     target->all_cpus = true;
     return add_tracepoints(plan, &live->events, BLOCK_STARTS, BLOCK_ENDS, NULL, notes);
+}
+
+// Waits are costly to record, so they are not where latency_bind() is sure to find no use for them.
+static bool may_be_split(const struct latency_plan *plan)
+{
+    return plan->splits && plan->kind != LATENCY_OF_BLOCKS && !plan->has_own_key &&
+           !plan->is_of_goroutines;
+}
+
+struct error *plan_live(struct latency_plan *plan, const struct timing_request *timing,
+                        struct record_request *live, struct notes *notes)
+{
+    TRY(choose_fields(plan, timing));
+    live->sampling.cpu = true;
+    TRY(add_subject(plan, timing, live, notes));
+    return may_be_split(plan) ? preset_add_activity(live) : NULL;
 }

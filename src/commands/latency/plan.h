@@ -13,8 +13,9 @@ struct timing_request {
     const char *from, *to;
     struct program_request program;
     string_vec key, by;
-    u64 slowest;
-    bool return_probes;
+    u64 slowest, above;
+    const char *flame;
+    bool return_probes, no_split, lists_only;
 };
 
 // Adds the probes and events that it needs to `live`.

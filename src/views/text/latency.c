@@ -3,10 +3,12 @@
 #include "profile/named_frames.h"
 #include "views/escape.h"
 #include "views/table.h"
+#include "views/text/time_split.h"
 
 enum {
     BAR_WIDTH = 40,
-    HISTOGRAMS_MAX = 8
+    HISTOGRAMS_MAX = 8,
+    DETAIL_INDENT = 12,
 };
 
 struct summary {
@@ -59,7 +61,8 @@ static char *label_of(const struct latency *latency, const char *values, const c
 
 static struct frame_walk walk_span(struct latency *latency, const struct span_of_time *span)
 {
-    return frame_walk_stack(&latency->stream->frames, &latency->stacks, span->start.stack);
+    return frame_walk_stack(&latency->stream->frames, &latency->insides.activity.stacks,
+                            span->start.stack);
 }
 
 // ---- Text
@@ -71,6 +74,12 @@ static void put_round_time(struct buffer *out, u64 nanoseconds)
     for (; nanoseconds >= 1000 && unit + 1 < ARRAY_SIZE(units); unit++)
         nanoseconds /= 1000;
     put_format(out, "%4" PRIu64 " %s", nanoseconds, units[unit]);
+}
+
+void put_duration_tersely(struct buffer *out, u64 nanoseconds)
+{
+    put_cell(out, CELL_DURATION, &nanoseconds, 0);
+    out->size -= out->data[out->size - 1] == ' ';
 }
 
 static void print_histogram(struct output *out, const u64 *bands, const char *label)
@@ -111,10 +120,42 @@ static void print_frame(struct buffer *text, const struct named_frame *named)
     put_char(text, '\n');
 }
 
+static void print_fields(struct buffer *text, const field_text_vec *fields, const char *heading)
+{
+    if (!fields->count)
+        return;
+    put_repeated(text, ' ', DETAIL_INDENT);
+    put_text(text, heading);
+    vec_each (field, fields) {
+        put_char(text, ' ');
+        put_printable(text, field->name);
+        put_text(text, field->is_string ? "=\"" : "=");
+        put_c_escaped(text, field->value, strlen(field->value));
+        put_text(text, field->is_string ? "\"" : "");
+    }
+    put_char(text, '\n');
+}
+
+static void print_pool(struct buffer *text, struct latency *latency, enum pace pace)
+{
+    u64 count = latency->counts[pace];
+    put_text(text, pace == PACE_SLOW ? "\nAbove " : "\nUp to ");
+    put_duration_tersely(text, latency->plan->above);
+    put_format(text, ": %" PRIu64 " of %" PRIu64, count, latency->spans);
+    if (count) {
+        put_text(text, ", with a mean of ");
+        put_duration_tersely(text, latency->totals[pace] / count);
+    }
+    put_char(text, '\n');
+    if (count)
+        put_time_split(text, &latency->insides.pools[pace], &latency->insides.activity, 0, count);
+}
+
 static void print_slowest(struct output *out, struct latency *latency, const char *subject)
 {
     put_text(&out->text, latency->slowest.count ? "\nSlowest\n" : "");
-    vec_each (span, &latency->slowest) {
+    vec_each (slow, &latency->slowest) {
+        const struct span_of_time *span = &slow->span;
         autofree char *label = label_of(latency, span->values, subject);
         put_cell(&out->text, CELL_DURATION, &(u64){span_length(span)}, 10);
         put_text(&out->text, "  ");
@@ -124,6 +165,11 @@ static void print_slowest(struct output *out, struct latency *latency, const cha
         put_format(&out->text, " %d/%d, from ", span->start.pid, span->start.tid);
         put_cell(&out->text, CELL_SECONDS, &span->start.time, 0);
         put_char(&out->text, '\n');
+        print_fields(&out->text, &slow->fields[0], "start:");
+        print_fields(&out->text, &slow->fields[1], "end:");
+        put_time_split(&out->text, &slow->split, &latency->insides.activity, DETAIL_INDENT - 2, 1);
+        if (latency->is_split && span->start.stack != EMPTY_STACK)
+            put_format(&out->text, "%*sstarted in:\n", DETAIL_INDENT, "");
         for (struct frame_walk walk = walk_span(latency, span); frame_walk_next(&walk);)
             print_frame(&out->text, &walk.named);
         output_drain(out);
@@ -156,11 +202,18 @@ static void print_text(struct sheet *sheet, struct latency *latency, const char 
         autofree char *label = label_of(latency, group->values, subject);
         print_histogram(sheet->out, group->bands, label);
     }
+    if (latency->plan->above) {
+        print_pool(&sheet->out->text, latency, PACE_SLOW);
+        print_pool(&sheet->out->text, latency, PACE_FAST);
+    }
     print_slowest(sheet->out, latency, subject);
 
     autobuffer struct buffer remarks = {0};
     put_unpaired(&remarks, latency);
     put_text(&remarks, remarks.size ? "\n" : "");
+    if (latency->why_unsplit)
+        put_format(&remarks, "Times are not split into running and waiting: %s.\n",
+                   latency->why_unsplit);
     if (is_estimated)
         put_format(&remarks, "Percentiles of over %d values are within 0.4%%.\n", EXACT_MAX);
     if (latency->groups.count > HISTOGRAMS_MAX)
@@ -213,8 +266,34 @@ static void write_frame(struct json *json, const struct named_frame *named)
     json_close(json, '}');
 }
 
-static void write_span(struct json *json, struct latency *latency, const struct span_of_time *span)
+static void write_fields(struct json *json, const char *key, const field_text_vec *fields)
 {
+    json_open(json, key, '{');
+    vec_each (field, fields)
+        json_string(json, field->name, field->value);
+    json_close(json, '}');
+}
+
+static void write_split(struct json *json, struct latency *latency, const struct time_split *split)
+{
+    if (latency->is_split)
+        write_time_split(json, "split", split, &latency->insides.activity);
+    else
+        json_string(json, "split", NULL);
+}
+
+static void write_pool(struct json *json, const char *key, struct latency *latency, enum pace pace)
+{
+    json_open(json, key, '{');
+    json_u64(json, "count", latency->counts[pace]);
+    json_u64(json, "total_ns", latency->totals[pace]);
+    write_split(json, latency, &latency->insides.pools[pace]);
+    json_close(json, '}');
+}
+
+static void write_span(struct json *json, struct latency *latency, const struct slow_span *slow)
+{
+    const struct span_of_time *span = &slow->span;
     json_open(json, NULL, '{');
     write_values(json, latency, span->values);
     json_u64(json, "start_ns", span->start.time);
@@ -226,6 +305,9 @@ static void write_span(struct json *json, struct latency *latency, const struct 
     for (struct frame_walk walk = walk_span(latency, span); frame_walk_next(&walk);)
         write_frame(json, &walk.named);
     json_close(json, ']');
+    write_fields(json, "start_fields", &slow->fields[0]);
+    write_fields(json, "end_fields", &slow->fields[1]);
+    write_split(json, latency, &slow->split);
     json_close(json, '}');
 }
 
@@ -241,9 +323,14 @@ static void write_json(struct json *json, struct latency *latency, const char *s
         write_group(json, latency, group);
     json_close(json, ']');
     json_open(json, "slowest", '[');
-    vec_each (span, &latency->slowest)
-        write_span(json, latency, span);
+    vec_each (slow, &latency->slowest)
+        write_span(json, latency, slow);
     json_close(json, ']');
+    if (!latency->plan->above)
+        return;
+    json_u64(json, "above_ns", latency->plan->above);
+    write_pool(json, "slow", latency, PACE_SLOW);
+    write_pool(json, "fast", latency, PACE_FAST);
 }
 
 void print_latency(struct output *out, struct latency *latency, const char *subject, bool as_json)
