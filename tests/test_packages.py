@@ -63,6 +63,9 @@ def test_the_debian_package(run, packages, split, tmp_path):
     (package,) = packages.glob("*.deb")
     assert "libdw1" in run("dpkg-deb", "--field", package, "Depends").stdout
     run("dpkg-deb", "--extract", package, ".")
+    assert "stethos agent" in (tmp_path / "lib/systemd/system/stethos-agent.service").read_text()
+    assert (tmp_path / "etc/default/stethos-agent").exists()
+    assert not list(tmp_path.glob("**/*.wants")), "the agent is off until it is enabled"
     check_installation(run, tmp_path / "usr", split)
 
 

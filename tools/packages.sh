@@ -11,7 +11,7 @@ declare -A PACKAGES=(
         libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod
         bolt-16 tmux musl-tools libboost-context-dev libpcl1-dev libst-dev libpython3-dev"
     [guest]="bc iproute2 iputils-ping iperf qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
-        gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+        systemd gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [package]="dpkg-dev libbz2-dev"
     [sanitizers]="libclang-rt-14-dev llvm"
     [shells]="zsh fish man-db"

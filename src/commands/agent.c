@@ -7,7 +7,11 @@
 #include "commands/cli/target_options.h"
 #include "commands/input/sending.h"
 #include "fleet/forwarder.h"
+#include "host/permissions.h"
 #include "store/store.h"
+
+#include <linux/capability.h>
+#include <unistd.h>
 
 #define INTERVAL_MIN (100 * MILLISECOND)
 #define INTERVAL_MAX (600 * SECOND)
@@ -140,6 +144,16 @@ static struct error *close_destinations(destination_vec *destinations)
     return error;
 }
 
+// A service has CAP_SYS_ADMIN only to open events where perf_event_paranoid is above 2. Those of
+// whole CPUs are all open by now, and no other thread has started.
+static struct error *shed_privileges(const struct live_session *live)
+{
+    struct permissions permissions = permissions_read();
+    bool is_spare = geteuid() && live->target.kind == TARGET_CPUS &&
+                    permissions_capable(&permissions, CAP_PERFMON);
+    return is_spare ? permissions_give_up(CAP_SYS_ADMIN) : NULL;
+}
+
 static void say_total(struct invocation *call, const struct agent_session *session)
 {
     console_say(call->console,
@@ -166,6 +180,7 @@ static struct error *run(struct invocation *call)
                                .shown_frames = settings.frames ?: FRAMES_LANGUAGE};
     scoped(live_session_deinit) struct live_session live = {0};
     TRY(live_session_open(&live, &settings.request, call->words, how, call->notes));
+    TRY(shed_privileges(&live));
     live.stream.frames.detail = (struct frame_detail){settings.lines, settings.lines};
 
     autovec destination_vec destinations = {0};

@@ -52,6 +52,7 @@ static struct error *list_recording(struct buffer *text, struct buildid_list_set
 {
     scoped(recording_close) struct recording recording = {0};
     settings->input.frames = FRAMES_NATIVE;
+    settings->input.needs.records = true;
     TRY(input_settings_open(&settings->input, call, false, &recording));
     struct bytes section = header_feature(recording.stream.header, FEATURE_BUILD_ID);
     if (settings->with_hits || section.overrun)

@@ -45,6 +45,20 @@ bool permissions_capable(const struct permissions *permissions, int capability)
     return permissions->capabilities >> capability & 1;
 }
 
+struct error *permissions_give_up(int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2] = {0}, *set = &sets[CAP_TO_INDEX(capability)];
+    if (syscall(SYS_capget, &header, sets) != 0)
+        return error_errno(errno, "cannot read our capabilities");
+    set->effective &= ~CAP_TO_MASK(capability);
+    set->permitted &= ~CAP_TO_MASK(capability);
+    set->inheritable &= ~CAP_TO_MASK(capability);
+    return syscall(SYS_capset, &header, sets) == 0
+               ? NULL
+               : error_errno(errno, "cannot give up a capability");
+}
+
 struct error *remedy_sysctl(struct error *error, const char *name, i64 value)
 {
     autofree char *container = container_kind();

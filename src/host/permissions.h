@@ -26,6 +26,8 @@ struct permissions {
 struct permissions permissions_read(void);
 // `capability` is a CAP_ number.
 bool permissions_capable(const struct permissions *permissions, int capability);
+// Gives a capability up for good, in this thread and in those that it starts later.
+MUST_CHECK struct error *permissions_give_up(int capability);
 // NULL if it is allowed; otherwise why not, with the command that would allow it.
 MUST_CHECK struct error *permissions_check(const struct permissions *permissions,
                                            enum access_right access);

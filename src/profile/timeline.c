@@ -220,9 +220,16 @@ void put_with_origin(struct buffer *out, const struct timeline *timeline, const 
 const char *timeline_title(const struct timeline *timeline)
 {
     const struct track *busiest = timeline->tracks.items;
-    vec_each (track, &timeline->tracks)
-        if (track->tid && (!busiest->tid || track->samples.count > busiest->samples.count))
+    u64 most = 0;
+    vec_each (track, &timeline->tracks) {
+        u64 samples = 0;
+        vec_each (sample, &track->samples)
+            samples += (u64)sample->repeats + 1;
+        if (track->tid && (!busiest->tid || samples > most)) {
             busiest = track;
+            most = samples;
+        }
+    }
     return busiest->process_name;
 }
 
