@@ -46,7 +46,8 @@ def own_section(stethos, perf, run, build):
     seeds = [piped(stethos, how, "-F", 999, *split) for how in ("-g", "--wall")]
     seeds.append(piped(stethos, "-g", "-F", 999, "sh", "-c", 'exec "$@" >&2', "sh", *compiled))
     seeds.append(piped(stethos, "-g", "-F", 199, runtime("python3"), WORKLOADS / "hot.py", 60))
-    return seeds, "perf.data", [f"script -F +srcline {NO_FILES}", f"flame -o /dev/null {NO_FILES}"]
+    commands = ["script -F +srcline", "flame -o /dev/null", "explain", "explain --threads --json"]
+    return seeds, "perf.data", [f"{command} {NO_FILES}" for command in commands]
 
 
 def tracepoints(stethos, perf, run, build):

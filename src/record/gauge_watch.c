@@ -88,6 +88,7 @@ void gauge_watch_start(struct gauge_watch *watch, const struct target *target, u
 {
     watch->hierarchy = cpu_hierarchy_find();
     watch->read_at = now;
+    watch->own_time = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     if (!target->threads.count)
         return;
     watch->busy = watch->queued = target->threads.items[0].tid;
@@ -122,6 +123,8 @@ void gauge_watch_attend(struct gauge_watch *watch, u64 now)
 void gauge_watch_store(struct gauge_watch *watch, struct buffer *chunk, u64 now)
 {
     read_quotas(watch);
+    watch->gauges.recorder_time = clock_read(CLOCK_PROCESS_CPUTIME_ID) - watch->own_time;
+    watch->own_time += watch->gauges.recorder_time;
     put_gauges(chunk, &watch->gauges);
     vec_each (gauge, &watch->gauges.quotas) {
         gauge->since = now;

@@ -17,6 +17,7 @@ struct gauge_watch {
     i32 queued, busy;        // the threads to look at next, or 0
     bool busy_is_new;        // its process began during the recording, so all its counts are ours
     u64 read_at;
+    u64 own_time; // on a CPU, until the last chunk
 };
 
 // Call it before the target's command runs.

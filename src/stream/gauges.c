@@ -18,6 +18,7 @@ void put_gauges(struct buffer *out, const struct gauges *gauges)
             put_varint(out, gauge->bytes[direction]);
         }
     }
+    put_varint(out, gauges->recorder_time);
 }
 
 bool gauges_read(struct gauges *gauges, struct bytes chunk)
@@ -42,6 +43,7 @@ bool gauges_read(struct gauges *gauges, struct bytes chunk)
             return false;
         vec_push(&gauges->io, gauge);
     }
+    gauges->recorder_time += chunk.left ? get_varint(&chunk) : 0;
     return gauges->were_read = !chunk.overrun;
 }
 

@@ -28,7 +28,8 @@ struct io_gauge {
 
 // Zero-initialise it.
 struct gauges {
-    bool were_read; // if not, there may have been a quota all the same
+    bool were_read;    // if not, there may have been a quota all the same
+    u64 recorder_time; // the CPU time of stethos itself, which the target may have queued behind
     VEC(struct quota_gauge) quotas;
     VEC(struct io_gauge) io;
     struct interner names;

@@ -5,6 +5,7 @@
 #include "views/console.h"
 
 enum command_group {
+    GROUP_START,
     GROUP_MEASURE,
     GROUP_SHOW,
     GROUP_INSPECT,

@@ -166,6 +166,7 @@ struct error *help_command(const struct command *command)
 struct error *help_overview(void)
 {
     static const char *const headings[] = {
+        [GROUP_START] = "Start here",
         [GROUP_MEASURE] = "Measure",
         [GROUP_SHOW] = "Show where the time went",
         [GROUP_INSPECT] = "Look at a machine or a file",

@@ -6,6 +6,7 @@
 
 #define OVERVIEW_USAGE "COMMAND [OPTION]...\nCOMMAND --help"
 #define OVERVIEW_EXAMPLES                                              \
+    "stethos explain -- ./app                    # why it is slow\n"   \
     "stethos flame -- ./app                      # writes flame.svg\n" \
     "stethos record -g ./app && stethos report"
 
