@@ -133,7 +133,7 @@ static struct error *survey_time(struct clickhouse_reader *reader, struct wall_s
     TRY(clickhouse_select(&reader->client, &rows,
                           "SELECT min(start_ns), max(end_ns), "
                           "toUInt64(quantile(0.5)(end_ns - start_ns)) FROM %s WHERE %s "
-                          "GROUP BY end_ns > 0",
+                          "HAVING count() > 0",
                           reader->profiles, buffer_string(&reader->when)));
     if (rows.left) {
         extent->start = get_u64(&rows);
@@ -195,8 +195,8 @@ static struct error *read_losses(struct clickhouse_reader *reader, const char *s
         "(SELECT earliest AS start_ns, latest AS end_ns, a, b, c, d FROM "
         "(SELECT min(start_ns) AS earliest, max(end_ns) AS latest, max(lost_samples) AS a, "
         "max(dropped_profiles) AS b, max(dropped_samples) AS c, max(dropped_period) AS d "
-        "FROM %s WHERE service = '' AND series = 0 AND %s GROUP BY sender, sequence)) GROUP BY "
-        "step",
+        "FROM %s WHERE service = '' AND series = 0 AND %s GROUP BY sender, sequence)) "
+        "GROUP BY step HAVING count() > 0",
         step, reader->profiles, buffer_string(&reader->when)));
     while (rows.left) {
         u32 interval = read_interval(reader, &rows);
