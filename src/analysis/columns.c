@@ -29,6 +29,12 @@ static i64 describe_cpu(struct buffer *text, const struct subject *subject)
     return subject->context->cpu;
 }
 
+static i64 describe_level(struct buffer *text, const struct subject *subject)
+{
+    put_decimal(text, subject->context->parallelism, 0, ' ');
+    return subject->context->parallelism;
+}
+
 static i64 describe_state(struct buffer *text, const struct subject *subject)
 {
     put_text(text, state_name(subject->context->state));
@@ -186,6 +192,9 @@ static const struct column_type types[] = {
     {"host",         "Host",                  CONTEXT, describe_field, .fact = FACT_HOST},
     {"time",         "Time",                  CONTEXT, describe_field, .fact = FACT_TIME},
     {"parent",       "Parent symbol",         CONTEXT, describe_field, .fact = FACT_PARENT},
+    {"parallelism",  "Parallelism",           CONTEXT, describe_level,   CONTEXT_PARALLELISM, .is_number = true, .right_aligned = true},
+    {"latency",      "Latency",               COLUMN_OVERHEAD, NULL,     CONTEXT_PARALLELISM, .is_latency = true},
+    {"latency_children", "Latency",           COLUMN_CHILDREN, NULL,     CONTEXT_PARALLELISM, .is_latency = true},
 };
 // clang-format on
 
@@ -247,7 +256,8 @@ struct error *columns_add(struct columns *columns, const char *name, const struc
 {
     struct column column = {find_type(name, true)};
     // Tracepoints have fields called "op" and the like too.
-    bool yields = !column.type || column.type->parts & CONTEXT_ACCESS || column.type->fact;
+    bool yields = !column.type || column.type->parts & (CONTEXT_ACCESS | CONTEXT_PARALLELISM) ||
+                  column.type->fact;
     const struct trace_field *field = yields && stream ? find_field(stream, name) : NULL;
     bool is_label =
         !column.type && stream && stream->summary && summary_has_label(stream->summary, name);
@@ -304,13 +314,38 @@ static bool replaces(const string_vec *names)
     return names->count && names->items[0][0] != '+';
 }
 
+static bool names_key(const string_vec *lists, const char *key)
+{
+    bool found = false;
+    vec_each (list, lists) {
+        scoped(string_vec_free) string_vec names = {0};
+        string_vec_split(&names, *list, ",");
+        found |= string_vec_has(&names, key);
+    }
+    return found;
+}
+
+// As in perf, naming one kind of share among the sort keys leaves out the other.
+static const char *usual_weights(const struct column_choice *choice)
+{
+    bool by_overhead = names_key(choice->sort, "overhead");
+    if (choice->latency == LATENCY_LEADS)
+        return choice->children ? "latency_children,overhead_children,latency,overhead"
+                                : "latency,overhead";
+    if (names_key(choice->sort, "latency") && !by_overhead)
+        return choice->children ? "latency_children,latency" : "latency";
+    if (choice->latency == LATENCY_FOLLOWS && !by_overhead)
+        return choice->children ? "overhead_children,latency_children,overhead,latency"
+                                : "overhead,latency";
+    return choice->children ? "overhead_children,overhead" : "overhead";
+}
+
 struct error *columns_choose(struct columns *columns, const struct column_choice *choice,
                              const struct stream *stream)
 {
     bool shows_waits = stream && has_waits(stream->header);
     if (!replaces(choice->fields))
-        TRY(add_columns(columns, choice->children ? "overhead_children,overhead" : "overhead",
-                        stream));
+        TRY(add_columns(columns, usual_weights(choice), stream));
     vec_each (name, choice->fields)
         TRY(add_columns(columns, *name, stream));
     TRY(add_columns(columns, choice->samples ? "sample" : "", stream));
@@ -332,6 +367,23 @@ const struct column *columns_find(const struct columns *columns, const char *nam
         if (streq(column->name, name))
             return column;
     return NULL;
+}
+
+bool columns_rank_by_latency(const struct columns *columns)
+{
+    vec_each (column, &columns->list)
+        if (column->type->kind <= COLUMN_OVERHEAD)
+            return column->type->is_latency;
+    return false;
+}
+
+void columns_drop_latency(struct columns *columns)
+{
+    size_t kept = 0;
+    vec_each (column, &columns->list)
+        if (!column->type->is_latency)
+            columns->list.items[kept++] = *column;
+    columns->list.count = kept;
 }
 
 void columns_deinit(struct columns *columns)

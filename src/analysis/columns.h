@@ -47,6 +47,7 @@ struct column_type {
     bool has_level; // the text starts with "[.] " or the like; if that is all, see cell_text()
     unsigned access_parts; // enum access_part
     const char *fact;      // the FACT_ that it shows, or NULL
+    bool is_latency;       // of the first two kinds: a share of elapsed time, not of the periods
 };
 
 struct column {
@@ -69,17 +70,27 @@ struct columns {
 MUST_CHECK struct error *columns_add(struct columns *columns, const char *name,
                                      const struct stream *stream);
 
+enum latency_place {
+    LATENCY_ABSENT,
+    LATENCY_FOLLOWS, // each share of the periods
+    LATENCY_LEADS,
+};
+
 // What the user asked for. A list that starts with a plus adds to the usual one.
 struct column_choice {
     const string_vec *sort, *fields;
     const char *usual_sort;         // "dso,symbol"
     bool children, samples, period; // waits also get their state and seconds
+    enum latency_place latency;
 };
 
 MUST_CHECK struct error *columns_choose(struct columns *columns, const struct column_choice *choice,
                                         const struct stream *stream);
 // The column of that whole name, or NULL.
 const struct column *columns_find(const struct columns *columns, const char *name);
+// Whether rows are ordered by latency, which is when that is their first weight.
+bool columns_rank_by_latency(const struct columns *columns);
+void columns_drop_latency(struct columns *columns);
 void columns_deinit(struct columns *columns);
 
 // "file.c:12", or failing that the function and offset.

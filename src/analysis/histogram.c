@@ -29,6 +29,7 @@ struct histogram_builder {
     struct pairs step_index, row_index;
     VEC(struct row_mark) marks;
     VEC(struct level) levels;
+    VEC(double) path_latencies; // if a column needs them
 };
 
 static void builder_deinit(struct histogram_builder *builder)
@@ -42,6 +43,7 @@ static void builder_deinit(struct histogram_builder *builder)
     pairs_deinit(&builder->row_index);
     vec_free(&builder->marks);
     vec_free(&builder->levels);
+    vec_free(&builder->path_latencies);
 }
 
 // ---- Tables
@@ -79,6 +81,7 @@ static void make_tables(struct histogram_builder *builder)
     vec_each (table, &histogram->tables) {
         table->title = title_of(histogram, table);
         table->wholes = xcalloc(table->member_count, sizeof *table->wholes);
+        table->latencies = xcalloc(table->member_count, sizeof *table->latencies);
     }
     for (size_t event = 0; event < histogram->profile->totals.count; event++) {
         const struct event_total *total = &histogram->profile->totals.items[event];
@@ -87,6 +90,8 @@ static void make_tables(struct histogram_builder *builder)
         struct weight weight = options->relative ? total->selected : total->all;
         weight_add(&table->whole, weight);
         weight_add(&table->wholes[measure - table->first_measure], weight);
+        // A relative one is added up from the paths.
+        table->latencies[measure - table->first_measure] += options->relative ? 0 : total->latency;
     }
 }
 
@@ -220,6 +225,11 @@ static void gather_paths(struct histogram_builder *builder)
             memcmp(vec_last(&histogram->paths), &path, offsetof(struct forest_path, weight)) != 0)
             vec_push(&histogram->paths, path);
         weight_add(&vec_last(&histogram->paths)->weight, tally->weight);
+        if (unlikely(context->parallelism)) {
+            vec_extend(&builder->path_latencies, histogram->paths.count, 0);
+            *vec_last(&builder->path_latencies) +=
+                (double)tally->weight.period / context->parallelism;
+        }
     }
 }
 
@@ -267,12 +277,28 @@ static u32 member_of(const struct histogram_builder *builder, const struct fores
     return path->measure - builder->histogram->tables.items[table].first_measure;
 }
 
+static void add_self_latency(struct histogram_builder *builder, u32 index)
+{
+    struct histogram *histogram = builder->histogram;
+    const struct forest_path *path = &histogram->paths.items[index];
+    u32 member = member_of(builder, path), self = row_of(builder, path, path->self_key);
+    double latency = builder->path_latencies.items[index];
+    vec_extend(&histogram->latencies, histogram->shares.count, 0);
+    const struct row *row = &histogram->rows.items[self];
+    histogram->latencies.items[row->first_share + member].self += latency;
+    histogram->tables.items[row->table].latencies[member] +=
+        histogram->options.relative ? latency : 0;
+}
+
 static void weigh_path(struct histogram_builder *builder, u32 index)
 {
     struct histogram *histogram = builder->histogram;
     const struct forest_path *path = &histogram->paths.items[index];
     u32 member = member_of(builder, path), self = row_of(builder, path, path->self_key);
     descend(builder, index);
+    bool has_latency = index < builder->path_latencies.count;
+    if (unlikely(has_latency))
+        add_self_latency(builder, index);
     weight_add(&histogram->shares.items[histogram->rows.items[self].first_share + member].self,
                path->weight);
     for (size_t at = 0; at <= builder->levels.count; at++) {
@@ -282,6 +308,9 @@ static void weigh_path(struct histogram_builder *builder, u32 index)
         builder->marks.items[id].path = index;
         struct row *row = &histogram->rows.items[id];
         weight_add(&histogram->shares.items[row->first_share + member].total, path->weight);
+        if (unlikely(has_latency))
+            histogram->latencies.items[row->first_share + member].total +=
+                builder->path_latencies.items[index];
         row->visit_count += member == 0;
         u32 depth = builder->levels.count - (at ? at - 1 : 0);
         row->depth = MAX(row->depth, depth);
@@ -371,6 +400,7 @@ void histogram_build(struct histogram *histogram, const struct profile *profile,
     *histogram = (struct histogram){
         .options = *options,
         .profile = profile,
+        .ranks_by_latency = columns_rank_by_latency(options->columns),
         .histogram_keys = {profile->frames, options->columns, options->labels, options->full_paths},
     };
     measures_init(&histogram->measures, profile->header, options->split_events);
@@ -390,12 +420,14 @@ void histogram_deinit(struct histogram *histogram)
     vec_each (table, &histogram->tables) {
         free(table->title);
         free(table->wholes);
+        free(table->latencies);
         vec_free(&table->rows);
         vec_free(&table->sweep);
     }
     vec_free(&histogram->tables);
     vec_free(&histogram->rows);
     vec_free(&histogram->shares);
+    vec_free(&histogram->latencies);
     vec_free(&histogram->forest);
     vec_free(&histogram->visits);
     vec_free(&histogram->paths);

@@ -26,6 +26,11 @@ struct share {
     struct weight self, total;
 };
 
+// See profile/parallelism.h.
+struct row_latency {
+    double self, total;
+};
+
 struct row {
     u32 context_key, code_key; // its cells
     u32 first_share;           // one for each member of its table
@@ -39,6 +44,7 @@ struct table {
     char *title;           // of its event or group
     struct weight whole;   // of all its members
     struct weight *wholes; // for each: what its percentages are of
+    double *latencies;     // the same for those of latency
     bool has_stacks;
     VEC(const struct row *) rows;  // heaviest first
     VEC(const struct row *) sweep; // the same in the order they lie in memory, which is quicker
@@ -52,6 +58,8 @@ struct histogram {
     VEC(struct table) tables;
     VEC(struct row) rows;
     VEC(struct share) shares;
+    VEC(struct row_latency) latencies; // beside those, if a column needs the parallelism
+    bool ranks_by_latency;
     VEC(struct forest_node) forest;
     VEC(struct visit) visits;
     VEC(struct forest_path) paths; // those without a stack, then in order of their nodes
@@ -75,11 +83,37 @@ static inline const struct share *row_shares(const struct histogram *histogram,
     return histogram->shares.items + row->first_share;
 }
 
-// The weight that a row is ordered by.
+static inline const struct row_latency *row_latencies(const struct histogram *histogram,
+                                                      const struct row *row)
+{
+    return histogram->latencies.items + row->first_share;
+}
+
+// What a row has in a column of latency, for one member of its table.
+static inline double row_latency_percent(const struct histogram *histogram, const struct row *row,
+                                         enum column_kind kind, u32 member)
+{
+    const struct row_latency *latency = row_latencies(histogram, row) + member;
+    double whole = histogram->tables.items[row->table].latencies[member];
+    return whole ? 100 * (kind == COLUMN_CHILDREN ? latency->total : latency->self) / whole : 0;
+}
+
+// The weight that a row is ordered by, unless that is its latency.
 static inline u64 row_period(const struct histogram *histogram, const struct row *row)
 {
     const struct share *share = row_shares(histogram, row);
     return (histogram->options.children ? share->total : share->self).period;
+}
+
+// The percentage that it is ordered by.
+static inline double row_percent(const struct histogram *histogram, const struct row *row)
+{
+    return histogram->ranks_by_latency
+               ? row_latency_percent(
+                     histogram, row,
+                     histogram->options.children ? COLUMN_CHILDREN : COLUMN_OVERHEAD, 0)
+               : percent(row_period(histogram, row),
+                         histogram->tables.items[row->table].wholes->period);
 }
 
 // Prefetches the rows that come after `next`, since ranked rows lie far apart in memory.

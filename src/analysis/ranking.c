@@ -41,7 +41,9 @@ static int compare_classes(const void *left, const void *right, void *context)
     const struct row *b = &histogram->rows.items[((const struct candidate_row *)right)->row];
     const struct share *x = row_shares(histogram, a), *y = row_shares(histogram, b);
     u32 members = ranking->table->member_count;
-    int order = 0;
+    int order = histogram->ranks_by_latency
+                    ? COMPARE(row_percent(histogram, b), row_percent(histogram, a))
+                    : 0;
     for (u32 i = 0; options->children && !order && i < members; i++)
         order = COMPARE(y[i].total.period, x[i].total.period);
     if (options->children && options->graphs)
@@ -70,6 +72,8 @@ static u64 describe_class(const struct ranking *ranking, const struct row *row,
     u64 address = 0;
     class->size = 0;
     put_u32(class, histogram->options.children && histogram->options.graphs ? row->depth : 0);
+    if (histogram->ranks_by_latency)
+        put_bytes(class, row_latencies(histogram, row), sizeof(struct row_latency));
     for (u32 i = 0; i < ranking->table->member_count; i++) {
         put_u64(class, row_shares(histogram, row)[i].self.period);
         put_u64(class, row_shares(histogram, row)[i].total.period);

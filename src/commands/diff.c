@@ -120,7 +120,7 @@ static struct error *choose_columns(struct columns *columns, const struct diff_s
     vec_each (name, &settings->sort) {
         TRY(columns_add(columns, *name + (**name == '+'), &recording->stream));
         const struct column_type *type = vec_last(&columns->list)->type;
-        if (type->kind < COLUMN_OF_CONTEXT || type->parts & CONTEXT_BRANCH)
+        if (type->kind < COLUMN_OF_CONTEXT || type->parts & (CONTEXT_BRANCH | CONTEXT_PARALLELISM))
             return error_new("rows cannot be matched by '%s'", *name);
     }
     if (columns->request.parts & CONTEXT_CPU &&

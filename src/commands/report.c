@@ -4,6 +4,8 @@
 #include "base/suggest.h"
 #include "commands/cli/aliases.h"
 #include "events/event.h"
+#include "perfdata/features.h"
+#include "profile/parallelism.h"
 #include "views/text/about.h"
 #include "views/text/task_tree.h"
 #include "views/tui/browser.h"
@@ -29,6 +31,13 @@ static struct error *option_quantum(void *field, const char *text)
                : error_new("'%s' is not a length of time such as 100ms", text);
 }
 
+static struct error *option_levels(void *field, const char *text)
+{
+    return parse_ranges(text, UINT16_MAX, field) && !int_vec_has(field, 0)
+               ? NULL
+               : error_new("'%s' is not a list of numbers of threads such as 1,4-8", text);
+}
+
 #define SETTINGS struct report_settings
 #define USUAL_PARENTS "^sys_|^do_page_fault" // as in perf
 #define BY_DSO "Use --sort dso to tell the kernel from programs."
@@ -36,10 +45,17 @@ const struct option report_options[] = {
     OPTION_GROUP(merging_options, input, NULL),
     OPTION('s', "sort", sort, "KEYS",
            "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
-           "cmdline, cgroup, host, time, parent, thread_state, trace, or a tracepoint's field "
+           "cmdline, cgroup, host, time, parent, thread_state, parallelism, trace, or a "
+           "tracepoint's field "
            "(comm,dso,symbol)"),
     OPTION('F', "fields", fields, "COLUMNS",
-           "The columns in order: sort keys, overhead, overhead_children, sample, period, seconds"),
+           "The columns in order: sort keys, overhead, overhead_children, latency, "
+           "latency_children, sample, period, seconds"),
+    OPTION_FLAG(
+        0, "latency", latency,
+        "Order by share of elapsed time: a sample counts less the more threads ran beside it"),
+    OPTION_PARSED(0, "parallelism", parallelisms, "LEVELS",
+                  "Only samples taken while so many threads ran, as in 1,4-8", option_levels),
     OPTION_FLAG('H', "hierarchy", style.hierarchy, "Nest the rows, with a level for each sort key"),
     OPTION_PARSED(0, "time-quantum", time_quantum, "TIME", "The step of --sort time (100ms)",
                   option_quantum),
@@ -132,6 +148,7 @@ static void settings_deinit(struct report_settings *settings)
     string_vec_free(&settings->sort);
     string_vec_free(&settings->fields);
     vec_free(&settings->style.widths);
+    vec_free(&settings->parallelisms);
 }
 
 static const char *default_sort(const struct header *header, bool branches)
@@ -188,6 +205,35 @@ static struct error *add_memory_columns(struct columns *columns, const struct me
     return NULL;
 }
 
+// perf adds the column for any recording that has switches. Ours stay as they were unless they were
+// made for this.
+static bool follows_with_latency(const struct report_settings *settings,
+                                 const struct header *header)
+{
+    bool was_asked = false;
+    struct bytes words = header_feature(header, FEATURE_CMDLINE);
+    for (u32 left = get_u32(&words); left && words.left; left--)
+        was_asked |= streq(get_feature_string(&words), "--latency");
+    return was_asked && succeeded(parallelism_check(header, "")) && !settings->input.more_count &&
+           !settings->fields.count;
+}
+
+// For a program that ran on one CPU at a time, it says nothing new.
+static void drop_idle_latency(struct columns *columns, const struct report_settings *settings,
+                              const struct profile *profile)
+{
+    u64 alone = 0, all = 0;
+    if (!follows_with_latency(settings, profile->header) || columns_rank_by_latency(columns))
+        return;
+    vec_each (tally, &profile->tallies) {
+        all += tally->weight.samples;
+        alone +=
+            profile_context(profile, tally->context)->parallelism == 1 ? tally->weight.samples : 0;
+    }
+    if (percent(alone, all) >= 99 && !settings->parallelisms.count)
+        columns_drop_latency(columns);
+}
+
 static struct error *choose_columns(struct columns *columns, const struct report_settings *settings,
                                     const struct recording *recording, bool branches)
 {
@@ -200,6 +246,9 @@ static struct error *choose_columns(struct columns *columns, const struct report
         .children = settings->children,
         .samples = settings->show_samples,
         .period = settings->show_period,
+        .latency = settings->latency                        ? LATENCY_LEADS
+                   : follows_with_latency(settings, header) ? LATENCY_FOLLOWS
+                                                            : LATENCY_ABSENT,
     };
     TRY(columns_choose(columns, &choice, &recording->stream));
     if (shape_find(&settings->input.filter.shape, SHAPE_PARENT))
@@ -329,6 +378,8 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
     TRY(fit_to_recording(settings, recording, &branches));
     scoped(columns_deinit) struct columns columns = {0};
     TRY(choose_columns(&columns, settings, recording, branches));
+    if (settings->latency && !(columns.request.parts & CONTEXT_PARALLELISM))
+        return error_new("--latency needs latency among the --fields");
     struct shape *shape = &settings->input.filter.shape;
     const struct column *parent = columns_find(&columns, "parent");
     if (((parent && parent->type->fact) || shape_find(shape, SHAPE_EXCLUDE_OTHER)) &&
@@ -341,6 +392,8 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
     bool graphs = graph->layout != GRAPH_NONE;
     struct profile_request request = columns.request;
     request.parts |= branches ? CONTEXT_BRANCH : 0;
+    request.parts |= settings->parallelisms.count ? CONTEXT_PARALLELISM : 0;
+    request.parallelisms = settings->parallelisms.count ? &settings->parallelisms : NULL;
     request.stacks = settings->children || graphs;
     request.max_stack = settings->max_stack;
     request.filter = &settings->input.filter;
@@ -350,8 +403,13 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
 
     scoped(profile_deinit) struct profile profile = {0};
     TRY(input_settings_load(&settings->input, call, recording, &profile, &request));
+    drop_idle_latency(&columns, settings, &profile);
     settings->style.without_quality = call->as_perf;
     warn_of_quality(call, recording, settings->style.quiet || call->as_perf);
+    if (!profile.tallies.count && request.parallelisms && recording->stream.quality.samples &&
+        !call->as_perf)
+        return error_remedy(error_new("no sample passes --parallelism and the other filters"),
+                            "'stethos report --sort parallelism' shows the levels that there are.");
     TRY(profile.tallies.count ? NULL : check_filtered(call, recording));
     bool browses = profile.tallies.count && screen_is_wanted(settings->screen);
     double threshold = graph->layout == GRAPH_FRACTAL ? 0 : graph->threshold;

@@ -17,7 +17,8 @@ struct report_settings {
     struct source_search search;
     bool intel_syntax;
     string_vec sort, fields;
-    bool children, show_samples, show_period;
+    int_vec parallelisms;
+    bool latency, children, show_samples, show_period;
     enum choice branches, groups;
     bool relative, no_merge, full_paths;
     u64 max_stack;

@@ -167,6 +167,8 @@ static struct error *choose_columns(struct columns *columns, const struct top_se
                        &(struct column_choice){&top->sort, &top->fields, "dso,symbol",
                                                top->children, top->show_samples, top->show_period},
                        stream));
+    if (columns->request.parts & CONTEXT_PARALLELISM)
+        return error_remedy(error_new("latency and parallelism are not measured live"), RECORD_IT);
     return columns->request.parts & (CONTEXT_BRANCH | CONTEXT_ACCESS)
                ? error_remedy(error_new("branches and memory accesses are not sampled live"),
                               RECORD_IT)

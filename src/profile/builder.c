@@ -89,6 +89,9 @@ static struct context context_of(struct profile_builder *builder, const struct m
         .pid = request->parts & CONTEXT_PID ? sample->pid : 0,
         .tid = request->parts & CONTEXT_TID ? sample->tid : 0,
         .cpu = request->parts & CONTEXT_CPU ? sample->cpu : 0,
+        .parallelism = request->parts & CONTEXT_PARALLELISM
+                           ? parallelism_at(&builder->parallelism, moment)
+                           : 0,
     };
     for (size_t i = 0; i < CONTEXT_FIELDS_MAX && request->fields[i]; i++)
         context.fields[i] = field_text(builder, moment, request->fields[i]);
@@ -162,6 +165,12 @@ static struct error *add_sample(struct profile_builder *builder, const struct mo
     vec_extend(&profile->totals, sample->event->index + 1, 0);
     struct event_total *total = &profile->totals.items[sample->event->index];
     weight_add(&total->all, weight);
+    if (unlikely(request->parts & CONTEXT_PARALLELISM)) {
+        u16 level = parallelism_at(&builder->parallelism, moment);
+        total->latency += (double)weight.period / level;
+        if (request->parallelisms && !int_vec_has(request->parallelisms, level))
+            return NULL;
+    }
     if (moment->kind != MOMENT_SELECTED)
         return NULL;
     weight_add(&total->selected, weight);
@@ -188,7 +197,10 @@ static struct profile_builder *builder_of(struct sink *sink)
 
 static struct error *begin(struct sink *sink, struct stream *stream)
 {
-    struct tally_sink *then = builder_of(sink)->request->then;
+    const struct profile_request *request = builder_of(sink)->request;
+    TRY(request->parts & CONTEXT_PARALLELISM ? parallelism_check(stream->header, stream->name)
+                                             : NULL);
+    struct tally_sink *then = request->then;
     return then && then->sink.begin ? then->sink.begin(&then->sink, stream) : NULL;
 }
 
@@ -196,6 +208,16 @@ static struct error *add_samples(struct sink *sink, const struct moment *moments
 {
     for (size_t i = 0; i < count; i++)
         TRY(add_sample(builder_of(sink), &moments[i]));
+    return NULL;
+}
+
+static struct error *add_in_parallel(struct sink *sink, const struct moment *moments, size_t count)
+{
+    struct profile_builder *builder = builder_of(sink);
+    for (const struct moment *moment = moments; moment < moments + count; moment++) {
+        parallelism_see(&builder->parallelism, moment);
+        TRY(moment->kind == MOMENT_OTHER ? NULL : add_sample(builder, moment));
+    }
     return NULL;
 }
 
@@ -237,6 +259,10 @@ void profile_builder_init(struct profile_builder *builder, struct profile *profi
         .stream = stream,
         .request = request,
     };
+    if (request->parts & CONTEXT_PARALLELISM) {
+        builder->sink.records = add_in_parallel;
+        builder->sink.takes |= TAKES_OTHER_RECORDS;
+    }
     start_profile(builder, profile);
     for (size_t i = 0; stream->images.live && i < CONTEXT_FIELDS_MAX && request->fields[i]; i++)
         stream->identities.reads_proc |=
@@ -251,6 +277,7 @@ void profile_builder_deinit(struct profile_builder *builder)
     access_namer_deinit(&builder->namer);
     map_deinit(&builder->thread_by_tid);
     vec_free(&builder->last_comms);
+    map_deinit(&builder->parallelism.running);
 }
 
 struct error *profile_load(struct profile *profile, struct stream *stream,

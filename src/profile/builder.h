@@ -6,6 +6,7 @@
 //     TRY(stream_run(stream, request.filter, &builder.sink));
 #pragma once
 
+#include "profile/parallelism.h"
 #include "profile/profile.h"
 
 struct profile_builder {
@@ -16,6 +17,7 @@ struct profile_builder {
     struct stream *stream;
     const struct profile_request *request;
     struct callchain callchain;
+    struct parallelism parallelism;
     struct aggregator *aggregator;
     struct context context; // the last one
     u32 context_id;

@@ -59,6 +59,7 @@ static void merge_events(struct merger *merger)
                          recording->reader.input.name, (*event)->name);
         weight_add(&total->all, added->all);
         weight_add(&total->selected, added->selected);
+        total->latency += added->latency;
     }
 }
 

@@ -23,7 +23,7 @@ struct context {
     u32 event;
     i32 pid, tid, cpu;
     frame_id from, to; // the frames at the ends of a branch
-    u32 cycles;
+    u16 cycles, parallelism;
     u8 prediction; // enum prediction
     bool in_transaction, aborted;
     u8 state; // enum thread_state. Contexts are compared as bytes, so there is no padding
@@ -43,6 +43,7 @@ enum context_part {
     CONTEXT_BRANCH = 1 << 4, // each branch of a sample counts once, instead of the sample
     CONTEXT_PROGRAM = 1 << 5,
     CONTEXT_ACCESS = 1 << 6, // a sample weighs what its access to memory cost
+    CONTEXT_PARALLELISM = 1 << 7,
 };
 
 struct weight {
@@ -90,12 +91,14 @@ struct profile_request {
     bool stacks;
     u64 max_stack; // 0 for no limit
     const struct filter *filter;
-    struct tally_sink *then; // or NULL; not for branches
-    struct sink *beside;     // more sinks for the same run, or NULL
+    const int_vec *parallelisms; // with that part, the only ones to select; or NULL
+    struct tally_sink *then;     // or NULL; not for branches
+    struct sink *beside;         // more sinks for the same run, or NULL
 };
 
 struct event_total {
     struct weight all, selected; // see filter_covers() and filter_selects()
+    double latency;              // of all, with CONTEXT_PARALLELISM: see profile/parallelism.h
 };
 
 // Zero-initialise it.

@@ -90,7 +90,7 @@ void profile_reshape(struct profile *to, const struct profile *from, const struc
     to->tallies = (tally_vec){0};
     to->totals = (__typeof__(to->totals)){0};
     vec_each (total, &from->totals)
-        vec_push(&to->totals, (struct event_total){total->all});
+        vec_push(&to->totals, (struct event_total){total->all, .latency = total->latency});
 
     scoped(shaper_deinit) struct shaper shaper = {shape, from->frames};
     autovec step_vec steps = {0};

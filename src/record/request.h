@@ -24,6 +24,7 @@ struct record_request {
     struct spool_options output;
     struct bpf_source *bpf_source; // or NULL
     u64 maps_timeout;              // for reading the mappings of one running process; 0 for none
+    bool for_latency;              // --latency
     bool no_inherit, overwrite, dry_run;
     bool owns_stdout; // so the command's goes to standard error
     u64 size_max;     // stop at this size; 0 for never

@@ -236,6 +236,7 @@ const struct option sample_field_options[] = {
         "Take times from monotonic (the default), monotonic_raw, realtime, boottime or tai",
         option_clock),
     OPTION_FLAG(0, "switch-events", sampling.switches, "Also record each context switch"),
+    OPTION_FLAG(0, "latency", for_latency, "The same, for 'report --latency'"),
     OPTION_FLAG(0, "namespaces", sampling.namespaces, "Also record each change of namespaces"),
     {0},
 };
@@ -296,6 +297,10 @@ static struct error *check_request(struct record_request *request, bool as_perf)
 {
     const struct switch_request *switching = &request->switching;
     bool switches = switching->on_signal || switching->size || switching->interval;
+    request->sampling.switches |= request->for_latency;
+    if (request->for_latency && (request->waiting.wall || request->waiting.off_cpu))
+        return error_remedy(error_new("--latency does not go with --wall or --off-cpu"),
+                            "Record with --wall alone, and report with --critical-path.");
     if (request->sampling.frequency && request->sampling.period)
         return error_new("-F and -c exclude each other");
     if (request->sampling.all_user && request->sampling.all_kernel)

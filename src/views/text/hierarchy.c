@@ -14,6 +14,7 @@ enum {
 struct row_group {
     const struct row **first, **end;
     u64 period;
+    double latency; // in per cent, if that is what rows are ordered by
 };
 
 struct hierarchy {
@@ -41,7 +42,7 @@ static int compare_rows(const void *left, const void *right, void *context)
 static int heaviest_first(const void *left, const void *right)
 {
     const struct row_group *a = left, *b = right;
-    return COMPARE(b->period, a->period) ?: COMPARE(a->first, b->first);
+    return COMPARE(b->latency, a->latency) ?: COMPARE(b->period, a->period) ?: COMPARE(a->first, b->first);
 }
 
 static int column_width(const struct column *column)
@@ -55,10 +56,16 @@ static void print_weights(struct hierarchy *hierarchy, const struct row_group *g
     struct buffer *text = &hierarchy->out->text;
     for (u32 member = 0; member < hierarchy->table->member_count; member++) {
         struct weight sum = {0};
-        for (const struct row **row = group->first; row < group->end; row++)
-            weight_add(&sum, row_shares(hierarchy->histogram, *row)[member].self);
+        double latency = 0;
         enum column_kind kind = column->type->kind;
-        if (kind == COLUMN_OVERHEAD)
+        for (const struct row **row = group->first; row < group->end; row++) {
+            weight_add(&sum, row_shares(hierarchy->histogram, *row)[member].self);
+            if (column->type->is_latency)
+                latency += row_latency_percent(hierarchy->histogram, *row, kind, member);
+        }
+        if (column->type->is_latency)
+            put_format(text, "%*.2f%%", SHARE_WIDTH - 1, latency);
+        else if (kind == COLUMN_OVERHEAD)
             put_format(text, "%*.2f%%", SHARE_WIDTH - 1,
                        percent(sum.period, hierarchy->table->wholes[member].period));
         else if (kind == COLUMN_SECONDS)
@@ -93,12 +100,14 @@ static void print_level(struct hierarchy *hierarchy, struct row_group all, size_
             vec_push(&groups, (struct row_group){row, row});
         vec_last(&groups)->end++;
         vec_last(&groups)->period += row_period(hierarchy->histogram, *row);
+        if (hierarchy->histogram->ranks_by_latency)
+            vec_last(&groups)->latency += row_percent(hierarchy->histogram, *row);
     }
     if (!streq(key->name, "time"))
         vec_sort(&groups, heaviest_first);
     vec_each (group, &groups) {
-        if (!hierarchy->lines_left || percent(group->period, hierarchy->table->wholes->period) <
-                                          hierarchy->style->percent_limit)
+        double share = group->latency ?: percent(group->period, hierarchy->table->wholes->period);
+        if (!hierarchy->lines_left || share < hierarchy->style->percent_limit)
             continue;
         hierarchy->lines_left--;
         print_group(hierarchy, group, level);

@@ -116,7 +116,7 @@ static void choose_columns(struct report_printer *printer)
     vec_each (column, &columns->list) {
         enum column_kind kind = column->type->kind;
         struct shown_column shown = {column, column->heading, (int)strlen(column->heading)};
-        if (kind == COLUMN_OVERHEAD && histogram->options.children)
+        if (kind == COLUMN_OVERHEAD && histogram->options.children && !column->type->is_latency)
             shown.heading = "Self";
         if (kind == COLUMN_SECONDS && !shows_time(printer))
             continue;
@@ -198,8 +198,9 @@ static void print_headings(const struct report_printer *printer)
 
 // With a separator, weights keep to the left of their columns.
 static void print_weights(struct report_printer *printer, const struct shown_column *shown,
-                          const struct share *shares)
+                          const struct row *row)
 {
+    const struct share *shares = row_shares(printer->histogram, row);
     struct buffer *text = &printer->out->text;
     enum column_kind kind = shown->column->type->kind;
     bool packed = printer->style->separator;
@@ -208,7 +209,9 @@ static void print_weights(struct report_printer *printer, const struct shown_col
         bool is_total = kind == COLUMN_CHILDREN ||
                         (kind == COLUMN_SECONDS && printer->histogram->options.children);
         struct weight weight = is_total ? shares[i].total : shares[i].self;
-        double share = percent(weight.period, printer->table->wholes[i].period);
+        double share = shown->column->type->is_latency
+                           ? row_latency_percent(printer->histogram, row, kind, i)
+                           : percent(weight.period, printer->table->wholes[i].period);
         printer->room.size = 0;
         if (kind <= COLUMN_OVERHEAD)
             put_percentage(&printer->room, share);
@@ -237,7 +240,7 @@ static void print_row(struct report_printer *printer, const struct row *row)
             put_text(&printer->out->text, separator ?: "  ");
         const struct column_type *type = shown->column->type;
         if (type->kind < COLUMN_OF_CONTEXT) {
-            print_weights(printer, shown, row_shares(printer->histogram, row));
+            print_weights(printer, shown, row);
             continue;
         }
         bool unpadded = shown == vec_last(&printer->columns) && type->has_level;

@@ -28,6 +28,5 @@ void print_hierarchy(struct output *out, const struct histogram *histogram,
 static inline bool report_shows(const struct histogram *histogram, const struct row *row,
                                 const struct report_style *style)
 {
-    u64 whole = histogram->tables.items[row->table].wholes->period;
-    return percent(row_period(histogram, row), whole) >= style->percent_limit;
+    return row_percent(histogram, row) >= style->percent_limit;
 }

@@ -68,6 +68,12 @@ static void write_row(struct report_writer *writer, const struct table *table,
     write_weight(&writer->json, "self", share->self, table->whole.period);
     if (writer->histogram->options.children)
         write_weight(&writer->json, "children", share->total, table->whole.period);
+    vec_each (column, &writer->histogram->options.columns->list)
+        if (column->type->is_latency)
+            json_double(&writer->json,
+                        column->type->kind == COLUMN_CHILDREN ? "children_latency_percent"
+                                                              : "latency_percent",
+                        row_latency_percent(writer->histogram, row, column->type->kind, 0));
     if (style->graph.layout != GRAPH_NONE && table->has_stacks) {
         call_graph_build(writer->histogram, row, &style->graph, &writer->tree);
         write_branches(writer, "call_graph", writer->tree.nodes.items, table->whole.period);

@@ -35,7 +35,7 @@ int browser_page(const struct browser *browser)
 static const char *heading_of(const struct painter *painter, const struct column *column)
 {
     bool is_self = column->type->kind == COLUMN_OVERHEAD && painter->histogram->options.children;
-    return is_self ? "Self" : column->heading;
+    return is_self && !column->type->is_latency ? "Self" : column->heading;
 }
 
 static const char *text_of(struct painter *painter, const struct row *row,
@@ -93,15 +93,18 @@ static void fit_columns(struct painter *painter)
     }
 }
 
-static void draw_weights(struct painter *painter, struct pen *pen, enum column_kind kind,
+static void draw_weights(struct painter *painter, struct pen *pen, const struct column_type *type,
                          const struct row *row)
 {
+    enum column_kind kind = type->kind;
     const struct share *shares = row_shares(painter->histogram, row);
     bool is_total =
         kind == COLUMN_CHILDREN || (kind == COLUMN_SECONDS && painter->histogram->options.children);
     for (u32 i = 0; i < painter->table->member_count; i++) {
         struct weight weight = is_total ? shares[i].total : shares[i].self;
-        double share = percent(weight.period, painter->browser->selection.wholes.items[i]);
+        double share = type->is_latency
+                           ? selection_latency_percent(&painter->browser->selection, row, kind, i)
+                           : percent(weight.period, painter->browser->selection.wholes.items[i]);
         if (kind <= COLUMN_OVERHEAD)
             pen_format(pen, ink_of_share(share), "%*.2f%%", PERCENT_WIDTH - 1, share);
         else if (kind == COLUMN_SECONDS)
@@ -143,7 +146,7 @@ static void draw_cells(struct painter *painter, struct pen *pen, const struct ro
                            : is_weight ? NULL
                                        : text_of(painter, row, column);
         if (!text)
-            draw_weights(painter, pen, column->type->kind, row);
+            draw_weights(painter, pen, column->type, row);
         else if (row && column->type->has_level)
             draw_symbol(painter, pen, text,
                         column == vec_last(&columns->list) ? pen->right - pen->x : width);

@@ -68,8 +68,11 @@ static bool *sift(struct selection *selection)
             has_code(selection, row) &&
             (!selection->search || is_found(selection, row, symbol, &room));
         if (selection->relative && (keep || histogram->options.children))
-            for (u32 i = 0; i < table->member_count; i++)
+            for (u32 i = 0; i < table->member_count; i++) {
                 selection->wholes.items[i] += row_shares(histogram, row)[i].self.period;
+                if (histogram->latencies.count)
+                    selection->latencies.items[i] += row_latencies(histogram, row)[i].self;
+            }
     }
     return kept;
 }
@@ -106,6 +109,15 @@ static void fold_callers(struct selection *selection)
             selection->rows.count * sizeof(const struct row *));
 }
 
+static double ranked_percent(const struct selection *selection, const struct row *row)
+{
+    const struct histogram *histogram = selection->histogram;
+    enum column_kind kind = histogram->options.children ? COLUMN_CHILDREN : COLUMN_OVERHEAD;
+    return histogram->ranks_by_latency
+               ? selection_latency_percent(selection, row, kind, 0)
+               : percent(row_period(histogram, row), *selection->wholes.items);
+}
+
 void selection_update(struct selection *selection)
 {
     const struct histogram *histogram = selection->histogram;
@@ -116,13 +128,14 @@ void selection_update(struct selection *selection)
         zoom->interned = id == NO_ID ? NULL : interned(texts, id);
     }
     bool narrows = selection->zooms.count || selection->search;
-    selection->wholes.count = selection->rows.count = 0;
-    for (u32 i = 0; i < table->member_count; i++)
+    selection->wholes.count = selection->latencies.count = selection->rows.count = 0;
+    for (u32 i = 0; i < table->member_count; i++) {
         vec_push(&selection->wholes, narrows && selection->relative ? 0 : table->wholes[i].period);
+        vec_push(&selection->latencies, narrows && selection->relative ? 0 : table->latencies[i]);
+    }
     autofree bool *kept = narrows ? sift(selection) : NULL;
     vec_each (row, &table->rows) {
-        if (selection->limit > 0 &&
-            percent(row_period(histogram, *row), *selection->wholes.items) < selection->limit)
+        if (selection->limit > 0 && ranked_percent(selection, *row) < selection->limit)
             break;
         if (!kept || kept[*row - histogram->rows.items])
             vec_push(&selection->rows, *row);
@@ -157,4 +170,5 @@ void selection_deinit(struct selection *selection)
     free(take(selection->search));
     vec_free(&selection->rows);
     vec_free(&selection->wholes);
+    vec_free(&selection->latencies);
 }

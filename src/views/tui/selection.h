@@ -23,8 +23,9 @@ struct selection {
 
     // Set by selection_update().
     VEC(const struct row *) rows;
-    size_t folded;  // how many such callers the first row stands for
-    u64_vec wholes; // for each member of the table: what its percentages are of
+    size_t folded;         // how many such callers the first row stands for
+    u64_vec wholes;        // for each member of the table: what its percentages are of
+    VEC(double) latencies; // the same for those of latency
 };
 
 // Call it after changing any of the others.
@@ -42,6 +43,16 @@ const struct column *histogram_column(const struct histogram *histogram, const c
 static inline const struct table *selected_table(const struct selection *selection)
 {
     return &selection->histogram->tables.items[selection->table];
+}
+
+static inline double selection_latency_percent(const struct selection *selection,
+                                               const struct row *row, enum column_kind kind,
+                                               u32 member)
+{
+    double whole = selection->latencies.items[member];
+    return whole ? row_latency_percent(selection->histogram, row, kind, member) *
+                       selected_table(selection)->latencies[member] / whole
+                 : 0;
 }
 
 // One of the frames that a row stands for.
