@@ -16,6 +16,7 @@ import pytest
 from support import ROOT, WORKLOADS
 from support.layout import unsealed
 from support.runtimes import map_of, runtime, tiny_jit
+from support.wallfiles import WallFile
 
 SECONDS = os.environ.get("FUZZ_SECONDS")
 FINDINGS = ROOT / "build-sanitize" / "findings"
@@ -47,6 +48,25 @@ def own_section(stethos, perf, run, build):
     seeds.append(piped(stethos, "-g", "-F", 999, "sh", "-c", 'exec "$@" >&2', "sh", *compiled))
     seeds.append(piped(stethos, "-g", "-F", 199, runtime("python3"), WORKLOADS / "hot.py", 60))
     commands = ["script -F +srcline", "flame -o /dev/null", "explain", "explain --threads --json"]
+    return seeds, "perf.data", [f"{command} {NO_FILES}" for command in commands]
+
+
+def wakers(stethos, perf, run, build):
+    wall = WallFile({1: "main", 2: "child"})
+    wall.run(1, 0, 2)
+    wall.fork(2, 1, 2)
+    wall.sleep(2, 2, 4, by="timer")
+    wall.run(2, 4, 8)
+    wall.sleep(1, 2, 5, by="pending")
+    wall.sleep(1, 5, 9, by=2, earlier=3)
+    stethos("record", "--wall", "--no-compress", "-o", "ours", "sh", "-c", "sleep 0.01 | cat")
+    seeds = [wall.write(run.directory / "made").read_bytes()]
+    seeds.append(unsealed((run.directory / "ours").read_bytes()))
+    commands = [
+        "collapse --wakers",
+        "collapse --critical-path",
+        "view --critical-path -o /dev/null",
+    ]
     return seeds, "perf.data", [f"{command} {NO_FILES}" for command in commands]
 
 
@@ -133,6 +153,7 @@ def probe_syntax(stethos, perf, run, build):
 TARGETS = [
     perf_data,
     own_section,
+    wakers,
     tracepoints,
     elf,
     jitdump,

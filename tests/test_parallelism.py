@@ -78,12 +78,16 @@ def test_it_needs_switches(stethos):
     stethos("record", "true")
     for option in ("--latency", "--parallelism=1", "--sort=parallelism"):
         assert "Record with --latency" in stethos("report", option, status=FAILURE).stderr
-    assert "--critical-path" in stethos("record", "--latency", "--wall", "true", status=FAILURE).stderr
+    assert (
+        "--critical-path" in stethos("record", "--latency", "--wall", "true", status=FAILURE).stderr
+    )
 
 
 @pytest.mark.sampled
 def test_it_agrees_with_perf(stethos, newer_perf, build):
-    newer_perf("record", "--latency", "-g", build("handoffs.c", "-O1", "-pthread"), "pool", 200, 100)
+    newer_perf(
+        "record", "--latency", "-g", build("handoffs.c", "-O1", "-pthread"), "pool", 200, 100
+    )
     options = ["--latency", "-s", "comm", "-g", "none"]
     ours, theirs = (
         {row[-1]: [float(cell[:-1]) for cell in row[:-1]] for row in rows(tool, *options)}
