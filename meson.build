@@ -75,6 +75,25 @@ foreach program : bpf_programs
   )
 endforeach
 
+# The library that `heap` preloads takes none of the build's flags, so no sanitizer gets into it.
+# It is linked with no C library, so that it asks for no version of one.
+assets += custom_target(
+  input: 'src/capture/heap/interposer.preload.c',
+  output: '@BASENAME@',
+  depfile: '@BASENAME@.d',
+  command: [
+    cc.cmd_array(),
+    ['-std=gnu17', '-D_GNU_SOURCE', '-U_FORTIFY_SOURCE', '-I' + meson.current_source_dir() / 'src'],
+    ['-O2', '-Wall', '-Wextra', '-Wno-unused-parameter', '-Wno-missing-field-initializers'],
+    get_option('werror') ? '-Werror' : [],
+    ['-fPIC', '-fno-plt', '-fvisibility=hidden', '-fno-builtin', '-fno-stack-protector'],
+    host_machine.cpu_family() == 'aarch64' ? '-mno-outline-atomics' : [],
+    '-fasynchronous-unwind-tables',
+    ['-shared', '-nostdlib', '-Wl,-z,now,--build-id,--no-as-needed', '-l:libdl.so.2'],
+    ['-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@'],
+  ],
+)
+
 embed = find_program('tools/embed.py')
 embedded = []
 foreach asset : assets
@@ -87,7 +106,7 @@ endforeach
 
 headers = include_directories('src')
 found = run_command(
-  'find', 'src', '-name', '*.c', '-not', '-name', '*.bpf.c', '-not', '-path', 'src/commands/*',
+  'find', 'src', '-name', '*.c', '-not', '-name', '*.*.c', '-not', '-path', 'src/commands/*',
   check: true,
 )
 engine = static_library(

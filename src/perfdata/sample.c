@@ -1,5 +1,7 @@
 #include "perfdata/sample.h"
 
+#include "perfdata/heap.h"
+
 #define HAS(field) (type & PERF_SAMPLE_##field)
 
 // The fields that end other records, and those of them that follow the id and the time.
@@ -293,6 +295,8 @@ bool decode_sample(const struct header *header, const struct record *record, str
         sample->stack = get_stack(&body);
     sample->user_end = record->size - body.left;
     get_memory_fields(&body, attr, sample);
+    if (unlikely(attr_heap_event(attr)))
+        sample->time -= MIN(sample->weight, sample->time);
     return !body.overrun;
 }
 

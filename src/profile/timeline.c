@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "perfdata/features.h"
+#include "perfdata/heap.h"
 #include "profile/labelled/labelled.h"
+#include "stream/heap_history.h"
 #include "stream/summary.h"
 #include "stream/wakers.h"
 
@@ -58,12 +60,14 @@ static struct error *take_sample(struct sink *sink, const struct moment *moment,
         timeline_track(timeline, timeline->stream, sample->pid, sample->tid, moment->thread->comm);
     struct track *track = &timeline->tracks.items[id];
     u64 time = sample->event->attr.sample_type & PERF_SAMPLE_TIME ? sample->time : 0;
-    track->is_unordered |= moment_is_stand_in(moment);
+    bool is_of_heap = attr_heap_event(&sample->event->attr);
+    u32 repeats = is_of_heap ? MIN(sample->address - 1, UINT32_MAX) : sample->repeats; // blocks
+    track->is_unordered |= moment_is_stand_in(moment) || is_of_heap;
     if (track->samples.count && !track->is_unordered)
         time = MAX(time, vec_last(&track->samples)->time);
     vec_push(&track->samples,
              (struct timed_sample){time, sample->period,
-                                   timeline->first_tally + timeline->then.tally, sample->repeats});
+                                   timeline->first_tally + timeline->then.tally, repeats});
     note_waker(timeline, track, moment);
     const struct summary *summary = timeline->stream->summary;
     if (summary && !track->process_name) {
@@ -120,6 +124,17 @@ static void cover(struct origin *origin, u64 start, u64 end)
     origin->end = MAX(origin->end, end);
 }
 
+// A heap is still of interest while nothing is allocated.
+static void cover_heap(struct origin *origin)
+{
+    const struct stream *stream = &origin->recording->stream;
+    struct heap_history heap;
+    if (stream_shows_a_stretch(stream) || !heap_history_of(stream->header, &heap))
+        return;
+    for (struct heap_level level; get_heap_level(&heap.levels, HEAP_SERIES_LIVE, &level);)
+        cover(origin, level.time, level.time);
+}
+
 // A process has the name of its main thread, or else that of its first.
 static void name_processes(struct timeline *timeline)
 {
@@ -168,8 +183,10 @@ void timeline_finish(struct timeline *timeline)
         vec_each (wakeup, &track->wakeups)
             cover(origin, wakeup->time, wakeup->time);
     }
-    vec_each (origin, &timeline->origins)
+    vec_each (origin, &timeline->origins) {
+        cover_heap(origin);
         origin->start = MIN(origin->start, origin->end);
+    }
 }
 
 void timeline_deinit(struct timeline *timeline)

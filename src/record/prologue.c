@@ -22,7 +22,7 @@ static void finish_record(const struct prologue *prologue, size_t start)
     record_end(prologue->out, start);
 }
 
-static void put_mapping(const struct prologue *prologue, const struct mapping_record *mapping)
+void prologue_put_mapping(const struct prologue *prologue, const struct mapping_record *mapping)
 {
     bool in_kernel = mapping->pid == -1;
     u16 misc = in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
@@ -44,12 +44,12 @@ static void put_comm(const struct prologue *prologue, pid_t pid, pid_t tid, cons
 static void put_kernel_part(const struct prologue *prologue, const char *name, u64 start, u64 size,
                             u64 offset)
 {
-    put_mapping(prologue, &(struct mapping_record){.pid = -1,
-                                                   .start = start,
-                                                   .size = size,
-                                                   .offset = offset,
-                                                   .protection = PROT_EXEC,
-                                                   .path = name});
+    prologue_put_mapping(prologue, &(struct mapping_record){.pid = -1,
+                                                            .start = start,
+                                                            .size = size,
+                                                            .offset = offset,
+                                                            .protection = PROT_EXEC,
+                                                            .path = name});
 }
 
 // The kernel is taken to reach the top of memory, so that what is loaded later is named too.
@@ -115,9 +115,9 @@ static void put_process_mappings(const struct prologue *prologue, pid_t pid, pid
     for (size_t i = 0; i < all.count; i++) {
         struct mapping_record text;
         if (find_moved_text(&all, i, &text))
-            put_mapping(prologue, &text);
+            prologue_put_mapping(prologue, &text);
         else if (all.items[i].protection & PROT_EXEC || prologue->event->attr.mmap_data)
-            put_mapping(prologue, &all.items[i]);
+            prologue_put_mapping(prologue, &all.items[i]);
     }
 }
 
@@ -164,22 +164,22 @@ static void put_space(const struct prologue *prologue, const struct space *space
 {
     vec_each (mapping, &space->mappings) {
         const struct image_key *key = &mapping->image->key;
-        put_mapping(prologue,
-                    &(struct mapping_record){
-                        .pid = pid,
-                        .tid = pid,
-                        .start = mapping->start,
-                        .size = mapping->end - mapping->start,
-                        .offset = key->kind == IMAGE_FILE ? mapping->start - mapping->bias : 0,
-                        .inode = key->inode,
-                        .edition = key->edition,
-                        .build_id = key->build_id,
-                        .protection = PROT_READ | (mapping->executable ? PROT_EXEC : 0),
-                        .flags = MAP_PRIVATE,
-                        .path = key->kind == IMAGE_JIT    ? "//anon"
-                                : key->kind == IMAGE_VDSO ? "[vdso]"
-                                                          : key->path,
-                    });
+        prologue_put_mapping(
+            prologue, &(struct mapping_record){
+                          .pid = pid,
+                          .tid = pid,
+                          .start = mapping->start,
+                          .size = mapping->end - mapping->start,
+                          .offset = key->kind == IMAGE_FILE ? mapping->start - mapping->bias : 0,
+                          .inode = key->inode,
+                          .edition = key->edition,
+                          .build_id = key->build_id,
+                          .protection = PROT_READ | (mapping->executable ? PROT_EXEC : 0),
+                          .flags = MAP_PRIVATE,
+                          .path = key->kind == IMAGE_JIT    ? "//anon"
+                                  : key->kind == IMAGE_VDSO ? "[vdso]"
+                                                            : key->path,
+                      });
     }
 }
 

@@ -18,3 +18,5 @@ void prologue_from_host(const struct prologue *prologue, struct target *target,
                         const char *command);
 // From what has been recorded so far, for a file that carries on from another.
 void prologue_from_tasks(const struct prologue *prologue, const struct tasks *tasks);
+// One mapping, which is the kernel's if its process is -1.
+void prologue_put_mapping(const struct prologue *prologue, const struct mapping_record *mapping);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "events/event.h"
 #include "perfdata/states.h"
+#include "stream/heap_history.h"
 #include "symbols/jit/doubt.h"
 
 static bool is_wait(const struct stream *stream, u32 event)
@@ -158,6 +159,8 @@ const struct quality *stream_quality(struct stream *stream)
         quality->charged = quality->facts.charged;
     }
     judge_names(stream, quality);
-    quality->unread_runtime = stream->languages.notice;
+    struct heap_history heap;
+    bool has_notices = heap_history_of(stream->header, &heap) && *heap.notices;
+    quality->unread_runtime = has_notices ? heap.notices : stream->languages.notice;
     return quality;
 }

@@ -10,12 +10,6 @@ enum {
     PAGE_MAX = MIB,
 };
 
-static void add(struct amount *amount, u64 bytes)
-{
-    amount->count++;
-    amount->bytes += bytes;
-}
-
 static struct kmem_row *row_of(struct kmem_table *table, u64 key, const struct kmem_row *fresh)
 {
     u32 index = map_intern(&table->by_key, key, table->rows.count);
@@ -28,7 +22,7 @@ static struct kmem_row *row_of(struct kmem_table *table, u64 key, const struct k
 static struct kmem_row *block_row(struct kmem *kmem, struct allocator *allocator,
                                   const struct held_block *block)
 {
-    const struct kmem_row *caller = &allocator->callers.rows.items[block->caller];
+    const struct kmem_row *caller = &allocator->callers.rows.items[block->owner];
     struct kmem_row fresh = *caller;
     fresh.address = block->address;
     fresh.allocated = fresh.requested = fresh.hits = fresh.crossings = 0;
@@ -44,21 +38,21 @@ static struct kmem_row *block_row(struct kmem *kmem, struct allocator *allocator
 static void add_to_row(struct kmem_row *row, const struct held_block *block)
 {
     row->hits++;
-    row->allocated += block->allocated;
+    row->allocated += block->bytes;
     row->requested += block->requested;
 }
 
 static void charge(struct kmem *kmem, struct allocator *allocator, const struct held_block *block)
 {
-    struct kmem_row *caller = &allocator->callers.rows.items[block->caller];
+    struct kmem_row *caller = &allocator->callers.rows.items[block->owner];
     add_to_row(caller, block);
     if (allocator == &kmem->page)
         kmem->orders[caller->order][caller->migrate_type]++;
     if (kmem->request.by_block)
         add_to_row(block_row(kmem, allocator, block), block);
     if (kmem->request.stacks)
-        weight_add(&kmem->profile.tallies.items[block->tally].weight,
-                   (struct weight){1, block->allocated});
+        weight_add(&kmem->profile.tallies.items[block->stack].weight,
+                   (struct weight){1, block->bytes});
 }
 
 static u32 tally_of(struct kmem *kmem, const struct moment *moment)
@@ -81,31 +75,11 @@ static void hand_out(struct kmem *kmem, struct allocator *allocator, const struc
                      struct held_block block)
 {
     block.cpu = moment->sample.cpu;
-    block.tally = kmem->request.stacks ? tally_of(kmem, moment) : NO_ID;
+    block.stack = kmem->request.stacks ? tally_of(kmem, moment) : NO_ID;
     if (!kmem->request.live)
         charge(kmem, allocator, &block);
-    if (allocator == &kmem->slab && block.address <= ZERO_SIZE_POINTER)
-        return;
-    struct map_slot *slot = map_claim(&allocator->by_address, block.address);
-    if (slot->id != NO_ID)
-        add(&allocator->replaced, allocator->pool.items[slot->id].allocated);
-    else
-        slot->id = allocator->spare.count ? vec_pop(&allocator->spare) : allocator->pool.count;
-    vec_extend(&allocator->pool, (size_t)slot->id + 1, 0);
-    allocator->pool.items[slot->id] = block;
-}
-
-// False if nothing is held there.
-static bool take_back(struct allocator *allocator, u64 address, struct held_block *block)
-{
-    u32 index = map_get(&allocator->by_address, address);
-    if (index == NO_ID)
-        return false;
-    *block = allocator->pool.items[index];
-    allocator->pool.items[index].caller = NO_ID;
-    vec_push(&allocator->spare, index);
-    map_remove(&allocator->by_address, address);
-    return true;
+    if (allocator != &kmem->slab || block.address > ZERO_SIZE_POINTER)
+        ledger_enter(&allocator->ledger, &block, &(struct held_block){0});
 }
 
 // ---- Slab
@@ -141,13 +115,13 @@ static void on_slab_alloc(void *context, const struct traced *event)
     struct held_block block = {values[SLAB_POINTER], values[SLAB_ALLOCATED],
                                MIN(values[SLAB_REQUESTED], values[SLAB_ALLOCATED])};
     if (!block.address) {
-        add(&slab->failed, values[SLAB_REQUESTED]);
+        amount_add(&slab->failed, values[SLAB_REQUESTED]);
         return;
     }
-    block.caller = map_intern(&slab->callers.by_key, values[SLAB_SITE], slab->callers.rows.count);
-    if (block.caller == slab->callers.rows.count)
+    block.owner = map_intern(&slab->callers.by_key, values[SLAB_SITE], slab->callers.rows.count);
+    if (block.owner == slab->callers.rows.count)
         vec_push(&slab->callers.rows, (struct kmem_row){values[SLAB_SITE]});
-    add(&slab->allocated, block.allocated);
+    amount_add(&slab->allocated, block.bytes);
     slab->requested += block.requested;
     slab->remote += is_remote(kmem, event);
     hand_out(kmem, slab, event->moment, block);
@@ -160,15 +134,15 @@ static void on_slab_free(void *context, const struct traced *event)
     struct held_block block;
     if (!kmem->request.slab || event->values[SLAB_POINTER] <= ZERO_SIZE_POINTER)
         return;
-    if (!take_back(slab, event->values[SLAB_POINTER], &block)) {
-        add(&slab->unmatched, 0);
+    if (!ledger_take(&slab->ledger, event->values[SLAB_POINTER], &block)) {
+        amount_add(&slab->unmatched, 0);
         return;
     }
-    add(&slab->freed, block.allocated);
+    amount_add(&slab->freed, block.bytes);
     bool crosses = block.cpu != event->moment->sample.cpu;
     slab->crossings += crosses;
     if (crosses && !kmem->request.live) {
-        slab->callers.rows.items[block.caller].crossings++;
+        slab->callers.rows.items[block.owner].crossings++;
         if (kmem->request.by_block)
             block_row(kmem, slab, &block)->crossings++;
     }
@@ -238,9 +212,9 @@ static void on_page_alloc(void *context, const struct traced *event)
         number = event->values[PAGE_NUMBER];
     if (!bytes)
         return;
-    add(&kmem->page.allocated, bytes);
+    amount_add(&kmem->page.allocated, bytes);
     if (number == (event->tracepoint->set->long_size == 4 ? UINT32_MAX : UINT64_MAX))
-        add(&kmem->page.failed, bytes);
+        amount_add(&kmem->page.failed, bytes);
     else
         hand_out(kmem, &kmem->page, event->moment,
                  (struct held_block){number, bytes, bytes, page_caller(kmem, event)});
@@ -252,9 +226,10 @@ static void on_page_free(void *context, const struct traced *event)
     u64 bytes = kmem->request.page ? page_bytes(kmem, event) : 0;
     struct held_block block;
     if (bytes)
-        add(take_back(&kmem->page, event->values[PAGE_NUMBER], &block) ? &kmem->page.freed
-                                                                       : &kmem->page.unmatched,
-            bytes);
+        amount_add(ledger_take(&kmem->page.ledger, event->values[PAGE_NUMBER], &block)
+                       ? &kmem->page.freed
+                       : &kmem->page.unmatched,
+                   bytes);
 }
 
 // ---- Reading
@@ -272,13 +247,9 @@ static void tidy(struct kmem_table *table)
 
 static void settle(struct kmem *kmem, struct allocator *allocator)
 {
-    vec_each (block, &allocator->pool) {
-        if (block->caller == NO_ID)
-            continue;
-        add(&allocator->held, block->allocated);
-        if (kmem->request.live)
+    if (kmem->request.live)
+        ledger_each (block, &allocator->ledger)
             charge(kmem, allocator, block);
-    }
     tidy(&allocator->callers);
     tidy(&allocator->blocks);
 }
@@ -346,9 +317,7 @@ static void allocator_deinit(struct allocator *allocator)
     map_deinit(&allocator->callers.by_key);
     vec_free(&allocator->blocks.rows);
     map_deinit(&allocator->blocks.by_key);
-    vec_free(&allocator->pool);
-    vec_free(&allocator->spare);
-    map_deinit(&allocator->by_address);
+    ledger_deinit(&allocator->ledger);
 }
 
 void kmem_deinit(struct kmem *kmem)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/kernel/callers.h"
+#include "base/ledger.h"
 #include "profile/profile.h"
 
 #define SLAB_EVENT "kmem:kmalloc"
@@ -31,28 +32,12 @@ struct kmem_table {
     struct map by_key;
 };
 
-struct amount {
-    u64 count, bytes;
-};
-
-struct held_block {
-    u64 address, allocated, requested;
-    u32 caller; // its row; NO_ID if this entry is free
-    u32 tally;  // in the profile
-    i32 cpu;
-};
-
 struct allocator {
     struct kmem_table callers, blocks;
     struct amount allocated, freed, failed;
     struct amount unmatched;          // frees with no allocation; for slab, their bytes are unknown
-    struct amount replaced;           // allocated again with no free between
-    struct amount held;               // at the end
     u64 requested, crossings, remote; // `remote` asked for another NUMA node than their CPU's
-
-    VEC(struct held_block) pool;
-    u32_vec spare;
-    struct map by_address;
+    struct ledger ledger; // a block's owner is its caller's row, and its stack the profile's tally
 };
 
 struct gfp_flags {

@@ -23,6 +23,7 @@ struct python {
     struct python_build build; // with the process's addresses
     u64 family;                // its key for BPF, or 0
     u64 loop_frame_size;       // or 0 until one is seen
+    struct bytes given_notes;  // see python_give_notes()
     bool is_enlisted;
 };
 
@@ -123,6 +124,22 @@ static void finish(void *shared)
     free(all);
 }
 
+static struct python *python_of(const struct runtime_process *process)
+{
+    return process && process->reader == &python_reader ? process->state : NULL;
+}
+
+const struct python_target *python_target_of(const struct runtime_process *process)
+{
+    return python_of(process) ? &python_of(process)->build.target : NULL;
+}
+
+void python_give_notes(struct runtime_process *process, struct bytes notes)
+{
+    if (python_of(process))
+        python_of(process)->given_notes = notes;
+}
+
 // ---- Placing frames
 
 static u64 frame_size(const struct runtime_walk *walk, size_t index)
@@ -199,7 +216,8 @@ static void splice(struct runtime_walk *walk)
 {
     struct runtime_process *process = walk->process;
     struct pythons *all = pythons_of(process);
-    const struct python_target *target = &((struct python *)process->state)->build.target;
+    const struct python *python = process->state;
+    const struct python_target *target = &python->build.target;
     const struct sample *sample = walk->sample;
     struct python_naming naming = {
         &all->codes, {target, &process->memory, &all->memo, process->pid}, number, process};
@@ -207,7 +225,9 @@ static void splice(struct runtime_walk *walk)
     autobuffer struct buffer scanned = {0};
     struct bytes notes = {0};
     bool is_late = false;
-    if (walk->copy) {
+    if (python->given_notes.left) {
+        notes = python->given_notes;
+    } else if (walk->copy) {
         notes = notes_in_copy(walk->copy);
     } else if (walk->was_found_waiting) {
         python_scan_thread(&naming.remote, sample->tid, python_thread_descriptor(sample->tid),

@@ -2,6 +2,7 @@
 // Parca insists on.
 #include "base/protobuf.h"
 #include "events/event.h"
+#include "perfdata/heap.h"
 #include "profile/foreign/pprof_fields.h"
 #include "profile/named_frames.h"
 #include "views/escape.h"
@@ -152,12 +153,14 @@ static void write_sample(struct pprof_exporter *exporter, const struct track *tr
                          const struct tally *tally, struct weight weight)
 {
     const struct timeline *timeline = exporter->timeline;
+    u32 own = exporter->columns.items[timeline_measure(timeline, tally)];
+    if (own == NO_ID)
+        return;
     const struct stack_node *nodes = timeline->profile.stacks.nodes.items;
     for (u32 stack = tally->stack; stack != EMPTY_STACK; stack = nodes[stack].caller)
         put_varint(&exporter->part, location_id(exporter, nodes[stack].top));
     put_nested(&exporter->message, SAMPLE_LOCATIONS, &exporter->part);
 
-    u32 own = exporter->columns.items[timeline_measure(timeline, tally)];
     for (u32 column = 0; column < exporter->column_count; column++) {
         put_varint(&exporter->part, column == own ? weight.samples : 0);
         put_varint(&exporter->part, column == own ? weight.period : 0);
@@ -231,11 +234,37 @@ static void write_measure(struct pprof_exporter *exporter, const struct measure 
     put_number(&exporter->out->text, PROFILE_DEFAULT_TYPE, string_id(exporter, name));
 }
 
+// These are Go's names. A heap's samples count as their blocks, so heap-count would add nothing.
+// The others are listed even without samples, since a heap that holds nothing is a finding.
+static u32 write_heap_measure(struct pprof_exporter *exporter, enum heap_event event)
+{
+    static const char *const names[HEAP_EVENT_END][2] = {
+        [HEAP_LIVE] = {"inuse_objects", "inuse_space"},
+        [HEAP_PEAK] = {"peak_objects", "peak_space"},
+        [HEAP_ALLOCATED] = {"alloc_objects", "alloc_space"},
+    };
+    if (event == HEAP_COUNT)
+        return NO_ID;
+    write_type(exporter, PROFILE_SAMPLE_TYPE, names[event][0], "count");
+    write_type(exporter, PROFILE_SAMPLE_TYPE, names[event][1], "bytes");
+    if (!exporter->column_count) {
+        write_type(exporter, PROFILE_PERIOD_TYPE, "space", "bytes");
+        put_number(&exporter->out->text, PROFILE_DEFAULT_TYPE,
+                   string_id(exporter, names[event][1]));
+    }
+    return exporter->column_count++;
+}
+
 static void write_types(struct pprof_exporter *exporter)
 {
     const struct measures *measures = &exporter->timeline->measures;
     scoped(interner_deinit) struct interner names = {0};
     for (u32 id = 0; id < measures->list.count; id++) {
+        enum heap_event of_heap = attr_heap_event(&measures->list.items[id].first->attr);
+        if (of_heap) {
+            vec_push(&exporter->columns, write_heap_measure(exporter, of_heap));
+            continue;
+        }
         struct weight total = timeline_total(exporter->timeline, id);
         vec_push(&exporter->columns, total.samples ? exporter->column_count : NO_ID);
         if (total.samples)

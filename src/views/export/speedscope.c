@@ -1,4 +1,5 @@
 // https://www.speedscope.app/file-format-schema.json
+#include "perfdata/heap.h"
 #include "views/export/formats.h"
 #include "views/json.h"
 #include "views/text/quality.h"
@@ -28,7 +29,10 @@ static void write_profile(struct output *out, struct json *json, const struct ti
     json_open(json, NULL, '{');
     json_string(json, "type", "sampled");
     json_string(json, "name", title);
-    json_string(json, "unit", event_is_time(measure->first) ? "nanoseconds" : "none");
+    json_string(json, "unit",
+                event_is_time(measure->first)              ? "nanoseconds"
+                : attr_counts_bytes(&measure->first->attr) ? "bytes"
+                                                           : "none");
     json_open(json, "samples", '[');
     autovec u32_vec path = {0};
     vec_each (run, runs) {

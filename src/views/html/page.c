@@ -17,6 +17,7 @@
 #include "labels.js.h"
 #include "listing.js.h"
 #include "main.js.h"
+#include "memory.js.h"
 #include "menus.js.h"
 #include "names.js.h"
 #include "page.css.h"
@@ -48,12 +49,12 @@ enum {
 static const struct {
     const char *name, *text;
 } modules[] = {
-    MODULE(address), MODULE(baseline), MODULE(boxes),     MODULE(controls), MODULE(data),
-    MODULE(details), MODULE(dom),      MODULE(functions), MODULE(graph),    MODULE(labels),
-    MODULE(listing), MODULE(main),     MODULE(menus),     MODULE(palette),  MODULE(ranges),
-    MODULE(scene),   MODULE(search),   MODULE(selves),    MODULE(services), MODULE(shape),
-    MODULE(state),   MODULE(steps),    MODULE(subsecond), MODULE(tracks),   MODULE(wakers),
-    MODULE(weights), MODULE(words),
+    MODULE(address), MODULE(baseline), MODULE(boxes),     MODULE(controls),  MODULE(data),
+    MODULE(details), MODULE(dom),      MODULE(functions), MODULE(graph),     MODULE(labels),
+    MODULE(listing), MODULE(main),     MODULE(memory),    MODULE(menus),     MODULE(palette),
+    MODULE(ranges),  MODULE(scene),    MODULE(search),    MODULE(selves),    MODULE(services),
+    MODULE(shape),   MODULE(state),    MODULE(steps),     MODULE(subsecond), MODULE(tracks),
+    MODULE(wakers),  MODULE(weights),  MODULE(words),
 };
 
 // Puts the text up to a mark, and moves past the mark. False if there was none.

@@ -2,7 +2,9 @@
 // length and that many bytes or LEB128 numbers. Routine 0 and node 0 are a root that the timeline
 // does not have, so its own are numbered from 1.
 #include "base/clock.h"
+#include "perfdata/heap.h"
 #include "profile/moved_lines.h"
+#include "stream/heap_history.h"
 #include "views/escape.h"
 #include "views/html/page.h"
 #include "views/json.h"
@@ -119,6 +121,33 @@ static void describe_quality(struct json *json, const struct quality *quality)
     json_string(json, "quality", buffer_string(&line));
 }
 
+static void describe_levels(struct json *json, const char *key, const struct origin *origin,
+                            const struct heap_history *heap, enum heap_series series)
+{
+    json_open(json, key, '{');
+    for (int of_bytes = 0; of_bytes <= 1; of_bytes++) {
+        struct bytes levels = heap->levels;
+        json_open(json, of_bytes ? "bytes" : "times", '[');
+        for (struct heap_level level; get_heap_level(&levels, series, &level);)
+            if (level.time >= origin->start && level.time <= origin->end)
+                json_u64(json, NULL,
+                         of_bytes ? level.bytes : (level.time - origin->start) / MICROSECOND);
+        json_close(json, ']');
+    }
+    json_close(json, '}');
+}
+
+static void describe_memory(struct json *json, const struct origin *origin)
+{
+    struct heap_history heap;
+    if (!heap_history_of(origin->recording->stream.header, &heap))
+        return;
+    json_open(json, "memory", '{');
+    describe_levels(json, "live", origin, &heap, HEAP_SERIES_LIVE);
+    describe_levels(json, "resident", origin, &heap, HEAP_SERIES_RESIDENT);
+    json_close(json, '}');
+}
+
 static void describe_origins(struct packer *packer, struct json *json)
 {
     json_open(json, "origins", '[');
@@ -131,6 +160,7 @@ static void describe_origins(struct packer *packer, struct json *json)
         json_string(json, "start", start);
         json_u64(json, "duration", (origin->end - origin->start) / MICROSECOND);
         json_u64(json, "step", origin->step / MICROSECOND);
+        describe_memory(json, origin);
         describe_quality(json, stream_quality(&origin->recording->stream));
         json_close(json, '}');
     }
@@ -151,6 +181,7 @@ static void describe_events(struct packer *packer, struct json *json)
         json_open(json, NULL, '{');
         describe_name(packer, json, "name", measures->list.items[id].name);
         json_bool(json, "isTime", event_is_time(measures->list.items[id].first));
+        json_bool(json, "isBytes", attr_counts_bytes(&measures->list.items[id].first->attr));
         json_close(json, '}');
     }
     json_close(json, ']');

@@ -2,6 +2,8 @@
 
 #include "analysis/flame_layout.h"
 #include "base/clock.h"
+#include "base/sizes.h"
+#include "perfdata/heap.h"
 #include "views/escape.h"
 #include "views/shorten.h"
 #include "views/svg/canvas.h"
@@ -125,6 +127,16 @@ static void put_weight(const struct flame_picture *picture, struct weight weight
     const struct flame_style *style = picture->style;
     if (picture->folded->bare_counts || style->count_name || style->factor) {
         put_count(picture, weight.period);
+        return;
+    }
+    enum heap_event of_heap = heap_event_named(picture->folded->event ?: "");
+    if (of_heap == HEAP_COUNT) {
+        put_grouped(text, weight.period);
+        put_text(text, weight.period == 1 ? " block" : " blocks");
+        return;
+    }
+    if (of_heap) {
+        put_size_briefly(text, (double)weight.period);
         return;
     }
     put_grouped(text, weight.samples);

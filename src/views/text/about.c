@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "events/attr_fields.h"
 #include "perfdata/features.h"
+#include "stream/heap_history.h"
 #include "views/escape.h"
 
 #include <time.h>
@@ -167,7 +168,8 @@ void print_header(struct output *out, const struct reader *reader)
                    reader->index.count == 1 ? "" : "s");
     unsigned unknown = 0;
     for (unsigned feature = FEATURE_FIRST_UNKNOWN; feature < FEATURE_COUNT; feature++)
-        unknown += header->features[feature].present && feature != FEATURE_STETHOS;
+        unknown += header->features[feature].present && feature != FEATURE_STETHOS &&
+                   feature != FEATURE_HEAP;
     if (unknown)
         put_format(text, "# unknown sections skipped : %u\n", unknown);
     put_text(text, "# ========\n#\n");

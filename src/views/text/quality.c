@@ -2,6 +2,7 @@
 
 #include "arch/decoder.h"
 #include "base/clock.h"
+#include "stream/heap_history.h"
 #include "symbols/files/packages.h"
 #include "symbols/jit/runtimes.h"
 #include "views/escape.h"
@@ -459,6 +460,22 @@ static void advise_on_sampling(const struct adviser *adviser)
     }
 }
 
+// A recording of heaps has lines that bring their own label.
+static void advise_on_unread(const struct adviser *adviser)
+{
+    const char *notice = adviser->quality->unread_runtime;
+    if (!starts_with(notice, HEAP_NOTICE)) {
+        put_printable(about(adviser, "Runtime"), notice);
+        return;
+    }
+    scoped(string_vec_free) string_vec lines = {0};
+    string_vec_split(&lines, notice, "\n");
+    vec_each (line, &lines) {
+        put_format(adviser->out, "\n%s", adviser->indent);
+        put_printable(adviser->out, *line);
+    }
+}
+
 static void advise(const struct adviser *adviser)
 {
     const struct quality *quality = adviser->quality;
@@ -468,7 +485,7 @@ static void advise(const struct adviser *adviser)
     if (quality->knows_unnamed && unnamed_share(quality) >= NOTABLE)
         advise_on_names(adviser);
     if (quality->unread_runtime)
-        put_printable(about(adviser, "Runtime"), quality->unread_runtime);
+        advise_on_unread(adviser);
     if (quality->mute_runtime)
         advise_on_runtime(adviser);
     if (ambiguous_share(quality) >= NOTABLE)
@@ -483,7 +500,11 @@ static void advise(const struct adviser *adviser)
 
 void put_remedies(struct buffer *out, const struct quality *quality, const char *indent)
 {
-    advise(&(struct adviser){out, quality, &usual_advice, indent});
+    struct advice for_heaps = usual_advice;
+    for_heaps.lost = "use a larger --interval, or leave a CPU for stethos";
+    for_heaps.deep_stacks = "they are deeper still, or a coroutine's, of which less is copied";
+    bool is_of_heaps = starts_with(quality->unread_runtime ?: "", HEAP_NOTICE);
+    advise(&(struct adviser){out, quality, is_of_heaps ? &for_heaps : &usual_advice, indent});
 }
 
 void put_remedies_for_oprofile(struct buffer *out, const struct quality *quality)

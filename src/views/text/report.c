@@ -2,6 +2,9 @@
 
 #include "base/clock.h"
 #include "base/parallel.h"
+#include "base/sizes.h"
+#include "perfdata/heap.h"
+#include "stream/heap_history.h"
 #include "views/escape.h"
 #include "views/relay.h"
 #include "views/separated.h"
@@ -273,6 +276,21 @@ static void print_time(const struct report_printer *printer)
     put_text(&printer->out->text, ".\n");
 }
 
+static void print_bytes(const struct report_printer *printer)
+{
+    const struct histogram *histogram = printer->histogram;
+    const struct measure *measure = &histogram->measures.list.items[printer->table->first_measure];
+    struct buffer *text = &printer->out->text;
+    struct heap_history heap;
+    if (!attr_counts_bytes(&measure->first->attr))
+        return;
+    put_text(text, "# That is in bytes: ");
+    put_size_briefly(text, (double)printer->table->whole.period);
+    if (heap_history_of(histogram->profile->header, &heap))
+        put_text(text, heap.is_exact ? ", of every allocation" : ", estimated from samples");
+    put_text(text, ".\n");
+}
+
 static void print_title(const struct report_printer *printer)
 {
     struct buffer *text = &printer->out->text;
@@ -292,6 +310,8 @@ static void print_title(const struct report_printer *printer)
                of_accesses ? "Total weight " : "Event count (approx.)", table->whole.period);
     if (table->member_count == 1 && shows_time(printer))
         print_time(printer);
+    else if (table->member_count == 1)
+        print_bytes(printer);
     put_text(text, "#\n");
 }
 

@@ -1,3 +1,4 @@
+#include "perfdata/heap.h"
 #include "views/json.h"
 #include "views/text/quality.h"
 #include "views/text/report.h"
@@ -96,7 +97,10 @@ void print_report_json(struct output *out, const struct histogram *histogram,
         const struct measure *measure = &histogram->measures.list.items[table->first_measure];
         json_open(json, NULL, '{');
         json_string(json, "event", table->title);
-        json_string(json, "unit", event_is_time(measure->first) ? "ns" : NULL);
+        json_string(json, "unit",
+                    event_is_time(measure->first)              ? "ns"
+                    : attr_counts_bytes(&measure->first->attr) ? "bytes"
+                                                               : NULL);
         json_u64(json, "samples", table->whole.samples);
         json_u64(json, "period", table->whole.period);
         json_open(json, "rows", '[');

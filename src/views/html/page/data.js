@@ -12,6 +12,7 @@
  * @property {number} number
  */
 /** @typedef {{path: string, newer: boolean, text: Record<number, string>}} SourceFile */
+/** @typedef {{times: number[], bytes: number[]}} Levels  of memory */
 /**
  * @typedef {object} Origin  one recording
  * @property {string} name  empty if it was not kept
@@ -19,6 +20,7 @@
  * @property {string} start  in nanoseconds, by its own clock
  * @property {number} duration
  * @property {number} step  if its samples are sums, the time around each that it covers; or else 0
+ * @property {{live: Levels, resident: Levels}} [memory]  if it is of heaps
  * @property {string} quality
  */
 /** @typedef {{first: number, end: number}} Rows  some rows of a table */
@@ -43,7 +45,7 @@
  * @property {boolean} doubtful
  * @property {boolean} compares  the first recording is a baseline
  * @property {Origin[]} origins
- * @property {{name: string, isTime: boolean}[]} measures  what may be added up
+ * @property {{name: string, isTime: boolean, isBytes: boolean}[]} measures  what may be added up
  * @property {number} measure  the one to show first
  * @property {{measure: number, state: string, waits: boolean}[]} events
  * @property {string[]} spanStates

@@ -8,6 +8,7 @@ import { FunctionTable } from "./functions.js";
 import { Graph } from "./graph.js";
 import { keepLabelsFitted } from "./labels.js";
 import { Listing } from "./listing.js";
+import { MemoryChart } from "./memory.js";
 import { PREFERS_DARK, Scene } from "./scene.js";
 import { Services } from "./services.js";
 import { isGraph } from "./state.js";
@@ -55,6 +56,7 @@ function start(data) {
         functions: new FunctionTable(scene),
         source: new Listing(scene),
     };
+    const memory = new MemoryChart(scene, panels.timeline);
 
     function draw() {
         const { tab, overview } = scene.state;
@@ -64,6 +66,7 @@ function start(data) {
             drawControls(scene);
             drawDetails(scene);
             for (const [id, panel] of Object.entries(panels)) if (!byId(id).hidden) panel.draw();
+            memory.draw();
         });
     }
 

@@ -6,7 +6,7 @@ import { Search } from "./search.js";
 import { Selves } from "./selves.js";
 import { reshape } from "./shape.js";
 import { NANOSECONDS_A_TICK, Weights, chosenEvents, chosenTracks, whileBusy } from "./weights.js";
-import { count, duration, percent, points } from "./words.js";
+import { count, duration, inBytes, percent, points } from "./words.js";
 
 /** @import { Data } from "./data.js" */
 /** @import { State } from "./state.js" */
@@ -155,7 +155,8 @@ export class Scene {
      * @param {number} weight
      */
     amount(weight) {
-        const { isTime } = this.data.measures[this.state.measure];
+        const { isTime, isBytes } = this.data.measures[this.state.measure];
+        if (isBytes) return inBytes(weight);
         return isTime ? duration(weight / NANOSECONDS_A_TICK) : count(weight);
     }
 

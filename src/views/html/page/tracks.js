@@ -13,7 +13,7 @@ import { counted, duration, moment, roundUp } from "./words.js";
 /** @typedef {{tracks: Track[], track: Track | null}} Row  the first may be of all tracks */
 
 const AXIS = 22;
-const LABELS = 190;
+export const LABELS = 190;
 const STRIP = 4;
 const WIDE_STRIP = 12; // where the samples are not of time, and so say little about states
 const BIN = 2; // pixels

@@ -42,6 +42,17 @@ export function duration(microseconds) {
 }
 
 /**
+ * In powers of 1,000.
+ * @param {number} bytes
+ */
+export function inBytes(bytes) {
+    const units = ["B", "kB", "MB", "GB", "TB", "PB"];
+    let unit = 0;
+    for (; Math.abs(bytes) >= 999.5 && unit < units.length - 1; unit++) bytes /= 1000;
+    return `${unit ? bytes.toPrecision(3) : count(bytes)} ${units[unit]}`;
+}
+
+/**
  * A time on an axis, with digits enough to tell it from one that is `step` away.
  * @param {number} microseconds
  * @param {number} step

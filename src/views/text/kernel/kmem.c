@@ -105,7 +105,7 @@ static const struct table_column slab_summary_columns[] = {
     {CELL(COUNT, sums.requested), "requested_bytes", .before = "Total bytes requested: "},
     {CELL(COUNT, sums.allocated.bytes), "allocated_bytes", .before = "\nTotal bytes allocated: "},
     {CELL(COUNT, sums.freed.bytes), "freed_bytes", .before = "\nTotal bytes freed:     "},
-    {CELL(COUNT, sums.held.bytes), "held_bytes", .before = "\nNet total bytes allocated: "},
+    {CELL(COUNT, sums.ledger.held.bytes), "held_bytes", .before = "\nNet total bytes allocated: "},
     {CELL(COUNT, wasted), "wasted_bytes",
      .before = "\nTotal bytes wasted on internal fragmentation: "},
     {CELL(SHARE, waste), "fragmentation_percent",
@@ -116,7 +116,7 @@ static const struct table_column slab_summary_columns[] = {
     {CELL(COUNT, sums.freed.count), "frees", .before = "/"},
     {CELL(COUNT, sums.unmatched.count), "unmatched_frees",
      .before = "\nFrees with no recorded allocation: "},
-    {CELL(COUNT, sums.replaced.count), "unseen_frees",
+    {CELL(COUNT, sums.ledger.replaced.count), "unseen_frees",
      .before = "\nAddresses reused with no recorded free: "},
     {CELL(COUNT, sums.failed.count), "failures", .before = "\nAllocation failures: "},
     {0},
@@ -260,9 +260,9 @@ static void print_pages(const struct kmem_printer *printer)
                                  page->freed.bytes + page->unmatched.bytes});
     sheet_text(sheet, "\n");
     print_amount(sheet, "matched_frees", "Total alloc+freed requests", page->freed);
-    print_amount(sheet, "held", "Total alloc-only requests", page->held);
+    print_amount(sheet, "held", "Total alloc-only requests", page->ledger.held);
     print_amount(sheet, "unmatched_frees", "Total free-only requests", page->unmatched);
-    print_amount(sheet, "unseen_frees", "Reused with no recorded free", page->replaced);
+    print_amount(sheet, "unseen_frees", "Reused with no recorded free", page->ledger.replaced);
     sheet_text(sheet, "\n");
     print_amount(sheet, "failures", "Total allocation failures", page->failed);
     print_orders(sheet, printer->kmem);

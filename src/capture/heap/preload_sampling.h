@@ -1,0 +1,157 @@
+// Decides which calls the recorder hears of, and tells it.
+//
+// Points fall at random among the bytes that a thread allocates, and a block that has one is a
+// sample. A block counts as a byte more than it is, so that empty ones have a chance too.
+#pragma once
+
+#include "capture/heap/preload_held.h"
+#include "capture/heap/preload_python.h"
+
+static inline bool is_recording(void)
+{
+    return LOAD(segment) && likely(!LOAD(segment->is_closed));
+}
+
+// ---- Reporting
+
+// False if there was no room.
+static __attribute__((noinline)) bool report_with_stack(struct heap_call call)
+{
+    struct lane_registers registers;
+    u64 start = registers.stack_start = read_registers(&registers) & -STRIPE;
+    u64 end = own_stack_end(start);
+    u32 size = end ? MIN(end - start, LANE_STACK_MAX) : FOREIGN_COPY;
+    size_t notes = python.minor ? 4 * sizeof(struct python_scan) : 0;
+    struct letter letter;
+    if (!letter_open(&letter, room_for_stack(size) + notes + LANE_RESERVE)) {
+        COUNT(segment->board.lost);
+        return false;
+    }
+    struct lane *lane = letter.lane;
+    u32 known = lane->known;
+    STORE(lane->known, 0); // in case the thread is killed
+    add_stack(&letter, end ? (const u8 *)start : read_foreign_stack(lane->workspace, start), size,
+              known);
+    letter_add(&letter, PART_REGISTERS, &registers, sizeof registers);
+    if (python.minor)
+        add_python_frames(&letter);
+    letter.message->stack_size = size;
+    letter_send(&letter, call);
+    STORE(lane->known, MAX(known, size));
+    letter_close(&letter);
+    return true;
+}
+
+static bool report(enum heap_call_kind kind, const void *address, size_t size)
+{
+    struct letter letter;
+    if (!letter_open(&letter, 0)) {
+        COUNT(segment->board.lost);
+        STORE(segment->board.release_lost_at[self.pid % HEAP_LOSS_SLOTS], time_now());
+        return false;
+    }
+    letter_send(&letter, (struct heap_call){(u64)address, size, .kind = kind});
+    letter_close(&letter);
+    return true;
+}
+
+// ---- Chance
+
+static u64 random_bits(void)
+{
+    self.random += 0xa0761d6478bd642f;
+    unsigned __int128 product = (unsigned __int128)self.random * (self.random ^ 0xe7037ed1a0b428db);
+    return (u64)(product >> 64) ^ (u64)product;
+}
+
+// Exponentially distributed with a mean of 1, by a series for the logarithm that is good to 1e-6.
+static double random_gap(void)
+{
+    u64 bits = random_bits() | 1;
+    int halvings = __builtin_clzll(bits);
+    double fraction = (double)(i64)(bits << halvings >> 11) * 0x1p-53; // from 1/2 to 1
+    double z = (1 - fraction) / (1 + fraction), square = z * z;
+    double series = 1 + square * (1. / 3 + square * (1. / 5 + square * (1. / 7 + square / 9)));
+    return halvings * 0.6931471805599453 + 2 * z * series;
+}
+
+static void draw_next_point(void)
+{
+    self.interval = LOAD(segment->board.interval);
+    self.left = (i64)(random_gap() * self.interval);
+}
+
+// As a lane fills up, ever fewer samples are sent, and each stands for more. So a recorder that
+// lags makes the estimates rougher, and not too low.
+static u32 thinning_for_backlog(void)
+{
+    size_t used = lane_used(&segment->lanes[self.lane]);
+    return used > LANE_RING / 4 ? 1 + (used - LANE_RING / 4) / (LANE_RING / 32) : 0;
+}
+
+// For a block that has reached the thread's next point. False if it is not to be sent after all.
+static bool choose_sample(struct heap_call *call, const void *return_address)
+{
+    identify_thread();
+    if (unlikely(!self.interval)) {
+        draw_next_point();
+        if (call->size < self.left) {
+            self.left -= call->size + 1;
+            return false;
+        }
+    }
+    call->interval = self.interval;
+    draw_next_point();
+    call->caller = heap_caller((u64)return_address, call->size);
+    u32 paced = MIN(segment->board.thinning[call->caller], HEAP_THINNING_MAX);
+    u32 random = random_bits();
+    if (!heap_survives(random, paced))
+        return false;
+    u32 thinning = paced + thinning_for_backlog();
+    call->thinning = MIN(thinning, HEAP_THINNING_MAX);
+    if (heap_survives(random, call->thinning))
+        return true;
+    COUNT(segment->board.shed);
+    return false;
+}
+
+// ---- Blocks
+
+static inline bool takes_all(void)
+{
+    return !held_mask;
+}
+
+// For a block that did not fit in the thread's `left`. NULL is one that could not be had.
+static inline void sample_block(const void *block, size_t size, const void *return_address)
+{
+    struct heap_call call = {(u64)block, size, .kind = HEAP_ALLOCATE};
+    if (takes_all()) {
+        if (block)
+            report_with_stack(call);
+    } else if (choose_sample(&call, return_address) && block) {
+        if (!held_add(block))
+            COUNT(segment->board.lost);
+        else if (!report_with_stack(call))
+            held_remove(block);
+    }
+}
+
+// For a block that may be held. Returns whether it was.
+static __attribute__((noinline)) bool release_block(const void *block, enum heap_call_kind kind)
+{
+    if (!is_recording()) {
+        if (takes_all())
+            held_filter[0] = 0;
+        return false;
+    }
+    return block && block != self.freeing && (takes_all() || held_remove(block)) &&
+           report(kind, block, 0);
+}
+
+// Undoes a HEAP_RESIZE.
+static void keep_block(const void *block)
+{
+    if (takes_all() || held_add(block))
+        report(HEAP_KEEP, block, 0);
+}

@@ -1,0 +1,166 @@
+// From a sampler's report of a call to an entry in the books.
+#include "record/heap/recorder.h"
+
+#include "runtimes/python/reader.h"
+
+#include <math.h>
+
+enum {
+    OWN_FRAMES_MAX = 12 // with those of an operator new between two of the sampler's
+};
+
+#define SIZE_MAX_SANE (UINT64_C(1) << 56)
+
+// ---- Stacks
+
+static void drop_steps(step_vec *steps, size_t count)
+{
+    steps->count -= count;
+    memmove(steps->items, steps->items + count, steps->count * sizeof *steps->items);
+}
+
+// The walk starts inside the sampler, whose frames are dropped.
+static void walk_lane_call(struct heap_recorder *recorder, const struct moment *moment,
+                           const struct lane_call *read)
+{
+    struct stream *stream = &recorder->session.stream;
+    const struct lane_registers *registers = read->registers;
+    struct moment whole = *moment;
+    struct sample *sample = &whole.sample;
+    sample->event = &recorder->walked;
+    sample->user = (struct registers){PERF_SAMPLE_REGS_ABI_64, LANE_REGISTER_MASK,
+                                      bytes_of(registers->values, sizeof registers->values)};
+    sample->stack = read->stack;
+    get_bytes(&sample->stack, walk_first_sp(arch_native(), &sample->user) - registers->stack_start);
+    python_give_notes(moment->thread->process->runtime, read->python_notes);
+    stream_callchain(stream, &whole, &recorder->callchain);
+
+    step_vec *steps = &recorder->callchain.steps;
+    const struct frame *frames = stream->frames.list.items;
+    size_t own = MIN(steps->count - 1, OWN_FRAMES_MAX);
+    while (own && frames[steps->items[own - 1].frame].image != frames[steps->items->frame].image)
+        own--;
+    drop_steps(steps, own);
+}
+
+// A probe at a return is taken after the call, and callers are named by an address within theirs.
+static void walk_probed_call(struct heap_recorder *recorder, const struct moment *moment)
+{
+    struct stream *stream = &recorder->session.stream;
+    stream_callchain(stream, moment, &recorder->callchain);
+    struct step *leaf = recorder->callchain.steps.items;
+    leaf->address--;
+    leaf->frame =
+        stream_locate(stream, moment->thread, PERF_RECORD_MISC_USER, leaf->address, false);
+}
+
+// ---- Weights
+
+static double chance_of(const struct heap_recorder *recorder, const struct heap_call *call)
+{
+    if (!call->interval)
+        return 1;
+    double points = ((double)call->size + 1) / call->interval; // that are expected in it
+    return ldexp(recorder->request->uses_probes ? MIN(points, 1) : -expm1(-points),
+                 -call->thinning);
+}
+
+static void take_allocation(struct heap_recorder *recorder, struct heap_process *process,
+                            const struct moment *moment, const struct heap_call *call)
+{
+    double chance = chance_of(recorder, call);
+    struct held_block block = {
+        call->address,
+        .bytes = (u64)MIN((double)call->size / chance + 0.5, SIZE_MAX_SANE),
+        .requested = call->size,
+        .tid = moment->sample.tid,
+        .time = recorder->books.now,
+        .chance = (float)chance,
+        .thinning = call->thinning,
+    };
+    recorder->quality.samples++;
+    recorder->quality.stacks++;
+    recorder->quality.truncated += recorder->callchain.truncated;
+    heap_writer_place(&recorder->writer, process, &recorder->callchain, &block);
+    heap_writer_add(&recorder->writer, process, &block);
+    (call->kind == HEAP_ALLOCATE ? books_allocate : books_map)(&recorder->books, process, &block);
+}
+
+// ---- Calls
+
+static void take_hello(struct heap_recorder *recorder, struct heap_process *process,
+                       const struct moment *moment, const struct heap_call *call)
+{
+    struct process *task = moment->thread->process;
+    coverage_see_hello(&recorder->coverage, process, call->size);
+    if (!call->address)
+        return;
+    if (task->program)
+        runtimes_see_program(&recorder->runtimes, &task->runtime, process->pid, &task->space,
+                             task->program);
+    lanes_describe_python(&recorder->lanes, call->address, python_target_of(task->runtime));
+}
+
+static bool is_sane(const struct heap_call *call)
+{
+    if (call->kind > HEAP_REMAP)
+        return call->kind <= HEAP_MORE;
+    bool is_whole = call->size && !call->interval;
+    return call->address < UINT64_MAX - 2 * SIZE_MAX_SANE && call->size < SIZE_MAX_SANE &&
+           call->thinning <= (call->interval ? HEAP_THINNING_MAX : 0) &&
+           (call->kind == HEAP_ALLOCATE || is_whole);
+}
+
+static bool read_call(struct heap_recorder *recorder, struct bytes raw, struct lane_call *read)
+{
+    if (!recorder->request->uses_probes)
+        return lanes_read(&recorder->lanes, raw, read) && is_sane(&read->call);
+    const void *call = get_bytes(&raw, sizeof read->call);
+    if (!call)
+        return false;
+    memcpy(&read->call, call, sizeof read->call);
+    if (read->call.interval)
+        pacer_count(recorder->pacer, &read->call, 1, recorder->books.now);
+    return is_sane(&read->call);
+}
+
+void heap_take_call(struct heap_recorder *recorder, const struct moment *moment)
+{
+    struct heap_books *books = &recorder->books;
+    struct lane_call read;
+    if (!read_call(recorder, moment->sample.raw, &read)) {
+        recorder->quality.damaged_records++;
+        return;
+    }
+    // One in another PID namespace goes by an id that the kernel's records do not have.
+    struct heap_process *process = books_find(books, moment->sample.pid);
+    const struct heap_call *call = &read.call;
+    i32 tid = moment->sample.tid;
+    if (!process || (call->kind == HEAP_REMAP && !books_is_resizing(process, tid)))
+        return;
+    switch (call->kind) {
+    case HEAP_ALLOCATE:
+    case HEAP_MAP:
+    case HEAP_REMAP:
+        if (recorder->request->uses_probes)
+            walk_probed_call(recorder, moment);
+        else
+            walk_lane_call(recorder, moment, &read);
+        take_allocation(recorder, process, moment, call);
+        break;
+    case HEAP_FREE:
+    case HEAP_RESIZE:
+        books_free(books, process, call->address, call->kind == HEAP_RESIZE ? tid : 0);
+        break;
+    case HEAP_UNMAP:
+    case HEAP_RESIZE_MAP:
+        books_unmap(books, process, call->address, call->size,
+                    call->kind == HEAP_RESIZE_MAP ? tid : 0);
+        break;
+    case HEAP_KEEP:
+        books_keep(books, process, tid);
+        break;
+    case HEAP_HELLO:
+        take_hello(recorder, process, moment, call);
+    }
+}
