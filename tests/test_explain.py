@@ -19,6 +19,7 @@ from support.counting import wait_for
 from support.kernel import kernel_is_hidden
 from support.running import FAILURE
 from support.stacks import needs_root
+from support.wallfiles import WallFile
 
 pytestmark = pytest.mark.sampled
 
@@ -71,7 +72,8 @@ CAUSES = {  # the rule, the function, and the function at the other end
     "one_byte_writes": ("system-calls", "write_bytes", None),
     "sync_each_record": ("disk", "save_record", None),
     "fault_churn": ("page-faults", "use_fresh_buffer", None),
-    "too_many_threads": ("too-many-threads", None, None),
+    "allocation_churn": ("allocation", "build_list", None),
+    "too_many_threads": ("too-many-threads", "crunch|read_clock", None),
     "slow_server": ("slow-server", "answer_query", "ask_server"),
     "polling_sleep": ("sleep", "poll_until_ready", None),
     "fork_each_item": ("children", "process_item", None),
@@ -94,9 +96,8 @@ def test_a_planted_cause_comes_first(stethos, planted, name, tmp_path):
     check_share(finding, truth)
     assert answer["basis"] == "critical-path"
     assert truth["elapsed"] <= answer["elapsed_ns"] == answer["total_ns"]
-    if function:
-        site = finding["sites"][0]
-        assert (site["function"], Path(site["file"]).name) == (function, "planted.c")
+    site = finding["sites"][0]
+    assert re.fullmatch(function, site["function"]) and Path(site["file"]).name == "planted.c"
     if peer:
         assert re.fullmatch(peer, finding["peer"]["function"])
 
@@ -301,6 +302,47 @@ def test_an_older_recording_through_a_pipe(stethos):
     assert 0 < answer["total_ns"] <= sum(int(line.split()[-1]) for line in folded)
     refusal = stethos("explain", "--critical-path", "-i", "-", input=data, status=FAILURE)
     assert "Save the recording" in refusal.stderr
+
+
+def milliseconds(answer):
+    return {name: part["ns"] / 1e6 for name, part in answer["account"].items() if part["ns"]}
+
+
+def test_the_account_follows_waits_exactly(stethos, tmp_path):
+    wall = WallFile({1: "main", 2: "child"})
+    wall.run(1, 0, 10)
+    wall.fork(10, 1, 2)
+    wall.queue(2, 10, 15)
+    wall.run(2, 15, 30)
+    wall.sleep(2, 30, 60, by="disk")
+    wall.run(2, 60, 65)
+    wall.sleep(1, 10, 65, by=2)
+    wall.sleep(1, 65, 85, by="network")
+    wall.sleep(1, 85, 97, by="timer")
+    wall.run(1, 97, 100)
+    wall.write(tmp_path / "perf.data")
+    answer, _ = explained(stethos)
+    account = {"computing": 33, "cpu_wait": 5, "disk": 30, "network": 20, "sleeping": 12}
+    assert milliseconds(answer) == account and answer["gap_ns"] == 0
+    assert [(each["rule"], each["percent"]) for each in answer["findings"]] == [
+        ("disk", 30),
+        ("network", 20),
+        ("busy-program", 20),
+        ("sleep", 12),
+    ]
+
+
+@pytest.mark.parametrize("waker", ["unknown", 2], ids=["lost", "asleep itself"])
+def test_a_wait_that_cannot_be_followed_is_a_labelled_gap(stethos, tmp_path, waker):
+    wall = WallFile({1: "main", 2: "other"})
+    wall.run(1, 0, 20)
+    wall.sleep(2, 0, 100, by="none")
+    wall.sleep(1, 20, 80, by=waker)
+    wall.run(1, 80, 100)
+    wall.write(tmp_path / "perf.data")
+    answer, _ = explained(stethos)
+    assert milliseconds(answer) == {"computing": 40, "other_waits": 60}
+    assert "Gap: 60.0% is in waits" in stethos("explain").stdout
 
 
 def test_a_cut_recording_says_so(stethos, planted, tmp_path):

@@ -155,6 +155,8 @@ static struct error *run(struct invocation *call)
     bool has_file = !subject.records || request->output.path;
     if (subject.records) {
         put_target(&target, &request->target, call->words);
+        if (!*call->words)
+            console_say(call->console, "[ stethos explain: measuring until Ctrl-C ]");
         request->waiting.wall = true;
         request->owns_stdout = settings.json && streq(settings.output, "-");
         TRY(subject_record(&subject, call, NULL));

@@ -299,7 +299,25 @@ FUNCTION void polling_sleep(void)
     }
 }
 
-// ---- The kernel
+// ---- The allocator and the kernel
+
+FUNCTION void build_list(void)
+{
+    void *volatile nodes[100];
+    for (int i = 0; i < 100; i++)
+        nodes[i] = malloc(1100 + i);
+    for (int i = 0; i < 100; i++)
+        free(nodes[i]);
+}
+
+FUNCTION void allocation_churn(void)
+{
+    spread(length / 4);
+    long began = cpu_time();
+    while ((*planted = cpu_time() - began) < length)
+        for (int i = 0; i < 100; i++)
+            build_list();
+}
 
 FUNCTION void write_bytes(int fd)
 {
@@ -396,6 +414,7 @@ int main(int count, char **words)
         PROGRAM(slow_stage),    PROGRAM(slow_server),      PROGRAM(lock_over_sleep),
         PROGRAM(polling_sleep), PROGRAM(one_byte_writes),  PROGRAM(sync_each_record),
         PROGRAM(fault_churn),   PROGRAM(fork_each_item),   PROGRAM(under_quota),
+        PROGRAM(allocation_churn),
     };
     planted = mmap(NULL, sizeof *planted, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     for (size_t i = 0; count == 3 && i < sizeof programs / sizeof *programs; i++) {

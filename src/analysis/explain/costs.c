@@ -16,7 +16,8 @@ enum {
 
 struct thread_times {
     u64 whole, queued;
-    u64 busy; // running, or held up by the CPUs, the disk or a lock
+    u64 until; // the end of its last episode
+    u64 busy;  // running, or held up by the CPUs, the disk or a lock
     bool is_counted, is_brief, has_cost;
     u32 last_sleep;                      // an episode, or NO_ID
     interval_set awaited[AWAITED_KINDS]; // tagged with the episodes that waited
@@ -134,6 +135,7 @@ static void find_activities(struct cost_builder *builder)
             *role = (struct episode_role){activity_running(builder, episode), .peer = NO_ID};
         }
         thread->whole += episode->length;
+        thread->until = MAX(thread->until, episode->end);
         thread->queued += queues ? episode->length : 0;
         thread->busy += queues || is_work(episode, role) ? episode->length : 0;
         first = MIN(first, builder->costs->is_timed ? episode_start(episode) : episode->end);
@@ -379,6 +381,7 @@ static void add_cost(struct cost_builder *builder, const struct episode *episode
         describe_cost(costs, vec_push(&costs->list, (struct cost){key}));
     struct cost *cost = &costs->list.items[id];
     cost->tid = builder->episodes->threads.items[episode->thread].tid;
+    cost->is_woken_from_outside |= episode->waker_kind == WAKER_OUTSIDE;
     cost->time += time;
     cost->episodes++;
     cost->whole += episode->length;
@@ -421,6 +424,17 @@ static struct cost_key key_of(const struct cost_builder *builder, const struct e
     return key;
 }
 
+// A thread wakes those who wait for its end only after its last record, so that is no gap.
+static bool is_gap(const struct cost_builder *builder, const struct episode *episode)
+{
+    if (builder->costs->basis != BASIS_PATH || episode->state != STATE_SLEEPING)
+        return false;
+    if (episode->waker_kind != WAKER_THREAD)
+        return episode->waker_kind == WAKER_UNKNOWN;
+    return !builder->episodes->threads.items[episode->waker].has_exited ||
+           builder->threads[episode->waker].until > episode->end;
+}
+
 static void add_costs(struct cost_builder *builder)
 {
     struct costs *costs = builder->costs;
@@ -434,6 +448,7 @@ static void add_costs(struct cost_builder *builder)
             continue;
         (queues ? add_queueing : add_cost)(builder, episode, key_of(builder, episode, role), time);
         i32 pid = builder->episodes->threads.items[episode->thread].pid;
+        costs->gaps += is_gap(builder, episode) ? time : 0;
         costs->threads += !times->has_cost;
         times->has_cost = true;
         map_set(&processes, (u32)pid, 1);

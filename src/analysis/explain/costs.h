@@ -64,6 +64,7 @@ struct cost {
     unsigned traits; // enum trait
     struct code_place place, peer_place;
     const char *callee, *syscall;
+    bool is_woken_from_outside;
     i32 tid; // of one of its threads
     u64 time;
     u64 episodes, whole; // how many it has a part of, and their whole length
@@ -84,6 +85,7 @@ struct costs {
     struct episode_thread root;
     size_t threads, processes; // that the costs are of
     size_t idle_threads;       // that are left out
+    u64 gaps;                  // of a path: sleeps whose waker is unknown, or could not be followed
     size_t brief_processes;
     double crowd;                    // see cpu_loads_crowd()
     const struct quota_gauge *quota; // that throttled most, or NULL

@@ -79,8 +79,8 @@ struct queue_causes cpu_loads_explain(const struct cpu_loads *loads, const struc
 {
     const struct cpu_load *cpu = &loads->cpus.items[map_get(&loads->by_number, (u32)queueing->cpu)];
     u64 own = intervals_within(&cpu->running, episode_start(queueing), queueing->end);
-    u64 quota = (u64)((double)(queueing->length - own) * loads->throttled);
-    return (struct queue_causes){own, quota, queueing->length - own - quota};
+    u64 rest = queueing->length - own, quota = (u64)((double)rest * loads->throttled);
+    return (struct queue_causes){own, MIN(quota, rest)};
 }
 
 double cpu_loads_crowd(const struct cpu_loads *loads, const struct episodes *episodes)

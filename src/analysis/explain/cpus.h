@@ -16,9 +16,9 @@ struct cpu_loads {
     double throttled; // the share of the queueing behind none of our threads that quotas caused
 };
 
-// The three add up to the episode's length.
+// Parts of an episode's length. For the rest of it, other programs had the CPU.
 struct queue_causes {
-    u64 own_threads, quota, others;
+    u64 own_threads, quota;
 };
 
 void cpu_loads_build(struct cpu_loads *loads, const struct episodes *episodes,

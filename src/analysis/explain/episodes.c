@@ -2,6 +2,8 @@
 
 #include "events/event.h"
 
+#define PERIOD_MAX (UINT64_C(1) << 50) // two weeks; only damage makes a longer one
+
 enum {
     DEPTH_MAX = 256 // of the frames that are kept, from the innermost
 };
@@ -52,7 +54,7 @@ static bool continues_sleep(struct episodes *episodes, struct episode *part)
     struct episode_thread *thread = &episodes->threads.items[part->thread];
     struct episode *last =
         thread->last_sleep == NO_ID ? NULL : &episodes->list.items[thread->last_sleep];
-    if (!last || last->end != episode_start(part)) {
+    if (!last || last->end != episode_start(part) || last->waker_kind > WAKER_PENDING) {
         thread->last_sleep = episodes->list.count;
         return false;
     }
@@ -64,6 +66,8 @@ static bool continues_sleep(struct episodes *episodes, struct episode *part)
 static void add_sample(struct episodes *episodes, const struct moment *moment)
 {
     const struct sample *sample = &moment->sample;
+    if (!sample->period || sample->period > PERIOD_MAX)
+        return;
     struct waker waker = {WAKER_UNKNOWN};
     bool has_waker = moment_waker(moment, &waker);
     struct sample whole = *sample;
@@ -134,7 +138,7 @@ static struct error *take_records(struct sink *sink, const struct moment *moment
         u32 type = moment->record.type;
         if (type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT)
             see_task(episodes, &moment->record);
-        else if (moment->kind != MOMENT_OTHER && moment->sample.period && episodes->clock &&
+        else if (moment->kind != MOMENT_OTHER && episodes->clock &&
                  is_wanted(episodes, moment->sample.event))
             add_sample(episodes, moment);
     }

@@ -69,6 +69,7 @@ MATCHER(waits_unseen, DOES(UNKNOWN_WAITS))
 MATCHER(calls_the_kernel,
         cost->syscall && (DOES(KERNEL) || (DOES(COMPUTING) && HAS(WRAPPER))) && costs->sees_kernel)
 MATCHER(is_in_the_kernel, DOES(KERNEL) || (DOES(COMPUTING) && HAS(WRAPPER)))
+MATCHER(allocates, DOES(COMPUTING) && HAS(ALLOCATOR))
 MATCHER(computes, DOES(COMPUTING))
 MATCHER(computes_elsewhere, DOES(COMPUTING) && cost->key.program != costs->root.comm)
 
@@ -201,9 +202,11 @@ static void say_wait(struct buffer *out, const struct cost_group *group)
     if (cost->key.activity == ACTIVITY_NETWORK)
         put_text(out, " on a socket");
     else if (cost->key.activity == ACTIVITY_PIPES)
-        put_text(out, cost->traits & TRAIT_TERMINAL ? " for the terminal" : " on a pipe");
+        put_text(out, cost->traits & TRAIT_TERMINAL ? " on the terminal" : " on a pipe");
     else if (group->syscall)
         put_format(out, " in %s", group->syscall);
+    if (cost->is_woken_from_outside && !(cost->traits & TRAIT_TERMINAL))
+        put_text(out, " for a program that is not being measured");
     put_repeats(out, group->episodes, "waits", group->whole);
 }
 
@@ -245,6 +248,11 @@ static void say_kernel(struct buffer *out, const struct cost_group *group)
         return;
     put_format(out, "; the call seen most is %s", group->syscall);
     put_bytes_each(out, group);
+}
+
+static void say_allocator(struct buffer *out, const struct cost_group *group)
+{
+    put_text(out, "It spends its time allocating and freeing memory");
 }
 
 static void say_function(struct buffer *out, const struct cost_group *group)
@@ -298,6 +306,7 @@ const struct finding_rule finding_rules[] = {
      MORE_OF_TARGET},
     {"kernel", is_in_the_kernel, GROUP_ALL, say_kernel, .more = "trace -s", MORE_OF_TARGET,
      .percent_min = 20},
+    {"allocation", allocates, GROUP_ALL, say_allocator, .more = "heap", MORE_OF_TARGET},
     {"hot-function", computes, GROUP_BY_FUNCTION, say_function},
     {"hot-caller", computes, GROUP_UNDER_CALLER, say_caller, .percent_min = 33},
     {"busy-program", computes_elsewhere, GROUP_BY_PROGRAM, say_program, .percent_min = 20},

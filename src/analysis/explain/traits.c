@@ -41,6 +41,7 @@ static const struct trait_words system_calls[] = {
 
 // Parts of the names of library functions.
 static const struct trait_words library_functions[] = {
+    {TRAIT_ALLOCATOR, " malloc calloc realloc memalign cfree libc_free int_free "},
     {TRAIT_CHILD, " pthread_join pthread_clockjoin Thread.join Thread::join "},
     {TRAIT_CONDITION, " cond_wait cond_timedwait cond_clockwait condition_variable Condvar "
                       "Condition Event.wait Object.wait barrier_wait Barrier "},
@@ -48,7 +49,8 @@ static const struct trait_words library_functions[] = {
 
 // How the names of such binaries, functions and files start, or what their paths contain.
 static const char library_binaries[] =
-    " libc. libc- ld- libpthread libm. libm- libstdc++ libc++ libgcc_s libgomp librt libdl [vdso] ";
+    " libc. libc- ld- libpthread libm. libm- libstdc++ libc++ libgcc_s libgomp libjemalloc "
+    "libtcmalloc libmimalloc librt libdl [vdso] ";
 static const char library_names[] =
     " std:: core:: alloc:: <std:: <core:: <alloc:: __gnu_cxx:: runtime. runtime/ syscall. "
     "internal/ os. io. net. sync. time. java. jdk. sun. __libc_ _IO_ __GI_ __pthread_ ___pthread_ "

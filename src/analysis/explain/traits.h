@@ -18,7 +18,8 @@ enum trait {
     TRAIT_LOCK = 1 << 10,
     TRAIT_CONDITION = 1 << 11, // or a barrier. These are made of locks, but nobody holds them
     TRAIT_GIL = 1 << 12,       // a lock that is made of a condition
-    TRAIT_LIBRARY = 1 << 13,   // of a function only: it is not the program's own
+    TRAIT_ALLOCATOR = 1 << 13,
+    TRAIT_LIBRARY = 1 << 14, // of a function only: it is not the program's own
 };
 
 struct code_place {

@@ -139,7 +139,7 @@ static void print_account_row(struct output *out, const struct explanation *expl
     if (explanation->costs.is_timed)
         put_cell(text, CELL_DURATION, &time, DURATION_WIDTH);
     put_format(text, " %6.1f%%", share);
-    int bar = (int)(share * BAR_WIDTH / 100 + 0.5);
+    int bar = (int)(MIN(share, 100) * BAR_WIDTH / 100 + 0.5);
     put_repeated(text, ' ', bar ? 2 : 0);
     put_repeated(text, '#', bar);
     put_char(text, '\n');
@@ -293,6 +293,10 @@ static void put_limits(struct buffer *out, const struct explanation *explanation
         put_text(out, "The recording has no waiting in it. For that, record with --wall.\n");
     else if (!explanation->costs.has_wakers && !lacks_privileges(subject))
         put_text(out, "The recording does not say who ended each wait, so none is followed.\n");
+    if (share_of(explanation, explanation->costs.gaps) >= ACCOUNT_PERCENT_MIN)
+        put_format(out,
+                   "Gap: %.1f%% is in waits whose cause was lost, and could not be followed.\n",
+                   share_of(explanation, explanation->costs.gaps));
     struct quality quality = *subject->quality;
     if (lacks_privileges(subject)) {
         put_text(out, ROOT_WOULD_ADD);
@@ -412,6 +416,7 @@ void show_explanation_json(struct output *out, const struct explanation *explana
     vec_each (finding, &explanation->findings)
         write_finding(&json, explanation, finding, subject);
     json_close(&json, ']');
+    json_u64(&json, "gap_ns", costs->gaps);
     json_bool(&json, "too_brief", explanation->is_too_brief);
     json_bool(&json, "root_would_add", lacks_privileges(subject));
     write_quality(&json, "quality", subject->quality);
