@@ -20,6 +20,7 @@ ROWS = {
 ABSENT = re.findall(r"`([\w-]+)`", re.search(r"^Absent commands:.*?\n\n", PAGE, re.M | re.S)[0])
 # These commands leave their flags to a subcommand.
 READERS = {"kmem": "kmem stat", "lock": "lock report", "mem": "mem report", "sched": "sched map"}
+READERS |= {"check": "check feature", "data": "data convert"}
 WROTE = r"\[ perf record: Captured and wrote [\d.]+ MB perf.data \((\d+) samples\) \]\n"
 
 
@@ -57,8 +58,10 @@ def test_perf_keeps_perfs_messages_and_gives_whole_stacks(shell, stethos, app):
 
 
 @pytest.mark.parametrize("words", ["-vv", "version --build-options"])
-def test_perf_lists_the_features_when_asked(shell, stethos, words):
-    assert shell(f"perf {words}").stdout == stethos("--version").stdout
+def test_perf_lists_the_features_when_asked(shell, words):
+    version, *features = shell(f"perf {words}").stdout.splitlines()
+    assert version.startswith("perf version") and all(": [ " in line for line in features)
+    assert "                  zstd: [ on  ]  # HAVE_ZSTD_SUPPORT" in features
 
 
 @pytest.mark.parametrize("flag", ["", "-z"])

@@ -32,7 +32,6 @@ static struct error *option_basis(void *field, const char *text)
 
 #define SETTINGS struct annotate_settings
 #define NO_TYPES "Samples are not traced to data types."
-#define IN_PROCESS "Code is disassembled in process; leave it out."
 static const struct option options[] = {
     OPTION_GROUP(joining_options, input, NULL),
     OPTION('s', "symbol", symbol, "SYMBOL", "Annotate this function instead of all"),
@@ -65,10 +64,10 @@ static const struct option options[] = {
     OPTION_FLAG(0, "no-demangle", input.no_demangle, "Show names as the linker has them"),
     OPTION_ALWAYS(0, "demangle-kernel", NULL),
     OPTION_ALWAYS('m', "modules", NULL),
-    OPTION_REFUSED(0, "objdump", IN_PROCESS),
-    OPTION_REFUSED(0, "addr2line", IN_PROCESS),
+    OPTION_MOOT(VALUE, 0, "objdump"),
+    OPTION_MOOT(VALUE, 0, "addr2line"),
     OPTION_REFUSED(0, "group", "Each event gets a listing of its own; leave it out."),
-    OPTION_REFUSED(0, "ignore-vmlinux", "The running kernel's code comes first; leave it out."),
+    OPTION_ALWAYS(0, "ignore-vmlinux", NULL),
     OPTION_REFUSED(0, "data-type", NO_TYPES),
     OPTION_REFUSED(0, "type-stat", NO_TYPES),
     OPTION_REFUSED(0, "insn-stat", NO_TYPES),

@@ -6,7 +6,6 @@
 
 #define SETTINGS struct record_settings
 #define NO_CLANG "BPF programs are not events here."
-#define PROLOGUE "What was running before is always described, by one thread."
 #define KEEPS_UP "The recorder keeps up by itself; if samples are lost, use a larger -m."
 const struct option record_options[] = {
     OPTION_GROUP(event_options, request.events, NULL),
@@ -24,10 +23,10 @@ const struct option record_options[] = {
     OPTION_ALWAYS(0, "no-bpf-event", NULL),
     OPTION_ALWAYS(0, "timestamp-boundary", NULL),
     OPTION_ALWAYS(0, "running-time", NULL),
-    OPTION_REFUSED(0, "aio", KEEPS_UP),
-    OPTION_REFUSED(0, "threads", KEEPS_UP),
-    OPTION_REFUSED(0, "affinity", KEEPS_UP),
-    OPTION_REFUSED(0, "mmap-flush", KEEPS_UP),
+    OPTION_MOOT(ATTACHED, 0, "aio"),
+    OPTION_MOOT(ATTACHED, 0, "threads"),
+    OPTION_MOOT(VALUE, 0, "affinity"),
+    OPTION_MOOT(VALUE, 0, "mmap-flush"),
     OPTION_REFUSED('r', "realtime", KEEPS_UP),
     OPTION_REFUSED(0, "no-buffering", "Samples are written four times a second."),
     OPTION_REFUSED('s', "stat", "Count with 'stethos stat --per-thread'."),
@@ -36,8 +35,7 @@ const struct option record_options[] = {
                    "Instruction traces are not recorded. For samples, use --overwrite."),
     OPTION_REFUSED(0, "aux-sample", "Instruction traces are not recorded."),
     OPTION_REFUSED(0, "kcore", "The file holds the kernel's names without it."),
-    OPTION_REFUSED(0, "tail-synthesize",
-                   "Tasks are followed all along, with --overwrite too; leave it out."),
+    OPTION_ALWAYS(0, "tail-synthesize", NULL),
     OPTION_REFUSED(0, "switch-output-event",
                    "Use --switch-output=signal, or 'snapshot' through --control."),
     OPTION_REFUSED(0, "user-callchains", "Use --all-user."),
@@ -47,9 +45,9 @@ const struct option record_options[] = {
     OPTION_REFUSED(0, "clang-path", NO_CLANG),
     OPTION_REFUSED(0, "clang-opt", NO_CLANG),
     OPTION_REFUSED(0, "setup-filter", NO_CLANG),
-    OPTION_REFUSED(0, "synth", PROLOGUE),
-    OPTION_REFUSED(0, "num-thread-synthesize", PROLOGUE),
-    OPTION_REFUSED(0, "vmlinux", "Give it to 'stethos report'."),
+    OPTION_MOOT(VALUE, 0, "synth"),
+    OPTION_MOOT(VALUE, 0, "num-thread-synthesize"),
+    OPTION_MOOT(VALUE, 0, "vmlinux"),
     OPTION_REFUSED(0, "debuginfod", "Set DEBUGINFOD_URLS for 'stethos report'."),
     OPTION_REFUSED(0, "all-cgroups", "Choose cgroups with -G."),
     {0},

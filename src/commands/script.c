@@ -2,13 +2,14 @@
 #include "commands/cli/aliases.h"
 #include "commands/input/merging.h"
 #include "views/text/about.h"
+#include "views/text/dump.h"
 
 #include <unistd.h>
 
 struct script_settings {
     struct input_settings input;
     struct script_style style;
-    bool header, header_only, json;
+    bool header, header_only, json, splits;
     int verbosity;
 };
 
@@ -20,7 +21,6 @@ static struct error *option_fields(void *field, const char *text)
 #define SETTINGS struct script_settings
 #define NO_SCRIPTS "Ask with 'stethos sql', or pipe 'stethos script --json' into a program."
 #define NO_GUESTS "Record inside the guest."
-#define NOT_SHOWN "'stethos report --stats' counts those records."
 #define NO_TRACES "Instruction traces are not decoded."
 static const struct option options[] = {
     OPTION_GROUP(merging_options, input, NULL),
@@ -45,6 +45,14 @@ static const struct option options[] = {
     OPTION_FLAG(0, "show-mmap-events", style.show_mappings, "Also show mappings"),
     OPTION_FLAG(0, "show-switch-events", style.show_switches, "Also show context switches"),
     OPTION_FLAG(0, "show-lost-events", style.show_lost, "Also show where records were lost"),
+    OPTION_FLAG(0, "show-namespace-events", style.show_namespaces,
+                "Also show changes of namespaces"),
+    OPTION_FLAG(0, "show-cgroup-events", style.show_cgroups, "Also show cgroups as they are met"),
+    OPTION_FLAG(0, "show-bpf-events", style.show_bpf, "Also show BPF programs coming and going"),
+    OPTION_FLAG(0, "show-text-poke-events", style.show_pokes, "Also show changes to kernel code"),
+    OPTION_FLAG('D', "dump-raw-trace", style.dumps, "Also show each record's bytes and fields"),
+    OPTION_FLAG(0, "per-event-dump", splits, "Write each event's samples to FILE.EVENT.dump"),
+    OPTION_ALWAYS(0, "merge-callchains", NULL),
     OPTION_FLAG(0, "show-round-events", style.show_rounds, NULL),
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(filter_options, input,
@@ -67,18 +75,12 @@ static const struct option options[] = {
     OPTION_REFUSED(0, "insn-trace", NO_TRACES),
     OPTION_REFUSED(0, "call-trace", NO_TRACES),
     OPTION_REFUSED(0, "call-ret-trace", NO_TRACES),
-    OPTION_REFUSED('D', "dump-raw-trace", "Use --show-mmap-events and --show-task-events."),
     OPTION_REFUSED('I', "show-info", "--header shows all but the machine's topology."),
-    OPTION_REFUSED(0, "per-event-dump", "Split the output of --json by its \"event\"."),
     OPTION_REFUSED(0, "guestmount", NO_GUESTS),
     OPTION_REFUSED(0, "guestvmlinux", NO_GUESTS),
     OPTION_REFUSED(0, "guestkallsyms", NO_GUESTS),
     OPTION_REFUSED(0, "guestmodules", NO_GUESTS),
     OPTION_REFUSED(0, "guest-code", NO_GUESTS),
-    OPTION_REFUSED(0, "show-namespace-events", NOT_SHOWN),
-    OPTION_REFUSED(0, "show-cgroup-events", NOT_SHOWN),
-    OPTION_REFUSED(0, "show-bpf-events", NOT_SHOWN),
-    OPTION_REFUSED(0, "show-text-poke-events", NOT_SHOWN),
     OPTION_REFUSED(0, "dump-unsorted-raw-trace", "Records are always put in order."),
     OPTION_REFUSED('d', "debug-mode", "Records are always put in order."),
     OPTION_REFUSED('L', "Latency", "Use -F to choose the fields."),
@@ -99,6 +101,8 @@ static struct error *check_settings(const struct script_settings *settings)
     const struct script_style *style = &settings->style;
     if (style->relative_time && style->delta_time)
         return error_new("--reltime and --deltatime exclude each other");
+    if (settings->splits && (style->dumps || settings->input.more_count))
+        return error_new("--per-event-dump takes one recording, and no -D");
     bool shapes_text = settings->header || settings->header_only || style->relative_time ||
                        style->delta_time || script_shows_records(style) ||
                        field_choice_names(&style->fields, ~FIELD_SRCLINE);
@@ -107,22 +111,84 @@ static struct error *check_settings(const struct script_settings *settings)
                : NULL;
 }
 
+// Where --per-event-dump puts one event.
+struct event_file {
+    struct output out;
+    struct script script;
+    char *path;
+    u64 samples;
+};
+
 struct script_sink {
     struct sink sink;
     struct script *script;
     const struct script_settings *settings;
+    VEC(struct event_file *) files; // by event
 };
+
+// Opens the event's file for its first sample.
+static struct error *script_of_event(struct script_sink *printer,
+                                     const struct recorded_event *event, struct script **script)
+{
+    vec_extend(&printer->files, event->index + 1, 0);
+    struct event_file *file = printer->files.items[event->index];
+    if (!file) {
+        file = printer->files.items[event->index] = xcalloc(1, sizeof *file);
+        file->script = (struct script){&file->out, printer->script->stream, printer->script->style};
+        autofree char *name = xstrdup(event->name);
+        for (char *slash; (slash = strchr(name, '/'));)
+            *slash = '_';
+        const char *input = printer->settings->input.path;
+        file->path =
+            xasprintf("%s.%s.dump", input && !streq(input, "-") ? input : "perf.data", name);
+        TRY(output_open_as(&file->out, file->path, FILE_PRIVATE));
+    }
+    file->samples++;
+    *script = &file->script;
+    return NULL;
+}
+
+// After an error the files do not appear.
+static struct error *close_event_files(struct script_sink *printer, struct invocation *call,
+                                       struct error *error)
+{
+    vec_each (each, &printer->files) {
+        struct event_file *file = *each;
+        if (!file)
+            continue;
+        script_drain(&file->script, true);
+        if (error)
+            output_abandon(&file->out);
+        else if (!(error = output_close(&file->out)))
+            console_say(call->console, "[ %s script: Wrote %s (%" PRIu64 " samples) ]",
+                        call->as_perf ? "perf" : "stethos", file->path, file->samples);
+        script_deinit(&file->script);
+        free(file->path);
+        free(file);
+    }
+    vec_free(&printer->files);
+    return error;
+}
 
 static struct error *print_moments(struct sink *sink, const struct moment *moments, size_t count)
 {
     struct script_sink *printer = container_of(sink, struct script_sink, sink);
     const struct script_settings *settings = printer->settings;
     for (const struct moment *moment = moments; moment < moments + count; moment++) {
-        if (moment->kind != MOMENT_OTHER)
-            (settings->json ? script_print_json : script_print_sample)(printer->script, moment);
-        else if (!moment->thread || filter_covers(&settings->input.filter, &moment->sample))
-            script_print_record(printer->script, moment);
-        script_drain(printer->script, false);
+        struct script *script = printer->script;
+        bool is_sample = moment->kind != MOMENT_OTHER;
+        if (!is_sample && moment->thread &&
+            !filter_covers(&settings->input.filter, &moment->sample))
+            continue;
+        if (unlikely(settings->style.dumps))
+            put_dumped_record(&script->out->text, recording_of(script->stream), moment);
+        if (unlikely(settings->splits) && is_sample)
+            TRY(script_of_event(printer, moment->sample.event, &script));
+        if (is_sample)
+            (settings->json ? script_print_json : script_print_sample)(script, moment);
+        else
+            script_print_record(script, moment);
+        script_drain(script, false);
     }
     if (printer->script->out->failure)
         sink->wish = SINK_LEAVES;
@@ -137,21 +203,23 @@ static struct error *flush(struct sink *sink, const struct tick *tick)
     return NULL;
 }
 
-static struct error *print_records(struct script *script, const struct script_settings *settings)
+static struct error *print_records(struct script *script, const struct script_settings *settings,
+                                   struct invocation *call)
 {
     const struct filter *filter = &settings->input.filter;
-    if (!settings->json && script_suits_bulk(script))
+    if (!settings->json && !settings->splits && script_suits_bulk(script))
         return script_print_in_bulk(script, filter);
     stream_expect_naming(script->stream);
     struct script_sink printer = {
         {.records = print_moments, .tick = flush, .takes = TAKES_OTHER_RECORDS}, script, settings};
-    return stream_run(script->stream, filter, &printer.sink);
+    return close_event_files(&printer, call, stream_run(script->stream, filter, &printer.sink));
 }
 
 static struct error *print_recording(struct output *out, struct script_settings *settings,
                                      struct invocation *call, struct recording *recording)
 {
-    TRY(field_choice_check(&settings->style.fields, recording->stream.header, call->notes));
+    TRY(field_choice_check(&settings->style.fields, recording->stream.header, call->as_perf,
+                           call->notes));
     struct frame_detail *detail = &recording->stream.frames.detail;
     detail->lines = field_choice_names(&settings->style.fields, FIELD_SRCLINE);
     detail->inlines &= header_sample_types(recording->stream.header) & PERF_SAMPLE_CALLCHAIN &&
@@ -161,7 +229,7 @@ static struct error *print_recording(struct output *out, struct script_settings 
     scoped(script_deinit) struct script printer = {out, &recording->stream, &settings->style};
     if (settings->header || settings->header_only)
         print_header(out, &recording->reader);
-    struct error *error = settings->header_only ? NULL : print_records(&printer, settings);
+    struct error *error = settings->header_only ? NULL : print_records(&printer, settings, call);
     script_drain(&printer, true);
     return error;
 }

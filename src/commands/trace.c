@@ -76,7 +76,7 @@ static const struct option options[] = {
     OPTION_REFUSED(0, "switch-off", "Use -D, or enable and disable through --control."),
     OPTION_REFUSED(0, "show-on-off-events", "Use -D, or enable and disable through --control."),
     OPTION_REFUSED(0, "print-sample", "Use --json."),
-    OPTION_REFUSED(0, "force-btf", "Arguments are decoded from built-in tables; leave it out."),
+    OPTION_ALWAYS(0, "force-btf", NULL),
     OPTION_REFUSED(0, "map-dump", "Use bpftool."),
     {0},
 };

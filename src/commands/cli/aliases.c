@@ -20,15 +20,10 @@ static const struct alias {
 static const struct {
     const char *name, *instead;
 } absent_commands[] = {
-    {"buildid-cache", "record keeps binaries by itself, and 'stethos archive' packs them."},
     {"c2c", "'stethos mem report --sort symbol_daddr,snoop' shows contended data."},
-    {"check", "'stethos --version' lists the features."},
-    {"config", "There is no file of settings: give the flags on the command line."},
     {"daemon", "Run 'stethos record --switch-output' from a service."},
-    {"data", "'stethos export' and 'stethos script --json' convert a recording."},
     {"ftrace", "'stethos latency FUNCTION' times a function of the kernel."},
     {"iostat", "Count the uncore's events with 'stethos stat'."},
-    {"kallsyms", "'stethos probe -F' lists the kernel's functions."},
     {"kvm", "Record inside the guest, or trace the host with -e 'kvm:*'."},
     {"kwork", "'stethos latency --from EVENT --to EVENT' times interrupts and work items."},
     {"test", "'stethos doctor' checks this machine."},
@@ -50,9 +45,9 @@ const struct option absent_switch_options[] = {
 };
 
 const struct option absent_table_options[] = {
-    OPTION_REFUSED(0, "ignore-vmlinux", "Name the kernel's symbols with --kallsyms."),
+    OPTION_ALWAYS(0, "ignore-vmlinux", NULL),
     OPTION_REFUSED(0, "asm-raw", "Give it to 'stethos annotate'."),
-    OPTION_REFUSED(0, "objdump", "Code is disassembled in process; leave it out."),
+    OPTION_MOOT(VALUE, 0, "objdump"),
     OPTION_REFUSED(0, "group-sort-idx", "Rows are in the order of the group's first event."),
     OPTION_REFUSED(0, "raw-trace", "Give a tracepoint's fields to 'stethos report --sort'."),
     {OPTION_KIND_GROUP, .group = absent_switch_options},
@@ -95,13 +90,6 @@ static struct error *name_the_baseline(char **argv, word_vec *words)
     return error_status(error_remedy(error, "Run 'difffolded.pl OLD NEW'."), STATUS_USAGE);
 }
 
-static bool asks_for_features(char **argv)
-{
-    return *argv &&
-           (streq(*argv, "-vv") || (argv[1] && streq(argv[1], "--build-options") &&
-                                    (streq(*argv, "version") || streq(*argv, "--version"))));
-}
-
 struct error *alias_translate(char **argv, word_vec *words, struct invoked_as *as)
 {
     const char *name = *argv ? path_base(*argv++) : "";
@@ -118,10 +106,6 @@ struct error *alias_translate(char **argv, word_vec *words, struct invoked_as *a
             setenv("PERF_PAGER", "cat", true);
         else if (!streq(*argv, "--paginate") && !streq(*argv, "-p")) // which a terminal gets anyway
             break;
-    }
-    if (!words->count && asks_for_features(argv)) {
-        as->perf = false; // the features are ours
-        vec_push(words, "version");
     }
     while (*argv)
         vec_push(words, *argv++);

@@ -4,6 +4,8 @@
 #include "base/suggest.h"
 #include "commands/cli/aliases.h"
 #include "commands/cli/help.h"
+#include "commands/cli/perf_features.h"
+#include "commands/cli/perfconfig.h"
 
 // The linker marks both ends of the section that COMMAND() fills.
 extern const struct command *const first_command[] __asm__("__start_commands")
@@ -40,9 +42,13 @@ struct error *usage_error(const struct invocation *call, struct error *error)
 
 struct error *invocation_parse(struct invocation *call, void *settings)
 {
+    static string_vec defaults; // options may point into these, as they do into argv
     const struct command *command = call->command;
+    if (call->as_perf && !defaults.count)
+        TRY(perfconfig_flags(command->name, &defaults, call->notes));
     struct arguments arguments = {
         .words = call->words,
+        .defaults = &defaults,
         .operands_are_a_command = command->operands == OPERANDS_COMMAND,
     };
     struct error *error = options_parse(command->options, settings, &arguments);
@@ -145,8 +151,11 @@ struct error *command_dispatch(char **argv, struct console *console, int *status
     bool wants_help = streq(name, "help") || streq(name, "--help") || streq(name, "-h");
     if (wants_help && !*words)
         return help_overview();
-    if (streq(name, "version") || streq(name, "--version") || streq(name, "-v"))
-        return help_version(as.perf);
+    if (streq(name, "version") || streq(name, "--version") || streq(name, "-v") ||
+        streq(name, "-vv"))
+        return help_version(as.perf)
+                   ?: as.perf && (streq(name, "-vv") || *words) ? print_perf_features()
+                                                                : NULL;
     if (wants_help && help_is_for_shell(words))
         return help_shell(NULL, words);
     name = wants_help ? *words++ : name;

@@ -3,12 +3,15 @@
 #include "base/parse.h"
 #include "base/suggest.h"
 
+#include <ctype.h>
+
 // One way to spell an option: by its name, or by that of its opposite.
 struct spelling {
     const struct option *option;
     void *field;
     char *name; // or NULL
-    bool negated;
+    bool negated, was_given;
+    u64 before; // the field's first value, if the --no- form brings that back
 };
 
 struct option_parser {
@@ -23,6 +26,16 @@ static void parser_deinit(struct option_parser *parser)
     vec_free(&parser->spellings);
 }
 
+// The size of the field, if it is all that the option changes; or else 0.
+static size_t plain_size(const struct option *option)
+{
+    option_parser *parse = option->parse;
+    return parse == option_int || parse == option_increment ? sizeof(int)
+           : parse == option_string                         ? sizeof(char *)
+           : parse == option_u64 || parse == option_positive || parse == option_double ? sizeof(u64)
+                                                                                       : 0;
+}
+
 static void add_spellings(struct option_parser *parser, const struct option *option, char *settings)
 {
     for (; option->kind != OPTION_KIND_END; option++) {
@@ -34,10 +47,13 @@ static void add_spellings(struct option_parser *parser, const struct option *opt
         }
         vec_push(&parser->spellings,
                  (struct spelling){option, field, name ? xstrdup(name) : NULL, false});
-        if (option->kind == OPTION_KIND_FLAG && name) {
-            char *opposite =
-                starts_with(name, "no-") ? xstrdup(name + 3) : xasprintf("no-%s", name);
-            vec_push(&parser->spellings, (struct spelling){option, field, opposite, true});
+        bool is_negative = name && starts_with(name, "no-");
+        if (name && (option->kind == OPTION_KIND_FLAG || plain_size(option) ||
+                     (option->kind == OPTION_KIND_REFUSED && !is_negative))) {
+            char *opposite = is_negative ? xstrdup(name + 3) : xasprintf("no-%s", name);
+            struct spelling *added =
+                vec_push(&parser->spellings, (struct spelling){option, field, opposite, true});
+            memcpy(&added->before, field, plain_size(option));
         }
     }
 }
@@ -49,16 +65,21 @@ static bool takes_value(const struct option *option)
 }
 
 // `value` is what was attached to the option, or NULL.
-static struct error *apply(struct option_parser *parser, const struct spelling *spelling,
+static struct error *apply(struct option_parser *parser, struct spelling *spelling,
                            const char *shown, const char *value)
 {
     const struct option *option = spelling->option;
-    if (option->kind == OPTION_KIND_REFUSED)
+    if (option->kind == OPTION_KIND_REFUSED && !spelling->negated)
         return error_remedy(error_new("%s is not supported", shown), "%s", option->help);
-    if (value && !takes_value(option))
+    if (value && (!takes_value(option) || spelling->negated))
         return error_new("%s takes no value", shown);
+    spelling->was_given = option->kind != OPTION_KIND_REFUSED && option->parse != option_accept;
     if (option->kind == OPTION_KIND_FLAG) {
         *(bool *)spelling->field = !spelling->negated;
+        return NULL;
+    }
+    if (spelling->negated) {
+        memcpy(spelling->field, &spelling->before, plain_size(option));
         return NULL;
     }
     const char *following = *parser->next;
@@ -68,8 +89,17 @@ static struct error *apply(struct option_parser *parser, const struct spelling *
         value = *parser->next++;
     if (!value && option->kind == OPTION_KIND_VALUE)
         return error_new("%s needs a value: %s %s", shown, shown, option->value);
+    if (value && option->parse != option_string && isdigit((u8)value[strspn(value, " \t")]))
+        value += strspn(value, " \t");
     struct error *error = option->parse(spelling->field, value);
     return error ? error_context(error, "%s", shown) : NULL;
+}
+
+// One that is never suggested, and that a prefix means only if it fits no other.
+static bool is_obscure(const struct spelling *spelling)
+{
+    return spelling->option->kind == OPTION_KIND_REFUSED ||
+           (spelling->negated && spelling->option->kind != OPTION_KIND_FLAG);
 }
 
 static struct error *unknown_option(const struct option_parser *parser, const char *shown,
@@ -77,7 +107,7 @@ static struct error *unknown_option(const struct option_parser *parser, const ch
 {
     struct suggestions near = {.typed = typed};
     vec_each (spelling, &parser->spellings)
-        if (spelling->name && spelling->option->kind != OPTION_KIND_REFUSED)
+        if (spelling->name && !is_obscure(spelling))
             suggest(&near, spelling->name);
     return error_suggest(error_new("unknown option %s", shown), &near, "--");
 }
@@ -89,9 +119,9 @@ static bool same_meaning(const struct spelling *a, const struct spelling *b)
 }
 
 static struct error *find_long(const struct option_parser *parser, const char *name,
-                               const struct spelling **found)
+                               struct spelling **found)
 {
-    const struct spelling *first = NULL, *rival = NULL, *refused = NULL;
+    struct spelling *first = NULL, *rival = NULL, *refused = NULL;
     vec_each (spelling, &parser->spellings) {
         if (!spelling->name || !starts_with(spelling->name, name))
             continue;
@@ -99,7 +129,7 @@ static struct error *find_long(const struct option_parser *parser, const char *n
             *found = spelling;
             return NULL;
         }
-        if (spelling->option->kind == OPTION_KIND_REFUSED)
+        if (is_obscure(spelling))
             refused = spelling;
         else if (!first)
             first = spelling;
@@ -114,17 +144,27 @@ static struct error *find_long(const struct option_parser *parser, const char *n
     return *found ? NULL : unknown_option(parser, shown, name);
 }
 
-static struct error *parse_long(struct option_parser *parser, const char *word)
+static bool was_set(const struct option_parser *parser, const void *field)
+{
+    vec_each (spelling, &parser->spellings)
+        if (spelling->was_given && spelling->field == field)
+            return true;
+    return false;
+}
+
+static struct error *parse_long(struct option_parser *parser, const char *word, bool is_default)
 {
     const char *equals = strchrnul(word, '=');
     autofree char *name = xstrndup(word, equals - word);
-    const struct spelling *spelling;
+    struct spelling *spelling;
     TRY(find_long(parser, name, &spelling));
+    if (is_default && was_set(parser, spelling->field))
+        return NULL;
     autofree char *shown = xasprintf("--%s", spelling->name);
     return apply(parser, spelling, shown, *equals ? equals + 1 : NULL);
 }
 
-static const struct spelling *find_letter(const struct option_parser *parser, char letter)
+static struct spelling *find_letter(const struct option_parser *parser, char letter)
 {
     vec_each (spelling, &parser->spellings)
         if (spelling->option->letter == letter)
@@ -142,11 +182,14 @@ static struct error *parse_letters(struct option_parser *parser, const char *wor
 
     for (const char *at = word; *at; at++) {
         const char shown[] = {'-', *at, '\0'};
-        const struct spelling *spelling = find_letter(parser, *at);
+        struct spelling *spelling = find_letter(parser, *at);
         if (!spelling)
             return unknown_option(parser, shown, word);
+        // A program may pass "-e cycles" as one word.
+        size_t blanks = spelling->option->parse == option_string ? 0 : strspn(at + 1, " ");
         if (takes_value(spelling->option))
-            return apply(parser, spelling, shown, at[1] ? at + 1 : NULL);
+            return apply(parser, spelling, shown,
+                         at[1] ? at + 1 + (at[1 + blanks] ? blanks : 0) : NULL);
         TRY(apply(parser, spelling, shown, NULL));
     }
     return NULL;
@@ -170,10 +213,15 @@ struct error *options_parse(const struct option *table, void *settings, struct a
             arguments->wants_help = true;
             break;
         } else {
-            TRY(word[1] == '-' ? parse_long(&parser, word + 2) : parse_letters(&parser, word + 1));
+            TRY(word[1] == '-' ? parse_long(&parser, word + 2, false)
+                               : parse_letters(&parser, word + 1));
         }
     }
     *operand = NULL;
+    for (size_t i = 0; arguments->defaults && i < arguments->defaults->count; i++) {
+        struct error *error = parse_long(&parser, arguments->defaults->items[i] + 2, true);
+        TRY(error ? error_context(error, "in perf's settings") : NULL);
+    }
     return NULL;
 }
 
@@ -210,20 +258,24 @@ struct error *option_list(void *field, const char *text)
 
 struct error *option_u64(void *field, const char *text)
 {
-    return parse_u64(text, field) ? NULL : error_new("'%s' is not a whole number from 0 up", text);
+    return parse_u64(text + (*text == '+'), field)
+               ? NULL
+               : error_new("'%s' is not a whole number from 0 up", text);
 }
 
 struct error *option_positive(void *field, const char *text)
 {
     u64 *value = field;
-    return parse_u64(text, value) && *value && *value <= INT64_MAX
+    return parse_u64(text + (*text == '+'), value) && *value && *value <= INT64_MAX
                ? NULL
                : error_new("'%s' is not a whole number above 0", text);
 }
 
 struct error *option_int(void *field, const char *text)
 {
-    return parse_int(text, field) ? NULL : error_new("'%s' is not a whole number in range", text);
+    return parse_int(text + (*text == '+'), field)
+               ? NULL
+               : error_new("'%s' is not a whole number in range", text);
 }
 
 struct error *option_double(void *field, const char *text)

@@ -10,7 +10,8 @@
 //     };
 //
 // Letters bundle (-ag), long names may be cut to any unambiguous prefix, and every flag has a
-// --no- form. A letter of 0 or a name of NULL is absent; a help of NULL hides an alias.
+// --no- form. So do plain values, which it undoes, and refused options, where it asks for nothing.
+// A letter of 0 or a name of NULL is absent; a help of NULL hides an alias.
 #pragma once
 
 #include "base/error.h"
@@ -72,6 +73,8 @@ option_parser option_accept;    // for a flag that asks for what always happens
     OPTION_WITH(ACTION, letter, name, field, NULL, help, parser)
 #define OPTION_ALWAYS(letter, name, help) \
     {OPTION_KIND_ACTION, letter, name, 0, NULL, help, option_accept, NULL}
+#define OPTION_MOOT(kind, letter, name) /* its value would change nothing here */ \
+    {OPTION_KIND_##kind, letter, name, 0, "VALUE", NULL, option_accept, NULL}
 #define OPTION_GROUP(table, field, heading) \
     {OPTION_KIND_GROUP, 0, NULL, offsetof(SETTINGS, field), NULL, heading, NULL, table}
 #define OPTION_REFUSED(letter, name, instead) \
@@ -81,6 +84,7 @@ option_parser option_accept;    // for a flag that asks for what always happens
 struct arguments {
     char **words; // in: what follows the command's name; out: the operands. NULL-terminated.
     bool operands_are_a_command; // so the first one ends the options
+    const string_vec *defaults;  // long options, each to apply unless the words set the same thing
     bool after_dashes;           // out: the operands followed a "--"
     bool wants_help;             // out
 };

@@ -149,6 +149,32 @@ static void trim(int directory, u64 size_max)
             total -= entry->size;
 }
 
+bool cache_remove(const struct build_id *id, enum kept_kind kind)
+{
+    autofree char *name = entry_name(id, kind);
+    autoclose int directory = open_directory(false);
+    return directory >= 0 && unlinkat(directory, name, 0) == 0;
+}
+
+void cache_empty(void)
+{
+    autoclose int directory = open_directory(false);
+    if (directory >= 0)
+        trim(directory, 0);
+}
+
+void cache_list(string_vec *paths)
+{
+    autofree char *path = directory_path();
+    autoclose int directory = open_directory(false);
+    scoped(string_vec_free) string_vec names = {0};
+    if (directory >= 0)
+        list_directory(&names, "/proc/self/fd/%d", directory);
+    vec_each (name, &names)
+        if (is_entry(*name))
+            vec_push(paths, xasprintf("%s/%s", path, *name));
+}
+
 // ---- Keeping
 
 // A stripped copy has the build id of the whole file, so of two the larger stays.

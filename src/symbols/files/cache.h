@@ -33,6 +33,12 @@ struct kept_file {
 // under that. -v says what became of each.
 void cache_keep(const struct kept_file *kept_files, size_t count, struct notes *notes);
 
+// False if it was not there.
+bool cache_remove(const struct build_id *id, enum kept_kind kind);
+void cache_empty(void);
+// Adds the path of each file that is kept.
+void cache_list(string_vec *paths);
+
 // perf's cache is this directory in the home; an archive has one too.
 #define PERF_CACHE ".debug"
 // A file's path within it: ".build-id/12/3456…/elf".

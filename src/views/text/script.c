@@ -4,6 +4,7 @@
 #include "perfdata/data_source.h"
 #include "perfdata/features.h"
 #include "views/escape.h"
+#include "views/text/dump.h"
 
 #include <time.h>
 
@@ -177,21 +178,11 @@ static void put_memory_fields(struct script *script, const struct moment *moment
         put_decimal(text, sample->retire_latency, 16, ' ');
 }
 
-static void put_registers(struct script *script, struct registers registers)
+static void put_register_set(struct script *script, struct registers registers)
 {
-    const struct arch *arch = script->stream->archs[0];
-    const char *const *name = arch ? arch->perf_register_names : NULL;
     if (registers.abi)
         put_format(&script->out->text, " ABI:%" PRIu64 " ", registers.abi);
-    for (u64 mask = registers.mask, bit = 0; mask && registers.values.left; mask >>= 1, bit++) {
-        const char *other =
-            arch && arch->has_vector_granule && bit == VECTOR_GRANULE ? "vg" : "unknown";
-        if (mask & 1)
-            put_format(&script->out->text, "%5s:0x%" PRIx64 " ", name && *name ? *name : other,
-                       get_u64(&registers.values));
-        if (name && *name)
-            name++;
-    }
+    put_registers(&script->out->text, script->stream->archs[0], registers, false);
 }
 
 static void put_branches(struct script *script, const struct moment *moment, u32 fields)
@@ -238,9 +229,9 @@ static void put_last_fields(struct script *script, const struct moment *moment, 
 {
     const struct sample *sample = &moment->sample;
     if (fields & FIELD_IREGS)
-        put_registers(script, sample->interrupt);
+        put_register_set(script, sample->interrupt);
     if (fields & FIELD_UREGS)
-        put_registers(script, sample->user);
+        put_register_set(script, sample->user);
     if (fields & (FIELD_BRSTACK | FIELD_BRSTACKSYM | FIELD_BRSTACKOFF))
         put_branches(script, moment, fields);
     if (fields & FIELD_PHYS_ADDR)

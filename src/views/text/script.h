@@ -13,12 +13,15 @@ struct script_style {
     bool nanoseconds, relative_time, delta_time;
     bool full_paths;
     bool show_tasks, show_mappings, show_switches, show_lost, show_rounds;
+    bool show_namespaces, show_cgroups, show_bpf, show_pokes;
+    bool dumps; // see dump.h
 };
 
 static inline bool script_shows_records(const struct script_style *style)
 {
     return style->show_tasks || style->show_mappings || style->show_switches || style->show_lost ||
-           style->show_rounds;
+           style->show_rounds || style->show_namespaces || style->show_cgroups || style->show_bpf ||
+           style->show_pokes || style->dumps;
 }
 
 // What the start of a line depends on. Most lines start like the one before.

@@ -3,6 +3,8 @@
 #include "base/suggest.h"
 #include "perfdata/features.h"
 
+#include <ctype.h>
+
 #define X(symbol, name, needs, flag) {name, needs, flag},
 static const struct {
     const char *name;
@@ -115,8 +117,19 @@ bool field_choice_names(const struct field_choice *choice, enum script_field fie
     return false;
 }
 
+static struct error *lacks_as_perf(const struct header *header, const char *field)
+{
+    autofree char *attribute = xstrdup(ends_with(field, "_lat") ? "weight_struct" : field);
+    for (char *at = attribute; *at; at++)
+        *at = (char)toupper((u8)*at);
+    struct error *error =
+        error_new("Samples for '%s' event do not have %s attribute set. Cannot print '%s' field.",
+                  header->events.items[0]->name, attribute, field);
+    return error_status(error, UINT8_MAX);
+}
+
 struct error *field_choice_check(const struct field_choice *choice, const struct header *header,
-                                 struct notes *notes)
+                                 bool as_perf, struct notes *notes)
 {
     u32 asked = 0, recorded = 0, shown = 0;
     vec_each (event, &header->events) {
@@ -127,9 +140,12 @@ struct error *field_choice_check(const struct field_choice *choice, const struct
     u64 offset;
     if (!feature_wall_clock_offset(header, &offset))
         recorded &= ~FIELD_TOD;
+    if (as_perf) // which prints no branches for a sample that has none
+        recorded |= FIELD_BRSTACK | FIELD_BRSTACKSYM | FIELD_BRSTACKOFF;
     if (asked & ~recorded) {
         __auto_type missing = &fields[__builtin_ctz(asked & ~recorded)];
-        struct error *error = error_new("the recording has no '%s' field", missing->name);
+        struct error *error = as_perf ? lacks_as_perf(header, missing->name)
+                                      : error_new("the recording has no '%s' field", missing->name);
         return missing->flag ? error_remedy(error, "Record with %s.", missing->flag) : error;
     }
     if (asked & (FIELD_SYM | FIELD_DSO | FIELD_SRCLINE) &&

@@ -61,9 +61,10 @@ struct field_choice {
 
 // Takes in one -F: "[TYPE:]FIELD,…" or "[TYPE:]+FIELD,-FIELD,…".
 MUST_CHECK struct error *field_choice_parse(struct field_choice *choice, const char *text);
-// Refuses a field that was asked for and that no event has.
+// Refuses a field that was asked for and that no event has. Programs match perf's words for that.
 MUST_CHECK struct error *field_choice_check(const struct field_choice *choice,
-                                            const struct header *header, struct notes *notes);
+                                            const struct header *header, bool as_perf,
+                                            struct notes *notes);
 // The fields of an event, as enum script_field bits.
 u32 field_choice_for(const struct field_choice *choice, const struct recorded_event *event,
                      bool with_stacks);

@@ -1,0 +1,137 @@
+#include "commands/cli/input_options.h"
+#include "perfdata/features.h"
+#include "symbols/elf/fingerprint.h"
+#include "symbols/files/cache.h"
+#include "views/escape.h"
+#include "views/output.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+struct buildid_cache_settings {
+    string_vec added, updated, removed;
+    struct input_settings recording;
+    bool lists, purges;
+    int verbosity;
+};
+
+#define SETTINGS struct buildid_cache_settings
+static const struct option options[] = {
+    OPTION('a', "add", added, "FILES", "Keep these binaries, or files of debug data"),
+    OPTION('u', "update", updated, "FILES", "The same, in place of what has their build ids"),
+    OPTION('r', "remove", removed, "FILES", "Drop what has their build ids"),
+    OPTION_FLAG('P', "purge-all", purges, "Drop everything"),
+    OPTION_FLAG('l', "list", lists, "List what is kept"),
+    OPTION('M', "missing", recording.path, "FILE", "List a recording's binaries that are not kept"),
+    OPTION_FLAG('f', "force", recording.force, "Read a recording that belongs to another user"),
+    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_REFUSED('p', "purge", "Binaries are kept by build id, not by path: use --remove."),
+    OPTION_REFUSED('k', "kcore", "A recording holds the kernel's names without it."),
+    OPTION_REFUSED(0, "target-ns", "Name the file as /proc/PID/root/PATH."),
+    OPTION_REFUSED(0, "debuginfod", "Set DEBUGINFOD_URLS for 'stethos report'."),
+    {0},
+};
+
+static void settings_deinit(struct buildid_cache_settings *settings)
+{
+    string_vec_free(&settings->added);
+    string_vec_free(&settings->updated);
+    string_vec_free(&settings->removed);
+}
+
+static bool is_kept(const struct build_id *id, enum kept_kind kind)
+{
+    struct binary *kept = cache_open(id, kind);
+    binary_destroy(kept);
+    return kept != NULL;
+}
+
+static struct error *change_entry(struct binary *binary, bool removes, bool adds,
+                                  struct notes *notes)
+{
+    enum kept_kind kind = binary_section(binary, ".text", NULL) ? KEPT_BINARY : KEPT_DEBUG;
+    u64 fingerprint = kind == KEPT_BINARY ? binary_fingerprint(binary) : 0;
+    struct build_id id = binary->build_id.size ? binary->build_id : fingerprint_as_id(fingerprint);
+    if (removes && !cache_remove(&id, kind) && !adds)
+        return error_new("%s is not in the cache", binary->path);
+    if (!adds)
+        return NULL;
+    cache_keep(&(struct kept_file){binary, kind, fingerprint}, 1, notes);
+    return is_kept(&id, kind)
+               ? NULL
+               : error_remedy(error_new("cannot keep %s", binary->path), "-v says why.");
+}
+
+static struct error *change(const string_vec *paths, bool removes, bool adds, struct notes *notes)
+{
+    vec_each (path, paths) {
+        struct binary *binary = binary_open(*path);
+        if (!binary)
+            return errno == ENOEXEC ? error_new("%s is not an ELF file", *path)
+                                    : error_errno(errno, "cannot read %s", *path);
+        struct error *error = change_entry(binary, removes, adds, notes);
+        binary_destroy(binary);
+        TRY(error);
+    }
+    return NULL;
+}
+
+static void put_entry(struct buffer *text, const char *id, const char *path)
+{
+    put_format(text, "%.*s ", (int)strcspn(id, "."), id);
+    put_printable(text, path);
+    put_char(text, '\n');
+}
+
+static struct error *list(struct buffer *text, struct buildid_cache_settings *settings,
+                          struct invocation *call)
+{
+    scoped(string_vec_free) string_vec paths = {0};
+    if (settings->lists)
+        cache_list(&paths);
+    vec_each (path, &paths)
+        put_entry(text, path_base(*path), *path);
+    if (!settings->recording.path)
+        return NULL;
+    scoped(recording_close) struct recording recording = {0};
+    TRY(input_settings_open(&settings->recording, call, false, &recording));
+    struct bytes section = header_feature(recording.stream.header, FEATURE_BUILD_ID);
+    if (section.overrun)
+        return error_remedy(error_new("%s has no list of build ids", recording.stream.name),
+                            "'stethos inject -b' adds one.");
+    for (struct build_id_entry entry; get_build_id_entry(&section, &entry);)
+        if (!is_kept(&entry.id, KEPT_BINARY))
+            put_entry(text, build_id_text(&entry.id).hex, entry.path);
+    return NULL;
+}
+
+static struct error *run(struct invocation *call)
+{
+    scoped(settings_deinit) struct buildid_cache_settings settings = {0};
+    TRY(invocation_parse(call, &settings));
+    call->notes->verbosity = settings.verbosity;
+    if (!settings.added.count && !settings.updated.count && !settings.removed.count &&
+        !settings.purges && !settings.lists && !settings.recording.path)
+        return usage_error(call, error_new("say what to do: --add, --remove or --list"));
+    if (settings.purges)
+        cache_empty();
+    TRY(change(&settings.removed, true, false, call->notes));
+    TRY(change(&settings.added, false, true, call->notes));
+    TRY(change(&settings.updated, true, true, call->notes));
+    struct output out;
+    output_open_fd(&out, STDOUT_FILENO);
+    struct error *error = list(&out.text, &settings, call);
+    return error_first(error, output_close(&out));
+}
+
+static const struct command buildid_cache = {
+    .name = "buildid-cache",
+    .group = GROUP_INSPECT,
+    .summary = "Add binaries to the cache that recordings are named from, or drop them",
+    .usage = "OPTION...",
+    .description = "record keeps the binaries that it samples by itself, in ~/.cache/stethos.",
+    .examples = "stethos buildid-cache --add app,app.debug\nstethos buildid-cache --list",
+    .options = options,
+    .run = run,
+};
+COMMAND(buildid_cache);
