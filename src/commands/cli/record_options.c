@@ -46,6 +46,7 @@ struct error *option_call_graph(void *field, const char *text)
     struct sampling_request *request = field;
     autofree char *name = xstrndup(text, strcspn(text, ","));
     const char *number = strchr(text, ',');
+    number = number ? number + strspn(number + 1, " ") : NULL;
     for (enum call_graph kind = CALL_GRAPH_NO; kind <= CALL_GRAPH_LBR; kind++) {
         if (!streq(name, names[kind]) ||
             (number && kind != CALL_GRAPH_FP && kind != CALL_GRAPH_DWARF))
@@ -70,9 +71,11 @@ struct error *option_stacks(void *field, const char *text)
 struct error *option_ring_size(void *field, const char *text)
 {
     u64 page = sysconf(_SC_PAGESIZE), wanted, *size = field;
-    if (parse_u64(text, &wanted))
+    autofree char *first =
+        xstrndup(text, strcspn(text, ",")); // the second is for instruction traces
+    if (parse_u64(first, &wanted))
         wanted = MIN(wanted, GIB) * page;
-    else if (!parse_size(text, &wanted))
+    else if (!parse_size(first, &wanted))
         wanted = 0;
     if (wanted == 0 || wanted > GIB)
         return error_new("'%s' is not a number of pages, or a size up to 1G", text);
