@@ -235,7 +235,7 @@ static struct error *error_of_transfer(const struct http_client *client, CURLcod
         return error_remedy(error_new("its certificate is not trusted: %s", said),
                             "If an authority of your own signed it, add ?ca_file=PATH to the URL.");
     case CURLE_WRITE_ERROR:
-        return error_new("its answer is larger than %zu MB", session->answer_max / MIB);
+        return error_errno(EFBIG, "its answer has over %zu MB", session->answer_max / MIB);
     case CURLE_OPERATION_TIMEDOUT:
     case CURLE_ABORTED_BY_CALLBACK:
         return may_pass(

@@ -37,7 +37,7 @@ MUST_CHECK struct error *http_open(struct http_client *client, const struct back
 void http_close(struct http_client *client);
 
 // Replaces `answer`. A status other than 2xx is an error, whose number is EAGAIN if waiting may
-// help: the server is down, slow, busy or faulty.
+// help: the server is down, slow, busy or faulty. It is EFBIG beyond `answer_max`.
 MUST_CHECK struct error *http_post(struct http_client *client, const struct http_request *request,
                                    struct buffer *answer);
 

@@ -7,7 +7,7 @@
 #include <errno.h>
 
 enum {
-    IDS_AT_ONCE = 5000, // a query may have 256 KiB
+    IDS_AT_ONCE = 10000, // a query may have 256 KiB
     CODE_UNKNOWN_TABLE = 60,
     CODE_NO_SHARD = 279,
 };
@@ -36,6 +36,7 @@ static const struct server_setting {
     {"do_not_merge_across_partitions_select_final", "0"},
     // Rows have been stored when the server says so.
     {"insert_distributed_sync", "1", FOR_WRITING},
+    {"distributed_foreground_insert", "1", FOR_WRITING}, // its later name
     {"wait_for_async_insert", "1", FOR_WRITING},
     // Each row has long arrays, and the usual 65,536 rows would fit in no cache.
     {"max_block_size", "512", FOR_SPEED},
@@ -61,6 +62,8 @@ static struct error *explain(struct clickhouse_client *client, struct error *err
 {
     const char *said = buffer_string(&client->answer);
     long code = starts_with(said, "Code: ") ? strtol(said + strlen("Code: "), NULL, 10) : 0;
+    if (error->number == EFBIG)
+        return error_remedy(error, "Ask for less, with --since, --time or --where.");
     if (code == CODE_NO_SHARD)
         return error_context(error, "a shard does not answer");
     if (code == CODE_UNKNOWN_TABLE)
@@ -76,7 +79,7 @@ static struct error *post(struct clickhouse_client *client, const char *paramete
     autofree char *target =
         xasprintf("/?wait_end_of_query=1%s%s", buffer_string(&client->settings), parameters);
     struct http_request request = {target, "application/octet-stream",
-                                   bytes_of(body->data, body->size), is_gzipped, 2 * GIB};
+                                   bytes_of(body->data, body->size), is_gzipped, GIB};
     struct error *error = http_post(client->http, &request, &client->answer);
     return error ? explain(client, error) : NULL;
 }
@@ -138,6 +141,7 @@ static int compare_ids(const void *left, const void *right)
     return COMPARE(*(const u64 *)left, *(const u64 *)right);
 }
 
+// A server splits one string several times faster than it parses as many literals.
 struct error *clickhouse_select_ids(struct clickhouse_client *client, const char *query,
                                     u64_vec *ids, row_reader *read_row, void *context)
 {
@@ -149,7 +153,9 @@ struct error *clickhouse_select_ids(struct clickhouse_client *client, const char
             put_decimal(&list, ids->items[i], 0, 0);
         }
         struct bytes rows;
-        TRY(clickhouse_select(client, &rows, "%s id IN (%s)", query, buffer_string(&list)));
+        TRY(clickhouse_select(client, &rows,
+                              "%s id IN (SELECT toUInt64(arrayJoin(splitByChar(',', '%s'))))",
+                              query, buffer_string(&list)));
         while (rows.left)
             read_row(context, &rows);
         TRY(clickhouse_check_rows(rows));
