@@ -37,6 +37,23 @@ static bool read_header(struct line_program *program, struct bytes section)
     return !header.overrun && program->line_range;
 }
 
+void lines_copy_header(u8 *copy, struct bytes section, u64 offset)
+{
+    struct line_program program;
+    if (!get_bytes(&section, offset) || !read_header(&program, section))
+        return;
+    size_t size = program.code.at - section.at;
+    u8 *length = memcpy(copy + offset, section.at, size);
+    if (load_u32(length) == UINT32_MAX) {
+        u64 rest = size - sizeof(u32) - sizeof rest;
+        memcpy(length + sizeof(u32), &(u64){section.swap ? __builtin_bswap64(rest) : rest},
+               sizeof rest);
+    } else {
+        u32 rest = size - sizeof rest;
+        memcpy(length, &(u32){section.swap ? __builtin_bswap32(rest) : rest}, sizeof rest);
+    }
+}
+
 static u64 get_signed_varint(struct bytes *bytes)
 {
     size_t before = bytes->left;

@@ -24,6 +24,10 @@ struct lines {
 
 // Fills a zeroed table from the program at the start of `section`. False if that is damaged.
 MUST_CHECK bool lines_read(struct lines *lines, struct bytes section);
+// Copies the header of the program at an offset to the same place in `copy`, which is as large as
+// the section, and makes it that of an empty program. libdw then lists the unit's files without
+// decoding and sorting all its rows.
+void lines_copy_header(u8 *copy, struct bytes section, u64 offset);
 void lines_deinit(struct lines *lines);
 
 // The row for an address, or NULL. If the linker folded several functions onto the address, it

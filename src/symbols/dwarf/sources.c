@@ -50,7 +50,7 @@ struct unit {
     span_vec spans;
     VEC(struct subprogram) subprograms;
     struct lines lines;
-    bool read_lines;
+    bool read_lines, has_header;
     const char *last_file, *last_path; // of full_path()
 };
 
@@ -58,6 +58,7 @@ struct sources {
     struct binary *binary;
     Dwarf *dwarf, *shared;
     struct bytes line_programs;
+    u8 *line_headers; // what libdw has in their place: see lines_copy_header()
     struct splits splits;
     span_vec spans;
     VEC(struct unit) units;
@@ -246,9 +247,14 @@ static const char *full_path(struct sources *sources, struct unit *unit, const c
 static struct source place_of(struct sources *sources, struct unit *unit, Dwarf_Word file, u32 line,
                               u32 discriminator)
 {
+    if (!dwarf_hasattr(&unit->die, DW_AT_stmt_list))
+        return (struct source){0};
+    if (!unit->has_header)
+        lines_copy_header(sources->line_headers, sources->line_programs,
+                          number_of(&unit->die, DW_AT_stmt_list));
+    unit->has_header = true;
     Dwarf_Files *files;
-    if (!dwarf_hasattr(&unit->die, DW_AT_stmt_list) ||
-        !found(sources, dwarf_getsrcfiles(&unit->die, &files, NULL)))
+    if (!found(sources, dwarf_getsrcfiles(&unit->die, &files, NULL)))
         return (struct source){0};
     return (struct source){NULL, full_path(sources, unit, dwarf_filesrc(files, file, NULL, NULL)),
                            line, .discriminator = discriminator};
@@ -324,14 +330,16 @@ void sources_find(struct sources *sources, link_addr link_address, bool with_lin
 
 struct sources *sources_create(struct image *image, struct binary *binary, struct binary *shared)
 {
-    struct debug_sections sections = debug_sections_read(binary, false);
-    Dwarf *dwarf = dwarf_over(binary, &sections);
+    struct debug_sections sections = debug_sections_read(binary, false), shown = sections;
+    u8 *line_headers = xcalloc(sections.of[DEBUG_LINE].left, 1);
+    shown.of[DEBUG_LINE].at = *vec_push(&binary->buffers, line_headers);
+    Dwarf *dwarf = dwarf_over(binary, &shown);
     binary->damaged |= !dwarf;
     if (!dwarf)
         return NULL;
     struct sources *sources = xcalloc(1, sizeof *sources);
     *sources = (struct sources){binary, dwarf, .line_programs = sections.of[DEBUG_LINE],
-                                .splits = {image, sections}};
+                                .line_headers = line_headers, .splits = {image, sections}};
     if (shared && (sources->shared = dwarf_open_shared(shared)))
         dwarf_setalt(dwarf, sources->shared);
     binary->starved |= shared && shared->starved;

@@ -4,6 +4,8 @@
 #include "base/file.h"
 #include "symbols/files/search.h"
 
+#include <dirent.h>
+
 #define DPKG_LISTS "/var/lib/dpkg/info"
 #define LIST_SIZE_MAX (16 * MIB)
 #define SEARCH_TIME_MAX (200 * MILLISECOND) // the lists may all have to come from disk
@@ -39,16 +41,25 @@ static bool lists(const char *list, const char *path)
            (strstr(buffer_string(&text), line) || strstr(text.data, old_line));
 }
 
-// Packages whose names start as the file's does are tried first.
+// Packages whose names start as the file's does are tried first, with or without a library's "lib".
 static char *dpkg_owner(const char *path)
 {
-    static const size_t likenesses[] = {5, 2, 0};
+    const char *base = path_base(path), *stem = base + (starts_with(base, "lib") ? 3 : 0);
+    const struct {
+        const char *start;
+        size_t length;
+    } likenesses[] = {{base, 5}, {stem, strcspn(stem, ".-")}, {base, 2}, {base, 0}};
     scoped(string_vec_free) string_vec names = {0};
-    list_directory(&names, DPKG_LISTS);
+    DIR *directory = opendir(DPKG_LISTS);
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+        if (ends_with(entry->d_name, ".list"))
+            vec_push(&names, xstrdup(entry->d_name));
+    if (directory)
+        closedir(directory);
     u64 deadline = clock_now() + SEARCH_TIME_MAX;
     for (size_t i = 0; i < ARRAY_SIZE(likenesses); i++) {
         vec_each (name, &names) {
-            if (!ends_with(*name, ".list") || strncmp(*name, path_base(path), likenesses[i]) != 0)
+            if (!**name || strncmp(*name, likenesses[i].start, likenesses[i].length) != 0)
                 continue;
             if (clock_now() > deadline)
                 return NULL;
