@@ -49,7 +49,30 @@ static void *load(void *context)
     return NULL;
 }
 
-void kernel_prefetch_symbols(struct images *images)
+// Whether the running kernel is the recorded one, and will name its addresses one by one. Merged
+// recordings share one list instead. The caller holds the lock.
+static bool can_ask_about_recording(struct images *images)
+{
+    struct ksym_lookup *lookup = &images->kallsyms.ksym_lookup;
+    if (images->live || images->first || !images->kernel || !images->kernel->seen.start)
+        return false;
+    if (!lookup->tried) {
+        autofree char *path = kernel_list_path(images);
+        if (!images->options.kallsyms && streq(path ?: "", RUNNING_KALLSYMS) &&
+            ksym_lookup_open(lookup)) {
+            lookup->text_start = ksym_lookup_address(lookup, "_stext");
+            lookup->text_end = ksym_lookup_address(lookup, "_etext");
+            lookup->anchor = ksym_lookup_address(
+                lookup, streq(images->kernel_anchor, "_stext") ? "_stext" : "_text");
+        }
+        lookup->tried = true;
+        if (lookup->anchor)
+            note_detail(images->notes, "kernel names: asked of the running kernel");
+    }
+    return lookup->anchor && lookup->text_start && lookup->text_end;
+}
+
+static void start_listing(struct images *images)
 {
     if (images->kallsyms.loading || images->kallsyms.loaded)
         return;
@@ -57,6 +80,14 @@ void kernel_prefetch_symbols(struct images *images)
     images->kallsyms.path = kernel_list_path(images);
     if (!images->first || images->first == images) // later recordings mostly borrow the list
         images->kallsyms.loading = thread_start(&images->kallsyms.thread, load, images) == 0;
+}
+
+void kernel_prefetch_symbols(struct images *images)
+{
+    pthread_mutex_lock(&images->kallsyms.lock);
+    if (!can_ask_about_recording(images) && (images->live || parallel_width() > 1))
+        start_listing(images);
+    pthread_mutex_unlock(&images->kallsyms.lock);
 }
 
 static bool borrow_list(struct images *images)
@@ -111,7 +142,7 @@ static struct kallsyms *await_symbols(struct images *images)
     pthread_mutex_lock(&images->kallsyms.lock);
     if (!images->kallsyms.loaded) {
         sem_post(&images->kallsyms.hurry);
-        kernel_prefetch_symbols(images);
+        start_listing(images);
         if (images->kallsyms.loading)
             pthread_join(images->kallsyms.thread, NULL);
         else if (!borrow_list(images))
@@ -137,6 +168,15 @@ void kernel_release_symbols(struct images *images)
     free(images->kallsyms.path);
 }
 
+// A module may have been loaded again since, elsewhere or from another build.
+static bool find_running_module(const struct image *image, u64 *shift)
+{
+    struct build_id loaded = host_module_build_id(image->name);
+    u64 address = host_module_address(image->name);
+    *shift = image->seen.start - address;
+    return address && (!image->build_id.size || build_id_equal(&image->build_id, &loaded));
+}
+
 // How far the image has moved between the recording and the list, as it does at each boot.
 static bool find_shift(const struct image *image, u64 *shift)
 {
@@ -146,13 +186,8 @@ static bool find_shift(const struct image *image, u64 *shift)
     *shift = listed && recorded ? recorded - listed : 0;
     if (image->key.kind == IMAGE_KERNEL || images->live)
         return true;
-    if (!streq(images->kallsyms.path, RUNNING_KALLSYMS))
-        return *shift == 0;
-    // A module may have been loaded again since, elsewhere or from another build.
-    struct build_id loaded = host_module_build_id(image->name);
-    u64 address = host_module_address(image->name);
-    *shift = image->seen.start - address;
-    return address && (!image->build_id.size || build_id_equal(&image->build_id, &loaded));
+    return streq(images->kallsyms.path, RUNNING_KALLSYMS) ? find_running_module(image, shift)
+                                                          : *shift == 0;
 }
 
 static bool is_core(const struct kallsyms *kallsyms, u64 address)
@@ -221,9 +256,37 @@ static bool ask_the_kernel(struct image *image, u64 address, struct symbol *func
     return found;
 }
 
+// What lies outside the kernel's text and its modules is left to the list.
+static bool ask_about_recording(struct image *image, u64 address, struct symbol *function)
+{
+    struct images *images = image->all;
+    struct ksym_lookup *lookup = &images->kallsyms.ksym_lookup;
+    if (images->live)
+        return false;
+    pthread_mutex_lock(&images->kallsyms.lock);
+    bool found = can_ask_about_recording(images);
+    u64 shift = 0;
+    if (found && image->key.kind == IMAGE_KERNEL) {
+        shift = images->kernel->seen.start - lookup->anchor;
+        found = address - shift >= lookup->text_start && address - shift < lookup->text_end;
+    } else if (found) {
+        if (!image->local.shift_known)
+            image->local.unlisted = !find_running_module(image, &image->local.shift);
+        image->local.shift_known = true;
+        found = !image->local.unlisted;
+        shift = image->local.shift;
+    }
+    found = found && ksym_lookup_recall(lookup, address - shift, function);
+    pthread_mutex_unlock(&images->kallsyms.lock);
+    if (found)
+        function->start += shift;
+    return found;
+}
+
 bool kernel_find_function(struct image *image, u64 address, struct symbol *function)
 {
-    return ask_the_kernel(image, address, function) || find_in_list(image, address, function);
+    return ask_the_kernel(image, address, function) ||
+           ask_about_recording(image, address, function) || find_in_list(image, address, function);
 }
 
 char *kernel_name_variable(struct images *images, struct kallsyms *variables, u64 address)

@@ -8,7 +8,7 @@
 #define HIDDEN_KERNEL_NAME "[kernel, names hidden]"
 
 // Starts reading kallsyms on another thread, since the kernel takes tens of milliseconds to list
-// it.
+// it. That is left out if the kernel can be asked about each address.
 void kernel_prefetch_symbols(struct images *images);
 // Whether naming an address now would mean waiting for that thread.
 static inline bool kernel_symbols_pending(const struct images *images)
