@@ -1,5 +1,6 @@
 #include "views/html/page.h"
 
+#include "base/parallel.h"
 #include "views/escape.h"
 #include "views/json.h"
 
@@ -98,12 +99,24 @@ static void put_deflated(struct buffer *out, const struct buffer *in)
     libdeflate_free_compressor(deflater);
 }
 
+// Replaces a part by its text in the page.
+static void pack_part(void *parts, size_t index)
+{
+    struct buffer *part = &((payload_parts *)parts)->items[index], text = {0};
+    autobuffer struct buffer deflated = {0};
+    put_deflated(&deflated, part);
+    put_text(&text, index ? "," : "");
+    put_base64(&text, &deflated);
+    buffer_free(part);
+    *part = text;
+}
+
 // Every name is inside the payload, so none can be taken for markup.
 void write_page(struct output *out, const struct timeline *timeline, const struct page_style *style)
 {
-    autobuffer struct buffer payload = {0}, deflated = {0};
-    put_payload(&payload, timeline, style);
-    put_deflated(&deflated, &payload);
+    autovec payload_parts parts = {0};
+    put_payload(&parts, timeline, style);
+    parallel_for(parts.count, pack_part, &parts);
 
     const char *rest = page_html;
     put_until(&out->text, &rest, "@STYLE@");
@@ -114,6 +127,10 @@ void write_page(struct output *out, const struct timeline *timeline, const struc
     put_until(&out->text, &rest, "@MODULES@");
     put_import_map(&out->text);
     put_until(&out->text, &rest, "@DATA@");
-    put_base64(&out->text, &deflated);
+    vec_each (part, &parts) {
+        put_bytes(&out->text, part->data, part->size);
+        buffer_free(part);
+        output_drain(out);
+    }
     put_text(&out->text, rest);
 }

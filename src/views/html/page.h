@@ -16,6 +16,7 @@ struct page_style {
 void write_page(struct output *out, const struct timeline *timeline,
                 const struct page_style *style);
 
-// For page.c alone, from payload.c: what page/data.js reads.
-void put_payload(struct buffer *out, const struct timeline *timeline,
+// For page.c alone, from payload.c: what page/data.js reads, in parts that are packed separately.
+typedef VEC(struct buffer) payload_parts;
+void put_payload(payload_parts *parts, const struct timeline *timeline,
                  const struct page_style *style);

@@ -2,6 +2,7 @@
 // length and that many bytes or LEB128 numbers. Routine 0 and node 0 are a root that the timeline
 // does not have, so its own are numbered from 1.
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "perfdata/heap.h"
 #include "profile/moved_lines.h"
 #include "stream/heap_history.h"
@@ -13,6 +14,7 @@
 enum {
     CONTEXT_LINES = 2, // of text, on each side of a line that has samples
     LINE_BYTES_MAX = 240,
+    SLICE_SAMPLES = 1 << 18,
 };
 
 struct line {
@@ -467,20 +469,95 @@ static bool has_sums(const struct timeline *timeline)
     return false;
 }
 
-static void put_tables(struct buffer *out, struct packer *packer)
+enum sample_column {
+    OF_TIMES,
+    OF_EVENTS,
+    OF_LEAVES,
+    OF_PERIODS,
+    OF_REPEATS,
+};
+
+// Some samples' cells in one column, which may run on through several tracks.
+struct column_slice {
+    enum sample_column column;
+    const struct track *track;
+    size_t first, count;
+};
+
+struct column_slices {
+    const struct packer *packer;
+    VEC(struct column_slice) list;
+    struct buffer *parts; // one for each
+};
+
+static inline u64 sample_cell(const struct packer *packer, enum sample_column column,
+                              const struct track *track, const struct timed_sample *row)
+{
+    switch (column) {
+    case OF_TIMES:
+        return tick_of(packer, track, row->time) -
+               (row == track->samples.items ? 0 : tick_of(packer, track, row[-1].time));
+    case OF_EVENTS:
+        return timeline_event(packer->timeline, timeline_tally(packer->timeline, row))->index;
+    case OF_LEAVES:
+        return packer->leaf_by_tally.items[row->tally];
+    case OF_PERIODS:
+        return row->period;
+    default:
+        return row->repeats;
+    }
+}
+
+static void put_slice(void *context, size_t index)
+{
+    const struct column_slices *slices = context;
+    struct column_slice slice = slices->list.items[index];
+    struct buffer out = slices->parts[index]; // a copy, as its neighbours share a cache line
+    for (; slice.count; slice.count--) {
+        while (slice.first == slice.track->samples.count)
+            slice.track++, slice.first = 0;
+        put_varint(&out, sample_cell(slices->packer, slice.column, slice.track,
+                                     &slice.track->samples.items[slice.first++]));
+    }
+    slices->parts[index] = out;
+}
+
+// Nearly all of a large page is these columns, so their slices are parts of their own.
+static void put_samples(payload_parts *parts, const struct packer *packer)
 {
     const struct timeline *timeline = packer->timeline;
+    struct column_slices slices = {packer};
+    size_t total = 0, first_part = parts->count;
+    vec_each (track, &timeline->tracks)
+        total += track->samples.count;
+    for (enum sample_column column = OF_TIMES; column <= OF_REPEATS; column++) {
+        size_t left = column != OF_REPEATS || has_sums(timeline) ? total : 0;
+        put_varint(vec_push(parts, (struct buffer){0}), left);
+        struct column_slice slice = {column, timeline->tracks.items};
+        for (;;) {
+            left -= slice.count = MIN(left, SLICE_SAMPLES);
+            vec_push(&slices.list, slice);
+            if (!left)
+                break;
+            for (slice.first += slice.count; slice.first >= slice.track->samples.count;)
+                slice.first -= slice.track++->samples.count;
+            vec_push(parts, (struct buffer){0});
+        }
+    }
+    slices.parts = parts->items + first_part;
+    parallel_for(slices.list.count, put_slice, &slices);
+    vec_free(&slices.list);
+}
+
+static void put_tables(payload_parts *parts, struct packer *packer)
+{
+    const struct timeline *timeline = packer->timeline;
+    struct buffer *out = vec_last(parts);
     put_nodes(out, packer);
     LEAF_COLUMN(node);
     LEAF_COLUMN(line);
-    TIME_COLUMN(samples, time);
-    TRACK_COLUMN(samples, timeline_event(timeline, timeline_tally(timeline, row))->index);
-    TRACK_COLUMN(samples, packer->leaf_by_tally.items[row->tally]);
-    TRACK_COLUMN(samples, row->period);
-    if (has_sums(timeline))
-        TRACK_COLUMN(samples, row->repeats);
-    else
-        end_column(out, packer);
+    put_samples(parts, packer);
+    out = vec_last(parts);
     TIME_COLUMN(spans, start);
     TRACK_COLUMN(spans, tick_of(packer, track, row->end) - tick_of(packer, track, row->start));
     TRACK_COLUMN(spans, row->state);
@@ -490,12 +567,12 @@ static void put_tables(struct buffer *out, struct packer *packer)
     TRACK_COLUMN(sleeps, row->waker);
 }
 
-void put_payload(struct buffer *out, const struct timeline *timeline,
+void put_payload(payload_parts *parts, const struct timeline *timeline,
                  const struct page_style *style)
 {
     scoped(packer_deinit) struct packer packer = {timeline, style};
     number_nodes(&packer);
     number_leaves(&packer);
-    put_description(out, &packer);
-    put_tables(out, &packer);
+    put_description(vec_push(parts, (struct buffer){0}), &packer);
+    put_tables(parts, &packer);
 }

@@ -162,14 +162,29 @@ function readTables(reader, tracks) {
 
 /**
  * @param {string} base64
- * @returns {Promise<Data>}
+ * @returns {Promise<ArrayBuffer>}
  */
-export async function unpack(base64) {
+function inflate(base64) {
     const text = atob(base64);
     const packed = new Uint8Array(text.length);
     for (let at = 0; at < text.length; at++) packed[at] = text.charCodeAt(at);
     const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-    const reader = new Reader(new Uint8Array(await new Response(stream).arrayBuffer()));
+    return new Response(stream).arrayBuffer();
+}
+
+/**
+ * @param {string} text parts in base64, with commas between them
+ * @returns {Promise<Data>}
+ */
+export async function unpack(text) {
+    const parts = await Promise.all(text.split(",").map(inflate));
+    const bytes = new Uint8Array(parts.reduce((size, part) => size + part.byteLength, 0));
+    let size = 0;
+    for (const part of parts) {
+        bytes.set(new Uint8Array(part), size);
+        size += part.byteLength;
+    }
+    const reader = new Reader(bytes);
     /** @type {Description} */
     const description = JSON.parse(reader.text());
     return { ...description, ...readTables(reader, description.tracks) };
