@@ -32,7 +32,7 @@ static bool peek(const struct header *header, const struct record *record, size_
     return !body.overrun;
 }
 
-// Nearly every sample of a recording that has several events can do without the general ways below.
+// Nearly every sample can do without the general ways below.
 #define PLAIN_START (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
 #define PLAIN_FIELDS                                                           \
     (PLAIN_START | PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID | PERF_SAMPLE_CPU | \
@@ -45,9 +45,13 @@ plain_event(const struct header *header, const struct record *record, const u8 *
 {
     const size_t head = sizeof(struct perf_event_header), word = sizeof(u64);
     if (record->type != PERF_RECORD_SAMPLE || record->size < head + 4 * word || header->swap ||
-        header->events.count < 2)
+        !header->events.count)
         return NULL;
     u64 type = header->events.items[0]->attr.sample_type;
+    if (header->events.count == 1) {
+        *start = record->data + head + (HAS(IDENTIFIER) ? word : 0);
+        return (type & PLAIN_START) == PLAIN_START ? header->events.items[0] : NULL;
+    }
     if (!HAS(IDENTIFIER) && (type & (PLAIN_START | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID)) !=
                                 (PLAIN_START | PERF_SAMPLE_ID))
         return NULL;
@@ -227,25 +231,48 @@ static bool decode_trailer(struct bytes body, u64 type, struct sample *sample)
     return !body.overrun;
 }
 
+// The fields of a fixed size are checked all at once.
 static inline bool decode_plain(const struct record *record, const u8 *start, struct sample *sample)
 {
     const struct perf_event_attr *attr = &sample->event->attr;
-    u64 type = attr->sample_type;
-    struct bytes body =
-        bytes_of(start + 3 * sizeof(u64), record->data + record->size - start - 3 * sizeof(u64));
-    sample->id = HAS(IDENTIFIER) ? load_u64(start - sizeof(u64)) : 0;
+    const size_t word = sizeof(u64);
+    const u64 type = attr->sample_type;
+    const u8 *data = record->data, *end = data + record->size, *at = start + 3 * word;
+    size_t after_chain = HAS(RAW) ? sizeof(u32) : 0;
+    if (unlikely((size_t)(end - at) <
+                 word * (!!HAS(ID) + !!HAS(CPU) + !!HAS(PERIOD) + !!HAS(CALLCHAIN)) + after_chain))
+        return false;
     sample->ip = load_u64(start);
-    sample->pid = (i32)load_u32(start + sizeof(u64));
-    sample->tid = (i32)load_u32(start + sizeof(u64) + sizeof(u32));
-    sample->time = load_u64(start + 2 * sizeof(u64));
-    get_origin(&body, type & PLAIN_FIELDS, sample);
-    sample->period = get_u64_if(&body, HAS(PERIOD), attr->freq ? 1 : MAX(attr->sample_period, 1));
-    sample->chain_start = record->size - body.left;
-    sample->chain = HAS(CALLCHAIN) ? get_words(&body, get_u64(&body)) : (struct bytes){0};
-    sample->chain_end = record->size - body.left;
-    sample->raw = HAS(RAW) ? get_slice(&body, get_u32(&body)) : (struct bytes){0};
-    sample->user_start = sample->user_end = record->size - body.left;
-    return !body.overrun;
+    sample->pid = (i32)load_u32(start + word);
+    sample->tid = (i32)load_u32(start + word + sizeof(u32));
+    sample->time = load_u64(start + 2 * word);
+    sample->id = HAS(ID) ? load_u64(at) : HAS(IDENTIFIER) ? load_u64(start - word) : 0;
+    at += HAS(ID) ? word : 0;
+    sample->cpu = HAS(CPU) ? (i32)load_u32(at) : -1;
+    at += HAS(CPU) ? word : 0;
+    sample->period = HAS(PERIOD) ? load_u64(at) : attr->freq ? 1 : MAX(attr->sample_period, 1);
+    at += HAS(PERIOD) ? word : 0;
+    sample->chain_start = at - data;
+    sample->chain = sample->raw = (struct bytes){0};
+    if (HAS(CALLCHAIN)) {
+        u64 depth = load_u64(at);
+        at += word;
+        if (unlikely(depth > (end - at - after_chain) / word))
+            return false;
+        sample->chain = bytes_of(at, depth * word);
+        at += depth * word;
+    }
+    sample->chain_end = at - data;
+    if (HAS(RAW)) {
+        size_t size = load_u32(at);
+        at += sizeof(u32);
+        if (unlikely(size > (size_t)(end - at)))
+            return false;
+        sample->raw = bytes_of(at, size);
+        at += size;
+    }
+    sample->user_start = sample->user_end = at - data;
+    return true;
 }
 
 bool decode_plain_sample(const struct header *header, const struct record *record,

@@ -81,11 +81,28 @@ void table_sort(const struct table_column *columns, struct table_rows rows, cons
 // ---- Cells
 
 // `value` in units of which `whole`, a power of ten with so many zeros, makes one.
+// A history has millions of these, so the digits are written in one go.
 static inline void put_fixed(struct buffer *out, u64 value, u64 whole, int zeros, int width)
 {
-    put_decimal(out, value / whole, width - zeros - 1, ' ');
-    put_char(out, '.');
-    put_decimal(out, value % whole, zeros, '0');
+    enum {
+        USUAL = 32
+    };
+    u64 units = value / whole;
+    int length = zeros + 2;
+    for (u64 rest = units; rest >= 10; rest /= 10)
+        length++;
+    size_t size = MAX(length, width);
+    char *field = buffer_reserve(out, size + USUAL), *at = field + size;
+    memset(field, ' ', USUAL); // a fixed size needs no call
+    if (unlikely(size > USUAL))
+        memset(field, ' ', size);
+    out->size += size;
+    for (u32 rest = value % whole; zeros--; rest /= 10)
+        *--at = (char)('0' + rest % 10);
+    *--at = '.';
+    do
+        *--at = (char)('0' + units % 10);
+    while (units /= 10);
 }
 
 static void put_duration(struct buffer *out, u64 time, int width)
