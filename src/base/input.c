@@ -213,13 +213,28 @@ struct error *input_open(struct input *input, const char *path)
                                     : refuse_container(input, unread(input));
 }
 
+struct error *input_open_again(struct input *input, const struct input *first)
+{
+    *input = (struct input){.name = xstrdup(first->name), .status = first->status};
+    if ((input->fd = fcntl(first->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return error_errno(errno, "cannot open %s", input->name);
+    TRY(map_file(input, input->fd));
+    return input->size == first->size ? NULL : error_new("%s is still growing", input->name);
+}
+
+void input_release(const struct input *input, size_t offset, size_t size)
+{
+    size_t start = offset / MIB * MIB;
+    madvise((void *)(input->mapping + start), offset + size - start, MADV_DONTNEED);
+}
+
 void input_trim(struct input *input)
 {
     if (!input->mapping)
         return;
     size_t position = input->window.at - input->mapping, kept = 8 * MIB;
     if (position > kept)
-        madvise((void *)input->mapping, (position - kept) / MIB * MIB, MADV_DONTNEED);
+        input_release(input, 0, (position - kept) / MIB * MIB);
 }
 
 void input_close(struct input *input)

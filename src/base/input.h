@@ -20,6 +20,8 @@ struct input {
 
 // "-" is standard input. Call input_deinit() whether or not this works.
 MUST_CHECK struct error *input_open(struct input *input, const char *path);
+// The same for an input that has a `mapping`, whatever has become of its path.
+MUST_CHECK struct error *input_open_again(struct input *input, const struct input *first);
 // Closes the file. Its `name`, `status` and `size` stay until input_deinit().
 void input_close(struct input *input);
 void input_deinit(struct input *input);
@@ -31,6 +33,8 @@ MUST_CHECK struct error *input_decode_utf16(struct input *input);
 // Releases the mapped pages outside the part being read, so that memory use does not grow with the
 // file's size. They stay readable.
 void input_trim(struct input *input);
+// The same for some bytes of the mapping. Any thread may call it.
+void input_release(const struct input *input, size_t offset, size_t size);
 
 bool input_fill(struct input *input, size_t size);
 // Discards bytes; false if there were too few.

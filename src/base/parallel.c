@@ -5,16 +5,25 @@
 #include <stdatomic.h>
 
 enum {
-    THREADS_MAX = 16
+    USUAL_WIDTH_MAX = 16 // each shard of a recording has tables of its own
 };
+
+static unsigned chosen_width;
+
+void parallel_set_width(unsigned width)
+{
+    chosen_width = width;
+}
 
 unsigned parallel_width(void)
 {
+    if (chosen_width)
+        return chosen_width;
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return THREADS_MAX; // more CPUs than the set holds
+        return USUAL_WIDTH_MAX; // more CPUs than the set holds
     int count = CPU_COUNT(&allowed);
-    return MIN(count, THREADS_MAX);
+    return MIN(count, USUAL_WIDTH_MAX);
 }
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)

@@ -5,8 +5,14 @@
 
 #include <pthread.h>
 
-// How many threads can run at once, within reason.
+enum {
+    THREADS_MAX = 256
+};
+
+// How many threads to work on: the CPUs that we may use, within reason, unless it has been set.
 unsigned parallel_width(void);
+// From 1 to THREADS_MAX. Call it before any thread is started.
+void parallel_set_width(unsigned width);
 
 // Calls `work(context, index)` for each index below `count`, started in order on as many threads as
 // help, and returns when all are done.

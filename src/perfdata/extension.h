@@ -33,6 +33,7 @@ enum chunk_tag {
     CHUNK_FINGERPRINTS = 24, // of the code of binaries
     CHUNK_INDEX = 32,        // of the frames: see perfdata/index.h
     CHUNK_CUT,               // this is a copy of a recording that was cut short
+    CHUNK_DIGESTS,           // of the frames: see perfdata/index.h
     CHUNK_GAUGES = 40,       // quotas, and the sizes of reads and writes
 };
 

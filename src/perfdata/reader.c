@@ -31,6 +31,53 @@ static void give_up(struct reader *reader, const char *what)
 
 // ---- Bytes to records
 
+static u64 frame_end(const struct reader *reader, size_t number)
+{
+    return number + 1 < reader->index.count ? reader->index.items[number + 1].offset : reader->end;
+}
+
+bool reader_frame_is_intact(const struct reader *reader, size_t number)
+{
+    u64 start = reader->index.items[number].offset, size = frame_end(reader, number) - start;
+    struct bytes rest =
+        bytes_range(bytes_of(reader->input.mapping, reader->input.size), start, size);
+    if (rest.overrun)
+        return false;
+    bool is_intact = true;
+    for (struct seal seal; is_intact && rest.left;) {
+        const void *sealed = seal_at(rest, &seal) && get_bytes(&rest, sizeof seal)
+                                 ? get_bytes(&rest, seal.size)
+                                 : NULL;
+        is_intact = sealed && seal_equal(seal, seal_of(sealed, seal.size));
+    }
+    input_release(&reader->input, start, size);
+    return is_intact;
+}
+
+// If an unwanted frame starts here, moves past it, and has its digest read as if that had just been
+// unpacked.
+static bool pass_over_frame(struct reader *reader)
+{
+    const frame_index *index = &reader->index;
+    while (reader->next_frame < index->count &&
+           index->items[reader->next_frame].offset < reader->position)
+        reader->next_frame++;
+    size_t number = reader->next_frame;
+    const struct index_entry *frame = number < index->count ? &index->items[number] : NULL;
+    if (!frame || frame->offset != reader->position || !frame->digest.size ||
+        reader->inflated.left || frame_end(reader, number) > reader->end ||
+        reader->wants_frame(reader, number))
+        return false;
+    inflater_deinit(&reader->inflater); // which may have run ahead
+    reader->inflater = (struct inflater){0};
+    block_release(reader->inflated.block);
+    reader->inflated = (struct window){NULL, (const u8 *)frame->digest.data, frame->digest.size};
+    reader->type_counts[PERF_RECORD_SAMPLE] += frame->samples;
+    reader->position = reader->sealed_end = frame_end(reader, number);
+    window_take(&reader->input.window, reader->position - frame->offset);
+    return true;
+}
+
 // Yields the seal that must come next, if the bytes that it stands for are there and unchanged.
 static bool next_seal(struct reader *reader, struct record *record)
 {
@@ -114,7 +161,8 @@ static bool next_inflated(struct reader *reader, struct record *record)
 
 static void start_inflating(struct reader *reader, const struct record *record)
 {
-    size_t left = reader->input.mapping ? record->size + (reader->end - reader->position) : 0;
+    bool may_run_ahead = reader->input.mapping && !reader->is_shared_out;
+    size_t left = may_run_ahead ? record->size + (reader->end - reader->position) : 0;
     inflater_begin(&reader->inflater, record,
                    (struct bytes){record->data, left, reader->header.swap});
 }
@@ -142,6 +190,9 @@ static struct error *accept_chunk(struct reader *reader, u64 tag, struct bytes c
     } else if (tag == CHUNK_INDEX) {
         if (!reader->pieces_size) // among records, it was copied from another file
             index_get(chunk, reader->input.size, &reader->index);
+    } else if (tag == CHUNK_DIGESTS) {
+        if (!reader->pieces_size)
+            index_get_digests(chunk, &reader->index);
     } else {
         put_chunk(&reader->chunks, tag, &(struct buffer){(char *)chunk.at, chunk.left, 0});
     }
@@ -328,8 +379,14 @@ struct error *reader_next(struct reader *reader, struct record *record)
     *record = reader->held;
     reader->held.type = 0;
     while (!record->type) {
-        if (!next_inflated(reader, record) && !next_stored(reader, record))
-            return finish(reader, record);
+        if (!next_inflated(reader, record)) {
+            record->type = 0;
+            if (unlikely(reader->wants_frame) && reader->position == reader->sealed_end &&
+                pass_over_frame(reader))
+                continue;
+            if (!next_stored(reader, record))
+                return finish(reader, record);
+        }
         if (likely(record->type == PERF_RECORD_SAMPLE) || record_type_name(record->type)) {
             reader->type_counts[record->type]++;
         } else {
@@ -387,12 +444,8 @@ static struct error *read_leading_records(struct reader *reader)
     return NULL;
 }
 
-struct error *reader_open(struct reader *reader, const char *path, struct notes *notes)
+static struct error *read_start(struct reader *reader)
 {
-    *reader =
-        (struct reader){.source.next = next_from_source, .notes = notes, .sealed_end = UNSEALED};
-    TRY(input_open(&reader->input, path));
-    new_files_spare(&reader->input.status); // text is read from here too
     TRY(reader_read_layout(reader));
     TRY(accept_section(reader));
     TRY(read_leading_records(reader));
@@ -401,6 +454,26 @@ struct error *reader_open(struct reader *reader, const char *path, struct notes 
         return error_remedy(error_new("%s ends before it names an event", reader->input.name),
                             "The program that wrote it stopped early: see its messages.");
     return NULL;
+}
+
+struct error *reader_open(struct reader *reader, const char *path, struct notes *notes)
+{
+    *reader =
+        (struct reader){.source.next = next_from_source, .notes = notes, .sealed_end = UNSEALED};
+    TRY(input_open(&reader->input, path));
+    new_files_spare(&reader->input.status); // text is read from here too
+    return read_start(reader);
+}
+
+struct error *reader_open_again(struct reader *reader, const struct reader *first,
+                                struct notes *notes)
+{
+    *reader = (struct reader){.source.next = next_from_source,
+                              .notes = notes,
+                              .is_shared_out = true,
+                              .sealed_end = UNSEALED};
+    TRY(input_open_again(&reader->input, &first->input));
+    return read_start(reader);
 }
 
 struct error *reader_open_bare(struct reader *reader, const char *path, const struct reader *head)
@@ -421,7 +494,7 @@ void reader_close(struct reader *reader)
     block_release(take(reader->inflated.block));
     buffer_free(&reader->pieces);
     buffer_free(&reader->chunks);
-    vec_free(&reader->index);
+    index_deinit(&reader->index);
 }
 
 void reader_deinit(struct reader *reader)

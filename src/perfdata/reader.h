@@ -33,7 +33,13 @@ struct reader {
     u64 type_counts[RECORD_TYPE_COUNT];
     u64 unknown_records;
 
+    // If set, it is asked about each frame that has a digest. Of an unwanted one, only that is
+    // read.
+    bool (*wants_frame)(struct reader *reader, size_t number);
+    bool is_shared_out; // the other cores read the same file, so none is used for unpacking
+
     // The rest is private.
+    size_t next_frame;
     u64 position, end;
     u64 sealed_end;     // of the bytes that a seal has vouched for; UNSEALED in a file without any
     struct seal seal;   // the latest
@@ -49,6 +55,9 @@ struct reader {
 
 // "-" is standard input. Call reader_deinit() whether or not this works.
 MUST_CHECK struct error *reader_open(struct reader *reader, const char *path, struct notes *notes);
+// Opens the mapped file that another reader has open, for another thread.
+MUST_CHECK struct error *reader_open_again(struct reader *reader, const struct reader *first,
+                                           struct notes *notes);
 // Opens a file of nothing but records, which belong to the recording that `head` reads.
 MUST_CHECK struct error *reader_open_bare(struct reader *reader, const char *path,
                                           const struct reader *head);
@@ -64,6 +73,19 @@ MUST_CHECK struct error *reader_next(struct reader *reader, struct record *recor
 // bytes and samples it has used.
 struct window reader_peek(const struct reader *reader);
 void reader_pass_samples(struct reader *reader, size_t size, size_t count);
+
+// Each record's place depends on the size of the one before, so the processor cannot run ahead by
+// itself. Most records are as large as their neighbours, which makes a good guess.
+static inline void prefetch_records(const struct window *window, size_t size)
+{
+    size_t distance = size < KIB ? 2 * KIB : 4 * size;
+    if (distance + 128 < window->left)
+        for (size_t line = 0; line < 128; line += 64)
+            __builtin_prefetch(window->at + distance + line);
+}
+
+// Whether a frame of the index matches its seals. Any thread may ask.
+bool reader_frame_is_intact(const struct reader *reader, size_t number);
 
 // The next chunk of our extension that has been read so far, valid until reader_next().
 MUST_CHECK bool reader_take_chunk(struct reader *reader, enum chunk_tag *tag, struct bytes *chunk);

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "perfdata/features.h"
-#include "perfdata/sample.h"
 #include "perfdata/seal.h"
 
 #include <assert.h>
@@ -94,8 +93,7 @@ static void span_end(struct buffer *out, size_t start)
 static struct bytes take_span(struct writer *writer, struct bytes *records)
 {
     if (!writer->in_frame)
-        vec_push(&writer->index, (struct index_entry){writer->size + writer->out.size});
-    struct index_entry *frame = vec_last(&writer->index);
+        index_add_frame(&writer->index, writer->size + writer->out.size);
     size_t size = 0;
     while (size < records->left) {
         struct record record = record_at(records->at + size, NULL, false);
@@ -103,16 +101,9 @@ static struct bytes take_span(struct writer *writer, struct bytes *records)
         if (size + record.size > SPAN_SIZE)
             break;
         size += record.size;
-        bool is_sample = record.type == PERF_RECORD_SAMPLE;
-        frame->samples += is_sample;
-        frame->others += !is_sample;
-        u64 time;
-        if (is_sample && record_time(writer->header, &record, &time)) {
-            frame->first_time = frame->first_time ? MIN(frame->first_time, time) : time;
-            frame->last_time = MAX(frame->last_time, time);
-        }
+        index_add_record(&writer->index, writer->header, &record);
     }
-    frame->plain_size += size;
+    vec_last(&writer->index)->plain_size += size;
     writer->plain_size += size;
     return get_slice(records, size);
 }
@@ -303,6 +294,10 @@ static void set_own_feature(struct writer *writer)
     put_chunk(&chunks, CHUNK_VERSION, &version);
     index_put(&index, &writer->index);
     put_chunk(&chunks, CHUNK_INDEX, &index);
+    index.size = 0;
+    index_put_digests(&index, &writer->index);
+    if (index.size)
+        put_chunk(&chunks, CHUNK_DIGESTS, &index);
     put_bytes(&chunks, writer->final_chunks.data, writer->final_chunks.size);
     struct buffer *section = header_set_feature(writer->header, FEATURE_STETHOS);
     size_t room = ZSTD_compressBound(chunks.size);
@@ -366,5 +361,5 @@ void writer_deinit(struct writer *writer)
     buffer_free(&writer->final_chunks);
     buffer_free(&writer->round);
     buffer_free(&writer->head);
-    vec_free(&writer->index);
+    index_deinit(&writer->index);
 }

@@ -15,6 +15,7 @@ struct aggregator {
     // The rest belongs to the queue's thread.
     struct stacks stacks;
     tally_vec tallies;
+    u32_vec first_by_stack;
     struct pairs places; // a sampled frame in a context
     u32 place_count;
     struct pairs by_stack, by_place;
@@ -26,19 +27,47 @@ static size_t item_size(size_t depth)
                     _Alignof(struct queued_sample));
 }
 
+struct aggregator_size aggregator_size(const struct aggregator *aggregator)
+{
+    return (struct aggregator_size){aggregator->stacks.nodes.count, aggregator->tallies.count};
+}
+
+struct stacks *aggregator_stacks(struct aggregator *aggregator)
+{
+    return &aggregator->stacks;
+}
+
+// A stack nearly always has one tally, whose frame is its top.
+u32 aggregator_add_tally(struct aggregator *aggregator, const struct tally *tally)
+{
+    u32 fresh = aggregator->tallies.count, id = NO_ID;
+    if (tally->stack != EMPTY_STACK) {
+        if (unlikely(tally->stack >= aggregator->first_by_stack.count))
+            vec_extend(&aggregator->first_by_stack, (size_t)tally->stack + 256, 0xff);
+        u32 *first = &aggregator->first_by_stack.items[tally->stack];
+        id = *first = MIN(*first, fresh);
+    }
+    const struct tally *known = id < fresh ? &aggregator->tallies.items[id] : NULL;
+    if (id == NO_ID ||
+        (known && (known->frame != tally->frame || known->context != tally->context))) {
+        u32 place = pairs_intern(&aggregator->places, tally->frame, tally->context,
+                                 aggregator->place_count);
+        aggregator->place_count += place == aggregator->place_count;
+        id = known ? pairs_intern(&aggregator->by_stack, tally->stack, place, fresh)
+                   : pairs_intern(&aggregator->by_place, place, 0, fresh);
+    }
+    if (id == fresh)
+        vec_push(&aggregator->tallies, *tally);
+    else
+        weight_add(&aggregator->tallies.items[id].weight, tally->weight);
+    return id;
+}
+
 static u32 count_item(struct aggregator *aggregator, const struct queued_sample *item)
 {
     stack_id stack = stacks_intern(&aggregator->stacks, item->stack, item->depth);
-    u32 fresh = aggregator->tallies.count;
-    u32 place =
-        pairs_intern(&aggregator->places, item->frame, item->context, aggregator->place_count);
-    aggregator->place_count += place == aggregator->place_count;
-    u32 id = stack == EMPTY_STACK ? pairs_intern(&aggregator->by_place, place, 0, fresh)
-                                  : pairs_intern(&aggregator->by_stack, stack, place, fresh);
-    if (id == fresh)
-        vec_push(&aggregator->tallies, (struct tally){item->context, item->frame, stack});
-    weight_add(&aggregator->tallies.items[id].weight, item->weight);
-    return id;
+    return aggregator_add_tally(aggregator,
+                                &(struct tally){item->context, item->frame, stack, item->weight});
 }
 
 static void count_batch(void *aggregator, struct bytes batch)
@@ -89,6 +118,7 @@ void aggregator_finish(struct aggregator *aggregator, struct profile *profile)
     stacks_close(&aggregator->stacks);
     profile->stacks = aggregator->stacks;
     profile->tallies = aggregator->tallies;
+    vec_free(&aggregator->first_by_stack);
     pairs_deinit(&aggregator->places);
     pairs_deinit(&aggregator->by_stack);
     pairs_deinit(&aggregator->by_place);

@@ -14,5 +14,15 @@ u32 *aggregator_stack(struct aggregator *aggregator, size_t depth);
 // `at_once`.
 u32 aggregator_add(struct aggregator *aggregator, u32 context, frame_id frame, size_t depth,
                    struct weight weight);
+
+// These three work on its tables directly, so it must be `at_once` or have had no sample yet.
+struct aggregator_size {
+    size_t stacks, tallies;
+};
+struct aggregator_size aggregator_size(const struct aggregator *aggregator);
+struct stacks *aggregator_stacks(struct aggregator *aggregator);
+// Adds weight to one of those stacks, and returns its tally.
+u32 aggregator_add_tally(struct aggregator *aggregator, const struct tally *tally);
+
 // Gives the profile its stacks and tallies, and frees the aggregator.
 void aggregator_finish(struct aggregator *aggregator, struct profile *profile);

@@ -49,14 +49,8 @@ static void blame_last_frame(const struct chain_builder *chain_builder)
 {
     struct stream *stream = chain_builder->stream;
     const step_vec *steps = &chain_builder->callchain->steps;
-    if (!steps->count)
-        return;
-    struct image *image = stream->frames.list.items[vec_last(steps)->frame].image;
-    const struct image *worst = stream->quality.most_cut;
-    u64_vec *cuts = &stream->walker.cuts_by_image;
-    vec_extend(cuts, image->id + 1, 0);
-    if (++cuts->items[image->id] > (worst ? cuts->items[worst->id] : 0))
-        stream->quality.most_cut = image;
+    if (steps->count)
+        stream_count_cuts(stream, stream->frames.list.items[vec_last(steps)->frame].image, 1);
 }
 
 // Returns whether the chain has a user part.

@@ -62,6 +62,13 @@ void order_end_round(struct order *order)
     order->safe = MAX(order->newest, order->latest);
 }
 
+void order_adopt(struct order *order, const struct timed_record *records, size_t count)
+{
+    assert(!order->runs.count && !order->round.count && count);
+    vec_push(&order->runs, (struct order_run){records->time, 0, records, records + count});
+    order->ready = order->rival = UINT64_MAX;
+}
+
 void order_end(struct order *order)
 {
     order_end_round(order);

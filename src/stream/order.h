@@ -61,6 +61,9 @@ static inline bool order_is_full(const struct order *order)
 }
 
 void order_end_round(struct order *order);
+// For an order that has nothing else: these records, which hold no blocks, come next, as they are.
+// They must stay where they are until they have been taken.
+void order_adopt(struct order *order, const struct timed_record *records, size_t count);
 // Makes every record ready.
 void order_end(struct order *order);
 void order_deinit(struct order *order);
@@ -75,25 +78,32 @@ static inline const struct timed_record *order_peek(const struct order *order)
     return order->runs.count && run->time <= order->ready ? run->next : NULL;
 }
 
-// The same, for a caller that then owns its block.
-static inline const struct timed_record *order_take(struct order *order)
+// The same, for a caller that then owns its block but will not look at its bytes.
+static inline const struct timed_record *order_take_unread(struct order *order)
 {
-    enum {
-        AHEAD = 8,
-        LINE = 64
-    };
     if (!order_peek(order))
         return NULL;
     struct order_run *run = order->runs.items;
     const struct timed_record *record = run->next++;
-    // Records are taken a round after they were read, by when they have left the cache.
-    if (run->end - record > AHEAD) {
-        __builtin_prefetch(record[AHEAD].data);
-        __builtin_prefetch(record[AHEAD].data + LINE);
-    }
     if (run->next < run->end)
         run->time = run->next->time;
     if (run->next == run->end || run->time >= order->rival)
         order_settle(order);
     return record;
+}
+
+// For one that will. Records are taken a round after they were read, by when they have left the
+// cache.
+static inline const struct timed_record *order_take(struct order *order)
+{
+    enum {
+        AHEAD = 16,
+        LINE = 64
+    };
+    const struct order_run *run = order->runs.items;
+    if (order->runs.count && run->end - run->next > AHEAD) {
+        __builtin_prefetch(run->next[AHEAD].data);
+        __builtin_prefetch(run->next[AHEAD].data + LINE);
+    }
+    return order_take_unread(order);
 }

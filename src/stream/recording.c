@@ -2,7 +2,10 @@
 
 #include "events/generic.h"
 #include "perfdata/features.h"
+#include "perfdata/states.h"
+#include "stream/filter.h"
 #include "stream/series.h"
+#include "stream/shards.h"
 #include "symbols/jit/stored.h"
 #include "symbols/stored.h"
 
@@ -92,7 +95,7 @@ static void describe_events(struct recording *recording)
     }
 }
 
-static struct error *check_footprint(const struct recording *recording)
+struct error *recording_check_footprint(const struct recording *recording)
 {
     if (likely(is_in_proportion(recording)))
         return NULL;
@@ -108,23 +111,13 @@ static struct error *catch_up(struct recording *recording)
     for (struct bytes chunk; reader->chunks.size && reader_take_chunk(reader, &tag, &chunk);) {
         if (!accept_chunk(recording, tag, chunk))
             note_warning(reader->notes, "%s: some stored names are damaged", reader->input.name);
-        TRY(check_footprint(recording));
+        TRY(recording_check_footprint(recording));
     }
     if (recording->named_events < reader->header.events.count ||
         recording->parsed_tracepoints !=
             (reader->header.features[FEATURE_TRACING_DATA].data.size > 0))
         describe_events(recording);
     return NULL;
-}
-
-// Each record's place depends on the size of the one before, so the processor cannot run ahead by
-// itself. Most records are as large as their neighbours, which makes a good guess.
-static inline void prefetch_ahead(const struct window *window, size_t size)
-{
-    size_t distance = size < KIB ? 2 * KIB : 4 * size;
-    if (distance + 128 < window->left)
-        for (size_t line = 0; line < 128; line += 64)
-            __builtin_prefetch(window->at + distance + line);
 }
 
 // Does what the stream would do with the samples that come next, in a loop that calls nothing.
@@ -139,7 +132,7 @@ static void queue_samples(struct recording *recording)
         if (record.type != PERF_RECORD_SAMPLE || record.size < least || record.size > window.left ||
             !order_accepts(time))
             break;
-        prefetch_ahead(&window, record.size);
+        prefetch_records(&window, record.size);
         order_add(&recording->stream.order, (struct timed_record){time, record.data, record.block},
                   record.size);
         window_take(&window, record.size);
@@ -155,6 +148,65 @@ static struct error *next_record(struct record_source *source, struct record *re
         queue_samples(recording);
     TRY(recording->records->next(recording->records, record));
     return catch_up(recording);
+}
+
+static bool refill(struct stream *stream, struct order *order)
+{
+    struct recording *recording = container_of(stream, struct recording, stream);
+    return !stream->shard && recording->records == &recording->reader.source &&
+           scout_refill(&recording->scout, order, &recording->reader, recording->time_offset);
+}
+
+bool recording_samples_stand_alone(const struct recording *recording)
+{
+    const struct reader *reader = &recording->reader;
+    return recording->records == &reader->source && reader->input.mapping &&
+           !reader->header.piped && !reader->unfinished &&
+           !(header_sample_types(&reader->header) & PERF_SAMPLE_READ);
+}
+
+bool recording_passes_over(const struct recording *recording, const struct index_entry *frame)
+{
+    if (!recording->skipped_outside || !frame->digest.size)
+        return false;
+    // A wait is sampled at its end, so it may have begun at any earlier time.
+    u64 first = recording->has_waits ? 0 : frame->first_time;
+    vec_each (span, &recording->skipped_outside->spans)
+        if (span->start <= frame->last_time && span->end >= first)
+            return false;
+    return true;
+}
+
+static void choose_times(struct recording *recording)
+{
+    const struct stream *stream = &recording->stream;
+    if (!stream->filter || !stream->filter->spans.count || stream->filter->wakers || stream->path ||
+        !recording_samples_stand_alone(recording))
+        return;
+    for (const struct sink *sink = stream->sinks; sink; sink = sink->next)
+        if (sink->records && sink->takes & TAKES_OUTSIDE)
+            return;
+    recording->skipped_outside = stream->filter;
+    vec_each (event, &stream->header->events)
+        recording->has_waits |= attr_state(&(*event)->attr) > STATE_RUNNING;
+}
+
+static bool wants_frame(struct reader *reader, size_t number)
+{
+    struct recording *recording = container_of(reader, struct recording, reader);
+    struct stream *stream = &recording->stream;
+    const struct index_entry *frame = &reader->index.items[number];
+    if (!recording_passes_over(recording, frame))
+        return !stream->shard || shard_wants_frame(stream->shard, number);
+    if (!recording->is_reopened) {
+        struct quality *quality = &stream->quality;
+        if (!quality->samples)
+            quality->first_time = reader->index.items->first_time ?: frame->first_time;
+        quality->last_time = MAX(quality->last_time, frame->last_time);
+        quality->samples += frame->samples;
+        stream->filtered_out += frame->samples;
+    }
+    return false;
 }
 
 static inline void count_read(struct recording *recording, size_t size)
@@ -174,17 +226,20 @@ static struct error *run(struct stream *stream)
 {
     struct recording *recording = recording_of(stream);
     TRY(sinks_begin(stream));
+    choose_times(recording);
+    recording->reader.wants_frame = wants_frame;
+    TRY(shards_run(recording));
     for (struct delivery delivery = {0};
          !delivery.ended_stream && sinks_wish(stream) < SINK_STOPS;) {
         TRY(sinks_deliver(stream, &delivery));
         count_read(recording, delivery.size);
-        TRY(delivery.changed_tasks ? check_footprint(recording) : NULL);
+        TRY(delivery.changed_tasks ? recording_check_footprint(recording) : NULL);
         // The recorder at the other end of a pipe may be live.
         if (delivery.ended_round && !recording->reader.input.mapping)
             TRY(sinks_tick(stream, (struct tick){.is_cut = true}));
     }
     note_progress_end(recording->progress);
-    TRY(check_footprint(recording));
+    TRY(recording_check_footprint(recording));
     return sinks_end(stream);
 }
 
@@ -257,6 +312,7 @@ static struct error *open_stream(struct recording *recording, const struct strea
     stream_init(&recording->stream, &recording->reader.header, &recording->source, options, notes);
     recording->stream.name = recording->reader.input.name;
     recording->stream.run = run;
+    recording->stream.refill = refill;
     recording->stream.has_kernel_names = recording->reader.format_version;
     describe_origin(&recording->stream.images, &recording->reader);
     return catch_up(recording);
@@ -266,6 +322,19 @@ struct error *recording_open(struct recording *recording, const char *path,
                              const struct stream_options *options, struct notes *notes)
 {
     TRY(open_records(recording, path, notes));
+    return open_stream(recording, options, notes);
+}
+
+struct error *recording_open_again(struct recording *recording, const struct recording *first,
+                                   const struct stream_options *options, struct notes *notes)
+{
+    *recording = (struct recording){.source.next = next_record,
+                                    .is_reopened = true,
+                                    .skipped_outside = first->skipped_outside,
+                                    .has_waits = first->has_waits,
+                                    .records = &recording->reader.source};
+    TRY(reader_open_again(&recording->reader, &first->reader, notes));
+    recording->reader.wants_frame = wants_frame;
     return open_stream(recording, options, notes);
 }
 
@@ -317,6 +386,7 @@ void recording_hide_event(struct recording *recording, const char *name)
 void recording_close_file(struct recording *recording)
 {
     stream_close(&recording->stream);
+    scout_stop(&recording->scout);
     series_close(recording);
     joiner_deinit(&recording->joiner);
     recording->joiner = (struct joiner){0};

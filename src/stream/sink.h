@@ -58,6 +58,8 @@ struct sink {
     // The stream is forgetting (stream/forget.h): the names of threads that the sink keeps must be
     // interned in the tasks' `comms` again. May be NULL.
     void (*renew)(struct sink *sink);
+    // How to share its work on a large file among threads (stream/shards.h), or NULL.
+    const struct splitting *splitting;
 };
 
 // Runs the stream's source to its end, or until a sink has had enough. `filter` may be NULL, and

@@ -6,6 +6,7 @@
 #include "stream/critical_path.h"
 #include "stream/filter.h"
 #include "stream/shaping.h"
+#include "stream/shards.h"
 #include "stream/summary.h"
 #include "stream/waits.h"
 #include "stream/wakers.h"
@@ -135,23 +136,27 @@ const struct recorded_event *stream_find_tracepoint(const struct stream *stream,
 
 void stream_expect_naming(struct stream *stream)
 {
-    stream->images.prefetch_kernel = !stream->has_kernel_names && !stream->frames.defers_kernel;
+    bool has_kernel = stream->header->piped; // whose events may be yet to come
+    vec_each (event, &stream->header->events)
+        has_kernel |= !(*event)->attr.exclude_kernel && !event_is_dummy(*event);
+    stream->images.prefetch_kernel =
+        has_kernel && !stream->has_kernel_names && !stream->frames.defers_kernel;
 }
 
 frame_id stream_locate(struct stream *stream, struct thread *thread, u16 cpumode,
                        process_addr address, bool is_return)
 {
-    const struct mapping *mapping = NULL;
-    if (cpumode == PERF_RECORD_MISC_USER)
-        mapping = space_find(&thread->process->space, address);
-    else if (cpumode == PERF_RECORD_MISC_KERNEL)
-        mapping = space_find(&stream->tasks.kernel, address);
-    if (unlikely(!mapping && is_language_address(address))) {
+    if (is_language_address(address)) {
         frame_id frame =
             language_table_locate(&stream->languages, &stream->frames, &stream->images, address);
         if (frame != NO_ID)
             return frame;
     }
+    const struct mapping *mapping = NULL;
+    if (cpumode == PERF_RECORD_MISC_USER)
+        mapping = space_find(&thread->process->space, address);
+    else if (cpumode == PERF_RECORD_MISC_KERNEL)
+        mapping = space_find(&stream->tasks.kernel, address);
     return frames_intern(&stream->frames, mapping ? mapping->image : stream->unknown[cpumode],
                          address - (mapping ? mapping->bias : 0), is_return);
 }
@@ -199,6 +204,18 @@ static inline void count_time(struct quality *quality, u64 time)
     if (quality->samples++ == 0)
         quality->first_time = time;
     quality->last_time = MAX(quality->last_time, time);
+}
+
+// Ties go by the path, so that the order of the samples does not matter.
+void stream_count_cuts(struct stream *stream, struct image *image, u64 count)
+{
+    const struct image *worst = stream->quality.most_cut;
+    u64_vec *cuts = &stream->walker.cuts_by_image;
+    vec_extend(cuts, image->id + 1, 0);
+    u64 sum = cuts->items[image->id] += count;
+    if (!worst ||
+        (COMPARE(sum, cuts->items[worst->id]) ?: strcmp(worst->key.path, image->key.path)) > 0)
+        stream->quality.most_cut = image;
 }
 
 bool stream_shows_a_stretch(const struct stream *stream)
@@ -295,6 +312,9 @@ static bool take_in_other(struct stream *stream, struct moment *moment)
     const struct record *record = &moment->record;
     const struct sample *sample = &moment->sample;
     bool is_covered = !stream->filter || filter_covers(stream->filter, sample);
+    // A fork passes on what was found at a sample, even if that one was passed over.
+    if (!stream->identities.reads_proc && sample->time)
+        identities_update(&stream->identities, &stream->tasks, NULL, sample->time - 1);
     if (record->type == PERF_RECORD_LOST)
         stream->quality.lost_records += is_covered ? decode_lost(stream->header, record) : 0;
     else if (record->type == PERF_RECORD_LOST_SAMPLES)
@@ -325,6 +345,8 @@ static inline bool decode(struct stream *stream, const struct header *header, st
             is_sound = take_in_other(stream, moment);
         else if (is_sound)
             moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
+        else
+            stream->damaged_samples++;
     }
     stream->quality.damaged_records += !is_sound;
     return is_sound;
@@ -334,6 +356,11 @@ static bool needs_ordering(const struct stream *stream, const struct record *rec
 {
     return record->type < RECORD_FIRST_SYNTHETIC && record_time(stream->raw_header, record, time) &&
            order_accepts(*time) && stream->header->events.items[0]->attr.sample_id_all;
+}
+
+static inline bool is_of_another_shard(struct stream *stream, const struct record *record, u64 time)
+{
+    return stream->shard && record->type == PERF_RECORD_SAMPLE && !shard_takes(stream->shard, time);
 }
 
 static struct error *next_in_order(struct stream *stream, struct record *record)
@@ -346,6 +373,10 @@ static struct error *next_in_order(struct stream *stream, struct record *record)
         const struct timed_record *oldest = order_take(order);
         if (oldest) {
             *record = record_at(oldest->data, oldest->block, stream->header->swap);
+            if (is_of_another_shard(stream, record, oldest->time)) {
+                block_release(oldest->block);
+                continue;
+            }
             stream->held = oldest->block;
             return NULL;
         }
@@ -355,17 +386,19 @@ static struct error *next_in_order(struct stream *stream, struct record *record)
             stream->owes_round = false;
             return NULL;
         }
+        if (stream->refill && stream->refill(stream, order))
+            continue;
         u64 time;
         TRY(stream->source->next(stream->source, record));
         if ((stream->drained = record->type == 0))
             order_end(order);
         else if ((stream->owes_round = record->type == RECORD_FINISHED_ROUND))
             order_end_round(order);
-        else if (!needs_ordering(stream, record, &time))
-            return NULL;
-        else
+        else if (needs_ordering(stream, record, &time))
             order_add(order, (struct timed_record){time, record->data, record->block},
                       record->size);
+        else if (!is_of_another_shard(stream, record, 0))
+            return NULL;
         if (order_is_full(order))
             order_end_round(order);
     }
@@ -471,7 +504,8 @@ struct error *stream_next(struct stream *stream, struct moment *moment)
         if (likely(!stream->own_records.size) || !next_own(stream, moment)) {
             TRY(next_in_order(stream, &moment->record));
             if (moment->record.type == 0) {
-                next_unsampled(stream, moment);
+                if (!stream->shard) // stand-ins follow the join
+                    next_unsampled(stream, moment);
                 break;
             }
             if (!decode(stream, stream->raw_header, moment) ||
@@ -542,7 +576,8 @@ static size_t fill_batch(struct stream *stream)
             break;
         moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);
         const struct process *process = moment->thread->process;
-        if (unlikely(process->jit || may_have_languages(stream, process)))
+        if (unlikely(process->jit || may_have_languages(stream, process)) ||
+            (stream->shard && !shard_goes_on(stream->shard, oldest->time)))
             break;
         hold_for_batch(stream, order_take(&stream->order)->block);
         moment->frame = NO_ID;

@@ -19,6 +19,7 @@ struct copier;
 struct critical_path;
 struct filter;
 struct shaping;
+struct shard;
 struct sink;
 struct summary;
 struct waits;
@@ -85,8 +86,8 @@ struct stream {
     struct quality quality; // of all that has passed; stream_quality() gives that of what is shown
     struct shown shown;
     struct unsampled unsampled;
-    u64 filtered_out; // samples
-    u32_vec unwound;  // for each event, whether its recorder walked the user stacks
+    u64 filtered_out, damaged_samples;
+    u32_vec unwound; // for each event, whether its recorder walked the user stacks
 
     // Its source sets these.
     struct record_source *source;
@@ -97,6 +98,9 @@ struct stream {
     struct summary *summary;                     // owned; NULL unless the records are sums
     bool has_kernel_names;                       // stored with it, so none need be read ahead
     struct buffer own_records; // made on the way, as `header` describes them; they come next
+    struct shard *shard;       // while it has only some of the samples: see stream/shards.h
+    // If set, it is asked before the source. True if it has made records of `order` ready.
+    bool (*refill)(struct stream *stream, struct order *order);
 
     // The rest is private.
     const struct filter *filter; // or NULL
@@ -182,6 +186,9 @@ void stream_callchain(struct stream *stream, const struct moment *moment,
 // For stream.c. Where a language's frames may decide what a sample is charged to, its chain is
 // found as it is taken in, and kept for stream_callchain(). Such a sample starts its batch.
 void stream_trace_ahead(struct stream *stream, struct moment *moment);
+
+// Counts stacks that were cut short for a fault in an image's code.
+void stream_count_cuts(struct stream *stream, struct image *image, u64 count);
 
 // Whether the filter leaves out some times or CPUs.
 bool stream_shows_a_stretch(const struct stream *stream);

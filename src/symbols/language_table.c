@@ -146,7 +146,13 @@ u32 language_table_locate(struct language_table *table, struct frames *frames,
                           struct images *images, u64 address)
 {
     u32 number = address - LANGUAGE_BASE;
-    u32 id = table->is_read ? map_get(&table->place_ids, number) : number;
+    return language_table_frame(table, frames, images,
+                                table->is_read ? map_get(&table->place_ids, number) : number);
+}
+
+frame_id language_table_frame(struct language_table *table, struct frames *frames,
+                              struct images *images, u32 id)
+{
     if (id >= table->places.entries.count)
         return NO_ID;
     vec_extend(&table->stored_places, id + 1, false);

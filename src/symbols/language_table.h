@@ -49,6 +49,9 @@ static inline bool is_language_address(u64 address)
 // The id among `frames` for such an address, or NO_ID if the table does not have it.
 u32 language_table_locate(struct language_table *table, struct frames *frames,
                           struct images *images, u64 address);
+// The same by the id of a place, which is alike in all tables that read one recording.
+frame_id language_table_frame(struct language_table *table, struct frames *frames,
+                              struct images *images, u32 id);
 
 // Appends what has been located and is not in the present file yet.
 void language_table_store(struct language_table *table, struct buffer *out);

@@ -69,12 +69,6 @@ static void hand_over(struct state_feed *feed, struct stream *stream)
     }
 }
 
-static struct error *begin(struct sink *sink, struct stream *stream)
-{
-    container_of(sink, struct state_feed, sink)->stream = stream;
-    return NULL;
-}
-
 static struct error *follow(struct sink *sink, const struct moment *moments, size_t count)
 {
     struct state_feed *feed = container_of(sink, struct state_feed, sink);
@@ -86,6 +80,14 @@ static struct error *follow(struct sink *sink, const struct moment *moments, siz
         }
     }
     return feed->scheduler ? feed->scheduler->records(feed->scheduler, moments, count) : NULL;
+}
+
+// With nothing to follow it takes no records, so that a large file can be read in shards.
+static struct error *begin(struct sink *sink, struct stream *stream)
+{
+    container_of(sink, struct state_feed, sink)->stream = stream;
+    sink->records = stream->header->piped || has_scheduler(stream) ? follow : NULL;
+    return NULL;
 }
 
 static struct error *end(struct sink *sink)

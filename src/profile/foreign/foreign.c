@@ -335,6 +335,7 @@ struct error *foreign_open(struct foreign_profile *profile, struct recording *re
     TRY(recording_open(recording, path, &own, profile->notes));
     free(recording->reader.input.name);
     recording->stream.name = recording->reader.input.name = xstrdup(profile->name);
+    recording->is_imported = true;
     give_names(profile, &recording->stream.images);
     return NULL;
 }

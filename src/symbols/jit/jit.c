@@ -277,6 +277,36 @@ void jits_catch_up(struct jits *jits, bool finished)
     }
 }
 
+// Both were filled from the same bytes, unless a running process has changed its file meanwhile.
+static void match_codes(const struct jit_table *own, const struct jit_table *other,
+                        struct map *numbers, jit_code_vec *codes)
+{
+    for (size_t i = 0; i < MIN(own->codes.count, other->codes.count); i++) {
+        if (own->codes.items[i]->start != other->codes.items[i]->start)
+            return;
+        map_set(numbers, (uintptr_t)other->codes.items[i], codes->count);
+        vec_push(codes, own->codes.items[i]);
+    }
+}
+
+void jits_join(struct jits *jits, const struct jits *other, struct map *numbers,
+               jit_code_vec *codes)
+{
+    vec_each (each, &other->list) {
+        const struct jit *more = *each;
+        struct jit *jit = jits_get(jits, more->pid);
+        jit->samples += more->samples;
+        jit->hit |= more->hit;
+        jit->is_read |= more->is_read;
+        jit->runtime = jit->runtime ?: more->runtime;
+        if (more->sought_dump)
+            seek(jit, &jit->sought_dump, &jit->dump.file);
+        match_codes(&jit->stored_dump, &more->stored_dump, numbers, codes);
+        match_codes(&jit->stored_dated, &more->stored_dated, numbers, codes);
+        match_codes(&jit->dump.table, &more->dump.table, numbers, codes);
+    }
+}
+
 // ---- Finding
 
 static struct jit_code *find_in(const struct jit *jit, struct jit_table *table, u64 address)

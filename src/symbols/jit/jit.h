@@ -72,6 +72,10 @@ void jits_catch_up(struct jits *jits, bool finished);
 // Releases the processes whose images are doomed, unless a child or a recording needs their code.
 // Call it before images_sweep().
 void jits_sweep(struct jits *jits);
+// Adds what another stream of the same recording has found at its samples. For each of its timed
+// codes, `numbers` gets the index in `codes` of the same code here.
+void jits_join(struct jits *jits, const struct jits *other, struct map *numbers,
+               jit_code_vec *codes);
 void jits_deinit(struct jits *jits);
 
 // These report the events in the life of its process. `started` is the time of its fork or exec, or
