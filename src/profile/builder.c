@@ -65,13 +65,22 @@ static const char *field_text(struct profile_builder *builder, const struct mome
     return intern_text(&builder->profile->texts, buffer_string(&builder->text));
 }
 
-static const char **update_last_comm(struct profile_builder *builder, i32 tid, const char *comm)
+struct last_comm *profile_builder_last_comm(struct profile_builder *builder, i32 tid)
 {
     u32 index = map_intern(&builder->thread_by_tid, (u32)tid, builder->last_comms.count);
     if (index == builder->last_comms.count)
-        vec_push(&builder->last_comms, arena_alloc(&builder->profile->last_comms, sizeof(char *)));
-    *builder->last_comms.items[index] = comm;
+        vec_push(&builder->last_comms,
+                 arena_copy(&builder->profile->last_comms, &(struct last_comm){0},
+                            sizeof(struct last_comm)));
     return builder->last_comms.items[index];
+}
+
+static const char **update_last_comm(struct profile_builder *builder, i32 tid, const char *comm,
+                                     u64 time)
+{
+    struct last_comm *last = profile_builder_last_comm(builder, tid);
+    *last = (struct last_comm){comm, time};
+    return &last->comm;
 }
 
 static struct context context_of(struct profile_builder *builder, const struct moment *moment)
@@ -82,9 +91,10 @@ static struct context context_of(struct profile_builder *builder, const struct m
         .event = sample->event->index,
         .state = attr_state(&sample->event->attr),
         .comm = request->parts & CONTEXT_COMM ? moment->thread->comm : NULL,
-        .last_comm = request->parts & CONTEXT_TID
-                         ? update_last_comm(builder, moment->thread->tid, moment->thread->comm)
-                         : NULL,
+        .last_comm =
+            request->parts & CONTEXT_TID
+                ? update_last_comm(builder, moment->thread->tid, moment->thread->comm, sample->time)
+                : NULL,
         .program = request->parts & CONTEXT_PROGRAM ? moment->thread->process->program : NULL,
         .pid = request->parts & CONTEXT_PID ? sample->pid : 0,
         .tid = request->parts & CONTEXT_TID ? sample->tid : 0,
@@ -227,11 +237,10 @@ static void start_profile(struct profile_builder *builder, struct profile *profi
     assert(!profile->tallies.count);
     builder->profile = profile;
     profile_init(profile, builder->stream);
-    builder->aggregator = aggregator_create(builder->request->then);
+    builder->aggregator = aggregator_create(builder->request->then || builder->stream->shard);
 }
 
-// Gives the profile what has been tallied, and drops all that refers to it.
-static void close_profile(struct profile_builder *builder)
+void profile_builder_close(struct profile_builder *builder)
 {
     if (builder->profile)
         aggregator_finish(take(builder->aggregator), take(builder->profile));
@@ -242,7 +251,7 @@ static void close_profile(struct profile_builder *builder)
 static struct error *finish(struct sink *sink)
 {
     struct profile *profile = builder_of(sink)->profile;
-    close_profile(builder_of(sink));
+    profile_builder_close(builder_of(sink));
     vec_extend(&profile->totals, profile->header->events.count, 0);
     frames_resolve(profile->frames);
     return NULL;
@@ -255,7 +264,7 @@ void profile_builder_init(struct profile_builder *builder, struct profile *profi
     *builder = (struct profile_builder){
         .sink = {begin, add_samples, .end = finish,
                  .takes = TAKES_UNSELECTED | (weighs_time ? TAKES_STAND_INS : 0),
-                 .next = request->beside},
+                 .next = request->beside, .splitting = profile_builder_splitting(request)},
         .stream = stream,
         .request = request,
     };
@@ -271,7 +280,7 @@ void profile_builder_init(struct profile_builder *builder, struct profile *profi
 
 void profile_builder_deinit(struct profile_builder *builder)
 {
-    close_profile(builder);
+    profile_builder_close(builder);
     vec_free(&builder->callchain.steps);
     buffer_free(&builder->text);
     access_namer_deinit(&builder->namer);
@@ -335,7 +344,7 @@ static struct context copy_context(struct profile_builder *builder, const struct
         context.comm = intern_text(comms, context.comm);
     if (context.last_comm)
         context.last_comm =
-            update_last_comm(builder, context.tid, intern_text(comms, *context.last_comm));
+            update_last_comm(builder, context.tid, intern_text(comms, *context.last_comm), 0);
     if (builder->request->parts & CONTEXT_BRANCH) {
         context.from = copy_frame(builder, old, context.from);
         context.to = copy_frame(builder, old, context.to);

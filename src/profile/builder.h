@@ -8,6 +8,13 @@
 
 #include "profile/parallelism.h"
 #include "profile/profile.h"
+#include "stream/shards.h"
+
+// A thread's name at its latest sample.
+struct last_comm {
+    const char *comm;
+    u64 time;
+};
 
 struct profile_builder {
     struct sink sink; // whose end finishes the profile
@@ -24,7 +31,7 @@ struct profile_builder {
     struct buffer text;
     struct access_namer namer;
     struct map thread_by_tid;
-    VEC(const char **) last_comms; // for each of those
+    VEC(struct last_comm *) last_comms; // for each of those
     u64 dice;
 };
 
@@ -46,3 +53,12 @@ void profile_builder_hand_over(struct profile_builder *builder, struct profile *
 // and not on the length of the run.
 void profile_builder_carry_over(struct profile_builder *builder, const struct profile *old,
                                 double chance);
+
+// ---- For builder.c and builder_parts.c
+
+// NULL if such a profile cannot be built in parts.
+const struct splitting *profile_builder_splitting(const struct profile_request *request);
+// Finds or makes that of a thread, which is zeroed at first.
+struct last_comm *profile_builder_last_comm(struct profile_builder *builder, i32 tid);
+// Gives the profile what has been tallied, and drops all that refers to it.
+void profile_builder_close(struct profile_builder *builder);

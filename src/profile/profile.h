@@ -69,6 +69,7 @@ typedef VEC(struct tally) tally_vec;
 struct tally_sink {
     struct sink sink;
     u32 tally;
+    const u32_vec *new_tallies; // in a part, while it is joined: what its tallies have become
 };
 
 // Facts about a sample that are kept as text, like fields. No field can have these names.

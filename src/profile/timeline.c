@@ -1,6 +1,7 @@
 #include "profile/timeline.h"
 
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "perfdata/features.h"
 #include "perfdata/heap.h"
 #include "profile/labelled/labelled.h"
@@ -38,18 +39,16 @@ static struct error *begin(struct sink *sink, struct stream *stream)
     return NULL;
 }
 
-static void note_waker(struct timeline *timeline, struct track *track, const struct moment *moment)
+u32 intern_waker(struct interner *wakers, u32 origin, const struct moment *moment)
 {
     struct waker waker;
     if (!moment_waker(moment, &waker) || waker.kind == WAKER_PENDING)
-        return;
+        return NO_ID;
     autobuffer struct buffer entry = {0};
-    put_bytes(&entry, &(struct timeline_waker){track->origin, waker.pid, waker.tid},
+    put_bytes(&entry, &(struct timeline_waker){origin, waker.pid, waker.tid},
               sizeof(struct timeline_waker));
     put_waker(&entry, &waker);
-    vec_push(&track->sleeps,
-             (struct track_sleep){vec_last(&track->samples)->time,
-                                  intern_bytes(&timeline->wakers, entry.data, entry.size)});
+    return intern_bytes(wakers, entry.data, entry.size);
 }
 
 static struct error *take_sample(struct sink *sink, const struct moment *moment, size_t count)
@@ -68,7 +67,9 @@ static struct error *take_sample(struct sink *sink, const struct moment *moment,
     vec_push(&track->samples,
              (struct timed_sample){time, sample->period,
                                    timeline->first_tally + timeline->then.tally, repeats});
-    note_waker(timeline, track, moment);
+    u32 waker = intern_waker(&timeline->wakers, track->origin, moment);
+    if (waker != NO_ID)
+        vec_push(&track->sleeps, (struct track_sleep){time, waker});
     const struct summary *summary = timeline->stream->summary;
     if (summary && !track->process_name) {
         const char *service = summary_label(summary, sample, LABEL_SERVICE);
@@ -79,7 +80,7 @@ static struct error *take_sample(struct sink *sink, const struct moment *moment,
 
 struct profile_request timeline_request(struct timeline *timeline)
 {
-    timeline->then.sink = (struct sink){begin, take_sample};
+    timeline->then.sink = (struct sink){begin, take_sample, .splitting = &timeline_splitting};
     return (struct profile_request){.stacks = true, .then = &timeline->then};
 }
 
@@ -157,6 +158,49 @@ static int compare_samples(const void *a, const void *b)
     return COMPARE(left->time, right->time) ?: COMPARE(left->tally, right->tally);
 }
 
+// Only the stand-ins at the end are out of order, so they are sorted and merged in from there.
+static void order_samples(struct track *track)
+{
+    struct timed_sample *samples = track->samples.items;
+    size_t count = track->samples.count, head = 1;
+    while (head < count && samples[head - 1].time <= samples[head].time)
+        head++;
+    if (head >= count)
+        return;
+    size_t left = count - head;
+    autofree struct timed_sample *tail = xmemdup(samples + head, left * sizeof *samples);
+    qsort(tail, left, sizeof *tail, compare_samples);
+    while (left)
+        samples[--count] = head && compare_samples(&samples[head - 1], &tail[left - 1]) > 0
+                               ? samples[--head]
+                               : tail[--left];
+}
+
+static bool has_states(const struct timeline *timeline)
+{
+    vec_each (event, &timeline->profile.recording->stream.header->events)
+        if (attr_state(&(*event)->attr) != STATE_NONE)
+            return true;
+    return false;
+}
+
+static void finish_track(void *context, size_t index)
+{
+    const struct timeline *timeline = context;
+    struct track *track = &timeline->tracks.items[index];
+    if (track->is_unordered)
+        order_samples(track);
+    if (!track->spans.count && !timeline->origins.items[track->origin].step && has_states(timeline))
+        derive_spans(timeline, track);
+}
+
+static void cover_sample(const struct timeline *timeline, struct origin *origin,
+                         const struct timed_sample *sample)
+{
+    cover(origin, timeline_sample_start(timeline, sample) - MIN(origin->step / 2, sample->time),
+          sample->time + origin->step / 2);
+}
+
 void timeline_finish(struct timeline *timeline)
 {
     if (timeline->matches_builds && timeline->origins.count > 1) {
@@ -168,16 +212,15 @@ void timeline_finish(struct timeline *timeline)
     routines_init(&timeline->routines, &timeline->profile, &timeline->builds);
     measures_init(&timeline->measures, timeline->profile.recording->stream.header, false);
     name_processes(timeline);
+    parallel_for(timeline->tracks.count, finish_track, timeline);
+    bool may_wait = has_states(timeline); // and so start before the first sample
     vec_each (track, &timeline->tracks) {
         struct origin *origin = &timeline->origins.items[track->origin];
-        if (track->is_unordered)
-            vec_sort(&track->samples, compare_samples);
-        if (!track->spans.count && !origin->step)
-            derive_spans(timeline, track);
-        vec_each (sample, &track->samples)
-            cover(origin,
-                  timeline_sample_start(timeline, sample) - MIN(origin->step / 2, sample->time),
-                  sample->time + origin->step / 2);
+        for (size_t i = 0; i < (may_wait ? track->samples.count : MIN(track->samples.count, 1));
+             i++)
+            cover_sample(timeline, origin, &track->samples.items[i]);
+        if (track->samples.count)
+            cover_sample(timeline, origin, vec_last(&track->samples));
         vec_each (span, &track->spans)
             cover(origin, span->start, span->end);
         vec_each (wakeup, &track->wakeups)

@@ -84,10 +84,15 @@ struct timeline {
     struct measures measures;
 
     // The rest is private.
-    struct map track_by_thread; // of the latest origin
-    struct stream *stream;      // that is being loaded
-    u32 first_tally;            // likewise
+    struct map track_by_thread;           // of the latest origin
+    struct stream *stream;                // that is being loaded
+    u32 first_tally;                      // likewise
+    VEC(struct track_segment *) segments; // while parts are joined
 };
+
+// For timeline.c and timeline_parts.c. The second returns NO_ID unless a sleep's waker is known.
+extern const struct splitting timeline_splitting;
+u32 intern_waker(struct interner *wakers, u32 origin, const struct moment *moment);
 
 // What `timeline->profile` must be loaded with. A filter may be added.
 struct profile_request timeline_request(struct timeline *timeline);

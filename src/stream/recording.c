@@ -2,6 +2,7 @@
 
 #include "events/generic.h"
 #include "perfdata/features.h"
+#include "perfdata/heap.h"
 #include "perfdata/states.h"
 #include "stream/filter.h"
 #include "stream/series.h"
@@ -160,6 +161,9 @@ static bool refill(struct stream *stream, struct order *order)
 bool recording_samples_stand_alone(const struct recording *recording)
 {
     const struct reader *reader = &recording->reader;
+    vec_each (event, &reader->header.events)
+        if (attr_heap_event(&(*event)->attr)) // which counts at another time than its record's
+            return false;
     return recording->records == &reader->source && reader->input.mapping &&
            !reader->header.piped && !reader->unfinished &&
            !(header_sample_types(&reader->header) & PERF_SAMPLE_READ);

@@ -389,6 +389,7 @@ static void print_rows(const struct report_printer *printer)
     }
     vec_push(&batches.starts, at);
     parallel_for(batches.starts.count - 1, print_batch, &batches);
+    relay_deinit(&batches.relay);
     vec_free(&batches.starts);
 }
 

@@ -56,7 +56,8 @@ bool script_suits_bulk(const struct script *script)
     };
     const struct script_style *style = script->style;
     const struct header *header = script->stream->header;
-    if (header->piped || style->relative_time || style->delta_time || script_shows_records(style))
+    if (parallel_width() == 1 || header->piped || style->relative_time || style->delta_time ||
+        script_shows_records(style))
         return false;
     vec_each (each, &header->events) {
         const struct recorded_event *event = *each;
@@ -177,5 +178,6 @@ struct error *script_print_in_bulk(struct script *script, const struct filter *f
             pthread_join(each->thread, NULL);
         free(each->items);
     }
+    relay_deinit(&bulk.relay);
     return error;
 }
