@@ -90,6 +90,7 @@ static const struct option options[] = {
     OPTION('t', "field-separator", style.separator, "TEXT", "Put TEXT between columns"),
     OPTION_FLAG(0, "json", json, "Write one JSON object"),
     OPTION_FLAG('f', "force", input.force, "Read files that belong to another user"),
+    OPTION_JOBS,
     OPTION_GROUP(verbosity_options, verbosity, NULL),
     OPTION_GROUP(filter_options, input, "Filters (-C, -d and -S are short for the first three)"),
     OPTION_PARSED('C', NULL, input.filter.comms, "NAMES", NULL, option_names),

@@ -1,5 +1,6 @@
 #include "commands/cli/input_options.h"
 
+#include "base/parallel.h"
 #include "base/parse.h"
 #include "base/sudo.h"
 #include "commands/input/sources.h"
@@ -91,12 +92,22 @@ struct error *option_frames(void *field, const char *text)
     return error_new("'%s' is not language, all or native", text);
 }
 
+struct error *option_jobs(void *field, const char *text)
+{
+    int jobs;
+    if (!parse_int(text, &jobs) || jobs < 1 || jobs > THREADS_MAX)
+        return error_new("'%s' is not a number of threads from 1 to %d", text, THREADS_MAX);
+    parallel_set_width(jobs);
+    return NULL;
+}
+
 #define SETTINGS struct input_settings
 
 const struct option input_options[] = {
     OPTION('i', "input", path, "FILE",
            "Read FILE instead of " DEFAULT_PATH "; - is standard input"),
     OPTION_FLAG('f', "force", force, "Read a file that belongs to another user"),
+    OPTION_JOBS,
     {0},
 };
 

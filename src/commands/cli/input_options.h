@@ -36,7 +36,7 @@ struct input_settings {
 };
 
 // Each is for an OPTION_GROUP on a `struct input_settings`.
-extern const struct option input_options[];         // -i, -f
+extern const struct option input_options[];         // -i, -f, --jobs
 extern const struct option locating_options[];      // --symfs, --kallsyms, --vmlinux
 extern const struct option naming_options[];        // those, --no-inline, …
 extern const struct option filter_options[];        // --comms, --time, …; they have no letters
@@ -48,6 +48,13 @@ option_parser option_ids;
 option_parser option_existing; // the path of a file that can be read
 option_parser option_frames;   // enum frame_choice
 option_parser option_time;     // on a `struct filter`
+option_parser option_jobs;     // sets parallel_width()
+
+#define OPTION_JOBS                                                                             \
+    {                                                                                           \
+        OPTION_KIND_VALUE, 0, "jobs", 0, "N", "Read on N threads (one for each CPU, up to 16)", \
+            option_jobs                                                                         \
+    }
 
 #define OPTION_FRAMES(field)                                                                 \
     OPTION_PARSED(0, "frames", field, "WHICH",                                               \

@@ -14,6 +14,7 @@ const struct option joining_options[] = {
      "read as one",
      option_joined_input},
     OPTION_FLAG('f', "force", force, "Read a file that belongs to another user"),
+    OPTION_JOBS,
     {0},
 };
 

@@ -61,6 +61,7 @@ const struct option merging_options[] = {
      "merged by name. An agent's store is read too",
      option_input},
     OPTION_FLAG('f', "force", force, "Read a file that belongs to another user"),
+    OPTION_JOBS,
     {0},
 };
 
