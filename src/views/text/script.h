@@ -82,6 +82,9 @@ void script_drain(struct script *script, bool wait);
 // Prints all the samples that pass the filter, on several threads. Only if it suits.
 bool script_suits_bulk(const struct script *script);
 MUST_CHECK struct error *script_print_in_bulk(struct script *script, const struct filter *filter);
+// Runs the stream into the `usual` sink, unless its stacks can be printed on several threads.
+MUST_CHECK struct error *script_run_in_shards(struct script *script, const struct filter *filter,
+                                              bool is_json, struct sink *usual);
 
 // For the files of this view: the fields up to the time, with which every line starts.
 const struct script_event *script_start_line(struct script *script, const struct moment *moment);
