@@ -114,6 +114,14 @@ def test_holders_are_kept_in_a_recording(stethos, build):
     assert "worker" in result.stdout and "holders are not known" in result.stderr
 
 
+def test_only_a_programs_locks_have_holders_to_leave_out(stethos):
+    for subcommand in "record", "contention":
+        assert (
+            "needs --user"
+            in stethos("lock", subcommand, "--no-holders", "true", status=None).stderr
+        )
+
+
 @as_root
 @pytest.mark.parametrize("level", ["-O0", pytest.param("-O2", marks=pytest.mark.thorough)])
 def test_callers_skip_the_locking_code_of_cpp(stethos, build, level):

@@ -17,7 +17,8 @@ static const char *const language_functions[] = {
     // C++
     "std::", "__gthread_", "__glibcxx_", "__gnu_cxx::", "__libcpp_",
     // Rust, besides std
-    "core::", "alloc::", "parking_lot", "lock_api::", "crossbeam_",
+    "core::ptr::", "core::mem::", "core::sync::", "alloc::sync::", "parking_lot",
+    "lock_api::", "crossbeam_",
     // Go
     "runtime.futex", "runtime.note", "runtime.lock2", "runtime.lockWithRank", "runtime.unlock",
     "runtime.sema", "runtime.mPark", "runtime.(*rwmutex)", "sync.", "internal/sync.", NULL};
@@ -34,10 +35,6 @@ static const char *const launchers[] = {
     NULL,
 };
 
-static const char *const thread_starters[] = {
-    "_start", "__libc_start_", "start_thread", "clone", "__clone", "__GI___clone", NULL,
-};
-
 static bool starts_with_any(const char *name, const char *const *starts)
 {
     while (*starts && !starts_with(name, *starts))
@@ -45,16 +42,18 @@ static bool starts_with_any(const char *name, const char *const *starts)
     return *starts;
 }
 
-bool function_starts_thread(const char *name)
-{
-    return starts_with_any(name, thread_starters);
-}
-
 // "__GI___lll_lock_wait" is "lll_lock_wait".
 static const char *without_prefix(const char *name)
 {
     name += starts_with(name, "__GI_") ? strlen("__GI_") : 0;
     return name + strspn(name, "_");
+}
+
+bool function_starts_thread(const char *name)
+{
+    const char *bare = without_prefix(name);
+    return streq(name, "_start") || starts_with(name, "__libc_start_") ||
+           streq(bare, "start_thread") || streq(bare, "clone") || streq(bare, "clone3");
 }
 
 enum frame_owner {

@@ -138,9 +138,9 @@ static const char *why_unsplit(const struct latency *latency)
         return "with --key, the start and the end need not be in one thread";
     if (latency->by_goroutine || latency->plan->is_of_goroutines)
         return "a goroutine's time is not that of any one thread";
-    return stream_has_waits(latency->stream) ? NULL
-                                             : "waits were not recorded, as they are by record "
-                                               "--off-cpu, and live without -C and -G";
+    return stream_has_waits(latency->stream)
+               ? NULL
+               : "no waits were recorded (a file needs record --off-cpu, and -C and -G have none)";
 }
 
 struct error *latency_bind(struct latency *latency)

@@ -62,6 +62,8 @@ static struct error *check_settings(const struct lock_contention_settings *setti
                                           : "-x needs some text");
     if (lock->request.futexes && (lock->request.types.count || lock->request.stack_skip))
         return error_new("-Y and --stack-skip are for the kernel's locks, so they exclude --user");
+    if (settings->no_holders && settings->live && !lock->request.futexes)
+        return error_new("--no-holders needs --user");
     return check_lock_types(&lock->request.types);
 }
 
@@ -121,7 +123,7 @@ static struct error *run(struct invocation *call)
         locks.rows.count)
         note_warning(call->notes,
                      "the holders are not known, since wake-ups were not recorded.\n"
-                     "That needs BPF, and a command, -p or -a; --no-holders does without.");
+                     "Recording them needs BPF, and excludes -C, -G and --no-holders.");
     return NULL;
 }
 

@@ -83,13 +83,14 @@ static void put_share(const struct split_text *text, u64 time)
 }
 
 // Where the running is spread over many functions, their common caller says more than they do.
-static void put_rest(const struct split_text *text, enum thread_state state, u64 time)
+static void put_rest(const struct split_text *text, enum thread_state state, u64 time, bool is_all)
 {
     struct stack_outline trunk = {0};
     if (state == STATE_RUNNING && time > text->split->by_state[state] / 2)
         trunk = time_split_trunk(text->split, text->activity);
     put_share(text, time);
-    put_text(text->out, trunk.count ? "  elsewhere; most running is under " : "  elsewhere");
+    put_text(text->out, is_all ? "  in many places" : "  elsewhere");
+    put_text(text->out, trunk.count ? "; most running is under " : "");
     put_outline(text->out, trunk);
     put_char(text->out, '\n');
 }
@@ -117,7 +118,7 @@ static void put_state(const struct split_text *text, enum thread_state state)
         put_place(text->out, place, text->indent);
     }
     if (percent(left_out, total) >= PLACE_SHARE_MIN)
-        put_rest(text, state, left_out);
+        put_rest(text, state, left_out, !shown);
 }
 
 void put_time_split(struct buffer *out, const struct time_split *split, struct activity *activity,
