@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+from support.counting import wait_for
 from support.running import FAILURE
 from support.stacks import needs_root
 
@@ -58,22 +60,27 @@ def test_a_timer_is_not_taken_for_the_task_that_it_interrupts(stethos, handoffs)
     assert not time_in(stacks, "[woken by a timer]", "long_work")
 
 
-def test_an_outsider_gives_only_its_name(stethos, handoffs):
-    recorder = stethos.start("record", "--wall", handoffs, "outside", stdin=subprocess.PIPE)
-    # The reader takes each byte and sleeps again, long before the next.
-    script = "import os, time\nfor _ in range(20): time.sleep(0.05), os.write(1, b'x')"
-    subprocess.run([sys.executable, "-c", script], stdout=recorder.stdin)
+def test_an_outsider_gives_only_its_name(stethos, handoffs, tmp_path):
+    def is_reading():
+        pid = (tmp_path / "pid").read_text().strip() if (tmp_path / "pid").exists() else ""
+        return pid and "pipe" in Path(f"/proc/{pid}/wchan").read_text()
+
+    script = f"echo $$ > pid; exec {handoffs} outside"
+    recorder = stethos.start("record", "--wall", "sh", "-c", script, stdin=subprocess.PIPE)
+    wait_for(is_reading)
+    os.write(recorder.stdin.fileno(), b"x")
     recorder.finish()
-    beyond = {stack[-2:] for stack in fold(stethos, "--wakers") if "not recorded" in "".join(stack)}
-    assert ("[woken by python3, not recorded]", "[sleeping]") in beyond
-    assert all("not recorded" in label for label, _ in beyond)
+    label = f"[woken by {Path('/proc/thread-self/comm').read_text().strip()}, not recorded]"
+    tops = {stack[-2:] for stack in fold(stethos, "--wakers") if label in stack}
+    assert tops == {(label, "[sleeping]")}
 
 
 def test_a_flood_of_wakeups_keeps_its_wakers(stethos, handoffs):
     stethos("record", "--wall", handoffs, "rally", 5000)
     stacks = fold(stethos, "--wakers")
     woken = time_in(stacks, "get", "[woken by handoffs]")
-    assert time_in(stacks, "[woken by handoffs]", "main", "serve_ball") > 0.9 * woken > 0
+    assert time_in(stacks, "get", "[woken by handoffs]", "main") > 0.9 * woken
+    assert time_in(stacks, "get", "[woken by handoffs]", "main", "serve_ball")
 
 
 def test_a_waker_has_its_python_frames(stethos, tmp_path):

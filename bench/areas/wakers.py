@@ -56,7 +56,7 @@ def path_speed(bench: Bench) -> Iterator[Verdict]:
 
 def elapsed(bench: Bench, workload: Sequence[Word]) -> float:
     runs = bench.runner.take_turns([Command("alone", workload)], rounds=3)[0]
-    return Timing.of("alone", runs).seconds
+    return min(run.seconds for run in runs)  # in others, threads may have shared a CPU
 
 
 def check_path(
@@ -70,7 +70,8 @@ def check_path(
     path = collapse(bench, "--critical-path")
     error = abs(sum(weight for _, weight in path) / 1e9 / float(found[1]) - 1)
     yield Verdict(f"{what}: total within 2%", f"{error:.2%}", error <= 0.02)
-    predicted = sum(weight for stack, weight in path if "long_work" in stack) / 2e9
+    running = [(stack, weight) for stack, weight in path if "[waiting for CPU]" not in stack]
+    predicted = sum(weight for stack, weight in running if "long_work" in stack) / 2e9
     gained = elapsed(bench, whole) - elapsed(bench, halved)
     measured = f"{gained:.3f} s for {predicted:.3f}"
     yield Verdict(f"{what}: gain within 20%", measured, abs(gained - predicted) <= 0.2 * predicted)

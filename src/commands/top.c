@@ -134,6 +134,7 @@ static struct error *parse(struct invocation *call, struct top_command_settings 
                            error_remedy(error_new("unexpected argument '%s'", *call->words),
                                         "top runs no command: start it, and name it with -p."));
     choose_rate(&settings->request);
+    settings->request.waiting.no_wakers = true; // which it could not show
     settings->top.symbols = settings->names.symbols;
     return NULL;
 }

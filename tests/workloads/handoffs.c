@@ -82,12 +82,29 @@ static void children(void)
 
 // ---- A pipeline whose first stage is the slow one
 
+// The scheduler often leaves both stages on one CPU, where the quick one does delay the other.
+static void take_own_cpu(int is_first)
+{
+    cpu_set_t allowed, own;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed)) {
+            CPU_ZERO(&own);
+            CPU_SET(cpu, &own);
+            if (is_first)
+                break;
+        }
+    sched_setaffinity(0, sizeof own, &own);
+}
+
 static void pipeline(void)
 {
     int ends[2];
     if (pipe(ends))
         exit(1);
-    if (!fork()) {
+    pid_t child = fork();
+    take_own_cpu(child == 0);
+    if (child == 0) {
         for (int i = 0; i < ROUNDS; i++) {
             long_work(ROUNDS);
             put(ends[1]);
