@@ -59,9 +59,10 @@ def rules(answer):
 
 
 def check_share(finding, truth):
-    """A program's clocks cannot tell the delay after a wake-up from other waits for a CPU."""
-    share = 100 * (finding["ns"] - finding["waking_ns"]) / truth["elapsed"]
-    assert share == pytest.approx(100 * truth["planted"] / truth["elapsed"], abs=POINTS)
+    """A program's clocks cannot tell how much of the delay after wake-ups is its cause's."""
+    ours = [finding["ns"] - finding["waking_ns"], finding["ns"]]
+    least, most = (100 * time / truth["elapsed"] for time in ours)
+    assert least - POINTS <= 100 * truth["planted"] / truth["elapsed"] <= most + POINTS
 
 
 CAUSES = {  # the rule, the function, and the function at the other end
@@ -180,7 +181,9 @@ def test_the_text_and_its_commands(stethos, planted):
 
 
 @needs_root
-@pytest.mark.parametrize("name", ["hot_loop", "one_byte_writes", "fault_churn", "fork_each_item"])
+@pytest.mark.parametrize(
+    "name", ["hot_loop", "one_byte_writes", "fault_churn", "fork_each_item", "allocation_churn"]
+)
 def test_the_command_that_shows_more_runs(stethos, planted, name):
     answer, _ = explained(stethos, planted, name, 100)
     program, *words = shlex.split(own_findings(answer)[0]["more"])

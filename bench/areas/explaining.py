@@ -23,10 +23,10 @@ def explain_delay(bench: Bench) -> Iterator[Verdict]:
     planted = bench.runner.directory / "planted"
     subprocess.check_call(["gcc", "-O2", "-g", "-pthread", WORKLOADS / "planted.c", "-o", planted])
     commands: dict[str, list[Word]] = {
-        "a hot loop": [planted, "hot_loop", 2000],
-        "a fork for each item": [planted, "fork_each_item", 2000],
-        "an fsync for each record": [planted, "sync_each_record", 2000],
-        "Python": bench.interpreter_for(2),
+        "a hot loop": [planted, "hot_loop", 1000],
+        "a fork for each item": [planted, "fork_each_item", 1000],
+        "an fsync for each record": [planted, "sync_each_record", 1000],
+        "Python": bench.interpreter_for(1),
         "g++": ["g++", "-O2", "-c", WORKLOADS / "compile_me.cc"],
     }
     for name, command in commands.items():

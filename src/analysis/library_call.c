@@ -1,7 +1,5 @@
 #include "analysis/library_call.h"
 
-#include "profile/named_frames.h"
-
 // Each list has the starts of names, and ends with NULL.
 static const char *const system_libraries[] = {
     "libc.so", "libc-", "libpthread", "libstdc++", "libc++", "ld-musl", NULL,
@@ -74,6 +72,11 @@ static enum frame_owner owner_of(const struct named_frame *named, const char *na
     if (starts_with_any(name, language_functions) || streq(name, "runtime.lock"))
         return OWNER_LANGUAGE;
     return strstr(named->site->file ?: "", "/include/c++/") ? OWNER_HEADER : OWNER_PROGRAM;
+}
+
+bool frame_is_in_library(const struct named_frame *named, const char *name)
+{
+    return owner_of(named, name) != OWNER_PROGRAM;
 }
 
 static char *name_of(const struct named_frame *named)

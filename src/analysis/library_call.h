@@ -2,7 +2,7 @@
 // C library, the standard libraries of C++ and Rust, and Go's locks.
 #pragma once
 
-#include "profile/stacks.h"
+#include "profile/named_frames.h"
 
 // The user frames of a stack, by name and innermost first.
 struct library_call {
@@ -16,5 +16,7 @@ void library_call_init(struct library_call *call, struct frames *frames,
                        const struct stacks *stacks, stack_id stack);
 void library_call_deinit(struct library_call *call);
 
+// Whether a frame, whose function has that name, is of those libraries.
+bool frame_is_in_library(const struct named_frame *named, const char *name);
 // Whether a function is one of those that start a process or a thread.
 bool function_starts_thread(const char *name);

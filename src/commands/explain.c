@@ -4,6 +4,11 @@
 
 #include <unistd.h>
 
+// Shares need no more than this, and half a recording's usual rate disturbs the program less.
+enum {
+    USUAL_FREQUENCY = 1999
+};
+
 struct explain_settings {
     struct input_settings input;
     struct record_request request;
@@ -158,6 +163,7 @@ static struct error *run(struct invocation *call)
         if (!*call->words)
             console_say(call->console, "[ stethos explain: measuring until Ctrl-C ]");
         request->waiting.wall = true;
+        request->sampling.usual_frequency = USUAL_FREQUENCY;
         request->owns_stdout = settings.json && streq(settings.output, "-");
         TRY(subject_record(&subject, call, NULL));
     }

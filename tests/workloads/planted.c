@@ -5,6 +5,7 @@
 // hold on a busy machine, where the rest of the elapsed time is spent waiting for a CPU.
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <limits.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
@@ -13,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -163,20 +165,24 @@ FUNCTION void too_many_threads(void)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t is_held;
+static atomic_long wanted_at;
 
+// On a busy machine, the sleep may be partly over before the lock is wanted.
 FUNCTION void *refresh_cache(void *unused)
 {
     pthread_mutex_lock(&mutex);
+    wanted_at = LONG_MAX;
     pthread_barrier_wait(&is_held);
-    long began = own_time();
+    long began = read_clock(CLOCK_MONOTONIC), ends = began + length / 5;
     usleep(length / 5 / 1000);
-    *planted += own_time() - began;
+    *planted += ends - MIN(MAX(began, wanted_at), ends);
     pthread_mutex_unlock(&mutex);
     return NULL;
 }
 
 FUNCTION void handle_request(void)
 {
+    wanted_at = read_clock(CLOCK_MONOTONIC);
     pthread_mutex_lock(&mutex);
     spread(length / 20);
     pthread_mutex_unlock(&mutex);
@@ -222,6 +228,7 @@ FUNCTION void slow_stage(void)
     void (*stages[])(int, int) = {produce, transform, consume};
     const char *names[] = {"producer", "transformer", "consumer"};
     for (int stage = 0, in = -1, ends[2]; stage < 3 && !pipe(ends); stage++, in = ends[0]) {
+        fcntl(ends[1], F_SETPIPE_SZ, 16 * sizeof block); // so a late producer delays nobody
         if (!fork()) {
             pthread_setname_np(pthread_self(), names[stage]);
             stages[stage](in, ends[1]);

@@ -7,7 +7,7 @@
 enum {
     FINDING_SAMPLES_MIN = 20,
     CALLER_PERCENT_MAX = 85, // of all computing; a function with more below it is another main()
-    SITE_PERCENT_MIN = 15,   // of its finding, for any site but the heaviest
+    SITE_PERCENT_MIN = 15,   // of its finding, for a second site or one that only queued
 };
 
 typedef VEC(const struct cost *) cost_vec;
@@ -121,7 +121,9 @@ static size_t find_sites(const cost_vec *costs, struct finding_site *sites, size
     size_t count = 0;
     u64 whole = heaviest_by(costs, by_nothing).time;
     vec_each (sum, &sums) {
-        if (count == count_max || (count && percent(sum->time, whole) < SITE_PERCENT_MIN))
+        bool is_optional = count || sum->heaviest->key.activity == ACTIVITY_QUEUED ||
+                           sum->heaviest->key.activity == ACTIVITY_THROTTLED;
+        if (count == count_max || (is_optional && percent(sum->time, whole) < SITE_PERCENT_MIN))
             break;
         autovec cost_vec own = those_with(costs, by_site, sum->key);
         const struct cost *cost = heaviest_by(&own, by_line).heaviest;
@@ -285,9 +287,9 @@ void explanation_build(struct explanation *explanation, const struct episodes *e
         vec_push(&all, cost);
     }
     find_sites(&all, &explanation->largest, 1);
-    explanation->is_too_brief = costs->basis == BASIS_CPU
-                                    ? episodes->list.count < FINDING_SAMPLES_MIN
-                                    : runner.own_time < 2 * FINDING_TIME_MIN;
+    explanation->is_too_brief =
+        costs->basis == BASIS_CPU ? episodes->list.count < FINDING_SAMPLES_MIN
+                                  : runner.own_time < 2 * FINDING_TIME_MIN && costs->total < SECOND;
     for (const struct finding_rule *rule = finding_rules; rule->name; rule++)
         if (!explanation->is_too_brief)
             apply_rule(&runner, rule);

@@ -306,7 +306,7 @@ const struct finding_rule finding_rules[] = {
      MORE_OF_TARGET},
     {"kernel", is_in_the_kernel, GROUP_ALL, say_kernel, .more = "trace -s", MORE_OF_TARGET,
      .percent_min = 20},
-    {"allocation", allocates, GROUP_ALL, say_allocator, .more = "heap", MORE_OF_TARGET},
+    {"allocation", allocates, GROUP_ALL, say_allocator, .more = "heap", MORE_OF_OWN_TARGET},
     {"hot-function", computes, GROUP_BY_FUNCTION, say_function},
     {"hot-caller", computes, GROUP_UNDER_CALLER, say_caller, .percent_min = 33},
     {"busy-program", computes_elsewhere, GROUP_BY_PROGRAM, say_program, .percent_min = 20},

@@ -26,9 +26,10 @@ struct cost_group {
 
 // What the command that shows more is given.
 enum more_input {
-    MORE_OF_RECORDING, // the recording if there is one, or else --wall and the target
-    MORE_OF_TARGET,    // the command or the processes, to measure them again; this takes root
-    MORE_OF_MACHINE,   // nothing; this too takes root
+    MORE_OF_RECORDING,  // the recording if there is one, or else --wall and the target
+    MORE_OF_TARGET,     // the command or the processes, to measure them again; this takes root
+    MORE_OF_OWN_TARGET, // the same, for a command that any user may run
+    MORE_OF_MACHINE,    // nothing; this takes root
 };
 
 struct finding_rule {

@@ -1,5 +1,6 @@
 #include "analysis/explain/traits.h"
 
+#include "analysis/library_call.h"
 #include "arch/syscalls/choice.h"
 
 #include <ctype.h>
@@ -47,15 +48,16 @@ static const struct trait_words library_functions[] = {
                       "Condition Event.wait Object.wait barrier_wait Barrier "},
 };
 
-// How the names of such binaries, functions and files start, or what their paths contain.
+// Library code, beside that for locking and waiting which analysis/library_call.h knows: how the
+// names of binaries and of functions start, and what the paths of files contain.
 static const char library_binaries[] =
-    " libc. libc- ld- libpthread libm. libm- libstdc++ libc++ libgcc_s libgomp libjemalloc "
-    "libtcmalloc libmimalloc librt libdl [vdso] ";
+    " ld- libm. libm- libgcc_s libgomp libjemalloc libtcmalloc libmimalloc librt. libdl. [vdso] ";
 static const char library_names[] =
-    " std:: core:: alloc:: <std:: <core:: <alloc:: __gnu_cxx:: runtime. runtime/ syscall. "
-    "internal/ os. io. net. sync. time. java. jdk. sun. __libc_ _IO_ __GI_ __pthread_ ___pthread_ "
-    "pthread_ __futex_ __lll_ ";
+    " __ _int_ _IO_ _dl_ runtime. runtime/ syscall. internal/ os. io. net. time. ";
+static const char java_library_names[] = " java. jdk. sun. ";
 static const char library_files[] = " /usr/include/ /rustc/ /sysdeps/ node: <frozen ";
+// Whole names, for a static program.
+static const char c_library_functions[] = " usleep sleep nanosleep malloc calloc realloc free ";
 
 // ---- Names
 
@@ -90,14 +92,15 @@ static unsigned traits_by(const struct trait_words *table, size_t count, const c
     return traits;
 }
 
-// "write" for glibc's __GI___libc_write or write@@GLIBC_2.2.5.
+// "write" for glibc's __GI___libc_write or write@@GLIBC_2.2.5; a template loses its arguments.
 static const char *plain_name(struct trait_finder *finder, const char *name)
 {
     name += strspn(name, "_");
     if (starts_with(name, "GI_"))
         name += 2 + strspn(name + 2, "_");
     name += starts_with(name, "libc_") ? 5 : starts_with(name, "IO_") ? 3 : 0;
-    return interned(&finder->names, intern_bytes(&finder->names, name, strcspn(name, "@")));
+    size_t size = *name == '<' || strstr(name, "operator") ? strlen(name) : strcspn(name, "@<");
+    return interned(&finder->names, intern_bytes(&finder->names, name, size));
 }
 
 // "write" for the kernel's __x64_sys_write or __do_sys_write; or NULL.
@@ -122,8 +125,14 @@ static bool is_library(const struct named_frame *named, const char *name)
     const char *file = image->language ? image->key.path : named->site->file ?: "";
     if (image->language == LANGUAGE_PYTHON && strstr(file, "/lib/python3"))
         return !strstr(file, "-packages/");
-    return matches(image->name, library_binaries, MATCH_START) ||
-           matches(name, library_names, MATCH_START) || matches(file, library_files, MATCH_PART);
+    if (image->language == LANGUAGE_JAVA)
+        return matches(name, java_library_names, MATCH_START);
+    if (matches(file, library_files, MATCH_PART))
+        return true;
+    return !image->language && (frame_is_in_library(named, name) ||
+                                matches(image->name, library_binaries, MATCH_START) ||
+                                matches(name, library_names, MATCH_START) ||
+                                matches(name, c_library_functions, MATCH_WHOLE));
 }
 
 static unsigned work_out_function(struct trait_finder *finder, const struct named_frame *named,
@@ -179,12 +188,14 @@ static size_t find_language_frame(const struct user_frames *user)
     return 0;
 }
 
-// Below a language's frames, no native one is the program's own.
+// Among a language's frames, no native one is the program's own.
 static size_t find_own_frame(struct trait_finder *finder, const struct user_frames *user)
 {
     size_t first = find_language_frame(user);
+    enum language language = user->list[first].frame->image->language;
     for (size_t at = first; at < user->count; at++)
-        if (is_own_code(finder, &user->list[at]))
+        if (user->list[at].frame->image->language == language &&
+            is_own_code(finder, &user->list[at]))
             return at;
     return first;
 }

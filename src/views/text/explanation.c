@@ -35,10 +35,10 @@ static void put_more(struct buffer *out, const struct finding_rule *rule, enum b
                      const struct explained_subject *subject)
 {
     enum more_input input = rule ? rule->more_input : MORE_OF_RECORDING;
-    const char *command = rule && rule->more ? rule->more : NULL;
-    put_format(out, "%sstethos %s",
-               input != MORE_OF_RECORDING && lacks_privileges(subject) ? "sudo " : "",
-               command ?: "flame");
+    const char *command = rule ? rule->more : NULL;
+    if ((input == MORE_OF_TARGET || input == MORE_OF_MACHINE) && lacks_privileges(subject))
+        put_text(out, "sudo ");
+    put_format(out, "stethos %s", command ?: "flame");
     if (input == MORE_OF_MACHINE)
         return;
     bool reads = input == MORE_OF_RECORDING && subject->recording;
@@ -298,6 +298,7 @@ static void put_limits(struct buffer *out, const struct explanation *explanation
                    "Gap: %.1f%% is in waits whose cause was lost, and could not be followed.\n",
                    share_of(explanation, explanation->costs.gaps));
     struct quality quality = *subject->quality;
+    quality.path = NULL; // the title has said that
     if (lacks_privileges(subject)) {
         put_text(out, ROOT_WOULD_ADD);
         quality.facts.wait_flaws = 0;
