@@ -18,15 +18,15 @@ enum {
 struct attachment {
     struct counters *counters;
     struct witnesses witnesses;
-    VEC(struct counter) models; // what each thread is to have
-    struct map attached;        // the threads with counters of their own
-    int_vec retired;            // descriptors that are yet to be closed
+    VEC(struct counter) models;  // what each thread is to have
+    struct map attached;         // the threads with counters of their own
+    VEC(struct counter) retired; // that are yet to be closed
 };
 
 static void close_retired(struct attachment *attachment)
 {
     while (attachment->retired.count)
-        close(vec_pop(&attachment->retired));
+        counter_close(vec_pop(&attachment->retired));
 }
 
 static void attachment_deinit(struct attachment *attachment)
@@ -117,9 +117,9 @@ static void detach(struct attachment *attachment, pid_t tid)
         if (counter->tid < 0 || (tid > 0 && counter->tid != tid))
             counters->items[kept++] = *counter;
         else if (counters->events->items[counter->event].tracepoint)
-            vec_push(&attachment->retired, counter->fd);
+            vec_push(&attachment->retired, *counter);
         else
-            close(counter->fd);
+            counter_close(*counter);
     }
     counters->count = kept;
 }

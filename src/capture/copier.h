@@ -1,7 +1,7 @@
 // Copies stacks of any size. The kernel copies at most 64 KB into a sample. For an event that is
 // opened with a sample_stack_user of 0, the sampler's BPF program copies all that the thread is
 // using, and the drain puts its pieces together. The functions here pass what the unwinder learns
-// back to that program, so that later copies hold what a walk needs.
+// back to that program, so that later copies hold what a walk needs, and little else.
 #pragma once
 
 #include "base/map.h"
@@ -10,7 +10,13 @@
 // Zero-initialise it.
 struct copier {
     struct sampler_state *state; // NULL if the kernel does the copying
-    struct map bridged;          // see copier_bridge_gap()
+    struct copier_tables tables;
+    struct map bridged; // see copier_bridge_gap()
+
+    // For copier_plan_word().
+    struct stack_plan *draft;
+    u32_vec returns; // the depths of its return addresses
+    u32 plans_given;
 };
 
 // Whether an event that was opened leaves the copying of its stacks to us.
@@ -30,6 +36,12 @@ void copier_learn_linked_root(struct copier *copier, const struct stack_copy *co
 // Tells it that in this process, a frame with that return address leads to another stack.
 void copier_learn_link(struct copier *copier, const struct stack_copy *copy, enum link_marker kind,
                        u64 return_address);
+
+// Makes a plan for a thread's copies (sampler/bpf_plans.h) of the words that the walk of one has
+// read, from the root inwards. `value` is a word's low half. The plan is used if it saves enough.
+void copier_plan_word(struct copier *copier, process_addr address, u32 value,
+                      bool is_return_address);
+void copier_finish_plan(struct copier *copier, const struct stack_copy *copy);
 
 // For recorders without BPF. The kernel's copy stops at the first page that is not in memory, such
 // as one in the middle of an array that is never filled. Reading the pages from `gap` to `end` maps

@@ -19,13 +19,21 @@ static bool leads(const struct counters *counters, const struct counter *counter
     return event_of(counters, counter)->leader == counter->event;
 }
 
+static void switch_counter(const struct counter *counter, bool on)
+{
+    unsigned long request = on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
+    if (counter->tracker_id)
+        ioctl(counter->tracker, request, 0);
+    ioctl(counter->fd, request, 0);
+}
+
 void counters_start(const struct counters *counters)
 {
     vec_each (counter, counters) {
         const struct event *event = event_of(counters, counter);
         if (leads(counters, counter) && (!event->attr.enable_on_exec || counter->is_helper) &&
             (event->always_on || !counters->options.held))
-            ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
+            switch_counter(counter, true);
     }
 }
 
@@ -55,7 +63,7 @@ static bool enable_each(const struct counters *counters, const char *name, bool 
                                  (event->family_name && streq(name, event->family_name))
                            : leads(counters, counter) && !event->always_on;
         if (chosen)
-            ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+            switch_counter(counter, on);
         found |= chosen;
     }
     return found;
@@ -73,7 +81,7 @@ void counters_stop(const struct counters *counters)
 {
     vec_each (counter, counters)
         if (leads(counters, counter))
-            ioctl(counter->fd, PERF_EVENT_IOC_DISABLE, 0);
+            switch_counter(counter, false);
 }
 
 bool counter_read(const struct counters *counters, const struct counter *counter,
@@ -97,11 +105,18 @@ bool counter_read(const struct counters *counters, const struct counter *counter
     return !bytes.overrun;
 }
 
+void counter_close(struct counter counter)
+{
+    if (counter.tracker_id)
+        close(counter.tracker);
+    close(counter.fd);
+}
+
 void counters_close(struct counters *counters)
 {
     // Members go first, so that the kernel need not make leaders of them.
     while (counters->count)
-        close(vec_pop(counters).fd);
+        counter_close(vec_pop(counters));
     vec_free(counters);
     uprobe_guard_close(&counters->guard);
     error_free(take(counters->absence));

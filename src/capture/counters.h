@@ -21,7 +21,8 @@ struct counter_options {
     bool sampling;   // an event that the machine lacks is an error; else it is marked `unsupported`
     bool no_inherit; // leave out the threads and processes that the target starts
     bool held;       // stay off until counters_enable(): see control_holds()
-    bool is_switched; // that may be called at any time
+    bool is_switched;  // that may be called at any time
+    bool tracks_apart; // there are rings for the records that track tasks: see capture/rings.h
     struct notes *notes;
 };
 
@@ -32,6 +33,12 @@ struct counter {
     pid_t pid, tid; // -1 for every task on the CPU
     u64 id;         // the kernel's, as records carry it
     bool is_helper; // it writes samples, and counts more than the target: see sampler/tickers.h
+
+    // With `tracks_apart`, the counter of the event that tracks tasks either writes nothing else,
+    // or leaves that to a dummy whose records pass for the event's.
+    bool only_tracks;
+    int tracker;
+    u64 tracker_id; // 0 if it has no such dummy
 };
 
 struct counters {
@@ -70,5 +77,6 @@ void counters_stop(const struct counters *counters);
 // that lost its counter.
 bool counter_read(const struct counters *counters, const struct counter *counter,
                   struct reading *reading);
+void counter_close(struct counter counter);
 // Does nothing if it is still zeroed.
 void counters_close(struct counters *counters);

@@ -1,10 +1,12 @@
 // Opens each event on every CPU and thread of a target.
 #include "capture/counters.h"
 
+#include "base/file.h"
 #include "capture/attach.h"
 #include "capture/negotiate.h"
 #include "host/cgroups.h"
 #include "host/cpus.h"
+#include "host/permissions.h"
 #include "host/refusal.h"
 
 #include <errno.h>
@@ -16,6 +18,7 @@ enum {
     ATTACH_TRIES = 8,
     GUARD_FILES = 3,   // for each thread: a lifeline, and the guards of its probes
     SPARE_FILES = 768, // for the rest of the program, once the counters have theirs
+    TRACKERS_MAX = 4096,
 };
 
 struct opener {
@@ -31,11 +34,23 @@ static void opener_deinit(struct opener *opener)
     map_deinit(&opener->forbidden);
 }
 
+// They double the first event's descriptors, which a target with many threads cannot spare.
+static bool affords_trackers(const struct counters *counters)
+{
+    const struct target *target = counters->target;
+    size_t count = target->cpus.count * MAX(target->threads.count, 1);
+    struct rlimit files;
+    return counters->options.tracks_apart && count <= TRACKERS_MAX &&
+           getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+           (counters->events->count + 1) * count + SPARE_FILES <= files.rlim_max;
+}
+
 bool counters_make_room(struct counters *counters, size_t extra)
 {
     const struct target *target = counters->target;
     size_t each = target->cpus.count * MAX(target->threads.count, 1) + 1; // one may hold a program
-    size_t most = counters->events->count * each + (extra + GUARD_FILES) * target->threads.count;
+    size_t most = (counters->events->count + affords_trackers(counters)) * each +
+                  (extra + GUARD_FILES) * target->threads.count;
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0 || most + SPARE_FILES <= files.rlim_cur)
         return true;
@@ -130,6 +145,54 @@ static struct error *adopt(struct counters *counters, struct counter counter)
     return event_filter_rejected(event);
 }
 
+static bool writes_only_tracking(const struct perf_event_attr *attr)
+{
+    bool is_dummy = attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
+    return (is_dummy || !attr->sample_period) && !attr->context_switch;
+}
+
+// Moves the tracking from an attr to that of a dummy, whose records end with the same fields.
+static struct perf_event_attr take_tracking(struct perf_event_attr *attr)
+{
+    struct perf_event_attr tracker = {
+        DUMMY_EVENT_ATTR,
+        .sample_type =
+            attr->sample_type & (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                                 PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER),
+        .disabled = 1,
+        .inherit = attr->inherit,
+        .enable_on_exec = attr->enable_on_exec,
+        .sample_id_all = attr->sample_id_all,
+        .use_clockid = attr->use_clockid,
+        .clockid = attr->clockid,
+    };
+#define MOVE(bit) (tracker.bit = attr->bit, attr->bit = 0)
+    MOVE(mmap), MOVE(mmap2), MOVE(mmap_data), MOVE(build_id), MOVE(comm), MOVE(comm_exec);
+    MOVE(task), MOVE(ksymbol), MOVE(namespaces);
+    return tracker;
+}
+
+// Replaces a counter that also samples with a pair, if the kernel will have them.
+static void track_apart(const struct counters *counters, struct counter *counter,
+                        struct placement at)
+{
+    struct perf_event_attr attr = counters->events->items[counter->event].attr;
+    if (!attr.task || !counters->options.tracks_apart)
+        return;
+    if ((counter->only_tracks = writes_only_tracking(&attr)) || !affords_trackers(counters))
+        return;
+    struct perf_event_attr tracking = take_tracking(&attr);
+    autoclose int tracker = perf_event_open(&tracking, at.pid, at.cpu, -1, at.flags);
+    int fd = tracker < 0 ? -1 : perf_event_open(&attr, at.pid, at.cpu, at.group, at.flags);
+    if (fd < 0)
+        return;
+    close(counter->fd);
+    counter->fd = fd;
+    ioctl(tracker, PERF_EVENT_IOC_ID, &counter->tracker_id);
+    counter->tracker = tracker;
+    tracker = -1;
+}
+
 // Opens one counter, unless its thread or CPU has gone in the meantime.
 static struct error *open_counter(struct opener *opener, struct counter counter)
 {
@@ -154,6 +217,7 @@ static struct error *open_counter(struct opener *opener, struct counter counter)
               : perf_event_open(&event->attr, at.pid, at.cpu, at.group, at.flags);
     if (counter.fd >= 0) {
         counters->user_only |= !asked.exclude_kernel && event->attr.exclude_kernel;
+        track_apart(counters, &counter, at);
         if (leads)
             map_set(&opener->leader_fds, slot, counter.fd);
         return adopt(counters, counter);
@@ -199,7 +263,7 @@ static struct error *open_event(struct opener *opener, u32 index)
 static void close_from(struct counters *counters, u32 event)
 {
     while (counters->count && vec_last(counters)->event >= event)
-        close(vec_pop(counters).fd);
+        counter_close(vec_pop(counters));
 }
 
 // Takes an event that has no counters out of its group. If it led, the next member takes over.

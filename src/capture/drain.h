@@ -1,6 +1,9 @@
-// Empties the kernel's rings on a thread of its own. That thread does nothing slow, so unwinding,
-// naming and writing can fall behind without a sample being lost. The drain is a record source,
-// which gives what it has gathered in rounds.
+// Empties the kernel's rings on threads of its own, its shards. They do nothing slow, so naming and
+// writing can fall behind without a sample being lost. The drain is a record source, which gives
+// what they have gathered in rounds.
+//
+// If its reader falls too far behind, samples are lost. Other records are still taken, until they
+// have doubled the backlog.
 #pragma once
 
 #include "capture/pieces.h"
@@ -10,26 +13,30 @@
 
 typedef VEC(struct block *) block_vec;
 
+// Walks stacks on the shards' threads, while they are in the cache. `shard` is below SHARDS_MAX.
+struct early_walker {
+    void (*begin_pass)(struct early_walker *walker, size_t shard);
+    // Returns what is to be kept in place of the stack, valid until the shard's next call; or no
+    // bytes, to keep the stack. `copy` is NULL if the stack is in the sample.
+    struct bytes (*walk)(struct early_walker *walker, size_t shard, const struct sample *sample,
+                         const struct stack_copy *copy);
+};
+
 struct drain_options {
     struct images *pinning;  // holds mapped files, within milliseconds of their mapping; or NULL
     struct sampler *sampler; // which need not be loaded
-    u64 round_longest;       // 0 for the usual
-    size_t backlog;          // bytes that may be on their way through the reader; 0 for the usual
-    bool follows_tasks;      // so a sample of no known task is not the target's
-    bool keeps_copy_time;    // in the samples' periods: see repay_copying()
+    struct early_walker *walker; // or NULL
+    u64 round_longest;           // 0 for the usual
+    u64 look_every;              // for mapped files to hold; 0 for the usual
+    size_t backlog;       // bytes that may be on their way through the reader; 0 for the usual
+    bool follows_tasks;   // so a sample of no known task is not the target's
+    bool keeps_copy_time; // in the samples' periods: see repay_copying()
 };
 
 // What became of the samples of an event that are not handed out.
 struct drain_losses {
     _Atomic u64 lost;      // the reader was too far behind
     _Atomic u64 discarded; // they were not the target's, or were of our own copying
-};
-
-// For each ring.
-struct ring_reader {
-    struct assembly assembly;
-    u64 debt;          // see repay_copying()
-    u64 lost, lost_at; // samples that no record has reported yet, and the time of the last
 };
 
 struct drain {
@@ -40,27 +47,24 @@ struct drain {
     _Atomic u64 copy_time;       // nanoseconds that BPF has spent on copying stacks
     _Atomic u64 repaid_time;     // those of them that no sample stands for
     _Atomic u64 round_max;       // its reader may set this to have shorter rounds; or 0
+    size_t shard_count;
 
     // The rest is private.
     struct drain_options options;
     const struct rings *rings;
     const struct header *header;
-    pthread_t thread;
-    _Atomic bool running;
-    int wake_fd;
-    struct block *filling;
-    u8 *spare, *mended;
-    struct ring_reader *readers;
-    size_t assembled;        // bytes in their assemblies
-    const struct ring *ring; // being read
-    size_t gathered;         // bytes in this round
-    u64 began, round_ended;
+    struct shard *shards;
+    u64 began;
+    _Atomic bool running, is_hurried;
+    _Atomic u64 round_ended;
+    _Atomic u64 rounds_closing; // how many there have been whose end was called for
+    _Atomic size_t bytes_out;   // of the blocks that were handed over and are still in use
 
     pthread_mutex_t lock;
-    block_vec handed_over;
+    block_vec handed_over, spare_blocks;
     size_t rounds_handed_over;
-    _Atomic size_t bytes_out; // of the blocks that were handed over and are still in use
-    u64 passes_began[2];      // the last of the latest round, and of the one before
+    size_t awaited;   // shards that have yet to make the last pass of the round that is closing
+    u64 closed_at[3]; // when the end was called for: of that round, and the latest two to end
 
     block_vec reading;
     block_vec lent; // read, and perhaps still held by others
@@ -83,5 +87,8 @@ void drain_stop(struct drain *drain);
 // Does nothing if it is still zeroed.
 void drain_deinit(struct drain *drain);
 
-// The copy that BPF made for a sample that came from a drain, or NULL.
+// For a sample that came from a drain: the copy that BPF made, or what an early walk found; or
+// NULL.
 const struct stack_copy *drain_stack_copy(const struct record *record);
+// What a drain with `pinning` does with each PERF_RECORD_MMAP2, whose bytes this may change.
+void drain_pin_mapping(struct images *images, const struct header *header, u8 *data);

@@ -13,7 +13,6 @@ struct followup_thread {
     pthread_t thread;
     _Atomic bool is_running;
     const struct ring *ring;
-    size_t ring_size;
     const struct counters *counters;
     u64 sample_type;
     u64 seen; // how far it has looked through the ring
@@ -23,7 +22,7 @@ struct followup_thread {
 
 static u64 ring_word(const struct followup_thread *self, u64 position)
 {
-    return *(const volatile u64 *)(self->ring->data + (position & (self->ring_size - 1)));
+    return *(const volatile u64 *)(self->ring->data + (position & (self->ring->size - 1)));
 }
 
 // It only looks, while the drain may be giving the same bytes back to the kernel. They stay as they
@@ -31,7 +30,7 @@ static u64 ring_word(const struct followup_thread *self, u64 position)
 static bool find_latest_sample(struct followup_thread *self, struct followed_sample *sample)
 {
     u64 head = __atomic_load_n(&self->ring->control->data_head, __ATOMIC_ACQUIRE);
-    u64 at = head - self->seen <= self->ring_size / 2
+    u64 at = head - self->seen <= self->ring->size / 2
                  ? self->seen
                  : __atomic_load_n(&self->ring->control->data_tail, __ATOMIC_ACQUIRE);
     u64 ids_at =
@@ -118,7 +117,6 @@ void followups_start(struct followups *followups, const struct rings *rings,
         struct followup_thread *thread = &followups->threads[followups->count];
         *thread = (struct followup_thread){.is_running = true,
                                            .ring = ring,
-                                           .ring_size = rings->size,
                                            .counters = counters,
                                            .sample_type = sample_type,
                                            .function = function,

@@ -63,11 +63,18 @@ void assembly_add(struct assembly *assembly, const struct record *record)
                                     .pc = head.pc,
                                     .sp = head.sp,
                                     .fp = head.fp,
+                                    .wanted = head.wanted,
                                     .thread = head.thread,
                                     .slot = head.slot,
                                     .stands_for = head.stands_for,
                                     .tid = tid};
         bytes->size = 0;
+    }
+    if (head.is_first && head.has_words && !body.overrun) {
+        assembly->words.size = 0;
+        put_bytes(&assembly->words, piece, head.size);
+        copy->word_count = head.size / sizeof(struct stack_word);
+        return;
     }
     if (head.linked_from) {
         if (!body.overrun && tid == copy->tid && bytes->size)
@@ -90,5 +97,6 @@ void assembly_add(struct assembly *assembly, const struct record *record)
 void assembly_deinit(struct assembly *assembly)
 {
     buffer_free(&assembly->bytes);
+    buffer_free(&assembly->words);
     buffer_free(&assembly->before);
 }

@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "base/file.h"
+#include "base/parallel.h"
 #include "capture/copier.h"
 #include "host/permissions.h"
 
@@ -13,8 +14,6 @@ enum {
     BUSY_RING = 8 * MIB,
     DEEP_RING = 16 * MIB, // a copy may take a little over half of a ring
     DEEP_RING_MIN = 256 * KIB,
-    ALL_RINGS_MAX = 256 * MIB, // or on a large machine, this part of its memory:
-    MEMORY_PART = 32,
     // A ring should hold this part of a second's samples, to ride out a reader that has to wait.
     RING_HOLDS_PART = 100,
     RING_HOLDS_MIN = 4, // samples
@@ -64,25 +63,51 @@ static u64 lockable_bytes(size_t cpus)
     return lockable > shared + shared / 2 ? lockable : lockable / 2 + cpus * 4 * KIB;
 }
 
-struct ring_request sampling_rings(const struct sampling_request *request,
-                                   const struct event_list *events, size_t cpus)
+struct capacity sampling_capacity(const struct sampling_request *request, size_t cpus,
+                                  size_t target_cpus)
 {
-    struct ring_request rings = {request->ring_size, request->ring_size != 0,
-                                 sampling_clock(request)};
-    if (rings.exact)
-        return rings;
-    bool busy = request->period || request->frequency > 25000;
+    return (struct capacity){cpus, target_cpus, parallel_width(), sysconf(_SC_PAGESIZE),
+                             MIN(lockable_bytes(cpus), request->locked_max ?: LOCKED_MAX)};
+}
+
+static bool walks_stacks(const struct sampling_request *request, const struct event_list *events)
+{
     vec_each (event, events)
-        busy |= call_graph_of(request, event) == CALL_GRAPH_DWARF || event->terms.period ||
-                attr_samples_each(&event->attr);
-    u64 budget = lockable_bytes(cpus), page = sysconf(_SC_PAGESIZE);
-    u64 most = MAX(ALL_RINGS_MAX, sysconf(_SC_PHYS_PAGES) * page / MEMORY_PART);
-    rings.size = request->has_copier ? DEEP_RING : busy ? BUSY_RING : QUIET_RING;
-    for (; rings.size > page; rings.size /= 2)
-        if ((rings.size + page) * cpus <= budget &&
-            (rings.size <= 2 * MIB || rings.size * cpus <= most))
-            break;
+        if (call_graph_of(request, event) == CALL_GRAPH_DWARF)
+            return true;
+    return false;
+}
+
+struct ring_request sampling_rings(const struct sampling_request *request,
+                                   const struct event_list *events, const struct capacity *capacity)
+{
+    bool busy = request->period || request->frequency > 25000 || walks_stacks(request, events);
+    vec_each (event, events)
+        busy |= event->terms.period || attr_samples_each(&event->attr);
+    size_t wanted = request->has_copier ? DEEP_RING : busy ? BUSY_RING : QUIET_RING;
+    struct ring_request rings = {capacity_rings(capacity, wanted), .exact = request->ring_size,
+                                 .clock = sampling_clock(request)};
+    if (rings.exact)
+        rings.sizes.usual = rings.sizes.spare = request->ring_size;
     return rings;
+}
+
+void sampling_fit_rate(struct sampling_request *request, const struct event_list *events,
+                       const struct capacity *capacity, struct notes *notes)
+{
+    bool is_ours = false;
+    vec_each (event, events)
+        is_ours |=
+            !event->terms.period && !event->terms.frequency && !attr_samples_each(&event->attr);
+    u64 usual = request->usual_frequency ?: USUAL_FREQUENCY;
+    u64 rate = capacity_rate(capacity, usual, walks_stacks(request, events));
+    if (!is_ours || request->frequency || request->period || rate == usual)
+        return;
+    request->usual_frequency = rate;
+    note_warning(notes,
+                 "sampling at %" PRIu64 " Hz, which the recorder can sustain on %zu busy CPUs.\n"
+                 "-F sets another rate.",
+                 rate, capacity->target_cpus);
 }
 
 struct plan {

@@ -13,6 +13,7 @@ struct sampling_request {
     enum call_graph call_graph;
     u64 stack_size, max_stack; // 0 if not given
     u64 ring_size;             // bytes; 0 if not given
+    u64 locked_max;            // by all rings, if their size is not given; 0 for LOCKED_MAX
     bool has_copier;           // set by the recorder: see capture/copier.h
     bool has_tickers;          // likewise: see capture/sampler/tickers.h
 
@@ -45,9 +46,16 @@ bool sampling_wants_copier(const struct sampling_request *request, const struct 
 // The kernel's limit on the rate, if that has lowered one that the user left to us; or else 0.
 u64 sampling_rate_limit(const struct sampling_request *request, const struct event_list *events);
 
-// Chooses the size of the rings for these events, within the memory that this user may lock.
+// What this machine and this user allow, for a target that may run on so many of the CPUs.
+struct capacity sampling_capacity(const struct sampling_request *request, size_t cpus,
+                                  size_t target_cpus);
+// Chooses the sizes of the rings for these events.
 struct ring_request sampling_rings(const struct sampling_request *request,
-                                   const struct event_list *events, size_t cpus);
+                                   const struct event_list *events,
+                                   const struct capacity *capacity);
+// Lowers the usual rate to one that the recorder can keep up with, and says so if that matters.
+void sampling_fit_rate(struct sampling_request *request, const struct event_list *events,
+                       const struct capacity *capacity, struct notes *notes);
 
 // Fills in each event's attr. With `apart`, a dummy event is added to report tasks and mappings,
 // because the others will not always be on.

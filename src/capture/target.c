@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <pwd.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -120,7 +121,10 @@ static struct error *resolve_named(struct target *target, struct notes *notes)
         note_warning(notes, "%s, so it is skipped", *absence);
     vec_each (pid, &target->pids)
         TRY(watch(target, process_watch(*pid)));
-    return target->tids.count || target->family.count ? watch(target, watch_ticker()) : NULL;
+    vec_each (pid, &target->family)
+        TRY(watch(target, process_watch(*pid)));
+    target->has_ticker = target->tids.count;
+    return target->has_ticker ? watch(target, watch_ticker()) : NULL;
 }
 
 static void find_bystanders(struct target *target)
@@ -277,6 +281,21 @@ void target_list_processes(struct target *target, int_vec *pids)
     int_vec_normalise(pids);
 }
 
+void target_list_allowed_cpus(const struct target *target, int_vec *cpus)
+{
+    size_t size = CPU_ALLOC_SIZE(HIGHEST_CPU + 1);
+    autofree cpu_set_t *all = xcalloc(1, size), *own = xmalloc(size);
+    vec_each (thread, &target->threads)
+        if (sched_getaffinity(thread->tid, size, own) == 0)
+            CPU_OR_S(size, all, all, own);
+    vec_each (cpu, &target->cpus)
+        if (CPU_ISSET_S(*cpu, size, all))
+            vec_push(cpus, *cpu);
+    if (!cpus->count) // it has no threads, or they have ended
+        vec_each (cpu, &target->cpus)
+            vec_push(cpus, *cpu);
+}
+
 void target_tie_lifelines(struct target *target)
 {
     if (!target->family.count || target->lifelines.page)
@@ -317,13 +336,17 @@ bool target_has_ended(struct target *target)
     if (!target->watches.count)
         return false;
     struct epoll_event ready;
+    bool has_woken = false;
     while (epoll_wait(target->fd, &ready, 1, 0) > 0)
-        continue;
+        has_woken = true;
     vec_each (fd, &target->watches)
         watch_rearm(*fd);
     vec_each (pid, &target->pids)
         if (process_is_alive(*pid))
             return false;
+    // Only the roots of trees are watched, so once one has ended, the rest must be looked at.
+    if (has_woken && target->request.trees && !target->has_ticker)
+        target->has_ticker = succeeded(watch(target, watch_ticker()));
     vec_each (pid, &target->family)
         if (process_is_alive(*pid))
             return false;

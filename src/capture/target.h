@@ -55,6 +55,7 @@ struct target {
 
     int fd; // poll this, and when it is readable ask target_has_ended(); -1 unless tasks were named
     int_vec watches;
+    bool has_ticker; // among those
     struct lifelines lifelines;
     // The descendants that those named with -p had already, which are not measured; and the CPU
     // time that each of either had used by then.
@@ -82,6 +83,8 @@ MUST_CHECK struct error *target_enlist(struct target *target,
                                        const void *context);
 // Adds the processes that run now and are measured, whether they were named or have inherited that.
 void target_list_processes(struct target *target, int_vec *pids);
+// Adds the CPUs on which it may run as things are, in order. There is always one.
+void target_list_allowed_cpus(const struct target *target, int_vec *cpus);
 // From now on, --tree also lasts as long as any later descendant does.
 void target_tie_lifelines(struct target *target);
 // Warns, and names --tree, if children that -p leaves out have done more than the processes it

@@ -22,7 +22,7 @@ struct switch_record {
 struct error *witnesses_open(struct witnesses *witnesses, const int_vec *cpus)
 {
     return rings_open(&witnesses->rings, cpus,
-                      (struct ring_request){.size = RING_SIZE, .clock = CLOCK_MONOTONIC});
+                      (struct ring_request){.sizes.usual = RING_SIZE, .clock = CLOCK_MONOTONIC});
 }
 
 struct error *witnesses_post(struct witnesses *witnesses, pid_t tid, enum inheritance proves)
@@ -87,7 +87,7 @@ void witnesses_listen(struct witnesses *witnesses)
     vec_each (ring, &witnesses->rings.list) {
         // A ring frees its room only at the end, so it may also fill up while it is read.
         u64 tail = ring->control->data_tail;
-        ring_consume(&witnesses->rings, ring, spare, hear, witnesses);
+        ring_consume(ring, spare, hear, witnesses);
         u64 head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
         witnesses->overflowed |= head - tail + 2 * RECORD_SIZE_MAX > witnesses->rings.size;
     }

@@ -23,6 +23,9 @@ void describe_events(struct header *header, const struct counters *counters)
     }
     vec_each (counter, counters)
         header_add_id(header, header->events.items[counter->event], counter->id);
+    vec_each (counter, counters)
+        if (counter->tracker_id)
+            header_add_id(header, header->events.items[counter->event], counter->tracker_id);
 }
 
 void describe_events_like(struct header *header, const struct header *model)

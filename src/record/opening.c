@@ -55,15 +55,29 @@ static struct sampler_uses plan_sampler(const struct live_session *session)
 static struct error *open_rings(struct live_session *session)
 {
     struct record_request *request = session->request;
-    autovec int_vec cpus = {0};
+    autovec int_vec cpus = {0}, allowed = {0};
     cpus_online(&cpus);
-    struct ring_request rings = sampling_rings(&request->sampling, &request->events, cpus.count);
+    target_list_allowed_cpus(&session->target, &allowed);
+    struct capacity capacity = sampling_capacity(&request->sampling, cpus.count, allowed.count);
+    sampling_fit_rate(&request->sampling, &request->events, &capacity, session->notes);
+    struct ring_request rings = sampling_rings(&request->sampling, &request->events, &capacity);
+    rings.target_cpus = &allowed;
     TRY(rings_open(&session->rings, &cpus, rings));
-    if (session->rings.size < MIN(rings.size, 512 * KIB) ||
-        (!rings.exact && session->rings.size < 512 * KIB))
+    bool is_short_of_memory = !rings.exact && capacity.lockable < LOCKED_MAX &&
+                              capacity.lockable != request->sampling.locked_max;
+    if (session->rings.size < 512 * KIB &&
+        (session->rings.size < rings.sizes.usual || is_short_of_memory))
         note_warning(session->notes,
                      "buffers shrank to %zu KB for each CPU, all the memory that may be locked",
                      session->rings.size / KIB);
+    rings.sizes.usual = session->rings.size;
+    rings.sizes.spare = MIN(rings.sizes.spare, rings.sizes.usual);
+    rings.sizes.tracking = session->rings.tracking.count ? rings.sizes.tracking : 0;
+    note_detail(session->notes,
+                "buffers of %zu KB on the %zu of %zu CPUs where the target may run; %" PRIu64
+                " KB are locked in all",
+                session->rings.size / KIB, allowed.count, cpus.count,
+                capacity_locked(&capacity, rings.sizes) / KIB);
     return NULL;
 }
 
@@ -104,6 +118,7 @@ static struct error *open_counters(struct live_session *session)
         .no_inherit = request->no_inherit,
         .held = control_holds(&session->control),
         .is_switched = request->control.channel,
+        .tracks_apart = session->rings.tracking.count,
         .notes = session->notes,
     };
     counters_close(counters);
@@ -137,6 +152,7 @@ struct error *live_session_open_events(struct live_session *session)
         sampling_rate_limit(&request->sampling, &request->events);
     TRY(open_counters_and_sampler(session));
     session->copier.state = request->sampling.has_copier ? session->sampler.state : NULL;
+    session->copier.tables = session->sampler.tables;
     for (size_t call = 0; request->bpf_source && session->copier.state && call < CALL_NUMBERS;
          call++)
         session->copier.state->passed_calls[call] =

@@ -9,6 +9,7 @@
 #include "record/opening.h"
 #include "record/prologue.h"
 #include "runtimes/readers.h"
+#include "stream/early_walks.h"
 #include "symbols/kernel/kernel.h"
 
 #include <poll.h>
@@ -47,6 +48,8 @@ static struct error *deliver(struct live_session *session, size_t rounds)
         if (delivery.ended_stream)
             break;
         rounds -= delivery.ended_round;
+        if (delivery.ended_round && session->stream.early_walks)
+            early_walks_teach(session->stream.early_walks, session->drain.shard_count);
     }
     // A record waits for the end of its round and of the next.
     session->drain.round_max = runtimes_lag_max(&session->runtimes) / 2;
@@ -106,7 +109,9 @@ static struct error *start(struct live_session *session)
         (struct drain_options){
             .pinning = session->options.names_nothing ? NULL : &stream->images,
             .sampler = &session->sampler,
+            .walker = stream->early_walks ? &stream->early_walks->walker : NULL,
             .round_longest = session->options.round,
+            .look_every = session->options.look_every,
             .backlog = session->options.backlog,
             .follows_tasks = request->sampling.has_tickers && session->target.kind != TARGET_CPUS,
             .keeps_copy_time = request->waiting.wall,
@@ -267,6 +272,19 @@ static void follow_runtimes(struct live_session *session)
     runtimes_expect(&session->runtimes, &session->target, session->command);
 }
 
+// At a low rate, they would cost more memory than they save time.
+static bool gains_by_early_walks(const struct live_session *session)
+{
+    enum {
+        RATE_MIN = 2000 // on all CPUs together
+    };
+    vec_each (event, &session->request->events)
+        if (event->attr.sample_type & PERF_SAMPLE_STACK_USER &&
+            (!event->attr.freq || event->attr.sample_freq * session->rings.list.count >= RATE_MIN))
+            return !session->stream.walker.thorough;
+    return false;
+}
+
 struct error *live_session_open(struct live_session *session, struct record_request *request,
                                 char *const *command, struct live_options options,
                                 struct notes *notes)
@@ -296,6 +314,8 @@ struct error *live_session_open(struct live_session *session, struct record_requ
                       &session->sampler);
     }
     follow_runtimes(session);
+    if (gains_by_early_walks(session))
+        session->stream.early_walks = early_walks_create(&session->stream);
     return load_formats(&session->stream.tracepoints, &request->events);
 }
 
@@ -304,6 +324,7 @@ void live_session_deinit(struct live_session *session)
     if (!session->request)
         return;
     drain_deinit(&session->drain);
+    early_walks_destroy(take(session->stream.early_walks));
     if (session->stream.tasks.runtimes) // whose readers may use the sampler to the last
         tasks_drop_threads(&session->stream.tasks);
     runtimes_deinit(&session->runtimes);

@@ -19,6 +19,7 @@
 
 struct live_options {
     u64 round;      // the longest that one takes; a record is delivered within two. 0 for the usual
+    u64 look_every; // for newly mapped files, which are held from then on; 0 for the usual
     size_t backlog; // bytes; 0 for the usual
     bool names_kernel;  // so its names are read ahead
     bool names_nothing; // so mapped files need not be held

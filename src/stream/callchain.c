@@ -4,6 +4,7 @@
 #include "capture/copier.h"
 #include "capture/drain.h"
 #include "runtimes/runtimes.h"
+#include "stream/early_walks.h"
 #include "stream/filter.h"
 #include "stream/shaping.h"
 #include "stream/wakers.h"
@@ -15,7 +16,7 @@ struct chain_builder {
     struct stream *stream;
     const struct moment *moment;
     struct callchain *callchain;
-    const struct interruption *interruption; // or NULL
+    const struct stack_copy *copy; // or NULL
 };
 
 static inline void add_step(const struct chain_builder *chain_builder, u16 cpumode, u64 address,
@@ -111,22 +112,74 @@ static struct runtime_process *involve_runtime(const struct chain_builder *chain
                : NULL;
 }
 
+// Walks the stack as add_walk() would, and has its thread's later copies made of what that read.
+static enum walk_end walk_and_plan(const struct chain_builder *chain_builder,
+                                   const struct arch *arch)
+{
+    struct stream *stream = chain_builder->stream;
+    const struct moment *moment = chain_builder->moment;
+    step_vec *steps = &chain_builder->callchain->steps;
+    read_tracer_begin(&stream->tracer, &stream->walker);
+    enum walk_end end =
+        walk_stack(&stream->walker, arch, &moment->thread->process->space, &moment->sample, steps);
+    read_tracer_end(&stream->tracer, &stream->walker, arch, steps);
+    vec_each (read, &stream->tracer.reads)
+        copier_plan_word(stream->copier, read->address, read->value, read->is_return_address);
+    copier_finish_plan(stream->copier, chain_builder->copy);
+    return end;
+}
+
+static enum walk_end walk_natively(const struct chain_builder *chain_builder,
+                                   const struct arch *arch)
+{
+    struct stream *stream = chain_builder->stream;
+    const struct sample *sample = &chain_builder->moment->sample;
+    const struct stack_copy *copy = chain_builder->copy;
+    struct process *process = chain_builder->moment->thread->process;
+    step_vec *steps = &chain_builder->callchain->steps;
+    if (unlikely(sample_may_skid(arch, sample)))
+        return walk_skidded(&stream->walker, arch, &process->space, sample,
+                            copy ? &(struct interruption){copy->pc, copy->sp, copy->fp} : NULL,
+                            steps);
+    if (unlikely(copy) && stack_copy_is_large(copy) && copy->size == copy->own_size &&
+        !process->runtime)
+        return walk_and_plan(chain_builder, arch);
+    return walk_stack(&stream->walker, arch, &process->space, sample, steps);
+}
+
+// Whether pages that were not in memory, and not the stack's size, are why its copy ended.
+static bool lacks_pages(const struct chain_builder *chain_builder, enum walk_end end)
+{
+    const struct stack_copy *copy = chain_builder->copy;
+    if (copy && copy->is_walked)
+        return false;
+    return !chain_builder->moment->sample.stack.left ||
+           (end == WALK_COPY_ENDED && copy && copy->own_size < copy->wanted);
+}
+
 static void add_walk(const struct chain_builder *chain_builder, const struct arch *arch)
 {
     const struct sample *sample = &chain_builder->moment->sample;
     struct stream *stream = chain_builder->stream;
-    struct space *space = &chain_builder->moment->thread->process->space;
+    struct thread *thread = chain_builder->moment->thread;
     step_vec *steps = &chain_builder->callchain->steps;
-    struct runtime_process *runtime =
-        stream->tasks.runtimes ? involve_runtime(chain_builder, arch) : NULL;
-    enum walk_end end =
-        unlikely(sample_may_skid(arch, sample))
-            ? walk_skidded(&stream->walker, arch, space, sample, chain_builder->interruption, steps)
-            : walk_stack(&stream->walker, arch, space, sample, steps);
-    bool outgrew = end == WALK_COPY_ENDED;
-    if (unlikely(runtime))
-        end = runtimes_end_walk(runtime, &stream->walker, steps, end);
-    stream->quality.walk_ends[end != WALK_WHOLE && !sample->stack.left ? WALK_NO_COPY : end]++;
+    enum walk_end end;
+    bool outgrew = false;
+    if (chain_builder->copy && chain_builder->copy->is_walked) {
+        end = early_walks_take(stream->early_walks, thread, sample, chain_builder->copy, steps);
+    } else {
+        struct runtime_process *runtime =
+            stream->tasks.runtimes ? involve_runtime(chain_builder, arch) : NULL;
+        end = walk_natively(chain_builder, arch);
+        outgrew = end == WALK_COPY_ENDED;
+        if (unlikely(runtime))
+            end = runtimes_end_walk(runtime, &stream->walker, steps, end);
+        else if (stream->early_walks)
+            early_walks_learn(stream->early_walks, thread, sample, steps,
+                              chain_builder->callchain->first_walked);
+    }
+    stream->quality
+        .walk_ends[end != WALK_WHOLE && lacks_pages(chain_builder, end) ? WALK_NO_COPY : end]++;
     stream->quality.inferred += stream->walker.latest.inferred;
     if (end != WALK_WHOLE && end != WALK_COPY_ENDED && sample->stack.left)
         blame_last_frame(chain_builder);
@@ -141,10 +194,9 @@ static inline bool is_walked_by_recorder(const struct stream *stream,
 }
 
 static inline void build_callchain(struct stream *stream, const struct moment *moment,
-                                   const struct interruption *interruption,
-                                   struct callchain *callchain)
+                                   const struct stack_copy *copy, struct callchain *callchain)
 {
-    const struct chain_builder chain_builder = {stream, moment, callchain, interruption};
+    const struct chain_builder chain_builder = {stream, moment, callchain, copy};
     const struct sample *sample = &moment->sample;
     const struct recorded_event *event = sample->event;
     const struct arch *arch = NULL;
@@ -178,20 +230,6 @@ static inline void build_callchain(struct stream *stream, const struct moment *m
 
 // ---- While recording
 
-static void offer_other_parts(struct stack_parts *more, const struct stack_copy *copy, u64 sp)
-{
-    static_assert((int)LINKED_STACKS_MAX <= (int)STACK_PARTS_MAX,
-                  "a walk takes all that is copied");
-    more->red_zone = (struct stack_part){copy->start, (const u8 *)(copy + 1),
-                                         MIN(sp - copy->start, copy->own_size)};
-    struct bytes links = stack_copy_links(copy);
-    struct linked_stack stack;
-    for (const u8 *bytes;
-         more->count < STACK_PARTS_MAX && (bytes = get_linked_stack(&links, &stack));)
-        more->others[more->count++] =
-            (struct stack_part){stack.start, bytes, stack.size, stack.from};
-}
-
 static void teach_copier(struct copier *copier, const struct stack_copy *copy,
                          const struct walker *walker, const struct callchain *callchain)
 {
@@ -215,6 +253,13 @@ static void build_live_callchain(struct stream *stream, const struct moment *mom
 {
     struct copier *copier = stream->copier;
     const struct stack_copy *copy = drain_stack_copy(&moment->record);
+    if (copy && copy->is_walked) {
+        stream->quality.facts.skipped += copy->stands_for - 1;
+        build_callchain(stream, moment, copy, callchain);
+        if (copy->own_size) // and so BPF made it
+            teach_copier(copier, copy, &stream->walker, callchain);
+        return;
+    }
     const struct arch *arch = stream_arch(stream, &moment->sample.user);
     u64 sp = arch ? walk_first_sp(arch, &moment->sample.user) : 0;
     if (!copy || !arch) {
@@ -234,10 +279,9 @@ static void build_live_callchain(struct stream *stream, const struct moment *mom
     }
     stream->quality.facts.skipped += copy->stands_for - 1;
     struct stack_parts *more = &stream->walker.more;
-    offer_other_parts(more, copy, sample_may_skid(arch, sample) ? copy->sp : sp);
-    build_callchain(stream, &whole, &(struct interruption){copy->pc, copy->sp, copy->fp},
-                    callchain);
-    more->count = more->red_zone.size = 0;
+    stack_copy_offer_parts(copy, sample_may_skid(arch, sample) ? copy->sp : sp, more);
+    build_callchain(stream, &whole, copy, callchain);
+    more->count = more->word_count = more->red_zone.size = 0;
     if (sample->user.abi)
         teach_copier(copier, copy, &stream->walker, callchain);
 }

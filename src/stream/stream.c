@@ -76,6 +76,7 @@ void stream_close(struct stream *stream)
     buffer_free(&stream->own_records);
     order_deinit(&stream->order);
     walker_deinit(&stream->walker);
+    read_tracer_deinit(&stream->tracer);
     tasks_drop_threads(&stream->tasks);
     frames_close(&stream->frames);
 }

@@ -14,9 +14,11 @@
 #include "stream/tasks.h"
 #include "stream/unsampled.h"
 #include "symbols/language_table.h"
+#include "unwind/reads.h"
 
 struct copier;
 struct critical_path;
+struct early_walks;
 struct filter;
 struct shaping;
 struct shard;
@@ -94,6 +96,7 @@ struct stream {
     struct error *(*run)(struct stream *stream); // see stream_run()
     const struct header *raw_header;             // of the source's records; usually `header`
     struct copier *copier;                       // if the records come from a drain
+    struct early_walks *early_walks;             // if that walks stacks
     struct waits *waits;                         // or NULL
     struct summary *summary;                     // owned; NULL unless the records are sums
     bool has_kernel_names;                       // stored with it, so none need be read ahead
@@ -117,6 +120,7 @@ struct stream {
     struct order order;
     struct block *held;
     bool owes_round, drained;
+    struct read_tracer tracer;
     struct quality shown_quality;
     struct map counter_by_id;
     VEC(struct counter_state) counters;

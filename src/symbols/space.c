@@ -6,8 +6,10 @@
 static void replace(struct space *space, process_addr start, process_addr end,
                     const struct mapping *mapping)
 {
+    static _Atomic u64 changes;
     if (start >= end)
         return;
+    space->stamp = ++changes;
     size_t first = vec_upper_bound(&space->mappings, end, start);
     size_t after = vec_upper_bound(&space->mappings, start, end - 1);
     vec_reserve(&space->mappings, space->mappings.count + 2);
@@ -43,6 +45,7 @@ void space_copy(struct space *to, const struct space *from)
 {
     assert(to != from);
     to->mappings.count = 0;
+    to->stamp = from->stamp;
     vec_reserve(&to->mappings, from->mappings.count);
     vec_each (mapping, &from->mappings)
         vec_push(&to->mappings, *mapping);
@@ -51,4 +54,5 @@ void space_copy(struct space *to, const struct space *from)
 void space_deinit(struct space *space)
 {
     vec_free(&space->mappings);
+    space->stamp = 0;
 }

@@ -13,6 +13,7 @@ struct mapping {
 struct space {
     VEC(struct mapping) mappings; // in order, and never overlapping
     size_t recent;                // the last one found
+    u64 stamp; // new at each change, so spaces with the same stamp have the same files mapped
 };
 
 // Replaces whatever was in the range.

@@ -16,8 +16,26 @@ const struct stack_part *machine_other_stack(const struct machine *machine, u64 
     return NULL;
 }
 
+// A walk asks for them nearly in order.
+static bool load_lone_word(struct machine *machine, u64 address, u64 *value)
+{
+    const struct lone_word *words = machine->more->words;
+    size_t count = machine->more->word_count, left = count - machine->words_passed;
+    while (left < count && words[left].address >= address)
+        left++;
+    while (left && words[left - 1].address < address)
+        left--;
+    machine->words_passed = count - left;
+    if (!left || words[left - 1].address != address)
+        return false;
+    *value = words[left - 1].value & (machine->arch->word_size == 8 ? UINT64_MAX : UINT32_MAX);
+    return true;
+}
+
 bool machine_load_elsewhere(struct machine *machine, u64 address, u64 *value)
 {
+    if (machine->more->word_count && load_lone_word(machine, address, value))
+        return true;
     const struct stack_part *part =
         machine_other_stack(machine, address) ?: &machine->more->red_zone;
     struct bytes word = bytes_range(bytes_of(part->bytes, part->size), address - part->address,

@@ -14,6 +14,10 @@ struct stack_part {
     u64 linked_from; // the address of the return address that leads to it, or 0
 };
 
+struct lone_word {
+    u64 address, value;
+};
+
 enum {
     STACK_PARTS_MAX = 16
 };
@@ -23,6 +27,8 @@ struct stack_parts {
     struct stack_part red_zone;                // just below the pointer
     struct stack_part others[STACK_PARTS_MAX]; // the stacks that it was switched to from, in order
     size_t count;
+    const struct lone_word *words; // from further up than the copy reaches, highest first
+    size_t word_count;
 };
 
 struct machine {
@@ -37,6 +43,7 @@ struct machine {
     u64 stack_address;
     size_t stack_size;
     const struct stack_parts *more;
+    size_t words_passed; // of those, how many lie below the one that was last looked for
 
     // Why a step failed.
     bool ran_off_copy, lacked_register;

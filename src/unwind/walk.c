@@ -2,22 +2,13 @@
 
 #include "unwind/guess.h"
 #include "unwind/skid.h"
-
-#define BIT(number) (UINT64_C(1) << (number))
+#include "unwind/step.h"
 
 enum {
     RED_ZONE = 128,     // bytes below the stack pointer that x86-64 code may use
     FRAME_MAX = MIB,    // that an inference is believed about
     NEAR_MAX = 4 * KIB, // between a signal's frame and the one that it interrupted
 };
-
-static bool perf_register(const struct registers *registers, unsigned bit, u64 *value)
-{
-    size_t index = __builtin_popcountll(registers->mask & (BIT(bit) - 1));
-    struct bytes slot = bytes_range(registers->values, index * sizeof(u64), sizeof(u64));
-    *value = get_u64(&slot);
-    return registers->mask & BIT(bit) && !slot.overrun;
-}
 
 u64 walk_first_pc(const struct arch *arch, const struct registers *registers)
 {
@@ -29,40 +20,6 @@ u64 walk_first_sp(const struct arch *arch, const struct registers *registers)
 {
     u64 sp;
     return perf_register(registers, arch->perf_register[arch->sp], &sp) ? sp : 0;
-}
-
-// A quick walk starts with no more registers than it will keep.
-static bool start_machine(struct machine *machine, const struct registers *registers, u64 wanted)
-{
-    const struct arch *arch = machine->arch;
-    for (wanted &= BIT(arch->register_count) - 1; wanted; wanted &= wanted - 1) {
-        int number = __builtin_ctzll(wanted);
-        if (perf_register(registers, arch->perf_register[number], &machine->registers[number]))
-            machine->known |= BIT(number);
-    }
-    machine->stack_address = machine->registers[arch->sp];
-    return perf_register(registers, arch->perf_pc, &machine->pc) && machine->known & BIT(arch->sp);
-}
-
-static inline __attribute__((always_inline)) bool step_by_rule(struct machine *machine,
-                                                               struct rule rule)
-{
-    const struct arch *arch = machine->arch;
-    u64 cfa, pc;
-    if (!machine_get(machine, rule.kind == RULE_FROM_SP ? arch->sp : arch->fp, &cfa))
-        return false;
-    cfa += rule.frame_size;
-    if (!(rule.return_offset ? machine_load(machine, cfa + rule.return_offset, &pc)
-                             : machine_get(machine, arch->return_column, &pc)))
-        return false;
-    machine->known &= BIT(arch->sp) | BIT(arch->fp);
-    // A slot below the copy is one that an epilogue has already popped.
-    if (rule.fp_offset &&
-        machine_load(machine, cfa + rule.fp_offset, &machine->registers[arch->fp]))
-        machine->known |= BIT(arch->fp);
-    machine->registers[arch->sp] = cfa;
-    machine->pc = pc & machine->address_mask;
-    return true;
 }
 
 static bool step_by_sigcontext(struct machine *machine)
@@ -349,17 +306,6 @@ static bool follow_chain(struct walk *walk, struct bytes chain)
     return false;
 }
 
-// A signature takes the bits above those that the machine's kernel gives to addresses, which may be
-// 36 to 52. No return address lies beyond the last mapping, so that shows how many matter, also in
-// a file from another machine.
-static u64 address_mask(const struct arch *arch, const struct space *space)
-{
-    if (!arch->signs_returns)
-        return arch->word_size == sizeof(u64) ? UINT64_MAX : UINT32_MAX;
-    u64 highest = space->mappings.count ? vec_last(&space->mappings)->end - 1 : UINT64_MAX;
-    return UINT64_MAX >> __builtin_clzll(highest | BIT(35));
-}
-
 static u64 vector_granule(const struct walker *walker, const struct arch *arch,
                           const struct sample *sample)
 {
@@ -372,7 +318,7 @@ static u64 vector_granule(const struct walker *walker, const struct arch *arch,
 static enum walk_end attempt(struct walk *walk, const struct arch *arch,
                              const struct sample *sample, size_t first_step)
 {
-    u64 few = BIT(arch->sp) | BIT(arch->fp) | BIT(arch->return_column);
+    u64 few = quick_registers(arch);
     walk->machine = (struct machine){.arch = arch,
                                      .address_mask = address_mask(arch, walk->space),
                                      .vector_granule = vector_granule(walk->walker, arch, sample),

@@ -106,7 +106,7 @@ static void walk_damaged(size_t index)
 {
     const struct moment *moment = &fuzz.samples.items[index];
     const struct stack_copy *copy = drain_stack_copy(&moment->record);
-    u8 *stack = copy ? (u8 *)(copy + 1) : (u8 *)moment->sample.stack.at;
+    u8 *stack = copy ? (u8 *)copy->bytes : (u8 *)moment->sample.stack.at;
     size_t size = copy ? copy->size : moment->sample.stack.left;
     if (!size)
         return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/sampler/bpf_links.h"
+#include "capture/sampler/bpf_plans.h"
 
 enum {
     LOOK_UP_EVERY = 256, // samples, since a mapping can change
@@ -10,6 +11,8 @@ enum {
     HEAP_REACH = 65536,  // bytes copied of a stack in a heap, beyond what walks are known to need
     BLIND_PAGES = 16,    // searched for the start of a stack whose mapping is unknown
     RECALLED_PAGES = 2048,
+    PRESSED_PART = 4, // of the allowance, for a recorder that is behind
+    PRESSED_MIN = 32768,
 };
 
 // A probe of user code runs with interrupts on, so a sample can land in the middle of its copy.
@@ -38,6 +41,7 @@ struct recall {
     __u64 thread;
     __u64 start, end;             // of the pages that have hashes
     __u64 hashes[RECALLED_PAGES]; // by the low bits of their numbers
+    __u64 debt;                   // bytes copied beyond the allowance
     __u32 phase;                  // see weight_of_copy()
 };
 
@@ -50,28 +54,37 @@ struct {
 
 // ---- Where the stack ends
 
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct stack_set));
+} stack_sets SEC(".maps");
+
 // Finds the thread's slot in its set, or takes the one that has gone unused for longest. Two CPUs
 // may take the same one; the loser notices at its next sample, and takes another.
-__noinline __u32 claim_slot(__u32 thread, __u64 now)
+__noinline __u32 claim_slot(struct stack_set *set, __u32 thread, __u64 now)
 {
-    struct sampler_state *shared = element(&state, 0);
-    if (!shared)
+    if (!set)
         return 0;
-    __u32 first = thread_hash(thread) % STACK_SETS * STACK_WAYS, oldest = first;
-    __u64 oldest_use = ~0ULL;
+    __u32 oldest = 0;
+    __u64 oldest_use = ~0ULL >> 1;
 #pragma unroll
     for (__u32 way = 0; way < STACK_WAYS; way++) {
-        struct stack_slot *slot = &shared->slots[first + way];
+        struct stack_slot *slot = &set->slots[way];
         if (slot->thread == thread) {
             slot->used_at = now;
-            return first + way;
+            return way;
         }
-        if (slot->used_at < oldest_use) {
-            oldest_use = slot->used_at;
-            oldest = first + way;
-        }
+        // A branch here would have the verifier follow every outcome.
+        __s64 is_older = (__s64)(slot->used_at - oldest_use) >> 63;
+        barrier_var(is_older);
+        oldest_use ^= (oldest_use ^ slot->used_at) & is_older;
+        oldest ^= (oldest ^ way) & is_older;
     }
-    shared->slots[oldest] = (struct stack_slot){
+    barrier_var(oldest); // or the compiler drops the bound, which the verifier needs
+    set->slots[oldest % STACK_WAYS] = (struct stack_slot){
         .thread = thread, .process = bpf_get_current_pid_tgid() >> 32, .used_at = now};
     return oldest;
 }
@@ -166,7 +179,7 @@ static __always_inline __u64 goroutine_end(const struct stack_slot *slot, __u64 
 // deep stack seldom change. So while one thread keeps a CPU, only the pages that differ are sent.
 
 struct stretch {
-    __u64 words[32];
+    __u64 words[128];
 };
 
 static __always_inline __u64 mix(__u64 hash, __u64 word)
@@ -181,20 +194,16 @@ __noinline __u64 hash_stretch(const struct stretch *stretch, __u64 seed)
         return 0;
     __u64 lanes[] = {1, 2, 3, 4}; // so that no product waits for the one before
 #pragma unroll
-    for (int i = 0; i < 32; i++)
+    for (int i = 0; i < 128; i++)
         lanes[i % 4] = mix(lanes[i % 4], stretch->words[i]);
     return mix(seed, mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]));
 }
 
-struct stretches {
-    struct stretch each[COPIER_PAGE / sizeof(struct stretch)];
-};
-
-__noinline __u64 hash_page(const struct stretches *page, __u64 hash)
+static __always_inline __u64 hash_page(const struct stretch *page, __u64 hash)
 {
 #pragma unroll
-    for (unsigned i = 0; page && i < sizeof *page / sizeof *page->each; i++)
-        hash = hash_stretch(&page->each[i], hash);
+    for (unsigned i = 0; i < COPIER_PAGE / sizeof *page; i++)
+        hash = hash_stretch(&page[i], hash);
     return hash;
 }
 
@@ -229,7 +238,7 @@ static __always_inline void send(struct copying *copying)
         copying->failure = bpf_perf_event_output(copying->context, &outlets, BPF_F_CURRENT_CPU,
                                                  piece, sizeof piece->head + size);
     piece->head.size = piece->head.unchanged = 0;
-    piece->head.is_first = false;
+    piece->head.is_first = piece->head.has_words = false;
 }
 
 // Returns nonzero to stop.
@@ -238,7 +247,7 @@ static long copy_page(__u32 index, struct copying *copying)
     struct piece *piece = copying->piece;
     struct piece_head *head = &piece->head;
     __u64 at = copying->at, filled = head->size, size = COPIER_PAGE - at % COPIER_PAGE;
-    if (at >= copying->end || filled > PIECE_MAX - COPIER_PAGE)
+    if (copying->failure || at >= copying->end || filled > PIECE_MAX - COPIER_PAGE)
         return 1;
     copying->at += size;
     bool present = bpf_probe_read_user(piece->bytes + filled, size, (const void *)at) == 0;
@@ -258,16 +267,54 @@ static long copy_page(__u32 index, struct copying *copying)
     return 0;
 }
 
-// A stack of N times the allowance is copied for one sample in N, which then stands for N. The
-// phase is the CPU's and not the thread's, so that every sample has the same chance, however short
-// its thread's life and whatever the stacks before it were. Returns 0 for a sample to be skipped.
-static __always_inline __u16 weight_of_copy(struct recall *recall, __u64 size, __u32 allowance)
+// Once a burst is used up, a stack of N times the allowance is copied for one sample in N, which
+// then stands for N. The phase is the CPU's and not the thread's, so that every sample has the same
+// chance, however short its thread's life and whatever the stacks before it were. Returns 0 for a
+// sample to be skipped.
+__noinline __u32 weight_of_copy(__u64 size)
 {
-    if (size <= allowance)
+    const struct sampler_state *shared = element(&state, 0);
+    struct recall *recall = element(&recalls, 0);
+    if (!shared || !recall)
         return 1;
+    __u32 allowance = shared->allowance, burst = shared->burst;
+    if (shared->is_pressed) {
+        allowance /= allowance >= PRESSED_PART * PRESSED_MIN ? PRESSED_PART : 1;
+        burst = 0;
+    }
+    __s64 debt = recall->debt + size - allowance;
+    if (size <= allowance || debt <= burst) {
+        recall->debt = debt > 0 ? debt : 0;
+        return 1;
+    }
     __u32 weight = (size + allowance - 1) / allowance, before = recall->phase;
     recall->phase += 0xffffffff / weight + 1;
     return recall->phase < before ? weight : 0;
+}
+
+// What a plan will save is known only afterwards, so the last copy stands in for this one.
+__noinline __u64 expected_cost(const struct stack_slot *slot, __u64 size)
+{
+    if (!slot)
+        return 0;
+    return (slot->plan && slot->last_cost < size ? slot->last_cost : size) +
+           2ULL * slot->linked_size;
+}
+
+// Returns how many of so many bytes have to be copied. The piece gets the words that stand for the
+// rest.
+__noinline __u64 shorten_by_plan(struct gathering *gathering, struct stack_slot *slot, __u64 end,
+                                 __u64 size)
+{
+    if (!gathering || !slot || !end)
+        return size;
+    struct piece_head *head = &gathering->head;
+    __u64 cut = slot->plan ? follow_plan(gathering, slot->plan - 1, end) : 0;
+    head->has_words = cut != 0;
+    size = cut && cut - head->sp < size ? cut - head->sp : size;
+    head->wanted = cut || head->sp + size == end ? size + BELOW_SP : 0;
+    slot->last_cost = size + head->size / sizeof(struct stack_word) * PLAN_WORD_COST;
+    return size;
 }
 
 enum copy_result {
@@ -284,18 +331,17 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
     struct recall *recall = element(&recalls, 0);
     __u32 thread = bpf_get_current_pid_tgid();
     __u64 sp = user_registers()->STACK_POINTER, now = bpf_ktime_get_ns();
-    if (!piece || !recall || !thread || !sp)
+    __u32 set_index = thread_hash(thread) % shared->stack_sets, most = shared->copy_max;
+    struct stack_set *set = element(&stack_sets, set_index);
+    if (!piece || !recall || !set || !thread || !sp)
         return COPY_NEEDLESS;
-    __u32 index = claim_slot(thread, now), most = shared->copy_max;
-    barrier_var(index); // or the compiler drops the bound, which the verifier needs
-    struct stack_slot *slot = &shared->slots[index % STACK_SLOTS];
+    __u32 way = claim_slot(set, thread, now);
+    struct stack_slot *slot = &set->slots[way % STACK_WAYS];
 
     __u64 end = mapping_end(slot, sp, most);
     end = end ? goroutine_end(slot, sp, end) : 0;
     __u64 size = bytes_wanted(slot, sp, end, most);
-    __u16 stands_for =
-        may_skip && end ? weight_of_copy(recall, size + 2ULL * slot->linked_size, shared->allowance)
-                        : 1;
+    __u16 stands_for = may_skip && end ? weight_of_copy(expected_cost(slot, size)) : 1;
     if (!stands_for)
         return COPY_SKIPPED;
 
@@ -305,14 +351,17 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
                                       .sp = sp,
                                       .fp = user_registers()->FRAME_POINTER,
                                       .thread = thread,
-                                      .slot = index,
+                                      .slot = set_index * STACK_WAYS + way,
                                       .stands_for = stands_for,
                                       .is_first = true};
+    size = shorten_by_plan((struct gathering *)piece, slot, end, size);
     // The innermost page is always new.
     bool recalls_help = shared->may_recall && recall->thread == thread;
     __u64 hashed_from = recalls_help ? (sp | (COPIER_PAGE - 1)) + 1 : ~0ULL;
     struct copying copying = {context,     piece, recall, start,   sp + size,
                               hashed_from, now,   0,      end != 0};
+    if (piece->head.has_words)
+        send(&copying);
     bpf_loop(size / COPIER_PAGE + 3, copy_page, &copying, 0);
     if (!copying.failure && (piece->head.size || piece->head.unchanged || piece->head.is_first))
         send(&copying);

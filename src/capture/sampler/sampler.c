@@ -27,7 +27,7 @@ enum {
     // µs.
     HARDWARE_ALLOWANCE_MAX = 64 * KIB,
     LATE_MILLISECONDS = 50,
-    FOLLOWED_SPARE = 32768, // tasks, beyond those that are there at the start
+    BURST_RINGS = 6, // as many bytes as so many rings hold
 };
 
 // ---- Loading
@@ -50,6 +50,11 @@ static bool is_written_by_bpf(const struct perf_event_attr *attr)
 static void choose_program(struct sampler *sampler, const char *name, bool is_needed)
 {
     bpf_program__set_autoload(bpf_program_named(&sampler->bpf, name), is_needed);
+}
+
+static void size_map(struct sampler *sampler, const char *name, u32 entries)
+{
+    bpf_map__set_max_entries(bpf_map_named(&sampler->bpf, name), entries);
 }
 
 struct error *sampler_open(struct sampler *sampler, const struct event_list *events,
@@ -92,21 +97,37 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
     choose_program(sampler, "on_fork", follows);
     choose_program(sampler, "on_exec", follows);
     choose_program(sampler, "on_exit", follows);
-    bpf_map__set_max_entries(bpf_map_named(&sampler->bpf, "followed"),
-                             follows ? target->threads.count + FOLLOWED_SPARE : 1);
+    struct map_sizes sizes =
+        capacity_maps(MAX(libbpf_num_possible_cpus(), 1), target->threads.count);
+    sampler->tables.slot_count = uses.copies_stacks ? sizes.stack_slots : STACK_WAYS;
+    sampler->tables.plan_count = uses.copies_stacks ? sizes.plans : 1;
+    size_map(sampler, "followed", follows ? sizes.followed : 1);
+    size_map(sampler, "stack_sets", sampler->tables.slot_count / STACK_WAYS);
+    size_map(sampler, "plans", sampler->tables.plan_count);
     int failure = -bpf_map__set_initial_value(bpf_map_named(&sampler->bpf, ".rodata"),
                                               &uses.ticks_have_stacks, sizeof(bool));
     return failure ? error_errno(failure, "cannot set up the BPF program") : NULL;
 }
 
+// NULL if it cannot be mapped.
+static void *share_map(const struct sampler *sampler, const char *name, size_t size)
+{
+    void *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, sampler_map_fd(sampler, name), 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
 struct error *sampler_load(struct sampler *sampler, struct notes *notes)
 {
     TRY(bpf_load(&sampler->bpf, notes));
-    void *state = mmap(NULL, sizeof *sampler->state, PROT_READ | PROT_WRITE, MAP_SHARED,
-                       sampler_map_fd(sampler, "state"), 0);
-    if (state == MAP_FAILED)
+    struct copier_tables *tables = &sampler->tables;
+    if (!(tables->slots =
+              share_map(sampler, "stack_sets", tables->slot_count * sizeof *tables->slots)) ||
+        !(tables->plans =
+              share_map(sampler, "plans", tables->plan_count * sizeof *tables->plans)) ||
+        !(sampler->state = share_map(sampler, "state", sizeof *sampler->state)))
         return error_errno(errno, "cannot share memory with the BPF program");
-    sampler->state = state;
+    sampler->state->stack_sets = tables->slot_count / STACK_WAYS;
     // A probe of user code or of a call's exit can be interrupted, so that one copy starts in the
     // middle of another.
     sampler->state->may_recall =
@@ -198,6 +219,11 @@ void sampler_close(struct sampler *sampler)
     }
     if (sampler->state)
         munmap(sampler->state, sizeof *sampler->state);
+    const struct copier_tables *tables = &sampler->tables;
+    if (tables->slots)
+        munmap(tables->slots, tables->slot_count * sizeof *tables->slots);
+    if (tables->plans)
+        munmap(tables->plans, tables->plan_count * sizeof *tables->plans);
     bpf_close(&sampler->sequel);
     bpf_close(&sampler->waker_sequel);
     bpf_close(&sampler->bpf);
@@ -300,6 +326,11 @@ static bool attach_to_twin(struct sampler *sampler, const struct counter *counte
     return attach_to(sampler, twin, event);
 }
 
+static bool is_timed_by_kernel(const struct event *event)
+{
+    return event_interrupts(event) && !attr_is_clock(&event->attr);
+}
+
 u32 sampler_allowance(const struct event_list *events)
 {
     u64 rate = 0, most = UINT32_MAX / 2;
@@ -310,7 +341,7 @@ u32 sampler_allowance(const struct event_list *events)
         rate += attr->freq            ? attr->sample_freq
                 : attr_is_clock(attr) ? SECOND / MAX(attr->sample_period, 1)
                                       : 0;
-        if (event_interrupts(event) && !attr_is_clock(attr))
+        if (is_timed_by_kernel(event))
             most = HARDWARE_ALLOWANCE_MAX;
     }
     return MIN(MAX(BYTES_A_SECOND / MAX(rate, 1), ALLOWANCE_MIN), most);
@@ -322,6 +353,10 @@ static struct error *copy_stacks(struct sampler *sampler, const struct counters 
     const struct event_list *events = counters->events;
     sampler->state->copy_max = rings->size / 2 + rings->size / 16;
     sampler->state->allowance = sampler_allowance(events);
+    sampler->state->burst = MIN(rings->size, 16 * MIB) * BURST_RINGS;
+    vec_each (event, events)
+        if (attr_needs_copier(&event->attr) && is_timed_by_kernel(event))
+            sampler->state->burst = 0;
     vec_each (ring, &rings->list)
         if (int_vec_has(&counters->target->cpus, ring->cpu))
             TRY(open_outlet(sampler, ring, events->items[0].attr.clockid));

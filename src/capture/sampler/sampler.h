@@ -10,8 +10,8 @@
 #pragma once
 
 #include "capture/bpf_object.h"
+#include "capture/pieces.h"
 #include "capture/rings.h"
-#include "capture/sampler/shared.h"
 
 struct sampler_uses {
     bool copies_stacks;         // of the events that leave that to it
@@ -33,6 +33,7 @@ struct late_program {
 struct sampler {
     struct bpf bpf;
     struct sampler_state *state; // shared with the program; NULL until it is loaded
+    struct copier_tables tables; // likewise
     struct late_program late;
     struct bpf sequel, waker_sequel; // see sampler_load_sequel()
     bool copies_stacks;
