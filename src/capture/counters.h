@@ -23,6 +23,7 @@ struct counter_options {
     bool held;       // stay off until counters_enable(): see control_holds()
     bool is_switched;  // that may be called at any time
     bool tracks_apart; // there are rings for the records that track tasks: see capture/rings.h
+    bool whole_cpus;   // open on each CPU instead of the target's tasks: see stream/sieve.h
     struct notes *notes;
 };
 
@@ -59,6 +60,13 @@ struct reading {
     u64 enabled, running; // nanoseconds; they differ when the PMU had too few counters
     u64 lost;             // samples
 };
+
+// Whether its readings are of the target alone.
+static inline bool counter_counts_target(const struct counters *counters,
+                                         const struct counter *counter)
+{
+    return !counter->is_helper && !counters->options.whole_cpus;
+}
 
 // Both the list and the target must outlive the counters. The target's threads are brought up to
 // date; one that started meanwhile may have inherited its counters, and then has none in the list.

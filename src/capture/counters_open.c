@@ -34,11 +34,16 @@ static void opener_deinit(struct opener *opener)
     map_deinit(&opener->forbidden);
 }
 
+static size_t threads_opened(const struct counters *counters)
+{
+    return counters->options.whole_cpus ? 1 : MAX(counters->target->threads.count, 1);
+}
+
 // They double the first event's descriptors, which a target with many threads cannot spare.
 static bool affords_trackers(const struct counters *counters)
 {
     const struct target *target = counters->target;
-    size_t count = target->cpus.count * MAX(target->threads.count, 1);
+    size_t count = target->cpus.count * threads_opened(counters);
     struct rlimit files;
     return counters->options.tracks_apart && count <= TRACKERS_MAX &&
            getrlimit(RLIMIT_NOFILE, &files) == 0 &&
@@ -48,9 +53,9 @@ static bool affords_trackers(const struct counters *counters)
 bool counters_make_room(struct counters *counters, size_t extra)
 {
     const struct target *target = counters->target;
-    size_t each = target->cpus.count * MAX(target->threads.count, 1) + 1; // one may hold a program
+    size_t each = target->cpus.count * threads_opened(counters) + 1; // one may hold a program
     size_t most = (counters->events->count + affords_trackers(counters)) * each +
-                  (extra + GUARD_FILES) * target->threads.count;
+                  (extra + GUARD_FILES) * threads_opened(counters);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0 || most + SPARE_FILES <= files.rlim_cur)
         return true;
@@ -248,7 +253,7 @@ static struct error *open_event(struct opener *opener, u32 index)
     autovec int_vec cpus = {0};
     choose_cpus(counters, event, &cpus);
     vec_each (cpu, &cpus) {
-        if (target->kind == TARGET_CPUS || event->uncore) {
+        if (target->kind == TARGET_CPUS || event->uncore || counters->options.whole_cpus) {
             TRY(open_counter(opener, (struct counter){-1, index, *cpu, -1, -1, 0}));
             continue;
         }

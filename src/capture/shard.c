@@ -217,7 +217,7 @@ static bool take_loss_among_pieces(struct shard *shard, const struct record *rec
 static void take_mapping(struct shard *shard, const struct record *record)
 {
     u8 *copy = memcpy(shard_reserve(shard, record->size), record->data, record->size);
-    if (shard->drain->options.pinning)
+    if (shard->drain->options.pinning && !shard->drain->options.has_strangers)
         drain_pin_mapping(shard->drain->options.pinning, shard->drain->header, copy);
 }
 

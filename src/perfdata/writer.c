@@ -1,6 +1,7 @@
 #include "perfdata/writer.h"
 
 #include "base/file.h"
+#include "base/parallel.h"
 #include "perfdata/features.h"
 #include "perfdata/seal.h"
 
@@ -19,6 +20,8 @@ enum {
     // knowing nothing, so smaller ones would make larger files.
     SPAN_SIZE = 4 * PIECE_MAX,
     FRAME_SIZE = 8 * MIB,
+    SENT_MIN = MIB, // that is worth a frame and a thread of its own
+    PACKERS_MAX = 8,
     ZSTD_METHOD = 1,
     FINAL_CHUNKS_LEVEL = 6,
 };
@@ -120,7 +123,7 @@ static void put_records(struct writer *writer, struct bytes records)
 }
 
 // No chunk is split between two frames.
-static struct error *flush(struct writer *writer, bool is_last)
+static void pack(struct writer *writer, bool ends_frame)
 {
     struct buffer *round = &writer->round, *out = &writer->out;
     if (writer->records.size)
@@ -131,7 +134,7 @@ static struct error *flush(struct writer *writer, bool is_last)
         struct bytes span = take_span(writer, &rest);
         bool is_amid_chunks = rest.left > writer->records.size;
         bool is_full = vec_last(&writer->index)->plain_size >= FRAME_SIZE;
-        writer->in_frame = is_amid_chunks || !(is_full || is_last);
+        writer->in_frame = is_amid_chunks || !(is_full || (ends_frame && !rest.left));
         size_t start = span_begin(out);
         if (writer->plain_size == span.left) // the first: it shows up a damaged start
             put_bytes(out, &seal_notice, sizeof seal_notice);
@@ -139,6 +142,72 @@ static struct error *flush(struct writer *writer, bool is_last)
         span_end(out, start);
     }
     round->size = writer->chunks.size = writer->records.size = 0;
+}
+
+static ZSTD_CCtx *create_compressor(int level)
+{
+    ZSTD_CCtx *zstd = ZSTD_createCCtx();
+    if (!zstd)
+        out_of_memory();
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, level);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
+    return zstd;
+}
+
+// ---- Compressing on other threads
+
+// Makes whole frames of one round, as if they were the start of a file.
+struct packer {
+    struct writer part;
+    pthread_t thread;
+    bool has_thread;
+    _Atomic bool is_done;
+};
+
+struct packers {
+    struct packer each[PACKERS_MAX];
+    size_t sent, collected;
+};
+
+static void *run_packer(void *argument)
+{
+    struct packer *packer = argument;
+    pack(&packer->part, true);
+    packer->is_done = true;
+    return NULL;
+}
+
+static struct writer *await_oldest(struct packers *packers)
+{
+    struct packer *packer = &packers->each[packers->collected++ % PACKERS_MAX];
+    if (packer->has_thread)
+        pthread_join(packer->thread, NULL);
+    return &packer->part;
+}
+
+// Writes the rounds that are ready, and waits for more until at most so many are left.
+static struct error *collect(struct writer *writer, size_t left)
+{
+    struct packers *packers = writer->packers;
+    while (packers && packers->collected < packers->sent &&
+           (packers->sent - packers->collected > left ||
+            packers->each[packers->collected % PACKERS_MAX].is_done)) {
+        struct writer *part = await_oldest(packers);
+        vec_each (frame, &part->index) {
+            vec_push(&writer->index, *frame)->offset += writer->size;
+            writer->plain_size += frame->plain_size;
+        }
+        put_bytes(&writer->out, part->out.data, part->out.size);
+        part->index.count = part->out.size = 0;
+        TRY(write_out(writer));
+    }
+    return NULL;
+}
+
+static struct error *flush(struct writer *writer, bool ends_frame)
+{
+    TRY(collect(writer, 0));
+    pack(writer, ends_frame);
     return write_out(writer);
 }
 
@@ -146,6 +215,37 @@ struct error *writer_flush(struct writer *writer)
 {
     return flush(writer, false);
 }
+
+static void swap_buffers(struct buffer *a, struct buffer *b)
+{
+    struct buffer first = *a;
+    *a = *b;
+    *b = first;
+}
+
+struct error *writer_send(struct writer *writer)
+{
+    size_t width = MIN(parallel_width(), PACKERS_MAX);
+    if (!writer->zstd || width < 2 || writer->records.size < SENT_MIN)
+        return flush(writer, false);
+    if (writer->in_frame)
+        return flush(writer, true);
+    struct packers *packers = writer->packers = writer->packers ?: xcalloc(1, sizeof *packers);
+    TRY(collect(writer, width - 1));
+    struct packer *packer = &packers->each[packers->sent++ % PACKERS_MAX];
+    struct writer *part = &packer->part;
+    part->header = writer->header;
+    part->plain_size = writer->plain_size;
+    part->zstd = part->zstd ?: create_compressor(writer->options.compression);
+    swap_buffers(&part->chunks, &writer->chunks);
+    swap_buffers(&part->records, &writer->records);
+    packer->is_done = false;
+    if (!(packer->has_thread = thread_start(&packer->thread, run_packer, packer) == 0))
+        run_packer(packer);
+    return NULL;
+}
+
+// ---- The start and the end of a file
 
 static void set_compression_feature(struct writer *writer)
 {
@@ -264,10 +364,7 @@ struct error *writer_begin(struct writer *writer, const struct writer_options *o
     header->data = (struct file_section){0};
     features_write_events(header);
     if (options->compression) {
-        if (!(writer->zstd = ZSTD_createCCtx()))
-            out_of_memory();
-        ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, options->compression);
-        ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_checksumFlag, 1);
+        writer->zstd = create_compressor(options->compression);
         set_compression_feature(writer);
     }
     autobuffer struct buffer version = version_chunk();
@@ -352,7 +449,7 @@ struct error *writer_finish(struct writer *writer)
     return error;
 }
 
-void writer_deinit(struct writer *writer)
+static void release(struct writer *writer)
 {
     ZSTD_freeCCtx(take(writer->zstd));
     buffer_free(&writer->chunks);
@@ -362,4 +459,14 @@ void writer_deinit(struct writer *writer)
     buffer_free(&writer->round);
     buffer_free(&writer->head);
     index_deinit(&writer->index);
+}
+
+void writer_deinit(struct writer *writer)
+{
+    autofree struct packers *packers = take(writer->packers);
+    while (packers && packers->collected < packers->sent)
+        await_oldest(packers);
+    for (size_t i = 0; packers && i < PACKERS_MAX; i++)
+        release(&packers->each[i].part);
+    release(writer);
 }

@@ -29,7 +29,8 @@ struct writer {
     struct buffer round, out;                    // before and after compression
     struct buffer head;                          // of a file, up to its data
     frame_index index;
-    bool in_frame; // the last of the index has not ended
+    bool in_frame;           // the last of the index has not ended
+    struct packers *packers; // see writer_send()
 };
 
 // Writes the header, whose events must be final. Call writer_deinit() whether or not this works.
@@ -48,4 +49,7 @@ void writer_add_final_chunk(struct writer *writer, enum chunk_tag tag,
 // Writes what is queued, as one round. No record that is added afterwards may be older than any
 // record of the round before this one.
 MUST_CHECK struct error *writer_flush(struct writer *writer);
+// The same, but a large round is compressed on another thread meanwhile, and is written by a later
+// call of any of these three.
+MUST_CHECK struct error *writer_send(struct writer *writer);
 MUST_CHECK struct error *writer_finish(struct writer *writer);

@@ -118,7 +118,7 @@ static void take_statement(struct accounts *accounts, u64 now)
     size_t readings = accounts->list.count;
     struct reading reading;
     vec_each (counter, counters) {
-        if (counter->is_helper || !is_ours(accounts, counter->event) ||
+        if (!counter_counts_target(counters, counter) || !is_ours(accounts, counter->event) ||
             !counter_read(counters, counter, &reading))
             continue;
         statement->running += reading.running;

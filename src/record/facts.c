@@ -23,7 +23,8 @@ static struct reading *read_counters(const struct live_session *session)
     const struct event_list *events = &session->request->events;
     struct reading *sums = xcalloc(events->count, sizeof *sums), reading;
     vec_each (counter, &session->counters) {
-        if (!counter->is_helper && counter_read(&session->counters, counter, &reading)) {
+        if (counter_counts_target(&session->counters, counter) &&
+            counter_read(&session->counters, counter, &reading)) {
             sums[counter->event].enabled += reading.enabled;
             sums[counter->event].running += reading.running;
             sums[counter->event].lost += reading.lost;
@@ -61,6 +62,8 @@ static void update_facts(struct live_session *session, const struct reading *sum
             share && (share < facts->scheduled || !facts->scheduled) ? share : facts->scheduled;
         facts->stack_limit = MAX(facts->stack_limit, event->attr.sample_stack_user);
     }
+    if (session->counters.options.whole_cpus)
+        facts->running = facts->charged;
     const struct timeval *system = &session->workload.usage.ru_stime;
     if (session->counters.user_only && session->target.kind == TARGET_COMMAND)
         facts->hidden =

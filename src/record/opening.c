@@ -38,6 +38,22 @@ static bool keep_sampler(struct live_session *session, struct error *failure)
     return sampling->has_copier = sampling->has_tickers = false;
 }
 
+// Events on the target's own threads count its time exactly, and cost other tasks nothing. So they
+// are used as long as they take few descriptors.
+static bool has_too_many_threads(const struct live_session *session)
+{
+    enum {
+        FEW_THREADS = 16,
+        FEW_DESCRIPTORS = 1024, // for each event
+    };
+    const struct record_request *request = session->request;
+    const struct target *target = &session->target;
+    return target->threads.count > FEW_THREADS &&
+           target->threads.count * target->cpus.count > FEW_DESCRIPTORS && !target->tids.count &&
+           !request->no_inherit && !request->bpf_source &&
+           sampler_can_filter(&request->events, target);
+}
+
 static struct sampler_uses plan_sampler(const struct live_session *session)
 {
     const struct record_request *request = session->request;
@@ -49,6 +65,7 @@ static struct sampler_uses plan_sampler(const struct live_session *session)
     uses.ticker = session->target.kind != TARGET_CPUS || uses.ticks_have_stacks ? ticker : NULL;
     vec_each (event, &request->events)
         uses.copies_stacks |= sampling_wants_copier(&request->sampling, event);
+    uses.filters = has_too_many_threads(session);
     return uses;
 }
 
@@ -94,7 +111,7 @@ static struct error *open_rings_and_sampler(struct live_session *session)
     struct sampler_uses uses = plan_sampler(session);
     request->sampling.has_copier = uses.copies_stacks;
     request->sampling.has_tickers = uses.ticker;
-    if ((!uses.copies_stacks && !uses.ticker) ||
+    if ((!uses.copies_stacks && !uses.ticker && !uses.filters) ||
         !keep_sampler(session,
                       sampler_open(&session->sampler, &request->events, &session->target, uses)))
         return open_rings(session);
@@ -119,6 +136,7 @@ static struct error *open_counters(struct live_session *session)
         .held = control_holds(&session->control),
         .is_switched = request->control.channel,
         .tracks_apart = session->rings.tracking.count,
+        .whole_cpus = session->sampler.filters,
         .notes = session->notes,
     };
     counters_close(counters);

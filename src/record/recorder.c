@@ -73,6 +73,12 @@ static struct error *flush(struct recorder *recorder)
     return spool_flush(&recorder->spool, &recorder->session.stream.quality.facts);
 }
 
+static struct error *send_on(struct recorder *recorder)
+{
+    recorder->flushed_at = clock_now();
+    return spool_send(&recorder->spool, &recorder->session.stream.quality.facts);
+}
+
 static void write_sample(struct recorder *recorder, const struct moment *moment)
 {
     struct stream *stream = &recorder->session.stream;
@@ -110,7 +116,7 @@ static struct error *write_records(struct sink *sink, const struct moment *momen
         else if (record->type != RECORD_FINISHED_ROUND)
             put_bytes(spool_place(&recorder->spool, 0), record->data, record->size);
         else if (spool_pending(&recorder->spool) >= FLUSH_AT_SIZE)
-            TRY(flush(recorder));
+            TRY(send_on(recorder));
     }
     return NULL;
 }

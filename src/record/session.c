@@ -17,6 +17,8 @@
 
 // Reading a counter interrupts its CPU, so while sampling that is done seldom, and only for a few.
 #define MEASURE_EVERY SECOND
+// The sieve holds a mapped file two rounds late, when a short process may be gone.
+#define SIEVED_ROUND (20 * MILLISECOND)
 enum {
     FEW_COUNTERS = 256
 };
@@ -99,25 +101,42 @@ static struct error *start_waits(struct live_session *session, u64 began)
     return NULL;
 }
 
+// Call it once the events are on, so that no fork falls in between.
+static void start_sieve(struct live_session *session)
+{
+    autovec int_vec pids = {0};
+    target_list_processes(&session->target, &pids);
+    vec_each (pid, &pids)
+        sieve_add_process(&session->sieve, *pid);
+    session->sieve.pinning = session->drain.options.pinning;
+    session->stream.sieve = &session->sieve;
+}
+
 // Running tasks are described after their events are on, so that no change falls in between.
 static struct error *start(struct live_session *session)
 {
     const struct record_request *request = session->request;
     struct stream *stream = &session->stream;
+    bool has_strangers = session->counters.options.whole_cpus;
     TRY(drain_start(
         &session->drain, &session->rings, stream->raw_header,
         (struct drain_options){
             .pinning = session->options.names_nothing ? NULL : &stream->images,
             .sampler = &session->sampler,
             .walker = stream->early_walks ? &stream->early_walks->walker : NULL,
-            .round_longest = session->options.round,
+            .round_longest = session->options.round
+                                 ?: has_strangers ? SIEVED_ROUND
+                                                  : 0,
             .look_every = session->options.look_every,
             .backlog = session->options.backlog,
+            .has_strangers = has_strangers,
             .follows_tasks = request->sampling.has_tickers && session->target.kind != TARGET_CPUS,
             .keeps_copy_time = request->waiting.wall,
         }));
     counters_start(&session->counters);
     u64 began = sample_time_now(session);
+    if (has_strangers)
+        start_sieve(session);
     session->measured_at = clock_now();
     if (!request->waiting.wall) // whose samples add up to the threads' time as it is
         accounts_start(&session->accounts, stream, &session->counters, &session->drain, began);
@@ -330,6 +349,7 @@ void live_session_deinit(struct live_session *session)
     runtimes_deinit(&session->runtimes);
     counters_close(&session->counters);
     sampler_close(&session->sampler);
+    sieve_deinit(&session->sieve);
     copier_deinit(&session->copier);
     accounts_deinit(&session->accounts);
     vec_free(&session->samples);

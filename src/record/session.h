@@ -15,6 +15,7 @@
 #include "record/accounts.h"
 #include "record/request.h"
 #include "runtimes/runtimes.h"
+#include "stream/sieve.h"
 #include "stream/sink.h"
 
 struct live_options {
@@ -49,6 +50,7 @@ struct live_session {
     struct header header; // of the events as sinks see them
     struct header opened; // as the kernel writes them, if waits make that differ
     struct drain drain;
+    struct sieve sieve;
     struct waits waits;
     struct sink bookkeeper;
     u64_vec samples; // of each event

@@ -125,7 +125,7 @@ static void add_names(struct spool *spool)
         writer_add_chunk(&spool->writer, CHUNK_LANGUAGES, &names);
 }
 
-struct error *spool_flush(struct spool *spool, const struct recorder_facts *facts)
+static void queue_chunks(struct spool *spool, const struct recorder_facts *facts)
 {
     recent_trim(&spool->recent);
     compiled_store(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
@@ -142,7 +142,18 @@ struct error *spool_flush(struct spool *spool, const struct recorder_facts *fact
         writer_add_chunk(&spool->writer, CHUNK_QUALITY, &chunk);
         spool->facts_due = facts->samples + (facts->samples + 7) / 8;
     }
+}
+
+struct error *spool_flush(struct spool *spool, const struct recorder_facts *facts)
+{
+    queue_chunks(spool, facts);
     return writer_flush(&spool->writer);
+}
+
+struct error *spool_send(struct spool *spool, const struct recorder_facts *facts)
+{
+    queue_chunks(spool, facts);
+    return writer_send(&spool->writer);
 }
 
 static void add_sources(struct spool *spool, const struct frames *frames, u64 time_max)

@@ -49,6 +49,8 @@ size_t spool_pending(const struct spool *spool);
 
 // Writes the pending records, after the names that they need.
 MUST_CHECK struct error *spool_flush(struct spool *spool, const struct recorder_facts *facts);
+// The same, but as writer_send() does.
+MUST_CHECK struct error *spool_send(struct spool *spool, const struct recorder_facts *facts);
 // If the stream has grown, puts what the file needs of the binaries that are no longer in use into
 // it, and lets the stream forget those. Call it from a tick, straight after a flush.
 void spool_forget_idle(struct spool *spool);

@@ -7,6 +7,7 @@
 #include "stream/filter.h"
 #include "stream/shaping.h"
 #include "stream/shards.h"
+#include "stream/sieve.h"
 #include "stream/summary.h"
 #include "stream/waits.h"
 #include "stream/wakers.h"
@@ -509,6 +510,9 @@ struct error *stream_next(struct stream *stream, struct moment *moment)
                     next_unsampled(stream, moment);
                 break;
             }
+            if (unlikely(stream->sieve) &&
+                !sieve_passes(stream->sieve, stream->raw_header, &moment->record))
+                continue;
             if (!decode(stream, stream->raw_header, moment) ||
                 (unlikely(stream->waits) && !pass_waits(stream, moment)))
                 continue;

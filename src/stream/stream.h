@@ -22,6 +22,7 @@ struct early_walks;
 struct filter;
 struct shaping;
 struct shard;
+struct sieve;
 struct sink;
 struct summary;
 struct waits;
@@ -97,6 +98,7 @@ struct stream {
     const struct header *raw_header;             // of the source's records; usually `header`
     struct copier *copier;                       // if the records come from a drain
     struct early_walks *early_walks;             // if that walks stacks
+    struct sieve *sieve;                         // or NULL
     struct waits *waits;                         // or NULL
     struct summary *summary;                     // owned; NULL unless the records are sums
     bool has_kernel_names;                       // stored with it, so none need be read ahead

@@ -207,7 +207,8 @@ void waits_start(struct waits *waits, const struct counters *counters, u64 time)
             if (counter->event == waits->events[STATE_SLEEPING])
                 add_thread(waits, counter->pid, counter->tid);
     // Threads that started while we attached have inherited their events. -u may be refused some.
-    if (waits->follows_forks && target_names_tasks(&counters->target->request))
+    if (counters->options.whole_cpus ||
+        (waits->follows_forks && target_names_tasks(&counters->target->request)))
         vec_each (thread, &counters->target->threads)
             add_thread(waits, thread->pid, thread->tid);
     if (waits->waiters.count && waits->sleepers.object)

@@ -32,7 +32,8 @@ static struct image_cfi *cfi_of(struct rules *rules, struct image *image)
     vec_extend(&rules->by_image, image->id + 1, 0);
     struct image_cfi *cfi = &rules->by_image.items[image->id];
     if (!cfi->opened_eh) {
-        cfi->eh = dwarf_getcfi_elf(image_binary(image)->elf);
+        const struct binary *binary = image_binary(image);
+        cfi->eh = indexed_eh_frame_open(&cfi->indexed, binary) ?: dwarf_getcfi_elf(binary->elf);
         check_elf_memory();
         cfi->is_go = is_go_program(image_binary(image));
     }
@@ -273,6 +274,7 @@ void rules_forget_frames(struct rules *rules)
 static void close_cfi(struct image_cfi *cfi)
 {
     dwarf_cfi_end(cfi->eh);
+    indexed_eh_frame_deinit(&cfi->indexed);
     mended_eh_frame_deinit(&cfi->mended);
     dwarf_end(cfi->dwarf);
     *cfi = (struct image_cfi){0};

@@ -55,6 +55,7 @@ static inline struct rule frame_pointer_rule(const struct arch *arch)
 
 struct image_cfi {
     bool opened_eh, opened_debug, tried_mending, is_go;
+    struct indexed_eh_frame indexed;
     struct mended_eh_frame mended;
     Dwarf_CFI *eh, *debug;
     Dwarf *dwarf;

@@ -51,20 +51,32 @@ static __always_inline bool conclude(void *context, enum copy_result result)
     return result == COPY_SENT || result == COPY_NEEDLESS;
 }
 
-// ---- Events that the kernel counts only for the tasks that they follow
+// ---- Timers and counters
+
+SEC("perf_event")
+int on_bare_sample(void *context)
+{
+    return is_followed();
+}
+
+static __always_inline int copy_for_sample(void *context, bool may_skip)
+{
+    struct sampler_state *shared = element(&state, 0);
+    if (shared && shared->filters && !is_followed())
+        return false;
+    return !shared || conclude(context, copy_stack(context, shared, SCRATCH_USUAL, may_skip));
+}
 
 SEC("perf_event")
 int on_sample(void *context)
 {
-    struct sampler_state *shared = element(&state, 0);
-    return !shared || conclude(context, copy_stack(context, shared, SCRATCH_USUAL, true));
+    return copy_for_sample(context, true);
 }
 
 SEC("perf_event")
 int on_each_sample(void *context)
 {
-    struct sampler_state *shared = element(&state, 0);
-    return !shared || conclude(context, copy_stack(context, shared, SCRATCH_USUAL, false));
+    return copy_for_sample(context, false);
 }
 
 // ---- Tracepoints and probes. These run for every task, and 0 would hide the event from all

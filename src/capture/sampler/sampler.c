@@ -47,6 +47,20 @@ static bool is_written_by_bpf(const struct perf_event_attr *attr)
     return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT;
 }
 
+// A tracepoint's program cannot drop a sample for one tracer alone, and a group's readings would be
+// of all tasks. What BPF writes for waits is of the target's already.
+bool sampler_can_filter(const struct event_list *events, const struct target *target)
+{
+    vec_each (event, events) {
+        bool is_for_waits = is_written_by_bpf(&event->attr) && event->always_on;
+        if (!is_for_waits && (is_probe(event) || is_written_by_bpf(&event->attr) || event->uncore ||
+                              event->attr.type == PERF_TYPE_BREAKPOINT || event->sample_read ||
+                              event->terms.inherit || event->cgroup))
+            return false;
+    }
+    return sampler_can_recognise(target);
+}
+
 static void choose_program(struct sampler *sampler, const char *name, bool is_needed)
 {
     bpf_program__set_autoload(bpf_program_named(&sampler->bpf, name), is_needed);
@@ -62,6 +76,7 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
 {
     TRY(bpf_open(&sampler->bpf, sampler_bpf, sizeof sampler_bpf - 1));
     sampler->copies_stacks = uses.copies_stacks;
+    sampler->filters = uses.filters;
     sampler->ticker = uses.ticker ? (u32)(uses.ticker - events->items) : NO_ID;
     sampler->call_exits = sampler->wakeups = NO_ID;
     bool traces = false, probes = false, samples = false, counts = false;
@@ -83,7 +98,8 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
         counts |= !is_probe(event) && !event_interrupts(event);
     }
     bool calls = sampler->call_exits != NO_ID;
-    bool follows = (probes || calls || uses.ticker) && target->kind != TARGET_CPUS;
+    bool follows = (probes || calls || uses.ticker || uses.filters) && target->kind != TARGET_CPUS;
+    choose_program(sampler, "on_bare_sample", uses.filters);
     choose_program(sampler, "on_sample", samples);
     choose_program(sampler, "on_each_sample", counts);
     choose_program(sampler, "on_tracepoint", traces);
@@ -379,10 +395,26 @@ static struct error *copy_stacks(struct sampler *sampler, const struct counters 
                : NULL;
 }
 
+// The others have a program already, or write no samples.
+static struct error *filter_bare_samples(struct sampler *sampler, const struct counters *counters)
+{
+    sampler->state->filters = true;
+    vec_each (counter, counters) {
+        const struct event *event = &counters->events->items[counter->event];
+        const struct perf_event_attr *attr = &event->attr;
+        if (!attr_needs_copier(attr) && !is_written_by_bpf(attr) &&
+            !sampler_ticks(sampler, counters->events, counter->event) &&
+            !set_program(sampler, counter->fd, "on_bare_sample"))
+            return error_errno(errno, "cannot attach BPF to %s", event->name);
+    }
+    return NULL;
+}
+
 struct error *sampler_attach(struct sampler *sampler, struct counters *counters,
                              struct rings *rings)
 {
     TRY(follow_target(sampler, counters));
+    TRY(sampler->filters ? filter_bare_samples(sampler, counters) : NULL);
     TRY(sampler->copies_stacks ? copy_stacks(sampler, counters, rings) : NULL);
     return sampler->ticker != NO_ID ? tickers_attach(sampler, counters, rings) : NULL;
 }

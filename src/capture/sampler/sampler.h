@@ -17,6 +17,7 @@ struct sampler_uses {
     bool copies_stacks;         // of the events that leave that to it
     const struct event *ticker; // see ticker_choose(); or NULL
     bool ticks_have_stacks;     // which it is to copy
+    bool filters;               // the events are open on whole CPUs: see sampler_can_filter()
 };
 
 // See sampler_load_later().
@@ -36,12 +37,15 @@ struct sampler {
     struct copier_tables tables; // likewise
     struct late_program late;
     struct bpf sequel, waker_sequel; // see sampler_load_sequel()
-    bool copies_stacks;
+    bool copies_stacks, filters;
     u32 ticker;      // the index of that event, or NO_ID
     u32 call_exits;  // the index of the event that capture/syscalls/ writes those to, or NO_ID
     u32 wakeups;     // the same for capture/sleepers.h
     u64 tick_period; // of its timers, or 0 if that is the event's own
 };
+
+// Whether it can drop the samples of these events that are not the target's, in the kernel.
+bool sampler_can_filter(const struct event_list *events, const struct target *target);
 
 MUST_CHECK struct error *sampler_open(struct sampler *sampler, const struct event_list *events,
                                       const struct target *target, struct sampler_uses uses);

@@ -126,7 +126,8 @@ struct sampler_state {
     __u32 stack_sets;            // how many there are
     __u32 burst; // bytes that each CPU may copy beyond the allowance, until a plan has been made
     __u32 is_pressed; // the recorder is behind, and had better skip large stacks than lose samples
-    __u32 unused[3];  // the rest changes all the time, so it gets other cache lines
+    __u32 filters;    // counters are open on whole CPUs, and so sample other tasks too
+    __u32 unused[2];  // the rest changes all the time, so it gets other cache lines
     struct process_links links[LINKED_PROCESSES];
     __u8 passed_calls[CALL_NUMBERS]; // system calls whose exits need no stack
     __u64 exiting[EXITING_SLOTS];

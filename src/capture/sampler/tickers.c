@@ -15,7 +15,7 @@
 
 // BPF knows a thread by its id in the initial PID namespace or in the thread's own, and in no
 // other.
-static bool can_recognise(const struct target *target)
+bool sampler_can_recognise(const struct target *target)
 {
     struct stat ours, theirs;
     if (!in_own_pid_namespace(&ours))
@@ -31,7 +31,7 @@ static bool can_recognise(const struct target *target)
 const struct event *ticker_choose(const struct event_list *events, const struct target *target)
 {
     const struct event *chosen = event_list_cpu_time(events);
-    if (!chosen || target->cgroups.count || !can_recognise(target))
+    if (!chosen || target->cgroups.count || !sampler_can_recognise(target))
         return NULL;
     vec_each (event, events) {
         bool is_alone = event_group_size(events, event - events->items) == 1;
@@ -166,7 +166,8 @@ struct error *tickers_attach(struct sampler *sampler, struct counters *counters,
     const struct event_list *events = counters->events;
     int program = sampler_program_fd(sampler, "on_tick");
     vec_each (counter, counters)
-        if (counter->tid < 0 && sampler_ticks(sampler, events, counter->event) &&
+        if ((counter->is_helper || counters->target->kind == TARGET_CPUS) &&
+            sampler_ticks(sampler, events, counter->event) &&
             ioctl(counter->fd, PERF_EVENT_IOC_SET_BPF, program) != 0)
             return error_errno(errno, "cannot attach BPF to %s",
                                events->items[counter->event].name);

@@ -14,6 +14,8 @@
 #include "capture/sampler/sampler.h"
 #include "perfdata/sample.h"
 
+// Whether BPF can tell which tasks are the target's.
+bool sampler_can_recognise(const struct target *target);
 // The event that tickers can sample for this target, or NULL.
 const struct event *ticker_choose(const struct event_list *events, const struct target *target);
 
