@@ -260,7 +260,7 @@ static void print_results(void)
 static struct error *run(size_t ring_count, const char *output, char **command)
 {
     replay.request = (struct record_request){.sampling.call_graph = CALL_GRAPH_DWARF,
-                                             .output = {output, .compression = 1, .no_cache = true},
+                                             .output = {output, .compression = 3, .no_cache = true},
                                              .dry_run = true};
     struct live_session *session = &replay.recorder.session;
     TRY(recorder_run(&replay.recorder, &replay.request, command, command, NULL));

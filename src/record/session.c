@@ -215,6 +215,12 @@ static struct error *finish(struct live_session *session)
     target_check_bystanders(&session->target, session->notes);
     // The files of a task that is still there are easier to find, so it is stopped last.
     TRY(deliver(session, SIZE_MAX));
+    const struct early_walks *early_walks = session->stream.early_walks;
+    note_detail(session->notes,
+                "%" PRIu64
+                " stacks were walked by %zu draining threads, and copies followed %u plans",
+                early_walks ? early_walks->taken : 0, session->drain.shard_count,
+                session->copier.plans_given);
     if (session->waits.on)
         waits_settle(&session->waits, end, true);
     live_session_measure(session, true);
