@@ -132,6 +132,8 @@ program = declare_dependency(
 )
 stethos = executable('stethos', 'src/commands/main.c', dependencies: program, install: true)
 
+executable('replay-rings', 'bench/replay_rings.c', dependencies: program, build_by_default: false)
+
 subdir('packaging')
 subdir('tests/unit')
 if cc.get_id() == 'clang' and get_option('b_sanitize').contains('address')

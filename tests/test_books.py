@@ -95,13 +95,15 @@ def test_threads_whose_ids_collide_keep_their_shares(stethos, elusive):
 
 
 @needs_root
-@pytest.mark.parametrize("options", [(), ("-c", 250000)])
-def test_copying_is_not_charged_to_a_large_frame(stethos, elusive, options):
-    stethos("record", "-g", "-e", "cpu-clock", *options, elusive, "frames", 1000, 400)
+@pytest.mark.parametrize(
+    "way, options", [("frames", ()), ("handler", ()), ("handler", ("-c", 250000))]
+)
+def test_copying_is_not_charged_to_a_large_frame(stethos, elusive, way, options):
+    stethos("record", "-g", "-e", "cpu-clock", *options, elusive, way, 1000, 400)
     stacks = stacks_of(stethos)
     big, small = nanoseconds(stacks, "big_frame"), nanoseconds(stacks, "small_frame")
     assert share_of_pair(big, small) == approx(50, abs=2.5)
-    assert quality(stethos)["skipped_deep_samples"] > 0
+    assert way == "frames" or quality(stethos)["skipped_deep_samples"] > 0
 
 
 @needs_root

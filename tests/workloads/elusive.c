@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -127,6 +128,18 @@ static void in_frames(void)
     }
 }
 
+static void handle(int number)
+{
+    in_frames();
+}
+
+// No plan for copying a stack reaches past a signal's frame.
+static void in_handler(void)
+{
+    signal(SIGUSR1, handle);
+    raise(SIGUSR1);
+}
+
 static void *read_zeros(void *unused)
 {
     static char zeros[1 << 20];
@@ -185,7 +198,8 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } ways[] = {{"threads", in_threads}, {"processes", in_processes}, {"bpf", in_bpf},
-                {"frames", in_frames},   {"kernel", in_kernel},       {"namesakes", in_namesakes}};
+                {"frames", in_frames},   {"kernel", in_kernel},       {"namesakes", in_namesakes},
+                {"handler", in_handler}};
     if (argc != 4)
         return 2;
     slice = atol(argv[2]) * 1000;
