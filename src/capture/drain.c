@@ -1,10 +1,10 @@
-// The threads, the rounds and the reader's side. What is done with each record is in shard.c.
+// The threads, the rounds and the reader's side. What is done with each record is in drain_shard.c.
 #include "capture/drain.h"
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/parallel.h"
-#include "capture/shard.h"
+#include "capture/drain_shard.h"
 #include "symbols/files/pin.h"
 
 #include <assert.h>
@@ -33,13 +33,13 @@ enum {
 // ---- Blocks
 
 // Call it under the lock.
-static void hand_over(struct shard *shard)
+static void hand_over(struct drain_shard *shard)
 {
     shard->drain->bytes_out += shard->filling->capacity;
     vec_push(&shard->drain->handed_over, take(shard->filling));
 }
 
-static void change_block(struct shard *shard, size_t size)
+static void change_block(struct drain_shard *shard, size_t size)
 {
     struct drain *drain = shard->drain;
     pthread_mutex_lock(&drain->lock);
@@ -51,7 +51,7 @@ static void change_block(struct shard *shard, size_t size)
     shard->filling = shard->filling ?: block_create(size < BLOCK_SIZE ? BLOCK_SIZE : size + KIB);
 }
 
-u8 *shard_reserve(struct shard *shard, size_t size)
+u8 *drain_shard_reserve(struct drain_shard *shard, size_t size)
 {
     if (unlikely(!shard->filling || shard->filling->capacity - shard->filling->size < size))
         change_block(shard, size);
@@ -66,7 +66,7 @@ u8 *shard_reserve(struct shard *shard, size_t size)
 // has then made a whole pass over its rings. So it has all the records that are as old as any in
 // the round before, which is what putting them in order relies on.
 
-static void close_round(struct shard *caller)
+static void close_round(struct drain_shard *caller)
 {
     struct drain *drain = caller->drain;
     pthread_mutex_lock(&drain->lock);
@@ -83,12 +83,12 @@ static void close_round(struct shard *caller)
             eventfd_write(drain->shards[i].wake_fd, 1);
 }
 
-static void end_share_of_round(struct shard *shard)
+static void end_share_of_round(struct drain_shard *shard)
 {
     static const struct perf_event_header end = {RECORD_FINISHED_ROUND, 0, sizeof end};
     struct drain *drain = shard->drain;
     shard->was_idle = !shard->gathered;
-    memcpy(shard_reserve(shard, sizeof end), &end, sizeof end);
+    memcpy(drain_shard_reserve(shard, sizeof end), &end, sizeof end);
     pthread_mutex_lock(&drain->lock);
     bool is_last = --drain->awaited == 0;
     if (is_last) {
@@ -108,17 +108,17 @@ static void end_share_of_round(struct shard *shard)
         eventfd_write(drain->fd, 1);
 }
 
-static void run_pass(struct shard *shard)
+static void run_pass(struct drain_shard *shard)
 {
     u64 closing = shard->drain->rounds_closing;
-    shard_read_rings(shard, false);
+    drain_shard_read_rings(shard, false);
     if (shard->rounds != closing)
         end_share_of_round(shard);
     shard->rounds = closing;
 }
 
 // Large copies cost the target time until one has been walked: see capture/copier.h.
-static bool wants_short_round(struct shard *shard, u64 now)
+static bool wants_short_round(struct drain_shard *shard, u64 now)
 {
     if (shard->large_copy_time >= LARGE_COPY_TIME && now - shard->pressed_at >= PRESS_EVERY) {
         shard->pressed_at = now;
@@ -128,7 +128,7 @@ static bool wants_short_round(struct shard *shard, u64 now)
 }
 
 // For the same reason, the first rounds are short.
-static bool round_is_due(struct shard *shard)
+static bool round_is_due(struct drain_shard *shard)
 {
     const struct drain *drain = shard->drain;
     u64 ended = drain->round_ended, now = clock_now(), longest = drain->options.round_longest;
@@ -158,7 +158,7 @@ static void attend_for_all(const struct drain *drain)
         state->is_pressed = is_pressed;
 }
 
-static void attend(struct shard *shard)
+static void attend(struct drain_shard *shard)
 {
     struct drain *drain = shard->drain;
     if (shard->index == 0)
@@ -166,7 +166,7 @@ static void attend(struct shard *shard)
     if (is_backed_up(drain)) {
         // Rings that have only samples are left to fill, and the kernel counts what is lost.
         if (drain->bytes_out <= 2 * drain->options.backlog)
-            shard_read_rings(shard, drain->rings->tracking.count);
+            drain_shard_read_rings(shard, drain->rings->tracking.count);
         return;
     }
     if (round_is_due(shard))
@@ -183,7 +183,7 @@ static void attend(struct shard *shard)
 
 static void *run(void *context)
 {
-    struct shard *shard = context;
+    struct drain_shard *shard = context;
     const struct drain *drain = shard->drain;
     setpriority(PRIO_PROCESS, gettid(), -15); // where that is allowed
     const struct drain_options *options = &drain->options;
@@ -197,14 +197,14 @@ static void *run(void *context)
 }
 
 // Each wake-up counts once, so none has to be read.
-static bool listen_to(const struct shard *shard, int fd)
+static bool listen_to(const struct drain_shard *shard, int fd)
 {
     return epoll_ctl(shard->epoll_fd, EPOLL_CTL_ADD, fd,
                      &(struct epoll_event){.events = EPOLLIN | EPOLLET}) == 0;
 }
 
 // Returns 0 or an errno.
-static int prepare_waiting(struct shard *shard)
+static int prepare_waiting(struct drain_shard *shard)
 {
     if ((shard->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (shard->wake_fd = eventfd(0, EFD_CLOEXEC)) < 0 || !listen_to(shard, shard->wake_fd))
@@ -218,7 +218,8 @@ static int prepare_waiting(struct shard *shard)
 static void join_shards(struct drain *drain)
 {
     drain->running = false;
-    for (struct shard *shard = drain->shards; shard < drain->shards + drain->shard_count; shard++) {
+    for (struct drain_shard *shard = drain->shards; shard < drain->shards + drain->shard_count;
+         shard++) {
         if (shard->has_thread) {
             eventfd_write(shard->wake_fd, 1);
             pthread_join(shard->thread, NULL);
@@ -336,10 +337,11 @@ struct error *drain_start(struct drain *drain, const struct rings *rings,
     };
     int failure = drain->fd < 0 ? errno : 0;
     for (size_t i = 0; i < count; i++) {
-        shard_init(&drain->shards[i], drain, i);
+        drain_shard_init(&drain->shards[i], drain, i);
         failure = failure ?: prepare_waiting(&drain->shards[i]);
     }
-    for (struct shard *shard = drain->shards; !failure && shard < drain->shards + count; shard++)
+    for (struct drain_shard *shard = drain->shards; !failure && shard < drain->shards + count;
+         shard++)
         shard->has_thread = (failure = thread_start(&shard->thread, run, shard)) == 0;
     if (!failure)
         return NULL;
@@ -383,11 +385,12 @@ void drain_deinit(struct drain *drain)
     release_blocks(&drain->lent, 0);
     release_blocks(&drain->handed_over, 0);
     release_blocks(&drain->spare_blocks, 0);
-    for (struct shard *shard = drain->shards; shard < drain->shards + drain->shard_count; shard++) {
+    for (struct drain_shard *shard = drain->shards; shard < drain->shards + drain->shard_count;
+         shard++) {
         block_release(shard->filling);
         close_fd(&shard->wake_fd);
         close_fd(&shard->epoll_fd);
-        shard_deinit(shard);
+        drain_shard_deinit(shard);
     }
     free(drain->shards);
     free(drain->losses);

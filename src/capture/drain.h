@@ -54,7 +54,7 @@ struct drain {
     struct drain_options options;
     const struct rings *rings;
     const struct header *header;
-    struct shard *shards;
+    struct drain_shard *shards;
     u64 began;
     _Atomic bool running, is_hurried;
     _Atomic u64 round_ended;

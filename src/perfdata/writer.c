@@ -156,8 +156,8 @@ static ZSTD_CCtx *create_compressor(int level)
 
 // ---- Compressing on other threads
 
-// Makes whole frames of one round, as if they were the start of a file.
-struct packer {
+// Makes whole frames of one round. Their offsets are from the first.
+struct frame_packer {
     struct writer part;
     pthread_t thread;
     bool has_thread;
@@ -165,13 +165,13 @@ struct packer {
 };
 
 struct packers {
-    struct packer each[PACKERS_MAX];
+    struct frame_packer each[PACKERS_MAX];
     size_t sent, collected;
 };
 
 static void *run_packer(void *argument)
 {
-    struct packer *packer = argument;
+    struct frame_packer *packer = argument;
     pack(&packer->part, true);
     packer->is_done = true;
     return NULL;
@@ -179,10 +179,23 @@ static void *run_packer(void *argument)
 
 static struct writer *await_oldest(struct packers *packers)
 {
-    struct packer *packer = &packers->each[packers->collected++ % PACKERS_MAX];
+    struct frame_packer *packer = &packers->each[packers->collected++ % PACKERS_MAX];
     if (packer->has_thread)
         pthread_join(packer->thread, NULL);
     return &packer->part;
+}
+
+static void adopt_frame(struct writer *writer, struct index_entry frame)
+{
+    index_add_frame(&writer->index, writer->size + frame.offset);
+    struct index_entry *entry = vec_last(&writer->index);
+    frame.offset = entry->offset;
+    frame.digested_before = entry->digested_before;
+    if (entry->lacks_digest)
+        buffer_free(&frame.digest);
+    frame.lacks_digest |= entry->lacks_digest;
+    *entry = frame;
+    writer->plain_size += frame.plain_size;
 }
 
 // Writes the rounds that are ready, and waits for more until at most so many are left.
@@ -193,10 +206,8 @@ static struct error *collect(struct writer *writer, size_t left)
            (packers->sent - packers->collected > left ||
             packers->each[packers->collected % PACKERS_MAX].is_done)) {
         struct writer *part = await_oldest(packers);
-        vec_each (frame, &part->index) {
-            vec_push(&writer->index, *frame)->offset += writer->size;
-            writer->plain_size += frame->plain_size;
-        }
+        for (size_t i = 1; i < part->index.count; i++)
+            adopt_frame(writer, part->index.items[i]);
         put_bytes(&writer->out, part->out.data, part->out.size);
         part->index.count = part->out.size = 0;
         TRY(write_out(writer));
@@ -232,11 +243,12 @@ struct error *writer_send(struct writer *writer)
         return flush(writer, true);
     struct packers *packers = writer->packers = writer->packers ?: xcalloc(1, sizeof *packers);
     TRY(collect(writer, width - 1));
-    struct packer *packer = &packers->each[packers->sent++ % PACKERS_MAX];
+    struct frame_packer *packer = &packers->each[packers->sent++ % PACKERS_MAX];
     struct writer *part = &packer->part;
     part->header = writer->header;
     part->plain_size = writer->plain_size;
     part->zstd = part->zstd ?: create_compressor(writer->options.compression);
+    index_add_frame(&part->index, 0); // which stands for all the frames before
     swap_buffers(&part->chunks, &writer->chunks);
     swap_buffers(&part->records, &writer->records);
     packer->is_done = false;

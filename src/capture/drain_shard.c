@@ -1,4 +1,4 @@
-#include "capture/shard.h"
+#include "capture/drain_shard.h"
 
 #include "capture/copier.h"
 #include "capture/sampler/tickers.h"
@@ -28,7 +28,7 @@ static void put_copy(u8 *place, struct stack_copy copy)
 
 // If the stack can be walked here and now, `result` gets what was found in place of its bytes.
 // `copy` is NULL if the kernel made it.
-static bool walk_early(const struct shard *shard, const struct sample *sample,
+static bool walk_early(const struct drain_shard *shard, const struct sample *sample,
                        const struct stack_copy *copy, struct stack_copy *result)
 {
     struct early_walker *walker = shard->drain->options.walker;
@@ -44,7 +44,7 @@ static bool walk_early(const struct shard *shard, const struct sample *sample,
 }
 
 // The kernel reserves the whole size for a stack, however little it copies. The rest is left out.
-static bool take_shrunk(struct shard *shard, const struct record *record)
+static bool take_shrunk(struct drain_shard *shard, const struct record *record)
 {
     const struct header *header = shard->drain->header;
     const struct recorded_event *event = record_event(header, record);
@@ -59,7 +59,8 @@ static bool take_shrunk(struct shard *shard, const struct record *record)
     size_t before = sample.stack.at - record->data;
     size_t after = record->size - sample.user_end + sizeof copied;
     u16 size = before + kept + after;
-    u8 *place = shard_reserve(shard, size + (walked.is_walked ? stack_copy_length(&walked) : 0));
+    u8 *place =
+        drain_shard_reserve(shard, size + (walked.is_walked ? stack_copy_length(&walked) : 0));
     memcpy(mempcpy(place, record->data, before + kept), record->data + record->size - after, after);
     memcpy(place + before - sizeof kept, &kept, sizeof kept);
     memcpy(place + before + kept, &copied, sizeof copied);
@@ -72,7 +73,8 @@ static bool take_shrunk(struct shard *shard, const struct record *record)
 // A timer runs on while its interrupt copies a stack, so code that has a large stack would get more
 // than its share of the ticks. Whenever the copying adds up to a period, that sample gives one
 // back.
-static void repay_copying(struct shard *shard, const struct sample *sample, struct stack_copy *copy)
+static void repay_copying(struct drain_shard *shard, const struct sample *sample,
+                          struct stack_copy *copy)
 {
     struct ring_reader *reader = shard->reader;
     if (!attr_is_clock(&sample->event->attr) || shard->drain->options.keeps_copy_time)
@@ -86,7 +88,7 @@ static void repay_copying(struct shard *shard, const struct sample *sample, stru
 
 // Every ring keeps its last two copies, for BPF to build on. Where that takes too much memory, BPF
 // is told to send whole copies from now on.
-static void limit_assemblies(struct shard *shard)
+static void limit_assemblies(struct drain_shard *shard)
 {
     struct assembly *assembly = &shard->reader->assembly;
     if (shard->assembled * shard->drain->shard_count <= ASSEMBLED_MAX)
@@ -98,7 +100,7 @@ static void limit_assemblies(struct shard *shard)
 }
 
 // The copy goes right after its sample, whose period grows by the samples that were skipped for it.
-static bool take_with_copy(struct shard *shard, const struct record *record)
+static bool take_with_copy(struct drain_shard *shard, const struct record *record)
 {
     struct drain *drain = shard->drain;
     struct assembly *assembly = &shard->reader->assembly;
@@ -118,7 +120,7 @@ static bool take_with_copy(struct shard *shard, const struct record *record)
     repay_copying(shard, &sample, &copy);
     if (copy.stands_for) {
         walk_early(shard, &sample, &copy, &copy);
-        u8 *place = shard_reserve(shard, record->size + stack_copy_length(&copy));
+        u8 *place = drain_shard_reserve(shard, record->size + stack_copy_length(&copy));
         put_copy(mempcpy(place, record->data, record->size), copy);
         sample.period *= copy.stands_for;
         sample_store_period(&sample, place);
@@ -129,7 +131,7 @@ static bool take_with_copy(struct shard *shard, const struct record *record)
     return true;
 }
 
-static void take_piece(struct shard *shard, const struct record *record)
+static void take_piece(struct drain_shard *shard, const struct record *record)
 {
     struct assembly *assembly = &shard->reader->assembly;
     shard->assembled -= assembly_footprint(assembly);
@@ -154,7 +156,7 @@ static bool discard_if_nameless(struct drain *drain, const struct record *record
 }
 
 // A few bytes in a ring can stand for a large stack, so this is asked for each sample.
-static bool lose_if_backed_up(struct shard *shard, const struct record *record)
+static bool lose_if_backed_up(struct drain_shard *shard, const struct record *record)
 {
     struct drain *drain = shard->drain;
     struct sample sample;
@@ -168,7 +170,7 @@ static bool lose_if_backed_up(struct shard *shard, const struct record *record)
     return true;
 }
 
-static void take_sample(struct shard *shard, struct record record)
+static void take_sample(struct drain_shard *shard, struct record record)
 {
     struct drain *drain = shard->drain;
     const struct ring *ring = shard->reader->ring;
@@ -185,12 +187,12 @@ static void take_sample(struct shard *shard, struct record record)
     }
     if (!discard_if_nameless(drain, &record) && !lose_if_backed_up(shard, &record) &&
         !take_with_copy(shard, &record) && (record.size < KIB || !take_shrunk(shard, &record)))
-        memcpy(shard_reserve(shard, record.size), record.data, record.size);
+        memcpy(drain_shard_reserve(shard, record.size), record.data, record.size);
 }
 
 // ---- Other records
 
-static void report_loss(struct shard *shard, u64 time, u64 count)
+static void report_loss(struct drain_shard *shard, u64 time, u64 count)
 {
     const struct recorded_event *event = header_tracking_event(shard->drain->header);
     u64 id = event->ids.count ? event->ids.items[0] : 0;
@@ -200,11 +202,11 @@ static void report_loss(struct shard *shard, u64 time, u64 count)
     put_u64(&loss, count);
     encode_sample_id(&loss, &(struct sample){.event = event, .id = id, .time = time});
     record_end(&loss, start);
-    memcpy(shard_reserve(shard, loss.size), loss.data, loss.size);
+    memcpy(drain_shard_reserve(shard, loss.size), loss.data, loss.size);
 }
 
 // A loss is reported by whichever event next writes to the ring, and nobody knows that of pieces.
-static bool take_loss_among_pieces(struct shard *shard, const struct record *record)
+static bool take_loss_among_pieces(struct drain_shard *shard, const struct record *record)
 {
     const struct header *header = shard->drain->header;
     u64 id = load_u64(record_body(header, record).at), piece_id = shard->reader->ring->piece_id;
@@ -214,9 +216,9 @@ static bool take_loss_among_pieces(struct shard *shard, const struct record *rec
     return true;
 }
 
-static void take_mapping(struct shard *shard, const struct record *record)
+static void take_mapping(struct drain_shard *shard, const struct record *record)
 {
-    u8 *copy = memcpy(shard_reserve(shard, record->size), record->data, record->size);
+    u8 *copy = memcpy(drain_shard_reserve(shard, record->size), record->data, record->size);
     if (shard->drain->options.pinning && !shard->drain->options.has_strangers)
         drain_pin_mapping(shard->drain->options.pinning, shard->drain->header, copy);
 }
@@ -236,7 +238,7 @@ void drain_pin_mapping(struct images *images, const struct header *header, u8 *d
 
 static void take_record(void *context, const u8 *data, size_t size)
 {
-    struct shard *shard = context;
+    struct drain_shard *shard = context;
     struct record record = record_at(data, NULL, false);
     if (record.type == PERF_RECORD_LOST) // the copy in hand may not be that of the next sample
         shard->reader->assembly.copy.stands_for = 0;
@@ -245,12 +247,12 @@ static void take_record(void *context, const u8 *data, size_t size)
     else if (record.type == PERF_RECORD_MMAP2)
         take_mapping(shard, &record);
     else if (record.type != PERF_RECORD_LOST || !take_loss_among_pieces(shard, &record))
-        memcpy(shard_reserve(shard, size), data, size);
+        memcpy(drain_shard_reserve(shard, size), data, size);
 }
 
 // ---- Rings
 
-void shard_read_rings(struct shard *shard, bool only_tracking)
+void drain_shard_read_rings(struct drain_shard *shard, bool only_tracking)
 {
     struct drain *drain = shard->drain;
     if (drain->options.walker)
@@ -270,26 +272,26 @@ void shard_read_rings(struct shard *shard, bool only_tracking)
 }
 
 // Neighbouring CPUs share a shard, since they tend to share a cache too.
-static void add_readers(struct shard *shard, const ring_vec *rings, bool only_tracks)
+static void add_readers(struct drain_shard *shard, const ring_vec *rings, bool only_tracks)
 {
     for (size_t i = 0; i < rings->count; i++)
         if (i * shard->drain->shard_count / rings->count == shard->index)
             vec_push(&shard->readers, (struct ring_reader){&rings->items[i], only_tracks});
 }
 
-void shard_init(struct shard *shard, struct drain *drain, size_t index)
+void drain_shard_init(struct drain_shard *shard, struct drain *drain, size_t index)
 {
-    *shard = (struct shard){.drain = drain,
-                            .index = index,
-                            .spare = xmalloc(RECORD_MAX),
-                            .mended = xmalloc(RECORD_MAX),
-                            .wake_fd = -1,
-                            .epoll_fd = -1};
+    *shard = (struct drain_shard){.drain = drain,
+                                  .index = index,
+                                  .spare = xmalloc(RECORD_MAX),
+                                  .mended = xmalloc(RECORD_MAX),
+                                  .wake_fd = -1,
+                                  .epoll_fd = -1};
     add_readers(shard, &drain->rings->tracking, true);
     add_readers(shard, &drain->rings->list, false);
 }
 
-void shard_deinit(struct shard *shard)
+void drain_shard_deinit(struct drain_shard *shard)
 {
     vec_each (reader, &shard->readers)
         assembly_deinit(&reader->assembly);

@@ -12,7 +12,7 @@ struct ring_reader {
     u64 lost, lost_at; // samples that no record has reported yet, and the time of the last
 };
 
-struct shard {
+struct drain_shard {
     struct drain *drain;
     size_t index;
     VEC(struct ring_reader) readers;
@@ -35,15 +35,15 @@ struct shard {
     u8 apart[64];  // from the next shard's cache lines
 };
 
-void shard_init(struct shard *shard, struct drain *drain, size_t index);
-void shard_deinit(struct shard *shard);
+void drain_shard_init(struct drain_shard *shard, struct drain *drain, size_t index);
+void drain_shard_deinit(struct drain_shard *shard);
 // Empties its rings once; or with `only_tracking`, those that have no samples.
-void shard_read_rings(struct shard *shard, bool only_tracking);
+void drain_shard_read_rings(struct drain_shard *shard, bool only_tracking);
 
 // ---- From drain.c
 
 // Room for so many bytes at the end of the shard's records.
-u8 *shard_reserve(struct shard *shard, size_t size);
+u8 *drain_shard_reserve(struct drain_shard *shard, size_t size);
 
 // ---- For both
 
