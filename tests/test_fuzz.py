@@ -16,6 +16,7 @@ import pytest
 from support import ROOT, WORKLOADS
 from support.layout import unsealed
 from support.runtimes import map_of, runtime, tiny_jit
+from support.stores import KERNEL, NATIVE, SLEEPING, Segment, row
 from support.wallfiles import WallFile
 
 SECONDS = os.environ.get("FUZZ_SECONDS")
@@ -125,6 +126,14 @@ def pprof(stethos, perf, run, build):
     return seeds, "profile", commands
 
 
+def store(stethos, perf, run, build):
+    stack = ["main", ("small", "app", NATIVE, 1), ("", "[kernel.kallsyms]", KERNEL, 0)]
+    rows = [row(stack, 3, cgroup="/a"), row("main;poll", 2, event=SLEEPING, service="db")]
+    path = Segment(run.directory / "store").add(*rows, losses=(1, 2, 3, 4)).path
+    commands = ["report --stdio -s service,sym", "view -o /dev/null --time +0s,+5s", "script"]
+    return [path.read_bytes()], f"store/{path.name}", [f"{each} -i store" for each in commands]
+
+
 def latency_trace(stethos, perf, run, build):
     seeds = [b"1000 20\n2000000 3500\n1500000 7\n", b"time,latency\r\n1.5,2e3\r\n3,4\r\n"]
     return seeds, "text", ["heatmap -o /dev/null text"]
@@ -161,6 +170,7 @@ TARGETS = [
     script_text,
     folded_stacks,
     pprof,
+    store,
     latency_trace,
     event_syntax,
     probe_syntax,

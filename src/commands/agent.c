@@ -175,6 +175,7 @@ static struct error *run(struct invocation *call)
     settings.request.sampling.ring_size = settings.request.sampling.ring_size ?: RING_SIZE;
     // A clock weighs the same on every machine, and leaves the hardware's counters to others.
     TRY(option_events(&settings.request.events, "cpu-clock"));
+    settings.request.waiting.no_wakers = true;
     struct live_options how = {.round = MIN(ROUND, settings.interval),
                                .backlog = BACKLOG,
                                .shown_frames = settings.frames ?: FRAMES_LANGUAGE};

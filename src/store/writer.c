@@ -17,6 +17,7 @@ enum {
     SEGMENT_SIZE_MAX = 16 * MIB,
     TABLES_MAX = 6 * MIB, // of memory, for the names and stacks that a segment has so far
     BLOCK_SIZE = 4 * KIB,
+    NO_ROOM = -1, // within the limit; other failures are errnos
 };
 
 struct store_writer {
@@ -31,7 +32,7 @@ struct store_writer {
     u64 total_when_full; // the most that there was when the disk filled up
     u64 surveyed_at;
     struct labelled_losses owed; // to the next interval that is written
-    int failure;                 // the errno behind those
+    int failure;                 // that is behind those
 
     int fd; // of the segment that is being written, or -1
     struct store_segment segment;
@@ -153,7 +154,7 @@ static bool segment_can_take(const struct store_writer *store, u64 start)
            store->size < store->segment_size_max && memory_of_tables(&store->tables) < TABLES_MAX;
 }
 
-// Returns 0 or an errno. The segment ends with a failure, since the next chunk would lack names.
+// Returns 0 or a failure. The segment ends with one, since the next chunk would lack names.
 static int append(struct store_writer *store, const struct labelled_profile *profile)
 {
     struct labelled_profile *tables = &store->tables;
@@ -165,7 +166,7 @@ static int append(struct store_writer *store, const struct labelled_profile *pro
     labelled_encode(&chunk, tables, &store->mark);
 
     u64 more = size_on_disk(store->size + chunk.size) - size_on_disk(store->size);
-    int failure = !make_room(store, more) ? EFBIG
+    int failure = !make_room(store, more) ? NO_ROOM
                   : store->fd < 0         ? begin_segment(store, tables->intervals.items)
                                           : 0;
     if (!failure && (failure = write_all(store->fd, chunk.data, chunk.size)) &&
@@ -184,7 +185,7 @@ static int append(struct store_writer *store, const struct labelled_profile *pro
 
 static const char *describe_failure(int failure)
 {
-    return failure == EFBIG ? "a profile is larger than the store may be" : strerror(failure);
+    return failure == NO_ROOM ? "--store-size leaves no room for a profile" : strerror(failure);
 }
 
 static void send(struct profile_destination *destination, const struct labelled_profile *profile)
@@ -197,7 +198,8 @@ static void send(struct profile_destination *destination, const struct labelled_
         end_segment(store);
     int failure = append(store, profile);
     // The segment that has just ended may be what is in the way.
-    if (failure == EFBIG || ((failure == ENOSPC || failure == EDQUOT) && yield_to_full_disk(store)))
+    if (failure == NO_ROOM ||
+        ((failure == ENOSPC || failure == EDQUOT) && yield_to_full_disk(store)))
         failure = append(store, profile);
     if (!failure) {
         store->owed = (struct labelled_losses){0};

@@ -132,6 +132,9 @@ void quality_add(struct quality *sum, const struct quality *more)
     sum->damaged_records += more->damaged_records;
     sum->unknown_records += more->unknown_records;
     sum->path = sum->path ? "the critical path of each recording" : NULL;
+    sum->is_summed |= more->is_summed;
+    sum->dropped_profiles += more->dropped_profiles;
+    sum->dropped_samples += more->dropped_samples;
     sum->cut_short |= more->cut_short;
     sum->is_damaged |= more->is_damaged;
     sum->shape = sum->shape ?: more->shape;

@@ -99,6 +99,8 @@ struct quality {
     bool cut_short, is_damaged; // damage ends the reading, so that too is cut short
     const char *shape;          // the options that shaped the samples, or NULL
     struct kept_share kept;
+    bool is_summed; // by an agent, which keeps no reasons for what is missing
+    u64 dropped_profiles, dropped_samples; // that it had no room for
     const char *path;  // says which critical path the samples are of; or NULL
     bool shows_wakers; // with their stacks
 

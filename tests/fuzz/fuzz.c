@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <unistd.h>
+#include <zlib.h>
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
@@ -30,11 +31,21 @@ static void run_line(const char *line, char *input)
     console_deinit(&console);
 }
 
+// A store's chunk is given the checksum that it should have, or no change would reach its parser.
+static bool mend_chunk(int fd, const u8 *data, size_t size)
+{
+    if (size < 8 || memcmp(data, "STLP", 4) != 0)
+        return true;
+    u32 checksum = crc32_z(0, data + 8, size - 8);
+    return pwrite(fd, &checksum, sizeof checksum, 4) == sizeof checksum;
+}
+
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
     const char *path = getenv("FUZZ_FILE"), *commands = getenv("FUZZ_COMMANDS");
     autoclose int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
-    if (!commands || (path && write(fd, data, size) != (ssize_t)size))
+    if (!commands ||
+        (path && (write(fd, data, size) != (ssize_t)size || !mend_chunk(fd, data, size))))
         abort();
     autofree char *input = xstrndup((const char *)data, size);
     if (!path && *input == '-') // it would be an option

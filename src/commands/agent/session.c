@@ -1,11 +1,13 @@
 #include "commands/agent/session.h"
 
 #include "base/file.h"
+#include "perfdata/features.h"
 #include "store/store.h"
 
 #include <errno.h>
 #include <sys/random.h>
 #include <sys/timerfd.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 // Forgetting costs the names and unwind rules of the frames that are in use, so it is done seldom.
@@ -79,6 +81,9 @@ static void rotate(struct agent_session *session)
 static struct error *begin(struct sink *sink, struct stream *stream)
 {
     struct agent_session *session = session_of(sink);
+    struct utsname host;
+    uname(&host);
+    put_feature_string(header_set_feature(stream->header, FEATURE_HOSTNAME), host.nodename);
     session->forgot_at = clock_now();
     begin_interval(session, clock_read(CLOCK_REALTIME));
     return NULL;

@@ -1,5 +1,6 @@
 #include "commands/input/folding.h"
 
+#include "commands/input/sources.h"
 #include "profile/import.h"
 #include "profile/reshape.h"
 #include "views/text/quality.h"
@@ -249,8 +250,8 @@ static bool may_be_text(const char *path)
 {
     struct stat status;
     scoped(input_deinit) struct input input = {0};
-    return stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-           (succeeded(input_open(&input, path)) && input_is_text(&input));
+    return !source_named(path) && (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+                                   (succeeded(input_open(&input, path)) && input_is_text(&input)));
 }
 
 struct error *fold_inputs(struct folding_settings *settings, struct invocation *call,

@@ -245,8 +245,11 @@ static void describe_times(struct replayer *replayer)
 
 static void count_losses(const struct labelled_profile *profile, struct quality *quality)
 {
+    quality->is_summed = true;
     vec_each (interval, &profile->intervals) {
         quality->lost_records += interval->losses.samples;
+        quality->dropped_profiles += interval->losses.profiles;
+        quality->dropped_samples += interval->losses.dropped.samples;
     }
 }
 

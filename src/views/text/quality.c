@@ -194,7 +194,8 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality)
 {
     put_samples(out, quality);
     put_share(out, "; ", lost_share(quality), "lost");
-    put_share(out, ", ", throttled_share(quality), "throttled");
+    if (!quality->is_summed)
+        put_share(out, ", ", throttled_share(quality), "throttled");
     if (quality->stacks)
         put_share(out, ", ", truncated_share(quality), "truncated");
     if (quality->stacks && inferred_share(quality) >= NOTABLE)
@@ -211,6 +212,10 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality)
         put_waiting(out, quality);
     if (shared_counters(quality) || quality->facts.skipped || sampled_wakers(quality))
         put_text(out, "; estimated");
+    if (quality->dropped_profiles) {
+        put_count(out, "; ", quality->dropped_profiles, "profile");
+        put_text(out, " dropped");
+    }
     if (quality->damaged_records)
         put_count(out, "; skipped ", quality->damaged_records, "damaged record");
     if (quality->unknown_records)
@@ -476,9 +481,29 @@ static void advise_on_unread(const struct adviser *adviser)
     }
 }
 
+static void advise_on_sums(const struct adviser *adviser)
+{
+    const struct quality *quality = adviser->quality;
+    if (quality_lost(quality)) {
+        put_count(about(adviser, "Lost"), "", quality_lost(quality), "record");
+        put_text(adviser->out, ", of any label: give the agent a larger -m, or a lower -F");
+    }
+    if (quality->dropped_profiles) {
+        put_count(about(adviser, "Dropped"), "", quality->dropped_samples, "sample");
+        put_text(adviser->out, " in or just before these times, of any label, which an agent "
+                               "could not store or send: its log says why");
+    }
+    if (truncated_share(quality) >= NOTABLE)
+        put_text(about(adviser, "Truncated"), "'stethos record -g' on that program says why");
+}
+
 static void advise(const struct adviser *adviser)
 {
     const struct quality *quality = adviser->quality;
+    if (quality->is_summed) {
+        advise_on_sums(adviser);
+        return;
+    }
     advise_on_sampling(adviser);
     if (truncated_share(quality) >= NOTABLE)
         advise_on_stacks(adviser);
@@ -544,7 +569,11 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
         write_events(json, quality);
     json_u64(json, "lost", quality_lost(quality));
     json_double(json, "lost_percent", lost_share(quality));
-    json_double(json, "throttled_percent", throttled_share(quality));
+    json_double(json, "throttled_percent", quality->is_summed ? NAN : throttled_share(quality));
+    if (quality->is_summed) {
+        json_u64(json, "dropped_profiles", quality->dropped_profiles);
+        json_u64(json, "dropped_samples", quality->dropped_samples);
+    }
     json_double(json, "truncated_percent", quality->stacks ? truncated_share(quality) : NAN);
     if (quality->stacks && inferred_share(quality) > 0)
         json_double(json, "inferred_percent", inferred_share(quality));
@@ -582,7 +611,7 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
 
 bool quality_is_doubtful(const struct quality *quality)
 {
-    return quality_lost(quality) || quality->damaged_records || quality->unknown_records ||
+    return quality_lost(quality) || quality->dropped_profiles || quality->damaged_records || quality->unknown_records ||
            throttled_share(quality) >= NOTABLE || truncated_share(quality) >= NOTABLE ||
            quality->facts.wait_flaws & WAITS_LACK_STACKS || shared_counters(quality) ||
            sampled_wakers(quality) || quality->unsampled || quality->unread_runtime ||
