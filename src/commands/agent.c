@@ -17,12 +17,14 @@
 #define INTERVAL_MAX (600 * SECOND)
 #define USUAL_INTERVAL (10 * SECOND)
 #define USUAL_AGE (14 * 24 * 3600 * SECOND)
+// At so low a rate, waking up is most of the cost.
 #define ROUND SECOND
+#define LOOK_EVERY (50 * MILLISECOND)
 
 enum {
     USUAL_FREQUENCY = 19, // a prime, so that it keeps step with no program's timer
     USUAL_SIZE = GIB,
-    RING_SIZE = MIB,
+    RINGS_MAX = 24 * MIB, // of all CPUs together
     BACKLOG = 16 * MIB,
 };
 
@@ -172,11 +174,12 @@ static struct error *run(struct invocation *call)
     };
     TRY(record_parse(call, &settings, &settings.request));
     call->notes->verbosity = settings.verbosity;
-    settings.request.sampling.ring_size = settings.request.sampling.ring_size ?: RING_SIZE;
+    settings.request.sampling.locked_max = settings.request.waiting.wall ? 0 : RINGS_MAX;
     // A clock weighs the same on every machine, and leaves the hardware's counters to others.
     TRY(option_events(&settings.request.events, "cpu-clock"));
     settings.request.waiting.no_wakers = true;
     struct live_options how = {.round = MIN(ROUND, settings.interval),
+                               .look_every = LOOK_EVERY,
                                .backlog = BACKLOG,
                                .shown_frames = settings.frames ?: FRAMES_LANGUAGE};
     scoped(live_session_deinit) struct live_session live = {0};
