@@ -218,15 +218,16 @@ struct copying {
     bool end_is_known;
 };
 
-// Notes the page's hash for the next copy. `bytes` is NULL for one that is not in memory.
-static __always_inline bool is_unchanged(struct copying *copying, __u64 at, const void *bytes)
+// Notes the page's hash for the next copy.
+static __always_inline bool is_unchanged(struct copying *copying, __u64 at, const void *bytes,
+                                         bool is_present)
 {
     struct recall *recall = copying->recall;
     if (at < copying->hashed_from)
         return false;
     __u64 *noted = &recall->hashes[at / COPIER_PAGE % RECALLED_PAGES], before = *noted;
-    *noted = bytes ? hash_page(bytes, at) : 0;
-    return bytes && *noted == before && recall->start <= at && at < recall->end;
+    *noted = is_present ? hash_page(bytes, at) : 0;
+    return is_present && *noted == before && recall->start <= at && at < recall->end;
 }
 
 static __always_inline void send(struct copying *copying)
@@ -251,7 +252,7 @@ static long copy_page(__u32 index, struct copying *copying)
         return 1;
     copying->at += size;
     bool present = bpf_probe_read_user(piece->bytes + filled, size, (const void *)at) == 0;
-    bool unchanged = is_unchanged(copying, at, present ? piece->bytes + filled : NULL);
+    bool unchanged = is_unchanged(copying, at, piece->bytes + filled, present);
     if (present ? unchanged && head->size : head->size || head->unchanged)
         send(copying);
     if (present && !head->size && !head->unchanged)
