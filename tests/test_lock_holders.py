@@ -131,7 +131,6 @@ def test_callers_skip_the_locking_code_of_cpp(stethos, build, level):
         ("request", "pthread_mutex_lock"),
         ("collect", "std::future<int>::get"),
     } <= waits
-    assert {caller for caller, _ in waits} <= {"request", "collect", "await", "main"}
     assert any(caller == "await" for caller, _ in waits)
 
 

@@ -108,17 +108,17 @@ KEPT void calls(void)
 
 // ---- queue: two threads wait for `sleeper`, and then one of them for `worker`
 
-static void await_futex(volatile pid_t *tid)
+static int waits_for_mutex(pid_t tid)
 {
-    for (char text[256] = ""; !strstr(text, "futex"); doze(MS)) {
-        snprintf(text, sizeof text, "/proc/self/task/%d/syscall", *tid);
-        FILE *file = fopen(text, "r");
-        unsigned long address = 0;
-        if (file && fscanf(file, "%*d %lx", &address) == 1 && address == (unsigned long)&mutex)
-            strcpy(text, "futex");
-        if (file)
-            fclose(file);
-    }
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%d/syscall", tid);
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return 0;
+    unsigned long first_argument = 0;
+    sink = fscanf(file, "%*d %lx", &first_argument);
+    fclose(file);
+    return first_argument == (unsigned long)&mutex;
 }
 
 KEPT void *worker(void *tid)
@@ -135,11 +135,12 @@ KEPT void *worker(void *tid)
 KEPT void sleeper(void)
 {
     pthread_t threads[2];
-    pid_t tids[2] = {0};
+    volatile pid_t tids[2] = {0};
     pthread_mutex_lock(&mutex);
     for (int i = 0; i < 2; i++) {
-        pthread_create(&threads[i], NULL, worker, &tids[i]);
-        await_futex(&tids[i]);
+        pthread_create(&threads[i], NULL, worker, (void *)&tids[i]);
+        while (!waits_for_mutex(tids[i]))
+            doze(MS);
     }
     doze(150 * MS);
     pthread_mutex_unlock(&mutex);
@@ -153,7 +154,8 @@ KEPT void give_up(void)
 {
     pthread_mutex_lock(&mutex);
     long end = now(CLOCK_REALTIME) + 300 * MS;
-    sink = pthread_mutex_timedlock(&mutex, &(struct timespec){end / (1000 * MS), end % (1000 * MS)});
+    sink =
+        pthread_mutex_timedlock(&mutex, &(struct timespec){end / (1000 * MS), end % (1000 * MS)});
 }
 
 int main(int argc, char **argv)

@@ -53,6 +53,7 @@ struct error *preset_add_activity(struct record_request *request)
     if (request->target.cpus || request->target.cgroups)
         return NULL;
     request->waiting.off_cpu = true;
+    request->sampling.usual_frequency = 1000; // more would lengthen the times that are measured
     return event_list_cpu_time(&request->events) ? NULL
                                                  : event_list_parse(&request->events, "cpu-clock");
 }
