@@ -6,6 +6,10 @@
 
 #include <elf.h>
 
+enum {
+    CALL_SIZE_MAX = 15 // on x86
+};
+
 struct annotation_builder {
     struct annotation *annotation;
     struct annotator *annotator;
@@ -147,7 +151,14 @@ static void describe(struct annotation_builder *builder, struct instruction *ins
     instruction->operands = arena_strdup(&builder->annotation->arena, buffer_string(text));
 }
 
-// Every sample marks the start of an instruction, so none is decoded across one. That puts an x86
+// A sample of a heap is on the last byte of a call.
+static bool is_call_of_size(struct annotation_builder *builder, const u8 *code, size_t size)
+{
+    struct decoded decoded = decode(builder->annotator->decoder, code, size, 0);
+    return decoded.flow == FLOW_CALL && decoded.size == size;
+}
+
+// Any other marks the start of an instruction, so none is decoded across one. That puts an x86
 // listing back in step after data or patched code.
 static void add_instructions(struct annotation_builder *builder)
 {
@@ -161,6 +172,8 @@ static void add_instructions(struct annotation_builder *builder)
         const struct spot *ahead = spot + (spot < last && spot->offset == offset);
         size_t room =
             ahead < last && !is_aligned ? MIN(ahead->offset - offset, size - at) : size - at;
+        room +=
+            room < MIN(size - at, CALL_SIZE_MAX) && is_call_of_size(builder, code + at, room + 1);
         struct instruction instruction = {annotation->address + at, code + at};
         struct decoded decoded =
             decode(builder->annotator->decoder, code + at, room, instruction.address);

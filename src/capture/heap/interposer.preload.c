@@ -112,6 +112,17 @@ HOOK(void, free, (void *block))
         ((void (*)(void *))(void *)next.free)(block);
 }
 
+// C23's. The size is only a hint, and most allocators lack them.
+HOOK(void, free_sized, (void *block, size_t size))
+{
+    free(block);
+}
+
+HOOK(void, free_aligned_sized, (void *block, size_t alignment, size_t size))
+{
+    free(block);
+}
+
 HOOK(void *, calloc, (size_t number, size_t size))
 {
     return COUNTED(next.calloc ? NEXT(calloc, number, size) : NULL, number * size);
@@ -244,6 +255,8 @@ static __attribute__((noinline)) void delete_slowly(allocator_function *const *r
             NEXT(name, block, b, c);                          \
     }
 EACH_DELETE(DEFINE_DELETE)
+DEFINE_DELETE(dallocx)
+DEFINE_DELETE(sdallocx)
 
 // ---- Mappings
 //
@@ -280,7 +293,7 @@ HOOK(void *, mmap, (void *at, size_t size, int protection, int flags, int fd, of
         report(HEAP_UNMAP, start, size);
     }
     if (flags & MAP_ANONYMOUS && protection & PROT_WRITE)
-        report_with_stack((struct heap_call){(u64)start, size, .kind = HEAP_MAP});
+        report_with_stack(&(struct heap_call){(u64)start, size, .kind = HEAP_MAP});
     return start;
 }
 
@@ -309,6 +322,6 @@ HOOK(void *, mremap, (void *old, size_t old_size, size_t size, int flags, ...))
     if (counts && start == MAP_FAILED)
         report(HEAP_KEEP, old, old_size);
     else if (counts)
-        report_with_stack((struct heap_call){(u64)start, size, .kind = HEAP_REMAP});
+        report_with_stack(&(struct heap_call){(u64)start, size, .kind = HEAP_REMAP});
     return start;
 }

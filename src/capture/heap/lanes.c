@@ -17,8 +17,11 @@ enum {
     LANES_MIN = 8,
     LANES_MAX = 32,
     COLLECT_MILLISECONDS = 3,
-    BACKLOG_MAX = 16 * MIB,      // beyond it, the lanes are left to fill
-    STACK_FOR_A_COST = 16 * KIB, // comparing so much of a stack doubles the cost of a sample
+    BACKLOG_MAX = 16 * MIB, // beyond it, the lanes are left to fill
+    BATCH_SIZE = 256 * KIB,
+    SPARE_BLOCKS_MAX = 128,
+    CACHE_LINE = 64,
+    PREFETCH_DISTANCE = 2 * KIB,
 };
 
 // A sample of the fields that lanes_start() names. The message is the rest of its raw data.
@@ -42,9 +45,15 @@ static void abandon(struct lanes *lanes, struct lane *lane, u64 now)
         __atomic_store_n(&board->release_lost_at[slot], now, __ATOMIC_RELAXED);
 }
 
-static void wrap(struct lanes *lanes, struct block *block, const struct lane_message *message,
-                 const u8 *parts)
+// `block` is the lane's latest in this pass, or NULL. Returns the one that has the message.
+static struct block *wrap(struct lanes *lanes, struct block *block,
+                          const struct lane_message *message, const u8 *parts)
 {
+    if (!block || block->size + sizeof(struct lane_wrapper) + message->size > BATCH_SIZE) {
+        block = lanes->spare.count ? vec_pop(&lanes->spare).block : block_create(BATCH_SIZE);
+        block->size = 0;
+        vec_push(&lanes->collected, (struct lane_batch){block});
+    }
     struct lane_wrapper wrapper = {
         {PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, sizeof wrapper + message->size},
         lanes->event_id,
@@ -56,6 +65,7 @@ static void wrap(struct lanes *lanes, struct block *block, const struct lane_mes
     u8 *place = mempcpy(block->data + block->size, &wrapper, sizeof wrapper);
     block->size += wrapper.header.size;
     memcpy(mempcpy(place, message, sizeof *message), parts, message->size - sizeof *message);
+    return block;
 }
 
 static void empty_lane(struct lanes *lanes, u32 index)
@@ -66,10 +76,11 @@ static void empty_lane(struct lanes *lanes, u32 index)
     if (head == at)
         return;
     u64 now = clock_now();
-    static_assert(sizeof(struct lane_wrapper) <= sizeof(struct lane_message), "it at most doubles");
-    struct block *block = block_create(2 * MIN(head - at, LANE_RING));
+    u64 base = __atomic_load_n(&lane->base, __ATOMIC_ACQUIRE);
+    size_t first_batch = lanes->collected.count;
+    struct block *block = NULL;
     for (struct lane_message message; at != head; at += message.size) {
-        const u8 *start = lane->ring + at % LANE_RING;
+        const u8 *start = lane->ring + (at - base) % LANE_RING;
         memcpy(&message, start, sizeof message);
         if (message.size < sizeof message || message.size % sizeof(u64) ||
             message.size > MIN(head - at, LANE_MESSAGE_MAX) || head - at > LANE_RING) {
@@ -78,14 +89,13 @@ static void empty_lane(struct lanes *lanes, u32 index)
         }
         message.lane = index;
         message.time = MIN(MAX(message.time, 1), now);
-        wrap(lanes, block, &message, start + sizeof message);
+        block = wrap(lanes, block, &message, start + sizeof message);
         if (message.call.interval)
-            pacer_count(&lanes->pacer, &message.call, 1 + message.stack_size / STACK_FOR_A_COST,
-                        now);
+            pacer_count(&lanes->pacer, &message.call, message.cost, now);
     }
     __atomic_store_n(&lane->tail, reader->tail = head, __ATOMIC_RELEASE);
-    lanes->backlog += block->size;
-    vec_push(&lanes->collected, (struct lane_batch){block});
+    for (size_t i = first_batch; i < lanes->collected.count; i++)
+        lanes->backlog += lanes->collected.items[i].block->size;
 }
 
 // Frees the lanes of threads that were killed while they had one.
@@ -134,6 +144,21 @@ static void *keep_collecting(void *context)
 // The stream passes a record on one round after it came. So each round of the kernel's gets the
 // messages that are as old as its newest record, and none that a later round's could come before.
 
+// Fresh memory would cost a page fault for every few messages.
+static void take_back_blocks(struct lanes *lanes)
+{
+    size_t kept = 0;
+    vec_each (batch, &lanes->lent) {
+        if (batch->block->holders > 1)
+            lanes->lent.items[kept++] = *batch;
+        else if (lanes->spare.count < SPARE_BLOCKS_MAX)
+            vec_push(&lanes->spare, *batch);
+        else
+            block_release(batch->block);
+    }
+    lanes->lent.count = kept;
+}
+
 static void begin_giving(struct lanes *lanes, const struct record *round_end)
 {
     u64 needed = lanes->newest;
@@ -144,6 +169,7 @@ static void begin_giving(struct lanes *lanes, const struct record *round_end)
         lanes->bound = needed = UINT64_MAX;
     }
     pthread_mutex_lock(&lanes->lock);
+    take_back_blocks(lanes);
     if (lanes->collected_at <= needed)
         collect(lanes);
     lanes->bound = round_end->type ? MIN(lanes->bound, lanes->collected_at) : UINT64_MAX;
@@ -164,7 +190,7 @@ static void end_giving(struct lanes *lanes)
             lanes->waiting.items[kept++] = *batch;
         } else {
             lanes->backlog -= batch->block->size;
-            block_release(batch->block);
+            vec_push(&lanes->lent, *batch);
         }
     }
     lanes->waiting.count = kept;
@@ -191,6 +217,8 @@ static struct error *next_record(struct record_source *source, struct record *re
             load_u64(at + offsetof(struct lane_wrapper, time)) <= lanes->bound) {
             *record = record_at(at, batch->block, false);
             batch->given += record->size;
+            for (size_t ahead = 0; ahead < record->size; ahead += CACHE_LINE)
+                __builtin_prefetch(at + PREFETCH_DISTANCE + ahead); // another CPU wrote them
             return NULL;
         }
     }
@@ -330,6 +358,8 @@ void lanes_close(struct lanes *lanes)
     }
     release_batches(&lanes->collected);
     release_batches(&lanes->waiting);
+    release_batches(&lanes->lent);
+    release_batches(&lanes->spare);
     for (u32 index = 0; lanes->readers && index < lanes->count; index++) {
         free(lanes->readers[index].stack);
         buffer_free(&lanes->readers[index].notes);

@@ -41,7 +41,6 @@ struct lanes {
     // Its reader sets this: the kernel's source has given all its records until then.
     u64 settled;
     u64 delivered; // likewise for this source, once the stream has passed on the latest round
-    _Atomic size_t backlog; // bytes that have yet to be given
 
     // The rest is private.
     u32 count;
@@ -51,8 +50,9 @@ struct lanes {
 
     pthread_t thread;
     _Atomic bool is_running;
+    _Atomic size_t backlog; // bytes that have yet to be given
     pthread_mutex_t lock;
-    lane_batch_vec collected;
+    lane_batch_vec collected, spare;
     u64 collected_at, searched_at;
 
     struct record_source *kernel;
@@ -61,7 +61,7 @@ struct lanes {
     bool is_giving; // messages up to `bound`, and then `round_end`
     u64 bound;
     struct record round_end;
-    lane_batch_vec waiting;
+    lane_batch_vec waiting, lent;
     size_t next_batch;
 };
 

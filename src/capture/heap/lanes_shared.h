@@ -30,7 +30,8 @@ enum heap_hello {
 // Its parts follow it. All sizes are multiples of eight.
 struct lane_message {
     u16 size;       // with the parts
-    u16 lane;       // the recorder fills this in
+    u8 lane;        // the recorder fills this in
+    u8 cost;        // of making it, if an ordinary sample's is 1
     u32 stack_size; // so many bytes at the end of the lane's `stack` are the thread's
     i32 pid, tid;
     u64 time;
@@ -62,6 +63,7 @@ struct lane_registers {
 
 struct lane {
     _Alignas(64) u64 head;
+    u64 base;  // where the ring starts. An empty one starts again, so little of it is ever touched
     i32 owner; // a thread, or 0
     u32 known; // bytes at the end of `stack` that the recorder has too
     _Alignas(64) u64 tail;

@@ -60,7 +60,7 @@ static struct lane *take_lane(size_t room)
     };
     identify_thread();
     struct patience patience = {0};
-    bool waits = !segment->board.interval;
+    bool waits = !segment->board.interval && LOAD(segment->stalled_at) != LOAD(segment->pulse);
     for (int yields = 0; yields < YIELDS_MAX;) {
         bool found_free = false;
         struct lane *lane = try_lanes(room, waits, &found_free);
@@ -87,7 +87,7 @@ struct letter {
 
 static void begin_message(struct letter *letter)
 {
-    letter->message = (void *)(letter->lane->ring + letter->at % LANE_RING);
+    letter->message = (void *)(letter->lane->ring + (letter->at - letter->lane->base) % LANE_RING);
     *letter->message = (struct lane_message){.size = sizeof(struct lane_message),
                                              .pid = self.pid,
                                              .tid = self.tid,
@@ -101,6 +101,8 @@ static bool letter_open(struct letter *letter, size_t room)
     struct lane *lane = take_lane(room + sizeof(struct lane_message));
     if (!lane)
         return false;
+    if (!lane_used(lane))
+        STORE(lane->base, lane->head);
     *letter = (struct letter){lane, .at = lane->head, .time = time_now()};
     begin_message(letter);
     return true;

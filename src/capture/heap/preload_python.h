@@ -43,7 +43,7 @@ static inline bool python_fetch(struct python_scan *scan, void *to, __u32 size, 
             return false;
         *slot = page;
     }
-    memcpy(to, (const void *)address, size);
+    __builtin_memcpy(to, (const void *)address, size);
     return true;
 }
 
@@ -52,7 +52,8 @@ static inline struct python_memo *python_memo(struct python_scan *scan)
     return &((struct sampler_workspace *)scan->source)->memo;
 }
 
-static void add_python_frames(struct letter *letter)
+// Returns how many there were.
+static size_t add_python_frames(struct letter *letter)
 {
     struct sampler_workspace *workspace = (void *)letter->lane->workspace;
     struct python_scan *scan = &workspace->scan;
@@ -73,6 +74,7 @@ static void add_python_frames(struct letter *letter)
             scan->size = 0;
         }
     }
+    return scan->count;
 }
 
 // A number that tells this build of Python from others, or 0 if the program has none.

@@ -7,6 +7,11 @@
 #include "capture/heap/preload_held.h"
 #include "capture/heap/preload_python.h"
 
+enum {
+    STACK_FOR_A_COST = 8 << 10, // comparing so many bytes takes as long as the rest of a sample
+    FRAMES_FOR_A_COST = 4,      // and so does reading so many of Python's frames
+};
+
 static inline bool is_recording(void)
 {
     return LOAD(segment) && likely(!LOAD(segment->is_closed));
@@ -14,11 +19,10 @@ static inline bool is_recording(void)
 
 // ---- Reporting
 
-// False if there was no room.
-static __attribute__((noinline)) bool report_with_stack(struct heap_call call)
+static __attribute__((noinline)) bool send_stack(const struct heap_call *call, u64 sp)
 {
-    struct lane_registers registers;
-    u64 start = registers.stack_start = read_registers(&registers) & -STRIPE;
+    struct lane_registers registers = self.registers;
+    u64 start = registers.stack_start = sp & -STRIPE;
     u64 end = own_stack_end(start);
     u32 size = end ? MIN(end - start, LANE_STACK_MAX) : FOREIGN_COPY;
     size_t notes = python.minor ? 4 * sizeof(struct python_scan) : 0;
@@ -33,13 +37,21 @@ static __attribute__((noinline)) bool report_with_stack(struct heap_call call)
     add_stack(&letter, end ? (const u8 *)start : read_foreign_stack(lane->workspace, start), size,
               known);
     letter_add(&letter, PART_REGISTERS, &registers, sizeof registers);
-    if (python.minor)
-        add_python_frames(&letter);
+    size_t frames = python.minor ? add_python_frames(&letter) : 0;
+    letter.message->cost = MIN(1 + size / STACK_FOR_A_COST + frames / FRAMES_FOR_A_COST, UINT8_MAX);
     letter.message->stack_size = size;
-    letter_send(&letter, call);
+    letter_send(&letter, *call);
     STORE(lane->known, MAX(known, size));
     letter_close(&letter);
     return true;
+}
+
+// False if there was no room. This frame is copied, so it holds as little as it can.
+static __attribute__((noinline)) bool report_with_stack(const struct heap_call *call)
+{
+    bool is_sent = send_stack(call, read_registers(&self.registers));
+    __asm__ volatile(""); // or a tail call would do away with the frame
+    return is_sent;
 }
 
 static bool report(enum heap_call_kind kind, const void *address, size_t size)
@@ -127,12 +139,13 @@ static inline void sample_block(const void *block, size_t size, const void *retu
 {
     struct heap_call call = {(u64)block, size, .kind = HEAP_ALLOCATE};
     if (takes_all()) {
+        call.caller = heap_caller((u64)return_address, 0);
         if (block)
-            report_with_stack(call);
+            report_with_stack(&call);
     } else if (choose_sample(&call, return_address) && block) {
         if (!held_add(block))
             COUNT(segment->board.lost);
-        else if (!report_with_stack(call))
+        else if (!report_with_stack(&call))
             held_remove(block);
     }
 }

@@ -25,7 +25,6 @@ typedef void *allocator_function(uintptr_t, uintptr_t, uintptr_t);
     X(_ZnwmSt11align_val_tRKSt9nothrow_t, true, false) \
     X(_ZnamSt11align_val_tRKSt9nothrow_t, true, false)
 
-// What frees its first argument, and can be done by free() in a program that lacks it.
 #define EACH_DELETE(X)                     \
     X(_ZdlPv)                              \
     X(_ZdaPv)                              \
@@ -38,14 +37,12 @@ typedef void *allocator_function(uintptr_t, uintptr_t, uintptr_t);
     X(_ZdlPvmSt11align_val_t)              \
     X(_ZdaPvmSt11align_val_t)              \
     X(_ZdlPvSt11align_val_tRKSt9nothrow_t) \
-    X(_ZdaPvSt11align_val_tRKSt9nothrow_t) \
-    X(free_sized)                          \
-    X(free_aligned_sized)                  \
-    X(dallocx)                             \
-    X(sdallocx)
+    X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+
+#define EACH_OF_JEMALLOC(X) X(mallocx) X(rallocx) X(dallocx) X(sdallocx)
 
 // The first four come first because a search that fails calls them.
-#define EACH_PLAIN(X) \
+#define EACH_OF_C(X)  \
     X(malloc)         \
     X(calloc)         \
     X(realloc)        \
@@ -55,13 +52,15 @@ typedef void *allocator_function(uintptr_t, uintptr_t, uintptr_t);
     X(posix_memalign) \
     X(valloc)         \
     X(pvalloc)        \
-    X(mallocx)        \
-    X(rallocx)        \
     X(mmap)           \
     X(munmap)         \
     X(mremap)
 
-#define EACH_FUNCTION(X) EACH_PLAIN(X) EACH_NEW(X) EACH_DELETE(X)
+#define EACH_FUNCTION(X) EACH_OF_C(X) EACH_OF_JEMALLOC(X) EACH_NEW(X) EACH_DELETE(X)
+
+// These show which libraries there are. Asking dlsym() for what is not would allocate a message.
+extern char mallctl[] __attribute__((weak)), tc_malloc[] __attribute__((weak)),
+    mi_malloc[] __attribute__((weak)), __gxx_personality_v0[] __attribute__((weak));
 
 #define DECLARE(name, ...) allocator_function *name;
 static struct {
@@ -108,16 +107,22 @@ static bool is_allocator(const void *code)
 // Threads that come here together all find the same.
 static __attribute__((noinline, cold)) void resolve(void)
 {
-    static const char *const marks[ARRAY_SIZE(allocators)] = {"malloc", "mallctl", "tc_malloc",
-                                                              "mi_malloc"};
     if (self.is_starting)
         return;
     self.is_starting = true;
     int before = errno;
 #define FIND(name, ...) next.name = dlsym(RTLD_NEXT, #name);
-    EACH_FUNCTION(FIND)
+    EACH_OF_C(FIND)
+    if (mallctl) {
+        EACH_OF_JEMALLOC(FIND)
+    }
+    if (__gxx_personality_v0 || mi_malloc) {
+        EACH_NEW(FIND)
+        EACH_DELETE(FIND)
+    }
+    const void *marks[ARRAY_SIZE(allocators)] = {next.malloc, mallctl, tc_malloc, mi_malloc};
     for (size_t i = 0; i < ARRAY_SIZE(allocators); i++)
-        allocators[i] = code_around(dlsym(RTLD_NEXT, marks[i]));
+        allocators[i] = code_around(marks[i]);
     while (dlerror()) // the program is not to see our failures
         continue;
     trusts_clock = code_around(clock_gettime).start == code_around(getauxval).start;

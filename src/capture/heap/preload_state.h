@@ -24,9 +24,10 @@ struct thread_sampler {
     u32 interval; // the mean that `left` was drawn with; 0 if it has not been drawn
     u32 lane;     // that it used last
     i32 pid, tid;
-    u64 stack_low;    // its own stack is known to be readable from here up; 0 at first
-    u64 stack_floor;  // and known not to reach below this
-    bool is_starting; // what it allocates is the sampler's doing
+    u64 stack_low;   // its own stack is known to be readable from here up; 0 at first
+    u64 stack_floor; // and known not to reach below this
+    struct lane_registers registers; // on their way into a letter
+    bool is_starting;                // what it allocates is the sampler's doing
 };
 
 static __thread struct thread_sampler self __attribute__((tls_model("initial-exec")));

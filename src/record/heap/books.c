@@ -265,8 +265,8 @@ struct heap_process *books_find(const struct heap_books *books, i32 pid)
 struct heap_process *books_open_process(struct heap_books *books, i32 pid)
 {
     map_set(&books->by_pid, (u32)pid, books->processes.count);
-    return *vec_push(&books->processes,
-                     xmemdup(&(struct heap_process){pid}, sizeof(struct heap_process)));
+    return *vec_push(&books->processes, xmemdup(&(struct heap_process){pid, ++books->opened},
+                                                sizeof(struct heap_process)));
 }
 
 static void add_to_peak(struct heap_books *books, const struct heap_process *process,
@@ -296,7 +296,7 @@ static void destroy(struct heap_process *process)
     vec_free(&process->departed);
     vec_free(&process->resizing);
     interner_deinit(&process->stacks);
-    vec_free(&process->site_by_stack);
+    vec_free(&process->stack_facts);
     vec_free(&process->allocated.list);
     map_deinit(&process->allocated.by_key);
     vec_free(&process->code);

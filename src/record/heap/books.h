@@ -19,6 +19,12 @@ struct heap_code {
     u32 generation; // the last in which it was there
 };
 
+struct heap_stack {
+    u32 site;
+    u32 walks;
+    bool is_truncated;
+};
+
 // Blocks of one stack and thread that were allocated close together, and make one sample.
 struct heap_lot {
     u32 stack;
@@ -42,6 +48,7 @@ struct resized_block {
 
 struct heap_process {
     i32 pid;
+    u64 serial;         // which no other has had
     struct map threads; // that have not exited, as a set
     struct ledger blocks;
     held_block_vec mappings; // in order, and never overlapping
@@ -50,7 +57,7 @@ struct heap_process {
 
     // For record/heap/samples.h.
     struct interner stacks;
-    u32_vec site_by_stack;
+    VEC(struct heap_stack) stack_facts;
     struct heap_lots allocated; // that have yet to be written
     VEC(struct heap_code) code, replaced_code;
     u32 generation; // how often code has replaced other code
@@ -84,6 +91,7 @@ struct heap_books {
 
     // The rest is private.
     struct map by_pid;
+    u64 opened;
     VEC(struct young_block) young;
     size_t first_young;
 };

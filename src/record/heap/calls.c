@@ -6,45 +6,68 @@
 #include <math.h>
 
 enum {
-    OWN_FRAMES_MAX = 12 // with those of an operator new between two of the sampler's
+    OWN_FRAMES_MAX = 12, // with those of an operator new between two of the sampler's
+    WALKS_FOR_A_SHORTCUT = 16,
 };
 
 #define SIZE_MAX_SANE (UINT64_C(1) << 56)
 
 // ---- Stacks
 
-static void drop_steps(step_vec *steps, size_t count)
+// The walk starts inside the sampler, whose frames are left out.
+static u32 intern_callers(struct heap_recorder *recorder, struct heap_process *process)
 {
-    steps->count -= count;
-    memmove(steps->items, steps->items + count, steps->count * sizeof *steps->items);
+    struct callchain callers = recorder->callchain;
+    const struct frame *frames = recorder->session.stream.frames.list.items;
+    const struct step *steps = callers.steps.items;
+    size_t own = MIN(callers.steps.count - 1, OWN_FRAMES_MAX);
+    while (own && frames[steps[own - 1].frame].image != frames[steps->frame].image)
+        own--;
+    callers.steps.items += own;
+    callers.steps.count -= own;
+    return heap_writer_intern(&recorder->writer, process, &callers);
 }
 
-// The walk starts inside the sampler, whose frames are dropped.
-static void walk_lane_call(struct heap_recorder *recorder, const struct moment *moment,
-                           const struct lane_call *read)
+static struct stack_view view_of(const struct heap_process *process, const struct lane_call *read,
+                                 const struct registers *registers)
+{
+    struct stack_view view = {walk_first_sp(arch_native(), registers), read->stack};
+    get_bytes(&view.words, view.sp - read->registers->stack_start);
+    view.circumstances =
+        hash_u64(pair_key(process->serial, process->generation)) + read->call.caller;
+    if (read->python_notes.left)
+        view.circumstances ^= hash_bytes(read->python_notes.at, read->python_notes.left);
+    return view;
+}
+
+static u32 find_lane_stack(struct heap_recorder *recorder, struct heap_process *process,
+                           const struct moment *moment, const struct lane_call *read)
 {
     struct stream *stream = &recorder->session.stream;
-    const struct lane_registers *registers = read->registers;
+    struct registers registers = {
+        PERF_SAMPLE_REGS_ABI_64, LANE_REGISTER_MASK,
+        bytes_of(read->registers->values, sizeof read->registers->values)};
+    struct stack_view view = view_of(process, read, &registers);
+    u32 stack = shortcuts_find(&recorder->shortcuts, &view);
+    if (stack < process->stack_facts.count)
+        return stack;
     struct moment whole = *moment;
-    struct sample *sample = &whole.sample;
-    sample->event = &recorder->walked;
-    sample->user = (struct registers){PERF_SAMPLE_REGS_ABI_64, LANE_REGISTER_MASK,
-                                      bytes_of(registers->values, sizeof registers->values)};
-    sample->stack = read->stack;
-    get_bytes(&sample->stack, walk_first_sp(arch_native(), &sample->user) - registers->stack_start);
+    whole.sample.event = &recorder->walked;
+    whole.sample.user = registers;
+    whole.sample.stack = view.words;
     python_give_notes(moment->thread->process->runtime, read->python_notes);
     stream_callchain(stream, &whole, &recorder->callchain);
-
-    step_vec *steps = &recorder->callchain.steps;
-    const struct frame *frames = stream->frames.list.items;
-    size_t own = MIN(steps->count - 1, OWN_FRAMES_MAX);
-    while (own && frames[steps->items[own - 1].frame].image != frames[steps->items->frame].image)
-        own--;
-    drop_steps(steps, own);
+    stack = intern_callers(recorder, process);
+    if (++process->stack_facts.items[stack].walks % WALKS_FOR_A_SHORTCUT == 0 &&
+        !recorder->callchain.truncated && !stream->walker.latest.inferred)
+        shortcuts_learn(&recorder->shortcuts, &view, &stream->frames, &recorder->callchain.steps,
+                        stack);
+    return stack;
 }
 
 // A probe at a return is taken after the call, and callers are named by an address within theirs.
-static void walk_probed_call(struct heap_recorder *recorder, const struct moment *moment)
+static u32 find_probed_stack(struct heap_recorder *recorder, struct heap_process *process,
+                             const struct moment *moment)
 {
     struct stream *stream = &recorder->session.stream;
     stream_callchain(stream, moment, &recorder->callchain);
@@ -52,6 +75,7 @@ static void walk_probed_call(struct heap_recorder *recorder, const struct moment
     leaf->address--;
     leaf->frame =
         stream_locate(stream, moment->thread, PERF_RECORD_MISC_USER, leaf->address, false);
+    return heap_writer_intern(&recorder->writer, process, &recorder->callchain);
 }
 
 // ---- Weights
@@ -66,13 +90,19 @@ static double chance_of(const struct heap_recorder *recorder, const struct heap_
 }
 
 static void take_allocation(struct heap_recorder *recorder, struct heap_process *process,
-                            const struct moment *moment, const struct heap_call *call)
+                            const struct moment *moment, const struct lane_call *read)
 {
+    const struct heap_call *call = &read->call;
+    u32 stack = recorder->request->uses_probes ? find_probed_stack(recorder, process, moment)
+                                               : find_lane_stack(recorder, process, moment, read);
+    const struct heap_stack *facts = &process->stack_facts.items[stack];
     double chance = chance_of(recorder, call);
     struct held_block block = {
         call->address,
         .bytes = (u64)MIN((double)call->size / chance + 0.5, SIZE_MAX_SANE),
         .requested = call->size,
+        .owner = facts->site,
+        .stack = stack,
         .tid = moment->sample.tid,
         .time = recorder->books.now,
         .chance = (float)chance,
@@ -80,8 +110,7 @@ static void take_allocation(struct heap_recorder *recorder, struct heap_process 
     };
     recorder->quality.samples++;
     recorder->quality.stacks++;
-    recorder->quality.truncated += recorder->callchain.truncated;
-    heap_writer_place(&recorder->writer, process, &recorder->callchain, &block);
+    recorder->quality.truncated += facts->is_truncated;
     heap_writer_add(&recorder->writer, process, &block);
     (call->kind == HEAP_ALLOCATE ? books_allocate : books_map)(&recorder->books, process, &block);
 }
@@ -142,11 +171,7 @@ void heap_take_call(struct heap_recorder *recorder, const struct moment *moment)
     case HEAP_ALLOCATE:
     case HEAP_MAP:
     case HEAP_REMAP:
-        if (recorder->request->uses_probes)
-            walk_probed_call(recorder, moment);
-        else
-            walk_lane_call(recorder, moment, &read);
-        take_allocation(recorder, process, moment, call);
+        take_allocation(recorder, process, moment, &read);
         break;
     case HEAP_FREE:
     case HEAP_RESIZE:

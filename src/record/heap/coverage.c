@@ -89,7 +89,7 @@ void coverage_see_hello(struct heap_coverage *coverage, struct heap_process *pro
     process->is_sampled = true;
     if (flags & HELLO_BYPASSED && may_name_program(coverage))
         coverage_note(coverage,
-                      "%s has a malloc ahead of the sampler's, so only what that maps is shown: "
+                      "%s has a malloc ahead of the sampler's, whose blocks are not shown: "
                       "use --probes, as root",
                       process->name ?: "a program");
     if (flags & HELLO_PYMALLOC)

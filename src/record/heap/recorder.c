@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #define ROUND (20 * MILLISECOND)
+#define BUSY_ROUND (4 * MILLISECOND) // a message waits for three rounds, within the lanes' backlog
 #define FLUSH_EVERY (250 * MILLISECOND)
-#define HURRY_AT_SIZE MIB
 #define DOUBT_EVERY SECOND
 
 enum {
@@ -140,8 +140,6 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
     recorder->writer.time = MAX(recorder->writer.time, delivered);
     recorder->lanes.settled = tick->settled;
     recorder->runtimes.round++;
-    if (recorder->lanes.backlog > HURRY_AT_SIZE)
-        live_session_hurry(&recorder->session);
     recorder->pacer->held = books->held_samples;
     if (recorder->request->uses_probes)
         pacer_attend(recorder->pacer, books->now);
@@ -180,7 +178,7 @@ static void note_flaws(struct heap_recorder *recorder)
         coverage_note(coverage, "records were lost, so the totals are too low");
     if (recorder->quality.truncated > recorder->quality.stacks / 100)
         coverage_note(coverage, "blocks whose stacks were cut short are counted all the same");
-    if (recorder->board->shed)
+    if (recorder->board->shed > recorder->quality.samples / 2)
         coverage_note(coverage,
                       "the recorder fell behind, so for a while fewer samples were taken, "
                       "which each stand for more");
@@ -293,7 +291,8 @@ struct error *heap_recorder_run(struct heap_recorder *recorder, struct heap_requ
     recorder->coverage.uses_probes = request->uses_probes;
     TRY(prepare_sampler(recorder, command));
     TRY(live_session_open(&recorder->session, &request->record, command,
-                          (struct live_options){.round = ROUND}, notes));
+                          (struct live_options){.round = request->interval ? ROUND : BUSY_ROUND},
+                          notes));
     TRY(connect_sampler(recorder, command));
     recorder->board = recorder->pacer->board;
     recorder->writer = (struct heap_writer){
@@ -308,11 +307,14 @@ void heap_recorder_deinit(struct heap_recorder *recorder)
     lanes_stop(&recorder->lanes);
     heap_probes_close(&recorder->probes);
     heap_writer_deinit(&recorder->writer);
-    live_session_deinit(&recorder->session);
+    if (recorder->runtimes.readers) // whose processes go first, as in a session
+        tasks_drop_threads(&recorder->session.stream.tasks);
     runtimes_deinit(&recorder->runtimes);
+    live_session_deinit(&recorder->session);
     lanes_close(&recorder->lanes);
     buffer_free(&recorder->levels);
     books_deinit(&recorder->books);
     coverage_deinit(&recorder->coverage);
+    shortcuts_deinit(&recorder->shortcuts);
     vec_free(&recorder->callchain.steps);
 }

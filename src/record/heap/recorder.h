@@ -8,6 +8,7 @@
 #include "capture/heap/lanes.h"
 #include "record/heap/coverage.h"
 #include "record/heap/samples.h"
+#include "record/heap/shortcuts.h"
 #include "record/session.h"
 
 struct heap_request {
@@ -36,6 +37,7 @@ struct heap_recorder {
     struct recorded_event walked; // describes a call of the lanes as a sample with a stack
     struct runtimes runtimes;     // for those walks
     struct callchain callchain;
+    struct shortcuts shortcuts;
     struct buffer levels; // see stream/heap_history.h
     u64 flushed_at;
     u64 level_due, resident_due, doubt_due;

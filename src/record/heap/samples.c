@@ -52,8 +52,8 @@ enum {
     KEY_LEAF,
 };
 
-void heap_writer_place(struct heap_writer *writer, struct heap_process *process,
-                       const struct callchain *callchain, struct held_block *block)
+u32 heap_writer_intern(struct heap_writer *writer, struct heap_process *process,
+                       const struct callchain *callchain)
 {
     size_t depth = callchain->steps.count, words = KEY_LEAF + depth + callchain->truncated;
     vec_reserve(&writer->key, words + 1);
@@ -63,11 +63,13 @@ void heap_writer_place(struct heap_writer *writer, struct heap_process *process,
     key[KEY_CONTEXT] = key[KEY_LEAF + depth] = PERF_CONTEXT_USER;
     for (size_t i = 0; i < depth; i++)
         key[KEY_LEAF + i] = callchain->steps.items[i].address;
-    block->stack = intern_bytes(&process->stacks, key, words * sizeof *key);
-    if (block->stack == process->site_by_stack.count)
-        vec_push(&process->site_by_stack,
-                 heap_sites_find(&writer->books->sites, &writer->spool.stream->frames, callchain));
-    block->owner = process->site_by_stack.items[block->stack];
+    u32 stack = intern_bytes(&process->stacks, key, words * sizeof *key);
+    if (stack == process->stack_facts.count) {
+        u32 site = heap_sites_find(&writer->books->sites, &writer->spool.stream->frames, callchain);
+        vec_push(&process->stack_facts,
+                 (struct heap_stack){site, .is_truncated = callchain->truncated});
+    }
+    return stack;
 }
 
 static const u64 *stack_key(const struct heap_process *process, u32 stack)

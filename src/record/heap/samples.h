@@ -25,9 +25,9 @@ struct heap_writer {
 // Describes the four events. The first takes over the records and ids of `tracking`.
 void heap_describe_events(struct header *header, const struct recorded_event *tracking);
 
-// Sets a block's `stack` and `owner` from its call chain.
-void heap_writer_place(struct heap_writer *writer, struct heap_process *process,
-                       const struct callchain *callchain, struct held_block *block);
+// The number of a call chain among the process's stacks.
+u32 heap_writer_intern(struct heap_writer *writer, struct heap_process *process,
+                       const struct callchain *callchain);
 // Takes in an allocation, which is written now or with others like it.
 void heap_writer_add(struct heap_writer *writer, struct heap_process *process,
                      const struct held_block *block);

@@ -20,18 +20,29 @@ static u32 name_of(struct heap_sites *sites, struct frames *frames, frame_id id)
     return intern(&sites->names, name);
 }
 
+// The innermost function that views show, and then those of the language.
+static const step_vec *language_steps(struct heap_sites *sites, struct frames *frames,
+                                      const struct callchain *callchain)
+{
+    step_vec *shown = &sites->shown;
+    shown->count = 0;
+    vec_each (step, &callchain->steps)
+        vec_push(shown, *step);
+    steps_choose(frames, shown, callchain->language, FRAMES_LANGUAGE, false);
+    size_t kept = 1;
+    for (size_t i = 1; i < shown->count; i++)
+        if (frames->list.items[shown->items[i].frame].image->language)
+            shown->items[kept++] = shown->items[i];
+    shown->count = kept;
+    return shown;
+}
+
 u32 heap_sites_find(struct heap_sites *sites, struct frames *frames,
                     const struct callchain *callchain)
 {
-    const step_vec *steps = &callchain->steps;
     frames_resolve(frames);
-    if (callchain->language) {
-        sites->shown.count = 0;
-        vec_each (step, steps)
-            vec_push(&sites->shown, *step);
-        steps_choose(frames, &sites->shown, callchain->language, FRAMES_LANGUAGE, false);
-        steps = &sites->shown;
-    }
+    const step_vec *steps =
+        callchain->language ? language_steps(sites, frames, callchain) : &callchain->steps;
     struct heap_site site = {0};
     memset(site.names, 0xff, sizeof site.names);
     for (size_t depth = 0; depth < MIN(steps->count, SITE_DEPTH); depth++) {
