@@ -9,14 +9,15 @@ declare -A PACKAGES=(
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         golang-go rustc gfortran gnat ocaml-nox libc6-dev-i386 lib32gcc-12-dev
         libtraceevent-dev strace time lld mold dwz elfutils xz-utils zstd llvm debuginfod
-        bolt-16 tmux musl-tools libboost-context-dev libpcl1-dev libst-dev libpython3-dev"
+        bolt-16 tmux musl-tools libboost-context-dev libpcl1-dev libst-dev libpython3-dev
+        heaptrack libjemalloc2 libmimalloc2.0 libtcmalloc-minimal4"
     [guest]="bc iproute2 iputils-ping iperf qemu-system-x86 qemu-system-arm busybox-static cpio xz-utils e2fsprogs
         systemd gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [package]="dpkg-dev libbz2-dev"
     [sanitizers]="libclang-rt-14-dev llvm"
     [shells]="zsh fish man-db"
     [bench]="g++ strace linux-perf libc6-dbg time gdb golang-go rustc musl-tools openssl x264
-        postgresql redis-server nginx-light wrk gunicorn python3-flask"
+        postgresql redis-server nginx-light wrk gunicorn python3-flask heaptrack"
     [lint]="git clang-format clang-tidy libcmocka-dev libtraceevent-dev black flake8 mypy shellcheck"
     [browser]="chromium firefox-esr fonts-dejavu-core"
     [node]="npm"

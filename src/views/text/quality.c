@@ -465,11 +465,16 @@ static void advise_on_sampling(const struct adviser *adviser)
     }
 }
 
-// A recording of heaps has lines that bring their own label.
+// Those of a recording of heaps take the place of a runtime's notice, and bring their own label.
+static bool has_heap_notices(const struct quality *quality)
+{
+    return starts_with(quality->unread_runtime ?: "", HEAP_NOTICE);
+}
+
 static void advise_on_unread(const struct adviser *adviser)
 {
     const char *notice = adviser->quality->unread_runtime;
-    if (!starts_with(notice, HEAP_NOTICE)) {
+    if (!has_heap_notices(adviser->quality)) {
         put_printable(about(adviser, "Runtime"), notice);
         return;
     }
@@ -528,7 +533,7 @@ void put_remedies(struct buffer *out, const struct quality *quality, const char 
     struct advice for_heaps = usual_advice;
     for_heaps.lost = "use a larger --interval, or leave a CPU for stethos";
     for_heaps.deep_stacks = "they are deeper still, or a coroutine's, of which less is copied";
-    bool is_of_heaps = starts_with(quality->unread_runtime ?: "", HEAP_NOTICE);
+    bool is_of_heaps = has_heap_notices(quality);
     advise(&(struct adviser){out, quality, is_of_heaps ? &for_heaps : &usual_advice, indent});
 }
 
@@ -596,7 +601,8 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
         json_u64(json, "waited_without_stack_ns", quality->waited_stackless);
     }
     if (quality->unread_runtime)
-        json_string(json, "unread_runtime", quality->unread_runtime);
+        json_string(json, has_heap_notices(quality) ? "heap_notices" : "unread_runtime",
+                    quality->unread_runtime);
     json_u64(json, "damaged_records", quality->damaged_records);
     json_u64(json, "unknown_records", quality->unknown_records);
     json_bool(json, "cut_short", quality->cut_short);
