@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from support import ROOT
+from support.backends import Mock
 
 COMPLETIONS = ROOT / "packaging" / "completions"
 # One worker takes them all, since they make the packages in one directory.
@@ -82,7 +83,11 @@ def test_the_tarball_in_a_bare_root(run, packages, split, tmp_path):
     run(*inside, "record", "/app", 30)
     assert " ret" in run(*inside, "annotate", "--stdio").stdout
     features = run(*inside, "--version").stdout
-    assert re.findall(r"(\w+) +no ", features) == ["debuginfod"] and "capstone" in features
+    assert re.findall(r"(\w+) +no ", features) == ["debuginfod", "libcurl"]
+    assert "capstone" in features
+    with Mock() as server:
+        said = run(*inside, "export", "--to", f"otlp+http://{server.address}", status=1).stderr
+    assert "the portable binary has no libcurl" in said
 
 
 def test_man_pages_have_what_the_help_has(stethos, run, tmp_path):

@@ -10,6 +10,7 @@
 #include <errno.h>
 
 #define CLOSING_TIME (10 * SECOND)
+#define SPREAD_MAX (10 * SECOND)
 #define WARN_EVERY (600 * SECOND) // of one kind of trouble
 
 struct forwarder {
@@ -22,6 +23,7 @@ struct forwarder {
     struct profile_spool spool;
     bool is_closing;
     u64 next_try;
+    size_t batch_max;
     unsigned failures;     // in a row
     struct error *trouble; // the last of those
     bool is_trouble_told;
@@ -92,8 +94,6 @@ static void note_answer(struct forwarder *forwarder, size_t count, struct error 
     profile_spool_remove(&forwarder->spool, count);
     forwarder->failures = 0;
     error_free(take(forwarder->trouble));
-    forwarder->next_try =
-        forwarder->spool.queue.count ? 0 : clock_now() + forwarder->backend.url.every;
     if (forwarder->is_trouble_told)
         warn(forwarder, error_new("it answers again"));
     forwarder->is_trouble_told = false;
@@ -109,15 +109,20 @@ static bool send_batch(struct forwarder *forwarder)
 {
     struct backend *backend = &forwarder->backend;
     scoped(labelled_deinit) struct labelled_profile batch = {0};
-    size_t count = profile_spool_peek(&forwarder->spool, backend->protocol->batch_max, &batch);
+    size_t count = profile_spool_peek(&forwarder->spool, forwarder->batch_max, &batch);
+    bool is_behind = count < forwarder->spool.queue.count;
     pthread_mutex_unlock(&forwarder->lock);
     struct error *error = backend->protocol->send(backend, &batch);
     pthread_mutex_lock(&forwarder->lock);
+    if (error && backend->http.status == 413) // too large, as for a proxy on the way
+        forwarder->batch_max = MAX(count / 2, 1);
     bool is_answered = !error || error->number == EBADMSG;
-    if (is_answered)
+    if (is_answered) {
         note_answer(forwarder, count, error);
-    else
+        forwarder->next_try = is_behind ? 0 : clock_now() + backend->url.every;
+    } else {
         note_failure(forwarder, error);
+    }
     warn_of_drops(forwarder);
     return is_answered;
 }
@@ -155,12 +160,19 @@ static void spool_profile(struct profile_destination *destination,
                           const struct labelled_profile *profile)
 {
     struct forwarder *forwarder = forwarder_of(destination);
-    if (!profile->rows.count && !profile->intervals.items->losses.samples)
+    const struct labelled_interval *interval = profile->intervals.items;
+    if (!profile->rows.count && !interval->losses.samples)
         return;
+    // A fleet's intervals all end at once, so each agent sends at a time of its own within the
+    // next.
+    u64 spread = MIN(interval->end - interval->start, SPREAD_MAX);
+    u64 first_try = clock_now() + spread / 256 * (interval->sender % 256);
     struct buffer chunk = {0};
     labelled_encode(&chunk, profile, NULL);
     pthread_mutex_lock(&forwarder->lock);
     struct profile_spool *spool = &forwarder->spool;
+    if (!spool->queue.count)
+        forwarder->next_try = MAX(forwarder->next_try, first_try);
     profile_spool_add(spool, &chunk);
     if (spool->disk_failure && is_time_to_tell(&forwarder->disk_told_at))
         warn(forwarder,
@@ -230,6 +242,7 @@ static struct error *start(struct forwarder *forwarder, const char *url, const c
                            struct notes *notes)
 {
     TRY(backend_open(&forwarder->backend, url, notes));
+    forwarder->batch_max = forwarder->backend.protocol->batch_max;
     autofree char *name = spool_name(&forwarder->backend.url);
     struct error *error =
         profile_spool_open(&forwarder->spool, spools, name, forwarder->backend.url.spool_size);

@@ -133,13 +133,16 @@ static int is_overdue(void *context, curl_off_t a, curl_off_t b, curl_off_t c, c
     return deadline && clock_now() > deadline;
 }
 
-static struct error *load_curl(void)
+bool http_available(void)
 {
     static bool is_loaded; // a sender's thread may be using the table, so it is filled only once
     is_loaded = is_loaded || (LIBRARY_LOAD(&curl, "libcurl.so.4", CURL_SYMBOLS) &&
                               curl.curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
-    if (is_loaded)
-        return NULL;
+    return is_loaded;
+}
+
+static struct error *error_unavailable(void)
+{
     if (libraries_are_linked_in())
         return error_remedy(
             error_new("the portable binary has no libcurl, so it reaches no server"),
@@ -150,7 +153,8 @@ static struct error *load_curl(void)
 
 struct error *http_open(struct http_client *client, const struct backend_url *url, u64 timeout)
 {
-    TRY(load_curl());
+    if (!http_available())
+        return error_unavailable();
     struct http_session *session = xcalloc(1, sizeof *session);
     *client = (struct http_client){url, .timeout = url->timeout ?: timeout, .session = session};
     if (!(session->curl = curl.curl_easy_init()))

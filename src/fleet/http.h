@@ -31,6 +31,9 @@ struct http_request {
     size_t answer_max;
 };
 
+// Whether libcurl can be loaded.
+bool http_available(void);
+
 // Fills a zeroed one, and connects to nothing. `timeout` counts unless the URL has one.
 MUST_CHECK struct error *http_open(struct http_client *client, const struct backend_url *url,
                                    u64 timeout);

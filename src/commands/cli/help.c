@@ -2,6 +2,7 @@
 
 #include "arch/decoder.h"
 #include "events/vendor.h"
+#include "fleet/http.h"
 #include "symbols/files/server.h"
 #include "views/output.h"
 #include "views/tui/terminal.h"
@@ -203,6 +204,7 @@ static void put_features(struct buffer *text)
         {"ncursesw", terminal_available(), "the terminal UI"},
         {"libpfm4", vendor_events_available(), "the vendors' names for events"},
         {"debuginfod", server_client_available(), "downloading debug data"},
+        {"libcurl", http_available(), "ClickHouse, Pyroscope and OTLP"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(features); i++)
         put_format(text, "  %-12s%-5s%s\n", features[i].name, features[i].present ? "yes" : "no",

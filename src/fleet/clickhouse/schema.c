@@ -180,7 +180,8 @@ static struct error *prepare_server(struct clickhouse_client *client, struct not
     return NULL;
 }
 
-// Writers start at random among the servers, and so share them out.
+// A server that cannot be connected to is passed over. Writers start at random among them, and so
+// share them out.
 struct error *schema_prepare(struct clickhouse_client *client, struct notes *notes)
 {
     struct http_client *http = client->http;
@@ -193,7 +194,7 @@ struct error *schema_prepare(struct clickhouse_client *client, struct notes *not
         error = prepare_server(client, notes);
         if (error && servers->count > 1)
             error = error_context(error, "%s", servers->items[http->server]);
-        if (error && (http->status || error->number != EAGAIN))
+        if (error && (client->version || error->number != EAGAIN))
             return error;
         ready = error ? ready : http->server;
     }

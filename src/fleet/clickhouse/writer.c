@@ -161,13 +161,14 @@ static struct error *store_stacks(struct insertion *insertion)
     return insert(insertion, TABLE_STACKS);
 }
 
-// The witness is the one that is least likely to be written again by another: the rarest.
+// The witness is among the first to be known, and is the one that another writer is least likely to
+// store again: the rarest.
 static void remember_stacks(struct insertion *insertion)
 {
     struct clickhouse_writer *writer = insertion->writer;
     if (writer->known.count > KNOWN_MAX)
         map_clear(&writer->known);
-    u64 fewest = UINT64_MAX;
+    u64 fewest = writer->known.count ? 0 : UINT64_MAX;
     vec_each (row, &insertion->profile->rows) {
         u64 id = insertion->stack_ids.items[row->stack];
         map_set(&writer->known, id, 0);
