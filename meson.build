@@ -138,10 +138,12 @@ subdir('packaging')
 subdir('tests/unit')
 if cc.get_id() == 'clang' and get_option('b_sanitize').contains('address')
   executable('fuzz', 'tests/fuzz/fuzz.c', dependencies: program, link_args: '-fsanitize=fuzzer')
-  executable(
-    'fuzz-runtimes',
-    'tests/fuzz/runtimes.c',
-    dependencies: program,
-    link_args: '-fsanitize=fuzzer',
-  )
+  foreach name : ['runtimes', 'backends']
+    executable(
+      'fuzz-' + name,
+      'tests/fuzz' / name + '.c',
+      dependencies: program,
+      link_args: '-fsanitize=fuzzer',
+    )
+  endforeach
 endif

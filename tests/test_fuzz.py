@@ -14,10 +14,12 @@ import time
 import pytest
 
 from support import ROOT, WORKLOADS
+from support.backends import Relay
 from support.layout import unsealed
 from support.runtimes import map_of, runtime, tiny_jit
-from support.stores import KERNEL, NATIVE, SLEEPING, Segment, row
+from support.stores import KERNEL, NATIVE, SLEEPING, Segment, row, varints
 from support.wallfiles import WallFile
+from tools import clickhouse
 
 SECONDS = os.environ.get("FUZZ_SECONDS")
 FINDINGS = ROOT / "build-sanitize" / "findings"
@@ -222,6 +224,28 @@ def test_no_memory_of_a_runtime_does_harm(binary, run, tmp_path, name):
         edits = [struct.pack("<BBHIQ", kind, place, 3, 8, 1) for place in range(1, 4)]
         (tmp_path / "corpus" / str(kind)).write_bytes(b"".join(edits))
     fuzz(run, fuzzer, name, {"FUZZ_PID": process.pid})
+
+
+def test_no_answer_of_a_back_end_does_harm(binary, stethos, run, tmp_path):
+    fuzzer = binary.with_name("fuzz-backends")
+    if not fuzzer.exists():
+        pytest.skip("only ./dev sanitize and ./dev fuzz build the fuzzer")
+    if not clickhouse.PROGRAM:
+        pytest.skip(clickhouse.MISSING)
+    Segment(tmp_path / "store").add(row("main;a", 2), row("main;b", 3), losses=(1, 1, 1, 1))
+    seeds = [b"otlp+http://me@127.0.0.1/a?tenant=%41\0\x03\x07\x0a\x05\x08\x01\x12\x01a"]
+    with clickhouse.servers(tmp_path, 1) as (server,), Relay(server) as relay:
+        url = f"clickhouse://{relay.address}/a?timeout=60s"
+        commands = {3: ["export", "store", "--to"], 0: ["report", "-i"], 1: ["view", "-i"]}
+        for action, words in commands.items():
+            relay.answers.clear()
+            stethos(*words, url)
+            answers = b"".join(varints(len(each)) + each for each in relay.answers)
+            seeds.append(url.encode() + bytes([0, action]) + answers)
+    (tmp_path / "corpus").mkdir()
+    for number, seed in enumerate(seeds):
+        (tmp_path / "corpus" / str(number)).write_bytes(seed)
+    fuzz(run, fuzzer, "backends", {})
 
 
 def fuzz(run, fuzzer, name, settings):
