@@ -146,7 +146,8 @@ def servers(directory: Path, count: int, keeper_port: int = 0) -> Iterator[list[
             keeper = f"""<macros><shard>1</shard><replica>{server.port}</replica></macros>
               <interserver_http_host>127.0.0.1</interserver_http_host>
               <interserver_http_port>{server.replica_port}</interserver_http_port>
-              <zookeeper><node><host>127.0.0.1</host><port>{keeper_port}</port></node></zookeeper>"""
+              <zookeeper>
+                <node><host>127.0.0.1</host><port>{keeper_port}</port></node></zookeeper>"""
             server.configure(clusters + (keeper if keeper_port else ""))
             server.start()
         yield made
