@@ -21,6 +21,7 @@ ABSENT = re.findall(r"`([\w-]+)`", re.search(r"^Absent commands:.*?\n\n", PAGE, 
 # These commands leave their flags to a subcommand.
 READERS = {"kmem": "kmem stat", "lock": "lock report", "mem": "mem report", "sched": "sched map"}
 READERS |= {"check": "check feature", "data": "data convert"}
+READERS |= {"c2c": "c2c report", "kwork": "kwork report"}
 WROTE = r"\[ perf record: Captured and wrote [\d.]+ MB perf.data \((\d+) samples\) \]\n"
 
 
@@ -117,7 +118,13 @@ def test_per_thread_leaves_out_children(shell, app):
 def test_each_of_perfs_commands_is_here_or_refused_by_name(stethos, perf):
     theirs = {*perf("--list-cmds").stdout.split(), *perf("--list-opts").stdout.split()}
     here = {"help", "version", "--help", "--version", "--paginate", "--no-pager"}
-    assert theirs <= {*ROWS, *ABSENT, *here, "--list-cmds", "--list-opts"}
+    assert theirs <= {
+        *(row.split()[0] for row in ROWS),
+        *ABSENT,
+        *here,
+        "--list-cmds",
+        "--list-opts",
+    }
     for name in ABSENT:
         assert f"perf's {name} is not supported" in stethos(name, status=FAILURE).stderr
 
@@ -154,7 +161,7 @@ def test_each_of_perfs_flags_is_accepted_or_listed_and_refused(binary, row):
     if not shutil.which("perf"):
         pytest.skip("perf is not installed")
     theirs = [] if row == "archive" else said("perf", row, "--list-opts").split()
-    absent = ROWS[row] | ROWS[row.split()[0]]
+    absent = ROWS[row] | ROWS.get(row.split()[0], set())
     command = READERS.get(row, row)
     for flag in {word for word in theirs if word.startswith("--")} | ROWS[row]:
         # A complaint about a flag's value names the flag that it was taken for.

@@ -368,7 +368,7 @@ def test_a_damaged_recording_is_no_crash(stethos, tmp_path):
         ("-x, -j", "-x cannot be combined with -j"),
         ("--interval-count 2", "needs -I"),
         ("--pre false", "--pre command failed"),
-        ("--td-level 2", "only level 1"),
+        ("--td-level 2", "--td-level needs --topdown"),
         ("--iostat", "--iostat is not supported"),
         ("-o no/such/file", "cannot write"),
         ("-r1 --compare", "-r 2 or more"),

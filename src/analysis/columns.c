@@ -193,6 +193,8 @@ static const struct column_type types[] = {
     {"time",         "Time",                  CONTEXT, describe_field, .fact = FACT_TIME},
     {"parent",       "Parent symbol",         CONTEXT, describe_field, .fact = FACT_PARENT},
     {"parallelism",  "Parallelism",           CONTEXT, describe_level,   CONTEXT_PARALLELISM, .is_number = true, .right_aligned = true},
+    {"overhead_sys", "sys",                   COLUMN_OVERHEAD, .mode = MODE_KERNEL},
+    {"overhead_us",  "usr",                   COLUMN_OVERHEAD, .mode = MODE_USER},
     {"latency",      "Latency",               COLUMN_OVERHEAD, NULL,     CONTEXT_PARALLELISM, .is_latency = true},
     {"latency_children", "Latency",           COLUMN_CHILDREN, NULL,     CONTEXT_PARALLELISM, .is_latency = true},
 };
@@ -287,6 +289,7 @@ struct error *columns_add(struct columns *columns, const char *name, const struc
     columns->request.parts |= column.type->parts;
     columns->request.access_parts |= column.type->access_parts;
     columns->needs_lines |= column.type->needs_lines;
+    columns->needs_modes |= column.type->mode != MODE_ANY;
     vec_push(&columns->list, column);
     return NULL;
 }
@@ -348,6 +351,7 @@ struct error *columns_choose(struct columns *columns, const struct column_choice
         TRY(add_columns(columns, usual_weights(choice), stream));
     vec_each (name, choice->fields)
         TRY(add_columns(columns, *name, stream));
+    TRY(add_columns(columns, choice->modes ? "overhead_sys,overhead_us" : "", stream));
     TRY(add_columns(columns, choice->samples ? "sample" : "", stream));
     TRY(add_columns(columns, choice->period ? "period" : "", stream));
     if (!replaces(choice->fields) && shows_waits)

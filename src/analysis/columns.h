@@ -47,7 +47,12 @@ struct column_type {
     bool has_level; // the text starts with "[.] " or the like; if that is all, see cell_text()
     unsigned access_parts; // enum access_part
     const char *fact;      // the FACT_ that it shows, or NULL
-    bool is_latency;       // of the first two kinds: a share of elapsed time, not of the periods
+    enum {
+        MODE_ANY,
+        MODE_KERNEL,
+        MODE_USER
+    } mode;          // of the samples that an overhead counts
+    bool is_latency; // of the first two kinds: a share of elapsed time, not of the periods
 };
 
 struct column {
@@ -62,7 +67,7 @@ struct columns {
     VEC(struct column) list;
     struct arena names;
     struct profile_request request; // what they need
-    bool needs_lines;
+    bool needs_lines, needs_modes;
 };
 
 // Adds the column of that name unless it is there: one of the table's, or a field of a tracepoint
@@ -79,8 +84,8 @@ enum latency_place {
 // What the user asked for. A list that starts with a plus adds to the usual one.
 struct column_choice {
     const string_vec *sort, *fields;
-    const char *usual_sort;         // "dso,symbol"
-    bool children, samples, period; // waits also get their state and seconds
+    const char *usual_sort;                // "dso,symbol"
+    bool children, modes, samples, period; // waits also get their state and seconds
     enum latency_place latency;
 };
 

@@ -30,6 +30,7 @@ struct histogram_builder {
     VEC(struct row_mark) marks;
     VEC(struct level) levels;
     VEC(double) path_latencies; // if a column needs them
+    u64_vec paths_in_kernel;
 };
 
 static void builder_deinit(struct histogram_builder *builder)
@@ -44,6 +45,7 @@ static void builder_deinit(struct histogram_builder *builder)
     vec_free(&builder->marks);
     vec_free(&builder->levels);
     vec_free(&builder->path_latencies);
+    vec_free(&builder->paths_in_kernel);
 }
 
 // ---- Tables
@@ -225,6 +227,11 @@ static void gather_paths(struct histogram_builder *builder)
             memcmp(vec_last(&histogram->paths), &path, offsetof(struct forest_path, weight)) != 0)
             vec_push(&histogram->paths, path);
         weight_add(&vec_last(&histogram->paths)->weight, tally->weight);
+        if (unlikely(histogram->options.columns->needs_modes) &&
+            image_is_in_kernel(profile->frames->list.items[tally->frame].image)) {
+            vec_extend(&builder->paths_in_kernel, histogram->paths.count, 0);
+            *vec_last(&builder->paths_in_kernel) += tally->weight.period;
+        }
         if (unlikely(context->parallelism)) {
             vec_extend(&builder->path_latencies, histogram->paths.count, 0);
             *vec_last(&builder->path_latencies) +=
@@ -296,6 +303,11 @@ static void weigh_path(struct histogram_builder *builder, u32 index)
     const struct forest_path *path = &histogram->paths.items[index];
     u32 member = member_of(builder, path), self = row_of(builder, path, path->self_key);
     descend(builder, index);
+    if (unlikely(index < builder->paths_in_kernel.count)) {
+        vec_extend(&histogram->in_kernel, histogram->shares.count, 0);
+        histogram->in_kernel.items[histogram->rows.items[self].first_share + member] +=
+            builder->paths_in_kernel.items[index];
+    }
     bool has_latency = index < builder->path_latencies.count;
     if (unlikely(has_latency))
         add_self_latency(builder, index);
@@ -427,6 +439,7 @@ void histogram_deinit(struct histogram *histogram)
     vec_free(&histogram->tables);
     vec_free(&histogram->rows);
     vec_free(&histogram->shares);
+    vec_free(&histogram->in_kernel);
     vec_free(&histogram->latencies);
     vec_free(&histogram->forest);
     vec_free(&histogram->visits);

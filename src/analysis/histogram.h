@@ -58,6 +58,7 @@ struct histogram {
     VEC(struct table) tables;
     VEC(struct row) rows;
     VEC(struct share) shares;
+    u64_vec in_kernel; // of each share's own period, as far as there is any and a column needs it
     VEC(struct row_latency) latencies; // beside those, if a column needs the parallelism
     bool ranks_by_latency;
     VEC(struct forest_node) forest;
@@ -96,6 +97,18 @@ static inline double row_latency_percent(const struct histogram *histogram, cons
     const struct row_latency *latency = row_latencies(histogram, row) + member;
     double whole = histogram->tables.items[row->table].latencies[member];
     return whole ? 100 * (kind == COLUMN_CHILDREN ? latency->total : latency->self) / whole : 0;
+}
+
+// A row's own share of one member of its table, in a column that has a `mode`.
+static inline double row_mode_percent(const struct histogram *histogram, const struct row *row,
+                                      const struct column_type *type, u32 member)
+{
+    size_t share = row->first_share + member;
+    u64 in_kernel = share < histogram->in_kernel.count ? histogram->in_kernel.items[share] : 0;
+    return percent(type->mode == MODE_KERNEL
+                       ? in_kernel
+                       : histogram->shares.items[share].self.period - in_kernel,
+                   histogram->tables.items[row->table].wholes[member].period);
 }
 
 // The weight that a row is ordered by, unless that is its latency.

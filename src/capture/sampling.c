@@ -199,6 +199,8 @@ static struct error *set_call_graph(const struct plan *plan, struct event *event
             error_new("this kernel's call chains have at most %" PRIu64 " frames", deepest),
             "perf_event_max_stack", (i64)depth);
     attr->sample_max_stack = depth;
+    attr->exclude_callchain_kernel |= plan->request->only_user_frames;
+    attr->exclude_callchain_user |= plan->request->only_kernel_frames;
 
     if (kind == CALL_GRAPH_LBR) {
         if (attr->branch_sample_type)

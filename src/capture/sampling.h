@@ -20,6 +20,7 @@ struct sampling_request {
     bool addresses, physical_addresses, data_page_sizes, code_page_sizes, weights;
     bool cpu, raw, periods, identifiers, switches, namespaces;
     bool all_user, all_kernel;
+    bool only_user_frames, only_kernel_frames;
     u64 branch_type;
     u64 user_registers, interrupt_registers;
     int clock; // for the times, if `clock_given`

@@ -18,18 +18,6 @@ struct annotate_settings {
     int verbosity;
 };
 
-static struct error *option_basis(void *field, const char *text)
-{
-    static const char *const names[] = {"local-period", "local-hits", "global-period",
-                                        "global-hits"};
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (streq(text, names[i])) {
-            *(struct share_basis *)field = (struct share_basis){.global = i / 2, .hits = i % 2};
-            return NULL;
-        }
-    return error_new("'%s' is not local-period, local-hits, global-period or global-hits", text);
-}
-
 #define SETTINGS struct annotate_settings
 #define NO_TYPES "Samples are not traced to data types."
 static const struct option options[] = {
@@ -69,6 +57,7 @@ static const struct option options[] = {
     OPTION_REFUSED(0, "group", "Each event gets a listing of its own; leave it out."),
     OPTION_ALWAYS(0, "ignore-vmlinux", NULL),
     OPTION_REFUSED(0, "data-type", NO_TYPES),
+    OPTION_REFUSED(0, "code-with-type", NO_TYPES),
     OPTION_REFUSED(0, "type-stat", NO_TYPES),
     OPTION_REFUSED(0, "insn-stat", NO_TYPES),
     OPTION_REFUSED(0, "skip-empty", "Each event gets a listing of its own; leave it out."),

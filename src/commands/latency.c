@@ -4,6 +4,7 @@
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
 #include "commands/input/joining.h"
+#include "commands/latency/measure.h"
 #include "commands/latency/plan.h"
 #include "perfdata/features.h"
 #include "stream/time_span.h"
@@ -84,6 +85,8 @@ struct latency_session {
     heat_point_vec heat;
     pid_t own_pid; // or 0
     bool is_bound;
+    void (*on_time)(void *context, u64 nanoseconds); // takes the place of all output; or NULL
+    void *context;
 };
 
 static void session_deinit(struct latency_session *session)
@@ -190,6 +193,8 @@ static void add_heat(struct latency_session *session, const struct span_of_time 
 static void on_span(void *context, const struct span_of_time *span)
 {
     struct latency_session *session = context;
+    if (session->on_time)
+        session->on_time(session->context, span->end - span->start.time);
     if (session->settings.heatmap)
         add_heat(session, span);
     if (!session->settings.raw || span->pace != PACE_SLOW)
@@ -273,8 +278,10 @@ static struct error *conclude(struct latency_session *session, struct invocation
     if (!latency->spans)
         note_warning(call->notes, "nothing was timed for %s.\n%s", subject,
                      unpaired.size ? buffer_string(&unpaired) : "None of its events happened.");
-    else if (settings->raw && unpaired.size)
+    else if ((settings->raw || session->on_time) && unpaired.size)
         console_say(call->console, "[ stethos latency: %s ]", buffer_string(&unpaired));
+    if (session->on_time)
+        return NULL;
     if (latency->slowest.count && latency->slowest.items->span.start.stack == EMPTY_STACK)
         note_warning(call->notes, "the recording has no stacks: make it with -g");
     if (settings->json || (!settings->raw && latency->spans))
@@ -382,13 +389,32 @@ static struct error *read_recording(struct latency_session *session, struct invo
     return conclude(session, call);
 }
 
+static void connect_parts(struct latency_session *session)
+{
+    session->sink = (struct sink){begin, time_calls, flush, end, TAKES_EVERY_RECORD};
+    session->latency = (struct latency){&session->plan, .on_span = on_span, .context = session};
+}
+
+struct error *time_kernel_function(struct invocation *call, const char *function,
+                                   const struct record_request *request,
+                                   void (*on_time)(void *context, u64 nanoseconds), void *context)
+{
+    scoped(session_deinit) struct latency_session session = {.on_time = on_time,
+                                                             .context = context};
+    session.settings.request = *request;
+    session.settings.timing = (struct timing_request){function, .lists_only = true};
+    struct error *error = check_settings(&session.settings, *call->words);
+    TRY(error ? usage_error(call, error) : NULL);
+    connect_parts(&session);
+    return measure(&session, call);
+}
+
 static struct error *run(struct invocation *call)
 {
     scoped(session_deinit) struct latency_session session = {0};
     const struct latency_settings *settings = &session.settings;
     TRY(parse(call, &session.settings));
-    session.sink = (struct sink){begin, time_calls, flush, end, TAKES_EVERY_RECORD};
-    session.latency = (struct latency){&session.plan, .on_span = on_span, .context = &session};
+    connect_parts(&session);
     // Before the run, so that a bad path does not cost its results. Fields may show variables.
     TRY(settings->heatmap ? output_open_file(&session.picture, settings->heatmap) : NULL);
     TRY(settings->timing.flame ? output_open_file(&session.flame, settings->timing.flame) : NULL);

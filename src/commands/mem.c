@@ -1,4 +1,5 @@
-#include "commands/cli/presets.h"
+#include "commands/mem.h"
+
 #include "commands/report.h"
 #include "events/memory.h"
 
@@ -24,16 +25,9 @@ static struct error *option_operations(void *field, const char *text)
 
 // ---- record
 
-struct recording_settings {
-    struct record_settings record;
-    unsigned operations;
-    u64 least_latency; // 0 if not given
-    bool faults;
-};
-
 static struct error *option_event(void *field, const char *text)
 {
-    struct recording_settings *settings = field;
+    struct memory_record_settings *settings = field;
     unsigned operations = streq(text, "ldlat-loads")    ? MEMORY_LOADS
                           : streq(text, "ldlat-stores") ? MEMORY_STORES
                           : streq(text, "mem-ldst")     ? MEMORY_LOADS | MEMORY_STORES
@@ -46,8 +40,8 @@ static struct error *option_event(void *field, const char *text)
     return operations ? NULL : event_list_parse(&settings->record.request.events, text);
 }
 
-#define SETTINGS struct recording_settings
-static const struct option recording_options[] = {
+#define SETTINGS struct memory_record_settings
+const struct option memory_record_options[] = {
     OPTION_PARSED('t', "type", operations, "KIND", "load, store or load,store (the default)",
                   option_operations),
     OPTION_FLAG(0, "faults", faults, "Record page faults instead; this needs no hardware"),
@@ -64,7 +58,7 @@ static const struct option recording_options[] = {
 #undef SETTINGS
 
 static struct error *choose_faults(struct record_request *request,
-                                   const struct recording_settings *settings)
+                                   const struct memory_record_settings *settings)
 {
     if (settings->operations || settings->least_latency)
         return error_status(
@@ -75,9 +69,9 @@ static struct error *choose_faults(struct record_request *request,
     return event_list_parse(&request->events, "page-faults");
 }
 
-static struct error *choose_events(struct record_request *request, void *context)
+struct error *choose_memory_events(struct record_request *request, void *context)
 {
-    const struct recording_settings *settings = context;
+    const struct memory_record_settings *settings = context;
     request->sampling.addresses = true;
     if (settings->faults)
         return choose_faults(request, settings);
@@ -108,7 +102,8 @@ static struct error *choose_events(struct record_request *request, void *context
 
 static struct error *run_record(struct invocation *call)
 {
-    return record_with_preset(call, &(struct recording_settings){0}.record, choose_events);
+    return record_with_preset(call, &(struct memory_record_settings){0}.record,
+                              choose_memory_events);
 }
 
 static const struct command mem_record = {
@@ -120,7 +115,7 @@ static const struct command mem_record = {
     .examples = "stethos mem record ./app\n"
                 "stethos mem -t load record --ldlat 100 -a -- sleep 5\n"
                 "stethos mem record --faults -g ./app",
-    .options = recording_options,
+    .options = memory_record_options,
     .operands = OPERANDS_COMMAND,
     .run = run_record,
 };

@@ -18,6 +18,9 @@ const struct option record_options[] = {
                 "Keep no copies of the binaries in ~/.cache/stethos"),
     OPTION_FLAG('B', "no-buildid", request.output.no_cache, NULL),
     // What these ask of perf is so here.
+    OPTION_ALWAYS(0, "all-cgroups", NULL),
+    OPTION_MOOT(VALUE, 0, "off-cpu-thresh"), // every wait is a sample with its time
+    OPTION_ALWAYS('f', "force", NULL),       // as in "sched -f record"
     OPTION_ALWAYS(0, "buildid-all", NULL),
     OPTION_ALWAYS(0, "buildid-mmap", NULL),
     OPTION_ALWAYS(0, "no-bpf-event", NULL),
@@ -38,8 +41,6 @@ const struct option record_options[] = {
     OPTION_ALWAYS(0, "tail-synthesize", NULL),
     OPTION_REFUSED(0, "switch-output-event",
                    "Use --switch-output=signal, or 'snapshot' through --control."),
-    OPTION_REFUSED(0, "user-callchains", "Use --all-user."),
-    OPTION_REFUSED(0, "kernel-callchains", "Use --all-kernel."),
     OPTION_REFUSED(0, "group", "Put the events in braces: -e '{cycles,instructions}'"),
     OPTION_REFUSED(0, "transaction", "The flags of transactions are not recorded."),
     OPTION_REFUSED(0, "clang-path", NO_CLANG),
@@ -49,7 +50,6 @@ const struct option record_options[] = {
     OPTION_MOOT(VALUE, 0, "num-thread-synthesize"),
     OPTION_MOOT(VALUE, 0, "vmlinux"),
     OPTION_REFUSED(0, "debuginfod", "Set DEBUGINFOD_URLS for 'stethos report'."),
-    OPTION_REFUSED(0, "all-cgroups", "Choose cgroups with -G."),
     {0},
 };
 

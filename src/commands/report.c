@@ -7,6 +7,7 @@
 #include "perfdata/features.h"
 #include "profile/parallelism.h"
 #include "views/text/about.h"
+#include "views/text/dump.h"
 #include "views/text/task_tree.h"
 #include "views/tui/browser.h"
 
@@ -40,7 +41,6 @@ static struct error *option_levels(void *field, const char *text)
 
 #define SETTINGS struct report_settings
 #define USUAL_PARENTS "^sys_|^do_page_fault" // as in perf
-#define BY_DSO "Use --sort dso to tell the kernel from programs."
 const struct option report_options[] = {
     OPTION_GROUP(merging_options, input, NULL),
     OPTION('s', "sort", sort, "KEYS",
@@ -101,6 +101,13 @@ const struct option report_options[] = {
     OPTION_FLAG(0, "header-only", header_only, "Show only that"),
     OPTION_FLAG(0, "stats", stats, "Count the records of each kind instead"),
     OPTION_FLAG(0, "tasks", tasks, "List the threads instead, each under its parent"),
+    OPTION_FLAG(0, "mmaps", mappings, "The same, with what each process had mapped"),
+    OPTION_FLAG('D', "dump-raw-trace", dumps, "Show each record's bytes and fields instead"),
+    OPTION_FLAG(0, "ns", nanoseconds, "Give --sort time nine decimals"),
+    OPTION_FLAG(0, "show-cpu-utilization", splits_modes,
+                "Split each row's own share into the kernel's and user code's"),
+    OPTION_FLAG(0, "showcpuutilization", splits_modes, NULL),
+    OPTION_ALWAYS('m', "modules", NULL),
     OPTION_FLAG(0, "json", json, "Write one JSON object"),
     OPTION_GROUP(screen_options, screen, NULL),
     OPTION_WITH(OPTIONAL, 0, "stdio-color", colour, "WHEN", "always, never or auto", option_colour),
@@ -114,30 +121,27 @@ const struct option report_options[] = {
     OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
     OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
     OPTION_WAKERS(input.filter),
+    OPTION_FLAG('U', "hide-unresolved", input.filter.hides_unresolved,
+                "Leave out the samples whose function has no name"),
+    OPTION_GROUP(switch_options, input, NULL),
     OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
     OPTION_GROUP(source_search_options, search, "Annotating, in the browser"),
+    OPTION_PARSED(0, "percent-type", basis, "KIND",
+                  "local-period (the default), local-hits, global-period or global-hits",
+                  option_basis),
     OPTION_PARSED('M', "disassembler-style", intel_syntax, "STYLE", "att (the default) or intel",
                   option_syntax),
-    OPTION_REFUSED('D', "dump-raw-trace",
-                   "Use --stats, or 'stethos script --show-mmap-events --show-task-events'."),
     OPTION_REFUSED('I', "show-info", "--header shows all but the machine's topology."),
     OPTION_REFUSED('T', "threads", "Use --sort tid."),
-    OPTION_REFUSED('U', "hide-unresolved", "Choose binaries with --dsos."),
-    OPTION_REFUSED('m', "modules", "Modules are always named."),
     OPTION_REFUSED(0, "branch-history", "Use -b, or 'stethos script -F brstacksym'."),
     OPTION_REFUSED(0, "total-cycles", "Use -b --sort symbol_from,symbol_to,cycles."),
-    OPTION_REFUSED(0, "mmaps", "Use 'stethos script --show-mmap-events'."),
-    OPTION_REFUSED(0, "showcpuutilization", BY_DSO),
     OPTION_REFUSED(0, "pretty", "Use --sort tid."),
     OPTION_REFUSED(0, "samples", "Use 'stethos script'."),
     OPTION_REFUSED(0, "socket-filter", "Name the socket's CPUs with --cpu."),
-    OPTION_REFUSED(0, "percent-type", "Give it to 'stethos annotate'."),
     OPTION_REFUSED(0, "show-ref-call-graph", "Each event shows its own stacks."),
-    OPTION_REFUSED(0, "ns", "Times have nine decimals if --time-quantum needs them."),
     OPTION_REFUSED(0, "disable-order", "Records are always put in order."),
     {OPTION_KIND_GROUP, .group = absent_table_options},
-    OPTION_REFUSED(0, "show-cpu-utilization", BY_DSO),
     {0},
 };
 
@@ -244,6 +248,7 @@ static struct error *choose_columns(struct columns *columns, const struct report
         .usual_sort = settings->memory.wanted ? memory_sort(header, &settings->memory)
                                               : default_sort(header, branches),
         .children = settings->children,
+        .modes = settings->splits_modes,
         .samples = settings->show_samples,
         .period = settings->show_period,
         .latency = settings->latency                        ? LATENCY_LEADS
@@ -253,12 +258,15 @@ static struct error *choose_columns(struct columns *columns, const struct report
     TRY(columns_choose(columns, &choice, &recording->stream));
     if (shape_find(&settings->input.filter.shape, SHAPE_PARENT))
         TRY(columns_add(columns, "parent", NULL));
+    if (columns->needs_modes && !settings->splits_modes)
+        return error_new("overhead_sys and overhead_us come with --show-cpu-utilization");
     if (settings->symbol_filter && !columns_find(columns, "symbol"))
         return error_new("--symbol-filter needs symbol among the --sort keys");
     if (settings->time_quantum && !columns_find(columns, "time"))
         return error_new("--time-quantum needs time among the --sort keys");
     if (columns_find(columns, "time") && !(header_sample_types(header) & PERF_SAMPLE_TIME))
         return error_remedy(error_new("the recording has no times"), "Record with -T.");
+    columns->request.nanoseconds = settings->nanoseconds;
     columns->request.time_quantum = settings->time_quantum;
     if (settings->memory.wanted || columns->request.parts & CONTEXT_ACCESS)
         TRY(add_memory_columns(columns, &settings->memory, recording));
@@ -323,6 +331,7 @@ static const char *asks_for_text(const struct report_settings *settings)
     enum graph_layout layout = settings->graph.style.layout;
     return settings->json                                   ? "--json"
            : settings->style.hierarchy                      ? "--hierarchy"
+           : settings->splits_modes                         ? "--show-cpu-utilization"
            : settings->stats                                ? "--stats"
            : settings->tasks                                ? "--tasks"
            : settings->header || settings->header_only      ? "--header"
@@ -348,7 +357,8 @@ static void browse(struct ui *ui, const struct report_settings *settings,
         .graph = settings->style.graph,
         .threshold_given = settings->graph.threshold_given || settings->style.percent_limit > 0,
         .percent_limit = settings->style.percent_limit,
-        .listing = {settings->input.more_count ? NULL : &annotator, {.source = true}},
+        .listing = {settings->input.more_count ? NULL : &annotator,
+                    {settings->basis, .source = true}},
         .about = buffer_string(&about.text),
     };
     browser_open(ui, &source);
@@ -446,12 +456,15 @@ static struct error *show_counts(struct invocation *call, const struct report_se
                                  struct recording *recording)
 {
     autovec u64_vec samples = {0};
-    TRY(settings->header_only ? NULL : stream_run(&recording->stream, NULL, &(struct sink){0}));
+    scoped(output_abandon) struct output out = {0};
+    open_output(&out, settings, recording);
+    if (settings->dumps)
+        TRY(print_dump(&out, recording, &settings->input.filter));
+    else if (!settings->header_only)
+        TRY(stream_run(&recording->stream, NULL, &(struct sink){0}));
     vec_each (event, &recording->stream.header->events)
         vec_push(&samples, shown_event(&recording->stream.shown, (*event)->index)->samples);
     warn_of_quality(call, recording, true);
-    struct output out;
-    open_output(&out, settings, recording);
     if (!settings->header_only)
         print_record_counts(&out, &recording->reader, samples.items);
     return output_close(&out);
@@ -460,7 +473,7 @@ static struct error *show_counts(struct invocation *call, const struct report_se
 static struct error *show_tasks(struct invocation *call, const struct report_settings *settings,
                                 struct recording *recording)
 {
-    scoped(task_tree_deinit) struct task_tree task_tree = {0};
+    scoped(task_tree_deinit) struct task_tree task_tree = {.keeps_mappings = settings->mappings};
     TRY(task_tree_read(&task_tree, &recording->stream));
     warn_of_quality(call, recording, true);
     struct output out;
@@ -477,6 +490,11 @@ struct error *report_with(struct invocation *call, struct report_settings preset
     TRY(invocation_parse(call, &settings));
     TRY(input_settings_add(&settings.input, call->words));
     call->notes->verbosity = settings.verbosity;
+    settings.tasks |= settings.mappings;
+    settings.stats |= settings.dumps;
+    if (settings.splits_modes && (settings.json || settings.style.hierarchy))
+        return usage_error(
+            call, error_new("--show-cpu-utilization does not go with --json or --hierarchy"));
     bool describes = settings.header || settings.header_only || settings.stats || settings.tasks;
     if (settings.input.more_count && describes)
         return usage_error(call, error_new("--header, --stats and --tasks describe one recording"));

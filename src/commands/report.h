@@ -23,6 +23,8 @@ struct report_settings {
     bool relative, no_merge, full_paths;
     u64 max_stack;
     bool header, header_only, stats, tasks, json;
+    bool mappings, dumps, nanoseconds, splits_modes;
+    struct share_basis basis;
     enum choice colour, screen;
     int verbosity;
     struct memory_mode {

@@ -1,5 +1,4 @@
 #include "views/text/script.h"
-#include "commands/cli/aliases.h"
 #include "commands/input/merging.h"
 #include "views/text/about.h"
 #include "views/text/dump.h"
@@ -60,6 +59,7 @@ static const struct option options[] = {
     OPTION_PARSED('c', NULL, input.filter.comms, "NAMES", NULL, option_names),
     OPTION_PARSED('S', NULL, input.filter.symbols, "NAMES", NULL, option_names),
     OPTION_PARSED('C', NULL, input.filter.cpus, "CPUS", NULL, option_cpus),
+    OPTION_GROUP(switch_options, input, NULL),
     OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
     OPTION_REFUSED('s', "script", NO_SCRIPTS),
@@ -86,7 +86,6 @@ static const struct option options[] = {
     OPTION_REFUSED('L', "Latency", "Use -F to choose the fields."),
     OPTION_REFUSED(0, "addr-range", "Use --symbols."),
     OPTION_REFUSED(0, "show-kernel-path", "Use -v to see which files are read."),
-    {OPTION_KIND_GROUP, .group = absent_switch_options},
     OPTION_REFUSED(0, "stop-bt", "Use --max-stack."),
     {0},
 };
@@ -207,7 +206,8 @@ static struct error *print_records(struct script *script, const struct script_se
                                    struct invocation *call)
 {
     const struct filter *filter = &settings->input.filter;
-    if (!settings->json && !settings->splits && script_suits_bulk(script))
+    if (!settings->json && !settings->splits && !filter_has_gates(filter) &&
+        script_suits_bulk(script))
         return script_print_in_bulk(script, filter);
     stream_expect_naming(script->stream);
     struct script_sink printer = {

@@ -25,9 +25,12 @@ static struct error *run_count(void *field, const char *text)
                : error_new("'%s' is not a number of runs", text);
 }
 
-static struct error *first_level(void *field, const char *text)
+static struct error *option_level(void *field, const char *text)
 {
-    return streq(text, "0") || streq(text, "1") ? NULL : error_new("only level 1 is supported");
+    int *level = field;
+    return parse_int(text, level) && *level >= 0 && *level <= 6
+               ? NULL
+               : error_new("'%s' is not a level from 1 to 6", text);
 }
 
 #define NO_BPF_COUNTERS "Counters are opened directly, never through BPF."
@@ -41,7 +44,10 @@ static const struct option options[] = {
     OPTION('M', "metrics", metric_names, "NAME,...",
            "Metrics or groups of them: see 'list metric'"),
     OPTION_FLAG(0, "topdown", topdown, "Where the pipeline's slots went, if the PMU can say"),
-    OPTION_PARSED(0, "td-level", topdown, "N", NULL, first_level),
+    OPTION_PARSED(0, "td-level", topdown_level, "N",
+                  "Down to this level; below the first takes --metrics-dir", option_level),
+    OPTION(0, "metrics-dir", metrics_directory, "DIR",
+           "Take metrics from a vendor's JSON files, in perf's format"),
     OPTION_FLAG('n', "null", no_events, "Count nothing; only take the time"),
     OPTION_FLAG(0, "all-user", all_user, "Count user code only"),
     OPTION_FLAG(0, "all-kernel", all_kernel, "Count the kernel only"),
@@ -80,7 +86,12 @@ static const struct option options[] = {
     OPTION_REFUSED(0, "record-tpebs", "No metric here needs sampled latencies."),
     OPTION_REFUSED(0, "metric-no-group", METRIC_GROUPS),
     OPTION_REFUSED(0, "metric-no-merge", METRIC_GROUPS),
-    OPTION_REFUSED(0, "metric-no-threshold", "Metrics have no thresholds here."),
+    OPTION_ALWAYS(0, "metric-no-threshold", NULL),
+    OPTION_ALWAYS(0, "affinity", NULL),
+    OPTION_ALWAYS(0, "no-affinity", NULL),
+    OPTION_REFUSED(0, "tpebs-mode", "No metric here needs sampled latencies."),
+    OPTION_REFUSED(0, "pmu-filter", "Name the PMU in the event: -e cpu_core/cycles/"),
+    OPTION_REFUSED(0, "hide-zero-events", "Filter the output of -x or --json."),
     {0},
 };
 
@@ -89,7 +100,7 @@ static void settings_deinit(struct stat_settings *settings)
     display_deinit(&settings->display);
     event_list_free(&settings->events);
     string_vec_free(&settings->metric_names);
-    vec_free(&settings->metrics);
+    metric_choice_deinit(&settings->metrics);
 }
 
 // As in perf, three letters of a subcommand are enough. After "--" it is a program's name.

@@ -77,6 +77,10 @@ static const struct option options[] = {
     OPTION_REFUSED(0, "show-on-off-events", "Use -D, or enable and disable through --control."),
     OPTION_REFUSED(0, "print-sample", "Use --json."),
     OPTION_ALWAYS(0, "force-btf", NULL),
+    OPTION_REFUSED(0, "show-cpu", "Use --json."),
+    OPTION_REFUSED(0, "bitmask-list", "Masks are shown as the kernel prints them."),
+    OPTION_REFUSED(0, "bpf-summary", "Use -s."),
+    OPTION_REFUSED(0, "max-summary", "Use -s, and cut the table with head."),
     OPTION_REFUSED(0, "map-dump", "Use bpftool."),
     {0},
 };

@@ -2,6 +2,7 @@
 
 #include "base/suggest.h"
 #include "events/generic.h"
+#include "events/metric_names.h"
 #include "events/pmu.h"
 
 #include <strings.h>
@@ -37,13 +38,13 @@ const struct metric metrics[] = {
      "Share of last-level cache loads that missed"},
     {"dtlb_mpki", "Memory", "dTLB-load-misses,instructions", "a", "b", 1000, NULL,
      "Data TLB misses in a thousand instructions"},
-    {"CPUs_utilized", "System", "task-clock", "a", "t", 1e6, NULL,
+    {"CPUs_utilized", "System", "task-clock", "a", "t", 1e-3, NULL,
      "CPU time over elapsed time"},
     {"kernel_share", "System", "system_time,user_time", "a", "a+b", 100, "%",
      "Share of CPU time spent in the kernel"},
-    {"faults_per_second", "System", "page-faults", "a", "t", 1e9, NULL,
+    {"faults_per_second", "System", "page-faults", "a", "t", 1, NULL,
      "Page faults in a second of elapsed time"},
-    {"switches_per_second", "System", "context-switches", "a", "t", 1e9, NULL,
+    {"switches_per_second", "System", "context-switches", "a", "t", 1, NULL,
      "Context switches in a second of elapsed time"},
     TOPDOWN("tma_retiring", "b", "a", "c", "Share of issue slots that did useful work"),
     TOPDOWN("tma_bad_speculation", "c", "b", "b-c+e", "Share of issue slots lost to wrong guesses"),
@@ -77,50 +78,173 @@ bool metric_is_offered(const struct metric *metric)
     return true;
 }
 
-// A metric's events form a group, so that they count over the same moments.
-static struct error *add_metric(metric_uses *uses, struct event_list *events,
-                                const struct metric *metric)
+void metric_choice_deinit(struct metric_choice *choice)
 {
-    struct metric_use added = {metric, events->families};
-    vec_each (use, uses) {
-        if (streq(use->metric->name, metric->name))
-            return NULL;
-        if (streq(use->metric->events, metric->events))
-            added.first_family = use->first_family;
-    }
-    vec_push(uses, added);
-    autofree char *group = xasprintf("{%s}:W", metric->events);
-    return added.first_family == events->families ? event_list_parse(events, group) : NULL;
+    vec_free(&choice->uses);
+    metric_files_deinit(&choice->files);
+    arena_deinit(&choice->arena);
 }
 
-static struct error *no_such_metric(const char *name)
+// A metric's events form a group, so that they count over the same moments.
+static struct error *add_use(struct metric_choice *choice, struct event_list *events,
+                             struct metric_use added, const struct formula_builder *formula)
+{
+    added.first_family = events->families;
+    added.step_count = formula->steps.count;
+    added.steps =
+        arena_copy(&choice->arena, formula->steps.items, added.step_count * sizeof *added.steps);
+    vec_each (use, &choice->uses) {
+        if (streq(use->name, added.name))
+            return NULL;
+        if (streq(use->events, added.events))
+            added.first_family = use->first_family;
+    }
+    vec_push(&choice->uses, added);
+    if (added.first_family != events->families)
+        return NULL;
+    autofree char *group = xasprintf("{%s}:W", added.events);
+    TRY(event_list_parse(events, group));
+    return events->families - added.first_family == added.family_count
+               ? NULL
+               : error_new("one of its names stands for several events");
+}
+
+// ---- Our own
+
+static struct error *resolve_letter(struct formula_builder *builder, const char *function,
+                                    const char *name, u32 *step)
+{
+    *step = formula_operand(builder, *name == 't' ? 0 : *name - 'a' + 1);
+    return NULL;
+}
+
+static struct error *add_own(struct metric_choice *choice, struct event_list *events,
+                             const struct metric *metric)
+{
+    struct metric_use use = {metric->name,
+                             metric->events,
+                             .family_count = 1,
+                             .beside = *metric->above - 'a',
+                             .factor = metric->factor,
+                             .is_percentage = metric->unit != NULL};
+    for (const char *at = metric->events; *at; at++)
+        use.family_count += *at == ',';
+    autofree char *text = xasprintf("(%s) / (%s)", metric->above, metric->below);
+    struct formula_builder formula = {resolve_letter};
+    struct error *error =
+        formula_parse(&formula, text, &(u32){0}) ?: add_use(choice, events, use, &formula);
+    vec_free(&formula.steps);
+    return error;
+}
+
+// ---- A vendor's
+
+// Numbers the events that the pruned formula still has, and lists them.
+static void list_operands(struct metric_compiler *compiler, struct metric_use *use,
+                          struct buffer *list)
+{
+    scoped(map_deinit) struct map numbers = {0};
+    vec_each (step, &compiler->builder.steps) {
+        if (step->operation != STEP_OPERAND)
+            continue;
+        const char *event = interned(&compiler->events, step->left);
+        bool is_time = streq(event, "duration_time");
+        step->left = is_time ? 0 : map_intern(&numbers, step->left, use->family_count + 1);
+        if (step->left > use->family_count)
+            put_format(list, "%s%s", use->family_count++ ? "," : "", event);
+    }
+    if (!use->family_count) // it needs a row to stand beside
+        put_text(list, "duration_time");
+    use->family_count = MAX(use->family_count, 1);
+}
+
+static struct error *add_listed(struct metric_choice *choice, struct event_list *events,
+                                const struct listed_metric *metric)
+{
+    scoped(metric_compiler_deinit) struct metric_compiler compiler = {&choice->files,
+                                                                      choice->has_whole_cores};
+    TRY(metric_compile(&compiler, metric));
+    char *unit;
+    double factor = strtod(metric->scale, &unit);
+    bool is_hybrid = starts_with(metric->pmu, "cpu_"), is_percentage = *unit == '%';
+    struct metric_use use = {
+        arena_format(&choice->arena, "%s%s%s%s%s", is_percentage ? "" : unit,
+                     *unit && !is_percentage ? " " : "", is_hybrid ? metric->pmu : "",
+                     is_hybrid ? "/" : "", metric->name),
+        .factor = unit == metric->scale ? 1 : factor, .is_percentage = is_percentage};
+    autobuffer struct buffer list = {0};
+    list_operands(&compiler, &use, &list);
+    use.events = arena_strdup(&choice->arena, buffer_string(&list));
+    return add_use(choice, events, use, &compiler.builder);
+}
+
+static struct error *add_all_listed(struct metric_choice *choice, struct event_list *events,
+                                    const char *name, bool *known)
+{
+    vec_each (metric, &choice->files.metrics) {
+        if (strcasecmp(name, metric->name) != 0 && !metric_is_in_group(metric, name))
+            continue;
+        *known = true;
+        struct error *error = add_listed(choice, events, metric);
+        TRY(error ? error_context(error, "the metric %s", metric->name) : NULL);
+    }
+    return NULL;
+}
+
+// ---- Choosing
+
+static struct error *no_such_metric(const struct metric_choice *choice, const char *name)
 {
     struct suggestions near = {.typed = name};
     for (const struct metric *metric = metrics; metric->name; metric++) {
         suggest(&near, metric->name);
         suggest(&near, metric->group);
     }
+    vec_each (metric, &choice->files.metrics)
+        suggest(&near, metric->name);
     struct error *error = error_suggest(error_new("there is no metric '%s'", name), &near, "");
-    return error_remedy(error, "'stethos list metric' shows them.");
+    return error_remedy(error,
+                        "'stethos list metric' shows ours, and --metrics-dir adds a vendor's.");
 }
 
-struct error *metrics_add(metric_uses *uses, struct event_list *events, const char *name)
+struct error *metrics_add(struct metric_choice *choice, struct event_list *events, const char *name)
 {
     bool known = false, offered = false;
+    TRY(add_all_listed(choice, events, name, &known));
+    if (known)
+        return NULL;
     for (const struct metric *metric = metrics; metric->name; metric++) {
         if (strcasecmp(name, metric->name) != 0 && strcasecmp(name, metric->group) != 0)
             continue;
         known = true;
         if (metric_is_offered(metric)) {
             offered = true;
-            TRY(add_metric(uses, events, metric));
+            TRY(add_own(choice, events, metric));
         }
     }
     if (!known)
-        return no_such_metric(name);
+        return no_such_metric(choice, name);
     return offered
                ? NULL
                : error_remedy(error_new("this machine's PMU does not offer the top-down events"),
                               "Intel cores have them, outside most virtual machines. Elsewhere, "
                               "-M Pipeline,Branches,Memory comes nearest.");
+}
+
+// AMD calls its groups PipelineL1 and PipelineL2.
+struct error *metrics_add_topdown(struct metric_choice *choice, struct event_list *events,
+                                  int level)
+{
+    for (int each = 1; each <= level; each++) {
+        autofree char *intel = xasprintf("TopdownL%d", each), *amd = xasprintf("PipelineL%d", each);
+        bool known = false;
+        TRY(add_all_listed(choice, events, intel, &known));
+        TRY(known ? NULL : add_all_listed(choice, events, amd, &known));
+        if (!known && level > 1)
+            return error_remedy(error_new("level %d takes a vendor's metrics", level),
+                                "Name a directory that has %s or %s with --metrics-dir.", intel,
+                                amd);
+        TRY(known ? NULL : metrics_add(choice, events, TOPDOWN_GROUP));
+    }
+    return NULL;
 }

@@ -19,7 +19,7 @@ static void put_fact(struct profile_builder *builder, const struct moment *momen
     if (streq(name, FACT_TIME)) {
         u64 quantum = builder->request->time_quantum ?: TIME_QUANTUM_USUAL;
         u64 time = moment->sample.time / quantum * quantum;
-        bool is_fine = quantum % MICROSECOND;
+        bool is_fine = quantum % MICROSECOND || builder->request->nanoseconds;
         put_format(text, "%" PRIu64 ".%0*" PRIu64, time / SECOND, is_fine ? 9 : 6,
                    time % SECOND / (is_fine ? 1 : MICROSECOND));
     } else if (streq(name, FACT_PARENT)) {

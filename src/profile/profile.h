@@ -89,6 +89,7 @@ struct profile_request {
     // Tracepoint fields, as FIELD or EVENT.FIELD, or "trace" for a sample's whole text.
     const char *fields[CONTEXT_FIELDS_MAX]; // or one of the FACT_ names
     u64 time_quantum;                       // for FACT_TIME; 0 for the usual
+    bool nanoseconds;                       // and whether that has nine decimals in any case
     bool stacks;
     u64 max_stack; // 0 for no limit
     const struct filter *filter;

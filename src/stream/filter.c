@@ -7,7 +7,7 @@ bool filter_is_empty(const struct filter *filter)
     return !filter->comms.count && !filter->dsos.count && !filter->symbols.count &&
            !filter->pids.count && !filter->tids.count && !filter->cpus.count &&
            !filter->spans.count && !filter->where.count && !filter->shape.rules.count &&
-           !filter_shows_wakers(filter);
+           !filter_shows_wakers(filter) && !filter_has_gates(filter);
 }
 
 void filter_deinit(struct filter *filter)
@@ -41,8 +41,19 @@ static void widen_range(struct time_range *all, struct time_range *range, bool c
     }
 }
 
+static struct error *check_switch(const struct header *header, const char *name)
+{
+    bool found = !name || header->piped;
+    vec_each (event, &header->events)
+        found = found || streq((*event)->name, name);
+    return found ? NULL
+                 : error_remedy(error_new("the recording has no event '%s' to switch at", name),
+                                "'stethos evlist' lists them.");
+}
+
 struct error *filter_prepare(struct filter *filter, const struct header *header, bool continues)
 {
+    TRY(check_switch(header, filter->switch_on) ?: check_switch(header, filter->switch_off));
     if (filter->cpus.count && !(header_sample_types(header) & PERF_SAMPLE_CPU))
         return error_remedy(error_new("the recording does not say which CPU each sample is from"),
                             "Record with -a, -C or --sample-cpu.");
@@ -104,6 +115,21 @@ bool filter_clip(const struct filter *filter, struct sample *sample)
         return filter_covers(filter, sample);
     return (!filter->cpus.count || int_vec_has(&filter->cpus, sample->cpu)) &&
            filter_clip_wait(filter, &sample->time, &sample->period);
+}
+
+bool filter_admits(const struct filter *filter, struct frames *frames, const struct moment *moment,
+                   bool *is_flipped)
+{
+    bool is_on = *is_flipped == (filter->switch_on != NULL);
+    const char *next = is_on ? filter->switch_off : filter->switch_on;
+    bool flips = next && streq(next, moment->sample.event->name);
+    *is_flipped ^= flips;
+    if (flips ? !filter->shows_switches : !is_on)
+        return false;
+    if (!filter->hides_unresolved)
+        return true;
+    frames_resolve(frames);
+    return frame_function(frames, &frames->list.items[moment->frame]);
 }
 
 static bool selects_image(const struct filter *filter, const struct image *image)

@@ -10,6 +10,9 @@ struct filter {
     int_vec pids, tids, cpus;
     time_span_vec spans;
     const char *time_text;
+    const char *switch_on, *switch_off; // events between which samples count; either may be NULL
+    bool shows_switches;                // those events' own samples count too
+    bool hides_unresolved;
     string_vec where;   // conditions on labels, which only a source of sums has, and applies itself
     bool wakers;        // sleeps come whole, and their stacks go on into their wakers'
     bool critical_path; // the same, cut to the stream's `path`; `pids` and `tids` only chose that
@@ -22,6 +25,16 @@ static inline bool filter_shows_wakers(const struct filter *filter)
 {
     return filter->wakers || filter->critical_path;
 }
+
+// Whether it has criteria that need every sample in turn, or its name: see filter_admits().
+static inline bool filter_has_gates(const struct filter *filter)
+{
+    return filter->switch_on || filter->switch_off || filter->hides_unresolved;
+}
+
+// A sample that this keeps out is as if never taken. `is_flipped` starts false, and belongs to it.
+bool filter_admits(const struct filter *filter, struct frames *frames, const struct moment *moment,
+                   bool *is_flipped);
 
 // Whether it lets every sample through.
 bool filter_is_empty(const struct filter *filter);

@@ -377,7 +377,7 @@ static bool suits_shards(const struct recording *recording)
     const struct stream *stream = &recording->stream;
     return recording_samples_stand_alone(recording) && !recording->is_imported &&
            !stream->skips_frames && !stream->shaping && !stream->path &&
-           !(stream->filter && stream->filter->symbols.count);
+           !(stream->filter && (stream->filter->symbols.count || filter_has_gates(stream->filter)));
 }
 
 // How many bytes of records there are to share out; 0 if they are in one zstd frame.

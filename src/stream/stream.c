@@ -228,6 +228,9 @@ bool stream_shows_a_stretch(const struct stream *stream)
 // A wait that reaches beyond the chosen times is cut to them.
 static inline bool clip(struct stream *stream, struct moment *moment)
 {
+    if (unlikely(filter_has_gates(stream->filter)) &&
+        !filter_admits(stream->filter, &stream->frames, moment, &stream->is_flipped))
+        return false;
     return unlikely(filter_shows_wakers(stream->filter))
                ? wakers_clip(stream, moment)
                : filter_clip(stream->filter, &moment->sample);

@@ -110,7 +110,7 @@ struct stream {
     // The rest is private.
     const struct filter *filter; // or NULL
     struct sink *sinks;
-    bool has_run, skips_frames, yields_stand_ins;
+    bool has_run, is_flipped, skips_frames, yields_stand_ins;
     struct moment batch[BATCH_MAX], plain_batch[BATCH_MAX];
     struct block *batch_blocks[BATCH_MAX];
     size_t batch_block_count;

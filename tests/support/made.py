@@ -43,7 +43,9 @@ class MadeFile:
         body = struct.pack("<IIQQQ24xII", pid, pid, start, size, offset, protection, 2)
         self.aside(10, body + padded(str(path)), pid, USER | (0 if protection & 4 else 1 << 13))
 
-    def sample(self, ip, pid=1, tid=None, cpu=0, address=0, branches=(), weight=0, source=0):
+    def sample(
+        self, ip, pid=1, tid=None, cpu=0, address=0, branches=(), weight=0, source=0, mode=USER
+    ):
         """`branches` are pairs of addresses, the newest first."""
         self.time += 1000
         body = struct.pack("<QIIQ", ip, pid, tid or pid, self.time)
@@ -54,7 +56,7 @@ class MadeFile:
             body += b"".join(struct.pack("<QQQ", *each, 2) for each in branches)
         body += struct.pack("<Q", weight) if self.fields & WEIGHT else b""
         body += struct.pack("<Q", source) if self.fields & DATA_SRC else b""
-        self.add(9, body)
+        self.add(9, body, mode)
 
     def write(self, path):
         features = {**self.features, **({15: b""} if self.fields & BRANCH_STACK else {})}

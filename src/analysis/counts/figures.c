@@ -123,12 +123,9 @@ static void derive_usual(const struct figure_place *place, struct count_row *row
         add_rate(row, clock_seconds(place, row));
 }
 
-// What a letter of a formula stands for in this place, or NaN.
-static double operand(const struct figure_place *place, const struct metric_use *use, char letter)
+// What a family of events counted in this place, or NaN.
+static double family_count(const struct figure_place *place, u32 family)
 {
-    if (letter == 't')
-        return place->table->elapsed.mean * SECOND;
-    u32 family = use->first_family + letter - 'a';
     double sum = NAN;
     for (const struct count_row *row = place->rows; row < place->end; row++)
         if (row->event->family == family && row->state == COUNT_KNOWN)
@@ -136,28 +133,19 @@ static double operand(const struct figure_place *place, const struct metric_use 
     return sum;
 }
 
-static double evaluate(const struct figure_place *place, const struct metric_use *use,
-                       const char *sum)
-{
-    double total = 0;
-    for (const char *at = sum; *at; at++)
-        if (*at != '+' && *at != '-')
-            total += (at > sum && at[-1] == '-' ? -1 : 1) * operand(place, use, *at);
-    return total;
-}
-
-// A metric stands beside the first event of its formula.
 static void derive_metric(const struct figure_place *place, const struct metric_use *use)
 {
-    const struct metric *metric = use->metric;
+    autofree double *operands = xcalloc(use->family_count + 1, sizeof *operands);
+    operands[0] = place->table->elapsed.mean;
+    for (u32 i = 0; i < use->family_count; i++)
+        operands[i + 1] = family_count(place, use->first_family + i);
     struct count_row *row = place->rows;
-    while (row < place->end && row->event->family != use->first_family + *metric->above - 'a')
+    while (row < place->end && row->event->family != use->first_family + use->beside)
         row++;
-    double value =
-        metric->factor * evaluate(place, use, metric->above) / evaluate(place, use, metric->below);
+    double value = use->factor * formula_evaluate(use->steps, use->step_count, operands);
     if (row < place->end && isfinite(value))
-        vec_push(&row->figures, (struct figure){value, metric->unit ? 1 : 2, metric->unit != NULL,
-                                                metric->name, true});
+        vec_push(&row->figures, (struct figure){value, use->is_percentage ? 1 : 2,
+                                                use->is_percentage, use->name, true});
 }
 
 void figures_derive(const struct count_table *table, struct count_row *rows, size_t count)

@@ -215,6 +215,7 @@ static void on_switch(void *context, const struct traced *event)
         arrive(scheduler, change.in);
     scheduler->switches++;
     TELL(scheduler, switched, &change);
+    out->before_migration = 0;
     change.in->priority = (i32)event->values[SWITCH_IN_PRIORITY];
     if (out->tid && (letter == 'X' || letter == 'Z' || letter == 'x'))
         end_task(scheduler, out);
@@ -283,6 +284,8 @@ static void on_migration(void *context, const struct traced *event)
         return;
     struct sched_task *task = named_task(scheduler, event, TASK_TID);
     struct sched_task *mover = scheduler_current(scheduler, event, (i32)event->values[CURRENT_TID]);
+    if (task->ready_at && task->state != TASK_RUNNING)
+        task->before_migration = scheduler->now - task->ready_at;
     TELL(scheduler, migrated, task, mover, (i32)event->values[OWN_FIELD],
          (i32)event->values[OWN_FIELD + 1]);
 }

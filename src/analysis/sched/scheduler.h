@@ -43,7 +43,8 @@ struct sched_task {
 
     // About its latest turn on a CPU; UNKNOWN_TIME where they were not measured.
     u64 wait, delay;
-    char waited_as; // the kernel's letter for the state in which it left its CPU before that
+    u64 before_migration; // the part of that delay until it was last moved to another CPU, or 0
+    char waited_as;       // the kernel's letter for the state in which it left its CPU before that
 
     // The rest is private.
     u64 in_at, out_at, ready_at; // or 0

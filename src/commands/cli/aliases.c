@@ -20,12 +20,9 @@ static const struct alias {
 static const struct {
     const char *name, *instead;
 } absent_commands[] = {
-    {"c2c", "'stethos mem report --sort symbol_daddr,snoop' shows contended data."},
     {"daemon", "Run 'stethos record --switch-output' from a service."},
-    {"ftrace", "'stethos latency FUNCTION' times a function of the kernel."},
     {"iostat", "Count the uncore's events with 'stethos stat'."},
     {"kvm", "Record inside the guest, or trace the host with -e 'kvm:*'."},
-    {"kwork", "'stethos latency --from EVENT --to EVENT' times interrupts and work items."},
     {"test", "'stethos doctor' checks this machine."},
     // Options that come before the command.
     {"--buildid-dir", "Set XDG_CACHE_HOME to move the cache of binaries."},
@@ -36,21 +33,12 @@ static const struct {
     {"--html-path", "See 'man stethos'."},
 };
 
-#define USE_TIME "Choose a stretch of a recording with --time."
-const struct option absent_switch_options[] = {
-    OPTION_REFUSED(0, "switch-on", USE_TIME),
-    OPTION_REFUSED(0, "switch-off", USE_TIME),
-    OPTION_REFUSED(0, "show-on-off-events", USE_TIME),
-    {0},
-};
-
 const struct option absent_table_options[] = {
     OPTION_ALWAYS(0, "ignore-vmlinux", NULL),
     OPTION_REFUSED(0, "asm-raw", "Give it to 'stethos annotate'."),
     OPTION_MOOT(VALUE, 0, "objdump"),
     OPTION_REFUSED(0, "group-sort-idx", "Rows are in the order of the group's first event."),
     OPTION_REFUSED(0, "raw-trace", "Give a tracepoint's fields to 'stethos report --sort'."),
-    {OPTION_KIND_GROUP, .group = absent_switch_options},
     {0},
 };
 

@@ -17,6 +17,5 @@ MUST_CHECK struct error *alias_translate(char **argv, word_vec *words, struct in
 // If perf has this command and we do not, the error that says so.
 MUST_CHECK struct error *alias_refuse_command(const char *name);
 
-// Refusals of flags that several of perf's commands share: those that begin and end at an event,
-// and with them those of report and top.
-extern const struct option absent_switch_options[], absent_table_options[];
+// What report and top both do with some of perf's flags: they refuse them, or have no need of them.
+extern const struct option absent_table_options[];

@@ -28,6 +28,18 @@ static struct error *option_prefix_map(void *field, const char *text)
     return NULL;
 }
 
+struct error *option_basis(void *field, const char *text)
+{
+    static const char *const names[] = {"local-period", "local-hits", "global-period",
+                                        "global-hits"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (streq(text, names[i])) {
+            *(struct share_basis *)field = (struct share_basis){.global = i / 2, .hits = i % 2};
+            return NULL;
+        }
+    return error_new("'%s' is not local-period, local-hits, global-period or global-hits", text);
+}
+
 #define SETTINGS struct source_search
 const struct option source_search_options[] = {
     OPTION_PARSED(0, "source-dir", directories, "DIR",

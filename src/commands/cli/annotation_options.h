@@ -1,6 +1,7 @@
 // What every command that annotates shares: where sources are, and how instructions read.
 #pragma once
 
+#include "analysis/annotation.h"
 #include "commands/cli/options.h"
 #include "symbols/dwarf/source_files.h"
 
@@ -12,3 +13,5 @@ extern const struct option source_search_options[];
 option_parser option_directory;
 // bool: whether -M asks for Intel's syntax.
 option_parser option_syntax;
+// struct share_basis
+option_parser option_basis;

@@ -164,6 +164,13 @@ const struct option filter_options[] = {
     {0},
 };
 
+const struct option switch_options[] = {
+    OPTION(0, "switch-on", filter.switch_on, "EVENT", "Only the samples that follow one of EVENT"),
+    OPTION(0, "switch-off", filter.switch_off, "EVENT", "Up to the next of this one"),
+    OPTION_FLAG(0, "show-on-off-events", filter.shows_switches, "Count those two as well"),
+    {0},
+};
+
 static struct error *check_owner(const struct input *input)
 {
     if (!S_ISREG(input->status.st_mode) || is_own_user(input->status.st_uid))

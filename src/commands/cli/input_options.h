@@ -41,6 +41,7 @@ extern const struct option locating_options[];      // --symfs, --kallsyms, --vm
 extern const struct option naming_options[];        // those, --no-inline, …
 extern const struct option filter_options[];        // --comms, --time, …; they have no letters
 extern const struct option sample_filter_options[]; // those, but for --pid, --tid and --cpu
+extern const struct option switch_options[];        // --switch-on and --switch-off
 // For a command's own letters for those.
 option_parser option_names;
 option_parser option_cpus;

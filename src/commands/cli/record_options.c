@@ -216,6 +216,11 @@ const struct option rate_options[] = {
 
 const struct option sample_field_options[] = {
     OPTION_FLAG('d', "data", sampling.addresses, "The address of the data, and where it came from"),
+    OPTION_FLAG(0, "sample-mem-info", sampling.addresses, NULL),
+    OPTION_FLAG(0, "data-mmap", sampling.addresses, NULL),
+    OPTION_FLAG(0, "user-callchains", sampling.only_user_frames,
+                "Of stacks, only the program's part"),
+    OPTION_FLAG(0, "kernel-callchains", sampling.only_kernel_frames, "Or only the kernel's"),
     OPTION_FLAG(0, "phys-data", sampling.physical_addresses, "Its physical address"),
     OPTION_FLAG(0, "data-page-size", sampling.data_page_sizes, "The size of its page"),
     OPTION_FLAG(0, "code-page-size", sampling.code_page_sizes,
@@ -308,6 +313,12 @@ static struct error *check_request(struct record_request *request, bool as_perf)
         return error_new("-F and -c exclude each other");
     if (request->sampling.all_user && request->sampling.all_kernel)
         return error_new("--all-user and --all-kernel exclude each other");
+    struct sampling_request *sampling = &request->sampling;
+    if (sampling->only_kernel_frames &&
+        (sampling->only_user_frames || request->waiting.off_cpu || request->waiting.wall))
+        return error_new("--kernel-callchains excludes --user-callchains, --off-cpu and --wall");
+    if (sampling->only_kernel_frames && sampling->call_graph > CALL_GRAPH_NO)
+        sampling->call_graph = CALL_GRAPH_FP; // there is nothing to unwind
     if (request->output.files_max && !switches)
         return error_new("--switch-max-files needs --switch-output");
     TRY(check_waiting(request));

@@ -26,6 +26,8 @@ static const struct option options[] = {
     OPTION_FLAG('s', "summary", style.summary_only, "Only each task's sums"),
     OPTION_FLAG('S', "with-summary", style.with_summary, "End with those"),
     OPTION_FLAG('w', "wakeups", style.wakeups, "Also show wakeups"),
+    OPTION_FLAG('P', "pre-migrations", style.pre_migrations,
+                "Add how much of each delay passed before the task was moved to this CPU"),
     OPTION_FLAG('M', "migrations", style.migrations, "Also show migrations"),
     OPTION_FLAG('n', "next", style.next, "Show the task that came next"),
     OPTION_FLAG('V', "cpu-visual", style.cpu_visual, "Show the CPU as a place in a row"),

@@ -148,12 +148,12 @@ static void repeat_for_each_cgroup(struct stat_settings *settings, const struct 
 {
     struct event_list *events = &settings->events;
     scoped(event_list_free) struct event_list once = *events;
-    autovec metric_uses uses = settings->metrics;
+    autovec metric_uses uses = settings->metrics.uses;
     *events = (struct event_list){0};
-    settings->metrics = (metric_uses){0};
+    settings->metrics.uses = (metric_uses){0};
     vec_each (cgroup, &target->cgroups) {
         vec_each (use, &uses)
-            vec_push(&settings->metrics, *use)->first_family += events->families;
+            vec_push(&settings->metrics.uses, *use)->first_family += events->families;
         event_list_append(events, &once);
         for (size_t i = events->count - once.count; i < events->count; i++)
             events->items[i].cgroup = xstrdup(cgroup->name);
@@ -179,7 +179,7 @@ static struct error *check_topdown(const struct stat_settings *settings,
                                    const struct target *target)
 {
     bool needs_cores = false;
-    vec_each (use, &settings->metrics)
+    vec_each (use, &settings->metrics.uses)
         vec_each (event, &settings->events)
             needs_cores |= event->family == use->first_family && topdown_counts_whole_core(event);
     if (!needs_cores)
@@ -209,11 +209,20 @@ struct error *stat_choose_events(struct stat_settings *settings, const struct ta
                                  struct notes *notes)
 {
     struct event_list *events = &settings->events;
+    if (settings->topdown_level > 1 && !settings->topdown)
+        return error_status(error_new("--td-level needs --topdown"), STATUS_USAGE);
+    if (settings->metrics_directory && !settings->metric_names.count && !settings->topdown)
+        return error_status(error_new("--metrics-dir needs -M or --topdown"), STATUS_USAGE);
+    if (settings->metrics_directory) {
+        TRY(metric_files_read(&settings->metrics.files, settings->metrics_directory));
+        settings->metrics.has_whole_cores =
+            target->kind == TARGET_CPUS && !target->cgroups.count && has_whole_cores(&target->cpus);
+    }
     vec_each (name, &settings->metric_names)
         TRY(metrics_add(&settings->metrics, events, *name));
     if (settings->topdown) {
         settings->display.style.only_figures |= !events->count && !settings->each_cgroup;
-        TRY(metrics_add(&settings->metrics, events, TOPDOWN_GROUP));
+        TRY(metrics_add_topdown(&settings->metrics, events, settings->topdown_level ?: 1));
     }
     if (!events->count && !settings->no_events)
         TRY(add_default_set(events, target));

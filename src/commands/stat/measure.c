@@ -297,7 +297,7 @@ struct error *stat_measure(struct stat_settings *settings, struct invocation *ca
     TRY(display_open(display, settings->records ? NULL : settings->output, settings->append,
                      settings->log_fd));
     display_begin(display, title_of(&session.target, call->words), &settings->events,
-                  &settings->metrics);
+                  &settings->metrics.uses);
 
     TRY(interrupt_catch());
     TRY((settings->compare ? compare : repeat)(&session, call->words));

@@ -11,9 +11,10 @@ struct stat_settings {
     struct control_request control;
     struct display display;
     string_vec metric_names;
-    metric_uses metrics;
+    const char *metrics_directory;
+    struct metric_choice metrics;
     const char *each_cgroup;
-    int detail;
+    int detail, topdown_level;
     bool topdown, no_events, all_user, all_kernel, no_inherit;
 
     int runs; // 0 for until interrupted; RUNS_UNSAID if -r was not given

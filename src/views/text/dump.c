@@ -146,3 +146,27 @@ void put_dumped_record(struct buffer *text, struct recording *recording,
         put_record_fields(text, header, record);
     put_char(text, '\n');
 }
+
+struct dump_sink {
+    struct sink sink;
+    struct output *out;
+    struct recording *recording;
+};
+
+static struct error *dump_each(struct sink *sink, const struct moment *moments, size_t count)
+{
+    struct dump_sink *dump = container_of(sink, struct dump_sink, sink);
+    for (size_t i = 0; i < count; i++)
+        put_dumped_record(&dump->out->text, dump->recording, &moments[i]);
+    output_drain(dump->out);
+    if (dump->out->failure)
+        sink->wish = SINK_LEAVES;
+    return NULL;
+}
+
+struct error *print_dump(struct output *out, struct recording *recording,
+                         const struct filter *filter)
+{
+    struct dump_sink dump = {{.records = dump_each, .takes = TAKES_OTHER_RECORDS}, out, recording};
+    return stream_run(&recording->stream, filter, &dump.sink);
+}

@@ -2,6 +2,11 @@
 #pragma once
 
 #include "stream/recording.h"
+#include "views/output.h"
+
+// Runs the recording's stream, and dumps what the filter lets through.
+MUST_CHECK struct error *print_dump(struct output *out, struct recording *recording,
+                                    const struct filter *filter);
 
 // Its bytes, and then a line or more of what they mean.
 void put_dumped_record(struct buffer *text, struct recording *recording,

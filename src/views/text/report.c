@@ -119,7 +119,8 @@ static void choose_columns(struct report_printer *printer)
     vec_each (column, &columns->list) {
         enum column_kind kind = column->type->kind;
         struct shown_column shown = {column, column->heading, (int)strlen(column->heading)};
-        if (kind == COLUMN_OVERHEAD && histogram->options.children && !column->type->is_latency)
+        if (kind == COLUMN_OVERHEAD && histogram->options.children && !column->type->is_latency &&
+            !column->type->mode)
             shown.heading = "Self";
         if (kind == COLUMN_SECONDS && !shows_time(printer))
             continue;
@@ -212,7 +213,9 @@ static void print_weights(struct report_printer *printer, const struct shown_col
         bool is_total = kind == COLUMN_CHILDREN ||
                         (kind == COLUMN_SECONDS && printer->histogram->options.children);
         struct weight weight = is_total ? shares[i].total : shares[i].self;
-        double share = shown->column->type->is_latency
+        double share = shown->column->type->mode
+                           ? row_mode_percent(printer->histogram, row, shown->column->type, i)
+                       : shown->column->type->is_latency
                            ? row_latency_percent(printer->histogram, row, kind, i)
                            : percent(weight.period, printer->table->wholes[i].period);
         printer->room.size = 0;

@@ -2,6 +2,8 @@
 
 #include "views/escape.h"
 
+#include <sys/mman.h>
+
 enum {
     INDENT_MAX = 100
 };
@@ -16,6 +18,22 @@ static u32 member_after(const struct task_node *members, u32 id)
     return members[id].next_sibling;
 }
 
+static void put_mapping(struct buffer *text, const struct task_mapping *mapping, u32 indent)
+{
+    put_repeated(text, ' ', 32 + indent);
+    put_format(text, "%" PRIx64 "-%" PRIx64 " %c%c%c%c %08" PRIx64 " ", mapping->start,
+               mapping->end, mapping->protection & PROT_READ ? 'r' : '-',
+               mapping->protection & PROT_WRITE ? 'w' : '-',
+               mapping->protection & PROT_EXEC ? 'x' : '-', mapping->flags & MAP_SHARED ? 's' : 'p',
+               mapping->offset);
+    if (mapping->build_id.size)
+        put_format(text, "%s ", build_id_text(&mapping->build_id).hex);
+    else
+        put_format(text, "%" PRIu64 " ", mapping->inode);
+    put_printable(text, mapping->path);
+    put_char(text, '\n');
+}
+
 void print_task_tree(struct output *out, const struct task_tree *task_tree)
 {
     const struct task_node *members = task_tree->members.items;
@@ -27,6 +45,8 @@ void print_task_tree(struct output *out, const struct task_tree *task_tree)
         put_repeated(&out->text, ' ', MIN(member->depth - 1, INDENT_MAX));
         put_printable(&out->text, member->comm);
         put_char(&out->text, '\n');
+        vec_each (mapping, &member->mappings)
+            put_mapping(&out->text, mapping, MIN(member->depth - 1, INDENT_MAX));
         output_drain(out);
     }
 }

@@ -13,7 +13,7 @@ void write_sched_flaws(struct json *json, const struct sched_flaws *flaws);
 
 struct timehist_style {
     bool summary_only, with_summary;
-    bool wakeups, migrations, next, cpu_visual, state, priority;
+    bool wakeups, migrations, next, cpu_visual, state, priority, pre_migrations;
     bool stacks;
     u64 max_stack;
 };

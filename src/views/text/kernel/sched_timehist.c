@@ -75,6 +75,8 @@ static void print_heading(struct timehist_printer *printer)
         if (printer->style->priority)
             put_format(text, "  %-8.8s", words[3]);
         put_format(text, "  %9.9s  %9.9s  %9.9s", words[4], words[5], words[6]);
+        if (printer->style->pre_migrations)
+            put_format(text, "  %9.*s", line ? 9 : 12, line ? words[6] : "pre-mig time");
         if (printer->style->state)
             put_format(text, "  %5.5s", words[7]);
         put_char(text, '\n');
@@ -167,6 +169,8 @@ static void write_turn(void *context, const struct turn *turn)
     const struct sched_switch *change = turn->change;
     struct json *json = begin_object(printer, "turn", turn->time, change->out);
     write_cells(json, turn_columns, turn);
+    if (printer->style->pre_migrations)
+        json_u64(json, "pre_migration_ns", turn->change->out->before_migration);
     json_bytes(json, "state", change->out->tid ? &change->letter : "I", 1);
     json_i64(json, "prio", change->priority);
     if (change->in) {
@@ -207,6 +211,10 @@ static void print_turn(void *context, const struct turn *turn)
         put_priority(text, change);
     for (const struct table_column *column = turn_columns; column->kind; column++) {
         put_cell(text, column->kind, (const char *)turn + column->offset, 10);
+        put_char(text, ' ');
+    }
+    if (style->pre_migrations) {
+        put_cell(text, CELL_MILLISECONDS, &change->out->before_migration, 10);
         put_char(text, ' ');
     }
     if (style->state)
