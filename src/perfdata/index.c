@@ -39,13 +39,10 @@ void index_add_record(frame_index *index, const struct header *header, const str
     struct index_entry *entry = vec_last(index);
     if (record->type == PERF_RECORD_SAMPLE) {
         u64 time;
-        entry->samples++;
-        if (likely(record_time(header, record, &time) && time)) {
-            entry->first_time = entry->first_time ? MIN(entry->first_time, time) : time;
-            entry->last_time = MAX(entry->last_time, time);
-        } else {
-            drop_digest(entry); // the index cannot say who will want this sample
-        }
+        if (unlikely(!record_time(header, record, &time)))
+            time = 0;
+        entry->first_time = entry->samples++ ? MIN(entry->first_time, time) : time;
+        entry->last_time = MAX(entry->last_time, time);
         return;
     }
     entry->others++;
@@ -57,7 +54,6 @@ void index_add_record(frame_index *index, const struct header *header, const str
     entry->ends_with_round = is_round;
 }
 
-// The last frame is always read, to see that the file ends as it should.
 void index_put_digests(struct buffer *out, const frame_index *index)
 {
     vec_each (entry, index) {
@@ -69,15 +65,23 @@ void index_put_digests(struct buffer *out, const frame_index *index)
     }
 }
 
+// The last frame is always read, to see that the file ends as it should. So is one whose samples
+// lack times, since the index cannot say who wants those.
+static bool may_have_digest(const frame_index *index, size_t number)
+{
+    return number > 0 && number < index->count - 1 &&
+           (index->items[number].first_time || !index->items[number].samples);
+}
+
 void index_get_digests(struct bytes chunk, frame_index *index)
 {
     while (chunk.left) {
         u64 offset = get_varint(&chunk);
         struct bytes digest = get_slice(&chunk, get_varint(&chunk));
         size_t after = vec_upper_bound(index, offset, offset);
-        struct index_entry *entry =
-            after > 1 && after < index->count ? &index->items[after - 1] : NULL;
-        if (entry && entry->offset == offset && !entry->digest.size)
+        struct index_entry *entry = after ? &index->items[after - 1] : NULL;
+        if (entry && entry->offset == offset && !entry->digest.data &&
+            may_have_digest(index, after - 1))
             put_bytes(&entry->digest, digest.at, digest.left);
     }
 }
@@ -113,6 +117,9 @@ void index_get(struct bytes chunk, u64 file_size, frame_index *index)
         }
         offset = vec_push(index, entry)->offset;
     }
+    for (size_t number = 0; number < index->count; number++)
+        if (!index->items[number].others && may_have_digest(index, number))
+            buffer_reserve(&index->items[number].digest, 0); // which is rightly empty
 }
 
 u64 index_samples(const frame_index *index)

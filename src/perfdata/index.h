@@ -12,7 +12,7 @@ struct index_entry {
     u64 plain_size;            // of its records, unpacked
     u64 samples, others;       // how many of them there are
     u64 first_time, last_time; // of its samples; 0 if they have none
-    struct buffer digest;      // empty if it has none
+    struct buffer digest;      // its `data` is NULL if it has none
 
     // For writing.
     bool lacks_digest, ends_with_round;

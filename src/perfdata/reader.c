@@ -64,7 +64,7 @@ static bool pass_over_frame(struct reader *reader)
         reader->next_frame++;
     size_t number = reader->next_frame;
     const struct index_entry *frame = number < index->count ? &index->items[number] : NULL;
-    if (!frame || frame->offset != reader->position || !frame->digest.size ||
+    if (!frame || frame->offset != reader->position || !frame->digest.data ||
         reader->inflated.left || frame_end(reader, number) > reader->end ||
         reader->wants_frame(reader, number))
         return false;

@@ -23,7 +23,7 @@ static bool can_cut_by_time(const struct recording *recording)
 {
     bool has_digest = false;
     vec_each (frame, &recording->reader.index)
-        has_digest |= frame->digest.size > 0;
+        has_digest |= frame->digest.data != NULL;
     struct seal_check check = {recording};
     if (has_digest)
         parallel_for(recording->reader.index.count, check_frame, &check);

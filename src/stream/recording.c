@@ -171,7 +171,7 @@ bool recording_samples_stand_alone(const struct recording *recording)
 
 bool recording_passes_over(const struct recording *recording, const struct index_entry *frame)
 {
-    if (!recording->skipped_outside || !frame->digest.size)
+    if (!recording->skipped_outside || !frame->digest.data)
         return false;
     // A wait is sampled at its end, so it may have begun at any earlier time.
     u64 first = recording->has_waits ? 0 : frame->first_time;
