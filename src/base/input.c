@@ -37,7 +37,7 @@ bool input_skip(struct input *input, u64 size)
 
 static void let_go(struct input *input)
 {
-    if (input->mapping)
+    if (input->mapping && input->fd >= 0)
         munmap((void *)input->mapping, input->size);
     input->mapping = NULL;
     block_release(input->window.block);
@@ -213,13 +213,16 @@ struct error *input_open(struct input *input, const char *path)
                                     : refuse_container(input, unread(input));
 }
 
+// Having no descriptor marks the mapping as borrowed.
 struct error *input_open_again(struct input *input, const struct input *first)
 {
-    *input = (struct input){.name = xstrdup(first->name), .status = first->status};
-    if ((input->fd = fcntl(first->fd, F_DUPFD_CLOEXEC, 0)) < 0)
-        return error_errno(errno, "cannot open %s", input->name);
-    TRY(map_file(input, input->fd));
-    return input->size == first->size ? NULL : error_new("%s is still growing", input->name);
+    *input = (struct input){.name = xstrdup(first->name),
+                            .window = {.at = first->mapping, .left = first->size},
+                            .status = first->status,
+                            .fd = -1,
+                            .mapping = first->mapping,
+                            .size = first->size};
+    return NULL;
 }
 
 void input_release(const struct input *input, size_t offset, size_t size)

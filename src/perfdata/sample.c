@@ -231,7 +231,8 @@ static bool decode_trailer(struct bytes body, u64 type, struct sample *sample)
     return !body.overrun;
 }
 
-// The fields of a fixed size are checked all at once.
+// The fields of a fixed size are checked all at once. Slices are set member by member, since a copy
+// of a struct that has just been put together stalls the processor.
 static inline bool decode_plain(const struct record *record, const u8 *start, struct sample *sample)
 {
     const struct perf_event_attr *attr = &sample->event->attr;
@@ -253,13 +254,14 @@ static inline bool decode_plain(const struct record *record, const u8 *start, st
     sample->period = HAS(PERIOD) ? load_u64(at) : attr->freq ? 1 : MAX(attr->sample_period, 1);
     at += HAS(PERIOD) ? word : 0;
     sample->chain_start = at - data;
-    sample->chain = sample->raw = (struct bytes){0};
+    sample->chain.left = sample->raw.left = 0;
     if (HAS(CALLCHAIN)) {
         u64 depth = load_u64(at);
         at += word;
         if (unlikely(depth > (end - at - after_chain) / word))
             return false;
-        sample->chain = bytes_of(at, depth * word);
+        sample->chain.at = at;
+        sample->chain.left = depth * word;
         at += depth * word;
     }
     sample->chain_end = at - data;
@@ -268,7 +270,8 @@ static inline bool decode_plain(const struct record *record, const u8 *start, st
         at += sizeof(u32);
         if (unlikely(size > (size_t)(end - at)))
             return false;
-        sample->raw = bytes_of(at, size);
+        sample->raw.at = at;
+        sample->raw.left = size;
         at += size;
     }
     sample->user_start = sample->user_end = at - data;

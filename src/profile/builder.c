@@ -127,18 +127,32 @@ static size_t put_stack(struct profile_builder *builder, const struct moment *mo
     return depth;
 }
 
+static void set_context(struct profile_builder *builder, const struct context *context)
+{
+    struct profile *profile = builder->profile;
+    if (profile->contexts.entries.count && memcmp(context, &builder->context, sizeof *context) == 0)
+        return;
+    builder->context = *context;
+    if (context->program)
+        frames_hold(profile->frames, context->program);
+    builder->context_id = intern_bytes(&profile->contexts, context, sizeof *context);
+}
+
 static u32 add(struct profile_builder *builder, const struct context *context, frame_id frame,
                size_t depth, struct weight weight)
 {
-    struct profile *profile = builder->profile;
-    if (profile->contexts.entries.count == 0 ||
-        memcmp(context, &builder->context, sizeof *context) != 0) {
-        builder->context = *context;
-        if (context->program)
-            frames_hold(profile->frames, context->program);
-        builder->context_id = intern_bytes(&profile->contexts, context, sizeof *context);
-    }
+    set_context(builder, context);
     return aggregator_add(builder->aggregator, builder->context_id, frame, depth, weight);
+}
+
+// Most samples have the context of the one before, and for the usual requests that is quickly seen.
+static bool keeps_context(const struct profile_builder *builder, const struct moment *moment)
+{
+    unsigned parts = builder->request->parts;
+    const struct context *last = &builder->context;
+    return !(parts & ~CONTEXT_COMM) && !builder->request->fields[0] &&
+           builder->profile->contexts.entries.count && last->event == moment->sample.event->index &&
+           (!parts || last->comm == moment->thread->comm);
 }
 
 static void add_branches(struct profile_builder *builder, const struct moment *moment,
@@ -185,13 +199,16 @@ static struct error *add_sample(struct profile_builder *builder, const struct mo
         return NULL;
     weight_add(&total->selected, weight);
 
-    struct context context = context_of(builder, moment);
     if (request->parts & CONTEXT_BRANCH) {
-        add_branches(builder, moment, context);
+        add_branches(builder, moment, context_of(builder, moment));
         return NULL;
     }
-    u32 tally = add(builder, &context, moment->frame,
-                    request->stacks ? put_stack(builder, moment) : 0, weight);
+    if (!keeps_context(builder, moment)) {
+        struct context context = context_of(builder, moment);
+        set_context(builder, &context);
+    }
+    u32 tally = aggregator_add(builder->aggregator, builder->context_id, moment->frame,
+                               request->stacks ? put_stack(builder, moment) : 0, weight);
     if (!request->then)
         return NULL;
     request->then->tally = tally;

@@ -81,7 +81,8 @@ static u32 join_context(struct profile_builder *whole, struct context context,
     for (size_t i = 0; i < CONTEXT_FIELDS_MAX; i++)
         if (context.fields[i])
             context.fields[i] = intern_text(&profile->texts, context.fields[i]);
-    return intern_bytes(&profile->contexts, &context, sizeof context);
+    whole->context = context;
+    return whole->context_id = intern_bytes(&profile->contexts, &context, sizeof context);
 }
 
 static stack_id new_stack(const struct builder_part *part, stack_id stack)

@@ -54,6 +54,39 @@ static void blame_last_frame(const struct chain_builder *chain_builder)
         stream_count_cuts(stream, stream->frames.list.items[vec_last(steps)->frame].image, 1);
 }
 
+// The bulk of a chain is callers whose frames are known, mostly in the binary of the one before.
+static void add_known_callers(const struct chain_builder *chain_builder, struct bytes *chain,
+                              bool is_return)
+{
+    struct space *space = &chain_builder->moment->thread->process->space;
+    const struct frames *frames = &chain_builder->stream->frames;
+    step_vec *steps = &chain_builder->callchain->steps;
+    size_t room = chain->swap ? 0 : chain->left / sizeof(u64), count = 0;
+    vec_reserve(steps, steps->count + room);
+    struct step *added = steps->items + steps->count;
+    struct map by_offset = {0};
+    for (u64 start = 0, size = 0, bias = 0; count < room; count++) {
+        u64 address = load_u64(chain->at + count * sizeof address);
+        if (address - start >= size) {
+            const struct mapping *mapping =
+                address < LANGUAGE_BASE ? space_find(space, address) : NULL;
+            if (!mapping || mapping->end > LANGUAGE_BASE || mapping->image->jit ||
+                mapping->image->id >= frames->by_image.count)
+                break;
+            start = mapping->start;
+            size = mapping->end - start;
+            bias = mapping->bias;
+            by_offset = frames->by_image.items[mapping->image->id].frames[is_return];
+        }
+        frame_id frame = map_get(&by_offset, address - bias);
+        if (frame == NO_ID)
+            break;
+        added[count] = (struct step){address, frame};
+    }
+    steps->count += count;
+    get_bytes(chain, count * sizeof(u64));
+}
+
 // Returns whether the chain has a user part.
 static bool add_chain(const struct chain_builder *chain_builder, bool with_user, bool unwound)
 {
@@ -72,6 +105,8 @@ static bool add_chain(const struct chain_builder *chain_builder, bool with_user,
             break;
         // Kernel addresses are taken as they are, since an interrupted one looks like any other.
         add_step(chain_builder, mode, address, is_user && !first && !unwound);
+        if (is_user)
+            add_known_callers(chain_builder, &chain, !unwound);
         first = false;
     }
     // Our recorder ends a chain that it could not finish with a second, empty user part.
@@ -129,6 +164,20 @@ static enum walk_end walk_and_plan(const struct chain_builder *chain_builder,
     return end;
 }
 
+// A walk's loads depend on each other, so each would wait for memory by itself. This CPU's next
+// sample lies right after this one, and most likely has as much stack. It is read once, and so is
+// kept from pushing our tables out of the cache.
+static void prefetch_next_stack(const struct moment *moment)
+{
+    enum {
+        CACHE_LINE = 64,
+        PREFETCH_MAX = 4 * KIB,
+    };
+    const u8 *next = moment->record.data + moment->record.size;
+    for (size_t at = 0; at < MIN(moment->sample.stack.left, PREFETCH_MAX); at += CACHE_LINE)
+        __builtin_prefetch(next + at, 0, 0);
+}
+
 static enum walk_end walk_natively(const struct chain_builder *chain_builder,
                                    const struct arch *arch)
 {
@@ -137,6 +186,8 @@ static enum walk_end walk_natively(const struct chain_builder *chain_builder,
     const struct stack_copy *copy = chain_builder->copy;
     struct process *process = chain_builder->moment->thread->process;
     step_vec *steps = &chain_builder->callchain->steps;
+    if (!copy)
+        prefetch_next_stack(chain_builder->moment);
     if (unlikely(sample_may_skid(arch, sample)))
         return walk_skidded(&stream->walker, arch, &process->space, sample,
                             copy ? &(struct interruption){copy->pc, copy->sp, copy->fp} : NULL,

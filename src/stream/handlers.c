@@ -1,5 +1,10 @@
 #include "stream/handlers.h"
 
+enum {
+    CACHE_LINE = 64,
+    PREFETCH_DISTANCE = 8 * KIB,
+};
+
 // An integer is cut from the word that ends with it, or else from the first.
 static struct integer_field place_integer(const struct trace_field *field, size_t index)
 {
@@ -75,6 +80,10 @@ static inline void decode(struct handler_binding *binding, const u8 *raw)
 static inline struct error *handle(struct handlers *handlers, struct stream *stream,
                                    const struct moment *moment)
 {
+    // A batch is decoded too quickly to hide the memory's delay, so its CPU's later records are
+    // asked for here, a few at a time.
+    __builtin_prefetch(moment->record.data + PREFETCH_DISTANCE);
+    __builtin_prefetch(moment->record.data + PREFETCH_DISTANCE + CACHE_LINE);
     const struct sample *sample = &moment->sample;
     vec_extend(&handlers->by_event, sample->event->index + 1, 0);
     struct handler_binding *binding = &handlers->by_event.items[sample->event->index];

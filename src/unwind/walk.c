@@ -201,6 +201,86 @@ static void note_link(struct walk *walk, struct rule rule, u64 pc, bool stepped)
     walk->walker->latest.link_marker = pc;
 }
 
+// ---- Callers that have been met before
+//
+// Nearly every step is by a plain rule, from a return address that earlier walks have had. These
+// are kept in one small table, which spares such a step the search for its mapping, frame and rule.
+
+enum {
+    MET_CALLERS = 4096
+};
+
+struct met_caller {
+    u64 return_address;
+    u64 stamp; // of the space
+    frame_id frame;
+    i32 frame_size;
+    int16_t return_offset, fp_offset;
+    bool is_from_fp;
+};
+
+static inline struct met_caller *met_slot(const struct walk *walk, u64 return_address)
+{
+    return &walk->walker->met[(return_address ^ return_address >> 12 ^ walk->space->stamp << 4) %
+                              MET_CALLERS];
+}
+
+static void remember_caller(struct walk *walk, const struct mapping *mapping, frame_id frame,
+                            struct rule rule)
+{
+    const struct machine *machine = &walk->machine;
+    if (rule_is_plain(rule) && rule.return_offset && !mapping->image->jit &&
+        machine->arch->word_size == sizeof(u64) && !rule.is_uncalled &&
+        rule.return_offset == (int16_t)rule.return_offset &&
+        rule.fp_offset == (int16_t)rule.fp_offset)
+        *met_slot(walk, machine->pc) = (struct met_caller){machine->pc,
+                                                           walk->space->stamp,
+                                                           frame,
+                                                           rule.frame_size,
+                                                           (int16_t)rule.return_offset,
+                                                           (int16_t)rule.fp_offset,
+                                                           rule.kind == RULE_FROM_FP};
+}
+
+// Does what walk_frames() would for up to `room` callers, and returns for how many. It stops before
+// any step that is in the least out of the ordinary.
+static size_t pass_met_callers(struct walk *walk, size_t room)
+{
+    struct machine *machine = &walk->machine;
+    const struct arch *arch = machine->arch;
+    if (!(machine->known & BIT(arch->fp)) || machine->stack_size < sizeof(u64) ||
+        arch->word_size != sizeof(u64))
+        return 0;
+    const u64 last_word = machine->stack_size - sizeof(u64);
+    u64 pc = machine->pc, sp = machine->registers[arch->sp], fp = machine->registers[arch->fp];
+    size_t count = 0;
+    for (; count < room; count++) {
+        const struct met_caller *met = met_slot(walk, pc);
+        u64 cfa = (met->is_from_fp ? fp : sp) + met->frame_size;
+        u64 return_at = cfa + met->return_offset - machine->stack_address;
+        u64 fp_at = met->fp_offset ? cfa + met->fp_offset - machine->stack_address : 0;
+        if (met->return_address != pc || met->stamp != walk->space->stamp || !pc || cfa <= sp ||
+            return_at > last_word || fp_at > last_word)
+            break;
+        vec_push(walk->steps, (struct step){pc - 1, met->frame});
+        walk->walker->last_sp = sp;
+        pc = load_u64(machine->stack + return_at) & machine->address_mask;
+        fp = met->fp_offset ? load_u64(machine->stack + fp_at) : fp;
+        sp = cfa;
+    }
+    if (count) {
+        machine->pc = pc;
+        machine->registers[arch->sp] = sp;
+        machine->registers[arch->fp] = fp;
+        machine->known &= BIT(arch->sp) | BIT(arch->fp);
+        machine->ran_off_copy = machine->lacked_register = false;
+        machine->missed = 0;
+    }
+    return count;
+}
+
+// ---- The whole walk
+
 static enum walk_end walk_frames(struct walk *walk)
 {
     struct walker *walker = walk->walker;
@@ -209,6 +289,10 @@ static enum walk_end walk_frames(struct walk *walk)
     const struct arch *arch = machine->arch;
     bool interrupted = true, guessed = false, guided = false, has_left = false;
     for (size_t depth = 0; depth < WALK_FRAMES_MAX; depth++) {
+        bool is_ordinary =
+            !interrupted && !guessed && !has_left && !walker->guide && !walk->thorough;
+        if (likely(is_ordinary))
+            depth += pass_met_callers(walk, WALK_FRAMES_MAX - 1 - depth);
         u64 pc = machine->pc, sp = machine->registers[arch->sp], fp = machine->registers[arch->fp];
         const struct mapping *mapping = space_find(walk->space, pc - !interrupted);
         if (unlikely(!(mapping && mapping->executable) && depth > 0))
@@ -216,6 +300,8 @@ static enum walk_end walk_frames(struct walk *walk)
         *(likely(!has_left) ? &walker->last_sp : &notes->linked_sp) = sp;
         frame_id frame;
         struct rule rule = enter(walk, mapping, interrupted, guessed, &frame);
+        if (is_ordinary && mapping)
+            remember_caller(walk, mapping, frame, rule);
         if (unlikely(walker->guide)) {
             struct walk_guide *guide = walker->guide;
             enum guidance guidance =
@@ -340,6 +426,8 @@ enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct 
                          const struct sample *sample, step_vec *steps)
 {
     size_t before = steps->count;
+    if (unlikely(!walker->met))
+        walker->met = xcalloc(MET_CALLERS, sizeof *walker->met);
     struct walk walk = {walker, .space = space, .steps = steps, .thorough = walker->thorough};
     enum walk_end end = attempt(&walk, arch, sample, before);
     // The quick walk keeps only the stack and frame pointers. In the rare case that a frame needs
@@ -367,18 +455,19 @@ enum walk_end walk_stack(struct walker *walker, const struct arch *arch, struct 
     return end;
 }
 
-static void drop_guesses(struct walker *walker)
+static void drop_caches(struct walker *walker)
 {
     if (walker->guesser)
         guesser_deinit(walker->guesser);
     free(take(walker->guesser));
+    free(take(walker->met));
     skid_destroy(take(walker->skid));
 }
 
 void walker_forget_frames(struct walker *walker)
 {
     rules_forget_frames(&walker->rules);
-    drop_guesses(walker);
+    drop_caches(walker);
 }
 
 void walker_forget_image(struct walker *walker, const struct image *image)
@@ -391,6 +480,6 @@ void walker_forget_image(struct walker *walker, const struct image *image)
 void walker_deinit(struct walker *walker)
 {
     rules_deinit(&walker->rules);
-    drop_guesses(walker);
+    drop_caches(walker);
     vec_free(&walker->cuts_by_image);
 }

@@ -62,6 +62,7 @@ struct walk_notes {
 struct walker {
     struct rules rules;
     struct guesser *guesser; // made when first needed
+    struct met_caller *met;  // likewise
     struct skid *skid;       // likewise
     u64 vector_granule;      // to assume for a sample that has none; or 0
     struct image *unknown;   // for an address that is not mapped
