@@ -34,7 +34,13 @@ def parse_arguments(rows: dict[str, Row]) -> argparse.Namespace:
     add = parser.add_argument
     add("patterns", nargs="*", metavar="ROW", help="a row's name or a glob (all rows)")
     add("--stethos", type=Path, default="build/stethos", metavar="PATH")
-    add("--second-perf", metavar="PATH", help="another perf; the faster of the two counts")
+    add(
+        "--perf",
+        action="append",
+        default=["perf", *filter(shutil.which, ["newer-perf"])],
+        metavar="PATH",
+        help="one more, beside perf and newer-perf; the fastest counts",
+    )
     add("--samply", default=shutil.which("samply"), metavar="PATH", help="(the one on PATH)")
     add("--keep", type=Path, metavar="DIRECTORY", help="work there, and reuse perf's recordings")
     add("--profile", action="store_true", help="also show where stethos's time goes")
@@ -44,7 +50,7 @@ def parse_arguments(rows: dict[str, Row]) -> argparse.Namespace:
     for pattern in arguments.patterns:
         if not fnmatch.filter(rows, pattern):
             parser.error(f"no row is called {pattern}; the rows are {', '.join(rows)}")
-    for program in ("perf", arguments.second_perf, arguments.samply):
+    for program in (*arguments.perf, arguments.samply):
         if program and not shutil.which(program):
             parser.error(f"cannot run {program}")
     return arguments
@@ -55,7 +61,7 @@ def absolute(program: str) -> str:
 
 
 def make_bench(arguments: argparse.Namespace, directory: Path) -> Bench:
-    perfs = [absolute(perf) for perf in ("perf", arguments.second_perf) if perf]
+    perfs = [absolute(perf) for perf in arguments.perf]
     versions = [subprocess.check_output([perf, "version"], text=True).split()[-1] for perf in perfs]
     stethos = arguments.stethos.absolute()
     limits = arguments.memory_limit << 30, arguments.time_limit

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from bench.running import Command, Failure, Runner, Timing, Word
+from bench.running import Command, Failure, Run, Runner, Timing, Word
+from bench.work import SHARE_MIN, Work
 
 WORKLOADS = Path(__file__).resolve().parents[1] / "tests" / "workloads"
 
@@ -26,15 +27,13 @@ class Verdict:
 @dataclass(frozen=True)
 class Race:
     ours: Timing
-    perf: Timing  # the faster one
-    system_perf: Timing  # the one on PATH
+    perf: Timing | None  # the fastest of those that did the work
     samply: Timing | None
 
     def faster_than_perf(self, times: float) -> Verdict:
-        return faster(self.ours, self.perf, "perf", times)
-
-    def faster_than_system_perf(self, times: float) -> Verdict:
-        return faster(self.ours, self.system_perf, self.system_perf.label, times)
+        verdict = faster(self.ours, self.perf, "perf", times)
+        rival = f" ({self.perf.label})" if self.perf else " did the same work"
+        return replace(verdict, measured=verdict.measured + rival)
 
     def faster_than_samply(self, times: float) -> Verdict:
         return faster(self.ours, self.samply, "samply", times)
@@ -90,6 +89,7 @@ class Bench:
         samply: Sequence[Word] = (),
         rounds: int = 3,
         under: Sequence[Word] = (),
+        work: Work | None = None,
     ) -> Race:
         """Times each tool on its arguments. perf's are the same as ours unless they are given."""
         commands = [self.stethos(*ours), *self.perfs(*(perf or ours))]
@@ -98,12 +98,30 @@ class Bench:
         if floor := floor_of(ours):
             commands.append(Command(f"floor ({Path(str(floor[0])).name})", floor))
         commands = [replace(each, words=[*under, *each.words]) for each in commands]
-        runs = self.runner.take_turns(commands, rounds)
+        judged = commands[: 1 + len(self.perf_paths)] if work else []
+        trials = [self.runner.run(command, keep_output=True) for command in judged]
+        runs = self.runner.take_turns(commands, rounds, trials)
         timings = {c.label: Timing.of(c.label, own) for c, own in zip(commands, runs)}
         self.log("; ".join(map(str, timings.values())))
-        perfs = [timings[label] for label in self.perf_paths]
-        best = min(perfs, key=lambda timing: (bool(timing.excuse), timing.seconds))
-        return Race(timings["stethos"], best, perfs[0], timings.get("samply"))
+        rivals = self.diligent_perfs(work, trials) if work else list(self.perf_paths)
+        perfs = [timings[label] for label in rivals]
+        best = min(perfs, key=lambda timing: (bool(timing.excuse), timing.seconds), default=None)
+        return Race(timings["stethos"], best, timings.get("samply"))
+
+    def diligent_perfs(self, work: Work, trials: Sequence[Run]) -> list[str]:
+        """Those that did about as much as stethos, whose trial is the first, or gave up trying."""
+        ours, *theirs = (work.count(trial.stdout) for trial in trials)
+        if not ours:
+            raise Failure(f"stethos printed no {work.unit}")
+        done = dict(zip(self.perf_paths, theirs))
+        self.log(
+            f"{work.unit}: stethos {ours:,}; " + "; ".join(f"{k} {n:,}" for k, n in done.items())
+        )
+        return [
+            label
+            for label, trial in zip(done, trials[1:])
+            if trial.status != 0 or done[label] >= SHARE_MIN * ours
+        ]
 
     def perf_recording(self, name: str, *words: Word) -> Path:
         """The file that `perf record WORDS` makes, which rows share by its name."""
@@ -139,6 +157,11 @@ class Bench:
     def dwarf_recording(self, scale: int = 1) -> Path:
         words = ["-F", "4000", "--call-graph", "dwarf", "--", *self.interpreter_for(8 * scale)]
         return self.perf_recording(f"dwarf-{scale}.data", *words)
+
+    def inlines_recording(self) -> Path:
+        """One for which perf 7.3 prints all inlined calls, as it does not for the other."""
+        words = ["-F", "4000", "--call-graph", "dwarf", "--", *self.interpreter(130)]
+        return self.perf_recording("inlines.data", *words)
 
     def fp_recording(self, scale: int = 1) -> Path:
         words = ["-F", "20000", "-g", "--", *self.interpreter_for(20 * scale)]

@@ -16,7 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # A contender that has taken this long in all gets no further turn.
-PATIENCE_SECONDS = 30
+PATIENCE_SECONDS = 10
+# Keeping the output of a run that takes this long makes no difference to its time.
+LONG_SECONDS = 5
 
 Word = str | int | Path
 
@@ -39,6 +41,7 @@ class Run:
     status: int
     stdout: str  # if it was asked for
     stderr: str
+    cpu_seconds: float
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Timing:
     seconds: float
     peak_bytes: int
     excuse: str | None  # if it gave up, and so would have needed longer
+    cpu_seconds: float
 
     @staticmethod
     def of(label: str, runs: Sequence[Run]) -> "Timing":
@@ -60,6 +64,7 @@ class Timing:
             textwrap.shorten(f"status {failed[0].status} {failed[0].stderr}", 200)
             if failed
             else None,
+            statistics.median(run.cpu_seconds for run in runs),
         )
 
     def __str__(self) -> str:
@@ -84,7 +89,7 @@ class Runner:
             peak = Path(home, "peak")
             start = time.perf_counter()
             process = subprocess.Popen(
-                ["time", "--quiet", "--format=%M", f"--output={peak}", *words],
+                ["time", "--quiet", "--format=%M %U %S", f"--output={peak}", *words],
                 cwd=self.directory,
                 env={"PATH": os.environ["PATH"], "HOME": home, "XDG_CACHE_HOME": f"{home}/cache"},
                 stdin=subprocess.DEVNULL,
@@ -103,14 +108,23 @@ class Runner:
                 watchdog.cancel()
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
-            peak_bytes = int(peak.read_text() or 0) * 1024
+            kilobytes, user, system = map(float, (peak.read_text() or "0 0 0").split())
         if process.returncode != 0 and not command.is_rival:
             raise Failure(f"{shlex.join(words)} exited with {process.returncode}: {stderr.strip()}")
-        return Run(seconds, peak_bytes, process.returncode, stdout or "", stderr)
+        return Run(
+            seconds, int(kilobytes) * 1024, process.returncode, stdout or "", stderr, user + system
+        )
 
-    def take_turns(self, commands: Sequence[Command], rounds: int) -> list[list[Run]]:
-        """Each command's runs. Interleaved, so that a busy spell costs them all alike."""
+    def take_turns(
+        self, commands: Sequence[Command], rounds: int, trials: Sequence[Run] = ()
+    ) -> list[list[Run]]:
+        """Each command's runs. Interleaved, so that a busy spell costs them all alike.
+
+        `trials` are runs of the first commands that kept their output. Long ones count as a turn.
+        """
         runs: list[list[Run]] = [[] for _ in commands]
+        for trial, own in zip(trials, runs):
+            own += [trial] if trial.seconds >= LONG_SECONDS else []
         for _ in range(rounds):
             for command, own in zip(commands, runs):
                 if sum(run.seconds for run in own) < PATIENCE_SECONDS:

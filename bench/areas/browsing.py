@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import pty
 import select
@@ -13,6 +14,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from bench.areas.page import FUNCTION_SIZE, TEXT, write_recording
 from bench.rows import WORKLOADS, Bench, Verdict
 from bench.running import Failure, Word
 
@@ -148,6 +150,36 @@ def ui_keys(bench: Bench) -> Iterator[Verdict]:
     )
 
 
+def converging_stacks() -> list[bytes]:
+    """Every way from one root to one leaf through six layers of ten functions."""
+    frames = [struct.pack("<Q", TEXT + FUNCTION_SIZE * n + 8) for n in range(62)]
+    layers = [frames[start : start + 10] for start in range(0, 60, 10)]
+    return [b"".join(way) for way in itertools.product([frames[60]], *layers, [frames[61]])]
+
+
+def slowest_expansion(words: Sequence[Word], directory: Path) -> float:
+    """Of the heaviest rows, towards their callees and towards their callers."""
+    with contextlib.closing(Screen(words, directory)) as screen:
+        screen.wait_for(b"? help")
+        times = []
+        for _ in range(3):
+            times += [screen.press(key) for key in "+vv+"]
+            screen.press(DOWN)
+        return max(times)
+
+
+def ui_expand(bench: Bench) -> Iterator[Verdict]:
+    """expanding a row in the report browser, with a million distinct stacks"""
+    directory = bench.runner.directory
+    if not (directory / "distinct.data").exists():
+        write_recording(
+            directory / "distinct.data", directory / "distinct.kallsyms", converging_stacks()
+        )
+    report = bench.stethos("report", "--kallsyms", "distinct.kallsyms", "distinct.data").words
+    slowest = statistics.median(slowest_expansion(report, directory) for _ in range(3)) * 1000
+    yield Verdict("within 50 ms", f"{slowest:.0f} ms", slowest < 50)
+
+
 @contextlib.contextmanager
 def busy_machine(bench: Bench) -> Iterator[str]:
     """Keeps every CPU busy with short processes, and yields the ids of the shells behind them."""
@@ -178,4 +210,4 @@ def top_cost(bench: Bench) -> Iterator[Verdict]:
     )
 
 
-ROWS = [ui_keys, top_cost]
+ROWS = [ui_keys, ui_expand, top_cost]

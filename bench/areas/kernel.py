@@ -7,6 +7,7 @@ from pathlib import Path
 from bench.losses import samples_and_losses
 from bench.rows import WORKLOADS, Bench, Verdict, need_root
 from bench.running import Word
+from bench.work import LINES, Work, total
 
 SCHEDULER = "sched:sched_switch,sched:sched_waking,sched:sched_stat_runtime,sched:sched_wakeup_new"
 SLAB = "kmem:kmalloc,kmem:kfree,kmem:kmem_cache_alloc,kmem:kmem_cache_free"
@@ -26,9 +27,9 @@ def recording(bench: Bench, mode: str, count: int, *options: Word) -> Path:
     return path
 
 
-def verdicts(bench: Bench, *words: Word) -> Iterator[Verdict]:
-    race = bench.race(words, rounds=5)
-    yield race.faster_than_perf(5)
+def verdicts(bench: Bench, work: Work, *words: Word) -> Iterator[Verdict]:
+    race = bench.race(words, rounds=5, work=work)
+    yield race.faster_than_perf(6)
     yield race.memory_under(MEMORY_MAX)
 
 
@@ -38,23 +39,27 @@ def volleys(bench: Bench) -> Path:
 
 def sched_latency(bench: Bench) -> Iterator[Verdict]:
     """sched latency on a million events"""
-    yield from verdicts(bench, "sched", "latency", "-i", volleys(bench))
+    runtime = total("ms of running", r"TOTAL: +\| +(\d+)")
+    yield from verdicts(bench, runtime, "sched", "latency", "-i", volleys(bench))
 
 
 def sched_timehist(bench: Bench) -> Iterator[Verdict]:
     """sched timehist on a million events"""
-    yield from verdicts(bench, "sched", "timehist", "-i", volleys(bench))
+    yield from verdicts(bench, LINES, "sched", "timehist", "-i", volleys(bench))
 
 
 def kmem_stat(bench: Bench) -> Iterator[Verdict]:
     """kmem stat on a million events"""
-    yield from verdicts(bench, "kmem", "-i", recording(bench, "churn", 60_000, "-e", SLAB), "stat")
+    path = recording(bench, "churn", 60_000, "-e", SLAB)
+    allocated = total("bytes", r"^Total bytes allocated: +(\d+)")
+    yield from verdicts(bench, allocated, "kmem", "-i", path, "stat")
 
 
 def lock_report(bench: Bench) -> Iterator[Verdict]:
     """lock report on as many waits as four threads have for one mutex in 20 million tries"""
     path = recording(bench, "seeks", 5_000_000, "--call-graph", "fp,8", "-e", CONTENTION)
-    yield from verdicts(bench, "lock", "report", "-i", path)
+    waits = total("waits", r"^ *\S* +\d+ +(\d+) +[\d.]+ .?s ")
+    yield from verdicts(bench, waits, "lock", "report", "-i", path)
 
 
 ROWS = [sched_latency, sched_timehist, kmem_stat, lock_report]

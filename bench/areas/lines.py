@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.rows import Bench, Verdict, faster
-from bench.running import Timing
+from bench import work
+from bench.rows import Bench, Verdict
+from bench.running import Word
 
 
 def flat_recording(bench: Bench) -> Path:
@@ -19,14 +20,9 @@ def annotate(bench: Bench) -> Iterator[Verdict]:
 
 
 def report_srcline(bench: Bench) -> Iterator[Verdict]:
-    """report --sort srcline, against perf 6.1, which runs addr2line, and any later one"""
-    words = ["report", "--stdio", "--sort", "srcline", "-i", str(flat_recording(bench))]
-    commands = [bench.stethos(*words), *bench.perfs(*words)]
-    runs = bench.runner.take_turns(commands, 3)
-    ours, *perfs = (Timing.of(command.label, own) for command, own in zip(commands, runs))
-    bench.log("; ".join(map(str, (ours, *perfs))))
-    for label, perf in zip(bench.perf_paths, perfs):
-        yield faster(ours, perf, label, 30 if label.startswith("perf 6.1.") else 2)
+    """report --sort srcline"""
+    words: list[Word] = ["report", "--stdio", "--sort", "srcline", "-i", flat_recording(bench)]
+    yield bench.race(words, rounds=7, work=work.SOURCE_LINES).faster_than_perf(5)
 
 
 ROWS = [annotate, report_srcline]

@@ -64,7 +64,7 @@ def make_stacks(chance: random.Random) -> list[bytes]:
     return stacks + [frames(DEEPEST - 16) + stacks[0] for _ in range(DEEP_STACKS)]
 
 
-def write_recording(path: Path, names: Path) -> None:
+def write_recording(path: Path, names: Path, stacks: list[bytes]) -> None:
     """In perf's pipe format. Samples fall evenly on the stacks, which compresses worst."""
 
     def record(kind: int, body: bytes) -> bytes:
@@ -73,8 +73,7 @@ def write_recording(path: Path, names: Path) -> None:
     symbols = (f"{TEXT + FUNCTION_SIZE * n:x} T function_{n}\n" for n in range(FUNCTIONS + 1))
     names.write_text(f"{TEXT:x} T _text\n" + "".join(symbols))
     chance = random.Random(1)
-    stacks = make_stacks(chance)
-    order = stacks + chance.choices(stacks, k=SAMPLES - STACKS)
+    order = stacks + chance.choices(stacks, k=SAMPLES - len(stacks))
     chance.shuffle(order)
     ip_tid_time_chain_period, cpu_clock = 0x127, struct.pack("<IIQ", 1, 64, 0)
     attr = (cpu_clock + struct.pack("<QQ", 250_000, ip_tid_time_chain_period)).ljust(64, b"\0")
@@ -93,7 +92,9 @@ def view_page(bench: Bench) -> Iterator[Verdict]:
     if not chromium:
         raise Skipped("the page needs chromium")
     directory = bench.runner.directory
-    write_recording(directory / "many.data", directory / "many.kallsyms")
+    write_recording(
+        directory / "many.data", directory / "many.kallsyms", make_stacks(random.Random(2))
+    )
     run = bench.runner.once(bench.stethos("view", "--kallsyms", "many.kallsyms", "many.data"))
     bench.log(f"stethos {run.seconds:.3f} s, {run.peak_bytes / 1e6:.0f} MB")
     page = directory / "profile.html"
