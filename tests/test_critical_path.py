@@ -145,8 +145,9 @@ def test_all_parts_of_a_sleep_get_its_waker(shown):
     assert shown(wall) == {"worker": 230}
 
 
-def test_a_sleep_that_a_killed_recorder_left_open_is_on_the_path(shown):
+def test_a_sleep_that_a_killed_recorder_left_open_is_on_the_path(stethos, shown):
     assert shown(long_sleep()) == {"main [not woken yet]": 200}
+    assert "thread 1 mostly slept" in stethos("collapse", "--critical-path").stderr
 
 
 def test_each_kind_of_dead_end_is_labelled(shown):

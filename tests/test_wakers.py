@@ -111,6 +111,16 @@ def test_the_path_has_the_work_that_decides(stethos, handoffs, shape):
     assert time_in(path, "long_work") > 4 * time_in(path, "short_work")
 
 
+def test_lost_records_leave_the_total_right(stethos, handoffs):
+    elapsed = int(
+        stethos("record", "--wall", "-m", 2, "--call-graph", "fp", handoffs, "rally", 20000).stdout
+    )
+    path = fold(stethos, "--critical-path")
+    main = min(stethos("script", "-F", "tid", "-G").stdout.split(), key=int)
+    assert path.total() == pytest.approx(fold(stethos, f"--tid={main}").total(), rel=0.02)
+    assert path.total() > elapsed / 2
+
+
 def test_flame_records_what_it_needs(stethos, handoffs):
     picture = stethos("flame", "--critical-path", "-o", "-", "--", handoffs, "pipeline", 50).stdout
     assert "long_work" in picture and "the critical path of handoffs" in picture

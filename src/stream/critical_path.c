@@ -121,6 +121,7 @@ static void take_sample(struct path_reader *reader, const struct moment *moment)
     struct waker waker = {WAKER_UNKNOWN};
     if (moment_waker(moment, &waker)) {
         stretch.length += waker.earlier;
+        stretch.is_open = waker.kind == WAKER_NONE || waker.kind == WAKER_PENDING;
         if (waker.kind == WAKER_THREAD) {
             stretch.waker = thread_index(path, waker.pid, waker.tid);
             stretch.is_for_lock = waits_for_lock(reader, moment);
@@ -408,6 +409,8 @@ struct error *critical_path_find(struct critical_path *path, struct stream *stre
     path->start = MAX(root->began, span ? span->start : 0);
     path->end = MAX(path->start, MIN(thread_end(root), span ? span->end : UINT64_MAX));
     walk_back(path, root);
+    const struct path_stretch *last = vec_last(&root->stretches);
+    path->mostly_sleeps_on = last->is_open && last->share > (path->end - path->start) / 2;
     size_t count = 0;
     vec_each (thread, &path->threads) {
         share_out_running(thread);

@@ -24,6 +24,7 @@ struct path_stretch {
     u32 waker; // a thread, or NO_ID
     u8 state;  // enum thread_state
     bool is_for_lock;
+    bool is_open;     // a sleep that outlasted the recording
     bool loses_stack; // it stands for running time that no tick fell in
 };
 
@@ -43,7 +44,8 @@ struct path_thread {
 struct critical_path {
     i32 tid; // whose it is
     u64 start, end;
-    char *description; // "the critical path of make (12), 3.210 s through 57 threads"; or NULL
+    bool mostly_sleeps_on; // that thread spent over half of it in a sleep that never ended
+    char *description;     // "the critical path of make (12), 3.210 s through 57 threads"; or NULL
 
     // The rest is private.
     VEC(struct path_thread) threads;

@@ -12,6 +12,12 @@ const struct option waker_options[] = {
     {0},
 };
 
+// One that the command has just made, and does not keep, has no name that means anything.
+static const char *name_of(const struct stream *stream)
+{
+    return starts_with(stream->name, "/proc/self/") ? "the recording" : stream->name;
+}
+
 static struct error *find_path(const struct filter *filter, struct recording *recording,
                                const char *path, struct notes *notes)
 {
@@ -25,13 +31,19 @@ static struct error *find_path(const struct filter *filter, struct recording *re
         note_warning(notes,
                      "%s does not say who ended each wait, so the path stays in one thread.\n"
                      "Record as root, with --wall.",
-                     stream->name);
+                     name_of(stream));
     // The second reading has all the same warnings.
     scoped(recording_close) struct recording first = {0};
     TRY(recording_open(&first, path, &(struct stream_options){stream->options.symbols}, NULL));
     first.progress = notes;
     stream->path = xcalloc(1, sizeof *stream->path);
     TRY(critical_path_find(stream->path, &first.stream, filter));
+    if (stream->path->mostly_sleeps_on)
+        note_warning(notes,
+                     "thread %d mostly slept and was never woken, so its path says little.\n"
+                     "Follow one that works, by its id: 'stethos report --sort tid,thread_state' "
+                     "lists them.",
+                     stream->path->tid);
     stream->quality.path = stream->path->description;
     return NULL;
 }
@@ -45,6 +57,6 @@ struct error *prepare_wakers(const struct filter *filter, struct recording *reco
     stream->quality.shows_wakers = filter->wakers;
     if (!filter->wakers || header_has_wakers(stream->header))
         return NULL;
-    return error_remedy(error_new("%s does not say who ended each wait", stream->name),
+    return error_remedy(error_new("%s does not say who ended each wait", name_of(stream)),
                         "Record as root, with --wall or --off-cpu.");
 }
