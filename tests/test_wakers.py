@@ -15,6 +15,7 @@ from support.stacks import needs_root
 pytestmark = [pytest.mark.sampled, needs_root]
 
 QUEUED = "[waiting for CPU]"
+ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def test_a_sleep_has_the_stack_that_ended_it(stethos, handoffs, options):
 
 def test_a_timer_is_not_taken_for_the_task_that_it_interrupts(stethos, handoffs):
     script = f"{handoffs} children 150 150 & {handoffs} naps 100; wait"
-    stethos("record", "--wall", "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script)
+    stethos("record", "--wall", *ONE_CPU, "sh", "-c", script)
     stacks = fold(stethos, "--wakers")
     assert time_in(stacks, "naps", "[woken by a timer]") == pytest.approx(100e6, rel=0.2)
     assert not time_in(stacks, "[woken by a timer]", "long_work")
@@ -100,12 +101,13 @@ def test_a_waker_has_its_python_frames(stethos, tmp_path):
 
 @pytest.mark.parametrize("shape", ["children", "pipeline", "pool", "loopback", "lock"])
 def test_the_path_has_the_work_that_decides(stethos, handoffs, shape):
-    elapsed = int(stethos("record", "--wall", handoffs, shape, 200, 20).stdout)
+    """On a CPU of its own, the quick part could be held up by others and so come to decide."""
+    elapsed = int(stethos("record", "--wall", *ONE_CPU, handoffs, shape, 200, 20).stdout)
     path = fold(stethos, "--critical-path")
     # The program's own clock misses its start and its end.
-    started = sum(
-        weight for stack, weight in path.items() if "main" not in stack and stack[0] == "handoffs"
-    )
+    outside = {stack: weight for stack, weight in path.items() if "main" not in stack}
+    started = sum(weight for stack, weight in outside.items() if stack[0] == "handoffs")
+    started += sum(weight for stack, weight in path.items() if stack[0] == "taskset")
     assert elapsed <= path.total() <= 1.02 * elapsed + started
     assert time_in(path, "long_work") > 0.5 * time_in(fold(stethos), "long_work")
     assert time_in(path, "long_work") > 4 * time_in(path, "short_work")
