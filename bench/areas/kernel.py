@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.losses import samples_and_losses
 from bench.rows import WORKLOADS, Bench, Verdict, need_root
 from bench.running import Word
-from bench.work import LINES, Work, total
+from bench.work import LINES, Work, matches, total
 
 SCHEDULER = "sched:sched_switch,sched:sched_waking,sched:sched_stat_runtime,sched:sched_wakeup_new"
 SLAB = "kmem:kmalloc,kmem:kfree,kmem:kmem_cache_alloc,kmem:kmem_cache_free"
@@ -39,8 +39,8 @@ def volleys(bench: Bench) -> Path:
 
 def sched_latency(bench: Bench) -> Iterator[Verdict]:
     """sched latency on a million events"""
-    runtime = total("ms of running", r"TOTAL: +\| +(\d+)")
-    yield from verdicts(bench, runtime, "sched", "latency", "-i", volleys(bench))
+    tasks = matches("rows", r"^ .*\|.*\d")
+    yield from verdicts(bench, tasks, "sched", "latency", "-i", volleys(bench))
 
 
 def sched_timehist(bench: Bench) -> Iterator[Verdict]:

@@ -50,12 +50,13 @@ static struct sink *split(struct sink *sink, struct stream *stream)
     return &part->builder.sink;
 }
 
-// Naming the first frames reads most of the symbols and debug data that the rest will need. That is
-// best done while the other shards have work.
+// Naming some frames reads most of the symbols and debug data that the rest will need. That is best
+// done while the other shards have work: after the first piece, the second, the fourth and so on.
 static void end_piece(struct sink *sink)
 {
     struct builder_part *part = part_of(sink);
-    if (part->names_ahead && !part->piece_ends.count)
+    size_t before = part->piece_ends.count;
+    if (part->names_ahead && (before & (before + 1)) == 0)
         frames_resolve(part->profile.frames);
     vec_push(&part->piece_ends, aggregator_size(part->builder.aggregator));
     if (part->then)

@@ -164,20 +164,6 @@ static enum walk_end walk_and_plan(const struct chain_builder *chain_builder,
     return end;
 }
 
-// A walk's loads depend on each other, so each would wait for memory by itself. This CPU's next
-// sample lies right after this one, and most likely has as much stack. It is read once, and so is
-// kept from pushing our tables out of the cache.
-static void prefetch_next_stack(const struct moment *moment)
-{
-    enum {
-        CACHE_LINE = 64,
-        PREFETCH_MAX = 4 * KIB,
-    };
-    const u8 *next = moment->record.data + moment->record.size;
-    for (size_t at = 0; at < MIN(moment->sample.stack.left, PREFETCH_MAX); at += CACHE_LINE)
-        __builtin_prefetch(next + at, 0, 0);
-}
-
 static enum walk_end walk_natively(const struct chain_builder *chain_builder,
                                    const struct arch *arch)
 {
@@ -186,8 +172,6 @@ static enum walk_end walk_natively(const struct chain_builder *chain_builder,
     const struct stack_copy *copy = chain_builder->copy;
     struct process *process = chain_builder->moment->thread->process;
     step_vec *steps = &chain_builder->callchain->steps;
-    if (!copy)
-        prefetch_next_stack(chain_builder->moment);
     if (unlikely(sample_may_skid(arch, sample)))
         return walk_skidded(&stream->walker, arch, &process->space, sample,
                             copy ? &(struct interruption){copy->pc, copy->sp, copy->fp} : NULL,

@@ -8,6 +8,7 @@
 #include "stream/series.h"
 #include "stream/shards.h"
 #include "symbols/jit/stored.h"
+#include "symbols/kernel/kernel.h"
 #include "symbols/stored.h"
 
 #include <libgen.h>
@@ -391,6 +392,7 @@ void recording_close_file(struct recording *recording)
 {
     stream_close(&recording->stream);
     scout_stop(&recording->scout);
+    kernel_stop_asking(&recording->stream.images);
     series_close(recording);
     joiner_deinit(&recording->joiner);
     recording->joiner = (struct joiner){0};

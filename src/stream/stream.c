@@ -15,6 +15,11 @@
 // The kernel lifts a throttle at its next tick. A longer gap is the task being off the CPU.
 #define TICK_MAX (10 * MILLISECOND)
 
+enum {
+    CACHE_LINE = 64,
+    PREFETCH_MAX = 4 * KIB,
+};
+
 static const char *name_kernel_address(void *context, u64 address, u64 *start)
 {
     struct stream *stream = context;
@@ -292,6 +297,11 @@ static inline void take_in_sample(struct stream *stream, struct moment *moment)
     }
     if (unlikely(moment->thread->process->jit))
         moment->thread->process->jit->samples++;
+    // A walk's loads depend on each other, so each would wait for memory by itself. This CPU's next
+    // sample lies right after this one, and most likely has as much stack.
+    const u8 *next = moment->record.data + moment->record.size;
+    for (size_t at = 0; at < MIN(sample->stack.left, PREFETCH_MAX); at += CACHE_LINE)
+        __builtin_prefetch(next + at);
 }
 
 static void count_lost(struct stream *stream, const struct recorded_event *event, u64 count)

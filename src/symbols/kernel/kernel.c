@@ -5,6 +5,7 @@
 #include "host/kernel.h"
 #include "symbols/files/search.h"
 
+#include <bpf/libbpf.h>
 #include <unistd.h>
 
 #define RUNNING_KALLSYMS "/proc/kallsyms"
@@ -154,6 +155,13 @@ static struct kallsyms *await_symbols(struct images *images)
     }
     pthread_mutex_unlock(&images->kallsyms.lock);
     return &images->kallsyms.symbols;
+}
+
+void kernel_stop_asking(struct images *images)
+{
+    struct ksym_lookup *lookup = &images->kallsyms.ksym_lookup;
+    bpf_object__close(take(lookup->object));
+    lookup->anchor = 0;
 }
 
 void kernel_release_symbols(struct images *images)

@@ -16,6 +16,8 @@ static inline bool kernel_symbols_pending(const struct images *images)
     return images->kallsyms.loading && !images->kallsyms.ended;
 }
 
+// Closes the descriptors by which the kernel is asked about a recording. Its answers stay.
+void kernel_stop_asking(struct images *images);
 void kernel_release_symbols(struct images *images);
 
 // The kallsyms file to trust, or NULL.
