@@ -76,13 +76,13 @@ static bool is_cpu_time(const struct labelled_profile *profile, const struct lab
            starts_with(name, "task-clock");
 }
 
-char *push_type_name(const struct labelled_profile *profile, u32 id)
+char *push_type_name(const struct labelled_profile *profile, u32 event)
 {
-    const char *own = labelled_text(profile, labelled_event(profile, id)->name);
+    const char *own = labelled_text(profile, labelled_event(profile, event)->name);
     u32 cpu = 0; // a server would add up all that had this name
-    while (cpu <= id && !is_cpu_time(profile, labelled_event(profile, cpu)))
+    while (cpu <= event && !is_cpu_time(profile, labelled_event(profile, cpu)))
         cpu++;
-    char *name = xstrdup(cpu == id                    ? "cpu"
+    char *name = xstrdup(cpu == event                 ? "cpu"
                          : streq(own, SLEEPING_EVENT) ? "off_cpu"
                          : streq(own, RUNNABLE_EVENT) ? "runqueue"
                                                       : own);

@@ -18,6 +18,11 @@ enum action {
 
 static struct bytes answers;
 
+bool http_available(void)
+{
+    return true;
+}
+
 struct error *http_open(struct http_client *client, const struct backend_url *url, u64 timeout)
 {
     client->url = url;

@@ -1,0 +1,1 @@
+"""Programs for the build and the checks, and what the tests and the benchmarks share."""
