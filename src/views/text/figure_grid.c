@@ -43,7 +43,7 @@ static void find_labels(const struct count_table *table, string_vec *labels)
 {
     if (table->metrics)
         vec_each (use, table->metrics)
-            vec_push(labels, xasprintf("%s%s", use->metric->unit ? "% " : "", use->metric->name));
+            vec_push(labels, xasprintf("%s%s", use->is_percentage ? "% " : "", use->name));
     if (labels->count)
         return;
     vec_each (row, &table->rows) {
