@@ -7,10 +7,12 @@
 #include "commands/cli/target_options.h"
 #include "commands/input/sending.h"
 #include "fleet/forwarder.h"
+#include "host/cpus.h"
 #include "host/permissions.h"
 #include "store/store.h"
 
 #include <linux/capability.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #define INTERVAL_MIN (100 * MILLISECOND)
@@ -24,7 +26,9 @@
 enum {
     USUAL_FREQUENCY = 19, // a prime, so that it keeps step with no program's timer
     USUAL_SIZE = GIB,
+    RING_MAX = 2 * MIB,
     RINGS_MAX = 24 * MIB, // of all CPUs together
+    LARGE_BLOCK = 512 * KIB,
     BACKLOG = 16 * MIB,
 };
 
@@ -174,10 +178,13 @@ static struct error *run(struct invocation *call)
     };
     TRY(record_parse(call, &settings, &settings.request));
     call->notes->verbosity = settings.verbosity;
-    settings.request.sampling.locked_max = settings.request.waiting.wall ? 0 : RINGS_MAX;
+    if (!settings.request.waiting.wall)
+        settings.request.sampling.locked_max = MIN((u64)cpus_present() * RING_MAX, RINGS_MAX);
     // A clock weighs the same on every machine, and leaves the hardware's counters to others.
     TRY(option_events(&settings.request.events, "cpu-clock"));
     settings.request.waiting.no_wakers = true;
+    // Left to itself, glibc comes to keep large blocks in its heap, where they stay resident.
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
     struct live_options how = {.round = MIN(ROUND, settings.interval),
                                .look_every = LOOK_EVERY,
                                .backlog = BACKLOG,
@@ -186,6 +193,7 @@ static struct error *run(struct invocation *call)
     TRY(live_session_open(&live, &settings.request, call->words, how, call->notes));
     TRY(shed_privileges(&live));
     live.stream.frames.detail = (struct frame_detail){settings.lines, settings.lines};
+    live.stream.images.is_lean = !settings.lines;
 
     autovec destination_vec destinations = {0};
     struct agent_session session = {&live, &settings.labels.labelling, &destinations,

@@ -134,6 +134,7 @@ struct images {
 
     // About the recording.
     bool live;             // its processes are running on this machine now
+    bool is_lean;          // no source line or inlined call will be asked for
     bool foreign;          // it is known to come from another kernel or kind of machine
     i64 recorded_at;       // seconds since 1970, or 0
     const char *release;   // of its kernel, or ""

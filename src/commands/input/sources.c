@@ -58,8 +58,9 @@ static struct error *parse_selection(struct inquiry *inquiry, const char *text)
     if (*text && isalpha((unsigned char)text[strlen(text) - 1]) &&
         parse_duration(text, &inquiry->earlier))
         return NULL;
-    TRY(time_spans_parse(&inquiry->spans, text));
-    return inquiry->spans.count ? NULL : error_new("the selection is empty");
+    // A number by itself would be a time in 1970, and so select everything.
+    TRY(strpbrk(text, ",%") ? time_spans_parse(&inquiry->spans, text) : NULL);
+    return inquiry->spans.count ? NULL : error_new("'%s' is no part of a store", text);
 }
 
 bool is_selection(const struct input_settings *input, const char *path)

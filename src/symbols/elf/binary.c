@@ -5,6 +5,7 @@
 
 #include <elfutils/libdw.h>
 #include <errno.h>
+#include <unistd.h>
 
 const char *const plt_section_names[] = {".plt", ".plt.sec", ".plt.got", ".iplt", NULL};
 
@@ -164,6 +165,69 @@ struct binary *binary_read(const char *path)
     struct buffer *contents = unpack(bytes_of(stored.data, stored.size), &plain) ? &plain : &stored;
     size_t size = contents->size;
     struct binary *binary = binary_from_memory(buffer_take(contents), size, path);
+    if (binary)
+        binary->status = status;
+    return binary;
+}
+
+struct omission {
+    u64 start, end;
+    u64 type_at; // the offset of its header's sh_type
+};
+
+typedef VEC(struct omission) omission_vec;
+
+// Lists the sections of debug data in the order of the file. Nothing is mapped, since the file may
+// be cut at any moment.
+static void find_omissions(int fd, u64 size, omission_vec *omissions)
+{
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    GElf_Ehdr file;
+    GElf_Shdr header;
+    size_t names;
+    bool is_elf = elf && gelf_getehdr(elf, &file) && elf_getshdrstrndx(elf, &names) == 0 &&
+                  gelf_getshdr(elf_getscn(elf, names), &header) &&
+                  !(header.sh_flags & SHF_COMPRESSED) && file.e_shoff < size;
+    for (Elf_Scn *section = NULL; is_elf && (section = elf_nextscn(elf, section));) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        u64 type_at =
+            file.e_shoff + elf_ndxscn(section) * file.e_shentsize + offsetof(GElf_Shdr, sh_type);
+        if (name && starts_with(name, ".debug_") && !streq(name, ".debug_frame") &&
+            header.sh_type == SHT_PROGBITS && !(header.sh_flags & SHF_ALLOC) &&
+            header.sh_offset >= (omissions->count ? vec_last(omissions)->end : 0) &&
+            header.sh_offset <= size && header.sh_size <= size - header.sh_offset &&
+            type_at + sizeof header.sh_type <= size)
+            vec_push(omissions, (struct omission){header.sh_offset,
+                                                  header.sh_offset + header.sh_size, type_at});
+    }
+    elf_end(elf);
+}
+
+struct binary *binary_read_lean(const char *path, size_t *size)
+{
+    autoclose int fd = open_regular(path);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return NULL;
+    u64 whole = *size = status.st_size;
+    autovec omission_vec omissions = {0};
+    find_omissions(fd, whole, &omissions);
+    if (!omissions.count)
+        return binary_read(path);
+    autofree char *contents = xcalloc(whole, 1); // whose pages take no memory until they are used
+    for (size_t i = 0, at = 0; i <= omissions.count; i++) {
+        struct omission next =
+            i < omissions.count ? omissions.items[i] : (struct omission){whole, whole};
+        if (pread(fd, contents + at, next.start - at, (off_t)at) != (ssize_t)(next.start - at))
+            return binary_read(path);
+        *size -= next.end - next.start;
+        at = next.end;
+    }
+    vec_each (omission, &omissions)
+        memcpy(contents + omission->type_at, &(GElf_Word){SHT_NOBITS}, sizeof(GElf_Word));
+    struct binary *binary = binary_from_memory(take(contents), whole, path);
     if (binary)
         binary->status = status;
     return binary;

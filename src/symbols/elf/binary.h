@@ -57,6 +57,9 @@ struct binary *binary_from_memory(void *data, size_t size, const char *name);
 // Like binary_open(), but the file may be packed with xz, zstd or gzip, and is read whole: it does
 // not matter what becomes of it afterwards.
 struct binary *binary_read(const char *path);
+// The same, but sections that only source lines and inlined calls need are left out, and take no
+// memory. Sets `size` to what the rest takes.
+struct binary *binary_read_lean(const char *path, size_t *size);
 void binary_destroy(struct binary *binary);
 
 // Call it before taking a failure of libelf or libdw for a fault of the file. It ends the program

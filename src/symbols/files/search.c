@@ -29,9 +29,10 @@ static struct binary *open_candidate(const struct search *search, const char *pa
         stat(path, &status) != 0 || (size_t)status.st_size > COPY_MAX ||
         images->copied + status.st_size > COPIES_MAX)
         return binary_open(path);
-    struct binary *copy = binary_read(path);
-    images->copied += copy ? status.st_size : 0;
-    image->local.copied += copy ? status.st_size : 0;
+    size_t size = status.st_size;
+    struct binary *copy = images->is_lean ? binary_read_lean(path, &size) : binary_read(path);
+    images->copied += copy ? size : 0;
+    image->local.copied += copy ? size : 0;
     return copy;
 }
 
