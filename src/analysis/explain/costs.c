@@ -1,169 +1,11 @@
-#include "analysis/explain/costs.h"
+#include "analysis/explain/cost_builder.h"
 
-#include "analysis/explain/cpus.h"
-#include "base/clock.h"
 #include "events/event.h"
 
-#define WAKE_UP_MAX (200 * MICROSECOND) // a longer delay means that the CPU was taken
-#define BRIEF_LIFE_MAX (10 * MILLISECOND)
-
+// A thread is idle if the busiest is at work for so many times more of its life.
 enum {
-    BRIEF_PROCESSES_MIN = 10,
-    IDLE_RATIO =
-        10, // a thread is idle if the busiest is at work for so many times more of its life
-    AWAITED_KINDS = AWAITED_AT_PIPE + 1,
+    IDLE_RATIO = 10
 };
-
-struct thread_times {
-    u64 whole, queued;
-    u64 until; // the end of its last episode
-    u64 busy;  // running, or held up by the CPUs, the disk or a lock
-    bool is_counted, is_brief, has_cost;
-    u32 last_sleep;                      // an episode, or NO_ID
-    interval_set awaited[AWAITED_KINDS]; // tagged with the episodes that waited
-};
-
-// What has been worked out about an episode.
-struct episode_role {
-    u8 activity, circumstance;
-    u32 peer; // the episode that waited for it, or for WAKING_UP the sleep before it; or NO_ID
-};
-
-struct cost_builder {
-    struct costs *costs;
-    const struct episodes *episodes;
-    const struct cost_request *request;
-    u32 root;
-    struct thread_times *threads;
-    struct episode_role *roles;
-    struct cpu_loads loads;
-    struct interner keys; // numbered as the costs are
-};
-
-#define each_episode(episode, role, builder)                                   \
-    vec_each (episode, &(builder)->episodes->list)                             \
-        for (struct episode_role *role =                                       \
-                 &(builder)->roles[episode - (builder)->episodes->list.items]; \
-             role; role = NULL)
-
-static unsigned traits_at(struct cost_builder *builder, stack_id stack)
-{
-    return traits_of(&builder->costs->finder, stack)->traits;
-}
-
-static function_id function_at(struct cost_builder *builder, stack_id stack)
-{
-    return traits_of(&builder->costs->finder, stack)->place.function;
-}
-
-// ---- Activities
-
-static enum activity activity_running(struct cost_builder *builder, const struct episode *episode)
-{
-    if (episode->stack == EMPTY_STACK) // without privileges, the clock stops at the kernel
-        return builder->costs->sees_kernel ? ACTIVITY_UNSAMPLED : ACTIVITY_KERNEL;
-    unsigned traits = traits_at(builder, episode->stack);
-    return !(traits & TRAIT_KERNEL) ? ACTIVITY_COMPUTING
-           : traits & TRAIT_CHILD   ? ACTIVITY_CHILDREN
-           : traits & TRAIT_FAULT   ? ACTIVITY_FAULTS
-                                    : ACTIVITY_KERNEL;
-}
-
-// poll() and futex() wait for anything, so there the waker has to say what it was.
-static enum activity activity_sleeping(struct cost_builder *builder, const struct episode *sleep)
-{
-    enum waker_kind waker = sleep->waker_kind;
-    unsigned sent = traits_at(builder, sleep->waker_stack) & (TRAIT_SOCKET | TRAIT_PIPE);
-    const struct stack_traits *stack = traits_of(&builder->costs->finder, sleep->stack);
-    unsigned traits = stack->traits;
-    if (traits & TRAIT_DISK || sleep->in_iowait || waker == WAKER_DISK)
-        return ACTIVITY_DISK;
-    if (traits & TRAIT_CHILD)
-        return ACTIVITY_CHILDREN;
-    if (traits & TRAIT_SOCKET || waker == WAKER_NETWORK)
-        return ACTIVITY_NETWORK;
-    if (traits & (TRAIT_PIPE | TRAIT_TERMINAL))
-        return ACTIVITY_PIPES;
-    if (traits & TRAIT_GIL || (traits & (TRAIT_LOCK | TRAIT_CONDITION)) == TRAIT_LOCK)
-        return ACTIVITY_LOCKS;
-    if (traits & TRAIT_SLEEP || waker == WAKER_TIMER)
-        return ACTIVITY_SLEEPING;
-    if (sent)
-        return sent & TRAIT_SOCKET ? ACTIVITY_NETWORK : ACTIVITY_PIPES;
-    if (stack->locker.binary && waker == WAKER_THREAD && !(traits & TRAIT_CONDITION))
-        return ACTIVITY_LOCKS;
-    return sleep->stack == EMPTY_STACK ? ACTIVITY_UNKNOWN_WAITS : ACTIVITY_OTHER_WAITS;
-}
-
-static bool follows_wake_up(const struct cost_builder *builder, const struct episode *queueing)
-{
-    const struct thread_times *thread = &builder->threads[queueing->thread];
-    return thread->last_sleep != NO_ID &&
-           builder->episodes->list.items[thread->last_sleep].end == episode_start(queueing);
-}
-
-static struct episode_role role_queued(struct cost_builder *builder, const struct episode *episode)
-{
-    const struct thread_times *thread = &builder->threads[episode->thread];
-    if (episode->length <= WAKE_UP_MAX && follows_wake_up(builder, episode))
-        return (struct episode_role){builder->roles[thread->last_sleep].activity, WAKING_UP,
-                                     thread->last_sleep};
-    if (episode->length <= WAKE_UP_MAX && !thread->whole) // it has just been made
-        return (struct episode_role){ACTIVITY_CHILDREN, WAKING_UP, NO_ID};
-    return (struct episode_role){ACTIVITY_QUEUED, .peer = NO_ID};
-}
-
-static bool is_work(const struct episode *episode, const struct episode_role *role)
-{
-    return episode->state == STATE_RUNNING || role->activity == ACTIVITY_DISK ||
-           role->activity == ACTIVITY_LOCKS;
-}
-
-static void find_activities(struct cost_builder *builder)
-{
-    u64 first = UINT64_MAX, last = 0;
-    each_episode(episode, role, builder)
-    {
-        struct thread_times *thread = &builder->threads[episode->thread];
-        bool queues = episode->state == STATE_RUNNABLE;
-        if (queues) {
-            *role = role_queued(builder, episode);
-        } else if (episode->state == STATE_SLEEPING) {
-            *role = (struct episode_role){activity_sleeping(builder, episode), .peer = NO_ID};
-            thread->last_sleep = role - builder->roles;
-        } else {
-            *role = (struct episode_role){activity_running(builder, episode), .peer = NO_ID};
-        }
-        thread->whole += episode->length;
-        thread->until = MAX(thread->until, episode->end);
-        thread->queued += queues ? episode->length : 0;
-        thread->busy += queues || is_work(episode, role) ? episode->length : 0;
-        first = MIN(first, builder->costs->is_timed ? episode_start(episode) : episode->end);
-        last = MAX(last, episode->end);
-    }
-    builder->costs->elapsed = last - first;
-}
-
-// Most of such a process's life is the making and unmaking of it, wherever its samples fall.
-static void find_brief_processes(struct cost_builder *builder)
-{
-    struct costs *costs = builder->costs;
-    vec_each (thread, &builder->episodes->threads) {
-        u32 id = thread - builder->episodes->threads.items;
-        struct thread_times *times = &builder->threads[id];
-        u64 life = times->whole - times->queued;
-        times->is_brief = id != builder->root && thread->pid == thread->tid && thread->is_new &&
-                          thread->has_exited && life < BRIEF_LIFE_MAX;
-        costs->brief_processes += times->is_brief;
-    }
-    if (costs->brief_processes < BRIEF_PROCESSES_MIN) {
-        costs->brief_processes = 0;
-        return;
-    }
-    each_episode(episode, role, builder) if (builder->threads[episode->thread].is_brief &&
-                                             episode->state == STATE_RUNNING) *role =
-        (struct episode_role){ACTIVITY_CHILDREN, BRIEF_PROCESS, NO_ID};
-}
 
 // ---- Whose time
 
@@ -184,10 +26,10 @@ static u32 find_root(const struct episodes *episodes)
 static bool path_misses_the_work(struct cost_builder *builder)
 {
     u64 total = 0, idle = 0, work_on = 0, work_off = 0, queued_off = 0;
-    each_episode(episode, role, builder)
-    {
-        u64 on = episode->on_path,
-            off = episode->thread == builder->root ? 0 : time_off_path(episode);
+    vec_each (episode, &builder->episodes->list) {
+        struct episode_role *role = role_of(builder, episode);
+        u64 on = episode->on_path;
+        u64 off = episode->thread == builder->root ? 0 : time_off_path(episode);
         bool works = is_work(episode, role), queues = episode->state == STATE_RUNNABLE;
         total += queues ? 0 : on;
         idle += episode->state == STATE_SLEEPING && !works && !role->circumstance ? on : 0;
@@ -232,125 +74,6 @@ static u64 time_counted(const struct cost_builder *builder, const struct episode
                                                           : 0;
 }
 
-// ---- Circumstances on the path
-
-static bool may_have_circumstance(const struct episode *episode, const struct episode_role *role)
-{
-    return episode->on_path && episode->state != STATE_RUNNABLE && !role->circumstance;
-}
-
-static void note_waits_for_threads(struct cost_builder *builder)
-{
-    each_episode(sleep, role, builder)
-    {
-        enum circumstance kind = role->activity == ACTIVITY_LOCKS     ? AWAITED_AT_LOCK
-                                 : role->activity == ACTIVITY_NETWORK ? AWAITED_AT_SOCKET
-                                 : role->activity == ACTIVITY_PIPES   ? AWAITED_AT_PIPE
-                                                                      : CIRCUMSTANCE_NONE;
-        // That a server waits for the root's next request says nothing about the root.
-        if (sleep->waker_kind == WAKER_THREAD && kind &&
-            (kind == AWAITED_AT_LOCK || sleep->waker != builder->root))
-            intervals_add(&builder->threads[sleep->waker].awaited[kind], episode_start(sleep),
-                          sleep->end, role - builder->roles);
-    }
-    for (size_t id = 0; id < builder->episodes->threads.count; id++)
-        for (int kind = AWAITED_AT_LOCK; kind < AWAITED_KINDS; kind++)
-            intervals_close(&builder->threads[id].awaited[kind]);
-}
-
-// The episode that waited for at least half of this one's time on the path, or NO_ID.
-static u32 find_waiter(const struct cost_builder *builder, const struct episode *episode, int kind)
-{
-    const interval_set *awaited = &builder->threads[episode->thread].awaited[kind];
-    u64 time = intervals_within(awaited, episode_start(episode), episode->end);
-    return time && time >= episode->on_path / 2 ? intervals_before(awaited, episode->end)->tag
-                                                : NO_ID;
-}
-
-// What one function did in one way, in threads of one name.
-struct awaited_sum {
-    u64 whole, awaited;
-    u32 waiter;
-};
-
-static u32 awaited_sum_id(struct cost_builder *builder, struct interner *keys,
-                          const struct episode *episode, const struct episode_role *role)
-{
-    u64 key[] = {(uintptr_t)builder->episodes->threads.items[episode->thread].comm,
-                 pair_key(function_at(builder, episode->stack), role->activity)};
-    return intern_bytes(keys, key, sizeof key);
-}
-
-// The last thread to take a lock does just what the others did while they held it, but nobody is
-// left to wait. So if a third of a function's time is awaited, all of it counts as that.
-static void find_awaited(struct cost_builder *builder, enum circumstance kind)
-{
-    scoped(interner_deinit) struct interner keys = {0};
-    autovec VEC(struct awaited_sum) sums = {0};
-    each_episode(episode, role, builder)
-    {
-        if (!may_have_circumstance(episode, role))
-            continue;
-        u32 id = awaited_sum_id(builder, &keys, episode, role);
-        vec_extend(&sums, (size_t)id + 1, 0);
-        sums.items[id].whole += episode->on_path;
-        if ((role->peer = find_waiter(builder, episode, kind)) == NO_ID)
-            continue;
-        role->circumstance = kind;
-        sums.items[id].awaited += episode->on_path;
-        sums.items[id].waiter = role->peer;
-    }
-    each_episode(episode, role, builder)
-    {
-        if (!sums.count || !may_have_circumstance(episode, role))
-            continue;
-        const struct awaited_sum *sum = &sums.items[awaited_sum_id(builder, &keys, episode, role)];
-        if (sum->awaited > sum->whole / 3)
-            *role = (struct episode_role){role->activity, kind, sum->waiter};
-    }
-}
-
-static bool runs_in_parallel(const struct cost_builder *builder, const struct episode *episode)
-{
-    return intervals_within(&builder->loads.parallel, episode->end - 1, episode->end);
-}
-
-// Helpers such as a compiler or a garbage collector do not make a job parallel. It takes threads
-// that run the same functions as the path does, for a twentieth of all running time. `shared` gets
-// those functions.
-static bool find_shared_work(struct cost_builder *builder, struct map *shared)
-{
-    scoped(map_deinit) struct map on_path = {0};
-    each_episode(episode, role,
-                 builder) if (role->activity == ACTIVITY_COMPUTING && episode->on_path)
-        map_set(&on_path, function_at(builder, episode->stack), 1);
-    u64 running = 0, beside = 0;
-    each_episode(episode, role, builder)
-    {
-        running += episode->state == STATE_RUNNING ? episode->length : 0;
-        if (role->activity != ACTIVITY_COMPUTING || episode->on_path ||
-            map_get(&on_path, function_at(builder, episode->stack)) == NO_ID ||
-            !runs_in_parallel(builder, episode))
-            continue;
-        beside += episode->length;
-        map_set(shared, function_at(builder, episode->stack), 1);
-    }
-    return beside > running / 20;
-}
-
-static void find_serial_work(struct cost_builder *builder)
-{
-    scoped(map_deinit) struct map shared = {0};
-    if (!find_shared_work(builder, &shared))
-        return;
-    each_episode(episode, role, builder) if (may_have_circumstance(episode, role) &&
-                                             episode->state == STATE_RUNNING &&
-                                             !runs_in_parallel(builder, episode))
-        role->circumstance = map_get(&shared, function_at(builder, episode->stack)) == NO_ID
-                                 ? WORKING_ALONE
-                                 : STRAGGLING;
-}
-
 // ---- Costs
 
 static void describe_cost(struct costs *costs, struct cost *cost)
@@ -359,6 +82,7 @@ static void describe_cost(struct costs *costs, struct cost *cost)
     bool is_lock =
         cost->key.activity == ACTIVITY_LOCKS || cost->key.circumstance == AWAITED_AT_LOCK;
     bool peer_has_own_lock = is_lock && peer->locker.binary && !(peer->traits & TRAIT_LOCK);
+    cost->peer_traits = peer->traits;
     cost->peer_place = peer_has_own_lock ? peer->locker : peer->place;
 
     const struct stack_traits *own = traits_of(&costs->finder, cost->key.stack);
@@ -439,8 +163,8 @@ static void add_costs(struct cost_builder *builder)
 {
     struct costs *costs = builder->costs;
     scoped(map_deinit) struct map processes = {0};
-    each_episode(episode, role, builder)
-    {
+    vec_each (episode, &builder->episodes->list) {
+        struct episode_role *role = role_of(builder, episode);
         struct thread_times *times = &builder->threads[episode->thread];
         bool queues = role->activity == ACTIVITY_QUEUED;
         u64 time = time_counted(builder, episode);
@@ -457,25 +181,28 @@ static void add_costs(struct cost_builder *builder)
     costs->crowd = cpu_loads_crowd(&builder->loads, builder->episodes);
 }
 
+struct line_times {
+    u64 computing, faults;
+};
+
 // The clock's interrupt often waits for a page fault to end, and then finds the instruction that
-// caused it. So a line with much more time in faults than in computing has only faults.
+// caused it. So a line with twice as much time in faults as in computing has only faults.
 static void mark_faulting_lines(struct costs *costs)
 {
     scoped(map_deinit) struct map by_line = {0};
-    autovec VEC(i64) balances = {0};
-    for (int is_marking = 0; is_marking <= 1; is_marking++)
-        vec_each (cost, &costs->list) {
-            bool computes = cost->key.activity == ACTIVITY_COMPUTING;
-            if (!computes && cost->key.activity != ACTIVITY_FAULTS)
-                continue;
-            u32 id = map_intern(&by_line, pair_key(cost->place.function, cost->place.line),
-                                balances.count);
-            vec_extend(&balances, (size_t)id + 1, 0);
-            if (!is_marking)
-                balances.items[id] += computes ? -(i64)(cost->time / 2) : (i64)(cost->time / 4);
-            else if (balances.items[id] > 0)
-                cost->traits |= TRAIT_FAULT;
-        }
+    autovec VEC(struct line_times) lines = {0};
+    vec_each (cost, &costs->list) {
+        u32 id =
+            map_intern(&by_line, pair_key(cost->place.function, cost->place.line), lines.count);
+        vec_extend(&lines, (size_t)id + 1, 0);
+        lines.items[id].computing += cost->key.activity == ACTIVITY_COMPUTING ? cost->time : 0;
+        lines.items[id].faults += cost->key.activity == ACTIVITY_FAULTS ? cost->time : 0;
+    }
+    vec_each (cost, &costs->list) {
+        u32 id = map_get(&by_line, pair_key(cost->place.function, cost->place.line));
+        if (lines.items[id].faults / 2 > lines.items[id].computing)
+            cost->traits |= TRAIT_FAULT;
+    }
 }
 
 static void cost_builder_deinit(struct cost_builder *builder)
@@ -489,21 +216,17 @@ static void cost_builder_deinit(struct cost_builder *builder)
     interner_deinit(&builder->keys);
 }
 
-// A circumstance means that a wait was replaced, which happens only on the path.
+// Among all threads, a wait counts as itself, so what was awaited no longer stands in for it.
 static void choose_basis(struct cost_builder *builder)
 {
     enum basis path = builder->costs->has_wakers ? BASIS_PATH : BASIS_THREAD;
-    if (path == BASIS_PATH && builder->episodes->stream->path) {
-        note_waits_for_threads(builder);
-        for (int kind = AWAITED_AT_LOCK; kind < AWAITED_KINDS; kind++)
-            find_awaited(builder, kind);
-        find_serial_work(builder);
-    }
+    if (path == BASIS_PATH && builder->episodes->stream->path)
+        find_circumstances(builder);
     bool takes_threads = !builder->episodes->stream->path ||
                          (!builder->request->keeps_path && path_misses_the_work(builder));
     builder->costs->basis = takes_threads ? BASIS_THREADS : path;
-    each_episode(episode, role, builder)
-    {
+    vec_each (episode, &builder->episodes->list) {
+        struct episode_role *role = role_of(builder, episode);
         bool looks_on = episode->state == STATE_SLEEPING && role->activity == ACTIVITY_CHILDREN;
         if (takes_threads && role->circumstance <= WORKING_ALONE)
             *role = (struct episode_role){role->activity, looks_on ? LOOKING_ON : CIRCUMSTANCE_NONE,

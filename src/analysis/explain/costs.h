@@ -61,7 +61,7 @@ struct cost_key {
 
 struct cost {
     struct cost_key key;
-    unsigned traits; // enum trait
+    unsigned traits, peer_traits; // enum trait
     struct code_place place, peer_place;
     const char *callee, *syscall;
     bool is_woken_from_outside;

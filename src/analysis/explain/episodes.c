@@ -1,11 +1,14 @@
 #include "analysis/explain/episodes.h"
 
+#include "base/clock.h"
 #include "events/event.h"
 
 #define PERIOD_MAX (UINT64_C(1) << 50) // two weeks; only damage makes a longer one
+#define STALL_MIN (5 * MILLISECOND)
 
 enum {
-    DEPTH_MAX = 256 // of the frames that are kept, from the innermost
+    STALL_PERIODS_MIN = 10,
+    DEPTH_MAX = 256, // of the frames that are kept, from the innermost
 };
 
 static u32 find_thread(struct episodes *episodes, i32 pid, i32 tid, const char *comm)
@@ -63,13 +66,23 @@ static bool continues_sleep(struct episodes *episodes, struct episode *part)
     return true;
 }
 
+// A virtual machine's host may stop it for a long while, which the next sample knows nothing about.
+// Samples of very deep stacks stand for many periods too, but rightly.
+static bool follows_a_stall(const struct episodes *episodes, const struct sample *sample)
+{
+    const struct perf_event_attr *attr = &sample->event->attr;
+    u64 period = attr->freq ? SECOND / MAX(attr->sample_freq, 1) : attr->sample_period;
+    return attr_state(attr) == STATE_RUNNING && sample->period > STALL_MIN &&
+           sample->period / STALL_PERIODS_MIN > period && !episodes->stream->quality.facts.skipped;
+}
+
 static void add_sample(struct episodes *episodes, const struct moment *moment)
 {
     const struct sample *sample = &moment->sample;
     if (!sample->period || sample->period > PERIOD_MAX)
         return;
     struct waker waker = {WAKER_UNKNOWN};
-    bool has_waker = moment_waker(moment, &waker);
+    bool has_waker = episodes->has_waits && moment_waker(moment, &waker);
     struct sample whole = *sample;
     whole.period += waker.earlier;
     const struct path_stretch *stretch =
@@ -83,9 +96,9 @@ static void add_sample(struct episodes *episodes, const struct moment *moment)
         .thread = see_thread(episodes, moment->thread),
         .waker = NO_ID,
         .cpu = sample->cpu,
-        .state = attr_state(&sample->event->attr) ?: STATE_RUNNING,
+        .state = episodes->has_waits ? attr_state(&sample->event->attr) : STATE_RUNNING,
     };
-    if (sample->ip && !(stretch && stretch->loses_stack)) {
+    if (sample->ip && !(stretch && stretch->loses_stack) && !follows_a_stall(episodes, sample)) {
         stream_callchain(episodes->stream, moment, &episodes->callchain);
         episode.stack = intern_callchain(episodes);
     }

@@ -168,12 +168,17 @@ static void add_finding(struct rule_runner *runner, const struct finding_rule *r
     finding->summary = buffer_take(&summary);
 }
 
-// Other programs' load must not hide a cause, so it counts towards the whole only for queueing.
+// Other programs' load must not hide a cause, so it does not count towards the whole. But it does
+// crowd threads onto the CPUs that are left, so to be blamed on their number, queueing takes more.
 static bool is_enough(const struct rule_runner *runner, const struct finding_rule *rule,
                       const struct cost *example, u64 time)
 {
     const struct costs *costs = &runner->explanation->costs;
-    u64 whole = example->key.activity == ACTIVITY_QUEUED ? costs->total : runner->own_time;
+    u64 whole = runner->own_time;
+    if (example->key.circumstance == BEHIND_OTHERS)
+        whole = costs->total;
+    else if (example->key.circumstance == BEHIND_OWN_THREADS)
+        whole = MIN(costs->total, 4 * whole);
     return percent(time, whole) >= MAX(rule->percent_min, FINDING_PERCENT_MIN) &&
            (time >= FINDING_TIME_MIN || !costs->is_timed);
 }

@@ -125,6 +125,10 @@ static void say_others(struct buffer *out, const struct cost_group *group)
 static void say_holder(struct buffer *out, const struct cost_group *group)
 {
     enum activity activity = group->finding->sites[0].activity;
+    if (group->heaviest->peer_traits & TRAIT_GIL) {
+        put_text(out, "Threads take turns, since only one can have Python's global lock");
+        return;
+    }
     put_format(out, "A thread %s while it holds a lock that others wait for",
                activity == ACTIVITY_SLEEPING    ? "sleeps"
                : activity == ACTIVITY_COMPUTING ? "computes"

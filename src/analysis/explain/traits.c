@@ -25,7 +25,7 @@ static const struct trait_words kernel_functions[] = {
                    "sk_stream_ unix_stream_ unix_dgram_ unix_release tcp_ udp_ rpc_wait "},
     {TRAIT_PIPE, " pipe_ anon_pipe_ fifo_ "},
     {TRAIT_TERMINAL, " tty_read tty_write n_tty_ "},
-    {TRAIT_CHILD, " do_exit do_wait kernel_clone ret_from_fork schedule_tail "},
+    {TRAIT_CHILD, " do_exit do_wait kernel_clone schedule_tail "},
     {TRAIT_LOCK, " mutex_lock rwsem_down rt_mutex_ locks_lock_ fcntl_setlk "},
 };
 
