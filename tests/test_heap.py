@@ -90,6 +90,7 @@ def test_operator_new_is_charged_to_its_caller(stethos, build):
     assert_counts_match(stethos, result.stdout)
 
 
+@pytest.mark.thorough
 def test_exact_bytes_are_heaptracks(stethos, run, build):
     if not shutil.which("heaptrack"):
         pytest.skip("heaptrack is not installed")
@@ -171,6 +172,7 @@ def test_sampled_sites_are_within_a_tenth(stethos, build, options):
 
 
 @pytest.mark.sampled
+@pytest.mark.thorough
 def test_a_flood_of_large_blocks_hides_no_leak_and_makes_no_false_peak(stethos, build):
     result = stethos("heap", known_heap(build), "flood")
     assert int(re.search(r"([\d,]+) samples", result.stderr)[1].replace(",", "")) < 500_000
@@ -224,6 +226,7 @@ def test_reading_commands_show_bytes(stethos, perf, run, build):
     assert re.search(r"^ +6000000 +\[\.\] leaker", theirs, re.M)
 
 
+@pytest.mark.thorough
 def test_pprof_has_gos_sample_types(stethos, run, build):
     stethos("heap", "--exact", known_heap(build), "summit", "leak")
     stethos("export", "--format", "pprof", "-o", "heap.pprof")
@@ -242,6 +245,7 @@ def test_a_pipe_carries_the_recording(stethos, build):
     assert ";leaker 2000000\n" in stethos("collapse", "-i", "-", input=piped).stdout
 
 
+@pytest.mark.thorough
 def test_the_page_shows_live_bytes_beside_resident_memory(stethos, run, build, browser):
     puppet = Puppet(stethos, "heap", "--exact", known_heap(build))
     puppet.act("cache", "drip")
@@ -274,6 +278,7 @@ def test_the_programs_own_preload_still_works(stethos, build):
     assert_counts_match(stethos, result.stdout)
 
 
+@pytest.mark.thorough
 def test_another_c_library_is_sampled_too(stethos, run):
     source = "#include <stdlib.h>\nint main(void) { return !malloc(12345); }"
     run("musl-gcc", "-xc", "-", "-o", "other", input=source)
@@ -354,6 +359,8 @@ def test_heaps_of_runtimes_are_named(stethos, build):
     gofmt = Path(subprocess.check_output(["go", "env", "GOROOT"], text=True).strip(), "bin/gofmt")
     assert "runtime/pprof" in stethos("heap", gofmt, "-h", status=None).stderr
     assert "node --heap-prof" in stethos("heap", runtime("node"), "--version").stderr
+    built_in = "void je_malloc(void) {}\nint main(void) { return 0; }"
+    assert "jemalloc built in" in stethos("heap", build(built_in)).stderr
     own = """#include <stddef.h>
         static char pool[1 << 20], *next = pool;
         void *malloc(size_t size) { return (next += size + 15 & ~15) - (size + 15 & ~15); }

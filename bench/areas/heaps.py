@@ -32,7 +32,10 @@ def own_seconds(bench: Bench, under: Sequence[Word], program: Sequence[Word]) ->
 
 def slowdown(bench: Bench, program: Sequence[Word], most: int) -> Verdict:
     sampled: list[Word] = [bench.stethos_path, "heap", "--"]
-    pairs = [[own_seconds(bench, under, program) for under in ([], sampled)] for _ in range(TURNS)]
+    pairs = [
+        (own_seconds(bench, [], program), own_seconds(bench, sampled, program))
+        for _ in range(TURNS)
+    ]
     bench.log("alone and sampled: " + ", ".join(f"{a:.3f} s, {b:.3f} s" for a, b in pairs))
     more = 100 * statistics.median(ours / alone for alone, ours in pairs) - 100
     return Verdict(f"slows the program by under {most}%", f"{more:.1f}%", more < most)
@@ -74,7 +77,8 @@ def heap_python(bench: Bench) -> Iterator[Verdict]:
 def heap_memory(bench: Bench) -> Iterator[Verdict]:
     """the recorder's memory for ten times as many allocations"""
     program = known_heap(bench)
-    for options, count in ([], 30_000_000), (["--exact"], 1_000_000):
+    ways: list[tuple[list[str], int]] = [([], 30_000_000), (["--exact"], 500_000)]
+    for options, count in ways:
         few, many = (
             bench.runner.once(bench.stethos("heap", *options, program, f"loop={n}")).peak_bytes
             / 1e6

@@ -77,10 +77,18 @@ void coverage_see_file(struct heap_coverage *coverage, struct heap_process *proc
     if (process->name)
         return;
     const struct binary *program = image_binary(image);
+    bool is_new = interner_find(&coverage->texts, image->name, strlen(image->name)) == NO_ID;
     process->name = intern_text(&coverage->texts, image->name);
     process->obstacle = program ? heap_library_obstacle(program) : NULL;
     if (program && is_go_program(program) && may_name_program(coverage))
         coverage_note(coverage, "%s is a Go program, whose own heap is not shown: " FOR_GO,
+                      process->name);
+    if (program && is_new && !coverage->uses_probes &&
+        (binary_symbol_address(program, "_rjem_malloc") ||
+         binary_symbol_address(program, "je_malloc")))
+        coverage_note(coverage,
+                      "%s has jemalloc built in, of which only the mappings are shown: "
+                      "use --probes, as root",
                       process->name);
 }
 

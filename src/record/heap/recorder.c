@@ -14,7 +14,9 @@
 #define DOUBT_EVERY SECOND
 
 enum {
-    LEVEL_STEPS = 256 // in the time so far
+    LEVEL_STEPS = 256,      // in the time so far
+    UNSEEN_MIN = 128 * MIB, // of resident memory, beyond so many times the peak, for a notice
+    UNSEEN_RATIO = 4,
 };
 
 static struct heap_recorder *recorder_of(struct sink *sink)
@@ -172,6 +174,10 @@ static void note_flaws(struct heap_recorder *recorder)
                       buffer_string(&size));
     if (recorder->request->uses_probes && coverage->sampled)
         coverage_note(coverage, "what a process allocated before it had its probes is unknown");
+    if (!recorder->request->uses_probes &&
+        (double)recorder->resident_max > UNSEEN_MIN + UNSEEN_RATIO * recorder->books.peak.bytes)
+        coverage_note(coverage, "most of the resident memory is in no block that was seen: it is "
+                                "files, stacks, pages shared by forks, or another allocator's");
     if (recorder->session.stream.languages.notice)
         coverage_note(coverage, "%s", recorder->session.stream.languages.notice);
     if (recorder->quality.lost_records)

@@ -107,8 +107,9 @@ void put_heap_summary(struct buffer *out, const struct heap_books *books, u64 re
     const struct heap_sites *sites = &books->sites;
     put_estimate(out, "Allocated ", books->allocated);
     put_text(out, " in ");
-    put_grouped(out, (u64)(books->allocated.blocks + 0.5));
-    put_estimate(out, " blocks; held ", books->peak);
+    u64 count = (u64)(books->allocated.blocks + 0.5);
+    put_grouped(out, count);
+    put_estimate(out, count == 1 ? " block\nHeld " : " blocks\nHeld ", books->peak);
     put_estimate(out, " at the peak and ", books->left);
     put_text(out, " at the end");
     if (resident_max)
