@@ -15,6 +15,7 @@ import pytest
 
 from support import ROOT, WORKLOADS
 from support.backends import Relay
+from support.heaps import known_heap
 from support.layout import unsealed
 from support.runtimes import map_of, runtime, tiny_jit
 from support.stores import KERNEL, NATIVE, SLEEPING, Segment, row, varints
@@ -71,6 +72,13 @@ def wakers(stethos, perf, run, build):
         "view --critical-path -o /dev/null",
     ]
     return seeds, "perf.data", [f"{command} {NO_FILES}" for command in commands]
+
+
+def heaps(stethos, perf, run, build):
+    words = ["--no-compress", "-N", "-o", "-", known_heap(build), "family", "mappings"]
+    seeds = [unsealed(stethos("heap", "--exact", *words).data)]
+    commands = [f"{name} -o /dev/null {NO_FILES}" for name in ("view", "export --format pprof")]
+    return seeds, "perf.data", [f"report --stdio {NO_FILES}", *commands]
 
 
 def tracepoints(stethos, perf, run, build):
@@ -165,6 +173,7 @@ TARGETS = [
     perf_data,
     own_section,
     wakers,
+    heaps,
     tracepoints,
     elf,
     jitdump,
