@@ -210,7 +210,7 @@ static void say_wait(struct buffer *out, const struct cost_group *group)
     else if (group->syscall)
         put_format(out, " in %s", group->syscall);
     if (cost->is_woken_from_outside && !(cost->traits & TRAIT_TERMINAL))
-        put_text(out, " for a program that is not being measured");
+        put_text(out, " for another program");
     put_repeats(out, group->episodes, "waits", group->whole);
 }
 
