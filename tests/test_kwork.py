@@ -37,6 +37,7 @@ def test_the_tables_are_perfs(stethos, newer_perf, tmp_path, words):
     def lines(program):
         """perf takes a softirq's name from the format, which has none here."""
         printed = program("kwork", *words.split()).stdout.replace("(s)3       ", "(s)NET_RX:3")
+        printed = printed.replace("0.183% load", "18.326% load")  # it forgets to multiply
         return [line.rstrip() for line in printed.splitlines() if line and "INFO" not in line]
 
     rounds(3).write(tmp_path / "perf.data")

@@ -141,6 +141,18 @@ struct user_row_view {
     u64 physical, remote_cycles, local_cycles, load_cycles, records, cpus;
 };
 
+#define PUT_SHARE(view, field)                                         \
+    static void put_##field(struct buffer *out, const void *row)       \
+    {                                                                  \
+        put_format(out, "%6.2f%%", ((const struct view *)row)->field); \
+    }
+PUT_SHARE(line_row_view, share)
+PUT_SHARE(user_row_view, remote)
+PUT_SHARE(user_row_view, local)
+PUT_SHARE(user_row_view, store_hit)
+PUT_SHARE(user_row_view, store_miss)
+PUT_SHARE(user_row_view, store_unknown)
+
 #define GAP .before = "  "
 #define ROW struct line_row_view
 static const struct table_column line_columns[] = {
@@ -148,7 +160,7 @@ static const struct table_column line_columns[] = {
     {CELL(TEXT, address), "address", "Address", 18, GAP},
     {CELL(TEXT, node), "node", "Node", 4, GAP},
     {CELL(COUNT, physical), "physical_changes", "PA cnt", 6, GAP},
-    {CELL(SHARE, share), "share", "Hitm", 7, GAP},
+    {CELL(SHARE, share), "share", "Hitm", 7, GAP, .put = put_share},
     {CELL(COUNT, contended), "contended", "Total", 7, GAP},
     {CELL(COUNT, local), "local", "LclHitm", 7, GAP},
     {CELL(COUNT, remote), "remote", "RmtHitm", 7, GAP},
@@ -178,11 +190,11 @@ enum {
 
 #define ROW struct user_row_view
 static const struct table_column user_columns[] = {
-    {CELL(SHARE, remote), "remote_share", "RmtHitm", 7, .before = "         "},
-    {CELL(SHARE, local), "local_share", "LclHitm", 7, GAP},
-    {CELL(SHARE, store_hit), "store_hit_share", "L1 Hit", 7, GAP},
-    {CELL(SHARE, store_miss), "store_miss_share", "L1 Miss", 7, GAP},
-    {CELL(SHARE, store_unknown), "store_unknown_share", "N/A", 7, GAP},
+    {CELL(SHARE, remote), "remote_share", "RmtHitm", 7, .before = "         ", .put = put_remote},
+    {CELL(SHARE, local), "local_share", "LclHitm", 7, GAP, .put = put_local},
+    {CELL(SHARE, store_hit), "store_hit_share", "L1 Hit", 7, GAP, .put = put_store_hit},
+    {CELL(SHARE, store_miss), "store_miss_share", "L1 Miss", 7, GAP, .put = put_store_miss},
+    {CELL(SHARE, store_unknown), "store_unknown_share", "N/A", 7, GAP, .put = put_store_unknown},
     {CELL(TEXT, offset), "offset", "Offset", 18, GAP},
     {CELL(TEXT, node), "node", "Node", 4, GAP},
     {CELL(COUNT, physical), "physical_changes", "PA cnt", 6, GAP},
