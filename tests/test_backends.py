@@ -249,6 +249,7 @@ def test_options_that_would_do_nothing_are_refused(stethos, collector, store, tm
         (["export", "-i", store, *to, *to], "given twice"),
         (["export", "-i", store, *to, "--label", "a=b"], "as they are"),
         (["export", "-i", store, *to, "--comms", "app"], "as they are"),
+        (["flame", "-i", collector.url], "only sends to such servers"),
         (["agent", *to, "--store-age", "1d", "--", "true"], "need --store"),
         (["agent", "--store", "s", "--spool", "s", "--", "true"], "needs --to"),
     ]:

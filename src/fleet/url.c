@@ -146,16 +146,24 @@ static struct error *parse_setting(struct backend_url *url, struct slice text)
 
 // ---- The address
 
-bool backend_url_is_of(const char *text, enum backend_kind kind)
+static bool is_of_kind(const char *text, enum backend_kind kind)
 {
     const char *name = schemes[kind].name;
     return starts_with(text, name) && strchr(":+", text[strlen(name)]) && strstr(text, "://");
 }
 
+bool is_backend_url(const char *text)
+{
+    for (enum backend_kind kind = 0; kind < BACKEND_KIND_COUNT; kind++)
+        if (is_of_kind(text, kind))
+            return true;
+    return false;
+}
+
 static struct error *parse_scheme(struct backend_url *url, const char *text, struct slice *rest)
 {
     for (url->kind = 0; url->kind < BACKEND_KIND_COUNT; url->kind++) {
-        if (!backend_url_is_of(text, url->kind))
+        if (!is_of_kind(text, url->kind))
             continue;
         const char *after = text + strlen(schemes[url->kind].name);
         url->has_tls = starts_with(after, "+https://");

@@ -64,6 +64,9 @@ static void clickhouse_reader_deinit(struct clickhouse_reader *reader)
 
 static struct error *connect_reader(struct clickhouse_reader *reader)
 {
+    if (reader->url.kind != BACKEND_CLICKHOUSE)
+        return error_remedy(error_new("stethos only sends to such servers"),
+                            "Look at the profiles with the server's own tools.");
     TRY(http_open(&reader->http, &reader->url, READ_TIMEOUT));
     reader->client.http = &reader->http;
     TRY(clickhouse_connect_any(&reader->client));
@@ -479,16 +482,11 @@ static struct error *find_extent(const char *input, struct wall_span *extent, st
     return error ? error_context(error, "cannot read %s", reader.url.shown) : NULL;
 }
 
-static bool is_named_by(const char *input)
-{
-    return backend_url_is_of(input, BACKEND_CLICKHOUSE);
-}
-
 static char *describe(const char *input)
 {
     scoped(backend_url_deinit) struct backend_url url = {0};
-    return succeeded(backend_url_parse(&url, input)) ? take(url.shown)
-                                                     : xstrdup("clickhouse://...");
+    return succeeded(backend_url_parse(&url, input)) ? take(url.shown) : xstrdup("the URL");
 }
 
-const struct profile_source clickhouse_source = {is_named_by, describe, find_extent, read_profiles};
+const struct profile_source clickhouse_source = {is_backend_url, describe, find_extent,
+                                                 read_profiles};
