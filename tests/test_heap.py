@@ -217,7 +217,7 @@ def test_reading_commands_show_bytes(stethos, perf, run, build):
     assert '"unit":"bytes"' in stethos("report", "--json").stdout.replace(" ", "")
     stethos("flame", "-o", "flame.svg")
     assert "leaker (6.00 MB," in (run.directory / "flame.svg").read_text()
-    assert re.search(r"\+2\d\.\d+%.* leaker", stethos("diff", "old.data", "perf.data").stdout)
+    assert re.search(r"\+22\.\d+% .* leaker", stethos("diff", "old.data", "perf.data").stdout)
     assert re.search(r"100\.00.* call", stethos("annotate", "--stdio", "leaker").stdout)
     query = "select sum(period) as bytes from samples where event = 'heap-live'"
     total = sum(by_leaf(stethos, "heap-live").values())
@@ -349,6 +349,13 @@ def test_what_cannot_be_preloaded_is_refused_with_a_remedy(stethos, run, build):
     report = stethos("report", "--stdio").stdout
     assert "known_heap was not sampled, since it is statically linked" in report
     assert "known_heap was not sampled, since it ran without our LD_PRELOAD" in report
+
+
+def test_a_program_that_cannot_be_loaded_is_no_clean_profile(stethos, run, build):
+    (run.directory / "libgone.so").write_bytes(build("int gone ;", "-shared").read_bytes())
+    run("gcc", "-xc", "-", "-Wl,--no-as-needed", "-L.", "-lgone", input="int main(void) {}")
+    said = stethos("heap", "./a.out", status=1).stderr
+    assert "libgone.so" in said and "it ended while it was loading" in said
 
 
 def test_a_setuid_program_is_refused(unprivileged):

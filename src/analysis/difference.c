@@ -1,6 +1,7 @@
 #include "analysis/difference.h"
 
 #include "profile/foreign/foreign.h"
+#include "stream/heap_history.h"
 
 #include <math.h>
 
@@ -119,6 +120,9 @@ struct error *difference_add(struct difference *difference, size_t side,
         has_match = true;
         compared->events[side] = intern_text(&difference->texts, measure->name);
         compared->wholes[side] = table->whole;
+        struct heap_history heap;
+        compared->is_whole_heap[side] =
+            heap_history_of(histogram->profile->header, &heap) && heap.is_exact;
         add_rows(difference, side, compared, histogram, table);
     }
     if (stranger && !has_match)
@@ -228,6 +232,7 @@ struct change change_of(const struct formula *formula, const struct compared_tab
     }
     bool is_exact = wholes[0].period == wholes[0].samples && wholes[1].period == wholes[1].samples;
     is_exact &= table->attr.type != FOREIGN_EVENT_TYPE; // whose counts are mostly of samples
+    is_exact |= table->is_whole_heap[0] && table->is_whole_heap[side];
     change.is_noise = !is_exact && fabs(gap) <= NOISE_WIDTH * sqrt(variance);
     return change;
 }

@@ -30,6 +30,7 @@ struct compared_table {
     struct perf_event_attr attr;    // the baseline's
     const char *events[POOLED_MAX]; // what each recording calls it; NULL if it lacks it
     struct weight wholes[POOLED_MAX];
+    bool is_whole_heap[POOLED_MAX]; // every allocation was taken, though many share a sample
     VEC(struct compared_row) rows;
     struct interner row_keys;
 };

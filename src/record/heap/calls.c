@@ -121,6 +121,9 @@ static void take_hello(struct heap_recorder *recorder, struct heap_process *proc
                        const struct moment *moment, const struct heap_call *call)
 {
     struct process *task = moment->thread->process;
+    if (process->is_sampled) // so the record of an exec was lost
+        recorder->unknown_bytes +=
+            books_doubt(&recorder->books, process, recorder->books.now, NULL);
     coverage_see_hello(&recorder->coverage, process, call->size);
     if (!call->address)
         return;

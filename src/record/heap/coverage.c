@@ -74,6 +74,9 @@ void coverage_see_file(struct heap_coverage *coverage, struct heap_process *proc
     else if (streq(image->name, "node") || starts_with(image->name, "libnode.so"))
         coverage_note(coverage, "JavaScript's objects are in a heap of their own, which is not "
                                 "shown: use 'node --heap-prof'");
+    if (is_heap_library(image->name))
+        process->obstacle =
+            "it ended while it was loading, or runs as another user or in a container";
     if (process->name)
         return;
     const struct binary *program = image_binary(image);
@@ -116,9 +119,7 @@ void coverage_end_process(struct heap_coverage *coverage, const struct heap_proc
                       process->probe_failure ?: "it has no symbol for a 64-bit malloc");
     else
         coverage_note(coverage, "%s was not sampled, since %s: use --probes, as root",
-                      process->name,
-                      process->obstacle
-                          ?: "it ran without our LD_PRELOAD, as another user or in a container");
+                      process->name, process->obstacle ?: "it ran without our LD_PRELOAD");
 }
 
 struct error *coverage_failure(const struct heap_coverage *coverage)
