@@ -2,6 +2,8 @@
 
 #include <sys/uio.h>
 
+#define PLANS_FAILED UINT32_MAX
+
 enum {
     WASTE_TOLERATED = 32 * KIB,
     THREAD_DATA_TOLERATED = 3 * COPIER_PAGE, // a thread's own variables lie above its stack
@@ -41,7 +43,7 @@ void copier_learn(struct copier *copier, const struct stack_copy *copy, u64 root
         return;
     if (!root && copy->word_count) {
         slot->plan = 0;
-        slot->defies_plans = true;
+        slot->unplanned = PLANS_FAILED;
         return;
     }
     if (!root) {
@@ -145,15 +147,18 @@ static void install_plan(struct copier *copier, struct stack_slot *slot)
 void copier_finish_plan(struct copier *copier, const struct stack_copy *copy)
 {
     struct stack_plan *draft = copier->draft;
-    if (!draft || !draft->count)
-        return;
     struct stack_slot *slot = slot_of(copier, copy);
-    u32 saving = draft->words[draft->count - 1].cut;
-    if (slot && !slot->defies_plans && saving >= SAVING_MIN + draft->count * PLAN_WORD_COST) {
-        choose_windows(draft);
-        install_plan(copier, slot);
+    u64 count = draft ? draft->count : 0, saving = count ? draft->words[count - 1].cut : 0;
+    if (slot && slot->unplanned != PLANS_FAILED) {
+        bool pays = saving >= SAVING_MIN + count * PLAN_WORD_COST;
+        slot->unplanned = pays ? draft->base - saving - copy->start : copy->own_size;
+        if (pays) {
+            choose_windows(draft);
+            install_plan(copier, slot);
+        }
     }
-    draft->count = copier->returns.count = 0;
+    if (draft)
+        draft->count = copier->returns.count = 0;
 }
 
 // ---- Without BPF

@@ -41,6 +41,7 @@ void copier_learn_link(struct copier *copier, const struct stack_copy *copy, enu
 // read, from the root inwards. `value` is a word's low half. The plan is used if it saves enough.
 void copier_plan_word(struct copier *copier, process_addr address, u32 value,
                       bool is_return_address);
+// Call it for each large copy that is walked, also if it gave no words.
 void copier_finish_plan(struct copier *copier, const struct stack_copy *copy);
 
 // For recorders without BPF. The kernel's copy stops at the first page that is not in memory, such

@@ -147,7 +147,7 @@ static struct runtime_process *involve_runtime(const struct chain_builder *chain
                : NULL;
 }
 
-// Walks the stack as add_walk() would, and has its thread's later copies made of what that read.
+// Also drafts a plan for its thread's later copies, of the words that the walk has read.
 static enum walk_end walk_and_plan(const struct chain_builder *chain_builder,
                                    const struct arch *arch)
 {
@@ -160,7 +160,6 @@ static enum walk_end walk_and_plan(const struct chain_builder *chain_builder,
     read_tracer_end(&stream->tracer, &stream->walker, arch, steps);
     vec_each (read, &stream->tracer.reads)
         copier_plan_word(stream->copier, read->address, read->value, read->is_return_address);
-    copier_finish_plan(stream->copier, chain_builder->copy);
     return end;
 }
 
@@ -317,6 +316,8 @@ static void build_live_callchain(struct stream *stream, const struct moment *mom
     stack_copy_offer_parts(copy, sample_may_skid(arch, sample) ? copy->sp : sp, more);
     build_callchain(stream, &whole, copy, callchain);
     more->count = more->word_count = more->red_zone.size = 0;
+    if (stack_copy_is_large(copy))
+        copier_finish_plan(copier, copy);
     if (sample->user.abi)
         teach_copier(copier, copy, &stream->walker, callchain);
 }

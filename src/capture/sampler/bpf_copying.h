@@ -272,7 +272,7 @@ static long copy_page(__u32 index, struct copying *copying)
 // then stands for N. The phase is the CPU's and not the thread's, so that every sample has the same
 // chance, however short its thread's life and whatever the stacks before it were. Returns 0 for a
 // sample to be skipped.
-__noinline __u32 weight_of_copy(__u64 size)
+__noinline __u32 weight_of_copy(__u64 size, __u64 unplanned)
 {
     const struct sampler_state *shared = element(&state, 0);
     struct recall *recall = element(&recalls, 0);
@@ -283,6 +283,8 @@ __noinline __u32 weight_of_copy(__u64 size)
         allowance /= allowance >= PRESSED_PART * PRESSED_MIN ? PRESSED_PART : 1;
         burst = 0;
     }
+    if (size <= 2 * unplanned) // a burst only bridges the time until a plan comes
+        burst = 0;
     __s64 debt = recall->debt + size - allowance;
     if (size <= allowance || debt <= burst) {
         recall->debt = debt > 0 ? debt : 0;
@@ -342,7 +344,8 @@ static __always_inline enum copy_result copy_stack(void *context, struct sampler
     __u64 end = mapping_end(slot, sp, most);
     end = end ? goroutine_end(slot, sp, end) : 0;
     __u64 size = bytes_wanted(slot, sp, end, most);
-    __u16 stands_for = may_skip && end ? weight_of_copy(expected_cost(slot, size)) : 1;
+    __u16 stands_for =
+        may_skip && end ? weight_of_copy(expected_cost(slot, size), slot->unplanned) : 1;
     if (!stands_for)
         return COPY_SKIPPED;
 

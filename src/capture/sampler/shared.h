@@ -73,8 +73,8 @@ struct stack_slot {
     __u32 reach;      // or else how many bytes are worth copying, or 0
     __u32 deepest;    // the loader's own note
 
-    __u32 plan;         // one more than its index, or 0
-    __u32 defies_plans; // one of them has left out a word that was needed
+    __u32 plan;      // one more than its index, or 0
+    __u32 unplanned; // bytes of its last large stack that no plan saves; ~0 once a plan has failed
 };
 
 // A thread has a slot in the set that its id chooses.
