@@ -11,6 +11,7 @@
 #include "record/recorder.h"
 #include "stream/early_walks.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -23,7 +24,7 @@ enum {
     PERIOD = 250 * MICROSECOND,
     STEP = 16,       // samples for each ring
     STEPS_AHEAD = 3, // of the drain
-    BACKLOG = 48 * MIB,
+    BACKLOG = 32 * MIB,
     WARM_UP = 200000,      // samples
     FIRST_CHILD = 1 << 23, // beyond any real id
     FILLER_MAX = 32 * KIB,
@@ -31,6 +32,7 @@ enum {
     // Offsets in records.
     ID_AT = 8,
     PIECE_IDS_AT = 16,
+    PIECE_HEAD_AT = 36,
     SAMPLE_IDS_AT = 24,
     SAMPLE_TIME_AT = 32,
 };
@@ -77,30 +79,42 @@ static void capture_record(void *context, const u8 *data, size_t size)
         put_bytes(&replay.pieces, data, size);
         return;
     }
-    if (is_sample && id != replay.capturing->rescue_id && replay.pieces.size) {
-        i32 pid = (i32)load_u32(data + SAMPLE_IDS_AT);
-        if (pid > replay.pid) // the youngest does the work
-            drop_captured();
-        if ((replay.pid = MAX(replay.pid, pid)) == pid) {
-            put_bytes(&replay.pieces, data, size);
-            vec_push(&replay.captured, replay.pieces);
-            replay.pieces = (struct buffer){0};
-        }
+    if (!is_sample || id == replay.capturing->rescue_id || !replay.pieces.size)
+        return;
+    i32 pid = (i32)load_u32(data + SAMPLE_IDS_AT);
+    if (pid > replay.pid) // the youngest does the work
+        drop_captured();
+    if ((replay.pid = MAX(replay.pid, pid)) == pid) {
+        put_bytes(&replay.pieces, data, size);
+        vec_push(&replay.captured, replay.pieces);
+        replay.pieces = (struct buffer){0};
     }
     replay.pieces.size = 0;
 }
 
+// Most copies build on the one before. Some are made not to, so that a ring can start with them.
 static void capture(void)
 {
     autofree u8 *spare = xmalloc(RECORD_MAX);
+    struct sampler_state *state = replay.recorder.session.copier.state;
     while (replay.captured.count < CAPTURED) {
-        usleep(10000);
-        vec_each (ring, &replay.real) {
-            replay.pieces.size = 0;
+        state->may_recall = false;
+        usleep(PERIOD / MICROSECOND);
+        state->may_recall = true;
+        usleep(20000);
+        vec_each (ring, &replay.real)
             ring_consume(replay.capturing = ring, spare, capture_record, NULL);
-        }
     }
     kill(replay.pid, SIGSTOP);
+}
+
+static bool stands_alone(const struct buffer *records)
+{
+    const u8 *piece = (const u8 *)records->data, *end = piece + records->size;
+    for (size_t size; piece + (size = record_at(piece, NULL, false).size) < end; piece += size)
+        if (load_u32(piece + PIECE_HEAD_AT + offsetof(struct piece_head, unchanged)))
+            return false;
+    return true;
 }
 
 // ---- Filling the rings
@@ -130,8 +144,11 @@ static size_t put_as_child(const struct ring *ring, size_t at, const struct buff
 static void fill_ring(const struct ring *ring, struct player *player, size_t *next)
 {
     size_t at = 0;
-    for (;; ++*next) {
+    for (bool follows = false;; ++*next) {
         const struct buffer *records = &replay.captured.items[*next % replay.captured.count];
+        follows = (follows && records != replay.captured.items) || stands_alone(records);
+        if (!follows)
+            continue;
         if (at + records->size + PIECE_IDS_AT > RING_SIZE)
             break;
         vec_push(&player->samples,
@@ -266,7 +283,10 @@ static struct error *run(size_t ring_count, const char *output, char **command)
     TRY(recorder_run(&replay.recorder, &replay.request, command, command, NULL));
     if (!session->copier.state || !session->rings.tracking.count)
         return error_new("this needs root");
-    session->copier.state->may_recall = false; // so that the samples can be played in any order
+    cpu_set_t one; // so that its samples are in order in one ring
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(session->workload.pid, sizeof one, &one);
 
     replay.real = session->rings.list;
     session->rings.list = (ring_vec){0};

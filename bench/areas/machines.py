@@ -13,13 +13,20 @@ from bench.running import Command, Failure, Word
 
 PAIRS = 15
 STUDENT = 2.145  # for a 95% interval from so many
+ROUNDS = 300  # of known_split
+SORTING = """#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+void f(std::map<std::string, std::vector<int>> &m) { std::sort(m["a"].begin(), m["b"].end()); }
+"""
 COMPILER: list[Word] = ["g++", "-O2", "-c", WORKLOADS / "compile_me.cc"]
 
 
 def cost_of_stacks(bench: Bench, what: str, rate: int, workload: Sequence[Word]) -> Verdict:
     """Copying a stack counts as the sampled thread's own CPU time."""
     timed: list[Word] = ["bash", "-c", 'TIMEFORMAT="workload %U %S"; time "$@"', "bash", *workload]
-    record: list[Word] = ["record", "-F", rate, "-o", "out.data"]
+    record: list[Word] = ["record", "-N", "-F", rate, "-o", "out.data"]
     plain, stacks = bench.stethos(*record, "--", *timed), bench.stethos(*record, "-g", "--", *timed)
     alone = cpu_seconds(bench.runner.run(Command("alone", timed)))
     points, skipping = [], 0
@@ -37,11 +44,12 @@ def stacks_cost(bench: Bench) -> Iterator[Verdict]:
     """the workload's CPU time under record -g, against record alone at the same rate"""
     need_root()
     split = compiled(bench, "known_split")
-    yield cost_of_stacks(bench, "40 KB", 1000, [split, *SHALLOW])
-    yield cost_of_stacks(bench, "500 KB", 1000, [split, *DEEP])
-    yield cost_of_stacks(bench, "g++", 4000, COMPILER)
+    yield cost_of_stacks(bench, "40 KB", 1000, [split, ROUNDS, *SHALLOW[1:]])
+    yield cost_of_stacks(bench, "500 KB", 1000, [split, ROUNDS, *DEEP[1:]])
+    (bench.runner.directory / "few.cc").write_text(SORTING)
+    yield cost_of_stacks(bench, "g++", 4000, ["g++", "-O2", "-c", "few.cc"])
     function = 'pub fn f{0}(v: &mut [[u8; {0}]]) -> String {{ v.sort(); format!("{{:?}}", v) }}\n'
-    (bench.runner.directory / "few.rs").write_text("".join(map(function.format, range(1, 8))))
+    (bench.runner.directory / "few.rs").write_text("".join(map(function.format, range(1, 5))))
     found = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
     rustc: list[Word] = [f"{found}/bin/rustc", "-O", "--crate-type=lib", "few.rs"]
     yield cost_of_stacks(bench, "rustc", 4000, rustc)

@@ -23,6 +23,8 @@ enum {
     // lives.
     LOOK_EVERY = 4 * MILLISECOND,
     USUAL_BACKLOG = 144 * MIB,
+    CACHE_LINE = 64,
+    READ_AHEAD = 4 * KIB,
 
     // See wants_short_round().
     LARGE_COPY_TIME = 200 * MICROSECOND,
@@ -293,7 +295,11 @@ static struct error *next_record(struct record_source *source, struct record *re
         if (drain->read_bytes < block->size) {
             *record = record_at(block->data + drain->read_bytes, block, false);
             const struct stack_copy *copy = drain_stack_copy(record);
-            drain->read_bytes += record->size + (copy ? stack_copy_length(copy) : 0);
+            size_t size = record->size + (copy ? stack_copy_length(copy) : 0);
+            // Each record's place depends on the one before, so each would wait for memory.
+            for (size_t at = 0; at < MIN(size, KIB); at += CACHE_LINE)
+                __builtin_prefetch(record->data + READ_AHEAD + at);
+            drain->read_bytes += size;
             return NULL;
         }
         vec_push(&drain->lent, block);

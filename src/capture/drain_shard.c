@@ -8,6 +8,8 @@
 
 enum {
     ASSEMBLED_MAX = 48 * MIB, // by all shards together
+    CACHE_LINE = 64,
+    READ_AHEAD = 3 * KIB,
 };
 
 // ---- Stacks
@@ -119,6 +121,9 @@ static bool take_with_copy(struct drain_shard *shard, const struct record *recor
     shard->large_copy_time += stack_copy_is_large(&copy) ? copy.cost : 0;
     repay_copying(shard, &sample, &copy);
     if (copy.stands_for) {
+        // The next copy follows in the ring, and can come from memory during this walk.
+        for (size_t at = 0; at < READ_AHEAD; at += CACHE_LINE)
+            __builtin_prefetch(record->data + record->size + at, 0, 2);
         walk_early(shard, &sample, &copy, &copy);
         u8 *place = drain_shard_reserve(shard, record->size + stack_copy_length(&copy));
         put_copy(mempcpy(place, record->data, record->size), copy);

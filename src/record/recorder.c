@@ -10,7 +10,8 @@
 
 // A killed recorder loses this much, and the two rounds that are still being put in order.
 #define FLUSH_EVERY (250 * MILLISECOND)
-#define FLUSH_AT_SIZE MIB
+#define SEND_AT_SIZE MIB
+#define PREFETCH_AHEAD 2 // samples
 
 static struct recorder *recorder_of(struct sink *sink)
 {
@@ -73,10 +74,15 @@ static struct error *flush(struct recorder *recorder)
     return spool_flush(&recorder->spool, &recorder->session.stream.quality.facts);
 }
 
-static struct error *send_on(struct recorder *recorder)
+// A batch's samples come from as many places in memory, where their call chains lie behind them.
+static void prefetch_chain(const struct moment *moment)
 {
-    recorder->flushed_at = clock_now();
-    return spool_send(&recorder->spool, &recorder->session.stream.quality.facts);
+    enum {
+        CACHE_LINE = 64,
+        USUAL_SIZE = 512,
+    };
+    for (size_t at = 0; moment->sample.user.abi && at < USUAL_SIZE; at += CACHE_LINE)
+        __builtin_prefetch(moment->record.data + moment->record.size + at);
 }
 
 static void write_sample(struct recorder *recorder, const struct moment *moment)
@@ -111,14 +117,17 @@ static struct error *write_records(struct sink *sink, const struct moment *momen
     struct recorder *recorder = recorder_of(sink);
     for (const struct moment *moment = moments; moment < moments + count; moment++) {
         const struct record *record = &moment->record;
+        if (moments + count - moment > PREFETCH_AHEAD)
+            prefetch_chain(moment + PREFETCH_AHEAD);
         if (record->type == PERF_RECORD_SAMPLE)
             write_sample(recorder, moment);
         else if (record->type != RECORD_FINISHED_ROUND)
             put_bytes(spool_place(&recorder->spool, 0), record->data, record->size);
-        else if (spool_pending(&recorder->spool) >= FLUSH_AT_SIZE)
-            TRY(send_on(recorder));
     }
-    return NULL;
+    struct spool *spool = &recorder->spool;
+    return !spool->options.recent_bytes && spool_pending(spool) >= SEND_AT_SIZE
+               ? spool_send(spool, &recorder->session.stream.quality.facts)
+               : NULL;
 }
 
 // With --overwrite the runs wait, and are dropped, like the samples that they go with.

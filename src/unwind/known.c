@@ -72,7 +72,7 @@ void known_add_frame(struct known_code *known, const struct rules *rules, frame_
     const struct frame *frame = &rules->frames->list.items[id];
     if (id < rules->by_frame.count && rule_is_plain(rules->by_frame.items[id]) &&
         has_lasting_frames(frame->image) && !frame->is_return && frame->offset >> OFFSET_BITS == 0)
-        add_frame(known, (struct known_frame){place_of(frame->image->id, frame->offset), id,
+        add_frame(known, (struct known_frame){place_of(frame->image->id, frame->offset), id, 0,
                                               rules->by_frame.items[id]});
 }
 
@@ -100,10 +100,11 @@ const struct known_space *known_find_space(const struct known_code *known,
     return space && space->abi == sample->user.abi ? space : NULL;
 }
 
-// `mapping` is that of the frame before, which mostly serves again.
-static inline const struct known_frame *find_frame(const struct known_code *known,
-                                                   const struct known_space *space, u64 address,
-                                                   struct known_mapping *mapping)
+// `mapping` is that of the callee, which mostly serves again. A right guess at the frame lets the
+// CPU go on before the return address has been loaded, let alone looked up.
+static inline struct known_frame *find_frame(const struct known_code *known,
+                                             const struct known_space *space, u64 address,
+                                             struct known_mapping *mapping, u32 *guess)
 {
     if (address < mapping->start || address >= mapping->end) {
         size_t after = vec_upper_bound(&space->mappings, start, address);
@@ -111,11 +112,14 @@ static inline const struct known_frame *find_frame(const struct known_code *know
             return NULL;
         *mapping = space->mappings.items[after - 1];
     }
-    u32 index = map_get(&known->by_place, place_of(mapping->image, address - mapping->bias));
-    return index == NO_ID ? NULL : &known->frames.items[index];
+    u64 place = place_of(mapping->image, address - mapping->bias);
+    if (likely(*guess < known->frames.count && known->frames.items[*guess].place == place))
+        return &known->frames.items[*guess];
+    *guess = map_get(&known->by_place, place);
+    return *guess == NO_ID ? NULL : &known->frames.items[*guess];
 }
 
-bool walk_known(const struct known_code *known, const struct known_space *space,
+bool walk_known(struct known_code *known, const struct known_space *space,
                 const struct sample *sample, const struct stack_parts *more, step_vec *steps,
                 struct known_walk *result)
 {
@@ -129,12 +133,14 @@ bool walk_known(const struct known_code *known, const struct known_space *space,
         return false;
     struct known_mapping mapping = {0};
     u64 rules = 0;
+    u32 no_guess = NO_ID, *guess = &no_guess;
     steps->count = 0;
     for (bool is_caller = false; steps->count < WALK_FRAMES_MAX; is_caller = true) {
         u64 address = machine.pc - is_caller, sp = machine.registers[arch->sp];
-        const struct known_frame *frame = find_frame(known, space, address, &mapping);
+        struct known_frame *frame = find_frame(known, space, address, &mapping, guess);
         if (!frame)
             return false;
+        guess = &frame->caller;
         vec_push(steps, (struct step){address, frame->id});
         rules = rules_digest(rules, frame->rule);
         if (frame->rule.kind == RULE_ROOT) {

@@ -22,6 +22,7 @@ struct known_space {
 struct known_frame {
     u64 place; // its image and offset
     frame_id id;
+    u32 caller; // the index of the frame that last came after it, which mostly does again
     struct rule rule;
 };
 
@@ -54,7 +55,7 @@ void known_add_all(struct known_code *known, const struct known_code *more);
 const struct known_space *known_find_space(const struct known_code *known,
                                            const struct sample *sample);
 // Replaces the steps with those of a whole stack, or returns false.
-bool walk_known(const struct known_code *known, const struct known_space *space,
+bool walk_known(struct known_code *known, const struct known_space *space,
                 const struct sample *sample, const struct stack_parts *more, step_vec *steps,
                 struct known_walk *result);
 
