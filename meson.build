@@ -88,7 +88,7 @@ assets += custom_target(
     get_option('werror') ? '-Werror' : [],
     ['-fPIC', '-fno-plt', '-fvisibility=hidden', '-fno-builtin', '-fno-stack-protector'],
     host_machine.cpu_family() == 'aarch64' ? '-mno-outline-atomics' : [],
-    '-fasynchronous-unwind-tables',
+    ['-fasynchronous-unwind-tables', '-fsemantic-interposition'],
     ['-shared', '-nostdlib', '-Wl,-z,now,--build-id,--no-as-needed', '-l:libdl.so.2'],
     ['-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@'],
   ],

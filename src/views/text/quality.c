@@ -617,9 +617,9 @@ void write_quality(struct json *json, const char *key, const struct quality *qua
 
 bool quality_is_doubtful(const struct quality *quality)
 {
-    return quality_lost(quality) || quality->dropped_profiles || quality->damaged_records || quality->unknown_records ||
-           throttled_share(quality) >= NOTABLE || truncated_share(quality) >= NOTABLE ||
-           quality->facts.wait_flaws & WAITS_LACK_STACKS || shared_counters(quality) ||
-           sampled_wakers(quality) || quality->unsampled || quality->unread_runtime ||
-           ambiguous_share(quality) >= NOTABLE;
+    return quality_lost(quality) || quality->dropped_profiles || quality->damaged_records ||
+           quality->unknown_records || throttled_share(quality) >= NOTABLE ||
+           truncated_share(quality) >= NOTABLE || quality->facts.wait_flaws & WAITS_LACK_STACKS ||
+           shared_counters(quality) || sampled_wakers(quality) || quality->unsampled ||
+           quality->unread_runtime || ambiguous_share(quality) >= NOTABLE;
 }
