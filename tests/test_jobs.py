@@ -12,6 +12,7 @@ import pytest
 
 from support.made import USER, MadeFile, padded
 from support.running import FAILURE
+from support.runtimes import remove_files_of, tiny_jit
 
 CALLCHAIN, RAW, KERNEL, EXEC = 1 << 5, 1 << 10, 1, 1 << 13
 USER_PART, ROUND, THREAD_MAP = -512, 68, 73
@@ -134,6 +135,28 @@ def test_stacks_that_are_walked_in_pieces(stethos, perf, build):
     perf("record", "-e", "faults:u", "-c", 1, "--call-graph", "dwarf", "--", program, 1)
     for words in (["report", "--stdio"], ["script", "-F", "+srcline"]):
         assert "main" in same_for_any_jobs(stethos, *words, env=TINY_PIECES).stdout
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("how", ["load", "map"])
+def test_compiled_code_keeps_its_times_in_pieces(stethos, build, how):
+    script = f"{how} 0 early run 0 60 {how} 0 late run 0 60"
+    stethos("record", "-g", "--", *tiny_jit(build, script))
+    remove_files_of(stethos)
+    text = same_for_any_jobs(stethos, "report", "--stdio", env=TINY_PIECES).stdout
+    assert "early" in text and "late" in text
+
+
+@pytest.mark.sampled
+@pytest.mark.skipif(os.geteuid() != 0, reason="waits have stacks only for root")
+def test_pythons_frames_and_waits_in_pieces(stethos):
+    program = (
+        "import time\ndef nap(): time.sleep(0.01); sum(range(10**6))\nfor _ in range(9): nap()"
+    )
+    stethos("record", "-g", "--wall", "--", "/usr/bin/python3", "-c", program)
+    assert "nap" in same_for_any_jobs(stethos, "report", "--stdio", env=TINY_PIECES).stdout
+    for words in ("view -o -", "collapse --wakers"):
+        same_for_any_jobs(stethos, *words.split(), env=TINY_PIECES)
 
 
 @pytest.mark.parametrize("kind", [1, 2], ids=["perf's", "ours"])
