@@ -237,3 +237,11 @@ def test_debug_data_takes_no_memory(stethos, run, split, tmp_path):
         agent.finish()
     assert peaks[1] < peaks[0] + (40 << 20)
     assert ";work;sixty" in stethos("collapse", "store", "--where", "process=heavy").stdout
+
+
+def test_sampling_goes_on_after_time_that_was_not_sampled(unprivileged, split):
+    """Without privileges, that is all the time in the kernel."""
+    script = f"timeout 1 dd if=/dev/zero of=/dev/null bs=1M; sleep 1; {split} 200"
+    unprivileged("agent", "--store", "store", "-F", 499, "--", "sh", "-c", script)
+    stacks = folded(unprivileged("collapse", "store").stdout)
+    assert any(stack[-1] == "sixty" for stack in stacks)

@@ -71,6 +71,10 @@ struct thread *unsampled_next(struct unsampled *unsampled, const struct header *
         };
         unsampled->thread =
             (struct thread){run->pid, run->tid, run->comm, &unsampled->process, true};
+        // While any run is left, a live session asks its stream for more, and with nothing to give
+        // that would take the drain's silence for its end.
+        if (unsampled->given == steps && run == vec_last(&unsampled->runs))
+            unsampled->runs.count = unsampled->run = unsampled->given = 0;
         return &unsampled->thread;
     }
     unsampled->runs.count = unsampled->run = 0;
