@@ -9,6 +9,7 @@
 
 enum {
     FILTER_BITS = 19,
+    GRAIN_BITS = 8,
     BUCKET_SLOTS = 8, // a cache line
     FIRST_LEVEL_BITS = 10,
     LEVELS = 7, // each has four times the buckets of the one before, and takes what overflows it
@@ -18,11 +19,12 @@ static u8 held_filter[1 << FILTER_BITS]; // how many addresses have each hash, o
 static size_t held_mask;                 // 0 gives every address the first byte
 static const void **held_levels[LEVELS];
 
-// Neighbouring blocks share a cache line of the filter.
+// Neighbouring blocks share a byte, so that the part in use is small enough to stay in the cache.
 static inline u8 *filter_byte(const void *block)
 {
     uintptr_t address = (uintptr_t)block;
-    return &held_filter[(address >> 4 ^ address >> (4 + FILTER_BITS)) & held_mask];
+    return &held_filter[(address >> GRAIN_BITS ^ address >> (GRAIN_BITS + FILTER_BITS)) &
+                        held_mask];
 }
 
 static inline bool may_be_held(const void *block)
