@@ -29,7 +29,7 @@ def record(stethos, program):
 def test_a_huge_frame_with_changing_callees(stethos, build, pointers):
     source = """
         LEAF(left) LEAF(right)
-        KEEP void between(void) { volatile char held[300 + sink % 2]; held[0] = 0; right(); sink++; }
+        KEEP void between(void) { volatile char held[300 + sink % 2]; *held = 0, right(), sink++; }
         KEEP void huge(void) {
             volatile char held[100000];
             for (int i = 0; i < sizeof held; i += 1000) held[i] = 0;

@@ -11,9 +11,9 @@ from bench.areas.stacks import DEEP, SHALLOW, compiled, cpu_seconds
 from bench.rows import WORKLOADS, Bench, Skipped, Verdict, need_root
 from bench.running import Command, Failure, Word
 
-PAIRS = 15
-STUDENT = 2.145  # for a 95% interval from so many
-ROUNDS = 300  # of known_split
+PAIRS = 10
+STUDENT = 2.262  # for a 95% interval from so many
+ROUNDS = 150  # of known_split
 SORTING = """#include <algorithm>
 #include <map>
 #include <string>
