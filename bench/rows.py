@@ -110,7 +110,7 @@ class Bench:
 
     def diligent_perfs(self, work: Work, trials: Sequence[Run]) -> list[str]:
         """Those that did about as much as stethos, whose trial is the first, or gave up trying."""
-        ours, *theirs = (work.count(trial.stdout) for trial in trials)
+        ours, *theirs = (work.count(trial.stdout + trial.stderr) for trial in trials)
         if not ours:
             raise Failure(f"stethos printed no {work.unit}")
         done = dict(zip(self.perf_paths, theirs))
