@@ -79,6 +79,9 @@ CAUSES = {  # the rule, the function, and the function at the other end
     "polling_sleep": ("sleep", "poll_until_ready", None),
     "fork_each_item": ("children", "process_item", None),
 }
+# These run two threads at once, which a busy machine may put on one CPU or serve unevenly.
+CONCURRENT = {"serial_phase", "fork_each_item"}
+SHARING_CPUS = {"too-many-threads", "straggler"}
 
 
 def file_system(path):
@@ -92,11 +95,12 @@ def test_a_planted_cause_comes_first(stethos, planted, name, tmp_path):
         pytest.skip("the temporary directory is not on a disk")
     rule, function, peer = CAUSES[name]
     answer, truth = explained(stethos, planted, name, LENGTH)
-    assert rules(answer) == [rule]
-    (finding,) = own_findings(answer)
-    if name == "fork_each_item" and len(answer["findings"]) > 1:
-        # No record follows a process's exit, so its queueing after that counts towards this.
-        assert finding["percent"] > 100 * truth["planted"] / truth["elapsed"] - POINTS
+    finding, *others = own_findings(answer)
+    assert finding["rule"] == rule
+    assert {each["rule"] for each in others} <= (SHARING_CPUS if name in CONCURRENT else set())
+    if name == "fork_each_item":
+        queued = answer["account"]["cpu_wait"]["ns"] - finding["waking_ns"]
+        check_share({"ns": finding["ns"] + queued, "waking_ns": queued}, truth)
     else:
         check_share(finding, truth)
     assert answer["basis"] == "critical-path"

@@ -395,12 +395,15 @@ static long children_time(void)
            (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
 }
 
+// Parent and child overlap, so their CPU times say too much. This gives the whole loop's time,
+// queueing included.
 FUNCTION void fork_each_item(void)
 {
     spread(length / 4);
-    long began = cpu_time();
-    while ((*planted = cpu_time() - began + children_time()) < length)
+    long began = read_clock(CLOCK_MONOTONIC), used = cpu_time();
+    while (cpu_time() - used + children_time() < length)
         process_item();
+    *planted = read_clock(CLOCK_MONOTONIC) - began;
 }
 
 // Run it under a quota. Only the cgroup can tell how long that held it back.
