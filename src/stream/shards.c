@@ -13,7 +13,7 @@ enum {
     TRIM_EVERY = 4 * MIB,
 };
 
-struct claim {
+struct piece_claim {
     u64 piece;
     size_t frames; // that the shard had when the piece ended
 };
@@ -26,7 +26,7 @@ struct shard_worker {
     struct error *error;
     struct notes notes;
 
-    VEC(struct claim) claims;
+    VEC(struct piece_claim) claims;
     size_t begun, joined; // of those
     u64 passed;           // the position at which its previous piece ended
     u64 trimmed;          // the place in the file
@@ -61,7 +61,7 @@ static struct shard_worker *worker_of(const struct shard *shard)
 
 static void claim(struct shard_worker *worker)
 {
-    vec_push(&worker->claims, (struct claim){atomic_fetch_add(&worker->team->claimed, 1)});
+    vec_push(&worker->claims, (struct piece_claim){atomic_fetch_add(&worker->team->claimed, 1)});
 }
 
 static void end_piece(struct shard_worker *worker)
