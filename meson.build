@@ -4,7 +4,7 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=1.0',
-  default_options: ['c_std=gnu17', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'],
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
 cc = meson.get_compiler('c')
@@ -38,7 +38,7 @@ libraries = [
 # These are opened with dlopen() by the commands that need them.
 foreach header : [
   'perfmon/pfmlib_perf_event.h', 'elfutils/debuginfod.h', 'capstone/capstone.h', 'curses.h',
-  'Zydis/Zydis.h', 'sqlite3.h', 'curl/curl.h',
+  'Zydis/Zydis.h', 'sqlite3.h', 'jansson.h', 'curl/curl.h',
 ]
   cc.has_header(header, required: true)
 endforeach

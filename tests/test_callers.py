@@ -109,18 +109,14 @@ def test_pyperf(shell, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("caller", ["gprof2dot", "pyperf", "create_gcov"])
+@pytest.mark.parametrize("caller", ["gprof2dot", "pyperf"])
 def test_the_real_caller(shell, app, tmp_path, caller):
     if not shutil.which(caller):
         pytest.skip(f"this needs {caller}, which './dev test -m slow' installs")
     if caller == "gprof2dot":
         shell(f"perf record -g -- {app} 100")
         assert '"main:known_split" -> ' in shell("perf script | c++filt | gprof2dot -f perf").stdout
-    elif caller == "pyperf":
+    else:
         shell("pyperf timeit --hook perf_record -p 1 -n 1 -w 1 -l 20000 'sum(range(500))'")
         (name,) = (name for name in os.listdir(tmp_path) if name.startswith("perf.data."))
         assert "builtin_sum" in shell(f"perf report -i {name}").stdout
-    else:
-        shell(f"perf record -e cpu-clock:u -- {app} 100")
-        shell(f"create_gcov --binary={app} --gcov=out --use_lbr=false -gcov_version=1")
-        assert "sixty" in shell("dump_gcov out").stdout

@@ -4,7 +4,7 @@
 declare -A PACKAGES=(
     [build]="gcc libc6-dev clang meson ninja-build pkgconf libelf-dev libdw-dev libdebuginfod-dev
         libzstd-dev liblzma-dev zlib1g-dev libdeflate-dev libbpf-dev libxxhash-dev libiberty-dev
-        libpfm4-dev libcapstone-dev libzydis-dev libncurses-dev libunistring-dev libsqlite3-dev
+        libpfm4-dev libcapstone-dev libzydis-dev libncurses-dev libunistring-dev libsqlite3-dev libjansson-dev
         libcurl4-openssl-dev"
     [test]="g++ libcmocka-dev python3-pytest python3-pytest-xdist linux-perf libc6-dbg binutils
         golang-go rustc gfortran gnat ocaml-nox libc6-dev-i386 lib32gcc-12-dev
@@ -100,6 +100,8 @@ need_slow_runtimes() {
     from_conda_forge node22 nodejs=22 node
     from_conda_forge node24 nodejs=24 node
     from_conda_forge node25 nodejs=25 node
+    from_conda_forge gprof2dot gprof2dot gprof2dot
+    from_conda_forge pyperf pyperf pyperf
     local major minor
     for major in 17 20 21 22 23 24; do
         from_conda_forge "java$major" "openjdk=$major" java

@@ -4,6 +4,7 @@
 #include "base/library.h"
 #include "base/memory.h"
 
+#define CAPSTONE_AARCH64_COMPAT_HEADER // Capstone 6 then keeps the names with ARM64
 #include <capstone/capstone.h>
 
 #define QUOTED(text) #text

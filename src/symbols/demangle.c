@@ -6,7 +6,11 @@
 #include <ctype.h>
 
 #define LIBIBERTY_H // keeps out its xmalloc() family, which is not ours and not needed here
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> // where Red Hat has it
+#endif
 #include <setjmp.h>
 
 // ---- C++ and Rust
