@@ -6,7 +6,7 @@
     "This command joins only the files of one 'stethos record --switch-output', in order\n" \
     "and with none left out. Name those, or one file; 'stethos report' merges any."
 
-struct series {
+struct file_series {
     struct record_source source;
     struct recording *recording;
     string_vec paths;
@@ -17,7 +17,7 @@ struct series {
     u64_vec samples;      // of each event in the current file
 };
 
-static struct reader *current_reader(struct series *series)
+static struct reader *current_reader(struct file_series *series)
 {
     return series->current ? &series->later[series->current] : &series->recording->reader;
 }
@@ -26,7 +26,7 @@ static struct reader *current_reader(struct series *series)
 
 // The recorder counts the samples of its first event, or of all that the first glob matched, and
 // never starts again. Its count lags in a file that it did not finish.
-static bool follows_without_gap(const struct series *series, bool is_whole)
+static bool follows_without_gap(const struct file_series *series, bool is_whole)
 {
     u64 grown = series->recording->stream.quality.facts.samples - series->counted, read = 0;
     vec_each (count, &series->samples) {
@@ -37,7 +37,7 @@ static bool follows_without_gap(const struct series *series, bool is_whole)
     return false;
 }
 
-static struct error *end_file(struct series *series)
+static struct error *end_file(struct file_series *series)
 {
     struct reader *head = &series->recording->reader, *reader = current_reader(series);
     char *const *path = &series->paths.items[series->current];
@@ -55,7 +55,7 @@ static struct error *end_file(struct series *series)
     return NULL;
 }
 
-static struct error *begin_next_file(struct series *series)
+static struct error *begin_next_file(struct file_series *series)
 {
     struct recording *recording = series->recording;
     series->counted = recording->stream.quality.facts.samples;
@@ -67,7 +67,7 @@ static struct error *begin_next_file(struct series *series)
 }
 
 // The recording looks for chunks in its own reader, after each record.
-static void pass_chunks_on(struct series *series)
+static void pass_chunks_on(struct file_series *series)
 {
     enum chunk_tag tag;
     for (struct bytes chunk;
@@ -87,7 +87,7 @@ static bool is_prologue(const struct header *header, const struct record *record
 static struct error *next_of_series(struct record_source *source, struct record *record)
 {
     static const struct perf_event_header round = {RECORD_FINISHED_ROUND, 0, sizeof round};
-    struct series *series = container_of(source, struct series, source);
+    struct file_series *series = container_of(source, struct file_series, source);
     const struct header *header = &series->recording->reader.header;
     do {
         TRY(reader_next(current_reader(series), record));
@@ -166,8 +166,8 @@ struct error *series_open(struct recording *recording, const string_vec *paths)
     if (recording->records != &recording->reader.source)
         return error_remedy(error_new("%s cannot be joined to another file", paths->items[0]),
                             JOINING_REMEDY);
-    struct series *series = xcalloc(1, sizeof *series);
-    *series = (struct series){
+    struct file_series *series = xcalloc(1, sizeof *series);
+    *series = (struct file_series){
         .source.next = next_of_series,
         .recording = recording,
         .later = xcalloc(paths->count, sizeof *series->later),
@@ -183,7 +183,8 @@ void series_close(struct recording *recording)
 {
     if (!recording->records || recording->records->next != next_of_series)
         return;
-    autofree struct series *series = container_of(recording->records, struct series, source);
+    autofree struct file_series *series =
+        container_of(recording->records, struct file_series, source);
     recording->records = NULL;
     for (size_t i = 1; i <= series->current; i++)
         reader_deinit(&series->later[i]);

@@ -16,7 +16,7 @@ struct arc {
     const struct tally *latest;
 };
 
-struct collector {
+struct sample_collector {
     struct op_samples *op_samples;
     struct profile profile;
     struct op_origin origin;
@@ -29,7 +29,7 @@ struct collector {
     VEC(struct arc) arcs;
 };
 
-static void collector_deinit(struct collector *collector)
+static void collector_deinit(struct sample_collector *collector)
 {
     profile_deinit(&collector->profile);
     vec_free(&collector->owners);
@@ -44,7 +44,7 @@ static void collector_deinit(struct collector *collector)
 // ---- Names
 
 // OProfile calls the kernel after the file that names it, and a module "/ext4".
-static u32 path_of(struct collector *collector, struct image *image)
+static u32 path_of(struct sample_collector *collector, struct image *image)
 {
     vec_extend(&collector->path_by_image, image->id + 1, 0xff);
     u32 *path = &collector->path_by_image.items[image->id];
@@ -89,7 +89,7 @@ static bool is_named_in(const string_vec *patterns, const char *const names[3])
 }
 
 // Two builds of a binary may have a function at one address, and are still not added up.
-static u32 add_symbol(struct collector *collector, struct image *image,
+static u32 add_symbol(struct sample_collector *collector, struct image *image,
                       const struct function *function)
 {
     struct op_samples *op_samples = collector->op_samples;
@@ -126,7 +126,7 @@ static u32 add_symbol(struct collector *collector, struct image *image,
     return index;
 }
 
-static u32 symbol_of(struct collector *collector, const struct frame *frame)
+static u32 symbol_of(struct sample_collector *collector, const struct frame *frame)
 {
     const struct frames *frames = collector->profile.frames;
     const struct function *function = frame_function(frames, frame);
@@ -142,7 +142,7 @@ static u32 symbol_of(struct collector *collector, const struct frame *frame)
 
 // A process has no program between its exec and its first mapping, and a kernel thread has none
 // at all. The first takes the one it got later, and the second goes by its name.
-static void find_applications(struct collector *collector)
+static void find_applications(struct sample_collector *collector)
 {
     struct interner *texts = &collector->op_samples->texts;
     scoped(map_deinit) struct map by_process = {0};
@@ -159,7 +159,7 @@ static void find_applications(struct collector *collector)
         }
 }
 
-static void find_owners(struct collector *collector)
+static void find_owners(struct sample_collector *collector)
 {
     struct op_samples *op_samples = collector->op_samples;
     const struct header *header = collector->profile.recording->stream.header;
@@ -188,7 +188,7 @@ static void find_owners(struct collector *collector)
     find_applications(collector);
 }
 
-static bool selects_image(struct collector *collector, u32 application, u32 image)
+static bool selects_image(struct sample_collector *collector, u32 application, u32 image)
 {
     const struct op_samples *op_samples = collector->op_samples;
     u32 verdict = map_get(&collector->verdicts, pair_key(application, image));
@@ -209,7 +209,7 @@ static u32 shown_application(const struct op_samples *op_samples, u32 applicatio
                                                         : application;
 }
 
-static void add_arcs(struct collector *collector, const struct tally *tally, u32 application,
+static void add_arcs(struct sample_collector *collector, const struct tally *tally, u32 application,
                      u32 column)
 {
     const struct profile *profile = &collector->profile;
@@ -230,7 +230,7 @@ static void add_arcs(struct collector *collector, const struct tally *tally, u32
     }
 }
 
-static void keep_arcs(struct collector *collector)
+static void keep_arcs(struct sample_collector *collector)
 {
     struct op_samples *op_samples = collector->op_samples;
     vec_each (arc, &collector->arcs) {
@@ -257,7 +257,7 @@ static u32 column_of(struct op_samples *op_samples, const struct op_column *colu
     return id;
 }
 
-static void add_tally(struct collector *collector, const struct tally *tally)
+static void add_tally(struct sample_collector *collector, const struct tally *tally)
 {
     struct op_samples *op_samples = collector->op_samples;
     const struct frames *frames = collector->profile.frames;
@@ -289,7 +289,7 @@ static void add_tally(struct collector *collector, const struct tally *tally)
 struct error *op_samples_add(struct op_samples *op_samples, struct recording *recording)
 {
     const struct op_request *request = op_samples->request;
-    scoped(collector_deinit) struct collector collector = {
+    scoped(collector_deinit) struct sample_collector collector = {
         op_samples, .origin = op_samples_read_origin(op_samples, recording)};
     u64 types = header_sample_types(recording->stream.header);
     const char *name = recording->reader.input.name;

@@ -8,7 +8,7 @@ enum {
     TIMED = 1 << 0 // the entry of at least one call was seen
 };
 
-struct summary_row {
+struct syscall_row {
     const char *name;
     u64 calls, errors, total, least, average, most, median, tail;
     double deviation;
@@ -16,10 +16,10 @@ struct summary_row {
 
 static void put_deviation(struct buffer *out, const void *row)
 {
-    put_format(out, "%9.2f%%", ((const struct summary_row *)row)->deviation);
+    put_format(out, "%9.2f%%", ((const struct syscall_row *)row)->deviation);
 }
 
-#define ROW struct summary_row
+#define ROW struct syscall_row
 static const struct table_column columns[] = {
     {CELL(TEXT, name), "name", .width = -23, .before = "   "},
     {CELL(COUNT, calls), "calls", .width = 8, .before = " "},
@@ -42,10 +42,10 @@ static const char heading[] =
 // clang-format on
 
 // What perf calls stddev is the standard error of the mean.
-static struct summary_row row_of(struct call_tally *call, const char *name)
+static struct syscall_row row_of(struct call_tally *call, const char *name)
 {
     struct distribution *times = &call->times;
-    struct summary_row row = {name, call->calls, call->failures,
+    struct syscall_row row = {name, call->calls, call->failures,
                               .deviation = series_noise(&call->spread)};
     row.total = row.least = row.average = row.most = row.median = row.tail = CELL_UNKNOWN;
     if (times->count) {
@@ -74,7 +74,7 @@ static void show_call(struct sheet *sheet, struct call_tally *call, bool with_er
 {
     autobuffer struct buffer name = {0};
     put_call_name(&name, call->signature, call->number);
-    struct summary_row row = row_of(call, buffer_string(&name));
+    struct syscall_row row = row_of(call, buffer_string(&name));
     if (!sheet->is_json) {
         sheet->shows = call->times.count ? TIMED : 0;
         sheet_row(sheet, NULL, columns, &row);

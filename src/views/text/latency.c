@@ -11,12 +11,12 @@ enum {
     DETAIL_INDENT = 12,
 };
 
-struct summary {
+struct time_summary {
     u64 count, mean, least, p50, p90, p99, most, total;
     const char *label;
 };
 
-#define ROW struct summary
+#define ROW struct time_summary
 static const struct table_column columns[] = {
     {CELL(COUNT, count), "count", "count", 10},
     {CELL(DURATION, mean), "mean_ns", "mean", 10, " "},
@@ -30,9 +30,9 @@ static const struct table_column columns[] = {
     {0},
 };
 
-static struct summary summarise(struct distribution *times, const char *label)
+static struct time_summary summarise(struct distribution *times, const char *label)
 {
-    return (struct summary){
+    return (struct time_summary){
         times->count,
         times->total / times->count,
         times->least,
@@ -193,7 +193,7 @@ static void print_text(struct sheet *sheet, struct latency *latency, const char 
     sheet_heading(sheet, columns);
     vec_each (group, &latency->groups) {
         autofree char *label = label_of(latency, group->values, subject);
-        struct summary summary = summarise(&group->times, label);
+        struct time_summary summary = summarise(&group->times, label);
         sheet_row(sheet, NULL, columns, &summary);
         is_estimated |= summary.count > EXACT_MAX;
     }
@@ -238,7 +238,7 @@ static void write_values(struct json *json, const struct latency *latency, const
 static void write_group(struct json *json, const struct latency *latency,
                         struct latency_group *group)
 {
-    struct summary summary = summarise(&group->times, NULL);
+    struct time_summary summary = summarise(&group->times, NULL);
     json_open(json, NULL, '{');
     write_values(json, latency, group->values);
     write_cells(json, columns, &summary);
