@@ -11,6 +11,7 @@
 enum {
     STEPPED_ROWS_MAX = 500000, // about what a page can show in a few seconds
     STEPS_MIN = 10,
+    LENGTHS_TRIED_MAX = 1000,
 };
 
 struct fetched_stack {
@@ -29,6 +30,7 @@ struct clickhouse_reader {
     struct buffer when;     // a condition
     struct buffer selected; // likewise, with the labels
     u64 step;               // the length of the answer's intervals; 0 if they are not fixed
+    u64 origin;             // where the first of those starts
     struct map interval_by_step;
 
     // What is known only by its id so far has an index here. Until the end, a row's `stack` is one
@@ -173,6 +175,16 @@ static struct error *limit_steps(struct clickhouse_reader *reader, u32 *steps)
     return NULL;
 }
 
+// A last step that is part empty looks like a fall in the load. So of the lengths that give between
+// half and all of the steps, this takes the one that leaves it fullest.
+static u64 intervals_in_step(u64 count, u32 steps)
+{
+    u64 least = MAX(ALIGN_UP(count, steps) / steps, 1), best = least;
+    for (u64 each = least; each < least + MIN(least, LENGTHS_TRIED_MAX); each++)
+        best = ALIGN_UP(count, each) < ALIGN_UP(count, best) ? each : best;
+    return best;
+}
+
 // A whole number of the usual intervals, so that every step holds as many as the next.
 static struct error *choose_step(struct clickhouse_reader *reader)
 {
@@ -183,7 +195,10 @@ static struct error *choose_step(struct clickhouse_reader *reader)
     u64 usual = 0;
     TRY(limit_steps(reader, &steps));
     TRY(survey_time(reader, &extent, &usual));
-    reader->step = ALIGN_UP(MAX((extent.end - extent.start) / steps, 1), MAX(usual, 1));
+    usual = MAX(usual, 1);
+    reader->origin = extent.start / usual * usual;
+    u64 count = ALIGN_UP(extent.end - reader->origin, usual) / usual;
+    reader->step = usual * intervals_in_step(count, steps);
     return NULL;
 }
 
@@ -191,7 +206,9 @@ static struct error *choose_step(struct clickhouse_reader *reader)
 static char *step_expression(const struct clickhouse_reader *reader)
 {
     if (reader->step)
-        return xasprintf("intDiv(intDiv(start_ns + end_ns, 2), %" PRIu64 ")", reader->step);
+        return xasprintf("toUInt64(intDiv(greatest(intDiv(start_ns + end_ns, 2), %" PRIu64
+                         ") - %" PRIu64 ", %" PRIu64 "))",
+                         reader->origin, reader->origin, reader->step);
     return xstrdup(reader->query->steps == 1 ? "toUInt64(0)" : "cityHash64(start_ns, end_ns)");
 }
 
@@ -199,12 +216,12 @@ static char *step_expression(const struct clickhouse_reader *reader)
 static u32 read_interval(struct clickhouse_reader *reader, struct bytes *rows)
 {
     u64 step = get_u64(rows), start = get_u64(rows), end = get_u64(rows);
-    if (start >= end || end > INT64_MAX)
-        bytes_fail(rows);
     if (reader->step) {
-        start = (start + end) / 2 / reader->step * reader->step;
+        start = reader->origin + step * reader->step;
         end = start + reader->step;
     }
+    if (start >= end || end > INT64_MAX)
+        bytes_fail(rows);
     u32 fresh = reader->answer->intervals.count;
     u32 id = map_intern(&reader->interval_by_step, step, fresh);
     if (id == fresh)
@@ -424,25 +441,46 @@ static u32 missing_frame(struct clickhouse_reader *reader)
 static stack_id intern_stack(struct clickhouse_reader *reader, const struct fetched_stack *fetched)
 {
     struct stacks *stacks = &reader->answer->stacks;
-    stack_id stack = EMPTY_STACK;
+    if (!fetched->depth)
+        return stacks_push(stacks, EMPTY_STACK, missing_frame(reader));
+    u32 *path = reader->paths.items + fetched->first;
     for (size_t i = 0; i < fetched->depth; i++) {
-        u32 frame = reader->frame_by_index.items[reader->paths.items[fetched->first + i]];
-        stack = stacks_push(stacks, stack, frame == NO_ID ? missing_frame(reader) : frame);
+        u32 frame = reader->frame_by_index.items[path[i]];
+        path[i] = frame == NO_ID ? missing_frame(reader) : frame;
     }
-    return stack == EMPTY_STACK ? stacks_push(stacks, stack, missing_frame(reader)) : stack;
+    return stacks_intern(stacks, path, fetched->depth);
 }
 
+static int compare_paths(const void *left, const void *right, void *context)
+{
+    const struct clickhouse_reader *reader = context;
+    const struct fetched_stack *a = &reader->fetched.items[*(const u32 *)left];
+    const struct fetched_stack *b = &reader->fetched.items[*(const u32 *)right];
+    const u32 *paths = reader->paths.items;
+    for (size_t i = 0; i < MIN(a->depth, b->depth); i++)
+        if (paths[a->first + i] != paths[b->first + i])
+            return COMPARE(paths[a->first + i], paths[b->first + i]);
+    return COMPARE(a->depth, b->depth);
+}
+
+// They come in the order of their hashes. Everything after this is faster if stacks that start
+// alike are neighbours.
 static void finish_rows(struct clickhouse_reader *reader)
 {
-    autovec VEC(stack_id) stack_by_index = {0};
-    vec_each (fetched, &reader->fetched)
-        vec_push(&stack_by_index, intern_stack(reader, fetched));
+    autovec u32_vec order = {0};
+    for (u32 index = 0; index < reader->fetched.count; index++)
+        vec_push(&order, index);
+    vec_sort_with(&order, compare_paths, reader);
+    autofree stack_id *stack_by_index = xcalloc(order.count, sizeof *stack_by_index);
+    vec_each (index, &order)
+        stack_by_index[*index] = intern_stack(reader, &reader->fetched.items[*index]);
     vec_each (row, &reader->answer->rows) {
         struct labelled_row whole = reader->row_by_group.items[row->labels];
-        whole.stack = stack_by_index.items[row->stack];
+        whole.stack = stack_by_index[row->stack];
         whole.weight = row->weight;
         *row = whole;
     }
+    labelled_compact(reader->answer);
 }
 
 // ---- The source
