@@ -5,6 +5,7 @@ import itertools
 import re
 import signal
 import socket
+import struct
 import time
 
 import pytest
@@ -179,6 +180,17 @@ def test_the_server_does_the_adding_up(stethos, single, store):
             stethos(*command, "-i", f"clickhouse://{relay.address}/{single.name}")
             (sums,) = (each for each in relay.requests if b"ARRAY JOIN" in each.body)
             assert len(relay.answer(sums)[1]) == 4 * 32  # a row for each stack, and not 144
+
+
+def test_the_steps_of_a_page_are_all_full(stethos, single, tmp_path):
+    segment = Segment(tmp_path / "store", NOON + 10 * SECOND)
+    for _ in range(730):  # too many for steps of two, and no multiple of three or four
+        segment.add(row("main", 1))
+    stethos("export", "-i", "store", "--to", single.url)
+    with Relay(single.servers[0]) as relay:
+        stethos("view", "-i", f"clickhouse://{relay.address}/{single.name}", "-o", "page.html")
+        at = next(at for at, each in enumerate(relay.requests) if b"ARRAY JOIN" in each.body)
+        assert [each[2] for each in struct.iter_unpack("<4Q", relay.answers[at])] == [5] * 146
 
 
 def test_stacks_are_stored_once_and_profiles_count_once(stethos, database, store):
@@ -441,14 +453,14 @@ def test_a_damaged_spool_counts_as_dropped(stethos, single, service, tmp_path):
 def test_an_agent_notices_that_the_tables_were_emptied(stethos, single, service):
     agent = Agent(stethos, service(), "--to", single.url, "--spool=s")
     for statement in ("TRUNCATE TABLE @stacks_v1", f"DROP DATABASE {single.name}"):
-        since = f"{time.time():.6f}"
+        since = f"{time.time():.6f},"
         agent.hand_over(2)
-        wait_for(lambda: stethos("report", "-i", single.url, "--since", since, status=None).stdout)
+        wait_for(lambda: stethos("report", "-i", single.url, "--time", since, status=None).stdout)
         agent.process.send_signal(signal.SIGSTOP)
         single.query(statement)
         agent.process.send_signal(signal.SIGCONT)
-        since = f"{time.time():.6f}"
-        words = ["collapse", "-i", single.url, "--since", since]
+        since = f"{time.time():.6f},"
+        words = ["collapse", "-i", single.url, "--time", since]
         assert "[stack missing]" not in wait_for(lambda: stethos(*words, status=None).stdout)
     agent.stop()
 
