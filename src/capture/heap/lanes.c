@@ -17,7 +17,9 @@ enum {
     LANES_MIN = 8,
     LANES_MAX = 32,
     COLLECT_MILLISECONDS = 3,
-    BACKLOG_MAX = 16 * MIB, // beyond it, the lanes are left to fill
+    // Beyond these, the lanes are left to fill. That only slows a program that reports every call.
+    BACKLOG_MAX = 64 * MIB,
+    EXACT_BACKLOG_MAX = 16 * MIB,
     BATCH_SIZE = 256 * KIB,
     SPARE_BLOCKS_MAX = 128,
     CACHE_LINE = 64,
@@ -132,7 +134,7 @@ static void *keep_collecting(void *context)
     while (lanes->is_running) {
         poll(NULL, 0, COLLECT_MILLISECONDS);
         pthread_mutex_lock(&lanes->lock);
-        if (lanes->backlog < BACKLOG_MAX)
+        if (lanes->backlog < (lanes->pacer.board->interval ? BACKLOG_MAX : EXACT_BACKLOG_MAX))
             collect(lanes);
         pthread_mutex_unlock(&lanes->lock);
     }

@@ -68,6 +68,10 @@ struct lane {
     u32 known; // bytes at the end of `stack` that the recorder has too
     _Alignas(64) u64 tail;
 
+    // The bytes that each caller has added since the lane began to back up.
+    _Alignas(64) bool is_backed_up;
+    u32 backlog_by_caller[HEAP_CALLERS];
+
     // A message that starts near the end of the ring overhangs it.
     _Alignas(4096) u8 ring[LANE_RING + LANE_MESSAGE_MAX];
     // The last stack that was sent, with its outermost frame at the end. Only changes are sent.

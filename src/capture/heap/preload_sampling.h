@@ -10,6 +10,9 @@
 enum {
     STACK_FOR_A_COST = 8 << 10, // comparing so many bytes takes as long as the rest of a sample
     FRAMES_FOR_A_COST = 4,      // and so does reading so many of Python's frames
+    BACKED_UP = LANE_RING / 8,  // bytes in a lane
+    NEARLY_FULL = LANE_RING / 8 * 5,
+    BACKLOG_FOR_A_HALVING = 96 << 10,
 };
 
 static inline bool is_recording(void)
@@ -18,6 +21,16 @@ static inline bool is_recording(void)
 }
 
 // ---- Reporting
+
+static void charge_backlog(struct lane *lane, u16 caller, size_t size)
+{
+    bool is_backed_up = lane_used(lane) > BACKED_UP;
+    if (unlikely(is_backed_up))
+        lane->backlog_by_caller[caller] += size;
+    else if (unlikely(lane->is_backed_up))
+        memset(lane->backlog_by_caller, 0, sizeof lane->backlog_by_caller);
+    lane->is_backed_up = is_backed_up;
+}
 
 static __attribute__((noinline)) bool send_stack(const struct heap_call *call, u64 sp)
 {
@@ -40,6 +53,7 @@ static __attribute__((noinline)) bool send_stack(const struct heap_call *call, u
     size_t frames = python.minor ? add_python_frames(&letter) : 0;
     letter.message->cost = MIN(1 + size / STACK_FOR_A_COST + frames / FRAMES_FOR_A_COST, UINT8_MAX);
     letter.message->stack_size = size;
+    charge_backlog(lane, call->caller, letter.at + letter.message->size - lane->head);
     letter_send(&letter, *call);
     STORE(lane->known, MAX(known, size));
     letter_close(&letter);
@@ -94,11 +108,16 @@ static void draw_next_point(void)
 }
 
 // As a lane fills up, ever fewer samples are sent, and each stands for more. So a recorder that
-// lags makes the estimates rougher, and not too low.
-static u32 thinning_for_backlog(void)
+// lags makes the estimates rougher, and not too low. The callers that fill it are the first to go
+// short, so that a rare, large block is still sure to be sent.
+static u32 thinning_for_backlog(u16 caller)
 {
-    size_t used = lane_used(&segment->lanes[self.lane]);
-    return used > LANE_RING / 4 ? 1 + (used - LANE_RING / 4) / (LANE_RING / 32) : 0;
+    const struct lane *lane = &segment->lanes[self.lane];
+    size_t used = lane_used(lane);
+    if (likely(used <= BACKED_UP))
+        return 0;
+    return LOAD(lane->backlog_by_caller[caller]) / BACKLOG_FOR_A_HALVING +
+           (used > NEARLY_FULL ? (used - NEARLY_FULL) / (LANE_RING / 128) : 0);
 }
 
 // For a block that has reached the thread's next point. False if it is not to be sent after all.
@@ -119,7 +138,7 @@ static bool choose_sample(struct heap_call *call, const void *return_address)
     u32 random = random_bits();
     if (!heap_survives(random, paced))
         return false;
-    u32 thinning = paced + thinning_for_backlog();
+    u32 thinning = paced + thinning_for_backlog(call->caller);
     call->thinning = MIN(thinning, HEAP_THINNING_MAX);
     if (heap_survives(random, call->thinning))
         return true;
