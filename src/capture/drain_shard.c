@@ -1,5 +1,6 @@
 #include "capture/drain_shard.h"
 
+#include "base/clock.h"
 #include "capture/copier.h"
 #include "capture/sampler/tickers.h"
 #include "symbols/files/pin.h"
@@ -89,13 +90,16 @@ static void repay_copying(struct drain_shard *shard, const struct sample *sample
 }
 
 // Every ring keeps its last two copies, for BPF to build on. Where that takes too much memory, BPF
-// is told to send whole copies from now on.
-static void limit_assemblies(struct drain_shard *shard)
+// is told to send whole copies from now on. Those that are in the ring already still need theirs.
+static void limit_assemblies(struct drain_shard *shard, const struct sample *latest)
 {
     struct assembly *assembly = &shard->reader->assembly;
     if (shard->assembled * shard->drain->shard_count <= ASSEMBLED_MAX)
         return;
-    __atomic_store_n(&shard->drain->options.sampler->state->may_recall, false, __ATOMIC_RELAXED);
+    __atomic_store_n(&shard->drain->options.sampler->state->may_recall, false, __ATOMIC_SEQ_CST);
+    shard->recall_ended_at = shard->recall_ended_at ?: clock_read(latest->event->attr.clockid);
+    if (latest->time <= shard->recall_ended_at)
+        return;
     shard->assembled -= assembly_footprint(assembly);
     assembly_deinit(assembly);
     assembly->copy.stands_for = 0;
@@ -132,7 +136,7 @@ static bool take_with_copy(struct drain_shard *shard, const struct record *recor
     } else {
         drain->losses[sample.event->index].discarded++;
     }
-    limit_assemblies(shard);
+    limit_assemblies(shard, &sample);
     return true;
 }
 
@@ -171,7 +175,7 @@ static bool lose_if_backed_up(struct drain_shard *shard, const struct record *re
     shard->reader->lost++;
     shard->reader->lost_at = sample.time;
     drain->losses[sample.event->index].lost++;
-    limit_assemblies(shard);
+    limit_assemblies(shard, &sample);
     return true;
 }
 

@@ -20,6 +20,7 @@ struct drain_shard {
     struct block *filling;
     u8 *spare, *mended;
     size_t assembled;           // bytes in the readers' assemblies
+    u64 recall_ended_at;        // by the samples' clock, or 0: see limit_assemblies()
     size_t gathered;            // bytes in this round
     u64 copy_time, repaid_time; // in this pass: see struct drain
     u64 large_copy_time;        // in this round, of the copies that a plan might shorten
