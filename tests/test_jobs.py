@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.framed import FramedFile
 from support.made import USER, MadeFile, padded
 from support.running import FAILURE
 from support.runtimes import remove_files_of, tiny_jit
@@ -186,6 +187,18 @@ def test_time_does_not_unpack_other_frames_but_knows_their_mappings(stethos, lar
 def test_samples_that_were_passed_over_are_still_counted(stethos, large):
     said = stethos("report", "--stdio", "-i", large[2], "--time", "1,1.000001", status=1).stderr
     assert f"none of the {SAMPLES} samples" in said
+
+
+def test_a_switch_before_the_chosen_times_is_not_passed_over(stethos, tmp_path):
+    made = FramedFile()
+    made.run(Path("/nowhere/first"), CODE, 1 << 20)
+    for _ in range(4):
+        made.end_frame()
+        made.sample(CODE)
+    made.end_frame()
+    made.write(tmp_path / "perf.data")
+    words = ["script", "-F", "time", "--time", "1.000005,2", "--switch-on", "cycles"]
+    assert stethos(*words).stdout.split() == ["1.000005:", "1.000006:"]
 
 
 def test_nothing_after_damage_counts_on_any_thread(stethos, large, tmp_path):

@@ -185,13 +185,14 @@ bool recording_passes_over(const struct recording *recording, const struct index
 static void choose_times(struct recording *recording)
 {
     const struct stream *stream = &recording->stream;
-    if (!stream->filter || !stream->filter->spans.count || stream->filter->wakers || stream->path ||
-        !recording_samples_stand_alone(recording))
+    const struct filter *filter = stream->filter;
+    if (!filter || !filter->spans.count || filter->wakers || stream->path || filter->switch_on ||
+        filter->switch_off || !recording_samples_stand_alone(recording))
         return;
     for (const struct sink *sink = stream->sinks; sink; sink = sink->next)
         if (sink->records && sink->takes & TAKES_OUTSIDE)
             return;
-    recording->skipped_outside = stream->filter;
+    recording->skipped_outside = filter;
     vec_each (event, &stream->header->events)
         recording->has_waits |= attr_state(&(*event)->attr) > STATE_RUNNING;
 }
