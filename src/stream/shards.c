@@ -233,9 +233,10 @@ static void join_frames(struct shard_worker *worker, size_t count)
     struct image *own_image = NULL;
     for (size_t id = worker->shard.new_frames.count; id < count; id++) {
         u32 place = worker->place_by_frame.count ? worker->place_by_frame.items[id] : NO_ID;
-        if (place != NO_ID) {
-            vec_push(&worker->shard.new_frames,
-                     language_table_frame(&own->languages, &own->frames, &own->images, place));
+        // The recording's own stream lacks a language's frame if it stopped before that came.
+        frame_id known = language_table_frame(&own->languages, &own->frames, &own->images, place);
+        if (known != NO_ID) {
+            vec_push(&worker->shard.new_frames, known);
             continue;
         }
         struct frame frame = worker->frames.list.items[id];
@@ -302,6 +303,18 @@ static struct shard_worker *owner_of_next_piece(struct shard_team *team, u64 pie
             worker->claims.items[worker->joined].piece == piece)
             return worker;
     return NULL;
+}
+
+// Shards read different copies of a record: the one in its frame, or the one in the digest.
+static struct error *check_events(const struct shard_worker *worker)
+{
+    const struct reader *own = &worker->team->recording->reader;
+    if (!worker->recording ||
+        worker->recording->reader.header.events.count == own->header.events.count)
+        return NULL;
+    return error_remedy(
+        error_new("%s is damaged: its parts name different events", own->input.name),
+        "Read it with --jobs 1.");
 }
 
 static void join(struct shard_team *team)
@@ -424,7 +437,7 @@ struct error *shards_run(struct recording *recording)
     parallel_for(count, run_worker, &team);
     struct error *error = NULL;
     vec_each (worker, &team.workers)
-        error = error_first(error, worker->error);
+        error = error_first(error, worker->error ?: check_events(worker));
     if (!error)
         join(&team);
     parallel_for(count, release_worker, &team);
