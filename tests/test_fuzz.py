@@ -10,11 +10,13 @@ import re
 import shutil
 import struct
 import time
+from pathlib import Path
 
 import pytest
 
 from support import ROOT, WORKLOADS
 from support.backends import Relay
+from support.framed import FramedFile
 from support.heaps import known_heap
 from support.layout import unsealed
 from support.runtimes import map_of, runtime, tiny_jit
@@ -53,6 +55,18 @@ def own_section(stethos, perf, run, build):
     seeds.append(piped(stethos, "-g", "-F", 999, "sh", "-c", 'exec "$@" >&2', "sh", *compiled))
     seeds.append(piped(stethos, "-g", "-F", 199, runtime("python3"), WORKLOADS / "hot.py", 60))
     commands = ["script -F +srcline", "flame -o /dev/null", "explain", "explain --threads --json"]
+    return seeds, "perf.data", [f"{command} {NO_FILES}" for command in commands]
+
+
+def digests(stethos, perf, run, build):
+    made = FramedFile()
+    for pid in range(1, 7):
+        made.run(Path(f"/nowhere/{pid}"), 0x1000, 0x1000, pid=pid)
+        made.sample(0x1000, pid)
+        made.end_frame()
+    commands = ["report --stdio --jobs 3", "script --jobs 1 --time 1.000014,2"]
+    commands += ["view -o /dev/null --jobs 2 --time 1.000008,2"]
+    seeds = [made.write(run.directory / "made").read_bytes()]
     return seeds, "perf.data", [f"{command} {NO_FILES}" for command in commands]
 
 
@@ -173,6 +187,7 @@ def probe_syntax(stethos, perf, run, build):
 TARGETS = [
     perf_data,
     own_section,
+    digests,
     wakers,
     heaps,
     tracepoints,
