@@ -252,7 +252,7 @@ def test_unknown_and_ambiguous_names_list_candidates(stethos, build, recorded):
         (["-M", "arm"], "att or intel"),
         (["--source-dir", "nowhere"], "nowhere"),
         (["--prefix-map", "old"], "OLD=NEW"),
-        (["--objdump", "x"], "in process"),
+        (["--data-type"], "data types"),
         (["-d", "nothing.so"], "passes the filters"),
     ],
 )

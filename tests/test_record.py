@@ -189,7 +189,7 @@ def test_the_previous_file_is_kept(stethos, tmp_path):
         (["-F", "99", "-c", "5", "true"], "exclude each other"),
         (["--call-graph", "dwraf", "true"], "dwraf"),
         (["--call-grpah", "fp", "true"], "--call-graph"),
-        (["--aio", "true"], "--aio"),
+        (["--kcore", "true"], "--kcore"),
         (["/dev/null"], "/dev/null"),
     ],
 )
