@@ -124,7 +124,8 @@ def test_lost_records_leave_the_total_right(stethos, handoffs):
 
 
 def test_flame_records_what_it_needs(stethos, handoffs):
-    picture = stethos("flame", "--critical-path", "-o", "-", "--", handoffs, "pipeline", 50).stdout
+    command = [*ONE_CPU, handoffs, "pipeline", 200]
+    picture = stethos("flame", "--critical-path", "-o", "-", "--", *command).stdout
     assert "long_work" in picture and "the critical path of handoffs" in picture
     refusal = stethos("flame", "--critical-path", "--off-cpu", "--", "true", status=FAILURE)
     assert "does not go with --off-cpu" in refusal.stderr
