@@ -16,17 +16,17 @@ enum {
 // How much of one pixel's time was spent in each layer: the highlighted bars, then each kind.
 typedef float shares[1 + LANE_KINDS_MAX];
 
-static u32 layer_of(const struct lane *lane, const struct bar *bar)
+static u32 layer_of(const struct chart_lane *lane, const struct bar *bar)
 {
     return lane->is_highlighted && lane->is_highlighted(lane->context, bar) ? 0 : 1 + bar->kind;
 }
 
-static const char *class_of(const struct lane *lane, u32 layer)
+static const char *class_of(const struct chart_lane *lane, u32 layer)
 {
     return layer ? lane->classes[layer - 1] : "highlighted";
 }
 
-static void draw_alone(struct buffer *text, const struct lane *lane, const struct bar *bar,
+static void draw_alone(struct buffer *text, const struct chart_lane *lane, const struct bar *bar,
                        double from, double to)
 {
     autobuffer struct buffer tip = {0};
@@ -53,14 +53,14 @@ static void add_shares(shares *pixels, u32 layer, double from, double to)
 }
 
 // Whatever happened at all gets at least one pixel.
-static int height_of(const struct lane *lane, const float *pixel, u32 layer, int below)
+static int height_of(const struct chart_lane *lane, const float *pixel, u32 layer, int below)
 {
     int wanted = pixel[layer] > 0 ? MAX((int)lroundf(pixel[layer] * (float)lane->height), 1) : 0;
     return MIN(wanted, lane->height - below);
 }
 
 // A path for each layer, stacked on those before it. Neighbours of one height are one rectangle.
-static void draw_shares(struct buffer *text, const struct axis *axis, const struct lane *lane,
+static void draw_shares(struct buffer *text, const struct axis *axis, const struct chart_lane *lane,
                         shares *pixels)
 {
     autofree int *below = xcalloc(axis->width, sizeof *below);
@@ -83,7 +83,7 @@ static void draw_shares(struct buffer *text, const struct axis *axis, const stru
     }
 }
 
-void draw_lane(struct output *out, const struct axis *axis, const struct lane *lane)
+void draw_lane(struct output *out, const struct axis *axis, const struct chart_lane *lane)
 {
     autofree shares *pixels = xcalloc(axis->width + 1, sizeof *pixels);
     double reached = 0;

@@ -34,7 +34,7 @@ struct bar_look {
     struct buffer *tip;  // what it is; its length is added
 };
 
-struct lane {
+struct chart_lane {
     const bar_vec *bars;
     int top, height;
     const char *const *classes; // for each kind of bar, from the bottom of a pixel up
@@ -44,7 +44,7 @@ struct lane {
     bool (*is_highlighted)(const void *context, const struct bar *bar); // or NULL
 };
 
-void draw_lane(struct output *out, const struct axis *axis, const struct lane *lane);
+void draw_lane(struct output *out, const struct axis *axis, const struct chart_lane *lane);
 // The marks of the axis go to `marks`, and lines from them down to `bottom` to `grid`.
 void draw_axis(struct buffer *marks, struct buffer *grid, const struct axis *axis, int top,
                int bottom);

@@ -207,7 +207,7 @@ static void draw_heading(struct chart_picture *picture, const char *words)
 }
 
 static void draw_row(struct chart_picture *picture, const char *name, const char *sum,
-                     struct lane lane)
+                     struct chart_lane lane)
 {
     struct buffer *text = &picture->out->text;
     lane.top = picture->y;
@@ -239,7 +239,7 @@ static void draw_frequencies(struct chart_picture *picture, const bar_vec *level
     int bottom = picture->y + POWER_LANE, drawn_at = -1;
     autofree char *sum = xasprintf("≤ %.2f GHz", highest / 1e6);
     draw_row(picture, "frequency", levels->count ? sum : "",
-             (struct lane){&(bar_vec){0}, .height = POWER_LANE});
+             (struct chart_lane){&(bar_vec){0}, .height = POWER_LANE});
     struct buffer *text = &picture->out->text;
     put_text(text, "<path class=\"frequency\" d=\"");
     vec_each (each, levels) {
@@ -264,11 +264,12 @@ static void draw_cpus(struct chart_picture *picture)
         autofree char *busy = share_of(picture, &cpu->turns, "busy");
         autofree char *idle = share_of(picture, &cpu->naps, "idle");
         draw_row(picture, name, picture->chart->scheduler.switches ? busy : "",
-                 (struct lane){&cpu->turns, .height = LANE, state_classes, 0, describe_turn,
-                               picture, highlights_turn});
+                 (struct chart_lane){&cpu->turns, .height = LANE, state_classes, 0, describe_turn,
+                                     picture, highlights_turn});
         if (picture->has_naps)
             draw_row(picture, "idle states", idle,
-                     (struct lane){&cpu->naps, .height = POWER_LANE, nap_classes, 0, describe_nap});
+                     (struct chart_lane){&cpu->naps, .height = POWER_LANE, nap_classes, 0,
+                                         describe_nap});
         if (picture->has_frequencies)
             draw_frequencies(picture, &cpu->frequencies);
     }
@@ -295,14 +296,14 @@ static void draw_tasks(struct chart_picture *picture)
         if (picture->of_calls) {
             put_moved(&sum, shown->bytes);
             draw_row(picture, name, buffer_string(&sum),
-                     (struct lane){&task->calls, .height = LANE, call_classes,
-                                   picture->style->call_min, describe_call});
+                     (struct chart_lane){&task->calls, .height = LANE, call_classes,
+                                         picture->style->call_min, describe_call});
         } else {
             put_cell(&sum, CELL_DURATION, &shown->running, 0);
             draw_row(picture, name, buffer_string(&sum),
-                     (struct lane){&task->states, .height = LANE, state_classes, 0, describe_state,
-                                   &(struct task_in_style){task, picture->style},
-                                   highlights_state});
+                     (struct chart_lane){
+                         &task->states, .height = LANE, state_classes, 0, describe_state,
+                         &(struct task_in_style){task, picture->style}, highlights_state});
         }
     }
 }
