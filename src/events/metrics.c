@@ -5,6 +5,7 @@
 #include "events/metric_names.h"
 #include "events/pmu.h"
 
+#include <assert.h>
 #include <strings.h>
 
 // Since Ice Lake the kernel gives the four shares directly, in a group that `slots` must lead.
@@ -85,14 +86,18 @@ void metric_choice_deinit(struct metric_choice *choice)
     arena_deinit(&choice->arena);
 }
 
+static void keep_formula(struct metric_use *use, struct arena *arena,
+                         const struct formula_builder *formula)
+{
+    use->step_count = formula->steps.count;
+    use->steps = arena_copy(arena, formula->steps.items, use->step_count * sizeof *use->steps);
+}
+
 // A metric's events form a group, so that they count over the same moments.
 static struct error *add_use(struct metric_choice *choice, struct event_list *events,
-                             struct metric_use added, const struct formula_builder *formula)
+                             struct metric_use added)
 {
     added.first_family = events->families;
-    added.step_count = formula->steps.count;
-    added.steps =
-        arena_copy(&choice->arena, formula->steps.items, added.step_count * sizeof *added.steps);
     vec_each (use, &choice->uses) {
         if (streq(use->name, added.name))
             return NULL;
@@ -118,8 +123,7 @@ static struct error *resolve_letter(struct formula_builder *builder, const char 
     return NULL;
 }
 
-static struct error *add_own(struct metric_choice *choice, struct event_list *events,
-                             const struct metric *metric)
+struct metric_use metric_use_of(const struct metric *metric, struct arena *arena)
 {
     struct metric_use use = {metric->name,
                              metric->events,
@@ -131,10 +135,11 @@ static struct error *add_own(struct metric_choice *choice, struct event_list *ev
         use.family_count += *at == ',';
     autofree char *text = xasprintf("(%s) / (%s)", metric->above, metric->below);
     struct formula_builder formula = {resolve_letter};
-    struct error *error =
-        formula_parse(&formula, text, &(u32){0}) ?: add_use(choice, events, use, &formula);
+    bool parsed = succeeded(formula_parse(&formula, text, &(u32){0}));
+    assert(parsed);
+    keep_formula(&use, arena, &formula);
     vec_free(&formula.steps);
-    return error;
+    return use;
 }
 
 // ---- A vendor's
@@ -175,7 +180,8 @@ static struct error *add_listed(struct metric_choice *choice, struct event_list 
     autobuffer struct buffer list = {0};
     list_operands(&compiler, &use, &list);
     use.events = arena_strdup(&choice->arena, buffer_string(&list));
-    return add_use(choice, events, use, &compiler.builder);
+    keep_formula(&use, &choice->arena, &compiler.builder);
+    return add_use(choice, events, use);
 }
 
 static struct error *add_all_listed(struct metric_choice *choice, struct event_list *events,
@@ -219,7 +225,7 @@ struct error *metrics_add(struct metric_choice *choice, struct event_list *event
         known = true;
         if (metric_is_offered(metric)) {
             offered = true;
-            TRY(add_own(choice, events, metric));
+            TRY(add_use(choice, events, metric_use_of(metric, &choice->arena)));
         }
     }
     if (!known)

@@ -38,6 +38,9 @@ struct metric_use {
 
 typedef VEC(struct metric_use) metric_uses;
 
+// One of ours, whose events come first. Its formula goes into the arena.
+struct metric_use metric_use_of(const struct metric *metric, struct arena *arena);
+
 // Zero-initialise it.
 struct metric_choice {
     metric_uses uses;

@@ -9,7 +9,7 @@ struct error *parallelism_check(const struct header *header, const char *name)
         if (attr_state(&(*event)->attr))
             return error_remedy(
                 error_new("%s has waits, to which parallelism does not apply", name),
-                "Use --critical-path, or record with --latency instead.");
+                "Use --critical-path alone, or record with --latency instead.");
         has_switches |= (*event)->attr.context_switch;
     }
     return has_switches

@@ -101,8 +101,8 @@ struct quality {
     struct kept_share kept;
     bool is_summed; // by an agent, which keeps no reasons for what is missing
     u64 dropped_profiles, dropped_samples; // that it had no room for
-    const char *path;  // says which critical path the samples are of; or NULL
-    bool shows_wakers; // with their stacks
+    const char *path;                      // says which critical path the samples are of; or NULL
+    bool shows_wakers;                     // with their stacks
 
     bool has_facts;
     struct recorder_facts facts;

@@ -139,7 +139,9 @@ static void topdown_comes_out_the_same_in_every_form(void **state)
         for (const struct metric *metric = metrics; metric->name; metric++) {
             if (!starts_with(metric->events, forms[form].first_event))
                 continue;
-            metric_uses uses = {&(struct metric_use){metric, 0}, 1, 1};
+            scoped(arena_deinit) struct arena arena = {0};
+            struct metric_use use = metric_use_of(metric, &arena);
+            metric_uses uses = {&use, 1, 1};
             scoped(bench_deinit) struct bench bench = {.table.metrics = &uses};
             for (size_t i = 0; i < ARRAY_SIZE(forms[form].counts); i++)
                 add(&bench, 0x100, -1, (struct reading){forms[form].counts[i], 1, 1, 0});
