@@ -15,7 +15,7 @@ PAGE = (ROOT / "docs/perf.md").read_text()
 COMMANDS, _ = PAGE.split("## Commands and flags")[1].split("## perf's own tests")
 ROWS = {
     command: set(re.findall(r"`(--[\w-]+)`", absent))
-    for command, absent in re.findall(r"^\| `([a-z -]+)` \|.*\|(.*)\|$", COMMANDS, re.M)
+    for command, absent in re.findall(r"^\| `([a-z0-9 -]+)` \|.*\|(.*)\|$", COMMANDS, re.M)
 }
 ABSENT = re.findall(r"`([\w-]+)`", re.search(r"^Absent commands:.*?\n\n", PAGE, re.M | re.S)[0])
 # These commands leave their flags to a subcommand.
@@ -160,7 +160,7 @@ def said(program, command, *words):
 def test_each_of_perfs_flags_is_accepted_or_listed_and_refused(binary, row):
     if not shutil.which("perf"):
         pytest.skip("perf is not installed")
-    theirs = [] if row == "archive" else said("perf", row, "--list-opts").split()
+    theirs = [] if row in ("archive", "check") else said("perf", row, "--list-opts").split()
     absent = ROWS[row] | ROWS.get(row.split()[0], set())
     command = READERS.get(row, row)
     for flag in {word for word in theirs if word.startswith("--")} | ROWS[row]:

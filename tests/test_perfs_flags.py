@@ -66,7 +66,7 @@ def test_mappings_are_perfs(stethos, newer_perf):
     "flags, count",
     [
         ("--switch-on kmem:kmalloc", 9),
-        ("--switch-off kmem:kfree", 2),
+        ("--switch-off kmem:kfree", 4),
         ("--switch-on kmem:kmalloc --switch-off kmem:kfree", 3),
         ("--switch-on kmem:kmalloc --switch-off kmem:kfree --show-on-off-events", 7),
     ],

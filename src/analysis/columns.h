@@ -84,9 +84,10 @@ enum latency_place {
 // What the user asked for. A list that starts with a plus adds to the usual one.
 struct column_choice {
     const string_vec *sort, *fields;
-    const char *usual_sort;                // "dso,symbol"
-    bool children, modes, samples, period; // waits also get their state and seconds
+    const char *usual_sort;         // "dso,symbol"
+    bool children, samples, period; // waits also get their state and seconds
     enum latency_place latency;
+    bool modes; // the shares of the kernel and of user code
 };
 
 MUST_CHECK struct error *columns_choose(struct columns *columns, const struct column_choice *choice,

@@ -201,17 +201,43 @@ static void take_sample(struct drain_shard *shard, struct record record)
 
 // ---- Other records
 
+static void put_loss(struct drain_shard *shard, const struct sample *owner, u64 count)
+{
+    autobuffer struct buffer loss = {0};
+    size_t start = record_begin(&loss, PERF_RECORD_LOST, 0);
+    put_u64(&loss, owner->id);
+    put_u64(&loss, count);
+    encode_sample_id(&loss, owner);
+    record_end(&loss, start);
+    memcpy(drain_shard_reserve(shard, loss.size), loss.data, loss.size);
+}
+
 static void report_loss(struct drain_shard *shard, u64 time, u64 count)
 {
     const struct recorded_event *event = header_tracking_event(shard->drain->header);
     u64 id = event->ids.count ? event->ids.items[0] : 0;
-    autobuffer struct buffer loss = {0};
-    size_t start = record_begin(&loss, PERF_RECORD_LOST, 0);
-    put_u64(&loss, id);
-    put_u64(&loss, count);
-    encode_sample_id(&loss, &(struct sample){.event = event, .id = id, .time = time});
-    record_end(&loss, start);
-    memcpy(drain_shard_reserve(shard, loss.size), loss.data, loss.size);
+    put_loss(shard, &(struct sample){.event = event, .id = id, .time = time}, count);
+}
+
+// The kernel writes a loss together with the next record, but reads the clock for it afterwards. So
+// a loss is held until that record, which it must not be ordered after.
+static bool hold_loss(struct drain_shard *shard, const struct record *record)
+{
+    const struct header *header = shard->drain->header;
+    if (!decode_sample(header, record, &shard->loss) || !shard->loss.time)
+        return false;
+    shard->loss.id = load_u64(record_body(header, record).at);
+    return (shard->loss_count = decode_lost(header, record));
+}
+
+// `next` may be NULL.
+static void release_loss(struct drain_shard *shard, const struct record *next)
+{
+    u64 time;
+    if (next && record_time(shard->drain->header, next, &time) && time)
+        shard->loss.time = MIN(shard->loss.time, time);
+    put_loss(shard, &shard->loss, shard->loss_count);
+    shard->loss_count = 0;
 }
 
 // A loss is reported by whichever event next writes to the ring, and nobody knows that of pieces.
@@ -249,13 +275,16 @@ static void take_record(void *context, const u8 *data, size_t size)
 {
     struct drain_shard *shard = context;
     struct record record = record_at(data, NULL, false);
+    if (unlikely(shard->loss_count))
+        release_loss(shard, &record);
     if (record.type == PERF_RECORD_LOST) // the copy in hand may not be that of the next sample
         shard->reader->assembly.copy.stands_for = 0;
     if (record.type == PERF_RECORD_SAMPLE)
         take_sample(shard, record);
     else if (record.type == PERF_RECORD_MMAP2)
         take_mapping(shard, &record);
-    else if (record.type != PERF_RECORD_LOST || !take_loss_among_pieces(shard, &record))
+    else if (record.type != PERF_RECORD_LOST ||
+             !(take_loss_among_pieces(shard, &record) || hold_loss(shard, &record)))
         memcpy(drain_shard_reserve(shard, size), data, size);
 }
 
@@ -271,6 +300,8 @@ void drain_shard_read_rings(struct drain_shard *shard, bool only_tracking)
             continue;
         shard->reader = reader;
         ring_consume(reader->ring, shard->spare, take_record, shard);
+        if (shard->loss_count)
+            release_loss(shard, NULL);
         if (reader->lost)
             report_loss(shard, reader->lost_at, reader->lost);
         reader->lost = 0;

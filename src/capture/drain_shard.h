@@ -32,8 +32,10 @@ struct drain_shard {
     u64 rounds;     // that it has done its part of
     u64 pressed_at; // when large copies last called for short rounds
     unsigned short_rounds;
-    bool was_idle; // in the round before
-    u8 apart[64];  // from the next shard's cache lines
+    bool was_idle;      // in the round before
+    u8 apart[64];       // from the next shard's cache lines
+    struct sample loss; // whose the held one is, and when
+    u64 loss_count;     // 0 unless one is held
 };
 
 void drain_shard_init(struct drain_shard *shard, struct drain *drain, size_t index);

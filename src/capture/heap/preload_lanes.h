@@ -18,6 +18,11 @@ struct patience {
     u64 pulse, since;
 };
 
+static void nap(void)
+{
+    KERNEL(SYS_nanosleep, (&(struct timespec){.tv_nsec = 200000}));
+}
+
 // Sleeps briefly. False once the recorder has gone, or has not moved for too long.
 static bool wait_for_recorder(struct patience *patience)
 {
@@ -28,7 +33,7 @@ static bool wait_for_recorder(struct patience *patience)
         STORE(segment->stalled_at, pulse);
     if (LOAD(segment->stalled_at) == pulse || LOAD(segment->is_closed))
         return false;
-    KERNEL(SYS_nanosleep, (&(struct timespec){.tv_nsec = 200000}));
+    nap();
     return true;
 }
 
@@ -55,23 +60,26 @@ static struct lane *try_lanes(size_t room, bool stays, bool *found_free)
 // NULL if none has the room. Only a recording of every call makes the program wait for that.
 static struct lane *take_lane(size_t room)
 {
+    // Every lane may be in the hands of a preempted thread. Yielding does nothing for those on
+    // another CPU, so the later tries sleep.
     enum {
-        YIELDS_MAX = 1000 // to threads that were preempted with every lane in hand
+        YIELDS = 100,
+        TRIES_MAX = YIELDS + 5000,
     };
     identify_thread();
     struct patience patience = {0};
     bool waits = !segment->board.interval && LOAD(segment->stalled_at) != LOAD(segment->pulse);
-    for (int yields = 0; yields < YIELDS_MAX;) {
+    for (int tries = 0; tries < TRIES_MAX;) {
         bool found_free = false;
         struct lane *lane = try_lanes(room, waits, &found_free);
         if (likely(lane) || (found_free && !waits))
             return lane;
-        if (found_free) {
+        if (found_free)
             waits = wait_for_recorder(&patience);
-        } else {
+        else if (tries++ < YIELDS)
             KERNEL(SYS_sched_yield);
-            yields++;
-        }
+        else
+            nap();
     }
     return NULL;
 }
