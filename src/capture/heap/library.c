@@ -101,17 +101,24 @@ static bool gains_privileges(const struct binary *program)
            (getuid() != 0 && getxattr(program->path, "security.capability", NULL, 0) > 0);
 }
 
-const char *heap_library_obstacle(const struct binary *program)
+static bool names_library(const struct binary *program, const char *library)
 {
     struct bytes names = binary_section_bytes(program, ".dynstr");
+    return names.left && memmem(names.at, names.left, library, strlen(library));
+}
+
+const char *heap_library_obstacle(const struct binary *program)
+{
     if (program->arch != arch_native())
         return "it is for another word size or processor";
     if (!is_dynamic(program))
         return "it is statically linked";
     if (gains_privileges(program))
         return "it is setuid, setgid or has capabilities";
-    if (names.left && memmem(names.at, names.left, "libasan.so", strlen("libasan.so")))
+    if (names_library(program, "libasan.so"))
         return "AddressSanitizer lets no library come before its own";
+    if (names_library(program, "libtsan.so"))
+        return "ThreadSanitizer lets no library come before its own";
     return NULL;
 }
 
