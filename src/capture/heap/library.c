@@ -36,6 +36,14 @@ static int claim_directory(const char *path)
     return fchmod(fd, 0755) == 0 ? 0 : errno; // a program may take another user's id
 }
 
+// Whether nobody else can rename what we put in a directory. Under sudo, TMPDIR may be a user's.
+static bool keeps_our_entries(const char *directory)
+{
+    struct stat status;
+    return lstat(directory, &status) == 0 && (status.st_uid == 0 || status.st_uid == geteuid()) &&
+           (!(status.st_mode & 022) || status.st_mode & S_ISVTX);
+}
+
 static int install(const char *path)
 {
     autobuffer struct buffer present = {0};
@@ -56,7 +64,9 @@ static int install(const char *path)
 
 struct error *heap_library_preload(const char *lanes_address)
 {
-    const char *const places[] = {getenv("TMPDIR") ?: "", "/tmp", "/var/tmp", "/dev/shm"};
+    const char *chosen = getenv("TMPDIR") ?: "";
+    const char *const places[] = {keeps_our_entries(chosen) ? chosen : "", "/tmp", "/var/tmp",
+                                  "/dev/shm"};
     int failure = 0;
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
         if (*places[i] != '/' || strpbrk(places[i], " :$")) // which LD_PRELOAD cannot quote
