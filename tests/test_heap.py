@@ -389,3 +389,42 @@ def test_heaps_of_runtimes_are_named(stethos, build):
 )
 def test_bad_usage(stethos, words, message):
     assert message in stethos("heap", *words, status=FAILURE).stderr
+
+
+# A coroutine's stack lies just below a thread's, with no guard, until what is between them goes.
+UNGUARDED = """
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+enum { SIZE = 256 << 10 };
+char *memory;
+void *volatile kept;
+ucontext_t here, there;
+void fiber(void) { kept = malloc(1000); munmap(memory + SIZE, SIZE); kept = malloc(2000); }
+void *thread(void *unused) {
+    getcontext(&there);
+    there.uc_stack = (stack_t){memory, 0, SIZE};
+    there.uc_link = &here;
+    makecontext(&there, fiber, 0);
+    swapcontext(&here, &there);
+    return 0;
+}
+int main() {
+    pthread_t id;
+    pthread_attr_t how;
+    memory = mmap(0, 3 * SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pthread_attr_init(&how);
+    pthread_attr_setstack(&how, memory + 2 * SIZE, SIZE);
+    return pthread_create(&id, &how, thread, 0) || pthread_join(id, 0);
+}"""
+
+
+def test_a_stack_that_gets_a_hole_is_not_read_across_it(stethos, build):
+    stethos("heap", "--exact", build(UNGUARDED, "-pthread"))
+    assert by_leaf(stethos, "heap-live")["fiber"] == 3000
+
+
+def test_a_child_with_address_sanitizer_runs(stethos, build):
+    child = build("int main() { return 7; }", "-fsanitize=address")
+    stethos("heap", "sh", "-c", f"{child}; exit $?", status=7)

@@ -65,8 +65,9 @@ static int install(const char *path)
 struct error *heap_library_preload(const char *lanes_address)
 {
     const char *chosen = getenv("TMPDIR") ?: "";
-    const char *const places[] = {keeps_our_entries(chosen) ? chosen : "", "/tmp", "/var/tmp",
-                                  "/dev/shm"};
+    // If a cleaner emptied /tmp, anyone could put a library where root's daemons look for ours.
+    const char *const places[] = {keeps_our_entries(chosen) ? chosen : "",
+                                  geteuid() ? "" : "/var/cache", "/tmp", "/var/tmp", "/dev/shm"};
     int failure = 0;
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
         if (*places[i] != '/' || strpbrk(places[i], " :$")) // which LD_PRELOAD cannot quote
@@ -78,7 +79,11 @@ struct error *heap_library_preload(const char *lanes_address)
             continue;
         const char *others = getenv("LD_PRELOAD") ?: "";
         autofree char *all = xasprintf("%s%s%s", path, *others ? ":" : "", others);
-        if (setenv("LD_PRELOAD", all, true) != 0 || setenv(HEAP_VARIABLE, lanes_address, true) != 0)
+        // Without this, a child that has AddressSanitizer refuses to start.
+        autofree char *asan =
+            xasprintf("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: "");
+        if (setenv("LD_PRELOAD", all, true) != 0 || setenv("ASAN_OPTIONS", asan, true) != 0 ||
+            setenv(HEAP_VARIABLE, lanes_address, true) != 0)
             out_of_memory();
         return NULL;
     }

@@ -28,7 +28,6 @@ struct sampler_workspace {
 _Static_assert(sizeof(struct sampler_workspace) <= LANE_WORKSPACE, "it lies in a lane");
 
 static struct python_target python; // whose `minor` is 0 if there is none to read
-static u32 unmappings;
 
 // A thread's own frames stay put while it allocates. The check is for a library such as greenlet,
 // which allocates in the middle of exchanging them.

@@ -46,6 +46,9 @@ static u64 own_stack_end(u64 start)
     u64 end = ALIGN_UP(thread == first_thread ? first_stack_top : (u64)thread, STRIPE);
     if (start >= end || end - start > OWN_STACK_MAX || start < self.stack_floor)
         return 0;
+    u32 era = LOAD(unmappings); // without a guard, a coroutine's stack can pass for part of it
+    self.stack_low = self.stack_checked_at == era ? self.stack_low : 0;
+    self.stack_checked_at = era;
     u64 low = self.stack_low ?: end, first_page = start & -SMALLEST_PAGE;
     for (u64 page = first_page; page < low; page += SMALLEST_PAGE) {
         if (!is_readable(page)) {

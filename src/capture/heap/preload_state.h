@@ -24,8 +24,9 @@ struct thread_sampler {
     u32 interval; // the mean that `left` was drawn with; 0 if it has not been drawn
     u32 lane;     // that it used last
     i32 pid, tid;
-    u64 stack_low;   // its own stack is known to be readable from here up; 0 at first
-    u64 stack_floor; // and known not to reach below this
+    u64 stack_low;        // its own stack is known to be readable from here up; 0 at first
+    u64 stack_floor;      // and known not to reach below this
+    u32 stack_checked_at; // the count of unmappings up to which `stack_low` holds
     struct lane_registers registers; // on their way into a letter
     bool is_starting;                // what it allocates is the sampler's doing
 };
@@ -33,6 +34,7 @@ struct thread_sampler {
 static __thread struct thread_sampler self __attribute__((tls_model("initial-exec")));
 
 static struct lanes_segment *segment; // NULL unless there is a recorder
+static u32 unmappings;                // after one, what was found to be readable may not be
 static i32 *own_pid;                  // in a page that a fork leaves empty
 static bool trusts_clock;             // clock_gettime() is the C library's
 
