@@ -225,10 +225,20 @@ static size_t encode(struct buffer *body, const struct labelled_profile *profile
     return first;
 }
 
+// The answer is a message, so far an empty one. A proxy's login page comes with a 200 too.
+static struct error *check_answer(struct backend *backend, struct bytes answer)
+{
+    for (struct proto_field field; get_field(&answer, &field);)
+        continue;
+    return answer.overrun ? error_remedy(error_new("its answer is not what Pyroscope would give"),
+                                         "Check the URL's port and path.")
+                          : NULL;
+}
+
 static struct error *send_profile(struct backend *backend, const struct labelled_profile *profile)
 {
     static const struct push_format format = {"/push.v1.PusherService/Push", "application/proto",
-                                              .encode = encode};
+                                              .encode = encode, .check = check_answer};
     struct error *error = push_profile(backend, &format, profile);
     if (error && error->number == EBADMSG &&
         profile->intervals.items->start + 3600 * SECOND < clock_read(CLOCK_REALTIME))
