@@ -144,6 +144,16 @@ def test_the_oldest_go_beyond_the_size_and_the_age(stethos, split, tmp_path):
     assert (tmp_path / "store" / "notes.txt").exists()
 
 
+def test_a_store_remembers_its_limits(stethos, split, tmp_path):
+    old = Segment(tmp_path / "store", NOON).add(row("x", 1))
+    os.utime(old.path, (0, time.time() - 20 * 86400))
+    stethos(*AGENT, "--store-age", "90d", "--", split, 30)
+    stethos(*AGENT, "--", split, 30)
+    assert old.path.exists()
+    stethos(*AGENT, "--store-age", "14d", "--", split, 30)
+    assert not old.path.exists()
+
+
 def test_a_running_agent_keeps_to_the_age_and_replaces_what_is_deleted(stethos, busy, tmp_path):
     agent = stethos.start(*AGENT, "--store-age", "1s", "-p", busy)
     wait_for_profiles(agent, 1)

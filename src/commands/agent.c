@@ -18,14 +18,12 @@
 #define INTERVAL_MIN (100 * MILLISECOND)
 #define INTERVAL_MAX (600 * SECOND)
 #define USUAL_INTERVAL (10 * SECOND)
-#define USUAL_AGE (14 * 24 * 3600 * SECOND)
 // At so low a rate, waking up is most of the cost.
 #define ROUND SECOND
 #define LOOK_EVERY (50 * MILLISECOND)
 
 enum {
     USUAL_FREQUENCY = 19, // a prime, so that it keeps step with no program's timer
-    USUAL_SIZE = GIB,
     RING_MAX = 2 * MIB,
     RINGS_MAX = 24 * MIB, // of all CPUs together
     LARGE_BLOCK = 512 * KIB,
@@ -127,7 +125,7 @@ static struct error *open_destinations(destination_vec *destinations, struct inv
         return usage_error(call, error_new("--spool needs --to"));
     if (settings->store || !settings->urls.count)
         TRY(open_store(destinations, call, settings));
-    else if (settings->limits.size != USUAL_SIZE || settings->limits.age != USUAL_AGE)
+    else if (settings->limits.size || settings->limits.age)
         return usage_error(call, error_new("with --to, --store-size and --store-age need --store"));
     autofree char *spools = settings->spool   ? xstrdup(settings->spool)
                             : settings->store ? xasprintf("%s/spool", settings->store)
@@ -174,7 +172,6 @@ static struct error *run(struct invocation *call)
     scoped(settings_deinit) struct agent_settings settings = {
         .request.sampling = {.usual_frequency = USUAL_FREQUENCY, .call_graph = CALL_GRAPH_DWARF},
         .interval = USUAL_INTERVAL,
-        .limits = {USUAL_SIZE, USUAL_AGE},
     };
     TRY(record_parse(call, &settings, &settings.request));
     call->notes->verbosity = settings.verbosity;

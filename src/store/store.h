@@ -11,6 +11,7 @@
 #define STORE_SIZE_MIN (64 * KIB)
 #define STORE_INTERVAL_MAX (3600 * SECOND)
 
+// A store remembers those that it was last given. One that is 0 stays as it was.
 struct store_limits {
     u64 size; // in bytes, at least STORE_SIZE_MIN
     u64 age;

@@ -10,6 +10,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#define USUAL_SIZE GIB
+#define USUAL_AGE (14 * 24 * 3600 * SECOND)
 #define SURVEY_EVERY (60 * SECOND)
 
 enum {
@@ -247,6 +249,22 @@ static bool has_other_files(const char *path)
 
 // A store deletes files and holds what programs do, so it takes only a directory that is new or
 // empty, and ours.
+// Otherwise a brief run without the flags would delete what a store was told to keep.
+static void settle_limits(struct store_writer *store, int marker)
+{
+    char text[64] = "", *end;
+    (void)!pread(marker, text, sizeof text - 1, 0);
+    u64 size = strtoull(text, &end, 10), age = strtoull(end, NULL, 10);
+    struct store_limits *limits = &store->limits;
+    bool were_given = limits->size || limits->age;
+    limits->size = limits->size ?: size >= STORE_SIZE_MIN ? size : USUAL_SIZE;
+    limits->age = limits->age ?: age ?: USUAL_AGE;
+    autofree char *line = xasprintf("%20" PRIu64 " %20" PRIu64 "\n", limits->size, limits->age);
+    if (were_given && pwrite(marker, line, strlen(line), 0) < 0)
+        note_warning(store->notes, "%s cannot remember its limits: %s", store->path,
+                     strerror(errno));
+}
+
 static struct error *claim_directory(struct store_writer *store)
 {
     const char *path = store->path;
@@ -262,16 +280,17 @@ static struct error *claim_directory(struct store_writer *store)
         return error_new("%s has other files in it, and is no store", path);
     autoclose int marker =
         openat(store->directory, STORE_MARKER,
-               O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, S_IRUSR | S_IWUSR);
+               O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (marker < 0 || fchmod(store->directory, S_IRWXU) != 0)
         return error_errno(errno, "cannot write to %s", path);
+    settle_limits(store, marker);
     return NULL;
 }
 
 struct error *store_open(const char *path, struct store_limits limits, struct notes *notes,
                          struct profile_destination **destination)
 {
-    assert(limits.size >= STORE_SIZE_MIN);
+    assert(!limits.size || limits.size >= STORE_SIZE_MIN);
     struct store_writer *store = xmalloc(sizeof *store);
     *store =
         (struct store_writer){{send, finish}, xstrdup(path), -1, limits, .notes = notes, .fd = -1};
@@ -283,7 +302,8 @@ struct error *store_open(const char *path, struct store_limits limits, struct no
     struct statvfs disk = {0};
     fstatvfs(store->directory, &disk);
     u64 capacity = (u64)disk.f_blocks * disk.f_frsize ?: UINT64_MAX;
-    store->segment_size_max = MIN(MIN(limits.size, capacity) / SEGMENTS_MIN, SEGMENT_SIZE_MAX);
+    store->segment_size_max =
+        MIN(MIN(store->limits.size, capacity) / SEGMENTS_MIN, SEGMENT_SIZE_MAX);
     *destination = &store->destination;
     return NULL;
 }
