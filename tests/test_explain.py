@@ -89,6 +89,14 @@ def file_system(path):
 
 
 @needs_root
+@pytest.mark.slow
+def test_the_share_of_a_fork_for_each_item(stethos, planted):
+    """It needs an idle machine: on a busy one, much of so brief a turn goes unsampled."""
+    answer, truth = explained(stethos, planted, "fork_each_item", LENGTH)
+    check_share(own_findings(answer)[0], truth)
+
+
+@needs_root
 @pytest.mark.parametrize("name", CAUSES)
 def test_a_planted_cause_comes_first(stethos, planted, name, tmp_path):
     if name == "sync_each_record" and file_system(tmp_path) == "tmpfs":
@@ -98,10 +106,7 @@ def test_a_planted_cause_comes_first(stethos, planted, name, tmp_path):
     finding, *others = own_findings(answer)
     assert finding["rule"] == rule
     assert {each["rule"] for each in others} <= (SHARING_CPUS if name in CONCURRENT else set())
-    if name == "fork_each_item":
-        queued = answer["account"]["cpu_wait"]["ns"] - finding["waking_ns"]
-        check_share({"ns": finding["ns"] + queued, "waking_ns": queued}, truth)
-    else:
+    if name != "fork_each_item":  # whose share has a test of its own
         check_share(finding, truth)
     assert answer["basis"] == "critical-path"
     assert truth["elapsed"] <= answer["elapsed_ns"] == answer["total_ns"]

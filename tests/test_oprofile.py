@@ -211,6 +211,7 @@ def test_a_tree_stays_in_its_directory_and_off_the_sources(stethos, run, tmp_pat
     assert source.read_text() == (tmp_path / "copy/src/work.c").read_text() == original
 
 
+@pytest.mark.sampled
 def test_sessions_move_on_append_and_compare(stethos, build):
     def report(*words, **how):
         return stethos("opreport", "--session-dir=kept", "-l", *words, **how)
