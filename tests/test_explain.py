@@ -91,7 +91,7 @@ def file_system(path):
 @needs_root
 @pytest.mark.slow
 def test_the_share_of_a_fork_for_each_item(stethos, planted):
-    """It needs an idle machine: on a busy one, much of so brief a turn goes unsampled."""
+    """It needs an idle machine: on a busy one, the loop's time is largely waiting for a CPU."""
     answer, truth = explained(stethos, planted, "fork_each_item", LENGTH)
     check_share(own_findings(answer)[0], truth)
 

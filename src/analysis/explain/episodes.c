@@ -67,9 +67,14 @@ static bool continues_sleep(struct episodes *episodes, struct episode *part)
 }
 
 // A virtual machine's host may stop it for a long while, which the next sample knows nothing about.
-// Samples of very deep stacks stand for many periods too, but rightly.
-static bool follows_a_stall(const struct episodes *episodes, const struct sample *sample)
+// Samples of very deep stacks stand for many periods too, but rightly. So do those of a thread that
+// runs in turns too brief for the clock to meet.
+static bool follows_a_stall(const struct episodes *episodes, u32 thread,
+                            const struct sample *sample)
 {
+    u32 sleep = episodes->threads.items[thread].last_sleep;
+    if (sleep != NO_ID && episodes->list.items[sleep].end + sample->period / 2 > sample->time)
+        return false;
     const struct perf_event_attr *attr = &sample->event->attr;
     u64 period = attr->freq ? SECOND / MAX(attr->sample_freq, 1) : attr->sample_period;
     return attr_state(attr) == STATE_RUNNING && sample->period > STALL_MIN &&
@@ -98,7 +103,8 @@ static void add_sample(struct episodes *episodes, const struct moment *moment)
         .cpu = sample->cpu,
         .state = episodes->has_waits ? attr_state(&sample->event->attr) : STATE_RUNNING,
     };
-    if (sample->ip && !(stretch && stretch->loses_stack) && !follows_a_stall(episodes, sample)) {
+    if (sample->ip && !(stretch && stretch->loses_stack) &&
+        !follows_a_stall(episodes, episode.thread, sample)) {
         stream_callchain(episodes->stream, moment, &episodes->callchain);
         episode.stack = intern_callchain(episodes);
     }
