@@ -137,3 +137,8 @@ def test_each_event_gets_a_file(stethos, app, tmp_path):
     clock, faults = (path.read_text().splitlines() for path in sorted(tmp_path.glob("*.dump")))
     assert clock == [line for line in lines if "cpu-clock" in line] != []
     assert faults == [line for line in lines if "page-faults" in line] != []
+
+
+@pytest.mark.parametrize("name", ["c2c", "kwork"])
+def test_without_a_recording_the_recorder_is_named(stethos, name):
+    assert f"'stethos {name} record -- COMMAND'" in stethos(name, "report", status=1).stderr

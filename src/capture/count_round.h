@@ -28,6 +28,17 @@ struct count_round {
 
 typedef struct error *count_listener(void *context, const struct count_round *round);
 
+// Keeps in `earlier` what the next round is measured from.
+static inline void count_round_keep(struct count_round *earlier, const struct count_round *round)
+{
+    earlier->elapsed = round->elapsed;
+    earlier->tallies.count = earlier->topology.count = 0;
+    vec_each (place, &round->topology)
+        vec_push(&earlier->topology, *place);
+    vec_each (tally, &round->tallies)
+        vec_push(&earlier->tallies, *tally);
+}
+
 static inline void count_round_free(struct count_round *round)
 {
     vec_free(&round->tallies);

@@ -40,7 +40,6 @@ struct agent_settings {
     struct store_limits limits;
     string_vec urls;
     const char *spool;
-    int verbosity;
 };
 
 static struct error *option_interval(void *field, const char *text)
@@ -94,7 +93,7 @@ static const struct option options[] = {
                   option_url),
     OPTION(0, "spool", spool, "DIR",
            "Where they wait to be sent (in the --store, or else beside the usual one)"),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(target_options, request.target, "What to profile, if not every CPU or a command"),
     OPTION_REFUSED(0, "off-cpu", "Use --wall, and read the waits alone with -e offcpu-time."),
     OPTION_REFUSED('e', "event", "The agent samples CPU time. Use 'stethos record' for others."),
@@ -174,7 +173,6 @@ static struct error *run(struct invocation *call)
         .interval = USUAL_INTERVAL,
     };
     TRY(record_parse(call, &settings, &settings.request));
-    call->notes->verbosity = settings.verbosity;
     if (!settings.request.waiting.wall)
         settings.request.sampling.locked_max = MIN((u64)cpus_present() * RING_MAX, RINGS_MAX);
     // A clock weighs the same on every machine, and leaves the hardware's counters to others.

@@ -15,7 +15,6 @@ struct annotate_settings {
     double percent_limit;
     bool intel_syntax, skip_missing, json;
     enum choice colour, screen;
-    int verbosity;
 };
 
 #define SETTINGS struct annotate_settings
@@ -42,7 +41,7 @@ static const struct option options[] = {
     OPTION_GROUP(screen_options, screen, NULL),
     OPTION_ACTION(0, "stdio2", screen, "The same as --stdio", option_no),
     OPTION_WITH(OPTIONAL, 0, "stdio-color", colour, "WHEN", "always, never or auto", option_colour),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(source_search_options, search, "Sources that have moved"),
     OPTION_GROUP(filter_options, input, "Filters (-d and -C are short for --dsos and --cpu)"),
     OPTION_PARSED('d', NULL, input.filter.dsos, "NAMES", NULL, option_names),
@@ -75,7 +74,6 @@ static void settings_deinit(struct annotate_settings *settings)
 static struct error *parse(struct invocation *call, struct annotate_settings *settings)
 {
     TRY(invocation_parse(call, settings));
-    call->notes->verbosity = settings->verbosity;
     if (*call->words && (settings->symbol || call->words[1]))
         return usage_error(call, error_new("name one function, or none for all"));
     settings->symbol = settings->symbol ?: *call->words;
@@ -129,10 +127,7 @@ static struct error *show_function(struct annotate_output *listing, const struct
     bool is_empty = error && !(annotation.lines.count && settings->style.source);
     if (is_empty && settings->symbol && !settings->skip_missing)
         return error;
-    if (error && !settings->skip_missing)
-        note_warning(listing->annotator->files.notes, "%s%s%s", error->cause,
-                     error->remedy ? "\n" : "", error->remedy ?: "");
-    error_free(error);
+    warn_of(settings->skip_missing ? NULL : listing->annotator->files.notes, error);
     if (settings->json)
         write_annotation(&listing->json, &annotation, event, &settings->style);
     else if (!is_empty)

@@ -8,7 +8,6 @@
 struct archive_settings {
     struct input_settings input;
     const char *output;
-    int verbosity;
 };
 
 #define SETTINGS struct archive_settings
@@ -16,7 +15,7 @@ static const struct option options[] = {
     OPTION_GROUP(input_options, input, NULL),
     OPTION('o', "output", output, "FILE",
            "Write to FILE instead of the recording's name with .tar.zst; - is standard output"),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(locating_options, input, "Where the binaries are"),
     OPTION_ALWAYS(0, "all", NULL),
     OPTION_REFUSED(0, "unpack", "Use 'tar xf FILE': the binaries are found beside the recording."),
@@ -133,7 +132,6 @@ static struct error *run(struct invocation *call)
         settings.input.path = *call->words++;
     if (*call->words)
         return usage_error(call, error_new("an archive holds one recording"));
-    call->notes->verbosity = settings.verbosity;
     const char *path = settings.input.path = settings.input.path ?: "perf.data";
 
     scoped(recording_close) struct recording recording = {0};

@@ -55,10 +55,7 @@ static struct error *option_bytes(void *field, const char *text)
 
 static struct error *option_format(void *field, const char *text)
 {
-    *(bool *)field = streq(text, "simple");
-    return *(bool *)field || streq(text, "default")
-               ? NULL
-               : error_new("'%s' is not default or simple", text);
+    return pick_either(field, text, "default", "simple");
 }
 
 static struct error *option_function(void *field, const char *text)

@@ -12,7 +12,6 @@ struct buildid_cache_settings {
     string_vec added, updated, removed;
     struct input_settings recording;
     bool lists, purges;
-    int verbosity;
 };
 
 #define SETTINGS struct buildid_cache_settings
@@ -24,7 +23,7 @@ static const struct option options[] = {
     OPTION_FLAG('l', "list", lists, "List what is kept"),
     OPTION('M', "missing", recording.path, "FILE", "List a recording's binaries that are not kept"),
     OPTION_FLAG('f', "force", recording.force, "Read a recording that belongs to another user"),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_REFUSED('p', "purge", "Binaries are kept by build id, not by path: use --remove."),
     OPTION_REFUSED('k', "kcore", "A recording holds the kernel's names without it."),
     OPTION_REFUSED(0, "target-ns", "Name the file as /proc/PID/root/PATH."),
@@ -109,7 +108,6 @@ static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct buildid_cache_settings settings = {0};
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     if (!settings.added.count && !settings.updated.count && !settings.removed.count &&
         !settings.purges && !settings.lists && !settings.recording.path)
         return usage_error(call, error_new("say what to do: --add, --remove or --list"));

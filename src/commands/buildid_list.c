@@ -9,7 +9,6 @@
 struct buildid_list_settings {
     struct input_settings input;
     bool with_hits, kernel;
-    int verbosity;
 };
 
 #define SETTINGS struct buildid_list_settings
@@ -17,7 +16,7 @@ static const struct option options[] = {
     OPTION_GROUP(input_options, input, NULL),
     OPTION_FLAG('H', "with-hits", with_hits, "Only the binaries that samples were taken in"),
     OPTION_FLAG('k', "kernel", kernel, "Show the running kernel's build id instead"),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_REFUSED('m', "kernel-maps", "Use -k for the kernel, and a recording for its modules."),
     {0},
 };
@@ -83,7 +82,6 @@ static struct error *run(struct invocation *call)
 {
     struct buildid_list_settings settings = {0};
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     struct output out;
     output_open_fd(&out, STDOUT_FILENO);
     struct error *error = list(&out.text, &settings, call);

@@ -84,38 +84,20 @@ static const struct option report_options[] = {
 
 static struct error *choose_ranking(struct cache_lines *lines, const char *display)
 {
-    static const struct {
-        const char *name;
-        size_t count;
-    } kinds[] = {
-        {"tot", offsetof(struct access_counts, hitm)},
-        {"lcl", offsetof(struct access_counts, local_hitm)},
-        {"rmt", offsetof(struct access_counts, remote_hitm)},
-        {"peer", offsetof(struct access_counts, peer)},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-        if (streq(display, kinds[i].name)) {
-            lines->ranked_by = kinds[i].count;
-            return NULL;
-        }
-    return error_new("--display: '%s' is not tot, lcl, rmt or peer", display);
+    static const size_t counts[] = {
+        offsetof(struct access_counts, hitm), offsetof(struct access_counts, local_hitm),
+        offsetof(struct access_counts, remote_hitm), offsetof(struct access_counts, peer)};
+    unsigned kind = 0;
+    struct error *error = pick_name(&kind, display, NAMES("tot", "lcl", "rmt", "peer"));
+    lines->ranked_by = counts[kind];
+    return error ? error_context(error, "--display") : NULL;
 }
 
 static struct error *choose_coalescing(struct cache_lines *lines, const char *typed)
 {
-    scoped(string_vec_free) string_vec keys = {0};
-    string_vec_split(&keys, typed, ",");
-    vec_each (key, &keys) {
-        unsigned bit = streq(*key, "pid")     ? BY_PID
-                       : streq(*key, "tid")   ? BY_TID
-                       : streq(*key, "iaddr") ? BY_CODE
-                       : streq(*key, "dso")   ? BY_BINARY
-                                              : 0;
-        if (!bit)
-            return error_new("--coalesce: '%s' is not pid, tid, iaddr or dso", *key);
-        lines->coalescing |= bit;
-    }
-    return NULL;
+    struct error *error =
+        pick_names(&lines->coalescing, typed, NAMES("pid", "tid", "iaddr", "dso"));
+    return error ? error_context(error, "--coalesce") : NULL;
 }
 
 static struct error *run_report(struct invocation *call)
@@ -128,7 +110,7 @@ static struct error *run_report(struct invocation *call)
                               ?: choose_ranking(&lines, settings.display ?: "tot");
     TRY(error ? usage_error(call, error) : NULL);
     scoped(table_job_deinit) struct table_job job = {0};
-    TRY(table_job_open(&job, call, &settings.table, NULL, NULL));
+    TRY(table_job_open(&job, call, &settings.table, NULL, "c2c record"));
     const struct header *header = job.stream->header;
     if (!header->piped && !(header_sample_types(header) & PERF_SAMPLE_DATA_SRC))
         return error_remedy(error_new("%s does not say where accesses hit", job.stream->name),

@@ -14,7 +14,6 @@ struct collapse_settings {
     struct ids pids, tids;
     bool all;
     const char *output;
-    int verbosity;
 };
 
 // Alone it labels threads, as in stackcollapse-perf.pl. With a list it filters, as in report.
@@ -53,7 +52,7 @@ static const struct option options[] = {
     OPTION('o', "output", output, "FILE", "Write to FILE instead of standard output"),
     OPTION('e', "event-filter", folding.event, "EVENT", "Fold this event instead of the first"),
     OPTION_GROUP(folding_options, folding, NULL),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     {OPTION_KIND_GROUP, .help = "Labels", .group = label_options},
     OPTION_GROUP(comparison_options, folding, "Comparing"),
     {OPTION_KIND_GROUP, .help = "Filters", .group = filters},
@@ -101,7 +100,6 @@ static struct error *run(struct invocation *call)
         .output = "-",
     };
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     TRY(check_operands(call, &settings));
     TRY(input_settings_add(&settings.folding.input, call->words));
     settings.labels.kernel |= settings.all;

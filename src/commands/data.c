@@ -4,7 +4,6 @@
 struct data_settings {
     struct input_settings input;
     const char *output;
-    int verbosity;
 };
 
 #define SETTINGS struct data_settings
@@ -13,7 +12,7 @@ static const struct option options[] = {
     OPTION(0, "to-json", output, "FILE", "Write JSON to FILE; - is standard output"),
     OPTION_GROUP(input_options, input, NULL),
     OPTION_PARSED(0, "time", input.filter, "SPAN", "Only START,END, as for report", option_time),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_REFUSED(0, "to-ctf", NO_CTF),
     OPTION_REFUSED(0, "tod", NO_CTF),
     OPTION_REFUSED(0, "all", NO_CTF),
@@ -29,7 +28,6 @@ static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct data_settings settings = {.input.frames = FRAMES_ALL};
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     if (!settings.output)
         return usage_error(call, error_new("name a file with --to-json"));
     scoped(recording_close) struct recording recording = {0};

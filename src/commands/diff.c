@@ -25,7 +25,6 @@ struct diff_settings {
     bool runs_commands;
     u64 runs; // of each, or 0 to choose
     const char *events;
-    int verbosity;
 };
 
 static struct error *option_formula(void *field, const char *text)
@@ -91,7 +90,7 @@ static const struct option options[] = {
     OPTION_FLAG(0, "json", json, "Write one JSON object"),
     OPTION_FLAG('f', "force", input.force, "Read files that belong to another user"),
     OPTION_JOBS,
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(filter_options, input, "Filters (-C, -d and -S are short for the first three)"),
     OPTION_PARSED('C', NULL, input.filter.comms, "NAMES", NULL, option_names),
     OPTION_PARSED('d', NULL, input.filter.dsos, "NAMES", NULL, option_names),
@@ -179,11 +178,8 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
     TRY(input_settings_load(&input, call, &recording, &profile, &request));
     if (!has_samples(&recording) || (!profile.tallies.count && settings->relative))
         return no_samples(&recording);
-    if (!profile.tallies.count && input.filter.shape.rules.count) {
-        struct error *nothing = no_samples(&recording);
-        note_warning(call->notes, "%s\n%s", nothing->cause, nothing->remedy);
-        error_free(nothing);
-    }
+    if (!profile.tallies.count && input.filter.shape.rules.count)
+        warn_of(call->notes, no_samples(&recording));
     warn_of_quality(call, &recording, true);
     scoped(histogram_deinit) struct histogram histogram;
     histogram_build(&histogram, &profile,
@@ -393,8 +389,7 @@ static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct diff_settings settings = {.order = 1, .fail_above = NAN};
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
-    settings.style.quiet = settings.verbosity < 0;
+    settings.style.quiet = call->notes->verbosity < 0;
     size_t named = 0, split = SIZE_MAX;
     for (; call->words[named]; named++)
         split = split == SIZE_MAX && streq(call->words[named], "vs") ? named : split;

@@ -14,7 +14,6 @@ struct explain_settings {
     struct record_request request;
     const char *output;
     bool json, path, threads;
-    int verbosity;
 };
 
 #define SETTINGS struct explain_settings
@@ -25,7 +24,7 @@ static const struct option options[] = {
     OPTION_FLAG(0, "critical-path", path,
                 "Follow the main thread, or that of -t, even if the work is done beside it"),
     OPTION_FLAG(0, "threads", threads, "Instead, add up all the threads that are at work"),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(subject_options, request, "When recording; -p and -t also choose within a FILE"),
     OPTION_GROUP(locating_options, input, "Names"),
     {0},
@@ -95,9 +94,8 @@ static struct error *find_path(const struct explain_settings *settings, struct r
 {
     struct filter wanted = settings->input.filter;
     wanted.critical_path = true;
-    bool is_stdin = streq(recording->stream.name, "standard input");
-    struct error *error = prepare_wakers(
-        &wanted, recording, is_stdin ? "-" : settings->input.path ?: "perf.data", NULL);
+    struct error *error =
+        prepare_wakers(&wanted, recording, input_settings_path(&settings->input, recording), NULL);
     if (!error || settings->path || recording->stream.path)
         return error;
     error_free(error);
@@ -150,7 +148,6 @@ static struct error *run(struct invocation *call)
     TRY(subject_parse(&subject, call, &settings));
     struct error *mistake = check_settings(&settings, subject.records);
     TRY(mistake ? usage_error(call, mistake) : NULL);
-    call->notes->verbosity = settings.verbosity;
     TRY(subject_spare(&subject, settings.output, NULL));
 
     // The output is opened first, so that a long run does not end with nowhere to go.

@@ -35,7 +35,6 @@ struct export_settings {
     string_vec urls;
     struct label_settings labels;
     u64 max_stack;
-    int verbosity;
 };
 
 static struct error *option_format(void *field, const char *text)
@@ -62,7 +61,7 @@ static const struct option options[] = {
                   "otlp+http://...; may be repeated",
                   option_url),
     OPTION_GROUP(label_options, labels, NULL),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(filter_options, input, "Filters"),
     OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
@@ -131,25 +130,21 @@ static struct error *convert(struct invocation *call, const struct format *forma
     return output_close(&out);
 }
 
-static struct error *count_executions(struct invocation *call, struct input_settings *input,
-                                      struct recording *last, struct execution *execution)
+struct execution_count {
+    struct execution *execution;
+    const struct filter *filter;
+};
+
+static struct error *count_executions(struct recording *recording, void *context)
 {
-    input->frames = FRAMES_NATIVE;
-    TRY(input_settings_open(input, call, true, last));
-    TRY(execution_add(execution, &last->stream, &input->filter));
-    for (size_t i = 0; i < input->more_count; i++) {
-        recording_close_file(last);
-        last = last->merged = xcalloc(1, sizeof *last);
-        TRY(input_settings_open_more(input, call, i, last));
-        TRY(execution_add(execution, &last->stream, &input->filter));
-    }
-    return NULL;
+    const struct execution_count *count = context;
+    return execution_add(count->execution, &recording->stream, count->filter);
 }
 
 static struct error *feed_compiler(struct invocation *call, struct export_settings *settings,
                                    struct recording *recording)
 {
-    const struct input_settings *input = &settings->input;
+    struct input_settings *input = &settings->input;
     if (settings->max_stack || input->no_inline || input->no_demangle || input->frames)
         return usage_error(call, error_new("--format %s takes no --max-stack, --frames, "
                                            "--no-inline or --no-demangle",
@@ -159,7 +154,10 @@ static struct error *feed_compiler(struct invocation *call, struct export_settin
     if (ends_with(settings->output, ".gz"))
         output_compress(&out);
     scoped(execution_deinit) struct execution execution = {0};
-    TRY(count_executions(call, &settings->input, recording, &execution));
+    input->frames = FRAMES_NATIVE;
+    TRY(input_settings_open(input, call, true, recording));
+    TRY(input_settings_each(input, call, recording, count_executions,
+                            &(struct execution_count){&execution, &input->filter}));
     TRY(execution.all_samples ? execution_finish(&execution) : no_samples(recording));
     TRY(settings->format->write_for_compiler(&out, &execution));
     console_say(call->console, "[ stethos export: %s has %.1f%% of the samples of %s%s ]",
@@ -173,7 +171,6 @@ static struct error *run(struct invocation *call)
     scoped(settings_deinit) struct export_settings settings = {0};
     TRY(invocation_parse(call, &settings));
     TRY(input_settings_add(&settings.input, call->words));
-    call->notes->verbosity = settings.verbosity;
     const struct format *format = settings.format;
     const struct labelling *labelling = &settings.labels.labelling;
     if (settings.urls.count && (format || settings.output))

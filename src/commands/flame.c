@@ -12,7 +12,6 @@ struct flame_settings {
     const char *output;
     struct flame_style style;
     bool chart, keeps_colours;
-    int verbosity;
 };
 
 #define SETTINGS struct flame_settings
@@ -31,7 +30,7 @@ static const struct option options[] = {
            "Write to FILE instead of flame.svg; - is standard output"),
     OPTION('e', "event", folding.event, "EVENT", "The event to show, or to sample"),
     OPTION_GROUP(folding_options, folding, NULL),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     {OPTION_KIND_GROUP, .help = "The picture", .group = drawing_options},
     OPTION_GROUP(comparison_options, folding, "Comparing"),
     OPTION_GROUP(subject_options, request, "When recording"),
@@ -101,7 +100,6 @@ static struct error *run(struct invocation *call)
     scoped(subject_deinit) struct drawn_subject subject = {&settings.folding.input,
                                                            &settings.request};
     TRY(subject_parse(&subject, call, &settings));
-    call->notes->verbosity = settings.verbosity;
     settings.output = settings.output ?: subject.records ? "flame.svg" : picture_path("flame.svg");
     settings.request.owns_stdout = streq(settings.output, "-");
 

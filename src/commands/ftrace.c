@@ -15,7 +15,6 @@ struct ftrace_settings {
     struct record_request request;
     const char *function;
     bool nanoseconds, hides_empty;
-    int verbosity;
 };
 
 #define SETTINGS struct ftrace_settings
@@ -25,7 +24,7 @@ static const struct option options[] = {
     OPTION_FLAG('n', "use-nsec", nanoseconds, "Count from 1 ns instead of 1 us"),
     OPTION_FLAG(0, "hide-empty", hides_empty, "Leave out the empty rows"),
     OPTION_ALWAYS('b', "use-bpf", NULL),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(target_options, request.target, "What to watch, if not the command"),
     OPTION_REFUSED('e', "events", "Use 'stethos latency --from EVENT --to EVENT'."),
     OPTION_REFUSED(0, "bucket-range", USE_LATENCY),
@@ -87,7 +86,6 @@ static struct error *run(struct invocation *call)
 {
     struct ftrace_settings settings = {0};
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     if (!settings.function)
         return usage_error(call, error_new("name a function with -T"));
     struct call_times times = {settings.nanoseconds ? 1 : MICROSECOND};

@@ -12,7 +12,6 @@ struct heap_settings {
     struct heap_request request;
     u64 interval;
     bool is_exact, is_plain;
-    int verbosity;
 };
 
 static struct error *option_interval(void *field, const char *text)
@@ -40,7 +39,7 @@ static const struct option options[] = {
     OPTION_FLAG('N', "no-buildid-cache", request.record.output.no_cache,
                 "Keep no copies of the binaries in ~/.cache/stethos"),
     OPTION_ALWAYS('g', NULL, NULL),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_REFUSED('a', "all-cpus", "Name the processes with -p or --tree."),
     OPTION_REFUSED('t', "tid", "Threads share a heap: name their process with -p."),
     {0},
@@ -92,7 +91,6 @@ static struct error *run(struct invocation *call)
     struct error *error = check_settings(call, &settings);
     if (error)
         return usage_error(call, error);
-    call->notes->verbosity = settings.verbosity;
     error = record(call, &settings.request);
     event_list_free(&settings.request.record.events);
     return error;

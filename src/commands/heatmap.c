@@ -12,7 +12,6 @@ struct heatmap_settings {
     struct heat_request request;
     struct heat_style style;
     const char *output;
-    int verbosity;
 };
 
 static struct error *option_time_unit(void *field, const char *text)
@@ -58,7 +57,7 @@ static const struct option options[] = {
     OPTION_PARSED(0, "fontsize", style.font_size, "PIXELS", "Its size (12)", option_font_size),
     OPTION('e', "event", folding.event, "EVENT", "Of a recording's events, show this one"),
     OPTION_FRAMES(folding.input.frames),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     {OPTION_KIND_GROUP, .help = "For latencies", .group = latency_options},
     OPTION_GROUP(filter_options, folding.input, "For samples"),
     {0},
@@ -132,7 +131,6 @@ static struct error *run(struct invocation *call)
     scoped(settings_deinit) struct heatmap_settings settings = {
         .folding = {.input.needs.records = true, .threads_only = true}, .trace.began = clock_now()};
     TRY(parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
 
     scoped(stack_source_close) struct stack_source source = {0};
     TRY(stack_source_open(&source, &settings.folding.input, call));

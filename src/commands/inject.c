@@ -4,7 +4,6 @@
 struct inject_settings {
     struct input_settings input;
     struct inject_request request;
-    int verbosity;
 };
 
 #define SETTINGS struct inject_settings
@@ -19,7 +18,7 @@ static const struct option options[] = {
                 "Add the build ids of the binaries that samples hit"),
     OPTION_FLAG(0, "buildid-all", request.all_build_ids, "Add those of all mapped binaries"),
     OPTION_FLAG('j', "jit", request.jit, "Turn the jitdump code that samples hit into ELF files"),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_ALWAYS(0, "ignore-vmlinux", NULL),
     OPTION_REFUSED('B', "mmap2-buildids", OWN_MAPPINGS),
     OPTION_REFUSED(0, "mmap2-buildid-all", OWN_MAPPINGS),
@@ -42,7 +41,6 @@ static struct error *run(struct invocation *call)
 {
     struct inject_settings settings = {.request.path = "-"};
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     scoped(injector_deinit) struct injector injector = {0};
     scoped(recording_close) struct recording recording = {0};
     settings.input.copied_chunks = &injector.chunks;

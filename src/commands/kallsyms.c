@@ -7,16 +7,6 @@
 
 #define LIST "/proc/kallsyms"
 
-struct kallsyms_settings {
-    int verbosity;
-};
-
-#define SETTINGS struct kallsyms_settings
-static const struct option options[] = {
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
-    {0},
-};
-
 // It runs up to the next one.
 static void put_symbol(struct buffer *text, const struct symtab *table, const struct symbol *symbol)
 {
@@ -33,8 +23,7 @@ static void put_symbol(struct buffer *text, const struct symtab *table, const st
 
 static struct error *run(struct invocation *call)
 {
-    struct kallsyms_settings settings = {0};
-    TRY(invocation_parse(call, &settings));
+    TRY(invocation_parse(call, NULL));
     if (!*call->words)
         return usage_error(call, error_new("name a function"));
     scoped(kallsyms_deinit) struct kallsyms kallsyms = {0};
@@ -61,7 +50,7 @@ static const struct command kallsyms_command = {
     .summary = "Show where the running kernel has a function",
     .usage = "FUNCTION...",
     .examples = "stethos kallsyms schedule vfs_read",
-    .options = options,
+    .options = (const struct option[]){OPTION_VERBOSITY, {0}},
     .operands = OPERANDS_WORDS,
     .run = run,
 };

@@ -106,7 +106,7 @@ static const struct option flame_options[] = {
     OPTION(0, "title", title, "TEXT", "The heading"),
     {OPTION_KIND_GROUP, .group = reading_options},
     OPTION_GROUP(joining_options, table.input, NULL),
-    OPTION_GROUP(verbosity_options, table.verbosity, NULL),
+    OPTION_VERBOSITY,
     {0},
 };
 

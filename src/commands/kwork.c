@@ -4,19 +4,7 @@
 
 static struct error *option_kinds(void *field, const char *text)
 {
-    unsigned *kinds = field;
-    scoped(string_vec_free) string_vec names = {0};
-    string_vec_split(&names, text, ", ");
-    vec_each (name, &names) {
-        unsigned kind = streq(*name, "irq")         ? WORK_IRQ
-                        : streq(*name, "softirq")   ? WORK_SOFTIRQ
-                        : streq(*name, "workqueue") ? WORK_ITEM
-                                                    : 0;
-        if (!kind)
-            return error_new("'%s' is not irq, softirq or workqueue", *name);
-        *kinds |= kind;
-    }
-    return NULL;
+    return pick_names(field, text, NAMES("irq", "softirq", "workqueue")); // as in enum work_kind
 }
 
 #define OPTION_KINDS \
@@ -135,7 +123,7 @@ static struct error *show(struct invocation *call, const struct table_column *co
     struct error *error = columns ? table_check_keys(columns, &keys) : NULL;
     TRY(error ? usage_error(call, error) : NULL);
     scoped(table_job_deinit) struct table_job job = {0};
-    TRY(table_job_open(&job, call, &settings.table, NULL, NULL));
+    TRY(table_job_open(&job, call, &settings.table, NULL, "kwork record"));
     TRY(has_work(job.stream) ? NULL
                              : need_tracepoint(job.stream, "irq:softirq_entry", "kwork record"));
     TRY(table_job_begin(&job, &settings.table));

@@ -23,7 +23,6 @@ struct latency_settings {
     struct input_settings input;
     const char *output, *heatmap;
     bool raw, nanoseconds, json, compares;
-    int verbosity;
 };
 
 static struct error *option_threshold(void *field, const char *text)
@@ -71,7 +70,7 @@ static const struct option options[] = {
     OPTION_FLAG('f', "force", input.force, "Even if it belongs to another user"),
     OPTION_PARSED(0, "mmap-pages", request.sampling.ring_size, "SIZE",
                   "The kernel's buffer for each CPU, in pages or as in 8M", option_ring_size),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(target_options, request.target, "What to watch, if not the command"),
     {0},
 };
@@ -109,11 +108,6 @@ static int subjects_given(const struct timing_request *timing)
 {
     return !!timing->functions + !!timing->syscalls.count + timing->blocks +
            (timing->from || timing->to);
-}
-
-static bool has_target(const struct target_request *target)
-{
-    return target_chooses_tasks(target) || target->cpus || target->cgroups || target->all_cpus;
 }
 
 static bool are_the_same(const char *path, const char *other)
@@ -156,7 +150,7 @@ static struct error *check_settings(const struct latency_settings *settings, boo
     if (program->executable && (program->module || program->vmlinux))
         return error_new("-x excludes -m and -k");
     if (settings->input.path && (has_command || needs_function || program->executable ||
-                                 has_target(&settings->request.target)))
+                                 target_is_given(&settings->request.target)))
         return error_new("-i excludes a command, a target, -x, -m and -k");
     if (settings->input.path ? settings->request.sampling.ring_size : settings->input.force)
         return error_new("-f needs -i, and --mmap-pages excludes it");
@@ -171,7 +165,6 @@ static struct error *parse(struct invocation *call, struct latency_settings *set
         settings->timing.functions = *call->words++;
         TRY(invocation_parse(call, settings));
     }
-    call->notes->verbosity = settings->verbosity;
     settings->timing.lists_only = settings->raw;
     struct error *error = check_settings(settings, *call->words);
     return error ? usage_error(call, error) : NULL;
@@ -286,7 +279,7 @@ static struct error *conclude(struct latency_session *session, struct invocation
         note_warning(call->notes, "the recording has no stacks: make it with -g");
     if (settings->json || (!settings->raw && latency->spans))
         print_latency(&session->out, latency, subject, settings->json);
-    output_flush(&session->out);
+    output_catch_up(&session->out);
     if (!latency->spans)
         return NULL;
     TRY(settings->heatmap ? draw_heat(session, call, subject) : NULL);
@@ -362,6 +355,8 @@ static struct error *measure(struct latency_session *session, struct invocation 
     struct latency_settings *settings = &session->settings;
     TRY(plan_live(&session->plan, &settings->timing, &settings->request, call->notes));
     session->own_pid = getpid();
+    if (settings->raw)
+        output_make_live(&session->out);
     settings->request.owns_stdout = ((settings->raw || settings->json) && !settings->output) ||
                                     are_the_same(settings->timing.flame, "-");
     if (!*call->words && call->console->terminal)

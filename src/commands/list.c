@@ -52,10 +52,7 @@ static struct error *run(struct invocation *call)
     if (!settings.catalogue.entries.count)
         note_warning(call->notes, "this machine has no such events; 'stethos doctor' says more");
     struct output out;
-    if (settings.output)
-        TRY(output_open_file(&out, settings.output));
-    else
-        output_open_paged(&out);
+    TRY(output_open_chosen(&out, settings.output));
     show_catalogue(&out, &settings.catalogue, &settings.style);
     return output_close(&out);
 }

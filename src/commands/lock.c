@@ -123,7 +123,7 @@ struct error *settle_lock_style(struct invocation *call, struct lock_settings *s
     struct lock_style *style = &settings->style;
     split_keys(&style->order, settings->key, key);
     split_keys(&style->fields, settings->fields, fields);
-    style->quiet = settings->table.verbosity < 0;
+    style->quiet = call->notes->verbosity < 0;
     struct error *error = table_check_keys(lock_figures, &style->order)
                               ?: table_check_keys(lock_figures, &style->fields);
     return error ? usage_error(call, error) : NULL;

@@ -3,6 +3,7 @@
 #include "capture/counting.h"
 #include "commands/cli/target_options.h"
 #include "commands/oprofile/common.h"
+#include "commands/stat/display.h"
 #include "host/interrupt.h"
 #include "views/output.h"
 #include "views/text/oprofile/counts.h"
@@ -168,13 +169,8 @@ static struct error *show_round(void *context, const struct count_round *round)
                        round->ends_interval ? clock_read(CLOCK_REALTIME) : 0, &session->style);
     output_flush(&session->out);
     count_table_clear(&session->table);
-    session->earlier.tallies.count = 0;
-    vec_each (tally, &round->tallies)
-        vec_push(&session->earlier.tallies, *tally);
-    session->earlier.elapsed = round->elapsed;
-    if (session->out.failure)
-        return error_errno(session->out.failure, "cannot write the counts");
-    return new_file_publish(&session->out.file, NULL); // so that intervals can be watched
+    count_round_keep(&session->earlier, round);
+    return publish_counts(&session->out);
 }
 
 // The other counts have been shown, but a script must not take the run for complete.
@@ -191,6 +187,7 @@ static struct error *count(struct ocount_session *session, const struct ocount_s
                            struct invocation *call)
 {
     TRY(output_open_file(&session->out, settings->output ?: "-"));
+    output_make_live(&session->out);
     if (!*call->words && !settings->interval.most)
         console_say(call->console, "ocount: Press Ctl-c or 'kill -SIGINT %d' to stop counting",
                     getpid());

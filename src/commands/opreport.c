@@ -18,10 +18,7 @@ static struct error *option_order(void *field, const char *text)
     TRY(option_list(&words, text));
     vec_each (word, &words) {
         enum op_sort_key key = 0;
-        while (key < SORT_KEY_COUNT && !streq(*word, names[key]))
-            key++;
-        if (key == SORT_KEY_COUNT)
-            return error_new("'%s' is not vma, sample, symbol, debug, image or app-name", *word);
+        TRY(pick_name(&key, *word, names, SORT_KEY_COUNT));
         if (order->count == SORT_KEY_COUNT)
             return error_new("there are only %d keys to sort by", SORT_KEY_COUNT);
         order->keys[order->count++] = key;
@@ -105,14 +102,6 @@ static struct error *settle(struct opreport_settings *settings, bool is_differen
     return NULL;
 }
 
-static struct error *open_output(struct output *out, const struct opreport_settings *settings)
-{
-    if (settings->output)
-        return output_open_file(out, settings->output);
-    output_open_paged(out);
-    return NULL;
-}
-
 static struct error *show_difference(const struct opreport_settings *settings,
                                      const struct op_samples *before,
                                      const struct op_samples *after)
@@ -123,7 +112,7 @@ static struct error *show_difference(const struct opreport_settings *settings,
     autovec op_pair_vec pairs = {0};
     TRY(op_pair_up(&old, &new, &settings->style.order, &pairs));
     struct output out;
-    TRY(open_output(&out, settings));
+    TRY(output_open_chosen(&out, settings->output));
     print_op_difference(&out, &old, &new, &pairs, &settings->style);
     return output_close(&out);
 }
@@ -148,7 +137,7 @@ static struct error *run(struct invocation *call)
     }
 
     struct output out;
-    TRY(open_output(&out, &settings));
+    TRY(output_open_chosen(&out, settings.output));
     autofree char *words = op_command_line(call), *title = xasprintf("opreport%s", words);
     if (settings.xml)
         print_op_xml(&out, &profile.op_samples, &settings.style, title);

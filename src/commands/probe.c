@@ -17,7 +17,6 @@ struct probe_settings {
     string_vec additions, definitions, deletions, points;
     const char *list, *functions, *lines, *filter;
     bool dry_run, demangle;
-    int verbosity;
 };
 
 static struct error *option_whole(void *field, const char *text)
@@ -62,7 +61,7 @@ static const struct option options[] = {
                   option_filter),
     OPTION_FLAG(0, "demangle", demangle, "With -F, show C++ and Rust names as written (default)"),
     OPTION_ALWAYS(0, "demangle-kernel", NULL),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_REFUSED(0, "cache", "Nothing needs caching: markers are read from the program."),
     OPTION_REFUSED(0, "bootconfig", "-D prints the definitions."),
     {0},
@@ -208,7 +207,7 @@ static struct error *add_probes(const struct probe_settings *settings, struct pr
     }
     TRY(define_all(&probes, program, &settings->additions, &probing));
     TRY(settings->dry_run ? NULL : registry_add(&probes, program->notes));
-    if (settings->verbosity >= 0)
+    if (program->notes->verbosity >= 0)
         print_added_probes(out, &probes, settings->dry_run);
     return NULL;
 }
@@ -270,7 +269,7 @@ static struct error *do_job(const struct probe_settings *settings, struct notes 
     vec_each (filter, &settings->deletions) {
         size_t before = out->text.size;
         struct error *error = delete_probes(*filter, settings->dry_run, out);
-        out->text.size = settings->verbosity < 0 ? before : out->text.size;
+        out->text.size = notes->verbosity < 0 ? before : out->text.size;
         // To replace a probe, it need not have been there.
         if (error && error->number == ENOENT && settings->additions.count)
             error_free(take(error));
@@ -292,7 +291,6 @@ static struct error *run(struct invocation *call)
     scoped(settings_deinit) struct probe_settings settings = {.probing.most = PROBES_USUAL_MAX,
                                                               .demangle = true};
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     take_operands(&settings, call->words);
     struct error *error = check_settings(&settings);
     if (error)

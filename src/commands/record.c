@@ -11,7 +11,7 @@ const struct option record_options[] = {
     OPTION_GROUP(event_options, request.events, NULL),
     OPTION_GROUP(rate_options, request, NULL),
     OPTION_FLAG('i', "per-thread", request.no_inherit, NULL),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(sample_field_options, request, "What else to keep with each sample"),
     OPTION_GROUP(record_output_options, request, "The file"),
     OPTION_FLAG('N', "no-buildid-cache", request.output.no_cache,
@@ -97,7 +97,6 @@ static struct error *say_quality_of_kept(struct invocation *call, const char *pa
 static struct error *record_to_file(struct invocation *call, struct record_settings *settings)
 {
     struct record_request *request = &settings->request;
-    call->notes->verbosity = settings->verbosity;
     request->owns_stdout = streq(request->output.path, "-");
     scoped(recorder_deinit) struct recorder recorder = {.on_switch = say_written, .context = call};
     TRY(recorder_run(&recorder, request, call->words, call->whole_line, call->notes));

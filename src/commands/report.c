@@ -113,7 +113,7 @@ const struct option report_options[] = {
     OPTION_WITH(OPTIONAL, 0, "stdio-color", colour, "WHEN", "always, never or auto", option_colour),
     OPTION_ALWAYS(0, "source", NULL),
     OPTION_ALWAYS(0, "skip-empty", NULL),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(filter_options, input,
                  "Filters (-c, -d, -S and -C are short for the first three and --cpu)"),
     OPTION_PARSED('c', NULL, input.filter.comms, "NAMES", NULL, option_names),
@@ -310,7 +310,6 @@ static struct error *fit_to_recording(struct report_settings *settings,
                         starts_with(settings->sort.items[0], "sym");
     graph->separator = settings->style.separator ?: ";";
     settings->style.filter = &settings->input.filter;
-    settings->style.quiet = settings->verbosity < 0;
     settings->style.mention_header = !settings->header;
     return NULL;
 }
@@ -489,7 +488,7 @@ struct error *report_with(struct invocation *call, struct report_settings preset
     settings.children = !settings.memory.wanted;
     TRY(invocation_parse(call, &settings));
     TRY(input_settings_add(&settings.input, call->words));
-    call->notes->verbosity = settings.verbosity;
+    settings.style.quiet = call->notes->verbosity < 0;
     settings.tasks |= settings.mappings;
     settings.stats |= settings.dumps;
     if (settings.splits_modes && (settings.json || settings.style.hierarchy))

@@ -26,7 +26,6 @@ struct report_settings {
     bool mappings, dumps, nanoseconds, splits_modes;
     struct share_basis basis;
     enum choice colour, screen;
-    int verbosity;
     struct memory_mode {
         bool wanted, physical, page_sizes;
         unsigned operations; // PERF_MEM_OP_ bits; 0 for all

@@ -9,7 +9,6 @@ struct script_settings {
     struct input_settings input;
     struct script_style style;
     bool header, header_only, json, splits;
-    int verbosity;
 };
 
 static struct error *option_fields(void *field, const char *text)
@@ -53,7 +52,7 @@ static const struct option options[] = {
     OPTION_FLAG(0, "per-event-dump", splits, "Write each event's samples to FILE.EVENT.dump"),
     OPTION_ALWAYS(0, "merge-callchains", NULL),
     OPTION_FLAG(0, "show-round-events", style.show_rounds, NULL),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(filter_options, input,
                  "Filters (-c, -S and -C are short for --comms, --symbols and --cpu)"),
     OPTION_PARSED('c', NULL, input.filter.comms, "NAMES", NULL, option_names),
@@ -217,9 +216,21 @@ static struct error *print_records(struct script *script, const struct script_se
     return close_event_files(&printer, call, stream_run(script->stream, filter, &printer.sink));
 }
 
-static struct error *print_recording(struct output *out, struct script_settings *settings,
-                                     struct invocation *call, struct recording *recording)
+struct script_job {
+    struct output *out;
+    const struct script_settings *settings;
+    struct invocation *call;
+};
+
+// Each file's samples follow those of the one before.
+static struct error *print_recording(struct recording *recording, void *context)
 {
+    const struct script_job *job = context;
+    const struct script_settings *settings = job->settings;
+    struct invocation *call = job->call;
+    struct output *out = job->out;
+    if (out->failure)
+        return NULL;
     TRY(field_choice_check(&settings->style.fields, recording->stream.header, call->as_perf,
                            call->notes));
     struct frame_detail *detail = &recording->stream.frames.detail;
@@ -236,26 +247,10 @@ static struct error *print_recording(struct output *out, struct script_settings 
     return error;
 }
 
-// Each file's samples follow those of the one before.
-static struct error *print_recordings(struct output *out, struct script_settings *settings,
-                                      struct invocation *call, struct recording *last)
-{
-    TRY(print_recording(out, settings, call, last));
-    for (size_t i = 0; i < settings->input.more_count && !out->failure; i++) {
-        recording_close_file(last);
-        last = last->merged = xcalloc(1, sizeof *last);
-        TRY(input_settings_open_more(&settings->input, call, i, last));
-        if (!filter_misses(&settings->input.filter, last->stream.header))
-            TRY(print_recording(out, settings, call, last));
-    }
-    return NULL;
-}
-
 static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct script_settings settings = {0};
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     struct error *error = check_settings(&settings);
     if (error)
         return usage_error(call, error);
@@ -265,7 +260,8 @@ static struct error *run(struct invocation *call)
 
     struct output out;
     output_open_paged(&out);
-    error = print_recordings(&out, &settings, call, &recording);
+    error = input_settings_each(&settings.input, call, &recording, print_recording,
+                                &(struct script_job){&out, &settings, call});
     bool read_whole = !out.failure; // the shares of a part would mislead
     TRY(error_first(error, output_close(&out)));
     if (!settings.header_only && !recording.stream.quality.samples &&

@@ -7,7 +7,6 @@ struct sql_settings {
     const char *script;
     bool csv, json, schema;
     u64 max_stack;
-    int verbosity;
 };
 
 #define SETTINGS struct sql_settings
@@ -19,7 +18,7 @@ static const struct option options[] = {
     OPTION_FLAG(0, "json", json, "Write a JSON array, with an object for each row"),
     OPTION_PARSED(0, "max-stack", max_stack, "N", "Use only the innermost N frames",
                   option_positive),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(filter_options, input, "Filters"),
     OPTION_SHAPING(input.filter),
     OPTION_GROUP(naming_options, input, "Names"),
@@ -64,7 +63,6 @@ static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct sql_settings settings = {0};
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     if (settings.csv + settings.json + settings.schema > 1)
         return usage_error(call, error_new("choose one of --csv, --json and --schema"));
     if (settings.script && settings.schema)

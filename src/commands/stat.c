@@ -72,7 +72,7 @@ static const struct option options[] = {
            "Write to FILE, not standard error; - is standard output"),
     OPTION_FLAG(0, "append", append, "Add to the end of that file"),
     OPTION(0, "log-fd", log_fd, "FD", "Write to this descriptor"),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(target_options, target, "What to measure"),
     OPTION_GROUP(display_options, display, "How to show it"),
     OPTION_REFUSED('T', "transaction", "Name the events: -e tx-start,tx-commit,tx-abort"),
@@ -123,7 +123,7 @@ static struct error *run(struct invocation *call)
         return usage_error(call, error_new("the options of 'stat report' go after 'report'"));
     if ((settings.records = take_subcommand(call, "record")))
         TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
+    settings.display.silent = call->notes->verbosity < 0;
     struct error *error = stat_check(&settings, call->words);
     return error ? usage_error(call, error) : stat_measure(&settings, call);
 }

@@ -143,7 +143,7 @@ static const struct option options[] = {
                   option_length),
     OPTION_PARSED(0, "io-merge-dist", chart.merge_distance, "TIME",
                   "Join calls of one kind that are this close (1us)", option_length),
-    OPTION_GROUP(verbosity_options, table.verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_REFUSED('t', "topology", "CPUs are drawn in the order of their numbers."),
     OPTION_REFUSED(0, "symfs", "The chart has no stacks: 'stethos sched timehist' shows them."),
     {0},

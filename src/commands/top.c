@@ -22,7 +22,6 @@ struct top_command_settings {
     struct record_request request;
     struct top_settings top;
     struct input_settings names;
-    int verbosity;
 };
 
 static struct error *option_delay(void *field, const char *text)
@@ -42,7 +41,7 @@ static const struct option options[] = {
     OPTION_FLAG('i', NULL, request.no_inherit, NULL),
     OPTION_FLAG('K', "hide_kernel_symbols", request.sampling.all_user, "Sample only user code"),
     OPTION_FLAG('U', "hide_user_symbols", request.sampling.all_kernel, "Sample only the kernel"),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(target_options, request.target, "What to watch, if not every CPU"),
     OPTION_GROUP(screen_options, top.screen, "The picture"),
     OPTION_PARSED('d', "delay", top.delay, "SECONDS", "The time between pictures (2)",
@@ -153,7 +152,7 @@ static struct error *choose_display(struct top_command_settings *settings,
         has_stacks |= event->terms.call_graph > CALL_GRAPH_NO;
     top->children &= has_stacks && !top->style.hierarchy;
     top->style.filter = &top->filter;
-    top->style.quiet = settings->verbosity < 0;
+    top->style.quiet = call->notes->verbosity < 0;
     top->style.graph = (struct graph_style){has_stacks ? GRAPH_ABSOLUTE : GRAPH_NONE,
                                             .threshold = 0.5, .callers_first = top->children};
     return screen_settle(&top->screen,
@@ -183,7 +182,6 @@ static struct error *run(struct invocation *call)
 {
     scoped(settings_deinit) struct top_command_settings settings;
     TRY(parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     settings.top.hides_unsampled = call->as_perf;
     TRY(choose_display(&settings, call));
     bool has_fields = false;

@@ -4,12 +4,12 @@
 #include "commands/cli/record_options.h"
 #include "commands/cli/target_options.h"
 #include "commands/input/joining.h"
+#include "commands/input/subject.h"
 #include "commands/trace/settings.h"
 
 static struct error *option_summary_mode(void *field, const char *text)
 {
-    bool total = *(bool *)field = streq(text, "total");
-    return total || streq(text, "thread") ? NULL : error_new("'%s' is not thread or total", text);
+    return pick_either(field, text, "thread", "total");
 }
 
 #define SETTINGS struct trace_settings
@@ -60,7 +60,7 @@ static const struct option options[] = {
                   option_positive),
     OPTION_PARSED(0, "filter-pids", selection.excluded, "PID,...",
                   "Leave out these processes or threads", option_ids),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(target_options, request.target, "What to trace, if not the command"),
     {OPTION_KIND_GROUP, .help = "How to trace", .group = capture_options},
     {OPTION_KIND_GROUP, .help = "What to show", .group = display_options},
@@ -91,7 +91,6 @@ static struct error *adapt_to_file(struct invocation *call, struct trace_setting
     const struct record_request *request = &settings->request;
     const struct target_request *target = &request->target;
     const struct trace_selection *selection = &settings->selection;
-    struct filter *filter = &settings->input.filter;
     bool has_filter = false;
     vec_each (word, &selection->events)
         has_filter |= word->filter != NULL;
@@ -106,9 +105,7 @@ static struct error *adapt_to_file(struct invocation *call, struct trace_setting
                            : NULL;
     if (live)
         return error_new("-i reads a recording, so it excludes %s", live);
-    TRY(target->pids ? option_ids(&filter->pids, target->pids) : NULL);
-    TRY(target->tids ? option_ids(&filter->tids, target->tids) : NULL);
-    return target->cpus ? option_cpus(&filter->cpus, target->cpus) : NULL;
+    return filter_by_target(&settings->input.filter, &settings->request.target);
 }
 
 static struct error *settle(struct invocation *call, struct trace_settings *settings)
@@ -122,7 +119,7 @@ static struct error *settle(struct invocation *call, struct trace_settings *sett
     style->runtimes = selection->runtimes;
     following->excluded = &selection->excluded;
     following->tallies = settings->summary_only || settings->with_summary || style->runtimes;
-    style->verbose = settings->verbosity > 0;
+    style->verbose = call->notes->verbosity > 0;
     style->no_durations = !traces_calls(selection) && !selection->faults;
     if (following->max_stack || following->min_stack)
         TRY(option_stacks(&settings->request.sampling, NULL));
@@ -152,7 +149,6 @@ static struct error *run(struct invocation *call)
         .request.maps_timeout = 500 * MILLISECOND,
     };
     TRY(invocation_parse(call, &settings));
-    call->notes->verbosity = settings.verbosity;
     struct error *error = settle(call, &settings);
     if (error)
         return usage_error(call, error);

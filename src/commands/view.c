@@ -19,7 +19,6 @@ struct view_settings {
     const char *output, *base, *event, *title;
     u64 max_stack;
     bool open, source;
-    int verbosity;
 };
 
 #define SETTINGS struct view_settings
@@ -34,7 +33,7 @@ static const struct option options[] = {
     OPTION_FLAG(0, "source", source, "Include the text of hot lines (the default; or --no-source)"),
     OPTION_PARSED(0, "max-stack", max_stack, "N", "Use only the innermost N frames",
                   option_positive),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(subject_options, request, "When recording"),
     OPTION('e', "event", event, "EVENTS", "The events to sample"),
     OPTION_GROUP(sample_filter_options, input, "Filters"),
@@ -140,7 +139,6 @@ static struct error *run(struct invocation *call)
     struct input_settings *input = &settings.input;
     scoped(subject_deinit) struct drawn_subject subject = {input, &settings.request};
     TRY(subject_parse(&subject, call, &settings));
-    call->notes->verbosity = settings.verbosity;
     const struct wait_request *waiting = &settings.request.waiting;
     if (!subject.records && (settings.event || waiting->wall || waiting->off_cpu))
         return usage_error(call, error_new("-e, --wall and --off-cpu are for recording: the page "

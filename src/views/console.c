@@ -11,6 +11,7 @@
 static void begin(struct console *console, struct output *out)
 {
     output_open_fd(out, STDERR_FILENO);
+    output_make_live(out); // so that a signal ends the wait for a full pipe
     if (console->progress_shown)
         put_text(&out->text, ERASE_LINE);
     console->progress_shown = false;

@@ -1,5 +1,6 @@
 #include "views/output.h"
 
+#include "views/backlog.h"
 #include "views/relay.h"
 
 #include <errno.h>
@@ -76,6 +77,21 @@ struct error *output_open_file(struct output *out, const char *path)
     return output_open_as(out, path, FILE_PLAIN);
 }
 
+struct error *output_open_chosen(struct output *out, const char *path)
+{
+    if (path)
+        return output_open_file(out, path);
+    output_open_paged(out);
+    return NULL;
+}
+
+void output_make_live(struct output *out)
+{
+    struct stat status;
+    if (fstat(out->fd, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)))
+        out->backlog = xcalloc(1, sizeof *out->backlog);
+}
+
 void output_compress(struct output *out)
 {
     enum {
@@ -107,7 +123,8 @@ static void write_out(struct output *out, const char *data, size_t size)
     for (size_t at = 0; out->gzip && at < size; at += GIB)
         write_deflated(out, data + at, MIN(size - at, GIB), Z_NO_FLUSH);
     if (!out->gzip && !out->failure)
-        out->failure = write_all(out->fd, data, size);
+        out->failure = out->backlog ? backlog_write(out->backlog, out->fd, data, size)
+                                    : write_all(out->fd, data, size);
 }
 
 void output_flush(struct output *out)
@@ -121,8 +138,27 @@ void output_flush(struct output *out)
 void output_write(struct output *out, const char *data, size_t size)
 {
     write_out(out, out->text.data, out->text.size);
-    write_out(out, data, size);
+    if (size)
+        write_out(out, data, size);
     out->text.size = 0;
+}
+
+void output_catch_up(struct output *out)
+{
+    output_flush(out);
+    if (out->backlog && !out->failure)
+        out->failure = backlog_empty(out->backlog, out->fd);
+}
+
+struct error *output_error(const struct output *out)
+{
+    if (out->backlog && out->failure == ECANCELED)
+        return error_remedy(
+            error_new("the end of the output is lost, since nothing was reading it"),
+            "Write it to a file instead.");
+    return out->failure && out->failure != EPIPE
+               ? error_writing(out->failure, out->file.path ?: "the output")
+               : NULL;
 }
 
 void output_abandon(struct output *out)
@@ -136,20 +172,19 @@ void output_abandon(struct output *out)
     if (out->gzip)
         deflateEnd(out->gzip);
     free(take(out->gzip));
+    if (out->backlog)
+        buffer_free(&out->backlog->text);
+    free(take(out->backlog));
     new_file_deinit(&out->file);
     buffer_free(&out->text);
 }
 
 struct error *output_close(struct output *out)
 {
-    output_flush(out);
+    output_catch_up(out);
     if (out->gzip)
         write_deflated(out, NULL, 0, Z_FINISH);
-    struct error *error = NULL;
-    if (out->failure && out->failure != EPIPE)
-        error = error_writing(out->failure, out->file.path ?: "the output");
-    else
-        error = new_file_publish(&out->file, NULL);
+    struct error *error = output_error(out) ?: new_file_publish(&out->file, NULL);
     output_abandon(out);
     return error;
 }

@@ -8,6 +8,8 @@
 
 #include <sys/types.h>
 
+#define CLEAR_SCREEN "\033[H\033[2J"
+
 struct output {
     struct buffer text;
     bool colour;
@@ -18,6 +20,7 @@ struct output {
     struct z_stream_s *gzip;
     struct relay *relay; // if it is a part of another: see views/relay.h
     u64 turn;
+    struct backlog *backlog; // if it is live and goes to a pipe
 };
 
 enum colour {
@@ -37,13 +40,22 @@ void output_open_paged(struct output *out);
 MUST_CHECK struct error *output_open_as(struct output *out, const char *path, enum file_kind kind);
 // The same for a FILE_PLAIN.
 MUST_CHECK struct error *output_open_file(struct output *out, const char *path);
+// That, or if `path` is NULL, the pager.
+MUST_CHECK struct error *output_open_chosen(struct output *out, const char *path);
+// For text that is written while something is measured, which a reader that does not read must not
+// hold up: see views/backlog.h. Call it first.
+void output_make_live(struct output *out);
 // Gzips all that is written. Call it first.
 void output_compress(struct output *out);
 
 void output_flush(struct output *out);
 // Flushes, and then writes these bytes without copying them.
 void output_write(struct output *out, const char *data, size_t size);
-// Flushes, waits for the pager and releases everything. A reader that went away is no error.
+// Flushes, and waits until the reader of a live output has taken it all, or a signal says to stop.
+void output_catch_up(struct output *out);
+// What is wrong if a write has failed, or NULL. A reader that went away is no error.
+MUST_CHECK struct error *output_error(const struct output *out);
+// Flushes, waits for the pager and releases everything.
 MUST_CHECK struct error *output_close(struct output *out);
 // Releases an output without finishing it: a file does not appear.
 void output_abandon(struct output *out);

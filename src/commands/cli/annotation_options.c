@@ -15,9 +15,7 @@ struct error *option_directory(void *field, const char *path)
 
 struct error *option_syntax(void *field, const char *text)
 {
-    *(bool *)field = streq(text, "intel");
-    return *(bool *)field || streq(text, "att") ? NULL
-                                                : error_new("'%s' is not att or intel", text);
+    return pick_either(field, text, "att", "intel");
 }
 
 static struct error *option_prefix_map(void *field, const char *text)
@@ -30,14 +28,10 @@ static struct error *option_prefix_map(void *field, const char *text)
 
 struct error *option_basis(void *field, const char *text)
 {
-    static const char *const names[] = {"local-period", "local-hits", "global-period",
-                                        "global-hits"};
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (streq(text, names[i])) {
-            *(struct share_basis *)field = (struct share_basis){.global = i / 2, .hits = i % 2};
-            return NULL;
-        }
-    return error_new("'%s' is not local-period, local-hits, global-period or global-hits", text);
+    unsigned i = 0;
+    TRY(pick_name(&i, text, NAMES("local-period", "local-hits", "global-period", "global-hits")));
+    *(struct share_basis *)field = (struct share_basis){.global = i / 2, .hits = i % 2};
+    return NULL;
 }
 
 #define SETTINGS struct source_search

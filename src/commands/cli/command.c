@@ -23,16 +23,19 @@ static struct error *be_quiet(void *field, const char *text)
     return NULL;
 }
 
-struct verbosity {
-    int level;
-};
-
-#define SETTINGS struct verbosity
 const struct option verbosity_options[] = {
-    OPTION_ACTION('q', "quiet", level, "Print no warnings or summaries", be_quiet),
-    OPTION_ACTION('v', "verbose", level, "Say what is being done and where", option_increment),
+    {OPTION_KIND_ACTION, 'q', "quiet", .help = "Print no warnings or summaries", be_quiet},
+    {OPTION_KIND_ACTION, 'v', "verbose", .help = "Say what is being done and where",
+     option_increment},
     {0},
 };
+
+void warn_of(struct notes *notes, struct error *error)
+{
+    if (error)
+        note_warning(notes, "%s%s%s", error->cause, error->remedy ? "\n" : "", error->remedy ?: "");
+    error_free(error);
+}
 
 struct error *usage_error(const struct invocation *call, struct error *error)
 {
@@ -49,6 +52,7 @@ struct error *invocation_parse(struct invocation *call, void *settings)
     struct arguments arguments = {
         .words = call->words,
         .defaults = &defaults,
+        .common = &call->notes->verbosity,
         .operands_are_a_command = command->operands == OPERANDS_COMMAND,
     };
     struct error *error = options_parse(command->options, settings, &arguments);

@@ -74,8 +74,12 @@ MUST_CHECK struct error *invocation_parse(struct invocation *call, void *setting
 // Marks an error as a mistake on the command line, and points to the help.
 MAKES_ERROR struct error *usage_error(const struct invocation *call, struct error *error);
 
-// -q and -v, stored in an int: assign it to `call->notes->verbosity`.
+// Gives an error that the command can go on after as a warning, and frees it. It may be NULL.
+void warn_of(struct notes *notes, struct error *error);
+
+// -q and -v, which set `call->notes->verbosity`.
 extern const struct option verbosity_options[];
+#define OPTION_VERBOSITY OPTION_COMMON(verbosity_options)
 
 // Runs the command that `argv` names.
 MUST_CHECK struct error *command_dispatch(char **argv, struct console *console, int *status);

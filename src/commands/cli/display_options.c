@@ -25,8 +25,5 @@ struct error *option_colour(void *field, const char *text)
 
 struct error *option_percentage(void *field, const char *text)
 {
-    *(bool *)field = streq(text, "relative");
-    return *(bool *)field || streq(text, "absolute")
-               ? NULL
-               : error_new("'%s' is not relative or absolute", text);
+    return pick_either(field, text, "absolute", "relative");
 }

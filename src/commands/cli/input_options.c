@@ -82,14 +82,9 @@ struct error *option_existing(void *field, const char *path)
 
 struct error *option_frames(void *field, const char *text)
 {
-    static const char *const names[] = {
-        [FRAMES_LANGUAGE] = "language", [FRAMES_ALL] = "all", [FRAMES_NATIVE] = "native"};
-    for (enum frame_choice choice = FRAMES_LANGUAGE; choice < ARRAY_SIZE(names); choice++)
-        if (streq(text, names[choice])) {
-            *(enum frame_choice *)field = choice;
-            return NULL;
-        }
-    return error_new("'%s' is not language, all or native", text);
+    return pick_name(
+        field, text,
+        NAMES([FRAMES_LANGUAGE] = "language", [FRAMES_ALL] = "all", [FRAMES_NATIVE] = "native"));
 }
 
 struct error *option_jobs(void *field, const char *text)
@@ -228,12 +223,18 @@ static struct error *open_input(struct input_settings *input, struct invocation 
     return open_input(input, call, prefer_stdin, recording);
 }
 
+const char *input_settings_path(const struct input_settings *input,
+                                const struct recording *recording)
+{
+    return streq(recording->reader.input.name, "standard input") ? "-" : input->path ?: DEFAULT_PATH;
+}
+
 struct error *input_settings_open(struct input_settings *input, struct invocation *call,
                                   bool prefer_stdin, struct recording *recording)
 {
     TRY(open_input(input, call, prefer_stdin, recording));
-    bool is_stdin = streq(recording->reader.input.name, "standard input");
-    return prepare_wakers(&input->filter, recording, is_stdin ? "-" : input->path ?: DEFAULT_PATH, call->notes);
+    return prepare_wakers(&input->filter, recording, input_settings_path(input, recording),
+                          call->notes);
 }
 
 void warn_if_doubtful(struct invocation *call, const struct quality *quality)
@@ -289,8 +290,7 @@ struct error *check_filtered(struct invocation *call, struct recording *recordin
     struct error *nothing = no_samples(recording);
     if (recording->stream.filter && recording->stream.quality.samples && !call->as_perf)
         return nothing;
-    note_warning(call->notes, "%s\n%s", nothing->cause, nothing->remedy);
-    error_free(nothing);
+    warn_of(call->notes, nothing);
     return NULL;
 }
 

@@ -75,6 +75,9 @@ static inline enum frame_choice frames_chosen(enum frame_choice given,
 // more.
 MUST_CHECK struct error *input_settings_open(struct input_settings *input, struct invocation *call,
                                              bool prefer_stdin, struct recording *recording);
+// The path that it opened, or "-".
+const char *input_settings_path(const struct input_settings *input,
+                                const struct recording *recording);
 
 // Warns if the recording was cut short, and with `all`, if anything else in it is in doubt.
 void warn_of_quality(struct invocation *call, struct recording *recording, bool all);

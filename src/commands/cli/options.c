@@ -1,5 +1,6 @@
 #include "commands/cli/options.h"
 
+#include "base/buffer.h"
 #include "base/parse.h"
 #include "base/suggest.h"
 
@@ -17,6 +18,7 @@ struct spelling {
 struct option_parser {
     VEC(struct spelling) spellings;
     char **next;
+    char *common;
 };
 
 static void parser_deinit(struct option_parser *parser)
@@ -39,7 +41,7 @@ static size_t plain_size(const struct option *option)
 static void add_spellings(struct option_parser *parser, const struct option *option, char *settings)
 {
     for (; option->kind != OPTION_KIND_END; option++) {
-        char *field = settings + option->offset;
+        char *field = option->offset == SIZE_MAX ? parser->common : settings + option->offset;
         const char *name = option->name;
         if (option->kind == OPTION_KIND_GROUP) {
             add_spellings(parser, option->group, field);
@@ -197,7 +199,8 @@ static struct error *parse_letters(struct option_parser *parser, const char *wor
 
 struct error *options_parse(const struct option *table, void *settings, struct arguments *arguments)
 {
-    scoped(parser_deinit) struct option_parser parser = {.next = arguments->words};
+    scoped(parser_deinit) struct option_parser parser = {.next = arguments->words,
+                                                         .common = arguments->common};
     add_spellings(&parser, table, settings);
 
     char **operand = arguments->words;
@@ -292,4 +295,37 @@ struct error *option_increment(void *field, const char *text)
 struct error *option_accept(void *field, const char *text)
 {
     return NULL;
+}
+
+struct error *pick_name(void *index, const char *text, const char *const *names, size_t count)
+{
+    autobuffer struct buffer known = {0};
+    for (unsigned i = 0; i < count; i++) {
+        if (!names[i])
+            continue;
+        if (streq(text, names[i])) {
+            *(unsigned *)index = i;
+            return NULL;
+        }
+        put_format(&known, "%s%s", !known.size ? "" : i + 1 < count ? ", " : " or ", names[i]);
+    }
+    return error_new("'%s' is not %s", text, buffer_string(&known));
+}
+
+struct error *pick_names(unsigned *bits, const char *text, const char *const *names, size_t count)
+{
+    scoped(string_vec_free) string_vec words = {0};
+    string_vec_split(&words, text, ", ");
+    vec_each (word, &words) {
+        unsigned index = 0;
+        TRY(pick_name(&index, *word, names, count));
+        *bits |= 1U << index;
+    }
+    return words.count ? NULL : error_new("the list is empty");
+}
+
+struct error *pick_either(bool *is_second, const char *text, const char *first, const char *second)
+{
+    *is_second = streq(text, second);
+    return pick_name(&(unsigned){0}, text, NAMES(first, second));
 }

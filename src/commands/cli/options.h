@@ -51,6 +51,19 @@ option_parser option_double;
 option_parser option_increment; // int, for OPTION_ACTION: -vvv
 option_parser option_accept;    // for a flag that asks for what always happens
 
+// For parsers of names. `names` may have gaps, and the error lists the others.
+//
+//     return pick_name(field, text, NAMES([SIDE_LEFT] = "left", [SIDE_RIGHT] = "right"));
+#define NAMES(...) (const char *const[]){__VA_ARGS__}, ARRAY_SIZE(((const char *[]){__VA_ARGS__}))
+// Stores the index of the name in an enum or an unsigned.
+MUST_CHECK struct error *pick_name(void *index, const char *text, const char *const *names,
+                                   size_t count);
+// For a list of them: sets the bit of each one's index.
+MUST_CHECK struct error *pick_names(unsigned *bits, const char *text, const char *const *names,
+                                    size_t count);
+MUST_CHECK struct error *pick_either(bool *is_second, const char *text, const char *first,
+                                     const char *second);
+
 // clang-format off
 #define OPTION_WITH(kind, letter, name, field, value, help, parser) \
     {OPTION_KIND_##kind, letter, name, offsetof(SETTINGS, field), value, help, parser, NULL}
@@ -77,6 +90,8 @@ option_parser option_accept;    // for a flag that asks for what always happens
     {OPTION_KIND_##kind, letter, name, 0, "VALUE", NULL, option_accept, NULL}
 #define OPTION_GROUP(table, field, heading) \
     {OPTION_KIND_GROUP, 0, NULL, offsetof(SETTINGS, field), NULL, heading, NULL, table}
+#define OPTION_COMMON(table) /* a group on `arguments.common`, not on the settings */ \
+    {OPTION_KIND_GROUP, .offset = SIZE_MAX, .group = (table)}
 #define OPTION_REFUSED(letter, name, instead) \
     {OPTION_KIND_REFUSED, letter, name, 0, NULL, instead, NULL, NULL}
 // clang-format on
@@ -85,6 +100,7 @@ struct arguments {
     char **words; // in: what follows the command's name; out: the operands. NULL-terminated.
     bool operands_are_a_command; // so the first one ends the options
     const string_vec *defaults;  // long options, each to apply unless the words set the same thing
+    void *common;                // see OPTION_COMMON
     bool after_dashes;           // out: the operands followed a "--"
     bool wants_help;             // out
 };

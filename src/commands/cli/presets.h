@@ -17,7 +17,6 @@
 // A subcommand that has options of its own makes this the first member of its settings.
 struct record_settings {
     struct record_request request;
-    int verbosity;
 };
 
 extern const struct option record_options[];

@@ -4,49 +4,53 @@
 #include "perfdata/features.h"
 #include "views/escape.h"
 
-#define DEFINE_PARSER(name, kind)                     \
-    struct error *name(void *field, const char *text) \
-    {                                                 \
-        return shape_add(field, kind, text);          \
-    }
-static DEFINE_PARSER(option_host, SHAPE_HOST) static DEFINE_PARSER(
-    option_cgroups, SHAPE_CGROUPS) static DEFINE_PARSER(option_cmdline,
-                                                        SHAPE_CMDLINE) static DEFINE_PARSER(option_weight,
-                                                                                            SHAPE_WEIGHT) static DEFINE_PARSER(option_label, SHAPE_LABEL_CMDLINE) static DEFINE_PARSER(option_join, SHAPE_JOIN_THREADS) static DEFINE_PARSER(option_no_idle, SHAPE_NO_IDLE) static DEFINE_PARSER(option_focus, SHAPE_FOCUS) static DEFINE_PARSER(option_ignore,
-                                                                                                                                                                                                                                                                                                                                                 SHAPE_IGNORE) static DEFINE_PARSER(option_hide, SHAPE_HIDE) static DEFINE_PARSER(option_show,
-                                                                                                                                                                                                                                                                                                                                                                                                                                  SHAPE_SHOW) static DEFINE_PARSER(option_show_from,
-                                                                                                                                                                                                                                                                                                                                                                                                                                                                   SHAPE_SHOW_FROM) static DEFINE_PARSER(option_prune_from, SHAPE_PRUNE_FROM) static DEFINE_PARSER(option_ignore_callees, SHAPE_IGNORE_CALLEES) static DEFINE_PARSER(option_collapse, SHAPE_COLLAPSE) static DEFINE_PARSER(option_fold,
-                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                           SHAPE_FOLD_RECURSION) DEFINE_PARSER(option_parent,
-                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                               SHAPE_PARENT)
-    DEFINE_PARSER(option_exclude_other, SHAPE_EXCLUDE_OTHER)
-
 // clang-format off
+#define DEFINE_PARSER(name, kind) \
+    struct error *name(void *field, const char *text) { return shape_add(field, kind, text); }
+static DEFINE_PARSER(option_host, SHAPE_HOST)
+static DEFINE_PARSER(option_cgroups, SHAPE_CGROUPS)
+static DEFINE_PARSER(option_cmdline, SHAPE_CMDLINE)
+static DEFINE_PARSER(option_weight, SHAPE_WEIGHT)
+static DEFINE_PARSER(option_label, SHAPE_LABEL_CMDLINE)
+static DEFINE_PARSER(option_join, SHAPE_JOIN_THREADS)
+static DEFINE_PARSER(option_no_idle, SHAPE_NO_IDLE)
+static DEFINE_PARSER(option_focus, SHAPE_FOCUS)
+static DEFINE_PARSER(option_ignore, SHAPE_IGNORE)
+static DEFINE_PARSER(option_hide, SHAPE_HIDE)
+static DEFINE_PARSER(option_show, SHAPE_SHOW)
+static DEFINE_PARSER(option_show_from, SHAPE_SHOW_FROM)
+static DEFINE_PARSER(option_prune_from, SHAPE_PRUNE_FROM)
+static DEFINE_PARSER(option_ignore_callees, SHAPE_IGNORE_CALLEES)
+static DEFINE_PARSER(option_collapse, SHAPE_COLLAPSE)
+static DEFINE_PARSER(option_fold, SHAPE_FOLD_RECURSION)
+DEFINE_PARSER(option_parent, SHAPE_PARENT)
+DEFINE_PARSER(option_exclude_other, SHAPE_EXCLUDE_OTHER)
+
 #define RULE(name, value, help, parser) {OPTION_KIND_VALUE, 0, name, 0, value, help, parser}
 #define FLAG_RULE(name, help, parser) {OPTION_KIND_ACTION, 0, name, 0, NULL, help, parser}
-    // clang-format on
 
-    const struct option shape_options[] = {
-        RULE("focus", "REGEX", "Only stacks that have a matching function, binary or source file",
-             option_focus),
-        RULE("ignore", "REGEX", "Only stacks that have none", option_ignore),
-        RULE("hide", "REGEX", "Take matching frames out; their callers get their samples",
-             option_hide),
-        RULE("show", "REGEX", "Take all other frames out", option_show),
-        RULE("show-from", "REGEX", "Start each stack at its outermost match", option_show_from),
-        RULE("prune-from", "REGEX", "End each stack at its innermost matching function",
-             option_prune_from),
-        RULE("ignore-callees", "REGEX", "End it at the outermost", option_ignore_callees),
-        RULE("collapse-library", "REGEX", "Of a run of matching frames, keep only the outermost",
-             option_collapse),
-        FLAG_RULE("fold-recursion", "Show one turn of each recursion", option_fold),
-        FLAG_RULE("join-threads", "Name threads without their numbers: worker-*", option_join),
-        FLAG_RULE("label-cmdline", "Name threads by their command lines, which may hold secrets",
-                  option_label),
-        FLAG_RULE("no-idle", "Leave out the waits of threads that have no work", option_no_idle),
-        RULE("weight", "FIELD", "Weigh samples by this field of their tracepoint or probe",
-             option_weight),
-        {0},
+const struct option shape_options[] = {
+    RULE("focus", "REGEX", "Only stacks that have a matching function, binary or source file",
+         option_focus),
+    RULE("ignore", "REGEX", "Only stacks that have none", option_ignore),
+    RULE("hide", "REGEX", "Take matching frames out; their callers get their samples", option_hide),
+    RULE("show", "REGEX", "Take all other frames out", option_show),
+    RULE("show-from", "REGEX", "Start each stack at its outermost match", option_show_from),
+    RULE("prune-from", "REGEX", "End each stack at its innermost matching function",
+         option_prune_from),
+    RULE("ignore-callees", "REGEX", "End it at the outermost", option_ignore_callees),
+    RULE("collapse-library", "REGEX", "Of a run of matching frames, keep only the outermost",
+         option_collapse),
+    FLAG_RULE("fold-recursion", "Show one turn of each recursion", option_fold),
+    FLAG_RULE("join-threads", "Name threads without their numbers: worker-*", option_join),
+    FLAG_RULE("label-cmdline", "Name threads by their command lines, which may hold secrets",
+              option_label),
+    FLAG_RULE("no-idle", "Leave out the waits of threads that have no work", option_no_idle),
+    RULE("weight", "FIELD", "Weigh samples by this field of their tracepoint or probe",
+         option_weight),
+    {0},
 };
+// clang-format on
 
 const struct option identity_options[] = {
     RULE("cmdline", "REGEX", "Only processes with a matching command line", option_cmdline),

@@ -7,3 +7,8 @@
 
 // -p, --tree, -t, -a, -C, -u and -G, for an OPTION_GROUP on a `struct target_request`.
 extern const struct option target_options[];
+
+static inline bool target_is_given(const struct target_request *target)
+{
+    return target_chooses_tasks(target) || target->cpus || target->cgroups || target->all_cpus;
+}

@@ -103,35 +103,58 @@ struct error *input_settings_open_more(struct input_settings *input, struct invo
     return NULL;
 }
 
+struct error *input_settings_each(struct input_settings *input, struct invocation *call,
+                                  struct recording *first, recording_visitor *visit, void *context)
+{
+    scoped(interner_deinit) struct interner files = {0};
+    TRY(check_new(&files, first));
+    TRY(visit(first, context));
+    struct recording *last = first;
+    for (size_t i = 0; i < input->more_count; i++) {
+        struct recording *next = last->merged = xcalloc(1, sizeof *next);
+        TRY(input_settings_open_more(input, call, i, next));
+        TRY(check_new(&files, next));
+        if (string_vec_has(&input->listed, input->more_paths[i]) &&
+            filter_misses(&input->filter, next->stream.header)) {
+            recording_close(next);
+            free(take(last->merged));
+            continue;
+        }
+        TRY(visit(last = next, context));
+        recording_close_file(next);
+    }
+    return NULL;
+}
+
+struct profile_merging {
+    struct recording *first;
+    struct profile *profile;
+    const struct profile_request *request;
+    struct function_index functions;
+};
+
+static struct error *merge_recording(struct recording *recording, void *context)
+{
+    struct profile_merging *merging = context;
+    struct stream *stream = &recording->stream, *first = &merging->first->stream;
+    if (stream == first)
+        return profile_load(merging->profile, stream, merging->request);
+    images_share(&stream->images, &first->images);
+    stream->frames.detail = first->frames.detail;
+    scoped(profile_deinit) struct profile more = {0};
+    TRY(profile_load(&more, stream, merging->request));
+    profile_merge(merging->profile, &more, &merging->functions);
+    return NULL;
+}
+
 struct error *input_settings_load(struct input_settings *input, struct invocation *call,
                                   struct recording *first, struct profile *profile,
                                   const struct profile_request *request)
 {
     if (input->more_count)
         images_share(&first->stream.images, &first->stream.images);
-    scoped(interner_deinit) struct interner files = {0};
-    TRY(check_new(&files, first));
-    TRY(profile_load(profile, &first->stream, request));
-    scoped(function_index_deinit) struct function_index functions = {0};
-    struct recording *last = first;
-    for (size_t i = 0; i < input->more_count; i++) {
-        struct recording *previous = last;
-        last = last->merged = xcalloc(1, sizeof *last);
-        TRY(input_settings_open_more(input, call, i, last));
-        TRY(check_new(&files, last));
-        if (string_vec_has(&input->listed, input->more_paths[i]) &&
-            filter_misses(&input->filter, last->stream.header)) {
-            recording_close(last);
-            free(take(previous->merged));
-            last = previous;
-            continue;
-        }
-        images_share(&last->stream.images, &first->stream.images);
-        last->stream.frames.detail = first->stream.frames.detail;
-        scoped(profile_deinit) struct profile more = {0};
-        TRY(profile_load(&more, &last->stream, request));
-        profile_merge(profile, &more, &functions);
-        recording_close_file(last);
-    }
-    return NULL;
+    struct profile_merging merging = {first, profile, request};
+    struct error *error = input_settings_each(input, call, first, merge_recording, &merging);
+    function_index_deinit(&merging.functions);
+    return error;
 }

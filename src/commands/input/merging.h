@@ -18,8 +18,13 @@ MUST_CHECK struct error *input_settings_open_more(struct input_settings *input,
                                                   struct invocation *call, size_t index,
                                                   struct recording *recording);
 
-// Loads `first`, which input_settings_open() opened, and merges in the other recordings. Those are
-// closed when it is, and count towards its quality.
+// Visits `first`, which input_settings_open() opened, and then opens and visits the other
+// recordings in turn. Those are closed when it is, and count towards its quality.
+typedef struct error *recording_visitor(struct recording *recording, void *context);
+MUST_CHECK struct error *input_settings_each(struct input_settings *input, struct invocation *call,
+                                             struct recording *first, recording_visitor *visit,
+                                             void *context);
+// The same, to merge them into one profile.
 MUST_CHECK struct error *input_settings_load(struct input_settings *input, struct invocation *call,
                                              struct recording *first, struct profile *profile,
                                              const struct profile_request *request);

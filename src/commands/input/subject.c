@@ -2,6 +2,7 @@
 
 #include "commands/cli/event_options.h"
 #include "commands/cli/presets.h"
+#include "commands/cli/target_options.h"
 #include "commands/input/sources.h"
 
 #include <unistd.h>
@@ -37,8 +38,7 @@ static bool names_input(const struct invocation *call)
             (S_ISDIR(status.st_mode) ? strchr(word, '/') != NULL : access(word, X_OK) != 0));
 }
 
-// What would choose the things to record chooses among those that were.
-static struct error *filter_by_target(struct filter *filter, struct target_request *target)
+struct error *filter_by_target(struct filter *filter, struct target_request *target)
 {
     if (target->trees)
         return error_remedy(error_new("--tree is for running processes, not for a file"),
@@ -85,8 +85,7 @@ struct error *subject_parse(struct drawn_subject *subject, struct invocation *ca
     }
     bool reads = subject->input->path;
     TRY(reads ? filter_by_target(&subject->input->filter, target) : NULL);
-    subject->records = *call->words || target_chooses_tasks(target) || target->cpus ||
-                       target->cgroups || target->all_cpus;
+    subject->records = *call->words || target_is_given(target);
     if (subject->records && reads && request->output.path)
         return usage_error(call, error_new("to name the recording, write --keep=FILE"));
     if (subject->records && reads)

@@ -18,6 +18,8 @@ struct drawn_subject {
 // For an OPTION_GROUP on a `struct record_request`: `rate_options`, and --keep.
 extern const struct option subject_options[];
 
+// With a file, -p, -t and -C choose among what was recorded: this moves them to the filter.
+MUST_CHECK struct error *filter_by_target(struct filter *filter, struct target_request *target);
 // invocation_parse(), with each operand taken for a file to read or for the command to run.
 MUST_CHECK struct error *subject_parse(struct drawn_subject *subject, struct invocation *call,
                                        void *settings);

@@ -10,7 +10,7 @@
 const struct option table_options[] = {
     OPTION_GROUP(joining_options, input, NULL),
     OPTION_FLAG(0, "json", json, "Write JSON, with times in nanoseconds and sizes in bytes"),
-    OPTION_GROUP(verbosity_options, verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_REFUSED('D', "dump-raw-trace", "Use 'stethos script'."),
     {0},
 };
@@ -19,7 +19,6 @@ struct error *table_job_open(struct table_job *table_job, struct invocation *cal
                              struct table_settings *settings, const char *event,
                              const char *recorder)
 {
-    call->notes->verbosity = settings->verbosity;
     settings->input.needs.records = true;
     struct error *error = input_settings_open(&settings->input, call, false, &table_job->recording);
     if (error && error->number == ENOENT) {
@@ -37,12 +36,9 @@ struct error *table_job_begin(struct table_job *table_job, const struct table_se
 {
     if (isatty(settings->to_stderr ? STDERR_FILENO : STDOUT_FILENO))
         table_job->recording.progress = table_job->stream->frames.notes = NULL;
-    if (settings->output)
-        return output_open_file(&table_job->out, settings->output);
-    if (settings->to_stderr)
-        output_open_fd(&table_job->out, STDERR_FILENO);
-    else
-        output_open_paged(&table_job->out);
+    if (settings->output || !settings->to_stderr)
+        return output_open_chosen(&table_job->out, settings->output);
+    output_open_fd(&table_job->out, STDERR_FILENO);
     return NULL;
 }
 

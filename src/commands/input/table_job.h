@@ -8,7 +8,6 @@
 struct table_settings {
     struct input_settings input;
     bool json;
-    int verbosity;
     const char *output; // a file to write instead of standard output, or NULL
     bool to_stderr;     // if there is no such file
 };

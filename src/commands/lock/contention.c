@@ -73,18 +73,16 @@ static struct error *parse(struct invocation *call, struct lock_contention_setti
     struct lock_settings *lock = &settings->lock;
     const struct target_request *target = &settings->record.target;
     TRY(invocation_parse(call, settings));
-    settings->live |= *call->words || target->all_cpus || target->cpus ||
-                      target_names_tasks(target) || target->cgroups;
+    settings->live |= *call->words || target_is_given(target);
     struct error *error = check_settings(settings);
     if (error)
         return usage_error(call, error);
-    lock->request.grouping = lock->by_thread             ? BY_THREAD
-                             : settings->by_lock         ? BY_LOCK
-                             : lock->table.verbosity > 0 ? BY_STACK
-                                                         : BY_CALLER;
+    lock->request.grouping = lock->by_thread              ? BY_THREAD
+                             : settings->by_lock          ? BY_LOCK
+                             : call->notes->verbosity > 0 ? BY_STACK
+                                                          : BY_CALLER;
     lock->request.holders = !settings->no_holders && !lock->by_thread && !settings->separator;
-    lock->table.verbosity = MIN(lock->table.verbosity, 0); // -v is for stacks
-    call->notes->verbosity = lock->table.verbosity;
+    call->notes->verbosity = MIN(call->notes->verbosity, 0); // -v is for stacks
     return settle_lock_style(call, lock, "wait_total", "contended,wait_total,wait_max,avg_wait");
 }
 

@@ -9,29 +9,17 @@
 
 static struct error *option_demangling(void *field, const char *text)
 {
-    static const char *const names[] = {
-        [DEMANGLE_NORMAL] = "normal", [DEMANGLE_SMART] = "smart", [DEMANGLE_NONE] = "none"};
-    enum op_demangling *kind = field;
-    for (*kind = 0; *kind < ARRAY_SIZE(names); ++*kind)
-        if (streq(text, names[*kind]))
-            return NULL;
-    return error_new("'%s' is not none, normal or smart", text);
+    return pick_name(
+        field, text,
+        NAMES([DEMANGLE_NORMAL] = "normal", [DEMANGLE_SMART] = "smart", [DEMANGLE_NONE] = "none"));
 }
 
 static struct error *option_merge(void *field, const char *text)
 {
+    unsigned *bits = field;
     // In the order of their bits.
-    static const char *const names[] = {"lib", "cpu", "tid", "tgid", "unitmask"};
-    scoped(string_vec_free) string_vec words = {0};
-    TRY(option_list(&words, text));
-    vec_each (word, &words) {
-        unsigned bits = streq(*word, "all") ? UINT32_MAX : 0;
-        for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-            bits |= streq(*word, names[i]) << i;
-        if (!bits)
-            return error_new("'%s' is not lib, cpu, tid, tgid, unitmask or all", *word);
-        *(unsigned *)field |= bits;
-    }
+    TRY(pick_names(bits, text, NAMES("lib", "cpu", "tid", "tgid", "unitmask", "all")));
+    *bits = *bits >> 5 ? UINT32_MAX : *bits;
     return NULL;
 }
 

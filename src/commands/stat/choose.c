@@ -94,7 +94,6 @@ struct error *stat_check(struct stat_settings *settings, char *const *operands)
     struct target_request *target = &settings->target;
     struct display *display = &settings->display;
     display->style.repeated = settings->runs != 1 && !settings->interval;
-    display->silent = settings->verbosity < 0;
     if (display->layout.place == PLACE_THREAD && !target_chooses_tasks(target)) {
         target->every_thread = display->layout.busiest_first = true;
         target->all_cpus = false;

@@ -1,13 +1,13 @@
 #include "commands/stat/display.h"
 
+#include "commands/cli/display_options.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <time.h>
 #include <unistd.h>
-
-#define CLEAR_SCREEN "\033[H\033[2J"
 
 enum {
     INTERVALS_A_HEADING = 25
@@ -26,8 +26,6 @@ DEFINE_CHOOSER(by_cluster, enum count_place, PLACE_CLUSTER)
 DEFINE_CHOOSER(by_die, enum count_place, PLACE_DIE)
 DEFINE_CHOOSER(by_socket, enum count_place, PLACE_SOCKET)
 DEFINE_CHOOSER(by_node, enum count_place, PLACE_NODE)
-DEFINE_CHOOSER(choose_yes, enum choice, CHOICE_YES)
-DEFINE_CHOOSER(choose_no, enum choice, CHOICE_NO)
 DEFINE_CHOOSER(set_separator, const char *, streq(text, "\\t") ? "\t" : text)
 
 #define SETTINGS struct display
@@ -49,8 +47,8 @@ const struct option display_options[] = {
     OPTION_PARSED('x', "field-separator", style.separator, "SEP", "Print fields separated by SEP",
                   set_separator),
     OPTION_FLAG('j', "json-output", style.json, "Print a JSON object for each row"),
-    OPTION_ACTION('B', "big-num", grouped_digits, "Put commas in large numbers", choose_yes),
-    OPTION_ACTION(0, "no-big-num", grouped_digits, "Leave them out", choose_no),
+    OPTION_ACTION('B', "big-num", grouped_digits, "Put commas in large numbers", option_yes),
+    OPTION_ACTION(0, "no-big-num", grouped_digits, "Leave them out", option_no),
     OPTION_REFUSED(0, "per-cache", "Use --per-cluster or --per-die, which usually share a cache."),
     OPTION_REFUSED(0, "percore-show-thread", "Use --per-core or -A."),
     {0},
@@ -95,6 +93,7 @@ struct error *display_open(struct display *display, const char *path, bool appen
                             "Open it, as in %d>counts.txt", fd);
     else
         output_open_fd(&display->out, path ? STDOUT_FILENO : fd);
+    output_make_live(&display->out);
     style->label_summary = !display->no_csv_summary;
     style->grouped_digits = display->grouped_digits
                                 ? display->grouped_digits == CHOICE_YES
@@ -110,15 +109,23 @@ void display_begin(struct display *display, char *title, const struct event_list
         (struct count_table){.events = events, .metrics = uses, .layout = display->layout};
 }
 
-static struct error *send(struct display *display)
+struct error *publish_counts(struct output *out)
 {
-    struct output *out = &display->out;
-    if (display->silent)
-        out->text.size = 0;
     output_flush(out);
+    if (out->failure == ECANCELED)
+        return output_error(out);
     if (out->failure)
         return error_writing(out->failure, out->file.path ?: "the counts");
     return new_file_publish(&out->file, NULL);
+}
+
+static struct error *send(struct display *display, bool is_last)
+{
+    if (display->silent)
+        display->out.text.size = 0;
+    if (is_last)
+        output_catch_up(&display->out);
+    return publish_counts(&display->out);
 }
 
 static struct error *print(struct display *display, struct count_table *table,
@@ -130,7 +137,7 @@ static struct error *print(struct display *display, struct count_table *table,
     (is_for_people(&display->style) ? put_counts_text : put_counts_data)(&display->out.text, &page,
                                                                          &display->style);
     count_table_clear(table);
-    return send(display);
+    return send(display, !page.is_interval);
 }
 
 static struct error *print_interval(struct display *display, const struct count_round *round)
@@ -139,12 +146,7 @@ static struct error *print_interval(struct display *display, const struct count_
                                 .metrics = display->total.metrics,
                                 .layout = display->total.layout};
     count_table_add(&table, round, &display->earlier);
-    display->earlier.elapsed = round->elapsed;
-    display->earlier.tallies.count = display->earlier.topology.count = 0;
-    vec_each (place, &round->topology)
-        vec_push(&display->earlier.topology, *place);
-    vec_each (tally, &round->tallies)
-        vec_push(&display->earlier.tallies, *tally);
+    count_round_keep(&display->earlier, round);
 
     bool for_people = is_for_people(&display->style);
     if (for_people && display->clear_screen)
@@ -172,7 +174,7 @@ struct error *display_round(void *context, const struct count_round *round)
 struct error *display_total(struct display *display)
 {
     if (display->intervals && !display->summary)
-        return NULL;
+        return send(display, true);
     if (!display->total.elapsed.count) // a file of intervals need not mark its last
         count_table_add(&display->total, &display->earlier, NULL);
     return print(display, &display->total, (struct count_page){.is_summary = display->intervals});
@@ -182,7 +184,7 @@ struct error *display_comparison(struct display *display, const struct compariso
 {
     (is_for_people(&display->style) ? put_comparison_text : put_comparison_data)(
         &display->out.text, comparison, &display->style);
-    return send(display);
+    return send(display, true);
 }
 
 void display_deinit(struct display *display)

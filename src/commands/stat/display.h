@@ -35,4 +35,7 @@ MUST_CHECK struct error *display_round(void *context, const struct count_round *
 MUST_CHECK struct error *display_total(struct display *display);
 MUST_CHECK struct error *display_comparison(struct display *display,
                                             const struct comparison *comparison);
+// Writes what `out` holds, and gives a file its name so that it can be watched. Fails if the reader
+// has gone.
+MUST_CHECK struct error *publish_counts(struct output *out);
 void display_deinit(struct display *display);

@@ -217,13 +217,6 @@ static struct error *compare(struct stat_session *session, char *const *lines)
     return error;
 }
 
-static void warn_of(struct notes *notes, const char *consequence, const struct error *error)
-{
-    if (error)
-        note_warning(notes, "%s%s%s%s", consequence, error->cause, error->remedy ? "\n" : "",
-                     error->remedy ?: "");
-}
-
 static void explain_starvation(struct notes *notes, const struct event *leader)
 {
     bool has_watchdog = read_number(0, "/proc/sys/kernel/nmi_watchdog") == 1;
@@ -235,20 +228,20 @@ static void explain_starvation(struct notes *notes, const struct event *leader)
 }
 
 // These stay out of a stream that a program is going to parse.
-static void give_hints(const struct stat_session *session)
+static void give_hints(struct stat_session *session)
 {
     const struct display *display = &session->settings->display;
     if (!is_for_people(&display->style) && display->out.fd == STDERR_FILENO)
         return;
     target_check_bystanders(&session->target, session->notes);
-    warn_of(session->notes, "", session->counting.absence);
+    warn_of(session->notes, take(session->counting.absence));
     if (session->counting.starved)
         explain_starvation(session->notes, session->counting.starved);
     if (session->counting.user_only) {
         struct permissions permissions = permissions_read();
         struct error *reason = permissions_check(&permissions, ACCESS_KERNEL);
-        warn_of(session->notes, "only user code was counted: ", reason);
-        error_free(reason);
+        warn_of(session->notes,
+                reason ? error_context(reason, "only user code was counted") : NULL);
     }
 }
 

@@ -29,7 +29,6 @@ struct stat_settings {
     const char *output;
     bool append;
     int log_fd;
-    int verbosity;
 };
 
 enum {

@@ -8,7 +8,6 @@
 
 #define SURVIVAL (7.0 / 8) // of a sample, from one picture to the next
 #define FIRST_PICTURE (400 * MILLISECOND)
-#define CLEAR_SCREEN "\033[H\033[2J"
 
 enum {
     TEXT_MARGIN = 16, // lines around a table's rows
@@ -174,6 +173,7 @@ static struct error *open_display(struct top_session *session)
 {
     const struct top_settings *settings = session->settings;
     output_open_fd(&session->out, STDOUT_FILENO);
+    output_make_live(&session->out);
     if (screen_is_wanted(settings->screen))
         TRY(screen_open(&session->ui, settings->screen, session->notes));
     if (!ui_is_open(&session->ui))

@@ -2,6 +2,8 @@
 #include "base/clock.h"
 #include "commands/trace/session.h"
 
+#include <errno.h>
+
 #define ROUND (25 * MILLISECOND)
 #define BACKLOG (256 * MIB)
 
@@ -47,11 +49,14 @@ struct error *trace_live(struct invocation *call, struct trace_settings *setting
     TRY(stream_run(&live.stream, NULL, &session.sink));
     call->status = live.status;
     u64 lost = trace_session_conclude(&session);
-    trace_session_flush(&session);
+    output_catch_up(&session.out);
     if (lost && !session.out.failure)
         note_warning(call->notes,
                      "%" PRIu64 " events came faster than they were read, and were lost.\n"
                      "Choose fewer with -e, write to a file with -o, or use a larger -m.",
                      lost);
-    return output_close(&session.out);
+    bool gave_up = session.out.failure == ECANCELED; // the status is still the command's
+    struct error *error = output_close(&session.out);
+    warn_of(call->notes, gave_up ? take(error) : NULL);
+    return error;
 }

@@ -16,7 +16,7 @@ static const struct option options[] = {
     OPTION_FLAG(0, "sched", selection.runtimes, "Each thread's CPU time too"),
     OPTION_GROUP(rate_options, record.request, NULL),
     OPTION_FLAG('i', NULL, record.request.no_inherit, NULL),
-    OPTION_GROUP(verbosity_options, record.verbosity, NULL),
+    OPTION_VERBOSITY,
     OPTION_GROUP(sample_field_options, record.request, "What else to keep with each sample"),
     OPTION_GROUP(record_output_options, record.request, "The file"),
     OPTION_FLAG('N', "no-buildid-cache", record.request.output.no_cache,
@@ -38,7 +38,6 @@ static struct error *choose(struct record_request *request, void *context)
         return error_new("--off-cpu and --wall belong to 'stethos record'");
     selection->syscalls = selection->syscalls ?: CHOICE_YES;
     TRY(trace_selection_check(selection));
-    settings->notes->verbosity = settings->record.verbosity;
     return trace_source_open(&settings->source, selection, request, true, settings->notes);
 }
 

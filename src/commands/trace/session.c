@@ -1,47 +1,12 @@
 #include "commands/trace/session.h"
 
 #include "base/clock.h"
-#include "host/interrupt.h"
 #include "host/tasks.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 // On a terminal, a call that has lasted this long is shown without waiting for its return.
 #define PATIENCE (20 * MILLISECOND)
-#define BATCH (128 * KIB)
-#define FAREWELL_MILLISECONDS 500
-
-// ---- Output
-
-// False if we have been told to stop, and the reader does not read.
-static bool wait_for_room(int fd)
-{
-    struct pollfd waits[] = {{fd, POLLOUT}, {interrupt_fd(), POLLIN}};
-    while (!waits[0].revents && !interrupted())
-        poll(waits, ARRAY_SIZE(waits), -1);
-    return waits[0].revents || poll(waits, 1, FAREWELL_MILLISECONDS) > 0;
-}
-
-// A pipe gets whole lines in pieces that it takes at once, so that no write can block, and the
-// command's own output never lands inside a line.
-void trace_session_flush(struct trace_session *session)
-{
-    struct output *out = &session->out;
-    for (size_t done = 0, size; session->to_pipe && done < out->text.size && !out->failure;
-         done += size) {
-        const char *start = out->text.data + done;
-        size = MIN(out->text.size - done, PIPE_BUF);
-        const char *last = memrchr(start, '\n', size);
-        size = last ? (size_t)(last + 1 - start) : size;
-        out->failure = wait_for_room(out->fd) ? write_all(out->fd, start, size) : EPIPE;
-    }
-    out->text.size = session->to_pipe ? 0 : out->text.size;
-    output_flush(out);
-}
 
 // ---- Names that no record brings
 
@@ -99,8 +64,7 @@ static struct error *follow(struct sink *sink, const struct moment *moments, siz
         if (session->is_live && moment->kind != MOMENT_OTHER)
             name_stranger(session, moment->thread);
         follower_see(&session->follower, moment, role_in_trace(session, moment));
-        if (session->out.text.size >= BATCH)
-            trace_session_flush(session);
+        output_drain(&session->out);
         check_output(session);
     }
     return NULL;
@@ -116,7 +80,7 @@ static struct error *catch_up(struct sink *sink, const struct tick *tick)
     TRY(session->is_live ? new_file_publish(&session->out.file, session->view.notes) : NULL);
     if (session->to_terminal && tick->settled > PATIENCE)
         follower_catch_up(&session->follower, tick->settled - PATIENCE);
-    trace_session_flush(session);
+    output_flush(&session->out);
     check_output(session);
     return NULL;
 }
@@ -147,10 +111,9 @@ struct error *trace_session_open(struct trace_session *session,
         output_open_fd(&session->out, STDERR_FILENO);
     TRY(path ? output_open_as(&session->out, path, settings->input.path ? FILE_PRIVATE : FILE_LOG)
              : NULL);
-    struct stat status;
     session->to_terminal = isatty(session->out.fd);
-    session->to_pipe =
-        session->is_live && fstat(session->out.fd, &status) == 0 && S_ISFIFO(status.st_mode);
+    if (session->is_live)
+        output_make_live(&session->out);
     return NULL;
 }
 

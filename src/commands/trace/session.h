@@ -12,7 +12,7 @@ struct trace_session {
     const void *context; // for that
     bool is_live;
     u32_vec roles;
-    bool to_terminal, to_pipe;
+    bool to_terminal;
     i32 last_sought; // the thread whose name was last looked for in /proc
     const struct trace_settings *settings;
     struct output out;
@@ -26,8 +26,6 @@ MUST_CHECK struct error *trace_session_open(struct trace_session *session,
                                             struct stream *stream, struct notes *notes);
 // Puts in the output what ends a trace, and returns how many events were lost.
 u64 trace_session_conclude(struct trace_session *session);
-// Writes what has been put in the output.
-void trace_session_flush(struct trace_session *session);
 void trace_session_deinit(struct trace_session *session);
 
 // From /proc, for a live trace of every CPU.

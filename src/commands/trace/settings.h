@@ -37,7 +37,6 @@ struct trace_settings {
     struct trace_style style;
     const char *output;
     bool summary_only, with_summary, tool_stats;
-    int verbosity;
 };
 
 // ---- selection.c
