@@ -5,6 +5,7 @@ input replaces (or None for a word of the command line), and the commands.
 """
 
 import gzip
+import json
 import os
 import re
 import shutil
@@ -164,6 +165,27 @@ def latency_trace(stethos, perf, run, build):
     return seeds, "text", ["heatmap -o /dev/null text"]
 
 
+def metric_files(stethos, perf, run, build):
+    formulas = {
+        "a": "d_ratio(b, 2 * page\\-faults) if #num_cpus > 0 & has_event(e.f) else -1e3 % 7",
+        "b": "max(0, min(1, c - duration_time)) ^ source_count(software@config\\=0x3@) | 1 < 2",
+        "c": "(1 + .5) / 3 if #smt_on else E.F:k",
+    }
+    common = {"MetricGroup": "TopdownL1;all", "ScaleUnit": "100%", "MetricThreshold": "a > 0.1"}
+    listed = [{"MetricName": name, "MetricExpr": text} | common for name, text in formulas.items()]
+    listed.append({"EventName": "e.f", "EventCode": "0x1a0", "UMask": "1", "CounterMask": "2"})
+    command = "stat -o /dev/null --metrics-dir metrics -M all --timeout 1 true"
+    return [json.dumps(listed).encode()], "metrics/all.json", [command]
+
+
+def perfconfig(stethos, perf, run, build):
+    seeds = [
+        b'\xef\xbb\xbf# a\r\n[report]\r\n\tchildren\n sort_order = "a\\" ;b" ; c\n[tui]\ntop=off'
+    ]
+    commands = ["config --list", "config report.children=no tui.new=a;b fresh.name=1 tui.top"]
+    return seeds, str(run.home / ".perfconfig"), commands
+
+
 def event_syntax(stethos, perf, run, build):
     seeds = [
         b"{cycles:u,r80a2:kp}:S,L1-dcache-loads-misses",
@@ -199,6 +221,8 @@ TARGETS = [
     pprof,
     store,
     latency_trace,
+    metric_files,
+    perfconfig,
     event_syntax,
     probe_syntax,
 ]
