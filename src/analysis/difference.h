@@ -40,7 +40,7 @@ struct compared_key {
     bool has_level; // see struct column_type
 };
 
-// Fill in the first part fields and zero the rest.
+// Fill in the first part, and zero the rest.
 struct difference {
     char *const *paths; // the baseline first
     size_t count;

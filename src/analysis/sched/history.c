@@ -13,12 +13,12 @@ static bool selects(const struct history *history, const struct sched_task *task
 }
 
 static bool shows_event(const struct history *history, const struct sched_task *task,
-                        const struct sched_task *replayed_task)
+                        const struct sched_task *other)
 {
     const struct scheduler *scheduler = &history->scheduler;
     return !history->idle_only && scheduler->now >= history->from &&
            scheduler->now <= history->to && allows(&history->filter->cpus, scheduler->cpu) &&
-           (selects(history, task, -1) || selects(history, replayed_task, -1));
+           (selects(history, task, -1) || selects(history, other, -1));
 }
 
 static void add_turn(struct turn_sums *sums, const struct turn *turn, char waited_as)

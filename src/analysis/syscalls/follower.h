@@ -43,7 +43,7 @@ struct follower_options {
     const int_vec *excluded; // processes and threads
 };
 
-// Fill in the first six fields and zero the rest.
+// Fill in the first four fields and zero the rest.
 struct follower {
     const struct follower_options *options;
     const struct syscall_choice *choice;
