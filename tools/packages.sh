@@ -143,18 +143,18 @@ need_slow_back_ends() {
         npm install --silent --ignore-scripts --prefix "$RUNTIMES/chdb" chdb@3.4.0 >&2 || true
 }
 
-# unpack_backport PACKAGE DIRECTORY: a package of Debian 13's backports and all that it depends on.
-# They come from the mirror that apt already uses, and apt's own state is left alone.
-unpack_backport() {
-    local state=$2/apt mirror suite deb
+# unpack_release DIRECTORY SUITE PACKAGE...: packages of another release of Debian, and all that they
+# depend on. They come from the mirror that apt already uses, and apt's own state is left alone.
+unpack_release() {
+    local state=$1/apt mirror suite deb
     # shellcheck disable=SC2016  # apt expands it
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm')
     [[ $mirror ]] || return 1
     mkdir -p "$state"/{lists,archives}/partial "$state/none"
     : >"$state/status"
-    for suite in trixie trixie-backports; do
+    for suite in "$2" "${2%-backports}"; do
         echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror%%$'\n'*} $suite main"
-    done >"$state/sources.list"
+    done | uniq >"$state/sources.list"
     cat >"$state/conf" <<END
 #clear APT::Update::Post-Invoke;
 #clear APT::Update::Post-Invoke-Success;
@@ -167,11 +167,26 @@ Dir::State::status "$state/status";
 Dir::Cache "$state";
 END
     apt-get -c "$state/conf" -qq update &&
-        apt-get -c "$state/conf" -qq install --download-only -t trixie-backports "$1" || return 1
+        apt-get -c "$state/conf" -qq install --download-only -t "$2" "${@:3}" || return 1
     for deb in "$state"/archives/*.deb; do
-        dpkg-deb --extract "$deb" "$2" || return 1
+        dpkg-deb --extract "$deb" "$1" || return 1
     done
     rm -r "$state"
+}
+
+# need_build_root SUITE: prints the path of a root of that release, in which stethos can be built.
+need_build_root() {
+    local root=$RUNTIMES/debian-$1
+    if [[ ! -d $root ]]; then
+        echo "Unpacking Debian's $1 into $root" >&2
+        rm -rf "$root.part"
+        # shellcheck disable=SC2086  # a list of packages
+        unpack_release "$root.part" "$1" base-files dash coreutils findutils ${PACKAGES[build]} >&2 ||
+            return 1
+        ln -s gcc "$root.part/usr/bin/cc" # as its package's script would
+        mv "$root.part" "$root"
+    fi
+    echo "$root"
 }
 
 # The newest perf that Debian has, as newer-perf. It runs with the loader and libraries of Debian 13.
@@ -180,7 +195,7 @@ need_newer_perf() {
     local root=$RUNTIMES/newer-perf libraries
     echo "Unpacking perf from Debian 13's backports into $root" >&2
     rm -rf "$root"
-    if ! unpack_backport linux-perf "$root" >&2; then
+    if ! unpack_release "$root" trixie-backports linux-perf >&2; then
         echo "Debian 13's backports are not to be had from apt's mirror, so there is no newer-perf." >&2
         return
     fi
