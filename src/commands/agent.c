@@ -72,7 +72,7 @@ static const struct option options[] = {
     OPTION_PARSED('F', "freq", request.sampling.frequency, "HZ",
                   "Samples a second of CPU time (19)", option_positive),
     OPTION_FLAG(0, "wall", request.waiting.wall, "Also profile the time that threads wait"),
-    OPTION_PARSED(0, "interval", interval, "TIME", "Hand over a profile this often (10s)",
+    OPTION_PARSED(0, "interval", interval, "TIME", "Write a profile this often (10s)",
                   option_interval),
     OPTION_GROUP(label_options, labels, NULL),
     OPTION_FLAG(0, "lines", lines,
@@ -208,9 +208,8 @@ static const struct command agent = {
              "[OPTION]... -p PID | --tree PID | -G CGROUP\n"
              "[OPTION]... -- COMMAND [ARGUMENT]...",
     .description =
-        "Samples the machine, or a target, at a low rate until it is stopped. Every ten seconds "
-        "it\n"
-        "hands over a profile, labelled with host, service, process, cgroup, container and unit.\n"
+        "Samples the machine, or a target, at a low rate until it is stopped. Every ten seconds\n"
+        "it writes a profile, labelled with host, service, process, cgroup, container and unit.\n"
         "Commands that read recordings take its store as -i DIR, with --time, --since and --where.",
     .examples = "stethos agent --store /srv/profiles --label region=eu\n"
                 "stethos flame -i /srv/profiles --time 03:12,03:13 --where service=api\n"

@@ -157,8 +157,8 @@ static const struct command archive_command = {
     .summary = "Pack a recording with its binaries, for another machine",
     .usage = "[OPTION]... [FILE]",
     .description =
-        "A recording of ours has its names and needs no archive to be reported. One of perf's\n"
-        "does, and so does reading the code. Once unpacked, the binaries are found beside the\n"
+        "Another machine needs the binaries to annotate a recording, and to name the samples in\n"
+        "one that perf made. Once the archive is unpacked, stethos finds them beside the\n"
         "recording; perf finds them with '--buildid-dir .debug'.",
     .examples = "stethos archive\nstethos archive old.data -o - | ssh laptop tar x --zstd",
     .options = options,

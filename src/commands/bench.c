@@ -334,7 +334,7 @@ static const struct command bench = {
     .usage = "[OPTION]... [COLLECTION [NAME [ITS OPTION]...]]",
     .description =
         "A benchmark is pinned, warmed up and repeated. It gives the median of its runs and their\n"
-        "spread: half of them are that near to the median.",
+        "spread, which is the median distance of the runs from that result.",
     .examples = "stethos bench                        # list them\n"
                 "stethos bench mem memcpy             # in each cache and in memory\n"
                 "stethos bench sched pipe --help      # its own options\n"

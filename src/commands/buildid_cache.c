@@ -17,8 +17,8 @@ struct buildid_cache_settings {
 #define SETTINGS struct buildid_cache_settings
 static const struct option options[] = {
     OPTION('a', "add", added, "FILES", "Keep these binaries, or files of debug data"),
-    OPTION('u', "update", updated, "FILES", "The same, in place of what has their build ids"),
-    OPTION('r', "remove", removed, "FILES", "Drop what has their build ids"),
+    OPTION('u', "update", updated, "FILES", "The same, replacing what is kept for their build ids"),
+    OPTION('r', "remove", removed, "FILES", "Drop what is kept for these files' build ids"),
     OPTION_FLAG('P', "purge-all", purges, "Drop everything"),
     OPTION_FLAG('l', "list", lists, "List what is kept"),
     OPTION('M', "missing", recording.path, "FILE", "List a recording's binaries that are not kept"),
@@ -125,9 +125,9 @@ static struct error *run(struct invocation *call)
 static const struct command buildid_cache = {
     .name = "buildid-cache",
     .group = GROUP_INSPECT,
-    .summary = "Add binaries to the cache that recordings are named from, or drop them",
+    .summary = "List or change the cache of recorded binaries",
     .usage = "OPTION...",
-    .description = "record keeps the binaries that it samples by itself, in ~/.cache/stethos.",
+    .description = "record copies the binaries that it samples to ~/.cache/stethos, for annotate.",
     .examples = "stethos buildid-cache --add app,app.debug\nstethos buildid-cache --list",
     .options = options,
     .run = run,

@@ -26,9 +26,11 @@ static struct error *option_label_or_filter(void *field, const char *text)
 
 #define SETTINGS struct collapse_settings
 static const struct option label_options[] = {
-    OPTION_WITH(ATTACHED, 0, "pid", pids, "PIDS", "Name threads COMM-PID; or keep only these",
+    OPTION_WITH(ATTACHED, 0, "pid", pids, "PIDS",
+                "Name threads COMM-PID; with a list, keep only those processes instead",
                 option_label_or_filter),
-    OPTION_WITH(ATTACHED, 0, "tid", tids, "TIDS", "Name threads COMM-PID/TID; or keep only these",
+    OPTION_WITH(ATTACHED, 0, "tid", tids, "TIDS",
+                "Name threads COMM-PID/TID; with a list, keep only those threads instead",
                 option_label_or_filter),
     OPTION_FLAG(0, "kernel", labels.kernel, "Mark kernel functions with _[k]"),
     OPTION_FLAG(0, "jit", labels.jit, "Mark compiled code with _[j]"),

@@ -33,7 +33,7 @@ static const struct command doctor_command = {
     .summary = "Say what can be measured here, and how to allow more",
     .usage = "[--json]",
     .description =
-        "Checks this machine and user, and gives the smallest fix for each lack. It changes\n"
+        "Checks this machine and user, and gives a fix for whatever is missing. It changes\n"
         "nothing itself. The exit status is 1 only if nothing at all can be measured.",
     .examples = "stethos doctor\n"
                 "stethos doctor --json | jq -r '.[].fix // empty'",

@@ -35,7 +35,7 @@ static const struct option options[] = {
     OPTION_GROUP(comparison_options, folding, "Comparing"),
     OPTION_GROUP(subject_options, request, "When recording"),
     OPTION_GROUP(sample_filter_options, folding.input,
-                 "Filters; with a FILE, so are -p, -t and -C"),
+                 "Filters (with a FILE, -p, -t and -C are filters too)"),
     OPTION_WAKERS(folding.input.filter),
     OPTION_SHAPING(folding.input.filter),
     OPTION_GROUP(naming_options, folding.input, "Names"),

@@ -43,8 +43,8 @@ static const struct option options[] = {
     OPTION(0, "syscall", timing.syscalls, "NAMES",
            "Time these system calls: names, globs or classes"),
     OPTION_FLAG(0, "block", timing.blocks, "Time disk requests, from issue to completion"),
-    OPTION(0, "from", timing.from, "EVENT", "Time the way from this tracepoint or probe"),
-    OPTION(0, "to", timing.to, "EVENT", "To this one"),
+    OPTION(0, "from", timing.from, "EVENT", "Start timing at this tracepoint or probe"),
+    OPTION(0, "to", timing.to, "EVENT", "Stop at this one"),
     OPTION(0, "key", timing.key, "FIELDS",
            "Pair those two by these fields instead of tid; START=END if their names differ"),
     OPTION(0, "by", timing.by, "FIELDS",
@@ -428,7 +428,7 @@ static struct error *run(struct invocation *call)
 static const struct command latency_command = {
     .name = "latency",
     .group = GROUP_MEASURE,
-    .summary = "Time a function, a system call, disk requests, or the way between two events",
+    .summary = "Time a function, a system call, disk requests, or the gap between two events",
     .usage = "[-x PROGRAM] FUNCTION,... [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
              "--syscall NAMES | --block [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
              "[-x PROGRAM] --from EVENT --to EVENT [--key FIELDS] [OPTION]... [-- COMMAND "

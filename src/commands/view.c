@@ -27,7 +27,7 @@ static const struct option options[] = {
     OPTION('o', "output", output, "FILE",
            "Write to FILE instead of profile.html; - is standard output"),
     OPTION(0, "diff", base, "BASE",
-           "Start by comparing with the recording BASE, or with such a part of a store"),
+           "Start by comparing with the recording BASE, or as in flame with a part of a store"),
     OPTION(0, "title", title, "TEXT", "The heading, instead of the busiest process"),
     OPTION_FLAG(0, "open", open, "Open a browser if there is one (the default; or --no-open)"),
     OPTION_FLAG(0, "source", source, "Include the text of hot lines (the default; or --no-source)"),

@@ -7,7 +7,7 @@
 
 extern const struct option waker_options[]; // for an OPTION_GROUP on a `struct filter`
 
-#define OPTION_WAKERS(filter) OPTION_GROUP(waker_options, filter, "Beyond the waits of --wall")
+#define OPTION_WAKERS(filter) OPTION_GROUP(waker_options, filter, "What threads were waiting for")
 
 // The one that was given, or NULL.
 static inline const char *waker_option(const struct filter *filter)

@@ -31,9 +31,9 @@ const struct option folding_options[] = {
 _Static_assert(offsetof(SETTINGS, input) == 0, "option_inline() is given the whole");
 
 const struct option comparison_options[] = {
-    OPTION(
-        0, "diff", base, "BASE",
-        "Compare with the stacks in BASE; or of a store, with KEY=VALUE, START,END or 1d before"),
+    OPTION(0, "diff", base, "BASE",
+           "Compare with the stacks in BASE. In a store, BASE is KEY=VALUE, START,END, or a time "
+           "such as 1d to go back by"),
     OPTION_FLAG('n', "normalize", normalise, "Scale the baseline to the same total"),
     OPTION_FLAG('s', "strip-hex", strip_hex, "Make addresses in names alike, as 0x..."),
     OPTION_PARSED(0, "trailing-counts", trailing_counts, "N",

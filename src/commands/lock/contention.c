@@ -28,7 +28,7 @@ static const struct option options[] = {
            "Put this between the columns, and show times in nanoseconds"),
     OPTION_GROUP(lock_file_options, lock, NULL),
     OPTION_FLAG('b', "use-bpf", live,
-                "Measure now instead of reading a file, as a command or any of these does:"),
+                "Measure now instead of reading a file; a command or a target implies this"),
     OPTION_FLAG('a', "all-cpus", record.target.all_cpus, "Everything, on every CPU"),
     OPTION('C', "cpu", record.target.cpus, "LIST", "Everything on these CPUs"),
     OPTION('p', "pid", record.target.pids, "PID,...", "Running processes"),

@@ -158,7 +158,7 @@ static void toggle_freezing(struct view *view, int key)
 static void toggle_zeroing(struct view *view, int key)
 {
     bool zeroes = session_behind(view)->settings->zeroes ^= true;
-    ui_say(view->ui, zeroes ? "Each picture has only new samples" : "Old samples fade");
+    ui_say(view->ui, zeroes ? "Each refresh has only new samples" : "Old samples fade");
 }
 
 static const struct binding bindings[] = {
