@@ -368,11 +368,12 @@ static struct sources *local_sources(struct image *image)
 }
 
 // The debug data may describe only one of the functions that were folded into this one. Its name
-// is taken, so that the inlined calls and lines are of the function that is shown.
+// is taken, so that the inlined calls and lines are of the function that is shown. Without those it
+// is not worth the megabytes that it takes for as long as the binary is mapped.
 static void settle_folded(struct image *image, struct symbol *symbol)
 {
     symbol->folded = false;
-    if (!image_is_in_kernel(image) && local_sources(image))
+    if (!image_is_in_kernel(image) && !image->all->is_lean && local_sources(image))
         symbol->name = sources_function_name(image->local.sources, symbol->start) ?: symbol->name;
 }
 

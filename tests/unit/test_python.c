@@ -168,6 +168,27 @@ static void test_a_sound_stack_is_whole(void **state)
     }
 }
 
+static void test_processes_that_run_the_same_code_share_its_names(void **state)
+{
+    struct fake *fake = make_process(11);
+    autofree struct python_memo *memo = xcalloc(1, sizeof *memo);
+    scoped(python_codes_deinit) struct python_codes codes = {0};
+    struct remote_memory memory = remote_of_bytes(BASE, fake->memory, sizeof fake->memory);
+    struct python_naming naming = {
+        &codes, {&fake->build.target, &memory, memo, 1}, write_down, &fake->seen};
+    autobuffer struct buffer notes = {0};
+    python_scan_thread(&naming.remote, 1, DESCRIPTOR + 0x2e0, &notes);
+    autovec python_frame_vec frames = {0};
+    for (; naming.remote.pid < 20000; naming.remote.pid++, frames.count = 0) {
+        assert_int_equal(python_name_frames(&naming, bytes_of(notes.data, notes.size), &frames),
+                         PYTHON_WHOLE);
+        assert_int_equal(frames.count, DEPTH);
+    }
+    assert_string_equal(buffer_string(&fake->seen), "a:11;b:21;c:31;d:41;e:51;");
+    assert_true(codes.size < KIB && codes.by_identity.count < 70000);
+    destroy(fake);
+}
+
 static void test_damage_ends_the_stack_with_its_reason(void **state)
 {
     each_process(fake)
@@ -277,6 +298,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_sound_stack_is_whole),
+        cmocka_unit_test(test_processes_that_run_the_same_code_share_its_names),
         cmocka_unit_test(test_damage_ends_the_stack_with_its_reason),
         cmocka_unit_test(test_lost_names_are_read_again_unless_they_have_changed),
         cmocka_unit_test(test_no_memory_does_harm),

@@ -6,22 +6,23 @@
 
 enum {
     CODES_BYTES_MAX = 12 * MIB,
+    IDENTITIES_MAX = 65000,
     CODE_FRAMES_MAX = 1 << 18,
     LINE_TABLE_MAX = 4 * MIB,
 };
 
 struct python_code {
-    u32 name, file, lines; // offsets in the text
-    u32 lines_size;
+    u32 name, file, lines; // among the texts
+    u32 minor;             // the version that the line table is for
     i32 first_line;
 };
 
 void python_codes_deinit(struct python_codes *codes)
 {
-    vec_free(&codes->list);
+    interner_deinit(&codes->list);
+    interner_deinit(&codes->texts);
     map_deinit(&codes->by_identity);
     map_deinit(&codes->frames);
-    buffer_free(&codes->text);
     *codes = (struct python_codes){0};
 }
 
@@ -40,41 +41,47 @@ static bool get_note(struct bytes *notes, struct python_note *note, struct bytes
 
 // ---- Descriptions
 
-// As UTF-8 with a NUL. Returns where it starts.
-static u32 put_string(struct buffer *text, struct bytes characters, unsigned width)
+static u32 keep(struct python_codes *codes, struct interner *table, const void *data, size_t size)
+{
+    size_t known = table->entries.count;
+    u32 id = intern_bytes(table, data, size);
+    codes->size += id == known ? size + sizeof(struct interned) : 0;
+    return id;
+}
+
+// As UTF-8.
+static u32 keep_string(struct python_codes *codes, struct bytes characters, unsigned width)
 {
     enum {
         REPLACEMENT = 0xfffd
     };
-    u32 start = text->size;
+    autobuffer struct buffer text = {0};
     while (characters.left) {
         u32 c = width == 4   ? get_u32(&characters)
                 : width == 2 ? get_u16(&characters)
                              : get_u8(&characters);
-        u8 *to = (u8 *)buffer_reserve(text, 4);
+        u8 *to = (u8 *)buffer_reserve(&text, 4);
         int size = c ? u8_uctomb(to, c, 4) : -1;
-        text->size += size > 0 ? size : u8_uctomb(to, REPLACEMENT, 4);
+        text.size += size > 0 ? size : u8_uctomb(to, REPLACEMENT, 4);
     }
-    put_char(text, '\0');
-    return start;
+    return keep(codes, &codes->texts, buffer_string(&text), text.size);
 }
 
 // The note has only the start of a long table. The rest is of use if that start is still there.
-static void put_lines(const struct python_naming *naming, const struct python_note *note,
+static u32 keep_lines(const struct python_naming *naming, const struct python_note *note,
                       struct bytes start)
 {
-    struct buffer *text = &naming->codes->text;
+    struct python_codes *codes = naming->codes;
     struct remote_memory *memory = naming->remote.memory;
     const struct python_layout *layout = &naming->remote.target->layout;
     u64 size = start.left == PYTHON_LINES_MAX
                    ? remote_u64(memory, note->address - layout->bytes_data + layout->bytes_size)
                    : 0;
-    if (size > start.left && size <= LINE_TABLE_MAX &&
-        remote_read(memory, note->address, buffer_reserve(text, size), size) &&
-        memcmp(text->data + text->size, start.at, start.left) == 0)
-        text->size += size;
-    else
-        put_bytes(text, start.at, start.left);
+    autofree u8 *whole = size > start.left && size <= LINE_TABLE_MAX ? xmalloc(size) : NULL;
+    if (whole && remote_read(memory, note->address, whole, size) &&
+        memcmp(whole, start.at, start.left) == 0)
+        return keep(codes, &codes->texts, whole, size);
+    return keep(codes, &codes->texts, start.at, start.left);
 }
 
 static u64 key_of(const struct python_naming *naming, const struct python_note *note)
@@ -93,16 +100,15 @@ static void learn(const struct python_naming *naming, const struct python_note *
         !get_note(notes, &last, &unused) || last.kind != PYTHON_CODE ||
         map_get(&codes->by_identity, key_of(naming, name)) != NO_ID)
         return;
-    if (codes->text.size + codes->list.count * sizeof(struct python_code) > CODES_BYTES_MAX)
+    if (codes->size > CODES_BYTES_MAX)
         python_codes_deinit(codes);
-    struct python_code code = {.first_line = last.value};
-    code.name = put_string(&codes->text, name_text, name->width);
-    code.file = put_string(&codes->text, file_text, file.width);
-    code.lines = codes->text.size;
-    put_lines(naming, &lines, table);
-    code.lines_size = codes->text.size - code.lines;
-    map_set(&codes->by_identity, key_of(naming, name), codes->list.count);
-    vec_push(&codes->list, code);
+    else if (codes->by_identity.count >= IDENTITIES_MAX)
+        map_clear(&codes->by_identity);
+    struct python_code code = {
+        keep_string(codes, name_text, name->width), keep_string(codes, file_text, file.width),
+        keep_lines(naming, &lines, table), naming->remote.target->minor, last.value};
+    map_set(&codes->by_identity, key_of(naming, name),
+            keep(codes, &codes->list, &code, sizeof code));
 }
 
 // The description may have gone with a sample that was lost or filtered out.
@@ -130,13 +136,14 @@ static u32 number_frame(const struct python_naming *naming, u32 index, i32 posit
     frame_id frame = map_get(&codes->frames, pair_key(index, position));
     if (likely(frame != NO_ID))
         return frame;
-    const struct python_code *code = &codes->list.items[index];
-    const char *name = codes->text.data + code->name, *file = codes->text.data + code->file;
+    const struct python_code *code = (const void *)interned(&codes->list, index);
+    const char *name = interned(&codes->texts, code->name),
+               *file = interned(&codes->texts, code->file);
     if (streq(name, "__init__") && streq(file, "__init__"))
         return NO_ID;
-    u32 line = python_line(naming->remote.target->minor,
-                           bytes_of(codes->text.data + code->lines, code->lines_size),
-                           code->first_line, position);
+    const struct interned *table = &codes->texts.entries.items[code->lines];
+    u32 line =
+        python_line(code->minor, bytes_of(table->data, table->size), code->first_line, position);
     frame =
         naming->number(naming->context, &(struct language_frame){LANGUAGE_PYTHON, name, file,
                                                                  MAX(code->first_line, 0), line});

@@ -1,17 +1,19 @@
 // Turns the notes of a scan into frames. It remembers the code objects that notes have described.
 #pragma once
 
-#include "base/map.h"
+#include "base/interner.h"
 #include "base/vec.h"
 #include "runtimes/python/remote.h"
 #include "symbols/language.h"
 
-// Of all processes. Zero-initialise it. It starts afresh when it has grown large.
+// Of all processes, which share the entries for code that is alike. Zero-initialise it. It starts
+// afresh when it has grown large.
 struct python_codes {
-    VEC(struct python_code) list;
+    struct interner list;  // of `struct python_code`
+    struct interner texts; // their names and line tables
+    size_t size;           // of those two, in bytes
     struct map by_identity;
-    struct map frames;  // by code object and position
-    struct buffer text; // their names and line tables
+    struct map frames; // by code and position
 };
 
 void python_codes_deinit(struct python_codes *codes);

@@ -73,7 +73,8 @@ struct binary *locate_debug(struct image *image, const struct binary *binary)
     if (search.build_id.size && binary && image->key.kind == IMAGE_MODULE)
         try_module_path(&search, binary);
     search_try_caches(&search, KEPT_DEBUG);
-    if (binary) { // which may have been stripped since it was kept
+    // It may have been stripped since it was kept. A lean copy only looks as if it had.
+    if (binary && !(image->all->is_lean && binary_section(binary, ".symtab", NULL))) {
         search_try_fingerprint(&search);
         search_try_caches(&search, KEPT_BINARY);
     }
