@@ -108,3 +108,26 @@ def test_bad_directories(stethos, tmp_path):
     assert "bad.json: line 2 is not JSON" in refusal("--metrics-dir", ".", "-M", "m")
     (tmp_path / "bad.json").write_bytes(b'\xef\xbb\xbf[{"MetricName":"m",\r\n"MetricExpr":"3"}]')
     assert figures(stethos, "-M", "m") == {"m": 3}
+
+
+@pytest.mark.parametrize("core, value", [(0x410FD493, 7), (0x411FD490, 7), (0x410FD491, 5)])
+def test_what_the_architecture_defines(stethos, tmp_path, core, value):
+    """Arm's CPUs take events and metrics from two levels up, and tell revisions apart."""
+    own = tmp_path / "arm64/arm/core"
+    own.mkdir(parents=True)
+    event = {"EventName": "OP_SPEC", "EventCode": "0x3B"}
+    write(own.parents[1], [("a", "1 / 0", "TopdownL1"), ("b", "OP_SPEC", "")], [event], "2%")
+    entries = [{"ArchStdEvent": name} for name in ("a", "b", "OP_SPEC")]
+    entries[0]["MetricExpr"] = "7 if strcmp_cpuid_str(0x410fd493) else #slots"
+    (own / "all.json").write_text(json.dumps(entries))
+    pmu = {"type": 908, "cpus": "0-1", "format/event": "config:0-15", "caps/slots": "0x00000005"}
+    identity = {"cpu0/regs/identification/midr_el1": f"{core:#018x}"}
+    env = sysfs(tmp_path / "sys", {"armv8_pmuv3_0": pmu}, identity)
+
+    def said(*words, status=0):
+        return stethos("stat", "--metrics-dir", own, *words, "true", env=env, status=status).stderr
+
+    assert "beside mapfile.csv" in said("--topdown", status=FAILURE)
+    (own.parents[1] / "mapfile.csv").touch()
+    assert re.search(rf"# +{2 * value}\.0+ % +a\b", said("-M", "TopdownL1"))
+    assert re.search(r"config +0x3b\b", said("-vv", "-M", "b", status=None))

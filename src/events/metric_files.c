@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <jansson.h>
+#include <unistd.h>
 
 enum {
     FILE_MAX_MB = 32
@@ -85,20 +86,51 @@ static void add_event(struct metric_files *files, const json_t *entry, const cha
                                        ?: arena_strdup(&files->texts, buffer_string(&text))});
 }
 
-static void add_entry(struct metric_files *files, const json_t *entry)
+// A field of a metric. What its entry leaves out is as the architecture has it.
+static const char *kept_text(struct metric_files *files, const json_t *entry, const char *key,
+                             const char *standard)
 {
-    const char *event = text_of(entry, "EventName");
-    const char *metric =
-        text_of(entry, *text_of(entry, "MetricName") ? "MetricName" : "ArchStdEvent");
-    if (*event)
-        add_event(files, entry, event);
-    else if (*metric && *text_of(entry, "MetricExpr"))
-        vec_push(&files->metrics,
-                 (struct listed_metric){arena_strdup(&files->texts, metric),
-                                        arena_strdup(&files->texts, text_of(entry, "MetricExpr")),
-                                        arena_strdup(&files->texts, text_of(entry, "MetricGroup")),
-                                        arena_strdup(&files->texts, text_of(entry, "ScaleUnit")),
-                                        pmu_of(files, entry)});
+    return arena_strdup(&files->texts, *text_of(entry, key) ? text_of(entry, key) : standard ?: "");
+}
+
+static void add_metric(struct metric_files *files, const json_t *entry, struct listed_metric base)
+{
+    struct listed_metric metric = {kept_text(files, entry, "MetricName", base.name),
+                                   kept_text(files, entry, "MetricExpr", base.formula),
+                                   kept_text(files, entry, "MetricGroup", base.groups),
+                                   kept_text(files, entry, "ScaleUnit", base.scale),
+                                   pmu_of(files, entry)};
+    if (*metric.name && *metric.formula)
+        vec_push(&files->metrics, metric);
+}
+
+static struct error *add_standard(struct metric_files *files, const json_t *entry, const char *name)
+{
+    const struct metric_files *standard = files->standard;
+    const struct listed_event *event = standard ? listed_event(standard, name, "") : NULL;
+    const struct listed_metric *metric = standard ? listed_metric(standard, name, "") : NULL;
+    if (event && *text_of(entry, "EventCode"))
+        add_event(files, entry, name);
+    else if (event)
+        vec_push(&files->events, *event);
+    else if (metric)
+        add_metric(files, entry, *metric);
+    else
+        return error_remedy(error_new("the standard event %s is not defined", name),
+                            "The files beside mapfile.csv define those: leave the directory where "
+                            "it is in Linux's source.");
+    return NULL;
+}
+
+static struct error *add_entry(struct metric_files *files, const json_t *entry)
+{
+    if (*text_of(entry, "ArchStdEvent"))
+        return add_standard(files, entry, text_of(entry, "ArchStdEvent"));
+    if (*text_of(entry, "EventName"))
+        add_event(files, entry, text_of(entry, "EventName"));
+    else
+        add_metric(files, entry, (struct listed_metric){0});
+    return NULL;
 }
 
 struct error *metric_files_parse(struct metric_files *files, const char *text, size_t size)
@@ -114,13 +146,14 @@ struct error *metric_files_parse(struct metric_files *files, const char *text, s
     if (!list)
         return error_new("line %d is not JSON: %s", fault.line, fault.text);
     const json_t *entry;
-    for (size_t i = 0; (entry = jansson.json_array_get(list, i)); i++)
-        add_entry(files, entry);
+    struct error *error = NULL;
+    for (size_t i = 0; !error && (entry = jansson.json_array_get(list, i)); i++)
+        error = add_entry(files, entry);
     jansson.json_delete(list);
-    return NULL;
+    return error;
 }
 
-struct error *metric_files_read(struct metric_files *files, const char *directory)
+static struct error *read_directory(struct metric_files *files, const char *directory)
 {
     scoped(string_vec_free) string_vec names = {0};
     if (!list_directory(&names, "%s", directory))
@@ -137,6 +170,25 @@ struct error *metric_files_read(struct metric_files *files, const char *director
         struct error *error = metric_files_parse(files, buffer_string(&text), text.size);
         TRY(error ? error_context(error, "%s", path) : NULL);
     }
+    return NULL;
+}
+
+// An architecture's directory has a list of its CPUs, whose own lie one or two levels down.
+static struct error *read_standard(struct metric_files *files, const char *directory)
+{
+    static const char *const parents[] = {"..", "../.."};
+    for (size_t i = 0; i < ARRAY_SIZE(parents); i++) {
+        autofree char *parent = xasprintf("%s/%s", directory, parents[i]);
+        autofree char *list = xasprintf("%s/mapfile.csv", parent);
+        if (access(list, F_OK) == 0)
+            return read_directory(files->standard = xcalloc(1, sizeof *files), parent);
+    }
+    return NULL;
+}
+
+struct error *metric_files_read(struct metric_files *files, const char *directory)
+{
+    TRY(read_standard(files, directory) ?: read_directory(files, directory));
     return files->metrics.count
                ? NULL
                : error_remedy(error_new("%s has no metrics", directory),
@@ -146,6 +198,9 @@ struct error *metric_files_read(struct metric_files *files, const char *director
 
 void metric_files_deinit(struct metric_files *files)
 {
+    if (files->standard)
+        metric_files_deinit(files->standard);
+    free(files->standard);
     vec_free(&files->metrics);
     vec_free(&files->events);
     arena_deinit(&files->texts);
@@ -169,7 +224,9 @@ const struct listed_metric *listed_metric(const struct metric_files *files, cons
 const struct listed_event *listed_event(const struct metric_files *files, const char *name,
                                         const char *pmu)
 {
-    return FIND_LISTED(&files->events, name, pmu);
+    return FIND_LISTED(&files->events, name, pmu)
+               ?: files->standard ? listed_event(files->standard, name, pmu)
+                                  : NULL;
 }
 
 bool metric_is_in_group(const struct listed_metric *metric, const char *group)

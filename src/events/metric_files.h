@@ -24,6 +24,8 @@ struct metric_files {
     VEC(struct listed_metric) metrics;
     VEC(struct listed_event) events;
     struct arena texts;
+    // What the architecture defines for all its CPUs, which their files may refer to; or NULL.
+    struct metric_files *standard;
 };
 
 MUST_CHECK struct error *metric_files_read(struct metric_files *files, const char *directory);

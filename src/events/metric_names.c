@@ -1,6 +1,7 @@
 #include "events/metric_names.h"
 
 #include "base/file.h"
+#include "base/parse.h"
 #include "events/pmu.h"
 #include "host/cpus.h"
 #include "host/sysfs.h"
@@ -57,6 +58,21 @@ static double fact_named(const struct metric_compiler *compiler, const char *nam
     return NAN;
 }
 
+// Whether this is the Arm core that `wanted` identifies, in that revision or a later one.
+static struct error *compare_core(const char *wanted, bool *matches)
+{
+    enum {
+        REVISION_BITS = 0xf0000f // the major and the minor number
+    };
+    autofree char *text =
+        read_text("%s/devices/system/cpu/cpu0/regs/identification/midr_el1", sysfs_root());
+    u64 least, own = text ? strtoull(text, NULL, 16) : 0;
+    if (!own || !parse_u64(wanted, &least))
+        return error_new("it asks whether this is the Arm core %s, which is not known", wanted);
+    *matches = (own | REVISION_BITS) == (least | REVISION_BITS) && own >= least;
+    return NULL;
+}
+
 // ---- Events
 
 // "EVENT:k" or "PMU/EVENT,cmask=1/k" as -e takes it. The caller frees it.
@@ -105,6 +121,12 @@ static struct error *resolve(struct formula_builder *builder, const char *functi
         double value = fact_named(compiler, name);
         *step = formula_number(builder, value);
         return isnan(value) ? error_new("%s is not known here", name) : NULL;
+    }
+    if (function && streq(function, "strcmp_cpuid_str")) {
+        bool matches = false;
+        TRY(compare_core(name, &matches));
+        *step = formula_number(builder, matches);
+        return NULL;
     }
     const struct listed_metric *metric = listed_metric(compiler->files, name, compiler->pmu);
     if (metric && !function)

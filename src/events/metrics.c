@@ -247,9 +247,10 @@ struct error *metrics_add_topdown(struct metric_choice *choice, struct event_lis
         TRY(add_all_listed(choice, events, intel, &known));
         TRY(known ? NULL : add_all_listed(choice, events, amd, &known));
         if (!known && level > 1)
-            return error_remedy(error_new("level %d takes a vendor's metrics", level),
-                                "Name a directory that has %s or %s with --metrics-dir.", intel,
-                                amd);
+            return error_remedy(
+                error_new("level %d takes a vendor's metrics", level),
+                "Name a directory that has TopdownL%d or PipelineL%d with --metrics-dir.", level,
+                level);
         TRY(known ? NULL : metrics_add(choice, events, TOPDOWN_GROUP));
     }
     return NULL;
