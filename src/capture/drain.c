@@ -217,6 +217,20 @@ static int prepare_waiting(struct drain_shard *shard)
     return 0;
 }
 
+// The reader stays an ordinary thread: at the same priority, its slow work would hold them up.
+static struct error *make_realtime(const struct drain *drain)
+{
+    struct sched_param wish = {.sched_priority = drain->options.realtime};
+    for (size_t i = 0; i < drain->shard_count; i++) {
+        int failure = pthread_setschedparam(drain->shards[i].thread, SCHED_FIFO, &wish);
+        if (failure)
+            return error_remedy(
+                error_errno(failure, "cannot have real-time priority %d", wish.sched_priority),
+                "That takes root or a higher 'ulimit -r', in a cgroup that allows it.");
+    }
+    return NULL;
+}
+
 static void join_shards(struct drain *drain)
 {
     drain->running = false;
@@ -349,10 +363,13 @@ struct error *drain_start(struct drain *drain, const struct rings *rings,
     for (struct drain_shard *shard = drain->shards; !failure && shard < drain->shards + count;
          shard++)
         shard->has_thread = (failure = thread_start(&shard->thread, run, shard)) == 0;
-    if (!failure)
-        return NULL;
-    join_shards(drain);
-    return error_errno(failure, "cannot start the threads that read samples");
+    struct error *error = failure
+                              ? error_errno(failure, "cannot start the threads that read samples")
+                          : options.realtime ? make_realtime(drain)
+                                             : NULL;
+    if (error)
+        join_shards(drain);
+    return error;
 }
 
 void drain_hurry(struct drain *drain)

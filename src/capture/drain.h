@@ -29,6 +29,7 @@ struct drain_options {
     u64 round_longest;           // 0 for the usual
     u64 look_every;              // for mapped files to hold; 0 for the usual
     size_t backlog;       // bytes that may be on their way through the reader; 0 for the usual
+    int realtime;         // the shards' priority under SCHED_FIFO; 0 to leave them ordinary threads
     bool has_strangers;   // whose files must not be held, so that is left to its reader
     bool follows_tasks;   // so a sample of no known task is not the target's
     bool keeps_copy_time; // in the samples' periods: see repay_copying()

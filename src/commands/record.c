@@ -6,10 +6,10 @@
 
 #define SETTINGS struct record_settings
 #define NO_CLANG "BPF programs are not events here."
-#define KEEPS_UP "The recorder keeps up by itself; if samples are lost, use a larger -m."
 const struct option record_options[] = {
     OPTION_GROUP(event_options, request.events, NULL),
     OPTION_GROUP(rate_options, request, NULL),
+    OPTION_REALTIME(request.realtime),
     OPTION_FLAG('i', "per-thread", request.no_inherit, NULL),
     OPTION_VERBOSITY,
     OPTION_GROUP(sample_field_options, request, "What else to keep with each sample"),
@@ -30,8 +30,6 @@ const struct option record_options[] = {
     OPTION_MOOT(ATTACHED, 0, "threads"),
     OPTION_MOOT(VALUE, 0, "affinity"),
     OPTION_MOOT(VALUE, 0, "mmap-flush"),
-    OPTION_REFUSED('r', "realtime", KEEPS_UP),
-    OPTION_REFUSED(0, "no-buffering", "Samples are written four times a second."),
     OPTION_REFUSED('s', "stat", "Count with 'stethos stat --per-thread'."),
     OPTION_REFUSED('n', "no-samples", "Count with 'stethos stat'."),
     OPTION_REFUSED('S', "snapshot",

@@ -84,7 +84,7 @@ static const struct option options[] = {
     OPTION_REFUSED('b', "branch-any", RECORD_IT),
     OPTION_REFUSED('j', "branch-filter", RECORD_IT),
     OPTION_REFUSED('f', "count-filter", "Use --percent-limit."),
-    OPTION_REFUSED('r', "realtime", "If samples are lost, use a larger -m."),
+    OPTION_REALTIME(request.realtime),
     OPTION_REFUSED(0, "overwrite", "If samples are lost, use a larger -m."),
     OPTION_REFUSED(0, "switch-on", RECORD_IT),
     OPTION_REFUSED(0, "switch-off", RECORD_IT),

@@ -10,6 +10,7 @@
 
 // A killed recorder loses this much, and the two rounds that are still being put in order.
 #define FLUSH_EVERY (250 * MILLISECOND)
+#define UNBUFFERED_ROUND (4 * MILLISECOND)
 #define SEND_AT_SIZE MIB
 #define PREFETCH_AHEAD 2 // samples
 
@@ -35,6 +36,10 @@ static bool keeps_only_recent(const struct record_request *request)
 
 static struct error *check_overwriting(const struct record_request *request)
 {
+    if (request->overwrite && request->no_buffering)
+        return error_status(
+            error_new("--overwrite holds samples back, so it excludes --no-buffering"),
+            STATUS_USAGE);
     vec_each (event, &request->events) {
         bool overwrites =
             event->terms.overwrite ? event->terms.overwrite == CHOICE_YES : request->overwrite;
@@ -202,7 +207,8 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
         spool_release_recent(&recorder->spool);
 
     u64 now = clock_now(), size = recorder->spool.writer.size;
-    if (tick->is_snapshot || now - recorder->flushed_at >= FLUSH_EVERY) {
+    if (tick->is_snapshot || now - recorder->flushed_at >= FLUSH_EVERY ||
+        (request->no_buffering && spool_pending(&recorder->spool))) {
         TRY(flush(recorder));
         spool_forget_idle(&recorder->spool);
     }
@@ -227,8 +233,11 @@ struct error *recorder_run(struct recorder *recorder, struct record_request *req
     recorder->sink =
         (struct sink){open_output, write_records, attend, finish_file, TAKES_EVERY_RECORD};
     TRY(check_overwriting(request));
-    TRY(live_session_open(&recorder->session, request, command,
-                          (struct live_options){.names_kernel = true}, notes));
+    TRY(live_session_open(
+        &recorder->session, request, command,
+        (struct live_options){.round = request->no_buffering ? UNBUFFERED_ROUND : 0,
+                              .names_kernel = true},
+        notes));
     if (request->dry_run)
         return NULL;
     struct error *error = stream_run(&recorder->session.stream, NULL, &recorder->sink);

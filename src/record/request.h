@@ -25,7 +25,8 @@ struct record_request {
     struct bpf_source *bpf_source; // or NULL
     u64 maps_timeout;              // for reading the mappings of one running process; 0 for none
     bool for_latency;              // --latency
-    bool no_inherit, overwrite, dry_run;
+    int realtime; // the SCHED_FIFO priority of the threads that empty the rings; 0 for none
+    bool no_inherit, overwrite, dry_run, no_buffering;
     bool owns_stdout; // so the command's goes to standard error
     u64 size_max;     // stop at this size; 0 for never
 };

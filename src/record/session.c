@@ -129,6 +129,7 @@ static struct error *start(struct live_session *session)
                                                   : 0,
             .look_every = session->options.look_every,
             .backlog = session->options.backlog,
+            .realtime = request->realtime,
             .has_strangers = has_strangers,
             .follows_tasks = request->sampling.has_tickers && session->target.kind != TARGET_CPUS,
             .keeps_copy_time = request->waiting.wall,

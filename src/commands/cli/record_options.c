@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 enum {
+    PRIORITY_MAX = 99, // under SCHED_FIFO
     USUAL_LEVEL = 3,
     COMPRESSION_MAX = 22,
     COMPRESSION_NONE = -1,
@@ -82,6 +83,14 @@ struct error *option_ring_size(void *field, const char *text)
     for (*size = page; *size < wanted;)
         *size *= 2;
     return NULL;
+}
+
+struct error *option_realtime(void *field, const char *text)
+{
+    int *priority = field;
+    return parse_int(text, priority) && *priority >= 0 && *priority <= PRIORITY_MAX
+               ? NULL
+               : error_new("'%s' is not a priority from 1 to %d", text, PRIORITY_MAX);
 }
 
 static struct error *option_any_branch(void *field, const char *text)
@@ -265,6 +274,8 @@ const struct option record_output_options[] = {
                 option_switching),
     OPTION_PARSED(0, "switch-max-files", output.files_max, "N", "Keep only the newest N of those",
                   option_positive),
+    OPTION_FLAG(0, "no-buffering", no_buffering,
+                "Write samples within milliseconds, and not four times a second"),
     OPTION_FLAG(0, "timestamp-filename", output.stamped, "Call the file FILE.TIMESTAMP"),
     OPTION_FLAG(0, "dry-run", dry_run, "Open the events, and then do nothing"),
     {0},

@@ -14,6 +14,10 @@ extern const struct option rate_options[];
 extern const struct option sample_field_options[];
 // For the same: where the recording goes.
 extern const struct option record_output_options[];
+option_parser option_realtime;
+#define OPTION_REALTIME(field)                        \
+    OPTION_PARSED('r', "realtime", field, "PRIORITY", \
+                  "Empty the kernel's buffers at this real-time priority", option_realtime)
 option_parser option_ring_size;    // u64: bytes
 option_parser option_milliseconds; // u64, in nanoseconds
 
