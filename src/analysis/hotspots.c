@@ -97,6 +97,79 @@ const struct hot_function *hotspots_build_one(struct hotspots *hotspots,
     return vec_push(&hotspots->functions, (struct hot_function){function, measure});
 }
 
+static int compare_spots(const void *left, const void *right)
+{
+    return COMPARE(((const struct spot *)left)->offset, ((const struct spot *)right)->offset);
+}
+
+typedef VEC(struct spot) spot_vec;
+
+// Adds a spot without weight at each offset where one of these has samples.
+static void gather_offsets(spot_vec *all, const struct hot_function *const *members, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t at = 0; members[i] && at < members[i]->spot_count; at++)
+            vec_push(all, (struct spot){members[i]->spots[at].offset});
+    vec_sort(all, compare_spots);
+    size_t kept = 0;
+    vec_each (spot, all)
+        if (!kept || spot->offset != all->items[kept - 1].offset)
+            all->items[kept++] = *spot;
+    all->count = kept;
+}
+
+// Adds a function's entry for one measure. `own` has its samples, or is NULL if there are none.
+static void add_member(struct hotspots *joined, struct hot_function member,
+                       const struct hot_function *own, const spot_vec *offsets)
+{
+    member.weight = own ? own->weight : (struct weight){0};
+    member.spots = joined->spots.items + joined->spots.count;
+    member.spot_count = offsets->count;
+    vec_push(&joined->functions, member);
+    size_t next = 0;
+    vec_each (spot, offsets) {
+        bool has_samples = own && next < own->spot_count && own->spots[next].offset == spot->offset;
+        vec_push(&joined->spots, has_samples ? own->spots[next++] : *spot);
+    }
+}
+
+size_t hotspots_join_measures(struct hotspots *hotspots, const struct profile *profile)
+{
+    autovec VEC(struct hot_function) columns = {0};
+    autovec u32_vec column_by_measure = {0};
+    for (u32 measure = 0; measure < hotspots->measures.list.count; measure++) {
+        struct weight whole = whole_of(hotspots, profile, measure);
+        vec_push(&column_by_measure, columns.count);
+        if (whole.samples)
+            vec_push(&columns, (struct hot_function){.measure = measure, .whole = whole});
+    }
+    size_t width = columns.count;
+    scoped(map_deinit) struct map row_by_function = {0};
+    autovec u32_vec functions = {0};
+    autovec VEC(const struct hot_function *) cells = {0};
+    vec_each (hot, &hotspots->functions) {
+        u32 row = map_intern(&row_by_function, hot->function, functions.count);
+        if (row == functions.count)
+            vec_push(&functions, hot->function);
+        vec_extend(&cells, functions.count * width, 0);
+        cells.items[row * width + column_by_measure.items[hot->measure]] = hot;
+    }
+    struct hotspots joined = {hotspots->frames, hotspots->measures};
+    vec_reserve(&joined.spots, hotspots->spots.count * width); // so that they stay put
+    for (size_t row = 0; row < functions.count; row++) {
+        autovec spot_vec offsets = {0};
+        gather_offsets(&offsets, cells.items + row * width, width);
+        for (size_t i = 0; i < width; i++) {
+            columns.items[i].function = functions.items[row];
+            add_member(&joined, columns.items[i], cells.items[row * width + i], &offsets);
+        }
+    }
+    vec_free(&hotspots->functions);
+    vec_free(&hotspots->spots);
+    *hotspots = joined;
+    return width;
+}
+
 void hotspots_deinit(struct hotspots *hotspots)
 {
     measures_deinit(&hotspots->measures);

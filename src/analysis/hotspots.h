@@ -33,6 +33,9 @@ void hotspots_build(struct hotspots *hotspots, const struct profile *profile);
 const struct hot_function *hotspots_build_one(struct hotspots *hotspots,
                                               const struct profile *profile, function_id function,
                                               u32 event);
+// Puts each function's measures side by side: it then has an entry for every measure that has
+// samples, one after another and with spots at the same offsets. Returns how many those are.
+size_t hotspots_join_measures(struct hotspots *hotspots, const struct profile *profile);
 void hotspots_deinit(struct hotspots *hotspots);
 
 // Whether a program has a function of just that name, which then comes before the kernel's.

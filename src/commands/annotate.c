@@ -13,7 +13,7 @@ struct annotate_settings {
     struct annotation_style style;
     const char *symbol;
     double percent_limit;
-    bool intel_syntax, skip_missing, json;
+    bool intel_syntax, skip_missing, json, groups;
     enum choice colour, screen;
 };
 
@@ -31,6 +31,7 @@ static const struct option options[] = {
     OPTION_PARSED(0, "percent-type", style.basis, "KIND",
                   "local-period (the default), local-hits, global-period or global-hits",
                   option_basis),
+    OPTION_FLAG(0, "group", groups, "One listing for all the events, with a column for each"),
     OPTION(0, "percent-limit", percent_limit, "PERCENT", "Leave out lighter functions"),
     OPTION_PARSED('M', "disassembler-style", intel_syntax, "STYLE", "att (the default) or intel",
                   option_syntax),
@@ -53,13 +54,12 @@ static const struct option options[] = {
     OPTION_ALWAYS('m', "modules", NULL),
     OPTION_MOOT(VALUE, 0, "objdump"),
     OPTION_MOOT(VALUE, 0, "addr2line"),
-    OPTION_REFUSED(0, "group", "Each event gets a listing of its own; leave it out."),
     OPTION_ALWAYS(0, "ignore-vmlinux", NULL),
     OPTION_REFUSED(0, "data-type", NO_TYPES),
     OPTION_REFUSED(0, "code-with-type", NO_TYPES),
     OPTION_REFUSED(0, "type-stat", NO_TYPES),
     OPTION_REFUSED(0, "insn-stat", NO_TYPES),
-    OPTION_REFUSED(0, "skip-empty", "Each event gets a listing of its own; leave it out."),
+    OPTION_ALWAYS(0, "skip-empty", NULL),
     OPTION_REFUSED(0, "itrace", "Instruction traces are not decoded."),
     OPTION_REFUSED('D', "dump-raw-trace", "Use 'stethos script'."),
     {0},
@@ -83,9 +83,12 @@ static struct error *parse(struct invocation *call, struct annotate_settings *se
         return usage_error(call, error_new("--source-only does not go with --no-source"));
     if (settings->style.show_samples && settings->style.show_period)
         return usage_error(call, error_new("-n does not go with --show-total-period"));
+    if (settings->groups && settings->json)
+        return usage_error(call, error_new("--group does not go with --json"));
     return screen_settle(&settings->screen,
                          settings->json            ? "--json"
                          : settings->style.summary ? "-l"
+                         : settings->groups        ? "--group"
                          : settings->colour        ? "--stdio-color"
                                                    : NULL,
                          call);
@@ -114,33 +117,60 @@ struct annotate_output {
     struct output out;
     struct json json;
     size_t shown;
+    size_t width; // how many measures stand side by side
 };
+
+typedef VEC(struct annotation) annotation_vec;
+
+static void annotations_free(annotation_vec *annotations)
+{
+    vec_each (annotation, annotations)
+        annotation_deinit(annotation);
+    vec_free(annotations);
+}
 
 // A function without code still has its lines to show, if it has any.
 static struct error *show_function(struct annotate_output *listing, const struct hot_function *hot,
-                                   const char *event)
+                                   const struct measures *measures)
 {
     const struct annotate_settings *settings = listing->settings;
-    scoped(annotation_deinit) struct annotation annotation;
-    annotation_build(&annotation, listing->annotator, hot);
-    struct error *error = shortcoming(&annotation, settings);
-    bool is_empty = error && !(annotation.lines.count && settings->style.source);
+    scoped(annotations_free) annotation_vec annotations = {0};
+    autobuffer struct buffer names = {0};
+    for (size_t i = 0; i < listing->width; i++) {
+        annotation_build(vec_push(&annotations, (struct annotation){0}), listing->annotator,
+                         hot + i);
+        put_format(&names, "%s%s", i ? ", " : "", measures->list.items[hot[i].measure].name);
+    }
+    const char *event = buffer_string(&names);
+    struct error *error = shortcoming(annotations.items, settings);
+    bool is_empty = error && !(annotations.items->lines.count && settings->style.source);
     if (is_empty && settings->symbol && !settings->skip_missing)
         return error;
     warn_of(settings->skip_missing ? NULL : listing->annotator->files.notes, error);
     if (settings->json)
-        write_annotation(&listing->json, &annotation, event, &settings->style);
+        write_annotation(&listing->json, annotations.items, event, &settings->style);
     else if (!is_empty)
-        print_annotation(&listing->out, &annotation, event, &settings->style);
+        print_annotation(&listing->out, annotations.items, annotations.count, event,
+                         &settings->style);
     listing->shown += !is_empty;
     output_drain(&listing->out);
     return NULL;
 }
 
-static struct error *show_all(const struct annotate_settings *settings, struct annotator *annotator,
-                              const struct hotspots *hotspots, const struct quality *quality)
+static bool is_heavy_enough(const struct annotate_output *listing, const struct hot_function *hot)
 {
-    struct annotate_output listing = {settings, annotator, .json.out = &listing.out.text};
+    for (size_t i = 0; i < listing->width; i++)
+        if (percent(hot[i].weight.period, hot[i].whole.period) >= listing->settings->percent_limit)
+            return true;
+    return false;
+}
+
+static struct error *show_all(const struct annotate_settings *settings, struct annotator *annotator,
+                              const struct hotspots *hotspots, size_t width,
+                              const struct quality *quality)
+{
+    struct annotate_output listing = {settings, annotator, .json.out = &listing.out.text,
+                                      .width = width};
     output_open_paged(&listing.out);
     if (settings->colour != CHOICE_UNSET)
         listing.out.colour = settings->colour == CHOICE_YES;
@@ -150,10 +180,9 @@ static struct error *show_all(const struct annotate_settings *settings, struct a
         json_open(&listing.json, "functions", '[');
     }
     struct error *error = NULL;
-    vec_each (hot, &hotspots->functions)
-        if (!error && !listing.out.failure &&
-            percent(hot->weight.period, hot->whole.period) >= settings->percent_limit)
-            error = show_function(&listing, hot, hotspots->measures.list.items[hot->measure].name);
+    for (size_t i = 0; i < hotspots->functions.count && !error && !listing.out.failure; i += width)
+        if (is_heavy_enough(&listing, &hotspots->functions.items[i]))
+            error = show_function(&listing, &hotspots->functions.items[i], &hotspots->measures);
     if (settings->json) {
         json_close(&listing.json, ']');
         json_close(&listing.json, '}');
@@ -266,7 +295,8 @@ static struct error *run(struct invocation *call)
         TRY(screen_open(&ui, settings.screen, call->notes));
     if (ui_is_open(&ui))
         return browse(&ui, &settings, &annotator, &hotspots, &profile);
-    return show_all(&settings, &annotator, &hotspots, recording_quality(&recording));
+    size_t width = settings.groups ? hotspots_join_measures(&hotspots, &profile) : 1;
+    return show_all(&settings, &annotator, &hotspots, width, recording_quality(&recording));
 }
 
 static const struct command annotate = {

@@ -17,10 +17,24 @@ enum {
 struct annotation_printer {
     struct output *out;
     struct buffer *text;
-    const struct annotation *annotation;
+    const struct annotation *annotation; // the first, which the others differ from only in weights
+    size_t count;
     const struct annotation_style *style;
-    int width; // of the first column
+    int width; // of each one's column
 };
+
+// What has a weight in each annotation.
+struct weighed {
+    enum {
+        WEIGHED_NOTHING,
+        WEIGHED_INSTRUCTION,
+        WEIGHED_LINE,
+        WEIGHED_LINELESS
+    } kind;
+    size_t index;
+};
+
+#define NO_WEIGHT ((struct weighed){WEIGHED_NOTHING})
 
 void put_source_text(struct buffer *out, const char *text)
 {
@@ -39,14 +53,41 @@ void put_instruction(struct buffer *out, const struct instruction *instruction)
     put_printable(out, instruction->operands);
 }
 
-static double share_of(const struct annotation_printer *printer, struct weight weight)
+static struct weight weight_in(const struct annotation *annotation, struct weighed item)
 {
-    return annotation_share(printer->annotation, weight, printer->style->basis);
+    return item.kind == WEIGHED_INSTRUCTION ? annotation->instructions.items[item.index].weight
+           : item.kind == WEIGHED_LINE      ? annotation->lines.items[item.index].weight
+           : item.kind == WEIGHED_LINELESS  ? annotation->lineless
+                                            : (struct weight){0};
 }
 
-static void put_weight(const struct annotation_printer *printer, struct weight weight, int width)
+static struct weighed weighed_line(const struct annotation_printer *printer,
+                                   const struct annotated_line *line)
 {
-    double share = share_of(printer, weight);
+    return (struct weighed){WEIGHED_LINE, line - printer->annotation->lines.items};
+}
+
+static bool has_samples(const struct annotation_printer *printer, struct weighed item)
+{
+    for (size_t i = 0; i < printer->count; i++)
+        if (weight_in(&printer->annotation[i], item).samples)
+            return true;
+    return false;
+}
+
+static bool is_warm(const struct annotation_printer *printer, struct weighed item)
+{
+    for (const struct annotation *each = printer->annotation;
+         each < printer->annotation + printer->count; each++)
+        if (annotation_share(each, weight_in(each, item), printer->style->basis) > WARM)
+            return true;
+    return false;
+}
+
+static void put_weight(const struct annotation_printer *printer,
+                       const struct annotation *annotation, struct weight weight, int width)
+{
+    double share = annotation_share(annotation, weight, printer->style->basis);
     if (share >= WARM)
         output_colour(printer->out, share >= HOT ? COLOUR_RED : COLOUR_GREEN);
     if (printer->style->show_period || printer->style->show_samples)
@@ -60,13 +101,27 @@ static void put_weight(const struct annotation_printer *printer, struct weight w
         output_colour(printer->out, COLOUR_PLAIN);
 }
 
-// The first column, which is blank without a weight.
-static void start_row(const struct annotation_printer *printer, const struct weight *weight)
+// One for each annotation, each so wide; with 0, as wide as it takes.
+static void put_weights(const struct annotation_printer *printer, struct weighed item, int width)
 {
-    if (weight)
-        put_weight(printer, *weight, printer->width);
+    for (size_t i = 0; i < printer->count; i++) {
+        put_repeated(printer->text, ' ', i > 0);
+        put_weight(printer, &printer->annotation[i], weight_in(&printer->annotation[i], item),
+                   width - (i > 0 && width));
+    }
+}
+
+static int columns_width(const struct annotation_printer *printer)
+{
+    return printer->width * (int)printer->count;
+}
+
+static void start_row(const struct annotation_printer *printer, struct weighed item)
+{
+    if (item.kind == WEIGHED_NOTHING)
+        put_repeated(printer->text, ' ', columns_width(printer));
     else
-        put_repeated(printer->text, ' ', printer->width);
+        put_weights(printer, item, printer->width);
     put_text(printer->text, " :");
 }
 
@@ -88,28 +143,29 @@ static void put_place(const struct annotation_printer *printer, const struct ann
     put_decimal(printer->text, line->number, 0, ' ');
 }
 
+typedef VEC(const struct annotated_line *) line_vec;
+
 static int heaviest_first(const void *left, const void *right)
 {
-    const struct annotated_line *a = left, *b = right;
+    const struct annotated_line *a = *(const struct annotated_line *const *)left;
+    const struct annotated_line *b = *(const struct annotated_line *const *)right;
     return COMPARE(b->weight.period, a->weight.period) ?: COMPARE(a->number, b->number);
 }
-
-typedef VEC(struct annotated_line) line_vec;
 
 static void print_summary(const struct annotation_printer *printer)
 {
     autovec line_vec lines = {0};
     vec_each (line, &printer->annotation->lines)
-        if (share_of(printer, line->weight) > WARM)
-            vec_push(&lines, *line);
+        if (is_warm(printer, weighed_line(printer, line)))
+            vec_push(&lines, line);
     vec_sort(&lines, heaviest_first);
     put_text(printer->text, "\nSorted summary for file ");
     put_printable(printer->text, printer->annotation->image->key.path);
     put_text(printer->text, "\n----------------------------------------------\n\n");
     vec_each (line, &lines) {
-        put_weight(printer, line->weight, printer->width);
+        put_weights(printer, weighed_line(printer, *line), printer->width);
         put_char(printer->text, ' ');
-        put_place(printer, line);
+        put_place(printer, *line);
         end_row(printer);
     }
     if (!lines.count)
@@ -122,7 +178,7 @@ static void print_heading(const struct annotation_printer *printer, const char *
     const struct annotation_style *style = printer->style;
     struct buffer *text = printer->text;
     size_t start = text->size;
-    put_format(text, "%*s |\tSource code%s of ", printer->width,
+    put_format(text, "%*s |\tSource code%s of ", columns_width(printer),
                style->show_period    ? "Period"
                : style->show_samples ? "Samples"
                                      : "Percent",
@@ -134,14 +190,17 @@ static void print_heading(const struct annotation_printer *printer, const char *
                style->basis.global ? "global" : "local", style->basis.hits ? "hits" : "period");
     put_repeated(text, '-', (ptrdiff_t)(text->size - start) + TAB_STOP / 2);
     end_row(printer);
-    start_row(printer, NULL);
+    start_row(printer, NO_WEIGHT);
     if (!annotation->image->language)
         put_format(text, " %016" PRIx64, annotation->address);
     put_text(text, " <");
     put_printable(text, annotation->name);
-    put_format(text, ">:  // %.2f%% of the recording",
-               annotation_share(annotation, annotation->weight,
-                                (struct share_basis){true, style->basis.hits}));
+    put_text(text, ">:  //");
+    for (const struct annotation *each = annotation; each < annotation + printer->count; each++)
+        put_format(
+            text, " %.2f%%",
+            annotation_share(each, each->weight, (struct share_basis){true, style->basis.hits}));
+    put_text(text, " of the recording");
     end_row(printer);
 }
 
@@ -149,7 +208,7 @@ static void print_heading(const struct annotation_printer *printer, const char *
 static void print_origin(const struct annotation_printer *printer,
                          const struct annotated_line *line)
 {
-    start_row(printer, NULL);
+    start_row(printer, NO_WEIGHT);
     put_char(printer->text, ' ');
     output_colour(printer->out, COLOUR_BOLD);
     put_printable(printer->text, line->inlined ?: printer->annotation->name);
@@ -174,15 +233,15 @@ static void put_number(const struct annotation_printer *printer, u32 number)
 // Its weight comes last, so that the first column adds up to the function's.
 static void print_line(const struct annotation_printer *printer, const struct annotated_line *line)
 {
-    start_row(printer, NULL);
+    start_row(printer, NO_WEIGHT);
     put_number(printer, line->number);
     if (line->text)
         put_source_text(printer->text, line->text + strspn(line->text, " \t"));
     else
         put_place(printer, line);
-    if (line->weight.samples) {
+    if (has_samples(printer, weighed_line(printer, line))) {
         put_text(printer->text, "  // ");
-        put_weight(printer, line->weight, 0);
+        put_weights(printer, weighed_line(printer, line), 0);
         put_text(printer->text, printer->style->show_samples || printer->style->show_period
                                     ? " in this line"
                                     : "% in this line");
@@ -194,7 +253,9 @@ static void print_instruction(const struct annotation_printer *printer,
                               const struct instruction *instruction)
 {
     struct buffer *text = printer->text;
-    start_row(printer, &instruction->weight);
+    struct weighed item = {WEIGHED_INSTRUCTION,
+                           instruction - printer->annotation->instructions.items};
+    start_row(printer, item);
     put_text(text, "   ");
     put_hex(text, instruction->address, 0, ' ');
     put_text(text, ":   ");
@@ -204,8 +265,7 @@ static void print_instruction(const struct annotation_printer *printer,
     }
     put_repeated(text, ' ', printer->style->raw ? RAW_WIDTH - 3 * instruction->size : 0);
     put_instruction(text, instruction);
-    if (printer->style->summary && instruction->line != NO_ID &&
-        share_of(printer, instruction->weight) > WARM) {
+    if (printer->style->summary && instruction->line != NO_ID && is_warm(printer, item)) {
         put_text(text, " // ");
         put_place(printer, &printer->annotation->lines.items[instruction->line]);
     }
@@ -229,15 +289,16 @@ static void print_listing(const struct annotation_printer *printer)
 // The function's own lines come before those that were inlined.
 static int in_reading_order(const void *left, const void *right)
 {
-    const struct annotated_line *a = left, *b = right;
+    const struct annotated_line *a = *(const struct annotated_line *const *)left;
+    const struct annotated_line *b = *(const struct annotated_line *const *)right;
     return COMPARE(a->inlined != NULL, b->inlined != NULL)
                ?: strcmp(a->file_name, b->file_name) ?: COMPARE(a->number, b->number);
 }
 
 static void print_source_row(const struct annotation_printer *printer,
-                             const struct annotated_line *line)
+                             const struct annotated_line *line, struct weighed item)
 {
-    start_row(printer, line->weight.samples ? &line->weight : NULL);
+    start_row(printer, has_samples(printer, item) ? item : NO_WEIGHT);
     put_number(printer, line->number);
     if (line->text)
         put_source_text(printer->text, line->text);
@@ -250,43 +311,44 @@ static void print_gap(const struct annotation_printer *printer, const struct ann
                       u32 next)
 {
     if (next - before->number > GAP_SHOWN_MAX + 1 && before->text) {
-        start_row(printer, NULL);
+        start_row(printer, NO_WEIGHT);
         put_text(printer->text, " ...");
         end_row(printer);
         return;
     }
     struct annotated_line line = {.number = before->number};
     while (++line.number < next && (line.text = source_file_line(before->file, line.number)))
-        print_source_row(printer, &line);
+        print_source_row(printer, &line, NO_WEIGHT);
 }
 
 static void print_source(const struct annotation_printer *printer)
 {
     autovec line_vec lines = {0};
     vec_each (line, &printer->annotation->lines)
-        vec_push(&lines, *line);
+        vec_push(&lines, line);
     vec_sort(&lines, in_reading_order);
-    vec_each (line, &lines) {
-        if (line == lines.items || line->file != line[-1].file || line->inlined != line[-1].inlined)
+    for (size_t i = 0; i < lines.count; i++) {
+        const struct annotated_line *line = lines.items[i], *before = i ? lines.items[i - 1] : NULL;
+        if (!before || line->file != before->file || line->inlined != before->inlined)
             print_origin(printer, line);
         else
-            print_gap(printer, line - 1, line->number);
-        print_source_row(printer, line);
+            print_gap(printer, before, line->number);
+        print_source_row(printer, line, weighed_line(printer, line));
     }
-    if (printer->annotation->lineless.samples) {
-        start_row(printer, &printer->annotation->lineless);
+    if (has_samples(printer, (struct weighed){WEIGHED_LINELESS})) {
+        start_row(printer, (struct weighed){WEIGHED_LINELESS});
         put_text(printer->text, " (code without a line)");
         end_row(printer);
     }
 }
 
-void print_annotation(struct output *out, const struct annotation *annotation, const char *event,
-                      const struct annotation_style *style)
+void print_annotation(struct output *out, const struct annotation *annotations, size_t count,
+                      const char *event, const struct annotation_style *style)
 {
-    struct annotation_printer printer = {out, &out->text, annotation, style,
-                                         style->show_period ? 12 : 8};
+    struct annotation_printer printer = {out,   &out->text, annotations,
+                                         count, style,      style->show_period ? 12 : 8};
     if (style->summary)
         print_summary(&printer);
     print_heading(&printer, event);
-    (style->source_only || annotation->no_code ? print_source : print_listing)(&printer);
+    (style->source_only || annotations->no_code ? print_source : print_listing)(&printer);
 }

@@ -15,9 +15,10 @@ struct annotation_style {
     bool full_paths;
 };
 
-// `event` is the name of what was sampled.
-void print_annotation(struct output *out, const struct annotation *annotation, const char *event,
-                      const struct annotation_style *style);
+// Each of the annotations gets a column: see hotspots_join_measures(). `event` is the name of what
+// was sampled.
+void print_annotation(struct output *out, const struct annotation *annotations, size_t count,
+                      const char *event, const struct annotation_style *style);
 void write_annotation(struct json *json, const struct annotation *annotation, const char *event,
                       const struct annotation_style *style);
 
