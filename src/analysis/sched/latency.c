@@ -1,8 +1,25 @@
 #include "analysis/sched/latency.h"
 
+#include "base/clock.h"
+
+#define LINEAR_STEP (100 * MICROSECOND)
+
 enum {
     KEPT_BITS = 8
 };
+
+u64 delay_range_start(const struct latencies *latencies, int range)
+{
+    return latencies->is_linear ? range * LINEAR_STEP : (UINT64_C(1) << range) / 2 * MICROSECOND;
+}
+
+static u64 range_of(const struct latencies *latencies, u64 delay)
+{
+    u64 range = latencies->is_linear  ? delay / LINEAR_STEP
+                : delay < MICROSECOND ? 0
+                                      : 64 - (u64)__builtin_clzll(delay / MICROSECOND);
+    return MIN(range, DELAY_RANGES - 1);
+}
 
 // A delay's bucket is named by the longest delay in it.
 static u64 bucket_of(u64 delay)
@@ -45,6 +62,8 @@ static void merge(struct latency_row *sum, const struct latency_row *row)
     sum->seen_running += row->seen_running;
     sum->count += row->count;
     sum->total += row->total;
+    for (int range = 0; range < DELAY_RANGES; range++)
+        sum->in_range[range] += row->in_range[range];
     if (row->most > sum->most) {
         sum->most = row->most;
         sum->most_start = row->most_start;
@@ -57,8 +76,25 @@ static void merge(struct latency_row *sum, const struct latency_row *row)
 
 static bool counts(const struct latencies *latencies, const struct sched_task *task)
 {
-    return task->tid &&
-           (!latencies->cpus->count || int_vec_has(latencies->cpus, latencies->scheduler.cpu));
+    const int_vec *cpus = &latencies->filter->cpus;
+    return task->tid && (!cpus->count || int_vec_has(cpus, latencies->scheduler.cpu));
+}
+
+static bool is_in_span(const struct latencies *latencies)
+{
+    const struct scheduler *scheduler = &latencies->scheduler;
+    return !latencies->filter->spans.count ||
+           filter_covers(latencies->filter,
+                         &(struct sample){.time = scheduler->now, .cpu = scheduler->cpu});
+}
+
+// The part of a time that ends now which lies in the chosen spans.
+static u64 part_in_span(const struct latencies *latencies, u64 length)
+{
+    u64 end = latencies->scheduler.now;
+    return !latencies->filter->spans.count || filter_clip_wait(latencies->filter, &end, &length)
+               ? length
+               : 0;
 }
 
 static void on_arrival(void *context, struct sched_task *task)
@@ -66,11 +102,12 @@ static void on_arrival(void *context, struct sched_task *task)
     struct latencies *latencies = context;
     // As in perf, a task that is first heard of as it gets a CPU has had one turn with no delay.
     u64 delay = task->has_run || task->delay != UNKNOWN_TIME ? task->delay : 0;
-    if (delay == UNKNOWN_TIME || !counts(latencies, task))
+    if (delay == UNKNOWN_TIME || !counts(latencies, task) || !is_in_span(latencies))
         return;
     struct latency_row *row = task_item(&latencies->live, task);
     row->count++;
     row->total += delay;
+    row->in_range[range_of(latencies, delay)]++;
     add_to_bucket(&row->spread, bucket_of(delay), 1);
     if (delay > row->most) {
         row->most = delay;
@@ -83,14 +120,15 @@ static void on_switch(void *context, const struct sched_switch *change)
 {
     struct latencies *latencies = context;
     if (counts(latencies, change->out))
-        task_item(&latencies->live, change->out)->seen_running += known_or_zero(change->run);
+        task_item(&latencies->live, change->out)->seen_running +=
+            part_in_span(latencies, known_or_zero(change->run));
 }
 
 static void on_charge(void *context, struct sched_task *task, u64 runtime)
 {
     struct latencies *latencies = context;
     if (counts(latencies, task))
-        task_item(&latencies->live, task)->runtime += runtime;
+        task_item(&latencies->live, task)->runtime += part_in_span(latencies, runtime);
 }
 
 static void on_end(void *context, struct sched_task *task)

@@ -7,7 +7,14 @@
 #include "views/table.h"
 
 extern const struct table_column latency_columns[];
-void print_latencies(struct sheet *sheet, struct latencies *latencies, const string_vec *order);
+struct delay_style {
+    string_vec order;
+    bool histogram;      // of all the delays
+    bool row_histograms; // and of each row's
+};
+
+void print_latencies(struct sheet *sheet, struct latencies *latencies,
+                     const struct delay_style *style);
 
 void write_sched_flaws(struct json *json, const struct sched_flaws *flaws);
 
