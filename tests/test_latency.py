@@ -142,6 +142,7 @@ def test_returns_from_signal_handlers(stethos, program, names, kills, returns):
         ("-x app na*,nap true", 1, "nap is named twice"),
         ("--syscall read -o x --heatmap x true", 129, "different files"),
         ("--syscall read --heatmap no/x sleep 100", 1, "cannot write no/x"),
+        ("--syscall read --flame no/x true", 1, "a directory that you can write to.\n"),
         ("-x app nap:2 true", 1, "use --from and --to"),
         ("-x app nap --by seconds true", 1, "In scope there: milliseconds"),
     ],

@@ -9,7 +9,7 @@
 enum {
     FIELDS_MAX = 64,
     QUOTED_MAX = 40,
-    DAY = 24 * 3600
+    DAY_SECONDS = 24 * 3600
 };
 
 struct trace_reader {
@@ -238,10 +238,11 @@ static const struct time_unit *guess_time_unit(const struct trace_reader *tracer
         }
     }
     bool is_sparse = span > 100 * (double)points->count;
-    if (!is_date && !tracer->has_fractions && (origin + span >= 1e6 || (is_sparse && span > DAY)))
+    if (!is_date && !tracer->has_fractions &&
+        (origin + span >= 1e6 || (is_sparse && span > DAY_SECONDS)))
         name = origin < 1e14 ? "us" : "ns"; // since the machine started
     const struct time_unit *unit = time_unit_called(slice_of(name));
-    if (unit->ticks > 1 || span > (tracer->has_fractions ? 30 * DAY : DAY) ||
+    if (unit->ticks > 1 || span > (tracer->has_fractions ? 30 * DAY_SECONDS : DAY_SECONDS) ||
         (is_date && !tracer->has_fractions && is_sparse))
         note_warning(
             tracer->notes,
@@ -323,7 +324,7 @@ static bool parse_time(struct trace_reader *tracer, struct slice field, long dou
         return false;
     // Without a date, a time belongs to the day that puts it nearest to the last.
     if (!is_first && !starts_with_date(field))
-        *time += DAY * roundl((tracer->last - *time) / DAY);
+        *time += DAY_SECONDS * roundl((tracer->last - *time) / DAY_SECONDS);
     tracer->last = *time;
     return tracer->has_clock_times = true;
 }

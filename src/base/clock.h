@@ -8,6 +8,11 @@
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
+#define HOUR (3600 * SECOND)
+#define DAY (24 * HOUR)
+
+// A pointer to a time as libc takes it. It evaluates its argument twice.
+#define TIMESPEC(time) (&(struct timespec){(time_t)((time) / SECOND), (long)((time) % SECOND)})
 
 static inline u64 clock_read(clockid_t clock)
 {

@@ -128,7 +128,7 @@ struct error *error_writing(int number, const char *path)
     if (number == ENOSPC || number == EDQUOT || number == EFBIG)
         return error_remedy(error, "Free some space, or write to another disk.");
     if (number == EACCES || number == EROFS || number == ENOENT || number == EISDIR)
-        return error_remedy(error, "Name a file in a directory you can write to, with -o.");
+        return error_remedy(error, "Name a file in a directory that you can write to.");
     return error;
 }
 

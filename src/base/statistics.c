@@ -132,11 +132,16 @@ static int compare_values(const void *left, const void *right)
     return COMPARE(*(const u64 *)left, *(const u64 *)right);
 }
 
+void sort_u64s(u64_vec *values)
+{
+    vec_sort(values, compare_values);
+}
+
 u64 distribution_percentile(struct distribution *distribution, double share)
 {
     u64 rank = rank_of(share, distribution->count);
     if (distribution->values.count) {
-        vec_sort(&distribution->values, compare_values);
+        sort_u64s(&distribution->values);
         return distribution->values.items[rank - 1];
     }
     u64 passed = 0;

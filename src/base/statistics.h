@@ -38,6 +38,7 @@ struct ratio series_ratio(const struct series *above, const struct series *below
 // Percentiles are by nearest rank: the result is the smallest value such that at least `share` of
 // the values, from 0 to 1, are no greater. It is 0 if there are no values.
 
+void sort_u64s(u64_vec *values);
 // Puts values, of which none is NaN, in the ascending order that the next two need.
 void sort_doubles(double *values, size_t count);
 double sorted_percentile(const double *values, size_t count, double share);

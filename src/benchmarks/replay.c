@@ -50,9 +50,7 @@ static _Noreturn void play(const struct replayed_task *replayed_task, struct sta
         if (atom->kind == ATOM_RUN)
             run_until(due += atom->amount);
         else if (atom->kind == ATOM_SLEEP)
-            nanosleep(
-                &(struct timespec){(time_t)(atom->amount / SECOND), (long)(atom->amount % SECOND)},
-                NULL);
+            nanosleep(TIMESPEC(atom->amount), NULL);
         else if (atom->kind == ATOM_WAIT)
             await(cue);
         else

@@ -24,6 +24,8 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
+#define KERNEL_NAME "[kernel.kallsyms]" // the path of the kernel's image, as perf has it
+
 enum image_kind {
     IMAGE_UNKNOWN, // stands in where nothing is mapped
     IMAGE_FILE,

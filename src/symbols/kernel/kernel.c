@@ -41,8 +41,7 @@ static void *load(void *context)
 {
     struct images *images = context;
     u64 due = clock_now() + (images->live ? LIST_AFTER : 0);
-    sem_clockwait(&images->kallsyms.hurry, CLOCK_MONOTONIC,
-                  &(struct timespec){(time_t)(due / SECOND), (long)(due % SECOND)});
+    sem_clockwait(&images->kallsyms.hurry, CLOCK_MONOTONIC, TIMESPEC(due));
     images->kallsyms.begun = true;
     if (images->kallsyms.path && !images->kallsyms.unwanted)
         images->kallsyms.failure = kallsyms_load(&images->kallsyms.symbols, images->kallsyms.path);
