@@ -60,6 +60,14 @@ def test_it_can_be_another_threads(shown):
     assert shown(build_of_two_jobs(), "--critical-path", "--tid=2") == {"short": 30}
 
 
+def test_idle_cpus_have_no_path(stethos, shown):
+    wall = build_of_two_jobs()
+    wall.run(0, 0, 110)
+    assert shown(wall) == shown(build_of_two_jobs())
+    for option in ("--tid=0", "--pid=0"):
+        assert "idle CPUs" in stethos("report", "--critical-path", option, status=FAILURE).stderr
+
+
 def test_times_that_end_within_a_sleep_still_follow_it(shown):
     assert shown(build_of_two_jobs(), "--critical-path", "--time", "1.005,1.060") == {
         "make": 5,

@@ -304,14 +304,6 @@ static struct error *add_columns(struct columns *columns, const char *names,
     return NULL;
 }
 
-static bool has_waits(const struct header *header)
-{
-    bool found = false;
-    vec_each (event, &header->events)
-        found |= attr_state(&(*event)->attr);
-    return found;
-}
-
 static bool replaces(const string_vec *names)
 {
     return names->count && names->items[0][0] != '+';
@@ -346,7 +338,7 @@ static const char *usual_weights(const struct column_choice *choice)
 struct error *columns_choose(struct columns *columns, const struct column_choice *choice,
                              const struct stream *stream)
 {
-    bool shows_waits = stream && has_waits(stream->header);
+    bool shows_waits = stream && header_states(stream->header);
     if (!replaces(choice->fields))
         TRY(add_columns(columns, usual_weights(choice), stream));
     vec_each (name, choice->fields)

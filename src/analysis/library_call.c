@@ -33,6 +33,20 @@ static const char *const launchers[] = {
     NULL,
 };
 
+// The rest of the libraries, which are not for locking or waiting.
+static const char *const other_libraries[] = {
+    "ld-",         "libm.",       "libm-",  "libgcc_s", "libgomp", "libjemalloc",
+    "libtcmalloc", "libmimalloc", "librt.", "libdl.",   "[vdso]",  NULL,
+};
+
+static const char *const other_functions[] = {
+    // glibc
+    "__", "_int_", "_IO_", "_dl_",
+    // Go
+    "runtime.", "runtime/", "syscall.", "internal/", "os.", "io.", "net.", "time.", NULL};
+
+static const char *const java_packages[] = {"java.", "jdk.", "sun.", NULL};
+
 static bool starts_with_any(const char *name, const char *const *starts)
 {
     while (*starts && !starts_with(name, *starts))
@@ -76,7 +90,28 @@ static enum frame_owner owner_of(const struct named_frame *named, const char *na
 
 bool frame_is_in_library(const struct named_frame *named, const char *name)
 {
-    return owner_of(named, name) != OWNER_PROGRAM;
+    static const char *const parts_of_paths[] = {"/usr/include/", "/rustc/", "/sysdeps/",
+                                                 "node:", "<frozen"};
+    static const char *const linked_statically[] = {"usleep", "sleep",   "nanosleep", "malloc",
+                                                    "calloc", "realloc", "free"};
+    const struct image *image = named->frame->image;
+    const char *file = image->language ? image->key.path : named->site->file ?: "";
+    if (image->language && named->frame->offset & LANGUAGE_LABEL) // "[garbage collector]"
+        return true;
+    if (image->language == LANGUAGE_PYTHON && strstr(file, "/lib/python3"))
+        return !strstr(file, "-packages/");
+    if (image->language == LANGUAGE_JAVA)
+        return starts_with_any(name, java_packages);
+    for (size_t i = 0; i < ARRAY_SIZE(parts_of_paths); i++)
+        if (strstr(file, parts_of_paths[i]))
+            return true;
+    if (image->language)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(linked_statically); i++)
+        if (streq(name, linked_statically[i]))
+            return true;
+    return owner_of(named, name) != OWNER_PROGRAM ||
+           starts_with_any(image->name, other_libraries) || starts_with_any(name, other_functions);
 }
 
 static char *name_of(const struct named_frame *named)

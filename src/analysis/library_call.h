@@ -16,7 +16,8 @@ void library_call_init(struct library_call *call, struct frames *frames,
                        const struct stacks *stacks, stack_id stack);
 void library_call_deinit(struct library_call *call);
 
-// Whether a frame, whose function has that name, is of those libraries.
+// Whether a frame, whose function has that name, is of those or any other of a language's own
+// libraries.
 bool frame_is_in_library(const struct named_frame *named, const char *name);
 // Whether a function is one of those that start a process or a thread.
 bool function_starts_thread(const char *name);

@@ -26,7 +26,8 @@ static void settings_deinit(struct data_settings *settings)
 
 static struct error *run(struct invocation *call)
 {
-    scoped(settings_deinit) struct data_settings settings = {.input.frames = FRAMES_ALL};
+    scoped(settings_deinit) struct data_settings settings = {
+        .input = {.frames = FRAMES_ALL, .needs.records = true}};
     TRY(invocation_parse(call, &settings));
     if (!settings.output)
         return usage_error(call, error_new("name a file with --to-json"));

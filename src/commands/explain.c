@@ -119,6 +119,7 @@ static struct error *explain(struct explain_settings *settings, struct invocatio
 {
     const struct filter *filter = &settings->input.filter;
     settings->input.frames = FRAMES_ALL; // a runtime's own frames tell its locks
+    settings->input.needs.records = true;
     scoped(recording_close) struct recording recording = {0};
     TRY(input_settings_open(&settings->input, call, false, &recording));
     TRY(settings->threads ? NULL : find_path(settings, &recording));

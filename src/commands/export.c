@@ -155,6 +155,7 @@ static struct error *feed_compiler(struct invocation *call, struct export_settin
         output_compress(&out);
     scoped(execution_deinit) struct execution execution = {0};
     input->frames = FRAMES_NATIVE;
+    input->needs.records = true;
     TRY(input_settings_open(input, call, true, recording));
     TRY(input_settings_each(input, call, recording, count_executions,
                             &(struct execution_count){&execution, &input->filter}));

@@ -4,7 +4,7 @@
 // software events do not otherwise use, so that no other recorder's events are taken for them.
 #pragma once
 
-#include "base/base.h"
+#include "perfdata/header.h"
 
 #include <linux/perf_event.h>
 
@@ -28,10 +28,31 @@ static inline enum thread_state attr_state(const struct perf_event_attr *attr)
     return attr->type == PERF_TYPE_SOFTWARE && state < STATE_COUNT ? state : STATE_NONE;
 }
 
+enum {
+    WAITING_STATES = 1 << STATE_SLEEPING | 1 << STATE_RUNNABLE
+};
+
+// A bit for each state that has an event; 0 in a recording without states.
+static inline unsigned header_states(const struct header *header)
+{
+    unsigned states = 0;
+    vec_each (event, &header->events)
+        states |= 1 << attr_state(&(*event)->attr);
+    return states & ~(1U << STATE_NONE);
+}
+
 static inline const char *state_name(enum thread_state state)
 {
     static const char *const names[STATE_COUNT] = {"", "running", "sleeping", "waiting for CPU"};
     return names[state];
+}
+
+// The frame on top of a stack that waits; NULL in other states.
+static inline const char *state_mark(enum thread_state state)
+{
+    return state == STATE_SLEEPING   ? "[sleeping]"
+           : state == STATE_RUNNABLE ? "[waiting for CPU]"
+                                     : NULL;
 }
 
 // What stands for the stack of a sample that has no address.

@@ -35,7 +35,7 @@ static void put_fact(struct profile_builder *builder, const struct moment *momen
         const char *key = name + strlen(FACT_LABEL);
         put_text(text, stream->summary ? summary_label(stream->summary, &moment->sample, key) : "");
     } else if (streq(name, FACT_PROCESS) && stream->summary) {
-        put_text(text, summary_label(stream->summary, &moment->sample, "process"));
+        put_text(text, summary_label(stream->summary, &moment->sample, LABEL_PROCESS));
     } else if (streq(name, FACT_PROCESS)) {
         const struct thread *leader = tasks_find(&stream->tasks, moment->sample.pid);
         put_text(text, (leader && leader->named ? leader : moment->thread)->comm);
@@ -357,8 +357,7 @@ static struct context copy_context(struct profile_builder *builder, const struct
 {
     struct context context = *profile_context(old, id);
     struct interner *comms = &builder->stream->tasks.comms;
-    if (context.comm)
-        context.comm = intern_text(comms, context.comm);
+    profile_adopt_context(builder->profile, &context);
     if (context.last_comm)
         context.last_comm =
             update_last_comm(builder, context.tid, intern_text(comms, *context.last_comm), 0);
@@ -366,11 +365,6 @@ static struct context copy_context(struct profile_builder *builder, const struct
         context.from = copy_frame(builder, old, context.from);
         context.to = copy_frame(builder, old, context.to);
     }
-    for (size_t i = 0; i < CONTEXT_FIELDS_MAX; i++)
-        if (context.fields[i])
-            context.fields[i] = intern_text(&builder->profile->texts, context.fields[i]);
-    if (context.access)
-        context.access = profile_intern_access(builder->profile, context.access);
     return context;
 }
 

@@ -68,8 +68,7 @@ static u32 join_context(struct profile_builder *whole, struct context context,
 {
     struct profile *profile = whole->profile;
     struct interner *comms = &whole->stream->tasks.comms;
-    if (context.comm)
-        context.comm = intern_text(comms, context.comm);
+    profile_adopt_context(profile, &context);
     if (context.last_comm) {
         const struct last_comm *more = container_of(context.last_comm, struct last_comm, comm);
         struct last_comm *last = profile_builder_last_comm(whole, context.tid);
@@ -79,9 +78,6 @@ static u32 join_context(struct profile_builder *whole, struct context context,
     }
     if (context.program)
         frames_hold(profile->frames, context.program = shard_own_image(shard, context.program));
-    for (size_t i = 0; i < CONTEXT_FIELDS_MAX; i++)
-        if (context.fields[i])
-            context.fields[i] = intern_text(&profile->texts, context.fields[i]);
     whole->context = context;
     return whole->context_id = intern_bytes(&profile->contexts, &context, sizeof context);
 }

@@ -209,7 +209,7 @@ static void match_programs(struct builds *builds, const u32_vec *family_ids)
     autovec VEC(struct candidate) pairs = {0};
     vec_each (pair, &candidates) {
         struct build_name *old = &programs[pair->old], *new = &programs[pair->new];
-        if (new->common || old->sides &new->sides)
+        if (new->common || (old->sides & new->sides))
             continue;
         const struct interner *texts = &builds->programs.texts;
         autofree char *common = xasprintf("%s|%s", old->common ?: interned(texts, pair->old),

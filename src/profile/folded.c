@@ -49,10 +49,10 @@ enum code_kind kind_of_name(struct slice name)
 {
     if (likely(!slice_ends(name, "]")))
         return CODE_USER;
-    return slice_is(name, "[sleeping]")                                   ? CODE_SLEEPING
-           : slice_is(name, "[waiting for CPU]")                          ? CODE_RUNNABLE
-           : slice_is(name, "[unknown]") || slice_is(name, "[truncated]") ? CODE_UNKNOWN
-                                                                          : kind_of_mark(name);
+    return slice_is(name, state_mark(STATE_SLEEPING))                       ? CODE_SLEEPING
+           : slice_is(name, state_mark(STATE_RUNNABLE))                     ? CODE_RUNNABLE
+           : slice_is(name, "[unknown]") || slice_is(name, TRUNCATED_LABEL) ? CODE_UNKNOWN
+                                                                            : kind_of_mark(name);
 }
 
 struct slice without_mark(struct slice name)

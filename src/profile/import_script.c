@@ -1,5 +1,6 @@
 #include "profile/import.h"
 
+#include "profile/measures.h"
 #include "profile/script_names.h"
 
 enum {
@@ -274,8 +275,7 @@ static struct error *account_for_events(struct script_importer *importer)
     const char *event =
         importer->event == NO_ID ? "" : interned(&importer->events, importer->event);
     folded->event = *event ? xstrdup(event) : NULL;
-    folded->in_nanoseconds = folded->whole.period != folded->whole.samples &&
-                             (starts_with(event, "cpu-clock") || starts_with(event, "task-clock"));
+    folded->in_nanoseconds = folded->whole.period != folded->whole.samples && names_a_clock(event);
     if (others.size && !wanted)
         warn_of_other_events(importer->request->notes, event, buffer_string(&others));
     return NULL;

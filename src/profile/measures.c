@@ -42,6 +42,11 @@ bool event_is_time(const struct recorded_event *event)
            streq(event->name, SLEEPING_EVENT);
 }
 
+bool names_a_clock(const char *name)
+{
+    return starts_with(name, "cpu-clock") || starts_with(name, "task-clock");
+}
+
 void measures_init(struct measures *measures, const struct header *header, bool split)
 {
     *measures = (struct measures){0};

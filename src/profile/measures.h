@@ -22,3 +22,5 @@ void measures_deinit(struct measures *measures);
 
 // Whether an event's periods are nanoseconds.
 bool event_is_time(const struct recorded_event *event);
+// For an event of which only the name is known: whether it is one of the CPU's two clocks.
+bool names_a_clock(const char *name);

@@ -156,15 +156,9 @@ static void merge_contexts(struct merger *merger)
     for (u32 id = 0; id < merger->more->contexts.entries.count; id++) {
         struct context context = *profile_context(merger->more, id);
         context.event = merger->events.items[context.event];
-        if (context.comm)
-            context.comm = intern_text(&profile->recording->stream.tasks.comms, context.comm);
+        profile_adopt_context(profile, &context);
         if (context.last_comm)
             context.last_comm = arena_copy(&profile->last_comms, context.last_comm, sizeof(char *));
-        for (size_t i = 0; i < CONTEXT_FIELDS_MAX; i++)
-            if (context.fields[i])
-                context.fields[i] = intern_text(&profile->texts, context.fields[i]);
-        if (context.access)
-            context.access = profile_intern_access(profile, context.access);
         context.from = merger->frames.items[context.from];
         context.to = merger->frames.items[context.to];
         vec_push(&merger->contexts, intern_bytes(&profile->contexts, &context, sizeof context));

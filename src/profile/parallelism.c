@@ -4,14 +4,12 @@
 
 struct error *parallelism_check(const struct header *header, const char *name)
 {
+    if (header_states(header))
+        return error_remedy(error_new("%s has waits, to which parallelism does not apply", name),
+                            "Use --critical-path alone, or record with --latency instead.");
     bool has_switches = false;
-    vec_each (event, &header->events) {
-        if (attr_state(&(*event)->attr))
-            return error_remedy(
-                error_new("%s has waits, to which parallelism does not apply", name),
-                "Use --critical-path alone, or record with --latency instead.");
+    vec_each (event, &header->events)
         has_switches |= (*event)->attr.context_switch;
-    }
     return has_switches
                ? NULL
                : error_remedy(error_new("%s does not say how many threads ran at a time", name),

@@ -116,8 +116,7 @@ struct profile {
     tally_vec tallies;
     VEC(struct event_total) totals; // for each event
     frame_id truncated;             // the frame at the root of every stack that was cut short
-    frame_id
-        marks[STATE_COUNT]; // the frame on top of every stack that waits; NO_ID in other states
+    frame_id marks[STATE_COUNT];    // of state_mark(), or NO_ID
 };
 
 // For a caller that fills in the tallies itself.
@@ -126,6 +125,9 @@ void profile_init(struct profile *profile, struct stream *stream);
 MUST_CHECK struct error *profile_load(struct profile *profile, struct stream *stream,
                                       const struct profile_request *request);
 void profile_deinit(struct profile *profile);
+
+// Makes the name, the fields and the access of another profile's context this one's own.
+void profile_adopt_context(struct profile *profile, struct context *context);
 
 static inline const struct context *profile_context(const struct profile *profile, u32 id)
 {

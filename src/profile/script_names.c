@@ -206,9 +206,8 @@ struct folded_call script_add_source(struct script_names *names, struct folded_c
     source = slice_trim(source);
     source.end = slice_find(source, " (") ?: source.end; // "(inlined)", "(discriminator 1)"
     struct slice name = without_mark(slice_of(interned(&names->folded->names, call.name)));
-    struct slice place = slice_of(name.end - MIN(slice_size(name), slice_size(source)));
-    bool is_there = slice_size(place) >= slice_size(source) &&
-                    memcmp(place.at, source.at, slice_size(source)) == 0;
+    bool is_there = slice_size(name) >= slice_size(source) &&
+                    memcmp(name.end - slice_size(source), source.at, slice_size(source)) == 0;
     if (is_there || slice_ends(source, "]") || slice_starts(source, "??") ||
         slice_starts(source, ":"))
         return call;

@@ -4,7 +4,6 @@
 #include "base/parallel.h"
 #include "perfdata/features.h"
 #include "perfdata/heap.h"
-#include "profile/labelled/labelled.h"
 #include "stream/heap_history.h"
 #include "stream/summary.h"
 #include "stream/wakers.h"
@@ -176,21 +175,14 @@ static void order_samples(struct track *track)
                                : tail[--left];
 }
 
-static bool has_states(const struct timeline *timeline)
-{
-    vec_each (event, &timeline->profile.recording->stream.header->events)
-        if (attr_state(&(*event)->attr) != STATE_NONE)
-            return true;
-    return false;
-}
-
 static void finish_track(void *context, size_t index)
 {
     const struct timeline *timeline = context;
     struct track *track = &timeline->tracks.items[index];
     if (track->is_unordered)
         order_samples(track);
-    if (!track->spans.count && !timeline->origins.items[track->origin].step && has_states(timeline))
+    if (!track->spans.count && !timeline->origins.items[track->origin].step &&
+        header_states(timeline->profile.header))
         derive_spans(timeline, track);
 }
 
@@ -213,7 +205,7 @@ void timeline_finish(struct timeline *timeline)
     measures_init(&timeline->measures, timeline->profile.recording->stream.header, false);
     name_processes(timeline);
     parallel_for(timeline->tracks.count, finish_track, timeline);
-    bool may_wait = has_states(timeline); // and so start before the first sample
+    bool may_wait = header_states(timeline->profile.header); // and so start before the first sample
     vec_each (track, &timeline->tracks) {
         struct origin *origin = &timeline->origins.items[track->origin];
         for (size_t i = 0; i < (may_wait ? track->samples.count : MIN(track->samples.count, 1));

@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "base/statistics.h"
 #include "profile/labelled/encoding.h"
 #include "store/segments.h"
 #include "store/store.h"
@@ -81,17 +82,12 @@ static struct error *find_extent(const char *store, struct wall_span *extent, st
     return NULL;
 }
 
-static int compare_lengths(const void *left, const void *right)
-{
-    return COMPARE(*(const u64 *)left, *(const u64 *)right);
-}
-
 // A whole number of the usual intervals, so that every step holds as many as the next.
 static u64 choose_step(struct coverage *coverage, u32 steps)
 {
     if (!coverage->lengths.count)
         return 1;
-    vec_sort(&coverage->lengths, compare_lengths);
+    sort_u64s(&coverage->lengths);
     u64 usual = MAX(coverage->lengths.items[coverage->lengths.count / 2], 1);
     u64 wanted = (coverage->extent.end - coverage->extent.start) / steps;
     return ALIGN_UP(MAX(wanted, 1), usual);

@@ -7,7 +7,7 @@
 
 #define STORE_MARKER "stethos-store"
 // A segment's intervals start within this long of the time in its name.
-#define SEGMENT_SPAN (3600 * SECOND)
+#define SEGMENT_SPAN HOUR
 
 struct store_segment {
     char name[64];

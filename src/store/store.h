@@ -9,7 +9,7 @@
 #include "profile/labelled/query.h"
 
 #define STORE_SIZE_MIN (64 * KIB)
-#define STORE_INTERVAL_MAX (3600 * SECOND)
+#define STORE_INTERVAL_MAX HOUR
 
 // A store remembers those that it was last given. One that is 0 stays as it was.
 struct store_limits {

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define USUAL_SIZE GIB
-#define USUAL_AGE (14 * 24 * 3600 * SECOND)
+#define USUAL_AGE (14 * DAY)
 #define SURVEY_EVERY (60 * SECOND)
 
 enum {
@@ -247,9 +247,8 @@ static bool has_other_files(const char *path)
            names.count > (size_t)string_vec_has(&names, "lost+found");
 }
 
-// A store deletes files and holds what programs do, so it takes only a directory that is new or
-// empty, and ours.
-// Otherwise a brief run without the flags would delete what a store was told to keep.
+// The marker holds the limits, or a brief run without the flags would delete what the store was
+// told to keep.
 static void settle_limits(struct store_writer *store, int marker)
 {
     char text[64] = "", *end;
@@ -265,6 +264,8 @@ static void settle_limits(struct store_writer *store, int marker)
                      strerror(errno));
 }
 
+// A store deletes files and holds what programs do, so it takes only a directory that is new or
+// empty, and ours.
 static struct error *claim_directory(struct store_writer *store)
 {
     const char *path = store->path;

@@ -8,8 +8,8 @@
 #include "stream/filter.h"
 #include "stream/shaping.h"
 #include "stream/wakers.h"
-
 #include "unwind/skid.h"
+
 #include <assert.h>
 
 struct chain_builder {
@@ -242,7 +242,6 @@ static inline void build_callchain(struct stream *stream, const struct moment *m
 
     callchain->steps.count = 0;
     callchain->outgrew = false;
-    callchain->waker_steps = 0;
     bool has_user = add_chain(&chain_builder, !arch && !by_branches, unwound);
     callchain->first_walked = callchain->steps.count;
     if (arch)

@@ -2,14 +2,8 @@
 
 #include "base/clock.h"
 #include "stream/filter.h"
+#include "stream/lock_functions.h"
 #include "stream/wakers.h"
-
-#include <assert.h>
-
-// Beside those that the shapes know: Rust's, Go's runtime's and the kernel's.
-#define LOCK_FUNCTIONS                                                               \
-    CONTENDED_FUNCTIONS "|^_*(GI_+)?lll_lock_wait|(Mutex|RwLock)::[a-z]*_contended|" \
-                        "^runtime\\.lock2|^_*mutex_lock|^rwsem_down_"
 
 // A thread that ends within this time of waking another was being joined.
 #define JOIN_TO_END_MAX (10 * MILLISECOND)
@@ -34,7 +28,6 @@ struct path_reader {
     struct sink sink;
     struct critical_path *path;
     struct stream *stream;
-    regex_t lock_functions;
     struct map is_lock_by_chain, is_lock_by_frame;
     struct callchain callchain;
 };
@@ -77,9 +70,8 @@ static bool takes_lock(struct path_reader *reader, frame_id id)
     struct frames *frames = &reader->stream->frames;
     frames_resolve(frames);
     const struct function *function = frame_function(frames, &frames->list.items[id]);
-    verdict = function && regexec(&reader->lock_functions,
-                                  frames_function_name(frames, function - frames->functions.items),
-                                  0, NULL, 0) == 0;
+    verdict = function && function_waits_for_lock(
+                              frames_function_name(frames, function - frames->functions.items));
     map_set(&reader->is_lock_by_frame, id, verdict);
     return verdict;
 }
@@ -116,7 +108,7 @@ static void take_sample(struct path_reader *reader, const struct moment *moment)
     struct critical_path *path = reader->path;
     struct path_stretch stretch = {sample->time, sample->period, .waker = NO_ID,
                                    .state = attr_state(&sample->event->attr)};
-    if (!stretch.state)
+    if (!stretch.state || sample->tid <= 0) // the idle tasks of all CPUs share their id
         return;
     struct waker waker = {WAKER_UNKNOWN};
     if (moment_waker(moment, &waker)) {
@@ -157,10 +149,7 @@ static struct error *read_threads(struct critical_path *path, struct stream *str
         path,
         stream,
     };
-    int failure = regcomp(&reader.lock_functions, LOCK_FUNCTIONS, REG_EXTENDED | REG_NOSUB);
-    assert(!failure);
     struct error *error = stream_run(stream, NULL, &reader.sink);
-    regfree(&reader.lock_functions);
     map_deinit(&reader.is_lock_by_chain);
     map_deinit(&reader.is_lock_by_frame);
     vec_free(&reader.callchain.steps);
@@ -376,15 +365,15 @@ static struct path_thread *find_main_thread(const struct critical_path *path)
 
 struct error *critical_path_check(const struct stream *stream, const struct filter *filter)
 {
-    bool is_wall = false;
-    vec_each (event, &stream->header->events)
-        is_wall |= attr_state(&(*event)->attr) == STATE_RUNNING;
-    if (!is_wall)
+    if (!(header_states(stream->header) & 1 << STATE_RUNNING))
         return error_remedy(
             error_new("%s was not recorded with --wall, so it has no critical path", stream->name),
             "Make a recording with 'stethos record --wall COMMAND'.");
     if (filter->tids.count > 1 || filter->pids.count > 1)
         return error_remedy(error_new("a critical path is that of one thread"), "Give one id.");
+    if (int_vec_has(&filter->tids, 0) || int_vec_has(&filter->pids, 0))
+        return error_remedy(error_new("0 is the id of idle CPUs, which have no critical path"),
+                            "Give the id of a thread, or none for the main one.");
     if (filter->spans.count > 1)
         return error_remedy(error_new("a critical path is that of one stretch of time"),
                             "Give --time one start and one end.");
@@ -397,10 +386,9 @@ struct error *critical_path_find(struct critical_path *path, struct stream *stre
     TRY(critical_path_check(stream, filter));
     TRY(read_threads(path, stream));
     const int_vec *ids = filter->tids.count ? &filter->tids : &filter->pids;
-    i32 tid = ids->count ? ids->items[0] : 0;
-    struct path_thread *root = tid ? find_thread(path, tid) : find_main_thread(path);
-    if (!root && tid)
-        return error_remedy(error_new("%s has no samples of thread %d", stream->name, tid),
+    struct path_thread *root = ids->count ? find_thread(path, *ids->items) : find_main_thread(path);
+    if (!root && ids->count)
+        return error_remedy(error_new("%s has no samples of thread %d", stream->name, *ids->items),
                             "'stethos report --tasks' lists its threads.");
     if (!root)
         return NULL;

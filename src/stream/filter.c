@@ -69,9 +69,8 @@ struct error *filter_prepare(struct filter *filter, const struct header *header,
 bool filter_misses(const struct filter *filter, const struct header *header)
 {
     struct time_range range = time_range_of(header);
-    vec_each (event, &header->events)
-        if (attr_state(&(*event)->attr) > STATE_RUNNING)
-            range.first = 0; // a wait is sampled at its end
+    if (header_states(header) & WAITING_STATES)
+        range.first = 0; // a wait is sampled at its end
     vec_each (span, &filter->spans)
         if (span->start <= range.last && span->end >= range.first)
             return false;

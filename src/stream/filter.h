@@ -17,8 +17,8 @@ struct filter {
     bool wakers;        // sleeps come whole, and their stacks go on into their wakers'
     bool critical_path; // the same, cut to the stream's `path`; `pids` and `tids` only chose that
     struct shape shape; // for the samples that pass all that: see stream/shaping.h
-    struct time_range
-        range; // of all recordings that it has been fitted to, by the first one's clock
+    // Of all recordings that it has been fitted to, by the first one's clock.
+    struct time_range range;
 };
 
 static inline bool filter_shows_wakers(const struct filter *filter)

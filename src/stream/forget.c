@@ -71,10 +71,7 @@ static void settle_hits(struct stream *stream)
 static struct frames replace_frames(struct stream *stream)
 {
     walker_forget_frames(&stream->walker);
-    struct frames old = stream->frames;
-    stream->frames = (struct frames){
-        .detail = old.detail, .notes = old.notes, .defers_kernel = old.defers_kernel};
-    return old;
+    return stream_take_frames(stream);
 }
 
 // ---- Images and names

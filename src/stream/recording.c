@@ -193,8 +193,7 @@ static void choose_times(struct recording *recording)
         if (sink->records && sink->takes & TAKES_OUTSIDE)
             return;
     recording->skipped_outside = filter;
-    vec_each (event, &stream->header->events)
-        recording->has_waits |= attr_state(&(*event)->attr) > STATE_RUNNING;
+    recording->has_waits = header_states(stream->header) & WAITING_STATES;
 }
 
 static bool wants_frame(struct reader *reader, size_t number)

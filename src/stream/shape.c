@@ -1,6 +1,7 @@
 #include "stream/shape.h"
 
 #include "base/buffer.h"
+#include "stream/lock_functions.h"
 
 #include <ctype.h>
 
@@ -11,7 +12,7 @@ enum {
     CYCLE_MAX = 32,     // calls in one turn of a recursion
 };
 
-// Where threads wait to be given work, unless CONTENDED_FUNCTIONS called them.
+// Where threads wait to be given work, unless a function that waits for a lock called them.
 #define IDLE_FUNCTIONS                                                                         \
     "^_*(GI_+)?(libc_)?(epoll_p?wait2?|p?poll|p?select(64)?|accept4?|pause|sigsuspend|"        \
     "sig(timed)?wait(info)?|wait(4|pid|id)|pthread_cond_(timed|clock)?wait(64)?)(@.*)?$|"      \
@@ -159,21 +160,9 @@ static struct error *compile(regex_t **pattern, const char *text)
     return NULL;
 }
 
-static void pattern_free(regex_t *pattern)
-{
-    if (pattern)
-        regfree(pattern);
-    free(pattern);
-}
-
-static bool fits(const regex_t *pattern, const char *text)
-{
-    return pattern && text && regexec(pattern, text, 0, NULL, 0) == 0;
-}
-
 bool rule_matches(struct shape_rule *rule, const char *text)
 {
-    bool matches = fits(rule->pattern, text);
+    bool matches = rule->pattern && text && regexec(rule->pattern, text, 0, NULL, 0) == 0;
     rule->has_matched |= matches;
     return matches;
 }
@@ -199,12 +188,10 @@ static struct error *insert(struct shape *shape, size_t at, enum shape_kind kind
         return error_remedy(error_new("at most %d filters can apply at once", SHAPE_RULES_MAX),
                             "Join expressions with |.");
     struct shape_rule rule = {kind};
-    if (kind == SHAPE_NO_IDLE) {
-        TRY(compile(&rule.pattern, IDLE_FUNCTIONS));
-        TRY(compile(&rule.exception, CONTENDED_FUNCTIONS));
-    } else if (text && kind != SHAPE_WEIGHT) {
-        TRY(compile(&rule.pattern, text));
-    }
+    const char *pattern = kind == SHAPE_NO_IDLE  ? IDLE_FUNCTIONS
+                          : kind == SHAPE_WEIGHT ? NULL
+                                                 : text;
+    TRY(pattern ? compile(&rule.pattern, pattern) : NULL);
     rule.text = text ? xstrdup(text) : NULL;
     vec_push(&shape->rules, rule);
     struct shape_rule *place = shape->rules.items + at;
@@ -236,8 +223,9 @@ struct error *shape_append(struct shape *shape, enum shape_kind kind, const char
 void shape_drop_last(struct shape *shape)
 {
     struct shape_rule rule = vec_pop(&shape->rules);
-    pattern_free(rule.pattern);
-    pattern_free(rule.exception);
+    if (rule.pattern)
+        regfree(rule.pattern);
+    free(rule.pattern);
     free(rule.text);
     describe(shape);
 }
@@ -259,7 +247,9 @@ struct shape_rule *shape_find(const struct shape *shape, enum shape_kind kind)
 
 // ---- Stacks
 
-// A rule's bit is that of its index, and its exception's is SHAPE_RULES_MAX higher.
+// A rule's bit is that of its index. This one comes after them all.
+#define WAITS_FOR_LOCK (UINT64_C(1) << SHAPE_RULES_MAX)
+
 u64 shape_match(const struct shape *shape, const char *function, const char *binary,
                 const char *file)
 {
@@ -272,8 +262,8 @@ u64 shape_match(const struct shape *shape, const char *function, const char *bin
             (kinds[rule->kind].sees_files &&
              (rule_matches(rule, binary) || rule_matches(rule, file))))
             matches |= bit;
-        if (fits(rule->exception, function))
-            matches |= bit << SHAPE_RULES_MAX;
+        if (rule->kind == SHAPE_NO_IDLE && function_waits_for_lock(function))
+            matches |= WAITS_FOR_LOCK;
     }
     return matches;
 }
@@ -345,7 +335,7 @@ static bool apply(enum shape_kind kind, u64 bit, struct shaped_stack *stack)
     const struct shaped_call *call;
     switch (kind) {
     case SHAPE_NO_IDLE:
-        return !stack->sleeps || !innermost(stack, bit) || innermost(stack, bit << SHAPE_RULES_MAX);
+        return !stack->sleeps || !innermost(stack, bit) || innermost(stack, WAITS_FOR_LOCK);
     case SHAPE_FOCUS:
     case SHAPE_IGNORE:
         return (stack->mark & bit || innermost(stack, bit)) == (kind == SHAPE_FOCUS);

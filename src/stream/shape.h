@@ -9,11 +9,6 @@
 
 #include <regex.h>
 
-// A wait that has one of these in its stack is for a lock.
-#define CONTENDED_FUNCTIONS                                                                    \
-    "^(ProcSleep|LWLockAcquire|SyncRepWaitForLSN|take_gil)|pthread_(mutex|rwlock)_[a-z]*lock|" \
-    "ObjectMonitor::enter|Reentrant[A-Za-z]*Lock"
-
 // In the order in which options take effect, which is pprof's.
 enum shape_kind {
     SHAPE_HOST,
@@ -42,10 +37,9 @@ enum {
 
 struct shape_rule {
     enum shape_kind kind;
-    char *text;         // as it was typed, or NULL
-    regex_t *pattern;   // or NULL
-    regex_t *exception; // or NULL
-    bool has_matched;   // anything so far
+    char *text;       // as it was typed, or NULL
+    regex_t *pattern; // or NULL
+    bool has_matched; // anything so far
 };
 
 // Zero-initialise it. The rules take effect one after the other.

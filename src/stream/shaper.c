@@ -99,10 +99,8 @@ static void rebuild(struct shaper *shaper, step_vec *steps, frame_id *leaf)
 bool shaper_apply(struct shaper *shaper, step_vec *steps, enum thread_state state, frame_id *leaf)
 {
     for (enum thread_state each = STATE_SLEEPING; !shaper->knows_marks && each < STATE_COUNT;
-         each++) {
-        autofree char *mark = xasprintf("[%s]", state_name(each));
-        shaper->marks[each] = shape_match(shaper->shape, mark, NULL, NULL);
-    }
+         each++)
+        shaper->marks[each] = shape_match(shaper->shape, state_mark(each), NULL, NULL);
     shaper->knows_marks = true;
     frames_resolve(shaper->frames);
     list_calls(shaper, steps);

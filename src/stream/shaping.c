@@ -34,7 +34,7 @@ const struct process *moment_process(const struct stream *stream, const struct m
 
 const char *moment_host(const struct stream *stream, const struct moment *moment)
 {
-    return stream->summary ? summary_label(stream->summary, &moment->sample, "host")
+    return stream->summary ? summary_label(stream->summary, &moment->sample, LABEL_HOST)
                            : feature_string(stream->header, FEATURE_HOSTNAME);
 }
 
@@ -121,7 +121,7 @@ static bool shape_callchain(struct stream *stream, struct moment *moment)
     struct callchain *callchain = &shaping->callchain;
     step_vec *steps = &callchain->steps;
     stream_callchain(stream, moment, callchain);
-    frame_id root = callchain->truncated ? stream_label(stream, "[truncated]") : NO_ID;
+    frame_id root = callchain->truncated ? stream_label(stream, TRUNCATED_LABEL) : NO_ID;
     if (root != NO_ID)
         vec_push(steps, (struct step){.frame = root});
     const struct recorded_event *event = moment->sample.event;

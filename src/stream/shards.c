@@ -209,14 +209,10 @@ struct image *shard_own_image(const struct shard *shard, const struct image *ima
                                             : images_get(own, &image->key);
 }
 
-// Leaves its stream an empty table of frames.
 static void take_frames(struct shard_worker *worker)
 {
     struct stream *stream = worker->shard.stream, *own = &worker->team->recording->stream;
-    worker->frames = stream->frames;
-    stream->frames = (struct frames){.detail = worker->frames.detail,
-                                     .notes = worker->frames.notes,
-                                     .defers_kernel = worker->frames.defers_kernel};
+    worker->frames = stream_take_frames(stream);
     const u32_vec *by_place = &worker->frames.by_place;
     vec_extend(&worker->place_by_frame, by_place->count ? worker->frames.list.count : 0, 0xff);
     for (size_t place = 0; place < by_place->count; place++)

@@ -27,8 +27,8 @@ struct error *sinks_begin(struct stream *stream)
 {
     assert(stream->has_run);
     const struct filter *filter = stream->filter;
-    stream->skips_frames =
-        !filter || (!filter->dsos.count && !filter->symbols.count && !stream->shaping);
+    stream->skips_frames = !filter || (!filter->dsos.count && !filter->symbols.count &&
+                                       !filter->hides_unresolved && !stream->shaping);
     each_sink (sink, stream) {
         TRY(sink->begin ? sink->begin(sink, stream) : NULL);
         stream->skips_frames &= sink->needs_no_frame;

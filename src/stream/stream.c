@@ -103,6 +103,14 @@ void stream_deinit(struct stream *stream)
     map_deinit(&stream->counter_by_id);
 }
 
+struct frames stream_take_frames(struct stream *stream)
+{
+    struct frames old = stream->frames;
+    stream->frames = (struct frames){
+        .detail = old.detail, .notes = old.notes, .defers_kernel = old.defers_kernel};
+    return old;
+}
+
 // ---- Events
 
 const struct tracepoint *stream_tracepoint(const struct stream *stream,
@@ -496,9 +504,9 @@ static bool splits_group(const struct stream *stream, const struct sample *sampl
            sample->event->attr.read_format & PERF_FORMAT_ID;
 }
 
-struct error *stream_next(struct stream *stream, struct moment *moment)
+// Its record's type is 0 at the end.
+static struct error *next_moment(struct stream *stream, struct moment *moment)
 {
-    release_batch(stream);
     stream->ahead_of = NULL;
     if (unlikely(stream->shaping))
         stream->shaping->callchain_of = NULL;
@@ -606,7 +614,7 @@ struct error *stream_next_batch(struct stream *stream, const struct moment **mom
         return NULL;
     struct moment *first = stream->batch;
     *moments = first;
-    TRY(stream_next(stream, first));
+    TRY(next_moment(stream, first));
     *count = has_batches && !stream->group.record.type &&
                      first->record.type == PERF_RECORD_SAMPLE && !moment_is_stand_in(first)
                  ? fill_batch(stream)

@@ -45,11 +45,10 @@ struct moment {
 // A sample's call chain, innermost first.
 struct callchain {
     step_vec steps;
-    size_t first_walked; // of the steps, those from here on were found in a copy of the stack
-    bool was_walked;     // now or by its recorder, and not by the kernel alone
-    bool truncated;      // known to stop short of the thread's entry point
-    bool outgrew;        // because the copy of the stack ended
-    u32 waker_steps; // the innermost so many are a waker's, with its label; unshaped chains only
+    size_t first_walked;    // of the steps, those from here on were found in a copy of the stack
+    bool was_walked;        // now or by its recorder, and not by the kernel alone
+    bool truncated;         // known to stop short of the thread's entry point
+    bool outgrew;           // because the copy of the stack ended
     enum language language; // of the frames that were found among the native ones
 };
 
@@ -144,12 +143,13 @@ void stream_init(struct stream *stream, struct header *header, struct record_sou
 void stream_close(struct stream *stream);
 void stream_deinit(struct stream *stream);
 
+// Gives away its table of frames, and is left an empty one with the same settings.
+struct frames stream_take_frames(struct stream *stream);
+
 // ---- For stream/sink.c
 
-// The next record, valid until the one after; its type is 0 at the end. Ends of rounds are passed
-// on, after the records that they released.
-MUST_CHECK struct error *stream_next(struct stream *stream, struct moment *moment);
-// The same, with as many samples as follow it and are at hand. `count` is 0 at the end.
+// The next record, or as many samples as are at hand; valid until the next call. `count` is 0 at
+// the end. Ends of rounds are passed on, after the records that they released.
 MUST_CHECK struct error *stream_next_batch(struct stream *stream, const struct moment **moments,
                                            size_t *count);
 // Whether there are records to give that need nothing more from the source.
@@ -174,7 +174,9 @@ frame_id stream_locate(struct stream *stream, struct thread *thread, u16 cpumode
 // The same for an address of unknown mode, such as the end of a branch.
 frame_id stream_locate_any(struct stream *stream, struct thread *thread, process_addr address);
 
-// A frame that is only a name, such as "[truncated]".
+#define TRUNCATED_LABEL "[truncated]" // at the root of a stack that was cut short
+
+// A frame that is only a name, such as that one.
 frame_id stream_label(struct stream *stream, const char *name);
 
 // The kind of process that a sample's registers are of; NULL if there are none that can be walked.

@@ -41,8 +41,8 @@ struct thread *summary_apply(struct summary *summary, struct sample *sample,
     assert(sample->cgroup < summary->rows.count);
     const struct summary_row *row = summary_row(summary, sample);
     struct thread *thread = &summary->tasks.items[row->task].thread;
-    const char *cgroup = summary_label(summary, sample, "cgroup");
-    const char *cmdline = summary_label(summary, sample, "cmdline");
+    const char *cgroup = summary_label(summary, sample, LABEL_CGROUP);
+    const char *cmdline = summary_label(summary, sample, LABEL_CMDLINE);
     process->cgroup = *cgroup ? cgroup : NULL;
     process->cmdline = *cmdline ? cmdline : NULL;
     thread->process = process;

@@ -7,6 +7,15 @@
 #include "perfdata/sample.h"
 #include "stream/tasks.h"
 
+// The labels that stethos gives. One that does not apply is absent.
+#define LABEL_HOST "host"
+#define LABEL_SERVICE "service" // its systemd service without the ending, or else its process
+#define LABEL_PROCESS "process" // the name of its main thread
+#define LABEL_CGROUP "cgroup"
+#define LABEL_CONTAINER "container"
+#define LABEL_UNIT "unit"
+#define LABEL_CMDLINE "cmdline" // only when asked for
+
 struct summary_task {
     struct thread thread;
     u32 labels; // the id of a set

@@ -13,8 +13,6 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#define KERNEL_NAME "[kernel.kallsyms]"
-
 static const char *list_build_id(struct tasks *tasks, const struct build_id_entry *entry)
 {
     // A recorder that had a vmlinux lists the kernel under that file's name.

@@ -4,7 +4,6 @@
 #include "base/parse.h"
 #include "perfdata/features.h"
 
-#define DAY (24 * 3600 * SECOND)
 #define DIGITS "0123456789"
 
 enum {
@@ -50,8 +49,8 @@ bool parse_duration(const char *text, u64 *nanoseconds)
     static const struct {
         const char *name;
         u64 size;
-    } units[] = {{"", SECOND},  {"ns", 1},          {"us", MICROSECOND},  {"ms", MILLISECOND},
-                 {"s", SECOND}, {"m", 60 * SECOND}, {"h", 3600 * SECOND}, {"d", DAY}};
+    } units[] = {{"", SECOND},  {"ns", 1},          {"us", MICROSECOND}, {"ms", MILLISECOND},
+                 {"s", SECOND}, {"m", 60 * SECOND}, {"h", HOUR},         {"d", DAY}};
     size_t length = strspn(text, DIGITS ".");
     autofree char *number = xstrndup(text, length);
     u64 billionths;

@@ -12,7 +12,7 @@ void put_unsampled_run(struct buffer *out, const struct unsampled_run *run)
                            run->period};
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         put_varint(out, numbers[i]);
-    put_bytes(out, run->comm, strlen(run->comm) + 1);
+    put_cstring(out, run->comm);
 }
 
 bool unsampled_read(struct unsampled *unsampled, struct bytes chunk, struct tasks *tasks)

@@ -108,11 +108,10 @@ void callchain_add_waker(struct stream *stream, const struct moment *moment,
     struct callchain beyond = {0};
     stream_waker_callchain(stream, &waker, &beyond);
     if (beyond.truncated)
-        vec_push(&beyond.steps, (struct step){.frame = stream_label(stream, "[truncated]")});
+        vec_push(&beyond.steps, (struct step){.frame = stream_label(stream, TRUNCATED_LABEL)});
     autobuffer struct buffer label = {0};
     put_waker(&label, &waker);
     vec_push(&beyond.steps, (struct step){.frame = stream_label(stream, buffer_string(&label))});
-    callchain->waker_steps = beyond.steps.count;
     callchain->first_walked += beyond.steps.count;
     vec_each (step, &callchain->steps)
         vec_push(&beyond.steps, *step);

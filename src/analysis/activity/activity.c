@@ -5,7 +5,7 @@
 
 void activity_init(struct activity *activity, struct stream *stream)
 {
-    *activity = (struct activity){stream, .truncated = stream_label(stream, "[truncated]")};
+    *activity = (struct activity){stream, .truncated = stream_label(stream, TRUNCATED_LABEL)};
 }
 
 void activity_deinit(struct activity *activity)
@@ -20,14 +20,6 @@ void activity_deinit(struct activity *activity)
     interner_deinit(&activity->doings);
     interner_deinit(&activity->outlines);
     interner_deinit(&activity->names);
-}
-
-bool stream_has_waits(const struct stream *stream)
-{
-    vec_each (event, &stream->header->events)
-        if (attr_state(&(*event)->attr) == STATE_SLEEPING)
-            return true;
-    return false;
 }
 
 // ---- Logs

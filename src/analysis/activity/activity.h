@@ -52,9 +52,6 @@ struct activity {
 void activity_init(struct activity *activity, struct stream *stream);
 void activity_deinit(struct activity *activity);
 
-// Whether a stream has the events of waits.
-bool stream_has_waits(const struct stream *stream);
-
 // Takes in any moment. It must see all that are no samples, and all samples of a thread during the
 // times that will be asked about. Returns what it logged, which is valid until the next, or NULL.
 const struct activity_entry *activity_see(struct activity *activity, const struct moment *moment);

@@ -2,6 +2,7 @@
 
 #include "analysis/library_call.h"
 #include "arch/syscalls/choice.h"
+#include "stream/lock_functions.h"
 
 #include <ctype.h>
 
@@ -26,7 +27,6 @@ static const struct trait_words kernel_functions[] = {
     {TRAIT_PIPE, " pipe_ anon_pipe_ fifo_ "},
     {TRAIT_TERMINAL, " tty_read tty_write n_tty_ "},
     {TRAIT_CHILD, " do_exit do_wait kernel_clone schedule_tail "},
-    {TRAIT_LOCK, " mutex_lock rwsem_down rt_mutex_ locks_lock_ fcntl_setlk "},
 };
 
 // Whole names.
@@ -47,17 +47,6 @@ static const struct trait_words library_functions[] = {
     {TRAIT_CONDITION, " cond_wait cond_timedwait cond_clockwait condition_variable Condvar "
                       "Condition Event.wait Object.wait barrier_wait Barrier "},
 };
-
-// Library code, beside that for locking and waiting which analysis/library_call.h knows: how the
-// names of binaries and of functions start, and what the paths of files contain.
-static const char library_binaries[] =
-    " ld- libm. libm- libgcc_s libgomp libjemalloc libtcmalloc libmimalloc librt. libdl. [vdso] ";
-static const char library_names[] =
-    " __ _int_ _IO_ _dl_ runtime. runtime/ syscall. internal/ os. io. net. time. ";
-static const char java_library_names[] = " java. jdk. sun. ";
-static const char library_files[] = " /usr/include/ /rustc/ /sysdeps/ node: <frozen ";
-// Whole names, for a static program.
-static const char c_library_functions[] = " usleep sleep nanosleep malloc calloc realloc free ";
 
 // ---- Names
 
@@ -119,30 +108,16 @@ static bool names_a_lock(const char *name)
     return strstr(name, "rwlock");
 }
 
-static bool is_library(const struct named_frame *named, const char *name)
-{
-    const struct image *image = named->frame->image;
-    const char *file = image->language ? image->key.path : named->site->file ?: "";
-    if (image->language == LANGUAGE_PYTHON && strstr(file, "/lib/python3"))
-        return !strstr(file, "-packages/");
-    if (image->language == LANGUAGE_JAVA)
-        return matches(name, java_library_names, MATCH_START);
-    if (matches(file, library_files, MATCH_PART))
-        return true;
-    return !image->language && (frame_is_in_library(named, name) ||
-                                matches(image->name, library_binaries, MATCH_START) ||
-                                matches(name, library_names, MATCH_START) ||
-                                matches(name, c_library_functions, MATCH_WHOLE));
-}
-
 static unsigned work_out_function(struct trait_finder *finder, const struct named_frame *named,
                                   const char *name)
 {
+    unsigned traits = function_waits_for_lock(name) ? TRAIT_LOCK | TRAIT_KNOWN_LOCK : 0;
     if (image_is_in_kernel(named->frame->image))
-        return TRAIT_KERNEL | TRAITS_BY(kernel_functions, name + strspn(name, "_"), MATCH_START);
-    unsigned traits =
+        return traits | TRAIT_KERNEL |
+               TRAITS_BY(kernel_functions, name + strspn(name, "_"), MATCH_START);
+    traits |=
         TRAITS_BY(library_functions, name, MATCH_PART) | (names_a_lock(name) ? TRAIT_LOCK : 0);
-    if (!is_library(named, name))
+    if (!frame_is_in_library(named, name))
         return traits;
     bool wraps =
         *name && (strcasestr(name, "syscall") || syscall_word_is_known(plain_name(finder, name)));
@@ -231,9 +206,12 @@ static void read_user_frames(struct trait_finder *finder, const struct user_fram
     found->traits |= waits_for_gil(finder, user) ? TRAIT_GIL : 0;
     if (!(found->traits & TRAIT_KERNEL))
         found->traits |= function_traits(finder, user->list) & TRAIT_WRAPPER;
-    for (size_t at = 0; at < own; at++)
-        found->traits |=
-            function_traits(finder, &user->list[at]) & ~(TRAIT_WRAPPER | TRAIT_LIBRARY);
+    for (size_t at = 0; at < own; at++) {
+        unsigned traits = function_traits(finder, &user->list[at]);
+        if (traits & TRAIT_KNOWN_LOCK)
+            found->traits &= ~TRAIT_CONDITION;
+        found->traits |= traits & ~(TRAIT_WRAPPER | TRAIT_LIBRARY);
+    }
     for (size_t at = own; at < own + LOCKERS_MAX && at + 1 < user->count; at++)
         if (function_traits(finder, &user->list[at]) & TRAIT_LOCK)
             found->locker = code_place_of(&user->list[at + 1]);

@@ -1,5 +1,6 @@
 // What a stack says by its names: what the kernel was doing, and which line of the program asked
-// for it. All that explain knows of the kernel's and the libraries' functions is in traits.c.
+// for it. traits.c has the names, but for those of libraries (analysis/library_call.h) and of
+// well-known locks (stream/lock_functions.h).
 #pragma once
 
 #include "profile/named_frames.h"
@@ -19,7 +20,8 @@ enum trait {
     TRAIT_CONDITION = 1 << 11, // or a barrier. These are made of locks, but nobody holds them
     TRAIT_GIL = 1 << 12,       // a lock that is made of a condition
     TRAIT_ALLOCATOR = 1 << 13,
-    TRAIT_LIBRARY = 1 << 14, // of a function only: it is not the program's own
+    TRAIT_LIBRARY = 1 << 14,    // of a function only: it is not the program's own
+    TRAIT_KNOWN_LOCK = 1 << 15, // so a condition that it calls is only its way to sleep
 };
 
 struct code_place {

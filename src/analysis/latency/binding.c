@@ -23,20 +23,14 @@ static struct value_source find_source(const struct latency_plan *plan,
     return (struct value_source){VALUE_ABSENT};
 }
 
-static void put_field_names(struct buffer *out, const struct tracepoint *tracepoint)
-{
-    for (size_t i = 0; i < tracepoint->field_count; i++)
-        if (field_is_shown(&tracepoint->fields[i]))
-            put_format(out, "%s, ", tracepoint->fields[i].name);
-    put_text(out, "tid, pid, cpu and comm");
-}
-
 static struct error *error_with_fields(struct error *error, const char *event,
                                        const struct tracepoint *tracepoint)
 {
     autobuffer struct buffer names = {0};
-    put_field_names(&names, tracepoint);
-    return error_remedy(error, "%s has %s.", event, buffer_string(&names));
+    for (size_t i = 0; i < tracepoint->field_count; i++)
+        if (field_is_shown(&tracepoint->fields[i]))
+            put_format(&names, "%s, ", tracepoint->fields[i].name);
+    return error_remedy(error, "%s has %stid, pid, cpu and comm.", event, buffer_string(&names));
 }
 
 static struct error *bind_role(const struct latency_plan *plan, const struct recorded_event *event,
@@ -69,10 +63,7 @@ static struct error *bind_event(struct latency *latency, const struct recorded_e
 {
     const struct latency_plan *plan = latency->plan;
     struct latency_binding *binding = vec_push(&latency->bindings, (struct latency_binding){0});
-    const struct tracepoint *tracepoint =
-        event->attr.type == PERF_TYPE_TRACEPOINT
-            ? tracepoints_find(&latency->stream->tracepoints, event->attr.config)
-            : NULL;
+    const struct tracepoint *tracepoint = stream_tracepoint(latency->stream, event);
     if (!tracepoint || !event->name)
         return NULL;
     binding->tracepoint = tracepoint;
@@ -138,7 +129,7 @@ static const char *why_unsplit(const struct latency *latency)
         return "with --key, the start and the end need not be in one thread";
     if (latency->by_goroutine || latency->plan->is_of_goroutines)
         return "a goroutine's time is not that of any one thread";
-    return stream_has_waits(latency->stream)
+    return header_states(latency->stream->header) & WAITING_STATES
                ? NULL
                : "no waits were recorded (a file needs record --off-cpu, and -C and -G have none)";
 }

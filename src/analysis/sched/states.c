@@ -3,10 +3,7 @@
 // A recording of waiting has states of its own.
 static bool has_scheduler(const struct stream *stream)
 {
-    vec_each (event, &stream->header->events)
-        if (attr_state(&(*event)->attr) != STATE_NONE)
-            return false;
-    return stream_find_tracepoint(stream, SWITCH_EVENT);
+    return !header_states(stream->header) && stream_find_tracepoint(stream, SWITCH_EVENT);
 }
 
 static bool selects(const struct filter *filter, const struct chart_task *task)

@@ -10,8 +10,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#define KERNEL_NAME "[kernel.kallsyms]"
-
 enum {
     PLACE_BITS = 24,
     FUNCTION_BITS = 24,

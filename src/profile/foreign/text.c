@@ -1,6 +1,7 @@
 // Folded stacks and the text of `perf script`, with all that a recording can keep of them.
 #include "profile/foreign/foreign.h"
 #include "profile/import.h"
+#include "profile/measures.h"
 #include "profile/script_text.h"
 
 // ---- Folded stacks
@@ -142,8 +143,7 @@ static struct error *begin_sample(struct script_reader *script,
         return error_new("%s has more than %d events", profile->name, FOREIGN_EVENTS_MAX);
     if (id == profile->header.events.count)
         foreign_event(profile, interned(&script->events, id),
-                      heading->period > 1 &&
-                          (slice_starts(event, "cpu-clock") || slice_starts(event, "task-clock")));
+                      heading->period > 1 && names_a_clock(interned(&script->events, id)));
     struct slice comm = slice_size(heading->comm) ? heading->comm : slice_of("[unknown]");
     vec_push(&profile->samples,
              (struct foreign_sample){heading->time < 0 ? NO_FOREIGN_TIME : (u64)heading->time,

@@ -11,15 +11,7 @@
 
 #include "perfdata/states.h"
 #include "profile/profile.h"
-
-// The labels that stethos gives. One that does not apply is absent.
-#define LABEL_HOST "host"
-#define LABEL_SERVICE "service" // its systemd service without the ending, or else its process
-#define LABEL_PROCESS "process" // the name of its main thread
-#define LABEL_CGROUP "cgroup"
-#define LABEL_CONTAINER "container"
-#define LABEL_UNIT "unit"
-#define LABEL_CMDLINE "cmdline" // only when asked for
+#include "stream/summary.h"
 
 enum {
     LABEL_KEY_MAX = 64,     // bytes

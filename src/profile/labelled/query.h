@@ -42,8 +42,9 @@ bool query_covers(const struct profile_query *query, u64 start, u64 end);
 // Something that -i can name.
 struct profile_source {
     bool (*is_named_by)(const char *input);
-    // The input as messages may show it, without secrets, for the caller to free. May be NULL.
-    char *(*describe)(const char *input);
+    // Gives the input as messages may show it, without secrets, for the caller to free. May be
+    // NULL.
+    struct error *(*describe)(const char *input, char **shown);
     // From the start of its first interval to the end of its last; zeros if it has none. It is
     // asked only for times such as +5s or 10%, and to explain an empty answer.
     struct error *(*extent)(const char *input, struct wall_span *extent, struct notes *notes);

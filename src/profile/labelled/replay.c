@@ -8,7 +8,6 @@
 
 #include <time.h>
 
-#define KERNEL_NAME "[kernel.kallsyms]"
 #define SAMPLES_MAX (UINT64_C(1) << 48)
 
 enum {
@@ -137,7 +136,7 @@ static struct replayed_chain chain_of(struct replayer *replayer, stack_id stack)
         return *chain;
     *chain = (struct replayed_chain){replayer->foreign.chains.count, .is_made = true};
     for (; stack != EMPTY_STACK && chain->depth < DEPTH_MAX; chain->depth++) {
-        chain->is_truncated = is_mark(replayer->profile, stack, "[truncated]");
+        chain->is_truncated = is_mark(replayer->profile, stack, TRUNCATED_LABEL);
         vec_push(&replayer->foreign.chains, take_place(replayer, &stack));
     }
     return *chain;
