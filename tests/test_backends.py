@@ -301,6 +301,14 @@ def test_a_secret_reaches_no_log_redirect_or_proxy(stethos, pyroscope, store, tm
     assert "not one line" in stethos("export", "-i", store, "--to", url, status=1).stderr
 
 
+@pytest.mark.parametrize("scheme", ["clickhous", "ClickHouse", "https", "clickhouse+tcp"])
+def test_an_input_with_an_unknown_scheme_is_not_shown(stethos, scheme):
+    url = f"{scheme}://me:{TOKEN}@db/stethos"
+    for words in (["report", "-i"], ["flame"], ["explain", "-i"], ["archive"], ["diff", url]):
+        said = stethos(*words, url, status=1).stderr
+        assert "names no back end" in said and TOKEN not in said
+
+
 def test_libcurl_is_loaded_only_when_needed(stethos, collector, store):
     def loads(*words):
         return "libcurl" in stethos(*words, env={"LD_DEBUG": "files"}).stderr

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import random
 import re
 import signal
 import socket
@@ -479,15 +480,45 @@ def test_batches(stethos, single, service):
 @pytest.mark.thorough
 def test_batches_shrink_for_a_proxy_that_finds_them_too_large(stethos, single, service):
     with Relay(single.servers[0]) as relay:
-        relay.outage = (413, b"")
+        relay.outage = (503, b"")
         url = f"clickhouse://{relay.address}/{single.name}"
         agent = Agent(stethos, service(), "--to", url, "--spool=s")
-        wait_for(lambda: "HTTP 413" in agent.said())
+        wait_for(lambda: "HTTP 503" in agent.said())
         agent.hand_over(6)
-        relay.outage = None
+        relay.faults, relay.outage = [(413, b"")] * 2, None
         agent.stop()
     assert int(single.query("SELECT uniqExact(_part) FROM @profiles_v1")) > 2
     assert totals(stethos, single.url, "comm").popitem()[1] == agent.total()
+
+
+def test_export_fits_its_requests_to_a_proxy(stethos, single, store, tmp_path):
+    Segment(tmp_path / "store", sender=4).add(*(row(f"main;f{each}", 1) for each in range(50)))
+    with Relay(single.servers[0]) as relay:
+        url, relay.size_max = f"clickhouse://{relay.address}/{single.name}", 800
+        stethos("export", "-i", store, "--to", url)
+        assert stacks(stethos, single.url) == stacks(stethos, store)
+        for table in ("frames", "stacks", "profiles"):
+            assert max(len(each.body) for each in relay.requests if table in each.path) > 800
+        relay.size_max = 300
+        said = stethos("export", "-i", store, "--to", url, status=1).stderr
+    assert "HTTP 413" in said and "take larger requests" in said
+
+
+def test_a_profile_that_is_too_large_counts_as_dropped(stethos, single, service, tmp_path):
+    with Relay(single.servers[0]) as relay:
+        url, relay.size_max = f"clickhouse://{relay.address}/{single.name}", 700
+        label = f"bulk={random.Random(1).randbytes(1000).hex()}"
+        agent = Agent(stethos, service(), "--to", url, "--spool=s", "--label", label)
+        wait_for(lambda: "a profile was refused" in agent.said())
+        relay.size_max = None
+        agent.hand_over(2)
+        said = agent.stop(status=1).stderr
+    assert not waiting(tmp_path / "s") and "full or damaged" not in said
+    gaps = "SELECT sum(dropped_profiles), sum(dropped_samples), sum(dropped_period)"
+    count, *dropped = map(int, single.query(f"{gaps} FROM @profiles_v1 FINAL").split())
+    assert f"refused {count} profile" in said
+    kept = totals(stethos, single.url, "comm").popitem()[1]
+    assert (kept[0] + dropped[0], kept[1] + dropped[1]) == agent.total()
 
 
 @pytest.mark.slow

@@ -25,6 +25,7 @@ struct error *backend_open(struct backend *backend, const char *url, struct note
                             "Add ?cluster=NAME, or give a --to for each to send to them all.");
     backend->protocol = protocols[backend->url.kind];
     backend->state = xcalloc(1, backend->protocol->state_size);
+    backend->batch_max = backend->protocol->batch_max;
     backend->notes = notes;
     return http_open(&backend->http, &backend->url, SEND_TIMEOUT);
 }
@@ -45,12 +46,23 @@ u64 backend_pause(const struct backend *backend, unsigned failures)
     return MAX(pause, backend->http.retry_after);
 }
 
+struct error *backend_send(struct backend *backend, const struct labelled_profile *profile)
+{
+    struct error *error = backend->protocol->send(backend, profile);
+    if (!error || error->number != EBADMSG)
+        return error;
+    size_t half = profile->intervals.count / 2;
+    backend->batch_max = half ?: backend->protocol->batch_max; // one was to blame, not their number
+    error->number = half ? EMSGSIZE : EBADMSG;
+    return error;
+}
+
 struct error *backend_deliver(struct backend *backend, const struct labelled_profile *profile)
 {
     unsigned failures = 0;
     for (;;) {
         size_t delivered = backend->requests_taken;
-        struct error *error = backend->protocol->send(backend, profile);
+        struct error *error = backend_send(backend, profile);
         if (!error)
             return NULL;
         failures = backend->requests_taken > delivered ? 1 : failures + 1;
@@ -59,6 +71,6 @@ struct error *backend_deliver(struct backend *backend, const struct labelled_pro
         note_detail(backend->notes, "%s: %s; trying again", backend->url.shown, error->cause);
         error_free(error);
         u64 pause = backend_pause(backend, failures);
-        nanosleep(&(struct timespec){(time_t)(pause / SECOND), (long)(pause % SECOND)}, NULL);
+        nanosleep(TIMESPEC(pause), NULL);
     }
 }

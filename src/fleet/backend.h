@@ -10,6 +10,7 @@ struct backend {
     const struct backend_protocol *protocol;
     struct http_client http;
     struct notes *notes;
+    size_t batch_max;      // how many intervals backend_send() may be given at present
     size_t requests_taken; // counts those that need not be made again, if the rest of a send fails
     void *state;           // the protocol's: `state_size` bytes, zeroed at first
 };
@@ -19,8 +20,8 @@ struct backend_protocol {
     size_t batch_max; // how many intervals one call of send() may be given
     size_t state_size;
     // The profile is compact (labelled_compact()), and its intervals have senders. The error's
-    // number is EBADMSG if the server will never take it, and EAGAIN if waiting may help. After an
-    // error, the same intervals may be given again.
+    // number is EBADMSG if the server will never take it as it is, and EAGAIN if waiting may help.
+    // After an error, the same intervals may be given again.
     struct error *(*send)(struct backend *backend, const struct labelled_profile *profile);
     void (*deinit)(struct backend *backend); // or NULL
 };
@@ -37,6 +38,10 @@ void backend_close(struct backend *backend);
 // a fleet does not come back all at once; or longer if the server asked for that.
 u64 backend_pause(const struct backend *backend, unsigned failures);
 
-// Sends a compact profile now, with a few more tries while waiting may help.
+// The protocol's send(). If several intervals are refused together, the error's number is EMSGSIZE
+// and `batch_max` has become smaller. So EBADMSG is always about one interval.
+MUST_CHECK struct error *backend_send(struct backend *backend,
+                                      const struct labelled_profile *profile);
+// The same, with a few more tries while waiting may help.
 MUST_CHECK struct error *backend_deliver(struct backend *backend,
                                          const struct labelled_profile *profile);

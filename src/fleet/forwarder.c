@@ -23,7 +23,6 @@ struct forwarder {
     struct profile_spool spool;
     bool is_closing;
     u64 next_try;
-    size_t batch_max;
     unsigned failures;     // in a row
     struct error *trouble; // the last of those
     bool is_trouble_told;
@@ -88,43 +87,45 @@ static void note_failure(struct forwarder *forwarder, struct error *error)
     }
 }
 
-// The server has taken them, or else `refusal` says why it never will.
+// The server has taken them, or else `refusal` says why it never will take the one that there is.
 static void note_answer(struct forwarder *forwarder, size_t count, struct error *refusal)
 {
-    profile_spool_remove(&forwarder->spool, count);
+    if (refusal)
+        forwarder->refused += profile_spool_give_up(&forwarder->spool);
+    else
+        profile_spool_remove(&forwarder->spool, count);
     forwarder->failures = 0;
     error_free(take(forwarder->trouble));
     if (forwarder->is_trouble_told)
         warn(forwarder, error_new("it answers again"));
     forwarder->is_trouble_told = false;
-    forwarder->refused += refusal ? count : 0;
     if (refusal && is_time_to_tell(&forwarder->refusal_told_at))
         warn(forwarder, error_context(refusal, "a profile was refused, and is dropped"));
     else
         error_free(refusal);
 }
 
-// Returns whether the queue is shorter.
+// Returns whether the next try may follow without a pause.
 static bool send_batch(struct forwarder *forwarder)
 {
     struct backend *backend = &forwarder->backend;
     scoped(labelled_deinit) struct labelled_profile batch = {0};
-    size_t count = profile_spool_peek(&forwarder->spool, forwarder->batch_max, &batch);
+    size_t count = profile_spool_peek(&forwarder->spool, backend->batch_max, &batch);
     bool is_behind = count < forwarder->spool.queue.count;
     pthread_mutex_unlock(&forwarder->lock);
-    struct error *error = backend->protocol->send(backend, &batch);
+    struct error *error = backend_send(backend, &batch);
     pthread_mutex_lock(&forwarder->lock);
-    if (error && backend->http.status == 413) // too large, as for a proxy on the way
-        forwarder->batch_max = MAX(count / 2, 1);
-    bool is_answered = !error || error->number == EBADMSG;
-    if (is_answered) {
+    bool has_failed = error && error->number != EBADMSG && error->number != EMSGSIZE;
+    if (has_failed) {
+        note_failure(forwarder, error);
+    } else if (error && error->number == EMSGSIZE) {
+        error_free(error);
+    } else {
         note_answer(forwarder, count, error);
         forwarder->next_try = is_behind ? 0 : clock_now() + backend->url.every;
-    } else {
-        note_failure(forwarder, error);
     }
     warn_of_drops(forwarder);
-    return is_answered;
+    return !has_failed;
 }
 
 static void *keep_sending(void *context)
@@ -136,9 +137,7 @@ static void *keep_sending(void *context)
         if (!forwarder->spool.queue.count)
             pthread_cond_wait(&forwarder->changed, &forwarder->lock);
         else if (clock_now() < next)
-            pthread_cond_timedwait(
-                &forwarder->changed, &forwarder->lock,
-                &(struct timespec){(time_t)(next / SECOND), (long)(next % SECOND)});
+            pthread_cond_timedwait(&forwarder->changed, &forwarder->lock, TIMESPEC(next));
         else
             send_batch(forwarder);
     }
@@ -242,7 +241,6 @@ static struct error *start(struct forwarder *forwarder, const char *url, const c
                            struct notes *notes)
 {
     TRY(backend_open(&forwarder->backend, url, notes));
-    forwarder->batch_max = forwarder->backend.protocol->batch_max;
     autofree char *name = spool_name(&forwarder->backend.url);
     struct error *error =
         profile_spool_open(&forwarder->spool, spools, name, forwarder->backend.url.spool_size);

@@ -83,8 +83,17 @@ static bool skip_prefix(struct bytes *text, const struct buffer *prefix)
            memcmp(text->at, prefix->data, prefix->size) == 0 && get_bytes(text, prefix->size);
 }
 
-static char *quote(const struct credentials *credentials, struct bytes said)
+struct http_session {
+    CURL *curl;
+    struct credentials credentials; // of the last request
+    char problem[CURL_ERROR_SIZE];
+    struct buffer *answer;
+    size_t answer_max;
+};
+
+char *http_quote(const struct http_client *client, struct bytes said)
 {
+    const struct credentials *credentials = &client->session->credentials;
     autobuffer struct buffer line = {0};
     while (said.left && line.size < QUOTE_MAX) {
         if (skip_prefix(&said, &credentials->basic) || skip_prefix(&said, &credentials->secret)) {
@@ -100,19 +109,6 @@ static char *quote(const struct credentials *credentials, struct bytes said)
     make_printable(&line, 0);
     put_text(&line, said.left ? "..." : "");
     return buffer_take(&line);
-}
-
-struct http_session {
-    CURL *curl;
-    struct credentials credentials; // of the last request
-    char problem[CURL_ERROR_SIZE];
-    struct buffer *answer;
-    size_t answer_max;
-};
-
-char *http_quote(const struct http_client *client, struct bytes said)
-{
-    return quote(&client->session->credentials, said);
 }
 
 // ---- Clients

@@ -10,6 +10,10 @@
 
 #include <stdatomic.h>
 
+enum {
+    HTTP_TOO_LARGE = 413
+};
+
 struct http_client {
     const struct backend_url *url;
     size_t server;        // which of the URL's is asked

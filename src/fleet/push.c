@@ -2,6 +2,7 @@
 
 #include "base/protobuf.h"
 #include "fleet/gzip.h"
+#include "profile/measures.h"
 #include "profile/named_frames.h"
 #include "views/escape.h"
 
@@ -17,7 +18,7 @@ static struct error *post(struct backend *backend, const struct push_format *for
         xasprintf("%s%s", prefix, ends_with(prefix, format->path) ? "" : format->path);
     autobuffer struct buffer packed = {0}, answer = {0};
     if (format->is_gzipped)
-        put_gzipped(&packed, plain);
+        put_gzipped(&packed, bytes_of(plain->data, plain->size));
     const struct buffer *body = format->is_gzipped ? &packed : plain;
     struct http_request request = {target, format->content_type, bytes_of(body->data, body->size),
                                    format->is_gzipped, MIB};
@@ -25,7 +26,7 @@ static struct error *post(struct backend *backend, const struct push_format *for
     if (!error)
         return format->check ? format->check(backend, bytes_of(answer.data, answer.size)) : NULL;
     long status = backend->http.status;
-    if (status == 400 || status == 413 || status == 422)
+    if (status == 400 || status == HTTP_TOO_LARGE || status == 422)
         error->number = EBADMSG;
     return status == 404
                ? error_remedy(error, "Check that the server takes profiles at %s.", target)
@@ -71,9 +72,7 @@ u64 push_mean_period(const struct labelled_profile *profile, size_t first, size_
 
 static bool is_cpu_time(const struct labelled_profile *profile, const struct labelled_event *event)
 {
-    const char *name = labelled_text(profile, event->name);
-    return event->state == STATE_RUNNING || starts_with(name, "cpu-clock") ||
-           starts_with(name, "task-clock");
+    return event->state == STATE_RUNNING || names_a_clock(labelled_text(profile, event->name));
 }
 
 char *push_type_name(const struct labelled_profile *profile, u32 event)

@@ -123,7 +123,7 @@ static u32 truncated_location(struct pprof_piece *piece)
     u32 id;
     if (is_new(&piece->locations, NO_ID, &id)) {
         u32 mapping = mapping_of(piece, "", "");
-        write_location(piece, id, mapping, function_of(piece, "[truncated]", ""), 0);
+        write_location(piece, id, mapping, function_of(piece, TRUNCATED_LABEL, ""), 0);
     }
     return id;
 }
@@ -217,7 +217,7 @@ static size_t encode(struct buffer *body, const struct labelled_profile *profile
         first = write_pprof(&piece, type, first, series_end);
         put_labels(&series, profile, row->labels, type);
         unpacked += series.size + piece.out.size;
-        put_gzipped(&packed, &piece.out);
+        put_gzipped(&packed, bytes_of(piece.out.data, piece.out.size));
         put_nested(&sample, RAW_PROFILE, &packed);
         put_nested(&series, SERIES_SAMPLE, &sample);
         put_nested(body, PUSH_SERIES, &series);
@@ -241,7 +241,7 @@ static struct error *send_profile(struct backend *backend, const struct labelled
                                               .encode = encode, .check = check_answer};
     struct error *error = push_profile(backend, &format, profile);
     if (error && error->number == EBADMSG &&
-        profile->intervals.items->start + 3600 * SECOND < clock_read(CLOCK_REALTIME))
+        profile->intervals.items->start + HOUR < clock_read(CLOCK_REALTIME))
         return error_remedy(error, "Pyroscope refuses what is over an hour old, unless its "
                                    "reject_older_than is raised.");
     return error;

@@ -114,9 +114,10 @@ static void store_gap(struct profile_spool *spool, struct spooled_chunk *chunk,
     chunk->is_gap = true;
 }
 
-// The gap that would stand for a chunk. It has the chunk's sender and sequence.
-static struct labelled_interval gap_for(struct profile_spool *spool,
-                                        const struct spooled_chunk *chunk)
+// The gap that would stand for a chunk. It has the chunk's sender and sequence. Unless the chunk is
+// a gap already, `count` goes up by one.
+static struct labelled_interval gap_for(const struct profile_spool *spool,
+                                        const struct spooled_chunk *chunk, u64 *count)
 {
     scoped(labelled_deinit) struct labelled_profile profile = {0};
     bool is_whole = load(spool, chunk, &profile);
@@ -124,7 +125,7 @@ static struct labelled_interval gap_for(struct profile_spool *spool,
     bool has_rows = profile.rows.count;
     gap.losses.profiles += has_rows;
     weight_add(&gap.losses.dropped, labelled_total(&profile));
-    spool->dropped += has_rows || !is_whole;
+    *count += has_rows || !is_whole;
     return gap;
 }
 
@@ -133,9 +134,9 @@ static struct labelled_interval gap_for(struct profile_spool *spool,
 static void drop(struct profile_spool *spool, size_t index, bool joins_previous)
 {
     struct spooled_chunk *chunk = &spool->queue.items[index];
-    struct labelled_interval gap = gap_for(spool, chunk);
+    struct labelled_interval gap = gap_for(spool, chunk, &spool->dropped);
     if (joins_previous) {
-        struct labelled_interval earlier = gap_for(spool, chunk - 1);
+        struct labelled_interval earlier = gap_for(spool, chunk - 1, &spool->dropped);
         if (earlier.sender != gap.sender || earlier.sequence != gap.sequence) {
             labelled_losses_add(&earlier.losses, gap.losses);
             earlier.start = MIN(earlier.start, gap.start);
@@ -192,6 +193,17 @@ size_t profile_spool_peek(struct profile_spool *spool, size_t count_max,
 void profile_spool_remove(struct profile_spool *spool, size_t count)
 {
     erase(spool, 0, count);
+}
+
+bool profile_spool_give_up(struct profile_spool *spool)
+{
+    u64 count = 0;
+    struct labelled_interval gap = gap_for(spool, spool->queue.items, &count);
+    if (count)
+        store_gap(spool, spool->queue.items, gap);
+    else
+        erase(spool, 0, 1);
+    return count;
 }
 
 // ---- Directories

@@ -49,3 +49,6 @@ size_t profile_spool_peek(struct profile_spool *spool, size_t count_max,
                           struct labelled_profile *batch);
 // Removes those that were last peeked at.
 void profile_spool_remove(struct profile_spool *spool, size_t count);
+// Replaces the first, which the server will never take, by a gap, and returns true. One that has no
+// rows is removed instead. Neither counts in `dropped`.
+bool profile_spool_give_up(struct profile_spool *spool);

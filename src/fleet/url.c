@@ -8,7 +8,6 @@
 
 #include <ctype.h>
 
-#define DAY (86400 * SECOND)
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 static const struct backend_scheme {
@@ -146,24 +145,16 @@ static struct error *parse_setting(struct backend_url *url, struct slice text)
 
 // ---- The address
 
-static bool is_of_kind(const char *text, enum backend_kind kind)
+bool is_url(const char *text)
 {
-    const char *name = schemes[kind].name;
-    return starts_with(text, name) && strchr(":+", text[strlen(name)]) && strstr(text, "://");
-}
-
-bool is_backend_url(const char *text)
-{
-    for (enum backend_kind kind = 0; kind < BACKEND_KIND_COUNT; kind++)
-        if (is_of_kind(text, kind))
-            return true;
-    return false;
+    size_t scheme = strspn(text, WORD_CHARACTERS "+-");
+    return scheme && starts_with(text + scheme, "://");
 }
 
 static struct error *parse_scheme(struct backend_url *url, const char *text, struct slice *rest)
 {
     for (url->kind = 0; url->kind < BACKEND_KIND_COUNT; url->kind++) {
-        if (!is_of_kind(text, url->kind))
+        if (!starts_with(text, schemes[url->kind].name))
             continue;
         const char *after = text + strlen(schemes[url->kind].name);
         url->has_tls = starts_with(after, "+https://");

@@ -33,8 +33,8 @@ struct backend_url {
     u64 spool_size;
 };
 
-// Whether the text is meant as one, since it starts with the scheme of a kind.
-bool is_backend_url(const char *text);
+// Whether the text starts with any scheme. One that is misspelt must not be shown as a file's name.
+bool is_url(const char *text);
 // Fills a zeroed one. Call backend_url_deinit() whether or not this works.
 MUST_CHECK struct error *backend_url_parse(struct backend_url *url, const char *text);
 void backend_url_deinit(struct backend_url *url);

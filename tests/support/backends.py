@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import http.client
 import http.server
+import math
 import re
 import signal
 import threading
@@ -87,8 +88,11 @@ class Relay(Mock):
     def __init__(self, server):
         super().__init__()
         self.upstream, self.answers = server, []
+        self.size_max = None  # of any insert
 
     def fault(self, request):
+        if "INSERT" in request.path and len(request.body) > (self.size_max or math.inf):
+            return 413, b""
         return super().fault(request) if "profiles_v1" in request.path else None
 
     def answer(self, request):

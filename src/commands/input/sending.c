@@ -5,6 +5,8 @@
 #include "profile/labelled/encoding.h"
 #include "profile/timeline.h"
 
+#include <errno.h>
+
 struct error *option_url(void *field, const char *text)
 {
     string_vec *urls = field;
@@ -114,19 +116,32 @@ static struct error *load_source(struct labelled_profile *all, struct input_sett
 
 // ---- Sending
 
+// Sends the intervals from `first` to `end`, whose rows start at `*row`, which is moved past them.
+static struct error *send_some(struct backend *backend, const struct labelled_profile *all,
+                               size_t first, size_t end, size_t *row)
+{
+    scoped(labelled_deinit) struct labelled_profile batch = {0};
+    scoped(labelled_copier_deinit) struct labelled_copier copier = {&batch, all};
+    const struct labelled_row *rows = all->rows.items;
+    size_t at = *row;
+    for (; at < all->rows.count && rows[at].interval < end; at++)
+        vec_push(&batch.rows, labelled_copy_row(&copier, rows[at]))->interval -= first;
+    while (first < end)
+        vec_push(&batch.intervals, all->intervals.items[first++]);
+    labelled_compact(&batch);
+    TRY(backend_deliver(backend, &batch));
+    *row = at;
+    return NULL;
+}
+
 static struct error *send_all(struct backend *backend, const struct labelled_profile *all)
 {
-    const struct labelled_row *rows = all->rows.items;
-    for (size_t first = 0, at = 0; first < all->intervals.count;) {
-        size_t end = MIN(first + backend->protocol->batch_max, all->intervals.count);
-        scoped(labelled_deinit) struct labelled_profile batch = {0};
-        scoped(labelled_copier_deinit) struct labelled_copier copier = {&batch, all};
-        for (; at < all->rows.count && rows[at].interval < end; at++)
-            vec_push(&batch.rows, labelled_copy_row(&copier, rows[at]))->interval -= first;
-        while (first < end)
-            vec_push(&batch.intervals, all->intervals.items[first++]);
-        labelled_compact(&batch);
-        TRY(backend_deliver(backend, &batch));
+    for (size_t first = 0, row = 0; first < all->intervals.count;) {
+        size_t end = MIN(first + backend->batch_max, all->intervals.count);
+        struct error *error = send_some(backend, all, first, end, &row);
+        if (error && error->number != EMSGSIZE)
+            return error;
+        first = succeeded(error) ? end : first;
         note_progress(backend->notes, "Sending", first, all->intervals.count);
     }
     note_progress_end(backend->notes);

@@ -43,10 +43,13 @@ static void inquiry_deinit(struct inquiry *inquiry)
     string_vec_free(&inquiry->query.labels);
 }
 
-static char *describe(const char *input)
+static struct error *describe(const char *input, char **shown)
 {
     const struct profile_source *source = source_named(input);
-    return source && source->describe ? source->describe(input) : xstrdup(input);
+    if (source && source->describe)
+        return source->describe(input, shown);
+    *shown = xstrdup(input);
+    return NULL;
 }
 
 // ---- Selections
@@ -226,7 +229,7 @@ struct error *source_read(struct input_settings *input, struct invocation *call,
         TRY(parse_selection(&inquiry, path));
         inquiry.source = source_named(inquiry.input = input->source);
     }
-    inquiry.shown = describe(inquiry.input);
+    TRY(describe(inquiry.input, &inquiry.shown));
     inquiry.query.where = &inquiry.where;
     TRY(add_filter(&inquiry, &input->filter));
     TRY(choose_times(&inquiry));
@@ -261,7 +264,8 @@ static struct error *check_options(const struct input_settings *input, const cha
 struct error *source_open(struct input_settings *input, struct invocation *call, const char *path,
                           const struct stream_options *options, struct recording *recording)
 {
-    autofree char *name = describe(path);
+    autofree char *name = NULL;
+    TRY(describe(path, &name));
     TRY(check_options(input, name));
     scoped(labelled_deinit) struct labelled_profile answer = {0};
     TRY(source_read(input, call, path, &answer));

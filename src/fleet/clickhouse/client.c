@@ -1,6 +1,7 @@
 #include "fleet/clickhouse/client.h"
 
 #include "base/interner.h"
+#include "base/statistics.h"
 #include "fleet/gzip.h"
 
 #include <ctype.h>
@@ -115,9 +116,9 @@ struct error *clickhouse_select(struct clickhouse_client *client, struct bytes *
 }
 
 struct error *clickhouse_insert(struct clickhouse_client *client, const char *table,
-                                const struct buffer *rows)
+                                struct bytes rows)
 {
-    if (!rows->size)
+    if (!rows.left)
         return NULL;
     autofree char *sql = xasprintf("INSERT INTO %s FORMAT RowBinary", table);
     autobuffer struct buffer query = {0}, packed = {0};
@@ -136,16 +137,11 @@ struct error *clickhouse_check_rows(struct bytes rows)
                         : NULL;
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-    return COMPARE(*(const u64 *)left, *(const u64 *)right);
-}
-
 // A server splits one string several times faster than it parses as many literals.
 struct error *clickhouse_select_ids(struct clickhouse_client *client, const char *query,
                                     u64_vec *ids, row_reader *read_row, void *context)
 {
-    vec_sort(ids, compare_ids);
+    sort_u64s(ids);
     for (size_t first = 0; first < ids->count; first += IDS_AT_ONCE) {
         autobuffer struct buffer list = {0};
         for (size_t i = first; i < MIN(ids->count, first + IDS_AT_ONCE); i++) {

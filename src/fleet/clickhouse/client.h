@@ -27,7 +27,7 @@ MUST_CHECK PRINTF(3, 4) struct error *clickhouse_select(struct clickhouse_client
                                                         ...);
 // `table` has its database, and may have a list of columns. Without rows nothing is sent.
 MUST_CHECK struct error *clickhouse_insert(struct clickhouse_client *client, const char *table,
-                                           const struct buffer *rows);
+                                           struct bytes rows);
 // An error if reading went beyond the rows.
 MUST_CHECK struct error *clickhouse_check_rows(struct bytes rows);
 

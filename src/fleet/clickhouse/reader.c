@@ -520,11 +520,12 @@ static struct error *find_extent(const char *input, struct wall_span *extent, st
     return error ? error_context(error, "cannot read %s", reader.url.shown) : NULL;
 }
 
-static char *describe(const char *input)
+static struct error *describe(const char *input, char **shown)
 {
     scoped(backend_url_deinit) struct backend_url url = {0};
-    return succeeded(backend_url_parse(&url, input)) ? take(url.shown) : xstrdup("the URL");
+    TRY(backend_url_parse(&url, input));
+    *shown = take(url.shown);
+    return NULL;
 }
 
-const struct profile_source clickhouse_source = {is_backend_url, describe, find_extent,
-                                                 read_profiles};
+const struct profile_source clickhouse_source = {is_url, describe, find_extent, read_profiles};

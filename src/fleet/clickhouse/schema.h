@@ -24,7 +24,7 @@ static inline u32 slot_of(u64 start, u64 end)
 // As ClickHouse's Date: in days since 1970.
 static inline u32 today(void)
 {
-    return clock_read(CLOCK_REALTIME) / (86400 * SECOND);
+    return clock_read(CLOCK_REALTIME) / DAY;
 }
 
 // What the current server has in our database.

@@ -6,6 +6,8 @@
 #include "fleet/clickhouse/schema.h"
 #include "fleet/spool.h"
 
+#include <errno.h>
+
 enum {
     MARGIN_DAYS = 7,    // by which a stack outlives a profile, and so how often it is written
     KNOWN_MAX = 100000, // stacks, 3 MB
@@ -28,6 +30,7 @@ struct insertion {
     u64_vec frame_ids, stack_ids;
     struct map missing; // the frame or stack that has each id, while the server may lack it
     struct buffer rows;
+    u64_vec row_starts; // of those that may go in a request of their own
 };
 
 static void insertion_deinit(struct insertion *insertion)
@@ -36,14 +39,34 @@ static void insertion_deinit(struct insertion *insertion)
     vec_free(&insertion->stack_ids);
     map_deinit(&insertion->missing);
     buffer_free(&insertion->rows);
+    vec_free(&insertion->row_starts);
+}
+
+// What a proxy finds too large is sent in halves.
+static struct error *insert_rows(struct insertion *insertion, const char *table, size_t first,
+                                 size_t end)
+{
+    struct clickhouse_client *client = &insertion->writer->client;
+    const u64 *starts = insertion->row_starts.items;
+    struct bytes all = bytes_of(insertion->rows.data, insertion->rows.size);
+    struct error *error = clickhouse_insert(
+        client, table, bytes_range(all, starts[first], starts[end] - starts[first]));
+    if (!error || client->http->status != HTTP_TOO_LARGE || end - first == 1)
+        return error;
+    error_free(error);
+    size_t middle = (first + end) / 2;
+    return insert_rows(insertion, table, first, middle)
+               ?: insert_rows(insertion, table, middle, end);
 }
 
 // Sends the rows that have been put.
 static struct error *insert(struct insertion *insertion, const char *table)
 {
     autofree char *name = xasprintf("`%s`.%s", insertion->database, table);
-    TRY(clickhouse_insert(&insertion->writer->client, name, &insertion->rows));
-    insertion->rows.size = 0;
+    size_t count = insertion->row_starts.count;
+    vec_push(&insertion->row_starts, insertion->rows.size);
+    TRY(insert_rows(insertion, name, 0, count));
+    insertion->rows.size = insertion->row_starts.count = 0;
     return NULL;
 }
 
@@ -131,6 +154,7 @@ static struct error *store_frames(struct insertion *insertion, const u32_vec *st
         u32 frame = map_get(&insertion->missing, *id);
         if (frame == NO_ID)
             continue;
+        vec_push(&insertion->row_starts, insertion->rows.size);
         put_u64(&insertion->rows, *id);
         put_u16(&insertion->rows, insertion->expires + 2 * MARGIN_DAYS);
         put_frame(&insertion->rows, insertion->profile, frame);
@@ -152,6 +176,7 @@ static struct error *store_stacks(struct insertion *insertion)
     TRY(store_frames(insertion, &stacks));
     vec_each (stack, &stacks) {
         stack_path(&insertion->profile->stacks, *stack, &path);
+        vec_push(&insertion->row_starts, insertion->rows.size);
         put_u64(&insertion->rows, insertion->stack_ids.items[*stack]);
         put_u16(&insertion->rows, insertion->expires + MARGIN_DAYS);
         put_varint(&insertion->rows, path.count);
@@ -251,12 +276,14 @@ static size_t put_sums(struct insertion *insertion, const struct labelled_row *f
     return count;
 }
 
+// These go in one request, so that none is stored in part.
 static struct error *store_profiles(struct insertion *insertion)
 {
     enum {
         EMPTY_COLUMNS_SIZE = 13 // from label_keys to periods, all zeros
     };
     const struct labelled_profile *profile = insertion->profile;
+    vec_push(&insertion->row_starts, 0);
     for (size_t at = 0; at < profile->rows.count;)
         at += put_sums(insertion, &profile->rows.items[at]);
     vec_each (interval, &profile->intervals) {
@@ -279,12 +306,16 @@ static struct error *send_profile(struct backend *backend, const struct labelled
         TRY(schema_prepare(&writer->client, backend->notes));
     }
     writer->day = 0; // after an error, nothing about the server is taken for granted
-    u32 days = ALIGN_UP(backend->url.retention, 86400 * SECOND) / (86400 * SECOND);
+    u32 days = ALIGN_UP(backend->url.retention, DAY) / DAY;
     scoped(insertion_deinit) struct insertion insertion = {writer, profile, backend->url.database,
                                                            day + days + 1};
     make_ids(&insertion);
-    TRY(store_stacks(&insertion));
-    TRY(store_profiles(&insertion));
+    struct error *error = store_stacks(&insertion) ?: store_profiles(&insertion);
+    if (error && backend->http.status == HTTP_TOO_LARGE) {
+        error->number = EBADMSG;
+        return error_remedy(error, "Let the server, or the proxy before it, take larger requests.");
+    }
+    TRY(error);
     remember_stacks(&insertion);
     writer->day = day;
     return NULL;
