@@ -1,12 +1,15 @@
 """c2c beside perf's, on the corpus and on made-up accesses."""
 
 import json
+import os
 import random
 import re
 import struct
 
 import pytest
 
+from support.counting import attrs
+from support.machines import AMD, INTEL, sysfs
 from support.made import ADDR, DATA_SRC, WEIGHT, MadeFile, feature_string
 from support.running import FAILURE
 
@@ -113,3 +116,33 @@ def test_a_recording_without_accesses_is_refused(stethos):
     stethos("record", "true")
     assert "stethos c2c record" in stethos("c2c", "report", status=FAILURE).stderr
     assert "not tot, lcl" in stethos("c2c", "report", "-d", "x", status=FAILURE).stderr
+
+
+# ---- record
+
+STORING = {"cpu": INTEL["cpu"] | {"events/mem-stores": "event=0xd0,umask=0x82"}}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root gets physical addresses")
+@pytest.mark.parametrize(
+    "machine, words, expected",
+    [
+        (STORING, "true", {"type": 4, "config": 0x1CD, "config1": 30}),
+        (STORING, "-u -l 50 -- -c 7 true", {"config1": 50, "exclude_kernel": 1}),
+        (STORING, "-k -e ldlat-stores true", {"config": 0x82D0, "exclude_user": 1}),
+        (STORING, f"-p {os.getpid()} -- true", {"config": 0x1CD}),
+        (AMD, "true", {"type": 920, "config": 0}),
+    ],
+    ids="usual user stores pid ibs".split(),
+)
+def test_the_events_that_are_recorded(stethos, tmp_path, machine, words, expected):
+    env = sysfs(tmp_path, machine)
+    result = stethos("c2c", "record", "-vv", "--dry-run", *words.split(), env=env, status=None)
+    assert expected.items() <= attrs(result)[0].items()
+    fields = {"ADDR", "CPU", "DATA_SRC", "PHYS_ADDR", "WEIGHT_STRUCT"}
+    assert fields <= set(re.findall(r"\w+", result.stderr))
+
+
+def test_without_the_hardware_nothing_is_recorded(stethos, tmp_path):
+    result = stethos("c2c", "record", "echo", "ran", env=sysfs(tmp_path, {}), status=1)
+    assert "PEBS" in result.stderr and not result.stdout and not (tmp_path / "perf.data").exists()

@@ -13,26 +13,34 @@ enum {
 
 static struct error *choose_events(struct record_request *request, void *context)
 {
-    const struct memory_record_settings *settings = context;
-    if (settings->faults)
-        return error_status(error_new("page faults do not show which cache held a line"),
-                            STATUS_USAGE);
     request->sampling.cpu = true;
     request->sampling.physical_addresses |= geteuid() == 0;
     return choose_memory_events(request, context);
 }
 
+// In perf, record's options may also come after a "--".
+static void drop_dashes_before_options(char **words)
+{
+    while (*words && !streq(*words, "--"))
+        words++;
+    if (*words && words[1] && *words[1] == '-')
+        while ((words[0] = words[1]))
+            words++;
+}
+
 static struct error *run_record(struct invocation *call)
 {
+    drop_dashes_before_options(call->words);
     return record_with_preset(call, &(struct memory_record_settings){0}.record, choose_events);
 }
 
 #define SETTINGS struct memory_record_settings
 static const struct option recording_options[] = {
-    OPTION('l', NULL, least_latency, "CYCLES", NULL),
-    OPTION_FLAG('k', NULL, record.request.sampling.all_kernel, NULL),
-    OPTION_FLAG('u', NULL, record.request.sampling.all_user, NULL),
-    OPTION_GROUP(memory_record_options, record, NULL),
+    OPTION('l', "ldlat", least_latency, "CYCLES", LDLAT_HELP),
+    OPTION_PARSED('e', "event", record, "EVENT", MEMORY_EVENT_HELP, option_memory_event),
+    OPTION_FLAG('u', "all-user", record.request.sampling.all_user, "Sample only user code"),
+    OPTION_FLAG('k', "all-kernel", record.request.sampling.all_kernel, "Sample only the kernel"),
+    OPTION_GROUP(record_options, record, "As for record"),
     {0},
 };
 #undef SETTINGS
@@ -41,9 +49,8 @@ static const struct command c2c_record = {
     .name = "c2c record",
     .summary = "Sample loads and stores with their addresses, their CPUs and where they hit",
     .usage = "[OPTION]... [--] COMMAND [ARGUMENT]...\n"
-             "[OPTION]... --pid PID | -a  [-- sleep SECONDS]",
-    .description = "Needs Intel's PEBS or AMD's IBS. -l, -k and -u are short for --ldlat,\n"
-                   "--all-kernel and --all-user.",
+             "[OPTION]... -p PID | -a  [-- sleep SECONDS]",
+    .description = "Needs Intel's PEBS or AMD's IBS.",
     .examples = "stethos c2c record ./app\nstethos c2c record --ldlat 50 -a -- sleep 5",
     .options = recording_options,
     .operands = OPERANDS_COMMAND,

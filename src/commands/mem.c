@@ -25,7 +25,7 @@ static struct error *option_operations(void *field, const char *text)
 
 // ---- record
 
-static struct error *option_event(void *field, const char *text)
+struct error *option_memory_event(void *field, const char *text)
 {
     struct memory_record_settings *settings = field;
     unsigned operations = streq(text, "ldlat-loads")    ? MEMORY_LOADS
@@ -41,13 +41,12 @@ static struct error *option_event(void *field, const char *text)
 }
 
 #define SETTINGS struct memory_record_settings
-const struct option memory_record_options[] = {
+static const struct option memory_record_options[] = {
     OPTION_PARSED('t', "type", operations, "KIND", "load, store or load,store (the default)",
                   option_operations),
     OPTION_FLAG(0, "faults", faults, "Record page faults instead; this needs no hardware"),
-    OPTION(0, "ldlat", least_latency, "CYCLES", "On Intel, pass over quicker loads (30)"),
-    OPTION_PARSED('e', "event", record, "EVENT",
-                  "ldlat-loads, ldlat-stores, mem-ldst, or any event", option_event),
+    OPTION(0, "ldlat", least_latency, "CYCLES", LDLAT_HELP),
+    OPTION_PARSED('e', "event", record, "EVENT", MEMORY_EVENT_HELP, option_memory_event),
     OPTION_FLAG('p', "phys-data", record.request.sampling.physical_addresses,
                 "Keep physical addresses too"),
     OPTION_FLAG('U', "all-user", record.request.sampling.all_user, "Sample only user code"),

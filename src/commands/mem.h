@@ -10,6 +10,8 @@ struct memory_record_settings {
     bool faults;
 };
 
-extern const struct option memory_record_options[];
+#define LDLAT_HELP "On Intel, pass over quicker loads (30)"
+#define MEMORY_EVENT_HELP "ldlat-loads, ldlat-stores, mem-ldst, or any event"
+option_parser option_memory_event; // struct memory_record_settings
 // Its settings are a `struct memory_record_settings`.
 record_preset choose_memory_events;
