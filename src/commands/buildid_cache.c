@@ -1,5 +1,5 @@
 #include "commands/cli/input_options.h"
-#include "perfdata/features.h"
+#include "commands/input/binaries.h"
 #include "symbols/elf/fingerprint.h"
 #include "symbols/files/cache.h"
 #include "views/escape.h"
@@ -93,14 +93,14 @@ static struct error *list(struct buffer *text, struct buildid_cache_settings *se
     if (!settings->recording.path)
         return NULL;
     scoped(recording_close) struct recording recording = {0};
+    settings->recording.frames = FRAMES_NATIVE;
+    settings->recording.needs.records = true;
     TRY(input_settings_open(&settings->recording, call, false, &recording));
-    struct bytes section = header_feature(recording.stream.header, FEATURE_BUILD_ID);
-    if (section.overrun)
-        return error_remedy(error_new("%s has no list of build ids", recording.stream.name),
-                            "'stethos inject -b' adds one.");
-    for (struct build_id_entry entry; get_build_id_entry(&section, &entry);)
-        if (!is_kept(&entry.id, KEPT_BINARY))
-            put_entry(text, build_id_text(&entry.id).hex, entry.path);
+    autovec build_id_vec binaries = {0};
+    TRY(list_binaries(&binaries, &recording, false));
+    vec_each (entry, &binaries)
+        if (entry->id.size && !is_kept(&entry->id, KEPT_BINARY))
+            put_entry(text, build_id_text(&entry->id).hex, entry->path);
     return NULL;
 }
 

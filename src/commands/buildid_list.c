@@ -1,6 +1,6 @@
 #include "commands/cli/input_options.h"
+#include "commands/input/binaries.h"
 #include "host/kernel.h"
-#include "perfdata/features.h"
 #include "views/escape.h"
 #include "views/output.h"
 
@@ -28,24 +28,6 @@ static void put_entry(struct buffer *text, const struct build_id *id, const char
     put_char(text, '\n');
 }
 
-// A pipe and an unfinished file have no list, so theirs is made from what the samples hit.
-static struct error *list_hit(struct buffer *text, struct recording *recording)
-{
-    struct stream *stream = &recording->stream;
-    autovec VEC(bool) listed = {0};
-    TRY(stream_run(stream, NULL, &(struct sink){0}));
-    vec_extend(&listed, stream->images.list.count, false);
-    vec_each (hits, &stream->shown.hits)
-        if (hits->samples)
-            listed.items[stream->frames.list.items[hits->frame].image->id] = true;
-    for (size_t id = 0; id < listed.count; id++) {
-        const struct image *image = stream->images.list.items[id];
-        if (listed.items[id] && image->key.kind != IMAGE_UNKNOWN && image->key.kind != IMAGE_OTHER)
-            put_entry(text, &image->build_id, image->key.path);
-    }
-    return NULL;
-}
-
 static struct error *list_recording(struct buffer *text, struct buildid_list_settings *settings,
                                     struct invocation *call)
 {
@@ -53,12 +35,10 @@ static struct error *list_recording(struct buffer *text, struct buildid_list_set
     settings->input.frames = FRAMES_NATIVE;
     settings->input.needs.records = true;
     TRY(input_settings_open(&settings->input, call, false, &recording));
-    struct bytes section = header_feature(recording.stream.header, FEATURE_BUILD_ID);
-    if (settings->with_hits || section.overrun)
-        TRY(list_hit(text, &recording));
-    else
-        for (struct build_id_entry entry; get_build_id_entry(&section, &entry);)
-            put_entry(text, &entry.id, entry.path);
+    autovec build_id_vec binaries = {0};
+    TRY(list_binaries(&binaries, &recording, settings->with_hits));
+    vec_each (entry, &binaries)
+        put_entry(text, &entry->id, entry->path);
     warn_of_quality(call, &recording, false);
     return NULL;
 }
