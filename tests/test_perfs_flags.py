@@ -117,3 +117,24 @@ def test_ftrace_latency(newest_guest):
     counts = re.findall(r"^ +(\d+) - .* ([um ]s) \| +(\d+) \|", printed, re.M)
     assert len(counts) == 22 and re.search(r"count: +5$", printed, re.M)
     assert sum(int(count) for low, unit, count in counts if unit != "us") == 5
+    even = "--bucket-range 600 --min-latency 500 --max-latency 2000"
+    printed = newest_guest(f"stethos ftrace latency -T hrtimer_nanosleep {even} {sleeper}").stdout
+    assert [line.split("|")[0].strip() for line in printed.splitlines()[1:6]] == [
+        "0 -  500 us",
+        "500 - 1100 us",
+        "1.10 - 1.70 ms",
+        "1.70 - 2.00 ms",
+        "2.00 - ...  ms",
+    ]
+    assert re.findall(r"\| +(\d+) \|", printed) == ["0", "0", "0", "0", "5"]
+
+
+def test_the_binaries_of_a_file_without_a_list(stethos, newer_perf, build):
+    """perf 7 keeps build ids in the mappings. The C library is only on the stacks."""
+    program = build("known_split.c", "-O2", "-fno-omit-frame-pointer")
+    newer_perf("record", "-g", "-e", "cpu-clock:u", "-F", 500, program, 50)
+    theirs = set(newer_perf("buildid-list").stdout.splitlines())
+    assert len(theirs) >= 2 and set(stethos("buildid-list").stdout.splitlines()) == theirs
+    stethos("buildid-cache", "--add", program)
+    missing = set(stethos("buildid-cache", "--missing", "perf.data").stdout.splitlines())
+    assert missing == {line for line in theirs if str(program) not in line}

@@ -4,15 +4,20 @@
 #include "base/buffer.h"
 
 enum {
-    CALL_BUCKET_COUNT = 22 // below 1, twenty powers of two, and beyond
+    CALL_STEPS_USUAL = 20, // the buckets between the first and the last
+    CALL_STEPS_MAX = 1000,
 };
 
-// Fill in `unit`, the nanoseconds that times are counted in, and zero the rest.
+// Fill in the first two lines and zero the rest.
 struct call_times {
-    u64 unit, count, total, least, most;
-    u64 buckets[CALL_BUCKET_COUNT];
+    u64 unit;           // the nanoseconds that times are counted in
+    u64 step, from, to; // of buckets that are equally wide; without a step, they double
+
+    u64 count, total, least, most;
+    u64 buckets[CALL_STEPS_MAX + 2];
 };
 
-void call_times_add(void *times, u64 nanoseconds);
+// `context` is a `struct call_times`.
+void call_times_add(void *context, u64 nanoseconds);
 // There must be at least one.
 void put_call_times(struct buffer *text, const struct call_times *times, bool hides_empty);
