@@ -34,7 +34,7 @@ def split(build):
 def check_installation(run, prefix, split):
     run(prefix / "bin/stethos", "flame", "--", split, 30)
     assert "sixty" in (run.directory / "flame.svg").read_text()
-    assert run(prefix / "libexec/stethos/perf", "--version").stdout.startswith("perf version 6.12")
+    assert run(prefix / "libexec/stethos/perf", "--version").stdout.startswith("perf version 7.3")
     assert list(prefix.glob("share/man/man1/stethos-record.1*"))
     assert (prefix / "share/bash-completion/completions/stethos").exists()
     (completion,) = prefix.glob("share/zsh/*/_stethos")

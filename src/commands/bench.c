@@ -98,6 +98,8 @@ static const struct option memory_options[] = {
     OPTION_PARSED('l', "nr_loops", request.loops, "N",
                   "Calls in a run (enough for a few milliseconds)", option_loops),
     OPTION_PARSED('f', "function", request, "NAME", NULL, option_function),
+    OPTION_REFUSED('k', "chunk", "Each call takes the whole size."),
+    OPTION_REFUSED('p', "page", "The memory has the pages that the kernel gives any program."),
     OPTION_REFUSED('c', "cycles", "Count them with 'stethos stat stethos bench'."),
     COMMON,
     {0},
@@ -106,6 +108,8 @@ static const struct option memory_options[] = {
 static const struct option pipe_options[] = {
     OPTION_PARSED('l', "loop", request.loops, "N", "Round trips in a run (20000)", option_loops),
     OPTION_FLAG('T', "threaded", request.threaded, "Use threads instead of processes"),
+    OPTION_REFUSED('n', "nonblocking", "Each task sleeps until the other has written."),
+    OPTION_REFUSED('s', "write-size", "To time larger messages, use 'bench sched messaging -p'."),
     OPTION_REFUSED('G', "cgroups", "Start stethos in the cgroup."),
     COMMON,
     {0},
@@ -132,6 +136,7 @@ static const struct option futex_options[] = {
     OPTION_FLAG('S', "shared", request.shared, "Use shared futexes instead of private ones"),
     OPTION_FLAG('m', "mlockall", locks_memory, "Lock all memory first"),
     OPTION_ALWAYS('s', "silent", NULL),
+    OPTION_REFUSED('b', "buckets", "The kernel chooses the size of its table."),
     COMMON,
     {0},
 };

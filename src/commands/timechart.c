@@ -23,7 +23,7 @@ static const struct option recording_options[] = {
     OPTION_FLAG('T', "tasks-only", tasks_only, "Only the scheduler"),
     OPTION_FLAG('I', "io-only", io_only,
                 "Instead, the system calls that read, write, sync and poll"),
-    OPTION_REFUSED(0, "callchain", "The chart has no stacks; -g records them for other commands."),
+    OPTION_ACTION(0, "callchain", record.request.sampling, NULL, option_stacks),
     OPTION_GROUP(record_options, record, NULL),
     {0},
 };

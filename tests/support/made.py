@@ -46,14 +46,14 @@ class MadeFile:
     def sample(
         self, ip, pid=1, tid=None, cpu=0, address=0, branches=(), weight=0, source=0, mode=USER
     ):
-        """`branches` are pairs of addresses, the newest first."""
+        """`branches` are (from, to) or (from, to, flags), the newest first."""
         self.time += 1000
         body = struct.pack("<QIIQ", ip, pid, tid or pid, self.time)
         body += struct.pack("<Q", address) if self.fields & ADDR else b""
         body += struct.pack("<QQ", cpu, 1000)
         if self.fields & BRANCH_STACK:
             body += struct.pack("<Q", len(branches))
-            body += b"".join(struct.pack("<QQQ", *each, 2) for each in branches)
+            body += b"".join(struct.pack("<QQQ", *(*each, 2)[:3]) for each in branches)
         body += struct.pack("<Q", weight) if self.fields & WEIGHT else b""
         body += struct.pack("<Q", source) if self.fields & DATA_SRC else b""
         self.add(9, body, mode)

@@ -24,6 +24,12 @@ static const struct {
     {"iostat", "Count the uncore's events with 'stethos stat'."},
     {"kvm", "Record inside the guest, or trace the host with -e 'kvm:*'."},
     {"test", "'stethos doctor' checks this machine."},
+    {"ftrace profile", "Time functions with 'stethos latency'."},
+    {"ftrace trace", "Record calls with 'stethos probe' and 'stethos trace -e'."},
+    {"kwork top", "Use 'stethos kwork report', and 'stethos sched timehist -s' for tasks."},
+    {"sched stats", "Use 'stethos sched record' and then 'stethos sched latency'."},
+    {"script record", "Use 'stethos record', and give 'stethos script --json' to the script."},
+    {"script report", "Give 'stethos script --json' to the script."},
     // Options that come before the command.
     {"--buildid-dir", "Set XDG_CACHE_HOME to move the cache of binaries."},
     {"--debug", "Give -v to the command."},

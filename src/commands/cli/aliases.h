@@ -14,7 +14,7 @@ struct invoked_as {
 // and a NULL.
 MUST_CHECK struct error *alias_translate(char **argv, word_vec *words, struct invoked_as *as);
 
-// If perf has this command and we do not, the error that says so.
+// If perf has this command, or this "COMMAND SUBCOMMAND", and we do not, the error that says so.
 MUST_CHECK struct error *alias_refuse_command(const char *name);
 
 // What report and top both do with some of perf's flags: they refuse them, or have no need of them.

@@ -114,6 +114,14 @@ const struct command *subcommand_named(const struct command *command, const char
     return NULL;
 }
 
+// NULL unless `word` is a subcommand that only perf has.
+static struct error *refuse_subcommand(const struct invocation *call, const char *word)
+{
+    autofree char *name = xasprintf("%s %s", call->command->name, word);
+    struct error *error = alias_refuse_command(name);
+    return error ? usage_error(call, error) : NULL;
+}
+
 // Takes the subcommand's name out of the words, and makes the call one of that subcommand.
 static struct error *enter_subcommand(struct invocation *call)
 {
@@ -128,6 +136,7 @@ static struct error *enter_subcommand(struct invocation *call)
         call->command = chosen->same_as ? command_named(chosen->same_as) : chosen;
         return NULL;
     }
+    TRY(*word ? refuse_subcommand(call, *word) : NULL);
     if (command->run || help_is_for_shell(call->words))
         return NULL;
     for (char **each = call->words; *each; each++)
@@ -177,6 +186,7 @@ struct error *command_dispatch(char **argv, struct console *console, int *status
         .notes = &console->notes,
     };
     TRY(command->subcommands && (*call.words || !wants_help) ? enter_subcommand(&call) : NULL);
+    TRY(!command->subcommands && *words ? refuse_subcommand(&call, *words) : NULL);
     if (help_is_for_shell(call.words))
         return help_shell(call.command, call.words);
     struct error *error = wants_help ? help_command(call.command) : call.command->run(&call);

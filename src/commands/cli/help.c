@@ -211,13 +211,13 @@ static void put_features(struct buffer *text)
                    features[i].use);
 }
 
-// Scripts look for "perf version" and two numbers: those of the perf whose layouts we print.
+// Scripts look for "perf version" and two numbers: those of the perf whose flags we know.
 struct error *help_version(bool as_perf)
 {
     struct output out;
     output_open_fd(&out, STDOUT_FILENO);
     if (as_perf) {
-        put_text(&out.text, "perf version 6.12.stethos-" STETHOS_VERSION "\n");
+        put_text(&out.text, "perf version 7.3.stethos-" STETHOS_VERSION "\n");
     } else {
         put_text(&out.text, "stethos version " STETHOS_VERSION "\n");
         put_features(&out.text);

@@ -38,7 +38,7 @@ static const struct option options[] = {
     OPTION_REFUSED('o', "lock-owner",
                    "The kernel's tracepoints name only waiters; -t shows those. For a program's "
                    "locks, --user shows the holders."),
-    OPTION_REFUSED(0, "inject-delay", "The kernel is never slowed on purpose."),
+    OPTION_REFUSED('J', "inject-delay", "The kernel is never slowed on purpose."),
     OPTION_REFUSED(0, "lock-cgroup", "Choose one cgroup with -G."),
     OPTION_REFUSED('M', "map-nr-entries",
                    "There is no limit on the number of locks; leave it out."),
