@@ -92,6 +92,23 @@ def test_disk_requests_pair_as_awk_pairs_them(oldest_guest):
     assert len(by_awk.splitlines()) >= 20
 
 
+def test_flushes_of_a_disk_are_timed(x86_guest):
+    script, timing = x86_guest(
+        f"""
+        sync
+        stethos record -qN -e block:block_rq_issue,block:block_rq_complete -a -- {WRITE} conv=fsync
+        stethos script -F event,trace
+        echo @@; stethos latency -i perf.data --block --by rwbs --json
+        """
+    ).stdout.split("@@\n")
+    ends = re.findall(r"block_rq_complete: \S+ (\w+) \(.*\) \d+ \+ (\d+)", script)
+    real = [kind for kind, sectors in ends if kind == "FF" or int(sectors)]
+    result = json.loads(timing)
+    counts = {group["by"]["rwbs"]: group["count"] for group in result["groups"]}
+    assert counts["FF"] == real.count("FF") > 0
+    assert result["count"] + result["without_start"] == len(real) < len(ends)
+
+
 def test_aarch64(arm_guest):
     program = arm_guest.build("probed.c", "-O0", "-g")
     script, timing = arm_guest(

@@ -70,6 +70,8 @@ static struct error *bind_event(struct latency *latency, const struct recorded_e
     if (plan->kind == LATENCY_OF_SYSCALLS)
         binding->syscall =
             tracepoint_field(tracepoint, "__syscall_nr") ?: tracepoint_field(tracepoint, "id");
+    if (plan->kind == LATENCY_OF_BLOCKS && !plan->has_own_key)
+        binding->sector_count = tracepoint_field(tracepoint, "nr_sector");
     binding->frame = tracepoint_field(tracepoint, FRAME_FIELD);
     binding->frame_offset = tracepoint_field(tracepoint, FRAME_OFFSET_FIELD);
     binding->stack_top = tracepoint_field(tracepoint, STACK_TOP_FIELD);

@@ -32,6 +32,7 @@ struct latency_binding {
     struct latency_role roles[2]; // as a start and as an end
     // Each of these may be NULL.
     const struct trace_field *syscall, *frame, *frame_offset, *stack_top, *goroutine;
+    const struct trace_field *sector_count; // of a disk request that is keyed by device and sector
 };
 
 // A start's raw data, in case it turns out to be among the slowest.

@@ -55,6 +55,12 @@ static i64 final_number(const struct latency *latency, const struct bound_sample
     return syscall_forgets_number(&tables[is_narrow(sample)], number) ? SYSCALL_FORGOTTEN : number;
 }
 
+static bool is_empty_request(const struct bound_sample *seen)
+{
+    const struct trace_field *count = seen->binding->sector_count;
+    return count && !number_in(count, &seen->moment->sample);
+}
+
 // A call in a program is also known by its place on the stack, so one that never returns, as after
 // a longjmp, does not throw the others out of step.
 static u64 key_of(const struct latency *latency, const struct bound_sample *seen)
@@ -76,6 +82,10 @@ static u64 key_of(const struct latency *latency, const struct bound_sample *seen
     size_t count = latency->plan->key.count;
     for (size_t i = 0; i < count; i++)
         parts[i + 2] = key_part(seen, &seen->role->key[i]);
+    // A flush has no sector. The kernel gives it 0 when it is issued, and -1 when it completes.
+    u64 *sector = &parts[count + 1];
+    if (is_empty_request(seen) && !seen->role->edge->is_end && !*sector)
+        *sector = UINT64_MAX;
     return hash_bytes(parts, (count + 2) * sizeof *parts);
 }
 
@@ -341,7 +351,8 @@ static void end_span(struct latency *latency, const struct bound_sample *seen)
 {
     struct span_of_time span = {.end = seen->moment->sample.time};
     if (!pending_pop(&latency->pending, key_of(latency, seen), &span.start)) {
-        latency->unstarted++;
+        // A write that waited for a flush completes once more, empty, without going to the device.
+        latency->unstarted += !is_empty_request(seen);
         return;
     }
     if (span.end < span.start.time) { // a file that is out of order
