@@ -61,3 +61,10 @@ def test_a_pages_links(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target.read_text()), f"{path}#{anchor}"
+
+
+def test_the_readme_links_every_command(stethos):
+    commands = set(re.findall(r"^  ([a-z][\w-]+) +[A-Z][a-z]", stethos("--help").stdout, re.M))
+    table = (ROOT / "README.md").read_text().split("## Documentation")[1]
+    linked = set(re.findall(r"[\w-]+", " ".join(re.findall(r"\[(.*?)\]\(", table))))
+    assert "record" in commands and commands <= linked

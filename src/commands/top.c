@@ -44,7 +44,7 @@ static const struct option options[] = {
     OPTION_VERBOSITY,
     OPTION_GROUP(target_options, request.target, "What to watch, if not every CPU"),
     OPTION_GROUP(screen_options, top.screen, "The picture"),
-    OPTION_PARSED('d', "delay", top.delay, "SECONDS", "The time between pictures (2)",
+    OPTION_PARSED('d', "delay", top.delay, "SECONDS", "The time between refreshes (2)",
                   option_delay),
     OPTION_FLAG('z', "zero", top.zeroes, "Show only new samples, instead of letting old ones fade"),
     OPTION('s', "sort", top.sort, "KEYS",
@@ -63,7 +63,7 @@ static const struct option options[] = {
                   option_positive),
     OPTION(0, "percent-limit", top.style.percent_limit, "PERCENT", "Leave out lighter rows"),
     OPTION('E', "entries", top.style.rows_max, "N", "Write text, with N rows in each table"),
-    OPTION(0, "iterations", top.iterations, "N", "Write text, and stop after N pictures"),
+    OPTION(0, "iterations", top.iterations, "N", "Write text, and stop after N refreshes"),
     OPTION_PARSED(0, "comms", top.filter.comms, "NAMES", "Only threads with these names",
                   option_names),
     OPTION_PARSED(0, "dsos", top.filter.dsos, "NAMES", "Only samples in these binaries",
@@ -210,9 +210,8 @@ static const struct command top = {
     .usage = "[OPTION]...",
     .description =
         "Samples the machine, or some processes, and shows a report that keeps up with them: an\n"
-        "eighth of the samples fades with each picture. On a terminal, ? lists the keys. Without "
-        "-F, the\n"
-        "rate is lowered with -g and on machines with many CPUs, so that watching stays cheap.",
+        "eighth of the samples fades at each refresh. On a terminal, ? lists the keys. Without\n"
+        "-F, the rate is lowered with -g and on machines with many CPUs, to keep the cost low.",
     .examples =
         "stethos top                              # the whole machine\n"
         "stethos top -g -p 1234                   # with call graphs; g shows the flame graph\n"
