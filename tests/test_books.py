@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 from support.kernel import kernel_is_hidden
-from support.profiles import NOT_SAMPLED, quality, report, samples
+from support.profiles import NOT_SAMPLED, THREADS, quality, report, samples
 from support.stacks import having, needs_root, stacks_of, truth_of
 
 pytestmark = pytest.mark.sampled
@@ -212,3 +212,12 @@ def test_waits_do_not_dilute_the_unnamed_share(stethos, build):
     unnamed = [each for each in running if "+0x" in each["stack"][0]["symbol"]]
     assert len(taken) > 1.5 * len(running)
     assert quality(stethos)["unnamed_percent"] == approx(100 * len(unnamed) / len(running), abs=2)
+
+
+def test_a_recorder_that_is_held_up_invents_no_time(stethos, build):
+    """The threads' clocks are read after /proc/stat, and this one ends before the next reading."""
+    delay = ("-P", "/proc/stat", "-e", "inject=openat:delay_enter=100000")
+    program = (build(THREADS, name="threads"), "480=spinner")
+    slowed = {"under": ("strace", "-o", "log", *delay), "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
+    stethos("record", "-e", "cpu-clock", *program, **slowed)
+    assert report(stethos)["events"][0]["period"] == approx(480e6, rel=0.05)

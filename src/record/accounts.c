@@ -11,6 +11,8 @@
 // A running thread's clock lags by up to a tick of the scheduler, so less cannot be told.
 #define TOLERANCE_MIN (10 * MILLISECOND)
 #define TOLERANCE 0.02
+// The longest that a host is likely to keep a virtual CPU waiting at a stretch.
+#define STOLEN_AT_ONCE (50 * MILLISECOND)
 #define NEARLY_ALL 0.9
 
 static bool is_ours(const struct accounts *accounts, u32 event)
@@ -104,12 +106,13 @@ void accounts_see(struct accounts *accounts, const struct moment *moment)
 
 // ---- Statements
 
-static void take_statement(struct accounts *accounts, u64 now)
+// It is dated after its readings. We may lose the CPU among them, and with an earlier date the time
+// that the target ran meanwhile would seem to have no samples.
+static void take_statement(struct accounts *accounts)
 {
     struct statement *statement = &accounts->pending;
     struct machine_time machine = machine_time_now(), start = accounts->machine_at_start;
     *statement = (struct statement){
-        .time = now,
         .machine = {machine.busy - MIN(start.busy, machine.busy),
                     machine.stolen - MIN(start.stolen, machine.stolen)},
         .repaid = accounts->drain->repaid_time,
@@ -133,7 +136,8 @@ static void take_statement(struct accounts *accounts, u64 now)
         accounts->times.user += more.user;
         accounts->times.system += more.system;
     }
-    accounts->due = now + MAX(STATE_EVERY, readings * TIME_FOR_EACH_READING);
+    statement->time = clock_read(accounts->event->attr.clockid);
+    accounts->due = statement->time + MAX(STATE_EVERY, readings * TIME_FOR_EACH_READING);
 }
 
 // The figures that a statement comes to, in nanoseconds since the start.
@@ -149,8 +153,8 @@ static struct balance strike_balance(struct accounts *accounts)
     const struct perf_event_attr *attr = &accounts->event->attr;
     const struct counters *counters = accounts->counters;
     double busy = (double)statement->machine.busy, stolen = (double)statement->machine.stolen;
-    double counted = (double)MAX(statement->running, statement->enabled);
-    counted *= stolen ? busy / (busy + stolen) : 1;
+    double enabled = (double)MAX(statement->running, statement->enabled);
+    double counted = enabled * (stolen ? busy / (busy + stolen) : 1);
     bool includes_idle = counters->target->kind == TARGET_CPUS && !accounts->event->cgroup;
     struct balance balance = {1};
     if (!attr_is_clock(attr)) {
@@ -158,7 +162,7 @@ static struct balance strike_balance(struct accounts *accounts)
         counted = includes_idle ? MIN(counted, busy) : counted;
         double user = (double)accounts->times.user, system = (double)accounts->times.system;
         double seen = counted * (system ? user / (user + system) : 1) * (double)statement->running /
-                      (double)MAX(MAX(statement->running, statement->enabled), 1);
+                      MAX(enabled, 1);
         balance.unit = seen / (double)MAX(statement->count, 1);
     }
     vec_each (account, &accounts->list) {
@@ -175,6 +179,9 @@ static struct balance strike_balance(struct accounts *accounts)
     balance.period = accounts->samples ? balance.sampled / (double)accounts->samples
                      : attr->freq      ? (double)SECOND / (double)attr->sample_freq
                                        : (double)attr->sample_period * balance.unit;
+    // A host takes its time in lumps, so more than the target's share of it may have fallen there.
+    if (attr_is_clock(attr) && stolen)
+        counted -= MIN(stolen - MIN(enabled - counted, stolen), (double)STOLEN_AT_ONCE);
     balance.missing = MAX(counted, (double)statement->usage) - balance.sampled;
     balance.missing = MAX(balance.missing, (double)accounts->threads_owe);
     if (includes_idle && attr_is_clock(attr)) // some kernels take no samples of an idle CPU
@@ -383,7 +390,7 @@ void accounts_attend(struct accounts *accounts, u64 now, u64 settled)
     if (accounts->pending.time && settled >= accounts->pending.time)
         accounts_settle(accounts);
     if (accounts->on && !accounts->pending.time && now >= accounts->due)
-        take_statement(accounts, now);
+        take_statement(accounts);
 }
 
 static u64 nanoseconds(struct timeval time)
@@ -391,11 +398,11 @@ static u64 nanoseconds(struct timeval time)
     return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
 }
 
-void accounts_close(struct accounts *accounts, u64 now, const struct workload *workload)
+void accounts_close(struct accounts *accounts, const struct workload *workload)
 {
     if (!accounts->on)
         return;
-    take_statement(accounts, now); // in place of any that waits
+    take_statement(accounts); // in place of any that waits
     struct statement *statement = &accounts->pending;
     struct target *target = accounts->counters->target;
     if (!accounts->event->attr.inherit || !accounts->knows_threads)

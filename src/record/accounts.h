@@ -76,7 +76,7 @@ void accounts_see(struct accounts *accounts, const struct moment *moment);
 // Takes a statement if one is due, or settles one that is not later than `settled`.
 void accounts_attend(struct accounts *accounts, u64 now, u64 settled);
 // Takes the last statement, as the counters stop. Settle it once the stream has ended.
-void accounts_close(struct accounts *accounts, u64 now, const struct workload *workload);
+void accounts_close(struct accounts *accounts, const struct workload *workload);
 void accounts_settle(struct accounts *accounts);
 // Call it when a new file starts, so that the recorder's facts count only from then.
 void accounts_turn_page(struct accounts *accounts);

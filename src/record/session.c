@@ -211,7 +211,7 @@ static struct error *finish(struct live_session *session)
 {
     u64 end = sample_time_now(session);
     counters_stop(&session->counters);
-    accounts_close(&session->accounts, sample_time_now(session), &session->workload);
+    accounts_close(&session->accounts, &session->workload);
     drain_stop(&session->drain);
     target_check_bystanders(&session->target, session->notes);
     // The files of a task that is still there are easier to find, so it is stopped last.
