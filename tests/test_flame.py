@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.profiles import THREADS, folded, report, shown_share
+from support.profiles import NOT_SAMPLED, THREADS, folded, report, shown_share
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -32,7 +32,8 @@ def test_one_command_from_program_to_picture(stethos, split, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["flame.svg"]
     svg = (tmp_path / "flame.svg").read_text()
     shares = boxes(svg)
-    assert shares["main"] > 98 and shares["sixty"] == pytest.approx(60, abs=4)
+    sampled = 1 - shares.get(NOT_SAMPLED, 0) / 100
+    assert shares["main"] / sampled > 98 and shares["sixty"] / sampled == pytest.approx(60, abs=4)
     assert not re.search(r"""(href|src)=["']\w+:""", svg)
 
 

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support import WORKLOADS
-from support.oprofile import counted_lines, details, images, symbols
+from support.oprofile import all_samples, counted_lines, details, images, symbols
 from support.profiles import THREADS
 from support.running import FAILURE
 
@@ -235,7 +235,8 @@ def test_sessions_move_on_append_and_compare(stethos, build):
 
     text = report("{", "session:previous", "}", "{", "}").stdout
     assert re.search(r"samples +% +diff % ", text) and re.search(r" \+\+\+ .* c$", text, re.M)
-    before, after = (each["sixty"] / sum(each.values()) for each in (first, both))
+    before = first["sixty"] / all_samples(report("session:previous").stdout)
+    after = both["sixty"] / all_samples(report().stdout)
     change = re.search(r"^\d+ +[\d.]+ +(\S+) .* sixty$", text, re.M)[1]
     assert float(change) == pytest.approx(100 * (after - before) / before, abs=0.001)
     assert re.search(

@@ -28,6 +28,11 @@ def symbols(text):
     return found
 
 
+def all_samples(text):
+    """The samples of such a list, with that row: what its percentages are of."""
+    return sum(map(int, re.findall(r"^(\d+) +[\d.e-]+ ", text, re.M)))
+
+
 def details(text):
     """[(address, samples, line)] of `opreport -d -g`."""
     rows = re.findall(r"^  ([0-9a-f]{8,}) (\d+) +[\d.e-]+ +(.*)$", text, re.M)
