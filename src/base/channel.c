@@ -1,5 +1,7 @@
 #include "base/channel.h"
 
+#include "base/waiting.h"
+
 void channel_init(struct channel *channel)
 {
     *channel = (struct channel){0};
@@ -13,15 +15,9 @@ void channel_deinit(struct channel *channel)
         buffer_free(&channel->batches[i]);
 }
 
-static void await(sem_t *semaphore)
-{
-    while (sem_wait(semaphore) != 0)
-        continue; // a signal came
-}
-
 void channel_send(struct channel *channel, struct buffer *batch)
 {
-    await(&channel->empty);
+    semaphore_wait(&channel->empty);
     struct buffer *slot = &channel->batches[channel->sent++ % CHANNEL_BATCHES], spent = *slot;
     *slot = *batch;
     *batch = (struct buffer){spent.data, 0, spent.capacity};
@@ -32,7 +28,7 @@ struct bytes channel_receive(struct channel *channel)
 {
     if (channel->received)
         sem_post(&channel->empty);
-    await(&channel->full);
+    semaphore_wait(&channel->full);
     const struct buffer *batch = &channel->batches[channel->received++ % CHANNEL_BATCHES];
     return bytes_of(batch->data, batch->size);
 }

@@ -1,5 +1,6 @@
 // Looking futexes up in the kernel's table, and waking those that wait on one.
 #include "base/clock.h"
+#include "base/waiting.h"
 #include "benchmarks/trial.h"
 
 #include <errno.h>
@@ -40,13 +41,6 @@ static struct error *hire_threads(struct worker_pool *worker_pool, struct futex_
     return NULL;
 }
 
-static void pause_for(u64 nanoseconds)
-{
-    struct timespec left = {(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
-    while (nanosleep(&left, &left) != 0)
-        continue;
-}
-
 // ---- Hashing
 
 // A wait for a value that the futex does not have finds its bucket, locks it, and returns.
@@ -74,7 +68,7 @@ static struct error *run_hashing(void *context, u64 length, double *cost)
     scoped(worker_pool_deinit) struct worker_pool worker_pool = {.threaded = true};
     TRY(hire_threads(&worker_pool, futex_load, look_up));
     worker_pool_start(&worker_pool);
-    pause_for(length);
+    sleep_for(length);
     futex_load->over = true;
     u64 elapsed;
     TRY(worker_pool_finish(&worker_pool, &elapsed));
@@ -108,7 +102,7 @@ static int sleep_on_futex(void *argument)
 // Moving a waiter to another futex is the one sure sign that it sleeps. Returns 0 or an errno.
 static int gather_sleepers(struct futex_load *futex_load)
 {
-    for (u64 asleep = 0; asleep < futex_load->threads; pause_for(100 * MICROSECOND)) {
+    for (u64 asleep = 0; asleep < futex_load->threads; sleep_for(100 * MICROSECOND)) {
         long moved =
             syscall(SYS_futex, &futex_load->arriving, FUTEX_CMP_REQUEUE | futex_load->flags, 0,
                     (long)INT32_MAX, &futex_load->waiting, 0);

@@ -1,5 +1,4 @@
 // Entering the kernel, switching between two tasks, and scheduling hundreds.
-#include "base/clock.h"
 #include "base/file.h"
 #include "benchmarks/trial.h"
 

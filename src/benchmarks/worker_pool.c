@@ -1,9 +1,9 @@
 #include "base/clock.h"
 #include "base/parallel.h"
+#include "base/waiting.h"
 #include "benchmarks/trial.h"
 
 #include <errno.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -28,12 +28,6 @@ struct worker {
     pid_t pid; // until it is reaped
 };
 
-static void wait_for(sem_t *semaphore)
-{
-    while (sem_wait(semaphore) != 0)
-        continue;
-}
-
 static void *work(void *argument)
 {
     struct worker *worker = argument;
@@ -41,7 +35,7 @@ static void *work(void *argument)
     // The others may depend on this job, so it is done even on the wrong CPU.
     int failure = worker->cpu < 0 ? 0 : run_on_cpus(&worker->cpu, 1);
     sem_post(&gate->ready);
-    wait_for(&gate->open);
+    semaphore_wait(&gate->open);
     if (!gate->dismissed)
         failure = worker->job(worker->argument) ?: failure;
     if (failure)
@@ -84,7 +78,7 @@ struct error *worker_pool_add(struct worker_pool *worker_pool, int cpu, worker_j
         return error_remedy(error_errno(failure, "cannot start %s %zu",
                                         worker_pool->threaded ? "thread" : "process",
                                         worker_pool->workers.count + 1),
-                            "Ask for fewer, or raise 'ulimit -u'.");
+                            "Raise 'ulimit -u', or run fewer.");
     vec_push(&worker_pool->workers, take(worker));
     return NULL;
 }
@@ -132,8 +126,10 @@ static bool reap_processes(struct worker_pool *worker_pool)
                 well &= status == 0;
             }
         }
+        if (well)
+            continue;
         vec_each (each, &worker_pool->workers)
-            if (!well && (*each)->pid)
+            if ((*each)->pid)
                 kill((*each)->pid, SIGKILL);
     }
     return well;
@@ -157,7 +153,7 @@ struct error *worker_pool_finish(struct worker_pool *worker_pool, u64 *elapsed)
     *elapsed = worker_pool->gate->last_done - worker_pool->started;
     if (worker_pool->gate->failure)
         return error_errno(worker_pool->gate->failure, "the benchmark failed");
-    return well ? NULL : error_new("one of the benchmark's processes was killed");
+    return well ? NULL : error_new("one of the processes was killed");
 }
 
 void worker_pool_deinit(struct worker_pool *worker_pool)

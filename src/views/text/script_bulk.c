@@ -3,10 +3,9 @@
 // A line that names no code depends only on its own sample. So the sink deals batches to several
 // formatters in turn, and each waits for its turn to write.
 #include "base/parallel.h"
+#include "base/waiting.h"
 #include "views/relay.h"
 #include "views/text/script.h"
-
-#include <semaphore.h>
 
 enum {
     BATCH_SAMPLES = 4096,
@@ -96,7 +95,7 @@ static void *format_batches(void *argument)
     struct moment plain = {.frame = NO_ID};
     scoped(script_deinit) struct script script = {&out, model->stream, model->style};
     for (;;) {
-        sem_wait(&formatter->filled);
+        semaphore_wait(&formatter->filled);
         if (!formatter->count)
             break;
         relay_begin(&formatter->bulk->relay, &out, formatter->turn);
@@ -115,7 +114,7 @@ static void reclaim(struct formatter *formatter)
 {
     if (!formatter->is_busy)
         return;
-    sem_wait(&formatter->emptied);
+    semaphore_wait(&formatter->emptied);
     for (size_t i = 0; i < formatter->count; i++)
         block_release(formatter->items[i].record.block);
     formatter->count = 0;
