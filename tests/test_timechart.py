@@ -172,4 +172,4 @@ def test_io_mode_draws_calls_with_their_bytes(stethos):
     found = lanes(svg)
     assert {"read", "write", "sync"} <= set(lane(found, "dd"))
     assert "failed" in lane(found, "cat")
-    assert 2048 <= max(map(float, re.findall(r">([\d.]+) KB<", svg))) < 2100
+    assert 2.1 <= max(map(float, re.findall(r">([\d.]+) MB<", svg))) < 2.15

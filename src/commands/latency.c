@@ -10,6 +10,7 @@
 #include "stream/time_span.h"
 #include "views/svg/flame.h"
 #include "views/svg/heat_map.h"
+#include "views/words.h"
 
 #include <unistd.h>
 
@@ -221,7 +222,7 @@ static void put_flame_subtitle(struct buffer *out, const struct latency *latency
     put_format(out, "%" PRIu64, latency->counts[PACE_SLOW]);
     if (latency->plan->above) {
         put_format(out, " of %" PRIu64 " took over ", latency->spans);
-        put_duration_tersely(out, latency->plan->above);
+        put_duration(out, latency->plan->above, 0);
     } else {
         put_text(out, " were timed");
     }

@@ -132,6 +132,13 @@ void put_markup(struct buffer *out, const char *text)
     }
 }
 
+void put_attribute(struct buffer *out, const char *name, const char *value)
+{
+    put_format(out, " %s=\"", name);
+    put_markup(out, value);
+    put_char(out, '"');
+}
+
 void put_json_string(struct buffer *out, const char *text)
 {
     put_json_bytes(out, text, strlen(text));

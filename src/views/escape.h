@@ -20,6 +20,8 @@ size_t printable_width(const char *text);
 void put_c_escaped(struct buffer *out, const char *text, size_t size);
 // For XML or HTML content and attribute values.
 void put_markup(struct buffer *out, const char *text);
+// ` name="value"`
+void put_attribute(struct buffer *out, const char *name, const char *value);
 // In quotes, and safe inside an HTML script element. Control characters use JSON's own escapes.
 void put_json_string(struct buffer *out, const char *text);
 void put_json_bytes(struct buffer *out, const char *text, size_t size);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "views/escape.h"
 #include "views/separated.h"
+#include "views/words.h"
 
 #define each_column(column, columns) \
     for (const struct table_column *column = (columns); (column)->kind; (column)++)
@@ -105,25 +106,6 @@ static inline void put_fixed(struct buffer *out, u64 value, u64 whole, int zeros
     while (units /= 10);
 }
 
-static void put_duration(struct buffer *out, u64 time, int width)
-{
-    static const struct {
-        u64 size;
-        const char *name;
-    } units[] = {{3600 * SECOND, "h "},
-                 {60 * SECOND, "m "},
-                 {SECOND, "s "},
-                 {MILLISECOND, "ms"},
-                 {MICROSECOND, "us"}};
-    width = MAX(width - 3, 0);
-    for (size_t i = 0; i < ARRAY_SIZE(units); i++)
-        if (time >= units[i].size) {
-            put_format(out, "%*.2f %s", width, (double)time / (double)units[i].size, units[i].name);
-            return;
-        }
-    put_format(out, "%*" PRIu64 " ns", width, time);
-}
-
 static void put_number(struct buffer *out, enum cell_kind kind, u64 value, int width)
 {
     if (kind >= CELL_SECONDS && value == CELL_UNKNOWN)
@@ -197,8 +179,19 @@ void sheet_open(struct sheet *sheet, struct output *out, bool is_json)
 
 void sheet_close(struct sheet *sheet)
 {
+    sheet_end(sheet, '}');
+}
+
+void sheet_begin(struct sheet *sheet, const char *key, char bracket)
+{
     if (sheet->is_json)
-        json_close(&sheet->json, '}');
+        json_open(&sheet->json, key, bracket);
+}
+
+void sheet_end(struct sheet *sheet, char bracket)
+{
+    if (sheet->is_json)
+        json_close(&sheet->json, bracket);
 }
 
 void sheet_text(struct sheet *sheet, const char *format, ...)
@@ -220,8 +213,9 @@ static inline void put_value(struct buffer *out, const struct sheet *sheet,
                              const struct table_column *column, const void *row)
 {
     if (sheet->separator && column->kind == CELL_TEXT)
-        put_formula_guard(out, *(const char *const *)cell_of(column, row) ?: "");
-    if (sheet->separator)
+        put_separated_name(out, *(const char *const *)cell_of(column, row) ?: "", sheet->separator,
+                           0);
+    else if (sheet->separator)
         put_cell(out, column->kind >= CELL_KILOBYTES ? CELL_COUNT : column->kind,
                  cell_of(column, row), 0);
     else if (column->put)
@@ -283,10 +277,8 @@ void sheet_row(struct sheet *sheet, const char *key, const struct table_column *
 void sheet_rows(struct sheet *sheet, const char *key, const struct table_column *columns,
                 struct table_rows rows)
 {
-    if (sheet->is_json)
-        json_open(&sheet->json, key, '[');
+    sheet_begin(sheet, key, '[');
     for (size_t i = 0; i < rows.count && !sheet->out->failure; i++)
         sheet_row(sheet, NULL, columns, (const char *)rows.items + i * rows.size);
-    if (sheet->is_json)
-        json_close(&sheet->json, ']');
+    sheet_end(sheet, ']');
 }

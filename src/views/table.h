@@ -91,6 +91,10 @@ struct sheet {
 void sheet_open(struct sheet *sheet, struct output *out, bool is_json);
 void sheet_close(struct sheet *sheet);
 
+// json_open() and json_close(), which write nothing in the text.
+void sheet_begin(struct sheet *sheet, const char *key, char bracket);
+void sheet_end(struct sheet *sheet, char bracket);
+
 // These three write nothing in JSON.
 PRINTF(2, 3) void sheet_text(struct sheet *sheet, const char *format, ...);
 void sheet_rule(struct sheet *sheet, int width);

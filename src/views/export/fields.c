@@ -25,6 +25,15 @@ void field_text(struct fields *fields, const char *key, const char *text)
     (fields->separator ? put_printable : put_json_string)(fields->out, text);
 }
 
+void field_name(struct fields *fields, const char *key, const char *name)
+{
+    begin_field(fields, key);
+    if (fields->separator)
+        put_separated_name(fields->out, name, fields->separator, 0);
+    else
+        put_json_string(fields->out, name);
+}
+
 void field_number(struct fields *fields, const char *key, double value, int decimals)
 {
     begin_field(fields, key);

@@ -10,7 +10,10 @@ struct fields {
     bool begun;
 };
 
+// The text is left whole, as an event's name must be even if it has the separator in it.
 void field_text(struct fields *fields, const char *key, const char *text);
+// For a name from a program: see views/separated.h.
+void field_name(struct fields *fields, const char *key, const char *name);
 // A number that is not finite is left empty, or is null.
 void field_number(struct fields *fields, const char *key, double value, int decimals);
 // Holds a column's place. JSON needs none.

@@ -1,6 +1,5 @@
 // The Firefox Profiler's "processed" format, in a version that the profiler upgrades as it loads
 // it. Every thread has tables of its own, and every table is an object of columns.
-#include "base/clock.h"
 #include "profile/named_frames.h"
 #include "views/export/formats.h"
 #include "views/json.h"

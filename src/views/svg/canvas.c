@@ -51,13 +51,6 @@ void svg_colour(struct buffer *out, const char *name, u32 rgb)
     put_char(out, '"');
 }
 
-void svg_words(struct buffer *out, const char *name, const char *words)
-{
-    open_attribute(out, name);
-    put_markup(out, words);
-    put_char(out, '"');
-}
-
 void svg_open_rect(struct buffer *out, double x, double y, double width, double height)
 {
     put_text(out, "<rect");

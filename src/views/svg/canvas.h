@@ -14,7 +14,6 @@ void svg_end(struct buffer *out, const char *script);
 // Each puts ` name="value"`.
 void svg_length(struct buffer *out, const char *name, double pixels);
 void svg_colour(struct buffer *out, const char *name, u32 rgb);
-void svg_words(struct buffer *out, const char *name, const char *words);
 
 // `<rect` and its place, for the caller to finish.
 void svg_open_rect(struct buffer *out, double x, double y, double width, double height);

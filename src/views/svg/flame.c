@@ -7,6 +7,7 @@
 #include "views/escape.h"
 #include "views/shorten.h"
 #include "views/svg/canvas.h"
+#include "views/words.h"
 
 #include "flame.css.h"
 #include "flame.js.h"
@@ -131,16 +132,14 @@ static void put_weight(const struct flame_picture *picture, struct weight weight
     }
     enum heap_event of_heap = heap_event_named(picture->folded->event ?: "");
     if (of_heap == HEAP_COUNT) {
-        put_grouped(text, weight.period);
-        put_text(text, weight.period == 1 ? " block" : " blocks");
+        put_counted(text, weight.period, "block");
         return;
     }
     if (of_heap) {
         put_size_briefly(text, (double)weight.period);
         return;
     }
-    put_grouped(text, weight.samples);
-    put_text(text, weight.samples == 1 ? " sample" : " samples");
+    put_counted(text, weight.samples, "sample");
     if (picture->folded->in_nanoseconds) {
         put_text(text, ", ");
         put_time(text, weight.period);
@@ -378,12 +377,13 @@ static void open_page(const struct flame_picture *picture, u32 paper)
     put_text(text, "<rect id=\"paper\" width=\"100%\" height=\"100%\"");
     svg_colour(text, "fill", paper);
     put_format(text, "/>\n<g id=\"page\" data-letter=\"%.3f\"", picture->letter);
-    svg_words(text, "data-name-type", style->name_type ?: "Function:");
-    svg_words(text, "data-count-name", style->count_name ?: "");
+    put_attribute(text, "data-name-type", style->name_type ?: "Function:");
+    put_attribute(text, "data-count-name", style->count_name ?: "");
     put_text(text, style->width ? "" : " data-stretches=\"\"");
     put_text(text, picture->layout.pruned ? " data-pruned=\"\"" : "");
     put_text(text, (paper >> 8 & 0xff) < 0x70 ? " class=\"dark\"" : "");
-    svg_words(text, "font-family", style->font ?: "DejaVu Sans Mono, Menlo, Consolas, monospace");
+    put_attribute(text, "font-family",
+                  style->font ?: "DejaVu Sans Mono, Menlo, Consolas, monospace");
     svg_length(text, "font-size", picture->em);
     put_text(text, ">\n");
 }

@@ -2,6 +2,7 @@
 
 #include "views/escape.h"
 #include "views/svg/canvas.h"
+#include "views/words.h"
 
 #include "heat_map.css.h"
 #include "heat_map.js.h"
@@ -84,12 +85,10 @@ static void draw_headings(struct heat_picture *picture)
     svg_text(picture->text, "id=\"title\"", picture->width / 2, 2.2 * picture->em,
              picture->style->title ?: usual);
     struct buffer *words = &picture->words;
-    if (picture->style->subtitle) {
+    if (picture->style->subtitle)
         put_text(words, picture->style->subtitle);
-    } else {
-        put_grouped(words, map->shown);
-        put_format(words, " %s%s", picture->noun, map->shown == 1 ? "" : "s");
-    }
+    else
+        put_counted(words, map->shown, picture->noun);
     put_left_out(words, map->too_high, "above the range");
     put_left_out(words, map->too_low, "below the range");
     put_left_out(words, map->too_late, "later ones");
@@ -238,8 +237,7 @@ static void draw_column(struct heat_picture *picture, u32 column)
         svg_colour(picture->text, "fill", shade_of(picture, counts[row]));
         put_place(picture, column, row);
         put_text(&picture->words, ": ");
-        put_grouped(&picture->words, counts[row]);
-        put_format(&picture->words, " %s%s", picture->noun, counts[row] == 1 ? "" : "s");
+        put_counted(&picture->words, counts[row], picture->noun);
         if (!map->of_offsets)
             put_format(&picture->words, " (%.0f%% of the column, %.0f%% up to here)",
                        percent(counts[row], total), percent(so_far, total));
@@ -280,7 +278,7 @@ void draw_heat_map(struct output *out, const struct heat_map *map, const struct 
 
     svg_begin(text, (u64)picture.width, (u64)height, heat_map_css);
     put_text(text, "<rect id=\"paper\" width=\"100%\" height=\"100%\"/>\n<g");
-    svg_words(text, "font-family", style->font ?: "system-ui, DejaVu Sans, sans-serif");
+    put_attribute(text, "font-family", style->font ?: "system-ui, DejaVu Sans, sans-serif");
     svg_length(text, "font-size", em);
     put_text(text, ">\n");
     draw_headings(&picture);

@@ -4,6 +4,7 @@
 #include "views/escape.h"
 #include "views/svg/canvas.h"
 #include "views/table.h"
+#include "views/words.h"
 
 #include <math.h>
 
@@ -33,7 +34,7 @@ static void draw_alone(struct buffer *text, const struct chart_lane *lane, const
     struct bar_look look = {lane->classes[bar->kind], NULL, &tip};
     lane->describe(lane->context, bar, &look);
     put_text(&tip, ": ");
-    put_cell(&tip, CELL_DURATION, &(u64){bar->end - bar->start}, 0);
+    put_duration(&tip, bar->end - bar->start, 0);
     put_text(&tip, " from ");
     put_cell(&tip, CELL_SECONDS, &bar->start, 0);
     put_format(text, "<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"><title>",

@@ -2,11 +2,12 @@
 
 #include "base/map.h"
 #include "base/parse.h"
+#include "base/sizes.h"
 #include "timechart.css.h"
 #include "timechart.js.h"
 #include "views/svg/canvas.h"
 #include "views/svg/lanes.h"
-#include "views/table.h"
+#include "views/words.h"
 
 enum {
     LEFT = 190,
@@ -275,16 +276,6 @@ static void draw_cpus(struct chart_picture *picture)
     }
 }
 
-// In at most four digits and a decimal, which is what the margin holds.
-static void put_moved(struct buffer *text, u64 bytes)
-{
-    const char *prefix = "KMGTPE";
-    double size = (double)bytes / KIB;
-    for (; size >= 10000; prefix++)
-        size /= KIB;
-    put_format(text, "%.1f %cB", size, *prefix);
-}
-
 static void draw_tasks(struct chart_picture *picture)
 {
     draw_heading(picture, picture->of_calls ? "Tasks' I/O" : "Tasks");
@@ -294,12 +285,12 @@ static void draw_tasks(struct chart_picture *picture)
         autobuffer struct buffer sum = {0};
         picture->top_by_task.items[shown->index] = picture->y;
         if (picture->of_calls) {
-            put_moved(&sum, shown->bytes);
+            put_size_briefly(&sum, (double)shown->bytes);
             draw_row(picture, name, buffer_string(&sum),
                      (struct chart_lane){&task->calls, .height = LANE, call_classes,
                                          picture->style->call_min, describe_call});
         } else {
-            put_cell(&sum, CELL_DURATION, &shown->running, 0);
+            put_duration(&sum, shown->running, 0);
             draw_row(picture, name, buffer_string(&sum),
                      (struct chart_lane){
                          &task->states, .height = LANE, state_classes, 0, describe_state,

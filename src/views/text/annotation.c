@@ -1,6 +1,7 @@
 #include "views/text/annotation.h"
 
 #include "views/escape.h"
+#include "views/words.h"
 
 enum {
     TAB_STOP = 8,
@@ -9,10 +10,6 @@ enum {
     NUMBER_WIDTH = 4,
     GAP_SHOWN_MAX = 12, // lines without code between two that have some
 };
-
-// Percentages from which a share is worth a look, and worth a second one.
-#define WARM 0.5
-#define HOT 5.0
 
 struct annotation_printer {
     struct output *out;
@@ -79,7 +76,7 @@ static bool is_warm(const struct annotation_printer *printer, struct weighed ite
 {
     for (const struct annotation *each = printer->annotation;
          each < printer->annotation + printer->count; each++)
-        if (annotation_share(each, weight_in(each, item), printer->style->basis) > WARM)
+        if (annotation_share(each, weight_in(each, item), printer->style->basis) > SHARE_WARM)
             return true;
     return false;
 }
@@ -88,8 +85,8 @@ static void put_weight(const struct annotation_printer *printer,
                        const struct annotation *annotation, struct weight weight, int width)
 {
     double share = annotation_share(annotation, weight, printer->style->basis);
-    if (share >= WARM)
-        output_colour(printer->out, share >= HOT ? COLOUR_RED : COLOUR_GREEN);
+    if (share > SHARE_WARM)
+        output_colour(printer->out, share >= SHARE_HOT ? COLOUR_RED : COLOUR_GREEN);
     if (printer->style->show_period || printer->style->show_samples)
         put_decimal(printer->text, printer->style->show_period ? weight.period : weight.samples,
                     width, ' ');
@@ -97,7 +94,7 @@ static void put_weight(const struct annotation_printer *printer,
         put_format(printer->text, "%*.2f", width, share);
     else
         put_padded(printer->text, "0.00", width);
-    if (share >= WARM)
+    if (share > SHARE_WARM)
         output_colour(printer->out, COLOUR_PLAIN);
 }
 
@@ -169,7 +166,7 @@ static void print_summary(const struct annotation_printer *printer)
         end_row(printer);
     }
     if (!lines.count)
-        put_format(printer->text, " Nothing higher than %.1f%%\n", WARM);
+        put_format(printer->text, " Nothing higher than %.1f%%\n", SHARE_WARM);
 }
 
 static void print_heading(const struct annotation_printer *printer, const char *event)

@@ -22,8 +22,7 @@ static void print_totals(struct sheet *sheet, const char *title, const char *key
                          const struct labelled_total *totals, u64 misses)
 {
     sheet_text(sheet, RULE "%-49s\n" RULE, title);
-    if (sheet->is_json)
-        json_open(&sheet->json, key, '{');
+    sheet_begin(sheet, key, '{');
     for (; totals->label; totals++)
         if (totals->is_share)
             sheet_text(sheet, "  %-34s: %10.1f%%\n", totals->label, percent(totals->count, misses));
@@ -31,8 +30,7 @@ static void print_totals(struct sheet *sheet, const char *title, const char *key
             json_u64(&sheet->json, totals->key, totals->count);
         else
             sheet_text(sheet, "  %-34s: %10" PRIu64 "\n", totals->label, totals->count);
-    if (sheet->is_json)
-        json_close(&sheet->json, '}');
+    sheet_end(sheet, '}');
 }
 
 static u64 llc_misses(const struct access_counts *counts)

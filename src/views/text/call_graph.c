@@ -1,6 +1,7 @@
 #include "views/text/call_graph.h"
 
 #include "views/escape.h"
+#include "views/words.h"
 
 #define MARGIN "            "
 #define GAP "          "
@@ -15,9 +16,9 @@ struct graph_printer {
 
 void print_percent(struct output *out, double share)
 {
-    bool marked = out->colour && share > 0.5;
+    bool marked = out->colour && share > SHARE_WARM;
     if (marked)
-        output_colour(out, share >= 5 ? COLOUR_RED : COLOUR_GREEN);
+        output_colour(out, share >= SHARE_HOT ? COLOUR_RED : COLOUR_GREEN);
     put_percentage(&out->text, share);
     if (marked)
         output_colour(out, COLOUR_PLAIN);

@@ -145,14 +145,11 @@ static void print_row(struct difference_printer *printer, const struct compared_
     bool is_marked = false;
     vec_each (column, &printer->columns) {
         struct change change = describe(printer, column, row);
-        char *value = buffer_string(&printer->room);
+        const char *value = buffer_string(&printer->room);
         if (separator) {
-            for (char *at = value; (at = strstr(at, separator)); at++)
-                *at = '.';
             put_text(&out->text, column == printer->columns.items ? "" : separator);
-            if (column->part == PART_KEY)
-                put_formula_guard(&out->text, value);
-            put_printable(&out->text, value);
+            (column->part == PART_KEY ? put_separated_name : put_separated)(&out->text, value,
+                                                                            separator, 0);
             continue;
         }
         put_bytes(&out->text, (char[]){is_marked ? NOISE_MARK : ' ', ' '}, 2);

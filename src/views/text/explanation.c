@@ -2,9 +2,8 @@
 
 #include "analysis/explain/rules.h"
 #include "views/escape.h"
-#include "views/shorten.h"
-#include "views/table.h"
 #include "views/text/quality.h"
+#include "views/words.h"
 
 #define ACCOUNT_PERCENT_MIN 0.5
 #define INDENT "           " // of a finding's details
@@ -56,32 +55,17 @@ static void put_more(struct buffer *out, const struct finding_rule *rule, enum b
 
 // ---- Text
 
-static void put_count(struct buffer *out, size_t count, const char *thing, const char *ending)
-{
-    put_grouped(out, count);
-    put_format(out, " %s%s", thing, count == 1 ? "" : ending);
-}
-
-// A cell keeps its units in line, so a second has a space after it.
-static void put_duration(struct buffer *out, u64 time)
-{
-    put_cell(out, CELL_DURATION, &time, 0);
-    out->size -= out->data[out->size - 1] == ' ';
-}
-
 static void put_name(struct buffer *out, const char *name)
 {
-    autobuffer struct buffer printable = {0};
-    put_printable(&printable, name);
-    put_shortened(out, buffer_string(&printable), NAME_WIDTH_MAX, "…");
+    put_name_within(out, name, NAME_WIDTH_MAX);
 }
 
 static void put_threads(struct buffer *out, const struct costs *costs)
 {
-    put_count(out, costs->threads, "thread", "s");
+    put_counted(out, costs->threads, "thread");
     if (costs->processes > 1) {
         put_text(out, " of ");
-        put_count(out, costs->processes, "process", "es");
+        put_counted(out, costs->processes, "process");
     }
 }
 
@@ -98,7 +82,7 @@ static void put_basis(struct buffer *out, const struct explanation *explanation)
         put_text(out, " went");
         if (costs->idle_threads) {
             put_text(out, ", leaving out ");
-            put_count(out, costs->idle_threads, "idle one", "s");
+            put_counted(out, costs->idle_threads, "idle one");
         }
         put_char(out, ':');
     } else if (costs->threads > 1) {
@@ -122,7 +106,7 @@ static void print_title(struct output *out, const struct explanation *explanatio
         put_text(text,
                  costs->root.is_new && costs->root.has_exited ? " took " : " was measured for ");
     }
-    put_duration(text, costs->elapsed);
+    put_duration(text, costs->elapsed, 0);
     put_char(text, '.');
     output_colour(out, COLOUR_PLAIN);
     put_char(text, ' ');
@@ -137,7 +121,7 @@ static void print_account_row(struct output *out, const struct explanation *expl
     double share = share_of(explanation, time);
     put_format(text, "  %-*s", HEADING_WIDTH, heading);
     if (explanation->costs.is_timed)
-        put_cell(text, CELL_DURATION, &time, DURATION_WIDTH);
+        put_duration(text, time, DURATION_WIDTH);
     put_format(text, " %6.1f%%", share);
     int bar = (int)(MIN(share, 100) * BAR_WIDTH / 100 + 0.5);
     put_repeated(text, ' ', bar ? 2 : 0);

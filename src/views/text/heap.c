@@ -1,8 +1,7 @@
 #include "views/text/heap.h"
 
 #include "base/sizes.h"
-#include "views/escape.h"
-#include "views/shorten.h"
+#include "views/words.h"
 
 #include <math.h>
 
@@ -39,12 +38,9 @@ static void put_estimate(struct buffer *out, const char *before, struct heap_est
 static void put_site(struct buffer *out, const struct heap_sites *sites,
                      const struct heap_site *site)
 {
-    autobuffer struct buffer name = {0};
     for (size_t depth = 0; depth < SITE_DEPTH && site->names[depth] != NO_ID; depth++) {
-        name.size = 0;
-        put_printable(&name, interned(&sites->names, site->names[depth]));
         put_text(out, depth ? " < " : "");
-        put_shortened(out, buffer_string(&name), NAME_MAX_SHOWN, "…");
+        put_name_within(out, interned(&sites->names, site->names[depth]), NAME_MAX_SHOWN);
     }
 }
 
@@ -107,9 +103,8 @@ void put_heap_summary(struct buffer *out, const struct heap_books *books, u64 re
     const struct heap_sites *sites = &books->sites;
     put_estimate(out, "Allocated ", books->allocated);
     put_text(out, " in ");
-    u64 count = (u64)(books->allocated.blocks + 0.5);
-    put_grouped(out, count);
-    put_estimate(out, count == 1 ? " block\nHeld " : " blocks\nHeld ", books->peak);
+    put_counted(out, (u64)(books->allocated.blocks + 0.5), "block");
+    put_estimate(out, "\nHeld ", books->peak);
     put_estimate(out, " at the peak and ", books->left);
     put_text(out, " at the end");
     if (resident_max)

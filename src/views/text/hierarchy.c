@@ -1,6 +1,5 @@
 // `report --hierarchy`: a table's rows added up by their first key, under each sum by the second,
 // and so on.
-#include "base/clock.h"
 #include "views/escape.h"
 #include "views/text/report.h"
 
@@ -47,7 +46,7 @@ static int heaviest_first(const void *left, const void *right)
 
 static int column_width(const struct column *column)
 {
-    return column->type->kind == COLUMN_OVERHEAD ? SHARE_WIDTH : COUNT_WIDTH;
+    return column->type->kind <= COLUMN_OVERHEAD ? SHARE_WIDTH : COUNT_WIDTH;
 }
 
 static void print_weights(struct hierarchy *hierarchy, const struct row_group *group,
@@ -63,15 +62,12 @@ static void print_weights(struct hierarchy *hierarchy, const struct row_group *g
             if (column->type->is_latency)
                 latency += row_latency_percent(hierarchy->histogram, *row, kind, member);
         }
-        if (column->type->is_latency)
-            put_format(text, "%*.2f%%", SHARE_WIDTH - 1, latency);
-        else if (kind == COLUMN_OVERHEAD)
-            put_format(text, "%*.2f%%", SHARE_WIDTH - 1,
-                       percent(sum.period, hierarchy->table->wholes[member].period));
-        else if (kind == COLUMN_SECONDS)
-            put_format(text, "%*.4f s", COUNT_WIDTH - 2, (double)sum.period / SECOND);
-        else
-            put_decimal(text, kind == COLUMN_SAMPLES ? sum.samples : sum.period, COUNT_WIDTH, ' ');
+        hierarchy->room.size = 0;
+        put_weight_cell(&hierarchy->room, kind, sum,
+                        column->type->is_latency
+                            ? latency
+                            : percent(sum.period, hierarchy->table->wholes[member].period));
+        put_padded(text, buffer_string(&hierarchy->room), column_width(column));
     }
 }
 

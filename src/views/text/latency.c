@@ -4,6 +4,7 @@
 #include "views/escape.h"
 #include "views/table.h"
 #include "views/text/time_split.h"
+#include "views/words.h"
 
 enum {
     BAR_WIDTH = 40,
@@ -76,12 +77,6 @@ static void put_round_time(struct buffer *out, u64 nanoseconds)
     put_format(out, "%4" PRIu64 " %s", nanoseconds, units[unit]);
 }
 
-void put_duration_tersely(struct buffer *out, u64 nanoseconds)
-{
-    put_cell(out, CELL_DURATION, &nanoseconds, 0);
-    out->size -= out->data[out->size - 1] == ' ';
-}
-
 static void print_histogram(struct output *out, const u64 *bands, const char *label)
 {
     size_t first = BANDS, last = 0;
@@ -140,11 +135,11 @@ static void print_pool(struct buffer *text, struct latency *latency, enum pace p
 {
     u64 count = latency->counts[pace];
     put_text(text, pace == PACE_SLOW ? "\nAbove " : "\nUp to ");
-    put_duration_tersely(text, latency->plan->above);
+    put_duration(text, latency->plan->above, 0);
     put_format(text, ": %" PRIu64 " of %" PRIu64, count, latency->spans);
     if (count) {
         put_text(text, ", with a mean of ");
-        put_duration_tersely(text, latency->totals[pace] / count);
+        put_duration(text, latency->totals[pace] / count, 0);
     }
     put_char(text, '\n');
     if (count)
@@ -157,7 +152,7 @@ static void print_slowest(struct output *out, struct latency *latency, const cha
     vec_each (slow, &latency->slowest) {
         const struct span_of_time *span = &slow->span;
         autofree char *label = label_of(latency, span->values, subject);
-        put_cell(&out->text, CELL_DURATION, &(u64){span_length(span)}, 10);
+        put_duration(&out->text, span_length(span), 10);
         put_text(&out->text, "  ");
         put_printable(&out->text, label);
         put_text(&out->text, " in ");

@@ -10,6 +10,7 @@
 #include "views/separated.h"
 #include "views/shorten.h"
 #include "views/text/quality.h"
+#include "views/words.h"
 
 #include <stdatomic.h>
 #include <sys/ioctl.h>
@@ -145,34 +146,24 @@ static void choose_columns(struct report_printer *printer)
 static void put_symbol(const struct report_printer *printer, const struct shown_column *shown,
                        const char *cell, int width)
 {
-    autobuffer struct buffer name = {0};
     autobuffer struct buffer shortened = {0};
     size_t level = strnlen(cell, LEVEL_LENGTH);
-    put_printable(&name, cell + level);
     put_bytes(&shortened, cell, level);
-    put_shortened(&shortened, buffer_string(&name), shown->width - level, "…");
+    put_name_within(&shortened, cell + level, shown->width - level);
     put_padded(&printer->out->text, buffer_string(&shortened), width);
 }
 
-// A separator inside a value would shift the columns, so it becomes a dot.
 static void put_value(const struct report_printer *printer, const struct shown_column *shown,
                       const char *value, int width)
 {
     const char *separator = printer->style->separator;
-    if (shown->is_shortened) {
+    autofree char *cut = shown->is_cut ? xstrndup(value, shown->width) : NULL;
+    if (shown->is_shortened)
         put_symbol(printer, shown, value, width);
-        return;
-    }
-    if (separator)
-        put_formula_guard(&printer->out->text, value);
-    if (!shown->is_cut && !(separator && strstr(value, separator))) {
-        put_padded(&printer->out->text, value, width);
-        return;
-    }
-    autofree char *copy = xstrndup(value, shown->is_cut ? (size_t)shown->width : strlen(value));
-    for (char *at = copy; separator && (at = strstr(at, separator)); at++)
-        *at = '.';
-    put_padded(&printer->out->text, copy, width);
+    else if (separator)
+        put_separated_name(&printer->out->text, cut ?: value, separator, width);
+    else
+        put_padded(&printer->out->text, cut ?: value, width);
 }
 
 static int heading_width(const struct report_printer *printer, const struct shown_column *shown)
@@ -200,6 +191,16 @@ static void print_headings(const struct report_printer *printer)
     put_text(text, "\n#\n");
 }
 
+void put_weight_cell(struct buffer *out, enum column_kind kind, struct weight weight, double share)
+{
+    if (kind <= COLUMN_OVERHEAD)
+        put_percentage(out, share);
+    else if (kind == COLUMN_SECONDS)
+        put_format(out, "%.4f s", (double)weight.period / SECOND);
+    else
+        put_decimal(out, kind == COLUMN_SAMPLES ? weight.samples : weight.period, 0, ' ');
+}
+
 // With a separator, weights keep to the left of their columns.
 static void print_weights(struct report_printer *printer, const struct shown_column *shown,
                           const struct row *row)
@@ -219,13 +220,7 @@ static void print_weights(struct report_printer *printer, const struct shown_col
                            ? row_latency_percent(printer->histogram, row, kind, i)
                            : percent(weight.period, printer->table->wholes[i].period);
         printer->room.size = 0;
-        if (kind <= COLUMN_OVERHEAD)
-            put_percentage(&printer->room, share);
-        else if (kind == COLUMN_SECONDS)
-            put_format(&printer->room, "%.4f s", (double)weight.period / SECOND);
-        else
-            put_decimal(&printer->room, kind == COLUMN_SAMPLES ? weight.samples : weight.period, 0,
-                        ' ');
+        put_weight_cell(&printer->room, kind, weight, share);
         int length = (int)printer->room.size, gap = packed ? 1 : MAX(width - length, 1);
         put_repeated(text, ' ', gap);
         if (kind <= COLUMN_OVERHEAD && printer->out->colour)

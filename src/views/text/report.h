@@ -21,6 +21,9 @@ void print_report(struct output *out, const struct histogram *histogram,
 void print_report_json(struct output *out, const struct histogram *histogram,
                        const struct quality *quality, const struct report_style *style);
 
+// What a column of weights shows, unpadded: the `share`, which is a percentage, or the weight.
+void put_weight_cell(struct buffer *out, enum column_kind kind, struct weight weight, double share);
+
 // For print_report(): the headings and the nested rows of one table.
 void print_hierarchy(struct output *out, const struct histogram *histogram,
                      const struct table *table, const struct report_style *style);

@@ -2,6 +2,7 @@
 #include "views/escape.h"
 #include "views/text/dump.h"
 #include "views/text/script.h"
+#include "views/words.h"
 
 #include <sys/mman.h>
 
@@ -21,10 +22,9 @@ static void put_mapping(struct buffer *text, const struct header *header,
         else
             put_format(text, " %02x:%02x %" PRIu64 " %u", mapping.major, mapping.minor,
                        mapping.inode, mapping.generation);
-        put_format(text, "]: %c%c%c%c ", mapping.protection & PROT_READ ? 'r' : '-',
-                   mapping.protection & PROT_WRITE ? 'w' : '-',
-                   mapping.protection & PROT_EXEC ? 'x' : '-',
-                   mapping.flags & MAP_SHARED ? 's' : 'p');
+        put_text(text, "]: ");
+        put_permissions(text, mapping.protection, mapping.flags);
+        put_char(text, ' ');
     }
     put_printable(text, mapping.path);
 }

@@ -1,8 +1,7 @@
 #include "views/text/task_tree.h"
 
 #include "views/escape.h"
-
-#include <sys/mman.h>
+#include "views/words.h"
 
 enum {
     INDENT_MAX = 100
@@ -21,11 +20,9 @@ static u32 member_after(const struct task_node *members, u32 id)
 static void put_mapping(struct buffer *text, const struct task_mapping *mapping, u32 indent)
 {
     put_repeated(text, ' ', 32 + indent);
-    put_format(text, "%" PRIx64 "-%" PRIx64 " %c%c%c%c %08" PRIx64 " ", mapping->start,
-               mapping->end, mapping->protection & PROT_READ ? 'r' : '-',
-               mapping->protection & PROT_WRITE ? 'w' : '-',
-               mapping->protection & PROT_EXEC ? 'x' : '-', mapping->flags & MAP_SHARED ? 's' : 'p',
-               mapping->offset);
+    put_format(text, "%" PRIx64 "-%" PRIx64 " ", mapping->start, mapping->end);
+    put_permissions(text, mapping->protection, mapping->flags);
+    put_format(text, " %08" PRIx64 " ", mapping->offset);
     if (mapping->build_id.size)
         put_format(text, "%s ", build_id_text(&mapping->build_id).hex);
     else

@@ -1,8 +1,7 @@
 #include "views/text/time_split.h"
 
 #include "views/escape.h"
-#include "views/shorten.h"
-#include "views/table.h"
+#include "views/words.h"
 
 enum {
     PLACES_MAX = 3,      // for each state
@@ -16,17 +15,15 @@ enum {
 void put_time_share(struct buffer *out, int indent, u64 time, double share)
 {
     put_repeated(out, ' ', indent);
-    put_cell(out, CELL_DURATION, &time, 10);
+    put_duration(out, time, 10);
     put_format(out, " %5.1f%%  ", share);
 }
 
 static void put_outline(struct buffer *out, struct stack_outline outline)
 {
     for (size_t i = 0; i < MIN(outline.count, OUTLINE_FRAMES_MAX); i++) {
-        autobuffer struct buffer name = {0};
-        put_printable(&name, outline.names[i]);
         put_text(out, i ? " < " : "");
-        put_shortened(out, buffer_string(&name), FUNCTION_WIDTH_MAX, "…");
+        put_name_within(out, outline.names[i], FUNCTION_WIDTH_MAX);
     }
     put_text(out, outline.is_cut || outline.count > OUTLINE_FRAMES_MAX ? " < …" : "");
 }

@@ -1,5 +1,5 @@
-#include "base/clock.h"
 #include "views/text/quality.h"
+#include "views/text/report.h"
 #include "views/tui/browser.h"
 
 enum {
@@ -105,13 +105,11 @@ static void draw_weights(struct painter *painter, struct pen *pen, const struct 
         double share = type->is_latency
                            ? selection_latency_percent(&painter->browser->selection, row, kind, i)
                            : percent(weight.period, painter->browser->selection.wholes.items[i]);
-        if (kind <= COLUMN_OVERHEAD)
-            pen_format(pen, ink_of_share(share), "%*.2f%%", PERCENT_WIDTH - 1, share);
-        else if (kind == COLUMN_SECONDS)
-            pen_format(pen, INK_PLAIN, "%*.4f s", COUNT_WIDTH - 2, (double)weight.period / SECOND);
-        else
-            pen_format(pen, INK_PLAIN, " %*" PRIu64, COUNT_WIDTH - 1,
-                       kind == COLUMN_SAMPLES ? weight.samples : weight.period);
+        bool is_share = kind <= COLUMN_OVERHEAD;
+        painter->room.size = 0;
+        put_weight_cell(&painter->room, kind, weight, share);
+        pen_format(pen, is_share ? ink_of_share(share) : INK_PLAIN, " %*s",
+                   (is_share ? PERCENT_WIDTH : COUNT_WIDTH) - 1, buffer_string(&painter->room));
     }
 }
 

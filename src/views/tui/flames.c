@@ -3,6 +3,8 @@
 // out.
 #include "views/tui/flames.h"
 
+#include "views/words.h"
+
 #define ROOT NO_ID // stands above the forest's roots
 
 enum {
@@ -280,8 +282,8 @@ static void draw_detail(const struct flames *flames, struct buffer *room)
     autobuffer struct buffer text = {0};
     put_format(&text, "%.2f%% (self %.2f%%), ", percent(box->total.period, all),
                percent(self, all));
-    put_grouped(&text, box->total.samples);
-    put_format(&text, " sample%s: ", box->total.samples == 1 ? "" : "s");
+    put_counted(&text, box->total.samples, "sample");
+    put_text(&text, ": ");
     put_name(&text, name_of(flames, box->node, room), flames->view.ui->width - (int)text.size);
     struct pen pen = ui_pen(flames->view.ui, flames->view.ui->height - DETAIL_LINES);
     pen_field(&pen, INK_BOLD, buffer_string(&text), -pen.right);

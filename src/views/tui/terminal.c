@@ -1,6 +1,5 @@
 #include "views/tui/terminal.h"
 
-#include "base/file.h"
 #include "base/library.h"
 #include "base/vec.h"
 #include "views/escape.h"

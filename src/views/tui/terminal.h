@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "views/words.h"
 
 // A key is a character, or one of these.
 enum key {
@@ -100,5 +101,5 @@ static inline void pen_rest(struct pen *pen, enum ink ink, const char *text)
 
 static inline enum ink ink_of_share(double share)
 {
-    return share >= 5 ? INK_HOT : share > 0.5 ? INK_WARM : INK_PLAIN;
+    return share >= SHARE_HOT ? INK_HOT : share > SHARE_WARM ? INK_WARM : INK_PLAIN;
 }

@@ -71,8 +71,7 @@ void print_holders(struct sheet *sheet, struct locks *locks, const struct lock_s
 {
     struct holders *holders = &locks->holders;
     scoped(map_deinit) struct map seen = {0};
-    if (sheet->is_json)
-        json_open(&sheet->json, "locks", '[');
+    sheet_begin(sheet, "locks", '[');
     for (size_t i = 0; i < MIN(locks->rows.count, style->entries); i++) {
         const struct lock_row *row = &locks->rows.items[i];
         const struct held_lock *lock = holders_find(holders, row->pid, row->address);
@@ -84,8 +83,7 @@ void print_holders(struct sheet *sheet, struct locks *locks, const struct lock_s
             put_lock(&sheet->out->text, lock, row, &holders->activity);
         output_drain(sheet->out);
     }
-    if (sheet->is_json)
-        json_close(&sheet->json, ']');
+    sheet_end(sheet, ']');
     if (seen.count > LOCKS_MAX)
         sheet_text(sheet,
                    "\nHolders are for the first %d of %zu locks; -L chooses, and --json has all.\n",

@@ -138,6 +138,7 @@ static void print_slab_table(const struct kmem_printer *printer, const char *key
 static void print_slab(const struct kmem_printer *printer)
 {
     struct allocator *slab = &printer->kmem->slab;
+    sheet_begin(printer->sheet, "slab", '{');
     if (printer->kmem->request.by_caller)
         print_slab_table(printer, "callers", "Callsite", &slab->callers);
     if (printer->kmem->request.by_block)
@@ -146,6 +147,7 @@ static void print_slab(const struct kmem_printer *printer)
     struct slab_summary summary = {*slab, slab->allocated.bytes - slab->requested,
                                    wasted_percent(slab->requested, slab->allocated.bytes)};
     sheet_row(printer->sheet, "summary", slab_summary_columns, &summary);
+    sheet_end(printer->sheet, '}');
 }
 
 // ---- Pages
@@ -220,11 +222,9 @@ static void print_orders(struct sheet *sheet, const struct kmem *kmem)
     while (orders > USUAL_ORDERS &&
            memcmp(kmem->orders[orders - 1], (u64[MIGRATE_TYPES]){0}, sizeof *kmem->orders) == 0)
         orders--;
-    if (sheet->is_json)
-        json_open(&sheet->json, "orders", '[');
+    sheet_begin(sheet, "orders", '[');
     for (size_t order = 0; order < orders; order++) {
-        if (sheet->is_json)
-            json_open(&sheet->json, NULL, '{');
+        sheet_begin(sheet, NULL, '{');
         sheet_text(sheet, "%5zu", order);
         for (size_t i = 0; i < MIGRATE_TYPES; i++) {
             u64 count = kmem->orders[order][shown_types[i]];
@@ -236,11 +236,9 @@ static void print_orders(struct sheet *sheet, const struct kmem *kmem)
                 sheet_text(sheet, "  %12s", ".");
         }
         sheet_text(sheet, "\n");
-        if (sheet->is_json)
-            json_close(&sheet->json, '}');
+        sheet_end(sheet, '}');
     }
-    if (sheet->is_json)
-        json_close(&sheet->json, ']');
+    sheet_end(sheet, ']');
 }
 
 static void print_pages(const struct kmem_printer *printer)
@@ -248,6 +246,7 @@ static void print_pages(const struct kmem_printer *printer)
     const struct kmem_request *request = &printer->kmem->request;
     const struct allocator *page = &printer->kmem->page;
     struct sheet *sheet = printer->sheet;
+    sheet_begin(sheet, "page", '{');
     int flags_width = request->by_caller || request->by_block ? print_flag_legend(printer) : 0;
     if (request->by_caller)
         print_page_table(printer, false, flags_width);
@@ -266,6 +265,7 @@ static void print_pages(const struct kmem_printer *printer)
     sheet_text(sheet, "\n");
     print_amount(sheet, "failures", "Total allocation failures", page->failed);
     print_orders(sheet, printer->kmem);
+    sheet_end(sheet, '}');
 }
 
 struct error *kmem_check_keys(const struct kmem_request *request, const string_vec *keys)
@@ -277,21 +277,11 @@ struct error *kmem_check_keys(const struct kmem_request *request, const string_v
     return NULL;
 }
 
-static void print_allocator(const struct kmem_printer *printer, const char *key,
-                            void (*print)(const struct kmem_printer *printer))
-{
-    if (printer->sheet->is_json)
-        json_open(&printer->sheet->json, key, '{');
-    print(printer);
-    if (printer->sheet->is_json)
-        json_close(&printer->sheet->json, '}');
-}
-
 void print_kmem(struct sheet *sheet, struct kmem *kmem, const struct kmem_style *style)
 {
     const struct kmem_printer printer = {sheet, kmem, style};
     if (kmem->request.slab)
-        print_allocator(&printer, "slab", print_slab);
+        print_slab(&printer);
     if (kmem->request.page)
-        print_allocator(&printer, "page", print_pages);
+        print_pages(&printer);
 }

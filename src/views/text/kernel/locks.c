@@ -111,8 +111,7 @@ static void print_stack(struct sheet *sheet, struct locks *locks, const struct l
 {
     scoped(string_vec_free) string_vec frames = {0};
     locks_stack(locks, row, &frames);
-    if (sheet->is_json)
-        json_open(&sheet->json, "stack", '[');
+    sheet_begin(sheet, "stack", '[');
     for (size_t i = 0; i < MIN(frames.count, most); i++) {
         if (sheet->is_json) {
             json_string(&sheet->json, NULL, frames.items[i]);
@@ -122,8 +121,7 @@ static void print_stack(struct sheet *sheet, struct locks *locks, const struct l
             put_char(&sheet->out->text, '\n');
         }
     }
-    if (sheet->is_json)
-        json_close(&sheet->json, ']');
+    sheet_end(sheet, ']');
 }
 
 static void write_rows(struct sheet *sheet, struct locks *locks, const struct table_column *columns,

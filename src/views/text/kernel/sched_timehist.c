@@ -234,17 +234,17 @@ static void print_turn(void *context, const struct turn *turn)
 
 // "ACTOR      verb: TASK", which the caller ends.
 static void begin_event(struct timehist_printer *printer, const char *verb, char mark,
-                        const struct sched_task *task, const struct sched_task *replayed_task)
+                        const struct sched_task *task, const struct sched_task *actor)
 {
     u64 now = printer->history->scheduler.now;
     if (printer->sheet.is_json) {
         struct json *json = begin_object(printer, verb, now, task);
-        json_string(json, "by_comm", replayed_task->comm);
-        json_i64(json, "by_tid", replayed_task->tid);
+        json_string(json, "by_comm", actor->comm);
+        json_i64(json, "by_tid", actor->tid);
         return;
     }
     begin_line(printer, now, mark);
-    put_task(printer, replayed_task, NAME_WIDTH);
+    put_task(printer, actor, NAME_WIDTH);
     put_repeated(printer->text, ' ', 1 + TIMES_WIDTH + (printer->style->priority ? 10 : 0));
     put_text(printer->text, verb);
     put_text(printer->text, ": ");

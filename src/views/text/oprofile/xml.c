@@ -19,13 +19,6 @@ struct xml_writer {
     VEC(struct mention) mentions; // by symbol
 };
 
-static void put_attribute(struct buffer *text, const char *name, const char *value)
-{
-    put_format(text, " %s=\"", name);
-    put_markup(text, value);
-    put_char(text, '"');
-}
-
 // A class is an event on a CPU. Threads are elements instead.
 static void put_class_name(struct buffer *text, const struct op_column *column)
 {
