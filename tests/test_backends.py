@@ -307,6 +307,7 @@ def test_an_input_with_an_unknown_scheme_is_not_shown(stethos, scheme):
     for words in (["report", "-i"], ["flame"], ["explain", "-i"], ["archive"], ["diff", url]):
         said = stethos(*words, url, status=1).stderr
         assert "names no back end" in said and TOKEN not in said
+    assert "cannot open a URL" in stethos("stat", "report", "-i", url, status=None).stderr
 
 
 def test_libcurl_is_loaded_only_when_needed(stethos, collector, store):

@@ -18,6 +18,7 @@ from support import ROOT, WORKLOADS
 from support.counting import wait_for
 from support.kernel import kernel_is_hidden
 from support.running import FAILURE
+from support.runtimes import runtime
 from support.stacks import needs_root
 from support.wallfiles import WallFile
 
@@ -281,6 +282,35 @@ def test_python_has_its_own_functions_and_lines(stethos, tmp_path):
     site = own_findings(answer)[0]["sites"][0]
     assert (site["function"], Path(site["file"]).name) == ("count", "app.py")
     assert site["line"] in (4, 5)
+
+
+JAVA_LOCK = """
+public class Turns {
+    static final java.util.concurrent.locks.Lock lock =
+        new java.util.concurrent.locks.ReentrantLock(true);
+    static void work() {
+        for (int i = 0; i < 10; i++) {
+            lock.lock();
+            try { Thread.sleep(40); } catch (InterruptedException e) {}
+            lock.unlock();
+        }
+    }
+    public static void main(String[] words) {
+        new Thread(Turns::work).start();
+        work();
+    }
+}"""
+
+
+@needs_root
+@pytest.mark.thorough
+def test_javas_locks_are_locks_though_they_sleep_on_conditions(stethos, run, tmp_path):
+    (tmp_path / "Turns.java").write_text(JAVA_LOCK)
+    run(runtime("javac"), "Turns.java")
+    answer, _ = explained(stethos, "--critical-path", runtime("java"), "Turns")
+    (held,) = (each for each in answer["findings"] if each["rule"] == "lock-holder")
+    assert held["sites"][0]["function"] == "Turns.work"
+    assert '"calling": "[StubRoutines' not in json.dumps(answer)
 
 
 @kernel_is_hidden

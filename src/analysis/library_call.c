@@ -96,8 +96,8 @@ bool frame_is_in_library(const struct named_frame *named, const char *name)
                                                     "calloc", "realloc", "free"};
     const struct image *image = named->frame->image;
     const char *file = image->language ? image->key.path : named->site->file ?: "";
-    if (image->language && named->frame->offset & LANGUAGE_LABEL) // "[garbage collector]"
-        return true;
+    if (image->language && named->frame->offset & (LANGUAGE_LABEL | LANGUAGE_MACHINERY))
+        return true; // as "[garbage collector]" and a JVM's stubs are
     if (image->language == LANGUAGE_PYTHON && strstr(file, "/lib/python3"))
         return !strstr(file, "-packages/");
     if (image->language == LANGUAGE_JAVA)

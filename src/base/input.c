@@ -199,7 +199,8 @@ struct error *input_open(struct input *input, const char *path)
     input->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                          : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (input->fd < 0 || fstat(input->fd, &input->status) != 0)
-        return error_errno(errno, "cannot open %s", input->name);
+        return error_errno(errno, "cannot open %s", // a URL may have a password in it
+                           strstr(path, "://") ? "a URL" : input->name);
     if (S_ISDIR(input->status.st_mode))
         return error_errno(EISDIR, "cannot read %s", input->name);
     if (isatty(input->fd))

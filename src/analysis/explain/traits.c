@@ -81,14 +81,16 @@ static unsigned traits_by(const struct trait_words *table, size_t count, const c
     return traits;
 }
 
-// "write" for glibc's __GI___libc_write or write@@GLIBC_2.2.5; a template loses its arguments.
+// "write" for glibc's __GI___libc_write or write@@GLIBC_2.2.5; a template loses its arguments,
+// but Java's Thread.<init> is none.
 static const char *plain_name(struct trait_finder *finder, const char *name)
 {
     name += strspn(name, "_");
     if (starts_with(name, "GI_"))
         name += 2 + strspn(name + 2, "_");
     name += starts_with(name, "libc_") ? 5 : starts_with(name, "IO_") ? 3 : 0;
-    size_t size = *name == '<' || strstr(name, "operator") ? strlen(name) : strcspn(name, "@<");
+    bool keeps_brackets = *name == '<' || strstr(name, ".<") || strstr(name, "operator");
+    size_t size = keeps_brackets ? strlen(name) : strcspn(name, "@<");
     return interned(&finder->names, intern_bytes(&finder->names, name, size));
 }
 
@@ -175,6 +177,11 @@ static size_t find_own_frame(struct trait_finder *finder, const struct user_fram
     return first;
 }
 
+static bool is_stub(const struct frame *frame)
+{
+    return frame->image->language && frame->offset & LANGUAGE_MACHINERY;
+}
+
 // The interpreter that runs a function is not something that the function called.
 static const char *find_callee(struct trait_finder *finder, const struct user_frames *user,
                                size_t own)
@@ -183,7 +190,8 @@ static const char *find_callee(struct trait_finder *finder, const struct user_fr
     if (own && user->list[own].frame->image->language &&
         !user->list[own - 1].frame->image->language)
         runtime = user->list[own - 1].frame->image;
-    while (own && user->list[own - 1].frame->image == runtime)
+    while (own &&
+           (user->list[own - 1].frame->image == runtime || is_stub(user->list[own - 1].frame)))
         own--;
     const char *name = own ? named_frame_function(&user->list[own - 1]) : NULL;
     return name ? plain_name(finder, name) : NULL;
