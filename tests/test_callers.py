@@ -1,12 +1,14 @@
 """The command lines of the programs that call perf, and the texts that they look for."""
 
 import glob
+import json
 import os
 import re
-import shutil
 import sys
 
 import pytest
+
+from support.runtimes import runtime
 
 
 @pytest.fixture(scope="module")
@@ -108,15 +110,117 @@ def test_pyperf(shell, tmp_path):
     assert "python" in shell("perf report -i out --sort comm").stdout
 
 
+# ---- What perf's own tests ask for
+
+
+def test_the_header_has_the_topology(shell, run):
+    shell("perf record true")
+
+    def topology(text):
+        return re.findall(r"^# (cpuid.*|sibling.*|CPU \d+: Core ID \d+, Die ID \d+)", text, re.M)
+
+    ours = topology(shell("perf report --header-only -I").stdout)
+    run("perf", "record", "-o", "theirs", "true")
+    assert len(ours) > 3 and ours == topology(
+        shell("perf script --header-only -I -i theirs").stdout
+    )
+    assert ours == topology(run("perf", "report", "--header-only", "-I").stdout)
+
+
+def test_cgroups_are_there_for_both(shell, run, app):
+    if os.geteuid():
+        pytest.skip("the kernel tells only root of new cgroups")
+    shell(f"perf record -g --all-cgroups {app} 30")
+    with open("/proc/self/cgroup") as file:
+        paths = dict(line.strip().split(":", 2)[1:] for line in file)
+    assert shell("perf script -F cgroup").stdout.split()[-1] in paths.values()
+    theirs = run("perf", "report", "-q", "-g", "none", "--no-children", "--sort", "cgroup").stdout
+    assert theirs.split() == ["100.00%", paths.get("perf_event") or paths[""]]
+
+
+def test_a_span_may_have_a_space_and_no_real_end(shell, app):
+    shell(f"perf record {app} 10")
+    everything = shell("perf script").stdout
+    assert shell(f"perf script --time '0, {2**64 // 1000}'").stdout == everything != ""
+
+
+@pytest.mark.parametrize("flag", ["-B", "--mmap2-buildid-all", "-b --convert-callchain"])
+def test_inject_gives_build_ids(shell, app, flag):
+    shell(f"perf record -g -o - {app} 10 | perf inject {flag} -o out")
+    assert str(app) in shell("perf buildid-list -i out").stdout
+
+
+def test_raw_stacks_are_not_passed_off_as_chains(shell, perf):
+    perf("record", "--call-graph", "dwarf", "true")
+    assert (
+        "raw stacks"
+        in shell("perf inject --convert-callchain -i perf.data -o out", status=1).stderr
+    )
+
+
+def test_stat_as_perf_7_3(shell):
+    def stat(flags, **options):
+        return shell(f"perf stat {flags} true", **options).stderr
+
+    faults, clock = (json.loads(line) for line in stat("-j -M page_faults_per_second").splitlines())
+    rate = 1000 * float(faults["counter-value"]) / float(clock["counter-value"])
+    assert float(faults["metric-value"]) == pytest.approx(rate, rel=0.001)
+    assert re.fullmatch(r"cs_per_second,\n[\d.]+,\n", stat("-x, --metric-only -M cs_per_second"))
+    shown = stat("--hide-zero-events -e page-faults,alignment-faults,software/config=999/")
+    assert "page-faults" in shown and "alignment" not in shown and "<not supported>" in shown
+    assert "No supported events found" in stat("-e software/config=999/", status=1)
+
+
+# ---- The real programs
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("caller", ["gprof2dot", "pyperf"])
-def test_the_real_caller(shell, app, tmp_path, caller):
-    if not shutil.which(caller):
-        pytest.skip(f"this needs {caller}, which './dev test -m slow' installs")
-    if caller == "gprof2dot":
-        shell(f"perf record -g -- {app} 100")
-        assert '"main:known_split" -> ' in shell("perf script | c++filt | gprof2dot -f perf").stdout
-    else:
-        shell("pyperf timeit --hook perf_record -p 1 -n 1 -w 1 -l 20000 'sum(range(500))'")
-        (name,) = (name for name in os.listdir(tmp_path) if name.startswith("perf.data."))
-        assert "builtin_sum" in shell(f"perf report -i {name}").stdout
+def test_the_real_gprof2dot(shell, app):
+    shell(f"perf record -g -- {app} 100")
+    graph = shell(f"perf script | c++filt | {runtime('gprof2dot')} -f perf").stdout
+    edges = re.findall(r'"(\w+):[^"]*" -> "(\w+):', graph)
+    assert {("main", "descend"), ("work", "sixty"), ("work", "thirty")} <= set(edges)
+
+
+@pytest.mark.slow
+def test_the_real_pyperf(shell, tmp_path):
+    flags = "--hook perf_record -p 1 -n 1 -w 1 -l 20000"
+    shell(f"{runtime('pyperf')} timeit {flags} 'sum(range(500))'")
+    recordings = list(tmp_path.glob("perf.data.*"))  # of the warm-up and of the run
+    assert len(recordings) == 2
+    for path in recordings:
+        assert "builtin_sum" in shell(f"perf report -i {path}").stdout
+
+
+@pytest.mark.slow
+def test_the_real_0x(shell, tmp_path):
+    (tmp_path / "sudo").write_text('#!/bin/sh\n[ "$1" != -E ] || shift\nexec "$@"\n')
+    (tmp_path / "sudo").chmod(0o755)
+    (tmp_path / "app.js").write_text(
+        "function spin() { let sum = 0; for (let i = 0; i < 3e8; i++) sum += i % 7; }; spin();"
+    )
+    shell(f"{runtime('0x')} --kernel-tracing --output-dir out -- node app.js")
+    # It tells JavaScript from libraries by the form of the names in a perf map.
+    assert re.search(
+        r'"name":"\*spin \S+app\.js:1:14"', (tmp_path / "out/flamegraph.html").read_text()
+    )
+
+
+@pytest.mark.slow
+def test_the_real_hotspot(shell, app, tmp_path):
+    flags = "--call-graph dwarf,8192 --aio --sample-cpu --switch-events"
+    samples = re.search(r"(\d+) samples", shell(f"perf record {flags} {app} 100").stderr)[1]
+    parser = f"{runtime('hotspot-perfparser')} --input perf.data"
+    assert re.search(rf"^samples: {samples}$", shell(f"{parser} --print-stats").stdout, re.M)
+    shell(f"{parser} --output parsed")
+    assert all(name in (tmp_path / "parsed").read_bytes() for name in (b"sixty", b"descend"))
+
+
+@pytest.mark.slow
+def test_the_real_autofdo_reads_every_sample(shell, app):
+    """Its reader is quipper, which pprof's perf_to_profile has too. Debian's version goes on to
+    write an empty profile, as it does from perf's own files."""
+    samples = re.search(r"(\d+) samples", shell(f"perf record {app} 100").stderr)[1]
+    flags = f"--binary={app} --profile=perf.data --use_lbr=false --out=out --logtostderr"
+    log = shell(f"{runtime('create_llvm_prof')} {flags}").stderr
+    assert int(re.search(r"Number of events stored: (\d+)", log)[1]) > int(samples) > 100

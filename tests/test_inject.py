@@ -123,7 +123,7 @@ def test_jit_without_a_jitdump_says_so(stethos, piped):
     assert "--perf-prof" in stethos("inject", "-j", "-o", "out.data", input=piped).stderr
 
 
-@pytest.mark.parametrize("flag", ["--sched-stat", "--itrace", "--strip", "--mmap2-buildids"])
+@pytest.mark.parametrize("flag", ["--sched-stat", "--itrace", "--strip", "--aslr"])
 def test_other_flags_are_refused_by_name(stethos, flag):
     assert flag in stethos("inject", flag, status=129).stderr
 

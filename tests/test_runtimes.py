@@ -113,13 +113,16 @@ def test_merged_recordings_have_one_row_for_it(stethos, recorded):
     assert len(re.findall(r"\[\.\] spin *$", text, re.M)) == 1
 
 
-def test_a_perf_map_adds_no_second_frame(stethos):
+def test_a_perf_map_adds_no_second_frame(stethos, binary, run, tmp_path):
     result = stethos(*RECORD, "sh", "-c", 'echo $$ >&2; exec "$@"', "sh", *mixed(150, "-X", "perf"))
     os.unlink(f"/tmp/perf-{result.stderr.split()[0]}.map")
     for choice in "language", "all":
         found = stacks(stethos, "--frames", choice)
         assert share(found, "main", "spin") > 20 and share(found, "py::spin") == 0
     assert share(stacks(stethos, "--frames", "native"), "py::main", "py::spin") > 20
+    (tmp_path / "perf").symlink_to(binary)  # whose callers look for the map's names
+    found = stacks(lambda *words: run(tmp_path / "perf", *words))
+    assert share(found, "py::main", "py::spin") > 20
 
 
 # ---- Live commands

@@ -24,6 +24,7 @@ declare -A PACKAGES=(
     [nodejs]="nodejs"
     [clickhouse]="clickhouse-common tzdata openssl"
     [zookeeper]="libzookeeper-java"
+    [callers]="autofdo libqt5network5"
     [java]="default-jdk-headless"
 )
 
@@ -100,8 +101,6 @@ need_slow_runtimes() {
     from_conda_forge node22 nodejs=22 node
     from_conda_forge node24 nodejs=24 node
     from_conda_forge node25 nodejs=25 node
-    from_conda_forge gprof2dot gprof2dot gprof2dot
-    from_conda_forge pyperf pyperf pyperf
     local major minor
     for major in 17 20 21 22 23 24; do
         from_conda_forge "java$major" "openjdk=$major" java
@@ -114,20 +113,25 @@ need_slow_runtimes() {
     done
 }
 
+# unpack_program PACKAGE PATH: puts one program of a Debian 12 package on PATH, without installing it.
+unpack_program() {
+    local root=$RUNTIMES/$1
+    [[ ! -x $RUNTIMES/bin/${2##*/} ]] || return 0
+    echo "Unpacking $1 into $root" >&2
+    mkdir -p "$root" "$RUNTIMES/bin"
+    if (cd "$root" && apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "$1") >&2; then
+        dpkg-deb --extract "$root/$1"_*.deb "$root"
+        rm "$root/$1"_*.deb
+        ln -sf "$root/$2" "$RUNTIMES/bin"
+    fi
+}
+
 # Installing the package clickhouse-server would start a service, so it is only unpacked. The
 # library that it runs on is installed. Debian has both for x86-64 alone.
 need_clickhouse() {
     [[ $(uname -m) == x86_64 ]] && is_debian_12 || return 0
     need clickhouse
-    local root=$RUNTIMES/clickhouse-server
-    [[ ! -x $RUNTIMES/bin/clickhouse-server ]] || return 0
-    echo "Unpacking clickhouse-server into $root" >&2
-    mkdir -p "$root" "$RUNTIMES/bin"
-    if (cd "$root" && apt-get -qq -o "APT::Sandbox::User=$(id -un)" download clickhouse-server) >&2; then
-        dpkg-deb --extract "$root"/clickhouse-server_*.deb "$root"
-        rm "$root"/clickhouse-server_*.deb
-        ln -sf "$root/usr/sbin/clickhouse-server" "$RUNTIMES/bin"
-    fi
+    unpack_program clickhouse-server usr/sbin/clickhouse-server
 }
 
 # What the tests send profiles to, and the official definitions of OTLP to decode them with.
@@ -214,4 +218,20 @@ need_peers() {
     from_conda_forge samply samply samply
     from_conda_forge py-spy py-spy py-spy
     need_newer_perf
+}
+
+# Programs that call perf or read its files, and perf's own tests. Of hotspot, only the parser is
+# taken, since the rest needs KDE.
+need_callers() {
+    from_conda_forge gprof2dot gprof2dot gprof2dot
+    from_conda_forge pyperf pyperf pyperf
+    if [[ ! -x $RUNTIMES/bin/0x ]] &&
+        npm install --silent --ignore-scripts --prefix "$RUNTIMES/0x" 0x@6.0.0 >&2; then
+        mkdir -p "$RUNTIMES/bin"
+        ln -sf "$RUNTIMES/0x/node_modules/.bin/0x" "$RUNTIMES/bin"
+    fi
+    need_newer_perf
+    [[ $(uname -m) == x86_64 ]] && is_debian_12 || return 0
+    need callers
+    unpack_program hotspot usr/lib/x86_64-linux-gnu/libexec/hotspot-perfparser
 }

@@ -17,7 +17,7 @@ struct count_tally {
 
 struct count_round {
     VEC(struct count_tally) tallies; // the same ones, in the same order, in each round of a run
-    VEC(struct cpu_place) topology;  // by CPU number; may stop short
+    cpu_place_vec topology;          // by CPU number; may stop short
     bool ends_interval, ends_run;
     u64 time;             // since the run began
     u64 elapsed;          // the part of that for which the events were switched on

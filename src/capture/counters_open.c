@@ -173,7 +173,7 @@ static struct perf_event_attr take_tracking(struct perf_event_attr *attr)
     };
 #define MOVE(bit) (tracker.bit = attr->bit, attr->bit = 0)
     MOVE(mmap), MOVE(mmap2), MOVE(mmap_data), MOVE(build_id), MOVE(comm), MOVE(comm_exec);
-    MOVE(task), MOVE(ksymbol), MOVE(namespaces);
+    MOVE(task), MOVE(ksymbol), MOVE(namespaces), MOVE(cgroup);
     return tracker;
 }
 

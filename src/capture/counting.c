@@ -93,8 +93,11 @@ static void prepare_round(struct counting_run *run)
         if (!has_counters[counting->events->items[i].family] ||
             counting->events->items[i].unsupported)
             add_stand_ins(run, i);
-    for (int cpu = 0, end = counting->wants_topology ? cpus_present() : 0; cpu < end; cpu++)
-        vec_push(&run->round.topology, cpu_place_of(cpu));
+    for (int cpu = 0, end = counting->wants_topology ? cpus_present() : 0; cpu < end; cpu++) {
+        struct cpu_place *place = vec_push(&run->round.topology, cpu_place_of(cpu));
+        if (counting->cache_level)
+            cpu_find_cache(cpu, counting->cache_level, place);
+    }
 }
 
 static void read_tallies(struct counting_run *run)
@@ -229,6 +232,14 @@ static void keep_tracepoints(struct counting *counting, const struct counters *c
     }
 }
 
+static bool any_supported(const struct event_list *events)
+{
+    vec_each (event, events)
+        if (!event->unsupported)
+            return true;
+    return false;
+}
+
 struct error *counting_run(struct counting *counting, char *const *argv)
 {
     scoped(run_deinit) struct counting_run run = {.counting = counting};
@@ -244,6 +255,8 @@ struct error *counting_run(struct counting *counting, char *const *argv)
     TRY(counters_open(&run.counters, counting->events, counting->target, counting->options));
     counting->user_only |= run.counters.user_only;
     counting->absence = error_first(counting->absence, take(run.counters.absence));
+    if (counting->needs_an_event && counting->absence && !any_supported(counting->events))
+        return error_context(take(counting->absence), NOTHING_TO_COUNT);
     keep_tracepoints(counting, &run.counters);
     TRY(residence_open(&run.residence, &run.counters));
     run.round.knows_residence = true;

@@ -13,7 +13,9 @@ struct counting {
     u64 most_intervals; // or 0
     u64 timeout;        // or 0
     bool wants_topology;
-    bool divert_output; // see workload_prepare()
+    int cache_level;     // with caches up to this one, or 0
+    bool needs_an_event; // so it is an error if the machine has none of them
+    bool divert_output;  // see workload_prepare()
     count_listener *listener;
     void *context;
 
@@ -26,6 +28,9 @@ struct counting {
     const struct event *starved; // the leader of a group that never got its counters, or NULL
     int_vec kept;                // private
 };
+
+// The context of that error, in the words that callers of perf look for.
+#define NOTHING_TO_COUNT "No supported events found"
 
 // `argv` may be empty. Call interrupt_catch() first.
 MUST_CHECK struct error *counting_run(struct counting *counting, char *const *argv);

@@ -254,6 +254,7 @@ static void set_fields(const struct plan *plan, struct event *event, bool one_of
                         bits_if(request->physical_addresses, PERF_SAMPLE_PHYS_ADDR) |
                         bits_if(request->data_page_sizes, PERF_SAMPLE_DATA_PAGE_SIZE) |
                         bits_if(request->code_page_sizes, PERF_SAMPLE_CODE_PAGE_SIZE) |
+                        bits_if(request->cgroups, PERF_SAMPLE_CGROUP) |
                         bits_if(request->weights, PERF_SAMPLE_WEIGHT_STRUCT) |
                         bits_if(attr->branch_sample_type, PERF_SAMPLE_BRANCH_STACK) |
                         bits_if(attr->sample_regs_user, PERF_SAMPLE_REGS_USER) |
@@ -293,6 +294,7 @@ static void set_tracking(const struct plan *plan, struct perf_event_attr *attr)
     attr->mmap_data = plan->request->addresses;
     attr->context_switch = plan->request->switches;
     attr->namespaces = plan->request->namespaces;
+    attr->cgroup = plan->request->cgroups;
 }
 
 static void add_tracking_event(const struct plan *plan, struct event_list *events)

@@ -18,7 +18,7 @@ struct sampling_request {
     bool has_tickers;          // likewise: see capture/sampler/tickers.h
 
     bool addresses, physical_addresses, data_page_sizes, code_page_sizes, weights;
-    bool cpu, raw, periods, identifiers, switches, namespaces;
+    bool cpu, raw, periods, identifiers, switches, namespaces, cgroups;
     bool all_user, all_kernel;
     bool only_user_frames, only_kernel_frames;
     u64 branch_type;

@@ -9,7 +9,6 @@ struct inject_settings {
 #define SETTINGS struct inject_settings
 #define NO_TRACES "Instruction traces are not decoded."
 #define NO_GUESTS "Record inside the guest."
-#define OWN_MAPPINGS "Use -b. 'stethos record' puts a build id in every mapping."
 #define NO_KERNEL_NAMES "The kernel's names are not needed here; leave it out."
 static const struct option options[] = {
     OPTION_GROUP(input_options, input, NULL),
@@ -17,19 +16,20 @@ static const struct option options[] = {
     OPTION_FLAG('b', "build-ids", request.build_ids,
                 "Add the build ids of the binaries that samples hit"),
     OPTION_FLAG(0, "buildid-all", request.all_build_ids, "Add those of all mapped binaries"),
+    // Readers find a build id in the file's table as well as in a mapping.
+    OPTION_FLAG('B', "mmap2-buildids", request.build_ids, NULL),
+    OPTION_FLAG(0, "mmap2-buildid-all", request.all_build_ids, NULL),
+    OPTION_FLAG(0, "convert-callchain", request.needs_chains, NULL),
     OPTION_FLAG('j', "jit", request.jit, "Turn the jitdump code that samples hit into ELF files"),
     OPTION_VERBOSITY,
     OPTION_ALWAYS(0, "ignore-vmlinux", NULL),
-    OPTION_REFUSED('B', "mmap2-buildids", OWN_MAPPINGS),
-    OPTION_REFUSED(0, "mmap2-buildid-all", OWN_MAPPINGS),
     OPTION_REFUSED(0, "known-build-ids", "Run it where the binaries are."),
     OPTION_REFUSED('s', "sched-stat", "Record time spent blocked with 'stethos record --off-cpu'."),
     OPTION_REFUSED('k', "vmlinux", NO_KERNEL_NAMES),
     OPTION_REFUSED(0, "kallsyms", NO_KERNEL_NAMES),
     OPTION_REFUSED(0, "itrace", NO_TRACES),
     OPTION_REFUSED(0, "aslr", "Addresses are copied as they are."),
-    OPTION_REFUSED(0, "convert-callchain", "Record with stethos, which stores call chains."),
-    OPTION_REFUSED(0, "unwind-style", "There is one unwinder; leave it out."),
+    OPTION_MOOT(VALUE, 0, "unwind-style"),
     OPTION_REFUSED(0, "strip", NO_TRACES),
     OPTION_REFUSED(0, "vm-time-correlation", NO_TRACES),
     OPTION_REFUSED(0, "guest-data", NO_GUESTS),

@@ -18,7 +18,6 @@ const struct option record_options[] = {
                 "Keep no copies of the binaries in ~/.cache/stethos"),
     OPTION_FLAG('B', "no-buildid", request.output.no_cache, NULL),
     // What these ask of perf is so here.
-    OPTION_ALWAYS(0, "all-cgroups", NULL),
     OPTION_MOOT(VALUE, 0, "off-cpu-thresh"), // every wait is a sample with its time
     OPTION_ALWAYS('f', "force", NULL),       // as in "sched -f record"
     OPTION_ALWAYS(0, "buildid-all", NULL),

@@ -99,6 +99,7 @@ const struct option report_options[] = {
     OPTION_FLAG(0, "full-source-path", full_paths, "Show source files with their directories"),
     OPTION_FLAG(0, "header", header, "Start with where and how the recording was made"),
     OPTION_FLAG(0, "header-only", header_only, "Show only that"),
+    OPTION_FLAG('I', "show-info", topology, "With either, add which CPUs share a core or socket"),
     OPTION_FLAG(0, "stats", stats, "Count the records of each kind instead"),
     OPTION_FLAG(0, "tasks", tasks, "List the threads instead, each under its parent"),
     OPTION_FLAG(0, "mmaps", mappings, "The same, with what each process had mapped"),
@@ -132,7 +133,6 @@ const struct option report_options[] = {
                   option_basis),
     OPTION_PARSED('M', "disassembler-style", intel_syntax, "STYLE", "att (the default) or intel",
                   option_syntax),
-    OPTION_REFUSED('I', "show-info", "--header shows all but the machine's topology."),
     OPTION_REFUSED('T', "threads", "Use --sort tid."),
     OPTION_REFUSED(0, "branch-history", "Use -b, or 'stethos script -F brstacksym'."),
     OPTION_REFUSED(0, "total-cycles", "Use -b --sort symbol_from,symbol_to,cycles."),
@@ -321,7 +321,7 @@ static void open_output(struct output *out, const struct report_settings *settin
     if (settings->colour != CHOICE_UNSET)
         out->colour = settings->colour == CHOICE_YES;
     if (settings->header || settings->header_only)
-        print_header(out, &recording->reader);
+        print_header(out, &recording->reader, settings->topology);
 }
 
 // The first option that only text can honour, or NULL.
@@ -345,7 +345,7 @@ static void browse(struct ui *ui, const struct report_settings *settings,
                    const struct histogram *histogram, struct recording *recording)
 {
     scoped(output_abandon) struct output about = {.fd = -1};
-    print_header(&about, &recording->reader);
+    print_header(&about, &recording->reader, false);
     scoped(annotator_deinit) struct annotator annotator = {
         histogram->profile->frames,
         {&settings->search, recording->reader.notes},

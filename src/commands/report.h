@@ -22,7 +22,7 @@ struct report_settings {
     enum choice branches, groups;
     bool relative, no_merge, full_paths;
     u64 max_stack;
-    bool header, header_only, stats, tasks, json;
+    bool header, header_only, topology, stats, tasks, json;
     bool mappings, dumps, nanoseconds, splits_modes;
     struct share_basis basis;
     enum choice colour, screen;

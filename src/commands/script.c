@@ -8,7 +8,7 @@
 struct script_settings {
     struct input_settings input;
     struct script_style style;
-    bool header, header_only, json, splits;
+    bool header, header_only, topology, json, splits;
 };
 
 static struct error *option_fields(void *field, const char *text)
@@ -25,8 +25,8 @@ static const struct option options[] = {
     OPTION_PARSED('F', "fields", style.fields, "FIELDS",
                   "A list, or changes as +FIELD,-FIELD; after hw:, sw:, trace:, raw: or break: for "
                   "those events only. comm pid tid cpu misc tod time period event trace addr "
-                  "data_src weight ins_lat retire_lat ip sym symoff dso dsoff srcline iregs uregs "
-                  "brstack brstacksym brstackoff phys_addr data_page_size code_page_size",
+                  "data_src weight ins_lat retire_lat cgroup ip sym symoff dso dsoff srcline iregs "
+                  "uregs brstack brstacksym brstackoff phys_addr data_page_size code_page_size",
                   option_fields),
     OPTION_FLAG('G', "hide-call-graph", style.hide_stacks, "One line for each sample"),
     OPTION(0, "max-stack", style.max_stack, "N", "Show only the innermost N frames"),
@@ -37,6 +37,7 @@ static const struct option options[] = {
                 "Show source files with their directories"),
     OPTION_FLAG(0, "header", header, "Start with where and how the recording was made"),
     OPTION_FLAG(0, "header-only", header_only, "Show only that"),
+    OPTION_FLAG('I', "show-info", topology, "With either, add which CPUs share a core or socket"),
     OPTION_FLAG(0, "json", json,
                 "Write an object for each sample, one to a line; -F +srcline adds lines"),
     OPTION_FLAG(0, "show-task-events", style.show_tasks, "Also show forks, execs and exits"),
@@ -74,7 +75,6 @@ static const struct option options[] = {
     OPTION_REFUSED(0, "insn-trace", NO_TRACES),
     OPTION_REFUSED(0, "call-trace", NO_TRACES),
     OPTION_REFUSED(0, "call-ret-trace", NO_TRACES),
-    OPTION_REFUSED('I', "show-info", "--header shows all but the machine's topology."),
     OPTION_REFUSED(0, "guestmount", NO_GUESTS),
     OPTION_REFUSED(0, "guestvmlinux", NO_GUESTS),
     OPTION_REFUSED(0, "guestkallsyms", NO_GUESTS),
@@ -241,7 +241,7 @@ static struct error *print_recording(struct recording *recording, void *context)
         recording->progress = recording->stream.frames.notes = NULL;
     scoped(script_deinit) struct script printer = {out, &recording->stream, &settings->style};
     if (settings->header || settings->header_only)
-        print_header(out, &recording->reader);
+        print_header(out, &recording->reader, settings->topology);
     struct error *error = settings->header_only ? NULL : print_records(&printer, settings, call);
     script_drain(&printer, true);
     return error;
@@ -255,7 +255,7 @@ static struct error *run(struct invocation *call)
     if (error)
         return usage_error(call, error);
     scoped(recording_close) struct recording recording = {0};
-    settings.input.usual_frames = FRAMES_ALL;
+    settings.input.usual_frames = call->as_perf ? FRAMES_AS_PERF : FRAMES_ALL;
     TRY(input_settings_open(&settings.input, call, false, &recording));
 
     struct output out;

@@ -91,7 +91,6 @@ static const struct option options[] = {
     OPTION_ALWAYS(0, "no-affinity", NULL),
     OPTION_REFUSED(0, "tpebs-mode", "No metric here needs sampled latencies."),
     OPTION_REFUSED(0, "pmu-filter", "Name the PMU in the event: -e cpu_core/cycles/"),
-    OPTION_REFUSED(0, "hide-zero-events", "Filter the output of -x or --json."),
     {0},
 };
 

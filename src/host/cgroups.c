@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <unistd.h>
 
 static char *hierarchy(void)
@@ -43,6 +44,20 @@ struct error *cgroup_open(const char *name, int *fd)
         return NULL;
     return *name && errno == EACCES ? error_errno(errno, "cannot open the cgroup %s", path)
                                     : no_such_cgroup(root, name);
+}
+
+void cgroups_visit(cgroup_visitor *visit, const void *context)
+{
+    autofree char *root = hierarchy();
+    FTS *walk =
+        root ? fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL) : NULL;
+    if (!walk)
+        return;
+    for (FTSENT *entry; (entry = fts_read(walk));)
+        if (entry->fts_info == FTS_D)
+            visit(context, entry->fts_statp->st_ino,
+                  entry->fts_level ? entry->fts_path + strlen(root) : "/");
+    fts_close(walk);
 }
 
 // In version 2 the controller needs no enabling, yet it only appears once some other has been.

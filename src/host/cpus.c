@@ -68,6 +68,21 @@ struct cpu_place cpu_place_of(int cpu)
     };
 }
 
+void cpu_find_cache(int cpu, int level_max, struct cpu_place *place)
+{
+    autofree char *caches = xasprintf("%s/devices/system/cpu/cpu%d/cache", sysfs_root(), cpu);
+    i64 level;
+    for (int index = 0; (level = read_number(0, "%s/index%d/level", caches, index)); index++) {
+        autofree char *list = read_text("%s/index%d/shared_cpu_list", caches, index);
+        autovec int_vec sharers = {0};
+        if (level > place->cache_level && level <= level_max && list &&
+            parse_ranges(list, HIGHEST_CPU, &sharers)) {
+            place->cache_level = (int)level;
+            place->cache = sharers.items[0];
+        }
+    }
+}
+
 void put_ranges(struct buffer *out, const int_vec *numbers)
 {
     for (size_t first = 0, last; first < numbers->count; first = last + 1) {

@@ -8,6 +8,7 @@
 #include "host/cpus.h"
 #include "host/sysfs.h"
 #include "perfdata/features.h"
+#include "perfdata/topology.h"
 
 #include <fcntl.h>
 #include <sys/sysinfo.h>
@@ -45,19 +46,45 @@ static void set_string(struct header *header, enum feature feature, const char *
     put_feature_string(header_set_feature(header, feature), text);
 }
 
+// The value of a line of /proc/cpuinfo, for the caller to free; or NULL.
+static char *cpuinfo_value(const char *text, const char *name)
+{
+    const char *line = strstr(text, name), *value = line ? strstr(line, ": ") : NULL;
+    return value ? xstrndup(value + 2, strcspn(value + 2, "\n")) : NULL;
+}
+
 // Only the first CPU's lines are read, because each one costs the kernel a call to that CPU.
 static void describe_processor(struct header *header)
 {
     char start[1024] = "";
     autoclose int fd = open("/proc/cpuinfo", O_RDONLY | O_CLOEXEC);
-    char *line = read(fd, start, sizeof start - 1) > 0 ? strstr(start, "model name") : NULL;
-    if (line && (line = strstr(line, ": ")))
-        set_string(header, FEATURE_CPUDESC, strsep(&line, "\n") + strlen(": "));
+    if (read(fd, start, sizeof start - 1) <= 0)
+        return;
+    autofree char *name = cpuinfo_value(start, "model name");
+    if (name)
+        set_string(header, FEATURE_CPUDESC, name);
 
+    // As perf writes it: "GenuineIntel,6,85,4" on x86, and the register MIDR_EL1 on Arm.
+    autofree char *vendor = cpuinfo_value(start, "vendor_id\t");
+    autofree char *family = cpuinfo_value(start, "cpu family\t");
+    autofree char *model = cpuinfo_value(start, "model\t");
+    autofree char *stepping = cpuinfo_value(start, "stepping\t");
+    autofree char *id =
+        vendor && family && model && stepping
+            ? xasprintf("%s,%s,%s,%s", vendor, family, model, stepping)
+            : read_text("%s/devices/system/cpu/cpu0/regs/identification/midr_el1", sysfs_root());
+    if (id)
+        set_string(header, FEATURE_CPUID, id);
+}
+
+static void describe_topology(struct header *header)
+{
     autovec int_vec online = {0};
+    autovec cpu_place_vec places = {0};
     cpus_online(&online);
-    u32 counts[] = {cpus_present(), online.count};
-    put_bytes(header_set_feature(header, FEATURE_NRCPUS), counts, sizeof counts);
+    for (int cpu = 0, present = cpus_present(); cpu < present; cpu++)
+        vec_push(&places, cpu_place_of(cpu));
+    topology_write(header, &places, &online);
 }
 
 // A machine that has one node needs no describing.
@@ -101,6 +128,7 @@ void describe_host(struct header *header, char *const *command_line)
     set_string(header, FEATURE_VERSION, "stethos " STETHOS_VERSION);
     set_string(header, FEATURE_ARCH, host.machine);
     describe_processor(header);
+    describe_topology(header);
     describe_nodes(header);
     describe_pmus(header);
     struct sysinfo memory;

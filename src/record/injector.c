@@ -122,6 +122,9 @@ static void copy_header(struct header *to, const struct header *from)
 static struct error *begin_output(struct injector *injector)
 {
     const struct header *input = injector->recording->stream.header;
+    if (injector->request->needs_chains && header_sample_types(input) & PERF_SAMPLE_STACK_USER)
+        return error_remedy(error_new("--convert-callchain does not convert perf's raw stacks"),
+                            "Record with stethos, which stores call chains.");
     struct writer_options options = injector->writer.options;
     options.compression = input->features[FEATURE_COMPRESSED].present && !injector->request->plain;
     copy_header(&injector->header, input);

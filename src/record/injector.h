@@ -12,6 +12,7 @@ struct inject_request {
     bool build_ids;   // of the binaries that samples hit
     bool all_build_ids;
     bool jit;
+    bool needs_chains;     // so raw stacks, which are copied as they are, are refused
     bool plain;            // even if the recording is compressed
     bool drops_identities; // since command lines may hold secrets
 };

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/parse.h"
 #include "host/bpf_programs.h"
+#include "host/cgroups.h"
 #include "host/kernel.h"
 #include "host/tasks.h"
 #include "perfdata/sample.h"
@@ -39,6 +40,25 @@ static void put_comm(const struct prologue *prologue, pid_t pid, pid_t tid, cons
     size_t start = record_begin(prologue->out, PERF_RECORD_COMM, 0);
     encode_comm(prologue->out, start, &(struct comm_record){pid, tid, comm});
     finish_record(prologue, start);
+}
+
+static void put_cgroup_record(const void *context, u64 id, const char *path)
+{
+    const struct prologue *prologue = context;
+    if (strlen(path) >= PATH_MAX)
+        return;
+    size_t start = record_begin(prologue->out, PERF_RECORD_CGROUP, 0);
+    put_u64(prologue->out, id);
+    put_cstring(prologue->out, path);
+    put_alignment(prologue->out, start, sizeof(u64));
+    finish_record(prologue, start);
+}
+
+// Only perf needs these, to name the ids in samples.
+static void put_cgroups(const struct prologue *prologue)
+{
+    if (prologue->event->attr.cgroup)
+        cgroups_visit(put_cgroup_record, prologue);
 }
 
 static void put_kernel_part(const struct prologue *prologue, const char *name, u64 start, u64 size,
@@ -145,6 +165,7 @@ void prologue_from_host(const struct prologue *prologue, struct target *target, 
     vec_each (module, &modules)
         put_kernel_part(prologue, module->name, module->start, module->size, 0);
     host_each_bpf_function(put_bpf_function, prologue);
+    put_cgroups(prologue);
 
     autovec int_vec pids = {0};
     if (target->kind == TARGET_CPUS)
@@ -200,6 +221,7 @@ static void put_kernel_space(const struct prologue *prologue, const struct tasks
 void prologue_from_tasks(const struct prologue *prologue, const struct tasks *tasks)
 {
     put_kernel_space(prologue, tasks);
+    put_cgroups(prologue);
     vec_each (each, &tasks->threads) {
         const struct thread *thread = *each;
         bool leads_others = thread->pid == thread->tid && thread->process->threads > 1;

@@ -80,8 +80,20 @@ static bool is_hidden(const struct chooser *chooser, size_t at)
     return hides_machinery && is_machinery(chooser->language, frame);
 }
 
+static bool has_mapped_name(const struct chooser *chooser)
+{
+    vec_each (step, chooser->steps) {
+        const struct frame *frame = &chooser->frames->list.items[step->frame];
+        if (frame->image->jit && frame_jit_code(frame))
+            return true;
+    }
+    return false;
+}
+
 static struct chooser settle(struct chooser chooser)
 {
+    if (chooser.choice == FRAMES_AS_PERF)
+        chooser.choice = has_mapped_name(&chooser) ? FRAMES_NATIVE : FRAMES_ALL;
     if (chooser.choice == FRAMES_NATIVE)
         return chooser;
     vec_each (step, chooser.steps) {

@@ -8,6 +8,7 @@ enum frame_choice {
     FRAMES_LANGUAGE, // without the runtime's machinery
     FRAMES_ALL,      // without the compiled code that a language's frame names better
     FRAMES_NATIVE,   // without the language's frames
+    FRAMES_AS_PERF,  // as NATIVE where a perf map or a jitdump names a step, and otherwise as ALL
 };
 
 // The language of a chain's innermost such frame, or LANGUAGE_NONE.

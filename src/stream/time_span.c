@@ -96,6 +96,15 @@ static bool parse_date(const char *text, u64 *wall)
     return day == time.tm_mday && seconds >= 0 && (u64)seconds < INT64_MAX / SECOND;
 }
 
+// Scripts write a huge number for "the end".
+static bool parse_timestamp(const char *text, u64 *time)
+{
+    if (parse_seconds(text, time))
+        return true;
+    *time = UINT64_MAX;
+    return *text && !text[strspn(text, DIGITS)];
+}
+
 static bool parse_bound(const char *text, struct time_bound *bound)
 {
     bound->kind = *text == '+'        ? BOUND_OFFSET
@@ -105,7 +114,7 @@ static bool parse_bound(const char *text, struct time_bound *bound)
     if (bound->kind != BOUND_OF_DAY)
         return bound->kind == BOUND_OFFSET ? parse_duration(text + 1, &bound->value)
                : bound->kind == BOUND_DATE ? parse_date(text, &bound->value)
-                                           : parse_seconds(text, &bound->value);
+                                           : parse_timestamp(text, &bound->value);
     struct tm time = {0};
     const char *rest = scan_clock(text, &time, &bound->value);
     bound->value += (u64)((time.tm_hour * 60 + time.tm_min) * 60 + time.tm_sec) * SECOND;
@@ -115,9 +124,10 @@ static bool parse_bound(const char *text, struct time_bound *bound)
 static bool parse_bounds(char *text, struct time_span *span)
 {
     const char *start = strsep(&text, ",");
-    if (!text || !*text)
+    const char *end = text ? text + strspn(text, " ") : "";
+    if (!*end)
         span->to.value = UINT64_MAX;
-    return parse_bound(start, &span->from) && (!text || !*text || parse_bound(text, &span->to));
+    return parse_bound(start, &span->from) && (!*end || parse_bound(end, &span->to));
 }
 
 // A space may stand for the T between a date and its time. For the caller to free.
@@ -144,7 +154,8 @@ struct error *time_spans_parse(time_span_vec *spans, const char *text)
     bool has_shares = strchr(text, '%');
     autofree char *joined = join_dates(text);
     scoped(string_vec_free) string_vec pieces = {0};
-    string_vec_split(&pieces, joined, has_shares ? ", " : " ");
+    bool is_one = strchr(joined, ',') == strrchr(joined, ',') && strstr(joined, ", ");
+    string_vec_split(&pieces, joined, has_shares ? ", " : is_one ? "" : " ");
     vec_each (piece, &pieces) {
         struct time_span span = {0};
         // Times of day may have a midnight between them.

@@ -12,6 +12,7 @@ struct count_style {
     bool each_run;     // list the time of every run
     bool repeated;     // show the variation, even if only one run came about
     bool label_summary;
+    bool as_perf; // -x and -j follow perf 7.3 where it differs from our released formats
 };
 
 // One table and its surroundings.

@@ -39,6 +39,8 @@ def test_counts_are_kept_apart_by_cpu_and_summed_by_place(x86_guest):
     for place in ("die", "socket", "node"):
         (row,) = rows(stat(f"-a --per-{place}"))
         assert (float(row["counter-value"]), row["aggregate-number"]) == (123, 2) and row[place]
+    assert by("cache", stat("-a --per-cache")) == {"S0-D0-L3-ID0": 123}
+    assert by("cache", stat("-a --per-cache=L1")) == {"S0-D0-L1-ID0": 100, "S0-D0-L1-ID1": 23}
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ struct count_amount {
 
 const char *count_place_name(enum count_place place)
 {
-    static const char *const names[] = {"",        "cpu", "thread", "core",
+    static const char *const names[] = {"",        "cpu", "thread", "core", "cache",
                                         "cluster", "die", "socket", "node"};
     return names[place];
 }
@@ -43,6 +43,10 @@ static u64 locate(enum count_place kind, const struct count_round *round,
     if (kind == PLACE_SOCKET)
         return at.socket;
     put_format(name, "-D%d", at.die);
+    if (kind == PLACE_CACHE) {
+        put_format(name, "-L%d-ID%d", at.cache_level, at.cache);
+        return pair_key((u32)at.socket << 16 | (u16)at.die, (u32)at.cache << 8 | at.cache_level);
+    }
     int part = kind == PLACE_CORE ? at.core : kind == PLACE_CLUSTER ? at.cluster : 0;
     if (kind != PLACE_DIE)
         put_format(name, kind == PLACE_CORE ? "-C%d" : "-CLS%d", part);
@@ -181,7 +185,7 @@ static void drop_idle_rows(struct count_table *table)
 {
     size_t kept = 0;
     vec_each (row, &table->rows) {
-        if (row->value.mean != 0)
+        if (row->value.mean != 0 || (!table->layout.busiest_first && row->state != COUNT_KNOWN))
             table->rows.items[kept++] = *row;
         else
             vec_free(&row->figures);
@@ -198,7 +202,7 @@ void count_table_finish(struct count_table *table)
             end++;
         figures_derive(table, rows + first, end - first);
     }
-    if (table->layout.busiest_first)
+    if (table->layout.busiest_first || table->layout.hides_zeros)
         drop_idle_rows(table);
     if (table->layout.place < PLACE_CORE)
         vec_sort_with(&table->rows, by_event, &table->layout);

@@ -17,6 +17,7 @@ enum count_place {
     PLACE_CPU,
     PLACE_THREAD,
     PLACE_CORE, // from here on, several CPUs
+    PLACE_CACHE,
     PLACE_CLUSTER,
     PLACE_DIE,
     PLACE_SOCKET,
@@ -28,6 +29,7 @@ struct count_layout {
     bool split_pmus;    // a row for each core type or uncore box
     bool unscaled;      // give what was counted, not the estimate for the whole time
     bool busiest_first; // and leave out the threads that counted nothing
+    bool hides_zeros;   // leave out the rows that were counted, and came to nothing
 };
 
 enum count_state {

@@ -66,7 +66,7 @@ option_parser option_jobs;     // sets parallel_width()
 static inline enum frame_choice frames_chosen(enum frame_choice given,
                                               const struct invocation *call)
 {
-    return given ?: call->as_perf ? FRAMES_ALL : FRAMES_LANGUAGE;
+    return given ?: call->as_perf ? FRAMES_AS_PERF : FRAMES_LANGUAGE;
 }
 
 // Opens the named file, which may be another tool's profile or a store, or else perf.data. Standard

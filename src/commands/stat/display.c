@@ -2,9 +2,13 @@
 
 #include "commands/cli/display_options.h"
 
+#include "base/parse.h"
+
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <langinfo.h>
+#include <limits.h>
 #include <locale.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,11 +32,24 @@ DEFINE_CHOOSER(by_socket, enum count_place, PLACE_SOCKET)
 DEFINE_CHOOSER(by_node, enum count_place, PLACE_NODE)
 DEFINE_CHOOSER(set_separator, const char *, streq(text, "\\t") ? "\t" : text)
 
+static struct error *by_cache(void *field, const char *text)
+{
+    struct display *display = field;
+    display->layout.place = PLACE_CACHE;
+    display->cache_level = INT_MAX;
+    bool is_level =
+        !text || (tolower((u8)*text) == 'l' && parse_int(text + 1, &display->cache_level));
+    return is_level && display->cache_level > 0 ? NULL
+                                                : error_new("'%s' is not a level such as L2", text);
+}
+
 #define SETTINGS struct display
 const struct option display_options[] = {
     OPTION_ACTION('A', "no-aggr", layout.place, "A row for each CPU", by_cpu),
     OPTION_ACTION(0, "per-thread", layout.place, "A row for each thread", by_thread),
     OPTION_ACTION(0, "per-core", layout.place, "A row for each core", by_core),
+    {OPTION_KIND_ATTACHED, 0, "per-cache", 0, "LEVEL",
+     "A row for each last-level cache, or each L2", by_cache},
     OPTION_ACTION(0, "per-cluster", layout.place, "A row for each cluster of cores", by_cluster),
     OPTION_ACTION(0, "per-die", layout.place, "A row for each die", by_die),
     OPTION_ACTION(0, "per-socket", layout.place, "A row for each socket", by_socket),
@@ -40,6 +57,7 @@ const struct option display_options[] = {
     OPTION_FLAG(0, "no-merge", layout.split_pmus, "A row for each core type or uncore box"),
     OPTION_ALWAYS(0, "hybrid-merge", NULL),
     OPTION_FLAG(0, "no-scale", layout.unscaled, "Do not make up for time without a counter"),
+    OPTION_FLAG(0, "hide-zero-events", layout.hides_zeros, "Leave out the counts that are 0"),
     OPTION_FLAG(0, "metric-only", style.only_figures, "Only the derived figures, as a grid"),
     OPTION_FLAG(0, "summary", summary, "Print the totals after the intervals"),
     OPTION_FLAG(0, "no-csv-summary", no_csv_summary, "With -x, do not start those with 'summary'"),
@@ -49,7 +67,6 @@ const struct option display_options[] = {
     OPTION_FLAG('j', "json-output", style.json, "Print a JSON object for each row"),
     OPTION_ACTION('B', "big-num", grouped_digits, "Put commas in large numbers", option_yes),
     OPTION_ACTION(0, "no-big-num", grouped_digits, "Leave them out", option_no),
-    OPTION_REFUSED(0, "per-cache", "Use --per-cluster or --per-die, which usually share a cache."),
     OPTION_REFUSED(0, "percore-show-thread", "Use --per-core or -A."),
     {0},
 };
@@ -105,6 +122,7 @@ void display_begin(struct display *display, char *title, const struct event_list
                    const metric_uses *uses)
 {
     display->title = title;
+    display->layout.hides_zeros &= !display->style.only_figures; // a figure of 0 keeps its place
     display->total =
         (struct count_table){.events = events, .metrics = uses, .layout = display->layout};
 }

@@ -8,6 +8,7 @@
 struct display {
     struct count_style style;
     struct count_layout layout;
+    int cache_level; // the highest that --per-cache may go by, or 0
     enum choice grouped_digits;
     bool summary, no_csv_summary, clear_screen;
     bool silent;

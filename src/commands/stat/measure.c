@@ -272,7 +272,12 @@ struct error *stat_measure(struct stat_settings *settings, struct invocation *ca
     scoped(session_deinit) struct stat_session session = {.settings = settings,
                                                           .notes = call->notes};
     struct display *display = &settings->display;
-    TRY(target_resolve(&session.target, &settings->target, *call->words != NULL, call->notes));
+    display->style.as_perf = call->as_perf;
+    struct error *error =
+        target_resolve(&session.target, &settings->target, *call->words != NULL, call->notes);
+    if (error)
+        return call->as_perf && settings->target.cpus ? error_context(error, NOTHING_TO_COUNT)
+                                                      : error;
     TRY(stat_choose_events(settings, &session.target, call->notes));
     TRY(control_open(&session.control, &settings->control, call->notes));
     session.counting = (struct counting){
@@ -284,6 +289,8 @@ struct error *stat_measure(struct stat_settings *settings, struct invocation *ca
         .most_intervals = settings->most_intervals,
         .timeout = settings->timeout,
         .wants_topology = settings->records || display->layout.place >= PLACE_CORE,
+        .cache_level = display->cache_level,
+        .needs_an_event = call->as_perf,
     };
     if (settings->records)
         TRY(start_recording(&session, call->whole_line));

@@ -44,7 +44,8 @@ static struct error *check_place(enum count_place place, const struct count_roun
         return error_remedy(error_new("these counts were not kept by %s", count_place_name(place)),
                             "Record them with %s.",
                             place == PLACE_THREAD ? "-p or -t" : "-a or -C");
-    if (place == PLACE_CLUSTER || (place >= PLACE_CORE && !round->topology.count))
+    if (place == PLACE_CACHE || place == PLACE_CLUSTER ||
+        (place >= PLACE_CORE && !round->topology.count))
         return error_remedy(
             error_new("the file does not say which CPU is in which %s", count_place_name(place)),
             "Use -A.");
@@ -73,6 +74,7 @@ struct error *stat_report(struct invocation *call)
     struct count_reader *reader = &settings.reader;
     const char *path = settings.input ?: piped ? "-" : "perf.data";
     TRY(count_reader_open(reader, path, call->notes));
+    settings.display.style.as_perf = call->as_perf;
     TRY(display_open(&settings.display, settings.output, false, STDERR_FILENO));
     const char *subject = call->as_perf && streq(path, "-") ? "pipe" : reader->command_line;
     display_begin(&settings.display, xasprintf("'%s'", subject), &reader->events, NULL);

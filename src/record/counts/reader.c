@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "events/generic.h"
 #include "perfdata/features.h"
+#include "perfdata/topology.h"
 
 // A PMU's event has the unit that this machine gives the same name and code.
 static void recall_unit(struct event *event)
@@ -54,34 +55,12 @@ static void read_events(struct count_reader *reader)
     }
 }
 
-static void skip_strings(struct bytes *section)
-{
-    for (u32 count = get_u32(section); count && !section->overrun; count--)
-        get_feature_string(section);
-}
-
 static void read_topology(const struct header *header, struct count_round *round)
 {
-    struct bytes counts = header_feature(header, FEATURE_NRCPUS);
-    struct bytes section = header_feature(header, FEATURE_CPU_TOPOLOGY);
-    u32 cpus = get_u32(&counts);
-    skip_strings(&section);
-    skip_strings(&section);
-    for (u32 cpu = 0; cpu < cpus && cpu <= HIGHEST_CPU && section.left; cpu++) {
-        struct cpu_place *place = vec_push(&round->topology, (struct cpu_place){0});
-        place->core = (int)get_u32(&section);
-        place->socket = (int)get_u32(&section);
-    }
-    skip_strings(&section);
-    vec_each (place, &round->topology) {
-        int die = (int)get_u32(&section);
-        place->die = MAX(die, 0);
-    }
-
-    autovec int_vec nodes = {0};
-    feature_cpu_nodes(header, HIGHEST_CPU, &nodes);
-    for (size_t cpu = 0; cpu < MIN(nodes.count, round->topology.count); cpu++)
-        round->topology.items[cpu].node = nodes.items[cpu];
+    scoped(topology_deinit) struct topology topology = {0};
+    topology_read(&topology, header);
+    vec_each (place, &topology.places)
+        vec_push(&round->topology, *place);
 }
 
 static char *read_command_line(const struct header *header)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/formats.h"
 #include "perfdata/features.h"
+#include "perfdata/topology.h"
 
 #include <unistd.h>
 
@@ -44,21 +45,7 @@ static void describe_machine(struct header *header, const struct count_round *ro
 {
     autovec int_vec online = {0};
     cpus_online(&online);
-    struct buffer *out = header_set_feature(header, FEATURE_NRCPUS);
-    put_u32(out, round->topology.count);
-    put_u32(out, online.count);
-
-    // Each zero is an empty list of siblings, which would repeat what the ids say.
-    out = header_set_feature(header, FEATURE_CPU_TOPOLOGY);
-    put_u32(out, 0);
-    put_u32(out, 0);
-    vec_each (place, &round->topology) {
-        put_u32(out, place->core);
-        put_u32(out, place->socket);
-    }
-    put_u32(out, 0);
-    vec_each (place, &round->topology)
-        put_u32(out, place->die);
+    topology_write(header, &round->topology, &online);
     describe_nodes(header_set_feature(header, FEATURE_NUMA_TOPOLOGY), round);
 }
 

@@ -20,7 +20,7 @@ static void put_line_start(struct fields *line, const struct count_page *page,
         field_text(line, count_place_name(place),
                    row->place + (style->json && place == PLACE_CPU ? strlen("CPU") : 0));
     if (place >= PLACE_CORE)
-        field_number(line, "aggregate-number", row->cpus, 0);
+        field_number(line, style->as_perf ? "counters" : "aggregate-number", row->cpus, 0);
 }
 
 static void put_count(struct fields *line, const struct count_row *row, bool with_cgroup,

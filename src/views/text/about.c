@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "events/attr_fields.h"
 #include "perfdata/features.h"
+#include "perfdata/topology.h"
 #include "stream/heap_history.h"
 #include "views/escape.h"
 
@@ -110,6 +111,23 @@ static void put_clock(struct buffer *text, const struct header *header, struct b
     put_format(text, "# clockid : %u\n", get_u32(&section));
 }
 
+static void put_topology(struct buffer *text, const struct header *header)
+{
+    static const char *const kinds[] = {"sockets", "dies", "threads"};
+    scoped(topology_deinit) struct topology topology = {0};
+    topology_read(&topology, header);
+    for (size_t kind = 0; kind < SIBLING_KIND_COUNT; kind++) {
+        vec_each (set, &topology.sets[kind]) {
+            put_format(text, "# sibling %-7s : ", kinds[kind]);
+            put_printable(text, *set);
+            put_char(text, '\n');
+        }
+    }
+    vec_each (at, &topology.places)
+        put_format(text, "# CPU %td: Core ID %d, Die ID %d, Socket ID %d, Node ID %d\n",
+                   at - topology.places.items, at->core, at->die, at->socket, at->node);
+}
+
 static const struct {
     const char *label; // of one that is a string, or has no contents to show
     feature_printer *put;
@@ -134,7 +152,7 @@ static const struct {
     [FEATURE_CLOCK_DATA] = {.put = put_clock},
 };
 
-void print_header(struct output *out, const struct reader *reader)
+void print_header(struct output *out, const struct reader *reader, bool with_topology)
 {
     const struct header *header = &reader->header;
     struct buffer *text = &out->text;
@@ -152,7 +170,9 @@ void print_header(struct output *out, const struct reader *reader)
         const char *label = feature_views[feature].label;
         if (!header->features[feature].present && feature != FEATURE_EVENT_DESC)
             continue;
-        if (feature_views[feature].put) {
+        if (feature == FEATURE_CPU_TOPOLOGY && with_topology) {
+            put_topology(text, header);
+        } else if (feature_views[feature].put) {
             feature_views[feature].put(text, header, header_feature(header, feature));
         } else if (label) {
             put_format(text, "# %s", label);

@@ -4,7 +4,7 @@
 #include "perfdata/reader.h"
 #include "views/output.h"
 
-void print_header(struct output *out, const struct reader *reader);
+void print_header(struct output *out, const struct reader *reader, bool with_topology);
 // `samples` has a count for each event.
 void print_record_counts(struct output *out, const struct reader *reader, const u64 *samples);
 

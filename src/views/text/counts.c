@@ -17,7 +17,7 @@ enum {
 };
 
 static const int place_widths[] = {
-    [PLACE_CPU] = 6,  [PLACE_CORE] = 18,  [PLACE_CLUSTER] = 20,
+    [PLACE_CPU] = 6,  [PLACE_CORE] = 18,  [PLACE_CACHE] = 20, [PLACE_CLUSTER] = 20,
     [PLACE_DIE] = 12, [PLACE_SOCKET] = 6, [PLACE_NODE] = 6,
 };
 

@@ -12,6 +12,7 @@ enum {
 struct grid {
     struct fields line;
     bool aligned;
+    bool ends_with_separator;
     string_vec labels;
 };
 
@@ -27,6 +28,8 @@ static void end_line(struct grid *grid)
 {
     if (grid->aligned)
         put_char(grid->line.out, '\n');
+    if (grid->ends_with_separator)
+        field_blank(&grid->line);
     fields_end(&grid->line);
 }
 
@@ -86,7 +89,8 @@ static void put_line(struct grid *grid, const struct count_page *page, const str
 void put_figure_grid(struct buffer *out, const struct count_page *page,
                      const struct count_style *style)
 {
-    struct grid grid = {{.out = out, .separator = style->separator}, is_for_people(style), {0}};
+    struct grid grid = {
+        {.out = out, .separator = style->separator}, is_for_people(style), style->as_perf, {0}};
     find_labels(page->table, &grid.labels);
     if (!style->json && (!page->is_interval || page->wants_heading))
         put_line(&grid, page, NULL);

@@ -269,6 +269,10 @@ void script_print_sample(struct script *script, const struct moment *moment)
     if (fields & FIELD_TRACE)
         put_trace(script, sample);
     put_memory_fields(script, moment, fields);
+    if (fields & FIELD_CGROUP) {
+        put_char(text, ' ');
+        put_printable(text, moment->thread->process->cgroup ?: "unknown");
+    }
     if (fields & FIELD_IP && event->has_stacks) {
         script_put_stack(script, moment, fields);
     } else if (fields & FIELD_IP) {

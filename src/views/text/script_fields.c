@@ -23,9 +23,10 @@ enum {
 static struct error *find_field(const char *name, u32 *field)
 {
     static const char *const absent[] = {
-        "bpf-output",  "brcntr", "brstackdisasm", "brstackinsn", "brstackinsnlen", "callindent",
-        "cgroup",      "disasm", "flags",         "insn",        "insnlen",        "ipc",
-        "machine_pid", "metric", "srccode",       "synth",       "vcpu",
+        "bpf-output",     "brcntr",     "brstackdisasm", "brstackinsn",
+        "brstackinsnlen", "callindent", "disasm",        "flags",
+        "insn",           "insnlen",    "ipc",           "machine_pid",
+        "metric",         "srccode",    "synth",         "vcpu",
     };
     for (size_t i = 0; i < ARRAY_SIZE(absent); i++)
         if (streq(absent[i], name))

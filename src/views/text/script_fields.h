@@ -21,6 +21,7 @@
     X(WEIGHT, "weight", PERF_SAMPLE_WEIGHT_TYPE, "-W")                                  \
     X(INS_LAT, "ins_lat", PERF_SAMPLE_WEIGHT_STRUCT, "-W")                              \
     X(RETIRE_LAT, "retire_lat", PERF_SAMPLE_WEIGHT_STRUCT, "-W")                        \
+    X(CGROUP, "cgroup", 0, NULL)                                                        \
     X(IP, "ip", PERF_SAMPLE_IP, NULL)                                                   \
     X(SYM, "sym", 0, NULL)                                                              \
     X(SYMOFF, "symoff", 0, NULL)                                                        \

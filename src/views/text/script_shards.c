@@ -96,8 +96,8 @@ static bool suits_shards(const struct script *script)
         return false;
     vec_each (event, &script->stream->header->events) {
         u32 fields = field_choice_for(&style->fields, *event, event_has_stacks(*event));
-        if (!event_is_dummy(*event) &&
-            (!event_has_stacks(*event) || !(fields & FIELD_IP) || fields & FIELD_DATA_SRC))
+        if (!event_is_dummy(*event) && (!event_has_stacks(*event) || !(fields & FIELD_IP) ||
+                                        fields & (FIELD_DATA_SRC | FIELD_CGROUP)))
             return false;
     }
     return true;
