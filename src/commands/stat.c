@@ -45,7 +45,7 @@ static const struct option options[] = {
            "Metrics or groups of them: see 'list metric'"),
     OPTION_FLAG(0, "topdown", topdown, "Where the pipeline's slots went, if the PMU can say"),
     OPTION_PARSED(0, "td-level", topdown_level, "N",
-                  "Down to this level; below the first takes --metrics-dir", option_level),
+                  "Down to this level; 2 and deeper need --metrics-dir", option_level),
     OPTION(0, "metrics-dir", metrics_directory, "DIR",
            "Take metrics from a vendor's JSON files, in perf's format"),
     OPTION_FLAG('n', "null", no_events, "Count nothing; only take the time"),
@@ -137,7 +137,7 @@ static const struct command stat_command = {
              "report [OPTION]...",
     .description =
         "Counts events in a command, in running tasks or on whole CPUs, and prints the totals on\n"
-        "standard error. Beside another target, a command only says for how long. A percentage in\n"
+        "standard error. With -p or -a, a command only sets how long to count. A percentage in\n"
         "parentheses marks an estimate: the event had a counter for that share of the time.\n"
         "'stat record' also keeps the counts in perf.data, or with -o in FILE.",
     .examples = "stethos stat -d ./app\n"

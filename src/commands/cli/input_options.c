@@ -142,8 +142,8 @@ const struct option sample_filter_options[] = {
         "Only START,END: in seconds, as +5s,+8s from the start, as 10:02,10:03 or as dates. Or a "
         "share: 10%/2 is the second tenth, and so is 10%-20%",
         option_time),
-    OPTION_PARSED(0, "since", filter, "WHEN", "Only the last 10m, 2h or so; or from a time or date",
-                  option_since),
+    OPTION_PARSED(0, "since", filter, "WHEN",
+                  "Only the recent past, as in 10m or 2h; or from a time or date on", option_since),
     OPTION_PARSED(0, "where", filter.where, "KEY=VALUE",
                   "Of an agent's profiles, only those with this label; or KEY!=VALUE",
                   option_where),
