@@ -138,6 +138,13 @@ def test_a_copy_by_perf_is_not_taken_for_damage(stethos, perf, build):
     assert not result.stderr and result.stdout.split() == times(stethos, input=data) != []
 
 
+@pytest.mark.parametrize("which", ["perf", "newer_perf"])
+def test_perf_injects_a_file_of_ours(stethos, request, which, large):
+    request.getfixturevalue(which)("inject", "-b", "-i", large, "-o", "perf.data")
+    assert times(stethos) == times(stethos, "-i", large) != []
+    assert not quality(stethos)["cut_short"]
+
+
 def test_the_newest_perf_reads_every_form(stethos, newer_perf, recorded, tmp_path):
     (tmp_path / "perf.data").write_bytes(recorded)
     assert times(newer_perf) == times(stethos) != []

@@ -2,7 +2,7 @@
 //
 // It is a sequence of chunks, each a tag, a size and that many bytes. Chunks that must survive the
 // recorder's death travel among the records, cut into EVENT_UPDATE records of a subtype that is
-// ours. Those known only at the end are in a feature section. See docs/format.md.
+// ours. Those known only at the end are in a section of our own. See docs/format.md.
 #pragma once
 
 #include "base/buffer.h"
@@ -15,7 +15,7 @@ enum {
 
 #define EVENT_UPDATE_STETHOS UINT64_C(0x31736f6874657473) // "stethos1"
 
-// The largest chunk, and the largest feature section once inflated.
+// The largest chunk, and the largest such section once inflated.
 #define EXTENSION_MAX GIB
 
 enum chunk_tag {

@@ -95,7 +95,7 @@ enum feature {
     FEATURE_HYBRID_TOPOLOGY,
     FEATURE_PMU_CAPS,
     FEATURE_FIRST_UNKNOWN,
-    FEATURE_STETHOS = 200,
+    FEATURE_STETHOS = 200, // our own section, which only files without seals need to list
 };
 
 // In a build id entry's misc: the byte after the id gives its size.

@@ -66,22 +66,42 @@ static void get_feature_bits(struct bytes bitmap, u64 bits[FEATURE_COUNT / 64])
     }
 }
 
-static void read_features(struct reader *reader, struct bytes file, struct bytes bitmap)
+// Returns the offset at which the last of them ends.
+static u64 read_features(struct reader *reader, struct bytes file, struct bytes bitmap)
 {
     struct header *header = &reader->header;
-    u64 bits[FEATURE_COUNT / 64], copied = 0;
+    u64 bits[FEATURE_COUNT / 64], copied = 0, end = reader->end;
     get_feature_bits(bitmap, bits);
     struct bytes table = file;
     get_bytes(&table, reader->end);
     for (unsigned feature = 0; feature < FEATURE_COUNT; feature++) {
         if (!(bits[feature / 64] >> feature % 64 & 1))
             continue;
-        struct bytes contents = section_bytes(file, get_section(&table));
+        struct file_section section = get_section(&table);
+        struct bytes contents = section_bytes(file, section);
         if (table.overrun || contents.overrun || (copied += contents.left) > file.left)
             reader->cut_short = true;
         else
             put_bytes(header_set_feature(header, feature), contents.at, contents.left);
+        end = MAX(end, section.offset + section.size);
     }
+    return end;
+}
+
+static struct seal tail_seal(struct bytes file)
+{
+    struct seal tail;
+    memcpy(&tail, file.at + offsetof(struct sealed_header, tail), sizeof tail);
+    return tail;
+}
+
+// It is what the seal covers beyond the features, unless it is listed among them.
+static void read_own_section(struct reader *reader, struct bytes file, u64 start)
+{
+    u64 end = reader->end + tail_seal(file).size;
+    if (start < end)
+        put_bytes(header_set_feature(&reader->header, FEATURE_STETHOS), file.at + start,
+                  end - start);
 }
 
 static bool head_is_intact(struct bytes file, struct seal seal)
@@ -93,10 +113,9 @@ static bool head_is_intact(struct bytes file, struct seal seal)
 // Without its features, a file of ours reads like one that was never finished.
 static bool tail_is_intact(struct reader *reader, struct bytes file)
 {
-    struct sealed_header start;
-    memcpy(&start, file.at, sizeof start);
-    struct bytes tail = bytes_range(file, reader->end, start.tail.size);
-    reader->damaged = !tail.overrun && !seal_equal(start.tail, seal_of(tail.at, tail.left));
+    struct seal seal = tail_seal(file);
+    struct bytes tail = bytes_range(file, reader->end, seal.size);
+    reader->damaged = !tail.overrun && !seal_equal(seal, seal_of(tail.at, tail.left));
     if (reader->damaged)
         note_warning(reader->notes,
                      "%s is damaged after byte %" PRIu64 ": a checksum does not match. Its "
@@ -133,8 +152,11 @@ static struct error *read_file_layout(struct reader *reader, u64 header_size)
     reader->end = reader->cut_short ? input->size : header->data.offset + header->data.size;
     reader->sealed_end = is_sealed ? reader->position : UNSEALED;
     reader->cut_short = reader->cut_short || (is_sealed && !tail_is_intact(reader, file));
-    if (!reader->cut_short)
-        read_features(reader, file, fields);
+    if (reader->cut_short)
+        return NULL;
+    u64 features_end = read_features(reader, file, fields);
+    if (is_sealed)
+        read_own_section(reader, file, features_end);
     return NULL;
 }
 

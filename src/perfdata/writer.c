@@ -48,7 +48,7 @@ void writer_add_chunk(struct writer *writer, enum chunk_tag tag, const struct bu
 void writer_add_final_chunk(struct writer *writer, enum chunk_tag tag,
                             const struct buffer *contents)
 {
-    put_chunk(writer->options.piped ? &writer->chunks : &writer->final_chunks, tag, contents);
+    put_chunk(writer_final_chunks(writer), tag, contents);
 }
 
 // perf passes over an update of an unknown subtype, as long as the id names an event.
@@ -397,7 +397,9 @@ struct error *writer_begin(struct writer *writer, const struct writer_options *o
     return writer_flush(writer);
 }
 
-static void set_own_feature(struct writer *writer)
+// It follows the features and is not listed among them, since `perf inject` crashes on a feature
+// that it does not know.
+static void put_own_section(struct writer *writer)
 {
     autobuffer struct buffer chunks = {0}, version = version_chunk(), index = {0};
     put_chunk(&chunks, CHUNK_VERSION, &version);
@@ -408,13 +410,13 @@ static void set_own_feature(struct writer *writer)
     if (index.size)
         put_chunk(&chunks, CHUNK_DIGESTS, &index);
     put_bytes(&chunks, writer->final_chunks.data, writer->final_chunks.size);
-    struct buffer *section = header_set_feature(writer->header, FEATURE_STETHOS);
+    struct buffer *out = &writer->out;
     size_t room = ZSTD_compressBound(chunks.size);
-    size_t size = ZSTD_compress(buffer_reserve(section, room), room, chunks.data, chunks.size,
+    size_t size = ZSTD_compress(buffer_reserve(out, room), room, chunks.data, chunks.size,
                                 FINAL_CHUNKS_LEVEL);
     if (ZSTD_isError(size))
         out_of_memory();
-    section->size = size;
+    out->size += size;
 }
 
 static void put_features(struct writer *writer, struct file_header *start)
@@ -448,9 +450,9 @@ struct error *writer_finish(struct writer *writer)
     header->data.size = writer->size - header->data.offset;
     if (writer->zstd)
         set_compression_feature(writer);
-    set_own_feature(writer);
     struct file_header start = file_header_of(header);
     put_features(writer, &start);
+    put_own_section(writer);
     seal_head(&writer->head, start, seal_of(writer->out.data, writer->out.size));
     const size_t changed = sizeof(struct sealed_header);
     struct error *error = write_out(writer);

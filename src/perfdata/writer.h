@@ -46,6 +46,12 @@ void writer_add_chunk(struct writer *writer, enum chunk_tag tag, const struct bu
 void writer_add_final_chunk(struct writer *writer, enum chunk_tag tag,
                             const struct buffer *contents);
 
+// Where such chunks are queued.
+static inline struct buffer *writer_final_chunks(struct writer *writer)
+{
+    return writer->options.piped ? &writer->chunks : &writer->final_chunks;
+}
+
 // Writes what is queued, as one round. No record that is added afterwards may be older than any
 // record of the round before this one.
 MUST_CHECK struct error *writer_flush(struct writer *writer);

@@ -42,10 +42,10 @@ def unsealed(data):
 
 
 def own_section(data):
-    """Feature 200, which is the last."""
+    """What follows the last feature."""
     count = int.from_bytes(data[72:HEADER_SIZE], "little").bit_count()
     offset, size = struct.unpack_from("<QQ", data, data_section(data)[1] + 16 * (count - 1))
-    return data[offset : offset + size]
+    return data[offset + size :]
 
 
 def varint(stream):
