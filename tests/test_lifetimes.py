@@ -28,7 +28,7 @@ def passing_samples(stethos, path):
 
 
 @pytest.mark.sampled
-@pytest.mark.parametrize("way", [(), ("--switch-output=1s",), ("--overwrite", "-m", "32")])
+@pytest.mark.parametrize("way", [(), ("--switch-output=1s",), ("--overwrite", "-m", "32"), ("--overwrite",)])
 def test_binaries_that_were_forgotten_keep_their_names(stethos, build, tmp_path, way):
     churn = build("churn.c", "-O1", "-g")
     stethos(*RECORD, *way, churn, 700, SPINS, env={"STETHOS_CACHE_SIZE": 0})
@@ -41,14 +41,15 @@ def test_binaries_that_were_forgotten_keep_their_names(stethos, build, tmp_path,
 
 
 @pytest.mark.sampled
-def test_a_recording_lists_the_build_ids_of_forgotten_binaries(stethos, build):
-    stethos(*RECORD, build("churn.c", "-O1", "-g"), 700, SPINS)
+@pytest.mark.parametrize("way", [(), ("--overwrite",)])
+def test_a_recording_lists_the_build_ids_of_forgotten_binaries(stethos, build, way):
+    stethos(*RECORD, *way, build("churn.c", "-O1", "-g"), 700, SPINS)
     listed = set(re.findall(r"copy\d+", stethos("buildid-list").stdout))
     sampled = set(re.findall(r"/(copy\d+)\)", stethos("script").stdout))
     assert len(sampled) > 100 and sampled <= listed
 
 
-@pytest.mark.parametrize("way", [(), ("--switch-output=1s",)])
+@pytest.mark.parametrize("way", [(), ("--switch-output=1s",), ("--overwrite",)])
 def test_a_recorder_stays_flat_while_binaries_come_and_go(stethos, build, unsanitized, way):
     churn = build("churn.c", "-O1", "-g")
     run = stethos(*RECORD, *way, churn, COUNT, SPINS, env={"STETHOS_CACHE_SIZE": 0})

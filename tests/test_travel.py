@@ -77,7 +77,6 @@ def test_a_pipe_carries_lines_too(stethos, app):
     )
 
 
-@pytest.mark.xfail(strict=True, reason="script prints a pipe's samples before its lines arrive")
 def test_a_pipes_lines_serve_while_it_is_streamed(stethos, run, app, reference):
     recording = stethos("record", "-N", "-g", "-o", "-", app, 900).data
     app.unlink()

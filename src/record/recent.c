@@ -33,7 +33,7 @@ void recent_start_file(struct recent *recent)
 
 bool recent_has_passed(const struct recent *recent, u64 time)
 {
-    return recent->time >= time;
+    return recent->time > time;
 }
 
 void recent_forget(struct recent *recent)
@@ -54,16 +54,10 @@ static struct record take_oldest(struct recent *recent)
     return record;
 }
 
-size_t recent_excess(const struct recent *recent)
-{
-    size_t size = recent->records.size - recent->start;
-    return size - MIN(size, recent->size_max);
-}
-
 void recent_trim(struct recent *recent)
 {
     struct buffer *records = &recent->records;
-    while (recent_excess(recent)) {
+    while (records->size - recent->start > recent->size_max) {
         struct record record = take_oldest(recent);
         recent->dropped += record.type == PERF_RECORD_SAMPLE;
         if (record.type == PERF_RECORD_LOST)
@@ -76,14 +70,17 @@ void recent_trim(struct recent *recent)
     }
 }
 
-// Compiled code is stored by another way, and labels need no names.
+// Compiled code is stored by another way, and labels need no names. A binary that the recorder has
+// forgotten was described then.
 static void keep_frame(struct recent *recent, u32 id)
 {
     const struct frame *frame = &recent->past.frames.list.items[id];
     const struct image_key *key = &frame->image->key;
-    if (key->kind != IMAGE_JIT && key->kind != IMAGE_OTHER)
-        frames_intern(&recent->frames, images_get(recent->images, key), frame->offset,
-                      frame->is_return);
+    if (key->kind == IMAGE_JIT || key->kind == IMAGE_OTHER ||
+        (key->kind == IMAGE_FILE && !images_have_file(recent->images, key)))
+        return;
+    frames_intern(&recent->frames, images_get(recent->images, key), frame->offset,
+                  frame->is_return);
 }
 
 // Finds the frames that a reader will.
@@ -128,7 +125,6 @@ static void discount_losses(struct recent *recent, char *record)
 
 void recent_release(struct recent *recent, struct buffer *out)
 {
-    recent_trim(recent);
     // With a time, so that it does not overtake the samples of an earlier release.
     struct prologue prologue = {out, header_tracking_event(recent->past.header),
                                 .time = recent->released ? recent->time : 0};

@@ -30,20 +30,13 @@ void recent_init(struct recent *recent, size_t size_max, struct header *header,
 // Does nothing if it is still zeroed.
 void recent_deinit(struct recent *recent);
 
-// The time of the last record that has been dropped or released, or 0.
-static inline u64 recent_dropped_until(const struct recent *recent)
-{
-    return recent->time;
-}
-
-// How many bytes recent_trim() would drop.
-size_t recent_excess(const struct recent *recent);
+// Drops the oldest records, until the rest are within its size.
 void recent_trim(struct recent *recent);
-// Moves the records to `out`, after a description of the tasks if it needs one.
+// Moves the records to `out`, after a description of the tasks if it needs one. Trim it first.
 void recent_release(struct recent *recent, struct buffer *out);
 // What is released next goes to another file.
 void recent_start_file(struct recent *recent);
-// Whether all the records that were held at `time` have gone.
+// Whether a record later than `time` has gone, and so all up to then.
 bool recent_has_passed(const struct recent *recent, u64 time);
 // Forgets the binaries and tasks that ended before the records that are held.
 void recent_forget(struct recent *recent);

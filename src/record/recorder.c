@@ -130,31 +130,17 @@ static struct error *write_records(struct sink *sink, const struct moment *momen
             put_bytes(spool_place(&recorder->spool, 0), record->data, record->size);
     }
     struct spool *spool = &recorder->spool;
-    return !spool->options.recent_bytes && spool_pending(spool) >= SEND_AT_SIZE
+    return spool_pending(spool) >= SEND_AT_SIZE
                ? spool_send(spool, &recorder->session.stream.quality.facts)
                : NULL;
 }
 
-// With --overwrite the runs wait, and are dropped, like the samples that they go with.
-static void store_unsampled(struct recorder *recorder, bool releases)
+static void store_unsampled(struct recorder *recorder)
 {
     struct accounts *accounts = &recorder->session.accounts;
-    const struct spool *spool = &recorder->spool;
     if (accounts->chunk.size)
-        put_bytes(&vec_push(&recorder->held, (struct held_runs){accounts->written_until})->chunk,
-                  accounts->chunk.data, accounts->chunk.size);
-    size_t kept = 0;
-    vec_each (runs, &recorder->held) {
-        bool is_stale = runs->end < recent_dropped_until(&spool->recent);
-        if (!is_stale && !releases && spool->options.recent_bytes) {
-            recorder->held.items[kept++] = *runs;
-            continue;
-        }
-        if (!is_stale)
-            writer_add_chunk(&recorder->spool.writer, CHUNK_UNSAMPLED, &runs->chunk);
-        buffer_free(&runs->chunk);
-    }
-    recorder->held.count = kept;
+        spool_add_chunk(&recorder->spool, CHUNK_UNSAMPLED, &accounts->chunk,
+                        accounts->written_until);
 }
 
 static void store_gauges(struct recorder *recorder)
@@ -169,7 +155,7 @@ static struct error *finish_file(struct sink *sink)
     struct recorder *recorder = recorder_of(sink);
     if (recorder->request->waiting.wall)
         store_gauges(recorder);
-    store_unsampled(recorder, true);
+    store_unsampled(recorder);
     return spool_finish(&recorder->spool, &recorder->session.stream.quality.facts);
 }
 
@@ -202,7 +188,7 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
         gauge_watch_attend(&recorder->gauges, sample_time_now(recorder));
     if (tick->is_cut && (recorder->wants_switch || (tick->is_snapshot && switching->on_signal)))
         return switch_files(recorder);
-    store_unsampled(recorder, tick->is_snapshot);
+    store_unsampled(recorder);
     if (tick->is_snapshot)
         spool_release_recent(&recorder->spool);
 
@@ -252,9 +238,6 @@ void recorder_deinit(struct recorder *recorder)
         return;
     spool_deinit(&recorder->spool);
     live_session_deinit(&recorder->session);
-    vec_each (runs, &recorder->held)
-        buffer_free(&runs->chunk);
-    vec_free(&recorder->held);
     gauge_watch_deinit(&recorder->gauges);
     vec_free(&recorder->callchain.steps);
     recorder->request = NULL;

@@ -4,12 +4,6 @@
 #include "record/gauge_watch.h"
 #include "record/session.h"
 
-// Runs of unsampled time, held back with the samples of --overwrite.
-struct held_runs {
-    u64 end;
-    struct buffer chunk;
-};
-
 struct recorder {
     struct live_session session;
     struct spool spool;
@@ -24,7 +18,6 @@ struct recorder {
     struct record_request *request;
     char *const *command_line;
     struct callchain callchain;
-    VEC(struct held_runs) held;
     struct gauge_watch gauges;   // for --wall
     u64 flushed_at, switched_at; // 0 until sampling has begun
     bool wants_switch;

@@ -27,7 +27,7 @@ static struct error *begin_file(struct spool *spool)
     writing.compression = options->compression;
     if (options->stamped && (!spool->file.path || spool->file.in_place))
         return error_new("only regular files can have timestamps or be switched");
-    spool->facts_due = 0;
+    spool->facts_due = spool->sourced = 0;
     language_table_start_file(&spool->stream->languages);
     spool->named = spool->jit_named = spool->first_time = spool->last_time = 0;
     spool->header.features[FEATURE_BUILD_ID].present = false;
@@ -62,8 +62,18 @@ struct error *spool_publish(struct spool *spool)
     return NULL;
 }
 
+static void held_back_deinit(struct held_back *held)
+{
+    buffer_free(&held->chunks);
+    buffer_free(&held->identities);
+    interner_deinit(&held->build_ids);
+}
+
 void spool_deinit(struct spool *spool)
 {
+    vec_each (held, &spool->held)
+        held_back_deinit(held);
+    vec_free(&spool->held);
     writer_deinit(&spool->writer);
     new_file_deinit(&spool->file);
     recent_deinit(&spool->recent);
@@ -84,15 +94,41 @@ struct buffer *spool_place(struct spool *spool, u64 sample_time)
     return &spool->writer.records;
 }
 
-size_t spool_pending(const struct spool *spool)
+void spool_add_chunk(struct spool *spool, enum chunk_tag tag, const struct buffer *contents,
+                     u64 until)
 {
-    return spool->writer.records.size + recent_excess(&spool->recent);
+    if (spool->options.recent_bytes)
+        put_chunk(&vec_push(&spool->held, (struct held_back){until})->chunks, tag, contents);
+    else
+        writer_add_chunk(&spool->writer, tag, contents);
+}
+
+static void drop_old(struct spool *spool)
+{
+    recent_trim(&spool->recent);
+    size_t kept = 0;
+    vec_each (held, &spool->held) {
+        if (recent_has_passed(&spool->recent, held->until))
+            held_back_deinit(held);
+        else
+            spool->held.items[kept++] = *held;
+    }
+    spool->held.count = kept;
 }
 
 void spool_release_recent(struct spool *spool)
 {
     if (!spool->options.recent_bytes)
         return;
+    drop_old(spool);
+    vec_each (held, &spool->held) {
+        put_bytes(&spool->writer.chunks, held->chunks.data, held->chunks.size);
+        put_bytes(&spool->stream->identities.chunk, held->identities.data, held->identities.size);
+        vec_each (entry, &held->build_ids.entries)
+            intern_bytes(&spool->build_ids, entry->data, entry->size);
+        held_back_deinit(held);
+    }
+    spool->held.count = 0;
     recent_release(&spool->recent, &spool->writer.records);
     identities_store_all(&spool->stream->identities, &spool->stream->tasks);
     spool->first_time = spool->recent.first_time;
@@ -107,33 +143,59 @@ static struct frames *kept_frames(struct spool *spool)
     return spool->options.recent_bytes ? &spool->recent.frames : &spool->stream->frames;
 }
 
+// Moves the contents into a chunk, if there are any.
+static void put_filled_chunk(struct buffer *chunks, enum chunk_tag tag, struct buffer *contents)
+{
+    if (contents->size)
+        put_chunk(chunks, tag, contents);
+    buffer_free(contents);
+}
+
+static void put_names(struct buffer *chunks, const struct frames *frames, size_t first)
+{
+    for (size_t id = first; id < frames->functions.count; id++)
+        image_identify_running(frames->functions.items[id].image);
+    struct buffer names = {0};
+    stored_put_functions(&names, frames, first);
+    put_filled_chunk(chunks, CHUNK_NAMES, &names);
+}
+
+// False if there was no time for all of them.
+static bool put_sources(struct buffer *chunks, const struct frames *frames, size_t first,
+                        u64 time_max)
+{
+    struct buffer sources = {0};
+    bool is_whole = stored_put_sources(&sources, frames, first, image_needs_its_sources,
+                                       clock_now() + time_max);
+    put_filled_chunk(chunks, CHUNK_SOURCES, &sources);
+    return is_whole;
+}
+
 static void add_names(struct spool *spool)
 {
     struct frames *frames = kept_frames(spool);
+    struct buffer *chunks = &spool->writer.chunks, languages = {0};
     frames_resolve(&spool->stream->frames); // which opens the binaries while they are still there
     frames_resolve(frames);
-    for (size_t id = spool->named; id < frames->functions.count; id++)
-        image_identify_running(frames->functions.items[id].image);
-    autobuffer struct buffer names = {0};
-    stored_put_functions(&names, frames, spool->named);
+    put_names(chunks, frames, spool->named);
     spool->named = frames->functions.count;
-    if (names.size)
-        writer_add_chunk(&spool->writer, CHUNK_NAMES, &names);
-    names.size = 0;
-    language_table_store(&spool->stream->languages, &names);
-    if (names.size)
-        writer_add_chunk(&spool->writer, CHUNK_LANGUAGES, &names);
+    language_table_store(&spool->stream->languages, &languages);
+    put_filled_chunk(chunks, CHUNK_LANGUAGES, &languages);
+
+    // The reader of a pipe may print each sample as it comes.
+    if (spool->writer.options.piped && !spool->defers_sources &&
+        spool->sourced < frames->list.count) {
+        spool->defers_sources = !put_sources(chunks, frames, spool->sourced, IDLE_SOURCES_TIME_MAX);
+        spool->sourced = spool->defers_sources ? spool->sourced : frames->list.count;
+    }
 }
 
 static void queue_chunks(struct spool *spool, const struct recorder_facts *facts)
 {
-    recent_trim(&spool->recent);
+    drop_old(spool);
     compiled_store(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
     add_names(spool);
-    struct buffer *identities = &spool->stream->identities.chunk;
-    if (identities->size)
-        writer_add_chunk(&spool->writer, CHUNK_IDENTITIES, identities);
-    identities->size = 0;
+    put_filled_chunk(&spool->writer.chunks, CHUNK_IDENTITIES, &spool->stream->identities.chunk);
     // These serve only if we are killed, and would be much of a slow recording if each round had
     // them.
     if (spool->writer.records.size && facts->samples >= spool->facts_due) {
@@ -156,26 +218,7 @@ struct error *spool_send(struct spool *spool, const struct recorder_facts *facts
     return writer_send(&spool->writer);
 }
 
-static void add_sources(struct spool *spool, const struct frames *frames, u64 time_max)
-{
-    autobuffer struct buffer sources = {0};
-    if (!stored_put_sources(&sources, frames, image_needs_its_sources, clock_now() + time_max))
-        note_warning(spool->stream->frames.notes,
-                     "there was too much debug data to store every inlined call and line.\n"
-                     "The rest is read from the binaries; 'stethos archive' packs them.");
-    if (sources.size)
-        writer_add_final_chunk(&spool->writer, CHUNK_SOURCES, &sources);
-}
-
-static void add_fingerprints(struct spool *spool, const struct frames *frames)
-{
-    autobuffer struct buffer fingerprints = {0};
-    stored_put_fingerprints(&fingerprints, frames);
-    if (fingerprints.size)
-        writer_add_final_chunk(&spool->writer, CHUNK_FINGERPRINTS, &fingerprints);
-}
-
-static void add_build_ids(struct spool *spool, const struct frames *frames)
+static void add_build_ids(struct interner *entries, const struct frames *frames)
 {
     autobuffer struct buffer entry = {0};
     for (size_t id = 0; id < frames->by_image.count; id++) {
@@ -189,16 +232,23 @@ static void add_build_ids(struct spool *spool, const struct frames *frames)
         entry.size = 0;
         put_build_id_entry(&entry,
                            &(struct build_id_entry){image->key.path, image->build_id, mode});
-        intern_bytes(&spool->build_ids, entry.data, entry.size);
+        intern_bytes(entries, entry.data, entry.size);
     }
 }
 
-// What the end of the file says about the binaries that these frames are in.
-static void describe_binaries(struct spool *spool, const struct frames *frames, u64 time_max)
+// What a file says about the binaries that these frames are in, besides their functions. It has the
+// sources of the first `sourced` frames already.
+static void describe_binaries(struct buffer *chunks, struct interner *build_ids,
+                              const struct frames *frames, size_t sourced, u64 time_max)
 {
-    add_sources(spool, frames, time_max);
-    add_fingerprints(spool, frames);
-    add_build_ids(spool, frames);
+    if (!put_sources(chunks, frames, sourced, time_max))
+        note_warning(frames->notes,
+                     "there was too much debug data to store every inlined call and line.\n"
+                     "The rest is read from the binaries; 'stethos archive' packs them.");
+    struct buffer fingerprints = {0};
+    stored_put_fingerprints(&fingerprints, frames);
+    put_filled_chunk(chunks, CHUNK_FINGERPRINTS, &fingerprints);
+    add_build_ids(build_ids, frames);
 }
 
 static void list_build_ids(struct spool *spool)
@@ -210,27 +260,45 @@ static void list_build_ids(struct spool *spool)
     interner_deinit(&spool->build_ids);
 }
 
-// With --overwrite, the binaries that go were last in use before the previous call. So that must be
-// older than any record that is held.
+// For --overwrite, before the stream forgets the processes that have ended.
+static void hold_identities(struct spool *spool)
+{
+    struct stream *stream = spool->stream;
+    identities_store_all(&stream->identities, &stream->tasks);
+    vec_push(&spool->held,
+             (struct held_back){stream->tasks.jits.now, .identities = stream->identities.chunk});
+    stream->identities.chunk = (struct buffer){0};
+}
+
 void spool_forget_idle(struct spool *spool)
 {
     struct stream *stream = spool->stream;
-    bool overwrites = spool->options.recent_bytes;
-    if (!stream_has_grown(stream, 1) ||
-        (overwrites && !recent_has_passed(&spool->recent, spool->forgot_at)))
+    if (!stream_has_grown(stream, 1))
         return;
+    if (spool->options.recent_bytes)
+        hold_identities(spool);
     scoped(handover_deinit) struct handover idle;
     stream_forget_idle(stream, &idle);
+    u64 idle_since = spool->forgot_at;
     spool->forgot_at = stream->tasks.jits.now;
-    if (overwrites) {
+    if (spool->options.recent_bytes) {
         recent_forget(&spool->recent);
-        return;
+        if (recent_has_passed(&spool->recent, idle_since))
+            return;
+        struct held_back *held = vec_push(&spool->held, (struct held_back){idle_since});
+        put_names(&held->chunks, &idle.frames, 0);
+        describe_binaries(&held->chunks, &held->build_ids, &idle.frames, 0, IDLE_SOURCES_TIME_MAX);
+    } else {
+        bool has_sources = spool->writer.options.piped && !spool->defers_sources;
+        describe_binaries(writer_final_chunks(&spool->writer), &spool->build_ids, &idle.frames,
+                          has_sources ? idle.frames.list.count : 0, IDLE_SOURCES_TIME_MAX);
+        // The file has what stays under its old ids.
+        frames_resolve(&stream->frames);
+        spool->named = stream->frames.functions.count;
+        spool->sourced = has_sources ? stream->frames.list.count : 0;
     }
-    describe_binaries(spool, &idle.frames, IDLE_SOURCES_TIME_MAX);
     if (!spool->options.no_cache)
         frames_keep_files(&idle.frames);
-    frames_resolve(&stream->frames);
-    spool->named = stream->frames.functions.count; // the file has them under their old ids
 }
 
 // ---- Files
@@ -273,7 +341,8 @@ struct error *spool_finish(struct spool *spool, const struct recorder_facts *fac
     spool_release_recent(spool);
     TRY(spool_flush(spool, facts));
     compiled_finish(&spool->stream->tasks.jits, &spool->writer, &spool->jit_named);
-    describe_binaries(spool, kept_frames(spool), SOURCES_TIME_MAX);
+    describe_binaries(writer_final_chunks(&spool->writer), &spool->build_ids, kept_frames(spool),
+                      spool->sourced, SOURCES_TIME_MAX);
     autobuffer struct buffer chunk = {0};
     put_recorder_facts(&chunk, facts);
     writer_add_final_chunk(&spool->writer, CHUNK_QUALITY, &chunk);

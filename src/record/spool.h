@@ -15,6 +15,14 @@ struct spool_options {
     u64 recent_bytes; // keep only this much of the newest samples until asked for them; 0 for all
 };
 
+// What the file gets only if it gets some records of up to a time.
+struct held_back {
+    u64 until;
+    struct buffer chunks;
+    struct interner build_ids;
+    struct buffer identities; // which a release must have in one chunk, to be read in order
+};
+
 struct spool {
     struct spool_options options;
     struct stream *stream;
@@ -27,12 +35,15 @@ struct spool {
     // The rest is private.
     struct new_file file;
     struct buffer unwound;
-    struct interner build_ids; // the entries of the file's list
-    u64 forgot_at;             // by the stream's clock
-    u64 facts_due;             // the count of samples at which they are next written
-    size_t named;              // functions that the file has
-    size_t jit_named;          // and pieces of compiled code
-    u64 first_time, last_time; // of its samples
+    struct interner build_ids;  // the entries of the file's list
+    VEC(struct held_back) held; // with the recent records
+    u64 forgot_at;              // by the stream's clock
+    u64 facts_due;              // the count of samples at which they are next written
+    size_t named;               // functions that the file has
+    size_t jit_named;           // and pieces of compiled code
+    size_t sourced;             // and frames whose sources it has
+    bool defers_sources;        // to its end, even if it is a pipe
+    u64 first_time, last_time;  // of its samples
 };
 
 // Fill in `options`, `stream` and `header` first, with the events as they were opened.
@@ -44,8 +55,15 @@ void spool_deinit(struct spool *spool);
 
 // Where to put the next record, which is a sample of this time unless that is 0.
 struct buffer *spool_place(struct spool *spool, u64 sample_time);
-// How many bytes spool_flush() would have to deal with.
-size_t spool_pending(const struct spool *spool);
+// How many bytes are ready to be written.
+static inline size_t spool_pending(const struct spool *spool)
+{
+    return spool->writer.records.size;
+}
+
+// Queues a chunk about the records up to a time. If they are held back and dropped, so is it.
+void spool_add_chunk(struct spool *spool, enum chunk_tag tag, const struct buffer *contents,
+                     u64 until);
 
 // Writes the pending records, after the names that they need.
 MUST_CHECK struct error *spool_flush(struct spool *spool, const struct recorder_facts *facts);

@@ -98,13 +98,25 @@ static char *short_name(const struct image_key *key)
     return name;
 }
 
-static struct image *find_or_add(struct images *images, const struct image_key *key, char level)
+static struct buffer identity_of(const struct image_key *key, char level)
 {
-    autobuffer struct buffer identity = {0};
+    struct buffer identity = {0};
     put_bytes(&identity, (char[]){(char)key->kind, level}, 2);
     put_bytes(&identity, key->build_id.bytes, sizeof key->build_id.bytes);
     put_u64(&identity, key->inode);
     put_text(&identity, key->path);
+    return identity;
+}
+
+bool images_have_file(const struct images *images, const struct image_key *key)
+{
+    autobuffer struct buffer identity = identity_of(key, '.');
+    return pool_find(&images->keys, identity.data, identity.size);
+}
+
+static struct image *find_or_add(struct images *images, const struct image_key *key, char level)
+{
+    autobuffer struct buffer identity = identity_of(key, level);
     const char *known = pool_find(&images->keys, identity.data, identity.size);
     if (known) {
         image_use(images->list.items[pool_id(known)]);

@@ -170,6 +170,8 @@ void images_init(struct images *images, const struct symbol_options *options, st
 void images_deinit(struct images *images);
 // Finds or makes the image for a key.
 struct image *images_get(struct images *images, const struct image_key *key);
+// Whether it has the image for the key of a file.
+bool images_have_file(const struct images *images, const struct image_key *key);
 // The image of unmapped addresses, or of anything else that has only a name.
 struct image *images_get_plain(struct images *images, const char *name, char level);
 // The same, with one function of that name covering all of it.

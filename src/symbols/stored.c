@@ -222,12 +222,13 @@ static void put_image_sources(void *context, size_t index)
     put_bytes(&job->out, places.data, places.size);
 }
 
-bool stored_put_sources(struct buffer *out, const struct frames *frames,
+bool stored_put_sources(struct buffer *out, const struct frames *frames, size_t first,
                         bool (*wanted)(struct image *image), u64 deadline)
 {
     struct source_batch batch = {.notes = frames->notes, .deadline = deadline};
     vec_extend(&batch.jobs, frames->by_image.count, 0);
-    vec_each (frame, &frames->list) {
+    for (size_t id = first; id < frames->list.count; id++) {
+        const struct frame *frame = &frames->list.items[id];
         struct source_job *job = &batch.jobs.items[frame->image->id];
         if (!job->image && !wanted(frame->image))
             continue;

@@ -7,9 +7,10 @@
 void stored_put_functions(struct buffer *out, const struct frames *frames, size_t first);
 // Puts the fingerprint of each binary that has frames.
 void stored_put_fingerprints(struct buffer *out, const struct frames *frames);
-// Puts the inlined calls and lines of every frame in the images that `wanted` picks. Reads their
-// debug data, and leaves out what is not done by `deadline`; returns false then.
-bool stored_put_sources(struct buffer *out, const struct frames *frames,
+// Puts the inlined calls and lines of the frames from number `first` on, in the images that
+// `wanted` picks. Reads their debug data, and leaves out what is not done by `deadline`; returns
+// false then.
+bool stored_put_sources(struct buffer *out, const struct frames *frames, size_t first,
                         bool (*wanted)(struct image *image), u64 deadline);
 
 // These hand what was put to the images it belongs to. They return false if it is damaged.
