@@ -2,6 +2,7 @@
 terminal as they are."""
 
 import csv
+import json
 import struct
 
 import pytest
@@ -38,3 +39,17 @@ def test_a_name_is_one_cell(stethos, awkward, command, cells, name):
     found = rows(stethos(*command.split()).stdout)
     assert {len(row) for row in found} == {cells}
     assert {row[name] for row in found} == {"a.b", "'\"open"}
+
+
+def test_a_threads_name_is_one_cell_of_stat(stethos, run, tmp_path):
+    (tmp_path / "a,b").symlink_to("/bin/sleep")
+    target = run.start("./a,b", 60)
+    words = ("-x", ",", "--per-thread", "-e", "duration_time", "-p", target.pid, "true")
+    assert rows(stethos("stat", *words).stderr)[-1][0] == f"a.b-{target.pid}"
+
+
+def test_a_vendors_metric_cannot_clear_the_screen(stethos, tmp_path):
+    metric = {"MetricName": "m\x1b[2J", "MetricExpr": "1", "MetricGroup": "all"}
+    (tmp_path / "metrics.json").write_text(json.dumps([metric]))
+    said = stethos("stat", "--metrics-dir", ".", "-M", "all", "true").stderr
+    assert "m\\x1b[2J" in said and "\x1b" not in said

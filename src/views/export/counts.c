@@ -17,7 +17,7 @@ static void put_line_start(struct fields *line, const struct count_page *page,
     else if (page->is_summary && style->label_summary && !style->json)
         field_text(line, "", "summary");
     if (place != PLACE_ALL)
-        field_text(line, count_place_name(place),
+        field_name(line, count_place_name(place),
                    row->place + (style->json && place == PLACE_CPU ? strlen("CPU") : 0));
     if (place >= PLACE_CORE)
         field_number(line, style->as_perf ? "counters" : "aggregate-number", row->cpus, 0);
@@ -32,7 +32,7 @@ static void put_count(struct fields *line, const struct count_row *row, bool wit
     field_text(line, "unit", row->event->unit ?: "");
     field_text(line, "event", row->name);
     if (with_cgroup)
-        field_text(line, "cgroup", row->event->cgroup ?: "");
+        field_name(line, "cgroup", row->event->cgroup ?: "");
     if (style->repeated) {
         field_number(line, "variance", series_noise(&row->value), 2);
         put_text(line->out, style->json ? "" : "%");

@@ -92,6 +92,7 @@ static void put_figure(struct buffer *out, const struct figure *figure)
                    figure->label);
     else if (figure)
         put_format(out, " # %8.*f %s", figure->decimals, figure->value, figure->label);
+    make_printable(out, start); // a vendor's file names its metrics
     put_repeated(out, ' ', FIGURE_WIDTH - (ptrdiff_t)(out->size - start));
 }
 

@@ -21,7 +21,7 @@ static void put_cell(struct grid *grid, const char *label, const char *text)
     if (grid->aligned)
         put_padded(grid->line.out, text, 2 + (int)MAX(strlen(label), WIDTH_MIN));
     else
-        field_text(&grid->line, label, text);
+        field_name(&grid->line, label, text);
 }
 
 static void end_line(struct grid *grid)
