@@ -337,6 +337,14 @@ def test_a_recording_goes_down_a_pipe_and_keeps_the_old_file(stethos, caller, tm
     assert "'stethos stat report' shows them" in stethos("report").stderr
 
 
+def test_a_recording_goes_down_a_pipe_that_is_named(stethos, run, caller):
+    run("mkfifo", "fifo")
+    reader = run.start("cat", "fifo")
+    stethos("stat", "record", "-o", "fifo", "-e", GETPPID, caller, 55)
+    piped = reader.finish().data
+    assert values(stethos("stat", "report", "-x,", input=piped)) == [55]
+
+
 def test_a_damaged_recording_is_no_crash(stethos, tmp_path):
     stethos("stat", "record", "-e", "task-clock,cycles", "true")
     whole = unsealed((tmp_path / "perf.data").read_bytes())

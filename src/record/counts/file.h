@@ -27,7 +27,7 @@ struct count_writer {
     char **command_line;
     struct notes *notes;
 
-    bool piped, begun;
+    bool begun;
     struct new_file file;
     struct header header;
     struct writer writer;

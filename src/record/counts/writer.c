@@ -4,8 +4,7 @@
 #include "capture/formats.h"
 #include "perfdata/features.h"
 #include "perfdata/topology.h"
-
-#include <unistd.h>
+#include "record/destination.h"
 
 // Tool events get ids that the kernel's do not reach. Unsupported events are known by having none.
 static void describe_events(struct count_writer *writer, const struct count_round *round)
@@ -118,11 +117,8 @@ static void put_settings(struct buffer *out, const struct count_settings *settin
 
 struct error *count_writer_create(struct count_writer *writer, const char *path)
 {
-    writer->piped = streq(path, "-");
-    if (writer->piped && isatty(STDOUT_FILENO))
-        return error_remedy(error_new("a recording is not for a terminal"), "Redirect it.");
     TRY(describe_tracepoints(&writer->header, writer->events));
-    return writer->piped ? NULL : new_file_create(&writer->file, path, FILE_RECORDING);
+    return destination_open(path, &writer->file, &writer->writer.options);
 }
 
 static struct error *begin(struct count_writer *writer, const struct count_round *round)
@@ -132,11 +128,7 @@ static struct error *begin(struct count_writer *writer, const struct count_round
     describe_machine(&writer->header, round);
     put_feature_strings(header_set_feature(&writer->header, FEATURE_CMDLINE), writer->command_line);
     header_set_feature(&writer->header, FEATURE_STAT);
-    struct writer_options options = {
-        .fd = writer->piped ? STDOUT_FILENO : writer->file.fd,
-        .name = writer->piped ? "the output" : writer->file.path,
-        .piped = writer->piped,
-    };
+    struct writer_options options = writer->writer.options;
     TRY(writer_begin(&writer->writer, &options, &writer->header));
     put_units(writer);
     TRY(put_maps(writer, round));
