@@ -14,11 +14,16 @@
 // A pointer to a time as libc takes it. It evaluates its argument twice.
 #define TIMESPEC(time) (&(struct timespec){(time_t)((time) / SECOND), (long)((time) % SECOND)})
 
+static inline u64 timespec_nanoseconds(struct timespec time)
+{
+    return (u64)time.tv_sec * SECOND + (u64)time.tv_nsec;
+}
+
 static inline u64 clock_read(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (u64)now.tv_sec * SECOND + (u64)now.tv_nsec;
+    return timespec_nanoseconds(now);
 }
 
 static inline u64 clock_now(void)

@@ -215,7 +215,7 @@ struct error *input_open(struct input *input, const char *path)
 }
 
 // Having no descriptor marks the mapping as borrowed.
-struct error *input_open_again(struct input *input, const struct input *first)
+void input_open_again(struct input *input, const struct input *first)
 {
     *input = (struct input){.name = xstrdup(first->name),
                             .window = {.at = first->mapping, .left = first->size},
@@ -223,7 +223,6 @@ struct error *input_open_again(struct input *input, const struct input *first)
                             .fd = -1,
                             .mapping = first->mapping,
                             .size = first->size};
-    return NULL;
 }
 
 void input_release(const struct input *input, size_t offset, size_t size)

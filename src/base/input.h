@@ -21,7 +21,7 @@ struct input {
 // "-" is standard input. Call input_deinit() whether or not this works.
 MUST_CHECK struct error *input_open(struct input *input, const char *path);
 // Reads the `mapping` of another input once more, from its start. That one must be closed last.
-MUST_CHECK struct error *input_open_again(struct input *input, const struct input *first);
+void input_open_again(struct input *input, const struct input *first);
 // Closes the file. Its `name`, `status` and `size` stay until input_deinit().
 void input_close(struct input *input);
 void input_deinit(struct input *input);

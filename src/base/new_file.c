@@ -124,8 +124,7 @@ static bool is_of_overlapping_run(const struct existing_file *existing_file)
 {
     if (!existing_file->exists)
         return false;
-    u64 changed =
-        existing_file->status.st_mtim.tv_sec * SECOND + existing_file->status.st_mtim.tv_nsec;
+    u64 changed = timespec_nanoseconds(existing_file->status.st_mtim);
     return (changed > process.began && changed <= clock_read(CLOCK_REALTIME)) ||
            (flock(existing_file->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK);
 }

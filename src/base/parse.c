@@ -71,6 +71,12 @@ bool parse_seconds(const char *text, u64 *nanoseconds)
     return !*text;
 }
 
+i64 number_after(const char *text, const char *label, i64 otherwise)
+{
+    const char *found = text ? strstr(text, label) : NULL;
+    return found ? strtoll(found + strlen(label), NULL, 10) : otherwise;
+}
+
 bool parse_ranges(const char *text, int most, int_vec *numbers)
 {
     do {

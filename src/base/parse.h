@@ -17,6 +17,10 @@ MUST_CHECK bool parse_seconds(const char *text, u64 *nanoseconds);
 // "0-3,8", with no number above `most`. Adds to `numbers`, which end up sorted and distinct.
 MUST_CHECK bool parse_ranges(const char *text, int most, int_vec *numbers);
 
+// The decimal number that follows the first `label` in a text such as /proc's, or `otherwise` if
+// there is no such label. `text` may be NULL.
+i64 number_after(const char *text, const char *label, i64 otherwise);
+
 // Reads hexadecimal digits and moves `text` past them. For scanning /proc, so it is quick.
 static inline u64 scan_hex(const char **text)
 {

@@ -126,7 +126,7 @@ static void set_timer(const struct control *control)
     u64 due = control->switched < control->switches.count
                   ? control->started + control->switches.items[control->switched]
                   : 0;
-    struct itimerspec when = {.it_value = {(time_t)(due / SECOND), (long)(due % SECOND)}};
+    struct itimerspec when = {.it_value = *TIMESPEC(due)};
     if (control->timer >= 0)
         timerfd_settime(control->timer, TFD_TIMER_ABSTIME, &when, NULL);
 }

@@ -1,5 +1,5 @@
 // What counting yields: the running totals of every counter at one moment. They come from the
-// kernel (counting.h) or from a file (count_file.h).
+// kernel (counting.h) or from a file (record/counts/file.h).
 #pragma once
 
 #include "capture/counters.h"

@@ -179,9 +179,8 @@ static bool wait_until(struct counting_run *run, u64 deadline)
         {interrupt_fd(), POLLIN, 0},
     };
     for (u64 now = clock_now();;) {
-        u64 left = MIN(deadline - MIN(now, deadline), 3600 * SECOND);
-        struct timespec wait = {(time_t)(left / SECOND), (long)(left % SECOND)};
-        ppoll(sources, ARRAY_SIZE(sources), &wait, NULL);
+        u64 left = MIN(deadline - MIN(now, deadline), HOUR);
+        ppoll(sources, ARRAY_SIZE(sources), TIMESPEC(left), NULL);
         for (enum control_command command;
              sources[2].revents && (command = control_next(counting->control, &run->counters));) {
             if (command == CONTROL_ENABLE || command == CONTROL_DISABLE) {

@@ -23,7 +23,6 @@ enum {
     // lives.
     LOOK_EVERY = 4 * MILLISECOND,
     USUAL_BACKLOG = 144 * MIB,
-    CACHE_LINE = 64,
     READ_AHEAD = 4 * KIB,
 
     // See wants_short_round().
@@ -87,10 +86,9 @@ static void close_round(struct drain_shard *caller)
 
 static void end_share_of_round(struct drain_shard *shard)
 {
-    static const struct perf_event_header end = {RECORD_FINISHED_ROUND, 0, sizeof end};
     struct drain *drain = shard->drain;
     shard->was_idle = !shard->gathered;
-    memcpy(drain_shard_reserve(shard, sizeof end), &end, sizeof end);
+    memcpy(drain_shard_reserve(shard, sizeof end_of_round), &end_of_round, sizeof end_of_round);
     pthread_mutex_lock(&drain->lock);
     bool is_last = --drain->awaited == 0;
     if (is_last) {
@@ -99,7 +97,7 @@ static void end_share_of_round(struct drain_shard *shard)
         drain->closed_at[1] = drain->closed_at[0];
         drain->round_ended = clock_now();
     } else {
-        shard->filling->size -= sizeof end;
+        shard->filling->size -= sizeof end_of_round;
     }
     if (shard->filling->size)
         hand_over(shard);

@@ -9,7 +9,6 @@
 
 enum {
     ASSEMBLED_MAX = 48 * MIB, // by all shards together
-    CACHE_LINE = 64,
     READ_AHEAD = 3 * KIB,
 };
 

@@ -4,6 +4,10 @@
 
 #include "capture/drain.h"
 
+enum {
+    CACHE_LINE = 64
+};
+
 struct ring_reader {
     const struct ring *ring;
     bool only_tracks;
@@ -24,6 +28,8 @@ struct drain_shard {
     size_t gathered;            // bytes in this round
     u64 copy_time, repaid_time; // in this pass: see struct drain
     u64 large_copy_time;        // in this round, of the copies that a plan might shorten
+    struct sample loss;         // whose the held one is, and when: see hold_loss()
+    u64 loss_count;             // 0 unless one is held
 
     // For drain.c.
     pthread_t thread;
@@ -32,10 +38,9 @@ struct drain_shard {
     u64 rounds;     // that it has done its part of
     u64 pressed_at; // when large copies last called for short rounds
     unsigned short_rounds;
-    bool was_idle;      // in the round before
-    u8 apart[64];       // from the next shard's cache lines
-    struct sample loss; // whose the held one is, and when
-    u64 loss_count;     // 0 unless one is held
+    bool was_idle; // in the round before
+
+    u8 apart[CACHE_LINE]; // from the next shard's fields
 };
 
 void drain_shard_init(struct drain_shard *shard, struct drain *drain, size_t index);

@@ -1,5 +1,7 @@
 #include "capture/residence.h"
 
+#include "host/permissions.h"
+
 static u32 dummy_for(const struct residence *residence, const struct event *event)
 {
     for (u32 i = 0; event->hybrid && !event->family_name && i < residence->dummies.count; i++)
@@ -16,10 +18,8 @@ struct error *residence_open(struct residence *residence, const struct counters 
             dummy_for(residence, event) != NO_ID)
             continue;
         struct event *dummy = event_list_add(&residence->dummies, event->pmu);
-        dummy->attr.type = PERF_TYPE_SOFTWARE;
-        dummy->attr.config = PERF_COUNT_SW_DUMMY;
-        dummy->attr.exclude_kernel = dummy->attr.exclude_hv = 1;
-        dummy->attr.read_format = event->attr.read_format;
+        dummy->attr =
+            (struct perf_event_attr){DUMMY_EVENT_ATTR, .read_format = event->attr.read_format};
         dummy->terms.inherit = event->terms.inherit;
         vec_each (cpu, &event->cpus)
             vec_push(&dummy->cpus, *cpu);

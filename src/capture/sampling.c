@@ -130,8 +130,8 @@ static struct error *set_rate(const struct plan *plan, struct event *event)
         bool keeps_its_own = attr_is_clock(attr) || (attr->type != PERF_TYPE_SOFTWARE &&
                                                      attr->type != PERF_TYPE_TRACEPOINT);
         // What a BPF program writes would say 0.
-        bool is_fed = attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT;
-        if ((attr->sample_period == 1 && !is_fed) || (request->periods && keeps_its_own))
+        if ((attr->sample_period == 1 && !attr_is_written_by_bpf(attr)) ||
+            (request->periods && keeps_its_own))
             attr->sample_type |= PERF_SAMPLE_PERIOD;
         return NULL;
     }
@@ -237,8 +237,7 @@ static void set_fields(const struct plan *plan, struct event *event, bool one_of
     const struct sampling_request plain = {.cpu = plan->request->cpu};
     const struct sampling_request *request = event->always_on ? &plain : plan->request;
     struct perf_event_attr *attr = &event->attr;
-    bool raw = request->raw || attr->type == PERF_TYPE_TRACEPOINT ||
-               (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT);
+    bool raw = request->raw || attr->type == PERF_TYPE_TRACEPOINT || attr_is_written_by_bpf(attr);
     u64 branches = event->terms.branch_type ?: request->branch_type;
     attr->branch_sample_type = branches == BRANCH_TYPE_NO ? 0 : branches;
     attr->sample_regs_user = request->user_registers;
@@ -303,14 +302,11 @@ static void add_tracking_event(const struct plan *plan, struct event_list *event
     struct event *dummy = event_list_add(events, "dummy:u");
     dummy->always_on = true;
     dummy->attr = (struct perf_event_attr){
-        .type = PERF_TYPE_SOFTWARE,
+        DUMMY_EVENT_ATTR,
         .size = sizeof dummy->attr,
-        .config = PERF_COUNT_SW_DUMMY,
         .sample_period = 1,
         .sample_type =
             PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER | shared,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
     };
     set_common(plan, &dummy->attr);
     set_tracking(plan, &dummy->attr);

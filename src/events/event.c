@@ -87,6 +87,16 @@ bool event_interrupts(const struct event *event)
                                    !(event->pmu && ends_with(event->pmu, "probe")));
 }
 
+bool event_set_time_unit(struct event *event)
+{
+    if (!event->tool && !attr_is_clock(&event->attr))
+        return false;
+    free(event->unit);
+    event->unit = xstrdup(event->tool ? "ns" : "msec");
+    event->scale = event->tool ? 1 : 1e-6;
+    return true;
+}
+
 static void add_modifier(char **name, char modifier, bool is_tracepoint)
 {
     autofree char *before = *name;

@@ -112,6 +112,8 @@ size_t event_group_size(const struct event_list *list, size_t index);
 const struct event *event_list_cpu_time(const struct event_list *list);
 // Whether its samples are taken in an interrupt, of a timer or of a hardware counter.
 bool event_interrupts(const struct event *event);
+// Gives a clock or a tool event its unit and scale. Returns false for any other event.
+bool event_set_time_unit(struct event *event);
 // Adds a modifier to the name, as in "cycles:u" or "cpu/event=1/u".
 void event_name_add_modifier(struct event *event, char modifier);
 
@@ -129,6 +131,11 @@ static inline bool attr_is_cycles(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_HARDWARE &&
            (attr->config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
+}
+
+static inline bool attr_is_written_by_bpf(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT;
 }
 
 // Whether, unless told otherwise, every occurrence is sampled instead of so many a second.

@@ -3,14 +3,6 @@
 #include "base/file.h"
 #include "events/pmu.h"
 
-static bool has_event(const struct pmu *pmu, const char *name)
-{
-    struct pmu_alias alias = {0};
-    bool found = pmu_alias_find(pmu, name, &alias);
-    pmu_alias_free(&alias);
-    return found;
-}
-
 static void add_intel_events(string_vec *events, const struct pmu *pmu, unsigned operations,
                              u64 least_latency)
 {
@@ -19,11 +11,11 @@ static void add_intel_events(string_vec *events, const struct pmu *pmu, unsigned
         return;
     autofree char *loads = xasprintf("%s/mem-loads,ldlat=%" PRIu64 "/", pmu->name, least_latency);
     // Some cores tell where a load was served only if this other event leads its group.
-    if (operations & MEMORY_LOADS && has_event(pmu, "mem-loads"))
-        vec_push(events, has_event(pmu, "mem-loads-aux")
+    if (operations & MEMORY_LOADS && pmu_has_alias(pmu, "mem-loads"))
+        vec_push(events, pmu_has_alias(pmu, "mem-loads-aux")
                              ? xasprintf("{%s/mem-loads-aux/,%s}:P", pmu->name, loads)
                              : xasprintf("%sP", loads));
-    if (operations & MEMORY_STORES && has_event(pmu, "mem-stores"))
+    if (operations & MEMORY_STORES && pmu_has_alias(pmu, "mem-stores"))
         vec_push(events, xasprintf("%s/mem-stores/P", pmu->name));
 }
 

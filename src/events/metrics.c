@@ -71,10 +71,8 @@ static bool is_named_here(const struct pmu_list *pmus, const char *name)
 {
     struct generic_event generic;
     bool found = generic_event_find(name, &generic);
-    for (size_t i = 0; i < pmus->cores && !found; i++) {
-        scoped(pmu_alias_free) struct pmu_alias alias = {0};
-        found = pmu_alias_find(&pmus->items[i], name, &alias);
-    }
+    for (size_t i = 0; i < pmus->cores && !found; i++)
+        found = pmu_has_alias(&pmus->items[i], name);
     return found;
 }
 

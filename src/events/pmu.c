@@ -106,6 +106,12 @@ bool pmu_alias_find(const struct pmu *pmu, const char *name, struct pmu_alias *a
     return false;
 }
 
+bool pmu_has_alias(const struct pmu *pmu, const char *name)
+{
+    scoped(pmu_alias_free) struct pmu_alias alias = {0};
+    return pmu_alias_find(pmu, name, &alias);
+}
+
 void pmu_alias_free(struct pmu_alias *alias)
 {
     free(take(alias->terms));

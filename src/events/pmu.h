@@ -35,6 +35,7 @@ struct pmu_alias {
 void pmu_alias_names(const struct pmu *pmu, string_vec *names);
 // Finds a PMU's named event, ignoring case.
 bool pmu_alias_find(const struct pmu *pmu, const char *name, struct pmu_alias *alias);
+bool pmu_has_alias(const struct pmu *pmu, const char *name);
 void pmu_alias_free(struct pmu_alias *alias);
 
 // Where a term's value goes: into the set bits of `mask`, lowest first, of config, config1 or so

@@ -105,10 +105,7 @@ static struct error *resolve_generic(struct parser *parser, const struct phrase 
     event->attr.type = generic.type;
     event->attr.config = generic.config;
     event->tool = generic.tool;
-    if (attr_is_clock(&event->attr))
-        event->scale = 1e-6;
-    if (attr_is_clock(&event->attr) || event->tool)
-        event->unit = xstrdup(event->tool ? "ns" : "msec");
+    event_set_time_unit(event);
     return terms_apply(parser, &phrase->terms, NULL, event);
 }
 
@@ -139,11 +136,9 @@ static struct error *resolve_alias(struct parser *parser, const struct phrase *p
         return NULL;
     autovec pmu_choice chosen = {0};
     const struct pmu_list *pmus = parser_pmus(parser);
-    vec_each (pmu, pmus) {
-        scoped(pmu_alias_free) struct pmu_alias alias = {0};
-        if (pmu_alias_find(pmu, phrase->what, &alias))
+    vec_each (pmu, pmus)
+        if (pmu_has_alias(pmu, phrase->what))
             vec_push(&chosen, pmu);
-    }
     vec_each (pmu, &chosen) {
         scoped(pmu_alias_free) struct pmu_alias alias = {0};
         struct event *event = add_on_pmu(parser, phrase, &chosen, *pmu);

@@ -1,6 +1,5 @@
 #include "host/cpus.h"
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
 #include "host/sysfs.h"
@@ -27,17 +26,6 @@ int cpus_present(void)
     autovec int_vec cpus = {0};
     read_cpu_list("present", _SC_NPROCESSORS_CONF, &cpus);
     return cpus.count ? *vec_last(&cpus) + 1 : 1;
-}
-
-struct machine_time machine_time_now(void)
-{
-    autofree char *stat = read_text("/proc/stat");
-    u64 ticks[8] = {0}, tick = SECOND / sysconf(_SC_CLK_TCK);
-    char *at = stat ? strchr(stat, ' ') : NULL;
-    for (size_t i = 0; at && i < ARRAY_SIZE(ticks); i++)
-        ticks[i] = strtoull(at, &at, 10);
-    // User, nice and system; then idle, waiting, interrupts, soft interrupts and stolen.
-    return (struct machine_time){(ticks[0] + ticks[1] + ticks[2]) * tick, ticks[7] * tick};
 }
 
 static int topology_id(int cpu, const char *name)

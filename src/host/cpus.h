@@ -26,11 +26,3 @@ void cpu_find_cache(int cpu, int level_max, struct cpu_place *place);
 
 // Sorted numbers as the kernel writes them: "0-3,8".
 void put_ranges(struct buffer *out, const int_vec *numbers);
-
-// Nanoseconds of all CPUs together, in steps of a clock tick.
-struct machine_time {
-    u64 busy;   // in tasks
-    u64 stolen; // by the host, while a virtual CPU wanted to run
-};
-
-struct machine_time machine_time_now(void);

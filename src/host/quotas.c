@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/parse.h"
 #include "host/mounts.h"
 
 struct cpu_hierarchy cpu_hierarchy_find(void)
@@ -43,10 +44,9 @@ bool cpu_quota_read(const struct cpu_hierarchy *hierarchy, const char *cgroup,
 
     const char *key = hierarchy->is_unified ? "\nthrottled_usec " : "\nthrottled_time ";
     autofree char *counts = read_text("%s%s/cpu.stat", root, cgroup);
-    const char *line = counts ? strstr(counts, key) : NULL;
-    if (line)
+    i64 throttled = number_after(counts, key, -1);
+    if (throttled >= 0)
         *quota = (struct cpu_quota){allowed * MICROSECOND, period * MICROSECOND,
-                                    strtoull(line + strlen(key), NULL, 10) *
-                                        (hierarchy->is_unified ? MICROSECOND : 1)};
-    return line;
+                                    throttled * (hierarchy->is_unified ? MICROSECOND : 1)};
+    return throttled >= 0;
 }

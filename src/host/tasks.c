@@ -35,16 +35,23 @@ void threads_of(pid_t pid, int_vec *tids)
 static i64 status_number(pid_t tid, const char *label)
 {
     autofree char *status = read_text("/proc/%d/status", tid);
-    const char *field = status ? strstr(status, label) : NULL;
-    return field ? strtoll(field + strlen(label), NULL, 10) : -1;
+    return number_after(status, label, -1);
 }
 
-// "412 (name) S 1 …", which the kernel writes much faster than the status.
-static pid_t parent_of(pid_t pid)
+// "412 (name) S 1 …", which the kernel writes much faster than the status. `text` may be NULL.
+static struct proc_stat parse_stat(const char *text)
 {
-    autofree char *stat = read_text("/proc/%d/stat", pid);
-    const char *end = stat ? strrchr(stat, ')') : NULL;
-    return end && strlen(end) > strlen(") S ") ? (pid_t)strtol(end + strlen(") S "), NULL, 10) : -1;
+    const char *at = text ? strrchr(text, ')') : NULL;
+    struct proc_stat stat = {.exists = at};
+    for (size_t field = 3; at && field < ARRAY_SIZE(stat.fields) && (at = strchr(at, ' ')); field++)
+        stat.fields[field] = strtoull(++at, NULL, 10);
+    return stat;
+}
+
+struct proc_stat process_stat(pid_t pid)
+{
+    autofree char *text = read_text("/proc/%d/stat", pid);
+    return parse_stat(text);
 }
 
 void processes_add_descendants(int_vec *pids, const int_vec *barred)
@@ -52,7 +59,8 @@ void processes_add_descendants(int_vec *pids, const int_vec *barred)
     autovec int_vec everyone = {0}, parents = {0};
     processes_running(&everyone);
     vec_each (pid, &everyone)
-        vec_push(&parents, *pid == getpid() ? -1 : parent_of(*pid));
+        vec_push(&parents,
+                 *pid == getpid() ? -1 : (pid_t)process_stat(*pid).fields[PROC_STAT_PARENT]);
     for (size_t i = 0; barred && i < everyone.count; i++)
         if (int_vec_has(barred, everyone.items[i]))
             parents.items[i] = -1;
@@ -110,48 +118,41 @@ bool process_is_alive(pid_t pid)
     return thread_is_alive(pid) || status_number(pid, "\nThreads:") > 1;
 }
 
-// Reads `count` tick counts, as nanoseconds, after skipping some words.
-static bool scan_ticks(const char *text, int skipped, u64 *times, int count)
+static u64 from_ticks(u64 ticks)
 {
-    for (int i = -skipped; i < count && text; i++) {
-        text = strchr(text + 1, ' ');
-        if (text && i >= 0)
-            times[i] = strtoull(text, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
-    }
-    return text;
-}
-
-static bool task_cpu_time(const char *stat, bool with_children, struct cpu_time *time)
-{
-    u64 times[4] = {0}; // utime, stime, cutime and cstime: the twelfth word after the name, and on
-    if (!stat || !scan_ticks(strrchr(stat, ')'), 11, times, with_children ? 4 : 2))
-        return false;
-    *time = (struct cpu_time){times[0] + times[2], times[1] + times[3]};
-    return true;
+    return ticks * (SECOND / sysconf(_SC_CLK_TCK));
 }
 
 bool thread_cpu_time(pid_t tid, struct cpu_time *time)
 {
-    autofree char *stat = read_text("/proc/%d/task/%d/stat", tid, tid);
-    return task_cpu_time(stat, false, time);
+    autofree char *text = read_text("/proc/%d/task/%d/stat", tid, tid);
+    struct proc_stat stat = parse_stat(text);
+    if (stat.exists)
+        *time = (struct cpu_time){from_ticks(stat.fields[PROC_STAT_USER_TIME]),
+                                  from_ticks(stat.fields[PROC_STAT_SYSTEM_TIME])};
+    return stat.exists;
 }
 
 bool process_cpu_time(pid_t pid, struct cpu_time *time)
 {
-    autofree char *stat = read_text("/proc/%d/stat", pid);
-    return task_cpu_time(stat, true, time);
+    struct proc_stat stat = process_stat(pid);
+    const u64 *ticks = stat.fields;
+    if (stat.exists)
+        *time = (struct cpu_time){
+            from_ticks(ticks[PROC_STAT_USER_TIME] + ticks[PROC_STAT_CHILDREN_USER_TIME]),
+            from_ticks(ticks[PROC_STAT_SYSTEM_TIME] + ticks[PROC_STAT_CHILDREN_SYSTEM_TIME])};
+    return stat.exists;
 }
 
 u64 process_total_time(pid_t pid)
 {
-    autofree char *stat = read_text("/proc/%d/stat", pid);
-    u64 children[2]; // cutime and cstime
+    struct proc_stat stat = process_stat(pid);
     clockid_t clock;
     struct timespec own;
-    if (!stat || !scan_ticks(strrchr(stat, ')'), 13, children, 2) ||
-        clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &own) != 0)
+    if (!stat.exists || clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &own) != 0)
         return 0;
-    return own.tv_sec * SECOND + own.tv_nsec + children[0] + children[1];
+    return timespec_nanoseconds(own) + from_ticks(stat.fields[PROC_STAT_CHILDREN_USER_TIME] +
+                                                  stat.fields[PROC_STAT_CHILDREN_SYSTEM_TIME]);
 }
 
 bool thread_has_run(pid_t tid)
@@ -169,14 +170,42 @@ bool thread_run_time(pid_t tid, u64 *time)
     return times;
 }
 
+// The columns of a line of /proc/stat.
+enum {
+    TICKS_USER,
+    TICKS_NICE,
+    TICKS_SYSTEM,
+    TICKS_STOLEN = 7,
+    TICKS_COLUMNS,
+};
+
+static bool read_cpu_ticks(const char *label, u64 ticks[TICKS_COLUMNS])
+{
+    autofree char *stat = read_text("/proc/stat");
+    char *line = stat ? strstr(stat, label) : NULL, *at = line ? line + strlen(label) : NULL;
+    for (size_t i = 0; i < TICKS_COLUMNS; i++)
+        ticks[i] = at ? strtoull(at, &at, 10) : 0;
+    return line;
+}
+
 bool cpu_busy_time(int cpu, struct cpu_time *time)
 {
-    autofree char *stat = read_text("/proc/stat"), *label = xasprintf("\ncpu%d ", cpu);
-    u64 times[3]; // user, nice and system
-    if (!stat || !scan_ticks(strstr(stat, label), 0, times, 3))
+    autofree char *label = xasprintf("\ncpu%d ", cpu);
+    u64 ticks[TICKS_COLUMNS];
+    if (!read_cpu_ticks(label, ticks))
         return false;
-    *time = (struct cpu_time){times[0] + times[1], times[2]};
+    *time = (struct cpu_time){from_ticks(ticks[TICKS_USER] + ticks[TICKS_NICE]),
+                              from_ticks(ticks[TICKS_SYSTEM])};
     return true;
+}
+
+struct machine_time machine_time_now(void)
+{
+    u64 ticks[TICKS_COLUMNS];
+    read_cpu_ticks("cpu ", ticks);
+    return (struct machine_time){
+        from_ticks(ticks[TICKS_USER] + ticks[TICKS_NICE] + ticks[TICKS_SYSTEM]),
+        from_ticks(ticks[TICKS_STOLEN])};
 }
 
 int watch_ticker(void)

@@ -12,6 +12,30 @@ void threads_of(pid_t pid, int_vec *tids);
 // own descendants are not added, nor are those of `barred`, which may be NULL, and theirs.
 void processes_add_descendants(int_vec *pids, const int_vec *barred);
 
+// The fields of a task's `stat` file, numbered as in proc(5).
+enum {
+    PROC_STAT_PARENT = 4,
+    PROC_STAT_FLAGS = 9,
+    PROC_STAT_USER_TIME = 14,
+    PROC_STAT_SYSTEM_TIME,
+    PROC_STAT_CHILDREN_USER_TIME,
+    PROC_STAT_CHILDREN_SYSTEM_TIME,
+    PROC_STAT_START_TIME = 22,
+    PROC_STAT_START_CODE = 26,
+    PROC_STAT_END_CODE,
+    PROC_STAT_START_STACK,
+    PROC_STAT_START_DATA = 45,
+    PROC_STAT_END_DATA,
+};
+
+// All zeros for a task that is not there. Times are in clock ticks.
+struct proc_stat {
+    bool exists;
+    u64 fields[PROC_STAT_END_DATA + 1];
+};
+
+struct proc_stat process_stat(pid_t pid);
+
 // The process that a thread belongs to, or -1 if there is no such thread.
 pid_t task_process(pid_t tid);
 // Its real user, or -1.
@@ -39,6 +63,14 @@ bool cpu_busy_time(int cpu, struct cpu_time *time);
 bool thread_run_time(pid_t tid, u64 *time);
 // The sum of a process's two times, in which its own part is exact; or 0.
 u64 process_total_time(pid_t pid);
+
+// Nanoseconds of all CPUs together, in steps of a clock tick.
+struct machine_time {
+    u64 busy;   // in tasks
+    u64 stolen; // by the host, while a virtual CPU wanted to run
+};
+
+struct machine_time machine_time_now(void);
 
 // A descriptor to poll, which becomes readable when the process may have ended: a pidfd, or where
 // the kernel has none, the ticker below. Call watch_rearm() before each look.

@@ -41,11 +41,10 @@ static struct error *advance(struct directory *directory, struct directory_part 
 
 static struct error *next_merged(struct record_source *source, struct record *record)
 {
-    static const struct perf_event_header round = {RECORD_FINISHED_ROUND, 0, sizeof round};
     struct directory *directory = (struct directory *)source;
     if (directory->round_bytes >= ROUND_SIZE) {
         directory->round_bytes = 0;
-        *record = record_at((const u8 *)&round, NULL, false);
+        *record = record_at((const u8 *)&end_of_round, NULL, false);
         return NULL;
     }
     do {

@@ -43,3 +43,14 @@ static inline void put_chunk(struct buffer *out, enum chunk_tag tag, const struc
     put_varint(out, contents->size);
     put_bytes(out, contents->data, contents->size);
 }
+
+// False at the end, and at a chunk that is not whole, which leaves `chunks` as it was.
+static inline bool get_chunk(struct bytes *chunks, u64 *tag, struct bytes *contents)
+{
+    struct bytes rest = *chunks;
+    *tag = get_varint(&rest);
+    *contents = get_slice(&rest, get_varint(&rest));
+    if (!rest.overrun)
+        *chunks = rest;
+    return !rest.overrun;
+}

@@ -98,6 +98,11 @@ enum feature {
     FEATURE_STETHOS = 200, // our own section, which only files without seals need to list
 };
 
+// The fields of a sample that end every other record too, given sample_id_all.
+#define SAMPLE_ID_FIELDS                                                           \
+    (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | \
+     PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
+
 // In a build id entry's misc: the byte after the id gives its size.
 enum {
     MISC_BUILD_ID_SIZE = 1 << 15
@@ -106,6 +111,9 @@ enum {
 enum {
     BRANCH_HAS_COUNTERS = 1 << 19
 };
+
+// A whole FINISHED_ROUND record.
+extern const struct perf_event_header end_of_round;
 
 // "MMAP2" and so on, or NULL.
 const char *record_type_name(u32 type);

@@ -18,6 +18,18 @@ void header_add_id(struct header *header, struct recorded_event *event, u64 id)
     vec_push(&event->ids, id);
 }
 
+void header_copy_events(struct header *header, const struct header *model)
+{
+    vec_each (each, &model->events) {
+        const struct recorded_event *event = *each;
+        struct recorded_event *copy = header_add_event(header, &event->attr, event->name);
+        copy->leader = event->leader;
+        copy->group_name = event->group_name ? xstrdup(event->group_name) : NULL;
+        vec_each (id, &event->ids)
+            header_add_id(header, copy, *id);
+    }
+}
+
 struct recorded_event *header_find_event(const struct header *header, u64 id)
 {
     u32 index = map_get(&header->event_by_id, id);

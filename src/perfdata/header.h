@@ -42,6 +42,8 @@ struct header {
 struct recorded_event *header_add_event(struct header *header, const struct perf_event_attr *attr,
                                         const char *name);
 void header_add_id(struct header *header, struct recorded_event *event, u64 id);
+// Adds the events of another header, with their ids.
+void header_copy_events(struct header *header, const struct header *model);
 // The event that an id stands for, or NULL.
 struct recorded_event *header_find_event(const struct header *header, u64 id);
 // The event that reports mappings, or else the first.

@@ -204,13 +204,9 @@ static struct error *accept_pieces(struct reader *reader)
 {
     struct buffer *pieces = &reader->pieces;
     struct bytes rest = bytes_of(pieces->data, pieces->size);
-    for (struct bytes ahead = rest; ahead.left; rest = ahead) {
-        u64 tag = get_varint(&ahead);
-        struct bytes chunk = get_slice(&ahead, get_varint(&ahead));
-        if (ahead.overrun)
-            break;
+    u64 tag;
+    for (struct bytes chunk; get_chunk(&rest, &tag, &chunk);)
         TRY(accept_chunk(reader, tag, chunk));
-    }
     if (rest.left && rest.left < pieces->size)
         memmove(pieces->data, rest.at, rest.left);
     pieces->size = rest.left;
@@ -472,7 +468,7 @@ struct error *reader_open_again(struct reader *reader, const struct reader *firs
                               .notes = notes,
                               .is_shared_out = true,
                               .sealed_end = UNSEALED};
-    TRY(input_open_again(&reader->input, &first->input));
+    input_open_again(&reader->input, &first->input);
     return read_start(reader);
 }
 

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+const struct perf_event_header end_of_round = {RECORD_FINISHED_ROUND, 0, sizeof end_of_round};
+
 const char *record_type_name(u32 type)
 {
     static const char *const kernel[] = {

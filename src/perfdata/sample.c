@@ -4,10 +4,9 @@
 
 #define HAS(field) (type & PERF_SAMPLE_##field)
 
-// The fields that end other records, and those of them that follow the id and the time.
+// Of the fields that end other records, those that follow the id, and those that follow the time.
 static const u64 after_id = PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
 static const u64 after_time = after_id | PERF_SAMPLE_ID;
-static const u64 trailer = after_time | PERF_SAMPLE_TIME | PERF_SAMPLE_TID;
 
 // Those that come before the time in a sample.
 static const u64 before_time = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID;
@@ -213,7 +212,7 @@ static void get_memory_fields(struct bytes *body, const struct perf_event_attr *
         sample->weight = (u32)sample->weight;
     }
     sample->data_source = get_u64_if(body, HAS(DATA_SRC), 0);
-    sample->transaction = get_u64_if(body, HAS(TRANSACTION), 0);
+    get_u64_if(body, HAS(TRANSACTION), 0);
     if (HAS(REGS_INTR))
         sample->interrupt = get_registers(body, attr->sample_regs_intr);
     sample->physical_address = get_u64_if(body, HAS(PHYS_ADDR), 0);
@@ -224,7 +223,7 @@ static void get_memory_fields(struct bytes *body, const struct perf_event_attr *
 
 static bool decode_trailer(struct bytes body, u64 type, struct sample *sample)
 {
-    get_bytes(&body, body.left - words(type & trailer) * sizeof(u64));
+    get_bytes(&body, body.left - words(type & SAMPLE_ID_FIELDS) * sizeof(u64));
     get_task(&body, type, sample);
     get_origin(&body, type, sample);
     sample->id = get_u64_if(&body, HAS(IDENTIFIER), sample->id);

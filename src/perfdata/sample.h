@@ -28,7 +28,7 @@ struct sample {
     // together with the stack.
     u16 chain_start, chain_end, user_start, user_end;
 
-    u64 weight, data_source, transaction, physical_address, cgroup, data_page_size, code_page_size;
+    u64 weight, data_source, physical_address, cgroup, data_page_size, code_page_size;
     u16 instruction_latency, retire_latency;
     u32 repeats; // more samples that it stands for, and whose periods it has: see stream/summary.h
 };

@@ -127,7 +127,7 @@ static void pack(struct writer *writer, bool ends_frame)
 {
     struct buffer *round = &writer->round, *out = &writer->out;
     if (writer->records.size)
-        record_end(&writer->records, record_begin(&writer->records, RECORD_FINISHED_ROUND, 0));
+        writer_add(writer, &end_of_round, sizeof end_of_round);
     put_chunk_records(round, writer);
     put_bytes(round, writer->records.data, writer->records.size);
     for (struct bytes rest = bytes_of(round->data, round->size); rest.left;) {

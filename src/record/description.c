@@ -29,18 +29,6 @@ void describe_events(struct header *header, const struct counters *counters)
             header_add_id(header, header->events.items[counter->event], counter->tracker_id);
 }
 
-void describe_events_like(struct header *header, const struct header *model)
-{
-    vec_each (each, &model->events) {
-        const struct recorded_event *event = *each;
-        struct recorded_event *copy = header_add_event(header, &event->attr, event->name);
-        copy->leader = event->leader;
-        copy->group_name = event->group_name ? xstrdup(event->group_name) : NULL;
-        vec_each (id, &event->ids)
-            header_add_id(header, copy, *id);
-    }
-}
-
 static void set_string(struct header *header, enum feature feature, const char *text)
 {
     put_feature_string(header_set_feature(header, feature), text);
@@ -142,8 +130,7 @@ static void describe_clock(struct header *header, clockid_t clock)
 {
     struct timespec resolution = {0};
     clock_getres(clock, &resolution);
-    put_u64(header_set_feature(header, FEATURE_CLOCKID),
-            resolution.tv_sec * SECOND + resolution.tv_nsec);
+    put_u64(header_set_feature(header, FEATURE_CLOCKID), timespec_nanoseconds(resolution));
     struct buffer *out = header_set_feature(header, FEATURE_CLOCK_DATA);
     put_u32(out, 1); // the section's version
     put_u32(out, clock);

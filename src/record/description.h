@@ -8,8 +8,6 @@
 
 // Adds the events as they were opened.
 void describe_events(struct header *header, const struct counters *counters);
-// The same events, with the same ids, as another header has.
-void describe_events_like(struct header *header, const struct header *model);
 // Adds the features that name the machine and the command line.
 void describe_host(struct header *header, char *const *command_line);
 // Adds the features that the events call for: tracepoint formats, the clock, branch stacks.

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/parse.h"
 #include "perfdata/states.h"
 
 #define READ_EVERY (50 * MILLISECOND)
@@ -53,12 +54,6 @@ static void read_quotas(struct gauge_watch *watch)
 
 // ---- Reads and writes
 
-static u64 count_named(const char *text, const char *key)
-{
-    const char *line = strstr(text, key);
-    return line ? strtoull(line + strlen(key), NULL, 10) : 0;
-}
-
 static void read_io(struct gauge_watch *watch, pid_t tid, bool is_new)
 {
     autofree char *text = read_text("/proc/%d/task/%d/io", tid, tid);
@@ -68,8 +63,8 @@ static void read_io(struct gauge_watch *watch, pid_t tid, bool is_new)
     if (!text || index == THREADS_MAX)
         return;
     struct io_gauge found = {tid,
-                             {count_named(text, "syscr:"), count_named(text, "syscw:")},
-                             {count_named(text, "rchar:"), count_named(text, "wchar:")}};
+                             {number_after(text, "syscr:", 0), number_after(text, "syscw:", 0)},
+                             {number_after(text, "rchar:", 0), number_after(text, "wchar:", 0)}};
     if (index == watch->io.count) {
         vec_push(&watch->io, is_new ? (struct io_gauge){tid} : found);
         vec_push(&watch->gauges.io, (struct io_gauge){tid});

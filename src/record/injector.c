@@ -101,13 +101,7 @@ static void set_build_id_feature(struct injector *injector)
 
 static void copy_header(struct header *to, const struct header *from)
 {
-    vec_each (each, &from->events) {
-        struct recorded_event *event = header_add_event(to, &(*each)->attr, (*each)->name);
-        event->leader = (*each)->leader;
-        event->group_name = (*each)->group_name ? xstrdup((*each)->group_name) : NULL;
-        vec_each (id, &(*each)->ids)
-            header_add_id(to, event, *id);
-    }
+    header_copy_events(to, from);
     for (unsigned feature = 0; feature < FEATURE_COUNT; feature++) {
         struct bytes section = header_feature(from, feature);
         // In a pipe, an empty one after the last that its writer knew marks their end.
@@ -140,14 +134,11 @@ static struct error *flush(struct injector *injector)
     if (injector->header.events.count != stream->header->events.count)
         return error_new("%s adds an event after its first samples, so it cannot be copied",
                          injector->recording->reader.input.name);
-    for (struct bytes chunks = bytes_of(injector->chunks.data, injector->chunks.size);
-         chunks.left;) {
-        const u8 *start = chunks.at;
-        enum chunk_tag tag = get_varint(&chunks);
-        get_bytes(&chunks, get_varint(&chunks));
+    struct bytes chunks = bytes_of(injector->chunks.data, injector->chunks.size), chunk;
+    u64 tag;
+    for (const u8 *start = chunks.at; get_chunk(&chunks, &tag, &chunk); start = chunks.at)
         if (tag != CHUNK_IDENTITIES || !injector->request->drops_identities)
             put_bytes(&writer->chunks, start, chunks.at - start);
-    }
     compiled_store(&stream->tasks.jits, writer, &injector->jit_stored);
     writer_add(writer, injector->records.data, injector->records.size);
     injector->chunks.size = injector->records.size = 0;

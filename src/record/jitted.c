@@ -15,7 +15,7 @@
 // The absolute directory of `path`, or NULL if we may not write there.
 static char *writable_directory(const char *path)
 {
-    autofree char *relative = xasprintf("%.*s.", (int)(path_base(path) - path), path);
+    autofree char *relative = xasprintf("%.*s.", DIRECTORY_OF(path));
     return access(relative, W_OK) == 0 ? realpath(relative, NULL) : NULL;
 }
 

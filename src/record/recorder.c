@@ -19,11 +19,6 @@ static struct recorder *recorder_of(struct sink *sink)
     return container_of(sink, struct recorder, sink);
 }
 
-static u64 sample_time_now(const struct recorder *recorder)
-{
-    return clock_read(sampling_clock(&recorder->request->sampling));
-}
-
 // ---- Preparing
 
 static bool keeps_only_recent(const struct record_request *request)
@@ -64,8 +59,9 @@ static struct error *open_output(struct sink *sink, struct stream *stream)
     if (request->switching.on_signal || keeps_only_recent(request))
         interrupt_catch_also(SIGUSR2);
     if (request->waiting.wall)
-        gauge_watch_start(&recorder->gauges, &recorder->session.target, sample_time_now(recorder));
-    describe_events_like(&spool->header, stream->header);
+        gauge_watch_start(&recorder->gauges, &recorder->session.target,
+                          live_session_now(&recorder->session));
+    header_copy_events(&spool->header, stream->header);
     describe_host(&spool->header, recorder->command_line);
     TRY(describe_sampling(&spool->header, &request->events, &stream->tracepoints));
     return spool_open(spool, request->sampling.user_registers);
@@ -146,7 +142,7 @@ static void store_unsampled(struct recorder *recorder)
 static void store_gauges(struct recorder *recorder)
 {
     autobuffer struct buffer chunk = {0};
-    gauge_watch_store(&recorder->gauges, &chunk, sample_time_now(recorder));
+    gauge_watch_store(&recorder->gauges, &chunk, live_session_now(&recorder->session));
     writer_add_final_chunk(&recorder->spool.writer, CHUNK_GAUGES, &chunk);
 }
 
@@ -185,7 +181,7 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
     if (!recorder->switched_at)
         return publish(recorder);
     if (request->waiting.wall)
-        gauge_watch_attend(&recorder->gauges, sample_time_now(recorder));
+        gauge_watch_attend(&recorder->gauges, live_session_now(&recorder->session));
     if (tick->is_cut && (recorder->wants_switch || (tick->is_snapshot && switching->on_signal)))
         return switch_files(recorder);
     store_unsampled(recorder);

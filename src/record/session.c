@@ -23,11 +23,6 @@ enum {
     FEW_COUNTERS = 256
 };
 
-static u64 sample_time_now(const struct live_session *session)
-{
-    return clock_read(sampling_clock(&session->request->sampling));
-}
-
 // ---- Delivering
 
 static struct error *keep_books(struct sink *sink, const struct moment *moments, size_t count)
@@ -64,7 +59,7 @@ static struct error *tick(struct live_session *session, bool is_cut, bool is_sna
     bool ends_file = is_cut && (switching->on_signal || switching->size || switching->interval);
     if (session->waits.on)
         waits_settle(&session->waits, session->drain.settled, is_cut);
-    accounts_attend(&session->accounts, sample_time_now(session), session->drain.settled);
+    accounts_attend(&session->accounts, live_session_now(session), session->drain.settled);
     TRY(deliver(session, 0));
     if (ends_file || (session->counters.count <= FEW_COUNTERS &&
                       (is_cut || clock_now() - session->measured_at >= MEASURE_EVERY)))
@@ -94,8 +89,7 @@ static struct error *take_snapshot(struct live_session *session)
 // The stacks of threads that already wait are walked once the prologue has passed, as a round.
 static struct error *start_waits(struct live_session *session, u64 began)
 {
-    static const struct perf_event_header end = {RECORD_FINISHED_ROUND, 0, sizeof end};
-    drain_prepend(&session->drain, &end, sizeof end);
+    drain_prepend(&session->drain, &end_of_round, sizeof end_of_round);
     TRY(deliver(session, 1));
     waits_start(&session->waits, &session->counters, began);
     return NULL;
@@ -135,7 +129,7 @@ static struct error *start(struct live_session *session)
             .keeps_copy_time = request->waiting.wall,
         }));
     counters_start(&session->counters);
-    u64 began = sample_time_now(session);
+    u64 began = live_session_now(session);
     if (has_strangers)
         start_sieve(session);
     session->measured_at = clock_now();
@@ -158,7 +152,7 @@ static struct error *obey_orders(struct live_session *session)
     for (enum control_command order;
          (order = control_next(&session->control, &session->counters));) {
         if (session->waits.on && (order == CONTROL_ENABLE || order == CONTROL_DISABLE))
-            waits_toggle(&session->waits, order == CONTROL_ENABLE, sample_time_now(session));
+            waits_toggle(&session->waits, order == CONTROL_ENABLE, live_session_now(session));
         session->stopping |= order == CONTROL_STOP;
         TRY(order == CONTROL_SNAPSHOT ? take_snapshot(session) : NULL);
     }
@@ -209,7 +203,7 @@ static struct error *follow(struct live_session *session)
 
 static struct error *finish(struct live_session *session)
 {
-    u64 end = sample_time_now(session);
+    u64 end = live_session_now(session);
     counters_stop(&session->counters);
     accounts_close(&session->accounts, &session->workload);
     drain_stop(&session->drain);

@@ -9,6 +9,7 @@
 // every round. A sink may take its time: records wait for it up to `backlog`, and are then lost.
 #pragma once
 
+#include "base/clock.h"
 #include "capture/control.h"
 #include "capture/copier.h"
 #include "host/workload.h"
@@ -63,6 +64,13 @@ struct live_session {
 MUST_CHECK struct error *live_session_open(struct live_session *session,
                                            struct record_request *request, char *const *command,
                                            struct live_options options, struct notes *notes);
+
+// The time that a sample would have now.
+static inline u64 live_session_now(const struct live_session *session)
+{
+    return clock_read(sampling_clock(&session->request->sampling));
+}
+
 // For a sink's tick: the next tick is to come at once, with what the kernel has by then.
 static inline void live_session_hurry(struct live_session *session)
 {

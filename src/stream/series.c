@@ -86,7 +86,6 @@ static bool is_prologue(const struct header *header, const struct record *record
 
 static struct error *next_of_series(struct record_source *source, struct record *record)
 {
-    static const struct perf_event_header round = {RECORD_FINISHED_ROUND, 0, sizeof round};
     struct file_series *series = container_of(source, struct file_series, source);
     const struct header *header = &series->recording->reader.header;
     do {
@@ -101,7 +100,7 @@ static struct error *next_of_series(struct record_source *source, struct record 
         TRY(end_file(series));
         if (series->current + 1 < series->paths.count) {
             TRY(begin_next_file(series));
-            *record = record_at((const u8 *)&round, NULL, false);
+            *record = record_at((const u8 *)&end_of_round, NULL, false);
         }
     }
     pass_chunks_on(series);

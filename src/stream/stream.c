@@ -378,7 +378,6 @@ static inline bool is_of_another_shard(struct stream *stream, const struct recor
 
 static struct error *next_in_order(struct stream *stream, struct record *record)
 {
-    static const struct perf_event_header round = {RECORD_FINISHED_ROUND, 0, sizeof round};
     struct order *order = &stream->order;
     if (stream->held)
         block_release(take(stream->held));
@@ -394,7 +393,7 @@ static struct error *next_in_order(struct stream *stream, struct record *record)
             return NULL;
         }
         if (stream->owes_round || stream->drained) {
-            *record = stream->owes_round ? record_at((const u8 *)&round, NULL, false)
+            *record = stream->owes_round ? record_at((const u8 *)&end_of_round, NULL, false)
                                          : (struct record){0};
             stream->owes_round = false;
             return NULL;

@@ -58,8 +58,7 @@ static struct perf_event_attr without_sampling(struct perf_event_attr attr)
 {
     attr.sample_period = attr.freq = attr.precise_ip = attr.branch_sample_type = 0;
     attr.sample_regs_user = attr.sample_regs_intr = attr.sample_stack_user = 0;
-    attr.sample_type &= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
-                        PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
+    attr.sample_type &= PERF_SAMPLE_IP | SAMPLE_ID_FIELDS;
     return attr;
 }
 

@@ -116,11 +116,9 @@ static struct error *add_default_set(struct event_list *events, const struct tar
     TRY(add_defaults(events, "context-switches,cpu-migrations,page-faults,cycles"));
     scoped(pmu_list_free) struct pmu_list pmus = {0};
     pmu_list_read_cores(&pmus);
-    for (size_t i = 0; i < ARRAY_SIZE(if_offered) && pmus.cores; i++) {
-        scoped(pmu_alias_free) struct pmu_alias alias = {0};
-        if (pmu_alias_find(pmus.items, if_offered[i], &alias))
+    for (size_t i = 0; i < ARRAY_SIZE(if_offered) && pmus.cores; i++)
+        if (pmu_has_alias(pmus.items, if_offered[i]))
             TRY(add_defaults(events, if_offered[i]));
-    }
     return add_defaults(events, "instructions,branches,branch-misses");
 }
 

@@ -104,8 +104,7 @@ static bool parse_field(struct tracepoints *set, char *line, struct trace_field 
         return false;
     field->name = arena_copy(&set->arena, name, end - name);
     *name = '\0';
-    autofree char *type = xasprintf("%s%s", trim(declaration), end);
-    field->type = arena_strdup(&set->arena, type);
+    field->type = arena_format(&set->arena, "%s%s", trim(declaration), end);
     field->is_common = starts_with(field->name, "common_");
     classify(field, set->long_size);
     return true;
@@ -123,8 +122,7 @@ static bool parse_layout(struct tracepoints *set, const char *system, char *line
         if (!line)
             continue;
         if (streq(key, "name")) {
-            autofree char *name = xasprintf("%s:%s", system, trim(line));
-            tracepoint->name = arena_strdup(&set->arena, name);
+            tracepoint->name = arena_format(&set->arena, "%s:%s", system, trim(line));
         } else if (streq(key, "ID")) {
             has_id = parse_u64(trim(line), &tracepoint->id);
         } else if (starts_with(key, "field") && parse_field(set, line, &field)) {

@@ -12,12 +12,9 @@ static void recall_unit(struct event *event)
     struct generic_event generic;
     if (generic_event_find(event->name, &generic))
         event->tool = generic.tool;
-    if (event->tool || attr_is_clock(&event->attr)) {
-        event->unit = xstrdup(event->tool ? "ns" : "msec");
-        event->scale = event->tool ? 1 : 1e-6;
-    } else if (event->attr.type >= PERF_TYPE_MAX && !strchr(event->name, ':') &&
-               succeeded(event_list_parse(&here, event->name)) &&
-               here.items->attr.config == event->attr.config) {
+    if (!event_set_time_unit(event) && event->attr.type >= PERF_TYPE_MAX &&
+        !strchr(event->name, ':') && succeeded(event_list_parse(&here, event->name)) &&
+        here.items->attr.config == event->attr.config) {
         event->unit = take(here.items->unit);
         event->scale = here.items->scale;
     }

@@ -1,6 +1,7 @@
 #include "runtimes/python/enlist.h"
 
 #include "base/file.h"
+#include "host/tasks.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -84,20 +85,11 @@ bool python_enlist_program(struct sampler *sampler, const struct binary *program
 
 u64 python_enlist_family(struct sampler *sampler, i32 pid, const struct python_target *target)
 {
-    enum {
-        START_CODE = 26, // the numbers of fields, as in proc(5)
-        END_CODE,
-        START_STACK,
-        START_DATA = 45,
-        END_DATA,
-    };
-    u64 fields[END_DATA + 1] = {0};
-    autofree char *status = read_text("/proc/%d/stat", pid);
-    const char *at = status ? strrchr(status, ')') : NULL;
-    for (size_t field = 3; at && field <= END_DATA && (at = strchr(at, ' ')); field++)
-        fields[field] = strtoull(++at, NULL, 10);
-    struct memory_bounds bounds = {fields[START_CODE], fields[END_CODE], fields[START_DATA],
-                                   fields[END_DATA], .start_stack = fields[START_STACK]};
+    struct proc_stat stat = process_stat(pid);
+    struct memory_bounds bounds = {
+        stat.fields[PROC_STAT_START_CODE], stat.fields[PROC_STAT_END_CODE],
+        stat.fields[PROC_STAT_START_DATA], stat.fields[PROC_STAT_END_DATA],
+        .start_stack = stat.fields[PROC_STAT_START_STACK]};
     u64 key = python_family_key(&bounds);
     return bounds.start_stack && enlist(sampler, key, *target, bounds.start_code) ? key : 0;
 }

@@ -140,8 +140,7 @@ static void trim(int directory, u64 size_max)
             continue;
         total += status.st_size;
         vec_push(&entries,
-                 (struct cache_entry){*name, status.st_size,
-                                      status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec});
+                 (struct cache_entry){*name, status.st_size, timespec_nanoseconds(status.st_mtim)});
     }
     vec_sort(&entries, oldest_first);
     vec_each (entry, &entries)

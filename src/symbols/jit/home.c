@@ -19,39 +19,26 @@ static i64 last_number(const char *status, const char *label, i64 otherwise)
     return strtoll(memrchr(line, '\t', strchrnul(line + 1, '\n') - line), NULL, 10);
 }
 
-// Fields of /proc/PID/stat, counted from the end of the name.
 enum {
-    STAT_PARENT = 2,
-    STAT_FLAGS = 7,
-    STAT_START_TIME = 20,
-    STAT_STACK = 26,
-    FORKED_WITHOUT_EXEC = 0x40, // PF_FORKNOEXEC
+    FORKED_WITHOUT_EXEC = 0x40 // PF_FORKNOEXEC
 };
-
-static u64 stat_field(i32 pid, int number)
-{
-    autofree char *stat = read_text("/proc/%d/stat", pid);
-    const char *field = stat ? strrchr(stat, ')') : NULL;
-    for (int i = 0; field && i < number; i++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoull(field, NULL, 10) : 0;
-}
 
 static i64 birth_of(i32 pid)
 {
     u64 boot = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
-    u64 ticks = stat_field(pid, STAT_START_TIME);
+    u64 ticks = process_stat(pid).fields[PROC_STAT_START_TIME];
     return ticks ? (i64)(boot / SECOND + ticks / sysconf(_SC_CLK_TCK)) : 0;
 }
 
 // An orphan has another parent, whose stack lies elsewhere.
 i32 jit_forked_from(i32 pid)
 {
-    if (!(stat_field(pid, STAT_FLAGS) & FORKED_WITHOUT_EXEC))
+    struct proc_stat stat = process_stat(pid);
+    if (!(stat.fields[PROC_STAT_FLAGS] & FORKED_WITHOUT_EXEC))
         return 0;
-    i32 parent = (i32)stat_field(pid, STAT_PARENT);
-    u64 stack = stat_field(pid, STAT_STACK);
-    return stack && stack == stat_field(parent, STAT_STACK) ? parent : 0;
+    i32 parent = (i32)stat.fields[PROC_STAT_PARENT];
+    u64 stack = stat.fields[PROC_STAT_START_STACK];
+    return stack && stack == process_stat(parent).fields[PROC_STAT_START_STACK] ? parent : 0;
 }
 
 bool jit_author_of(i32 pid, struct jit_author *author)
