@@ -5,7 +5,9 @@
 
 #include <Zydis/Zydis.h>
 
-#define LIBRARY "libZydis.so.4.0"
+// Each minor version has a library of its own.
+#define VERSION ZYDIS_VERSION_MAJOR(ZYDIS_VERSION), ZYDIS_VERSION_MINOR(ZYDIS_VERSION)
+#define LIBRARY "libZydis.so.%d.%d"
 
 // clang-format off
 #define FUNCTIONS(each) \
@@ -300,10 +302,16 @@ static void destroy(struct decoder *decoder)
     free(zydis);
 }
 
+static bool load(struct zydis *zydis)
+{
+    autofree char *name = xasprintf(LIBRARY, VERSION);
+    return LIBRARY_LOAD(zydis, name, FUNCTIONS);
+}
+
 bool zydis_available(void)
 {
     struct zydis zydis;
-    return LIBRARY_LOAD(&zydis, LIBRARY, FUNCTIONS);
+    return load(&zydis);
 }
 
 struct error *zydis_create(const struct arch *arch, bool intel_syntax, struct decoder **decoder)
@@ -320,9 +328,9 @@ struct error *zydis_create(const struct arch *arch, bool intel_syntax, struct de
     };
     struct zydis zydis = {
         {decode_text, decode_moves, destroy}, .arch = arch, .intel_syntax = intel_syntax};
-    if (!LIBRARY_LOAD(&zydis, LIBRARY, FUNCTIONS))
-        return error_remedy(error_new("cannot disassemble x86 code without " LIBRARY),
-                            "Install Zydis: on Debian, the package libzydis4.0.");
+    if (!load(&zydis))
+        return error_remedy(error_new("cannot disassemble x86 code without " LIBRARY, VERSION),
+                            "Install Zydis: on Debian, the package libzydis%d.%d.", VERSION);
     bool wide = arch->word_size == sizeof(u64);
     zydis.ZydisDecoderInit(&zydis.reader,
                            wide ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
