@@ -70,8 +70,11 @@ static int open_compatibly(const struct open_attempt *attempt)
             if (with_guests && (event->guest_given || !attr.exclude_guest))
                 break;
             attr.exclude_guest &= !with_guests;
-            if ((fd = try_open(attempt, &attr)) < 0)
+            if ((fd = try_open(attempt, &attr)) < 0) {
+                // A kernel looks at the event and the caller only once it knows every field.
+                number = errno == EINVAL ? number : errno;
                 continue;
+            }
             if (event->attr.inherit && !attr.inherit)
                 note_warning(attempt->notes, "this kernel cannot read a group in the samples of "
                                              "new threads, so they are left out");

@@ -113,6 +113,21 @@ static void another_event_is_never_swapped_for_it(void **state)
     assert_int_equal(errno, ENOENT);
 }
 
+// Unknown fields are refused before anything else is looked at.
+static int paranoid_virtual_machine_on_5_10(const struct perf_event_attr *attr)
+{
+    return linux_5_10(attr) ?: paranoid_virtual_machine(attr);
+}
+
+static void an_old_kernel_hides_no_other_refusal(void **state)
+{
+    scoped(event_list_free) struct event_list events = {0};
+    struct event *event = recorded_cycles(&events);
+    kernel = paranoid_virtual_machine_on_5_10;
+    assert_int_equal(negotiate(event), A_DESCRIPTOR);
+    assert_string_equal(event->name, "cpu-clock:u");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +136,7 @@ int main(void)
         cmocka_unit_test(a_pmu_that_knows_no_guests_costs_no_features),
         cmocka_unit_test(cycles_become_the_users_own_clock),
         cmocka_unit_test(another_event_is_never_swapped_for_it),
+        cmocka_unit_test(an_old_kernel_hides_no_other_refusal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
