@@ -2,6 +2,7 @@
 
 #include "base/build_id.h"
 #include "base/file.h"
+#include "capture/bpf_object.h"
 #include "events/pmu.h"
 #include "events/vendor.h"
 #include "host/refusal.h"
@@ -160,6 +161,11 @@ static struct error *bpf(const struct permissions *permissions, struct buffer *g
     if (access("/sys/kernel/btf/vmlinux", R_OK) != 0)
         return error_remedy(error_new("this kernel does not describe its types"),
                             "Use a kernel built with CONFIG_DEBUG_INFO_BTF.");
+    if (bpf_kernel_is_old())
+        return error_remedy(
+            error_new("this kernel's is old: large stacks cost more, those that a thread switched "
+                      "from are cut, heaps cannot be probed, and trace may show no strings"),
+            "Use Linux 5.17 or later.");
     put_text(good, "can be used, with the kernel's types");
     return NULL;
 }

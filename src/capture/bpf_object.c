@@ -12,6 +12,13 @@ enum {
     LOG_SHOWN = KIB,
 };
 
+// The release cannot tell, since some distributions add newer BPF to old kernels.
+bool bpf_kernel_is_old(void)
+{
+    libbpf_set_print(NULL);
+    return libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) == 0;
+}
+
 struct error *bpf_open(struct bpf *bpf, const void *elf, size_t size)
 {
     struct permissions permissions = permissions_read();
@@ -38,6 +45,8 @@ struct error *bpf_load(struct bpf *bpf, struct notes *notes)
     if (length)
         note_detail(notes, "the BPF verifier ends with:\n%s",
                     log + length - MIN(length, LOG_SHOWN));
+    if (bpf_kernel_is_old())
+        return error_new("this kernel's BPF is too old; Linux 5.17 has all that is needed");
     return error_new("this kernel does not accept the BPF program: %s", strerror(failure));
 }
 

@@ -21,6 +21,9 @@ struct bpf {
     int_vec fds; // closed with it: attachments, and whatever else the caller adds
 };
 
+// Whether it lacks loops with callbacks, which came with Linux 5.17: see capture/bpf_old_kernel.h.
+bool bpf_kernel_is_old(void);
+
 MUST_CHECK struct error *bpf_open(struct bpf *bpf, const void *elf, size_t size);
 // What the verifier has against a program goes to `notes`, as a detail.
 MUST_CHECK struct error *bpf_load(struct bpf *bpf, struct notes *notes);

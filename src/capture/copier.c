@@ -150,7 +150,7 @@ void copier_finish_plan(struct copier *copier, const struct stack_copy *copy)
     struct stack_slot *slot = slot_of(copier, copy);
     u64 count = draft ? draft->count : 0, saving = count ? draft->words[count - 1].cut : 0;
     if (slot && slot->unplanned != PLANS_FAILED) {
-        bool pays = saving >= SAVING_MIN + count * PLAN_WORD_COST;
+        bool pays = copier->tables.plan_count && saving >= SAVING_MIN + count * PLAN_WORD_COST;
         slot->unplanned = pays ? draft->base - saving - copy->start : copy->own_size;
         if (pays) {
             choose_windows(draft);

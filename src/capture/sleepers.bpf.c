@@ -11,6 +11,16 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#ifdef OLD_KERNEL
+#include "capture/bpf_old_kernel.h"
+#define CURRENT_TASK ((const struct task_struct *)bpf_get_current_task())
+#define READ BPF_CORE_READ
+#else
+#define CURRENT_TASK bpf_get_current_task_btf()
+#define READ(task, field) (task)->field
+#define saved_registers(task) ((const void *)bpf_task_pt_regs(task))
+#endif
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 enum {
@@ -149,13 +159,13 @@ int on_waking(struct bpf_raw_tracepoint_args *context)
     if (!wanted->has_wakers)
         return send(context, wakeup, sizeof wakeup->tid);
 
-    const struct task_struct *current = bpf_get_current_task_btf();
-    __u32 waker = wanted->namespace ? id_of(current) : (__u32)current->pid;
+    const struct task_struct *current = CURRENT_TASK;
+    __u32 waker = wanted->namespace ? id_of(current) : (__u32)READ(current, pid);
     wakeup->waker = is_followed(waker) ? waker : 0;
     bpf_get_current_comm(wakeup->comm, sizeof wakeup->comm);
     wakeup->in_iowait = BPF_CORE_READ_BITFIELD_PROBED(sleeper, in_iowait);
-    wakeup->is_idle = !current->pid;
-    wakeup->is_kernels = (current->flags & KERNEL_THREAD) != 0;
+    wakeup->is_idle = !READ(current, pid);
+    wakeup->is_kernels = (READ(current, flags) & KERNEL_THREAD) != 0;
     wakeup->is_copied = wakeup->waker && affords_copy(wakeup->tid);
     if (wakeup->is_copied)
         bpf_tail_call(context, &copier, 0);
@@ -166,7 +176,8 @@ static __always_inline void take_registers(struct sleeper *sleeper, const void *
 {
     sleeper->abi = PERF_SAMPLE_REGS_ABI_64;
 #ifdef __TARGET_ARCH_x86
-    const struct pt_regs *from = saved;
+    struct pt_regs copy, *from = &copy;
+    bpf_probe_read_kernel(&copy, sizeof copy, saved);
     __u64 *to = sleeper->registers;
     // Of the others, a caller's frame can depend on none.
     to[1] = from->rbx;
@@ -196,7 +207,7 @@ int list_thread(struct iteration *iteration)
         return 0;
     sleeper->abi = PERF_SAMPLE_REGS_ABI_NONE;
     if (task->mm)
-        take_registers(sleeper, (const void *)bpf_task_pt_regs(task));
+        take_registers(sleeper, saved_registers(task));
     long size = bpf_get_task_stack(task, sleeper->kernel, sizeof sleeper->kernel, 0);
     sleeper->kernel_size = size > 0 ? size : 0;
     bpf_seq_write(*iteration->output, sleeper, sizeof *sleeper);

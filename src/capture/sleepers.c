@@ -5,6 +5,7 @@
 #include "host/pid_namespace.h"
 
 #include "sleepers.bpf.h"
+#include "sleepers_old.bpf.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -13,7 +14,8 @@
 
 struct error *sleepers_load(struct bpf *bpf, struct notes *notes)
 {
-    TRY(bpf_open(bpf, sleepers_bpf, sizeof sleepers_bpf - 1));
+    TRY(bpf_kernel_is_old() ? bpf_open(bpf, sleepers_old_bpf, sizeof sleepers_old_bpf - 1)
+                            : bpf_open(bpf, sleepers_bpf, sizeof sleepers_bpf - 1));
     // Each CPU keeps some of an LRU map's entries for itself.
     bpf_map__set_max_entries(bpf_map_named(bpf, "followed"),
                              65536 + 256 * MAX(libbpf_num_possible_cpus(), 1));

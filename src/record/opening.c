@@ -22,8 +22,9 @@ static void explain_user_only(struct notes *notes)
 static bool keep_sampler(struct live_session *session, struct error *failure)
 {
     struct sampling_request *sampling = &session->request->sampling;
+    enum copier_use used = session->sampler.is_old ? COPIER_OLD : COPIER_USED;
     if (sampling->has_copier)
-        session->stream.quality.facts.copier = !failure                   ? COPIER_USED
+        session->stream.quality.facts.copier = !failure                   ? used
                                                : failure->number == EPERM ? COPIER_FORBIDDEN
                                                                           : COPIER_UNSUPPORTED;
     if (!failure)

@@ -11,6 +11,7 @@ enum copier_use {
     COPIER_USED,
     COPIER_FORBIDDEN,
     COPIER_UNSUPPORTED,
+    COPIER_OLD, // it was used, but copied no stacks that a thread switched from
 };
 
 enum wait_flaw {

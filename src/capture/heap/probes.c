@@ -280,6 +280,9 @@ struct error *heap_probes_open(struct heap_probes *probes, struct event_list *ev
     if (error)
         return error_remedy(error_context(error, "cannot probe a heap"),
                             "Run it with sudo. 'stethos heap -- COMMAND' needs no privileges.");
+    if (bpf_kernel_is_old())
+        return error_remedy(error_new("cannot probe a heap: that needs the BPF of Linux 5.17"),
+                            "'stethos heap -- COMMAND' needs none.");
     probes->first_event = events->count;
     for (int releases = 0; releases <= 1; releases++) {
         struct event *event = event_list_add(events, releases ? "frees" : "allocations");

@@ -9,6 +9,14 @@
 
 #include <bpf/bpf_helpers.h>
 
+// A global function is verified once, not at each call. But on old kernels it can take only
+// numbers.
+#ifdef OLD_KERNEL
+#define TAKES_POINTERS static __noinline
+#else
+#define TAKES_POINTERS __noinline
+#endif
+
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);

@@ -10,6 +10,7 @@
 #include "host/tasks.h"
 
 #include "sampler.bpf.h"
+#include "sampler_old.bpf.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -61,6 +62,12 @@ bool sampler_can_filter(const struct event_list *events, const struct target *ta
     return sampler_can_recognise(target);
 }
 
+static struct error *open_program(struct bpf *bpf, bool is_old)
+{
+    return is_old ? bpf_open(bpf, sampler_old_bpf, sizeof sampler_old_bpf - 1)
+                  : bpf_open(bpf, sampler_bpf, sizeof sampler_bpf - 1);
+}
+
 static void choose_program(struct sampler *sampler, const char *name, bool is_needed)
 {
     bpf_program__set_autoload(bpf_program_named(&sampler->bpf, name), is_needed);
@@ -74,7 +81,8 @@ static void size_map(struct sampler *sampler, const char *name, u32 entries)
 struct error *sampler_open(struct sampler *sampler, const struct event_list *events,
                            const struct target *target, struct sampler_uses uses)
 {
-    TRY(bpf_open(&sampler->bpf, sampler_bpf, sizeof sampler_bpf - 1));
+    sampler->is_old = bpf_kernel_is_old();
+    TRY(open_program(&sampler->bpf, sampler->is_old));
     sampler->copies_stacks = uses.copies_stacks;
     sampler->filters = uses.filters;
     sampler->ticker = uses.ticker ? (u32)(uses.ticker - events->items) : NO_ID;
@@ -116,10 +124,11 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
     struct map_sizes sizes =
         capacity_maps(MAX(libbpf_num_possible_cpus(), 1), target->threads.count);
     sampler->tables.slot_count = uses.copies_stacks ? sizes.stack_slots : STACK_WAYS;
-    sampler->tables.plan_count = uses.copies_stacks ? sizes.plans : 1;
+    sampler->tables.plan_count = sampler->is_old ? 0 : uses.copies_stacks ? sizes.plans : 1;
     size_map(sampler, "followed", follows ? sizes.followed : 1);
     size_map(sampler, "stack_sets", sampler->tables.slot_count / STACK_WAYS);
-    size_map(sampler, "plans", sampler->tables.plan_count);
+    if (sampler->tables.plan_count)
+        size_map(sampler, "plans", sampler->tables.plan_count);
     int failure = -bpf_map__set_initial_value(bpf_map_named(&sampler->bpf, ".rodata"),
                                               &uses.ticks_have_stacks, sizeof(bool));
     return failure ? error_errno(failure, "cannot set up the BPF program") : NULL;
@@ -139,8 +148,9 @@ struct error *sampler_load(struct sampler *sampler, struct notes *notes)
     struct copier_tables *tables = &sampler->tables;
     if (!(tables->slots =
               share_map(sampler, "stack_sets", tables->slot_count * sizeof *tables->slots)) ||
-        !(tables->plans =
-              share_map(sampler, "plans", tables->plan_count * sizeof *tables->plans)) ||
+        (tables->plan_count &&
+         !(tables->plans =
+               share_map(sampler, "plans", tables->plan_count * sizeof *tables->plans))) ||
         !(sampler->state = share_map(sampler, "state", sizeof *sampler->state)))
         return error_errno(errno, "cannot share memory with the BPF program");
     sampler->state->stack_sets = tables->slot_count / STACK_WAYS;
@@ -155,7 +165,7 @@ struct error *sampler_load(struct sampler *sampler, struct notes *notes)
 static struct error *load_another(struct bpf *copy, const struct bpf *original, const char *name,
                                   struct notes *notes)
 {
-    TRY(bpf_open(copy, sampler_bpf, sizeof sampler_bpf - 1));
+    TRY(open_program(copy, bpf_kernel_is_old()));
     struct bpf_program *program;
     bpf_object__for_each_program(program, copy->object)
         bpf_program__set_autoload(program, streq(bpf_program__name(program), name));

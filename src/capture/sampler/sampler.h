@@ -38,6 +38,7 @@ struct sampler {
     struct late_program late;
     struct bpf sequel, waker_sequel; // see sampler_load_sequel()
     bool copies_stacks, filters;
+    bool is_old;     // it is the variant of bpf_old_sending.h
     u32 ticker;      // the index of that event, or NO_ID
     u32 call_exits;  // the index of the event that capture/syscalls/ writes those to, or NO_ID
     u32 wakeups;     // the same for capture/sleepers.h

@@ -293,13 +293,13 @@ static void advise_on_stacks(const struct adviser *adviser)
 {
     const struct quality *quality = adviser->quality;
     struct buffer *out = about(adviser, "Truncated");
-    u64 copier =
-        quality->has_facts ? MIN(quality->facts.copier, COPIER_UNSUPPORTED) : COPIER_UNASKED;
+    u64 copier = quality->has_facts ? MIN(quality->facts.copier, COPIER_OLD) : COPIER_UNASKED;
     const char *const for_depth[] = {
         [COPIER_UNASKED] = "record with plain -g",
         [COPIER_USED] = adviser->advice->deep_stacks,
         [COPIER_FORBIDDEN] = "as root, stacks of any depth are whole",
         [COPIER_UNSUPPORTED] = "deeper ones need BPF, which this kernel refused; -v says why",
+        [COPIER_OLD] = adviser->advice->deep_stacks,
     };
     const char *const for_more[] = {
         [COPIER_UNASKED] = "'stethos record -g' copies that too, as root",
@@ -307,6 +307,7 @@ static void advise_on_stacks(const struct adviser *adviser)
             "that is copied once the first such stack has been walked, so record for longer",
         [COPIER_FORBIDDEN] = "as root, that is copied too",
         [COPIER_UNSUPPORTED] = "copying that needs BPF, which this kernel refused; -v says why",
+        [COPIER_OLD] = "copying that needs Linux 5.17",
     };
     const u64 *ends = walk_ends(quality);
     enum walk_end worst = WALK_COPY_ENDED;

@@ -3,7 +3,7 @@
 
 #include "capture/sampler/bpf_copying.h"
 
-#define PYTHON_FUNCTION __noinline
+#define PYTHON_FUNCTION TAKES_POINTERS
 #include "capture/sampler/python/scan.h"
 
 _Static_assert(sizeof(struct python_scan) <= sizeof(struct piece), "a scan borrows a piece's room");
@@ -27,15 +27,8 @@ static __always_inline struct python_memo *python_memo(struct python_scan *scan)
     return shared ? &shared->python.memo : NULL;
 }
 
-static __always_inline __u64 kernel_word(__u64 address)
-{
-    __u64 word = 0;
-    bpf_probe_read_kernel(&word, sizeof word, (const void *)address);
-    return word;
-}
-
 // False if the current process is no target.
-__noinline int python_begin(struct python_scan *scan)
+TAKES_POINTERS int python_begin(struct python_scan *scan)
 {
     struct sampler_state *shared = element(&state, 0);
     if (!scan || !shared)
@@ -60,6 +53,58 @@ __noinline int python_begin(struct python_scan *scan)
     return true;
 }
 
+// Returns nonzero if the ring is full.
+static __always_inline long python_send_notes(void *context, struct python_scan *scan, __u64 began)
+{
+    __u64 size = python_at_most(scan->size, sizeof scan->notes);
+    scan->head.size = size;
+    scan->head.cost = bpf_ktime_get_ns() - began;
+    long failure =
+        bpf_perf_event_output(context, &outlets, BPF_F_CURRENT_CPU, scan, sizeof scan->head + size);
+    scan->head.offset += size;
+    scan->size = 0;
+    return failure;
+}
+
+#ifdef OLD_KERNEL
+// The loops are nested as in capture/sampler/bpf_old_sending.h.
+enum {
+    PYTHON_STEPS_A_TURN = 256,
+    PYTHON_TURNS_MAX = 128,
+};
+
+__noinline int python_step(__u32 room)
+{
+    struct python_scan *scan = element(&scratch, room);
+    return scan && python_scan_step(scan);
+}
+
+// Returns whether the scan goes on.
+__noinline int python_fill(__u32 room)
+{
+    const struct python_scan *scan = element(&scratch, room);
+#pragma nounroll
+    for (int step = 0; scan && step < PYTHON_STEPS_A_TURN && scan->size < PYTHON_NOTES_FULL; step++)
+        if (!python_step(room))
+            return false;
+    return scan != NULL;
+}
+
+// False if the ring is full.
+static __always_inline bool python_send(void *context, struct python_scan *scan, enum scratch room,
+                                        __u64 began)
+{
+#pragma nounroll
+    for (int turn = 0; turn < PYTHON_TURNS_MAX; turn++) {
+        int goes_on = python_fill(room);
+        if (python_send_notes(context, scan, began) != 0)
+            return false;
+        if (!goes_on)
+            break;
+    }
+    return true;
+}
+#else
 struct python_sending {
     void *context;
     struct python_scan *scan;
@@ -72,17 +117,22 @@ static long python_send_step(__u32 index, struct python_sending *sending)
 {
     struct python_scan *scan = sending->scan;
     bool goes_on = python_scan_step(scan);
-    __u64 size = python_at_most(scan->size, sizeof scan->notes);
-    if (goes_on && size < PYTHON_NOTES_FULL)
+    if (goes_on && scan->size < PYTHON_NOTES_FULL)
         return 0;
-    scan->head.size = size;
-    scan->head.cost = bpf_ktime_get_ns() - sending->began;
-    sending->failure = bpf_perf_event_output(sending->context, &outlets, BPF_F_CURRENT_CPU, scan,
-                                             sizeof scan->head + size);
-    scan->head.offset += size;
-    scan->size = 0;
+    sending->failure = python_send_notes(sending->context, scan, sending->began);
     return !goes_on || sending->failure ? 1 : 0;
 }
+
+// False if the ring is full.
+static __always_inline bool python_send(void *context, struct python_scan *scan, enum scratch room,
+                                        __u64 began)
+{
+    // Before 6.7 the verifier would take a constant here for the outcome.
+    struct python_sending sending = {context, scan, began, *(volatile __u64 *)&scan->size};
+    bpf_loop(PYTHON_STEPS_MAX, python_send_step, &sending, 0);
+    return !sending.failure;
+}
+#endif
 
 // For after a stack has been sent from that room. False if the ring is full.
 static __always_inline bool send_python_frames(void *context, const struct sampler_state *shared,
@@ -96,8 +146,5 @@ static __always_inline bool send_python_frames(void *context, const struct sampl
         return true;
     scan->head.linked_from = PYTHON_NOTES;
     scan->head.start = scan->head.offset = 0;
-    // Before 6.7 the verifier would take a constant here for the outcome.
-    struct python_sending sending = {context, scan, began, *(volatile __u64 *)&scan->size};
-    bpf_loop(PYTHON_STEPS_MAX, python_send_step, &sending, 0);
-    return !sending.failure;
+    return python_send(context, scan, room, began);
 }
