@@ -33,7 +33,10 @@ foreach name : aliases
 endforeach
 
 # The same objects with every library linked in, for a machine that has none of them.
-zydis = custom_target(output: 'zydis.o', command: [find_program('static-zydis'), '@OUTPUT@'])
+zydis = custom_target(
+  output: 'zydis.o',
+  command: [find_program('static-zydis'), '@OUTPUT@', cc.cmd_array()],
+)
 executable(
   'stethos-portable',
   zydis,
