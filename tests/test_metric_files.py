@@ -131,3 +131,14 @@ def test_what_the_architecture_defines(stethos, tmp_path, core, value):
     (own.parents[1] / "mapfile.csv").touch()
     assert re.search(rf"# +{2 * value}\.0+ % +a\b", said("-M", "TopdownL1"))
     assert re.search(r"config +0x3b\b", said("-vv", "-M", "b", status=None))
+
+
+@pytest.mark.parametrize("formula, config", [("reads", 0x70105), ("reads@thresh\\=2@", 0x2070105)])
+def test_an_event_of_a_memory_controller(stethos, tmp_path, formula, config):
+    event = {"EventName": "reads", "EventCode": "0x05", "RdWrMask": "0x1", "Unit": "UMCPMC"}
+    write(tmp_path, [("m", formula, "")], [event | {"Filter": "bank=7"}])
+    bits = {"event": "0-7", "rdwrmask": "8-9", "bank": "16-19", "thresh": "24-31"}
+    pmu = {"type": 930} | {f"format/{term}": f"config:{place}" for term, place in bits.items()}
+    env = sysfs(tmp_path / "sys", {"amd_umc_0": pmu})
+    said = stethos("stat", "-vv", "--metrics-dir", ".", "-M", "m", "true", env=env, status=None)
+    assert re.search(rf"config +{config:#x}\b", said.stderr)

@@ -34,12 +34,16 @@ static u64 number_of(const json_t *entry, const char *key)
 
 static const char *pmu_of(struct metric_files *files, const json_t *entry)
 {
+    static const char *const renamed[][2] = {
+        {"L3PMC", "amd_l3"}, {"DFPMC", "amd_df"}, {"UMCPMC", "amd_umc"}, {"CBO", "cbox"},
+        {"SBO", "sbox"},     {"QPI LL", "qpi"},   {"UPI LL", "upi"},     {"iMPH-U", "arb"},
+        {"core", ""},        {"cpu", ""},
+    };
     const char *unit = text_of(entry, "Unit");
-    char *name = arena_strdup(&files->texts, streq(unit, "L3PMC")                        ? "amd_l3"
-                                             : streq(unit, "DFPMC")                      ? "amd_df"
-                                             : streq(unit, "CBO")                        ? "cbox"
-                                             : streq(unit, "core") || streq(unit, "cpu") ? ""
-                                                                                         : unit);
+    for (size_t i = 0; i < ARRAY_SIZE(renamed); i++)
+        if (streq(unit, renamed[i][0]))
+            return renamed[i][1];
+    char *name = arena_strdup(&files->texts, unit);
     for (char *at = name; *at; at++)
         *at = (char)tolower((u8)*at);
     return name;
@@ -63,9 +67,18 @@ static const char *fixed_terms(const char *name)
 static void add_event(struct metric_files *files, const json_t *entry, const char *name)
 {
     static const char *const terms[][2] = {
-        {"UMask", "umask"},     {"CounterMask", "cmask"}, {"Invert", "inv"},
-        {"EdgeDetect", "edge"}, {"AnyThread", "any"},     {"PortMask", "ch_mask"},
+        {"UMask", "umask"},
+        {"CounterMask", "cmask"},
+        {"Invert", "inv"},
+        {"EdgeDetect", "edge"},
+        {"AnyThread", "any"},
+        {"PortMask", "ch_mask"},
         {"FCMask", "fc_mask"},
+        {"RdWrMask", "rdwrmask"},
+        {"EnAllCores", "enallcores"},
+        {"EnAllSlices", "enallslices"},
+        {"SliceId", "sliceid"},
+        {"ThreadMask", "threadmask"},
     };
     autobuffer struct buffer text = {0};
     put_format(&text, "event=%#" PRIx64,
@@ -73,6 +86,8 @@ static void add_event(struct metric_files *files, const json_t *entry, const cha
     for (size_t i = 0; i < ARRAY_SIZE(terms); i++)
         if (number_of(entry, terms[i][0]))
             put_format(&text, ",%s=%#" PRIx64, terms[i][1], number_of(entry, terms[i][0]));
+    if (strchr(text_of(entry, "Filter"), '='))
+        put_format(&text, ",%s", text_of(entry, "Filter"));
     u64 msr = number_of(entry, "MSRIndex");
     if (msr)
         put_format(&text, ",%s=%#" PRIx64,

@@ -75,13 +75,17 @@ static struct error *compare_core(const char *wanted, bool *matches)
 
 // ---- Events
 
-// "EVENT:k" or "PMU/EVENT,cmask=1/k" as -e takes it. The caller frees it.
+// "EVENT:k", "PMU/EVENT,cmask=1/k" or "EVENT/cmask=1/k" as -e takes it. The caller frees it.
 static char *spell_event(const struct metric_compiler *compiler, const char *written)
 {
     const char *slash = strchr(written, '/'), *start = slash ? slash + 1 : written;
     autofree char *named_pmu = xstrndup(written, slash ? slash - written : 0);
+    if (*named_pmu && listed_event(compiler->files, named_pmu, compiler->pmu)) {
+        autofree char *usual = xasprintf("/%s,%s", named_pmu, start);
+        return spell_event(compiler, usual);
+    }
     autofree char *name = xstrndup(start, strcspn(start, slash ? ",/" : ":"));
-    const char *rest = start + strlen(name), *pmu = slash ? named_pmu : compiler->pmu;
+    const char *rest = start + strlen(name), *pmu = *named_pmu ? named_pmu : compiler->pmu;
     int extra = slash ? (int)strcspn(rest, "/") : 0;
     const char *modifiers = rest + extra + (rest[extra] != '\0');
     const struct listed_event *event = listed_event(compiler->files, name, pmu);
