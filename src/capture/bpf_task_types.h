@@ -39,6 +39,7 @@ struct mm_struct {
 struct task_struct {
     struct thread_info thread_info;
     int pid;
+    char comm[16];
     unsigned in_iowait : 1;
     unsigned flags;
     struct task_struct *group_leader;

@@ -1,5 +1,6 @@
 #include "analysis/kernel/locks.h"
 
+#include "capture/lock_owners.h"
 #include "symbols/kernel/kernel.h"
 
 #include <linux/futex.h>
@@ -59,6 +60,11 @@ static u32 group_of(struct locks *locks, const struct lock_row *row)
     } key = {0};
     if (grouping == BY_THREAD) {
         key.tid = (u32)row->tid;
+    } else if (grouping == BY_OWNER) {
+        key.tid = (u32)row->tid;
+        key.name = row->tid < 0 ? row->comm : NULL;
+    } else if (grouping == BY_CGROUP) {
+        key.name = row->cgroup;
     } else if (grouping == BY_CLASS && row->name) {
         key.name = row->name;
     } else if (grouping == BY_LOCK || is_futex) {
@@ -93,37 +99,55 @@ static u32 stack_of(struct locks *locks, const struct moment *moment)
                                         : callers_find(&locks->callers, &moment->sample);
 }
 
+// The task that a wait is put down to: the waiter, or else the lock's owner.
+static void choose_task(struct locks *locks, const struct moment *moment, struct lock_row *row)
+{
+    const struct sample *sample = &moment->sample;
+    row->pid = sample->pid;
+    row->tid = sample->tid;
+    row->comm = moment->thread->comm;
+    if (locks->request->grouping == BY_CGROUP) {
+        const char *cgroup = moment->thread->process->cgroup;
+        row->cgroup = intern_text(&locks->texts, cgroup ?: sample->tid ? "[unknown]" : "/");
+    } else if (locks->request->grouping == BY_OWNER) {
+        struct lock_owner owner =
+            lock_owner_at(locks->request->owners, sample->time, sample->cpu, row->address);
+        row->tid = MAX(owner.tid, -1);
+        row->comm = intern_text(&locks->texts, owner.tid == OWNER_UNKNOWN   ? "Unknown"
+                                               : owner.tid == OWNER_READERS ? "[readers]"
+                                                                            : owner.comm);
+    }
+}
+
 // The row that an event counts towards, or NO_ID. `name` is lockdep's, or empty.
 static u32 row_of(struct locks *locks, const struct moment *moment, u64 address, const char *type,
                   struct bytes name)
 {
     const struct lock_request *request = locks->request;
-    const struct sample *sample = &moment->sample;
-    bool is_futex = locks->source == LOCKS_FUTEX, by_thread = request->grouping == BY_THREAD;
-    bool address_matters = is_futex || request->grouping <= BY_CLASS || request->locks.count;
+    enum lock_grouping grouping = request->grouping;
+    bool is_futex = locks->source == LOCKS_FUTEX;
+    bool by_thread = grouping == BY_THREAD || grouping == BY_OWNER;
+    bool address_matters = is_futex || grouping <= BY_CLASS || request->locks.count;
     // Where they do not choose the row, names can load while the recording is read.
-    bool names_matter = (request->grouping != BY_LOCK && !by_thread) || request->locks.count ||
-                        request->functions.count;
-    stack_id stack = names_matter ? stack_of(locks, moment) : 0;
+    bool names_matter = (grouping != BY_LOCK && grouping != BY_CGROUP && !by_thread) ||
+                        request->locks.count || request->functions.count;
+    struct lock_row row = {
+        .address = address, .type = type, .stack = names_matter ? stack_of(locks, moment) : 0};
+    choose_task(locks, moment, &row);
     u64 key[] = {address_matters ? address : 0, (uintptr_t)type,
-                 pair_key(stack, by_thread  ? sample->tid
-                                 : is_futex ? sample->pid
-                                            : 0)};
+                 pair_key(row.stack, by_thread  ? row.tid
+                                     : is_futex ? row.pid
+                                                : 0),
+                 (uintptr_t)(grouping == BY_OWNER ? row.comm : row.cgroup)};
     u32 id = intern_bytes(&locks->keys, key, sizeof key);
     if (likely(id < locks->row_by_key.count))
         return locks->row_by_key.items[id];
 
-    struct lock_row row = {
-        .address = address,
-        .name = name.left ? interned(&locks->texts, intern_bytes(&locks->texts, name.at, name.left))
-                          : NULL,
-        .type = type,
-        .comm = moment->thread->comm,
-        .pid = sample->pid,
-        .tid = sample->tid,
-        .stack = names_matter ? stack : stack_of(locks, moment),
-    };
-    if (names_matter)
+    if (name.left)
+        row.name = interned(&locks->texts, intern_bytes(&locks->texts, name.at, name.left));
+    if (!names_matter)
+        row.stack = stack_of(locks, moment);
+    else
         name_row(locks, &row);
     return *vec_push(&locks->row_by_key,
                      passes_filters(locks, &row) ? group_of(locks, &row) : NO_ID);
@@ -363,6 +387,13 @@ static void on_record(void *context, const struct moment *moment)
     }
 }
 
+static struct error *take_owners(struct sink *sink, const struct tick *tick)
+{
+    struct locks *locks = container_of(sink, struct locks, handlers.sink);
+    lock_owners_advance(locks->request->owners, tick->settled);
+    return NULL;
+}
+
 struct sink *locks_sink(struct locks *locks, struct stream *stream)
 {
     static const struct trace_handler table[] = {
@@ -383,7 +414,10 @@ struct sink *locks_sink(struct locks *locks, struct stream *stream)
     activity_init(&locks->holders.activity, stream);
     locks->handlers =
         (struct handlers){table, locks, .other = on_record, .other_sample = on_other_sample};
-    return handlers_sink(&locks->handlers, stream);
+    stream->identities.reads_proc |= stream->images.live && locks->request->grouping == BY_CGROUP;
+    struct sink *sink = handlers_sink(&locks->handlers, stream);
+    sink->tick = locks->request->owners ? take_owners : NULL;
+    return sink;
 }
 
 void locks_finish(struct locks *locks)

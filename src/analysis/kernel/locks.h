@@ -22,6 +22,8 @@ enum lock_grouping {
     BY_THREAD,
     BY_CALLER,
     BY_STACK,
+    BY_OWNER, // the row's `tid` and `comm` are then those of who had the lock
+    BY_CGROUP,
 };
 
 struct lock_row {
@@ -31,7 +33,7 @@ struct lock_row {
     // Of its first event.
     u64 address;
     const char *name; // or NULL
-    const char *type, *caller, *comm;
+    const char *type, *caller, *comm, *cgroup;
     i32 pid, tid;
     stack_id stack; // see locks_stack()
 
@@ -45,6 +47,7 @@ struct lock_request {
     bool holders;                       // of futexes, if the stream has wakers
     u64 stack_skip;                     // frames that are never the caller
     string_vec types, locks, functions; // filters
+    struct lock_owners *owners;         // for BY_OWNER
 };
 
 // A thread's attempt to take a lock, while it is under way.

@@ -1,10 +1,11 @@
+#include "capture/lock_owners.h"
 #include "commands/cli/target_options.h"
 #include "commands/lock/lock.h"
 
 struct lock_contention_settings {
     struct lock_settings lock;
     struct record_request record;
-    bool live, by_lock, no_holders;
+    bool live, by_lock, by_owner, by_cgroup, no_holders;
     u64 max_stack;
     const char *separator;
 };
@@ -13,6 +14,9 @@ struct lock_contention_settings {
 static const struct option options[] = {
     OPTION_GROUP(lock_table_options, lock, NULL),
     OPTION_FLAG('l', "lock-addr", by_lock, "A row for each lock"),
+    OPTION_FLAG('o', "lock-owner", by_owner,
+                "A row for each thread that had the mutex or rwsem; only when measuring now"),
+    OPTION_FLAG(0, "lock-cgroup", by_cgroup, "A row for each cgroup that waited"),
     OPTION_FLAG(0, "user", lock.request.futexes,
                 "A program's own waits on futexes, by lock and stack, and who held the locks"),
     OPTION_FLAG(0, "no-holders", no_holders, NO_HOLDERS_HELP),
@@ -35,11 +39,7 @@ static const struct option options[] = {
     OPTION(0, "tree", record.target.trees, "PID,...", TREE_HELP),
     OPTION(0, "tid", record.target.tids, "TID,...", "Running threads"),
     OPTION('G', "cgroup-filter", record.target.cgroups, "NAME", "A cgroup"),
-    OPTION_REFUSED('o', "lock-owner",
-                   "The kernel's tracepoints name only waiters; -t shows those. For a program's "
-                   "locks, --user shows the holders."),
     OPTION_REFUSED('J', "inject-delay", "The kernel is never slowed on purpose."),
-    OPTION_REFUSED(0, "lock-cgroup", "Choose one cgroup with -G."),
     OPTION_REFUSED('M', "map-nr-entries",
                    "There is no limit on the number of locks; leave it out."),
     {0},
@@ -56,6 +56,13 @@ static struct error *check_settings(const struct lock_contention_settings *setti
     const struct lock_settings *lock = &settings->lock;
     if (settings->by_lock && lock->by_thread)
         return error_new("-l and -t exclude each other");
+    if (settings->by_cgroup && (settings->by_lock || lock->by_thread || settings->by_owner))
+        return error_new("--lock-cgroup excludes -l, -t and -o");
+    if (settings->by_owner && (settings->by_lock || lock->request.futexes))
+        return error_new("-o excludes -l, and --user, which shows the holders anyway");
+    if (settings->by_owner && !settings->live)
+        return error_remedy(error_new("a recording does not say who owned a lock"),
+                            "Give -o a command, -p or -a to measure.");
     if (settings->live && lock->table.input.path)
         return error_new("give a recording to read or something to measure, not both");
     if (settings->separator && (lock->table.json || !*settings->separator))
@@ -77,13 +84,27 @@ static struct error *parse(struct invocation *call, struct lock_contention_setti
     struct error *error = check_settings(settings);
     if (error)
         return usage_error(call, error);
-    lock->request.grouping = lock->by_thread              ? BY_THREAD
+    lock->request.grouping = settings->by_owner           ? BY_OWNER
+                             : settings->by_cgroup        ? BY_CGROUP
+                             : lock->by_thread            ? BY_THREAD
                              : settings->by_lock          ? BY_LOCK
                              : call->notes->verbosity > 0 ? BY_STACK
                                                           : BY_CALLER;
-    lock->request.holders = !settings->no_holders && !lock->by_thread && !settings->separator;
+    lock->request.holders =
+        !settings->no_holders && !lock->by_thread && !settings->by_cgroup && !settings->separator;
     call->notes->verbosity = MIN(call->notes->verbosity, 0); // -v is for stacks
     return settle_lock_style(call, lock, "wait_total", "contended,wait_total,wait_max,avg_wait");
+}
+
+static struct error *watch_owners(struct lock_owners *owners, const struct counters *counters,
+                                  struct notes *notes)
+{
+    vec_each (counter, counters)
+        if (starts_with(counters->events->items[counter->event].name, CONTENTION_EVENT)) {
+            struct error *error = lock_owners_attach(owners, counter, notes);
+            return error ? error_context(error, "--lock-owner") : NULL;
+        }
+    return error_new("--lock-owner needs Linux 5.19");
 }
 
 static struct error *run(struct invocation *call)
@@ -92,6 +113,7 @@ static struct error *run(struct invocation *call)
         .lock.style.entries = UINT64_MAX, .max_stack = 8};
     struct lock_settings *lock = &settings.lock;
     TRY(parse(call, &settings));
+    scoped(lock_owners_deinit) struct lock_owners owners = {0};
     scoped(live_session_deinit) struct live_session live = {0};
     scoped(table_job_deinit) struct table_job table_job = {0};
     if (settings.live) {
@@ -106,6 +128,8 @@ static struct error *run(struct invocation *call)
         live.stream.images.options = *symbols;
         live.stream.frames.detail.inlines = true;
         table_job.stream = &live.stream;
+        if (settings.by_owner)
+            TRY(watch_owners(lock->request.owners = &owners, &live.counters, call->notes));
     }
     scoped(locks_deinit) struct locks locks = {0};
     TRY(read_locks(call, lock, &table_job, &locks));

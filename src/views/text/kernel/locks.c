@@ -67,6 +67,13 @@ static const struct table_column thread_columns[] = {
     {CELL(TEXT, comm), "comm", "comm", 0, "   "},
     {0},
 };
+static const struct table_column owner_columns[] = {
+    {CELL(ID, tid), "tid", "pid", 10, "   "},
+    {CELL(TEXT, comm), "comm", "owner", 0, "   "},
+    {0},
+};
+static const struct table_column cgroup_columns[] = {
+    {CELL(TEXT, cgroup), "cgroup", "cgroup", 0, "   "}, {0}};
 static const struct table_column address_columns[] = {
     {CELL(ADDRESS, address), "address", "address", 16, "   "},
     {CELL(TEXT, name), "name", "symbol", 0, "   ", .put = put_symbol},
@@ -193,6 +200,8 @@ void print_contention(struct sheet *sheet, struct locks *locks, const struct loc
     sheet->shows = sheet->separator ? IN_SEPARATED : 0;
     print_table(sheet, locks, style, nothing,
                 grouping == BY_THREAD          ? thread_columns
+                : grouping == BY_OWNER         ? owner_columns
+                : grouping == BY_CGROUP        ? cgroup_columns
                 : locks->source == LOCKS_FUTEX ? futex_columns
                 : grouping == BY_LOCK          ? address_columns
                                                : caller_columns);
