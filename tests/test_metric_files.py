@@ -142,3 +142,13 @@ def test_an_event_of_a_memory_controller(stethos, tmp_path, formula, config):
     env = sysfs(tmp_path / "sys", {"amd_umc_0": pmu})
     said = stethos("stat", "-vv", "--metrics-dir", ".", "-M", "m", "true", env=env, status=None)
     assert re.search(rf"config +{config:#x}\b", said.stderr)
+
+
+def test_the_shares_follow_slots_in_a_group_that_may_be_broken_up(stethos, tmp_path):
+    write(
+        tmp_path, [("m", "instructions + topdown\\-retiring + cycles + topdown\\-fe\\-bound", "")]
+    )
+    words = ["stat", "-x,", "--metrics-dir", ".", "-M", "m", "true"]
+    printed = stethos(*words, env=sysfs(tmp_path / "sys", INTEL)).stderr
+    names = re.findall(r",(slots|topdown-[\w-]+|instructions|cycles)[:,]", printed)
+    assert names == ["slots", "topdown-retiring", "topdown-fe-bound", "instructions", "cycles"]

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "capture/attach.h"
 #include "capture/negotiate.h"
+#include "events/topdown.h"
 #include "host/cgroups.h"
 #include "host/cpus.h"
 #include "host/permissions.h"
@@ -284,7 +285,8 @@ static void break_up_group(struct counters *counters, u32 leader)
     note_detail(counters->options.notes, "the group of %s does not fit, so it is broken up",
                 events->items[leader].name);
     close_from(counters, leader);
-    for (size_t i = leader; i < events->count && events->items[i].leader == leader; i++)
+    size_t size = event_group_size(events, leader), kept = topdown_inseparable(events, leader);
+    for (size_t i = leader + (kept < size ? kept : 1); i < leader + size; i++)
         events->items[i].leader = i;
 }
 

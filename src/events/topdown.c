@@ -80,6 +80,14 @@ static struct error *choose_leader(struct event_list *events, const struct pmu *
         events->items[leader].group_name = take(events->items[members->items[0]].group_name);
     memmove(members->items + 1, members->items, slots * sizeof leader);
     members->items[0] = leader;
+    // In a group that may be broken up, the shares come next, since they have to stay.
+    for (size_t i = 1, next = 1; i < members->count; i++) {
+        u32 member = members->items[i];
+        if (events->items[member].weak_group && is_share(pmu, &events->items[member])) {
+            memmove(members->items + next + 1, members->items + next, (i - next) * sizeof member);
+            members->items[next++] = member;
+        }
+    }
     return NULL;
 }
 
@@ -120,6 +128,16 @@ struct error *topdown_group_events(struct event_list *events)
             TRY(regroup(events, pmu));
     }
     return NULL;
+}
+
+size_t topdown_inseparable(const struct event_list *events, u32 leader)
+{
+    const struct event *first = &events->items[leader];
+    const struct pmu pmu = {.type = first->attr.type};
+    size_t count = 1, size = event_group_size(events, leader);
+    while (is_slots(&pmu, first) && count < size && is_share(&pmu, first + count))
+        count++;
+    return count;
 }
 
 bool topdown_counts_whole_core(const struct event *event)

@@ -10,3 +10,7 @@ MUST_CHECK struct error *topdown_group_events(struct event_list *events);
 
 // Before that, with two threads on a core, some of the events count for both of them.
 bool topdown_counts_whole_core(const struct event *event);
+
+// How many events at the start of a weak group cannot be counted apart: `slots` and its shares, or
+// else only the leader.
+size_t topdown_inseparable(const struct event_list *events, u32 leader);
