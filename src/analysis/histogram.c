@@ -76,7 +76,8 @@ static void make_tables(struct histogram_builder *builder)
         if (!follows)
             vec_push(&histogram->tables,
                      (struct table){.first_measure = id,
-                                    .has_stacks = event_has_stacks(measure->first)});
+                                    .has_stacks = event_has_stacks(measure->first) ||
+                                                  options->branch_history});
         vec_last(&histogram->tables)->member_count++;
         vec_push(&builder->table_by_measure, histogram->tables.count - 1);
     }
@@ -124,8 +125,9 @@ static inline u32 push_step(void *context, stack_id stack, const struct named_fr
 {
     struct histogram_builder *builder = context;
     u32 step = step_of(builder, named);
-    // As in perf, an unknown frame is shown by its address, so none is blank.
-    return named->site->function == NO_ID
+    // As in perf, an unknown frame is shown by its address, so none is blank. The facts of
+    // branches are found by their depth.
+    return named->site->function == NO_ID || builder->histogram->options.branch_history
                ? stacks_push(&builder->of_steps, stack, step)
                : push_named_frame(&builder->of_steps, stack, step, named);
 }
@@ -227,6 +229,11 @@ static void gather_paths(struct histogram_builder *builder)
             memcmp(vec_last(&histogram->paths), &path, offsetof(struct forest_path, weight)) != 0)
             vec_push(&histogram->paths, path);
         weight_add(&vec_last(&histogram->paths)->weight, tally->weight);
+        if (unlikely(histogram->options.branch_history)) {
+            vec_push(&histogram->path_tallies, order[i]);
+            vec_extend(&histogram->path_ends, histogram->paths.count, 0);
+            *vec_last(&histogram->path_ends) = histogram->path_tallies.count;
+        }
         if (unlikely(histogram->options.columns->needs_modes) &&
             image_is_in_kernel(profile->frames->list.items[tally->frame].image)) {
             vec_extend(&builder->paths_in_kernel, histogram->paths.count, 0);
@@ -444,6 +451,8 @@ void histogram_deinit(struct histogram *histogram)
     vec_free(&histogram->forest);
     vec_free(&histogram->visits);
     vec_free(&histogram->paths);
+    vec_free(&histogram->path_tallies);
+    vec_free(&histogram->path_ends);
     measures_deinit(&histogram->measures);
     histogram_keys_deinit(&histogram->histogram_keys);
 }

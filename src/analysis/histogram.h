@@ -20,6 +20,8 @@ struct histogram_options {
     bool join_all;          // so do all events
     bool full_paths;
     const char *symbol_filter; // tables list only the rows with this in their symbol; or NULL
+    // If that made the profile's stacks; not with children or inlined calls. Or NULL.
+    const struct branch_history *branch_history;
 };
 
 struct share {
@@ -63,7 +65,8 @@ struct histogram {
     bool ranks_by_latency;
     VEC(struct forest_node) forest;
     VEC(struct visit) visits;
-    VEC(struct forest_path) paths; // those without a stack, then in order of their nodes
+    VEC(struct forest_path) paths;   // those without a stack, then in order of their nodes
+    u32_vec path_tallies, path_ends; // with a branch history: the tallies of each path in turn
 };
 
 void histogram_build(struct histogram *histogram, const struct profile *profile,

@@ -5,6 +5,7 @@
 #include "commands/cli/aliases.h"
 #include "events/event.h"
 #include "perfdata/features.h"
+#include "profile/branch_history.h"
 #include "profile/parallelism.h"
 #include "views/text/about.h"
 #include "views/text/dump.h"
@@ -88,6 +89,8 @@ const struct option report_options[] = {
                   "Count recorded branches instead of samples (the default if there are any)",
                   option_yes),
     OPTION_ACTION(0, "no-branch-stack", branches, NULL, option_no),
+    OPTION_FLAG(0, "branch-history", branch_history,
+                "Show the branches that led to each sample as its call graph"),
     OPTION_ACTION(0, "group", groups,
                   "Show all events side by side, as groups are (--no-group: none)", option_yes),
     OPTION_ACTION(0, "no-group", groups, NULL, option_no),
@@ -134,7 +137,6 @@ const struct option report_options[] = {
     OPTION_PARSED('M', "disassembler-style", intel_syntax, "STYLE", "att (the default) or intel",
                   option_syntax),
     OPTION_REFUSED('T', "threads", "Use --sort tid."),
-    OPTION_REFUSED(0, "branch-history", "Use -b, or 'stethos script -F brstacksym'."),
     OPTION_REFUSED(0, "total-cycles", "Use -b --sort symbol_from,symbol_to,cycles."),
     OPTION_REFUSED(0, "pretty", "Use --sort tid."),
     OPTION_REFUSED(0, "samples", "Use 'stethos script'."),
@@ -245,8 +247,9 @@ static struct error *choose_columns(struct columns *columns, const struct report
     struct column_choice choice = {
         .sort = &settings->sort,
         .fields = &settings->fields,
-        .usual_sort = settings->memory.wanted ? memory_sort(header, &settings->memory)
-                                              : default_sort(header, branches),
+        .usual_sort = settings->memory.wanted    ? memory_sort(header, &settings->memory)
+                      : settings->branch_history ? "srcline,symbol,dso"
+                                                 : default_sort(header, branches),
         .children = settings->children,
         .modes = settings->splits_modes,
         .samples = settings->show_samples,
@@ -291,12 +294,12 @@ static struct error *fit_to_recording(struct report_settings *settings,
     bool listed = recording->reader.header.features[FEATURE_BRANCH_STACK].present;
     *branches = settings->branches == CHOICE_YES ||
                 (settings->branches == CHOICE_UNSET && listed && types & PERF_SAMPLE_BRANCH_STACK &&
-                 !settings->graph.given && !settings->memory.wanted);
-    if (*branches && !(types & PERF_SAMPLE_BRANCH_STACK))
+                 !settings->graph.given && !settings->memory.wanted && !settings->branch_history);
+    if ((*branches || settings->branch_history) && !(types & PERF_SAMPLE_BRANCH_STACK))
         return error_remedy(error_new("the recording has no branch stacks"), "Record with -b.");
     struct graph_style *graph = &settings->style.graph;
     *graph = settings->graph.style;
-    bool has_stacks = types & PERF_SAMPLE_CALLCHAIN && !*branches;
+    bool has_stacks = (types & PERF_SAMPLE_CALLCHAIN && !*branches) || settings->branch_history;
     if (!has_stacks && settings->graph.given && graph->layout != GRAPH_NONE)
         return error_remedy(error_new("the recording has no call graphs"), "Record with -g.");
     settings->children &= has_stacks && !settings->style.hierarchy;
@@ -304,10 +307,11 @@ static struct error *fit_to_recording(struct report_settings *settings,
         graph->layout = GRAPH_NONE;
     if (!settings->graph.order_given)
         graph->callers_first = settings->children;
+    settings->children &= !settings->branch_history; // what a branch passed through is no caller
     if (!settings->graph.threshold_given && settings->style.percent_limit > 0)
         graph->threshold = settings->style.percent_limit;
-    graph->omit_first = !settings->fields.count && settings->sort.count &&
-                        starts_with(settings->sort.items[0], "sym");
+    graph->omit_first = !settings->branch_history && !settings->fields.count &&
+                        settings->sort.count && starts_with(settings->sort.items[0], "sym");
     graph->separator = settings->style.separator ?: ";";
     settings->style.filter = &settings->input.filter;
     settings->style.mention_header = !settings->header;
@@ -330,6 +334,7 @@ static const char *asks_for_text(const struct report_settings *settings)
     enum graph_layout layout = settings->graph.style.layout;
     return settings->json                                   ? "--json"
            : settings->style.hierarchy                      ? "--hierarchy"
+           : settings->branch_history                       ? "--branch-history"
            : settings->splits_modes                         ? "--show-cpu-utilization"
            : settings->stats                                ? "--stats"
            : settings->tasks                                ? "--tasks"
@@ -394,6 +399,8 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
     if (((parent && parent->type->fact) || shape_find(shape, SHAPE_EXCLUDE_OTHER)) &&
         !shape_find(shape, SHAPE_PARENT))
         TRY(shape_add(shape, SHAPE_PARENT, USUAL_PARENTS));
+    if (settings->branch_history && shape_needs_stacks(shape))
+        return error_new("--branch-history has no stacks to shape");
     if (branches && shape_needs_stacks(shape))
         return error_remedy(error_new("branches have no stacks to shape"),
                             "Add --no-branch-stack.");
@@ -408,6 +415,12 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
     request.filter = &settings->input.filter;
     struct frame_detail *detail = &recording->stream.frames.detail;
     detail->inlines &= request.stacks || settings->input.filter.symbols.count;
+    scoped(branch_history_deinit) struct branch_history history = {0};
+    if (settings->branch_history) {
+        branch_history_init(&history, &request);
+        detail->inlines = false;
+        settings->graph.labels = LABEL_ADDRESS;
+    }
     detail->lines = columns.needs_lines || (graphs && settings->graph.labels != LABEL_FUNCTION);
 
     scoped(profile_deinit) struct profile profile = {0};
@@ -436,6 +449,7 @@ static struct error *show_histogram(struct invocation *call, struct report_setti
                         .join_all = settings->groups == CHOICE_YES,
                         .full_paths = settings->full_paths,
                         .symbol_filter = settings->symbol_filter,
+                        .branch_history = request.branch_history,
                     });
     TRY(call->as_perf ? NULL : check_symbol_filter(&histogram));
     scoped(ui_close) struct ui ui = {0};
@@ -503,6 +517,10 @@ struct error *report_with(struct invocation *call, struct report_settings preset
     if (settings.style.hierarchy &&
         (settings.json || settings.fields.count || settings.style.separator))
         return usage_error(call, error_new("--hierarchy does not go with --json, --fields or -t"));
+    if (settings.branch_history &&
+        (settings.json || settings.branches == CHOICE_YES || settings.input.more_count))
+        return usage_error(
+            call, error_new("--branch-history does not go with -b, --json or several recordings"));
     if (settings.stats && settings.tasks)
         return usage_error(call, error_new("--stats and --tasks exclude each other"));
     if (settings.style.separator && !*settings.style.separator)

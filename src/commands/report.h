@@ -20,6 +20,7 @@ struct report_settings {
     int_vec parallelisms;
     bool latency, children, show_samples, show_period;
     enum choice branches, groups;
+    bool branch_history;
     bool relative, no_merge, full_paths;
     u64 max_stack;
     bool header, header_only, topology, stats, tasks, json;

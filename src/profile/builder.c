@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "profile/aggregator.h"
+#include "profile/branch_history.h"
 #include "stream/shaping.h"
 #include "stream/summary.h"
 
@@ -118,6 +119,9 @@ static size_t put_stack(struct profile_builder *builder, const struct moment *mo
 {
     struct callchain *callchain = &builder->callchain;
     stream_callchain(builder->stream, moment, callchain);
+    if (unlikely(builder->request->branch_history))
+        branch_history_rewrite(builder->request->branch_history, builder->stream, moment,
+                               callchain);
     struct stack_cut cut = {builder->profile->truncated, builder->request->max_stack};
     u32 *stack = aggregator_stack(builder->aggregator, callchain->steps.count + 2);
     size_t depth = callchain_frames(callchain, cut, stack);

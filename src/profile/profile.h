@@ -93,9 +93,10 @@ struct profile_request {
     bool stacks;
     u64 max_stack; // 0 for no limit
     const struct filter *filter;
-    const int_vec *parallelisms; // with that part, the only ones to select; or NULL
-    struct tally_sink *then;     // or NULL; not for branches
-    struct sink *beside;         // more sinks for the same run, or NULL
+    const int_vec *parallelisms;           // with that part, the only ones to select; or NULL
+    struct tally_sink *then;               // or NULL; not for branches
+    struct branch_history *branch_history; // set by branch_history_init(); or NULL
+    struct sink *beside;                   // more sinks for the same run, or NULL
 };
 
 struct event_total {

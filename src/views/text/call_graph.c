@@ -1,5 +1,6 @@
 #include "views/text/call_graph.h"
 
+#include "analysis/branch_notes.h"
 #include "views/escape.h"
 #include "views/words.h"
 
@@ -11,7 +12,8 @@ struct graph_printer {
     const struct histogram *histogram;
     const struct graph_style *style;
     const struct call_tree *tree;
-    struct buffer indent; // the margin, and a bar or a space for each level that is open
+    struct buffer indent;            // the margin, and a bar or a space for each level that is open
+    const struct branch_note *notes; // for each of the tree's labels, or NULL
 };
 
 void print_percent(struct output *out, double share)
@@ -33,6 +35,27 @@ static void print_value(const struct graph_printer *printer, struct weight weigh
                     printer->style->value == GRAPH_COUNT ? weight.samples : weight.period, 0, ' ');
 }
 
+// " (predicted:75.0%)" at a branch's target, and " (cycles:4 iter:9 avg_cycles:31)" at its source.
+static void put_branch_note(struct buffer *text, const struct branch_note *note)
+{
+    const struct branch_facts *in = &note->arriving, *out = &note->leaving;
+    autobuffer struct buffer words = {0};
+    if (in->predicted < in->judged)
+        put_format(&words, " predicted:%.1f%%", percent(in->predicted, in->judged));
+    if (in->aborted)
+        put_format(&words, " abort:%.1f%%", percent(in->aborted, in->taken));
+    if (out->taken && out->cycles >= out->taken)
+        put_format(&words, " cycles:%" PRIu64, out->cycles / out->taken);
+    if (out->loops)
+        put_format(&words, " iter:%" PRIu64, out->turns / out->loops);
+    if (out->turn_cycles)
+        put_format(&words, " avg_cycles:%" PRIu64, out->turn_cycles / out->turns);
+    if (!in->taken && !out->taken)
+        put_text(&words, " calltrace");
+    if (words.size)
+        put_format(text, " (%s)", buffer_string(&words) + 1);
+}
+
 static void put_label(const struct graph_printer *printer, const struct branch_node *node,
                       u32 index)
 {
@@ -40,6 +63,8 @@ static void put_label(const struct graph_printer *printer, const struct branch_n
     autobuffer struct buffer room = {0};
     put_printable(&printer->out->text,
                   label_text(&printer->histogram->histogram_keys.labels.items[label], &room));
+    if (printer->notes)
+        put_branch_note(&printer->out->text, &printer->notes[node->first_label + index]);
 }
 
 static void start_line(const struct graph_printer *printer, const char *text)
@@ -173,7 +198,11 @@ void print_call_graph(struct output *out, const struct histogram *histogram, con
     if (style->layout == GRAPH_NONE || row->visit_count == 0)
         return;
     call_graph_build(histogram, row, style, tree);
-    struct graph_printer printer = {out, histogram, style, tree};
+    autofree struct branch_note *notes =
+        histogram->options.branch_history && style->layout != GRAPH_FOLDED
+            ? branch_notes_of(histogram, row, tree, style->callers_first)
+            : NULL;
+    struct graph_printer printer = {out, histogram, style, tree, .notes = notes};
     u64 whole = histogram->tables.items[row->table].wholes->period;
     if (style->layout == GRAPH_FLAT || style->layout == GRAPH_FOLDED)
         print_chains(&printer, whole);
