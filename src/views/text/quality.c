@@ -6,6 +6,7 @@
 #include "symbols/files/packages.h"
 #include "symbols/jit/runtimes.h"
 #include "views/escape.h"
+#include "views/words.h"
 
 #include <math.h>
 
@@ -126,13 +127,6 @@ static void put_share(struct buffer *out, const char *before, double share, cons
         put_format(out, share > 0 ? "%.1f%% %s" : "%.0f%% %s", share, what);
 }
 
-static void put_count(struct buffer *out, const char *before, u64 count, const char *noun)
-{
-    put_text(out, before);
-    put_grouped(out, count);
-    put_format(out, " %s%s", noun, count == 1 ? "" : "s");
-}
-
 // ---- The line
 
 static void put_rate(struct buffer *out, u64 rate)
@@ -150,7 +144,7 @@ static void put_samples(struct buffer *out, const struct quality *quality)
     for (size_t i = 0; i < listed; i++)
         rated += quality->events[i].rate > 0;
     bool is_mixed = rated && quality->event_count + (quality->waits > 0) > 1;
-    put_count(out, "", quality->samples, "sample");
+    put_counted(out, quality->samples, "sample");
     if (!is_mixed) {
         put_rate(out, rated ? quality->events[0].rate : 0);
         return;
@@ -162,8 +156,10 @@ static void put_samples(struct buffer *out, const struct quality *quality)
         put_printable(out, quality->events[i].name);
         put_rate(out, quality->events[i].rate);
     }
-    if (quality->waits)
-        put_count(out, ", ", quality->waits, "wait");
+    if (quality->waits) {
+        put_text(out, ", ");
+        put_counted(out, quality->waits, "wait");
+    }
     put_text(out, listed < quality->event_count ? ", and more)" : ")");
 }
 
@@ -213,13 +209,18 @@ void put_quality_briefly(struct buffer *out, const struct quality *quality)
     if (shared_counters(quality) || quality->facts.skipped || sampled_wakers(quality))
         put_text(out, "; estimated");
     if (quality->dropped_profiles) {
-        put_count(out, "; ", quality->dropped_profiles, "profile");
+        put_text(out, "; ");
+        put_counted(out, quality->dropped_profiles, "profile");
         put_text(out, " dropped");
     }
-    if (quality->damaged_records)
-        put_count(out, "; skipped ", quality->damaged_records, "damaged record");
-    if (quality->unknown_records)
-        put_count(out, "; skipped ", quality->unknown_records, "unknown record");
+    if (quality->damaged_records) {
+        put_text(out, "; skipped ");
+        put_counted(out, quality->damaged_records, "damaged record");
+    }
+    if (quality->unknown_records) {
+        put_text(out, "; skipped ");
+        put_counted(out, quality->unknown_records, "unknown record");
+    }
     if (quality->cut_short)
         put_text(out, quality->is_damaged ? "; the recording is damaged"
                                           : "; the recording was cut short");
@@ -441,7 +442,7 @@ static void advise_on_sampling(const struct adviser *adviser)
                    ", below the usual rate; the kernel lowers it when samples take long",
                    facts->rate_limit);
     if (quality_lost(quality)) {
-        put_count(about(adviser, "Lost"), "", quality_lost(quality), "record");
+        put_counted(about(adviser, "Lost"), quality_lost(quality), "record");
         put_format(adviser->out, ": %s", advice_on_losses(quality, adviser->advice));
     }
     if (throttled_share(quality) >= NOTABLE)
@@ -461,7 +462,7 @@ static void advise_on_sampling(const struct adviser *adviser)
                    "events shared counters and ran for as little as %.0f%% of the time",
                    (double)facts->scheduled / 10000);
     if (facts->skipped) {
-        put_count(about(adviser, "Estimated"), "", facts->skipped, "sample");
+        put_counted(about(adviser, "Estimated"), facts->skipped, "sample");
         put_text(adviser->out, " of very deep stacks skipped, and their weight given to the rest");
     }
 }
@@ -491,11 +492,11 @@ static void advise_on_sums(const struct adviser *adviser)
 {
     const struct quality *quality = adviser->quality;
     if (quality_lost(quality)) {
-        put_count(about(adviser, "Lost"), "", quality_lost(quality), "record");
+        put_counted(about(adviser, "Lost"), quality_lost(quality), "record");
         put_text(adviser->out, ", of any label: give the agent a larger -m, or a lower -F");
     }
     if (quality->dropped_profiles) {
-        put_count(about(adviser, "Dropped"), "", quality->dropped_samples, "sample");
+        put_counted(about(adviser, "Dropped"), quality->dropped_samples, "sample");
         put_text(adviser->out, " in or just before these times, of any label, which an agent "
                                "could not store or send: its log says why");
     }
