@@ -357,7 +357,7 @@ def test_ocount(stethos, build, tmp_path):
         ("opreport {session:previous}", "spaces"),
         ("opreport nothing", "no sample matches"),
         ("opreport cpu:0", "--separate-cpu"),
-        ("opreport -s size", "vma, sample"),
+        ("opreport -s size", "sample, vma"),
     ],
 )
 def test_mistakes_are_named(session, stethos, words, said):
