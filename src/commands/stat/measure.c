@@ -261,9 +261,10 @@ static struct error *start_recording(struct stat_session *session, char **comman
                                                .settings = stored,
                                                .command_line = command_line,
                                                .notes = session->notes};
-    TRY(count_writer_create(&session->recording, settings->output ?: "perf.data"));
-    session->counting.divert_output = session->recording.piped;
-    settings->display.silent |= session->recording.piped;
+    const char *path = settings->output ?: "perf.data";
+    TRY(count_writer_create(&session->recording, path));
+    session->counting.divert_output = streq(path, "-");
+    settings->display.silent |= streq(path, "-");
     return NULL;
 }
 
