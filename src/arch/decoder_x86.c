@@ -6,7 +6,7 @@
 #include <Zydis/Zydis.h>
 
 // Each minor version has a library of its own.
-#define VERSION ZYDIS_VERSION_MAJOR(ZYDIS_VERSION), ZYDIS_VERSION_MINOR(ZYDIS_VERSION)
+#define VERSION (int)ZYDIS_VERSION_MAJOR(ZYDIS_VERSION), (int)ZYDIS_VERSION_MINOR(ZYDIS_VERSION)
 #define LIBRARY "libZydis.so.%d.%d"
 
 // clang-format off

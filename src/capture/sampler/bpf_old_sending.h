@@ -8,12 +8,14 @@
 
 enum {
     PAGES_A_TURN = 64, // of which only a piece's worth can be in memory
-    TURNS_MAX = 1024,
+    TURNS_A_PIECE = 64,
+    PIECES_MAX = 512, // each run of pages that are not in memory ends one
 };
 
 struct cursor {
     __u64 at, end;
-    __u64 end_is_known;
+    __u64 began;
+    __u32 end_is_known, has_sent;
 };
 
 struct {
@@ -47,25 +49,33 @@ __noinline int take_page(__u32 room)
     return !filled;
 }
 
-// Returns whether there is more to copy.
+// Returns whether the piece can take more.
 __noinline int fill_piece(__u32 room)
 {
 #pragma nounroll
     for (int page = 0; page < PAGES_A_TURN; page++)
         if (!take_page(room))
-            break;
-    const struct cursor *cursor = element(&cursors, room);
-    return cursor && cursor->at < cursor->end;
+            return false;
+    return true;
 }
 
-// Returns how many bytes of the piece are to be sent, if any.
-__noinline __u64 seal_piece(__u32 room, __u64 began, int is_last)
+// Returns how many bytes of the piece are to be sent, or 0 after the last.
+__noinline __u64 next_piece(__u32 room)
 {
     struct piece *piece = element(&scratch, room);
-    if (!piece || (!piece->head.size && !(is_last && piece->head.is_first)))
+    struct cursor *cursor = element(&cursors, room);
+    if (!piece || !cursor)
         return 0;
-    piece->head.cost = bpf_ktime_get_ns() - began;
-    return sizeof piece->head + piece->head.size;
+    struct piece_head *head = &piece->head;
+    head->size = 0;
+    head->is_first = !cursor->has_sent;
+    cursor->has_sent = true;
+#pragma nounroll
+    for (int turn = 0; turn < TURNS_A_PIECE; turn++)
+        if (!fill_piece(room))
+            break;
+    head->cost = bpf_ktime_get_ns() - cursor->began;
+    return head->size || head->is_first ? sizeof *head + head->size : 0;
 }
 
 // ---- The same two functions as in bpf_sending.h
@@ -82,22 +92,18 @@ static __always_inline long send_stack(void *context, const struct sampler_state
     struct cursor *cursor = element(&cursors, room);
     if (!cursor)
         return 1;
-    *cursor = (struct cursor){piece->head.start, piece->head.sp + size, end != 0};
+    *cursor = (struct cursor){piece->head.start, piece->head.sp + size, began, end != 0, false};
     piece->head.wanted = cursor->end == end ? size + BELOW_SP : 0;
 #pragma nounroll
-    for (int turn = 0; turn < TURNS_MAX; turn++) {
-        int goes_on = fill_piece(room);
-        __u64 sealed = seal_piece(room, began, !goes_on);
-        if (sealed) {
-            barrier_var(sealed); // or the bound may be put on a copy of the register
-            sealed = sealed < sizeof *piece ? sealed : sizeof *piece;
-            barrier_var(sealed);
-            if (bpf_perf_event_output(context, &outlets, BPF_F_CURRENT_CPU, piece, sealed) != 0)
-                return 1;
-            piece->head.size = piece->head.is_first = 0;
-        }
-        if (!goes_on)
+    for (int count = 0; count < PIECES_MAX; count++) {
+        __u64 filled = next_piece(room);
+        if (!filled)
             break;
+        barrier_var(filled); // or the bound may be put on a copy of the register
+        filled = filled < sizeof *piece ? filled : sizeof *piece;
+        barrier_var(filled);
+        if (bpf_perf_event_output(context, &outlets, BPF_F_CURRENT_CPU, piece, filled) != 0)
+            return 1;
     }
     return 0;
 }
