@@ -1,5 +1,6 @@
 """Building elsewhere: with other distributions' headers, and in newer releases of Debian."""
 
+import json
 import os
 import re
 import shutil
@@ -61,9 +62,14 @@ def test_capstone_6_says_aarch64_for_arm64(run, tmp_path):
     assert b"libcapstone.so.6\0" in (tmp_path / "made.o").read_bytes()
 
 
+def test_a_warning_does_not_stop_a_users_build(run):
+    options = json.loads(run("meson", "introspect", "--buildoptions", ROOT / "meson.build").stdout)
+    assert [option["value"] for option in options if option["name"] == "werror"] == [False]
+
+
 @pytest.fixture(scope="module", params=["trixie", "unstable"])
 def inside(request, runners, tmp_path_factory):
-    """Runs a program in a root of that release, in which stethos has been built as a user would."""
+    """Runs a program in a root of that release, where stethos has built with no warning."""
     if os.geteuid() != 0 or not shutil.which("apt-get"):
         pytest.skip("entering a root of Debian takes root, on Debian")
     unpack = ["bash", "-c", f"source tools/packages.sh && need_build_root {request.param}"]
@@ -75,18 +81,11 @@ def inside(request, runners, tmp_path_factory):
                 "unshare", "--mount", "sh", "-ec", ENTER, root.strip(), ROOT, *words, **options
             )
 
-        run_inside(
-            "meson", "setup", "--reconfigure", "-Ddebug=false", BUILD, "/source", timeout=600
-        )
-        run_inside.said = run_inside("ninja", "-C", BUILD, "stethos", timeout=3600).stdout
+        options = ["--reconfigure", "-Dwerror=true", "-Ddebug=false"]
+        run_inside("meson", "setup", *options, BUILD, "/source", timeout=600)
+        built = run_inside("ninja", "-C", BUILD, "-k0", "stethos", status=None, timeout=3600)
+        assert built.returncode == 0, built.stdout
         yield run_inside
-
-
-@pytest.mark.slow
-def test_a_newer_compiler_has_no_warnings_and_none_would_stop_it(inside):
-    """The build is incremental, so only a first run sees every file's."""
-    assert "warning:" not in inside.said
-    assert "-Werror" not in inside("cat", BUILD / "build.ninja").stdout
 
 
 @pytest.mark.slow
@@ -111,6 +110,6 @@ def test_the_main_job_in_a_newer_release(inside):
     assert "imul" in code and "6364136223846793005UL" in code
 
     stethos("record", "--wall", "sleep", 0.2)
-    assert re.search(r"_start;.*nanosleep;.*\[sleeping\]", stethos("collapse").stdout)
+    assert re.search(r"__libc_start_main.*nanosleep;.*\[sleeping\]", stethos("collapse").stdout)
     calls = stethos("trace", "-o", "-", "sh", "-c", "cat /source/LICENSE >/dev/null; true").stdout
     assert re.search(r'cat/\d+ +openat\(.*"/source/LICENSE".* = 3', calls)
