@@ -9,6 +9,7 @@
 #include "host/cpus.h"
 #include "host/permissions.h"
 #include "host/refusal.h"
+#include "perfdata/format.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
@@ -162,9 +163,7 @@ static struct perf_event_attr take_tracking(struct perf_event_attr *attr)
 {
     struct perf_event_attr tracker = {
         DUMMY_EVENT_ATTR,
-        .sample_type =
-            attr->sample_type & (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
-                                 PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER),
+        .sample_type = attr->sample_type & SAMPLE_ID_FIELDS,
         .disabled = 1,
         .inherit = attr->inherit,
         .enable_on_exec = attr->enable_on_exec,
@@ -308,9 +307,6 @@ static struct error *open_events(struct counters *counters)
     struct event_list *events = counters->events;
     for (u32 index = 0; index < events->count;) {
         struct event *event = &events->items[index];
-        if (event->tool && counters->options.sampling)
-            return error_remedy(error_new("%s cannot be sampled", event->name),
-                                "Count it with 'stethos stat'.");
         struct error *error = event->tool || event->unsupported ? NULL : open_event(&opener, index);
         if (error && event->weak_group && event->leader != index) {
             error_free(error);

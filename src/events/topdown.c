@@ -122,11 +122,9 @@ struct error *topdown_group_events(struct event_list *events)
         return NULL;
     scoped(pmu_list_free) struct pmu_list cores = {0};
     pmu_list_read_cores(&cores);
-    vec_each (pmu, &cores) {
-        scoped(pmu_alias_free) struct pmu_alias alias = {0};
-        if (pmu_alias_find(pmu, "slots", &alias))
+    vec_each (pmu, &cores)
+        if (pmu_has_alias(pmu, "slots"))
             TRY(regroup(events, pmu));
-    }
     return NULL;
 }
 

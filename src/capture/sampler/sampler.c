@@ -43,20 +43,15 @@ static bool is_probe(const struct event *event)
     return is_traced(&event->attr) || (event->pmu && ends_with(event->pmu, "probe"));
 }
 
-static bool is_written_by_bpf(const struct perf_event_attr *attr)
-{
-    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT;
-}
-
 // A tracepoint's program cannot drop a sample for one tracer alone, and a group's readings would be
 // of all tasks. What BPF writes for waits is of the target's already.
 bool sampler_can_filter(const struct event_list *events, const struct target *target)
 {
     vec_each (event, events) {
-        bool is_for_waits = is_written_by_bpf(&event->attr) && event->always_on;
-        if (!is_for_waits && (is_probe(event) || is_written_by_bpf(&event->attr) || event->uncore ||
-                              event->attr.type == PERF_TYPE_BREAKPOINT || event->sample_read ||
-                              event->terms.inherit || event->cgroup))
+        bool is_for_waits = attr_is_written_by_bpf(&event->attr) && event->always_on;
+        if (!is_for_waits && (is_probe(event) || attr_is_written_by_bpf(&event->attr) ||
+                              event->uncore || event->attr.type == PERF_TYPE_BREAKPOINT ||
+                              event->sample_read || event->terms.inherit || event->cgroup))
             return false;
     }
     return sampler_can_recognise(target);
@@ -92,11 +87,11 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
         if (!uses.copies_stacks || event->terms.call_graph == CALL_GRAPH_NO ||
             (uses.ticker && event->family == uses.ticker->family))
             continue;
-        if (is_written_by_bpf(&event->attr) && streq(event->name, "raw_syscalls:sys_exit")) {
+        if (attr_is_written_by_bpf(&event->attr) && streq(event->name, "raw_syscalls:sys_exit")) {
             sampler->call_exits = event - events->items;
             continue;
         }
-        if (is_written_by_bpf(&event->attr) && event->always_on) {
+        if (attr_is_written_by_bpf(&event->attr) && event->always_on) {
             sampler->wakeups = event - events->items;
             continue;
         }
@@ -357,7 +352,8 @@ static bool is_timed_by_kernel(const struct event *event)
     return event_interrupts(event) && !attr_is_clock(&event->attr);
 }
 
-u32 sampler_allowance(const struct event_list *events)
+// How many bytes of stack are copied for a sample of these configured events, on average.
+static u32 allowance_of(const struct event_list *events)
 {
     u64 rate = 0, most = UINT32_MAX / 2;
     vec_each (event, events) {
@@ -378,7 +374,7 @@ static struct error *copy_stacks(struct sampler *sampler, const struct counters 
 {
     const struct event_list *events = counters->events;
     sampler->state->copy_max = rings->size / 2 + rings->size / 16;
-    sampler->state->allowance = sampler_allowance(events);
+    sampler->state->allowance = allowance_of(events);
     sampler->state->burst = MIN(rings->size, 16 * MIB) * BURST_RINGS;
     vec_each (event, events)
         if (attr_needs_copier(&event->attr) && is_timed_by_kernel(event))
@@ -412,7 +408,7 @@ static struct error *filter_bare_samples(struct sampler *sampler, const struct c
     vec_each (counter, counters) {
         const struct event *event = &counters->events->items[counter->event];
         const struct perf_event_attr *attr = &event->attr;
-        if (!attr_needs_copier(attr) && !is_written_by_bpf(attr) &&
+        if (!attr_needs_copier(attr) && !attr_is_written_by_bpf(attr) &&
             !sampler_ticks(sampler, counters->events, counter->event) &&
             !set_program(sampler, counter->fd, "on_bare_sample"))
             return error_errno(errno, "cannot attach BPF to %s", event->name);

@@ -59,9 +59,6 @@ MUST_CHECK struct error *sampler_load_sequel(struct sampler *sampler);
 // Releases everything and zeroes the sampler.
 void sampler_close(struct sampler *sampler);
 
-// How many bytes of stack are copied for a sample of these configured events, on average.
-u32 sampler_allowance(const struct event_list *events);
-
 // Whether the event at that index is sampled by tickers.
 static inline bool sampler_ticks(const struct sampler *sampler, const struct event_list *events,
                                  u32 index)
