@@ -36,6 +36,11 @@ void put_comparison_text(struct buffer *out, const struct comparison *comparison
 void put_comparison_data(struct buffer *out, const struct comparison *comparison,
                          const struct count_style *style);
 
+// What `script` prints of a recording of counts: each counter's totals so far, as they were read.
+void put_readings_heading(struct buffer *out);
+void put_readings(struct buffer *out, const struct event_list *events,
+                  const struct count_round *round);
+
 // A count as text, for the caller to free: the number, "<not counted>" or "<not supported>".
 char *count_text(enum count_state state, double value, int decimals, bool grouped_digits);
 

@@ -15,12 +15,22 @@ from support import ROOT
 pytestmark = pytest.mark.slow
 
 PAGE = (ROOT / "docs/perf.md").read_text()
-ROWS = re.findall(r"^\| (`.*\.sh`) \| (pass|skip|fail|absent) \|(.*)", PAGE, re.M)
-OUTCOMES = {name: outcome for names, outcome, _ in ROWS for name in re.findall(r"`(.+?)`", names)}
+ROWS = re.findall(r"^\| (`.*\.sh`) \| (pass|skip|fail|not run) \|", PAGE, re.M)
+OUTCOMES = {name: outcome for names, outcome in ROWS for name in re.findall(r"`(.+?)`", names)}
 STATUSES = {0: "pass", 2: "skip"}
 
 # What a test that fails must print, so that it fails where the page says and no sooner.
-REACHED = {}
+REACHED = {
+    "data_validation.sh": r"\AFAIL: perf report exited 0 \(success\) on \d{4,}-byte[^\n]*\n\Z",
+    "data_file_offset_diagnostics.sh": "a checksum does not match",
+    "record_offcpu.sh": r"\(above threshold\) \[Success\].*at-the-end samples cannot be found",
+    "stat+std_output.sh": "expected CPUs_utilized",
+    "trace_btf_enum.sh": r"landlock_add_rule\(ruleset_fd: 11, rule_type: 1, ",
+    "trace_btf_general.sh": r'renameat2\(olddfd: AT_FDCWD, oldname: "/tmp/file1_',
+    "trace_exit_race.sh": r"(sys_enter_exit_group\(error_code: 0x0+\).*){10}",
+    "kwork.sh": r"\A(?:(?!Failed).)*Kwork top\n",
+    "trace_summary.sh": r"--summary-mode=cgroup --bpf-summary failed",
+}
 
 # The tests take their workloads, and the list of their symbols, from perf itself.
 INSTALL = r"""
@@ -57,7 +67,7 @@ def test_the_page_has_every_test(suite):
     assert set(REACHED) == {name for name in OUTCOMES if OUTCOMES[name] == "fail"}
 
 
-@pytest.mark.parametrize("name", [name for name in OUTCOMES if OUTCOMES[name] != "absent"])
+@pytest.mark.parametrize("name", [name for name in OUTCOMES if OUTCOMES[name] != "not run"])
 def test_it_ends_as_the_page_says(oldest_guest, suite, tmp_path, name):
     if oldest_guest("test -d /tmp/suite", status=None).returncode:
         with tarfile.open(tmp_path / "shell.tar", "w") as archive:
@@ -67,6 +77,8 @@ def test_it_ends_as_the_page_says(oldest_guest, suite, tmp_path, name):
         oldest_guest(INSTALL)
     # lock_contention.sh wants nproc to say 4, though two CPUs contend enough.
     settings = "PATH=/tmp/suite/bin:$PATH OMP_NUM_THREADS=4"
-    result = oldest_guest(f"{settings} /tmp/suite/shell/{name} >&2", status=None, timeout=900)
+    verbose = "-v" if name == "trace_exit_race.sh" else ""
+    script = f"{settings} /tmp/suite/shell/{name} {verbose} >&2"
+    result = oldest_guest(script, status=None, timeout=900)
     assert STATUSES.get(result.returncode, "fail") == OUTCOMES[name], result.stderr
     assert re.search(REACHED.get(name, ""), result.stderr, re.S), result.stderr

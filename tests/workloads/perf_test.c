@@ -20,7 +20,7 @@ static void ring(int signal)
 }
 
 #define SPINNER(name)                      \
-    __attribute__((noipa)) void name(void) \
+    static __attribute__((noipa)) void name(void) \
     {                                      \
         while (!is_over)                   \
             turns++;                       \

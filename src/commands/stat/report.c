@@ -8,6 +8,7 @@
 struct stat_report_settings {
     const char *input, *output;
     struct display display;
+    struct reader file;
     struct count_reader reader;
 };
 
@@ -33,6 +34,7 @@ static void settings_deinit(struct stat_report_settings *settings)
 {
     display_deinit(&settings->display);
     count_reader_deinit(&settings->reader);
+    reader_deinit(&settings->file);
 }
 
 static struct error *check_place(enum count_place place, const struct count_round *round)
@@ -73,7 +75,8 @@ struct error *stat_report(struct invocation *call)
 
     struct count_reader *reader = &settings.reader;
     const char *path = settings.input ?: piped ? "-" : "perf.data";
-    TRY(count_reader_open(reader, path, call->notes));
+    TRY(reader_open(&settings.file, path, call->notes));
+    count_reader_init(reader, &settings.file);
     settings.display.style.as_perf = call->as_perf;
     TRY(display_open(&settings.display, settings.output, false, STDERR_FILENO));
     const char *subject = call->as_perf && streq(path, "-") ? "pipe" : reader->command_line;

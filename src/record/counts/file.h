@@ -48,15 +48,14 @@ struct count_reader {
     char *command_line;
     struct count_settings settings; // known by the first round
 
-    struct reader reader;
+    struct reader *file;
     struct count_round round;
     VEC(struct count_tally) threads;
     struct interner tally_ids;
 };
 
-// Call count_reader_deinit() whether or not this works.
-MUST_CHECK struct error *count_reader_open(struct count_reader *reader, const char *path,
-                                           struct notes *notes);
+// `file` has been opened, and none of its records read. It must outlive the reader.
+void count_reader_init(struct count_reader *reader, struct reader *file);
 // Tells the listener of each round. A round may have more tallies than the one before.
 MUST_CHECK struct error *count_reader_play(struct count_reader *reader, count_listener *listener,
                                            void *context);

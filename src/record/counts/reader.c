@@ -40,7 +40,7 @@ static void recall_family(struct event_list *events, struct event *event)
 
 static void read_events(struct count_reader *reader)
 {
-    vec_each (each, &reader->reader.header.events) {
+    vec_each (each, &reader->file->header.events) {
         const struct recorded_event *recorded = *each;
         autofree char *usual = generic_event_name(&recorded->attr);
         struct event *event = event_list_add(&reader->events, recorded->name ?: usual);
@@ -69,14 +69,12 @@ static char *read_command_line(const struct header *header)
     return buffer_take(&line);
 }
 
-struct error *count_reader_open(struct count_reader *reader, const char *path, struct notes *notes)
+void count_reader_init(struct count_reader *reader, struct reader *file)
 {
-    *reader = (struct count_reader){.settings.place = STORED_TOTAL};
-    TRY(reader_open(&reader->reader, path, notes));
+    *reader = (struct count_reader){.settings.place = STORED_TOTAL, .file = file};
     read_events(reader);
-    read_topology(&reader->reader.header, &reader->round);
-    reader->command_line = read_command_line(&reader->reader.header);
-    return NULL;
+    read_topology(&reader->file->header, &reader->round);
+    reader->command_line = read_command_line(&reader->file->header);
 }
 
 static void read_threads(struct count_reader *reader, struct bytes body)
@@ -116,7 +114,7 @@ static struct count_tally *tally_for(struct count_reader *reader, struct count_t
 
 static void read_tally(struct count_reader *reader, struct bytes body)
 {
-    const struct recorded_event *event = header_find_event(&reader->reader.header, get_u64(&body));
+    const struct recorded_event *event = header_find_event(&reader->file->header, get_u64(&body));
     int cpu = (int)get_u32(&body);
     u32 thread = get_u32(&body);
     struct reading reading = {.value = get_u64(&body)};
@@ -157,10 +155,10 @@ struct error *count_reader_play(struct count_reader *reader, count_listener *lis
     struct count_round *round = &reader->round;
     bool any = false;
     for (struct record record;;) {
-        TRY(reader_next(&reader->reader, &record));
+        TRY(reader_next(reader->file, &record));
         if (!record.type)
             break;
-        struct bytes body = record_body(&reader->reader.header, &record);
+        struct bytes body = record_body(&reader->file->header, &record);
         if (record.type == RECORD_THREAD_MAP) {
             read_threads(reader, body);
         } else if (record.type == RECORD_STAT_CONFIG) {
@@ -177,10 +175,10 @@ struct error *count_reader_play(struct count_reader *reader, count_listener *lis
             TRY(listener(context, round));
         }
     }
-    if (any && reader->reader.cut_short)
-        note_warning(reader->reader.notes, "%s was cut short", reader->reader.input.name);
+    if (any && reader->file->cut_short)
+        note_warning(reader->file->notes, "%s was cut short", reader->file->input.name);
     return any ? NULL
-               : error_remedy(error_new("%s holds no counts", reader->reader.input.name),
+               : error_remedy(error_new("%s holds no counts", reader->file->input.name),
                               "'stethos stat record' makes such a file; 'stethos report' shows one "
                               "of samples.");
 }
@@ -189,7 +187,6 @@ void count_reader_deinit(struct count_reader *reader)
 {
     event_list_free(&reader->events);
     free(reader->command_line);
-    reader_deinit(&reader->reader);
     count_round_free(&reader->round);
     vec_free(&reader->threads);
     interner_deinit(&reader->tally_ids);

@@ -194,3 +194,21 @@ void put_counts_text(struct buffer *out, const struct count_page *page,
     put_times(out, table, style);
     put_char(out, '\n');
 }
+
+void put_readings_heading(struct buffer *out)
+{
+    put_format(out, "%3s %8s %15s %15s %15s %15s %s\n", "CPU", "THREAD", "VAL", "ENA", "RUN",
+               "TIME", "EVENT");
+}
+
+void put_readings(struct buffer *out, const struct event_list *events,
+                  const struct count_round *round)
+{
+    vec_each (tally, &round->tallies) {
+        put_format(out, "%3d %8d %15" PRIu64 " %15" PRIu64 " %15" PRIu64 " %15" PRIu64 " ",
+                   tally->cpu, tally->tid, tally->reading.value, tally->reading.enabled,
+                   tally->reading.running, round->time);
+        put_printable(out, events->items[tally->event].name);
+        put_char(out, '\n');
+    }
+}
