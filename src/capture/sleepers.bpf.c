@@ -1,5 +1,5 @@
 // Lists the followed threads as they stopped, and reports their wake-ups.
-#include "capture/bpf_task_types.h"
+#include "capture/bpf_task_ids.h"
 #include "capture/sleepers_shared.h"
 
 #include <asm/ptrace.h>
@@ -24,7 +24,6 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 enum {
-    NAMESPACE_LEVELS = 33,
     KERNEL_THREAD = 0x200000, // PF_KTHREAD
     BUDGETS = 8192,
 };
@@ -94,17 +93,7 @@ struct {
 static __always_inline __u32 id_of(const struct task_struct *task)
 {
     const struct sleepers_settings *wanted = bpf_map_lookup_elem(&settings, &(__u32){0});
-    if (!wanted || !wanted->namespace)
-        return BPF_CORE_READ(task, pid);
-    const struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    const struct upid *id = pid->numbers;
-    unsigned deepest = BPF_CORE_READ(pid, level);
-    for (unsigned level = 0; level < NAMESPACE_LEVELS && level <= deepest; level++) {
-        if (BPF_CORE_READ(id, ns, ns.inum) == wanted->namespace)
-            return BPF_CORE_READ(id, nr);
-        id = (const void *)id + bpf_core_type_size(struct upid);
-    }
-    return 0;
+    return task_id_in(task, wanted ? wanted->namespace : 0);
 }
 
 static __always_inline bool is_followed(__u32 tid)
