@@ -50,6 +50,19 @@ def test_a_dump_ends_with_the_counts(stethos, made):
     assert printed.endswith(stethos("report", "--stats").stdout)
 
 
+def test_the_ends_of_rounds_are_shown(stethos, newer_perf, tmp_path):
+    file = MadeFile()
+    for _ in range(3):
+        file.sample(0x1000)
+        file.add(68, b"", misc=0)
+    file.write(tmp_path / "perf.data")
+    for words in ["script", "--show-round-events"], ["report", "-D"]:
+        for program in stethos, newer_perf:
+            assert program(*words).stdout.count("PERF_RECORD_FINISHED_ROUND") == 3
+    stethos("inject", "-i", "perf.data", "-o", "copy.data")
+    assert newer_perf("report", "-D", "-i", "copy.data").stdout.count("RECORD_FINISHED_ROUND") > 1
+
+
 def test_mappings_are_perfs(stethos, newer_perf):
     def mapped(program):
         """perf calls every mapping shared."""

@@ -30,3 +30,13 @@ def test_samples_are_written_in_small_rounds(stethos, perf):
     stethos("record", *flags, "sh", "-c", loop)
     stats = perf("report", "--stats").stdout
     assert int(re.search(r"FINISHED_ROUND events: +(\d+)", stats)[1]) >= 15
+
+
+def test_a_reader_gets_the_last_sample_while_the_command_waits(run, binary, tmp_path):
+    """The command goes on only once the reader has printed a fault of its last program."""
+    os.mkfifo(tmp_path / "seen")
+    line = (
+        "{0} record --no-buffering -e page-faults:u -c 1 -o - -- sh -c 'exec cat seen' | "
+        "{0} script -F comm | (grep -m 1 cat && echo >seen && cat >/dev/null)"
+    )
+    assert run("sh", "-c", line.format(binary), timeout=60).stdout.split() == ["cat"]

@@ -210,7 +210,9 @@ static struct error *print_records(struct script *script, const struct script_se
         return script_print_in_bulk(script, filter);
     stream_expect_naming(script->stream);
     struct script_sink printer = {
-        {.records = print_moments, .tick = flush, .takes = TAKES_OTHER_RECORDS}, script, settings};
+        {.records = print_moments, .tick = flush, .takes = TAKES_OTHER_RECORDS | TAKES_ROUNDS},
+        script,
+        settings};
     if (!settings->splits)
         return script_run_in_shards(script, filter, settings->json, &printer.sink);
     return close_event_files(&printer, call, stream_run(script->stream, filter, &printer.sink));

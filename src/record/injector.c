@@ -205,7 +205,8 @@ static struct error *copy_moments(struct sink *sink, const struct moment *moment
 
 static struct error *copy_records(struct injector *injector)
 {
-    injector->sink = (struct sink){.records = copy_moments, .takes = TAKES_OTHER_RECORDS};
+    injector->sink =
+        (struct sink){.records = copy_moments, .takes = TAKES_OTHER_RECORDS | TAKES_ROUNDS};
     TRY(stream_run(&injector->recording->stream, NULL, &injector->sink));
     return flush(injector);
 }

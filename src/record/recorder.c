@@ -71,6 +71,11 @@ static struct error *open_output(struct sink *sink, struct stream *stream)
 
 static struct error *flush(struct recorder *recorder)
 {
+    // A reader holds a round back until the next has ended. The writer adds that one.
+    if (recorder->request->no_buffering && spool_pending(&recorder->spool)) {
+        struct buffer *out = spool_place(&recorder->spool, 0);
+        record_end(out, record_begin(out, RECORD_FINISHED_ROUND, 0));
+    }
     recorder->flushed_at = clock_now();
     return spool_flush(&recorder->spool, &recorder->session.stream.quality.facts);
 }
@@ -122,7 +127,7 @@ static struct error *write_records(struct sink *sink, const struct moment *momen
             prefetch_chain(moment + PREFETCH_AHEAD);
         if (record->type == PERF_RECORD_SAMPLE)
             write_sample(recorder, moment);
-        else if (record->type != RECORD_FINISHED_ROUND)
+        else
             put_bytes(spool_place(&recorder->spool, 0), record->data, record->size);
     }
     struct spool *spool = &recorder->spool;

@@ -44,8 +44,10 @@ static struct error *give(struct sink *sink, const struct moment *moments, size_
                           bool are_alike)
 {
     unsigned wanted = sink->takes | 1 << MOMENT_SELECTED;
-    if (!sink->records || sink->wish >= SINK_SITS_OUT ||
-        (moment_is_stand_in(moments) && !(wanted & TAKES_STAND_INS)))
+    unsigned needed = moments->record.type == RECORD_FINISHED_ROUND ? TAKES_ROUNDS
+                      : moment_is_stand_in(moments)                 ? TAKES_STAND_INS
+                                                                    : 0;
+    if (!sink->records || sink->wish >= SINK_SITS_OUT || needed & ~wanted)
         return NULL;
     if (are_alike)
         return wanted & 1 << moments->kind ? sink->records(sink, moments, count) : NULL;

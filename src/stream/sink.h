@@ -21,6 +21,7 @@ enum sink_input {
     TAKES_OUTSIDE = 1 << MOMENT_OUTSIDE,
     TAKES_OTHER_RECORDS = 1 << MOMENT_OTHER,
     TAKES_STAND_INS = 1 << 4, // see stream/unsampled.h
+    TAKES_ROUNDS = 1 << 5,    // with the other records, each RECORD_FINISHED_ROUND
     TAKES_EVERY_RECORD = TAKES_UNSELECTED | TAKES_OUTSIDE | TAKES_OTHER_RECORDS,
 };
 

@@ -167,6 +167,7 @@ static struct error *dump_each(struct sink *sink, const struct moment *moments, 
 struct error *print_dump(struct output *out, struct recording *recording,
                          const struct filter *filter)
 {
-    struct dump_sink dump = {{.records = dump_each, .takes = TAKES_OTHER_RECORDS}, out, recording};
+    struct dump_sink dump = {
+        {.records = dump_each, .takes = TAKES_OTHER_RECORDS | TAKES_ROUNDS}, out, recording};
     return stream_run(&recording->stream, filter, &dump.sink);
 }
