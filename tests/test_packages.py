@@ -11,6 +11,7 @@ import pytest
 
 from support import ROOT
 from support.backends import Mock
+from support.guests import CROSS_BUILD, Guest
 
 COMPLETIONS = ROOT / "packaging" / "completions"
 # One worker takes them all, since they make the packages in one directory.
@@ -88,6 +89,33 @@ def test_the_tarball_in_a_bare_root(run, packages, split, tmp_path):
     with Mock() as server:
         said = run(*inside, "export", "--to", f"otlp+http://{server.address}", status=1).stderr
     assert "the portable binary has no libcurl" in said
+
+
+@pytest.mark.slow
+@pytest.mark.guest
+@pytest.mark.sampled
+def test_the_tarball_for_aarch64_in_a_bare_root(packages, machines, build):
+    guest = Guest(machines("aarch64-6.1"), build.cache)  # which makes the cross build
+    subprocess.run([ROOT / "packaging" / "make", packages.parent, CROSS_BUILD], check=True)
+    (made,) = packages.glob("*-aarch64.tar.gz")
+    tarball = guest.put(made)
+    made.unlink()  # the other tests expect one
+    # Without tables, whole stacks show that the code was decoded.
+    flags = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fomit-frame-pointer"]
+    guest.build("known_split.c", "-O2", "-static", *flags, name="app")
+    features, stacks, code = guest(
+        f"""tar xzf {tarball} --strip-components=1
+        test -f share/man/man1/stethos-record.1
+        mkdir proc sys
+        unshare --mount sh -ec 'mount --bind /proc proc; mount --bind /sys sys
+            inside="chroot . /bin/stethos"
+            $inside --version; echo @@
+            $inside record -g -F 500 /app 50; $inside collapse; echo @@
+            $inside annotate --stdio sixty'"""
+    ).stdout.split("@@\n")
+    assert re.findall(r"(\w+) +no ", features) == ["debuginfod", "libcurl"]
+    assert re.search(r"^app;_start;.*main;descend;work;sixty \d+$", stacks, re.M)
+    assert " madd " in code and " ret" in code
 
 
 def test_man_pages_have_what_the_help_has(stethos, run, tmp_path):
