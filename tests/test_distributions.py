@@ -62,9 +62,19 @@ def test_capstone_6_says_aarch64_for_arm64(run, tmp_path):
     assert b"libcapstone.so.6\0" in (tmp_path / "made.o").read_bytes()
 
 
-def test_a_warning_does_not_stop_a_users_build(run):
+def test_a_warning_does_not_stop_a_users_build(run, tmp_path):
     options = json.loads(run("meson", "introspect", "--buildoptions", ROOT / "meson.build").stdout)
     assert [option["value"] for option in options if option["name"] == "werror"] == [False]
+
+    elsewhere = """
+        is_debian_12() { false; }
+        meson() { echo "$@" >asked; }
+        ninja() { true; }"""
+    for directory in ("tools", "build", "src", "tests/unit"):
+        (tmp_path / directory).mkdir(parents=True)
+    (tmp_path / "tools/packages.sh").write_text(f'source "{ROOT}/tools/packages.sh"{elsewhere}')
+    run(shutil.copy(ROOT / "dev", tmp_path), "build")
+    assert (tmp_path / "asked").read_text() == "setup -Dwerror=false build\n"
 
 
 @pytest.fixture(scope="module", params=["trixie", "unstable"])
