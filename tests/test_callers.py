@@ -171,6 +171,20 @@ def test_stat_as_perf_7_3(shell):
     assert "No supported events found" in stat("-e software/config=999/", status=1)
 
 
+def test_rows_of_a_summary_end_as_perfs_do(shell):
+    if os.geteuid():
+        pytest.skip("tracing needs root")
+    summary = shell("perf trace -s cat /dev/null").stderr
+    assert re.search(r"stddev\n.*\n +close .*\d%\n", summary, re.S)
+
+
+def test_script_prints_counts_as_perf_does(shell, perf):
+    printed = shell("perf stat record -e page-faults -o - true | perf script -i -").stdout
+    assert re.fullmatch(r"CPU +THREAD +VAL .* EVENT\n -1 +\d+ +[1-9].* page-faults\n", printed)
+    perf("stat", "record", "-e", "page-faults", "true")
+    assert shell("perf script").stdout == perf("script").stdout
+
+
 # ---- The real programs
 
 

@@ -1,5 +1,7 @@
 #include "views/text/script.h"
 #include "commands/input/merging.h"
+#include "record/counts/file.h"
+#include "views/counts.h"
 #include "views/text/about.h"
 #include "views/text/dump.h"
 
@@ -225,6 +227,36 @@ struct script_job {
 };
 
 // Each file's samples follow those of the one before.
+// The records of `stat record` have one layout, and no filter applies to them.
+static bool prints_counts(const struct script_settings *settings, const struct recording *recording)
+{
+    return recording->reader.header.features[FEATURE_STAT].present && !settings->json &&
+           !script_shows_records(&settings->style) && !recording->stream.filter;
+}
+
+struct count_printer {
+    struct count_reader reader;
+    struct output *out;
+};
+
+static struct error *print_round(void *context, const struct count_round *round)
+{
+    struct count_printer *printer = context;
+    put_readings(&printer->out->text, &printer->reader.events, round);
+    output_drain(printer->out);
+    return NULL;
+}
+
+static struct error *print_counts(struct output *out, struct recording *recording)
+{
+    struct count_printer printer = {.out = out};
+    count_reader_init(&printer.reader, &recording->reader);
+    put_readings_heading(&out->text);
+    struct error *error = count_reader_play(&printer.reader, print_round, &printer);
+    count_reader_deinit(&printer.reader);
+    return error;
+}
+
 static struct error *print_recording(struct recording *recording, void *context)
 {
     const struct script_job *job = context;
@@ -244,7 +276,10 @@ static struct error *print_recording(struct recording *recording, void *context)
     scoped(script_deinit) struct script printer = {out, &recording->stream, &settings->style};
     if (settings->header || settings->header_only)
         print_header(out, &recording->reader, settings->topology);
-    struct error *error = settings->header_only ? NULL : print_records(&printer, settings, call);
+    struct error *error = settings->header_only ? NULL
+                          : prints_counts(settings, recording)
+                              ? print_counts(out, recording)
+                              : print_records(&printer, settings, call);
     script_drain(&printer, true);
     return error;
 }
@@ -266,6 +301,8 @@ static struct error *run(struct invocation *call)
                                 &(struct script_job){&out, &settings, call});
     bool read_whole = !out.failure; // the shares of a part would mislead
     TRY(error_first(error, output_close(&out)));
+    if (prints_counts(&settings, &recording))
+        return NULL;
     if (!settings.header_only && !recording.stream.quality.samples &&
         recording.reader.header.features[FEATURE_STAT].present)
         note_warning(call->notes, "counts are not printed.\n'stethos stat report' shows them.");

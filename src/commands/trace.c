@@ -120,6 +120,8 @@ static struct error *settle(struct invocation *call, struct trace_settings *sett
     style->runtimes = selection->runtimes;
     following->excluded = &selection->excluded;
     following->tallies = settings->summary_only || settings->with_summary || style->runtimes;
+    style->no_percentiles =
+        call->as_perf; // its callers find a row by the per cent sign that ends it
     style->verbose = call->notes->verbosity > 0;
     style->no_durations = !traces_calls(selection) && !selection->faults;
     if (following->max_stack || following->min_stack)

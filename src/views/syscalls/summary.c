@@ -5,7 +5,8 @@
 #include "views/table.h"
 
 enum {
-    TIMED = 1 << 0 // the entry of at least one call was seen
+    TIMED = 1 << 0, // the entry of at least one call was seen
+    PERCENTILES = 1 << 1,
 };
 
 struct syscall_row {
@@ -29,16 +30,17 @@ static const struct table_column columns[] = {
     {CELL(ROUNDED_MS, average), "avg_ns", .width = 9, .before = " ", .needs = TIMED},
     {CELL(ROUNDED_MS, most), "max_ns", .width = 9, .before = " ", .needs = TIMED},
     {CELL(SHARE, deviation), "stddev_percent", .before = " ", .put = put_deviation, .needs = TIMED},
-    {CELL(ROUNDED_MS, median), "p50_ns", .width = 9, .before = " ", .needs = TIMED},
-    {CELL(ROUNDED_MS, tail), "p99_ns", .width = 9, .before = " ", .needs = TIMED},
+    {CELL(ROUNDED_MS, median), "p50_ns", .width = 9, .before = " ", .needs = PERCENTILES},
+    {CELL(ROUNDED_MS, tail), "p99_ns", .width = 9, .before = " ", .needs = PERCENTILES},
     {0},
 };
 
 // clang-format off
-static const char heading[] =
-"   syscall                    calls errors     total       min       avg       max     stddev       p50       p99\n"
-"                                              (msec)    (msec)    (msec)    (msec)        (%)    (msec)    (msec)\n"
-"   ----------------------- -------- ------ --------- --------- --------- ---------     ------ --------- ---------\n";
+static const char *const headings[][2] = {
+{"   syscall                    calls errors     total       min       avg       max     stddev", "       p50       p99"},
+{"                                              (msec)    (msec)    (msec)    (msec)        (%)", "    (msec)    (msec)"},
+{"   ----------------------- -------- ------ --------- --------- --------- ---------     ------", " --------- ---------"},
+};
 // clang-format on
 
 // What perf calls stddev is the standard error of the mean.
@@ -70,15 +72,15 @@ static void show_errnos(struct sheet *sheet, const struct call_tally *call)
     }
 }
 
-static void show_call(struct sheet *sheet, struct call_tally *call, bool with_errnos)
+static void show_call(struct sheet *sheet, const struct trace_style *style, struct call_tally *call)
 {
     autobuffer struct buffer name = {0};
     put_call_name(&name, call->signature, call->number);
     struct syscall_row row = row_of(call, buffer_string(&name));
     if (!sheet->is_json) {
-        sheet->shows = call->times.count ? TIMED : 0;
+        sheet->shows = call->times.count ? TIMED | (style->no_percentiles ? 0 : PERCENTILES) : 0;
         sheet_row(sheet, NULL, columns, &row);
-        if (with_errnos)
+        if (style->errnos)
             show_errnos(sheet, call);
         return;
     }
@@ -106,9 +108,11 @@ static void print_thread(struct sheet *sheet, const struct trace_style *style,
         sheet_text(sheet, ", %" PRIu64 " minfaults", thread->minor_faults);
     if (style->runtimes)
         sheet_text(sheet, ", %.3f msec", (double)thread->runtime / MILLISECOND);
-    sheet_text(sheet, "\n\n%s", thread->calls.count ? heading : "");
+    sheet_text(sheet, "\n\n");
+    for (size_t i = 0; thread->calls.count && i < ARRAY_SIZE(headings); i++)
+        sheet_text(sheet, "%s%s\n", headings[i][0], style->no_percentiles ? "" : headings[i][1]);
     vec_each (call, &thread->calls)
-        show_call(sheet, call, style->errnos);
+        show_call(sheet, style, call);
     sheet_text(sheet, "%s", thread->calls.count ? "\n\n" : "");
 }
 
@@ -126,7 +130,7 @@ static void write_thread(struct sheet *sheet, const struct trace_style *style,
         json_u64(json, "runtime_ns", thread->runtime);
     json_open(json, "syscalls", '[');
     vec_each (call, &thread->calls)
-        show_call(sheet, call, true);
+        show_call(sheet, style, call);
     json_close(json, ']');
     json_close(json, '}');
 }

@@ -11,7 +11,7 @@ struct trace_style {
     bool full_times, no_comm;
     bool no_durations; // no calls are shown, so their column is left out
     bool verbose;
-    bool errnos, runtimes, total; // in the summary
+    bool errnos, runtimes, total, no_percentiles; // in the summary
 };
 
 // Zero-initialise all but `out`, `style`, `follower` and `notes`, and set `view` to one of the two.
