@@ -264,6 +264,24 @@ def test_looking_around(stethos, variants, tmp_path):
     assert look("-L", "parse", "-s", tmp_path).splitlines()[1:] == lines[1:]
 
 
+def test_sources_are_read_as_for_annotate(stethos, build, variants, tmp_path):
+    (tmp_path / "probed.c").write_bytes("\r".join(SOURCE).encode())
+    listed = stethos("probe", "-x", variants("gcc -O0"), "-L", "parse", "-s", tmp_path).stdout
+    assert listed.splitlines()[1 + LOOP] == f"{LOOP:7}  {SOURCE[FIRST + LOOP - 1]}"
+    program = build('#line 1 "/proc/self/status"\nint main(void) {}', "-g")
+    result = stethos("probe", "-x", program, "-L", "main")
+    assert "cannot read /proc/self/status" in result.stderr and "Name:" not in result.stdout
+
+
+def test_a_return_probe_is_blamed_for_the_stacks_that_it_cuts(stethos, own, build):
+    source = """__attribute__((noipa)) void spin(void) { for (volatile int i = 0; i < 1e8; i++); }
+        int main(void) { spin(); return 0; }"""
+    program = own(build(source, "-O1"))
+    said = stethos("record", "-g", "-e", f"cpu-clock:u,uretprobe:{program}:spin", program).stderr
+    assert "a return probe hides the callers" in said
+    assert "[truncated];[uprobes];spin " in stethos("collapse").stdout
+
+
 def test_a_result_outside_the_register_is_warned_of(stethos, build):
     program = build("double half(int n) { return n / 2.0; } int main(void) {}", "-g")
     assert "returns a double" in stethos("probe", "-x", program, "-D", "half%return $retval").stderr

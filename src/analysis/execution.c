@@ -4,6 +4,7 @@
 #include "perfdata/states.h"
 #include "stream/sink.h"
 #include "symbols/code.h"
+#include "symbols/files/paths.h"
 
 enum {
     ESTIMATE_SCALE = 100 // so that a long block with one sample does not round to nothing
@@ -164,7 +165,7 @@ static const struct seen_binary *choose_binary(const struct execution *execution
 {
     const struct seen_binary *busiest[2] = {0}; // program and library
     vec_each (binary, &execution->binaries) {
-        const struct seen_binary **best = &busiest[strstr(binary->image->name, ".so") != NULL];
+        const struct seen_binary **best = &busiest[is_library_path(binary->image->name)];
         if (binary->samples > (*best ? (*best)->samples : 0))
             *best = binary;
     }

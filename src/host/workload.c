@@ -17,8 +17,10 @@
 
 char *find_command(const char *name)
 {
+    if (strchr(name, '/'))
+        return xstrdup(name);
     autofree char *directories = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
-    for (char *rest = strchr(name, '/') ? NULL : directories; rest;) {
+    for (char *rest = directories; rest;) {
         const char *directory = strsep(&rest, ":");
         autofree char *path = xasprintf("%s/%s", *directory ? directory : ".", name);
         struct stat status;
@@ -37,7 +39,7 @@ static _Noreturn void run_child(int gate, const char *path, char *const *argv, b
         _exit(STATUS_FAILED);
     if (divert_output)
         dup2(STDERR_FILENO, STDOUT_FILENO);
-    if (path)
+    if (path && !streq(path, argv[0]))
         execvp(path, argv);
     execvp(argv[0], argv); // a later one may do; if none does, this says why
     int failure = errno;

@@ -29,7 +29,7 @@ struct workload {
     struct rusage usage; // with that of the children it waited for
 };
 
-// The program that a name without a slash stands for on PATH, for the caller to free; or NULL.
+// The program that a name stands for on PATH, or a copy if it has a slash; or NULL.
 char *find_command(const char *name);
 
 // `argv` must outlive the workload. `divert_output` sends its standard output to standard error,

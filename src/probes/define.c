@@ -6,6 +6,7 @@
 #include "probes/lines.h"
 #include "probes/markers.h"
 #include "probes/variables.h"
+#include "symbols/demangle.h"
 #include "symbols/elf/go_table.h"
 
 #include <ctype.h>
@@ -314,8 +315,7 @@ static struct error *keep_real_copies(const struct definer *definer, point_vec *
 
 static bool may_unwind(const struct point *point)
 {
-    const char *name = point->symbol ? point->symbol->name : "";
-    return starts_with(name, "_Z") || starts_with(name, "_R");
+    return point->symbol && is_cpp_or_rust(point->symbol->name);
 }
 
 static struct error *check_go_returns(const struct definer *definer)

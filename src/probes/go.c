@@ -16,8 +16,7 @@ const char *goroutine_register(const struct program *program, const struct point
 {
     const struct go_table *table = program_is_go(program) ? binary_go_table(program->binary) : NULL;
     if (!table || program->arch->word_size != sizeof(u64) || !point->symbol ||
-        ends_with(point->symbol->name, ".abi0") ||
-        !go_table_find_frame(table, point->address, &(struct go_frame){0}))
+        ends_with(point->symbol->name, ".abi0") || go_table_frame_size(table, point->address) < 0)
         return NULL;
     return program->arch->has_link_register ? "%x28" : "%r14";
 }

@@ -4,8 +4,6 @@
 
 #include <errno.h>
 
-#define SOURCE_MAX (256 * MIB)
-
 bool file_matches(const char *path, const char *wanted)
 {
     if (!path)
@@ -162,9 +160,7 @@ u64 prologue_end(Dwarf_Die *unit, Dwarf_Die *function, u64 entry)
 
 static int read_source(struct source_text *text, const char *path)
 {
-    autoclose int fd = open_regular(path);
-    text->path = path;
-    return fd < 0 ? errno : read_all(fd, &text->contents, SOURCE_MAX);
+    return source_file_read(&text->file, text->path = path);
 }
 
 // Tries the path under the directory, with fewer and fewer of its leading parts.
@@ -188,19 +184,13 @@ struct error *source_text_read(struct source_text *text, struct program *program
     if (failure)
         return error_remedy(error_errno(failure, "cannot read %s", path),
                             "Name the directory of the sources with -s.");
-    char *rest = buffer_string(&text->contents);
-    rest += starts_with(rest, "\xef\xbb\xbf") ? 3 : 0;
-    while (rest && *rest) {
-        char *line = strsep(&rest, "\n");
-        if (ends_with(line, "\r"))
-            line[strlen(line) - 1] = '\0';
-        vec_push(&text->lines, line);
-    }
+    for (u32 number = 1; number <= text->file.line_starts.count; number++)
+        vec_push(&text->lines, source_file_line(&text->file, number));
     return NULL;
 }
 
 void source_text_deinit(struct source_text *text)
 {
     vec_free(&text->lines);
-    buffer_free(&text->contents);
+    source_file_deinit(&text->file);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "probes/entries.h"
+#include "symbols/dwarf/source_files.h"
 
 struct probe_line {
     u64 address;
@@ -29,7 +30,7 @@ u64 prologue_end(Dwarf_Die *unit, Dwarf_Die *function, u64 entry);
 struct source_text {
     const char *path;
     VEC(const char *) lines; // without their ends; the first is line 1
-    struct buffer contents;
+    struct source_file file;
 };
 
 MUST_CHECK struct error *source_text_read(struct source_text *text, struct program *program,

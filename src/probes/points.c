@@ -3,6 +3,7 @@
 #include "base/suggest.h"
 #include "probes/instructions.h"
 #include "probes/lines.h"
+#include "symbols/demangle.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -148,7 +149,7 @@ static void add_inlined_copy(Dwarf_Die *entry, Dwarf_Die *enclosing, void *conte
 static void add_inlined_copies(struct copy_search *search)
 {
     const char *name = last_part(search->request->function);
-    bool is_plain = is_identifier(name) && !starts_with(name, "_Z") && !starts_with(name, "_R");
+    bool is_plain = is_identifier(name) && !is_cpp_or_rust(name);
     autovec entry_vec units = {0};
     // Rust adds the types to the name of a generic function in DWARF, but not in its symbol.
     units_naming(search->program, is_plain && name == search->request->function ? name : NULL,

@@ -47,7 +47,7 @@ char *function_name(const char *symbol)
 bool function_is_named(const char *symbol, const char *wanted, bool as_glob)
 {
     bool (*matches)(const char *, const char *) = as_glob ? name_matches : streq;
-    bool is_mangled = starts_with(symbol, "_Z") || starts_with(symbol, "_R");
+    bool is_mangled = is_cpp_or_rust(symbol);
     if (streq(symbol, wanted))
         return true;
     if (!is_mangled && !as_glob && !starts_with(symbol, wanted))
@@ -55,7 +55,7 @@ bool function_is_named(const char *symbol, const char *wanted, bool as_glob)
     autofree char *bare = xstrdup(symbol);
     if (!strip_suffixes(bare))
         return false;
-    if (!is_mangled || starts_with(wanted, "_Z") || starts_with(wanted, "_R"))
+    if (!is_mangled || is_cpp_or_rust(wanted))
         return matches(wanted, bare);
     autofree char *written = strchr(wanted, '(') ? demangle_signature(bare) : NULL;
     autofree char *brief = demangle(bare);
@@ -102,7 +102,7 @@ static char *find_executable(const struct program_request *request)
     const char *name = request->executable;
     if (request->namespace_of)
         return xasprintf("/proc/%d/root/%s", request->namespace_of, name + (*name == '/'));
-    autofree char *found = strchr(name, '/') || access(name, F_OK) == 0
+    autofree char *found = access(name, F_OK) == 0
                                ? NULL
                                : find_command(name) ?: find_library(name);
     // These lead into containers and to deleted files, but only if the kernel follows them.
@@ -346,7 +346,7 @@ const struct symbol *program_function_at(struct program *program, u64 address)
 Dwarf_Frame *program_frame_at(struct program *program, u64 address)
 {
     if (!program->sought_frames && program->binary) {
-        program->frames = dwarf_open(debug_file(program));
+        program->frames = dwarf_open_frames(debug_file(program));
         if (program->kind != PROGRAM_MODULE)
             program->unwinding = dwarf_getcfi_elf(program->binary->elf);
     }
@@ -374,10 +374,5 @@ struct error *program_lacks_dwarf(const struct program *program, const char *thi
 
 bool program_file_offset(const struct program *program, u64 address, u64 *offset)
 {
-    vec_each (segment, &program->binary->segments) {
-        *offset = address - segment->link_address + segment->offset;
-        if (segment->executable && address - segment->link_address < segment->size)
-            return true;
-    }
-    return false;
+    return image_offset(program->image, address, offset);
 }

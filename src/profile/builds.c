@@ -1,6 +1,7 @@
 #include "profile/builds.h"
 
 #include "profile/named_frames.h"
+#include "symbols/files/paths.h"
 #include "symbols/stable_name.h"
 
 #include <assert.h>
@@ -128,7 +129,7 @@ static void matcher_deinit(struct matcher *matcher)
 
 static bool is_library(const struct builds *builds, u32 program)
 {
-    return strstr(interned(&builds->programs.texts, program), ".so");
+    return is_library_path(interned(&builds->programs.texts, program));
 }
 
 // Whether it is the only executable that those sides have and the others lack.

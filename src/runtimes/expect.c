@@ -54,15 +54,10 @@ static void expect_process(const struct runtimes *runtimes, i32 pid)
         fclose(maps);
 }
 
-static char *program_path(const char *word)
-{
-    return strchr(word, '/') ? xstrdup(word) : find_command(word);
-}
-
 static void expect_word(const struct runtimes *runtimes, const char *word)
 {
     const struct runtime_reader *reader = reader_expecting(runtimes, word);
-    autofree char *path = reader ? program_path(word) : NULL;
+    autofree char *path = reader ? find_command(word) : NULL;
     expect_file(runtimes, reader, path, 0, 0);
 }
 
@@ -71,7 +66,7 @@ static void expect_command(const struct runtimes *runtimes, char *const *command
     for (char *const *word = command; *word; word++)
         expect_word(runtimes, *word);
 
-    autofree char *path = program_path(*command);
+    autofree char *path = find_command(*command);
     autoclose int fd = path ? open_regular(path) : -1;
     char line[FIRST_LINE_MAX + 1] = {0};
     if (fd < 0 || read(fd, line, FIRST_LINE_MAX) < 0 || !starts_with(line, "#!"))

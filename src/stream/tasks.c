@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "perfdata/features.h"
 #include "runtimes/runtimes.h"
-#include "symbols/elf/member.h"
+#include "symbols/files/paths.h"
 #include "symbols/jit/elf.h"
 #include "symbols/kernel/kernel.h"
 

@@ -47,7 +47,7 @@ static bool expand(struct expansion *expansion, const char *name, int options)
 
 static char *from_itanium(const char *name, int options)
 {
-    if (!starts_with(name, "_Z") && !starts_with(name, "_R") && !starts_with(name, "_GLOBAL_"))
+    if (!is_cpp_or_rust(name) && !starts_with(name, "_GLOBAL_"))
         return NULL;
     struct expansion expansion = {0};
     if (expand(&expansion, name, options))

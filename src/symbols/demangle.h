@@ -4,6 +4,12 @@
 
 #include "symbols/symtab.h"
 
+// Whether it is mangled as C++ and Rust do it.
+static inline bool is_cpp_or_rust(const char *name)
+{
+    return starts_with(name, "_Z") || starts_with(name, "_R");
+}
+
 // The name, for the caller to free; or NULL if it is not mangled. Only Java's keep their
 // parameters. What follows an '@' is kept.
 char *demangle(const char *name);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/parallel.h"
+#include "base/statistics.h"
 
 #include <stdatomic.h>
 
@@ -174,11 +175,6 @@ struct source_batch {
     atomic_size_t done;
 };
 
-static int compare_offsets(const void *a, const void *b)
-{
-    return COMPARE(*(const u64 *)a, *(const u64 *)b);
-}
-
 static void put_string_number(struct buffer *out, struct interner *strings, const char *text)
 {
     put_varint(out, text ? intern(strings, text) + 1 : 0);
@@ -192,7 +188,7 @@ static void put_image_sources(void *context, size_t index)
     autobuffer struct buffer places = {0};
     autovec source_vec steps = {0};
     u64 count = 0, previous = 0;
-    vec_sort(&job->offsets, compare_offsets);
+    sort_u64s(&job->offsets);
     vec_each (offset, &job->offsets) {
         if (clock_now() > batch->deadline)
             break;

@@ -38,17 +38,15 @@ bool go_rule(const struct frame *frame, link_addr link_address, struct rule *rul
     struct binary *binary = image_binary(frame->image);
     const struct arch *arch = binary->arch;
     const struct go_table *table = binary_go_table(binary);
-    struct go_frame found;
-    struct symbol function;
-    if (rule->is_signal ||
-        !(table ? go_table_find_frame(table, link_address, &found) : rule->kind == RULE_FROM_SP))
+    // Before Go 1.18 there is no table, and .debug_frame says the same.
+    i32 size = table ? go_table_frame_size(table, link_address)
+                     : rule->frame_size - (arch->has_link_register ? 0 : arch->word_size);
+    if (rule->is_signal || (table ? size < 0 : rule->kind != RULE_FROM_SP))
         return false;
-    if (!table) // Go before 1.18, whose .debug_frame says the same
-        found.size = rule->frame_size - (arch->has_link_register ? 0 : arch->word_size);
+    struct symbol function;
     const char *name =
         image_find_function(frame->image, frame->offset, &function) ? function.name : "";
-    *rule =
-        is_one_of(name, roots) ? (struct rule){RULE_ROOT} : rule_for_size(arch, (i32)found.size);
+    *rule = is_one_of(name, roots) ? (struct rule){RULE_ROOT} : rule_for_size(arch, size);
     rule->is_injected = is_one_of(name, injected);
     if (arch->has_link_register || arch->word_size != sizeof(u64))
         return true;

@@ -25,21 +25,6 @@ static struct position position_of(const struct guess *guess, const struct machi
 
 // ---- By the code
 
-static bool work_out(struct machine *machine, const struct value *value, u64 cfa, u64 *result)
-{
-    *result = cfa;
-    if (value->base > BASE_CFA ||
-        (value->base < BASE_CFA && !machine_get(machine, value->base, result)))
-        return false;
-    *result += value->offsets[0];
-    for (size_t i = 1; i <= value->loads; i++) {
-        if (!machine_load(machine, *result, result))
-            return false;
-        *result += value->offsets[i];
-    }
-    return true;
-}
-
 static void move_to_caller(struct machine *machine, const struct inferred_row *row, u64 cfa, u64 pc)
 {
     const struct arch *arch = machine->arch;
@@ -47,7 +32,7 @@ static void move_to_caller(struct machine *machine, const struct inferred_row *r
     machine->known = UINT64_C(1) << arch->sp;
     for (int number = 0; number < arch->register_count; number++)
         if (number != arch->return_column &&
-            work_out(&callee, &row->registers[number], cfa, &machine->registers[number]))
+            value_work_out(&callee, &row->registers[number], cfa, &machine->registers[number]))
             machine->known |= UINT64_C(1) << number;
     machine->registers[arch->sp] = cfa;
     machine->pc = pc;
@@ -121,8 +106,8 @@ enum guessed step_by_code(const struct guess *guess, struct machine *machine)
     struct guess checked = *guess;
     checked.trusts_slot = inference->how == INFERRED_FROM_RETURN;
     u64 cfa, pc;
-    if (inference->how != INFERRED_NOTHING && work_out(machine, &row->cfa, 0, &cfa) &&
-        work_out(machine, &row->pc, cfa, &pc) &&
+    if (inference->how != INFERRED_NOTHING && value_work_out(machine, &row->cfa, 0, &cfa) &&
+        value_work_out(machine, &row->pc, cfa, &pc) &&
         can_be_returned_to(&checked, arch, pc & machine->address_mask)) {
         move_to_caller(machine, row, cfa, pc & machine->address_mask);
         return GUESSED_CALLER;
@@ -172,7 +157,7 @@ bool step_by_scan(const struct guess *guess, struct machine *machine)
             continue;
         // What an earlier call left behind lies at another depth than the code says, if it says.
         u64 implied = slot - row->pc.offsets[0];
-        if (!work_out(&reader, &row->cfa, 0, &cfa) || cfa == implied) {
+        if (!value_work_out(&reader, &row->cfa, 0, &cfa) || cfa == implied) {
             move_to_caller(machine, row, implied, pc);
             return true;
         }

@@ -14,8 +14,6 @@ enum {
     CALL_ALIGNMENT = 16,   // of the stack pointer, by every ABI of ours
 };
 
-static const struct value unknown = {BASE_UNKNOWN};
-
 // One way through the code, and what it has done so far.
 struct code_path {
     u64 address;
@@ -55,22 +53,10 @@ static void search_deinit(struct frame_search *search)
 
 // ---- Values
 
-static bool same_value(struct value a, struct value b)
-{
-    return a.base == b.base && a.loads == b.loads && a.base != BASE_UNKNOWN &&
-           memcmp(a.offsets, b.offsets, sizeof a.offsets) == 0;
-}
-
-static struct value plus(struct value value, i32 offset)
-{
-    value.offsets[value.loads] = (i32)((u32)value.offsets[value.loads] + (u32)offset);
-    return value;
-}
-
 static struct value plus_scaled(struct value value, struct value by, i32 scale)
 {
     return by.base == BASE_ZERO && !by.loads ? plus(value, (i32)((u32)by.offsets[0] * (u32)scale))
-                                             : unknown;
+                                             : unknown_value;
 }
 
 // a - b, if they differ by a constant.
@@ -78,11 +64,6 @@ static bool distance(struct value a, struct value b, i32 *difference)
 {
     *difference = (i32)((u32)a.offsets[a.loads] - (u32)b.offsets[a.loads]);
     return same_value(a, plus(b, *difference));
-}
-
-static struct value stored_at(struct value address)
-{
-    return address.base == BASE_UNKNOWN || address.loads++ == VALUE_LOADS_MAX ? unknown : address;
 }
 
 static struct value load(const struct code_path *path, struct value address)
@@ -120,7 +101,7 @@ static void store(const struct arch *arch, struct code_path *path, struct value 
 static void clobber(struct frame_search *search, struct code_path *path, u64 registers)
 {
     for (; registers; registers &= registers - 1)
-        path->registers[__builtin_ctzll(registers)] = unknown;
+        path->registers[__builtin_ctzll(registers)] = unknown_value;
     struct value *sp = &path->registers[search->arch->sp];
     if (sp->base == BASE_UNKNOWN)
         sp->base = BASE_OPAQUE + search->opaque_count++ % (BASE_UNKNOWN - BASE_OPAQUE);
@@ -362,7 +343,7 @@ static struct value find_saved(const struct arch *arch, const struct code_path *
         if (same_value(path->stores[i].value, first) &&
             distance(path->stores[i].address, cfa, &offset))
             return stored_at((struct value){BASE_CFA, .offsets = {offset}});
-    return unknown;
+    return unknown_value;
 }
 
 static enum inferred infer_from_start(const struct frame_search *model, u64 start, u64 address,
@@ -378,7 +359,7 @@ static enum inferred infer_from_start(const struct frame_search *model, u64 star
     row->pc = arch->has_link_register
                   ? row->registers[arch->return_column]
                   : stored_at((struct value){BASE_CFA, .offsets = {-arch->word_size}});
-    row->cfa = unknown;
+    row->cfa = unknown_value;
     struct value cfa = {arch->sp, .offsets = {pushed_by_call(arch)}};
     i32 size;
     if (distance(cfa, end->registers[arch->sp], &size))
@@ -445,14 +426,11 @@ static bool prepare(struct inferrer *inferrer, struct position position,
     if (!binary || !binary->arch || !binary_link_address(binary, within, address))
         return false;
     const struct arch *arch = binary->arch;
-    struct decoder **decoder =
-        &inferrer->decoders[arch->has_link_register ? 2 : arch->word_size == sizeof(u32)];
-    if (!*decoder && !inferrer->lacks_decoder)
-        inferrer->lacks_decoder = !succeeded(decoder_create(arch, false, decoder));
+    struct decoder *decoder = decoders_get(&inferrer->decoders, arch);
     *search =
-        (struct frame_search){inferrer, *decoder, arch, position.image, binary, *address - within};
+        (struct frame_search){inferrer, decoder, arch, position.image, binary, *address - within};
     *address += !position.interrupted;
-    return *decoder;
+    return decoder;
 }
 
 enum inferred infer_row(struct inferrer *inferrer, struct position position,
@@ -485,7 +463,6 @@ bool infer_row_after_call(struct inferrer *inferrer, struct position position, u
 
 void inferrer_deinit(struct inferrer *inferrer)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(inferrer->decoders); i++)
-        decoder_destroy(inferrer->decoders[i]);
+    decoders_deinit(&inferrer->decoders);
     map_deinit(&inferrer->returns);
 }

@@ -6,24 +6,10 @@
 // were put.
 #pragma once
 
-#include "arch/decoder.h"
 #include "base/map.h"
 #include "symbols/image.h"
-
-enum {
-    VALUE_LOADS_MAX = 2,
-    // Besides DWARF's registers, a value may start from:
-    BASE_CFA = DWARF_REGISTER_COUNT, // the caller's stack pointer
-    BASE_ZERO,
-    BASE_OPAQUE, // and up: a stack pointer that was aligned or moved by alloca()
-    BASE_UNKNOWN = UINT8_MAX,
-};
-
-// base + offsets[0]; and then, `loads` times, what is stored there plus the next offset.
-struct value {
-    u8 base, loads;
-    i32 offsets[VALUE_LOADS_MAX + 1];
-};
+#include "unwind/decoders.h"
+#include "unwind/value.h"
 
 // The caller's registers in terms of the frame's.
 struct inferred_row {
@@ -40,8 +26,7 @@ enum inferred {
 
 // Zero-initialise it.
 struct inferrer {
-    struct decoder *decoders[3]; // for each architecture
-    bool lacks_decoder;
+    struct decoders decoders;
     struct map returns; // by image and offset: whether that function was seen to return
 };
 

@@ -14,15 +14,17 @@ enum {
     ENTRY_CODE_MAX = 128
 };
 
+static bool has_debug_frame(const struct binary *binary)
+{
+    return binary && (binary_section(binary, ".debug_frame", NULL) ||
+                      binary_section(binary, ".zdebug_frame", NULL));
+}
+
 static void open_debug_frame(struct image_cfi *cfi, struct image *image)
 {
     struct binary *binary = image_binary(image);
-    if (!binary_section(binary, ".debug_frame", NULL) &&
-        !binary_section(binary, ".zdebug_frame", NULL))
-        binary = image_debug(image);
-    if (binary && (binary_section(binary, ".debug_frame", NULL) ||
-                   binary_section(binary, ".zdebug_frame", NULL)))
-        cfi->dwarf = dwarf_open(binary);
+    if (has_debug_frame(binary) || has_debug_frame(binary = image_debug(image)))
+        cfi->dwarf = dwarf_open_frames(binary);
     cfi->debug = cfi->dwarf ? dwarf_getcfi(cfi->dwarf) : NULL;
     cfi->opened_debug = true;
 }
@@ -61,14 +63,14 @@ static Dwarf_Frame *read_row(struct rules *rules, struct image *image, link_addr
     return cfi->debug && dwarf_cfi_addrframe(cfi->debug, link_address, &row) == 0 ? row : NULL;
 }
 
-enum text_position {
+enum register_place {
     UNCHANGED,
     UNDEFINED,
     IN_FRAME,
     ELSEWHERE
 };
 
-static enum text_position find_register(Dwarf_Frame *row, int number, i32 *offset)
+static enum register_place find_register(Dwarf_Frame *row, int number, i32 *offset)
 {
     Dwarf_Op room[3], *ops;
     size_t count;
@@ -88,7 +90,7 @@ static struct rule boil_down(Dwarf_Frame *row, const struct arch *arch)
     int return_column = dwarf_frame_info(row, NULL, NULL, &is_signal);
     struct rule rule = {RULE_GENERAL, is_signal ? LINK_SIGNAL : LINK_NONE, .has_row = true,
                         .is_signal = is_signal};
-    enum text_position ra = find_register(row, return_column, &rule.return_offset);
+    enum register_place ra = find_register(row, return_column, &rule.return_offset);
     if (ra == UNDEFINED)
         return (struct rule){.kind = RULE_ROOT};
 

@@ -1,7 +1,7 @@
 #include "unwind/skid.h"
 
-#include "arch/decoder.h"
 #include "host/sysfs.h"
+#include "unwind/decoders.h"
 #include "unwind/guess.h"
 
 #include <unistd.h>
@@ -13,8 +13,7 @@ enum {
 
 struct skid {
     bool has_ibs, has_spoken;
-    struct decoder *decoders[2]; // by narrowness
-    bool lacks_decoder;
+    struct decoders decoders;
     struct map verdicts; // by the frames of a callee and its caller
 };
 
@@ -32,9 +31,7 @@ void skid_destroy(struct skid *skid)
 {
     if (!skid)
         return;
-    for (size_t i = 0; i < ARRAY_SIZE(skid->decoders); i++)
-        if (skid->decoders[i])
-            decoder_destroy(skid->decoders[i]);
+    decoders_deinit(&skid->decoders);
     map_deinit(&skid->verdicts);
     free(skid);
 }
@@ -87,13 +84,10 @@ static bool may_have_called(struct walker *walker, const struct arch *arch, stru
         struct rule rule = rules_find(&walker->rules, arch, caller->frame);
         return rule.is_signal || rule.kind == RULE_ROOT;
     }
-    struct skid *skid = walker->skid;
-    struct decoder **decoder = &skid->decoders[arch->word_size == sizeof(u32)];
-    if (!*decoder && !skid->lacks_decoder)
-        skid->lacks_decoder = !succeeded(decoder_create(arch, false, decoder));
+    struct decoder *decoder = decoders_get(&walker->skid->decoders, arch);
     i64 distance = arch->call_distance(call);
-    return !distance || !*decoder ||
-           may_lead_there(&(struct route){*decoder, space, callee->address, FUNCTIONS_MAX},
+    return !distance || !decoder ||
+           may_lead_there(&(struct route){decoder, space, callee->address, FUNCTIONS_MAX},
                           return_address + distance, TAIL_CALLS_MAX);
 }
 

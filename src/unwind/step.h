@@ -6,6 +6,9 @@
 #include "unwind/machine.h"
 #include "unwind/rules.h"
 
+// The image in which a stack ends if a return probe has cut it.
+#define RETURN_PROBE_NAME "[uprobes]"
+
 #define BIT(number) (UINT64_C(1) << (number))
 
 static inline bool perf_register(const struct registers *registers, unsigned bit, u64 *value)

@@ -281,6 +281,15 @@ static size_t pass_met_callers(struct walk *walk, size_t room)
 
 // ---- The whole walk
 
+// A return probe puts the start of the kernel's trampoline in place of a return address. Only the
+// kernel knows the true one, so the stack ends with a frame that shows why.
+static void add_return_probe(struct walk *walk)
+{
+    const struct mapping *mapping = space_find(walk->space, walk->machine.pc);
+    if (mapping && streq(mapping->image->name, RETURN_PROBE_NAME))
+        vec_push(walk->steps, step_at(walk->walker, mapping, walk->machine.pc));
+}
+
 static enum walk_end walk_frames(struct walk *walk)
 {
     struct walker *walker = walk->walker;
@@ -295,8 +304,10 @@ static enum walk_end walk_frames(struct walk *walk)
             depth += pass_met_callers(walk, WALK_FRAMES_MAX - 1 - depth);
         u64 pc = machine->pc, sp = machine->registers[arch->sp], fp = machine->registers[arch->fp];
         const struct mapping *mapping = space_find(walk->space, pc - !interrupted);
-        if (unlikely(!(mapping && mapping->executable) && depth > 0))
+        if (unlikely(!(mapping && mapping->executable) && depth > 0)) {
+            add_return_probe(walk);
             return guessed ? WALK_NO_RULE : pc || guided ? WALK_BAD_FRAME : WALK_WHOLE;
+        }
         *(likely(!has_left) ? &walker->last_sp : &notes->linked_sp) = sp;
         frame_id frame;
         struct rule rule = enter(walk, mapping, interrupted, guessed, &frame);

@@ -1,5 +1,6 @@
 // Names as compilers write them, and what they stand for.
 #include "symbols/demangle.h"
+#include "symbols/files/paths.h"
 #include "symbols/stable_name.h"
 
 #include <setjmp.h>
@@ -119,6 +120,20 @@ static void test_ada_needs_a_sign_from_its_binary(void **state)
     assert_null(demangle_symbol(&(struct symbol){.name = "aSO__aSO__aSO", .may_be_ada = true}));
 }
 
+static void test_paths_are_judged_by_whole_parts(void **state)
+{
+    static const char *const libraries[] = {"libc.so.6", "/opt/_ssl.cpython-311.so", "a.socket.so",
+                                            "libm.so (deleted)"};
+    static const char *const programs[] = {"app.socket", "io.solver", "/opt/x.so.d/app", "also"};
+    for (size_t i = 0; i < ARRAY_SIZE(libraries); i++) {
+        assert_true(is_library_path(libraries[i]));
+        assert_false(is_library_path(programs[i]));
+    }
+    assert_true(is_distribution_path("/lib64/libc.so.6"));
+    assert_false(is_distribution_path("/library/app"));
+    assert_false(is_distribution_path("/usr/local/bin/app"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +141,7 @@ int main(void)
         cmocka_unit_test(test_what_tells_functions_apart_stays),
         cmocka_unit_test(test_each_language_is_demangled),
         cmocka_unit_test(test_other_names_are_left_alone),
+        cmocka_unit_test(test_paths_are_judged_by_whole_parts),
         cmocka_unit_test(test_ada_needs_a_sign_from_its_binary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

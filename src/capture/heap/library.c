@@ -136,9 +136,3 @@ const char *heap_library_obstacle(const struct binary *program)
         return "ThreadSanitizer lets no library come before its own";
     return NULL;
 }
-
-bool is_go_program(const struct binary *program)
-{
-    return binary_section(program, ".go.buildinfo", NULL) ||
-           binary_section(program, ".gopclntab", NULL);
-}

@@ -11,4 +11,3 @@ bool is_heap_library(const char *name);
 
 // What keeps a program from loading it, as a clause such as "it is statically linked"; or NULL.
 const char *heap_library_obstacle(const struct binary *program);
-bool is_go_program(const struct binary *program);

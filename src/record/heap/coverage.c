@@ -3,6 +3,7 @@
 #include "capture/heap/lanes_shared.h"
 #include "capture/heap/library.h"
 #include "host/workload.h"
+#include "symbols/elf/go_table.h"
 
 #define FOR_GO "its runtime/pprof writes a heap profile, which stethos reads"
 
@@ -10,7 +11,7 @@ enum {
     PROGRAMS_NAMED_MAX = 8 // so that notices of other kinds are not lost among them
 };
 
-static struct error *check_program(const char *word, const struct binary *program,
+static struct error *check_program(const char *word, struct binary *program,
                                    struct heap_probes *probes)
 {
     const char *obstacle = heap_library_obstacle(program);
@@ -36,7 +37,7 @@ static struct error *check_program(const char *word, const struct binary *progra
 
 struct error *coverage_check_command(const char *word, struct heap_probes *probes)
 {
-    autofree char *path = strchr(word, '/') ? xstrdup(word) : find_command(word);
+    autofree char *path = find_command(word);
     struct binary *program = path ? binary_open(path) : NULL;
     if (!program) // a script is judged by what it runs
         return NULL;
@@ -79,7 +80,7 @@ void coverage_see_file(struct heap_coverage *coverage, struct heap_process *proc
             "it ended while it was loading, or runs as another user or in a container";
     if (process->name)
         return;
-    const struct binary *program = image_binary(image);
+    struct binary *program = image_binary(image);
     bool is_new = interner_find(&coverage->texts, image->name, strlen(image->name)) == NO_ID;
     process->name = intern_text(&coverage->texts, image->name);
     process->obstacle = program ? heap_library_obstacle(program) : NULL;

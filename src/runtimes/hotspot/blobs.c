@@ -279,7 +279,6 @@ void hotspot_forget_blobs(struct hotspot *vm)
     vec_free(&vm->blobs);
     map_deinit(&vm->blob_by_segment);
     map_deinit(&vm->blob_by_address);
-    vm->blob_by_segment = vm->blob_by_address = (struct map){0};
 }
 
 // ---- Sites

@@ -11,14 +11,13 @@ enum {
     WORD = sizeof(u64),
 };
 
-static const struct exit_term unknown = {NO_REGISTER};
-
 // The state of a run on paper.
 struct run {
     const struct arch *arch;
-    struct exit_term registers[DWARF_REGISTER_COUNT];
+    struct decoder *decoder;
+    struct value registers[DWARF_REGISTER_COUNT];
     struct {
-        struct exit_term address, value;
+        struct value address, value;
     } stores[STORES_MAX];
     u64 branches[BRANCHES_MAX]; // that it has met
     size_t store_count, branch_count;
@@ -37,48 +36,34 @@ enum ending {
     ENDED_AT_JUMP, // to somewhere unknown, with or without a frame
 };
 
-static struct exit_term plus(struct exit_term term, u64 offset)
+static struct value load(const struct run *run, struct value address)
 {
-    term.offsets[term.loads] = (i32)((u32)term.offsets[term.loads] + (u32)offset);
-    return term;
-}
-
-static bool is_same(struct exit_term a, struct exit_term b)
-{
-    return a.base == b.base && a.loads == b.loads &&
-           memcmp(a.offsets, b.offsets, sizeof a.offsets) == 0;
-}
-
-static struct exit_term load(const struct run *run, struct exit_term address)
-{
-    if (address.base == NO_REGISTER)
-        return unknown;
     for (size_t i = run ? run->store_count : 0; i--;)
-        if (is_same(run->stores[i].address, address))
+        if (same_value(run->stores[i].address, address))
             return run->stores[i].value;
-    return address.loads++ == TERM_LOADS_MAX ? unknown : address;
+    return stored_at(address);
 }
 
 // On both machines a frame ends with the caller's frame pointer and the return address.
-static struct way_out way_below(const struct run *run, struct exit_term end)
+static struct way_out way_below(const struct run *run, struct value end)
 {
     return (struct way_out){load(run, plus(end, -WORD)), end, load(run, plus(end, -2 * WORD))};
 }
 
 struct way_out way_by_size(const struct arch *arch, u64 size)
 {
-    return way_below(NULL, plus((struct exit_term){arch->sp}, size));
+    return way_below(NULL, plus((struct value){arch->sp}, size));
 }
 
 struct way_out way_by_frame_pointer(const struct arch *arch)
 {
-    return way_below(NULL, (struct exit_term){arch->fp, .offsets = {2 * WORD}});
+    return way_below(NULL, (struct value){arch->fp, .offsets = {2 * WORD}});
 }
 
 static struct way_out way_at_return(const struct run *run)
 {
     const struct arch *arch = run->arch;
-    struct exit_term sp = run->registers[arch->sp], fp = run->registers[arch->fp];
+    struct value sp = run->registers[arch->sp], fp = run->registers[arch->fp];
     return arch->has_link_register ? (struct way_out){run->registers[arch->return_column], sp, fp}
                                    : (struct way_out){load(run, sp), plus(sp, WORD), fp};
 }
@@ -90,7 +75,7 @@ static void run_init(struct run *run, const struct arch *arch)
     run->has_site = false;
     run->store_count = run->branch_count = run->code_size = run->window = 0;
     for (size_t number = 0; number < DWARF_REGISTER_COUNT; number++)
-        run->registers[number] = (struct exit_term){number};
+        run->registers[number] = (struct value){number};
 }
 
 struct way_out way_without_frame(const struct arch *arch)
@@ -104,16 +89,18 @@ static void apply(struct run *run, const struct effects *effects)
 {
     for (const struct move *move = effects->moves; move < effects->moves + effects->move_count;
          move++) {
-        struct exit_term sum = plus(run->registers[move->base], move->offset);
+        struct value sum = plus(run->registers[move->base], move->offset);
         if (move->kind != MOVE_STORE) {
-            run->registers[move->reg] = move->kind == MOVE_ADD ? sum : load(run, sum);
+            run->registers[move->reg] = move->kind == MOVE_ADD    ? sum
+                                        : move->kind == MOVE_LOAD ? load(run, sum)
+                                                                  : unknown_value;
         } else if (move->base == run->arch->sp && run->store_count < STORES_MAX) {
             run->stores[run->store_count].address = sum;
             run->stores[run->store_count++].value = run->registers[move->reg];
         }
     }
     for (u64 rest = effects->clobbered; rest; rest &= rest - 1)
-        run->registers[__builtin_ctzll(rest)] = unknown;
+        run->registers[__builtin_ctzll(rest)] = unknown_value;
 }
 
 // A branch goes the usual way the first time, which is back but not ahead. The second time it goes
@@ -136,7 +123,7 @@ static struct effects next_instruction(struct hotspot *vm, struct run *run, u64 
             remote_read_some(vm->memory, run->window = pc, run->code, sizeof run->code);
     size_t at = pc - run->window;
     return at < run->code_size
-               ? decode_effects(vm->decoder, run->code + at, run->code_size - at, pc)
+               ? decode_effects(run->decoder, run->code + at, run->code_size - at, pc)
                : (struct effects){.traps = true};
 }
 
@@ -158,26 +145,21 @@ static enum ending run_on(struct hotspot *vm, struct run *run, const struct blob
             if (blob_site_at(blob, pc) || pc >= blob->body_end)
                 break;
             if (arch->has_link_register)
-                run->registers[arch->return_column] = unknown;
+                run->registers[arch->return_column] = unknown_value;
             calm = 0;
         } else if (next.flow == FLOW_JUMP ||
                    (next.flow == FLOW_BRANCH && takes_branch(run, pc, next.target))) {
             if ((pc = next.target) < blob->code || pc >= blob->code_end)
                 return ENDED_AT_JUMP;
         } else {
-            struct exit_term before = run->registers[arch->sp];
+            struct value before = run->registers[arch->sp];
             apply(run, &next);
-            calm = is_same(run->registers[arch->sp], before) ? calm : 0;
+            struct value after = run->registers[arch->sp];
+            bool is_lost = before.base == BASE_UNKNOWN && after.base == BASE_UNKNOWN;
+            calm = is_lost || same_value(before, after) ? calm : 0;
         }
     }
     return ENDED_IN_FRAME;
-}
-
-static bool has_decoder(struct hotspot *vm)
-{
-    if (!vm->decoder && !vm->lacks_decoder)
-        vm->lacks_decoder = !succeeded(decoder_create(vm->process->arch, false, &vm->decoder));
-    return vm->decoder;
 }
 
 static struct exit find_exit(struct hotspot *vm, const struct blob *blob, u64 pc)
@@ -188,10 +170,10 @@ static struct exit find_exit(struct hotspot *vm, const struct blob *blob, u64 pc
     if (!remote_read(vm->memory, pc - sizeof before, before, sizeof before))
         return exit;
     exit.follows_call = arch->ends_with_call(before);
-    if (!has_decoder(vm))
-        return exit;
     struct run run;
     run_init(&run, arch);
+    if (!(run.decoder = decoders_get(&vm->decoders, arch)))
+        return exit;
     enum ending ending = run_on(vm, &run, blob, pc);
     if (pc >= blob->body)
         exit.site = run.has_site || ending == ENDED_IN_FRAME ? run.site : NULL;
@@ -220,26 +202,13 @@ const struct exit *blob_exit(struct hotspot *vm, struct blob *blob, u64 pc)
     return &blob->exits.items[index];
 }
 
-bool term_evaluate(struct machine *machine, struct exit_term term, u64 *value)
-{
-    if (term.base == NO_REGISTER || !machine_get(machine, term.base, value))
-        return false;
-    *value += term.offsets[0];
-    for (size_t i = 1; i <= term.loads; i++) {
-        if (!machine_load(machine, *value, value))
-            return false;
-        *value += term.offsets[i];
-    }
-    return true;
-}
-
 bool way_follow(struct machine *machine, const struct way_out *way, struct exit_caller *caller)
 {
-    if (!term_evaluate(machine, way->sp, &caller->sp) ||
-        !term_evaluate(machine, way->pc, &caller->pc))
+    if (!value_work_out(machine, &way->sp, 0, &caller->sp) ||
+        !value_work_out(machine, &way->pc, 0, &caller->pc))
         return false;
     caller->pc &= machine->address_mask;
-    if (!term_evaluate(machine, way->fp, &caller->fp))
+    if (!value_work_out(machine, &way->fp, 0, &caller->fp))
         caller->fp = 0;
     return true;
 }

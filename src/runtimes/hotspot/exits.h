@@ -6,23 +6,11 @@
 #pragma once
 
 #include "runtimes/hotspot/blobs.h"
-
-enum {
-    NO_REGISTER = UINT8_MAX,
-    TERM_LOADS_MAX = 2,
-};
-
-// A register's present value plus offsets[0]; and then, `loads` times, the word that is stored
-// there plus the next offset.
-struct exit_term {
-    u8 base; // NO_REGISTER if it is not known
-    u8 loads;
-    i32 offsets[TERM_LOADS_MAX + 1];
-};
+#include "unwind/value.h"
 
 // How to work out the caller's registers.
 struct way_out {
-    struct exit_term pc, sp, fp;
+    struct value pc, sp, fp;
 };
 
 struct exit {
@@ -44,7 +32,6 @@ struct way_out way_by_size(const struct arch *arch, u64 size);
 struct way_out way_by_frame_pointer(const struct arch *arch);
 struct way_out way_without_frame(const struct arch *arch);
 
-MUST_CHECK bool term_evaluate(struct machine *machine, struct exit_term term, u64 *value);
 // The caller's frame pointer is 0 if it is not known, since most callers do without.
 MUST_CHECK bool way_follow(struct machine *machine, const struct way_out *way,
                            struct exit_caller *caller);

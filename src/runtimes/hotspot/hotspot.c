@@ -77,7 +77,7 @@ static void detach(struct runtime_process *process)
     forget_code(vm);
     vec_free(&vm->heaps);
     vec_free(&vm->transitions);
-    decoder_destroy(vm->decoder);
+    decoders_deinit(&vm->decoders);
     free(vm);
 }
 

@@ -28,7 +28,7 @@ struct codelet {
     size_t size;
 };
 
-static const struct way_out no_way = {{NO_REGISTER}, {NO_REGISTER}, {NO_REGISTER}};
+static const struct way_out no_way = {{BASE_UNKNOWN}, {BASE_UNKNOWN}, {BASE_UNKNOWN}};
 
 static void add_transition(const struct codelet *codelet, size_t start, size_t end,
                            struct way_out way, bool is_entry)
@@ -52,7 +52,7 @@ static void x86_add_entry(const struct codelet *codelet)
 {
     const struct arch *arch = codelet->vm->process->arch;
     struct way_out way = way_without_frame(arch);
-    way.sp = (struct exit_term){R13};
+    way.sp = (struct value){R13};
     size_t popped = after_bytes(codelet, 0, "\x58\x4c\x8d\x74\xcc\xf8"), // pop rax; lea r14, ...
         linked = after_bytes(codelet, popped, "\x50\x55\x48\x8b\xec\x41\x55"); // up to push r13
     if (!popped || !linked) {
@@ -60,10 +60,10 @@ static void x86_add_entry(const struct codelet *codelet)
         return;
     }
     add_transition(codelet, 0, popped - 5, way, true);
-    way.pc = (struct exit_term){RAX};
+    way.pc = (struct value){RAX};
     add_transition(codelet, popped - 5, linked - 2, way, true);
     way = way_by_frame_pointer(arch);
-    way.sp = (struct exit_term){R13};
+    way.sp = (struct value){R13};
     add_transition(codelet, linked - 2, linked, way, true);
     // The frame is whole after "push 0; mov [rsp], rsp", or in newer versions "push -9".
     size_t whole = after_bytes(codelet, linked, "\x68\xf7\xff\xff\xff")
@@ -91,9 +91,9 @@ static void x86_add_exits(const struct codelet *codelet)
             code[popped + 2] >> 3 != 0xe0 >> 3)
             continue;
         struct way_out way = way_without_frame(codelet->vm->process->arch);
-        way.sp = (struct exit_term){x86_register(code[popped], code[popped + 2])};
+        way.sp = (struct value){x86_register(code[popped], code[popped + 2])};
         add_transition(codelet, start, popped, way, false);
-        way.pc = (struct exit_term){x86_register(is_high, pop)};
+        way.pc = (struct value){x86_register(is_high, pop)};
         while (end + 2 < MIN(codelet->size, start + EPILOGUE_MAX) &&
                !(code[end] == 0xff && code[end + 1] >> 3 == 0xe0 >> 3) &&
                !(code[end] == pop - 8 && (code[end + 1] == 0xc3 || code[end + 1] == 0xff)))
@@ -120,7 +120,7 @@ static void aarch64_add_entry(const struct codelet *codelet)
     const struct arch *arch = codelet->vm->process->arch;
     u8 caller_sp = hotspot_caller_sp_register(codelet->vm);
     struct way_out way = way_without_frame(arch);
-    way.sp = (struct exit_term){caller_sp};
+    way.sp = (struct value){caller_sp};
     size_t linked = after_instruction(codelet, 0, 0xffc003ff, 0x910003fd), // add x29, sp, #N
         whole = after_instruction(codelet, linked, 0xffc07fff,
                                   0xa90003ff | caller_sp << 10); // stp xzr, SP, [sp, #N]
@@ -130,7 +130,7 @@ static void aarch64_add_entry(const struct codelet *codelet)
     }
     add_transition(codelet, 0, linked, way, true);
     way = way_by_frame_pointer(arch);
-    way.sp = (struct exit_term){caller_sp};
+    way.sp = (struct value){caller_sp};
     add_transition(codelet, linked, whole, way, true);
 }
 
@@ -143,7 +143,7 @@ static void aarch64_add_exits(const struct codelet *codelet)
         if (!start || !end || start - loaded > EPILOGUE_MAX)
             continue;
         struct way_out way = way_without_frame(codelet->vm->process->arch);
-        way.sp = (struct exit_term){codelet->code[loaded - sizeof(u32)] & 31};
+        way.sp = (struct value){codelet->code[loaded - sizeof(u32)] & 31};
         bool returns = load_u32(codelet->code + end - sizeof(u32)) == 0xd65f03c0;
         add_transition(codelet, start, end, returns ? way : no_way, false);
         loaded = end;
@@ -240,6 +240,6 @@ void interpreter_update_bytecode(struct machine *machine, struct interpreted_fra
 struct way_out interpreter_way_out(const struct arch *arch)
 {
     struct way_out way = way_by_frame_pointer(arch);
-    way.sp = (struct exit_term){arch->fp, 1, {CALLER_SP_AT}};
+    way.sp = (struct value){arch->fp, 1, {CALLER_SP_AT}};
     return way;
 }

@@ -3,6 +3,8 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 
+#include <unistr.h>
+
 enum {
     HAS_LINE_TABLE = 1, // among a ConstMethod's flags
     LINE_TABLE_MAX = 256 * KIB,
@@ -23,9 +25,7 @@ static void put_modified_utf8(struct buffer *out, const u8 *text, size_t size)
         }
         u32 code = 0x10000 + ((text[1] & 0xf) << 16 | (text[2] & 0x3f) << 10 |
                               (text[4] & 0xf) << 6 | (text[5] & 0x3f));
-        put_char(out, (char)(0xf0 | code >> 18));
-        for (int shift = 12; shift >= 0; shift -= 6)
-            put_char(out, (char)(0x80 | (code >> shift & 0x3f)));
+        out->size += u8_uctomb((u8 *)buffer_reserve(out, 4), code, 4);
         text += 5;
     }
 }
@@ -231,5 +231,4 @@ void hotspot_forget_methods(struct hotspot *vm)
     }
     vec_free(&vm->methods);
     map_deinit(&vm->method_by_address);
-    vm->method_by_address = (struct map){0};
 }

@@ -109,14 +109,14 @@ static bool leads_out_of_adapter(struct return_search *search)
     struct machine *machine = search->walk->machine;
     struct way_out way = way_without_frame(machine->arch);
     u64 sp = machine->registers[machine->arch->sp], kept;
-    struct exit_term kept_sp = {hotspot_caller_sp_register(search->vm)};
+    struct value kept_sp = {hotspot_caller_sp_register(search->vm)};
     if (leads_out(search, way))
         return true;
-    if (term_evaluate(machine, kept_sp, &kept) && kept - sp <= ARGUMENTS_SIZE_MAX)
+    if (machine_get(machine, kept_sp.base, &kept) && kept - sp <= ARGUMENTS_SIZE_MAX)
         way.sp = kept_sp;
     if (leads_out(search, way))
         return true;
-    way.pc = (struct exit_term){0}; // rax
+    way.pc = (struct value){0}; // rax
     return !machine->arch->has_link_register && leads_out(search, way);
 }
 

@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "runtimes/hotspot/layout.h"
 #include "runtimes/reader.h"
+#include "unwind/decoders.h"
 
 // On the monotonic clock.
 struct sightings {
@@ -49,8 +50,7 @@ struct hotspot {
 
     VEC(struct transition) transitions; // of the interpreter, in order
     bool has_transitions;
-    struct decoder *decoder; // made when first needed
-    bool lacks_decoder;
+    struct decoders decoders;
     bool has_java_frames; // the walk in hand
 };
 

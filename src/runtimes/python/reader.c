@@ -24,7 +24,6 @@ struct python {
     u64 family;                // its key for BPF, or 0
     u64 loop_frame_size;       // or 0 until one is seen
     struct bytes given_notes;  // see python_give_notes()
-    bool is_enlisted;
 };
 
 // ---- Processes
@@ -71,11 +70,11 @@ static enum attach_result recognise(struct runtime_process *process)
     snprintf(process->version, sizeof process->version, "%s", build->version);
     if (verdict != PYTHON_READABLE)
         return verdict == PYTHON_ABSENT ? ATTACH_NOT_MINE : ATTACH_UNSUPPORTED;
-    python.is_enlisted = has_copier(process->sampler) &&
-                         python_enlist_program(process->sampler, process->binary, &build->target);
+    bool is_enlisted = has_copier(process->sampler) &&
+                       python_enlist_program(process->sampler, process->binary, &build->target);
     python_move(&build->target, process->load_bias);
     build->loop_start += process->load_bias;
-    if (has_copier(process->sampler) && !python.is_enlisted)
+    if (has_copier(process->sampler) && !is_enlisted)
         python.family = python_enlist_family(process->sampler, process->pid, &build->target);
     process->state = xmemdup(&python, sizeof python);
     count_in_family(process, 1);

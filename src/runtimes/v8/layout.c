@@ -1,6 +1,7 @@
 #include "runtimes/v8/layout.h"
 
 #include "symbols/elf/ranges.h"
+#include "symbols/elf/table.h"
 
 // What the symbols do not tell. Each line has been checked against that version's heap.
 static const struct v8_layout versions[] = {
@@ -102,13 +103,12 @@ static void note_symbol(const struct binary *binary, const char *name, const GEl
 
 static void read_symbols(const struct binary *binary, const char *section, struct symbols *symbols)
 {
-    GElf_Shdr header;
-    Elf_Data *table = elf_getdata(binary_section(binary, section, &header), NULL);
+    struct elf_table table = elf_table_named(binary, section);
     GElf_Sym symbol;
-    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
+    const char *name;
+    for (size_t i = 1; (name = elf_table_get(&table, i, &symbol)); i++)
         if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF)
-            note_symbol(binary, elf_strptr(binary->elf, header.sh_link, symbol.st_name) ?: "",
-                        &symbol, symbols);
+            note_symbol(binary, name, &symbol, symbols);
 }
 
 static bool has_unwind_table(struct binary *binary, u64 link_address)

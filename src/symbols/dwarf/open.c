@@ -246,7 +246,7 @@ Dwarf *dwarf_open_shared(struct binary *shared)
     return dwarf_over(shared, &sections);
 }
 
-Dwarf *dwarf_open(struct binary *binary)
+Dwarf *dwarf_open_frames(struct binary *binary)
 {
     struct debug_sections sections = read_sections(binary, 1U << DEBUG_FRAME, "");
     return dwarf_over(binary, &sections);

@@ -41,4 +41,4 @@ Dwarf *dwarf_over(struct binary *binary, const struct debug_sections *sections);
 // A handle on the file that dwz moved common parts to, for dwarf_setalt().
 Dwarf *dwarf_open_shared(struct binary *shared);
 // A handle on .debug_frame alone.
-Dwarf *dwarf_open(struct binary *binary);
+Dwarf *dwarf_open_frames(struct binary *binary);

@@ -23,7 +23,7 @@ static void split_lines(struct source_file *file)
 }
 
 // Files of /proc and /sys claim to be empty, and so are never read.
-static int read_source(struct source_file *file, const char *path)
+int source_file_read(struct source_file *file, const char *path)
 {
     autoclose int fd = open_regular(path);
     if (fd < 0 || fstat(fd, &file->status) != 0)
@@ -35,7 +35,17 @@ static int read_source(struct source_file *file, const char *path)
     const char *text = buffer_string(&file->text);
     bool is_encoded = starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff") ||
                       starts_with(text, "\x1f\x8b");
-    return failure ?: is_encoded ? EILSEQ : 0;
+    if (failure || is_encoded)
+        return failure ?: EILSEQ;
+    split_lines(file);
+    return 0;
+}
+
+void source_file_deinit(struct source_file *file)
+{
+    free(file->path);
+    buffer_free(&file->text);
+    vec_free(&file->line_starts);
 }
 
 PRINTF(3, 4)
@@ -48,7 +58,7 @@ static void try_path(struct source_files *files, struct source_file *file, const
     va_start(arguments, format);
     put_vformat(&path, format, arguments);
     va_end(arguments);
-    int failure = read_source(file, buffer_string(&path));
+    int failure = source_file_read(file, buffer_string(&path));
     note_detail(files->notes, "source %s: %s", path.data, failure ? strerror(failure) : "found");
     if (!failure)
         file->path = buffer_take(&path);
@@ -110,7 +120,6 @@ const struct source_file *source_files_get(struct source_files *files, struct im
     search(files, file);
     if (!file->path)
         return file;
-    split_lines(file);
     file->newer = is_newer(file, image);
     if (file->newer)
         note_warning(files->notes, "%s is newer than %s, so its lines may not be those that ran",
@@ -157,9 +166,7 @@ void source_files_warn_of_missing(const struct source_files *files, const char *
 void source_files_deinit(struct source_files *files)
 {
     vec_each (file, &files->list) {
-        free((*file)->path);
-        buffer_free(&(*file)->text);
-        vec_free(&(*file)->line_starts);
+        source_file_deinit(*file);
         free(*file);
     }
     vec_free(&files->list);

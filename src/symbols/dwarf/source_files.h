@@ -26,6 +26,10 @@ struct source_file {
     u32_vec line_starts;
 };
 
+// Fills in the text, its lines and `status`. Returns 0 or an errno, which is EILSEQ for UTF-16.
+MUST_CHECK int source_file_read(struct source_file *file, const char *path);
+void source_file_deinit(struct source_file *file);
+
 // Fill in the first three fields and zero the rest.
 struct source_files {
     const struct source_search *search;

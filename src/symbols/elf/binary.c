@@ -1,6 +1,7 @@
 #include "symbols/elf/binary.h"
 
 #include "base/file.h"
+#include "symbols/elf/table.h"
 #include "symbols/elf/unpack.h"
 
 #include <elfutils/libdw.h>
@@ -320,12 +321,11 @@ u64 binary_section_base(const struct binary *binary, size_t section)
 
 static GElf_Sym symbol_in(const struct binary *binary, const char *section, const char *wanted)
 {
-    GElf_Shdr header;
-    Elf_Data *table = elf_getdata(binary_section(binary, section, &header), NULL);
+    struct elf_table table = elf_table_named(binary, section);
     GElf_Sym symbol;
-    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
-        if (symbol.st_shndx != SHN_UNDEF &&
-            streq(elf_strptr(binary->elf, header.sh_link, symbol.st_name) ?: "", wanted))
+    const char *name;
+    for (size_t i = 1; (name = elf_table_get(&table, i, &symbol)); i++)
+        if (symbol.st_shndx != SHN_UNDEF && streq(name, wanted))
             return symbol;
     return (GElf_Sym){0};
 }

@@ -1,6 +1,7 @@
 #include "symbols/elf/fingerprint.h"
 
 #include "base/interner.h"
+#include "symbols/elf/table.h"
 
 enum {
     SAMPLES_MAX = 32, // of a section, so that a large one is not read from disk for this alone
@@ -63,16 +64,12 @@ static u64 layout_of(const struct binary *binary)
 // Adds a hash of the name and place of each function in its symbol table.
 static void add_functions(struct map *functions, const struct binary *binary)
 {
-    GElf_Shdr header;
-    Elf_Data *table = elf_getdata(binary_section(binary, ".symtab", &header), NULL);
+    struct elf_table table = elf_table_named(binary, ".symtab");
     GElf_Sym symbol;
-    for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
-        const char *name = GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_value
-                               ? elf_strptr(binary->elf, header.sh_link, symbol.st_name)
-                               : NULL;
-        if (name)
+    const char *name;
+    for (size_t i = 1; (name = elf_table_get(&table, i, &symbol)); i++)
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_value)
             map_set(functions, mix(symbol.st_value, hash_bytes(name, strlen(name))), 0);
-    }
 }
 
 static bool has_its_functions(const struct binary *debug, const struct binary *binary)

@@ -27,8 +27,6 @@ enum {
 enum {
     VALUES_INLINED_CALL = 2, // among a function's further lists of values
     DATA_INLINED_CALLS = 3,  // among its data
-    FLAG_TOP_FRAME = 1 << 0,
-    FLAG_WRITES_SP = 1 << 1,
     INLINING_DEPTH_MAX = 1000,
     CANDIDATES_MAX = 64, // of places that look like a table, or like a pointer to it
 };
@@ -193,7 +191,6 @@ struct go_function {
     const char *name;
     u32 frame_sizes, files, lines; // lists of values
     u32 unit, start_line;
-    u8 flags;
     struct bytes further_values, data;
 };
 
@@ -210,9 +207,7 @@ static bool read_function(const struct go_table *table, u64 index, struct go_fun
     u64 further_count = get_u32(&bytes);
     function->unit = get_u32(&bytes);
     function->start_line = table->since_1_20 ? get_u32(&bytes) : 0;
-    get_u8(&bytes); // its role
-    function->flags = get_u8(&bytes);
-    get_u8(&bytes);
+    get_bytes(&bytes, 3); // its role, its flags and padding
     u64 data_count = get_u8(&bytes);
     function->further_values = get_slice(&bytes, further_count * sizeof(u32));
     function->data = get_slice(&bytes, data_count * sizeof(u32));
@@ -259,16 +254,12 @@ static i32 value_at(const struct go_table *table, const struct go_function *func
     return (i32)value;
 }
 
-bool go_table_find_frame(const struct go_table *table, link_addr link_address,
-                         struct go_frame *frame)
+i32 go_table_frame_size(const struct go_table *table, link_addr link_address)
 {
     struct go_function function;
-    if (!find_function(table, link_address, &function))
-        return false;
-    i32 size = value_at(table, &function, function.frame_sizes, link_address);
-    *frame =
-        (struct go_frame){size, function.flags & FLAG_TOP_FRAME, function.flags & FLAG_WRITES_SP};
-    return size >= 0;
+    return find_function(table, link_address, &function)
+               ? value_at(table, &function, function.frame_sizes, link_address)
+               : -1;
 }
 
 // ---- Sources

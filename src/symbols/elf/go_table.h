@@ -22,11 +22,5 @@ void go_table_add_functions(const struct go_table *table, struct symtab *functio
 MUST_CHECK bool go_table_find_sources(const struct go_table *table, link_addr link_address,
                                       bool with_lines, source_vec *steps);
 
-struct go_frame {
-    u32 size;          // by how much the function has lowered the stack pointer so far
-    bool is_outermost; // a stack starts with it
-    bool switches;     // it sets the stack pointer freely, so `size` may not hold
-};
-
-MUST_CHECK bool go_table_find_frame(const struct go_table *table, link_addr link_address,
-                                    struct go_frame *frame);
+// By how much its function has lowered the stack pointer at an address; -1 if that is not known.
+i32 go_table_frame_size(const struct go_table *table, link_addr link_address);

@@ -10,16 +10,6 @@
 #define PAGE_SIZE_MIN (4 * KIB)
 #define CODE_OFFSET_MAX (256 * MIB) // within the member
 
-bool is_archive_path(const char *path)
-{
-    static const char *const suffixes[] = {".apk", ".zip", ".jar", ".aar", ".whl",
-                                           ".par", ".pex", ".pyz", ".tar"};
-    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
-        if (ends_with(path, suffixes[i]))
-            return true;
-    return false;
-}
-
 // Up to the end of its section headers, which come last; or without them, all that is left.
 static u64 member_size(struct bytes header, u64 left)
 {

@@ -3,7 +3,5 @@
 
 #include "symbols/elf/binary.h"
 
-// Whether the name is an archive's, in which each mapping may be of another member.
-bool is_archive_path(const char *path);
 // The member whose code is mapped from `offset`, with its `base` set. Fails as binary_open() does.
 struct binary *binary_open_member(const char *path, u64 offset);

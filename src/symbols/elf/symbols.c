@@ -1,30 +1,10 @@
 #include "symbols/elf/symbols.h"
 
 #include "base/map.h"
+#include "symbols/demangle.h"
 #include "symbols/elf/go_table.h"
+#include "symbols/elf/table.h"
 #include "symbols/elf/unpack.h"
-
-struct elf_table {
-    Elf *elf;
-    Elf_Data *data;
-    size_t strings;
-};
-
-static struct elf_table elf_table_of(Elf *elf, Elf_Scn *section)
-{
-    GElf_Shdr header;
-    if (!section || !gelf_getshdr(section, &header))
-        return (struct elf_table){0};
-    return (struct elf_table){elf, elf_getdata(section, NULL), header.sh_link};
-}
-
-// Its name, or NULL past the end of the table.
-static const char *elf_table_get(const struct elf_table *table, size_t index, GElf_Sym *symbol)
-{
-    if (!table->data || index > INT32_MAX || !gelf_getsym(table->data, (int)index, symbol))
-        return NULL;
-    return elf_strptr(table->elf, table->strings, symbol->st_name) ?: "";
-}
 
 enum {
     RANK_STRONG = 1 << 29
@@ -120,7 +100,7 @@ static bool are_variants(const char *a, const char *b)
 // Whether it is a name that a C library would not give a function as one of several.
 static bool is_own_name(const struct symbol *symbol)
 {
-    bool is_mangled = starts_with(symbol->name, "_Z") || starts_with(symbol->name, "_R");
+    bool is_mangled = is_cpp_or_rust(symbol->name);
     return symbol->rank & RANK_SIZED &&
            (is_mangled ||
             (symbol->rank & RANK_STRONG && *symbol->name != '_' && !strchr(symbol->name, '@')));
@@ -272,7 +252,7 @@ void elf_symbols_load(struct symtab *table, struct binary *binary, struct binary
 
 static bool add_variables(struct symtab *table, const struct binary *binary, const char *section)
 {
-    struct elf_table symbols = elf_table_of(binary->elf, binary_section(binary, section, NULL));
+    struct elf_table symbols = elf_table_named(binary, section);
     GElf_Sym symbol;
     const char *name;
     for (size_t i = 1; (name = elf_table_get(&symbols, i, &symbol)); i++)

@@ -2,6 +2,7 @@
 
 #include "host/kernel.h"
 #include "symbols/elf/go_table.h"
+#include "symbols/files/paths.h"
 #include "symbols/files/search.h"
 
 static bool has_own_debug_file(struct image *image)

@@ -2,9 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "symbols/files/search.h"
-
-#include <dirent.h>
+#include "symbols/files/paths.h"
 
 #define DPKG_LISTS "/var/lib/dpkg/info"
 #define LIST_SIZE_MAX (16 * MIB)
@@ -50,16 +48,12 @@ static char *dpkg_owner(const char *path)
         size_t length;
     } likenesses[] = {{base, 5}, {stem, strcspn(stem, ".-")}, {base, 2}, {base, 0}};
     scoped(string_vec_free) string_vec names = {0};
-    DIR *directory = opendir(DPKG_LISTS);
-    for (const struct dirent *entry; directory && (entry = readdir(directory));)
-        if (ends_with(entry->d_name, ".list"))
-            vec_push(&names, xstrdup(entry->d_name));
-    if (directory)
-        closedir(directory);
+    list_directory(&names, DPKG_LISTS);
     u64 deadline = clock_now() + SEARCH_TIME_MAX;
     for (size_t i = 0; i < ARRAY_SIZE(likenesses); i++) {
         vec_each (name, &names) {
-            if (!**name || strncmp(*name, likenesses[i].start, likenesses[i].length) != 0)
+            if (!ends_with(*name, ".list") ||
+                strncmp(*name, likenesses[i].start, likenesses[i].length) != 0)
                 continue;
             if (clock_now() > deadline)
                 return NULL;

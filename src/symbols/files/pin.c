@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "symbols/files/search.h"
+#include "symbols/files/paths.h"
 #include "symbols/image.h"
 #include "symbols/jit/jit.h"
 

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "symbols/elf/fingerprint.h"
 #include "symbols/elf/member.h"
+#include "symbols/files/paths.h"
 
 #include <errno.h>
 
@@ -10,12 +11,6 @@
 // these sizes for one and for all.
 #define COPY_MAX (64 * MIB)
 #define COPIES_MAX (256 * MIB)
-
-bool is_distribution_path(const char *path)
-{
-    return (starts_with(path, "/usr/") && !starts_with(path, "/usr/local/")) ||
-           starts_with(path, "/lib") || starts_with(path, "/bin/") || starts_with(path, "/sbin/");
-}
 
 static struct binary *open_candidate(const struct search *search, const char *path)
 {

@@ -54,5 +54,3 @@ char *archived_path(const struct image *image);
 // Adds the paths at which an unpacked archive or perf's cache would have a file.
 void perf_cache_paths(const struct images *images, const struct build_id *id, enum kept_kind kind,
                       string_vec *paths);
-// Whether a package manager looks after it, and so will never write over it.
-bool is_distribution_path(const char *path);

@@ -1,5 +1,7 @@
 #include "symbols/jit/stored.h"
 
+#include "base/statistics.h"
+
 enum jit_entry_kind {
     ENTRY_PROCESS,
     ENTRY_MAP,
@@ -34,14 +36,9 @@ void jit_hit(struct jit *jit, u64 address)
     pick(owner, code);
 }
 
-static int compare_addresses(const void *a, const void *b)
-{
-    return COMPARE(*(const u64 *)a, *(const u64 *)b);
-}
-
 static void merge_addresses(u64_vec *sorted, u64_vec *fresh)
 {
-    vec_sort(fresh, compare_addresses);
+    sort_u64s(fresh);
     size_t old = sorted->count;
     vec_extend(sorted, old + fresh->count, 0);
     for (size_t at = sorted->count; fresh->count;)

@@ -101,9 +101,8 @@ static bool borrow_list(struct images *images)
 }
 
 // Where the list has the symbol by which the recording says where the kernel was; or 0.
-static u64 listed_anchor(const struct images *images)
+static u64 listed_anchor(const struct images *images, const struct kallsyms *kallsyms)
 {
-    const struct kallsyms *kallsyms = &images->kallsyms.symbols;
     return streq(images->kernel_anchor, "_stext") ? kallsyms->stext : kallsyms->text;
 }
 
@@ -128,7 +127,7 @@ static void explain_absence(const struct images *images)
                      "%s lists no kernel functions%s.\nIt should be a copy of " RUNNING_KALLSYMS
                      " or System.map.",
                      path, kallsyms->is_utf16 ? ": it is UTF-16, or not text" : "");
-    else if (!listed_anchor(images) && images->kernel && images->kernel->seen.start)
+    else if (!listed_anchor(images, kallsyms) && images->kernel && images->kernel->seen.start)
         note_warning(notes,
                      "%s has no %s, so its names are right only if it comes from the same boot as "
                      "the recording",
@@ -188,7 +187,7 @@ static bool find_running_module(const struct image *image, u64 *shift)
 static bool find_shift(const struct image *image, u64 *shift)
 {
     const struct images *images = image->all;
-    u64 listed = listed_anchor(images);
+    u64 listed = listed_anchor(images, &images->kallsyms.symbols);
     u64 recorded = images->kernel ? images->kernel->seen.start : 0;
     *shift = listed && recorded ? recorded - listed : 0;
     if (image->key.kind == IMAGE_KERNEL || images->live)
@@ -308,7 +307,7 @@ char *kernel_name_variable(struct images *images, struct kallsyms *variables, u6
         if (!path || kallsyms_load(variables, path) != 0)
             return NULL;
     }
-    u64 listed = streq(images->kernel_anchor, "_stext") ? variables->stext : variables->text;
+    u64 listed = listed_anchor(images, variables);
     address -= recorded - listed;
     const struct symbol *symbol = listed ? symtab_find(&variables->table, address) : NULL;
     if (!symbol)

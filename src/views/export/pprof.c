@@ -5,6 +5,7 @@
 #include "perfdata/heap.h"
 #include "profile/foreign/pprof_fields.h"
 #include "profile/named_frames.h"
+#include "symbols/files/paths.h"
 #include "views/escape.h"
 #include "views/export/formats.h"
 #include "views/text/quality.h"
@@ -128,7 +129,7 @@ static void write_main_mapping(struct pprof_exporter *exporter)
     const struct image *chosen = NULL;
     vec_each (routine, &exporter->timeline->routines.list) {
         const struct image *image = routine->image;
-        if (image->key.kind == IMAGE_FILE && !strstr(image->name, ".so") &&
+        if (image->key.kind == IMAGE_FILE && !is_library_path(image->name) &&
             (!chosen || (starts_with(image->name, title) && !starts_with(chosen->name, title))))
             chosen = image;
     }

@@ -6,6 +6,7 @@
 #include "perfdata/heap.h"
 #include "profile/moved_lines.h"
 #include "stream/heap_history.h"
+#include "symbols/files/paths.h"
 #include "views/escape.h"
 #include "views/html/page.h"
 #include "views/json.h"
@@ -214,7 +215,7 @@ static const char *kind_name(const struct routine *routine)
     switch (routine->kind) {
     case CODE_USER:
     case CODE_INLINED:
-        return routine->image->key.kind == IMAGE_VDSO || strstr(routine->image->name, ".so")
+        return routine->image->key.kind == IMAGE_VDSO || is_library_path(routine->image->name)
                    ? "library"
                    : "program";
     case CODE_KERNEL:

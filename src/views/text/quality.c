@@ -5,6 +5,7 @@
 #include "stream/heap_history.h"
 #include "symbols/files/packages.h"
 #include "symbols/jit/runtimes.h"
+#include "unwind/step.h"
 #include "views/escape.h"
 #include "views/words.h"
 
@@ -267,6 +268,8 @@ static void advise_on_tables(struct buffer *out, const struct quality *quality, 
         put_text(out, quality->runtime->for_stacks);
     } else if (!image || image->key.kind == IMAGE_UNKNOWN) {
         put_text(out, "mostly in code that no recorded mapping covers");
+    } else if (streq(image->name, RETURN_PROBE_NAME)) {
+        put_text(out, "a return probe hides the callers of its function: record stacks without it");
     } else if (image->key.kind == IMAGE_JIT) {
         put_text(out, "mostly in JIT code that keeps no frame pointer: have its runtime keep one, "
                       "or write a jitdump with unwind data");
