@@ -320,7 +320,8 @@ def test_a_program_that_writes_over_the_lanes_harms_only_its_recording(stethos, 
             char line[999];
             struct lanes_segment *segment = NULL;
             for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);)
-                if (strstr(line, "SYSV")) segment = (void *)strtoul(line, 0, 16);
+                if (strstr(line, "SYSV") && strstr(line, "rw-s"))
+                    segment = (void *)strtoul(line, 0, 16);
             for (int round = 0; round < 30000; round++) {
                 free(malloc(round));
                 for (struct lane *lane = segment->lanes; lane < segment->lanes + 8; lane++)

@@ -16,7 +16,6 @@
 enum {
     LANES_MIN = 8,
     LANES_MAX = 32,
-    COLLECT_MILLISECONDS = 3,
     // Beyond these, the lanes are left to fill. That only slows a program that reports every call.
     BACKLOG_MAX = 64 * MIB,
     EXACT_BACKLOG_MAX = 16 * MIB,
@@ -40,11 +39,11 @@ struct lane_wrapper {
 // Whatever was in the lane is lost, and may have been a free of any process.
 static void abandon(struct lanes *lanes, struct lane *lane, u64 now)
 {
-    struct heap_board *board = &lanes->segment->board;
+    struct heap_losses *losses = &lanes->segment->losses;
     __atomic_store_n(&lane->known, 0, __ATOMIC_RELAXED);
-    __atomic_fetch_add(&board->lost, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&losses->lost, 1, __ATOMIC_RELAXED);
     for (size_t slot = 0; slot < HEAP_LOSS_SLOTS; slot++)
-        __atomic_store_n(&board->release_lost_at[slot], now, __ATOMIC_RELAXED);
+        __atomic_store_n(&losses->release_lost_at[slot], now, __ATOMIC_RELAXED);
 }
 
 // `block` is the lane's latest in this pass, or NULL. Returns the one that has the message.
@@ -75,7 +74,7 @@ static void empty_lane(struct lanes *lanes, u32 index)
     struct lane *lane = &lanes->segment->lanes[index];
     struct lane_reader *reader = &lanes->readers[index];
     u64 head = __atomic_load_n(&lane->head, __ATOMIC_ACQUIRE), at = reader->tail;
-    if (head == at)
+    if (head == at && __atomic_load_n(&lane->tail, __ATOMIC_RELAXED) == at)
         return;
     u64 now = clock_now();
     u64 base = __atomic_load_n(&lane->base, __ATOMIC_ACQUIRE);
@@ -119,7 +118,7 @@ static void collect(struct lanes *lanes)
     u64 now = lanes->collected_at = clock_now();
     for (u32 index = 0; index < lanes->count; index++)
         empty_lane(lanes, index);
-    __atomic_fetch_add(&lanes->segment->pulse, 1, __ATOMIC_RELEASE);
+    __atomic_fetch_add(&lanes->bulletin->pulse, 1, __ATOMIC_RELEASE);
     pacer_attend(&lanes->pacer, now);
     if (now - lanes->searched_at >= SECOND / 4) {
         evict_the_dead(lanes);
@@ -134,7 +133,7 @@ static void *keep_collecting(void *context)
     while (lanes->is_running) {
         poll(NULL, 0, COLLECT_MILLISECONDS);
         pthread_mutex_lock(&lanes->lock);
-        if (lanes->backlog < (lanes->pacer.board->interval ? BACKLOG_MAX : EXACT_BACKLOG_MAX))
+        if (lanes->backlog < (lanes->bulletin->pace.interval ? BACKLOG_MAX : EXACT_BACKLOG_MAX))
             collect(lanes);
         pthread_mutex_unlock(&lanes->lock);
     }
@@ -261,8 +260,10 @@ bool lanes_read(struct lanes *lanes, struct bytes raw, struct lane_call *read)
     struct lane_reader *reader = &lanes->readers[message.lane];
     read->call = message.call;
     while (raw.left)
-        if (!read_part(reader, &raw))
+        if (!read_part(reader, &raw)) {
+            reader->notes.size = 0;
             return false;
+        }
     if (message.call.kind == HEAP_MORE)
         return true;
     read->registers = &reader->registers;
@@ -275,9 +276,9 @@ bool lanes_read(struct lanes *lanes, struct bytes raw, struct lane_call *read)
 void lanes_describe_python(struct lanes *lanes, u64 key, const struct python_target *target)
 {
     for (size_t i = 0; i < HEAP_PYTHONS; i++)
-        if (lanes->segment->pythons[i].key == key)
+        if (lanes->bulletin->pythons[i].key == key)
             return;
-    __auto_type entry = &lanes->segment->pythons[lanes->pythons++ % HEAP_PYTHONS];
+    __auto_type entry = &lanes->bulletin->pythons[lanes->pythons++ % HEAP_PYTHONS];
     __atomic_store_n(&entry->key, 0, __ATOMIC_SEQ_CST);
     entry->target = target ? *target : (struct python_target){0};
     __atomic_store_n(&entry->key, key, __ATOMIC_RELEASE);
@@ -286,20 +287,14 @@ void lanes_describe_python(struct lanes *lanes, u64 key, const struct python_tar
 // ---- Opening
 
 // It is removed at once, so it goes with its last user. Linux lets others attach it until then.
-static struct error *make_segment(struct lanes *lanes, int *id)
+// Returns NULL and sets errno on failure.
+static void *make_segment(size_t size, int *id)
 {
-    size_t size = sizeof *lanes->segment + lanes->count * sizeof(struct lane);
-    *id = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
-    void *address = *id < 0 ? (void *)-1 : shmat(*id, NULL, 0);
-    int failure = errno;
-    if (*id >= 0)
-        shmctl(*id, IPC_RMID, NULL);
-    if (address == (void *)-1)
-        return error_remedy(
-            error_errno(failure, "cannot share %zu MB of memory with the program", size / MIB),
-            "'ipcs -lm' shows the limits on System V memory. As root, --probes does without it.");
-    lanes->segment = address;
-    return NULL;
+    if ((*id = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600)) < 0)
+        return NULL;
+    void *address = shmat(*id, NULL, 0);
+    shmctl(*id, IPC_RMID, NULL);
+    return address == (void *)-1 ? NULL : address;
 }
 
 struct error *lanes_open(struct lanes *lanes, u64 interval)
@@ -307,15 +302,19 @@ struct error *lanes_open(struct lanes *lanes, u64 interval)
     int id;
     pthread_mutex_init(&lanes->lock, NULL);
     lanes->count = MIN(MAX(2 * (u32)cpus_present(), LANES_MIN), LANES_MAX);
-    TRY(make_segment(lanes, &id));
-    struct lanes_segment *segment = lanes->segment;
-    if (getrandom(&segment->nonce, sizeof segment->nonce, 0) < 0)
+    size_t size = sizeof *lanes->segment + lanes->count * sizeof(struct lane);
+    struct lanes_bulletin *bulletin = lanes->bulletin = make_segment(sizeof *bulletin, &id);
+    if (!bulletin || !(lanes->segment = make_segment(size, &bulletin->segment_id)))
+        return error_remedy(
+            error_errno(errno, "cannot share %zu MB of memory with the program", size / MIB),
+            "'ipcs -lm' shows the limits on System V memory. As root, --probes does without it.");
+    if (getrandom(&bulletin->nonce, sizeof bulletin->nonce, 0) < 0)
         return error_errno(errno, "cannot get a random number");
-    segment->lane_count = lanes->count;
-    segment->recorder = getpid();
-    segment->pulse = 1;
-    pacer_init(&lanes->pacer, &segment->board, interval);
-    lanes->address = xasprintf("%d:%" PRIu64, id, segment->nonce);
+    bulletin->lane_count = lanes->count;
+    bulletin->recorder = getpid();
+    bulletin->pulse = 1;
+    pacer_init(&lanes->pacer, &bulletin->pace, interval);
+    lanes->address = xasprintf("%d:%" PRIu64, id, bulletin->nonce);
     lanes->readers = xcalloc(lanes->count, sizeof *lanes->readers);
     for (u32 index = 0; index < lanes->count; index++)
         lanes->readers[index].stack = xcalloc(LANE_STACK_MAX, 1);
@@ -340,8 +339,8 @@ struct error *lanes_start(struct lanes *lanes, struct header *header, struct rec
 
 void lanes_stop(struct lanes *lanes)
 {
-    if (lanes->segment)
-        __atomic_store_n(&lanes->segment->is_closed, true, __ATOMIC_RELEASE);
+    if (lanes->bulletin)
+        __atomic_store_n(&lanes->bulletin->is_closed, true, __ATOMIC_RELEASE);
 }
 
 static void release_batches(lane_batch_vec *batches)
@@ -370,4 +369,6 @@ void lanes_close(struct lanes *lanes)
     free(take(lanes->address));
     if (lanes->segment)
         shmdt(take(lanes->segment));
+    if (lanes->bulletin)
+        shmdt(take(lanes->bulletin));
 }

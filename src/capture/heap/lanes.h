@@ -35,6 +35,7 @@ typedef VEC(struct lane_batch) lane_batch_vec;
 // Zero-initialise it.
 struct lanes {
     struct record_source source;
+    struct lanes_bulletin *bulletin;
     struct lanes_segment *segment;
     struct heap_pacer pacer;
     char *address; // the value for HEAP_VARIABLE

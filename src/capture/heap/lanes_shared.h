@@ -1,6 +1,11 @@
-// The memory through which the preloaded sampler reaches the recorder. It is one System V segment
+// The memory through which the preloaded sampler reaches the recorder. It is two System V segments
 // for all processes, so a program needs no descriptor, path or directory to use it, and a forked
 // child has it already.
+//
+// That child may give up its privileges, and is then trusted by neither its parent nor the
+// recorder. Programs attach the *bulletin* for reading only, which they cannot undo. Whatever is in
+// the other segment may change to anything at any moment: no size, index, pointer or wait may
+// depend on it unchecked.
 //
 // A *lane* is a ring of messages. A thread takes any lane that is free, writes its messages, moves
 // the head and lets go. So no thread waits for another, and one that is killed in between leaves no
@@ -11,15 +16,16 @@
 #include "capture/heap/shared.h"
 #include "capture/sampler/python/shared.h"
 
-#define HEAP_VARIABLE "STETHOS_HEAP" // in the environment: "SEGMENT:NONCE", in decimal
+#define HEAP_VARIABLE "STETHOS_HEAP" // in the environment: "BULLETIN:NONCE", in decimal
 
 enum {
     LANE_RING = 4 << 20,
     LANE_RESERVE = LANE_RING / 4, // for frees alone, since a lost one would look like a leak
     LANE_MESSAGE_MAX = 60 << 10,
     LANE_STACK_MAX = 1 << 20,
-    LANE_WORKSPACE = 192 << 10,
+    FOREIGN_COPY = 64 << 10, // of a stack whose end is unknown, such as a coroutine's
     HEAP_PYTHONS = 16,
+    COLLECT_MILLISECONDS = 3, // between two pulses of a recorder that keeps up
 };
 
 enum heap_hello {
@@ -76,11 +82,12 @@ struct lane {
     _Alignas(4096) u8 ring[LANE_RING + LANE_MESSAGE_MAX];
     // The last stack that was sent, with its outermost frame at the end. Only changes are sent.
     u8 stack[LANE_STACK_MAX];
-    u8 workspace[LANE_WORKSPACE]; // for the owner
+    u8 foreign_stack[FOREIGN_COPY]; // on its way there
 };
 
-struct lanes_segment {
+struct lanes_bulletin {
     u64 nonce;
+    i32 segment_id;
     u32 lane_count;
     i32 recorder;
     bool is_closed;
@@ -90,8 +97,12 @@ struct lanes_segment {
         struct python_target target;
     } pythons[HEAP_PYTHONS];
 
+    struct heap_pace pace;
     _Alignas(64) u64 pulse; // moves whenever the recorder empties the lanes
-    u64 stalled_at;         // the pulse at which a thread gave up waiting for that
-    struct heap_board board;
+};
+
+struct lanes_segment {
+    u64 stalled_at; // the pulse at which a thread gave up waiting for the next
+    struct heap_losses losses;
     struct lane lanes[];
 };

@@ -10,7 +10,7 @@
 #include "capture/heap/shared.h"
 
 struct heap_pacer {
-    struct heap_board *board;
+    struct heap_pace *pace;
     bool is_fixed;
     _Atomic u64 held; // the recorder's count of samples that have not been freed
 
@@ -22,7 +22,7 @@ struct heap_pacer {
 #define HEAP_PACED UINT64_MAX
 
 // `interval` is in bytes, 0 for every call, or HEAP_PACED.
-void pacer_init(struct heap_pacer *pacer, struct heap_board *board, u64 interval);
+void pacer_init(struct heap_pacer *pacer, struct heap_pace *pace, u64 interval);
 // Sees a call that came with a stack. `cost` is 1 for an ordinary one.
 void pacer_count(struct heap_pacer *pacer, const struct heap_call *call, u32 cost, u64 now);
 // Call it now and then, so that sampling gets denser again when a program calms down.

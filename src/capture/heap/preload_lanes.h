@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #define PATIENCE UINT64_C(5000000000) // with a recorder that does not move
+#define PULSE_TIME (COLLECT_MILLISECONDS * UINT64_C(1000000))
 
 // ---- Taking a lane
 
@@ -16,6 +17,7 @@ static inline size_t lane_used(const struct lane *lane)
 
 struct patience {
     u64 pulse, since;
+    u32 pulses; // that it has seen
 };
 
 static void nap(void)
@@ -23,24 +25,46 @@ static void nap(void)
     KERNEL(SYS_nanosleep, (&(struct timespec){.tv_nsec = 200000}));
 }
 
+static u64 stalled_at; // as in the segment, where another process could undo it
+
+static bool is_stalled(u64 pulse)
+{
+    return LOAD(stalled_at) == pulse || LOAD(segment->stalled_at) == pulse;
+}
+
 // Sleeps briefly. False once the recorder has gone, or has not moved for too long.
 static bool wait_for_recorder(struct patience *patience)
 {
-    u64 pulse = LOAD(segment->pulse), now = time_now();
+    u64 pulse = LOAD(bulletin->pulse), now = time_now();
     if (!patience->since || pulse != patience->pulse)
-        *patience = (struct patience){pulse, now};
-    if (KERNEL(SYS_kill, segment->recorder) == -ESRCH || now - patience->since > PATIENCE)
+        *patience = (struct patience){pulse, now, patience->pulses + 1};
+    if (KERNEL(SYS_kill, bulletin->recorder) == -ESRCH || now - patience->since > PATIENCE) {
+        STORE(stalled_at, pulse);
         STORE(segment->stalled_at, pulse);
-    if (LOAD(segment->stalled_at) == pulse || LOAD(segment->is_closed))
+    }
+    if (is_stalled(pulse) || LOAD(bulletin->is_closed))
         return false;
     nap();
     return true;
 }
 
+// Another process could keep all lanes taken or full. So a thread owes several times what it waits
+// for such reasons, and waits no more while that is too much: it keeps most of its time.
+static void charge_wait(u64 time)
+{
+    u64 now = time_now();
+    self.owes_until = MAX(self.owes_until, now) + 4 * MIN(time, PULSE_TIME);
+}
+
+static bool may_wait(void)
+{
+    return self.owes_until < time_now() + PATIENCE;
+}
+
 // Takes the first free lane that has the room. With `stays`, the first free lane must have it.
 static struct lane *try_lanes(size_t room, bool stays, bool *found_free)
 {
-    u32 count = segment->lane_count;
+    u32 count = bulletin->lane_count;
     for (u32 tried = 0, index = self.lane; tried < count; tried++, index = (index + 1) % count) {
         struct lane *lane = &segment->lanes[index];
         if (LOAD(lane->owner) || !SWAP(lane->owner, 0, self.tid))
@@ -68,18 +92,26 @@ static struct lane *take_lane(size_t room)
     };
     identify_thread();
     struct patience patience = {0};
-    bool waits = !segment->board.interval && LOAD(segment->stalled_at) != LOAD(segment->pulse);
+    bool waits = !bulletin->pace.interval && !is_stalled(LOAD(bulletin->pulse));
     for (int tries = 0; tries < TRIES_MAX;) {
         bool found_free = false;
         struct lane *lane = try_lanes(room, waits, &found_free);
-        if (likely(lane) || (found_free && !waits))
+        if (likely(lane) || (found_free && !waits) || !may_wait())
             return lane;
-        if (found_free)
+        if (found_free) {
+            u32 seen = patience.pulses;
             waits = wait_for_recorder(&patience);
-        else if (tries++ < YIELDS)
+            if (patience.pulses > MAX(seen, 2)) { // the lanes were emptied, and are full again
+                charge_wait(PULSE_TIME);
+                tries++;
+            }
+        } else if (tries++ < YIELDS) {
             KERNEL(SYS_sched_yield);
-        else
+        } else {
+            u64 began = time_now();
             nap();
+            charge_wait(time_now() - began);
+        }
     }
     return NULL;
 }
@@ -91,12 +123,15 @@ struct letter {
     struct lane_message *message; // that is being written
     u64 at;                       // where that starts
     u64 time;
+    u32 size; // of that so far
 };
 
 static void begin_message(struct letter *letter)
 {
-    letter->message = (void *)(letter->lane->ring + (letter->at - letter->lane->base) % LANE_RING);
-    *letter->message = (struct lane_message){.size = sizeof(struct lane_message),
+    u64 offset = (letter->at - LOAD(letter->lane->base)) % LANE_RING & -sizeof(u64);
+    letter->message = (void *)(letter->lane->ring + offset);
+    letter->size = sizeof(struct lane_message);
+    *letter->message = (struct lane_message){.size = letter->size,
                                              .pid = self.pid,
                                              .tid = self.tid,
                                              .time = letter->time,
@@ -119,27 +154,27 @@ static bool letter_open(struct letter *letter, size_t room)
 // Bytes that it may yet take without touching the reserve.
 static ptrdiff_t letter_room(const struct letter *letter)
 {
-    u64 end = letter->at + letter->message->size + sizeof(struct lane_message);
+    u64 end = letter->at + letter->size + sizeof(struct lane_message);
     return (ptrdiff_t)(LOAD(letter->lane->tail) + LANE_RING - LANE_RESERVE - end);
 }
 
 // `size` is a multiple of eight, and the part fits in a message.
 static void letter_add(struct letter *letter, u32 place, const void *bytes, u32 size)
 {
-    if (letter->message->size + sizeof(struct lane_part) + size > LANE_MESSAGE_MAX) {
-        letter->at += letter->message->size;
+    if (letter->size + sizeof(struct lane_part) + size > LANE_MESSAGE_MAX) {
+        letter->at += letter->size;
         begin_message(letter);
     }
-    struct lane_part *part = (void *)((u8 *)letter->message + letter->message->size);
+    struct lane_part *part = (void *)((u8 *)letter->message + letter->size);
     *part = (struct lane_part){place, size};
     memcpy(part + 1, bytes, size);
-    letter->message->size += sizeof *part + size;
+    letter->message->size = letter->size += sizeof *part + size;
 }
 
 static void letter_send(struct letter *letter, struct heap_call call)
 {
     letter->message->call = call;
-    STORE(letter->lane->head, letter->at + letter->message->size);
+    STORE(letter->lane->head, letter->at + letter->size);
 }
 
 static void letter_close(struct letter *letter)

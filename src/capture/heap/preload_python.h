@@ -15,19 +15,18 @@ enum {
     SCANS_BETWEEN_CHECKS = 256,
 };
 
-// In a lane's workspace.
+// What one thread at a time scans with.
 struct sampler_workspace {
-    u8 foreign_stack[FOREIGN_COPY];
+    bool is_taken;
     struct python_scan scan;
     struct python_memo memo;
     u64 readable[CHECKED_PAGES]; // pages that were, a moment ago
-    u64 checked_for;             // the process, and its count of unmappings
+    u32 checked_at;              // the count of unmappings
     u32 scans;
 };
 
-_Static_assert(sizeof(struct sampler_workspace) <= LANE_WORKSPACE, "it lies in a lane");
-
-static struct python_target python; // whose `minor` is 0 if there is none to read
+static struct python_target python;          // whose `minor` is 0 if there is none to read
+static struct sampler_workspace *workspaces; // as many as there are lanes
 
 // A thread's own frames stay put while it allocates. The check is for a library such as greenlet,
 // which allocates in the middle of exchanging them.
@@ -51,15 +50,25 @@ static inline struct python_memo *python_memo(struct python_scan *scan)
     return &((struct sampler_workspace *)scan->source)->memo;
 }
 
+static struct sampler_workspace *take_workspace(void)
+{
+    for (u32 tried = 0; tried < bulletin->lane_count; tried++)
+        if (SWAP(workspaces[tried].is_taken, false, true))
+            return &workspaces[tried];
+    return NULL;
+}
+
 // Returns how many there were.
 static size_t add_python_frames(struct letter *letter)
 {
-    struct sampler_workspace *workspace = (void *)letter->lane->workspace;
+    struct sampler_workspace *workspace = take_workspace();
+    if (!workspace)
+        return 0;
     struct python_scan *scan = &workspace->scan;
-    u64 era = (u64)self.pid << 32 | LOAD(unmappings);
-    if (workspace->checked_for != era || ++workspace->scans % SCANS_BETWEEN_CHECKS == 0)
+    u32 era = LOAD(unmappings);
+    if (workspace->checked_at != era || ++workspace->scans % SCANS_BETWEEN_CHECKS == 0)
         memset(workspace->readable, 0, sizeof workspace->readable);
-    workspace->checked_for = era;
+    workspace->checked_at = era;
     scan->source = workspace;
     scan->target = python;
     python_scan_begin(scan, self.pid ^ first_stack_top, self.tid, (u64)pthread_self());
@@ -73,7 +82,9 @@ static size_t add_python_frames(struct letter *letter)
             scan->size = 0;
         }
     }
-    return scan->count;
+    size_t count = scan->count;
+    STORE(workspace->is_taken, false);
+    return count;
 }
 
 // A number that tells this build of Python from others, or 0 if the program has none.
@@ -86,13 +97,15 @@ static u64 python_key(void)
 // The recorder knows the layouts. The first process of each build waits a moment for its answer.
 static void learn_python(u64 key)
 {
+    if (!(workspaces = uninherited_memory(bulletin->lane_count * sizeof *workspaces)))
+        return;
     struct patience patience = {0};
     u64 deadline = time_now() + PATIENCE;
     do {
         for (size_t i = 0; i < HEAP_PYTHONS; i++) {
-            if (LOAD(segment->pythons[i].key) != key)
+            if (LOAD(bulletin->pythons[i].key) != key)
                 continue;
-            python = segment->pythons[i].target;
+            python = bulletin->pythons[i].target;
             python.runtime = (u64)_PyRuntime;
             python.code_type = (u64)PyCode_Type;
             return;

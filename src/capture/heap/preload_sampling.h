@@ -17,7 +17,7 @@ enum {
 
 static inline bool is_recording(void)
 {
-    return LOAD(segment) && likely(!LOAD(segment->is_closed));
+    return LOAD(bulletin) && likely(!LOAD(bulletin->is_closed));
 }
 
 // ---- Reporting
@@ -41,19 +41,19 @@ static __attribute__((noinline)) bool send_stack(const struct heap_call *call, u
     size_t notes = python.minor ? 4 * sizeof(struct python_scan) : 0;
     struct letter letter;
     if (!letter_open(&letter, room_for_stack(size) + notes + LANE_RESERVE)) {
-        COUNT(segment->board.lost);
+        COUNT(segment->losses.lost);
         return false;
     }
     struct lane *lane = letter.lane;
     u32 known = lane->known;
     STORE(lane->known, 0); // in case the thread is killed
-    add_stack(&letter, end ? (const u8 *)start : read_foreign_stack(lane->workspace, start), size,
-              known);
+    add_stack(&letter, end ? (const u8 *)start : read_foreign_stack(lane->foreign_stack, start),
+              size, known);
     letter_add(&letter, PART_REGISTERS, &registers, sizeof registers);
     size_t frames = python.minor ? add_python_frames(&letter) : 0;
     letter.message->cost = MIN(1 + size / STACK_FOR_A_COST + frames / FRAMES_FOR_A_COST, UINT8_MAX);
     letter.message->stack_size = size;
-    charge_backlog(lane, call->caller, letter.at + letter.message->size - lane->head);
+    charge_backlog(lane, call->caller, letter.at + letter.size - lane->head);
     letter_send(&letter, *call);
     STORE(lane->known, MAX(known, size));
     letter_close(&letter);
@@ -72,8 +72,8 @@ static bool report(enum heap_call_kind kind, const void *address, size_t size)
 {
     struct letter letter;
     if (!letter_open(&letter, 0)) {
-        COUNT(segment->board.lost);
-        STORE(segment->board.release_lost_at[self.pid % HEAP_LOSS_SLOTS], time_now());
+        COUNT(segment->losses.lost);
+        STORE(segment->losses.release_lost_at[self.pid % HEAP_LOSS_SLOTS], time_now());
         return false;
     }
     letter_send(&letter, (struct heap_call){(u64)address, size, .kind = kind});
@@ -103,7 +103,7 @@ static double random_gap(void)
 
 static void draw_next_point(void)
 {
-    self.interval = LOAD(segment->board.interval);
+    self.interval = LOAD(bulletin->pace.interval);
     self.left = (i64)(random_gap() * self.interval);
 }
 
@@ -134,7 +134,7 @@ static bool choose_sample(struct heap_call *call, const void *return_address)
     call->interval = self.interval;
     draw_next_point();
     call->caller = heap_caller((u64)return_address, call->size);
-    u32 paced = MIN(segment->board.thinning[call->caller], HEAP_THINNING_MAX);
+    u32 paced = MIN(bulletin->pace.thinning[call->caller], HEAP_THINNING_MAX);
     u32 random = random_bits();
     if (!heap_survives(random, paced))
         return false;
@@ -142,7 +142,7 @@ static bool choose_sample(struct heap_call *call, const void *return_address)
     call->thinning = MIN(thinning, HEAP_THINNING_MAX);
     if (heap_survives(random, call->thinning))
         return true;
-    COUNT(segment->board.shed);
+    COUNT(segment->losses.shed);
     return false;
 }
 
@@ -163,7 +163,7 @@ static inline void sample_block(const void *block, size_t size, const void *retu
             report_with_stack(&call);
     } else if (choose_sample(&call, return_address) && block) {
         if (!held_add(block))
-            COUNT(segment->board.lost);
+            COUNT(segment->losses.lost);
         else if (!report_with_stack(&call))
             held_remove(block);
     }

@@ -7,9 +7,8 @@
 #include <sys/uio.h>
 
 enum {
-    STRIPE = 128,            // stacks are compared in pieces of this size
-    RUN_MAX = 32 << 10,      // of changed stripes in one part
-    FOREIGN_COPY = 64 << 10, // of a stack whose end is unknown, such as a coroutine's
+    STRIPE = 128,       // stacks are compared in pieces of this size
+    RUN_MAX = 32 << 10, // of changed stripes in one part
     OWN_STACK_MAX = 1 << 30,
 };
 

@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/auxv.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 // ---- The functions behind ours
@@ -162,20 +163,23 @@ static u64 scan_decimal(const char **text)
     return value;
 }
 
-// The nonce shows that the segment's number has not gone to another since the recorder ended.
-static struct lanes_segment *attach_segment(void)
+// Sets `segment` too. The nonce shows that the bulletin's number has not gone to another since the
+// recorder ended.
+static const struct lanes_bulletin *attach_segments(void)
 {
     const char *text = find_variable(HEAP_VARIABLE "=");
     u64 id = text ? scan_decimal(&text) : 0;
-    long address = text && *text++ == ':' ? KERNEL(SYS_shmat, id) : -1;
+    long address = text && *text++ == ':' ? KERNEL(SYS_shmat, id, 0, SHM_RDONLY) : -1;
     if (address < 0)
         return NULL;
-    struct lanes_segment *found = (void *)address;
-    if (found->nonce != scan_decimal(&text)) {
+    const struct lanes_bulletin *found = (void *)address;
+    if (found->nonce != scan_decimal(&text) ||
+        (address = KERNEL(SYS_shmat, found->segment_id)) < 0) {
         KERNEL(SYS_shmdt, found);
         return NULL;
     }
-    KERNEL(SYS_madvise, found, sizeof *found + found->lane_count * sizeof(struct lane),
+    segment = (void *)address;
+    KERNEL(SYS_madvise, segment, sizeof *segment + found->lane_count * sizeof(struct lane),
            MADV_DONTDUMP);
     return found;
 }
@@ -207,14 +211,13 @@ static __attribute__((noinline, cold)) void start(void)
     need_functions();
     if (!LOAD(is_resolved) || !environ || !SWAP(stage, UNSTARTED, STARTING))
         return;
-    struct lanes_segment *found = attach_segment();
-    if (found && (own_pid = own_memory(SMALLEST_PAGE))) {
-        KERNEL(SYS_madvise, own_pid, SMALLEST_PAGE, MADV_WIPEONFORK);
+    const struct lanes_bulletin *found = attach_segments();
+    if (found && (own_pid = uninherited_memory(SMALLEST_PAGE))) {
         first_thread = pthread_self();
         first_stack_top = getauxval(AT_RANDOM); // those bytes lie just above the first frame
-        held_mask = found->board.interval ? ARRAY_SIZE(held_filter) - 1 : 0;
+        held_mask = found->pace.interval ? ARRAY_SIZE(held_filter) - 1 : 0;
         held_filter[0] = takes_all();
-        STORE(segment, found);
+        STORE(bulletin, found);
     }
     STORE(stage, STARTED);
 }

@@ -24,6 +24,7 @@ struct thread_sampler {
     u32 interval; // the mean that `left` was drawn with; 0 if it has not been drawn
     u32 lane;     // that it used last
     i32 pid, tid;
+    u64 owes_until;       // see charge_wait()
     u64 stack_low;        // its own stack is known to be readable from here up; 0 at first
     u64 stack_floor;      // and known not to reach below this
     u32 stack_checked_at; // the count of unmappings up to which `stack_low` holds
@@ -33,10 +34,11 @@ struct thread_sampler {
 
 static __thread struct thread_sampler self __attribute__((tls_model("initial-exec")));
 
-static struct lanes_segment *segment; // NULL unless there is a recorder
-static u32 unmappings;                // after one, what was found to be readable may not be
-static i32 *own_pid;                  // in a page that a fork leaves empty
-static bool trusts_clock;             // clock_gettime() is the C library's
+static const struct lanes_bulletin *bulletin; // NULL unless there is a recorder
+static struct lanes_segment *segment;
+static u32 unmappings;    // after one, what was found to be readable may not be
+static i32 *own_pid;      // in a page that a fork leaves empty
+static bool trusts_clock; // clock_gettime() is the C library's
 
 // The C library's wrappers set errno, may cancel the thread, and may have been replaced.
 static inline long call_kernel(long number, long a, long b, long c, long d, long e, long f)
@@ -72,6 +74,15 @@ static void *own_memory(size_t size)
     return start < 0 ? NULL : (void *)start;
 }
 
+// The same, but a forked child finds it empty.
+static void *uninherited_memory(size_t size)
+{
+    void *start = own_memory(size);
+    if (start)
+        KERNEL(SYS_madvise, start, size, MADV_WIPEONFORK);
+    return start;
+}
+
 static u64 time_now(void)
 {
     struct timespec now = {0};
@@ -99,6 +110,6 @@ static inline void identify_thread(void)
         return;
     self.pid = *own_pid = *own_pid ?: (i32)KERNEL(SYS_getpid);
     self.tid = (i32)KERNEL(SYS_gettid);
-    self.lane = self.tid % segment->lane_count;
+    self.lane = self.tid % bulletin->lane_count;
     self.random = time_now() * 0x9e3779b97f4a7c15 + self.tid;
 }

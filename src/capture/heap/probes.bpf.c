@@ -78,7 +78,7 @@ static __always_inline long report(void *context, enum heap_call_kind kind, __u6
     long failure =
         bpf_perf_event_output(context, &heap_releases, BPF_F_CURRENT_CPU, &call, sizeof call);
     if (board && failure && failure != SWITCHED_OFF)
-        board->release_lost_at[process_of(context) % HEAP_LOSS_SLOTS] = bpf_ktime_get_ns();
+        board->losses.release_lost_at[process_of(context) % HEAP_LOSS_SLOTS] = bpf_ktime_get_ns();
     return failure;
 }
 
@@ -142,18 +142,18 @@ static __always_inline bool choose_block(bpf_user_pt_regs_t *context, struct hea
     struct heap_board *board = element(&heap_board, 0);
     if (!board || !call->address)
         return false;
-    call->interval = board->interval;
+    call->interval = board->pace.interval;
     if ((__u64)bpf_get_prandom_u32() * call->interval >> 32 > call->size)
         return false;
     call->caller = heap_caller(context->PROGRAM_COUNTER, call->size);
     __u64 caller = call->caller;
     barrier_var(caller);
-    call->thinning = board->thinning[caller % HEAP_CALLERS] % 32;
+    call->thinning = board->pace.thinning[caller % HEAP_CALLERS] % 32;
     if (!heap_survives(bpf_get_prandom_u32(), call->thinning))
         return false;
     if (hold(context, call->address))
         return true;
-    __sync_fetch_and_add(&board->lost, 1);
+    __sync_fetch_and_add(&board->losses.lost, 1);
     return false;
 }
 

@@ -326,7 +326,8 @@ struct error *heap_probes_load(struct heap_probes *probes, u64 interval, struct 
                        map_fd(probes, "heap_board"), 0);
     if (board == MAP_FAILED)
         return error_errno(errno, "cannot share memory with the BPF program");
-    pacer_init(&probes->pacer, probes->board = board, interval);
+    probes->board = board;
+    pacer_init(&probes->pacer, &probes->board->pace, interval);
     vec_each (counter, counters) {
         u32 releases = counter->event - probes->first_event;
         if (releases <= 1 &&

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "capture/heap/pacer.h"
+#include "capture/heap/probes_shared.h"
 #include "capture/sampler/sampler.h"
 #include "symbols/elf/binary.h"
 

@@ -23,6 +23,12 @@ enum {
     HOOK_BITS = 8
 };
 
+// The memory that both have mapped.
+struct heap_board {
+    struct heap_pace pace;
+    struct heap_losses losses;
+};
+
 // The key of a block that was sampled and has not been freed.
 struct probed_block {
     __u64 pid, address;

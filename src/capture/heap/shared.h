@@ -36,13 +36,14 @@ enum {
     HEAP_LOSS_SLOTS = 256,
 };
 
-// The memory that a sampler shares with the recorder.
-struct heap_board {
-    // The recorder writes these: see capture/heap/pacer.h.
+// What the recorder tells a sampler: see capture/heap/pacer.h.
+struct heap_pace {
     __u32 interval;
     __u8 thinning[HEAP_CALLERS];
+};
 
-    // The sampler writes these.
+// What a sampler tells the recorder besides its calls.
+struct heap_losses {
     __u64 lost __attribute__((aligned(64))); // calls that it could not send
     __u64 shed;                              // samples thinned out because the recorder lagged
     __u64 release_lost_at[HEAP_LOSS_SLOTS];  // by process id: when it last failed to report a free

@@ -1,6 +1,7 @@
 // From a sampler's report of a call to an entry in the books.
 #include "record/heap/recorder.h"
 
+#include "base/clock.h"
 #include "runtimes/python/reader.h"
 
 #include <math.h>
@@ -8,9 +9,13 @@
 enum {
     OWN_FRAMES_MAX = 12, // with those of an operator new between two of the sampler's
     WALKS_FOR_A_SHORTCUT = 16,
+    CALLS_BETWEEN_LOOKS = 256, // at the clock
 };
 
 #define SIZE_MAX_SANE (UINT64_C(1) << 56)
+// Of the CPU: at first, and once a round has taken that.
+#define ROUND_TIME_MAX (10 * SECOND)
+#define SWAMPED_ROUND_TIME_MAX (SECOND / 2)
 
 // ---- Stacks
 
@@ -156,12 +161,27 @@ static bool read_call(struct heap_recorder *recorder, struct bytes raw, struct l
     return is_sane(&read->call);
 }
 
+// A program can forge calls that each take long, and so many that the recording would never end.
+static bool is_swamped(struct heap_recorder *recorder)
+{
+    if (++recorder->round_calls % CALLS_BETWEEN_LOOKS == 0 &&
+        clock_read(CLOCK_THREAD_CPUTIME_ID) - recorder->round_began >
+            (recorder->was_swamped ? SWAMPED_ROUND_TIME_MAX : ROUND_TIME_MAX))
+        recorder->is_swamped = recorder->was_swamped = true;
+    return recorder->is_swamped;
+}
+
 void heap_take_call(struct heap_recorder *recorder, const struct moment *moment)
 {
     struct heap_books *books = &recorder->books;
     struct lane_call read;
     if (!read_call(recorder, moment->sample.raw, &read)) {
         recorder->quality.damaged_records++;
+        return;
+    }
+    if (unlikely(is_swamped(recorder))) {
+        __atomic_fetch_add(&recorder->losses->lost, 1, __ATOMIC_RELAXED);
+        recorder->records_lost_at = books->now;
         return;
     }
     // One in another PID namespace goes by an id that the kernel's records do not have.

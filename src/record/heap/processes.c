@@ -41,7 +41,7 @@ static void probe_code(struct heap_recorder *recorder, struct heap_process *proc
 
 void heap_doubt_process(struct heap_recorder *recorder, struct heap_process *process, u64 time)
 {
-    const __u64 *slot = &recorder->board->release_lost_at[process->pid % HEAP_LOSS_SLOTS];
+    const __u64 *slot = &recorder->losses->release_lost_at[(u32)process->pid % HEAP_LOSS_SLOTS];
     u64 lost_at = MAX(__atomic_load_n(slot, __ATOMIC_RELAXED), recorder->records_lost_at);
     if (lost_at > process->doubted_until && lost_at <= time)
         recorder->unknown_bytes +=

@@ -109,7 +109,7 @@ static struct error *take_records(struct sink *sink, const struct moment *moment
 static void report_losses(struct heap_recorder *recorder)
 {
     u64 lost = quality_lost(&recorder->session.stream.quality) +
-               __atomic_load_n(&recorder->board->lost, __ATOMIC_RELAXED);
+               __atomic_load_n(&recorder->losses->lost, __ATOMIC_RELAXED);
     if (lost > recorder->quality.lost_records)
         heap_writer_report_loss(&recorder->writer, lost - recorder->quality.lost_records);
     recorder->quality.lost_records = MAX(recorder->quality.lost_records, lost);
@@ -142,6 +142,8 @@ static struct error *attend(struct sink *sink, const struct tick *tick)
     recorder->writer.time = MAX(recorder->writer.time, delivered);
     recorder->lanes.settled = tick->settled;
     recorder->runtimes.round++;
+    recorder->round_began = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    recorder->is_swamped = false;
     recorder->pacer->held = books->held_samples;
     if (recorder->request->uses_probes)
         pacer_attend(recorder->pacer, books->now);
@@ -184,7 +186,7 @@ static void note_flaws(struct heap_recorder *recorder)
         coverage_note(coverage, "records were lost, so the totals are too low");
     if (recorder->quality.truncated > recorder->quality.stacks / 100)
         coverage_note(coverage, "blocks whose stacks were cut short are counted all the same");
-    if (recorder->board->shed > recorder->quality.samples / 2)
+    if (recorder->losses->shed > recorder->quality.samples / 2)
         coverage_note(coverage,
                       "the recorder fell behind, so for a while fewer samples were taken, "
                       "which each stand for more");
@@ -251,7 +253,7 @@ static struct error *prepare_sampler(struct heap_recorder *recorder, char *const
 // A static command has its probes before it runs. Libraries get theirs once they are seen mapped.
 static struct error *probe_command(struct heap_recorder *recorder, const char *word)
 {
-    autofree char *path = strchr(word, '/') ? xstrdup(word) : find_command(word);
+    autofree char *path = find_command(word);
     struct binary *program = path ? binary_open(path) : NULL;
     if (!program)
         return NULL;
@@ -270,6 +272,7 @@ static struct error *connect_lanes(struct heap_recorder *recorder)
     stream->tasks.runtimes = &recorder->runtimes;
     recorder->walked.attr.sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER;
     recorder->pacer = &recorder->lanes.pacer;
+    recorder->losses = &recorder->lanes.segment->losses;
     TRY(lanes_start(&recorder->lanes, stream->header, stream->source));
     stream->source = &recorder->lanes.source;
     return NULL;
@@ -283,6 +286,7 @@ static struct error *connect_sampler(struct heap_recorder *recorder, char *const
     TRY(heap_probes_load(&recorder->probes, recorder->request->interval, &session->sampler,
                          &session->counters));
     recorder->pacer = &recorder->probes.pacer;
+    recorder->losses = &recorder->probes.board->losses;
     return session->target.kind == TARGET_COMMAND ? probe_command(recorder, *command) : NULL;
 }
 
@@ -300,7 +304,6 @@ struct error *heap_recorder_run(struct heap_recorder *recorder, struct heap_requ
                           (struct live_options){.round = request->interval ? ROUND : BUSY_ROUND},
                           notes));
     TRY(connect_sampler(recorder, command));
-    recorder->board = recorder->pacer->board;
     recorder->writer = (struct heap_writer){
         .books = &recorder->books, .is_exact = !request->interval, .began = clock_now()};
     recorder->books.now = recorder->writer.began;

@@ -32,7 +32,7 @@ struct heap_recorder {
     char *const *command_line;
     struct lanes lanes;
     struct heap_probes probes;
-    struct heap_board *board;
+    struct heap_losses *losses;
     struct heap_pacer *pacer;
     struct recorded_event walked; // describes a call of the lanes as a sample with a stack
     struct runtimes runtimes;     // for those walks
@@ -42,6 +42,9 @@ struct heap_recorder {
     u64 flushed_at;
     u64 level_due, resident_due, doubt_due;
     u64 records_lost_at, unknown_bytes;
+    u64 round_began; // by this thread's CPU time
+    u32 round_calls;
+    bool is_swamped, was_swamped; // for the rest of this round; ever
 };
 
 // Records until the command or the target ends, or a signal comes. Deinitialise it in any case.
