@@ -126,9 +126,7 @@ static void become_clock(struct event *event)
     attr->type = PERF_TYPE_SOFTWARE;
     attr->config = PERF_COUNT_SW_CPU_CLOCK;
     attr->precise_ip = event->most_precise = false;
-    event->scale = 1e-6;
-    free(event->unit);
-    event->unit = xstrdup("msec");
+    event_set_time_unit(event);
     free(event->name);
     event->name = xasprintf("cpu-clock%s", attr->exclude_kernel ? ":u"
                                            : attr->exclude_user ? ":k"
@@ -159,11 +157,9 @@ int event_negotiate(struct event *event, struct placement at, bool sampling, str
         attr->sample_regs_user |= UINT64_C(1) << VECTOR_GRANULE;
     int fd = open_as_permitted(&attempt);
 
-    bool is_cycles = attr->type == PERF_TYPE_HARDWARE &&
-                     (attr->config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
     bool absent = errno == ENOENT || errno == ENXIO || errno == ENODEV ||
                   (errno == EOPNOTSUPP && event->is_default);
-    if (fd >= 0 || !sampling || !is_cycles || !absent ||
+    if (fd >= 0 || !sampling || !attr_is_cycles(attr) || !absent ||
         attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
         return fd;
     if (!event->is_default)
