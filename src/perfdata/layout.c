@@ -88,20 +88,20 @@ static u64 read_features(struct reader *reader, struct bytes file, struct bytes 
     return end;
 }
 
-static struct seal tail_seal(struct bytes file)
+static bool find_tail_seal(struct bytes file, struct seal *seal)
 {
-    struct seal tail;
-    memcpy(&tail, file.at + offsetof(struct sealed_header, tail), sizeof tail);
-    return tail;
+    return seal_at(bytes_range(file, offsetof(struct sealed_header, tail), sizeof *seal), seal);
 }
 
 // It is what the seal covers beyond the features, unless it is listed among them.
 static void read_own_section(struct reader *reader, struct bytes file, u64 start)
 {
-    u64 end = reader->end + tail_seal(file).size;
-    if (start < end)
-        put_bytes(header_set_feature(&reader->header, FEATURE_STETHOS), file.at + start,
-                  end - start);
+    struct seal tail;
+    if (!find_tail_seal(file, &tail) || start >= reader->end + tail.size)
+        return;
+    struct bytes section = bytes_range(file, start, reader->end + tail.size - start);
+    if (!section.overrun)
+        put_bytes(header_set_feature(&reader->header, FEATURE_STETHOS), section.at, section.left);
 }
 
 static bool head_is_intact(struct bytes file, struct seal seal)
@@ -113,7 +113,8 @@ static bool head_is_intact(struct bytes file, struct seal seal)
 // Without its features, a file of ours reads like one that was never finished.
 static bool tail_is_intact(struct reader *reader, struct bytes file)
 {
-    struct seal seal = tail_seal(file);
+    struct seal seal = {0};
+    find_tail_seal(file, &seal);
     struct bytes tail = bytes_range(file, reader->end, seal.size);
     reader->damaged = !tail.overrun && !seal_equal(seal, seal_of(tail.at, tail.left));
     if (reader->damaged)
@@ -152,11 +153,8 @@ static struct error *read_file_layout(struct reader *reader, u64 header_size)
     reader->end = reader->cut_short ? input->size : header->data.offset + header->data.size;
     reader->sealed_end = is_sealed ? reader->position : UNSEALED;
     reader->cut_short = reader->cut_short || (is_sealed && !tail_is_intact(reader, file));
-    if (reader->cut_short)
-        return NULL;
-    u64 features_end = read_features(reader, file, fields);
-    if (is_sealed)
-        read_own_section(reader, file, features_end);
+    if (!reader->cut_short)
+        read_own_section(reader, file, read_features(reader, file, fields));
     return NULL;
 }
 
