@@ -1,5 +1,6 @@
 #include "symbols/dwarf/open.h"
 
+#include "base/buffer.h"
 #include "base/parallel.h"
 #include "base/unpacker.h"
 #include "symbols/elf/unpack.h"
@@ -202,34 +203,75 @@ struct debug_sections debug_sections_read_with_variables(struct binary *binary)
 
 // ---- Showing them to libdw
 
-static bool add_section(Elf *view, u32 type, size_t name, struct bytes contents)
+static void put_field(struct buffer *out, const GElf_Ehdr *like, u64 value, size_t size)
 {
-    Elf_Scn *section = elf_newscn(view);
-    Elf_Data *data = elf_newdata(section);
-    if (!data)
-        return false;
-    data->d_buf = (void *)contents.at;
-    data->d_size = contents.left;
-    return gelf_update_shdr(
-        section, &(GElf_Shdr){.sh_name = name, .sh_type = type, .sh_size = contents.left});
+    bool is_big = like->e_ident[EI_DATA] == ELFDATA2MSB;
+    for (size_t i = 0; i < size; i++)
+        put_char(out, (char)(value >> 8 * (is_big ? size - 1 - i : i)));
+}
+
+// A file of that kind, with a section for each of those that are there. All hold only the names.
+static struct buffer make_view(const GElf_Ehdr *like, const struct debug_sections *sections)
+{
+    autovec u32_vec names = {0}; // their offsets, after those of the null section and the table
+    vec_push(&names, 0);
+    vec_push(&names, sizeof section_names - 1);
+    for (u32 kind = 0; kind < DEBUG_CU_INDEX; kind++)
+        if (sections->of[kind].left)
+            vec_push(&names, kind * (u32)sizeof *section_names);
+    bool wide = like->e_ident[EI_CLASS] == ELFCLASS64;
+    u64 word = wide ? sizeof(u64) : sizeof(u32);
+    u64 head = wide ? sizeof(Elf64_Ehdr) : sizeof(Elf32_Ehdr);
+    u64 entry = wide ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr), table = head + names.count * entry;
+    // clang-format off
+    const u64 header[][2] = { // the value and the size of each field
+        {like->e_type, 2}, {like->e_machine, 2}, {EV_CURRENT, 4}, {0, word}, {0, word}, {head, word},
+        {like->e_flags, 4}, {head, 2}, {0, 2}, {0, 2}, {entry, 2}, {names.count, 2}, {1, 2}};
+    // clang-format on
+    struct buffer view = {0};
+    put_bytes(&view, like->e_ident, EI_NIDENT);
+    for (size_t i = 0; i < ARRAY_SIZE(header); i++)
+        put_field(&view, like, header[i][0], header[i][1]);
+    put_repeated(&view, 0, (ptrdiff_t)entry);
+    for (size_t i = 1; i < names.count; i++) {
+        put_field(&view, like, names.items[i], 4);
+        put_field(&view, like, i == 1 ? SHT_STRTAB : SHT_PROGBITS, 4);
+        put_repeated(&view, 0, 2 * (ptrdiff_t)word); // flags and address
+        put_field(&view, like, table, word);
+        put_field(&view, like, sizeof section_names, word);
+        put_repeated(&view, 0, 8 + 2 * (ptrdiff_t)word); // link, info, alignment and entry size
+    }
+    put_bytes(&view, section_names, sizeof section_names);
+    return view;
+}
+
+// Older versions of libdw ask for a section's data and newer ones for its raw data, which only a
+// section that was read from a file has.
+static bool lend_bytes(Elf_Scn *section, struct bytes contents)
+{
+    Elf_Data *both[] = {elf_getdata(section, NULL), elf_rawdata(section, NULL)};
+    for (size_t i = 0; i < ARRAY_SIZE(both); i++) {
+        if (!both[i])
+            return false;
+        both[i]->d_buf = (void *)contents.at;
+        both[i]->d_size = contents.left;
+    }
+    return true;
 }
 
 Dwarf *dwarf_over(struct binary *binary, const struct debug_sections *sections)
 {
-    Elf *view = elf_clone(binary->elf, ELF_C_EMPTY);
-    vec_push(&binary->views, view);
     GElf_Ehdr header;
-    if (!gelf_getehdr(binary->elf, &header) || !gelf_newehdr(view, gelf_getclass(binary->elf)))
-        out_of_memory(); // the header has been read before, so nothing else can go wrong
-    header.e_phnum = header.e_shnum = 0;
-    header.e_shstrndx = 1;
-    bool made = gelf_update_ehdr(view, &header) &&
-                add_section(view, SHT_STRTAB, sizeof section_names - 1,
-                            bytes_of(section_names, sizeof section_names));
+    if (!gelf_getehdr(binary->elf, &header))
+        out_of_memory(); // it has been read before, so nothing else can go wrong
+    struct buffer file = make_view(&header, sections);
+    vec_push(&binary->buffers, file.data);
+    Elf *view = *vec_push(&binary->views, elf_memory(file.data, file.size));
+    bool made = view;
+    size_t index = 2;
     for (int kind = 0; made && kind < DEBUG_CU_INDEX; kind++)
         if (sections->of[kind].left)
-            made =
-                add_section(view, SHT_PROGBITS, kind * sizeof *section_names, sections->of[kind]);
+            made = lend_bytes(elf_getscn(view, index++), sections->of[kind]);
     Dwarf *dwarf = made ? dwarf_begin_elf(view, DWARF_C_READ, NULL) : NULL;
     check_elf_memory();
     if (dwarf)
