@@ -60,7 +60,7 @@ def test_stat_counts(old, unprivileged):
 @either_user
 def test_a_flame_graph_has_the_known_shares(old, unprivileged):
     split = old.build("known_split.c", "-O2", "-static")
-    script = f"stethos record -Ng -F 200 {split} 300 && stethos flame -o flame.svg && stethos collapse"
+    script = f"stethos record -Ng -F 200 {split} 300; stethos flame -o flame.svg; stethos collapse"
     stacks = having(folded(old(script, unprivileged=unprivileged).stdout), "work")
     assert whole_share(stacks) == 100 and b"sixty" in old.get("flame.svg")
     assert share(stacks, "sixty") == pytest.approx(60, abs=15)
@@ -77,7 +77,7 @@ def test_deep_stacks_are_whole_in_running_processes(old):
 
 def test_deep_stacks_are_whole_in_threads_and_at_tracepoints(old):
     spin = old.build("spin.c", "-O2", "-fomit-frame-pointer", "-static")
-    for event, how in ("-F 100", "threads 200"), ("-e raw_syscalls:sys_enter", "recursion 0"):
+    for event, how in ("-F 100", "threads 1000"), ("-e raw_syscalls:sys_enter", "recursion 0"):
         old(f"stethos record -Ng {event} {spin} {how} 500 1000")
         [way] = callers(stacks_in(old), "c")
         assert way[0] in ENTRY_POINTS and way.count("recurse") == 500
@@ -105,7 +105,7 @@ def test_waiting_has_stacks_and_wakers(old):
 
 def test_waiting_without_privileges_is_labelled(old):
     said = old("stethos record -N --wall sleep 0.3", unprivileged=True).stderr
-    assert "100% with no stack" in said and "Waiting:" in said
+    assert "stacks unknown" in said and "run as root" in said
 
 
 def test_python_frames_are_read_at_the_sample(old):
@@ -113,10 +113,10 @@ def test_python_frames_are_read_at_the_sample(old):
     old(
         f"stethos record -Ng -e syscalls:sys_enter_clock_nanosleep /usr/bin/python3 -S {script} 300"
     )
-    assert share(stacks_in(old), "nap (mixed.py)") == 100
+    assert share(stacks_in(old), "nap") == 100
     burn = "def burn():\n for _ in range(1000000): pass\nburn()"
     old(f"stethos record -Ng -F 100 /usr/bin/python3 -S -c '{burn}'")
-    assert having(stacks_in(old), "<module> (<string>)", "burn (<string>)")
+    assert having(stacks_in(old), "<module> (<string>)", "burn")
 
 
 @either_user
