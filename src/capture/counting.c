@@ -34,11 +34,6 @@ static void run_deinit(struct counting_run *run)
     vec_free(&run->baselines);
 }
 
-static u64 nanoseconds(struct timeval time)
-{
-    return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
-}
-
 // False once the thread is gone, and its time with it.
 static bool read_cpu_time(const struct counting_run *run, const struct count_tally *tally,
                           u64 *value)
@@ -161,8 +156,7 @@ static void take_round(struct counting_run *run)
     }
     round->has_usage = run->workload.ended && run->counting->target->kind == TARGET_COMMAND;
     if (round->has_usage)
-        round->usage = (struct cpu_time){nanoseconds(run->workload.usage.ru_utime),
-                                         nanoseconds(run->workload.usage.ru_stime)};
+        round->usage = run->workload.usage;
     read_tallies(run);
     if (round->ends_run)
         find_starved_group(run);

@@ -3,11 +3,11 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "host/interrupt.h"
-#include "host/tasks.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -101,13 +101,20 @@ struct error *workload_release(struct workload *workload)
     return exec_error(workload->name, failure);
 }
 
+static u64 nanoseconds(struct timeval time)
+{
+    return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
+}
+
 static bool reap(struct workload *workload, int flags)
 {
     int status = 0;
+    struct rusage usage = {0};
     if (workload->ended || !workload->pid)
         return workload->ended;
-    if (TEMP_FAILURE_RETRY(wait4(workload->pid, &status, flags, &workload->usage)) == 0)
+    if (TEMP_FAILURE_RETRY(wait4(workload->pid, &status, flags, &usage)) == 0)
         return false;
+    workload->usage = (struct cpu_time){nanoseconds(usage.ru_utime), nanoseconds(usage.ru_stime)};
     workload->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     workload->status = workload->signal ? 128 + workload->signal : WEXITSTATUS(status);
     workload->ended = true;

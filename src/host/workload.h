@@ -12,9 +12,7 @@
 #pragma once
 
 #include "base/error.h"
-
-#include <sys/resource.h>
-#include <sys/types.h>
+#include "host/tasks.h"
 
 struct workload {
     pid_t pid; // 0 if there is none
@@ -22,11 +20,11 @@ struct workload {
     const char *name;
     int gate; // our end of the socket on which it waits; -1 once released
 
-    bool ended;          // and so these are known:
-    int status;          // as a shell gives it: the exit code, or 128 plus the signal
-    int signal;          // that killed it, or 0
-    bool stopped;        // the signal was ours, from workload_stop()
-    struct rusage usage; // with that of the children it waited for
+    bool ended;            // and so these are known:
+    int status;            // as a shell gives it: the exit code, or 128 plus the signal
+    int signal;            // that killed it, or 0
+    bool stopped;          // the signal was ours, from workload_stop()
+    struct cpu_time usage; // with that of the children it waited for
 };
 
 // The program that a name stands for on PATH, or a copy if it has a slash; or NULL.

@@ -393,11 +393,6 @@ void accounts_attend(struct accounts *accounts, u64 now, u64 settled)
         take_statement(accounts);
 }
 
-static u64 nanoseconds(struct timeval time)
-{
-    return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
-}
-
 void accounts_close(struct accounts *accounts, const struct workload *workload)
 {
     if (!accounts->on)
@@ -415,8 +410,7 @@ void accounts_close(struct accounts *accounts, const struct workload *workload)
         // for.
         statement->usage = usage <= statement->running + statement->running / 4 ? usage : 0;
     } else if (workload->ended && target->kind == TARGET_COMMAND) {
-        struct cpu_time usage = {nanoseconds(workload->usage.ru_utime),
-                                 nanoseconds(workload->usage.ru_stime)};
+        struct cpu_time usage = workload->usage;
         statement->usage = usage.user + usage.system;
         statement->usage -= MIN(accounts->usage_at_start, statement->usage);
         if (statement->usage > accounts->times.user + accounts->times.system)

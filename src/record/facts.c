@@ -64,10 +64,8 @@ static void update_facts(struct live_session *session, const struct reading *sum
     }
     if (session->counters.options.whole_cpus)
         facts->running = facts->charged;
-    const struct timeval *system = &session->workload.usage.ru_stime;
     if (session->counters.user_only && session->target.kind == TARGET_COMMAND)
-        facts->hidden =
-            MIN(system->tv_sec * SECOND + system->tv_usec * MICROSECOND, facts->running);
+        facts->hidden = MIN(session->workload.usage.system, facts->running);
     memcpy(facts->walk_ends, quality->walk_ends, sizeof facts->walk_ends);
     facts->inferred = quality->inferred;
     quality->has_facts = true;

@@ -96,21 +96,16 @@ static void hold(struct pins *pins, struct pin pin)
     map_set(&pins->slots, pin.identity, slot);
 }
 
-static u64 nanoseconds_of(struct timespec time)
-{
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
-
 // Deleting a file changes its ctime, so that is left out.
 static u32 edition_of(const struct stat *status)
 {
-    u64 stamp[] = {status->st_size, nanoseconds_of(status->st_mtim)};
+    u64 stamp[] = {status->st_size, timespec_nanoseconds(status->st_mtim)};
     return (u32)hash_bytes(stamp, sizeof stamp) ?: 1;
 }
 
 bool pins_is_edition(const struct pins *pins, const struct stat *status, u32 edition)
 {
-    u64 written = nanoseconds_of(status->st_mtim);
+    u64 written = timespec_nanoseconds(status->st_mtim);
     return edition ? edition == edition_of(status)
                    : written <= pins->began || written > clock_read(CLOCK_REALTIME);
 }
@@ -130,7 +125,7 @@ static u32 find_edition(const struct pins *pins, const struct mapped_file *file)
     if ((fd < 0 ? stat(file->path, &status) : fstat(fd, &status)) != 0 ||
         (u32)status.st_ino != (u32)file->inode)
         return 0;
-    return nanoseconds_of(status.st_ctim) > pins->began ? edition_of(&status) : 0;
+    return timespec_nanoseconds(status.st_ctim) > pins->began ? edition_of(&status) : 0;
 }
 
 static void copy_early(struct pins *pins, const struct mapped_file *file, struct pinned *fds)
