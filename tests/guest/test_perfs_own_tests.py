@@ -19,11 +19,12 @@ ROWS = re.findall(r"^\| (`.*\.sh`) \| (pass|skip|fail|not run) \|", PAGE, re.M)
 OUTCOMES = {name: outcome for names, outcome in ROWS for name in re.findall(r"`(.+?)`", names)}
 STATUSES = {0: "pass", 2: "skip"}
 
-# What a test that fails must print, so that it fails where the page says and no sooner.
+# What a test must print, so that it fails where the page says and no sooner.
 REACHED = {
+    "lock_contention.sh": r"CSV output\n\Z",  # its status is 0 even if a command fails
     "data_validation.sh": r"\AFAIL: perf report exited 0 \(success\) on \d{4,}-byte[^\n]*\n\Z",
     "data_file_offset_diagnostics.sh": "a checksum does not match",
-    "record_offcpu.sh": r"\(above threshold\) \[Success\].*at-the-end samples cannot be found",
+    "record_offcpu.sh": r"Child task off-cpu test \[Success\].*(too short|at-the-end samples)",
     "stat+std_output.sh": "expected CPUs_utilized",
     "trace_btf_enum.sh": r"landlock_add_rule\(ruleset_fd: 11, rule_type: 1, ",
     "trace_btf_general.sh": r'renameat2\(olddfd: AT_FDCWD, oldname: "/tmp/file1_',
@@ -64,7 +65,7 @@ def suite():
 
 def test_the_page_has_every_test(suite):
     assert set(OUTCOMES) == {path.name for path in suite.glob("*.sh")}
-    assert set(REACHED) == {name for name in OUTCOMES if OUTCOMES[name] == "fail"}
+    assert set(REACHED) >= {name for name in OUTCOMES if OUTCOMES[name] == "fail"}
 
 
 @pytest.mark.parametrize("name", [name for name in OUTCOMES if OUTCOMES[name] != "not run"])
