@@ -3,6 +3,7 @@
 import pytest
 
 from support import ROOT
+from support.heaps import by_leaf
 
 PARENT = """
 import ctypes, sys, time
@@ -38,3 +39,17 @@ def test_a_worker_harms_only_the_recording(stethos, build, how, options, seconds
     if how in ("take", "swamp"):
         assert "records were lost" in result.stderr
     assert "Heap: " in stethos("report", "--stdio").stdout
+
+
+@slow
+def test_threads_that_crowd_the_lanes_are_patient(stethos, build):
+    source = """#include <pthread.h>
+        #include <stdlib.h>
+        void *work(void *none) { for (int i = 0; i < 10000; i++) free(malloc(24)); return none; }
+        int main(void) {
+            pthread_t threads[200];
+            for (int i = 0; i < 200; i++) pthread_create(&threads[i], NULL, work, NULL);
+            for (int i = 0; i < 200; i++) pthread_join(threads[i], NULL);
+        }"""
+    stethos("heap", "--exact", build(source, "-fno-builtin", "-pthread"), timeout=300)
+    assert by_leaf(stethos, "heap-count")["work"] == 2_000_000

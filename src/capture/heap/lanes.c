@@ -16,6 +16,7 @@
 enum {
     LANES_MIN = 8,
     LANES_MAX = 32,
+    COLLECT_MILLISECONDS = 3,
     // Beyond these, the lanes are left to fill. That only slows a program that reports every call.
     BACKLOG_MAX = 64 * MIB,
     EXACT_BACKLOG_MAX = 16 * MIB,

@@ -25,7 +25,6 @@ enum {
     LANE_STACK_MAX = 1 << 20,
     FOREIGN_COPY = 64 << 10, // of a stack whose end is unknown, such as a coroutine's
     HEAP_PYTHONS = 16,
-    COLLECT_MILLISECONDS = 3, // between two pulses of a recorder that keeps up
 };
 
 enum heap_hello {

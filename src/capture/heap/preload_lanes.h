@@ -6,7 +6,6 @@
 #include <errno.h>
 
 #define PATIENCE UINT64_C(5000000000) // with a recorder that does not move
-#define PULSE_TIME (COLLECT_MILLISECONDS * UINT64_C(1000000))
 
 // ---- Taking a lane
 
@@ -48,19 +47,6 @@ static bool wait_for_recorder(struct patience *patience)
     return true;
 }
 
-// Another process could keep all lanes taken or full. So a thread owes several times what it waits
-// for such reasons, and waits no more while that is too much: it keeps most of its time.
-static void charge_wait(u64 time)
-{
-    u64 now = time_now();
-    self.owes_until = MAX(self.owes_until, now) + 4 * MIN(time, PULSE_TIME);
-}
-
-static bool may_wait(void)
-{
-    return self.owes_until < time_now() + PATIENCE;
-}
-
 // Takes the first free lane that has the room. With `stays`, the first free lane must have it.
 static struct lane *try_lanes(size_t room, bool stays, bool *found_free)
 {
@@ -96,23 +82,20 @@ static struct lane *take_lane(size_t room)
     for (int tries = 0; tries < TRIES_MAX;) {
         bool found_free = false;
         struct lane *lane = try_lanes(room, waits, &found_free);
-        if (likely(lane) || (found_free && !waits) || !may_wait())
+        if (likely(lane) || (found_free && !waits) || time_now() < self.waits_again_at)
             return lane;
         if (found_free) {
             u32 seen = patience.pulses;
             waits = wait_for_recorder(&patience);
-            if (patience.pulses > MAX(seen, 2)) { // the lanes were emptied, and are full again
-                charge_wait(PULSE_TIME);
-                tries++;
-            }
+            tries += patience.pulses != seen; // the lanes have been emptied, and may be full again
         } else if (tries++ < YIELDS) {
             KERNEL(SYS_sched_yield);
         } else {
-            u64 began = time_now();
             nap();
-            charge_wait(time_now() - began);
         }
     }
+    // Another process may keep all lanes taken or full, which must not cost every call this long.
+    self.waits_again_at = time_now() + PATIENCE;
     return NULL;
 }
 

@@ -24,7 +24,7 @@ struct thread_sampler {
     u32 interval; // the mean that `left` was drawn with; 0 if it has not been drawn
     u32 lane;     // that it used last
     i32 pid, tid;
-    u64 owes_until;       // see charge_wait()
+    u64 waits_again_at;   // for a lane, after it has waited in vain
     u64 stack_low;        // its own stack is known to be readable from here up; 0 at first
     u64 stack_floor;      // and known not to reach below this
     u32 stack_checked_at; // the count of unmappings up to which `stack_low` holds

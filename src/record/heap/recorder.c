@@ -94,8 +94,6 @@ static struct error *take_records(struct sink *sink, const struct moment *moment
 {
     struct heap_recorder *recorder = recorder_of(sink);
     for (const struct moment *moment = moments; moment < moments + count; moment++) {
-        if (moment->record.type == RECORD_FINISHED_ROUND)
-            continue;
         recorder->writer.time = moment->sample.time;
         pass_time(recorder, moment->sample.time);
         if (moment->record.type == PERF_RECORD_SAMPLE)
