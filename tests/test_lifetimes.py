@@ -28,7 +28,9 @@ def passing_samples(stethos, path):
 
 
 @pytest.mark.sampled
-@pytest.mark.parametrize("way", [(), ("--switch-output=1s",), ("--overwrite", "-m", "32"), ("--overwrite",)])
+@pytest.mark.parametrize(
+    "way", [(), ("--switch-output=1s",), ("--overwrite", "-m", "32"), ("--overwrite",)]
+)
 def test_binaries_that_were_forgotten_keep_their_names(stethos, build, tmp_path, way):
     churn = build("churn.c", "-O1", "-g")
     stethos(*RECORD, *way, churn, 700, SPINS, env={"STETHOS_CACHE_SIZE": 0})
