@@ -43,7 +43,7 @@ def perf_data(stethos, perf, run, build):
     perf("record", "-e", "faults:u", "-c", 20, "--call-graph", "dwarf,256", "-o", "dwarf", *split)
     seeds = [(run.directory / name).read_bytes() for name in ("ours", "counts", "group", "dwarf")]
     seeds += [unsealed(each) for each in seeds[:2]]
-    commands = [f"report --stdio --header {NO_FILES}", f"script {NO_FILES}", "stat report"]
+    commands = [f"report --stdio --header -I {NO_FILES}", f"script {NO_FILES}", "stat report"]
     commands += [f"{name} {NO_FILES}" for name in ("report -D", "report --mmaps", "c2c report")]
     commands += [f"{name} -o /dev/null {NO_FILES}" for name in ("view", "export --format pprof")]
     return seeds, "perf.data", commands

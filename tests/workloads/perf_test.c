@@ -27,7 +27,13 @@ static void ring(int signal)
     }
 SPINNER(noploop)
 SPINNER(test_loop)
-SPINNER(brstack)
+
+// It is brief, because a test starts two processes for each of its samples.
+static __attribute__((noipa)) void brstack(void)
+{
+    while (turns < 5000000)
+        turns++;
+}
 
 static void *thfunc(void *unused)
 {
