@@ -148,7 +148,7 @@ def test_calls_are_traced_without_their_strings(old):
 
 def test_probes_count_calls(old):
     program = old.build("known_latencies.c", "-O2", "-g", "-static")
-    timing = old(f"stethos latency --json main -- {program} calls 10").stdout
+    timing = old(f"stethos latency --json -x {program} main -- {program} calls 10").stdout
     assert [group["count"] for group in json.loads(timing)["groups"]] == [1]
     hits = old(
         """stethos probe -q 'sized=vfs_write count'; trap 'stethos probe -q --del sized' EXIT
