@@ -155,7 +155,7 @@ def test_probes_count_calls(old):
         stethos record -qN -e probe:sized dd if=/dev/zero of=out bs=1234 count=5 status=none
         stethos script -F trace"""
     ).stdout
-    assert hits.count("count=1234") == 5
+    assert hits.count(f"count={1234:#x}") == 5
 
 
 def test_the_kernels_work_is_analysed(old, stethos, tmp_path):
