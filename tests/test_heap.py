@@ -429,3 +429,15 @@ def test_a_stack_that_gets_a_hole_is_not_read_across_it(stethos, build):
 def test_a_child_with_address_sanitizer_runs(stethos, build):
     child = build("int main() { return 7; }", "-fsanitize=address")
     stethos("heap", "sh", "-c", f"{child}; exit $?", status=7)
+
+
+def test_a_copy_keeps_its_history_and_suits_perf(stethos, perf, build):
+    stethos("heap", "-o", "first", known_heap(build), "leak")
+    stethos("inject", "-i", "first", "-o", "copy")
+    perf("inject", "-i", "copy", "-o", "third")
+    report = stethos("report", "-i", "first").stdout
+    assert "estimated from samples" in report
+    assert stethos("report", "-i", "copy").stdout == report
+    assert (
+        stethos("report", "-i", "-", input=stethos("inject", "-i", "first").data).stdout == report
+    )

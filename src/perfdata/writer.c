@@ -340,6 +340,14 @@ static void put_pipe_feature(struct buffer *out, unsigned feature, const struct 
     }
 }
 
+static void put_feature_chunk(struct buffer *chunks, unsigned feature, const struct buffer *data)
+{
+    autobuffer struct buffer chunk = {0};
+    put_varint(&chunk, feature);
+    put_bytes(&chunk, data->data, data->size);
+    put_chunk(chunks, CHUNK_FEATURE, &chunk);
+}
+
 // A file's features come last, and a killed recorder never gets there; so they also go first, as
 // chunks. In a pipe they have records of their own, where they fit.
 static void add_early_features(struct writer *writer)
@@ -353,10 +361,7 @@ static void add_early_features(struct writer *writer)
             put_pipe_feature(&writer->out, feature, &section->data);
             continue;
         }
-        autobuffer struct buffer chunk = {0};
-        put_varint(&chunk, feature);
-        put_bytes(&chunk, section->data.data, section->data.size);
-        writer_add_chunk(writer, CHUNK_FEATURE, &chunk);
+        put_feature_chunk(&writer->chunks, feature, &section->data);
     }
 }
 
@@ -423,21 +428,26 @@ static void put_features(struct writer *writer, struct file_header *start)
 {
     const struct feature_section *features = writer->header->features;
     struct file_section place = {.offset = writer->size};
-    for (unsigned i = 0; i < FEATURE_COUNT; i++)
+    for (unsigned i = 0; i < FEATURE_STETHOS; i++)
         place.offset += features[i].present * sizeof place;
-    for (unsigned i = 0; i < FEATURE_COUNT; i++) {
+    for (unsigned i = 0; i < FEATURE_STETHOS; i++) {
         if (!features[i].present)
             continue;
         start->features[i / 64] |= UINT64_C(1) << i % 64;
         place = (struct file_section){place.offset + place.size, features[i].data.size};
         put_bytes(&writer->out, &place, sizeof place);
     }
-    for (unsigned i = 0; i < FEATURE_COUNT; i++)
+    for (unsigned i = 0; i < FEATURE_STETHOS; i++)
         put_bytes(&writer->out, features[i].data.data, features[i].data.size);
 }
 
 struct error *writer_finish(struct writer *writer)
 {
+    // Features of our own, which a copy may have, are chunks: see put_own_section().
+    for (unsigned feature = FEATURE_STETHOS + 1; feature < FEATURE_COUNT; feature++)
+        if (writer->header->features[feature].present)
+            put_feature_chunk(writer_final_chunks(writer), feature,
+                              &writer->header->features[feature].data);
     // The last frame needs something to end with, since perf refuses a record that unpacks to
     // nothing.
     TRY(writer_flush(writer));
