@@ -169,13 +169,14 @@ def metric_files(stethos, perf, run, build):
     formulas = {
         "a": "d_ratio(b, 2 * page\\-faults) if #num_cpus > 0 & has_event(e.f) else -1e3 % 7",
         "b": "max(0, min(1, c - duration_time)) ^ source_count(software@config\\=0x3@) | 1 < 2",
-        "c": "(1 + .5) / 3 if #smt_on else E.F:k",
+        "c": "(1 + .5) / 3 if #smt_on else 2",
     }
     common = {"MetricGroup": "TopdownL1;all", "ScaleUnit": "100%", "MetricThreshold": "a > 0.1"}
     listed = [{"MetricName": name, "MetricExpr": text} | common for name, text in formulas.items()]
+    listed.append({"MetricName": "d", "MetricExpr": "E.F:k + cpu@e.f\\,cmask\\=1@"})
     listed.append({"EventName": "e.f", "EventCode": "0x1a0", "UMask": "1", "CounterMask": "2"})
-    command = "stat -o /dev/null --metrics-dir metrics -M all --timeout 1 true"
-    return [json.dumps(listed).encode()], "metrics/all.json", [command]
+    commands = [f"stat -q --metrics-dir metrics -M {name} true" for name in ("all", "d")]
+    return [json.dumps(listed).encode()], "metrics/all.json", commands
 
 
 def perfconfig(stethos, perf, run, build):
