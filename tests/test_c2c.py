@@ -143,6 +143,14 @@ def test_the_events_that_are_recorded(stethos, tmp_path, machine, words, expecte
     assert fields <= set(re.findall(r"\w+", result.stderr))
 
 
+def test_the_dashes_among_a_commands_own_words_stay(stethos, tmp_path):
+    # A software event stands in for the hardware's, so that the command runs.
+    machine = {"cpu": {"type": "1", "format/event": "config:0-7", "format/ldlat": "config1:0-15"}}
+    machine["cpu"] |= {"events/mem-loads": "event=0", "events/mem-stores": "event=0"}
+    result = stethos("c2c", "record", "echo", "a", "--", "-b", env=sysfs(tmp_path, machine))
+    assert result.stdout == "a -- -b\n"
+
+
 def test_without_the_hardware_nothing_is_recorded(stethos, tmp_path):
     result = stethos("c2c", "record", "echo", "ran", env=sysfs(tmp_path, {}), status=1)
     assert "PEBS" in result.stderr and not result.stdout and not (tmp_path / "perf.data").exists()

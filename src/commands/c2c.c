@@ -19,18 +19,17 @@ static struct error *choose_events(struct record_request *request, void *context
 }
 
 // In perf, record's options may also come after a "--".
-static void drop_dashes_before_options(char **words)
+static void drop_dashes_before_options(const struct invocation *call)
 {
-    while (*words && !streq(*words, "--"))
-        words++;
-    if (*words && words[1] && *words[1] == '-')
+    char **words = options_skip(call->command->options, call->words);
+    if (*words && streq(*words, "--") && words[1] && *words[1] == '-')
         while ((words[0] = words[1]))
             words++;
 }
 
 static struct error *run_record(struct invocation *call)
 {
-    drop_dashes_before_options(call->words);
+    drop_dashes_before_options(call);
     return record_with_preset(call, &(struct memory_record_settings){0}.record, choose_events);
 }
 

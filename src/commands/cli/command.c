@@ -126,9 +126,7 @@ static struct error *refuse_subcommand(const struct invocation *call, const char
 static struct error *enter_subcommand(struct invocation *call)
 {
     const struct command *command = call->command;
-    char **word = call->words;
-    while (*word && **word == '-' && !streq(*word, "--"))
-        word += word[1] && options_taking_next(command->options, *word) ? 2 : 1;
+    char **word = options_skip(command->options, call->words);
     const struct command *chosen = *word ? subcommand_named(command, *word) : NULL;
     if (chosen) {
         memmove(call->words + 1, call->words, (word - call->words) * sizeof *word);

@@ -245,6 +245,13 @@ const struct option *options_taking_next(const struct option *table, const char 
     return NULL;
 }
 
+char **options_skip(const struct option *table, char **words)
+{
+    while (*words && **words == '-' && !streq(*words, "--"))
+        words += words[1] && options_taking_next(table, *words) ? 2 : 1;
+    return words;
+}
+
 struct error *option_string(void *field, const char *text)
 {
     *(const char **)field = text;

@@ -107,6 +107,8 @@ struct arguments {
 
 // The option that `word` is, if it takes the next word as its value.
 const struct option *options_taking_next(const struct option *table, const char *word);
+// Gives the place of the first operand, of a "--" or of the end.
+char **options_skip(const struct option *table, char **words);
 
 MUST_CHECK struct error *options_parse(const struct option *table, void *settings,
                                        struct arguments *arguments);
