@@ -345,6 +345,13 @@ def test_a_recording_goes_down_a_pipe_that_is_named(stethos, run, caller):
     assert values(stethos("stat", "report", "-x,", input=piped)) == [55]
 
 
+@pytest.mark.parametrize("words", ["-F event", "--per-event-dump"])
+def test_script_says_when_its_options_leave_counts_out(stethos, words):
+    stethos("stat", "record", "-e", "page-faults", "true")
+    result = stethos("script", *words.split())
+    assert not result.stdout and "counts are not printed" in result.stderr
+
+
 def test_a_damaged_recording_is_no_crash(stethos, tmp_path):
     stethos("stat", "record", "-e", "task-clock,cycles", "true")
     whole = unsealed((tmp_path / "perf.data").read_bytes())

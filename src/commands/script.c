@@ -226,11 +226,11 @@ struct script_job {
     struct invocation *call;
 };
 
-// Each file's samples follow those of the one before.
 // The records of `stat record` have one layout, and no filter applies to them.
 static bool prints_counts(const struct script_settings *settings, const struct recording *recording)
 {
     return recording->reader.header.features[FEATURE_STAT].present && !settings->json &&
+           !settings->splits && !field_choice_names(&settings->style.fields, ~0) &&
            !script_shows_records(&settings->style) && !recording->stream.filter;
 }
 
@@ -257,6 +257,7 @@ static struct error *print_counts(struct output *out, struct recording *recordin
     return error;
 }
 
+// Each file's samples follow those of the one before.
 static struct error *print_recording(struct recording *recording, void *context)
 {
     const struct script_job *job = context;
@@ -301,9 +302,10 @@ static struct error *run(struct invocation *call)
                                 &(struct script_job){&out, &settings, call});
     bool read_whole = !out.failure; // the shares of a part would mislead
     TRY(error_first(error, output_close(&out)));
-    if (prints_counts(&settings, &recording))
+    bool has_counts = prints_counts(&settings, &recording);
+    if (has_counts && !recording.merged)
         return NULL;
-    if (!settings.header_only && !recording.stream.quality.samples &&
+    if (!has_counts && !settings.header_only && !recording.stream.quality.samples &&
         recording.reader.header.features[FEATURE_STAT].present)
         note_warning(call->notes, "counts are not printed.\n'stethos stat report' shows them.");
     if (!read_whole)
