@@ -283,7 +283,7 @@ def test_errors_and_names_are_counted(stethos, known):
 
 
 def test_our_recordings_keep_strings_and_suit_perf(stethos, perf, known):
-    stethos("trace", "record", "--pf=all", known)
+    stethos("trace", "record", "--pf=all", "--no-bpf-event", known)
     assert_known_calls(stethos("trace", "-i", "perf.data", "-e", "all").stderr)
     ours = stethos("trace", "-i", "perf.data", "-T").stderr
     theirs = perf("trace", "-i", "perf.data", "-T").stderr

@@ -6,17 +6,7 @@
 
 #define SETTINGS struct record_settings
 #define NO_CLANG "BPF programs are not events here."
-const struct option record_options[] = {
-    OPTION_GROUP(event_options, request.events, NULL),
-    OPTION_GROUP(rate_options, request, NULL),
-    OPTION_REALTIME(request.realtime),
-    OPTION_FLAG('i', "per-thread", request.no_inherit, NULL),
-    OPTION_VERBOSITY,
-    OPTION_GROUP(sample_field_options, request, "What else to keep with each sample"),
-    OPTION_GROUP(record_output_options, request, "The file"),
-    OPTION_FLAG('N', "no-buildid-cache", request.output.no_cache,
-                "Keep no copies of the binaries in ~/.cache/stethos"),
-    OPTION_FLAG('B', "no-buildid", request.output.no_cache, NULL),
+const struct option record_settled_options[] = {
     // What these ask of perf is so here.
     OPTION_MOOT(VALUE, 0, "off-cpu-thresh"), // every wait is a sample with its time
     OPTION_ALWAYS('f', "force", NULL),       // as in "sched -f record"
@@ -47,6 +37,21 @@ const struct option record_options[] = {
     OPTION_MOOT(VALUE, 0, "num-thread-synthesize"),
     OPTION_MOOT(VALUE, 0, "vmlinux"),
     OPTION_REFUSED(0, "debuginfod", "Set DEBUGINFOD_URLS for 'stethos report'."),
+    {0},
+};
+
+const struct option record_options[] = {
+    OPTION_GROUP(event_options, request.events, NULL),
+    OPTION_GROUP(rate_options, request, NULL),
+    OPTION_REALTIME(request.realtime),
+    OPTION_FLAG('i', "per-thread", request.no_inherit, NULL),
+    OPTION_VERBOSITY,
+    OPTION_GROUP(sample_field_options, request, "What else to keep with each sample"),
+    OPTION_GROUP(record_output_options, request, "The file"),
+    OPTION_FLAG('N', "no-buildid-cache", request.output.no_cache,
+                "Keep no copies of the binaries in ~/.cache/stethos"),
+    OPTION_FLAG('B', "no-buildid", request.output.no_cache, NULL),
+    OPTION_GROUP(record_settled_options, request, NULL),
     {0},
 };
 

@@ -20,6 +20,8 @@ struct record_settings {
 };
 
 extern const struct option record_options[];
+// Those of them that set nothing: what they ask for is always so, or they are refused.
+extern const struct option record_settled_options[];
 
 // Parses the words, lets `preset` add to the request, and records.
 MUST_CHECK struct error *record_with_preset(struct invocation *call,

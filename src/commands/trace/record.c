@@ -15,12 +15,14 @@ static const struct option options[] = {
                 option_faults),
     OPTION_FLAG(0, "sched", selection.runtimes, "Each thread's CPU time too"),
     OPTION_GROUP(rate_options, record.request, NULL),
+    OPTION_REALTIME(record.request.realtime),
     OPTION_FLAG('i', NULL, record.request.no_inherit, NULL),
     OPTION_VERBOSITY,
     OPTION_GROUP(sample_field_options, record.request, "What else to keep with each sample"),
     OPTION_GROUP(record_output_options, record.request, "The file"),
     OPTION_FLAG('N', "no-buildid-cache", record.request.output.no_cache,
                 "Keep no copies of the binaries in ~/.cache/stethos"),
+    OPTION_GROUP(record_settled_options, record, NULL),
     {0},
 };
 
