@@ -15,8 +15,11 @@ enum {
 // The release cannot tell, since some distributions add newer BPF to old kernels.
 bool bpf_kernel_is_old(void)
 {
+    static _Atomic int is_old = -1;
     libbpf_set_print(NULL);
-    return libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) == 0;
+    if (is_old < 0)
+        is_old = libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) == 0;
+    return is_old;
 }
 
 struct error *bpf_open(struct bpf *bpf, const void *elf, size_t size)

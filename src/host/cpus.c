@@ -45,15 +45,21 @@ static int node_of(int cpu)
     return 0;
 }
 
-struct cpu_place cpu_place_of(int cpu)
+struct cpu_place cpu_core_of(int cpu)
 {
     return (struct cpu_place){
-        .node = node_of(cpu),
         .socket = topology_id(cpu, "physical_package_id"),
         .die = topology_id(cpu, "die_id"),
-        .cluster = topology_id(cpu, "cluster_id"),
         .core = topology_id(cpu, "core_id"),
     };
+}
+
+struct cpu_place cpu_place_of(int cpu)
+{
+    struct cpu_place place = cpu_core_of(cpu);
+    place.node = node_of(cpu);
+    place.cluster = topology_id(cpu, "cluster_id");
+    return place;
 }
 
 void cpu_find_cache(int cpu, int level_max, struct cpu_place *place)

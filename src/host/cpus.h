@@ -21,6 +21,8 @@ void cpus_online(int_vec *cpus);
 // One more than the highest number that a CPU of this machine has, online or not.
 int cpus_present(void);
 struct cpu_place cpu_place_of(int cpu);
+// Only the socket, the die and the core, which takes half as many reads.
+struct cpu_place cpu_core_of(int cpu);
 // Fills in the CPU's outermost cache that is of this level or a lower one.
 void cpu_find_cache(int cpu, int level_max, struct cpu_place *place);
 

@@ -71,7 +71,7 @@ static void describe_topology(struct header *header)
     autovec cpu_place_vec places = {0};
     cpus_online(&online);
     for (int cpu = 0, present = cpus_present(); cpu < present; cpu++)
-        vec_push(&places, cpu_place_of(cpu));
+        vec_push(&places, cpu_core_of(cpu));
     topology_write(header, &places, &online);
 }
 
