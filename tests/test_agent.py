@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from support.backends import wait_for
 from support.profiles import THREADS, folded, report, sampled
 from support.running import FAILURE
 from support.runtimes import runtime
@@ -25,13 +26,6 @@ def handed_over(text):
 
 def total(profiles):
     return tuple(map(sum, zip(*profiles)))
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def said(process):
@@ -121,7 +115,7 @@ def test_python_frames_and_waiting(stethos):
     assert 0.45 * SECOND < sum(waiting.values())
 
 
-def test_lines_and_command_lines_only_when_asked_for(stethos, split, tmp_path):
+def test_lines_and_command_lines_only_when_asked_for(stethos, split):
     stethos(*AGENT, "--", split, 100, 1, 777)
     assert "no label cmdline" in stethos("flame", "store", "--where", "cmdline=a", status=1).stderr
     assert ";spin" not in stethos("collapse", "store").stdout

@@ -155,9 +155,7 @@ def test_time_while_disabled_is_not_missing(stethos, build):
 
 
 @needs_root
-def test_a_stalled_recorder_stays_small_and_counts_its_losses(stethos, build, binary):
-    if "sanitize" in str(binary) or "races" in str(binary):
-        pytest.skip("a sanitizer keeps freed memory")
+def test_a_stalled_recorder_stays_small_and_counts_its_losses(stethos, build, unsanitized):
     command = (build("spin.c", "-O2", "-pthread"), "recursion", 2500, 125, 4000)
     recorder = stethos.start("record", "-g", "-e", "cpu-clock", *command)
     time.sleep(0.5)

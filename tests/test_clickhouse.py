@@ -155,7 +155,7 @@ def test_what_is_read_back_is_what_was_sent(stethos, database, store):
             assert database.query("SELECT count() FROM @profiles_v1_local", server) != "0"
 
 
-def test_every_reading_command_takes_it(stethos, database, store, tmp_path):
+def test_every_reading_command_takes_it(stethos, database, store):
     stethos("export", "-i", store, "--to", database.to())
 
     def both(*words):

@@ -224,7 +224,7 @@ def test_chrome_shows_other_events_as_instants(stethos, made):
     assert sum(event["ph"] == "i" for event in events) == faults > 0
 
 
-def test_a_killed_recording_is_repaired_for_perf(stethos, perf, build, tmp_path):
+def test_a_killed_recording_is_repaired_for_perf(stethos, perf, build):
     recorder = stethos.start("record", "-g", build("known_split.c", "-O2", "-g"), 10**6)
     while not sample_count(stethos("report", "--stats", status=None)):
         time.sleep(0.1)

@@ -11,7 +11,6 @@ import struct
 import subprocess
 import time
 import zlib
-from pathlib import Path
 
 import pytest
 
@@ -19,7 +18,7 @@ from support import WORKLOADS
 from support.counting import wait_for
 from support.naming import PERF_RECORD, own_copy, warnings
 from support.profiles import quality, samples
-from support.running import FAILURE
+from support.running import FAILURE, session_of
 
 FOREVER = 10**8
 NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}  # which cannot work under ptrace
@@ -201,19 +200,6 @@ def test_a_bomb_in_a_section_is_refused_early(thrifty, run, zeros, tmp_path, nam
 
 
 # ---- Dying
-
-
-def session_of(process):
-    """The states of the processes that are left in its session."""
-    left = []
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            fields = path.read_text().rsplit(")", 1)[1].split()
-        except (OSError, IndexError):
-            continue
-        if int(fields[3]) == process.pid and fields[0] != "Z":
-            left.append(fields[0])
-    return left
 
 
 @pytest.mark.parametrize("words", ["record -g", "record --wall", "stat", "flame --"])

@@ -97,7 +97,7 @@ def test_programs_that_share_a_build_id_keep_their_names_and_code(stethos, build
     assert has_xor(stethos, "xors", "-i", "second")
 
 
-def test_a_debug_file_of_the_other_program_is_passed_over(stethos, run, build, tmp_path):
+def test_a_debug_file_of_the_other_program_is_passed_over(stethos, run, build):
     run("objcopy", "--only-keep-debug", adds(build, "-g", ONE_ID), "app.debug")
     run("objcopy", "--add-gnu-debuglink=app.debug", xors(build, ONE_ID), "app")
     stethos(*RECORD, "./app", 50)
@@ -217,7 +217,7 @@ def test_annotate_takes_the_place_of_code_that_only_calls(stethos, run, build):
     assert has_xor(stethos, f"app+{places['xors'] + 2:#x}")
 
 
-def test_a_distributions_stripped_library_gets_its_package_and_server(stethos, run, tmp_path):
+def test_a_distributions_stripped_library_gets_its_package_and_server(stethos, tmp_path):
     if "ID=debian" not in open("/etc/os-release").read().split():
         pytest.skip("this is not Debian")
     (tmp_path / "noise").write_bytes(os.urandom(300000))

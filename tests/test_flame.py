@@ -6,9 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.pictures import SVG
 from support.profiles import NOT_SAMPLED, THREADS, folded, report, shown_share
-
-SVG = "{http://www.w3.org/2000/svg}"
 
 
 @pytest.fixture

@@ -224,7 +224,7 @@ def test_text_that_is_in_a_name_is_searched_for_as_it_is(show, browser):
         assert browser(SEARCH, text=text) == f"Matched: {share:.1f}%", text
 
 
-def test_the_address_keeps_the_zoom_and_the_search(show, browser, tmp_path):
+def test_the_address_keeps_the_zoom_and_the_search(show, browser):
     state = """return [await page.textContent("#matched"), await page.$$eval("#frames g", (all) =>
         all.filter((group) => !group.style.display).map((group) =>
             group.firstChild.textContent.split(" ")[0]).join(" "))]"""

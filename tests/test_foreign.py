@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.running import FAILURE
+from support.stores import varints
 
 STACKS = Path(__file__).parent / "recordings" / "v1-stacks.data"
 FOLDED = "main;parse;read_[k] 30\nmain;parse 10\nmain;draw 60\n"
@@ -46,16 +47,11 @@ def ask(stethos, query, *files, **options):
     return [tuple(row.values()) for row in rows]
 
 
-def varint(number):
-    number %= 1 << 64
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
 def message(*fields):
     return b"".join(
-        varint(number << 3) + varint(value)
+        varints(number << 3, value % 2**64)
         if isinstance(value, int)
-        else varint(number << 3 | 2) + varint(len(value)) + value
+        else varints(number << 3 | 2, len(value)) + value
         for number, value in fields
     )
 

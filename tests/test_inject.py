@@ -7,6 +7,7 @@ import shutil
 import pytest
 from pytest import approx
 from support import WORKLOADS
+from support.naming import build_id
 from support.runtimes import remove_files_of, runtime, share, stacks, tiny_jit
 
 REUSE = "load 0 early run 0 100 load 0 late run 0 200 move 0 1 run 1 100 run 0 100"
@@ -16,10 +17,6 @@ FLAT = ("report", "--stdio", "--no-children", "-g", "none", "-s", "sym")
 def shares(result):
     rows = re.findall(r"^ +([\d.]+)% +\[\.\] (.*?) *$", result.stdout, re.M)
     return {name: sum(float(part) for part, other in rows if other == name) for _, name in rows}
-
-
-def build_id(run, path):
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1]
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from support import WORKLOADS
 from support.profiles import folded, sampled, samples
 from support.running import TIMEOUT
 from support.runtimes import runtime
-from support.stacks import ENTRY_POINTS, needs_root
+from support.stacks import having, needs_root, whole_share
 
 pytestmark = pytest.mark.sampled
 
@@ -75,16 +75,8 @@ def share(stacks, *calls):
     return 100 * sum(w for s, w in stacks.items() if text in ";".join(s) + ";") / stacks.total()
 
 
-def within(stacks, frame):
-    return collections.Counter({stack: w for stack, w in stacks.items() if frame in stack})
-
-
 def main_thread(stacks):
     return collections.Counter({s: w for s, w in stacks.items() if s[0] == "java"})
-
-
-def whole(stacks):
-    return 100 * sum(w for s, w in stacks.items() if s[1] in ENTRY_POINTS) / stacks.total()
 
 
 def attached(stethos, run, *command, how=RECORD):
@@ -98,8 +90,8 @@ def attached(stethos, run, *command, how=RECORD):
 
 
 def assert_known_split(stacks, points):
-    assert whole(stacks) >= 99
-    stacks = within(stacks, "Known.split")
+    assert whole_share(stacks) >= 99
+    stacks = having(stacks, "Known.split")
     for name, truth in (("sixty", 60), ("thirty", 30), ("ten", 10)):
         found = share(stacks, "Known.main", "Known.split", f"Known.{name}", "Known.spin")
         assert found == pytest.approx(truth, abs=points), name
@@ -130,7 +122,7 @@ def test_shares_and_lines_of_a_running_program(stethos, run, java):
 def test_no_caller_is_skipped_in_prologues_epilogues_and_stubs(stethos, run, java, flag):
     command = [*java, "-XX:+UnlockExperimentalVMOptions", flag, "Known", "calls", 400]
     stacks = attached(stethos, run, *command, how=("record", "-g", "-F", 5000))
-    assert whole(stacks) >= 99
+    assert whole_share(stacks) >= 99
     callers = {"Known.calls": {"Known.main"}, "Known.lambda$calls$0": {"Known.calls"}}
     shapes = ("Square", "Circle", "Line", "Copy", "Fault")
     for shape in shapes:
@@ -148,8 +140,8 @@ def test_jni_in_both_directions(stethos, run, build, java):
     flags = ["-O2", "-shared", "-fPIC", f"-I{headers}", f"-I{headers}/linux"]
     command = [*java, "Known", "jni", 300, build("known_jni.c", *flags)]
     stacks = attached(stethos, run, *command)
-    assert whole(stacks) >= 99
-    stacks = within(stacks, "Known.inC")
+    assert whole_share(stacks) >= 99
+    stacks = having(stacks, "Known.inC")
     into_c = ("Known.main", "Known.inC", "Java_Known_inC")
     in_c, back = share(stacks, *into_c, "work_in_c"), share(stacks, *into_c, "Known.calledBack")
     assert in_c > 10 and back > 10 and in_c + back > 95
@@ -160,24 +152,24 @@ def test_unloaded_code_never_lends_its_name(stethos, run, java):
     for name, other in ("BC", "CB"):
         assert share(stacks, f"Known.viaPlugin{name}", f"Known$Plugin{name}.run") > 10
         assert share(stacks, f"Known.viaPlugin{name}", f"Known$Plugin{other}.run") == 0
-    assert whole(stacks) + share(stacks, "[frames changed]") >= 99
+    assert whole_share(stacks) + share(stacks, "[frames changed]") >= 99
     everything = stacks_of(stethos)
     for role, threads in (("[garbage collector]", "GC|G1"), ("[JIT compiler]", "C[12]")):
-        assert within(everything, role)
-        assert all(re.match(threads, stack[0]) for stack in within(everything, role))
+        assert having(everything, role)
+        assert all(re.match(threads, stack[0]) for stack in having(everything, role))
 
 
 def test_a_launched_program_from_its_first_frames(stethos, java):
     stethos(*RECORD, *java, "Known", "split", 100)
     stacks = main_thread(stacks_of(stethos))
     assert any("java.lang.System.initPhase" in frame for stack in stacks for frame in stack)
-    assert whole(stacks) >= 95
+    assert whole_share(stacks) >= 95
 
 
 @needs_root
 def test_a_thousand_frames(stethos, run, newest):
     stacks = attached(stethos, run, *newest, "Known", "deep", 200)
-    spinning = within(stacks, "Known.spin")
+    spinning = having(stacks, "Known.spin")
     assert share(spinning, "Known.main", *["Known.recurse"] * 1000, "Known.spin") > 95
 
 
@@ -190,21 +182,21 @@ def test_waiting_is_charged_to_the_method(stethos, run, newest):
 
 
 @needs_root
-def test_in_a_container(stethos, run, classes, tmp_path):
+def test_in_a_container(stethos, classes, tmp_path):
     """The JDK is at a path, and the process has a number, that mean nothing outside."""
     (tmp_path / "jdk").mkdir()
     inside = f"mount --bind {jdk(NEWEST)} jdk && jdk/bin/java -cp {classes} Known split 500"
     libraries = f"LD_LIBRARY_PATH={jdk(NEWEST).parent}"
     unshare = ("unshare", "--mount", "--pid", "--fork", "--mount-proc")
     stethos(*RECORD, "--", *unshare, "env", libraries, "sh", "-c", inside)
-    assert_known_split(within(stacks_of(stethos), "Known.split"), 5)
+    assert_known_split(having(stacks_of(stethos), "Known.split"), 5)
 
 
 def test_without_privileges(unprivileged, classes):
     system = shutil.which("java", path=os.defpath) or pytest.skip("other users have no java")
     how = ("record", "-g", "-F", 4000)
     unprivileged(*how, system, "-cp", classes, "Known", "split", 900)
-    assert_known_split(within(stacks_of(unprivileged), "Known.split"), 3)
+    assert_known_split(having(stacks_of(unprivileged), "Known.split"), 3)
 
 
 def test_frames_that_are_not_hidden(stethos, perf, run, newest):
@@ -243,7 +235,7 @@ def test_javac_beside_the_flight_recorder(stethos, run, java, tmp_path):
     ours = collections.Counter()
     for stack, weight in stacks.items():
         ours[stack[-1]] += weight * bool(re.match(r"(java|jdk|sun|com)\.", stack[-1]))
-    assert whole(stacks) >= 99
+    assert whole_share(stacks) >= 99
     for name, _ in theirs.most_common(10):
         shares = [100 * each[name] / each.total() for each in (ours, theirs)]
         print(f"{name}: {shares[0]:.1f}% and {shares[1]:.1f}%")

@@ -12,6 +12,7 @@ import pytest
 from pytest import approx
 from support import NOBODY, WORKLOADS
 from support.counting import wait_for
+from support.kernel import PARANOIA
 from support.runtimes import map_of, remove_files_of, runtime, share, stacks, tiny_jit
 
 pytestmark = pytest.mark.sampled
@@ -119,7 +120,7 @@ def test_attaching_reads_the_map_so_far_and_a_later_one_still_counts(stethos, ru
     assert share(found, "main", "afterwards") > 20
 
 
-def test_a_killed_recorder_leaves_the_names(stethos, build, tmp_path):
+def test_a_killed_recorder_leaves_the_names(stethos, build):
     recorder = stethos.start(*RECORD, *tiny_jit(build, "map 0 survivor run 0 20000"))
     wait_for(lambda: "survivor" in stethos("report", status=None).stdout)
     os.killpg(recorder.pid, signal.SIGKILL)
@@ -144,14 +145,14 @@ def test_the_map_of_another_users_process_is_read(stethos, build):
 
 
 def test_an_unprivileged_recorder_names_compiled_code(unprivileged, build):
-    if int(open("/proc/sys/kernel/perf_event_paranoid").read()) > 2:
+    if PARANOIA > 2:
         pytest.skip("only root may profile here")
     found = record_alone(unprivileged, *tiny_jit(build, "map 0 one load 1 two run 0 99 run 1 99"))
     assert min(share(found, "main", "one"), share(found, "main", "two")) > 35
 
 
 @as_root
-def test_a_container_that_has_exited_keeps_its_names(stethos, run, build, tmp_path):
+def test_a_container_that_has_exited_keeps_its_names(stethos, run, build):
     unshare = ("unshare", "--mount", "--pid", "--fork")
     if run(*unshare, "true", status=None).returncode:
         pytest.skip("namespaces cannot be made here")

@@ -1,4 +1,4 @@
-"""kmem, on a workload of our own and on recordings written by hand."""
+"""kmem, on a workload of our own and on made-up recordings."""
 
 import re
 

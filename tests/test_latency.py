@@ -72,7 +72,7 @@ def test_exceptions_pass_through(stethos, program, build):
     assert counts(result) == {("0", "0"): 1, ("2", "2"): 1} and result["without_end"] == 1
 
 
-def test_a_recording_gives_what_awk_makes_of_perfs_script(stethos, perf, run, binary, program):
+def test_a_recording_gives_what_awk_makes_of_perfs_script(stethos, perf, run, program):
     events = f"uprobe:{program}:nap_in=nap,uprobe:{program}:nap_out=nap%return"
     stethos("record", "-N", "-e", events, program, "threads")
     pipeline = awk_pairs("nap_in", "nap_out")

@@ -6,12 +6,12 @@ import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from support.counting import wait_for
 from support.probing import need_uprobes, probes_on
+from support.running import session_of
 
 TICKER = """
     #include <stdlib.h>
@@ -38,15 +38,7 @@ def app(stethos, build, tmp_path):
 
 def assert_nothing_is_left(process, app):
     """BPF programs are held by descriptors alone, so they go with the session's processes."""
-
-    def is_in_session(path):
-        try:
-            state, _, _, session = path.read_text().rsplit(")", 1)[1].split()[:4]
-        except (OSError, IndexError):
-            return False
-        return int(session) == process.pid and state != "Z"
-
-    wait_for(lambda: not any(map(is_in_session, Path("/proc").glob("[0-9]*/stat"))))
+    wait_for(lambda: not session_of(process))
     assert probes_on(app) == []
 
 

@@ -1,4 +1,4 @@
-"""lock, on a workload of our own and on recordings written by hand."""
+"""lock, on a workload of our own and on made-up recordings."""
 
 import json
 import os

@@ -31,7 +31,7 @@ SHORTENED = [
         "app::Table::find(app::Key)::{lambda(int)#1}::operator()",
         38,
         "…::find(…)::{lambda(…)#1}::operator()",
-    ),  # fmt: skip
+    ),
     (DROP, 29, "<…Vec<…> as …Drop>::drop"),
     ("llvm::ModuleToFunctionPassAdaptor::run", 25, "…FunctionPassAdaptor::run"),
     ("librustc_driver-4c3beb75.so+0x9643b0", 16, "librus…+0x9643b0"),

@@ -21,7 +21,7 @@ PREFERENCES = {
     "browser.startup.page": 0,
     "dom.ipc.processPrelaunch.enabled": False,
 }
-ENTER, ESCAPE, RIGHT = "\ue007", "\ue00c", "\ue014"
+ENTER = "\ue007"
 
 
 class Firefox:

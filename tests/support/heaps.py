@@ -5,6 +5,8 @@ import subprocess
 import time
 from collections import Counter
 
+from support.profiles import folded
+
 EVENTS = ["heap-allocated", "heap-count", "heap-live"]  # in the order of the program's figures
 
 
@@ -17,9 +19,8 @@ def stacks(stethos, event, *options):
     result = stethos("collapse", "-e", event, "--no-inline", *options, status=None)
     assert result.returncode == 0 or "no samples" in result.stderr, result.stderr
     weights = Counter()
-    for line in result.stdout.splitlines():
-        stack, weight = line.rsplit(" ", 1)
-        weights[tuple(stack.split(";")[1:])] += int(weight)
+    for stack, weight in folded(result.stdout).items():
+        weights[stack[1:]] += weight
     return weights
 
 

@@ -1,4 +1,4 @@
-"""Recordings made by hand, of what the tests' machines have no hardware for."""
+"""Made-up recordings, of what the tests' machines have no hardware for."""
 
 import struct
 

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 TIMEOUT = 60
 FAILURE = "any status but 0"
@@ -69,6 +70,19 @@ class Process(subprocess.Popen):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)
         self.wait()
+
+
+def session_of(process):
+    """The states of the processes that are left in its session."""
+    left = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            fields = path.read_text().rsplit(")", 1)[1].split()
+        except (OSError, IndexError):
+            continue
+        if int(fields[3]) == process.pid and fields[0] != "Z":
+            left.append(fields[0])
+    return left
 
 
 class Runner:

@@ -1,4 +1,4 @@
-"""Recordings of tracepoints written by hand, for what no kernel here can be made to do.
+"""Made-up recordings of tracepoints, for what no kernel here can be made to do.
 
     trace = TraceFile()
     trace.switch(10, cpu=0, out=0, into=7)  # times are in microseconds

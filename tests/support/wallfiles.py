@@ -1,4 +1,4 @@
-"""Recordings of --wall written by hand, so that the answers about wakers are exact.
+"""Made-up recordings of --wall, so that the answers about wakers are exact.
 
     wall = WallFile({1: "main", 2: "child"})
     wall.fork(10, 1, 2)  # times are in milliseconds
