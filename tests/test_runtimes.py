@@ -6,11 +6,11 @@ import os
 import re
 import shutil
 import signal
-import time
 
 import pytest
 
 from support import WORKLOADS
+from support.counting import wait_for
 from support.pages import Page
 from support.profiles import quality, samples, self_shares
 from support.runtimes import runtime, share, stacks
@@ -25,16 +25,9 @@ def mixed(milliseconds, *flags, script=WORKLOADS / "mixed.py"):
     return [runtime("python3.13"), *flags, script, milliseconds]
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def serve(run):
     server = run.start(*mixed(600_000))
-    wait_for(lambda: server.so_far("stdout"))
+    wait_for(lambda: server.so_far("stdout"), 60)
     return server
 
 
@@ -162,9 +155,9 @@ def test_perf_opens_it(stethos, request, recorded, which):
     assert LOOP in text
 
 
-def test_a_killed_recorder_leaves_the_names(stethos, run, tmp_path):
+def test_a_killed_recorder_leaves_the_names(stethos, run):
     recorder = stethos.start(*RECORD, "-p", serve(run).pid)
-    wait_for(lambda: "spin" in stethos("collapse", status=None).stdout)
+    wait_for(lambda: "spin" in stethos("collapse", status=None).stdout, 60)
     recorder.end()
     found = stacks(stethos)
     assert share(found, "main", "spin") > 20 and share(found, "[unknown]") == 0
@@ -174,10 +167,11 @@ def test_a_killed_recorder_leaves_the_names(stethos, run, tmp_path):
 def test_each_file_of_a_series_has_its_own(stethos, run, tmp_path, flags):
     server = serve(run)
     recorder = stethos.start("record", *flags, "--switch-output=1s", "-p", server.pid)
-    wait_for(lambda: recorder.so_far("stderr").count(b"wrote") >= 2)
+    wait_for(lambda: recorder.so_far("stderr").count(b"wrote") >= 2, 60)
     recorder.send_signal(signal.SIGINT)
     recorder.finish(status=None)
-    for path in sorted(tmp_path.glob("perf.data.2*"))[:2]:
+    first, second, *_ = sorted(tmp_path.glob("perf.data.2*"))
+    for path in first, second:
         found = stacks(stethos, "-i", path)
         assert share(found, "main", "spin") > 0 and share(found, "[unknown]") == 0
         assert "--wall" not in flags or share(found, "main", "nap", "[sleeping]") > 0

@@ -4,11 +4,11 @@ import os
 import pty
 import re
 import shutil
-import time
 
 import pytest
 
 from support import ROOT
+from support.counting import wait_for
 from support.pages import AXIS, ROW, Page
 from support.profiles import THREADS, folded, report, shown_share
 
@@ -269,10 +269,8 @@ def test_a_browser_opens_only_at_a_terminal(made, stethos, tmp_path):
     assert not (tmp_path / "opened").exists()
     stethos("view", "-q", "-o", "a $b.html", recording, env=env, stderr=follower)
     os.close(leader), os.close(follower)
-    opened, deadline = tmp_path / "opened", time.monotonic() + 30
-    while not opened.exists() or opened.read_bytes() != (tmp_path / "a $b.html").read_bytes():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    opened, page = tmp_path / "opened", (tmp_path / "a $b.html").read_bytes()
+    wait_for(lambda: opened.exists() and opened.read_bytes() == page, 30)
 
 
 def test_refusals_lose_nothing(made, stethos, tmp_path):

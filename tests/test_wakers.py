@@ -3,12 +3,12 @@
 import os
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from support.counting import wait_for
+from support.profiles import folded
 from support.running import FAILURE
 from support.stacks import needs_root
 
@@ -24,11 +24,7 @@ def handoffs(build):
 
 
 def fold(stethos, *options):
-    sums = Counter()
-    for line in stethos("collapse", *options).stdout.splitlines():
-        stack, weight = line.rsplit(" ", 1)
-        sums[tuple(stack.split(";"))] += int(weight)
-    return sums
+    return folded(stethos("collapse", *options).stdout)
 
 
 def time_in(stacks, *frames):

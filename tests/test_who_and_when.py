@@ -73,7 +73,8 @@ def test_command_lines_tell_processes_apart(made):
 
 
 def test_each_rotated_file_has_them(made):
-    for path in sorted((made.directory / "rotated").glob("r.*"))[:2]:
+    first, second, *_ = sorted((made.directory / "rotated").glob("r.*"))
+    for path in first, second:
         assert any("titles parent" in name for name in self_shares(made, "cmdline", "-i", path))
 
 
