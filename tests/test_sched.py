@@ -1,4 +1,4 @@
-"""sched, on workloads of our own and on recordings written by hand."""
+"""sched, on workloads of our own and on made-up recordings."""
 
 import re
 import time

@@ -244,7 +244,7 @@ def test_the_commands_status_is_passed_on(stethos, tmp_path):
     assert "chmod +x" in stethos("stat", "./text", status=126).stderr
 
 
-def test_ctrl_c_ends_endless_repeats_without_the_spoilt_run(stethos, caller, tmp_path):
+def test_ctrl_c_ends_endless_repeats_without_the_spoilt_run(stethos, caller):
     script = (
         f"{caller} 10; echo >>runs; [ $(wc -l <runs) != 4 ] || {{ {caller} 500; kill -INT 0; }}"
     )
@@ -310,7 +310,7 @@ def test_topdown_asks_for_slots_first(stethos, tmp_path, machine):
 
 
 @pytest.mark.parametrize("options", [[], ["-I", 60000]])
-def test_recordings_open_in_either_program(stethos, perf, caller, tmp_path, options):
+def test_recordings_open_in_either_program(stethos, perf, caller, options):
     def lines(result):
         found = re.findall(r"([\d.]+) (?:msec)? +(task-clock|faults|syscalls\S+)", result.stderr)
         assert len(found) == 3
@@ -325,7 +325,7 @@ def test_recordings_open_in_either_program(stethos, perf, caller, tmp_path, opti
             assert lines(reader("stat", "report", "-i", "data")) == shown
 
 
-def test_a_recording_goes_down_a_pipe_and_keeps_the_old_file(stethos, caller, tmp_path):
+def test_a_recording_goes_down_a_pipe_and_keeps_the_old_file(stethos, caller):
     piped = stethos("stat", "record", "-o", "-", "-e", GETPPID, caller, 55).data
     assert values(stethos("stat", "report", "-x,", input=piped)) == [55]
     for calls in (1, 2):

@@ -50,7 +50,10 @@ def rows(stethos, key, *options):
         ("", dict(parse=840, reply=720, vacuum=120)),
         ("--where service=db", dict(vacuum=120)),
         ("--where service!=db --where host=web2", dict(parse=420, reply=360)),
-        ("--where service=db --where service=api --where version!=2", None),
+        (
+            "--where service=db --where service=api --where version!=2",
+            dict(parse=120, reply=360, vacuum=120),
+        ),
         ("--where version=", dict(vacuum=120)),
         ("--time 12:00,12:01", dict(parse=120, reply=360, vacuum=60)),
         ("--since 12:01", dict(parse=720, reply=360, vacuum=60)),
@@ -64,7 +67,7 @@ def rows(stethos, key, *options):
     ],
 )
 def test_times_and_labels_choose(stethos, store, options, expected):
-    assert counts(stethos, *options.split()) == (expected or dict(parse=120, reply=360, vacuum=120))
+    assert counts(stethos, *options.split()) == expected
 
 
 def test_since_counts_back_from_now(stethos, tmp_path):

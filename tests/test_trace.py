@@ -24,7 +24,7 @@ from support.tracing import FREESTANDING, assert_known_calls, bodies, objects
 pytestmark = needs_root
 PYTHON = [sys.executable, "-ISB"]
 NARROW = pytest.param(
-    ["-m32"], marks=pytest.mark.skipif(platform.machine() != "x86_64", reason="x86")
+    ["-m32"], marks=pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds x86 code")
 )
 
 

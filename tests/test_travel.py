@@ -101,7 +101,7 @@ def test_a_library_keeps_its_function_names_without_its_files(stethos, app):
     assert here == there and "__libc_start_call_main" in here[len(here) // 2]
 
 
-def test_a_binary_that_is_written_over_during_the_recording(stethos, run, build, app, reference):
+def test_a_binary_that_is_written_over_during_the_recording(stethos, build, app):
     script = f"./app 100; sleep 0.2; cp {build(OTHER_BUILD)} app; ./app"
     stethos("record", "-N", "-g", "sh", "-c", script)
     stacks, _ = stacks_in(stethos, "app")
@@ -167,7 +167,7 @@ def test_perfs_cache_is_read(stethos, perf, run, app, reference):
     assert_whole_detail(stethos, run, reference, env={"PERF_BUILDID_DIR": perf.home / ".debug"})
 
 
-def test_the_least_recently_recorded_make_room(stethos, run, build):
+def test_the_least_recently_recorded_make_room(stethos, build):
     first, second, third = (
         build("inlines.c", "-O2", "-static", f"-Wl,--build-id=0x{digit * 40}") for digit in "123"
     )

@@ -175,7 +175,7 @@ def test_threads_that_never_wake_have_their_stacks(stethos, run, build):
 
 
 @needs_root
-def test_a_killed_recorder_keeps_a_wait_that_goes_on(stethos, tmp_path):
+def test_a_killed_recorder_keeps_a_wait_that_goes_on(stethos):
     recorder = stethos.start("record", "--off-cpu", "sleep", 60)
     wait_for(lambda: SLEEPING in stethos("collapse", status=None).stdout and waited(stethos) > 5e8)
     recorder.send_signal(signal.SIGKILL)
