@@ -68,9 +68,9 @@ def test_bolt(shell, app, tmp_path):
     assert "event do not have ADDR attribute set. Cannot print 'addr' field." in refusal
     assert "MMAP2" in shell("perf script --show-mmap-events --no-itrace -f -i perf.data").stdout
     assert "COMM exec" in shell("perf script --show-task-events --no-itrace -f").stdout
-    for perf2bolt in glob.glob("/usr/lib/llvm-*/bin/perf2bolt")[-1:]:
-        shell(f"{perf2bolt} -nl -p perf.data -o profile {app}")
-        assert " sixty " in (tmp_path / "profile").read_text()
+    perf2bolt = max(glob.glob("/usr/lib/llvm-*/bin/perf2bolt"), default=None)
+    shell(f"{perf2bolt or pytest.skip('BOLT is not installed')} -nl -p perf.data -o profile {app}")
+    assert " sixty " in (tmp_path / "profile").read_text()
 
 
 def test_llvm_profgen(shell, app):

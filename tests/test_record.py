@@ -282,8 +282,9 @@ def test_switches_are_recorded(stethos, perf):
 
 
 def test_a_delay_leaves_out_the_start(stethos, split):
-    stethos("record", "-D", 500, "sh", "-c", f"{split} 2; sleep 0.7; exec cp /dev/null x")
-    assert "known_split" not in {each["comm"] for each in samples(stethos)}
+    stethos("record", "-D", 500, "sh", "-c", f"{split} 2; sleep 0.7; cp {split} late; ./late 20")
+    names = {each["comm"] for each in samples(stethos)}
+    assert "late" in names and "known_split" not in names
 
 
 @needs_root
