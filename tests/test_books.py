@@ -207,7 +207,7 @@ def test_waits_do_not_dilute_the_unnamed_share(stethos, build):
     stethos("record", "--wall", build(source, "-O1", "-s"))
     taken = samples(stethos)
     running = [each for each in taken if each["event"] == "cpu-clock"]
-    unnamed = [each for each in running if "+0x" in each["stack"][0]["symbol"]]
+    unnamed = [each for each in running if "+0x" in (each["stack"][0]["symbol"] or "+0x")]
     assert len(taken) > 1.5 * len(running)
     assert quality(stethos)["unnamed_percent"] == approx(100 * len(unnamed) / len(running), abs=2)
 

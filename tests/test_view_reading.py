@@ -122,11 +122,11 @@ def test_back_undoes_one_step(show):
     page = show("split")
     steps = []
     for keys in (
-        ["t", "ArrowRight", "ArrowRight", "Shift+ArrowRight"],
         ["/", *"six", "Enter"],
         ["/", *"t", "Enter"],
         ["3"],
         ["ArrowDown"] * 4,
+        ["t", "ArrowRight", "ArrowRight", "Shift+ArrowRight"],  # last, as the range may be empty
     ):
         steps.append(page.url().partition("#")[2])
         page.press(*keys)

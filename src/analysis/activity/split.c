@@ -1,6 +1,7 @@
 #include "analysis/activity/split.h"
 
 #include "profile/named_frames.h"
+#include "unwind/step.h"
 
 // ---- Adding
 
@@ -105,13 +106,17 @@ stack_id time_part_stack(struct activity *activity, const struct time_part *part
     if (path.count < 2)
         return stack;
     function_id timed = real_function(frames, entry.top);
-    if (streq(frames->list.items[path.items[1]].image->name, "[uprobes]"))
+    bool starts_in_page = streq(frames->list.items[path.items[1]].image->name, RETURN_PROBE_NAME);
+    bool returns_to_page = starts_in_page && path.count > 2 &&
+                           !image_is_in_kernel(frames->list.items[path.items[2]].image);
+    size_t first = returns_to_page ? 2 : 1;
+    if (starts_in_page && !returns_to_page)
         stack = part->entry;
-    else if (timed != NO_ID && real_function(frames, path.items[1]) == timed)
+    else if (timed != NO_ID && real_function(frames, path.items[first]) == timed)
         stack = entry.caller;
     else
         return stack;
-    for (size_t i = 1; i < path.count; i++)
+    for (size_t i = first; i < path.count; i++)
         stack = stacks_push(&activity->stacks, stack, path.items[i]);
     return stack;
 }
