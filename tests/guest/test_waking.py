@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 HANDS_OVER = """
 import threading, time
 def hand_over(lock): time.sleep(0.3); lock.release()
@@ -19,6 +21,7 @@ def test_wakers_are_told_apart(x86_guest):
     assert "long_work" in x86_guest("stethos collapse --critical-path").stdout
 
 
+@pytest.mark.sampled
 def test_the_oldest_verifier_takes_the_reader_of_a_wakers_python_frames(oldest_guest):
     oldest_guest(f"stethos record --wall -F 100 /usr/bin/python3 -c '{HANDS_OVER}'")
     stacks = oldest_guest("stethos collapse --wakers").stdout
