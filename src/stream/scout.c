@@ -12,23 +12,25 @@ enum {
 
 // ---- On the scout's thread
 
-// A batch starts with an item whose `time` is how many bytes have been gone through.
-static void send_ready(struct scout *scout, struct buffer *batch, const u8 *round, u64 records)
+// A batch starts with an item whose `time` is how many bytes have been gone through. Rounds share
+// it until it is full, since perf ends one every few records when it keeps up with a flood.
+static void add_round(struct scout *scout, struct buffer *batch, const u8 *round, u64 records)
 {
     size_t done = round + HEAD - scout->records.at;
     size_t room = MAX(BATCH_SPAN * records / done, 1);
     for (bool has_ended = false; !has_ended && !scout->unwanted;) {
-        struct timed_record *items =
-            (struct timed_record *)buffer_reserve(batch, (room + 1) * sizeof *items);
-        size_t count = 0;
-        items[count++] = (struct timed_record){done};
+        buffer_reserve(batch, (room + 1) * sizeof(struct timed_record));
+        struct timed_record *items = (struct timed_record *)batch->data;
+        size_t count = MAX(batch->size / sizeof *items, 1);
+        items[0] = (struct timed_record){done};
         while (count <= room && !has_ended) {
             const struct timed_record *oldest = order_take_unread(&scout->order);
             has_ended = !oldest;
             items[count++] = oldest ? *oldest : (struct timed_record){0, round};
         }
         batch->size = count * sizeof *items;
-        channel_send(&scout->channel, batch);
+        if (count > room)
+            channel_send(&scout->channel, batch);
     }
 }
 
@@ -57,7 +59,7 @@ static void *run_ahead(void *argument)
             if (scout->unwanted)
                 break;
             order_end_round(&scout->order);
-            send_ready(scout, &batch, record.data, records);
+            add_round(scout, &batch, record.data, records);
         } else if (likely(find_time(scout, &record, &time) && order_accepts(time))) {
             order_add(&scout->order, (struct timed_record){time, record.data}, record.size);
         } else {
@@ -67,6 +69,8 @@ static void *run_ahead(void *argument)
         window_take(&window, record.size);
     }
     scout->records.left -= window.left;
+    if (batch.size)
+        channel_send(&scout->channel, &batch);
     channel_send(&scout->channel, &batch);
     return NULL;
 }
