@@ -87,7 +87,8 @@ def test_seals_are_the_crc32_of_all_the_data(recorded):
 
 def test_damage_is_noticed_in_a_live_pipe(stethos, build):
     data = stethos("record", "-o", "-", build("known_split.c", "-O2", "-g"), 30).data
-    assert "checksum" in stethos("script", input=flipped(data, len(data) // 2)).stderr
+    # The middle may lie in the description, and then nothing can be read.
+    assert "checksum" in stethos("script", input=flipped(data, len(data) // 2), status=None).stderr
 
 
 def test_damage_is_noticed_in_a_killed_recording(stethos, build, tmp_path):

@@ -36,7 +36,8 @@ def test_the_file_does_not_grow_with_the_run(stethos, perf, build, tmp_path):
     for turns in (10_000, 40_000):
         stethos(*OVERWRITE, "--no-compress", "-e", "faults:u", "-c", 50, build(REMAPPER), turns)
         sizes.append((tmp_path / "perf.data").stat().st_size)
-        assert share(folded(stethos("collapse").stdout), "touch") > 99
+        # About 36 samples are kept, and one may be of a fault in exit().
+        assert share(folded(stethos("collapse").stdout), "touch") > 90
         assert "touch" in perf("report", "--stdio").stdout
     assert sizes[1] < 1.1 * sizes[0]
 
