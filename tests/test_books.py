@@ -47,9 +47,10 @@ def test_tasks_that_live_for_less_than_a_period(stethos, elusive, how, options):
     stacks = stacks_of(stethos)
     # Only their loops, since a new task's page faults come before it can read its clock.
     first, second = nanoseconds(stacks, "first", "count"), nanoseconds(stacks, "second", "count")
-    # A timer for each thread would give the first function all of the samples, not a third.
+    # A timer for each thread would give the first function all of the samples, not a third. The
+    # rounds are about as long as a period, so the two may keep step for a while.
     assert share_of_pair(first, second) == approx(
-        share_of_pair(truth["first"], truth["second"]), abs=7
+        share_of_pair(truth["first"], truth["second"]), abs=15
     )
     assert 0.5 < (first + second) / (truth["first"] + truth["second"]) < 1.03
 
@@ -96,10 +97,12 @@ def test_threads_whose_ids_collide_keep_their_shares(stethos, elusive):
 
 @needs_root
 @pytest.mark.parametrize(
-    "way, options", [("frames", ()), ("handler", ()), ("handler", ("-c", 250000))]
+    "way, rounds, options",
+    # Three in four of the handler's deep samples are skipped, so it needs more of them.
+    [("frames", 600, ()), ("handler", 2400, ()), ("handler", 2400, ("-c", 250000))],
 )
-def test_copying_is_not_charged_to_a_large_frame(stethos, elusive, way, options):
-    stethos("record", "-g", "-e", "cpu-clock", *options, elusive, way, 1000, 400)
+def test_copying_is_not_charged_to_a_large_frame(stethos, elusive, way, rounds, options):
+    stethos("record", "-g", "-e", "cpu-clock", *options, elusive, way, 1000, rounds)
     stacks = stacks_of(stethos)
     big, small = nanoseconds(stacks, "big_frame"), nanoseconds(stacks, "small_frame")
     assert share_of_pair(big, small) == approx(50, abs=2.5)
@@ -129,7 +132,7 @@ def test_time_in_the_kernel_is_written_off_to_its_thread(unprivileged, elusive):
     assert "Not sampled: the time was in the kernel" in result.stderr
     truth, stacks = truth_of(result), stacks_of(unprivileged)
     assert stacks.total() == approx(truth["all"], rel=0.03)
-    assert nanoseconds(stacks, "reader", NOT_SAMPLED) > truth["second"] * 0.6
+    assert nanoseconds(stacks, "reader", NOT_SAMPLED) > truth["second"] * 0.85
     assert nanoseconds(stacks, "count") == approx(truth["first"], rel=0.05)
 
     half = stacks_of(unprivileged, "--time", "0%-50%")
@@ -140,6 +143,12 @@ def test_time_in_the_kernel_is_written_off_to_its_thread(unprivileged, elusive):
     unprivileged.program = [unprivileged.directory / "perf"]
     as_perf = unprivileged("report", "--stdio")
     assert NOT_SAMPLED not in as_perf.stdout and "% not sampled" in as_perf.stderr
+
+
+def test_a_thread_that_starts_late_owes_nothing(stethos, elusive):
+    """The recorder reads the clocks before it has heard of the newest threads."""
+    stethos("record", "-e", "cpu-clock", elusive, "latecomers", 550000, 4)
+    assert quality(stethos)["not_sampled_percent"] < 2
 
 
 def test_time_that_was_left_out_on_request_is_not_missing(stethos, elusive):

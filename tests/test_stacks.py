@@ -106,10 +106,11 @@ def test_skipped_samples_keep_their_weight(stethos, spin):
 
 
 @needs_root
-@pytest.mark.parametrize("depth, frame, said", [(7100, 16, "7000 frames"), (100, 99000, "9216 KB")])
+@pytest.mark.parametrize("depth, frame, said", [(7100, 16, "7000 frames"), (1, 9900000, "9216 KB")])
 def test_the_limits_are_named(stethos, spin, depth, frame, said):
+    """The large stack is one frame, or a plan that was made on the way down could keep it whole."""
     roomy = ["prlimit", f"--stack={16 << 20}"]
-    assert said in stethos("record", "-g", spin, "recursion", 100, depth, frame, under=roomy).stderr
+    assert said in stethos("record", "-g", spin, "recursion", 200, depth, frame, under=roomy).stderr
     assert {way[0] for way in callers(stacks_of(stethos), "c")} == {"[truncated]"}
 
 

@@ -28,10 +28,10 @@ static struct account *find(const struct accounts *accounts, i32 tid)
     return index == NO_ID ? NULL : &accounts->list.items[index];
 }
 
-static struct account *open_account(struct accounts *accounts, i32 pid, i32 tid)
+static struct account *open_account(struct accounts *accounts, i32 pid, i32 tid, u64 time)
 {
     map_set(&accounts->by_tid, (u32)tid, accounts->list.count);
-    return vec_push(&accounts->list, (struct account){pid, tid, "[unknown]"});
+    return vec_push(&accounts->list, (struct account){pid, tid, "[unknown]", .since = time});
 }
 
 static void update_name(const struct accounts *accounts, struct account *account)
@@ -44,7 +44,7 @@ static void update_name(const struct accounts *accounts, struct account *account
 static struct cpu_time read_account(const struct accounts *accounts, struct account *account)
 {
     struct cpu_time before = account->times, *now = &account->times;
-    account->is_stated = accounts->knows_threads && !account->has_exited &&
+    account->is_stated = accounts->knows_threads && !account->exited_at &&
                          thread_run_time(account->tid, &account->stated) &&
                          account->stated >= account->settled;
     if (account->is_stated && accounts->counters->user_only && account->stated > account->settled)
@@ -53,21 +53,24 @@ static struct cpu_time read_account(const struct accounts *accounts, struct acco
                              now->system - MIN(before.system, now->system)};
 }
 
-static void forget_exited(struct accounts *accounts)
+// A thread that came too late for the statement keeps its samples, to set against its next one.
+static void carry_forward(struct accounts *accounts)
 {
     size_t kept = 0;
     map_clear(&accounts->by_tid);
     vec_each (account, &accounts->list) {
-        if (account->has_exited)
+        if (account->exited_at)
             continue;
-        account->period = 0;
+        if (account->is_stated || !accounts->knows_threads)
+            account->period = 0;
+        account->is_stated = false;
         map_set(&accounts->by_tid, (u32)account->tid, kept);
         accounts->list.items[kept++] = *account;
     }
     accounts->list.count = kept;
 }
 
-static void see_task(struct accounts *accounts, const struct record *record)
+static void see_task(struct accounts *accounts, const struct record *record, u64 time)
 {
     struct task_record task;
     if (!decode_task(accounts->stream->header, record, &task))
@@ -75,12 +78,12 @@ static void see_task(struct accounts *accounts, const struct record *record)
     struct account *account = find(accounts, task.tid);
     if (account) { // at a fork, it is one that was listed at the start or whose exit was lost
         update_name(accounts, account);
-        account->has_exited = record->type == PERF_RECORD_EXIT || account->has_exited;
+        account->exited_at = record->type == PERF_RECORD_EXIT ? time : account->exited_at;
     }
     accounts->exits += record->type == PERF_RECORD_EXIT;
     if (record->type == PERF_RECORD_FORK && accounts->event->attr.inherit &&
-        (!account || account->has_exited))
-        open_account(accounts, task.pid, task.tid);
+        (!account || account->exited_at))
+        open_account(accounts, task.pid, task.tid, time);
 }
 
 void accounts_see(struct accounts *accounts, const struct moment *moment)
@@ -100,7 +103,7 @@ void accounts_see(struct accounts *accounts, const struct moment *moment)
             account->period += sample->period;
     } else if ((type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT) &&
                accounts->counters->target->kind != TARGET_CPUS) {
-        see_task(accounts, &moment->record);
+        see_task(accounts, &moment->record, sample->time);
     }
 }
 
@@ -147,6 +150,36 @@ struct balance {
     double sampled, charged, missing;
 };
 
+// The time from the last reading of an exited thread's clock to its end.
+static double unread_life(const struct account *account)
+{
+    return (double)(account->exited_at - MIN(account->since, account->exited_at));
+}
+
+// The most time that can be missing from that.
+static double room_for_debt(const struct account *account, double unit)
+{
+    return MAX(unread_life(account) - (double)account->period * unit, 0);
+}
+
+// An exited thread is taken to have gone on as before. That guess only says whose the missing time
+// is, and never adds to it.
+static void settle_account(struct accounts *accounts, struct account *account, double unit)
+{
+    if (account->is_stated) {
+        u64 time = accounts->pending.time;
+        i64 more = (i64)(account->stated - account->settled) - (i64)((double)account->period * unit);
+        account->lack = (double)MAX(more, 0) / (double)MAX(time - MIN(account->since, time), 1);
+        account->since = time;
+        account->settled = account->stated;
+        account->owed += more;
+        accounts->threads_owe += more;
+    } else if (account->exited_at) {
+        account->owed +=
+            (i64)MIN(account->lack * unread_life(account), room_for_debt(account, unit));
+    }
+}
+
 static struct balance strike_balance(struct accounts *accounts)
 {
     const struct statement *statement = &accounts->pending;
@@ -165,16 +198,8 @@ static struct balance strike_balance(struct accounts *accounts)
                       MAX(enabled, 1);
         balance.unit = seen / (double)MAX(statement->count, 1);
     }
-    vec_each (account, &accounts->list) {
-        if (!account->is_stated)
-            continue;
-        i64 more = (i64)(account->stated - account->settled) -
-                   (i64)((double)account->period * balance.unit);
-        account->settled = account->stated;
-        account->is_stated = false;
-        account->owed += more;
-        accounts->threads_owe += more;
-    }
+    vec_each (account, &accounts->list)
+        settle_account(accounts, account, balance.unit);
     balance.sampled = (double)accounts->period * balance.unit;
     balance.period = accounts->samples ? balance.sampled / (double)accounts->samples
                      : attr->freq      ? (double)SECOND / (double)attr->sample_freq
@@ -241,6 +266,16 @@ static void write_off(struct accounts *accounts, const struct balance *balance,
     put_unsampled_run(&accounts->chunk, &run);
 }
 
+// A measure of how likely it is that time of unknown origin is this thread's.
+static double activity_of(const struct account *account, const struct balance *balance)
+{
+    double sampled = (double)account->period * balance->unit;
+    if (account->exited_at)
+        sampled = MIN(sampled + account->lack * unread_life(account),
+                      room_for_debt(account, balance->unit));
+    return sampled + balance->period / 2;
+}
+
 // Of the threads that have exited, what nearly all the activity has in common: its thread, its
 // process or its name.
 static struct account find_common_debtor(const struct accounts *accounts,
@@ -248,18 +283,17 @@ static struct account find_common_debtor(const struct accounts *accounts,
 {
     bool any_exited = false;
     vec_each (account, &accounts->list)
-        any_exited |= account->has_exited;
+        any_exited |= account->exited_at != 0;
     const struct account *busiest = NULL;
     vec_each (account, &accounts->list)
-        if (account->has_exited == any_exited && (!busiest || account->period >= busiest->period))
+        if ((account->exited_at || !any_exited) &&
+            (!busiest || activity_of(account, balance) >= activity_of(busiest, balance)))
             busiest = account;
     if (!busiest)
         return (struct account){-1, -1, "[unknown]"};
     double all = 0, by_thread = 0, by_process = 0, by_name = 0;
     vec_each (account, &accounts->list) {
-        double activity = account->has_exited == any_exited
-                              ? (double)account->period * balance->unit + balance->period / 2
-                              : 0;
+        double activity = account->exited_at || !any_exited ? activity_of(account, balance) : 0;
         all += activity;
         by_thread += account == busiest ? activity : 0;
         by_process += account->pid == busiest->pid ? activity : 0;
@@ -280,7 +314,7 @@ static void share_out(struct accounts *accounts, const struct balance *balance, 
 {
     double known = 0, left = time;
     vec_each (account, &accounts->list) {
-        if (!account->has_exited)
+        if (!account->exited_at)
             update_name(accounts, account);
         known += (double)account->owed >= balance->period ? (double)account->owed : 0;
     }
@@ -333,7 +367,7 @@ void accounts_settle(struct accounts *accounts)
         .unsampled_cause = find_cause(accounts, &balance),
     };
     publish_facts(accounts);
-    forget_exited(accounts);
+    carry_forward(accounts);
     accounts->pending.time = 0;
 }
 
@@ -376,7 +410,7 @@ void accounts_start(struct accounts *accounts, struct stream *stream,
         .written_until = time,
     };
     vec_each (thread, &counters->target->threads) {
-        struct account *account = open_account(accounts, thread->pid, thread->tid);
+        struct account *account = open_account(accounts, thread->pid, thread->tid, time);
         read_account(accounts, account);
         account->settled = account->stated;
         account->is_stated = false;

@@ -26,10 +26,12 @@ struct account {
     const char *comm;
     u64 settled, stated;   // its clock at the last two statements
     struct cpu_time times; // likewise, but the last alone
-    u64 period;            // of its samples between them
+    u64 period;            // of its samples since the first of them
     i64 owed;              // nanoseconds that have been neither sampled nor written off
+    double lack;           // the share of the time between them that went missing
+    u64 since;             // when its clock was `settled`
+    u64 exited_at;         // or 0
     bool is_stated;        // in the statement that waits to be settled
-    bool has_exited;
 };
 
 // The kernel's totals since the start. Times are nanoseconds.

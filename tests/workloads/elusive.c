@@ -66,6 +66,22 @@ static void in_threads(void)
     }
 }
 
+static void *latecomer(void *unused)
+{
+    BURN(slice, second_time, count(1000000));
+    return unused;
+}
+
+// Each thread outlives a few readings of its clock.
+static void in_latecomers(void)
+{
+    for (int i = 0; i < rounds; i++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, latecomer, NULL);
+        pthread_join(thread, NULL);
+    }
+}
+
 static void in_processes(void)
 {
     long *sum = mmap(NULL, sizeof *sum, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -199,7 +215,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } ways[] = {{"threads", in_threads}, {"processes", in_processes}, {"bpf", in_bpf},
                 {"frames", in_frames},   {"kernel", in_kernel},       {"namesakes", in_namesakes},
-                {"handler", in_handler}};
+                {"handler", in_handler}, {"latecomers", in_latecomers}};
     if (argc != 4)
         return 2;
     slice = atol(argv[2]) * 1000;
