@@ -7,9 +7,8 @@ import time
 
 import pytest
 
-from support.backends import wait_for
 from support.profiles import THREADS, folded, report, sampled
-from support.running import FAILURE
+from support.running import FAILURE, wait_for
 from support.runtimes import runtime
 from support.stores import NOON, SECOND, Segment, row
 

@@ -127,4 +127,5 @@ def test_each_capability_is_needed(x86_guest, lacking):
         wait $started || true
     """
     x86_guest(SERVICES + script, timeout=300)
+    assert re.search(rb"^profile 4|forbids", x86_guest.get("agent.log"), re.M)
     assert what_is_seen(x86_guest) < {"private", "deleted", "python", "kernel"}

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import WORKLOADS
+from support.marks import needs_root
 from support.running import FAILURE
 
 ROW = re.compile(r"^ +([\d.]+) :\s+([0-9a-f]+):\s+(.*)$", re.M)
@@ -199,7 +200,7 @@ def test_lines_outlive_their_binary(stethos, moved, tmp_path):
     assert "--symfs" in stethos("annotate", "c", "--no-source", status=1).stderr
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root may sample and name the kernel")
+@needs_root
 def test_the_kernels_code_and_lines_come_from_vmlinux(stethos, run, tmp_path):
     """This vmlinux has the running kernel's build id, and one function where a hot one is."""
     work = ("dd", "if=/dev/zero", "of=/dev/null", "bs=64k", "count=30000")

@@ -12,7 +12,8 @@ import time
 import pytest
 
 from support import ROOT
-from support.backends import HANG, SERVICE, Agent, Mock, Pyroscope, wait_for
+from support.backends import HANG, SERVICE, Agent, Mock, Pyroscope
+from support.running import wait_for
 from support.runtimes import runtime
 from support.stores import KERNEL, PERIOD, PYTHON, SECOND, SLEEPING, Segment, row
 from tools.clickhouse import port_of, reserve_port

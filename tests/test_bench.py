@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.running import FAILURE
+from support.running import FAILURE, wait_for
 
 SMALL = {
     "sched messaging": ["-g", 1, "-l", 2],
@@ -141,10 +141,7 @@ def test_tasks_are_pinned_and_end_together(stethos, chosen):
     process = stethos.start("bench", *where, "sched", "pipe", "-l", 10**10)
     pids = wait_for_children(process, 2)
     expected = [{CPUS[0]}, {(chosen or CPUS[:1])[-1]}]
-    deadline = time.monotonic() + 30
-    while [os.sched_getaffinity(pid) for pid in pids] != expected:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_for(lambda: [os.sched_getaffinity(pid) for pid in pids] == expected)
     os.kill(pids[0], signal.SIGKILL)
     assert "was killed" in process.finish(status=1).stderr
     assert not Path(f"/proc/{pids[1]}").exists()

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from support import ROOT
-from support.counting import wait_for
+from support.marks import needs_root
 from support.profiles import quality, sample_count, share
-from support.stacks import callers, having, needs_root, stacks_of, whole_share
+from support.running import wait_for
+from support.stacks import callers, having, stacks_of, whole_share
 
 pytestmark = pytest.mark.sampled
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from support.kernel import kernel_is_hidden
+from support.marks import kernel_is_hidden, needs_root
 from support.profiles import NOT_SAMPLED, THREADS, quality, report, samples
-from support.stacks import having, needs_root, stacks_of, truth_of
+from support.stacks import having, stacks_of, truth_of
 
 pytestmark = pytest.mark.sampled
 

@@ -11,6 +11,7 @@ import pytest
 from support.counting import attrs
 from support.machines import AMD, INTEL, sysfs
 from support.made import ADDR, DATA_SRC, WEIGHT, MadeFile, feature_string
+from support.marks import needs_root
 from support.running import FAILURE
 
 LOAD, STORE = 2, 4
@@ -123,7 +124,7 @@ def test_a_recording_without_accesses_is_refused(stethos):
 STORING = {"cpu": INTEL["cpu"] | {"events/mem-stores": "event=0xd0,umask=0x82"}}
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root gets physical addresses")
+@needs_root
 @pytest.mark.parametrize(
     "machine, words, expected",
     [

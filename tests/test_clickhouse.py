@@ -12,8 +12,9 @@ import time
 import pytest
 
 from support import ROOT
-from support.backends import CUT, HANG, SERVICE, Agent, Mock, Relay, wait_for
+from support.backends import CUT, HANG, SERVICE, Agent, Mock, Relay
 from support.profiles import folded, report
+from support.running import wait_for
 from support.runtimes import runtime
 from support.stores import KERNEL, NOON, PERIOD, PYTHON, SECOND, SLEEPING, Segment, row
 from tools import clickhouse

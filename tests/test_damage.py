@@ -8,10 +8,18 @@ import zlib
 
 import pytest
 
-from support.counting import wait_for
-from support.layout import COMPRESSED, ID_INDEX, SAMPLE, SEAL_SIZE
-from support.layout import data_section, own_section, records, varint
+from support.layout import (
+    COMPRESSED,
+    ID_INDEX,
+    SAMPLE,
+    SEAL_SIZE,
+    data_section,
+    own_section,
+    records,
+    varint,
+)
 from support.profiles import quality
+from support.running import wait_for
 
 FORMS = {
     "file": [],

@@ -1,6 +1,5 @@
 """The event grammar: encodings against perf's, and errors that point at the fault."""
 
-import os
 import platform
 import re
 
@@ -8,10 +7,11 @@ import pytest
 
 from support.counting import attrs, counts
 from support.machines import AMD, HYBRID, INTEL, sysfs, write_tree
+from support.marks import needs_root
 
 IDENTITY = """type config config1 config2 bp_type exclude_user exclude_kernel exclude_hv
     exclude_idle exclude_host pinned exclusive precise_ip""".split()
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root for tracefs and the kernel")
+pytestmark = needs_root
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="libpfm4's x86 tables")
 
 

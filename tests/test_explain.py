@@ -15,11 +15,9 @@ from pathlib import Path
 import pytest
 
 from support import ROOT, WORKLOADS
-from support.counting import wait_for
-from support.kernel import kernel_is_hidden
-from support.running import FAILURE
+from support.marks import kernel_is_hidden, needs_root
+from support.running import FAILURE, wait_for
 from support.runtimes import runtime
-from support.stacks import needs_root
 from support.wallfiles import WallFile
 
 pytestmark = pytest.mark.sampled
@@ -141,7 +139,8 @@ def quota():
 @needs_root
 def test_a_quota(stethos, planted, quota):
     joins = f'echo $$ >{quota}/cgroup.procs; exec "$@"'
-    answer, truth = explained(stethos, "sh", "-c", joins, "sh", planted, "under_quota", LENGTH)
+    length = 3 * LENGTH  # the shell's start is not in the program's own figures
+    answer, truth = explained(stethos, "sh", "-c", joins, "sh", planted, "under_quota", length)
     assert rules(answer) == ["quota"]
     (finding,) = own_findings(answer)
     assert f"/{quota.name} may use 0.1 CPUs" in finding["summary"]

@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 
 from support.browsing import MODULES
-from support.counting import wait_for
 from support.profiles import THREADS, folded, report, sample_count
+from support.running import wait_for
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -180,7 +180,7 @@ def test_the_firefox_profilers_own_loader_shows_the_split(stethos, made, run):
         env, deadline = {"PROFILER_CLI_SESSION_DIR": sockets}, time.monotonic() + 60
         run.start(program, "--daemon", "profile.firefox.json", "--session", "one", env=env)
         # The first question waits until the daemon listens.
-        wait_for(lambda: any(each.is_socket() for each in Path(sockets).rglob("*")), 60)
+        wait_for(lambda: any(each.is_socket() for each in Path(sockets).rglob("*")))
         words = [program, "thread", "samples-top-down", "--session", "one"]
         while not (tree := run(*words, env=env, status=None).stdout):
             assert time.monotonic() < deadline

@@ -15,10 +15,9 @@ import zlib
 import pytest
 
 from support import WORKLOADS
-from support.counting import wait_for
 from support.naming import PERF_RECORD, own_copy, warnings
 from support.profiles import quality, samples
-from support.running import FAILURE, session_of
+from support.running import FAILURE, session_of, wait_for
 
 FOREVER = 10**8
 NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}  # which cannot work under ptrace

@@ -8,9 +8,9 @@ import zipfile
 
 import pytest
 
-from support.counting import wait_for
 from support.naming import symbol_addresses, warnings
 from support.profiles import self_shares
+from support.running import wait_for
 from support.runtimes import share, stacks
 
 # Spins in NAME for as many milliseconds of CPU time as its argument says.

@@ -10,17 +10,9 @@ from pathlib import Path
 import pytest
 
 from support import ROOT
-from support.heaps import (
-    Puppet,
-    assert_counts_match,
-    by_leaf,
-    known_heap,
-    own_counts,
-    stacks,
-    wait_until,
-)
+from support.heaps import Puppet, assert_counts_match, by_leaf, known_heap, own_counts, stacks
 from support.pages import Page
-from support.running import FAILURE
+from support.running import FAILURE, wait_for
 from support.runtimes import runtime
 
 ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
@@ -293,7 +285,7 @@ def test_the_program_outlives_a_dead_recorder(stethos, build):
     os.waitpid(puppet.process.pid, 0)
     puppet.act("loop=400000", "forks")
     puppet.process.stdin.close()
-    wait_until(lambda: "descend 1234" in puppet.output)  # from a program that started later
+    wait_for(lambda: "descend 1234" in puppet.output)  # from a program that started later
     assert b"LD_PRELOAD" not in puppet.process.so_far("stderr")
 
 

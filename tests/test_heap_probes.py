@@ -1,19 +1,20 @@
 """stethos heap through probes, on running processes and static programs."""
 
-import os
 import signal
 
 import pytest
 
-from support.heaps import Puppet, assert_counts_match, by_leaf, known_heap, own_counts, wait_until
+from support.heaps import Puppet, assert_counts_match, by_leaf, known_heap, own_counts
+from support.marks import needs_root
+from support.running import wait_for
 
-pytestmark = [pytest.mark.skipif(os.geteuid() != 0, reason="probes need root")]
+pytestmark = [needs_root]
 
 
 def attach(stethos, puppet, *options):
     """The file gets its name once the probes are in place."""
     recorder = stethos.start("heap", *options, puppet.process.pid)
-    wait_until(lambda: (stethos.directory / "perf.data").exists() or recorder.poll() is not None)
+    wait_for(lambda: (stethos.directory / "perf.data").exists() or recorder.poll() is not None)
     return recorder
 
 

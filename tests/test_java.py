@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from support import WORKLOADS
+from support.marks import needs_root
 from support.profiles import folded, sampled, samples
-from support.running import TIMEOUT
 from support.runtimes import runtime
-from support.stacks import having, needs_root, whole_share
+from support.stacks import having, whole_share
 
 pytestmark = pytest.mark.sampled
 
@@ -51,16 +51,8 @@ def newest(classes):
     return [jdk(NEWEST) / "bin/java", "-cp", classes]
 
 
-def wait_for(process, word):
-    deadline = time.monotonic() + TIMEOUT
-    while word not in process.so_far("stdout"):
-        assert process.poll() is None and time.monotonic() < deadline, process.so_far("stderr")
-        time.sleep(0.02)
-    return process
-
-
 def started(run, *command, **options):
-    return wait_for(run.start(*command, **options), b"ready")
+    return run.start(*command, **options).wait_to_say("ready")
 
 
 def stacks_of(stethos, *options):
@@ -84,7 +76,7 @@ def attached(stethos, run, *command, how=RECORD):
     process = started(run, *command, stdin=subprocess.PIPE)
     script = ("sh", "-c", f"echo >/proc/{process.pid}/fd/0; cat")
     recorder = stethos.start(*how, "-p", process.pid, "--", *script, stdin=subprocess.PIPE)
-    wait_for(process, b"rounds")
+    process.wait_to_say("rounds")
     recorder.finish()
     return main_thread(stacks_of(stethos))
 
@@ -160,7 +152,11 @@ def test_unloaded_code_never_lends_its_name(stethos, run, java):
 
 
 def test_a_launched_program_from_its_first_frames(stethos, java):
-    stethos(*RECORD, *java, "Known", "split", 100)
+    recorder = stethos.start(*RECORD, *java, "Known", "split", 100, stdin=subprocess.PIPE)
+    os.write(recorder.stdin.fileno(), b"\n")
+    recorder.wait_to_say("rounds")
+    time.sleep(0.5)  # frames are named from the living JVM, and on a busy machine that takes longer
+    recorder.finish()
     stacks = main_thread(stacks_of(stethos))
     assert any("java.lang.System.initPhase" in frame for stack in stacks for frame in stack)
     assert whole_share(stacks) >= 95

@@ -11,13 +11,12 @@ from pathlib import Path
 import pytest
 from pytest import approx
 from support import NOBODY, WORKLOADS
-from support.counting import wait_for
-from support.kernel import PARANOIA
+from support.marks import PARANOIA, needs_root
+from support.running import wait_for
 from support.runtimes import map_of, remove_files_of, runtime, share, stacks, tiny_jit
 
 pytestmark = pytest.mark.sampled
 
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
 RECORD = ("record", "-g", "-F", 1000)
 REUSE = "load 0 early run 0 100 load 0 late run 0 300"
 JAVA_MAP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit")
@@ -137,7 +136,7 @@ def test_each_switched_file_has_the_names(stethos, build, tmp_path):
         assert share(stacks(stethos, "-i", file), "main", "everywhere") > 80
 
 
-@as_root
+@needs_root
 def test_the_map_of_another_users_process_is_read(stethos, build):
     nobody = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
     found = record_alone(stethos, *nobody, *tiny_jit(build, "map 0 theirs run 0 200"))
@@ -151,7 +150,7 @@ def test_an_unprivileged_recorder_names_compiled_code(unprivileged, build):
     assert min(share(found, "main", "one"), share(found, "main", "two")) > 35
 
 
-@as_root
+@needs_root
 def test_a_container_that_has_exited_keeps_its_names(stethos, run, build):
     unshare = ("unshare", "--mount", "--pid", "--fork")
     if run(*unshare, "true", status=None).returncode:
@@ -280,8 +279,8 @@ def test_a_native_program_gets_no_advice_on_runtimes(stethos, build):
         ("ln -s /dev/zero $map", "symbolic link"),
         ("cp bait $map; touch -d yesterday $map", "older than the process"),
         ("cp bait $map; truncate -s 1T $map", "larger than 16 GiB"),
-        pytest.param("mknod $map c 1 5", "not a regular file", marks=as_root),
-        pytest.param(f"cp bait $map; chown {NOBODY} $map", "another user", marks=as_root),
+        pytest.param("mknod $map c 1 5", "not a regular file", marks=needs_root),
+        pytest.param(f"cp bait $map; chown {NOBODY} $map", "another user", marks=needs_root),
     ],
 )
 def test_a_trap_is_not_read(stethos, run, build, tmp_path, trap, reason):

@@ -1,7 +1,6 @@
 """A large file is read in pieces on several threads, and gives exactly what one thread gives."""
 
 import collections
-import os
 import random
 import re
 import struct
@@ -12,6 +11,7 @@ import pytest
 
 from support.framed import FramedFile
 from support.made import USER, MadeFile, padded
+from support.marks import needs_root
 from support.running import FAILURE
 from support.runtimes import remove_files_of, tiny_jit
 
@@ -149,7 +149,7 @@ def test_compiled_code_keeps_its_times_in_pieces(stethos, build, how):
 
 
 @pytest.mark.sampled
-@pytest.mark.skipif(os.geteuid() != 0, reason="waits have stacks only for root")
+@needs_root
 def test_pythons_frames_and_waits_in_pieces(stethos):
     program = (
         "import time\ndef nap(): time.sleep(0.01); sum(range(10**6))\nfor _ in range(9): nap()"
@@ -233,7 +233,7 @@ def test_a_bad_number_of_jobs_is_refused(stethos, jobs):
     assert "from 1 to 256" in stethos("report", "--jobs", jobs, status=FAILURE).stderr
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can ask the kernel")
+@needs_root
 def test_the_kernel_gives_the_names_that_its_list_has(stethos, tmp_path):
     subprocess.run(["cp", "/proc/kallsyms", tmp_path], check=True)
     lines = [line.split() for line in (tmp_path / "kallsyms").read_text().splitlines()]

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from support.kernel import WORKLOAD, as_root, check_pages, check_pipes, check_slab, table
+from support.kernel import WORKLOAD, check_pages, check_pipes, check_slab, table
+from support.marks import needs_root
 from support.running import FAILURE
 from support.tracefiles import TraceFile
 
@@ -23,18 +24,18 @@ def bytes_of(svg, name):
     )
 
 
-@as_root
+@needs_root
 def test_pipes_make_a_known_number_of_allocations(stethos, recorded):
     check_pipes(stethos, 100, *recorded)
 
 
-@as_root
+@needs_root
 def test_figures_are_perfs(stethos, perf, recorded):
     check_slab(stethos, perf, *recorded)
     check_pages(stethos, perf, *recorded)
 
 
-@as_root
+@needs_root
 def test_flame_graphs_show_bytes_allocated_and_held(stethos, tmp_path, recorded):
     slab = table(stethos, "kmem", "stat", "--caller", *recorded)["slab"]
     stethos("kmem", "flame", *recorded)
@@ -50,14 +51,14 @@ def test_flame_graphs_show_bytes_allocated_and_held(stethos, tmp_path, recorded)
     )
 
 
-@as_root
+@needs_root
 def test_one_allocator_can_be_recorded(stethos):
     stethos("kmem", "--page", "record", "--no-all-cpus", "true")
     assert "page allocator" in stethos("kmem", "stat").stdout
     assert "kmem:kmalloc" in stethos("kmem", "stat", "--slab", status=1).stderr
 
 
-@as_root
+@needs_root
 def test_the_recording_keeps_the_machines_nodes(stethos, perf, tmp_path):
     for name, text in {"online": "0-1", "node0/cpulist": "0", "node1/cpulist": "1"}.items():
         path = tmp_path / "sys/devices/system/node" / name

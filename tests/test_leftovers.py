@@ -9,9 +9,8 @@ import time
 
 import pytest
 
-from support.counting import wait_for
 from support.probing import need_uprobes, probes_on
-from support.running import session_of
+from support.running import session_of, wait_for
 
 TICKER = """
     #include <stdlib.h>

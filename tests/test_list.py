@@ -1,7 +1,6 @@
 """list shows what -e accepts."""
 
 import json
-import os
 import platform
 import re
 from pathlib import Path
@@ -9,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.machines import INTEL, sysfs
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root to read tracefs")
+from support.marks import needs_root
 
 
 def names(result):

@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from support.kernel import MS, WORKLOAD, as_root, check_locks, table
+from support.kernel import MS, WORKLOAD, check_locks, table
+from support.marks import needs_root
 from support.running import FAILURE
 from support.tracefiles import TraceFile
 
@@ -124,7 +125,7 @@ def test_missing_ends_give_no_absurd_times(stethos, tmp_path):
     assert "reach across lost events" in stethos("lock", "report").stderr
 
 
-@as_root
+@needs_root
 def test_a_mutex_held_for_a_known_time_gives_that_wait(stethos, build):
     result = stethos("lock", "contention", "--user", "--json", build(*WORKLOAD), "mutex", 300)
     _, address, measured = result.stderr.splitlines()[0].split()
@@ -138,7 +139,7 @@ def test_a_mutex_held_for_a_known_time_gives_that_wait(stethos, build):
     assert 0.7 * float(measured) < row["total_wait_ns"] / MS <= float(measured)
 
 
-@as_root
+@needs_root
 def test_futex_waits_can_be_recorded_and_filtered(stethos, build):
     stethos("lock", "record", "--user", build(*WORKLOAD), "mutex", 200)
     assert [
@@ -147,7 +148,7 @@ def test_futex_waits_can_be_recorded_and_filtered(stethos, build):
     assert "\t\t\ttake_the_mutex\n" in stethos("lock", "contention").stdout
 
 
-@as_root
+@needs_root
 def test_the_kernels_locks_are_measured_live(stethos, perf, build):
     if "lock:contention_begin" not in perf("list", "lock:*").stdout:
         pytest.skip("this kernel has no contention tracepoints")

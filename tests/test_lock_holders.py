@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from support.kernel import MS, as_root
+from support.kernel import MS
+from support.marks import needs_root
 
 pytestmark = [pytest.mark.sampled]
 
@@ -69,7 +70,7 @@ def longest(holder, state):
     return next(place for place in holder["meanwhile"]["places"] if place["state"] == state)
 
 
-@as_root
+@needs_root
 def test_each_holder_of_a_queue_gets_its_part(stethos, build):
     result = stethos("lock", "contention", "--user", "--json", build(*PROGRAM), "queue")
     lock = the_mutex(result)
@@ -93,14 +94,14 @@ def test_each_holder_of_a_queue_gets_its_part(stethos, build):
     assert 0.8 * waited < lock["total_wait_ns"] <= waited
 
 
-@as_root
+@needs_root
 def test_a_wait_that_times_out_blames_no_thread(stethos, build):
     result = stethos("lock", "contention", "--user", "--json", build(*PROGRAM), "timeout")
     (holder,) = the_mutex(result)["holders"]
     assert holder["waker"]["kind"] == "timer" and "meanwhile" not in holder
 
 
-@as_root
+@needs_root
 def test_holders_are_kept_in_a_recording(stethos, build):
     stethos("lock", "record", "--user", build(*PROGRAM), "queue")
     text = stethos("lock", "contention", "-S", "mutex_lock").stdout
@@ -122,7 +123,7 @@ def test_only_a_programs_locks_have_holders_to_leave_out(stethos):
         )
 
 
-@as_root
+@needs_root
 @pytest.mark.parametrize("level", ["-O0", pytest.param("-O2", marks=pytest.mark.thorough)])
 def test_callers_skip_the_locking_code_of_cpp(stethos, build, level):
     program = build(CPP, level, "-g", "-pthread", "-fno-optimize-sibling-calls", language="c++")
@@ -134,7 +135,7 @@ def test_callers_skip_the_locking_code_of_cpp(stethos, build, level):
     assert any(caller == "await" for caller, _ in waits)
 
 
-@as_root
+@needs_root
 def test_callers_skip_the_locking_code_of_rust(stethos, run, tmp_path):
     (tmp_path / "app.rs").write_text(RUST)
     run(shutil.which("rustc", path="/usr/bin") or "rustc", "-g", "app.rs", timeout=300)
@@ -145,7 +146,7 @@ def test_callers_skip_the_locking_code_of_rust(stethos, run, tmp_path):
     assert holder["waker"]["stack"][1] == longest(holder, "sleeping")["stack"][1] == "app::culprit"
 
 
-@as_root
+@needs_root
 @pytest.mark.thorough
 def test_callers_skip_the_locking_code_of_go(stethos, run, tmp_path):
     (tmp_path / "app.go").write_text(GO)

@@ -9,8 +9,7 @@ import pytest
 
 from support.counting import attrs
 from support.machines import AMD, HYBRID, INTEL, sysfs
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="opens events that take in the kernel")
+from support.marks import needs_root
 
 
 def rows(stethos, keys, *options):

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from support import WORKLOADS
+from support.marks import needs_root
 from support.profiles import quality
-from support.stacks import callers, having, needs_root, stacks_of, whole_share
+from support.stacks import callers, having, stacks_of, whole_share
 from support.tables import hide_tables, judge, parse_stacks, strip_all
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds x86 code")
@@ -22,6 +23,7 @@ def test_musl(stethos, run, link):
     stethos("record", "-g", "-e", "cpu-clock:u", "./calls", 150)
     stacks = stacks_of(stethos)
     assert all(having(stacks, "work", name) for name in ("main", "worker", "sorts", "formats"))
+    assert having(stacks, "copies")
     assert {way[-2:] for way in callers(stacks, "copies")} <= {("main", "work"), ("worker", "work")}
     assert having(stacks, "work").total() > 0.97 * stacks.total()
     said = quality(stethos)

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from pytest import approx
 from support import ROOT, WORKLOADS
-from support.counting import wait_for
+from support.marks import needs_root
+from support.running import wait_for
 from support.runtimes import remove_files_of, runtime, share, stacks
 
 RECORD = ("record", "-g", "-F", 10000)
@@ -87,7 +88,7 @@ def test_without_privileges(unprivileged):
     assert_known_shares(stacks(unprivileged))
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+@needs_root
 def test_a_worker_of_a_forked_module_in_a_container(stethos, run, tmp_path, unsanitized):
     unshare = ("unshare", "--mount", "--pid", "--fork")
     if run(*unshare, "true", status=None).returncode:

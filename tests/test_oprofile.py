@@ -5,13 +5,13 @@ import os
 import re
 import shutil
 import signal
-import time
 import types
 from xml.etree import ElementTree
 
 import pytest
 
 from support import WORKLOADS
+from support.marks import needs_root
 from support.oprofile import all_samples, counted_lines, details, images, symbols
 from support.profiles import THREADS
 from support.running import FAILURE
@@ -49,13 +49,6 @@ def session(runners, build, tmp_path_factory):
             report=lambda *words, **how: stethos("opreport", *words, **how),
             annotate=lambda *words, **how: stethos("opannotate", *words, **how),
         )
-
-
-def wait_for(process, text):
-    deadline = time.monotonic() + 30
-    while text not in process.so_far("stderr").decode():
-        assert time.monotonic() < deadline and process.poll() is None
-        time.sleep(0.01)
 
 
 def test_applications_are_broken_down_by_image(session):
@@ -297,7 +290,7 @@ def test_a_program_without_lines_is_named(stethos, build):
 def test_a_running_process_is_profiled_and_counted_until_interrupted(stethos, run, build):
     busy = run.start(build("known_split.c", "-O2", "-g"), 10**7)
     operf = stethos.start("operf", "--pid", busy.pid)
-    wait_for(operf, "Profiler started")
+    operf.wait_to_say("Profiler started", "stderr")
     assert "another operf" in stethos("operf", "true", status=1).stderr
     counts = stethos("ocount", "-p", busy.pid, "-t", "-e", "task-clock", "-b", "-i", "100:3").stdout
     assert re.fullmatch(rf"(timestamp,[\d.]+\n{busy.pid},task-clock,\d+,100.00\n){{3}}", counts)
@@ -308,7 +301,7 @@ def test_a_running_process_is_profiled_and_counted_until_interrupted(stethos, ru
     assert f"for the threads {busy.pid}:" in counts
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run it as sudo would")
+@needs_root
 def test_after_sudo_the_user_can_report(stethos, unprivileged, build):
     owner = unprivileged.directory.stat()
     stethos(

@@ -10,9 +10,9 @@ import subprocess
 import pytest
 
 from support import WORKLOADS
-from support.counting import wait_for
+from support.marks import needs_root
+from support.running import wait_for
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act for another user")
 
 # Each is followed by the name of its output.
 WRITERS = [

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from support.counting import wait_for
 from support.profiles import folded, quality, samples, share
+from support.running import wait_for
 
 pytestmark = pytest.mark.sampled
 

@@ -12,11 +12,11 @@ import pytest
 from support import ROOT
 from support.backends import Mock
 from support.guests import CROSS_BUILD, Guest
+from support.marks import needs_root
 
 COMPLETIONS = ROOT / "packaging" / "completions"
 # One worker takes them all, since they make the packages in one directory.
 pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("packages")]
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root")
 
 
 @pytest.fixture(scope="module")

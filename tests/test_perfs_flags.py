@@ -1,15 +1,13 @@
 """Flags of report, script, record and sched that came from perf 7, beside it on the same file."""
 
-import os
 import re
 
 import pytest
 
 from support.made import MadeFile
+from support.marks import needs_root
 from support.profiles import names, samples
 from support.tracefiles import FIELDS, TraceFile
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root samples the kernel")
 
 
 def rows(result):

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from support.stacks import needs_root
+from support.marks import needs_root
 
 # Each leaf has one caller. Their frames are alike, so a mixture of two looks like a whole stack.
 WORKLOAD = r"""

@@ -5,12 +5,12 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 
 import pytest
 
 from support import WORKLOADS
 from support.probing import hits, need_uprobes, probes_on
+from support.running import wait_for
 
 SOURCE = (WORKLOADS / "probed.c").read_text().splitlines()
 FIRST = next(n for n, line in enumerate(SOURCE, 1) if "int parse(" in line)
@@ -173,10 +173,7 @@ def test_one_run_probes_in_stat_trace_and_perfs_reading(stethos, perf, own, vari
 def test_one_run_probes_go_with_the_run(stethos, own, variants, number):
     program = own(variants("gcc -O2"))
     running = stethos.start("stat", "-e", f"uprobe:{program}:parse", "sleep", "60")
-    deadline = time.monotonic() + 30
-    while not probes_on(program):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    wait_for(lambda: probes_on(program))
     stethos("probe", "-d", f"stethos_{running.pid}:*", status=1)
     assert probes_on(program)
     if number == signal.SIGKILL:  # first the child that would remove them
@@ -184,8 +181,8 @@ def test_one_run_probes_go_with_the_run(stethos, own, variants, number):
             os.kill(int(children.read().split()[0]), number)
     os.killpg(running.pid, number)
     running.finish(None)
-    while number == signal.SIGKILL and probes_on(program) and time.monotonic() < deadline:
-        stethos("probe", "-l", "nothing")
+    if number == signal.SIGKILL:
+        wait_for(lambda: stethos("probe", "-l", "nothing") and not probes_on(program))
     assert probes_on(program) == []
 
 

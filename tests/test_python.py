@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from support import ROOT, WORKLOADS
+from support.marks import needs_root
 from support.profiles import folded, samples
 from support.runtimes import runtime
-from support.stacks import needs_root
 
 pytestmark = pytest.mark.sampled
 
@@ -69,13 +69,6 @@ def assert_shares(stacks, printed, points):
     for name, spent in truth.items():
         share = 100 * found[name] / sum(found.values())
         assert share == pytest.approx(100 * spent / sum(truth.values()), abs=points), name
-
-
-def wait_for_output(process, text):
-    deadline = time.monotonic() + 60
-    while text not in process.so_far("stdout").decode():
-        assert process.poll() is None and time.monotonic() < deadline, process.so_far("stderr")
-        time.sleep(0.01)
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +168,7 @@ def test_a_launched_process_is_read_from_its_first_frames(stethos, version):
 @every_version
 def test_threads_that_already_wait_have_their_frames(stethos, run, version):
     target = run.start(python(version), SCRIPT, 0, "waits", stdin=subprocess.PIPE)
-    wait_for_output(target, "waiting")
+    target.wait_to_say("waiting")
     states = Path(f"/proc/{target.pid}/task")
     while any(") S " not in path.read_text() for path in states.glob("*/stat")):
         time.sleep(0.01)
@@ -210,7 +203,7 @@ def test_a_running_library_in_a_container_is_read_across_fork(stethos, run, buil
     inside = f'mount -t tmpfs none private; cp {library} private; LD_LIBRARY_PATH=private exec "$@"'
     command = ["unshare", "-mpf", "sh", "-c", inside, "sh", host, SCRIPT, 0.02, "ready"]
     target = run.start(*command, *["fork", "callback"] * 3000)
-    wait_for_output(target, "ready")
+    target.wait_to_say("ready")
     stethos(*RECORD, "--tree", target.pid, "--", "sleep", 1)
     stacks = stacks_of(stethos)
     ways = ways_to(stacks, "burn")

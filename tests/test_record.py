@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from support.counting import CALLER, GETPPID, wait_for
+from support.counting import CALLER, GETPPID
+from support.marks import needs_root
 from support.profiles import (
     THREADS,
     folded,
@@ -22,12 +23,11 @@ from support.profiles import (
     share,
     table,
 )
-from support.running import FAILURE
+from support.running import FAILURE, wait_for
 
 pytestmark = pytest.mark.sampled
 
 FOREVER = 10**8
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracepoints need root")
 
 
 @pytest.fixture

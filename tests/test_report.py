@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from support import NOBODY
+from support.marks import needs_root
 from support.profiles import THREADS, report, sample_count, samples, script_lines, table
 from support.running import FAILURE
 
@@ -244,7 +245,7 @@ def test_a_terminal_gets_a_pager_and_colour(stethos, recordings, tmp_path):
     assert "\x1b" not in stethos("report", "-i", recordings / "flat", stdout=subprocess.PIPE).stdout
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@needs_root
 def test_another_users_file_needs_force(stethos, recordings, tmp_path):
     (tmp_path / "perf.data").write_bytes((recordings / "flat").read_bytes())
     os.chown(tmp_path / "perf.data", NOBODY, NOBODY)

@@ -10,12 +10,13 @@ import signal
 import pytest
 
 from support import WORKLOADS
-from support.counting import wait_for
+from support.marks import needs_root
 from support.pages import Page
 from support.profiles import quality, samples, self_shares
+from support.running import wait_for
 from support.runtimes import runtime, share, stacks
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="frames are spliced in by BPF")
+pytestmark = needs_root
 
 RECORD = ("record", "-g", "-F", 2000)
 LOOP = "_PyEval_EvalFrameDefault"
@@ -27,7 +28,7 @@ def mixed(milliseconds, *flags, script=WORKLOADS / "mixed.py"):
 
 def serve(run):
     server = run.start(*mixed(600_000))
-    wait_for(lambda: server.so_far("stdout"), 60)
+    wait_for(lambda: server.so_far("stdout"))
     return server
 
 
@@ -157,7 +158,7 @@ def test_perf_opens_it(stethos, request, recorded, which):
 
 def test_a_killed_recorder_leaves_the_names(stethos, run):
     recorder = stethos.start(*RECORD, "-p", serve(run).pid)
-    wait_for(lambda: "spin" in stethos("collapse", status=None).stdout, 60)
+    wait_for(lambda: "spin" in stethos("collapse", status=None).stdout)
     recorder.end()
     found = stacks(stethos)
     assert share(found, "main", "spin") > 20 and share(found, "[unknown]") == 0
@@ -167,7 +168,7 @@ def test_a_killed_recorder_leaves_the_names(stethos, run):
 def test_each_file_of_a_series_has_its_own(stethos, run, tmp_path, flags):
     server = serve(run)
     recorder = stethos.start("record", *flags, "--switch-output=1s", "-p", server.pid)
-    wait_for(lambda: recorder.so_far("stderr").count(b"wrote") >= 2, 60)
+    wait_for(lambda: recorder.so_far("stderr").count(b"wrote") >= 2)
     recorder.send_signal(signal.SIGINT)
     recorder.finish(status=None)
     first, second, *_ = sorted(tmp_path.glob("perf.data.2*"))

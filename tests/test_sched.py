@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support.kernel import MS, WORKLOAD, as_root, by_comm, check_spinners, lines, table
+from support.kernel import MS, WORKLOAD, by_comm, check_spinners, lines, table
+from support.marks import needs_root
 from support.running import FAILURE
 from support.tracefiles import START, TraceFile
 
@@ -39,12 +40,12 @@ def story(tmp_path):
     trace.write(tmp_path / "perf.data")
 
 
-@as_root
+@needs_root
 def test_two_spinners_on_one_cpu_each_wait_while_the_other_runs(stethos, recorded):
     check_spinners(stethos, *recorded)
 
 
-@as_root
+@needs_root
 def test_timehist_shows_how_long_and_where_a_task_slept(stethos, recorded):
     turns = [
         turn
@@ -61,7 +62,7 @@ def test_timehist_shows_how_long_and_where_a_task_slept(stethos, recorded):
     assert re.search("awakened: p[io]ng", stethos("sched", "timehist", "-w", *recorded).stdout)
 
 
-@as_root
+@needs_root
 def test_script_and_trace_print_the_events(stethos, recorded):
     text = stethos("script", "-G", *recorded).stdout
     assert "sched:sched_switch" in text
@@ -69,7 +70,7 @@ def test_script_and_trace_print_the_events(stethos, recorded):
     assert stethos("sched", *recorded, "trace", "-G").stdout == text
 
 
-@as_root
+@needs_root
 def test_record_attaches_to_a_process(stethos, run, build):
     process = run.start(build(*WORKLOAD), "naps", 1000)
     stethos("sched", "record", "-p", process.pid, "--", "sleep", 0.3)
@@ -79,7 +80,7 @@ def test_record_attaches_to_a_process(stethos, run, build):
     assert summary["flaws"]["missed_switches"] == 0
 
 
-@as_root
+@needs_root
 def test_tasks_are_followed_from_inside_a_pid_namespace(stethos, run, build):
     unshare = ("unshare", "--pid", "--fork", "--mount-proc")
     if run(*unshare, "true", status=None).returncode != 0:
@@ -90,7 +91,7 @@ def test_tasks_are_followed_from_inside_a_pid_namespace(stethos, run, build):
     assert result["flaws"]["missed_switches"] == 0
 
 
-@as_root
+@needs_root
 def test_a_pipe_is_read_like_a_file(stethos, build):
     data = stethos("sched", "rec", "--no-all-cpus", "-o", "-", build(*WORKLOAD), "volleys", 50).data
     assert " ping:" in stethos("sched", "lat", "-i", "-", input=data).stdout

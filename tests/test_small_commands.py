@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from support.marks import needs_root
 from support.running import FAILURE
 
 
@@ -28,7 +29,7 @@ def test_check(stethos):
     assert "no feature 'x'" in stethos("check", "feature", "x", status=1).stderr
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root sees the kernel's addresses")
+@needs_root
 def test_kallsyms(stethos, newer_perf):
     names = ["schedule", "vfs_read", "no_such_function"]
     assert stethos("kallsyms", *names).stdout == newer_perf("kallsyms", *names).stdout

@@ -3,21 +3,19 @@
 import csv
 import io
 import json
-import os
 import re
 import sqlite3
 from pathlib import Path
 
 import pytest
 
+from support.marks import needs_root
 from support.running import FAILURE
 
 RECORDINGS = Path(__file__).parent / "recordings"
 STACKS = RECORDINGS / "v1-stacks.data"
 WALL = RECORDINGS / "v1-wall-pipe.data"
 MANUAL = Path(__file__).parents[1] / "docs" / "sql.md"
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracepoints need root")
 
 
 def ask(stethos, query, *files):

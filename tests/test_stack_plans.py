@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from support.stacks import ENTRY_POINTS, callers, having, needs_root, stacks_of, whole_share
+from support.marks import needs_root
+from support.stacks import ENTRY_POINTS, callers, having, stacks_of, whole_share
 
 pytestmark = pytest.mark.sampled
 

@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from support import WORKLOADS
+from support.marks import needs_root
 from support.profiles import quality, share
-from support.stacks import callers, having, needs_root, stacks_of, whole_share
+from support.stacks import callers, having, stacks_of, whole_share
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds x86 code")
 

@@ -12,8 +12,9 @@ import pytest
 
 from support import WORKLOADS
 from support.counting import GETPPID
+from support.marks import needs_root
 from support.profiles import names, quality, samples, share
-from support.stacks import ENTRY_POINTS, callers, having, needs_root, stacks_of, whole_share
+from support.stacks import ENTRY_POINTS, callers, having, stacks_of, whole_share
 
 pytestmark = pytest.mark.sampled
 
@@ -100,9 +101,10 @@ def test_one_word_that_changes_deep_in_a_stack_is_seen(stethos, build):
 
 @needs_root
 def test_skipped_samples_keep_their_weight(stethos, spin):
-    said = stethos("record", "-g", spin, "recursion", 300, 2000, 1000).stderr
+    said = stethos("record", "-g", spin, "recursion", 600, 2000, 1000).stderr
     assert "very deep stacks skipped" in said
-    assert having(stacks_of(stethos), "c").total() == pytest.approx(300e6, rel=0.25)
+    own = 600e6 * (1 - quality(stethos)["overhead_percent"] / 100)  # its clock includes the copying
+    assert having(stacks_of(stethos), "c").total() == pytest.approx(own, rel=0.25)
 
 
 @needs_root

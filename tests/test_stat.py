@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from support.counting import CALLER, GETPPID, attrs, counts, rows, values, wait_for
+from support.counting import CALLER, GETPPID, attrs, counts, rows, values
 from support.layout import unsealed
 from support.machines import AMD, HYBRID, INTEL, sysfs
+from support.marks import needs_root
+from support.running import wait_for
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root for tracefs and the kernel")
+pytestmark = needs_root
 
 DD = ["dd", "if=/dev/zero", "of=/dev/null", "status=none"]
 

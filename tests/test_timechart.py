@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 
-from support.kernel import WORKLOAD, as_root, lane, lanes
+from support.kernel import WORKLOAD, lane, lanes
+from support.marks import needs_root
 from support.profiles import THREADS
 from support.running import FAILURE
 from support.tracefiles import TraceFile
@@ -155,7 +156,7 @@ def test_the_chrome_export_has_the_same_states_and_wakeups(stethos, quarters):
     ]
 
 
-@as_root
+@needs_root
 def test_a_real_recording(stethos, build):
     stethos("timechart", "record", "--no-all-cpus", build(*WORKLOAD), "spinners", 100, "naps", 5)
     found = drawn(stethos)
@@ -164,7 +165,7 @@ def test_a_real_recording(stethos, build):
     assert lane(found, "napper")["sleeping"] > lane(found, "napper")["running"]
 
 
-@as_root
+@needs_root
 def test_io_mode_draws_calls_with_their_bytes(stethos):
     script = "dd if=/dev/zero of=file bs=64k count=16 conv=fsync; cat ."
     stethos("timechart", "record", "-I", "--no-all-cpus", "sh", "-c", script, status=1)

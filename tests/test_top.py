@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support.kernel import PARANOIA
+from support.marks import PARANOIA
 from support.running import FAILURE
 from support.runtimes import map_of
 

@@ -15,10 +15,9 @@ import sys
 import pytest
 
 from support import WORKLOADS
-from support.counting import wait_for
 from support.layout import unsealed
-from support.running import FAILURE
-from support.stacks import needs_root
+from support.marks import needs_root
+from support.running import FAILURE, wait_for
 from support.tracing import FREESTANDING, assert_known_calls, bodies, objects
 
 pytestmark = needs_root

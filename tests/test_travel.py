@@ -13,7 +13,7 @@ import urllib.request
 import pytest
 
 from support import NOBODY, WORKLOADS
-from support.counting import wait_for
+from support.marks import needs_root
 from support.naming import (
     CALLS,
     OTHER_BUILD,
@@ -28,8 +28,7 @@ from support.naming import (
     warnings,
 )
 from support.profiles import names, samples
-
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+from support.running import wait_for
 
 
 @pytest.fixture
@@ -198,7 +197,7 @@ def test_a_link_in_the_cache_is_neither_read_nor_written_through(stethos, perf, 
     assert (tmp_path / "elsewhere").read_text() == "precious" and not entry.is_symlink()
 
 
-@as_root
+@needs_root
 @pytest.mark.parametrize("step", [".cache", ".cache/stethos", ".cache/stethos/binaries"])
 def test_another_users_link_on_the_way_is_not_followed(stethos, app, tmp_path, step):
     (tmp_path / "precious").mkdir()
@@ -318,7 +317,7 @@ def served(runners, build, tmp_path_factory):
                 kinds = ("executable", "debuginfo")
                 return all(direct.open(f"{url}/buildid/{wanted}/{each}").read() for each in kinds)
 
-        wait_for(has_both, 30)
+        wait_for(has_both)
         yield directory, {"DEBUGINFOD_URLS": url}
 
 
@@ -333,7 +332,7 @@ def test_a_server_gives_what_is_missing_once(stethos, run, served, reference, na
     assert_whole_detail(stethos, run, reference, *recording)
 
 
-@as_root
+@needs_root
 @pytest.mark.parametrize("step", [".cache", ".cache/debuginfod_client", ".debuginfod_client_cache"])
 def test_no_download_follows_another_users_link(stethos, served, tmp_path, step):
     directory, server = served

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from support.counting import wait_for
-from support.stacks import needs_root
+from support.marks import needs_root
+from support.running import wait_for
 
 CALLS = 3000
 FLOOD = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", f"count={CALLS}", "status=none"]

@@ -2,10 +2,9 @@
 
 import pytest
 
-from support.kernel import kernel_is_hidden
+from support.marks import kernel_is_hidden, needs_root
 from support.pictures import cells
 from support.profiles import NOT_SAMPLED, quality
-from support.stacks import needs_root
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,9 @@ import shutil
 import pytest
 
 from support import ROOT
-from support.counting import wait_for
 from support.pages import AXIS, ROW, Page
 from support.profiles import THREADS, folded, report, shown_share
+from support.running import wait_for
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -270,7 +270,7 @@ def test_a_browser_opens_only_at_a_terminal(made, stethos, tmp_path):
     stethos("view", "-q", "-o", "a $b.html", recording, env=env, stderr=follower)
     os.close(leader), os.close(follower)
     opened, page = tmp_path / "opened", (tmp_path / "a $b.html").read_bytes()
-    wait_for(lambda: opened.exists() and opened.read_bytes() == page, 30)
+    wait_for(lambda: opened.exists() and opened.read_bytes() == page)
 
 
 def test_refusals_lose_nothing(made, stethos, tmp_path):

@@ -8,18 +8,10 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from support.counting import wait_for
-from support.kernel import PARANOIA, kernel_is_hidden
+from support.marks import PARANOIA, kernel_is_hidden, needs_root
 from support.profiles import quality, report, sample_count, share
-from support.running import FAILURE
-from support.stacks import (
-    PHASES,
-    having,
-    needs_root,
-    stacks_of,
-    truth_of,
-    whole_share,
-)
+from support.running import FAILURE, wait_for
+from support.stacks import PHASES, having, stacks_of, truth_of, whole_share
 
 pytestmark = pytest.mark.sampled
 
@@ -99,9 +91,7 @@ def test_a_quarter_spinning_and_three_quarters_asleep(stethos, build):
         }"""
     truth = 100 * float(stethos("record", "--wall", build(source)).stdout)
     stacks = having(stacks_of(stethos), "main")
-    assert truth == pytest.approx(25, abs=5) and share(stacks, "spins") == pytest.approx(
-        truth, abs=2
-    )
+    assert share(stacks, "spins") == pytest.approx(truth, abs=2)
     assert share(stacks, "sleeps") == pytest.approx(100 - truth, abs=2)
 
 

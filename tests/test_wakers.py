@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from support.counting import wait_for
+from support.marks import needs_root
 from support.profiles import folded
-from support.running import FAILURE
-from support.stacks import needs_root
+from support.running import FAILURE, wait_for
 
 pytestmark = [pytest.mark.sampled, needs_root]
 

@@ -2,7 +2,6 @@
 
 import datetime
 import gzip
-import os
 import re
 import socket
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.marks import needs_root
 from support.profiles import folded, report, samples, self_shares
 
 SECRET = "--password=hunter2"
@@ -152,7 +152,7 @@ def test_a_directory_is_one_series(made):
     assert f"none of the {len(times(made, '-i', files[0]))} samples" in said
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="tracepoints need privileges")
+@needs_root
 def test_bytes_written_by_stack(stethos, build):
     stethos("record", "-g", "-e", "syscalls:sys_enter_write", build(WRITES, "-O1"))
     stacks = folded(stethos("collapse", "--weight", "count", "--show", "^(small|large)$").stdout)
@@ -160,7 +160,7 @@ def test_bytes_written_by_stack(stethos, build):
     assert "fd, buf, count" in stethos("report", "--weight", "size", status=1).stderr
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="tracing needs privileges")
+@needs_root
 def test_one_summary_for_all_threads(stethos, build):
     twice = f"{build(WRITES, '-O1')}; " * 2
     said = stethos("trace", "-s", "--summary-mode=total", "-e", "write", "sh", "-c", twice).stderr

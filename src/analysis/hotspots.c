@@ -111,11 +111,7 @@ static void gather_offsets(spot_vec *all, const struct hot_function *const *memb
         for (size_t at = 0; members[i] && at < members[i]->spot_count; at++)
             vec_push(all, (struct spot){members[i]->spots[at].offset});
     vec_sort(all, compare_spots);
-    size_t kept = 0;
-    vec_each (spot, all)
-        if (!kept || spot->offset != all->items[kept - 1].offset)
-            all->items[kept++] = *spot;
-    all->count = kept;
+    vec_drop_repeats(all, offset);
 }
 
 // Adds a function's entry for one measure. `own` has its samples, or is NULL if there are none.

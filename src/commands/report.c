@@ -217,9 +217,9 @@ static bool follows_with_latency(const struct report_settings *settings,
                                  const struct header *header)
 {
     bool was_asked = false;
-    struct bytes words = header_feature(header, FEATURE_CMDLINE);
-    for (u32 left = get_u32(&words); left && words.left; left--)
-        was_asked |= streq(get_feature_string(&words), "--latency");
+    autovec feature_words options = feature_options(header);
+    vec_each (option, &options)
+        was_asked |= streq(*option, "--latency");
     return was_asked && succeeded(parallelism_check(header, "")) && !settings->input.more_count &&
            !settings->fields.count;
 }

@@ -37,6 +37,24 @@ const char *feature_string(const struct header *header, enum feature feature)
     return get_feature_string(&section);
 }
 
+feature_words feature_command_line(const struct header *header)
+{
+    feature_words words = {0};
+    struct bytes section = header_feature(header, FEATURE_CMDLINE);
+    for (u32 left = get_u32(&section); left && section.left; left--)
+        vec_push(&words, get_feature_string(&section));
+    return words;
+}
+
+feature_words feature_options(const struct header *header)
+{
+    feature_words words = feature_command_line(header);
+    vec_each (word, &words)
+        if (streq(*word, "--"))
+            words.count = word - words.items;
+    return words;
+}
+
 static void read_names(struct header *header)
 {
     struct bytes section = header_feature(header, FEATURE_EVENT_DESC);

@@ -13,6 +13,12 @@ void put_feature_strings(struct buffer *out, char *const *texts);
 // A feature that is one string, such as FEATURE_ARCH; "" if it is absent.
 const char *feature_string(const struct header *header, enum feature feature);
 
+// The recorder's command line. Free the array; the words stay the header's.
+typedef VEC(const char *) feature_words;
+feature_words feature_command_line(const struct header *header);
+// Its options alone: the words before any "--".
+feature_words feature_options(const struct header *header);
+
 // FEATURE_EVENT_DESC and FEATURE_GROUP_DESC hold the events' names and groups.
 void features_read_events(struct header *header);
 void features_write_events(struct header *header);

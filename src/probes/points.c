@@ -62,11 +62,7 @@ static int compare_points(const void *left, const void *right)
 static void drop_repeats(point_vec *points)
 {
     vec_sort(points, compare_points);
-    size_t kept = 0;
-    vec_each (point, points)
-        if (!kept || point->address != points->items[kept - 1].address)
-            points->items[kept++] = *point;
-    points->count = kept;
+    vec_drop_repeats(points, address);
 }
 
 // ---- Entries

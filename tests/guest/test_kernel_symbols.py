@@ -49,10 +49,6 @@ def places(stethos, *options):
     return [(each["dso"], each["symbol"]) for each in samples(stethos, *options)]
 
 
-def reader(guest):
-    return lambda *words: guest(f"stethos {' '.join(words)}")
-
-
 def test_modules_are_named_wherever_the_recording_goes(newest_guest, stethos, tmp_path):
     guest, hasher = newest_guest, newest_guest.build(HASHER, "-w")
     # The second recording begins before the module is loaded.
@@ -78,10 +74,10 @@ def test_a_module_file_gives_what_kallsyms_did(newest_guest, stethos, run, tmp_p
     def in_module(stethos, *options):
         return [symbol for dso, symbol in places(stethos, *options) if "wp512" in dso]
 
-    listed = in_module(reader(guest))
+    listed = in_module(guest.stethos())
     assert HOT in listed and None not in listed
     guest("rmmod wp512")
-    assert in_module(reader(guest)) == listed
+    assert in_module(guest.stethos()) == listed
 
     (tmp_path / "perf.data").write_bytes(guest.get("perf.data"))
     assert set(in_module(stethos)) == {None}

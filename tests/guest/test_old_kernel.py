@@ -41,10 +41,6 @@ def old(machine, build):
     return Guest(machine, build.cache)
 
 
-def stacks_in(guest, options="", **how):
-    return folded(guest(f"stethos collapse --no-inline {options}", **how).stdout)
-
-
 def test_doctor_names_what_is_lacking(old):
     assert old("uname -r").stdout.startswith("5.10.")
     assert re.search(r"no +BPF .*\n.*Linux 5.17", old("stethos doctor").stdout)
@@ -71,7 +67,7 @@ def test_deep_stacks_are_whole_in_running_processes(old):
     split = old.build("known_split.c", "-O2", "-static")
     for target in ("-p", "--tree"):
         old(f"{split} 99999 150 8192 & stethos record -Ng -F 50 {target} $! -- sleep 2")
-        ways = callers(stacks_in(old), "work")
+        ways = callers(old.stacks(), "work")
         assert {(way[0], way.count("descend")) for way in ways} == {("_start", 150)}
 
 
@@ -79,7 +75,7 @@ def test_deep_stacks_are_whole_in_threads_and_at_tracepoints(old):
     spin = old.build("spin.c", "-O2", "-fomit-frame-pointer", "-static")
     for event, how in ("-F 100", "threads 1000"), ("-e raw_syscalls:sys_enter", "recursion 0"):
         old(f"stethos record -Ng {event} {spin} {how} 500 1000")
-        [way] = callers(stacks_in(old), "c")
+        [way] = callers(old.stacks(), "c")
         assert way[0] in ENTRY_POINTS and way.count("recurse") == 500
 
 
@@ -93,14 +89,14 @@ def test_waiting_has_stacks_and_wakers(old):
     waits = old.build("known_waits.c", "-O2", "-static")
     result = old(f"stethos record -N --wall -F 100 {waits} 3 300")
     truth = truth_of(result)
-    stacks = stacks_in(old, f"--tid={truth['tid']}")
+    stacks = old.stacks(f"--tid={truth['tid']}")
     assert stacks.total() == pytest.approx(truth["lifetime"], rel=0.1)
     assert all(whole_share(having(stacks, phase)) == 100 for phase in PHASES)
     woken = old("stethos collapse --wakers").stdout
     assert re.search(r"waits_for_pipe;.*\[woken by known_waits\];_start;.*main", woken)
 
     old(f"{waits} 1 3000 & sleep 1; kill -STOP $!; stethos record -N --wall -p $! -- sleep 0.3")
-    assert whole_share(stacks_in(old)) == 100
+    assert whole_share(old.stacks()) == 100
 
 
 def test_waiting_without_privileges_is_labelled(old):
@@ -113,10 +109,10 @@ def test_python_frames_are_read_at_the_sample(old):
     old(
         f"stethos record -Ng -e syscalls:sys_enter_clock_nanosleep /usr/bin/python3 -S {script} 300"
     )
-    assert share(stacks_in(old), "nap") == 100
+    assert share(old.stacks(), "nap") == 100
     burn = "def burn():\n for _ in range(1000000): pass\nburn()"
     old(f"stethos record -Ng -F 100 /usr/bin/python3 -S -c '{burn}'")
-    assert having(stacks_in(old), "<module> (<string>)", "burn")
+    assert having(old.stacks(), "<module> (<string>)", "burn")
 
 
 @either_user

@@ -29,11 +29,6 @@ int main() {
 }"""
 
 
-def reader(guest, **how):
-    """The guest's stethos, called as the `stethos` fixture is."""
-    return lambda *words: guest(f"stethos {' '.join(words)}", **how)
-
-
 def build_split(guest):
     return guest.build("known_split.c", "-O2", "-fomit-frame-pointer")
 
@@ -48,7 +43,7 @@ def test_other_processes_are_sampled_on_the_chosen_cpu(oldest_guest):
         stethos record -g -C 1 -F 200 -- sh -c \
             'echo >go1; echo >go2; cat done1 done2; taskset 2 {split} 60'"""
     )
-    inside = [each for each in samples(reader(oldest_guest)) if "work" in names(each)]
+    inside = [each for each in samples(oldest_guest.stethos()) if "work" in names(each)]
     assert {(each["cpu"], names(each)[-1]) for each in inside} == {(1, "_start")}
     assert len({each["pid"] for each in inside}) == 2
 
@@ -56,7 +51,7 @@ def test_other_processes_are_sampled_on_the_chosen_cpu(oldest_guest):
 def test_a_system_wide_tracepoint_has_fields_and_whole_stacks(guest):
     listener = guest.build(LISTENER, "-O2", name="listener")
     guest(f"stethos record -ae sock:inet_sock_set_state --call-graph dwarf -- {listener}")
-    first = samples(reader(guest))[0]
+    first = samples(guest.stethos())[0]
     assert {"inet_listen", "main"} <= set(names(first)) and names(first)[-1] == "_start"
     said = guest("stethos report; stethos script").stdout
     assert "[k] inet_listen" in said and "family=AF_INET protocol=IPPROTO_TCP" in said
@@ -105,8 +100,8 @@ def test_a_full_disk_keeps_what_was_written(oldest_guest):
         status=1,
     ).stderr
     assert "space" in said and "can be read" in said
-    assert quality(reader(oldest_guest))["cut_short"]
-    assert "sixty" in self_shares(reader(oldest_guest), "symbol")
+    assert quality(oldest_guest.stethos())["cut_short"]
+    assert "sixty" in self_shares(oldest_guest.stethos(), "symbol")
 
 
 def test_cycles_are_sampled_and_unwound_on_a_pmu(arm_guest):
@@ -132,4 +127,4 @@ def test_a_cpu_may_go_and_come_back(newest_guest):
         f"""trap 'echo 1 >{online}' EXIT
         stethos record -ag -F 200 -- sh -c 'echo 0 >{online}; {split} 20; echo 1 >{online}'"""
     )
-    assert "sixty" in self_shares(reader(newest_guest), "symbol")
+    assert "sixty" in self_shares(newest_guest.stethos(), "symbol")

@@ -11,6 +11,8 @@ import signal
 import threading
 import time
 
+from support.running import wait_for
+
 HANG, CUT = "never answers", "does the work, and then closes the connection"
 
 # Busy a fifth of the time, in two functions.
@@ -22,14 +24,6 @@ __attribute__((noinline)) void reply(void) { for (int i = 0; i < 600000; i++) si
 int main(void) { for (;;) { parse(); reply(); usleep(5000); } }"""
 
 Request = collections.namedtuple("Request", "path headers body time")
-
-
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.03)
-    return result
 
 
 class Handler(http.server.BaseHTTPRequestHandler):

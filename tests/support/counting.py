@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 
 # Calls getppid as often as each argument says; an argument that starts with a letter is a command
 # for --control instead, sent to the FIFO ctl and acknowledged on ack.
@@ -52,10 +51,3 @@ def attrs(result):
         if not found or any(attr[key] != found[-1][key] for key in ("type", "config")):
             found.append(attr)
     return found
-
-
-def wait_for(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.005)

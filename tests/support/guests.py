@@ -22,6 +22,7 @@ import pytest
 
 from support import NOBODY, ROOT
 from support.compiling import Compiler
+from support.profiles import folded
 from support.running import Process, Result
 
 FILES = ROOT / "tests" / "guest"
@@ -109,6 +110,14 @@ class Guest:
         """Runs a script, asserts its exit status, and returns a Result."""
         user = NOBODY if unprivileged else 0
         return self.machine.run(f"cd /tmp/test\n{script}", user, timeout).checked(status)
+
+    def stethos(self, **how):
+        """The guest's stethos, to be called as the `stethos` fixture is."""
+        return lambda *words: self(f"stethos {' '.join(words)}", **how)
+
+    def stacks(self, options="", **how):
+        """{(thread, root, ..., leaf): weight} of its recording."""
+        return folded(self(f"stethos collapse --no-inline {options}", **how).stdout)
 
     def put(self, path):
         """Copies a file of the host's into the test's directory, and returns its path there."""

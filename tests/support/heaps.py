@@ -2,10 +2,10 @@
 
 import os
 import subprocess
-import time
 from collections import Counter
 
 from support.profiles import folded
+from support.running import wait_for
 
 EVENTS = ["heap-allocated", "heap-count", "heap-live"]  # in the order of the program's figures
 
@@ -44,13 +44,6 @@ def assert_counts_match(stethos, output):
     assert {name: [each[name] for each in recorded] for name in truth} == truth
 
 
-def wait_until(condition, seconds=50):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 class Puppet:
     """A running known_heap that acts on request, alone or under another command."""
 
@@ -65,7 +58,7 @@ class Puppet:
     def act(self, *words):
         os.write(self.process.stdin.fileno(), "".join(f"{word}\n" for word in words).encode())
         self.acts += len(words)
-        wait_until(lambda: self.output.count("done\n") == self.acts)
+        wait_for(lambda: self.output.count("done\n") == self.acts)
 
     def finish(self, **options):
         return self.process.finish(input=b"", **options)

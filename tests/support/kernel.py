@@ -1,20 +1,13 @@
 """What the tests of sched, timechart, kmem and lock share: readers, and checks against perf."""
 
 import json
-import os
 import re
-from pathlib import Path
 from collections import Counter
 from xml.etree import ElementTree
 
-import pytest
 
 from support.pictures import SVG
 
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracepoints need root")
-# Read from the kernel, so that no test takes the word of the program that it judges.
-PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
-kernel_is_hidden = pytest.mark.skipif(PARANOIA < 2, reason="every user may sample this kernel")
 WORKLOAD = ("known_kernel.c", "-O2", "-g", "-pthread")
 MS = 10**6
 

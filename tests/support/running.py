@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,15 @@ TIMEOUT = 60
 FAILURE = "any status but 0"
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
+
+
+def wait_for(condition, seconds=90):
+    """Returns the first true value that it gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return value
 
 
 @dataclass
@@ -54,6 +64,11 @@ class Process(subprocess.Popen):
     def so_far(self, stream):
         fd = self.captured[stream].fileno()
         return os.pread(fd, os.fstat(fd).st_size, 0)
+
+    def wait_to_say(self, text, stream="stdout"):
+        wait_for(lambda: text.encode() in self.so_far(stream) or self.poll() is not None)
+        assert text.encode() in self.so_far(stream), self.so_far("stderr")
+        return self
 
     def finish(self, status=0, timeout=TIMEOUT, input=None):
         try:

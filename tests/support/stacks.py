@@ -1,9 +1,7 @@
 """Judging stacks by the names in them, and waiting by what the workload says of itself."""
 
 import collections
-import os
 
-import pytest
 
 from support.profiles import folded, sampled
 
@@ -17,7 +15,6 @@ ENTRY_POINTS = {
     "thread_start",
 }
 PHASES = ["spins", "sleeps", "waits_for_mutex", "waits_for_pipe"]  # of known_waits.c
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="BPF needs root")
 
 
 def stacks_of(stethos, *options):

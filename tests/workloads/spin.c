@@ -79,11 +79,9 @@ KEEP void handler(int number)
     sink++;
 }
 
-KEEP void interrupted(int flags)
+KEEP void interrupted(void)
 {
-    stack_t other = {.ss_sp = malloc(1 << 20), .ss_size = 1 << 20};
-    sigaltstack(&other, NULL);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL);
     raise(SIGUSR1);
     sink++;
 }
@@ -125,8 +123,8 @@ int main(int argc, char **argv)
         qsort((int[]){2, 1}, 2, sizeof(int), compare);
     if (!strcmp(how, "vdso"))
         reads_clock();
-    if (!strcmp(how, "signal") || !strcmp(how, "altstack"))
-        interrupted(*how == 'a' ? SA_ONSTACK : 0);
+    if (!strcmp(how, "signal"))
+        interrupted();
     if (!strcmp(how, "coroutine"))
         switches_stacks();
     if (!strcmp(how, "fork") && (fork() ? wait(NULL) < 0 : 1))

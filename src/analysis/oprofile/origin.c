@@ -25,11 +25,9 @@ struct op_origin op_samples_read_origin(struct op_samples *op_samples, struct re
         op_samples->megahertz = megahertz_of(processor);
     }
     struct op_origin origin = {0};
-    struct bytes words = header_feature(header, FEATURE_CMDLINE);
-    for (u32 left = get_u32(&words); left && words.left; left--) {
-        const char *word = get_feature_string(&words);
-        if (streq(word, "--"))
-            break;
+    autovec feature_words options = feature_options(header);
+    vec_each (option, &options) {
+        const char *word = *option;
         origin.by_thread |= streq(word, OP_SEPARATE_THREAD);
         origin.by_cpu |= streq(word, OP_SEPARATE_CPU);
         if (starts_with(word, OP_VMLINUX))

@@ -274,14 +274,10 @@ void warn_without_stacks(struct invocation *call, const struct recording *record
 
 static bool was_recorded_by_pid(const struct header *header)
 {
-    struct bytes words = header_feature(header, FEATURE_CMDLINE);
-    for (u32 left = get_u32(&words); left && words.left; left--) {
-        const char *word = get_feature_string(&words);
-        if (streq(word, "--"))
-            break;
-        if (starts_with(word, "-p") || streq(word, "-gp") || starts_with(word, "--pid"))
+    autovec feature_words options = feature_options(header);
+    vec_each (option, &options)
+        if (starts_with(*option, "-p") || streq(*option, "-gp") || starts_with(*option, "--pid"))
             return true;
-    }
     return false;
 }
 

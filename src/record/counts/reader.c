@@ -62,10 +62,10 @@ static void read_topology(const struct header *header, struct count_round *round
 
 static char *read_command_line(const struct header *header)
 {
-    struct bytes section = header_feature(header, FEATURE_CMDLINE);
+    autovec feature_words words = feature_command_line(header);
     struct buffer line = {0};
-    for (u32 count = get_u32(&section); count && !section.overrun; count--)
-        put_format(&line, "%s%s", line.size ? " " : "", get_feature_string(&section));
+    vec_each (word, &words)
+        put_format(&line, "%s%s", line.size ? " " : "", *word);
     return buffer_take(&line);
 }
 

@@ -39,9 +39,9 @@ static void write_headers(struct json *json, const struct reader *reader)
     json_u64(json, "nrcpus-avail", available);
     json_string(json, "perf-version", feature_string(header, FEATURE_VERSION));
     json_open(json, "cmdline", '[');
-    struct bytes words = header_feature(header, FEATURE_CMDLINE);
-    for (u32 count = get_u32(&words); count && words.left; count--)
-        json_string(json, NULL, get_feature_string(&words));
+    autovec feature_words words = feature_command_line(header);
+    vec_each (word, &words)
+        json_string(json, NULL, *word);
     json_close(json, ']');
     json_close(json, '}');
 }

@@ -27,8 +27,9 @@ static void put_memory(struct buffer *text, const struct header *header, struct 
 static void put_command_line(struct buffer *text, const struct header *header, struct bytes section)
 {
     put_text(text, "# cmdline : ");
-    for (u32 count = get_u32(&section); count && section.left; count--) {
-        put_printable(text, get_feature_string(&section));
+    autovec feature_words words = feature_command_line(header);
+    vec_each (word, &words) {
+        put_printable(text, *word);
         put_char(text, ' ');
     }
     put_char(text, '\n');

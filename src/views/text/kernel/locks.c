@@ -246,11 +246,7 @@ void print_lock_threads(struct sheet *sheet, struct locks *locks)
         {0},
     };
     vec_sort(&locks->threads, compare_threads);
-    size_t kept = 0; // the idle tasks are one
-    vec_each (thread, &locks->threads)
-        if (!kept || thread->tid != locks->threads.items[kept - 1].tid)
-            locks->threads.items[kept++] = *thread;
-    locks->threads.count = kept;
+    vec_drop_repeats(&locks->threads, tid); // the idle tasks are one
     sheet_heading(sheet, columns);
     sheet_rows(sheet, "threads", columns, TABLE_ROWS(&locks->threads));
 }
