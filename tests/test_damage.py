@@ -120,6 +120,29 @@ def test_damage_says_what_it_cost(stethos, large, tmp_path):
     assert "; the recording is damaged" in heading and "cut short" not in heading
 
 
+def test_a_record_that_makes_no_sense_is_named(stethos, build, tmp_path):
+    stethos("record", "--compression-level=0", build("known_split.c", "-O2", "-g"), 30)
+    place = re.search(r"(0x\w+) \[0x\w+\]: PERF_RECORD_MMAP2", stethos("script", "-D").stdout)[1]
+    data = bytearray((tmp_path / "perf.data").read_bytes())
+    data[int(place, 16) + 6] = 16  # its size
+    (tmp_path / "perf.data").write_bytes(data)
+    assert f"at offset {place}: MMAP2 (10)" in stethos("script", status=None).stderr
+
+
+def test_a_damaged_description_is_not_blamed_on_the_writer(stethos, build):
+    data = stethos("record", "-o", "-", build("known_split.c", "-O2", "-g"), 30).data
+    said = stethos("script", input=flipped(data, 120), status=1).stderr
+    assert "checksum" in said and "stopped early" not in said
+
+
+def test_a_lost_end_fails_under_the_name_perf(stethos, run, binary, large, tmp_path):
+    (tmp_path / "perf").symlink_to(binary)
+    (tmp_path / "perf.data").write_bytes(large.read_bytes()[:-100])
+    left = times(stethos)
+    assert left and times(lambda *words: run("./perf", *words, status=1)) == left
+    run("./perf", "script", "-i", large)
+
+
 def test_damage_after_the_data_costs_no_sample(stethos, large, tmp_path):
     data = large.read_bytes()
     (tmp_path / "perf.data").write_bytes(flipped(data, len(data) - 1))

@@ -44,6 +44,49 @@ def test_the_tables_are_perfs(stethos, newer_perf, tmp_path, words):
     assert lines(stethos) == lines(newer_perf) and len(lines(stethos)) > 4
 
 
+def tasks():
+    """Two CPUs for 10 ms. Interrupts take 1 ms from task 7, and softirqs 2 ms from task 8."""
+    trace = TraceFile(FIELDS)
+    trace.switch(0, cpu=0, out=0, into=7)
+    trace.switch(0, cpu=1, out=0, into=8)
+    trace.sample("irq:irq_handler_entry", 1000, cpu=0, tid=7, irq=24, name="eth0")
+    trace.sample("irq:irq_handler_exit", 2000, cpu=0, tid=7, irq=24)
+    trace.sample("irq:softirq_entry", 3000, cpu=1, tid=8, vec=3)
+    trace.sample("irq:softirq_exit", 5000, cpu=1, tid=8, vec=3)
+    trace.switch(6000, cpu=0, out=7, into=0)
+    trace.switch(9000, cpu=1, out=8, into=7)
+    trace.switch(10000, cpu=0, out=0, into=9)
+    trace.switch(10000, cpu=1, out=7, into=0)
+    return trace
+
+
+@pytest.mark.parametrize("words", ["", "-s tid", "-s runtime -C 1"])
+def test_top_is_perfs(stethos, newer_perf, tmp_path, words):
+    def lines(program):
+        printed = program("kwork", "top", *words.split()).stdout
+        return [line.rstrip() for line in printed.splitlines()]
+
+    tasks().write(tmp_path / "perf.data")
+    assert lines(stethos) == lines(newer_perf) and len(lines(stethos)) > 8
+
+
+def test_top_counts_each_moment_once_and_sees_a_task_that_stays(stethos, tmp_path):
+    trace = tasks()
+    trace.sample("irq:softirq_entry", 20000, cpu=0, tid=9, vec=3)
+    trace.sample("irq:irq_handler_entry", 21000, cpu=0, tid=9, irq=24)
+    trace.sample("irq:irq_handler_exit", 22000, cpu=0, tid=9, irq=24)
+    trace.sample("irq:softirq_exit", 25000, cpu=0, tid=9, vec=3)
+    trace.lost(26000, cpu=0, count=2)
+    trace.switch(90000, cpu=0, out=9, into=0)
+    trace.write(tmp_path / "perf.data")
+    result = json.loads(stethos("kwork", "top", "--json", "-n", "task9").stdout)
+    assert result["tasks"] == [
+        {"tid": 9, "cpu_percent": 40, "runtime_ns": 10**7, "comm": "task9"}
+    ]
+    first = result["cpus"][0]
+    assert [first[f"{key}_ns"] / 10**6 for key in ("total", "irq", "softirq")] == [25, 2, 4]
+
+
 def test_a_run_across_lost_records_is_not_timed(stethos, tmp_path):
     trace = rounds(1)
     trace.sample("irq:softirq_entry", 2000, cpu=1, vec=3)
@@ -61,3 +104,4 @@ def test_a_real_kernels_work(newest_guest):
     result = json.loads(newest_guest("stethos kwork report --json -n NET_RX").stdout)
     assert 5 <= sum(each["count"] for each in result["works"]) <= 20
     assert re.search(r"\(s\)TIMER:1 ", newest_guest("stethos kwork latency").stdout)
+    assert re.search(r" ms  ping\b", newest_guest("stethos kwork top").stdout)

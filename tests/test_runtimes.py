@@ -126,7 +126,7 @@ def test_trace_and_latency_have_them(stethos):
     calls = stethos("trace", "--call-graph", "dwarf", "-e", "clock_nanosleep", *mixed(30)).stderr
     naps = re.findall(r"nap \(\S+mixed\.py\)\n +main ", calls)
     assert len(naps) == calls.count("clock_nanosleep(") > 0 and LOOP not in calls
-    words = ("latency", "--syscall", "clock_nanosleep", "--slowest", 1, "--", *mixed(500))
+    words = ("latency", "--syscall", "clock_nanosleep", "--slowest", 1, "--", *mixed(30))
     assert re.search(r"nap \(mixed\.py\)\n +main ", stethos(*words).stdout)
 
 

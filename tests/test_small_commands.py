@@ -94,6 +94,14 @@ def perfs_recording(newer_perf, app):
     newer_perf("record", "-g", "-F", 500, "--sample-cpu", *flags, "-e", events, "--", app, 30)
 
 
+@needs_root
+def test_cgroups_come_from_perfs_records(stethos, newer_perf, perfs_recording):
+    theirs = newer_perf("script", "-G", "-F", "cgroup").stdout.split()
+    assert stethos("script", "-G", "-F", "cgroup").stdout.split() == theirs
+    assert theirs[0].startswith("/")
+    assert f" {theirs[0]}" in stethos("report", "--stdio", "-s", "cgroup", "-g", "none").stdout
+
+
 def test_json_has_what_perfs_has(stethos, newer_perf, perfs_recording, tmp_path):
     def converted(program, name):
         program("data", "convert", "--to-json", name)

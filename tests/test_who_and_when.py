@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import json
 import re
 import socket
 import time
@@ -166,3 +167,12 @@ def test_one_summary_for_all_threads(stethos, build):
     said = stethos("trace", "-s", "--summary-mode=total", "-e", "write", "sh", "-c", twice).stderr
     assert re.findall(r"^ (\w+), \d+ events$", said, re.M) == ["total"]
     assert re.findall(r"^   write +(\d+)", said, re.M) == ["64"]
+
+
+@needs_root
+@pytest.mark.parametrize("mode", ["total", "cgroup"])
+def test_a_shared_summary_has_the_cpu_time(stethos, build, mode):
+    spin = build("spin.c", "-O2", "-pthread")
+    words = ("trace", "-s", "--sched", "--json", "-e", "write", f"--summary-mode={mode}")
+    said = json.loads(stethos(*words, spin, "threads", 100).stdout)
+    assert 190e6 < said["runtime_ns"] < 400e6

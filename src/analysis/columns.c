@@ -375,11 +375,7 @@ bool columns_rank_by_latency(const struct columns *columns)
 
 void columns_drop_latency(struct columns *columns)
 {
-    size_t kept = 0;
-    vec_each (column, &columns->list)
-        if (!column->type->is_latency)
-            columns->list.items[kept++] = *column;
-    columns->list.count = kept;
+    vec_keep(column, &columns->list, !column->type->is_latency);
 }
 
 void columns_deinit(struct columns *columns)

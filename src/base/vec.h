@@ -63,15 +63,19 @@ NEVER_NULL void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t i
     ((vec)->count ? qsort_r((vec)->items, (vec)->count, vec_item_size(vec), compare, context) \
                   : (void)0)
 
-// Of neighbours with the same `field`, keeps only the first.
-#define vec_drop_repeats(vec, field)                                     \
-    do {                                                                 \
-        size_t kept_ = 0;                                                \
-        vec_each (item_, vec)                                            \
-            if (!kept_ || item_->field != (vec)->items[kept_ - 1].field) \
-                (vec)->items[kept_++] = *item_;                          \
-        (vec)->count = kept_;                                            \
+// Keeps, in their order, the items for which a condition on the pointer `item` holds.
+#define vec_keep(item, vec, condition)           \
+    do {                                         \
+        size_t kept_ = 0;                        \
+        vec_each (item, vec)                     \
+            if (condition)                       \
+                (vec)->items[kept_++] = *(item); \
+        (vec)->count = kept_;                    \
     } while (0)
+
+// Of neighbours with the same `field`, keeps only the first.
+#define vec_drop_repeats(vec, field) \
+    vec_keep(item_, vec, !kept_ || item_->field != (vec)->items[kept_ - 1].field)
 
 // In an array sorted by `field`: how many items have a `field` of at most `value`.
 #define vec_upper_bound(vec, field, value)              \

@@ -244,11 +244,8 @@ static struct error *choose(struct hotspots *hotspots, const struct profile *pro
 // Labels count in the whole, but have no code to list.
 static void drop_labels(struct hotspots *hotspots)
 {
-    size_t kept = 0;
-    vec_each (hot, &hotspots->functions)
-        if (!image_is_label(hotspots->frames->functions.items[hot->function].image))
-            hotspots->functions.items[kept++] = *hot;
-    hotspots->functions.count = kept;
+    vec_keep(hot, &hotspots->functions,
+             !image_is_label(hotspots->frames->functions.items[hot->function].image));
 }
 
 static struct error *run(struct invocation *call)

@@ -4,11 +4,13 @@
 
 static struct error *option_kinds(void *field, const char *text)
 {
-    return pick_names(field, text, NAMES("irq", "softirq", "workqueue")); // as in enum work_kind
+    // As in enum work_kind.
+    return pick_names(field, text, NAMES("irq", "softirq", "workqueue", "sched"));
 }
 
-#define OPTION_KINDS \
-    OPTION_PARSED('k', "kwork", kinds, "KINDS", "Only irq, softirq or workqueue", option_kinds)
+#define OPTION_KINDS                                                                     \
+    OPTION_PARSED('k', "kwork", kinds, "KINDS", "Only irq, softirq, workqueue or sched", \
+                  option_kinds)
 
 // ---- record
 
@@ -39,6 +41,7 @@ static struct error *choose_events(struct record_request *request, void *context
         {WORK_ITEM, "workqueue:workqueue_activate_work"},
         {WORK_ITEM, "workqueue:workqueue_execute_start"},
         {WORK_ITEM, "workqueue:workqueue_execute_end"},
+        {WORK_TASK, "sched:sched_switch"},
     };
     const struct kwork_record_settings *settings = context;
     preset_narrow_target(&request->target);
@@ -56,7 +59,7 @@ static struct error *run_record(struct invocation *call)
 
 static const struct command kwork_record = {
     .name = "kwork record",
-    .summary = "Record the whole machine's interrupts, softirqs and work items",
+    .summary = "Record the whole machine's interrupts, softirqs, work items and switches",
     .usage = "[OPTION]... [-- COMMAND [ARGUMENT]...]",
     .examples = "stethos kwork record -- sleep 5",
     .options = recording_options,
@@ -64,10 +67,11 @@ static const struct command kwork_record = {
     .run = run_record,
 };
 
-// ---- report, latency and timehist
+// ---- report, latency, timehist and top
 
 struct kwork_settings {
     struct table_settings table;
+    string_vec keys;
     unsigned kinds;
     const char *name, *sort;
     bool with_summary;
@@ -76,7 +80,7 @@ struct kwork_settings {
 #define SETTINGS struct kwork_settings
 static const struct option reading_options[] = {
     OPTION_KINDS,
-    OPTION('n', "name", name, "NAME", "Only this interrupt, softirq or work function"),
+    OPTION('n', "name", name, "NAME", "Only this interrupt, softirq, work function or task"),
     OPTION_PARSED('C', "cpu", table.input.filter.cpus, "CPUS", "Only these CPUs", option_cpus),
     OPTION_PARSED(0, "time", table.input.filter, "SPAN", "Only START,END, as for report",
                   option_time),
@@ -101,9 +105,28 @@ static const struct option latency_options[] = {
     {0},
 };
 
+static const struct option top_options[] = {
+    OPTION('s', "sort", sort, "KEYS", "rate, runtime or tid (rate,runtime)"),
+    {OPTION_KIND_GROUP, .group = reading_options},
+    {0},
+};
+
 static void settings_deinit(struct kwork_settings *settings)
 {
     filter_deinit(&settings->table.input.filter);
+    string_vec_free(&settings->keys);
+}
+
+static struct error *parse(struct invocation *call, struct kwork_settings *settings,
+                           const struct table_column *columns, const char *usual_keys)
+{
+    TRY(invocation_parse(call, settings));
+    split_keys(&settings->keys, settings->sort, usual_keys);
+    struct error *error = columns ? table_check_keys(columns, &settings->keys) : NULL;
+    if (!error && settings->kinds == WORK_TASK && columns != task_usage_columns)
+        error = error_new("-k sched is for 'kwork top'");
+    settings->kinds = settings->kinds ?: WORK_ANY;
+    return error ? usage_error(call, error) : NULL;
 }
 
 static bool has_work(const struct stream *stream)
@@ -117,18 +140,14 @@ static struct error *show(struct invocation *call, const struct table_column *co
                           const char *usual_keys)
 {
     scoped(settings_deinit) struct kwork_settings settings = {0};
-    TRY(invocation_parse(call, &settings));
-    scoped(string_vec_free) string_vec keys = {0};
-    split_keys(&keys, settings.sort, usual_keys);
-    struct error *error = columns ? table_check_keys(columns, &keys) : NULL;
-    TRY(error ? usage_error(call, error) : NULL);
+    TRY(parse(call, &settings, columns, usual_keys));
     scoped(table_job_deinit) struct table_job job = {0};
     TRY(table_job_open(&job, call, &settings.table, NULL, "kwork record"));
     TRY(has_work(job.stream) ? NULL
                              : need_tracepoint(job.stream, "irq:softirq_entry", "kwork record"));
     TRY(table_job_begin(&job, &settings.table));
     struct sheet lines = {&job.out, settings.table.json, .json.out = &job.out.text};
-    scoped(works_deinit) struct works works = {settings.kinds ?: WORK_ANY, settings.name,
+    scoped(works_deinit) struct works works = {settings.kinds, settings.name,
                                                columns ? NULL : print_work_run, &lines};
     if (!columns)
         print_work_history_heading(&lines);
@@ -136,9 +155,9 @@ static struct error *show(struct invocation *call, const struct table_column *co
     if (columns)
         sheet_open(&job.sheet, &job.out, settings.table.json);
     if (columns == work_run_columns)
-        print_work_runs(&job.sheet, &works, &keys, settings.with_summary);
+        print_work_runs(&job.sheet, &works, &settings.keys, settings.with_summary);
     else if (columns)
-        print_work_delays(&job.sheet, &works, &keys);
+        print_work_delays(&job.sheet, &works, &settings.keys);
     return table_job_end(&job, call);
 }
 
@@ -155,6 +174,20 @@ static struct error *run_latency(struct invocation *call)
 static struct error *run_timehist(struct invocation *call)
 {
     return show(call, NULL, "");
+}
+
+static struct error *run_top(struct invocation *call)
+{
+    scoped(settings_deinit) struct kwork_settings settings = {0};
+    TRY(parse(call, &settings, task_usage_columns, "rate,runtime"));
+    scoped(table_job_deinit) struct table_job job = {0};
+    TRY(table_job_open(&job, call, &settings.table, "sched:sched_switch", "kwork record"));
+    TRY(table_job_begin(&job, &settings.table));
+    scoped(machine_usage_deinit) struct machine_usage usage = {settings.kinds, settings.name};
+    TRY(machine_usage_read(&usage, job.stream, &settings.table.input.filter));
+    sheet_open(&job.sheet, &job.out, settings.table.json);
+    print_machine_usage(&job.sheet, &usage, &settings.keys);
+    return table_job_end(&job, call);
 }
 
 static const struct command kwork_report = {
@@ -184,14 +217,23 @@ static const struct command kwork_timehist = {
     .run = run_timehist,
 };
 
+static const struct command kwork_top = {
+    .name = "kwork top",
+    .summary = "Show each CPU's load, and each task's time without the interrupts",
+    .usage = "[OPTION]...",
+    .examples = "stethos kwork top --sort runtime",
+    .options = top_options,
+    .run = run_top,
+};
+
 static const struct command kwork = {
     .name = "kwork",
     .group = GROUP_MEASURE,
     .summary = "Time the kernel's interrupts, softirqs and work items",
-    .usage = "record [OPTION]... [-- COMMAND]\nreport | latency | timehist [OPTION]...",
+    .usage = "record [OPTION]... [-- COMMAND]\nreport | latency | timehist | top [OPTION]...",
     .examples = "stethos kwork record -- sleep 5 && stethos kwork report",
     .options = reading_options,
     .subcommands = (const struct command *const[]){&kwork_record, &kwork_report, &kwork_latency,
-                                                   &kwork_timehist, NULL},
+                                                   &kwork_timehist, &kwork_top, NULL},
 };
 COMMAND(kwork);

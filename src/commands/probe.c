@@ -124,11 +124,7 @@ static struct error *list_probes(const struct probe_settings *settings, struct o
 {
     scoped(probes_deinit) struct probes probes = {0};
     TRY(registry_read(&probes));
-    size_t kept = 0;
-    vec_each (probe, &probes.list)
-        if (is_named(probe, *settings->list ? settings->list : "*"))
-            probes.list.items[kept++] = *probe;
-    probes.list.count = kept;
+    vec_keep(probe, &probes.list, is_named(probe, *settings->list ? settings->list : "*"));
     survey_probes(&probes, &settings->program);
     vec_each (probe, &probes.list)
         print_probe(out, probe);

@@ -9,7 +9,9 @@
 
 static struct error *option_summary_mode(void *field, const char *text)
 {
-    return pick_either(field, text, "thread", "total");
+    return pick_name(
+        field, text,
+        NAMES([TALLY_BY_THREAD] = "thread", [TALLY_TOTAL] = "total", [TALLY_BY_CGROUP] = "cgroup"));
 }
 
 #define SETTINGS struct trace_settings
@@ -34,8 +36,8 @@ static const struct option display_options[] = {
     OPTION_FLAG(0, "json", style.json, "One object for each call or event, on standard output"),
     OPTION_FLAG('s', "summary", summary_only, "Only a summary of each thread's calls"),
     OPTION_FLAG('S', "with-summary", with_summary, "The calls, and then the summary"),
-    OPTION_PARSED(0, "summary-mode", style.total, "MODE",
-                  "A summary for each thread, or one total for all", option_summary_mode),
+    OPTION_PARSED(0, "summary-mode", style.summary_mode, "MODE",
+                  "A summary for each thread or cgroup, or one total for all", option_summary_mode),
     OPTION_FLAG(0, "errno-summary", style.errnos, "Count each kind of error in the summary"),
     OPTION_FLAG(0, "sched", selection.runtimes, "Add each thread's CPU time to the summary"),
     OPTION_FLAG('T', "time", style.full_times, "Times since boot, not since the first event"),
@@ -114,7 +116,7 @@ static struct error *settle(struct invocation *call, struct trace_settings *sett
     struct trace_selection *selection = &settings->selection;
     struct follower_options *following = &settings->following;
     struct trace_style *style = &settings->style;
-    settings->summary_only |= (style->errnos || style->total) && !settings->with_summary;
+    settings->summary_only |= (style->errnos || style->summary_mode) && !settings->with_summary;
     settings->summary_only &= !settings->with_summary;
     selection->times_only = settings->summary_only;
     style->runtimes = selection->runtimes;

@@ -79,9 +79,11 @@ static u64 read_features(struct reader *reader, struct bytes file, struct bytes 
             continue;
         struct file_section section = get_section(&table);
         struct bytes contents = section_bytes(file, section);
+        // These can take many megabytes, which only the first thread's reader has a use for.
+        bool is_bulky = feature == FEATURE_BPF_PROG_INFO || feature == FEATURE_BPF_BTF;
         if (table.overrun || contents.overrun || (copied += contents.left) > file.left)
             reader->cut_short = true;
-        else
+        else if (!is_bulky || !reader->is_shared_out)
             put_bytes(header_set_feature(header, feature), contents.at, contents.left);
         end = MAX(end, section.offset + section.size);
     }
@@ -155,6 +157,7 @@ static struct error *read_file_layout(struct reader *reader, u64 header_size)
     reader->cut_short = reader->cut_short || (is_sealed && !tail_is_intact(reader, file));
     if (!reader->cut_short)
         read_own_section(reader, file, read_features(reader, file, fields));
+    reader->lost_its_end = reader->cut_short && !reader->unfinished && !reader->damaged;
     return NULL;
 }
 

@@ -78,6 +78,37 @@ static bool pass_over_frame(struct reader *reader)
     return true;
 }
 
+static bool is_well_formed(const struct header *header, const struct record *record)
+{
+    if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2)
+        return decode_mapping(header, record, &(struct mapping_record){0});
+    if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT)
+        return decode_task(header, record, &(struct task_record){0});
+    return record->type != PERF_RECORD_COMM ||
+           decode_comm(header, record, &(struct comm_record){0});
+}
+
+// A seal does not say which of its bytes changed, but a record that makes no sense may.
+static void give_up_at_seal(struct reader *reader, const u8 *sealed, size_t size)
+{
+    autobuffer struct buffer what = {0};
+    put_text(&what, "a checksum does not match");
+    for (size_t at = 0; size - at >= HEAD;) {
+        struct record record = record_at(sealed + at, NULL, reader->header.swap);
+        const char *name = record_type_name(record.type);
+        if (!name || record.type == RECORD_TRACING_DATA) // whose size leaves out what follows it
+            break;
+        if (record.size < HEAD || record.size > size - at ||
+            !is_well_formed(&reader->header, &record)) {
+            put_format(&what, ". The first bad record is at offset %#" PRIx64 ": %s (%" PRIu32 ")",
+                       reader->position + sizeof reader->seal + at, name, record.type);
+            break;
+        }
+        at += record.size;
+    }
+    give_up(reader, buffer_string(&what));
+}
+
 // Yields the seal that must come next, if the bytes that it stands for are there and unchanged.
 static bool next_seal(struct reader *reader, struct record *record)
 {
@@ -95,7 +126,7 @@ static bool next_seal(struct reader *reader, struct record *record)
         return false;
     }
     if (!seal_equal(*seal, seal_of(input->window.at + sizeof *seal, seal->size))) {
-        give_up(reader, "a checksum does not match");
+        give_up_at_seal(reader, input->window.at + sizeof *seal, seal->size);
         return false;
     }
     window_take(&input->window, sizeof *seal);
@@ -448,7 +479,9 @@ static struct error *read_start(struct reader *reader)
     features_read_events(&reader->header);
     if (reader->header.events.count == 0 && !reader->held.type)
         return error_remedy(error_new("%s ends before it names an event", reader->input.name),
-                            "The program that wrote it stopped early: see its messages.");
+                            reader->damaged
+                                ? "Copy or send it again."
+                                : "The program that wrote it stopped early: see its messages.");
     return NULL;
 }
 

@@ -29,6 +29,7 @@ struct reader {
     u64 format_version; // of our extension, or 0 in a file that another program wrote
     bool cut_short;     // known at the end, if not before
     bool damaged;       // which is why it was cut short, and has been said
+    bool lost_its_end;  // after it was finished, which is why it was cut short
     frame_index index;  // empty unless it is a finished file of ours
     u64 type_counts[RECORD_TYPE_COUNT];
     u64 unknown_records;

@@ -171,6 +171,7 @@ static void settle_account(struct accounts *accounts, struct account *account, d
         i64 more = (i64)(account->stated - account->settled) - (i64)((double)account->period * unit);
         account->lack = (double)MAX(more, 0) / (double)MAX(time - MIN(account->since, time), 1);
         account->since = time;
+        account->was_stated = true;
         account->settled = account->stated;
         account->owed += more;
         accounts->threads_owe += more;
@@ -269,11 +270,12 @@ static void write_off(struct accounts *accounts, const struct balance *balance,
 // A measure of how likely it is that time of unknown origin is this thread's.
 static double activity_of(const struct account *account, const struct balance *balance)
 {
-    double sampled = (double)account->period * balance->unit;
+    double activity = account->exited_at && account->was_stated
+                          ? account->lack * unread_life(account)
+                          : (double)account->period * balance->unit;
     if (account->exited_at)
-        sampled = MIN(sampled + account->lack * unread_life(account),
-                      room_for_debt(account, balance->unit));
-    return sampled + balance->period / 2;
+        activity = MIN(activity, room_for_debt(account, balance->unit));
+    return activity + balance->period / 2;
 }
 
 // Of the threads that have exited, what nearly all the activity has in common: its thread, its

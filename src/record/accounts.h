@@ -31,6 +31,7 @@ struct account {
     double lack;           // the share of the time between them that went missing
     u64 since;             // when its clock was `settled`
     u64 exited_at;         // or 0
+    bool was_stated;       // in some statement, so that its `lack` is known
     bool is_stated;        // in the statement that waits to be settled
 };
 

@@ -66,6 +66,7 @@ static struct sampler_uses plan_sampler(const struct live_session *session)
     uses.ticker = session->target.kind != TARGET_CPUS || uses.ticks_have_stacks ? ticker : NULL;
     vec_each (event, &request->events)
         uses.copies_stacks |= sampling_wants_copier(&request->sampling, event);
+    uses.chooses_calls = request->filtered_calls;
     uses.filters = has_too_many_threads(session);
     return uses;
 }
@@ -160,6 +161,14 @@ static struct error *open_counters_and_sampler(struct live_session *session)
     return open_counters(session);
 }
 
+static bool reports_call(const struct record_request *request, size_t number)
+{
+    const struct syscall_choice *choice = request->filtered_calls;
+    return choice ? choice->wanted[0][number] || choice->wanted[1][number]
+                  : !request->bpf_source ||
+                        request->bpf_source->reports_call(request->bpf_source, number);
+}
+
 struct error *live_session_open_events(struct live_session *session)
 {
     struct record_request *request = session->request;
@@ -172,10 +181,8 @@ struct error *live_session_open_events(struct live_session *session)
     TRY(open_counters_and_sampler(session));
     session->copier.state = request->sampling.has_copier ? session->sampler.state : NULL;
     session->copier.tables = session->sampler.tables;
-    for (size_t call = 0; request->bpf_source && session->copier.state && call < CALL_NUMBERS;
-         call++)
-        session->copier.state->passed_calls[call] =
-            !request->bpf_source->reports_call(request->bpf_source, call);
+    for (size_t call = 0; session->copier.state && call < CALL_NUMBERS; call++)
+        session->copier.state->passed_calls[call] = !reports_call(request, call);
     TRY(request->bpf_source ? request->bpf_source->attach(request->bpf_source, &session->counters)
                             : NULL);
     if (session->counters.user_only)

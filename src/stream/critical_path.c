@@ -327,11 +327,7 @@ static void share_out_running(struct path_thread *thread)
 
 static void drop_stretches_off_path(struct path_thread *thread)
 {
-    size_t kept = 0;
-    vec_each (stretch, &thread->stretches)
-        if (stretch->share)
-            thread->stretches.items[kept++] = *stretch;
-    thread->stretches.count = kept;
+    vec_keep(stretch, &thread->stretches, stretch->share);
 }
 
 // ---- Whose path

@@ -20,6 +20,8 @@ void identities_deinit(struct identities *identities)
 {
     buffer_free(&identities->chunk);
     vec_free(&identities->stored);
+    interner_deinit(&identities->paths);
+    map_deinit(&identities->path_by_id);
 }
 
 static const char *intern_known(struct tasks *tasks, const char *text)
@@ -138,6 +140,24 @@ void identities_update(struct identities *identities, struct tasks *tasks,
             leader->process->cgroup = identity->cgroup;
         }
     }
+}
+
+// ---- The kernel's own
+
+void identities_name_cgroup(struct identities *identities, struct bytes body)
+{
+    u64 id = get_u64(&body);
+    const char *path = get_cstring(&body);
+    if (!body.overrun)
+        map_set(&identities->path_by_id, id, intern(&identities->paths, path));
+}
+
+void identities_see_cgroup(const struct identities *identities, struct tasks *tasks,
+                           struct process *process, u64 id)
+{
+    u32 path = map_get(&identities->path_by_id, id);
+    if (path != NO_ID)
+        process->cgroup = intern_known(tasks, identities->paths.entries.items[path].data);
 }
 
 // ---- Names

@@ -1,5 +1,6 @@
 // Each process's command line and cgroup. The kernel reports neither, so a live stream reads them
-// from /proc for the processes that it gets samples of, and a recording stores what was read.
+// from /proc for the processes that it gets samples of, and a recording stores what was read. Only
+// with --all-cgroups does each sample have the id of its cgroup, and a record the path for that id.
 #pragma once
 
 #include "base/buffer.h"
@@ -21,6 +22,8 @@ struct identities {
     // The rest is private.
     VEC(struct identity) stored; // in order of time from `next` on
     size_t next;
+    struct interner paths;
+    struct map path_by_id;
 };
 
 void identities_deinit(struct identities *identities);
@@ -28,6 +31,11 @@ void identities_deinit(struct identities *identities);
 // Takes in a CHUNK_IDENTITIES. False if it is damaged.
 MUST_CHECK bool identities_read(struct identities *identities, struct bytes chunk,
                                 struct tasks *tasks);
+// Takes in a PERF_RECORD_CGROUP.
+void identities_name_cgroup(struct identities *identities, struct bytes body);
+// Gives a process the cgroup that its sample has, if the path of that is known.
+void identities_see_cgroup(const struct identities *identities, struct tasks *tasks,
+                           struct process *process, u64 id);
 // Adds all that is known of the processes to `chunk`, for a file that lacks what came before.
 void identities_store_all(struct identities *identities, const struct tasks *tasks);
 

@@ -262,6 +262,9 @@ static inline void update_identities(struct stream *stream, const struct moment 
 {
     if (unlikely(identities_may_change(&stream->identities)))
         identities_update(&stream->identities, &stream->tasks, moment->thread, moment->sample.time);
+    if (unlikely(moment->sample.cgroup))
+        identities_see_cgroup(&stream->identities, &stream->tasks, moment->thread->process,
+                              moment->sample.cgroup);
 }
 
 // take_in_sample() has counted a sum as one sample, and knows nothing of its stack.
@@ -334,6 +337,8 @@ static bool take_in_other(struct stream *stream, struct moment *moment)
         count_lost(stream, sample->event, decode_lost(stream->header, record));
     else if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE)
         count_throttling(stream, record, is_covered);
+    else if (record->type == PERF_RECORD_CGROUP)
+        identities_name_cgroup(&stream->identities, record_body(stream->header, record));
     else if (!tasks_apply(&stream->tasks, record))
         return false;
     moment->thread = tasks_thread(&stream->tasks, sample->pid, sample->tid);

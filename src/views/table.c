@@ -63,6 +63,7 @@ static int compare_rows(const void *a, const void *b, void *context)
     for (size_t i = 0; !result && i < order->count; i++) {
         const struct table_column *column = order->items[i];
         result = compare_cells(column->kind, cell_of(column, a), cell_of(column, b));
+        result = column->ascends ? -result : result;
     }
     return result;
 }

@@ -51,6 +51,7 @@ struct table_column {
     const char *sort;    // its name as a sort key, or NULL
     unsigned needs;      // the text has it only if the sheet shows all these bits
     void (*put)(struct buffer *out, const void *row); // writes its text instead of `kind`
+    bool ascends;                                     // its smallest number is sorted first
 };
 
 // For `needs`: never in the text.

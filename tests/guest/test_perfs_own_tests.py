@@ -22,15 +22,11 @@ STATUSES = {0: "pass", 2: "skip"}
 # What a test must print, so that it fails where the page says and no sooner.
 REACHED = {
     "lock_contention.sh": r"CSV output\n\Z",  # its status is 0 even if a command fails
-    "data_validation.sh": r"\AFAIL: perf report exited 0 \(success\) on \d{4,}-byte[^\n]*\n\Z",
-    "data_file_offset_diagnostics.sh": "a checksum does not match",
     "record_offcpu.sh": r"Child task off-cpu test \[Success\].*(too short|at-the-end samples)",
     "stat+std_output.sh": "expected CPUs_utilized",
     "trace_btf_enum.sh": r"landlock_add_rule\(ruleset_fd: 11, rule_type: 1, ",
     "trace_btf_general.sh": r'renameat2\(olddfd: AT_FDCWD, oldname: "/tmp/file1_',
     "trace_exit_race.sh": r"(sys_enter_exit_group\(error_code: 0x0+\).*){10}",
-    "kwork.sh": r"\A(?:(?!Failed).)*Kwork top\n",
-    "trace_summary.sh": r"--summary-mode=cgroup --bpf-summary failed",
 }
 
 # The tests take their workloads, and the list of their symbols, from perf itself.

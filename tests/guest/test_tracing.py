@@ -56,6 +56,20 @@ def test_wider_targets(newest_guest):
     assert "stethos" not in {call["comm"] for each in calls for call in each}
 
 
+def test_a_summary_for_each_cgroup(newest_guest):
+    newest_guest.build('int main() { for (int i = 0; i < 7; i++) chdir("/"); }', "-w", name="walk")
+    script = """
+        mkdir /sys/fs/cgroup/summed
+        mkfifo go done
+        sh -c 'echo 0 >/sys/fs/cgroup/summed/cgroup.procs; : >done; : <go; ./walk; : >done' &
+        : <done
+        stethos trace -as --summary-mode cgroup -e chdir sh -c ': >go; : <done; ./walk; ./walk'
+        wait; rmdir /sys/fs/cgroup/summed
+    """
+    tables = re.findall(r" cgroup (\S+), .*?chdir +(\d+)", newest_guest(script).stderr, re.S)
+    assert tables == [("/summed", "7"), ("/", "14")]
+
+
 def test_a_process_that_began_on_another_cpu_has_its_name(newest_guest):
     source = """
         #define _GNU_SOURCE

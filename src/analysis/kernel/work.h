@@ -8,7 +8,8 @@ enum work_kind {
     WORK_IRQ = 1 << 0,
     WORK_SOFTIRQ = 1 << 1,
     WORK_ITEM = 1 << 2,
-    WORK_ANY = WORK_IRQ | WORK_SOFTIRQ | WORK_ITEM,
+    WORK_TASK = 1 << 3, // see analysis/kernel/usage.h
+    WORK_ANY = WORK_IRQ | WORK_SOFTIRQ | WORK_ITEM | WORK_TASK,
 };
 
 struct work_times {

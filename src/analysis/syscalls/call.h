@@ -24,8 +24,8 @@ struct call {
     u64 values[ARGUMENTS_MAX + 1];
     u64 entered, returned;
     i32 pid, tid, cpu;
-    const char *comm;
-    struct bytes clips[2]; // by enum call_end
+    const char *comm, *cgroup; // the latter may be NULL
+    struct bytes clips[2];     // by enum call_end
 };
 
 static inline i64 call_result(const struct call *call)

@@ -94,11 +94,7 @@ static void tell_of_unshown(struct follower *follower)
 
 static void drop_kernel_frames(step_vec *steps)
 {
-    size_t kept = 0;
-    vec_each (step, steps)
-        if (!step->in_kernel)
-            steps->items[kept++] = *step;
-    steps->count = kept;
+    vec_keep(step, steps, !step->in_kernel);
 }
 
 // NULL if the sample has none. At the return of a call, the kernel's part is always the same.
@@ -300,6 +296,7 @@ static void leave(struct follower *follower, const struct moment *moment)
     call->returned = MAX(moment->sample.time, call->entered);
     call->has_returned = true;
     call->comm = moment->thread->comm;
+    call->cgroup = moment->thread->process->cgroup;
     call->clips[ON_EXIT] = report.clips;
     if (!report.has_clips && follower->stream->images.live && follower->view) {
         follower->exit_clips.size = 0;
@@ -328,10 +325,12 @@ static void add_runtime(struct follower *follower, const struct sample *sample)
     struct bytes tid = trace_field_bytes(owner, sample->raw);
     struct bytes current = bytes_range(sample->raw, offsetof(struct syscall_fields, thread), 4);
     u32 charged = trace_field_next(owner, &tid);
-    u32 id =
-        map_get(&follower->tally.by_tid, charged == get_u32(&current) ? (u32)sample->tid : charged);
-    if (id != NO_ID)
-        follower->tally.threads.items[id].runtime += trace_field_next(field, &runtime);
+    const struct thread *thread = tasks_find(
+        &follower->stream->tasks, charged == get_u32(&current) ? sample->tid : (i32)charged);
+    struct thread_tally *tally =
+        thread ? tally_find(&follower->tally, thread->tid, thread->process->cgroup) : NULL;
+    if (tally)
+        tally->runtime += trace_field_next(field, &runtime);
 }
 
 static void see_event(struct follower *follower, const struct moment *moment, enum event_role role)
@@ -339,7 +338,8 @@ static void see_event(struct follower *follower, const struct moment *moment, en
     const struct sample *sample = &moment->sample;
     if (follower->options->tallies) {
         struct thread_tally *thread =
-            tally_thread(&follower->tally, sample->pid, sample->tid, moment->thread->comm);
+            tally_thread(&follower->tally, sample->pid, sample->tid, moment->thread->comm,
+                         moment->thread->process->cgroup);
         thread->events++;
         thread->major_faults += role == ROLE_MAJOR_FAULT;
         thread->minor_faults += role == ROLE_MINOR_FAULT;

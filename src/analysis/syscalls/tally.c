@@ -11,16 +11,30 @@ void tally_deinit(struct syscall_tally *tally)
         map_deinit(&thread->by_call);
     }
     vec_free(&tally->threads);
-    map_deinit(&tally->by_tid);
+    map_deinit(&tally->by_key);
 }
 
-struct thread_tally *tally_thread(struct syscall_tally *tally, i32 pid, i32 tid, const char *comm)
+static u64 key_of(const struct syscall_tally *tally, i32 tid, const char *cgroup)
 {
-    if (tally->is_total) {
+    return tally->mode == TALLY_BY_THREAD   ? (u32)tid
+           : tally->mode == TALLY_BY_CGROUP ? (uintptr_t)cgroup
+                                            : 0;
+}
+
+struct thread_tally *tally_find(const struct syscall_tally *tally, i32 tid, const char *cgroup)
+{
+    u32 id = map_get(&tally->by_key, key_of(tally, tid, cgroup));
+    return id == NO_ID ? NULL : &tally->threads.items[id];
+}
+
+struct thread_tally *tally_thread(struct syscall_tally *tally, i32 pid, i32 tid, const char *comm,
+                                  const char *cgroup)
+{
+    u32 id = map_intern(&tally->by_key, key_of(tally, tid, cgroup), tally->threads.count);
+    if (tally->mode != TALLY_BY_THREAD) {
         pid = tid = -1;
-        comm = "total";
+        comm = tally->mode == TALLY_TOTAL ? "total" : cgroup ?: "[unknown]";
     }
-    u32 id = map_intern(&tally->by_tid, (u32)tid, tally->threads.count);
     if (id == tally->threads.count)
         vec_push(&tally->threads, (struct thread_tally){pid, tid});
     tally->threads.items[id].comm = comm;
@@ -29,7 +43,8 @@ struct thread_tally *tally_thread(struct syscall_tally *tally, i32 pid, i32 tid,
 
 void tally_retire(struct syscall_tally *tally, i32 tid)
 {
-    map_remove(&tally->by_tid, (u32)tid);
+    if (tally->mode == TALLY_BY_THREAD)
+        map_remove(&tally->by_key, (u32)tid);
 }
 
 static void count_failure(struct call_tally *sum, u32 number)
@@ -48,7 +63,8 @@ static void count_failure(struct call_tally *sum, u32 number)
 
 void tally_call(struct syscall_tally *tally, const struct call *call)
 {
-    struct thread_tally *thread = tally_thread(tally, call->pid, call->tid, call->comm);
+    struct thread_tally *thread =
+        tally_thread(tally, call->pid, call->tid, call->comm, call->cgroup);
     thread->events += call->has_entered + 1;
     u32 id =
         map_intern(&thread->by_call, pair_key(call->narrow, call->number), thread->calls.count);
@@ -68,7 +84,7 @@ void tally_call(struct syscall_tally *tally, const struct call *call)
 static int compare_threads(const void *left, const void *right)
 {
     const struct thread_tally *a = left, *b = right;
-    return COMPARE(a->events, b->events) ?: COMPARE(a->tid, b->tid);
+    return COMPARE(a->events, b->events) ?: COMPARE(a->tid, b->tid) ?: strcmp(a->comm, b->comm);
 }
 
 static int compare_calls(const void *left, const void *right)

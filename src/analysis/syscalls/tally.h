@@ -31,17 +31,28 @@ struct thread_tally {
     struct map by_call;
 };
 
+// Threads that count as one have the ids -1, and their cgroup or "total" as their name.
+enum tally_mode {
+    TALLY_BY_THREAD,
+    TALLY_TOTAL,
+    TALLY_BY_CGROUP,
+};
+
 // Zero-initialise it.
 struct syscall_tally {
-    bool is_total; // all threads count as one, whose ids are -1
+    enum tally_mode mode;
     VEC(struct thread_tally) threads;
-    struct map by_tid;
+    struct map by_key;
 };
 
 void tally_deinit(struct syscall_tally *tally);
 
 // Finds or makes a thread's tally, and gives it its latest name. Valid until the next one is made.
-struct thread_tally *tally_thread(struct syscall_tally *tally, i32 pid, i32 tid, const char *comm);
+// `cgroup` is interned, or NULL.
+struct thread_tally *tally_thread(struct syscall_tally *tally, i32 pid, i32 tid, const char *comm,
+                                  const char *cgroup);
+// The same, but NULL if there is none yet.
+struct thread_tally *tally_find(const struct syscall_tally *tally, i32 tid, const char *cgroup);
 // Ends a thread's tally, so that a later thread with the same id gets a new one.
 void tally_retire(struct syscall_tally *tally, i32 tid);
 // Counts a call that has returned.

@@ -107,6 +107,20 @@ int on_probe(void *context)
     return copy_for_tracing(context, SCRATCH_PROBE);
 }
 
+static __always_inline bool call_needs_stack(__u64 number)
+{
+    struct sampler_state *shared = element(&state, 0);
+    barrier_var(number);
+    return shared && (number >= CALL_NUMBERS || !shared->passed_calls[number]);
+}
+
+// The kernel applies an event's filter only after its program has run.
+SEC("tracepoint")
+int on_call_entry(const __u64 *fields)
+{
+    return !call_needs_stack(fields[1]) || copy_for_tracing((void *)fields, SCRATCH_USUAL);
+}
+
 // Where the kernel's struct pt_regs has the number of the system call.
 #ifdef __TARGET_ARCH_x86
 #define CALL_NUMBER_AT 120
@@ -118,12 +132,9 @@ int on_probe(void *context)
 SEC("raw_tracepoint")
 int on_call_exit(struct bpf_raw_tracepoint_args *context)
 {
-    struct sampler_state *shared = element(&state, 0);
     __u32 number = CALL_NUMBERS;
     bpf_probe_read_kernel(&number, sizeof number, (const char *)context->args[0] + CALL_NUMBER_AT);
-    __u64 index = number;
-    barrier_var(index);
-    if (shared && (index >= CALL_NUMBERS || !shared->passed_calls[index]))
+    if (call_needs_stack(number))
         copy_for_tracing(context, SCRATCH_PROBE);
     return 0;
 }

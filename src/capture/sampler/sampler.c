@@ -105,7 +105,8 @@ struct error *sampler_open(struct sampler *sampler, const struct event_list *eve
     choose_program(sampler, "on_bare_sample", uses.filters);
     choose_program(sampler, "on_sample", samples);
     choose_program(sampler, "on_each_sample", counts);
-    choose_program(sampler, "on_tracepoint", traces);
+    choose_program(sampler, "on_tracepoint", traces && !uses.chooses_calls);
+    choose_program(sampler, "on_call_entry", traces && uses.chooses_calls);
     choose_program(sampler, "on_probe", probes);
     choose_program(sampler, "on_call_exit", calls);
     choose_program(sampler, "on_waker", sampler->wakeups != NO_ID);
@@ -328,8 +329,9 @@ static bool attach_to(const struct sampler *sampler, int fd, const struct event 
 {
     if (!is_probe(event))
         return set_program(sampler, fd, may_skip(event) ? "on_sample" : "on_each_sample");
-    return set_program(sampler, fd, "on_tracepoint") || errno == EEXIST ||
-           set_program(sampler, fd, "on_probe") || errno == EEXIST;
+    bool chooses_calls = sampler_program_fd(sampler, "on_call_entry") >= 0;
+    return set_program(sampler, fd, chooses_calls ? "on_call_entry" : "on_tracepoint") ||
+           errno == EEXIST || set_program(sampler, fd, "on_probe") || errno == EEXIST;
 }
 
 // Since Linux 6.10 a child's copy of a counter shares its program, and takes that off the

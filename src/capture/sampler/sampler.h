@@ -18,6 +18,7 @@ struct sampler_uses {
     const struct event *ticker; // see ticker_choose(); or NULL
     bool ticks_have_stacks;     // which it is to copy
     bool filters;               // the events are open on whole CPUs: see sampler_can_filter()
+    bool chooses_calls; // the only tracepoint with stacks is sys_enter, filtered by `passed_calls`
 };
 
 // See sampler_load_later().

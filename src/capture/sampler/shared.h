@@ -129,7 +129,7 @@ struct sampler_state {
     __u32 filters;    // counters are open on whole CPUs, and so sample other tasks too
     __u32 unused[2];  // the rest changes all the time, so it gets other cache lines
     struct process_links links[LINKED_PROCESSES];
-    __u8 passed_calls[CALL_NUMBERS]; // system calls whose exits need no stack
+    __u8 passed_calls[CALL_NUMBERS]; // system calls that need no stack
     __u64 exiting[EXITING_SLOTS];
     struct python_state python;
 };

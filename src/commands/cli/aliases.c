@@ -26,7 +26,6 @@ static const struct {
     {"test", "'stethos doctor' checks this machine."},
     {"ftrace profile", "Time functions with 'stethos latency'."},
     {"ftrace trace", "Record calls with 'stethos probe' and 'stethos trace -e'."},
-    {"kwork top", "Use 'stethos kwork report', and 'stethos sched timehist -s' for tasks."},
     {"sched stats", "Use 'stethos sched record' and then 'stethos sched latency'."},
     {"script record", "Use 'stethos record', and give 'stethos script --json' to the script."},
     {"script report", "Give 'stethos script --json' to the script."},

@@ -255,12 +255,15 @@ void warn_if_doubtful(struct invocation *call, const struct quality *quality)
 void warn_of_quality(struct invocation *call, struct recording *recording, bool all)
 {
     const struct quality *quality = recording_quality(recording);
-    for (const struct recording *each = recording; each; each = each->merged)
+    for (const struct recording *each = recording; each; each = each->merged) {
+        if (call->as_perf && each->reader.lost_its_end)
+            call->status = 1;
         if (each->reader.cut_short && !each->reader.damaged)
             note_warning(call->notes,
                          "%s was cut short: its recorder did not finish, or its end is missing.\n"
                          "All its whole records were read.",
                          each->reader.input.name);
+    }
     warn_of_idle_rules(call->notes, recording);
     if (all)
         warn_if_doubtful(call, quality);

@@ -255,7 +255,7 @@ const struct option sample_field_options[] = {
     OPTION_FLAG(0, "switch-events", sampling.switches, "Also record each context switch"),
     OPTION_FLAG(0, "latency", for_latency, "The same, for 'report --latency'"),
     OPTION_FLAG(0, "namespaces", sampling.namespaces, "Also record each change of namespaces"),
-    OPTION_FLAG(0, "all-cgroups", sampling.cgroups, "Each sample's cgroup too, for perf to read"),
+    OPTION_FLAG(0, "all-cgroups", sampling.cgroups, "Have the kernel give each sample's cgroup"),
     {0},
 };
 

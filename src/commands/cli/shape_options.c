@@ -140,7 +140,8 @@ static struct error *suggest_for_rule(struct error *error, const struct shape_ru
     bool has_identities = false;
     for (struct recording *each = recording; each; each = each->merged) {
         offer_for_rule(&near, &each->stream, rule->kind);
-        has_identities |= each->stream.identities.stored.capacity;
+        has_identities |=
+            each->stream.identities.stored.capacity || each->stream.identities.paths.entries.count;
     }
     if ((rule->kind == SHAPE_CMDLINE || rule->kind == SHAPE_CGROUPS) && !has_identities)
         error = error_remedy(error, "The recording has no command lines or cgroups.");

@@ -226,9 +226,9 @@ static struct error *add_syscalls(struct latency_plan *plan, const struct timing
                 put_format(&filter, " || id == %d", SYSCALL_FORGOTTEN);
     }
     live->sampling.user_registers = 1; // any will do: they come with the width of the process
+    live->filtered_calls = count && count <= FILTERED_SYSCALLS_MAX ? &plan->syscalls : NULL;
     return add_tracepoints(plan, &live->events, SYSCALL_STARTS, SYSCALL_ENDS,
-                           count && count <= FILTERED_SYSCALLS_MAX ? buffer_string(&filter) : NULL,
-                           notes);
+                           live->filtered_calls ? buffer_string(&filter) : NULL, notes);
 }
 
 static bool is_given(const struct probe_request *request, const char *name)

@@ -20,6 +20,13 @@ static void survey(struct trace_session *session, struct live_session *live)
     const struct trace_settings *settings = session->settings;
     if (live->target.kind == TARGET_CPUS)
         name_running_processes(&live->stream.tasks);
+    // A brief process is gone before its cgroup can be read, and is taken to have its parent's.
+    if (live->stream.identities.reads_proc) {
+        vec_each (thread, &live->target.threads)
+            tasks_thread(&live->stream.tasks, thread->pid, thread->tid);
+        vec_each (thread, &live->stream.tasks.threads)
+            identities_update(&live->stream.identities, &live->stream.tasks, *thread, 0);
+    }
     if (settings->request.bpf_source || !session->follower.view ||
         !traces_calls(&settings->selection))
         return;

@@ -103,7 +103,9 @@ struct error *trace_session_open(struct trace_session *session,
     };
     session->follower = (struct follower){&settings->following, choice, stream,
                                           settings->summary_only ? NULL : &session->view.view};
-    session->follower.tally.is_total = settings->style.total;
+    session->follower.tally.mode = settings->style.summary_mode;
+    stream->identities.reads_proc |=
+        session->is_live && settings->style.summary_mode == TALLY_BY_CGROUP;
     const char *path = trace_session_path(settings);
     if (!path && settings->input.path && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO))
         output_open_paged(&session->out);

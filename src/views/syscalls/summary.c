@@ -95,9 +95,9 @@ static void show_call(struct sheet *sheet, const struct trace_style *style, stru
 static void print_thread(struct sheet *sheet, const struct trace_style *style,
                          const struct thread_tally *thread, u64 all_events)
 {
-    put_char(&sheet->out->text, ' ');
+    sheet_text(sheet, style->summary_mode == TALLY_BY_CGROUP ? " cgroup " : " ");
     put_printable(&sheet->out->text, thread->comm);
-    if (style->total)
+    if (style->summary_mode != TALLY_BY_THREAD)
         sheet_text(sheet, ", %" PRIu64 " events", thread->events);
     else
         sheet_text(sheet, " (%d), %" PRIu64 " events, %.1f%%", thread->tid, thread->events,

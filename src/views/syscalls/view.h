@@ -11,7 +11,8 @@ struct trace_style {
     bool full_times, no_comm;
     bool no_durations; // no calls are shown, so their column is left out
     bool verbose;
-    bool errnos, runtimes, total, no_percentiles; // in the summary
+    bool errnos, runtimes, no_percentiles; // in the summary
+    enum tally_mode summary_mode;
 };
 
 // Zero-initialise all but `out`, `style`, `follower` and `notes`, and set `view` to one of the two.

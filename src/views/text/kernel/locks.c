@@ -161,13 +161,9 @@ static void print_table(struct sheet *sheet, struct locks *locks, const struct l
     add_columns(&columns, after);
     vec_push(&columns, (struct table_column){0});
 
-    size_t kept = 0;
-    vec_each (row, &locks->rows)
-        if (row->acquired && (row->contended || locks->request->acquisitions))
-            locks->rows.items[kept++] = *row;
-    locks->rows.count = kept;
+    vec_keep(row, &locks->rows, row->acquired && (row->contended || locks->request->acquisitions));
     table_sort(columns.items, TABLE_ROWS(&locks->rows), &style->order);
-    size_t count = MIN(kept, style->entries);
+    size_t count = MIN(locks->rows.count, style->entries);
     if (sheet->is_json) {
         write_rows(sheet, locks, columns.items, count, style->max_stack);
         return;

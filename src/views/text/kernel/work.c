@@ -3,7 +3,9 @@
 #include "base/clock.h"
 
 enum {
-    RULE_WIDTH = 128
+    RULE_WIDTH = 128,
+    USAGE_RULE_WIDTH = 52,
+    BAR_WIDTH = 30,
 };
 
 static void put_cpu(struct buffer *out, const void *row)
@@ -48,12 +50,12 @@ static void print_table(struct sheet *sheet, struct works *works,
     print_rule(sheet);
 }
 
-static void print_unpaired(struct sheet *sheet, const struct works *works)
+static void print_unpaired(struct sheet *sheet, u64 unpaired)
 {
     if (sheet->is_json)
-        json_u64(&sheet->json, "unpaired", works->unpaired);
-    else if (works->unpaired)
-        sheet_text(sheet, "  INFO: %" PRIu64 " starts or ends had no partner\n", works->unpaired);
+        json_u64(&sheet->json, "unpaired", unpaired);
+    else if (unpaired)
+        sheet_text(sheet, "  INFO: %" PRIu64 " starts or ends had no partner\n", unpaired);
     sheet_text(sheet, "\n");
 }
 
@@ -75,18 +77,64 @@ void print_work_runs(struct sheet *sheet, struct works *works, const string_vec 
                    (double)span / MILLISECOND);
         print_rule(sheet);
     }
-    print_unpaired(sheet, works);
+    print_unpaired(sheet, works->unpaired);
 }
 
 void print_work_delays(struct sheet *sheet, struct works *works, const string_vec *keys)
 {
-    size_t kept = 0;
-    vec_each (work, &works->list)
-        if (work->delay.count)
-            works->list.items[kept++] = *work;
-    works->list.count = kept;
+    vec_keep(work, &works->list, work->delay.count);
     print_table(sheet, works, work_delay_columns, keys, "Avg delay", "delay");
-    print_unpaired(sheet, works);
+    print_unpaired(sheet, works->unpaired);
+}
+
+static void put_task_percent(struct buffer *out, const void *row)
+{
+    put_format(out, "%6.2f", ((const struct task_usage *)row)->percent);
+}
+
+#define ROW struct task_usage
+const struct table_column task_usage_columns[] = {
+    {CELL(ID, tid), "tid", NULL, 7, .before = "  ", .sort = "tid", .ascends = true},
+    {CELL(SHARE, percent), "cpu_percent", .before = "  ", .sort = "rate", .put = put_task_percent},
+    {CELL(ROUNDED_MS, runtime), "runtime_ns", NULL, 13, .before = "  ", .sort = "runtime"},
+    {CELL(TEXT, comm), "comm", NULL, -16, .before = " ms  "},
+    {0},
+};
+#undef ROW
+
+static void put_load(struct buffer *out, const void *row)
+{
+    const struct cpu_usage *cpu = row;
+    char bar[BAR_WIDTH + 1] = "";
+    memset(bar, '|', (size_t)(cpu->percent * BAR_WIDTH / 100));
+    put_format(out, "[%-*s %6.2f%%]", BAR_WIDTH, bar, cpu->percent);
+}
+
+void print_machine_usage(struct sheet *sheet, struct machine_usage *usage, const string_vec *keys)
+{
+#define ROW struct cpu_usage
+    static const struct table_column columns[] = {
+        {CELL(ID, cpu), "cpu", NULL, -4, .before = "%Cpu"},
+        {CELL(SHARE, percent), "busy_percent", .put = put_load},
+        {CELL(COUNT, total), "total_ns", .needs = JSON_ONLY},
+        {CELL(COUNT, idle), "idle_ns", .needs = JSON_ONLY},
+        {CELL(COUNT, irq), "irq_ns", .needs = JSON_ONLY},
+        {CELL(COUNT, softirq), "softirq_ns", .needs = JSON_ONLY},
+        {0},
+    };
+#undef ROW
+    const struct cpu_usage *all = &usage->all;
+    sheet_text(sheet, "\nTotal  : %10.3f ms, %zu cpus\n", (double)all->total / MILLISECOND,
+               usage->cpus.count);
+    sheet_text(sheet, "%%Cpu(s): %6.2f%% id, %6.2f%% hi, %6.2f%% si\n",
+               percent(all->idle, all->total), percent(all->irq, all->total),
+               percent(all->softirq, all->total));
+    sheet_rows(sheet, "cpus", columns, TABLE_ROWS(&usage->cpus));
+    sheet_text(sheet, "\n  %7s  %6s  %16s  COMMAND\n  ", "PID", "%CPU", "RUNTIME");
+    sheet_rule(sheet, USAGE_RULE_WIDTH);
+    table_sort(task_usage_columns, TABLE_ROWS(&usage->tasks), keys);
+    sheet_rows(sheet, "tasks", task_usage_columns, TABLE_ROWS(&usage->tasks));
+    print_unpaired(sheet, usage->unpaired);
 }
 
 void print_work_history_heading(struct sheet *sheet)
