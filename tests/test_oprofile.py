@@ -78,7 +78,10 @@ def test_counts_are_perfs_and_lines_are_addr2lines(session, perf, run):
     assert re.search(r"^0000[0-9a-f]{4} \d+ +[\d.]+ +/\S+/known_split.c:21 sixty$", text, re.M)
     rows = details(text)
     lines = run("addr2line", "-e", session.directory / "split.debug", *(hex(r[0]) for r in rows))
-    assert [row[2] for row in rows] == [line.split()[0] for line in lines.stdout.splitlines()]
+    theirs = [line.split()[0] for line in lines.stdout.splitlines()]
+    assert [row[2] for row in rows] == [
+        "(no location information)" if line.endswith((":?", ":0")) else line for line in theirs
+    ]
 
     starts = {name: int(at, 16) for at, name in re.findall(r"^(\w{8}) .* (\w+)$", text, re.M)}
     script = perf("script", "-i", session.directory / RECORDING, "-G", "-F", "ip,sym,symoff,dso")
