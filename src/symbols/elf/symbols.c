@@ -106,25 +106,37 @@ static bool is_own_name(const struct symbol *symbol)
             (symbol->rank & RANK_STRONG && *symbol->name != '_' && !strchr(symbol->name, '@')));
 }
 
-// Tells functions that were folded into one from aliases, by their names.
+// Tells functions that were folded into one from aliases, whose names grow from one stem, as
+// frexpf64 and frexpf32x do from __frexp. A false alarm costs the loading of the debug data.
+static bool are_folded(const struct symbol *first, const struct symbol *end)
+{
+    const char *stem = first->name, *name = NULL;
+    for (const struct symbol *symbol = first; symbol != end; symbol++) {
+        const char *bare = symbol->name + strspn(symbol->name, "_");
+        stem = *bare && strlen(bare) < strlen(stem) ? bare : stem;
+    }
+    for (const struct symbol *symbol = first; symbol != end; symbol++) {
+        if (!is_own_name(symbol))
+            continue;
+        name = name ?: symbol->name;
+        if (!strstr(name, symbol->name) && !strstr(symbol->name, name) &&
+            !(strstr(name, stem) && strstr(symbol->name, stem)) &&
+            !are_variants(name, symbol->name))
+            return true;
+    }
+    return false;
+}
+
 static void mark_folded(struct symtab *table)
 {
     symtab_order(table);
     struct symbol *end = table->symbols.items + table->symbols.count, *after;
     for (struct symbol *first = table->symbols.items; first != end; first = after) {
-        const char *name = NULL;
-        bool folded = false;
-        for (after = first; after != end && after->start == first->start; after++) {
-            if (folded ||
-                (after == first && (after + 1 == end || after[1].start != first->start)) ||
-                !is_own_name(after))
-                continue;
-            name = name ?: after->name;
-            folded = !strstr(name, after->name) && !strstr(after->name, name) &&
-                     !are_variants(name, after->name);
-        }
-        while (folded && first != after)
-            first++->folded = true;
+        for (after = first + 1; after != end && after->start == first->start;)
+            after++;
+        if (after - first > 1 && are_folded(first, after))
+            while (first != after)
+                first++->folded = true;
     }
 }
 
