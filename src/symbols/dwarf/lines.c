@@ -74,9 +74,21 @@ static void end_sequence(struct line_program *program, struct lines *lines)
     program->row = first_row;
 }
 
-static void add_row(struct line_program *program, struct lines *lines)
+static bool has_same_place(const struct line_row *a, const struct line_row *b)
 {
-    vec_push(&lines->rows, program->row);
+    return a->file == b->file && a->line == b->line && a->discriminator == b->discriminator;
+}
+
+// Most rows change only the column, or give way to another at their address, and are left out. The
+// first of a sequence always stays, since it tells folded functions apart.
+static inline void add_row(struct line_program *program, struct lines *lines)
+{
+    const struct line_row *row = &program->row;
+    if (lines->rows.count > program->first_row + 1 &&
+        vec_last(&lines->rows)->address == row->address)
+        lines->rows.count--;
+    if (lines->rows.count == program->first_row || !has_same_place(vec_last(&lines->rows), row))
+        vec_push(&lines->rows, *row);
     program->row.discriminator = 0;
 }
 

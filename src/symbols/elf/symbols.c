@@ -181,7 +181,8 @@ static void read_slots(struct slots *slots, struct symtab *table, Elf *elf, Elf_
                                                 : gelf_getrel(data, i, (GElf_Rel *)&entry) != NULL;
          i++) {
         GElf_Sym symbol;
-        const char *name = elf_table_get(&symbols, GELF_R_SYM(entry.r_info), &symbol);
+        size_t index = GELF_R_SYM(entry.r_info); // which is 0 in most
+        const char *name = index ? elf_table_get(&symbols, index, &symbol) : NULL;
         unsigned type = GELF_R_TYPE(entry.r_info);
         bool is_own = (type == R_X86_64_RELATIVE || type == R_AARCH64_RELATIVE) &&
                       entry.r_offset - slots->own.sh_addr < slots->own.sh_size;
