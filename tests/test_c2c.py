@@ -81,7 +81,7 @@ def users(text):
 
 
 @pytest.mark.parametrize(
-    "flags", ["", "-d lcl", "-d rmt", "-d peer", "--double-cl", "-c pid,iaddr"]
+    "flags", ["", "-d lcl", "-d rmt", "-d peer", "--double-cl", "-c pid,iaddr", "--show-all"]
 )
 def test_made_up_accesses_give_perfs_figures(stethos, newer_perf, accesses, flags):
     ours = stethos("c2c", "report", *flags.split()).stdout
@@ -90,11 +90,14 @@ def test_made_up_accesses_give_perfs_figures(stethos, newer_perf, accesses, flag
     assert users(ours) == users(theirs) and len(users(ours)) == 8
 
 
-def test_the_corpus(stethos, newer_perf, shared):
-    words = ["c2c", "report", "--stdio", "-f", "-i"]
+@pytest.mark.parametrize("flags", [[], ["--show-all"], ["--stats"]])
+def test_the_corpus(stethos, newer_perf, shared, flags):
+    words = ["c2c", "report", "--stdio", *flags, "-f", "-i"]
     words.append(shared / "corpus/perf-data/mem-load-latency-weight-struct.data")
-    ours = totals_and_lines(stethos(*words).stdout)
-    assert ours == totals_and_lines(newer_perf(*words).stdout) and ours[0].endswith(" 14")
+    ours, theirs = (totals_and_lines(program(*words).stdout) for program in (stethos, newer_perf))
+    assert ours[:48] == theirs[:48] and ours[0].endswith(" 14")
+    # The lines all tie, so their order is chance.
+    assert {tuple(row.split()[1:]) for row in ours} == {tuple(row.split()[1:]) for row in theirs}
 
 
 def test_json_and_one_address_in_two_processes(stethos, build, tmp_path):

@@ -45,6 +45,19 @@ def test_a_separator_may_be_a_space(shell):
     assert re.search(r"^\d+  page-faults", shell("perf stat '-x ' -e page-faults true").stderr)
 
 
+def test_opposites_and_signs(shell, app):
+    shell(f"perf record -m ,16 -g --no-call-graph {app} 30")
+    assert "CALLCHAIN" not in shell("perf evlist -v").stdout
+    shell(f"perf record -g {app} 100")
+    text = shell("perf report --stdio -q --no-quiet --no-call-graph --percent-limit 45%").stdout
+    assert (
+        "# Samples" in text
+        and "sixty" in text
+        and "thirty" not in text
+        and "--" not in text[text.index("# ...") :]
+    )
+
+
 def test_cargo_flamegraph(shell, app):
     shell(f"perf record -F 997 --call-graph dwarf,64000 -g -o perf.data {app} 100")
     printed = shell("perf script --force --no-inline -i perf.data").stdout

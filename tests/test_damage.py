@@ -139,7 +139,7 @@ def test_a_lost_end_fails_under_the_name_perf(stethos, run, binary, large, tmp_p
     (tmp_path / "perf").symlink_to(binary)
     (tmp_path / "perf.data").write_bytes(large.read_bytes()[:-100])
     left = times(stethos)
-    assert left and times(lambda *words: run("./perf", *words, status=1)) == left
+    assert left and times(lambda *words: run("./perf", *words, status=255)) == left
     run("./perf", "script", "-i", large)
 
 

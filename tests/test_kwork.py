@@ -76,6 +76,7 @@ def test_top_counts_each_moment_once_and_sees_a_task_that_stays(stethos, tmp_pat
     trace.sample("irq:irq_handler_entry", 21000, cpu=0, tid=9, irq=24)
     trace.sample("irq:irq_handler_exit", 22000, cpu=0, tid=9, irq=24)
     trace.sample("irq:softirq_exit", 25000, cpu=0, tid=9, vec=3)
+    trace.lost(15000, cpu=1, count=2)
     trace.lost(26000, cpu=0, count=2)
     trace.switch(90000, cpu=0, out=9, into=0)
     trace.write(tmp_path / "perf.data")

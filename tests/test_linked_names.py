@@ -155,6 +155,18 @@ def test_folded_twins_do_not_mix(stethos, run, tmp_path, linker, first, second):
     )
 
 
+def test_twins_are_not_taken_for_aliases_of_a_third(stethos, run, tmp_path):
+    twins = "".join(map(twin, ["hash_key", "hash_value", "hash"]))
+    main = "int main(int n) { n > 5 ? hash_key() : n > 4 ? hash() : hash_value(); return 0; }"
+    write(tmp_path, app_c=f"volatile unsigned sink;\n{twins}{main}")
+    run("gcc", *"-O2 -g -ffunction-sections -Wl,--icf=all -fuse-ld=gold app.c -o app".split())
+    record(stethos, "./app")
+    [(inlined, function)] = {
+        (s[0][0], s[1][0]) for s in places(stethos) if s and "_loop" in s[0][0]
+    }
+    assert inlined == f"{function}_loop"
+
+
 def test_merged_builds_have_one_row_for_a_function_whose_suffix_changed(stethos, build):
     source = f"volatile unsigned sink; void spin(void) asm(NAME); void spin(void) {LOOP}"
     for name in "spin.isra.0", "spin.constprop.1":

@@ -43,6 +43,18 @@ def test_topdown_to_the_second_level(stethos, tmp_path):
     assert both == first | {"latency": 10, "bandwidth": 5}
 
 
+def test_formulas_get_a_clock_in_nanoseconds(stethos, tmp_path):
+    clock = r"software@{0}\-clock\,name\={0}\-clock@".format
+    write(
+        tmp_path,
+        [("ms", f"({clock('cpu')} if #target_cpu else {clock('task')}) / 1e6", "")],
+        scale="",
+    )
+    printed = stethos("stat", "--metrics-dir", ".", "-M", "ms", "true").stderr
+    shown, derived = re.search(r"([\d.]+) msec task-clock\S* +# +([\d.]+)", printed).groups()
+    assert shown == derived != "0.00"
+
+
 @pytest.mark.parametrize(
     "formula, value",
     [

@@ -198,6 +198,11 @@ def test_go_devirtualises_the_hot_call(stethos, run, tmp_path):
     assert re.search(rf"main.go:{line}:\d+: PGO devirtualizing interface call .*often", said)
 
 
+def test_of_several_events_the_clock_counts(stethos, build):
+    stethos("record", "-e", "page-faults,cpu-clock", build("known_split.c", "-O2", "-g"), 30)
+    assert stethos("export", "--format", "bolt", "-o", "-").stdout.startswith("no_lbr cpu-clock")
+
+
 def test_a_binary_that_lacks_what_the_format_needs_is_refused(stethos, run, traced, tmp_path):
     run("strip", traced / "app", "-o", "app")
     made = MadeFile()

@@ -4,9 +4,11 @@ import json
 import os
 import re
 import shutil
+import struct
 
 import pytest
 
+from support.made import CGROUP, MadeFile, padded
 from support.marks import needs_root
 from support.running import FAILURE
 
@@ -102,6 +104,18 @@ def test_cgroups_come_from_perfs_records(stethos, newer_perf, perfs_recording):
     assert f" {theirs[0]}" in stethos("report", "--stdio", "-s", "cgroup", "-g", "none").stdout
 
 
+def test_each_sample_has_its_own_cgroup(stethos, tmp_path):
+    file = MadeFile(CGROUP)
+    for number, path in (5, "/a"), (6, "/b"):
+        file.aside(19, struct.pack("<Q", number) + padded(path))
+    for number in [5, 6, 7, 6] * 50:
+        file.sample(0x1000, tid=10 + number, cgroup=number)
+    file.write(tmp_path / "perf.data")
+    assert stethos("script", "-F", "cgroup").stdout.split() == ["/a", "/b", "unknown", "/b"] * 50
+    assert re.search(r"50.00% +/b", stethos("report", "--stdio", "-s", "cgroup").stdout)
+    assert len(stethos("script", "--cgroups", "/a").stdout.splitlines()) == 50
+
+
 def test_json_has_what_perfs_has(stethos, newer_perf, perfs_recording, tmp_path):
     def converted(program, name):
         program("data", "convert", "--to-json", name)
@@ -115,6 +129,25 @@ def test_json_has_what_perfs_has(stethos, newer_perf, perfs_recording, tmp_path)
     ours = converted(stethos, "ours")
     assert ours == converted(newer_perf, "theirs")
     assert any(each["callchain"] for each in ours["samples"])
+
+
+@pytest.mark.parametrize("name", ["damon-tracepoint-5.12", "sched-switch-dwarf-zstd-5.18"])
+def test_json_has_perfs_values_for_fields(stethos, newer_perf, shared, tmp_path, name):
+    def converted(program):
+        path = shared / f"corpus/perf-data/{name}.data"
+        program("data", "convert", "-f", "-i", path, "--to-json", "out")
+        samples = json.loads((tmp_path / "out").read_text())["samples"]
+        return [each | {"callchain": None, "comm": None} for each in samples]
+
+    assert converted(stethos) == converted(newer_perf) != []
+
+
+def test_a_setting_that_makes_no_sense_is_named(as_perf, stethos, app, tmp_path):
+    stethos("record", "-g", app, 10)
+    (tmp_path / "settings").write_text("[report]\nchildren = maybe\n")
+    result = as_perf("report", "--stdio", env={"PERF_CONFIG": "settings"})
+    assert "Children" in result.stdout and "report.children is neither" in result.stderr
+    assert "with a value" in stethos("config", "a.b=", status=FAILURE).stderr
 
 
 def test_a_dump_has_perfs_bytes_and_fields(stethos, newer_perf, perfs_recording):

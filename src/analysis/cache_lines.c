@@ -228,7 +228,7 @@ static void rank(struct cache_lines *lines)
 {
     size_t kept = 0;
     vec_each (user, &lines->users)
-        if (user->counts.stores || contention_of(lines, &user->counts))
+        if (lines->keeps_all || user->counts.stores || contention_of(lines, &user->counts))
             lines->users.items[kept++] = *user;
         else
             vec_free(&user->cpus);
@@ -245,7 +245,10 @@ static void rank(struct cache_lines *lines)
         if (lines->keeps_all ? !line->user_count
                              : (double)contention_of(lines, &line->counts) < least)
             continue;
-        add_counts(&lines->on_shared, &line->counts);
+        if (contention_of(lines, &line->counts)) {
+            add_counts(&lines->on_shared, &line->counts);
+            lines->shared_count++;
+        }
         lines->lines.items[kept++] = *line;
     }
     lines->lines.count = kept;

@@ -57,6 +57,7 @@ struct cache_lines {
     bool keeps_all;      // and not only the lines with a thousandth of that
 
     struct access_counts all, on_shared;
+    u64 shared_count;             // of the lines, those that CPUs contended for
     VEC(struct cache_line) lines; // the contended ones, worst first
     VEC(struct line_user) users;  // those that store or contend, by line and offset
 };

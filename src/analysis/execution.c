@@ -121,9 +121,23 @@ static void add_branches(struct execution_sink *reader, const struct moment *mom
     }
 }
 
-static bool samples_running_code(const struct perf_event_attr *attr)
+// How well its samples tell which code ran, from 0 for not at all.
+static int fitness(const struct recorded_event *event)
 {
-    return !attr_samples_each(attr) && attr_state(attr) <= STATE_RUNNING;
+    const struct perf_event_attr *attr = &event->attr;
+    return attr_samples_each(attr) || attr_state(attr) > STATE_RUNNING || event_is_dummy(event) ? 0
+           : attr->branch_sample_type & PERF_SAMPLE_BRANCH_ANY                                  ? 4
+           : attr_is_clock(attr) || attr_is_cycles(attr)                                        ? 3
+           : attr->type != PERF_TYPE_SOFTWARE                                                   ? 2
+                                                                                                : 1;
+}
+
+static bool is_fittest(const struct header *header, const struct recorded_event *event)
+{
+    vec_each (other, &header->events)
+        if (fitness(*other) > fitness(event))
+            return false;
+    return fitness(event) > 0;
 }
 
 static struct error *add_samples(struct sink *sink, const struct moment *moments, size_t count)
@@ -132,7 +146,7 @@ static struct error *add_samples(struct sink *sink, const struct moment *moments
     struct execution *execution = reader->execution;
     for (const struct moment *moment = moments; moment < moments + count; moment++) {
         const struct recorded_event *event = moment->sample.event;
-        if (!execution->event && samples_running_code(&event->attr))
+        if (!execution->event && is_fittest(reader->stream->header, event))
             execution->event = xstrdup(event->name);
         if (!execution->event || !streq(execution->event, event->name))
             continue;

@@ -30,7 +30,7 @@ struct counted_function {
 
 // Zero-initialise it.
 struct execution {
-    char *event; // whose samples count: the first that samples running code
+    char *event; // whose samples count: one with branch records, or else of CPU time
     u64 all_samples;
     bool by_branches;
 

@@ -215,7 +215,8 @@ static void report_loss(struct drain_shard *shard, u64 time, u64 count)
 {
     const struct recorded_event *event = header_tracking_event(shard->drain->header);
     u64 id = event->ids.count ? event->ids.items[0] : 0;
-    put_loss(shard, &(struct sample){.event = event, .id = id, .time = time}, count);
+    struct sample owner = {.event = event, .id = id, .time = time, .cpu = shard->reader->ring->cpu};
+    put_loss(shard, &owner, count);
 }
 
 // The kernel writes a loss together with the next record, but reads the clock for it afterwards. So

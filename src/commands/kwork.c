@@ -125,6 +125,9 @@ static struct error *parse(struct invocation *call, struct kwork_settings *setti
     struct error *error = columns ? table_check_keys(columns, &settings->keys) : NULL;
     if (!error && settings->kinds == WORK_TASK && columns != task_usage_columns)
         error = error_new("-k sched is for 'kwork top'");
+    if (!error && settings->kinds == WORK_ITEM && columns == task_usage_columns)
+        error = error_new(
+            "-k workqueue is not for 'kwork top', where work items count for their tasks");
     settings->kinds = settings->kinds ?: WORK_ANY;
     return error ? usage_error(call, error) : NULL;
 }

@@ -75,7 +75,7 @@ const struct option report_options[] = {
         OPTIONAL, 'g', "call-graph", graph, "HOW",
         "graph, fractal, flat, folded or none; a threshold in per cent, then a limit; caller or "
         "callee; function, address or srcline; percent, period or count (graph,0.5,caller)",
-        option_graph),
+        option_graph, .negation = "none"),
     OPTION_ACTION('G', "inverted", graph, "Start call graphs at the outermost caller",
                   option_callers_first),
     OPTION_PARSED(0, "max-stack", max_stack, "N", "Use only the innermost N frames",

@@ -44,6 +44,7 @@ static double fact_named(const struct metric_compiler *compiler, const char *nam
     } facts[] = {
         {"#smt_on", has_smt},
         {"#core_wide", !has_smt || compiler->has_whole_cores},
+        {"#target_cpu", compiler->targets_cpus},
         {"#num_cpus", cpus_present()},
         {"#num_cpus_online", (double)online.count},
         {"#num_cores", (double)count_places(true, true)},

@@ -6,10 +6,11 @@
 #include "events/formula.h"
 #include "events/metric_files.h"
 
-// Fill in `files` and `has_whole_cores`, and zero the rest.
+// Fill in the first three fields, and zero the rest.
 struct metric_compiler {
     const struct metric_files *files;
     bool has_whole_cores; // all that runs on them is counted
+    bool targets_cpus;    // and not tasks
 
     struct formula_builder builder;
     struct interner events; // by operand, as -e takes them

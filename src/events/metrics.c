@@ -175,17 +175,18 @@ static void list_operands(struct metric_compiler *compiler, struct metric_use *u
 static struct error *add_listed(struct metric_choice *choice, struct event_list *events,
                                 const struct listed_metric *metric)
 {
-    scoped(metric_compiler_deinit) struct metric_compiler compiler = {&choice->files,
-                                                                      choice->has_whole_cores};
+    scoped(metric_compiler_deinit) struct metric_compiler compiler = {
+        &choice->files, choice->has_whole_cores, choice->targets_cpus};
     TRY(metric_compile(&compiler, metric));
     char *unit;
     double factor = strtod(metric->scale, &unit);
     bool is_hybrid = starts_with(metric->pmu, "cpu_"), is_percentage = *unit == '%';
-    struct metric_use use = {
-        arena_format(&choice->arena, "%s%s%s%s%s", is_percentage ? "" : unit,
-                     *unit && !is_percentage ? " " : "", is_hybrid ? metric->pmu : "",
-                     is_hybrid ? "/" : "", metric->name),
-        .factor = unit == metric->scale ? 1 : factor, .is_percentage = is_percentage};
+    struct metric_use use = {arena_format(&choice->arena, "%s%s%s%s%s", is_percentage ? "" : unit,
+                                          *unit && !is_percentage ? " " : "",
+                                          is_hybrid ? metric->pmu : "", is_hybrid ? "/" : "",
+                                          metric->name),
+                             .factor = unit == metric->scale ? 1 : factor,
+                             .is_percentage = is_percentage, .takes_raw_counts = true};
     autobuffer struct buffer list = {0};
     list_operands(&compiler, &use, &list);
     use.events = arena_strdup(&choice->arena, buffer_string(&list));

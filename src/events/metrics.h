@@ -34,6 +34,7 @@ struct metric_use {
     u32 beside; // which of its families it is shown with
     double factor;
     bool is_percentage;
+    bool takes_raw_counts; // as perf's formulas do: nanoseconds of a clock, not milliseconds
 };
 
 typedef VEC(struct metric_use) metric_uses;
@@ -46,6 +47,7 @@ struct metric_choice {
     metric_uses uses;
     struct metric_files files; // read them first, if there are any
     bool has_whole_cores;      // all that runs on them is counted
+    bool targets_cpus;         // and not tasks
     struct arena arena;
 };
 

@@ -238,6 +238,16 @@ static bool apply_core_name(const char *name, const struct pmu *pmu, struct even
     return true;
 }
 
+static bool apply_software_name(const char *name, struct event *event)
+{
+    struct generic_event generic;
+    if (!generic_event_find(name, &generic) || generic.type != PERF_TYPE_SOFTWARE || generic.tool)
+        return false;
+    event->attr.config = generic.config;
+    event_set_time_unit(event);
+    return true;
+}
+
 // Sets `known` if the term names an event: one of the PMU's, a raw code, or one that any core has.
 static struct error *apply_name(const char *name, const term_vec *given, const struct pmu *pmu,
                                 struct event *event, bool *known)
@@ -249,6 +259,8 @@ static struct error *apply_name(const char *name, const term_vec *given, const s
         return alias_apply(&alias, given, pmu, event);
     if (raw_code_parse(name, &code))
         event->attr.config = code;
+    else if (pmu->type == PERF_TYPE_SOFTWARE)
+        *known = apply_software_name(name, event);
     else
         *known = pmu->is_core && apply_core_name(name, pmu, event);
     return NULL;

@@ -97,3 +97,7 @@ void put_tracepoint(struct buffer *out, const struct tracepoint *tracepoint, str
 void put_trace_field(struct buffer *out, const struct tracepoint *tracepoint,
                      const struct trace_field *field, struct bytes raw,
                      const struct kernel_namer *namer);
+// The same, as `perf data convert` has it: by the conversion that prints just that field, if any.
+void put_bare_trace_field(struct buffer *out, const struct tracepoint *tracepoint,
+                          const struct trace_field *field, struct bytes raw,
+                          const struct kernel_namer *namer);

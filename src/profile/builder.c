@@ -29,9 +29,9 @@ static void put_fact(struct profile_builder *builder, const struct moment *momen
         const char *host = moment_host(stream, moment);
         put_text(text, *host ? host : "[unknown]");
     } else if (streq(name, FACT_CGROUP)) {
-        put_cgroup(text, process->cgroup ?: "[unknown]");
+        put_cgroup(text, moment_cgroup(stream, moment) ?: "[unknown]");
     } else if (streq(name, FACT_CGROUP_PATH)) {
-        put_text(text, process->cgroup ?: "");
+        put_text(text, moment_cgroup(stream, moment) ?: "");
     } else if (starts_with(name, FACT_LABEL)) {
         const char *key = name + strlen(FACT_LABEL);
         put_text(text, stream->summary ? summary_label(stream->summary, &moment->sample, key) : "");

@@ -152,12 +152,10 @@ void identities_name_cgroup(struct identities *identities, struct bytes body)
         map_set(&identities->path_by_id, id, intern(&identities->paths, path));
 }
 
-void identities_see_cgroup(const struct identities *identities, struct tasks *tasks,
-                           struct process *process, u64 id)
+const char *identities_cgroup(const struct identities *identities, u64 id)
 {
     u32 path = map_get(&identities->path_by_id, id);
-    if (path != NO_ID)
-        process->cgroup = intern_known(tasks, identities->paths.entries.items[path].data);
+    return path == NO_ID ? NULL : interned(&identities->paths, path);
 }
 
 // ---- Names

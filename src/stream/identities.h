@@ -33,9 +33,8 @@ MUST_CHECK bool identities_read(struct identities *identities, struct bytes chun
                                 struct tasks *tasks);
 // Takes in a PERF_RECORD_CGROUP.
 void identities_name_cgroup(struct identities *identities, struct bytes body);
-// Gives a process the cgroup that its sample has, if the path of that is known.
-void identities_see_cgroup(const struct identities *identities, struct tasks *tasks,
-                           struct process *process, u64 id);
+// The path for a sample's id, or NULL.
+const char *identities_cgroup(const struct identities *identities, u64 id);
 // Adds all that is known of the processes to `chunk`, for a file that lacks what came before.
 void identities_store_all(struct identities *identities, const struct tasks *tasks);
 

@@ -32,6 +32,15 @@ const struct process *moment_process(const struct stream *stream, const struct m
     return (leader ?: moment->thread)->process;
 }
 
+// Beside the old hierarchies the kernel's own may be unused, and then /proc has said more.
+const char *moment_cgroup(const struct stream *stream, const struct moment *moment)
+{
+    const char *own = moment->sample.cgroup
+                          ? identities_cgroup(&stream->identities, moment->sample.cgroup)
+                          : NULL;
+    return own && !streq(own, "/") ? own : moment_process(stream, moment)->cgroup ?: own;
+}
+
 const char *moment_host(const struct stream *stream, const struct moment *moment)
 {
     return stream->summary ? summary_label(stream->summary, &moment->sample, LABEL_HOST)
@@ -102,7 +111,7 @@ static bool selects_task(struct stream *stream, const struct moment *moment)
             break;
         struct task_verdict *verdict = &stream->shaping->verdicts[rule - shape->rules.items];
         const char *text = rule->kind == SHAPE_HOST      ? moment_host(stream, moment)
-                           : rule->kind == SHAPE_CGROUPS ? process->cgroup
+                           : rule->kind == SHAPE_CGROUPS ? moment_cgroup(stream, moment)
                                                          : process->cmdline;
         if (text != verdict->text)
             *verdict = (struct task_verdict){text, rule_matches(rule, text)};

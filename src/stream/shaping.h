@@ -33,5 +33,7 @@ enum moment_kind shaping_apply(struct stream *stream, struct moment *moment);
 
 // The process that a sample is of, which for a stand-in has to be looked up.
 const struct process *moment_process(const struct stream *stream, const struct moment *moment);
+// Its cgroup, interned; or NULL.
+const char *moment_cgroup(const struct stream *stream, const struct moment *moment);
 // The name of the machine that it is from, or "".
 const char *moment_host(const struct stream *stream, const struct moment *moment);

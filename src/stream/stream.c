@@ -262,9 +262,6 @@ static inline void update_identities(struct stream *stream, const struct moment 
 {
     if (unlikely(identities_may_change(&stream->identities)))
         identities_update(&stream->identities, &stream->tasks, moment->thread, moment->sample.time);
-    if (unlikely(moment->sample.cgroup))
-        identities_see_cgroup(&stream->identities, &stream->tasks, moment->thread->process,
-                              moment->sample.cgroup);
 }
 
 // take_in_sample() has counted a sum as one sample, and knows nothing of its stack.

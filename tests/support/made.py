@@ -3,7 +3,7 @@
 import struct
 
 IP, TID, TIME, ADDR, CPU, PERIOD = 1 << 0, 1 << 1, 1 << 2, 1 << 3, 1 << 7, 1 << 8
-BRANCH_STACK, WEIGHT, DATA_SRC = 1 << 11, 1 << 14, 1 << 15
+BRANCH_STACK, WEIGHT, DATA_SRC, CGROUP = 1 << 11, 1 << 14, 1 << 15, 1 << 21
 ANY_BRANCH, USER, SAMPLE_ID_ALL = 1 << 3, 2, 1 << 18
 
 
@@ -44,7 +44,17 @@ class MadeFile:
         self.aside(10, body + padded(str(path)), pid, USER | (0 if protection & 4 else 1 << 13))
 
     def sample(
-        self, ip, pid=1, tid=None, cpu=0, address=0, branches=(), weight=0, source=0, mode=USER
+        self,
+        ip,
+        pid=1,
+        tid=None,
+        cpu=0,
+        address=0,
+        branches=(),
+        weight=0,
+        source=0,
+        mode=USER,
+        cgroup=0,
     ):
         """`branches` are (from, to) or (from, to, flags), the newest first."""
         self.time += 1000
@@ -56,6 +66,7 @@ class MadeFile:
             body += b"".join(struct.pack("<QQQ", *(*each, 2)[:3]) for each in branches)
         body += struct.pack("<Q", weight) if self.fields & WEIGHT else b""
         body += struct.pack("<Q", source) if self.fields & DATA_SRC else b""
+        body += struct.pack("<Q", cgroup) if self.fields & CGROUP else b""
         self.add(9, body, mode)
 
     def write(self, path):

@@ -124,12 +124,12 @@ static void derive_usual(const struct figure_place *place, struct count_row *row
 }
 
 // What a family of events counted in this place, or NaN.
-static double family_count(const struct figure_place *place, u32 family)
+static double family_count(const struct figure_place *place, u32 family, bool is_raw)
 {
     double sum = NAN;
     for (const struct count_row *row = place->rows; row < place->end; row++)
         if (row->event->family == family && row->state == COUNT_KNOWN)
-            sum = (isnan(sum) ? 0 : sum) + row->value.mean;
+            sum = (isnan(sum) ? 0 : sum) + row->value.mean / (is_raw ? row->event->scale : 1);
     return sum;
 }
 
@@ -138,7 +138,7 @@ static void derive_metric(const struct figure_place *place, const struct metric_
     autofree double *operands = xcalloc(use->family_count + 1, sizeof *operands);
     operands[0] = place->table->elapsed.mean;
     for (u32 i = 0; i < use->family_count; i++)
-        operands[i + 1] = family_count(place, use->first_family + i);
+        operands[i + 1] = family_count(place, use->first_family + i, use->takes_raw_counts);
     struct count_row *row = place->rows;
     while (row < place->end && row->event->family != use->first_family + use->beside)
         row++;

@@ -1,6 +1,7 @@
 #include "analysis/kernel/locks.h"
 
 #include "capture/lock_owners.h"
+#include "stream/shaping.h"
 #include "symbols/kernel/kernel.h"
 
 #include <linux/futex.h>
@@ -107,7 +108,7 @@ static void choose_task(struct locks *locks, const struct moment *moment, struct
     row->tid = sample->tid;
     row->comm = moment->thread->comm;
     if (locks->request->grouping == BY_CGROUP) {
-        const char *cgroup = moment->thread->process->cgroup;
+        const char *cgroup = moment_cgroup(locks->stream, moment);
         row->cgroup = intern_text(&locks->texts, cgroup ?: sample->tid ? "[unknown]" : "/");
     } else if (locks->request->grouping == BY_OWNER) {
         struct lock_owner owner =

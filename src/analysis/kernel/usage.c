@@ -87,7 +87,8 @@ static void on_other(void *context, const struct moment *moment)
     struct machine_usage *usage = context;
     if (moment->record.type == PERF_RECORD_LOST)
         vec_each (cpu, &usage->cpus)
-            cpu->since = 0;
+            if (moment->sample.cpu == cpu->cpu || moment->sample.cpu < 0)
+                cpu->since = 0;
 }
 
 static int compare_cpus(const void *left, const void *right)

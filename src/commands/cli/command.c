@@ -19,12 +19,13 @@ static size_t command_count(void)
 
 static struct error *be_quiet(void *field, const char *text)
 {
-    *(int *)field = -1;
+    *(int *)field = text ? 0 : -1;
     return NULL;
 }
 
 const struct option verbosity_options[] = {
-    {OPTION_KIND_ACTION, 'q', "quiet", .help = "Print no warnings or summaries", be_quiet},
+    {OPTION_KIND_ACTION, 'q', "quiet", .help = "Print no warnings or summaries", be_quiet,
+     .negation = "no"},
     {OPTION_KIND_ACTION, 'v', "verbose", .help = "Say what is being done and where",
      option_increment},
     {0},

@@ -18,6 +18,10 @@ enum operands {
     OPERANDS_COMMAND, // a command to run, whose own options are left alone
 };
 
+enum {
+    PERF_FAILURE = 255 // the status that perf gives for input that it cannot read
+};
+
 // One run of a command.
 struct invocation {
     const struct command *command;

@@ -257,7 +257,7 @@ void warn_of_quality(struct invocation *call, struct recording *recording, bool 
     const struct quality *quality = recording_quality(recording);
     for (const struct recording *each = recording; each; each = each->merged) {
         if (call->as_perf && each->reader.lost_its_end)
-            call->status = 1;
+            call->status = PERF_FAILURE;
         if (each->reader.cut_short && !each->reader.damaged)
             note_warning(call->notes,
                          "%s was cut short: its recorder did not finish, or its end is missing.\n"

@@ -50,7 +50,7 @@ static void add_spellings(struct option_parser *parser, const struct option *opt
         vec_push(&parser->spellings,
                  (struct spelling){option, field, name ? xstrdup(name) : NULL, false});
         bool is_negative = name && starts_with(name, "no-");
-        if (name && (option->kind == OPTION_KIND_FLAG || plain_size(option) ||
+        if (name && (option->kind == OPTION_KIND_FLAG || plain_size(option) || option->negation ||
                      (option->kind == OPTION_KIND_REFUSED && !is_negative))) {
             char *opposite = is_negative ? xstrdup(name + 3) : xasprintf("no-%s", name);
             struct spelling *added =
@@ -80,6 +80,8 @@ static struct error *apply(struct option_parser *parser, struct spelling *spelli
         *(bool *)spelling->field = !spelling->negated;
         return NULL;
     }
+    if (spelling->negated && option->negation)
+        return option->parse(spelling->field, option->negation);
     if (spelling->negated) {
         memcpy(spelling->field, &spelling->before, plain_size(option));
         return NULL;
@@ -93,7 +95,9 @@ static struct error *apply(struct option_parser *parser, struct spelling *spelli
         return error_new("%s needs a value: %s %s", shown, shown, option->value);
     if (value && option->parse != option_string && isdigit((u8)value[strspn(value, " \t")]))
         value += strspn(value, " \t");
-    struct error *error = option->parse(spelling->field, value);
+    bool has_sign = value && ends_with(value, "%") && streq(option->value ?: "", "PERCENT");
+    autofree char *number = has_sign ? xstrndup(value, strlen(value) - 1) : NULL;
+    struct error *error = option->parse(spelling->field, number ?: value);
     return error ? error_context(error, "%s", shown) : NULL;
 }
 

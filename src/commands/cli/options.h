@@ -40,6 +40,7 @@ struct option {
     const char *help;
     option_parser *parse;
     const struct option *group;
+    const char *negation; // the value that its --no- form gives to `parse`; or NULL
 };
 
 option_parser option_string; // const char *, pointing into argv
@@ -65,8 +66,8 @@ MUST_CHECK struct error *pick_either(bool *is_second, const char *text, const ch
                                      const char *second);
 
 // clang-format off
-#define OPTION_WITH(kind, letter, name, field, value, help, parser) \
-    {OPTION_KIND_##kind, letter, name, offsetof(SETTINGS, field), value, help, parser, NULL}
+#define OPTION_WITH(kind, letter, name, field, value, help, ...) \
+    {OPTION_KIND_##kind, letter, name, offsetof(SETTINGS, field), value, help, __VA_ARGS__}
 
 // The type of the field chooses the parser.
 #define OPTION(letter, name, field, value, help)                        \
@@ -80,8 +81,8 @@ MUST_CHECK struct error *pick_either(bool *is_second, const char *text, const ch
 
 #define OPTION_FLAG(letter, name, field, help) \
     OPTION_WITH(FLAG, letter, name, field, NULL, help, _Generic(((SETTINGS *)0)->field, bool: NULL))
-#define OPTION_PARSED(letter, name, field, value, help, parser) \
-    OPTION_WITH(VALUE, letter, name, field, value, help, parser)
+#define OPTION_PARSED(letter, name, field, value, help, ...) \
+    OPTION_WITH(VALUE, letter, name, field, value, help, __VA_ARGS__)
 #define OPTION_ACTION(letter, name, field, help, parser) \
     OPTION_WITH(ACTION, letter, name, field, NULL, help, parser)
 #define OPTION_ALWAYS(letter, name, help) \

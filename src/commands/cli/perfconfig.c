@@ -113,6 +113,12 @@ char *perfconfig_path(void)
     return chosen ? xstrdup(chosen) : home && *home ? xasprintf("%s/.perfconfig", home) : NULL;
 }
 
+static bool is_false(const char *value)
+{
+    return strcasecmp(value, "false") == 0 || strcasecmp(value, "no") == 0 ||
+           strcasecmp(value, "off") == 0 || streq(value, "0") || !*value;
+}
+
 static bool is_true(const char *value)
 {
     return strcasecmp(value, "true") == 0 || strcasecmp(value, "yes") == 0 ||
@@ -144,7 +150,8 @@ static void put_setting(struct buffer *out, const char *name, const char *value)
 struct error *perfconfig_set(const char *path, const char *key, const char *value)
 {
     const char *dot = strchr(key, '.');
-    if (!dot || dot == key || !dot[1] || key[strspn(key, KEY_LETTERS)] || strchr(value, '\n'))
+    if (!dot || dot == key || !dot[1] || key[strspn(key, KEY_LETTERS)] || !*value ||
+        strchr(value, '\n'))
         return error_new("'%s' is not SECTION.NAME, with a value of one line", key);
     scoped(perfconfig_deinit) struct perfconfig config = {0};
     TRY(perfconfig_read(&config, path));
@@ -191,7 +198,8 @@ static const struct {
     {"tui.top", "top", NULL, "--stdio"},
 };
 
-static bool add_flag(const struct setting *setting, const char *command, string_vec *flags)
+static bool add_flag(const struct setting *setting, const char *command, string_vec *flags,
+                     struct notes *notes)
 {
     for (size_t i = 0; i < ARRAY_SIZE(meanings); i++) {
         if (strcasecmp(meanings[i].key, setting->key) != 0 || !streq(meanings[i].command, command))
@@ -199,7 +207,10 @@ static bool add_flag(const struct setting *setting, const char *command, string_
         bool takes_value = ends_with(meanings[i].flag ?: "", "=");
         const char *flag =
             takes_value || is_true(setting->value) ? meanings[i].flag : meanings[i].otherwise;
-        if (flag)
+        if (!takes_value && !is_true(setting->value) && !is_false(setting->value))
+            note_warning(notes, "the setting %s is neither true nor false, and is not followed",
+                         setting->key);
+        else if (flag)
             vec_push(flags, xasprintf("%s%s", flag, takes_value ? setting->value : ""));
         return true;
     }
@@ -213,7 +224,7 @@ struct error *perfconfig_flags(const char *command, string_vec *flags, struct no
     bool has_graphs = streq(command, "report") || streq(command, "top") || streq(command, "record");
     autofree char *section = xasprintf("%s.", command);
     vec_each (setting, &config.settings)
-        if (!add_flag(setting, command, flags) &&
+        if (!add_flag(setting, command, flags, notes) &&
             (starts_with(setting->key, section) ||
              (has_graphs && starts_with(setting->key, "call-graph."))))
             note_warning(notes, "the setting %s is not supported: give the flag instead",

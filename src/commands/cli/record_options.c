@@ -74,6 +74,8 @@ struct error *option_ring_size(void *field, const char *text)
     u64 page = sysconf(_SC_PAGESIZE), wanted, *size = field;
     autofree char *first =
         xstrndup(text, strcspn(text, ",")); // the second is for instruction traces
+    if (*text == ',')
+        return NULL;
     if (parse_u64(first, &wanted))
         wanted = MIN(wanted, GIB) * page;
     else if (!parse_size(first, &wanted))
@@ -194,7 +196,7 @@ const struct option sampling_options[] = {
     OPTION_PARSED(
         0, "call-graph", sampling, "HOW",
         "dwarf[,BYTES] as -g does, fp[,FRAMES] by frame pointers, or lbr by branch records",
-        option_call_graph),
+        option_call_graph, .negation = "no"),
     OPTION_PARSED('m', "mmap-pages", sampling.ring_size, "SIZE",
                   "The kernel's buffer for each CPU, in pages or as in 8M", option_ring_size),
     OPTION_FLAG(0, "no-inherit", no_inherit, "Leave out threads and processes that start later"),

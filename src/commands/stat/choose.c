@@ -212,6 +212,7 @@ struct error *stat_choose_events(struct stat_settings *settings, const struct ta
         return error_status(error_new("--metrics-dir needs -M or --topdown"), STATUS_USAGE);
     if (settings->metrics_directory) {
         TRY(metric_files_read(&settings->metrics.files, settings->metrics_directory));
+        settings->metrics.targets_cpus = target->kind == TARGET_CPUS;
         settings->metrics.has_whole_cores =
             target->kind == TARGET_CPUS && !target->cgroups.count && has_whole_cores(&target->cpus);
     }

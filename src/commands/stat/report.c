@@ -82,5 +82,6 @@ struct error *stat_report(struct invocation *call)
     const char *subject = call->as_perf && streq(path, "-") ? "pipe" : reader->command_line;
     display_begin(&settings.display, xasprintf("'%s'", subject), &reader->events, NULL);
     TRY(count_reader_play(reader, hear_round, &settings));
+    call->status = call->as_perf && settings.file.lost_its_end ? PERF_FAILURE : 0;
     return display_total(&settings.display);
 }

@@ -301,3 +301,22 @@ void put_trace_field(struct buffer *out, const struct tracepoint *tracepoint,
     out->size = start;
     put_plain_field(out, field, raw);
 }
+
+void put_bare_trace_field(struct buffer *out, const struct tracepoint *tracepoint,
+                          const struct trace_field *field, struct bytes raw,
+                          const struct kernel_namer *namer)
+{
+    raw.swap = tracepoint->set->swap;
+    for (size_t i = 0; tracepoint->print && i < tracepoint->print->count; i++) {
+        const struct conversion *conversion = &tracepoint->print->conversions[i];
+        const struct expression *argument = conversion->argument;
+        if (argument && argument->operation == OP_FIELD && argument->field == field) {
+            if (conversion->before_size >= 2 &&
+                !memcmp(conversion->before + conversion->before_size - 2, "0x", 2))
+                put_text(out, "0x");
+            put_conversion((struct format_printer){out, tracepoint->set, raw, conversion}, namer);
+            return;
+        }
+    }
+    put_plain_field(out, field, raw);
+}

@@ -106,23 +106,26 @@ static bool is_own_name(const struct symbol *symbol)
             (symbol->rank & RANK_STRONG && *symbol->name != '_' && !strchr(symbol->name, '@')));
 }
 
-// Tells functions that were folded into one from aliases, whose names grow from one stem, as
-// frexpf64 and frexpf32x do from __frexp. A false alarm costs the loading of the debug data.
+// Tells functions that were folded into one from aliases, whose names may grow from a C library's
+// own, as frexpf64 and frexpf32x do from __frexp. A false alarm costs the loading of the debug
+// data.
 static bool are_folded(const struct symbol *first, const struct symbol *end)
 {
-    const char *stem = first->name, *name = NULL;
+    const char *stem = NULL, *name = NULL;
     for (const struct symbol *symbol = first; symbol != end; symbol++) {
         const char *bare = symbol->name + strspn(symbol->name, "_");
-        stem = *bare && strlen(bare) < strlen(stem) ? bare : stem;
+        if (*bare && !is_own_name(symbol) && (!stem || strlen(bare) < strlen(stem)))
+            stem = bare;
     }
     for (const struct symbol *symbol = first; symbol != end; symbol++) {
         if (!is_own_name(symbol))
             continue;
         name = name ?: symbol->name;
         if (!strstr(name, symbol->name) && !strstr(symbol->name, name) &&
-            !(strstr(name, stem) && strstr(symbol->name, stem)) &&
+            !(stem && strstr(name, stem) && strstr(symbol->name, stem)) &&
             !are_variants(name, symbol->name))
             return true;
+        name = strlen(symbol->name) > strlen(name) ? symbol->name : name;
     }
     return false;
 }

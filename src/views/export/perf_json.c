@@ -83,9 +83,11 @@ static struct error *write_samples(struct sink *sink, const struct moment *momen
         write_callchain(writer, moment);
         const struct tracepoint *tracepoint = stream_tracepoint(writer->stream, sample->event);
         for (size_t i = 0; tracepoint && i < tracepoint->field_count; i++) {
+            if (tracepoint->fields[i].is_common)
+                continue;
             writer->text.size = 0;
-            put_trace_field(&writer->text, tracepoint, &tracepoint->fields[i], sample->raw,
-                            &writer->stream->kernel_namer);
+            put_bare_trace_field(&writer->text, tracepoint, &tracepoint->fields[i], sample->raw,
+                                 &writer->stream->kernel_namer);
             json_string(json, tracepoint->fields[i].name, buffer_string(&writer->text));
         }
         json_close(json, '}');

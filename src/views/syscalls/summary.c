@@ -121,6 +121,8 @@ static void write_thread(struct sheet *sheet, const struct trace_style *style,
 {
     struct json *json = &sheet->json;
     open_trace_object(json, "summary", thread->comm, thread->pid, thread->tid);
+    if (style->summary_mode == TALLY_BY_CGROUP)
+        json_string(json, "cgroup", thread->comm);
     json_u64(json, "events", thread->events);
     if (thread->major_faults || thread->minor_faults) {
         json_u64(json, "major_faults", thread->major_faults);

@@ -85,7 +85,7 @@ static void print_shared_totals(struct sheet *sheet, const struct cache_lines *l
 {
     const struct access_counts *on = &lines->on_shared;
     const struct labelled_total totals[] = {
-        {"Total Shared Cache Lines", "lines", lines->lines.count},
+        {"Total Shared Cache Lines", "lines", lines->shared_count},
         {"Load HITs on shared lines", "loads", on->loads},
         {"Fill Buffer Hits on shared lines", "fill_buffer", on->fill_buffer},
         {"L1D hits on shared lines", "l1", on->l1},
@@ -421,9 +421,9 @@ void print_cache_lines(struct sheet *sheet, const struct cache_lines *lines, str
 {
     print_all_totals(sheet, &lines->all);
     print_shared_totals(sheet, lines);
+    print_details(sheet, lines, stream->header, style);
     if (style->only_totals)
         return;
-    print_details(sheet, lines, stream->header, style);
     sheet->shows = lines->coalescing |
                    (lines->coalescing & (BY_CODE | BY_BINARY) ? WITH_BINARY : 0) |
                    (lines->coalescing & BY_CODE && !style->no_source ? WITH_SOURCE : 0);

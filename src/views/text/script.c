@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "perfdata/data_source.h"
 #include "perfdata/features.h"
+#include "stream/shaping.h"
 #include "views/escape.h"
 #include "views/text/dump.h"
 
@@ -271,7 +272,7 @@ void script_print_sample(struct script *script, const struct moment *moment)
     put_memory_fields(script, moment, fields);
     if (fields & FIELD_CGROUP) {
         put_char(text, ' ');
-        put_printable(text, moment->thread->process->cgroup ?: "unknown");
+        put_printable(text, moment_cgroup(script->stream, moment) ?: "unknown");
     }
     if (fields & FIELD_IP && event->has_stacks) {
         script_put_stack(script, moment, fields);
