@@ -58,6 +58,24 @@ def test_opposites_and_signs(shell, app):
     )
 
 
+def test_keys_may_have_spaces_and_the_last_list_counts(shell, app):
+    shell(f"perf record -e 'cpu-clock/ freq = 999 /' {app} 30")
+    plain = shell("perf report --stdio -s comm,dso").stdout
+    for words in "-s 'comm, dso'", "-s 'comm dso'", "-s sym -s comm,dso --stdio-color=false":
+        assert shell(f"perf report --stdio {words}").stdout == plain
+
+
+def test_either_end_of_a_span_may_be_left_out(shell, app):
+    shell(f"perf record {app} 30")
+    times = shell("perf script --ns -F time").stdout.replace(":", "").split()
+    middle = len(times) // 2
+    for span, count in (f",{times[middle]}", middle + 1), (
+        f"{times[middle]},",
+        len(times) - middle,
+    ):
+        assert len(shell(f"perf script -F time --time {span}").stdout.split()) == count
+
+
 def test_cargo_flamegraph(shell, app):
     shell(f"perf record -F 997 --call-graph dwarf,64000 -g -o perf.data {app} 100")
     printed = shell("perf script --force --no-inline -i perf.data").stdout

@@ -17,13 +17,14 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it build
 NO_TABLES = ["-O2", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("link", [[], ["-static"]], ids=["dynamic", "static"])
 def test_musl(stethos, run, link):
     run("musl-gcc", "-O2", *link, WORKLOADS / "libc_calls.c", "-o", "calls")
     stethos("record", "-g", "-e", "cpu-clock:u", "./calls", 150)
     stacks = stacks_of(stethos)
     assert all(having(stacks, "work", name) for name in ("main", "worker", "sorts", "formats"))
-    assert having(stacks, "copies")
+    assert having(stacks, "copies", "memcpy")
     assert {way[-2:] for way in callers(stacks, "copies")} <= {("main", "work"), ("worker", "work")}
     assert having(stacks, "work").total() > 0.97 * stacks.total()
     said = quality(stethos)

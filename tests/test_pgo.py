@@ -203,6 +203,14 @@ def test_of_several_events_the_clock_counts(stethos, build):
     assert stethos("export", "--format", "bolt", "-o", "-").stdout.startswith("no_lbr cpu-clock")
 
 
+def test_another_build_is_not_left_out_in_silence(stethos, run):
+    for level in "12":
+        run("gcc", f"-O{level}", "-g", WORKLOADS / "known_split.c", "-o", "app")
+        stethos("record", "-o", level, "./app", 30)
+    assert "other builds of app" in stethos("export", "--format", "bolt", "-i", 1, "-i", 2).stderr
+    assert "other builds" not in stethos("export", "--format", "bolt", "-i", 2).stderr
+
+
 def test_a_binary_that_lacks_what_the_format_needs_is_refused(stethos, run, traced, tmp_path):
     run("strip", traced / "app", "-o", "app")
     made = MadeFile()

@@ -116,6 +116,18 @@ def test_each_sample_has_its_own_cgroup(stethos, tmp_path):
     assert len(stethos("script", "--cgroups", "/a").stdout.splitlines()) == 50
 
 
+def test_a_bad_file_does_not_keep_the_others_out_of_the_cache(stethos, app):
+    assert "nothing" in stethos("buildid-cache", "-a", f"nothing,{app}", status=1).stderr
+    assert len(stethos("buildid-cache", "--list").stdout.splitlines()) == 1
+
+
+def test_an_event_without_samples_gets_an_empty_file(stethos, app, tmp_path):
+    stethos("record", "-e", "cpu-clock,emulation-faults", app, 10)
+    stethos("script", "--per-event-dump")
+    [empty] = tmp_path.glob("perf.data.emulation-faults*.dump")
+    assert not empty.read_bytes()
+
+
 def test_json_has_what_perfs_has(stethos, newer_perf, perfs_recording, tmp_path):
     def converted(program, name):
         program("data", "convert", "--to-json", name)

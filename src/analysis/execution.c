@@ -326,6 +326,9 @@ struct error *execution_finish(struct execution *execution)
                             "'stethos report --sort dso' shows where they were.");
     execution->image = chosen->image;
     execution->samples = chosen->samples;
+    vec_each (other, &execution->binaries)
+        if (other != chosen && streq(other->image->key.path, chosen->image->key.path))
+            execution->of_other_builds += other->samples;
     if (!image_binary(chosen->image))
         return error_remedy(
             error_new("cannot find the build of %s that was recorded", chosen->image->key.path),

@@ -37,6 +37,7 @@ struct execution {
     // These are set when it is finished.
     struct image *image;                    // which has its file
     u64 samples;                            // taken in that
+    u64 of_other_builds;                    // and in others that had its path
     VEC(struct counted_function) functions; // those that ran, by address
     VEC(struct jump) jumps;                 // by origin
 

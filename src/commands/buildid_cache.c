@@ -61,18 +61,21 @@ static struct error *change_entry(struct binary *binary, bool removes, bool adds
                : error_remedy(error_new("cannot keep %s", binary->path), "-v says why.");
 }
 
-static struct error *change(const string_vec *paths, bool removes, bool adds, struct notes *notes)
+// A bad file does not keep the others from their turn. The last failure is left in `error`.
+static void change(const string_vec *paths, bool removes, bool adds, struct notes *notes,
+                   struct error **error)
 {
     vec_each (path, paths) {
         struct binary *binary = binary_open(*path);
-        if (!binary)
-            return errno == ENOEXEC ? error_new("%s is not an ELF file", *path)
-                                    : error_errno(errno, "cannot read %s", *path);
-        struct error *error = change_entry(binary, removes, adds, notes);
+        struct error *failure = binary             ? change_entry(binary, removes, adds, notes)
+                                : errno == ENOEXEC ? error_new("%s is not an ELF file", *path)
+                                                   : error_errno(errno, "cannot read %s", *path);
         binary_destroy(binary);
-        TRY(error);
+        if (failure) {
+            warn_of(notes, *error);
+            *error = failure;
+        }
     }
-    return NULL;
 }
 
 static void put_entry(struct buffer *text, const char *id, const char *path)
@@ -113,12 +116,14 @@ static struct error *run(struct invocation *call)
         return usage_error(call, error_new("say what to do: --add, --remove or --list"));
     if (settings.purges)
         cache_empty();
-    TRY(change(&settings.removed, true, false, call->notes));
-    TRY(change(&settings.added, false, true, call->notes));
-    TRY(change(&settings.updated, true, true, call->notes));
+    struct error *error = NULL;
+    change(&settings.removed, true, false, call->notes, &error);
+    change(&settings.added, false, true, call->notes, &error);
+    change(&settings.updated, true, true, call->notes, &error);
+    TRY(error);
     struct output out;
     output_open_fd(&out, STDOUT_FILENO);
-    struct error *error = list(&out.text, &settings, call);
+    error = list(&out.text, &settings, call);
     return error_first(error, output_close(&out));
 }
 

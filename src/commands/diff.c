@@ -61,7 +61,8 @@ static const struct option options[] = {
                   "Compare parts of an agent's store: each is KEY=VALUE, START,END, or a time such "
                   "as 1d by which to move --since or --time back",
                   option_source),
-    OPTION('s', "sort", sort, "KEYS", "What tells rows apart: any of report's keys (dso,symbol)"),
+    OPTION_PARSED('s', "sort", sort, "KEYS",
+                  "What tells rows apart: any of report's keys (dso,symbol)", option_keys),
     OPTION_PARSED(
         'c', "compute", style.formula, "HOW",
         "delta-abs (the default) or delta of shares; ratio or wdiff:W1,W2 of event counts",

@@ -164,6 +164,12 @@ static struct error *feed_compiler(struct invocation *call, struct export_settin
     console_say(call->console, "[ stethos export: %s has %.1f%% of the samples of %s%s ]",
                 execution.image->name, percent(execution.samples, execution.all_samples),
                 execution.event, execution.by_branches ? ", with branch records" : "");
+    if (execution.of_other_builds)
+        note_warning(call->notes,
+                     "%.1f%% are of other builds of %s, and were left out: this is build %s.\n"
+                     "To choose, give only the recordings of one build.",
+                     percent(execution.of_other_builds, execution.all_samples),
+                     execution.image->name, build_id_text(&execution.image->build_id).hex);
     return output_close(&out);
 }
 

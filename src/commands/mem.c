@@ -125,10 +125,12 @@ static const struct command mem_record = {
 static const struct option reporting_options[] = {
     OPTION_PARSED('t', "type", memory.operations, "KIND", "Only loads or only stores: load, store",
                   option_operations),
-    OPTION('s', "sort", sort, "KEYS",
-           "What tells rows apart: mem, snoop, tlb, locked, blocked, op, symbol_daddr, dso_daddr, "
-           "region, dcacheline, phys_daddr, data_page_size, local_weight, local_ins_lat, "
-           "local_p_stage_cyc, and report's keys"),
+    OPTION_PARSED(
+        's', "sort", sort, "KEYS",
+        "What tells rows apart: mem, snoop, tlb, locked, blocked, op, symbol_daddr, dso_daddr, "
+        "region, dcacheline, phys_daddr, data_page_size, local_weight, local_ins_lat, "
+        "local_p_stage_cyc, and report's keys",
+        option_keys),
     OPTION_FLAG('p', "phys-data", memory.physical, "Add a column of physical addresses"),
     OPTION_FLAG(0, "data-page-size", memory.page_sizes, "Add a column of page sizes"),
     OPTION('x', "field-separator", style.separator, "TEXT", "Put TEXT between columns"),

@@ -44,14 +44,17 @@ static struct error *option_levels(void *field, const char *text)
 #define USUAL_PARENTS "^sys_|^do_page_fault" // as in perf
 const struct option report_options[] = {
     OPTION_GROUP(merging_options, input, NULL),
-    OPTION('s', "sort", sort, "KEYS",
-           "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
-           "cmdline, cgroup, host, time, parent, thread_state, parallelism, trace, or a "
-           "tracepoint's field "
-           "(comm,dso,symbol)"),
-    OPTION('F', "fields", fields, "COLUMNS",
-           "The columns in order: sort keys, overhead, overhead_children, latency, "
-           "latency_children, sample, period, seconds"),
+    OPTION_PARSED(
+        's', "sort", sort, "KEYS",
+        "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
+        "cmdline, cgroup, host, time, parent, thread_state, parallelism, trace, or a "
+        "tracepoint's field "
+        "(comm,dso,symbol)",
+        option_keys),
+    OPTION_PARSED('F', "fields", fields, "COLUMNS",
+                  "The columns in order: sort keys, overhead, overhead_children, latency, "
+                  "latency_children, sample, period, seconds",
+                  option_keys),
     OPTION_FLAG(
         0, "latency", latency,
         "Order by share of elapsed time: a sample counts less the more threads ran beside it"),

@@ -126,9 +126,9 @@ struct script_sink {
     VEC(struct event_file *) files; // by event
 };
 
-// Opens the event's file for its first sample.
-static struct error *script_of_event(struct script_sink *printer,
-                                     const struct recorded_event *event, struct script **script)
+// Opens the event's file when it is first asked for.
+static struct error *file_of_event(struct script_sink *printer, const struct recorded_event *event,
+                                   struct event_file **found)
 {
     vec_extend(&printer->files, event->index + 1, 0);
     struct event_file *file = printer->files.items[event->index];
@@ -143,15 +143,17 @@ static struct error *script_of_event(struct script_sink *printer,
             xasprintf("%s.%s.dump", input && !streq(input, "-") ? input : "perf.data", name);
         TRY(output_open_as(&file->out, file->path, FILE_PRIVATE));
     }
-    file->samples++;
-    *script = &file->script;
+    *found = file;
     return NULL;
 }
 
-// After an error the files do not appear.
+// An event without samples gets an empty file. After an error none appears.
 static struct error *close_event_files(struct script_sink *printer, struct invocation *call,
                                        struct error *error)
 {
+    vec_each (event, &printer->script->stream->header->events)
+        if (printer->settings->splits && !error && !event_is_dummy(*event))
+            error = file_of_event(printer, *event, &(struct event_file *){0});
     vec_each (each, &printer->files) {
         struct event_file *file = *each;
         if (!file)
@@ -182,8 +184,12 @@ static struct error *print_moments(struct sink *sink, const struct moment *momen
             continue;
         if (unlikely(settings->style.dumps))
             put_dumped_record(&script->out->text, recording_of(script->stream), moment);
-        if (unlikely(settings->splits) && is_sample)
-            TRY(script_of_event(printer, moment->sample.event, &script));
+        if (unlikely(settings->splits) && is_sample) {
+            struct event_file *file;
+            TRY(file_of_event(printer, moment->sample.event, &file));
+            file->samples++;
+            script = &file->script;
+        }
         if (is_sample)
             (settings->json ? script_print_json : script_print_sample)(script, moment);
         else

@@ -20,7 +20,7 @@ static struct error *milliseconds(void *field, const char *text)
 
 static struct error *run_count(void *field, const char *text)
 {
-    return parse_int(text, field) && *(int *)field >= 0
+    return parse_int(text + (*text == '+'), field) && *(int *)field >= 0
                ? NULL
                : error_new("'%s' is not a number of runs", text);
 }

@@ -47,12 +47,15 @@ static const struct option options[] = {
     OPTION_PARSED('d', "delay", top.delay, "SECONDS", "The time between refreshes (2)",
                   option_delay),
     OPTION_FLAG('z', "zero", top.zeroes, "Show only new samples, instead of letting old ones fade"),
-    OPTION('s', "sort", top.sort, "KEYS",
-           "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
-           "cmdline, cgroup or a "
-           "tracepoint's field (dso,symbol)"),
-    OPTION(0, "fields", top.fields, "COLUMNS",
-           "The columns in order: sort keys, overhead, overhead_children, sample, period"),
+    OPTION_PARSED(
+        's', "sort", top.sort, "KEYS",
+        "What tells rows apart: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, "
+        "cmdline, cgroup or a "
+        "tracepoint's field (dso,symbol)",
+        option_keys),
+    OPTION_PARSED(0, "fields", top.fields, "COLUMNS",
+                  "The columns in order: sort keys, overhead, overhead_children, sample, period",
+                  option_keys),
     OPTION_FLAG('H', "hierarchy", top.style.hierarchy,
                 "Write text, with a level for each sort key"),
     OPTION_FLAG('n', "show-nr-samples", top.show_samples, "Add a column of sample counts"),

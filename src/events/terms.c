@@ -15,6 +15,8 @@ static struct error *scan_value(const char *text, const char **at, struct term *
     size_t length = strcspn(*at + quoted, quoted ? "'" : ",/");
     if (quoted && !(*at)[1 + length])
         return point_at(text, *at, error_new("this quote is never closed"));
+    while (!quoted && length && (*at)[length - 1] == ' ')
+        length--;
     if (!length)
         return point_at(text, *at, error_new("expected a value for %s", term->name));
     term->value = xstrndup(*at + quoted, length);
@@ -30,10 +32,11 @@ struct error *terms_scan(const char *text, const char **at, term_vec *terms)
         if (!length)
             return point_at(text, *at, error_new("expected a term"));
         struct term *term = vec_push(terms, (struct term){xstrndup(*at, length), NULL, *at, *at});
-        *at += length;
+        *at += length + strspn(*at + length, " ");
         if (**at == '=') {
-            ++*at;
+            *at += 1 + strspn(*at + 1, " ");
             TRY(scan_value(text, at, term));
+            *at += strspn(*at, " ");
         }
         more = **at == ',';
     }

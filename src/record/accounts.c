@@ -168,7 +168,8 @@ static void settle_account(struct accounts *accounts, struct account *account, d
 {
     if (account->is_stated) {
         u64 time = accounts->pending.time;
-        i64 more = (i64)(account->stated - account->settled) - (i64)((double)account->period * unit);
+        i64 more =
+            (i64)(account->stated - account->settled) - (i64)((double)account->period * unit);
         account->lack = (double)MAX(more, 0) / (double)MAX(time - MIN(account->since, time), 1);
         account->since = time;
         account->was_stated = true;

@@ -127,7 +127,7 @@ static bool parse_bounds(char *text, struct time_span *span)
     const char *end = text ? text + strspn(text, " ") : "";
     if (!*end)
         span->to.value = UINT64_MAX;
-    return parse_bound(start, &span->from) && (!*end || parse_bound(end, &span->to));
+    return (!*start || parse_bound(start, &span->from)) && (!*end || parse_bound(end, &span->to));
 }
 
 // A space may stand for the T between a date and its time. For the caller to free.

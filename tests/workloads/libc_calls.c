@@ -29,8 +29,8 @@ KEEP void sorts(void)
 KEEP void copies(void)
 {
     char *from = calloc(size, 1), *to = malloc(size);
-    for (int i = 0; i < 100; i++)
-        sink = (size_t)memcpy(to, from, size);
+    for (int i = 0; i < 20; i++)
+        __asm__ volatile("" ::"r"(memcpy(to, from, size)) : "memory"); // or it is optimised away
     free(from);
     free(to);
     sink++;

@@ -16,9 +16,10 @@ struct error *option_no(void *field, const char *text)
 
 struct error *option_colour(void *field, const char *text)
 {
-    bool always = !text || streq(text, "always"), never = !always && streq(text, "never");
+    bool always = !text || streq(text, "always");
+    bool never = !always && (streq(text, "never") || streq(text, "false"));
     *(enum choice *)field = always ? CHOICE_YES : never ? CHOICE_NO : CHOICE_UNSET;
-    return always || never || streq(text, "auto")
+    return always || never || streq(text, "auto") || streq(text, "true")
                ? NULL
                : error_new("'%s' is not always, never or auto", text);
 }

@@ -270,6 +270,13 @@ struct error *option_list(void *field, const char *text)
     return words->count > before ? NULL : error_new("the list is empty");
 }
 
+struct error *option_keys(void *field, const char *text)
+{
+    string_vec_free(field);
+    string_vec_split(field, text, ", ");
+    return NULL;
+}
+
 struct error *option_u64(void *field, const char *text)
 {
     return parse_u64(text + (*text == '+'), field)

@@ -44,6 +44,7 @@ struct option {
 };
 
 option_parser option_string; // const char *, pointing into argv
+option_parser option_keys;   // string_vec: becomes the words, which commas or spaces part
 option_parser option_list;   // string_vec: adds the comma-separated words
 option_parser option_u64;
 option_parser option_positive; // u64
