@@ -160,3 +160,28 @@ def test_huge_counts_keep_their_weight_and_deep_stacks_say_that_they_are_cut(ste
     result = stethos("sql", "--csv", "SELECT sum(period) FROM samples", "p")
     assert result.stdout.split()[1] == "90000"
     assert "innermost" in result.stderr and "counts as one" in result.stderr
+
+
+def test_a_pprof_that_starts_without_a_nul_is_no_text(stethos, tmp_path):
+    """Go's own are like that."""
+    kinds = [(1, message((1, 1), (2, 2)))] * 12
+    profile = message(*kinds, (2, message((1, 1), *[(2, 5)] * 12))) + small_pprof()[12:]
+    assert b"\0" not in profile[:64]
+    (tmp_path / "heap.pb").write_bytes(profile)
+    assert stethos("collapse", "heap.pb").stdout.endswith(" 5\n")
+
+
+def test_bare_counts_between_two_clocks_add_up(stethos, build, tmp_path):
+    stethos("record", "-g", "-e", "cpu-clock", build("known_split.c", "-O2"), 10)
+    stethos("export", "--format", "pprof", "-o", "a.pb.gz")
+    (tmp_path / "a.folded").write_text("extra 7\n")
+    assert "extra 7\n" in stethos("collapse", "perf.data", "a.folded", "a.pb.gz").stdout
+
+
+def test_a_directorys_packed_recordings_count_once(stethos, run, build, tmp_path):
+    (tmp_path / "all").mkdir()
+    for name in "abcd":
+        stethos("record", "-o", f"all/{name}", build("known_split.c", "-O2"), 10)
+    whole = ask(stethos, "SELECT count(*) FROM samples", "all")
+    run("sh", "-ec", "gzip all/a; xz all/b; zstd -q --rm all/c; gzip -k all/d")
+    assert ask(stethos, "SELECT count(*) FROM samples", "all") == whole

@@ -6,6 +6,8 @@ import re
 
 import pytest
 
+from support.counting import GETPPID
+from support.marks import needs_root
 from support.running import FAILURE
 
 TOUCHER = """
@@ -120,3 +122,31 @@ def test_stat_fails_above_the_limit(stethos, build):
 def test_mistakes_are_refused(stethos, tmp_path, line, told):
     made_up(tmp_path, [1, 2], [3, 4])
     assert told in stethos(*line.split(), status=FAILURE).stderr
+
+
+CALLS = """
+#include <stdlib.h>
+#include <unistd.h>
+int main(int argc, char **argv) { for (int left = atoi(argv[1]); left--;) getppid(); }
+"""
+
+
+@needs_root
+@pytest.mark.parametrize("before, after, status", [(0, 2, 1), (2, 0, 0), (0, 0, 0)])
+def test_an_event_that_one_side_never_has(stethos, build, before, after, status):
+    commands = (f"{build(CALLS)} {count}" for count in (before, after))
+    words = ("diff", "--fail-above", 5, "-r", 2, "-e", GETPPID, "--run", *commands)
+    assert f"{before} to {after} a run" in stethos(*words, status=status).stdout
+
+
+@needs_root
+def test_weighing_every_event_brings_no_noise(stethos):
+    for count in 50, 52:
+        zeros = ("dd", "if=/dev/zero", "of=/dev/null", "bs=1000", f"count={count}", "status=none")
+        stethos("record", "-o", count, "-e", "syscalls:sys_enter_write", *zeros)
+    assert "1.040000 " in stethos("diff", "--weight", "count", "-c", "ratio", 50, 52).stdout
+
+
+def test_a_gate_refuses_runs_that_are_cut_short(stethos):
+    words = ("stat", "--fail-above", 5, "--timeout", 30, "--compare", "true", "sleep 1")
+    assert "--timeout" in stethos(*words, status=FAILURE).stderr

@@ -149,3 +149,8 @@ def test_returns_from_signal_handlers(stethos, program, names, kills, returns):
 )
 def test_mistakes_are_explained(stethos, program, words, status, message):
     assert message in stethos("latency", *words.split(), status=status).stderr
+
+
+def test_reading_an_argument_of_unoptimised_code_hides_no_caller(stethos, program):
+    printed = stethos("latency", "-x", program, "nap $params", "--slowest", 1, program).stdout
+    assert "main (app)" in printed and "[uprobes]" not in printed

@@ -197,3 +197,9 @@ def test_a_symbol_without_a_size_does_not_take_the_code_after_it(stethos, run, b
     addresses = symbol_addresses(run, whole)
     size = addresses["hidden"] - addresses["shown"]
     assert all(top["offset"] < size for (top,) in stacks if top["symbol"] == "shown")
+
+
+def test_hiding_the_stacks_does_not_hide_inlined_calls_from_a_filter(stethos, build):
+    source = f"volatile unsigned sink;\n{twin('work')}int main() {{ work(); }}"
+    stethos("record", "-g", build(source, "-O2", "-g"))
+    assert " work+" in stethos("script", "-G", "--symbols", "work_loop").stdout

@@ -65,6 +65,16 @@ def test_no_output_replaces_a_recording(stethos, recording, tmp_path, words):
         assert names(tmp_path) == ["out", "perf.data"]
 
 
+@needs_root
+def test_no_output_replaces_a_trace_that_goes_on(stethos, tmp_path):
+    tracer = stethos.start("trace", "-o", "out", "cat", stdin=subprocess.PIPE)
+    wait_for(lambda: (tmp_path / "out").exists())
+    assert "still writing" in stethos("stat", "-o", "out", "true", status=1).stderr
+    tracer.finish()
+    assert "exit_group" in (tmp_path / "out").read_text()
+    stethos("stat", "-o", "out", "true")
+
+
 def test_a_recording_is_not_written_over_through_a_descriptor(stethos, recording, tmp_path):
     with open(tmp_path / "perf.data", "rb") as held:
         path = f"/dev/fd/{held.fileno()}"

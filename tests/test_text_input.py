@@ -54,8 +54,10 @@ def test_headings_give_the_columns_and_their_units(stethos, heading, form):
         ("2024-02-29T23:59:59Z", "2024-03-01T00:00:00.5Z", "2024-03-01T02:00:01.5+02:00"),
         ("2024-02-29 23:59:59", "2024-03-01 00:00:00.500", "2024-03-01 00:00:01.5"),
         ("23:59:59", "00:00:00.5", "00:00:01.5"),
+        ("2024-02-29 23:59:59 UTC", "2024-03-01 02:00:00.5 +0200", "2024-02-29 23:00:01.5 -01:00"),
+        ("23:59:59 +0200", "00:00:00.5 +0200", "00:00:01.5 +0200"),
     ],
-    ids=["iso", "spaced", "no-date"],
+    ids=["iso", "spaced", "no-date", "zone", "zone-alone"],
 )
 def test_times_of_day(stethos, times, separator):
     text = f"ts,latency_ms\n{rows('{t},{l}', times)}".replace(",", separator)
@@ -215,3 +217,8 @@ def test_what_is_not_read_is_named(stethos, build, tmp_path):
     for command in ("report", "flame"):
         assert "tar xf" in stethos(command, "-i", "perf.data.tar.zst", status=1).stderr
         assert "with bzip2" in stethos(command, "-i", "perf.data.bz2", status=1).stderr
+
+
+def test_source_lines_that_the_text_lacks_are_missed_aloud(stethos):
+    text = "app 1 1.0: 1 cycles:\n\t10 main (/app)\n\n"
+    assert "no source lines" in given(stethos, "collapse", text, "--srcline").stderr

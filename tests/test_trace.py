@@ -416,3 +416,10 @@ def test_a_command_that_is_missing_costs_no_file(stethos, tmp_path):
     (tmp_path / "out").write_text("earlier")
     assert "not found" in stethos("trace", "-o", "out", "no-such-program", status=127).stderr
     assert (tmp_path / "out").read_text() == "earlier"
+
+
+@needs_root
+def test_an_event_goes_by_the_name_that_it_is_given(stethos):
+    assert (
+        " bye(" in stethos("trace", "-e", "syscalls:sys_enter_exit_group/name=bye/", "true").stderr
+    )

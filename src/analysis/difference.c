@@ -1,5 +1,6 @@
 #include "analysis/difference.h"
 
+#include "events/event.h"
 #include "profile/foreign/foreign.h"
 #include "stream/heap_history.h"
 
@@ -93,6 +94,14 @@ static void add_rows(struct difference *difference, size_t side, struct compared
     }
 }
 
+bool difference_takes_none(const struct difference *difference, const struct recorded_event *event)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    bool counts_in_kernel = attr->type == PERF_TYPE_SOFTWARE && !attr_is_clock(attr) &&
+                            !event_is_dummy(event) && attr->config != PERF_COUNT_SW_BPF_OUTPUT;
+    return difference->in_baseline && (attr_samples_each(attr) || counts_in_kernel);
+}
+
 struct error *difference_add(struct difference *difference, size_t side,
                              const struct histogram *histogram)
 {
@@ -108,7 +117,7 @@ struct error *difference_add(struct difference *difference, size_t side,
     bool has_match = false;
     vec_each (table, &histogram->tables) {
         const struct measure *measure = &histogram->measures.list.items[table->first_measure];
-        if (table->whole.samples == 0)
+        if (table->whole.samples == 0 && !difference_takes_none(difference, measure->first))
             continue;
         struct compared_table *compared =
             side ? find_table(difference, side, measure)
@@ -121,8 +130,11 @@ struct error *difference_add(struct difference *difference, size_t side,
         compared->events[side] = intern_text(&difference->texts, measure->name);
         compared->wholes[side] = table->whole;
         struct heap_history heap;
-        compared->is_whole_heap[side] =
-            heap_history_of(histogram->profile->header, &heap) && heap.is_exact;
+        const struct perf_event_attr *attr = &measure->first->attr;
+        compared->is_complete[side] =
+            heap_history_of(histogram->profile->header, &heap)
+                ? heap.is_exact
+                : attr_samples_each(attr) && !attr->freq && attr->sample_period == 1;
         add_rows(difference, side, compared, histogram, table);
     }
     if (stranger && !has_match)
@@ -232,7 +244,7 @@ struct change change_of(const struct formula *formula, const struct compared_tab
     }
     bool is_exact = wholes[0].period == wholes[0].samples && wholes[1].period == wholes[1].samples;
     is_exact &= table->attr.type != FOREIGN_EVENT_TYPE; // whose counts are mostly of samples
-    is_exact |= table->is_whole_heap[0] && table->is_whole_heap[side];
+    is_exact |= table->is_complete[0] && table->is_complete[side];
     change.is_noise = !is_exact && fabs(gap) <= NOISE_WIDTH * sqrt(variance);
     return change;
 }

@@ -30,7 +30,7 @@ struct compared_table {
     struct perf_event_attr attr;    // the baseline's
     const char *events[POOLED_MAX]; // what each recording calls it; NULL if it lacks it
     struct weight wholes[POOLED_MAX];
-    bool is_whole_heap[POOLED_MAX]; // every allocation was taken, though many share a sample
+    bool is_complete[POOLED_MAX]; // every occurrence was taken, whatever it weighs
     VEC(struct compared_row) rows;
     struct interner row_keys;
 };
@@ -56,6 +56,8 @@ struct difference {
     struct arena arena;
 };
 
+// Whether a run without samples of the event counts as one in which it did not happen.
+bool difference_takes_none(const struct difference *difference, const struct recorded_event *event);
 // Adds recording number `side`, in order. Fails if it has no event in common with the baseline.
 MUST_CHECK struct error *difference_add(struct difference *difference, size_t side,
                                         const struct histogram *histogram);

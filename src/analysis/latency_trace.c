@@ -37,18 +37,32 @@ static bool starts_with_date(struct slice text)
            (at[4] == '-' || at[4] == '/') && at[7] == at[4];
 }
 
-// A unit belongs to the heading before it, and a time of day to the date before it.
+static bool is_zone(struct slice word)
+{
+    size_t size = slice_size(word);
+    return slice_is(word, "UTC") ||
+           ((slice_starts(word, "+") || slice_starts(word, "-")) &&
+            (size == strlen("+0200") || (size == strlen("+02:00") && word.at[3] == ':')) &&
+            is_digit(word.at[1]) && is_digit(word.at[2]) && !slice_find(word, "."));
+}
+
+// A unit belongs to the heading before it, a time of day to the date before it, and a zone to that.
 static struct slice take_word(struct slice *rest)
 {
     struct slice word = slice_take_first(rest), after = *rest, next = slice_take_first(&after);
     bool is_unit = slice_starts(next, "(") || slice_starts(next, "[") || time_unit_called(next);
     if (!slice_size(word) ||
-        !(is_digit(*word.at)
-              ? starts_with_date(word) && !slice_find(word, ":") && slice_find(next, ":")
-              : is_unit))
+        !(is_digit(*word.at) ? slice_find(word, ":")
+                                   ? is_zone(next)
+                                   : starts_with_date(word) && slice_find(next, ":")
+                             : is_unit))
         return word;
     *rest = after;
-    return (struct slice){word.at, next.end};
+    struct slice zone = slice_take_first(&after);
+    if (!is_digit(*word.at) || !is_zone(zone) || is_zone(next))
+        return (struct slice){word.at, next.end};
+    *rest = after;
+    return (struct slice){word.at, zone.end};
 }
 
 // Takes off a field, without its quotes.

@@ -16,6 +16,14 @@ static struct ratio paired_ratio(const struct difference *difference, const stru
     return series_ratio(&grown, &(struct series){grown.count, whole});
 }
 
+// Anything is infinitely more than none, unless chance may explain it.
+static struct ratio ratio_to_none(const struct series *after)
+{
+    bool is_sure = series_ratio(after, &(struct series){after->count, 1}).low > 0;
+    return after->mean ? (struct ratio){INFINITY, is_sure ? INFINITY : 1, INFINITY}
+                       : (struct ratio){1, 1, 1};
+}
+
 // `whole` is the baseline's mean, or 0 if these are the weights of the whole.
 static struct pooled_change change_in(const struct difference *difference,
                                       const struct weight *weights, size_t count, double whole)
@@ -25,6 +33,10 @@ static struct pooled_change change_in(const struct difference *difference,
         series_add(difference->in_baseline[run] ? &before : &after, (double)weights[run].period);
     struct pooled_change change = {NULL, before.mean, after.mean};
     whole = whole ?: before.mean;
+    if (!whole) {
+        change.ratio = ratio_to_none(&after);
+        return change;
+    }
     after.mean += whole - before.mean;
     before.mean = whole;
     change.ratio = difference->took_turns ? paired_ratio(difference, weights, count, whole)

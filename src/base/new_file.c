@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/sudo.h"
+#include "base/unpacker.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +11,6 @@
 #include <sys/sendfile.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #define BACKUP_SUFFIX ".old"
 
@@ -23,6 +23,31 @@ static struct {
 __attribute__((constructor)) static void note_beginning(void)
 {
     process.began = clock_read(CLOCK_REALTIME);
+}
+
+// By its first bytes, in either byte order. zstd gives none before the end of a block.
+bool holds_recording(int fd)
+{
+    enum {
+        MAGIC = 8,
+        START = 256 * KIB,
+    };
+    autofree u8 *start = xmalloc(START);
+    struct bytes read = bytes_of(start, MAX(pread(fd, start, MAGIC, 0), 0));
+    scoped(unpacker_destroy) struct unpacker *unpacker = unpacker_create(read);
+    autobuffer struct buffer plain = {0};
+    if (unpacker) {
+        struct bytes packed = bytes_of(start, MAX(pread(fd, start, START, 0), 0));
+        for (size_t before = SIZE_MAX; plain.size < MAGIC && packed.left < before;) {
+            before = packed.left;
+            if (unpacker_step(unpacker, &packed, &plain) == UNPACKED_DAMAGE)
+                break;
+        }
+        read = bytes_of(plain.data, plain.size);
+    }
+    const void *magic = get_bytes(&read, MAGIC);
+    return magic && (!memcmp(magic, "PERFILE2", MAGIC) || !memcmp(magic, "2ELIFREP", MAGIC) ||
+                     !memcmp(magic, "PERFFILE", MAGIC));
 }
 
 // ---- What has the name already
@@ -67,21 +92,6 @@ static bool is_input(const struct stat *status)
     return found;
 }
 
-// By its first bytes, in either byte order. zlib passes on what is not gzipped as it is.
-static bool is_recording(int fd)
-{
-    char magic[9] = "";
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    gzFile file = gzdopen(copy, "r");
-    if (!file) {
-        close_fd(&copy);
-        return false;
-    }
-    gzread(file, magic, sizeof magic - 1);
-    gzclose(file);
-    return streq(magic, "PERFILE2") || streq(magic, "2ELIFREP") || streq(magic, "PERFFILE");
-}
-
 static struct error *refuse(const char *what, const char *path)
 {
     return error_remedy(error_new("the output would replace %s %s", what, path),
@@ -94,7 +104,7 @@ static struct error *check_expendable(const struct existing_file *existing_file,
         return NULL;
     if (existing_file->fd < 0)
         return refuse("what may be a recording, the unreadable", path);
-    if (is_recording(existing_file->fd))
+    if (holds_recording(existing_file->fd))
         return refuse("the recording", path);
     return is_input(&existing_file->status) ? refuse("the input", path) : NULL;
 }
@@ -104,10 +114,24 @@ static bool keeps_backup(const struct new_file *file)
     return file->kind == FILE_LOG || file->kind == FILE_RECORDING;
 }
 
+// Its writer holds the lock alone, where those of other files share it.
+static bool is_live_log(const struct existing_file *existing_file)
+{
+    return existing_file->exists && !(existing_file->status.st_mode & (S_IRWXG | S_IRWXO)) &&
+           flock(existing_file->fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+static void lock(const struct new_file *file, int fd)
+{
+    flock(fd, (keeps_backup(file) ? LOCK_EX : LOCK_SH) | LOCK_NB);
+}
+
 static struct error *check_name(const struct new_file *file,
                                 const struct existing_file *existing_file)
 {
     TRY(file->kind == FILE_RECORDING ? NULL : check_expendable(existing_file, file->path));
+    if (!keeps_backup(file) && is_live_log(existing_file))
+        return refuse("what another run is still writing,", file->path);
     if (!keeps_backup(file) || !existing_file->exists || !existing_file->status.st_size)
         return NULL;
     autofree char *path = xasprintf("%s" BACKUP_SUFFIX, file->path);
@@ -157,7 +181,7 @@ static struct error *open_in_place(const char *path, int flags, int *fd)
         return error_writing(errno, path);
     autofree char *opened = xasprintf("/proc/self/fd/%d", *fd);
     autoclose int contents = open_regular(opened);
-    if (contents < 0 || !is_recording(contents))
+    if (contents < 0 || !holds_recording(contents))
         return NULL;
     close_fd(fd);
     return refuse("the recording", path);
@@ -266,7 +290,7 @@ static int copy_as(struct new_file *file, const char *name, const struct existin
         create_for_user(file->directory, name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
     if (copy < 0)
         return errno;
-    flock(copy, LOCK_EX | LOCK_NB);
+    lock(file, copy);
     int failure = limit_access(copy, mode, before);
     off_t done = 0;
     for (ssize_t sent; !failure && (sent = sendfile(copy, file->fd, &done, GIB));)
@@ -283,7 +307,7 @@ static int copy_as(struct new_file *file, const char *name, const struct existin
 static int link_as(struct new_file *file, const char *name, const struct existing_file *before)
 {
     autofree char *self = xasprintf("/proc/self/fd/%d", file->fd);
-    flock(file->fd, LOCK_EX | LOCK_NB);
+    lock(file, file->fd);
     if (limit_access(file->fd, file->mode, before) == 0 &&
         linkat(AT_FDCWD, self, file->directory, name, AT_SYMLINK_FOLLOW) == 0)
         return 0;

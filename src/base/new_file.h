@@ -56,5 +56,8 @@ MUST_CHECK struct error *write_new_file(int directory, const char *path, enum fi
 // Opens a file to add text to it, unless it is a symbolic link or a recording.
 MUST_CHECK struct error *open_appending(const char *path, int *fd);
 
+// Whether a regular file is a perf.data, packed or not.
+bool holds_recording(int fd);
+
 // Marks a file as an input of this process, which no output may then destroy.
 void new_files_spare(const struct stat *input);

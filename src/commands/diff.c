@@ -177,7 +177,11 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
     recording.stream.frames.detail.lines = columns.needs_lines;
     scoped(profile_deinit) struct profile profile = {0};
     TRY(input_settings_load(&input, call, &recording, &profile, &request));
-    if (!has_samples(&recording) || (!profile.tallies.count && settings->relative))
+    bool may_be_none = false;
+    vec_each (event, &recording.stream.header->events)
+        may_be_none |= difference_takes_none(difference, *event);
+    if (!may_be_none &&
+        (!has_samples(&recording) || (!profile.tallies.count && settings->relative)))
         return no_samples(&recording);
     if (!profile.tallies.count && input.filter.shape.rules.count)
         warn_of(call->notes, no_samples(&recording));
@@ -187,7 +191,7 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
                     &(struct histogram_options){.columns = &columns,
                                                 .children = settings->children,
                                                 .relative = settings->relative});
-    bool is_covered = false;
+    bool is_covered = may_be_none;
     vec_each (table, &histogram.tables)
         is_covered |= table->whole.samples > 0;
     return is_covered ? difference_add(difference, side, &histogram) : no_samples(&recording);
@@ -296,7 +300,9 @@ static struct error *conclude(struct invocation *call, const struct diff_setting
     pooled_fill(&pooled);
     if (!pooled.tables.count)
         return error_new("no event has samples in every run");
-    TRY(check_overlap(call, difference));
+    TRY(filter_is_empty(&settings->input.filter) && !pooled.tables.items->rows.count
+            ? NULL
+            : check_overlap(call, difference));
     struct output out;
     output_open_paged(&out);
     (settings->json       ? print_pooled_json

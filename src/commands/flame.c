@@ -71,6 +71,8 @@ static struct error *draw(struct invocation *call, struct flame_settings *settin
 
     struct flame_style style = settings->style;
     style.normalised = settings->folding.normalise;
+    if (style.negated && !folded.has_base && !call->as_filter)
+        note_warning(call->notes, "--negate changes nothing, since this is no comparison");
     if (style.total &&
         style.total * (double)folded_unit(&folded) < 0.999 * (double)folded.whole.period)
         note_warning(call->notes,

@@ -276,8 +276,10 @@ static struct error *print_recording(struct recording *recording, void *context)
                            call->notes));
     struct frame_detail *detail = &recording->stream.frames.detail;
     detail->lines = field_choice_names(&settings->style.fields, FIELD_SRCLINE);
-    detail->inlines &= header_sample_types(recording->stream.header) & PERF_SAMPLE_CALLCHAIN &&
-                       !settings->style.hide_stacks;
+    bool shows_stacks = header_sample_types(recording->stream.header) & PERF_SAMPLE_CALLCHAIN &&
+                        !settings->style.hide_stacks;
+    const struct filter *filter = &settings->input.filter;
+    detail->inlines &= shows_stacks || filter->symbols.count || filter->shape.rules.count;
     if (isatty(STDOUT_FILENO))
         recording->progress = recording->stream.frames.notes = NULL;
     scoped(script_deinit) struct script printer = {out, &recording->stream, &settings->style};

@@ -166,6 +166,7 @@ static struct error *add_probe(const struct definer *definer, const struct point
     probe.event = arena_strdup(arena, request->event ?: probe.event);
     probe.in_kernel = definer->program->kind != PROGRAM_USER;
     probe.is_return = request->is_return && !point->is_exit;
+    probe.is_past_prologue = point->is_past_prologue;
     if (probe.in_kernel && probe.is_return && definer->options->pairs_calls)
         probe.instances = INSTANCES_MAX;
     probe.fetches = arena_strdup(arena, buffer_string(&fetches));
@@ -191,8 +192,11 @@ static struct error *skip_prologue(const struct definer *definer, struct point *
     if (goroutine_register(program, point))
         return point->is_entry && !point->is_inlined ? skip_stack_check(program, point) : NULL;
     if (arguments_await_prologue(program, point, &request->arguments) &&
-        dwarf_diecu(&point->scope, &unit, NULL, NULL))
-        point->address = prologue_end(&unit, &point->scope, point->address);
+        dwarf_diecu(&point->scope, &unit, NULL, NULL)) {
+        u64 start = point->address;
+        point->address = prologue_end(&unit, &point->scope, start);
+        point->is_past_prologue = point->address != start;
+    }
     return NULL;
 }
 
@@ -335,7 +339,8 @@ static struct error *check_go_returns(const struct definer *definer)
 }
 
 // A return probe replaces the return address on the stack, which upsets whatever else reads it. So
-// Go gets probes on its return instructions instead, as do C++ and Rust where the choice is ours.
+// Go gets probes on its return instructions instead, as do C++ and Rust where the choice is ours,
+// and a function whose entry is probed too late to see its caller first.
 static struct error *choose_returns(const struct definer *definer, point_vec *points)
 {
     struct program *program = definer->program;
@@ -349,8 +354,8 @@ static struct error *choose_returns(const struct definer *definer, point_vec *po
     autovec point_vec entries = *points;
     *points = (point_vec){0};
     vec_each (entry, &entries) {
-        if (is_go || (may_unwind(entry) && definer->options->pairs_calls &&
-                      !definer->options->return_probes)) {
+        if (is_go || ((may_unwind(entry) || definer->options->enters_late) &&
+                      definer->options->pairs_calls && !definer->options->return_probes)) {
             TRY(find_exits(program, entry, remedy, points));
             continue;
         }

@@ -25,6 +25,7 @@ struct probe_options {
     bool no_inlines;
     bool pairs_calls;   // entries will be matched with returns
     bool return_probes; // even then, and even where an exception would end the program
+    bool enters_late;   // the probe at the entry is past the prologue
     bool is_only_shown; // so it does not matter which build is running
     int most;           // for one request; 0 for the usual
 };

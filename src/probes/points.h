@@ -11,6 +11,7 @@ struct point {
     Dwarf_Die scope;             // that function or its inlined copy; zeroed if not known
     bool is_entry, is_inlined;
     bool is_exit; // an instruction that returns, standing in for a return probe
+    bool is_past_prologue;
 };
 
 typedef VEC(struct point) point_vec;

@@ -17,6 +17,7 @@ struct probe {
     const char *fields;      // the names and types, which must agree within an event
     const char *usual_group; // what `group` would be if the probe were to stay
     u32 request;             // numbers the requests that the probes came from
+    bool is_past_prologue;   // which its arguments had to wait for
     bool is_added;
 };
 

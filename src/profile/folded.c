@@ -213,6 +213,7 @@ struct error *folded_merge(struct folded *to, struct folded *from, struct refold
         to->in_nanoseconds = from->in_nanoseconds;
         to->decimals = from->decimals;
     }
+    to->had_nanoseconds |= to->in_nanoseconds;
     to->in_nanoseconds &= from->in_nanoseconds;
     to->bare_counts |= from->bare_counts;
     to->has_base |= from->has_base || how.as_base;

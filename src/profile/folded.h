@@ -61,9 +61,10 @@ struct folded {
     struct weight whole;
     u64 whole_base;
 
-    char *event;         // or NULL
-    bool in_nanoseconds; // the periods are
-    bool bare_counts;    // how many samples make up a period is not known
+    char *event;          // or NULL
+    bool in_nanoseconds;  // the periods are
+    bool had_nanoseconds; // before bare counts were added to them
+    bool bare_counts;     // how many samples make up a period is not known
     bool has_base;
     u32 decimals; // periods and bases count tenths, hundredths and so on
 };

@@ -25,6 +25,7 @@ struct script_importer {
     u64 samples; // of any event
     bool blanks_end_chains;
     bool indents; // its frames
+    bool has_sources;
 
     // The sample being read.
     enum script_place place;
@@ -222,6 +223,7 @@ static bool is_unindented_frame(const struct script_importer *importer, struct s
 
 static void add_source(struct script_importer *importer, struct slice line)
 {
+    importer->has_sources = true;
     if (!importer->calls.count || importer->dropped)
         return;
     struct folded_call *call = vec_last(&importer->calls);
@@ -304,5 +306,8 @@ struct error *import_script(struct folded *folded, struct line_reader *reader,
     else
         TRY(end_sample(&importer));
     TRY(line_reader_finish(reader, "part of a sample", request->notes));
+    if (folded->labels.lines && !importer.has_sources && !request->images)
+        note_warning(request->notes, "%s has no source lines: print it with 'script -F +srcline'",
+                     reader->input->name);
     return account_for_events(&importer);
 }

@@ -203,7 +203,8 @@ static struct error *open_input(struct input_settings *input, struct invocation 
         error = recording_open(recording, path, &options, call->notes);
     }
     if (error && error->number == NOT_A_RECORDING && !input->copied_chunks &&
-        !input->only_recordings && !(input->reads_text && input_is_text(&recording->reader.input)))
+        !input->only_recordings &&
+        !(input->reads_text && input_is_plain_text(&recording->reader.input)))
         error = recording_import(recording, error, &options, call->notes);
     if (error && error->number == ENOENT)
         return error_remedy(

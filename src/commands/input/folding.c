@@ -1,6 +1,7 @@
 #include "commands/input/folding.h"
 
 #include "commands/input/sources.h"
+#include "profile/foreign/foreign.h"
 #include "profile/import.h"
 #include "profile/reshape.h"
 #include "views/text/quality.h"
@@ -62,7 +63,7 @@ struct error *stack_source_open(struct stack_source *source, struct input_settin
         return error_remedy(error_new("%s is empty", file->name),
                             "See the messages of the command that wrote it.");
     }
-    if (!error || error->number != NOT_A_RECORDING || !input_is_text(file))
+    if (!error || error->number != NOT_A_RECORDING || !input_is_plain_text(file))
         return error;
     error_free(error);
     TRY(line_reader_init(&source->text, file));
@@ -208,7 +209,8 @@ struct error *stack_source_fold(struct stack_source *source, struct folding_sett
 static struct error *check_alike(const struct folded *sum, const struct folded *part,
                                  const char *name)
 {
-    if (!sum->event || !part->event || (sum->in_nanoseconds && part->in_nanoseconds) ||
+    if (!sum->event || !part->event ||
+        ((sum->in_nanoseconds || sum->had_nanoseconds) && part->in_nanoseconds) ||
         event_is_called(sum->event, part->event) || event_is_called(part->event, sum->event))
         return NULL;
     return error_remedy(error_new("%s has samples of %s, not of %s", name, part->event, sum->event),
@@ -250,8 +252,9 @@ static bool may_be_text(const char *path)
 {
     struct stat status;
     scoped(input_deinit) struct input input = {0};
-    return !source_named(path) && (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-                                   (succeeded(input_open(&input, path)) && input_is_text(&input)));
+    return !source_named(path) &&
+           (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+            (succeeded(input_open(&input, path)) && input_is_plain_text(&input)));
 }
 
 struct error *fold_inputs(struct folding_settings *settings, struct invocation *call,

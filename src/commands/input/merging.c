@@ -1,10 +1,8 @@
 #include "commands/input/merging.h"
 
-#include "base/file.h"
+#include "base/new_file.h"
 #include "commands/input/sources.h"
 #include "profile/merge.h"
-
-#include <unistd.h>
 
 static void add_path(struct input_settings *input, const char *path)
 {
@@ -19,9 +17,14 @@ static void add_path(struct input_settings *input, const char *path)
 static bool is_recording(const char *path)
 {
     autoclose int fd = open_regular(path);
-    char magic[9] = "";
-    return fd >= 0 && read(fd, magic, 8) == 8 &&
-           (streq(magic, "PERFILE2") || streq(magic, "2ELIFREP"));
+    return fd >= 0 && holds_recording(fd);
+}
+
+// The name that a file had before it was packed. For the caller to free.
+static char *unpacked_name(const char *name)
+{
+    bool is_packed = ends_with(name, ".gz") || ends_with(name, ".xz") || ends_with(name, ".zst");
+    return xstrndup(name, is_packed ? (size_t)(strrchr(name, '.') - name) : strlen(name));
 }
 
 // Rotated files have the time in their names, so they come in order. The one that is still being
@@ -35,8 +38,11 @@ static bool add_directory(struct input_settings *input, const char *directory)
         vec_each (name, &names) {
             autofree char *path =
                 xasprintf("%s%s%s", directory, ends_with(directory, "/") ? "" : "/", *name);
-            const char *ending = strrchr(*name, '.') ?: ".";
-            if (is_stamped == (strspn(ending + 1, "0123456789") > 0) && is_recording(path))
+            autofree char *plain = unpacked_name(*name);
+            const char *ending = strrchr(plain, '.') ?: ".";
+            bool is_copy = !streq(plain, *name) && string_vec_has(&names, plain);
+            if (is_stamped == (strspn(ending + 1, "0123456789") > 0) && !is_copy &&
+                is_recording(path))
                 add_path(input, *vec_push(&input->listed, take(path)));
         }
     return input->listed.count > before;

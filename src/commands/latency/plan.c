@@ -286,6 +286,9 @@ static struct error *add_function(struct latency_plan *plan, struct program *pro
     TRY(temporary_probes_add(probes, program, &entry, options, events));
     TRY(check_new_entries(probes));
     TRY(cast_events(plan, events, false, probes));
+    vec_each (probe, &probes->list)
+        options.enters_late |=
+            probe->is_past_prologue && probe->request == vec_last(&probes->list)->request;
     TRY(temporary_probes_add(probes, program, &exit, options, events));
     return cast_events(plan, events, true, probes);
 }

@@ -43,6 +43,8 @@ static struct error *check_combination(const struct stat_settings *settings, cha
         {compare && (!operands[0] || !operands[1]), "--compare needs two commands or more",
          "Quote each one: stethos stat -r 10 --compare 'CMD A' 'CMD B'"},
         {!compare && !isnan(settings->fail_above), "--fail-above judges a comparison", "Add --compare."},
+        {settings->timeout && !isnan(settings->fail_above), "a gate cannot judge runs that --timeout cuts short",
+         "Leave it out, or run all of it under timeout(1)."},
         {compare && settings->runs == 1, "one run cannot show how much runs vary", "Use -r 2 or more."},
         {compare && (settings->interval || place || settings->records || display->style.only_figures ||
                      display->style.each_run || settings->metric_names.count || settings->topdown),

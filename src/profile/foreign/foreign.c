@@ -338,6 +338,12 @@ struct error *foreign_open(struct foreign_profile *profile, struct recording *re
     return NULL;
 }
 
+bool input_is_plain_text(struct input *input)
+{
+    return input_is_text(input) &&
+           !looks_like_pprof(bytes_of(input->window.at, input->window.left));
+}
+
 // Leaves the profile without events if the input is of no known format.
 static struct error *read_any(struct foreign_profile *profile, struct input *input)
 {

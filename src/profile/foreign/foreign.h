@@ -76,6 +76,8 @@ struct image *foreign_image(const struct foreign_profile *profile, struct images
 
 // By its start alone, which no text and no recording has.
 bool looks_like_pprof(struct bytes contents);
+// Whether it is text, and not a pprof that merely starts without a NUL, as Go's do.
+bool input_is_plain_text(struct input *input);
 MUST_CHECK struct error *foreign_read_pprof(struct foreign_profile *profile, struct bytes contents);
 MUST_CHECK struct error *foreign_read_script(struct foreign_profile *profile,
                                              struct line_reader *reader);

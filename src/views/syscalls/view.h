@@ -47,5 +47,7 @@ static inline const struct tracepoint *trace_view_format(const struct trace_view
 static inline const char *trace_event_name(const struct recorded_event *event,
                                            const struct tracepoint *format)
 {
-    return format && !starts_with(format->name, TEMPORARY_GROUP) ? format->name : event->name;
+    bool is_renamed = event->name && !strchr(event->name, ':');
+    return format && !is_renamed && !starts_with(format->name, TEMPORARY_GROUP) ? format->name
+                                                                                : event->name;
 }

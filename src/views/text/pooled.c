@@ -18,11 +18,15 @@ static double growth(double ratio)
 
 static bool is_noise(const struct pooled_change *row)
 {
-    return !ratio_is_clear_of(row->ratio, 1);
+    return !isinf(row->ratio.low) && !ratio_is_clear_of(row->ratio, 1);
 }
 
 void put_growth(struct buffer *out, struct ratio ratio)
 {
+    if (isinf(ratio.value)) {
+        put_text(out, "up from none");
+        return;
+    }
     put_format(out, "%+.1f%%", growth(ratio.value));
     if (isnan(ratio.low))
         put_text(out, " (too noisy to bound)");
@@ -126,7 +130,11 @@ static void put_rows(const struct pooled_pen *pen, const struct pooled_table *ta
         put_mean(out, table, row->before, 12);
         put_text(out, gap);
         put_mean(out, table, row->after, 12);
-        put_format(out, "%s%+8.2f%%%c", gap, growth(row->ratio.value), is_noise(row) ? '~' : ' ');
+        if (isinf(row->ratio.value))
+            put_format(out, "%s%9s", gap, "new");
+        else
+            put_format(out, "%s%+8.2f%%", gap, growth(row->ratio.value));
+        put_char(out, is_noise(row) ? '~' : ' ');
         for (size_t key = 0; key < keys; key++) {
             put_text(out, gap);
             put_name(pen, row->cells[key], widths[key], true);

@@ -341,8 +341,9 @@ static void advise_on_stacks(const struct adviser *adviser)
     } else if (!quality->has_facts) {
         put_text(out, "perf copied too little stack: record with 'stethos record -g'");
     } else {
-        put_format(out, "stacks outgrew the %zu KB copied: %s",
-                   (size_t)quality->facts.stack_limit / KIB, for_depth[copier]);
+        size_t limit = quality->facts.stack_limit;
+        put_format(out, "stacks outgrew the %zu %s copied: %s", limit < KIB ? limit : limit / KIB,
+                   limit < KIB ? "bytes" : "KB", for_depth[copier]);
     }
 }
 
