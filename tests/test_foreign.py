@@ -183,5 +183,5 @@ def test_a_directorys_packed_recordings_count_once(stethos, run, build, tmp_path
     for name in "abcd":
         stethos("record", "-o", f"all/{name}", build("known_split.c", "-O2"), 10)
     whole = ask(stethos, "SELECT count(*) FROM samples", "all")
-    run("sh", "-ec", "gzip all/a; xz all/b; zstd -q --rm all/c; gzip -k all/d")
+    run("sh", "-ec", "gzip all/a; xz all/b; zstd -q --rm all/c; gzip -k all/d; xz -k all/d")
     assert ask(stethos, "SELECT count(*) FROM samples", "all") == whole

@@ -150,3 +150,14 @@ def test_weighing_every_event_brings_no_noise(stethos):
 def test_a_gate_refuses_runs_that_are_cut_short(stethos):
     words = ("stat", "--fail-above", 5, "--timeout", 30, "--compare", "true", "sleep 1")
     assert "--timeout" in stethos(*words, status=FAILURE).stderr
+
+
+def test_a_run_that_was_cut_or_filtered_away_is_not_taken_for_none(stethos, build, tmp_path):
+    for name, pages in zip("abcd", (10, 10, 3000, 3000)):
+        stethos("record", "-o", name, "-e", "page-faults/period=1/u", build(TOUCHER, "-O2"), pages)
+    end = stethos("script", "-i", "b", "-F", "time").stdout.split()[-1].rstrip(":")
+    words = ("diff", "--fail-above", 5, "a", "b", "vs", "c", "d")
+    stethos(*words, "--time", f",{end}", status=1)
+    for name in "cd":
+        os.truncate(tmp_path / name, 1500)
+    stethos(*words, status=1)

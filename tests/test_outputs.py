@@ -69,7 +69,8 @@ def test_no_output_replaces_a_recording(stethos, recording, tmp_path, words):
 def test_no_output_replaces_a_trace_that_goes_on(stethos, tmp_path):
     tracer = stethos.start("trace", "-o", "out", "cat", stdin=subprocess.PIPE)
     wait_for(lambda: (tmp_path / "out").exists())
-    assert "still writing" in stethos("stat", "-o", "out", "true", status=1).stderr
+    for words in [], ["--append"]:
+        assert "still writing" in stethos("stat", *words, "-o", "out", "true", status=1).stderr
     tracer.finish()
     assert "exit_group" in (tmp_path / "out").read_text()
     stethos("stat", "-o", "out", "true")

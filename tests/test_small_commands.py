@@ -128,6 +128,14 @@ def test_an_event_without_samples_gets_an_empty_file(stethos, app, tmp_path):
     assert not empty.read_bytes()
 
 
+@needs_root
+def test_events_of_one_name_share_their_file(stethos, tmp_path):
+    writes = ("-e", "syscalls:sys_enter_write", "--filter")
+    stethos("record", *writes, "fd == 1", *writes, "fd == 9", "echo")
+    stethos("script", "--per-event-dump")
+    assert [len(path.read_text().splitlines()) for path in tmp_path.glob("*.dump")] == [1]
+
+
 def test_json_has_what_perfs_has(stethos, newer_perf, perfs_recording, tmp_path):
     def converted(program, name):
         program("data", "convert", "--to-json", name)
@@ -159,7 +167,7 @@ def test_a_setting_that_makes_no_sense_is_named(as_perf, stethos, app, tmp_path)
     (tmp_path / "settings").write_text("[report]\nchildren = maybe\n")
     result = as_perf("report", "--stdio", env={"PERF_CONFIG": "settings"})
     assert "Children" in result.stdout and "report.children is neither" in result.stderr
-    assert "with a value" in stethos("config", "a.b=", status=FAILURE).stderr
+    assert "is empty" in stethos("config", "a.b=", status=FAILURE).stderr
 
 
 def test_a_dump_has_perfs_bytes_and_fields(stethos, newer_perf, perfs_recording):

@@ -222,3 +222,10 @@ def test_what_is_not_read_is_named(stethos, build, tmp_path):
 def test_source_lines_that_the_text_lacks_are_missed_aloud(stethos):
     text = "app 1 1.0: 1 cycles:\n\t10 main (/app)\n\n"
     assert "no source lines" in given(stethos, "collapse", text, "--srcline").stderr
+
+
+@pytest.mark.parametrize("form", ["{t} +1{l:03}", "2024-05-01 {t} +0200 CEST 1{l:03}"])
+def test_a_zone_is_told_from_a_signed_latency(stethos, form):
+    text = rows(form, ("12:00:00", "12:00:01.5", "12:00:02.5"))
+    drawn = cells(given(stethos, "heatmap", text, *GRID).data)
+    assert sorted(row[:4] for _, row in drawn) == ["1000", "1010", "1020"]

@@ -103,7 +103,7 @@ bool difference_takes_none(const struct difference *difference, const struct rec
 }
 
 struct error *difference_add(struct difference *difference, size_t side,
-                             const struct histogram *histogram)
+                             const struct histogram *histogram, bool is_thorough)
 {
     vec_each (column, &histogram->options.columns->list)
         if (side == 0)
@@ -117,7 +117,8 @@ struct error *difference_add(struct difference *difference, size_t side,
     bool has_match = false;
     vec_each (table, &histogram->tables) {
         const struct measure *measure = &histogram->measures.list.items[table->first_measure];
-        if (table->whole.samples == 0 && !difference_takes_none(difference, measure->first))
+        if (table->whole.samples == 0 &&
+            !(is_thorough && difference_takes_none(difference, measure->first)))
             continue;
         struct compared_table *compared =
             side ? find_table(difference, side, measure)

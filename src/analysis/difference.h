@@ -56,11 +56,12 @@ struct difference {
     struct arena arena;
 };
 
-// Whether a run without samples of the event counts as one in which it did not happen.
+// Whether a run without samples of the event counts as one in which it did not happen, provided
+// that its recording `is_thorough`.
 bool difference_takes_none(const struct difference *difference, const struct recorded_event *event);
 // Adds recording number `side`, in order. Fails if it has no event in common with the baseline.
 MUST_CHECK struct error *difference_add(struct difference *difference, size_t side,
-                                        const struct histogram *histogram);
+                                        const struct histogram *histogram, bool is_thorough);
 // Once all are added, joins the rows that two builds name differently: see profile/builds.h.
 void difference_match(struct difference *difference, bool children);
 // Orders the rows by their change in one recording, or with side 0 by the baseline's shares.

@@ -3,6 +3,7 @@
 #include "analysis/trace_headings.h"
 #include "base/clock.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <time.h>
 
@@ -37,32 +38,41 @@ static bool starts_with_date(struct slice text)
            (at[4] == '-' || at[4] == '/') && at[7] == at[4];
 }
 
-static bool is_zone(struct slice word)
+// Takes "+0200", "+02:00", "UTC" or "+0200 CEST" off the front, unless it is the line's last word
+// and so may be a latency. Returns where it ends, or NULL.
+static const char *take_zone(struct slice *rest)
 {
+    struct slice after = *rest, word = slice_take_first(&after);
     size_t size = slice_size(word);
-    return slice_is(word, "UTC") ||
-           ((slice_starts(word, "+") || slice_starts(word, "-")) &&
-            (size == strlen("+0200") || (size == strlen("+02:00") && word.at[3] == ':')) &&
-            is_digit(word.at[1]) && is_digit(word.at[2]) && !slice_find(word, "."));
+    bool is_signed = slice_starts(word, "+") || slice_starts(word, "-");
+    bool is_clear =
+        slice_is(word, "UTC") || (is_signed && size == strlen("+02:00") && word.at[3] == ':');
+    if (!is_clear && !(is_signed && size == strlen("+0200") && !slice_find(word, ".") &&
+                       slice_size(slice_trim(after))))
+        return NULL;
+    *rest = after;
+    struct slice name = slice_take_first(&after);
+    if (is_signed && slice_size(name) && isupper((u8)*name.at))
+        *rest = after;
+    return word.end;
 }
 
 // A unit belongs to the heading before it, a time of day to the date before it, and a zone to that.
 static struct slice take_word(struct slice *rest)
 {
     struct slice word = slice_take_first(rest), after = *rest, next = slice_take_first(&after);
-    bool is_unit = slice_starts(next, "(") || slice_starts(next, "[") || time_unit_called(next);
-    if (!slice_size(word) ||
-        !(is_digit(*word.at) ? slice_find(word, ":")
-                                   ? is_zone(next)
-                                   : starts_with_date(word) && slice_find(next, ":")
-                             : is_unit))
+    if (!slice_size(word))
         return word;
-    *rest = after;
-    struct slice zone = slice_take_first(&after);
-    if (!is_digit(*word.at) || !is_zone(zone) || is_zone(next))
-        return (struct slice){word.at, next.end};
-    *rest = after;
-    return (struct slice){word.at, zone.end};
+    bool is_unit = slice_starts(next, "(") || slice_starts(next, "[") || time_unit_called(next);
+    if (is_digit(*word.at)
+            ? starts_with_date(word) && !slice_find(word, ":") && slice_find(next, ":")
+            : is_unit) {
+        word.end = next.end;
+        *rest = after;
+    }
+    if (is_digit(*word.at) && slice_find(word, ":"))
+        word.end = take_zone(rest) ?: word.end;
+    return word;
 }
 
 // Takes off a field, without its quotes.

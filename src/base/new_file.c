@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define BACKUP_SUFFIX ".old"
+#define LIVE_LOG "what another run is still writing,"
 
 static struct {
     u64 began; // by the wall clock
@@ -114,7 +115,7 @@ static bool keeps_backup(const struct new_file *file)
     return file->kind == FILE_LOG || file->kind == FILE_RECORDING;
 }
 
-// Its writer holds the lock alone, where those of other files share it.
+// Logs and recordings are private and locked exclusively; other outputs take a shared lock.
 static bool is_live_log(const struct existing_file *existing_file)
 {
     return existing_file->exists && !(existing_file->status.st_mode & (S_IRWXG | S_IRWXO)) &&
@@ -131,7 +132,7 @@ static struct error *check_name(const struct new_file *file,
 {
     TRY(file->kind == FILE_RECORDING ? NULL : check_expendable(existing_file, file->path));
     if (!keeps_backup(file) && is_live_log(existing_file))
-        return refuse("what another run is still writing,", file->path);
+        return refuse(LIVE_LOG, file->path);
     if (!keeps_backup(file) || !existing_file->exists || !existing_file->status.st_size)
         return NULL;
     autofree char *path = xasprintf("%s" BACKUP_SUFFIX, file->path);
@@ -192,6 +193,10 @@ struct error *open_appending(const char *path, int *fd)
     *fd = create_for_user(AT_FDCWD, path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (*fd >= 0 || errno != EEXIST)
         return *fd >= 0 ? NULL : error_writing(errno, path);
+    scoped(existing_file_deinit) struct existing_file existing_file =
+        existing_file_of(AT_FDCWD, path);
+    if (is_live_log(&existing_file))
+        return refuse(LIVE_LOG, path);
     struct error *error = open_in_place(path, O_APPEND, fd);
     if (!error || error->number != ELOOP)
         return error;

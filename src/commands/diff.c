@@ -138,6 +138,14 @@ static bool has_samples(const struct recording *recording)
     return recording;
 }
 
+// Whether an event without samples surely did not happen.
+static bool misses_nothing(struct recording *recording, const struct filter *filter)
+{
+    const struct quality *quality = recording_quality(recording);
+    return !quality->cut_short && !quality_lost(quality) && !filter->spans.count &&
+           !filter->cpus.count;
+}
+
 static void release_paths(struct input_settings **input)
 {
     free((*input)->more_paths);
@@ -177,10 +185,10 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
     recording.stream.frames.detail.lines = columns.needs_lines;
     scoped(profile_deinit) struct profile profile = {0};
     TRY(input_settings_load(&input, call, &recording, &profile, &request));
-    bool may_be_none = false;
+    bool is_thorough = misses_nothing(&recording, &input.filter), may_be_empty = is_thorough;
     vec_each (event, &recording.stream.header->events)
-        may_be_none |= difference_takes_none(difference, *event);
-    if (!may_be_none &&
+        may_be_empty &= event_is_dummy(*event) || difference_takes_none(difference, *event);
+    if (!may_be_empty &&
         (!has_samples(&recording) || (!profile.tallies.count && settings->relative)))
         return no_samples(&recording);
     if (!profile.tallies.count && input.filter.shape.rules.count)
@@ -191,10 +199,11 @@ static struct error *add_recording(struct invocation *call, const struct diff_se
                     &(struct histogram_options){.columns = &columns,
                                                 .children = settings->children,
                                                 .relative = settings->relative});
-    bool is_covered = may_be_none;
+    bool is_covered = may_be_empty;
     vec_each (table, &histogram.tables)
         is_covered |= table->whole.samples > 0;
-    return is_covered ? difference_add(difference, side, &histogram) : no_samples(&recording);
+    return is_covered ? difference_add(difference, side, &histogram, is_thorough)
+                      : no_samples(&recording);
 }
 
 // Says so if the rows are keyed by something that changed, such as the ids of threads.

@@ -123,28 +123,32 @@ struct script_sink {
     struct sink sink;
     struct script *script;
     const struct script_settings *settings;
-    VEC(struct event_file *) files; // by event
+    VEC(struct event_file *) files, by_event;
 };
 
-// Opens the event's file when it is first asked for.
+// Opens the event's file when it is first asked for. Events of one name share it.
 static struct error *file_of_event(struct script_sink *printer, const struct recorded_event *event,
                                    struct event_file **found)
 {
-    vec_extend(&printer->files, event->index + 1, 0);
-    struct event_file *file = printer->files.items[event->index];
-    if (!file) {
-        file = printer->files.items[event->index] = xcalloc(1, sizeof *file);
-        file->script = (struct script){&file->out, printer->script->stream, printer->script->style};
-        autofree char *name = xstrdup(event->name);
-        for (char *slash; (slash = strchr(name, '/'));)
-            *slash = '_';
-        const char *input = printer->settings->input.path;
-        file->path =
-            xasprintf("%s.%s.dump", input && !streq(input, "-") ? input : "perf.data", name);
-        TRY(output_open_as(&file->out, file->path, FILE_PRIVATE));
-    }
-    *found = file;
-    return NULL;
+    vec_extend(&printer->by_event, event->index + 1, 0);
+    if ((*found = printer->by_event.items[event->index]))
+        return NULL;
+    autofree char *name = xstrdup(event->name);
+    for (char *slash; (slash = strchr(name, '/'));)
+        *slash = '_';
+    const char *input = printer->settings->input.path;
+    autofree char *path =
+        xasprintf("%s.%s.dump", input && !streq(input, "-") ? input : "perf.data", name);
+    vec_each (file, &printer->files)
+        if (streq((*file)->path, path)) {
+            *found = printer->by_event.items[event->index] = *file;
+            return NULL;
+        }
+    struct event_file *file = *vec_push(&printer->files, xcalloc(1, sizeof *file));
+    *found = printer->by_event.items[event->index] = file;
+    file->script = (struct script){&file->out, printer->script->stream, printer->script->style};
+    file->path = take(path);
+    return output_open_as(&file->out, file->path, FILE_PRIVATE);
 }
 
 // An event without samples gets an empty file. After an error none appears.
@@ -156,8 +160,6 @@ static struct error *close_event_files(struct script_sink *printer, struct invoc
             error = file_of_event(printer, *event, &(struct event_file *){0});
     vec_each (each, &printer->files) {
         struct event_file *file = *each;
-        if (!file)
-            continue;
         script_drain(&file->script, true);
         if (error)
             output_abandon(&file->out);
@@ -169,6 +171,7 @@ static struct error *close_event_files(struct script_sink *printer, struct invoc
         free(file);
     }
     vec_free(&printer->files);
+    vec_free(&printer->by_event);
     return error;
 }
 

@@ -264,13 +264,13 @@ static void keep_latest(struct sql_tables *tables, const char **kept, const char
 }
 
 static void extend_process(struct sql_tables *tables, const struct sql_sample *sample,
-                           const struct process *now)
+                           const struct process *now, const char *cgroup)
 {
     struct sql_process *process =
         &tables->processes.items[tables->tasks.items[sample->task].process];
     keep_latest(tables, &process->program, now->program ? now->program->key.path : NULL);
     keep_latest(tables, &process->cmdline, tables->has_cmdlines ? now->cmdline : NULL);
-    keep_latest(tables, &process->cgroup, now->cgroup);
+    keep_latest(tables, &process->cgroup, cgroup);
     if (sample->has_time) {
         process->first_time = MIN(process->first_time, sample->time);
         process->last_time = MAX(process->last_time, sample->time);
@@ -428,7 +428,8 @@ static struct error *take_sample(struct sink *sink, const struct moment *moment,
         .has_time = sample->event->attr.sample_type & PERF_SAMPLE_TIME,
     };
     vec_push(&tables->samples, row);
-    extend_process(tables, &row, moment_process(tables->stream, moment));
+    extend_process(tables, &row, moment_process(tables->stream, moment),
+                   moment_cgroup(tables->stream, moment));
     if (sample->raw.left)
         add_fields(tables, sample);
     return NULL;

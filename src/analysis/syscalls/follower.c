@@ -1,5 +1,7 @@
 #include "analysis/syscalls/follower.h"
 
+#include "stream/shaping.h"
+
 // A thread, and the call that it is in.
 struct calling_thread {
     struct call call;
@@ -296,7 +298,7 @@ static void leave(struct follower *follower, const struct moment *moment)
     call->returned = MAX(moment->sample.time, call->entered);
     call->has_returned = true;
     call->comm = moment->thread->comm;
-    call->cgroup = moment->thread->process->cgroup;
+    call->cgroup = moment_cgroup(follower->stream, moment);
     call->clips[ON_EXIT] = report.clips;
     if (!report.has_clips && follower->stream->images.live && follower->view) {
         follower->exit_clips.size = 0;
@@ -312,8 +314,9 @@ static void leave(struct follower *follower, const struct moment *moment)
 
 // ---- Other records
 
-static void add_runtime(struct follower *follower, const struct sample *sample)
+static void add_runtime(struct follower *follower, const struct moment *moment)
 {
+    const struct sample *sample = &moment->sample;
     const struct tracepoint *format =
         tracepoints_find(&follower->stream->tracepoints, sample->event->attr.config);
     const struct trace_field *field = format ? tracepoint_field(format, "runtime") : NULL;
@@ -327,8 +330,11 @@ static void add_runtime(struct follower *follower, const struct sample *sample)
     u32 charged = trace_field_next(owner, &tid);
     const struct thread *thread = tasks_find(
         &follower->stream->tasks, charged == get_u32(&current) ? sample->tid : (i32)charged);
-    struct thread_tally *tally =
-        thread ? tally_find(&follower->tally, thread->tid, thread->process->cgroup) : NULL;
+    if (!thread)
+        return;
+    const char *cgroup = thread == moment->thread ? moment_cgroup(follower->stream, moment)
+                                                  : thread->process->cgroup;
+    struct thread_tally *tally = tally_find(&follower->tally, thread->tid, cgroup);
     if (tally)
         tally->runtime += trace_field_next(field, &runtime);
 }
@@ -339,13 +345,13 @@ static void see_event(struct follower *follower, const struct moment *moment, en
     if (follower->options->tallies) {
         struct thread_tally *thread =
             tally_thread(&follower->tally, sample->pid, sample->tid, moment->thread->comm,
-                         moment->thread->process->cgroup);
+                         moment_cgroup(follower->stream, moment));
         thread->events++;
         thread->major_faults += role == ROLE_MAJOR_FAULT;
         thread->minor_faults += role == ROLE_MINOR_FAULT;
     }
     if (role == ROLE_RUNTIME) {
-        add_runtime(follower, sample);
+        add_runtime(follower, moment);
     } else if (follower->view) {
         const struct callchain *stack = stack_of(follower, moment, false);
         frames_resolve(&follower->stream->frames);

@@ -150,9 +150,10 @@ static void put_setting(struct buffer *out, const char *name, const char *value)
 struct error *perfconfig_set(const char *path, const char *key, const char *value)
 {
     const char *dot = strchr(key, '.');
-    if (!dot || dot == key || !dot[1] || key[strspn(key, KEY_LETTERS)] || !*value ||
-        strchr(value, '\n'))
+    if (!dot || dot == key || !dot[1] || key[strspn(key, KEY_LETTERS)] || strchr(value, '\n'))
         return error_new("'%s' is not SECTION.NAME, with a value of one line", key);
+    if (!*value)
+        return error_new("the value for %s is empty", key);
     scoped(perfconfig_deinit) struct perfconfig config = {0};
     TRY(perfconfig_read(&config, path));
     const char *old = buffer_string(&config.text);

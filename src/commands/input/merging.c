@@ -34,15 +34,16 @@ static bool add_directory(struct input_settings *input, const char *directory)
     scoped(string_vec_free) string_vec names = {0};
     list_directory(&names, "%s", directory);
     size_t before = input->listed.count;
+    scoped(interner_deinit) struct interner taken = {0};
     for (int is_stamped = 1; is_stamped >= 0; is_stamped--)
         vec_each (name, &names) {
             autofree char *path =
                 xasprintf("%s%s%s", directory, ends_with(directory, "/") ? "" : "/", *name);
             autofree char *plain = unpacked_name(*name);
             const char *ending = strrchr(plain, '.') ?: ".";
-            bool is_copy = !streq(plain, *name) && string_vec_has(&names, plain);
-            if (is_stamped == (strspn(ending + 1, "0123456789") > 0) && !is_copy &&
-                is_recording(path))
+            size_t known = taken.entries.count;
+            if (is_stamped == (strspn(ending + 1, "0123456789") > 0) && is_recording(path) &&
+                intern(&taken, plain) == known)
                 add_path(input, *vec_push(&input->listed, take(path)));
         }
     return input->listed.count > before;
