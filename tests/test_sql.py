@@ -105,6 +105,11 @@ def test_percentiles_are_nearest_ranks(stethos):
     assert ask(stethos, query, STACKS) == [(100, 198, None)]
 
 
+def test_json_keeps_every_digit(stethos):
+    query = "SELECT 1234567.123456789, 1.0 / 3, 0.1, 1e999"
+    assert ask(stethos, query, STACKS) == [(1234567.123456789, 1 / 3, 0.1, None)]
+
+
 def test_names_stay_text(stethos):
     query = """SELECT '=1+1' a, 'x,"y"' b, char(27) || '[2J' c, -5 d, NULL e"""
     table = list(csv.reader(io.StringIO(stethos("sql", "-f", "--csv", query, STACKS).stdout)))

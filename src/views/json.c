@@ -2,7 +2,9 @@
 
 #include "views/escape.h"
 
+#include <float.h>
 #include <math.h>
+#include <stdio.h>
 
 static struct buffer *begin_value(struct json *json, const char *key)
 {
@@ -50,6 +52,19 @@ void json_double(struct json *json, const char *key, double value)
         put_format(begin_value(json, key), "%.12g", value);
     else
         json_string(json, key, NULL);
+}
+
+void json_exact_double(struct json *json, const char *key, double value)
+{
+    char text[32];
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG && isfinite(value); digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtod(text, NULL) == value) {
+            put_text(begin_value(json, key), text);
+            return;
+        }
+    }
+    json_string(json, key, NULL);
 }
 
 void json_u64(struct json *json, const char *key, u64 value)

@@ -24,6 +24,8 @@ void json_close(struct json *json, char bracket);
 void json_string(struct json *json, const char *key, const char *value);
 void json_bytes(struct json *json, const char *key, const char *value, size_t size);
 void json_double(struct json *json, const char *key, double value);
+// With all the digits that it takes to read the same value back.
+void json_exact_double(struct json *json, const char *key, double value);
 void json_u64(struct json *json, const char *key, u64 value);
 void json_i64(struct json *json, const char *key, i64 value);
 // Exactly `value` divided by ten to the power of `decimals`.

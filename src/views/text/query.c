@@ -110,7 +110,7 @@ static void put_json_cells(struct query_printer *printer)
         if (type == SQLITE_INTEGER)
             json_i64(json, key, sqlite.sqlite3_column_int64(statement, i));
         else if (type == SQLITE_FLOAT)
-            json_double(json, key, sqlite.sqlite3_column_double(statement, i));
+            json_exact_double(json, key, sqlite.sqlite3_column_double(statement, i));
         else
             json_string(json, key, type == SQLITE_NULL ? NULL : cell_text(printer, i));
     }
