@@ -185,6 +185,32 @@ def test_the_summary_tells_growth_from_a_cache_and_from_churn(stethos, build):
     assert "medium < drip" in section(summary, "Freed within")[0]
 
 
+def test_a_late_burst_is_no_growth(stethos, build):
+    source = """#include <stdlib.h>
+        #include <unistd.h>
+        void *volatile kept;
+        int main(void) {
+            sleep(2);
+            for (int i = 0; i < 40; i++) kept = malloc(1000000), usleep(5000);
+        }"""
+    summary = stethos("heap", build(source, "-O1")).stderr
+    assert "main" in section(summary, "Held at the end")[0]
+    assert "Still growing: nothing" in summary
+
+
+def test_a_program_that_takes_the_sampler_for_jemalloc_works(stethos, build):
+    source = """#include <stdio.h>
+        #include <string.h>
+        __attribute__((weak)) char *mallocx(size_t, int), *rallocx(void *, size_t, int);
+        __attribute__((weak)) size_t nallocx(size_t, int);
+        int main(void) {
+            char *block = rallocx(strcpy(mallocx(10, 0), "kept"), 1 << 20, 12);
+            printf("%s %zu %d", block, (size_t)block % 4096, nallocx(10, 0) >= 10);
+        }"""
+    assert stethos("heap", "--exact", build(source, "-O1")).stdout == "kept 0 1"
+    assert by_leaf(stethos, "heap-live")["main"] == 1 << 20
+
+
 # ---- Reading
 
 

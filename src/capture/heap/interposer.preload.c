@@ -187,6 +187,22 @@ static void *mallocx_by_hand(size_t size, int flags)
     return flags & ZEROED ? memset(block, 0, size) : block;
 }
 
+// Only realloc() knows how much of the old block there is to copy.
+static void *rallocx_by_hand(void *old, size_t size, int flags)
+{
+    void *aligned = mallocx_by_hand(size, flags), *resized = aligned ? realloc(old, size) : NULL;
+    if (resized)
+        memcpy(aligned, resized, size);
+    free(resized ?: aligned);
+    return resized ? aligned : NULL;
+}
+
+HOOK(size_t, nallocx, (size_t size, int flags))
+{
+    need_functions();
+    return next.nallocx ? (size_t)NEXT(nallocx, size, flags) : size;
+}
+
 HOOK(void *, mallocx, (size_t size, int flags))
 {
     return COUNTED(next.mallocx ? NEXT(mallocx, size, flags) : mallocx_by_hand(size, flags), size);
@@ -195,7 +211,9 @@ HOOK(void *, mallocx, (size_t size, int flags))
 HOOK(void *, rallocx, (void *old, size_t size, int flags))
 {
     need_functions();
-    return next.rallocx ? RESIZED(NEXT(rallocx, old, size, flags), old, size) : realloc(old, size);
+    return RESIZED(next.rallocx ? NEXT(rallocx, old, size, flags)
+                                : rallocx_by_hand(old, size, flags),
+                   old, size);
 }
 
 // ---- C++

@@ -40,7 +40,7 @@ typedef void *allocator_function(uintptr_t, uintptr_t, uintptr_t);
     X(_ZdlPvSt11align_val_tRKSt9nothrow_t) \
     X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
 
-#define EACH_OF_JEMALLOC(X) X(mallocx) X(rallocx) X(dallocx) X(sdallocx)
+#define EACH_OF_JEMALLOC(X) X(mallocx) X(rallocx) X(nallocx) X(dallocx) X(sdallocx)
 
 // The first four come first because a search that fails calls them.
 #define EACH_OF_C(X)  \

@@ -31,6 +31,7 @@ struct hooked_function {
 static const struct hooked_function c_functions[] = {
     {"malloc", HOOK_MALLOC},
     {"valloc", HOOK_MALLOC},
+    {"pvalloc", HOOK_MALLOC},
     {"mallocx", HOOK_MALLOC},
     {"calloc", HOOK_CALLOC},
     {"realloc", HOOK_REALLOC},

@@ -75,7 +75,7 @@ void books_pass_time(struct heap_books *books, u64 time)
                 books->young.count * sizeof *books->young.items);
         books->first_young = 0;
     }
-    if (books->processes.count && books->sites.list.count)
+    if (books->processes.count)
         heap_sites_pass_time(&books->sites, books->now);
 }
 
