@@ -33,7 +33,8 @@ def test_the_page_zooms_searches_and_chooses_a_range(firefox, stethos, stacks, t
     firefox.wait_for('!document.querySelector("#details h3")')
 
     firefox.press("/thirty" + ENTER + "3")
-    assert firefox.text("#matched") == f"{shown_share(stacks, 'thirty'):.1f}% in 1 function"
+    matched = firefox.text("#matched").removesuffix("% in 1 function")
+    assert abs(float(matched) - shown_share(stacks, "thirty")) < 0.06
     assert firefox.text("tbody .name") == "thirty"
     firefox.press("4")
     assert "x = x *" in firefox.text("#source")

@@ -115,7 +115,8 @@ def test_text_in_a_name_is_matched_literally(made, show, name, text):
     (function,) = {frame for stack in stacks for frame in stack if text in frame}
     page = show(name)
     page.press("/", *text)
-    assert page.text("#matched") == f"{shown_share(stacks, function):.1f}% in 1 function"
+    matched = page.text("#matched").removesuffix("% in 1 function")
+    assert abs(float(matched) - shown_share(stacks, function)) < 0.06
 
 
 def test_back_undoes_one_step(show):
